@@ -1,0 +1,79 @@
+"""Times work in a process of its own, so that no contender inherits another's caches or memory."""
+
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ENVIRONMENT = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR", "TZ": "UTC"}
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    peak_gb: float = 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    work: str
+    ours: float
+    against: str
+    theirs: float
+    faster_by: float | None = None
+    """The target, as a least speed-up..."""
+    at_most: float | None = None
+    """...or as a greatest multiple. With neither, the row only informs."""
+    unit: str = "s"
+
+    def __str__(self):
+        if self.faster_by:
+            ratio = self.theirs / self.ours
+            verdict = f"{ratio:.2f}x faster | {self.faster_by:g}x faster | {'yes' if ratio >= self.faster_by else 'NO'}"
+        elif self.at_most:
+            ratio = self.ours / self.theirs
+            verdict = f"{ratio:.2f}x | at most {self.at_most:g}x | {'yes' if ratio <= self.at_most else 'NO'}"
+        else:
+            verdict = f"{self.ours / self.theirs:.2f}x | |"
+        return f"| {self.work} | {self.ours:.3g} {self.unit} | {self.against} | {self.theirs:.3g} {self.unit} | {verdict} |"
+
+
+def measure(contender, *arguments, repeats=3):
+    """The median time of a contender's steps.
+
+    A contender is a generator function of text arguments. It prepares, yields a function to be
+    timed, and may then check the outcome and prepare the next.
+    """
+    code = f"import {__name__} as m, {contender.__module__} as c; m.serve(c.{contender.__name__}, {repeats})"
+    return Timing(*json.loads(_python("-c", code, *arguments).splitlines()[-1]))
+
+
+def serve(contender, repeats):
+    times = []
+    for step in contender(*sys.argv[1:]):
+        if len(times) == repeats:
+            break
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    print(json.dumps([statistics.median(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
+
+
+def whole_process(*arguments):
+    """Seconds that `python ARGUMENTS` takes from start to exit."""
+    start = time.perf_counter()
+    _python(*arguments)
+    return time.perf_counter() - start
+
+
+def _python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, env=ENVIRONMENT, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout

@@ -1,0 +1,71 @@
+"""Delta tables, in a folder or in Spark's catalog."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydantic import Field
+
+from guzzle_magic.config.model import HomePath
+from guzzle_magic.errors import SqlError
+from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.engines import Engine, Relation
+from guzzle_magic.plugins.targets import TableLocation, Target
+from guzzle_magic.sql.parsing import TableName, split_statements
+
+
+class DeltaStore(Datastore):
+    """Delta tables at `<path>/<database>/<table>`, or in Spark's catalog where there is no `path`."""
+
+    speaks_spark_sql: ClassVar[bool] = True
+
+    path: HomePath | None = Field(None, description="The folder that holds the databases.")
+    database: str = Field("default", description="The database of tables that are named without one.")
+    catalog: str | None = Field(None, description="The catalog of tables that are named without one.")
+
+    def database_name(self) -> str:
+        return self.database
+
+    def locate(self, parts: Sequence[str]) -> TableLocation:
+        name = (*(self.database.split(".") if len(parts) == 1 else ()), *parts)
+        if self.path is None:
+            return TableLocation((self.catalog, *name) if self.catalog and len(name) == 2 else name, None)
+        if not all(re.fullmatch(r"\w[\w -]*", part) for part in name):
+            raise SqlError(f"'{'.'.join(name)}' is not a table name.", cure="Use letters, digits and '_'.")
+        if len(name) > 2 and name[0].lower() == (self.catalog or "").lower():
+            name = name[1:]
+        folder = self.path.rstrip("/")
+        for part in name:
+            folder = f"{folder}/{_as_stored(folder, part)}"
+        return TableLocation(name, folder)
+
+    def address(self, table: str) -> str:
+        location = self.locate(TableName.parse(table).parts)
+        name = [part.lower() for part in location.parts]
+        return "/".join([os.path.normpath(self.path), *name]) if self.path else ".".join(name)
+
+    def table(self, engine: Engine, name: str) -> Target:
+        return engine.delta_table(self.locate(TableName.parse(name).parts))
+
+    def query(self, engine: Engine, sql: str) -> Relation:
+        return engine.view(sql, self)
+
+    def execute(self, engine: Engine, statement: str) -> Relation | None:
+        rows = None
+        for one in split_statements(statement):
+            rows = engine.execute(one, self)
+        return rows
+
+    def verify(self, engine: Engine, statement: str) -> None:
+        for one in split_statements(statement):
+            engine.verify(one, self)
+
+
+def _as_stored(folder: str, name: str) -> str:
+    """Names ignore letter case, though most file systems do not."""
+    if os.path.exists(f"{folder}/{name}") or not os.path.isdir(folder):
+        return name
+    return next((entry for entry in os.listdir(folder) if entry.lower() == name.lower()), name)

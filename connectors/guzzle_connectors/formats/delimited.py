@@ -1,0 +1,144 @@
+"""Delimited text: its options, and the layout that a file's first lines reveal."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, field_validator
+
+from guzzle_connectors.formats.delimited_reading import Layout, read_batches
+from guzzle_connectors.formats.header import Header, Row, filled, find_header, used_width
+from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
+from guzzle_magic.config.model import KeyPath
+from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile
+from guzzle_magic.sql.types import STRING, Column
+
+DELIMITERS = ",;\t|"
+HEAD_LINES = 100
+MAX_COLUMNS = 10_000
+
+
+def _one_character(text: str) -> str:
+    if len(text) > 1 and text.startswith("\\"):  # Guzzle's files write \t, \\ and \u0001.
+        text = text.encode().decode("unicode_escape")
+    if len(text) > 1 or not text.isascii() or text in ("\n", "\r"):
+        raise ValueError(f"'{text}' is not one ASCII character.")
+    return text
+
+
+Character = Annotated[str, AfterValidator(_one_character)]
+
+
+class Delimited(Format):
+    """CSV and its relatives, plain or gzipped."""
+
+    column_delimiter: Character | None = Field(None, description="Found per file among , ; tab and | if unset.")
+    quote_delimiter: Character = Field('"', description="Empty for files that have no quoting.")
+    escape_char: Character = Field("", description="Precedes a quote inside quotes. By default quotes are doubled.")
+    contains_header: bool = True
+    skip_lines: int | None = Field(None, ge=0, description="Lines above the header. Found per file if unset.")
+    columns: dict[str, int] = Field({}, description="Selects and names columns by position, counted from 1.")
+    multiline: bool = Field(True, description="Accepted for Guzzle's sake: quoted line breaks always work.")
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _from_list(cls, columns: Any) -> Any:
+        is_list_of_maps = isinstance(columns, list) and all(isinstance(entry, dict) for entry in columns)
+        return {name: place for entry in columns for name, place in entry.items()} if is_list_of_maps else columns
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if any(position < 1 for position in self.columns.values()):
+            yield ("columns",), "Positions are counted from 1."
+        if self.column_delimiter and self.column_delimiter in (self.quote_delimiter, self.escape_char):
+            yield ("column_delimiter",), "It must differ from the quote and escape characters."
+
+    def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
+        head = self._head(file, expected.charset)
+        readings = [self._read_head(head, delimiter, expected) for delimiter in self._candidates(head)]
+        if not (readings := [reading for reading in readings if reading[3]]):
+            return OpenedFile(file, (), lambda: iter(()))
+        delimiter, rows, line_ends, header = max(readings, key=lambda reading: _fit(reading[1], reading[3]))
+        assert header
+        if header.is_doubtful:
+            raise DataError(
+                "Line 1 may be a title, or the header of a single column.",
+                where=file.name,
+                cure="In format_properties, set skip_lines: 1 for a title, or skip_lines: 0 for a header.",
+            )
+        first = header.index + self.contains_header
+        body = [row for row in rows[first:] if filled(row)]
+        names = self._names(rows[header.index], body)
+        if len(names) > MAX_COLUMNS:
+            raise DataError(
+                f"The file has more than {MAX_COLUMNS:,} columns.", where=file.name, cure="Check its format."
+            )
+        if self.columns and max(self.columns.values()) > len(names):
+            raise DataError(
+                f"`columns` asks for position {max(self.columns.values())} of {len(names)}.", where=file.name
+            )
+        selected = {name: position - 1 for name, position in self.columns.items()}.items()
+        columns = list(selected) or [(name, index) for index, name in enumerate(names) if name]
+        padded = [len(row) for row in body if len(row) >= len(names) >= used_width(row)]
+        layout = Layout(
+            *(expected.charset, delimiter, self.quote_delimiter, self._escape),
+            skip_lines=(self.skip_lines or 0) + (line_ends[first - 1] if first else 0),
+            width=max(set(padded), key=padded.count, default=len(names)),
+            named=tuple(index for index, name in enumerate(names) if name),
+            selected=tuple(index for _, index in columns),
+        )
+        return OpenedFile(file, tuple(Column(name, STRING) for name, _ in columns), partial(read_batches, file, layout))
+
+    @property
+    def _escape(self) -> str:
+        return "" if self.escape_char == self.quote_delimiter else self.escape_char
+
+    def _head(self, file: SourceFile, charset: str) -> str:
+        lines: list[str] = []
+        with open_text(file, charset) as text:
+            while len(lines) < HEAD_LINES + (self.skip_lines or 0) and (line := text.readline(MAX_RECORD_BYTES)):
+                if len(line) == MAX_RECORD_BYTES:
+                    raise too_long(file)
+                lines.append(line)
+        if "\0" in "".join(lines[:1]):
+            raise DataError("The file is not delimited text.", where=file.name, cure="Check `format` and `charset`.")
+        return "".join(lines[self.skip_lines or 0 :])
+
+    def _candidates(self, head: str) -> str:
+        return self.column_delimiter or "".join(d for d in DELIMITERS if d in head or d in ",;")
+
+    def _read_head(
+        self, head: str, delimiter: str, expected: Expectations
+    ) -> tuple[str, list[Row], list[int], Header | None]:
+        layout = Layout(expected.charset, delimiter, self.quote_delimiter, self._escape)
+        reader = csv.reader(io.StringIO(layout.with_doubled_quotes(head), newline=""), **layout.dialect)
+        numbered = [(row, reader.line_num) for row in reader]
+        rows: list[Row] = [row for row, _ in numbered]
+        header = find_header(rows, expected.columns)
+        if header and (self.skip_lines is not None or not self.contains_header):
+            first = next(index for index, row in enumerate(rows) if filled(row))
+            same_width = sum(len(row) == len(rows[first]) for row in rows) / len(rows)
+            header = Header(first, header.known_names if header.index == first else 0, same_width)
+        return delimiter, rows, [line for _, line in numbered], header
+
+    def _names(self, header: Row, body: list[Row]) -> list[str]:
+        """A column with neither a name nor a value is padding, and stays nameless."""
+        if not self.contains_header:
+            width = max({len(row) for row in body}, key=lambda width: (sum(len(row) == width for row in body), width))
+            return [f"col{number}" for number in range(1, width + 1)]
+        names = [
+            " ".join(cell.split()) or (f"col{index + 1}" if any(filled(row[index : index + 1]) for row in body) else "")
+            for index, cell in enumerate(header)
+        ]
+        return names[: used_width(names)]
+
+
+def _fit(rows: list[Row], header: Header | None) -> tuple[int, float, float, int]:
+    """How well a delimiter explains the head."""
+    assert header
+    width = used_width(rows[header.index])
+    return header.known_names, header.agreement * (len(rows[header.index]) > 1), header.agreement, width

@@ -1,0 +1,68 @@
+"""Finds the header among a table's first rows, below any title."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from guzzle_magic.plugins.formats import column_key
+
+Row = Sequence[str]
+MOST_TITLE_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Header:
+    index: int
+    known_names: int
+    """How many of its cells the job or its table expects."""
+    agreement: float
+    """The share of the rows below that are as wide as it is."""
+    is_doubtful: bool = False
+
+
+def filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def used_width(row: Row) -> int:
+    return max((number for number, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
+    """None where the rows are all blank."""
+    present = [index for index, row in enumerate(rows) if filled(row)]
+    if not present:
+        return None
+    candidates = present[:MOST_TITLE_ROWS]
+    matches = {index: len({column_key(cell) for cell in rows[index]} & set(known)) for index in candidates}
+    best = max(candidates, key=lambda index: matches[index])
+    is_doubtful = False
+    # One known name proves little further down, where it could be a value.
+    is_chance = matches[best] == 1 and best != present[0] and (len(known) > 1 or not _reads_as_header(rows[best]))
+    if not matches[best] or is_chance:
+        best, is_doubtful = _below_titles(rows, present)
+    width = used_width(rows[best])
+    below = [used_width(rows[index]) <= width <= len(rows[index]) for index in present if index > best]
+    return Header(best, matches.get(best, 0), sum(below) / len(below) if below else 1, is_doubtful)
+
+
+def _below_titles(rows: Sequence[Row], present: Sequence[int]) -> tuple[int, bool]:
+    widths = Counter(used_width(rows[index]) for index in present)
+    width = max(widths, key=lambda width: (widths[width], width))
+    for index in present[:MOST_TITLE_ROWS]:
+        row, is_set_apart = rows[index], index + 1 < len(rows) and not filled(rows[index + 1])
+        if filled(row) * 2 <= width or (is_set_apart and used_width(row) < width):
+            continue
+        if index == present[0] or not _reads_as_header(row):
+            break
+        # One word above rows of words may be the header of a single column whose values hold commas.
+        is_lone_word = index == 1 and len(rows[0]) == 1 and " " not in rows[0][0].strip()
+        return index, is_lone_word and all(_reads_as_header(rows[other]) for other in present)
+    return present[0], False
+
+
+def _reads_as_header(row: Row) -> bool:
+    return not any(re.fullmatch(r"[-+]?[\d.,:/ -]*\d", cell.strip()) for cell in row)

@@ -1,0 +1,56 @@
+"""Parquet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
+
+BATCH_ROWS = 122_880
+
+
+class Parquet(Format):
+    """Parquet files. Timestamps keep their microseconds."""
+
+    position_unit: ClassVar[str] = "row"
+
+    compression: str = Field("snappy", description="Used when writing.")
+
+    def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
+        from guzzle_magic.sql.arrow import spark_schema
+
+        with _opened(file) as parquet:
+            return OpenedFile(file, spark_schema(parquet.schema_arrow), partial(_batches, file))
+
+
+@contextmanager
+def _opened(file: SourceFile) -> Iterator[Any]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with file.open() as stream:
+            yield pq.ParquetFile(
+                stream if stream.seekable() else pa.BufferReader(stream.read()), coerce_int96_timestamp_unit="us"
+            )
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(
+            f"The file cannot be read as Parquet: {error}", where=file.name, cure="Check that it is complete."
+        ) from None
+
+
+def _batches(file: SourceFile) -> Iterator[Batch]:
+    import numpy as np
+
+    with _opened(file) as parquet:
+        first = 1
+        for batch in parquet.iter_batches(BATCH_ROWS):
+            share = batch.num_rows * file.size // max(parquet.metadata.num_rows, 1)
+            yield Batch(batch.columns, np.arange(first, first + batch.num_rows), file_bytes=share)
+            first += batch.num_rows

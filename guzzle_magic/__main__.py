@@ -1,0 +1,3 @@
+from guzzle_magic.frontends.cli import main
+
+raise SystemExit(main())

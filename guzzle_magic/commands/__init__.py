@@ -1,0 +1,1 @@
+"""Every command, declared once. Front ends only parse, call and show."""

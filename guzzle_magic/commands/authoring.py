@@ -1,0 +1,63 @@
+"""Checking and saving job files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.home import SUFFIXES, Folder, is_plain_name
+from guzzle_magic.config.imports import with_imports
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Message, Result
+
+
+class ValidateArguments(WithParameters):
+    positional = ("names",)
+
+    names: tuple[str, ...] = Field((), description="Jobs, or paths of YAML files. By default, the whole home.")
+
+
+@command(ValidateArguments, role="operator")
+def validate(session: Session, arguments: ValidateArguments) -> Result:
+    """Check jobs without running them, and tell which engine each needs."""
+    from guzzle_magic.jobs.validating import HomeCheck, Validation, check_file
+
+    environment = {**session.defaults, **arguments.parameters}.get("environment")
+    if not arguments.names:
+        return Validation(list(HomeCheck(session.home, environment).everything()))
+    return Validation(
+        [
+            check_file(Path(name))
+            if name.lower().endswith(SUFFIXES)
+            else HomeCheck(session.home, environment).job(name)
+            for name in arguments.names
+        ]
+    )
+
+
+class SaveJobArguments(Arguments):
+    positional = ("name",)
+    cell = "text"
+
+    name: str = Field(description="The job.")
+    text: str = Field(description="Its YAML: the body of a %%guzzle cell, or standard input.")
+
+
+@command(SaveJobArguments, role="contributor")
+def save_job(session: Session, arguments: SaveJobArguments) -> Result:
+    """Check a job's YAML and save it in the home."""
+    from guzzle_magic.jobs.validating import HomeCheck, Validation
+
+    home, name = session.home, arguments.name
+    if not is_plain_name(name):
+        raise UsageError(f"'{name}' cannot be a job's name.", cure="Use a plain file name, such as load_orders.")
+    document = with_imports(parse_document(arguments.text, name), lambda job: home.document(Folder.JOB, job), (name,))
+    if (validation := Validation([HomeCheck(home, None).job(name, document)])).failure:
+        return validation
+    path = home.path_of(Folder.JOB, name) or home.root / Folder.JOB.value / f"{name}.yml"
+    home.write(path, arguments.text.strip("\n") + "\n")
+    return Message(f"Saved {home.relative(path)}.")

@@ -1,0 +1,47 @@
+"""How a command is declared. Its words are its entry point's name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import Field
+
+from guzzle_magic.config.model import Model
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Result
+
+
+class Arguments(Model):
+    """A field is given as `key=value` or `--key value`, or by its place among the bare words."""
+
+    positional: ClassVar[tuple[str, ...]] = ()
+    """The fields that take the bare words. A tuple field takes all that remain."""
+    cell: ClassVar[str | None] = None
+    """The field that takes a `%%guzzle` cell's body, or standard input."""
+
+
+class WithParameters(Arguments):
+    parameters: dict[str, str] = Field({}, description="Any further key=value, such as environment or business_date.")
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Command(Generic[A]):
+    arguments: type[A]
+    handler: Callable[[Session, A], Result]
+    parser: Callable[[Sequence[str]], A] | None = None
+    """Replaces the default parser, for a command that keeps another tool's flags."""
+    role: str | None = None
+    """The least role that may call it over REST. None keeps it off the API."""
+
+    @property
+    def summary(self) -> str:
+        return (self.handler.__doc__ or "").strip().split("\n")[0]
+
+
+def command(arguments: type[A], **options: Any) -> Callable[[Callable[[Session, A], Result]], Command[A]]:
+    return lambda handler: Command(arguments, handler, **options)

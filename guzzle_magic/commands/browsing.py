@@ -1,0 +1,117 @@
+"""Looking at jobs, runs, plugins and commands."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.commands.parsing import find_command, usage
+from guzzle_magic.config.home import Folder
+from guzzle_magic.config.model import Reading
+from guzzle_magic.errors import GuzzleError, UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.registry import COMMANDS, KINDS
+from guzzle_magic.plugins.results import Grid, Listing, Message, Result
+from guzzle_magic.repository.records import Status
+
+
+class InEnvironment(Arguments):
+    environment: str | None = None
+
+
+@command(InEnvironment, role="reader")
+def jobs(session: Session, arguments: InEnvironment) -> Result:
+    """List the home's jobs, with what each reads and writes."""
+    from guzzle_magic.config.validation import NeedsParameters
+    from guzzle_magic.jobs.reading import job_document, job_type_of, read_job
+
+    def describe(name: str) -> dict[str, object]:
+        row = dict.fromkeys(("name", "type", "reads", "writes", "description"), "") | {"name": name}
+        try:
+            document = job_document(session.home, name)
+            row["type"] = job_type_of(document)
+            job = read_job(document, Reading())
+        except NeedsParameters:
+            return {**row}
+        except GuzzleError:
+            return {**row, "description": f"Has mistakes: see `validate {name}`."}
+        reads, writes = (", ".join(f"{d.endpoint}:{d.name}" for d in side) for side in (job.reads(), job.writes()))
+        return {**row, "reads": reads, "writes": writes, "description": job.job.description}
+
+    return Listing([describe(name) for name in session.home.files(Folder.JOB)], f"No jobs yet in {Folder.JOB.value}.")
+
+
+class RunsArguments(InEnvironment):
+    positional = ("id",)
+
+    id: int | None = Field(None, ge=0, lt=10**18, description="One run, in full.")
+    name: str | None = Field(None, description="Only this job's runs.")
+    status: Annotated[Status, BeforeValidator(str.upper)] | None = None
+    limit: int = Field(20, ge=1, le=1_000_000)
+
+
+@command(RunsArguments, role="reader")
+def runs(session: Session, arguments: RunsArguments) -> Result:
+    """List the latest runs, or show one."""
+    from guzzle_magic.jobs.results import PastRun, RunList
+    from guzzle_magic.repository.opening import open_repository
+
+    repository = open_repository(session.home, create=False)
+    if arguments.id is None:
+        environment = arguments.environment or session.defaults.get("environment")
+        return RunList(
+            repository.runs(
+                name=arguments.name, environment=environment, status=arguments.status, limit=arguments.limit
+            )
+        )
+    if (run := repository.run(arguments.id)) is None:
+        raise UsageError(f"There is no run {arguments.id}.", cure="`runs` lists the latest.")
+    return PastRun(run, [Grid(["parameter", "value"], sorted(repository.run_parameters(arguments.id).items()))])
+
+
+@command(Arguments, role="reader")
+def plugins(session: Session, arguments: Arguments) -> Result:
+    """List the installed plugins, and why any of them is broken."""
+
+    def rows() -> Iterator[dict[str, object]]:
+        for kind in KINDS:
+            for name, point in kind.entry_points().items():
+                try:
+                    kind.load(name)
+                    state = "ok"
+                except GuzzleError as error:
+                    state = f"broken: {type(error.__cause__).__name__}: {error.__cause__}"
+                package = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
+                yield {"kind": kind.noun, "name": name, "package": package, "state": state}
+
+    return Listing(list(rows()))
+
+
+class HelpArguments(Arguments):
+    positional = ("words",)
+
+    words: tuple[str, ...] = Field((), description="A command.")
+
+
+@command(HelpArguments)
+def show_help(session: Session, arguments: HelpArguments) -> Result:
+    """List the commands, or explain one."""
+    if arguments.words:
+        name, _ = find_command(arguments.words)
+        found = COMMANDS.load(name)
+        fields = [
+            f"{key:<12} {field.description}" for key, field in found.arguments.model_fields.items() if field.description
+        ]
+        return Message(found.summary, "\n".join([usage(name, found.arguments), *([""] if fields else []), *fields]))
+
+    def summary(name: str) -> str:
+        try:
+            return str(COMMANDS.load(name).summary)
+        except GuzzleError:
+            return "Broken: see `plugins`."
+
+    lines = (f"{name:<24} {summary(name)}" for name in COMMANDS.entry_points())
+    return Message("Usage: guzzle WORDS [--home DIR] [--json], or the same words after %guzzle.", "\n".join(lines))

@@ -1,0 +1,2 @@
+technology: file
+path: data/inbox

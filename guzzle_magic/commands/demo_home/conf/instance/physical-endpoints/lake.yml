@@ -1,0 +1,3 @@
+technology: delta
+path: data/lake
+database: shop

@@ -1,0 +1,95 @@
+"""From words to a command and its arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, get_origin
+
+from pydantic import ValidationError
+
+from guzzle_magic.commands.base import Arguments, Command
+from guzzle_magic.config.validation import explain
+from guzzle_magic.errors import UsageError, nearest
+from guzzle_magic.plugins.registry import COMMANDS
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
+
+
+def find_command(words: Sequence[str]) -> tuple[str, list[str]]:
+    """The name of the command that the words start with, and the words after it."""
+    names = COMMANDS.entry_points()
+    for length in range(min(len(words), 3), 0, -1):
+        if (name := " ".join(words[:length])) in names:
+            return name, list(words[length:])
+    related = [name for name in names if name.split()[0] == words[0]]
+    typed = " ".join(words[: 2 if related else 1])
+    cure = (
+        nearest(typed, related)
+        if related
+        else nearest(" ".join(words[:2]), names, otherwise="`guzzle help` lists them.")
+    )
+    raise UsageError(f"There is no command '{typed}'.", cure=cure)
+
+
+def parse_arguments(name: str, command: Command[Any], words: Sequence[str], cell: str | None = None) -> Arguments:
+    model = command.arguments
+    if cell is not None and model.cell is None:
+        raise UsageError(f"`{name}` takes no cell body.", cure="Write %guzzle, with one percent sign.")
+    if command.parser:
+        return command.parser(words)  # type: ignore[no-any-return]
+    values: dict[str, Any] = {model.cell: cell} if model.cell and cell is not None else {}
+    placed: dict[str, Any] = {}
+    places = [field for field in model.positional if field not in values]
+    remaining = list(words)
+    while remaining:
+        word = remaining.pop(0)
+        if re.match(r"--[A-Za-z]", word):
+            key, has_value, value = word[2:].partition("=")
+            field = model.model_fields.get(key := key.replace("-", "_"))
+            if field is None:
+                raise UsageError(f"`{name}` has no option --{key}.", cure=f"Usage: {usage(name, model)}")
+            takes_value = field.annotation is not bool and remaining
+            values[key] = value if has_value else remaining.pop(0) if takes_value else "true"
+        elif assignment := _ASSIGNMENT.fullmatch(word):
+            if values.setdefault(assignment[1], assignment[2]) != assignment[2]:
+                raise UsageError(f"{assignment[1]} is given twice.", cure="Keep one.")
+        elif not places:
+            raise UsageError(
+                f"`{name}` does not expect '{word}'.",
+                cure=f"Put quotes around a value that has spaces. Usage: {usage(name, model)}",
+            )
+        elif get_origin(model.model_fields[places[0]].annotation) is tuple:
+            placed.setdefault(places[0], []).append(word)
+        else:
+            placed[places.pop(0)] = word
+    return build_arguments(name, model, placed, values)
+
+
+def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], named: dict[str, Any]) -> Arguments:
+    if "parameters" in model.model_fields:
+        # A job may have a parameter called `name`, like the word that names the job.
+        extra = {k: v for k, v in named.items() if k in placed or k == "parameters" or k not in model.model_fields}
+        named = {k: v for k, v in named.items() if k not in extra} | {"parameters": extra}
+    try:
+        return model.model_validate(named | placed)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, key))}: {message}" for key, message in explain(error.errors()))
+        raise UsageError(
+            " ".join(problems).replace("This key is", "This is"), cure=f"Usage: {usage(name, model)}"
+        ) from None
+
+
+def usage(name: str, model: type[Arguments]) -> str:
+    parts = []
+    for key, field in sorted(
+        model.model_fields.items(), key=lambda f: (f[0] not in model.positional, f[0] == "parameters")
+    ):
+        if key in model.positional:
+            part = key.upper() + (" ..." if get_origin(field.annotation) is tuple else "")
+        else:
+            part = (
+                "key=value ..." if key == "parameters" else f"--{key}" if field.annotation is bool else f"{key}=VALUE"
+            )
+        parts.append(part if field.is_required() else f"[{part}]")
+    return " ".join(["guzzle", name, *parts])

@@ -1,0 +1,95 @@
+"""Running SQL at an endpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.errors import UsageError, listing
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Block, Grid, Paragraph, Result
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.plugins.engines import Engine
+
+SHOWN_ROWS = 50
+
+
+@dataclass(frozen=True, repr=False)
+class Rows(Result):
+    table: pa.Table
+    engine: str
+    message: str = ""
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def to_arrow(self) -> pa.Table:
+        return self.table
+
+    def to_pandas(self) -> Any:
+        return self.table.to_pandas()
+
+    def to_json(self) -> Any:
+        return self.table.to_pylist()
+
+    def blocks(self) -> Iterable[Block]:
+        if self.table.num_columns:
+            columns = (column.to_pylist() for column in self.table.slice(0, SHOWN_ROWS).columns)
+            yield Grid(self.table.column_names, list(zip(*columns, strict=True)), total=len(self))
+        if self.message or not self.table.num_columns:
+            yield Paragraph(self.message or "Done.")
+
+
+class SqlArguments(WithParameters):
+    positional = ("query",)
+    cell = "query"
+
+    query: str = Field(description="Spark SQL for a Delta endpoint, or a database's own dialect.")
+    endpoint: str | None = Field(None, description="Needed where the home has more than one Delta endpoint.")
+
+
+@command(SqlArguments, role="contributor")
+def sql(session: Session, arguments: SqlArguments) -> Rows:
+    """Run SQL, and show the rows of the last statement."""
+    import pyarrow as pa
+
+    from guzzle_magic.config.rendering import render_sql
+    from guzzle_magic.jobs.computing import Compute
+    from guzzle_magic.jobs.interrupts import interruptibly
+    from guzzle_magic.jobs.scope import Scope
+
+    scope = Scope(session.home, {**session.defaults, **arguments.parameters})
+    datastore = scope.datastore(arguments.endpoint or _only_delta_endpoint(scope))
+    script, compute = render_sql(arguments.query, scope.parameters), Compute(scope)
+    has_started = False
+
+    def run(engine: Engine) -> pa.Table:
+        nonlocal has_started
+        datastore.verify(engine, script)
+        has_started = True
+        rows = datastore.execute(engine, script)
+        return engine.to_arrow(rows) if rows else pa.table({})
+
+    table = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
+    return Rows(table, compute.engine_name, " ".join(compute.notes))
+
+
+def _only_delta_endpoint(scope: Scope) -> str:
+    from guzzle_magic.config.home import Folder
+
+    names = list(scope.environment.endpoint_mapping) or list(scope.home.files(Folder.PHYSICAL_ENDPOINT))
+    documents = {name: scope.home.document(Folder.PHYSICAL_ENDPOINT, scope.physical_endpoint(name)) for name in names}
+    lakes = [name for name, document in documents.items() if document.get("technology") == "delta"]
+    if len(lakes) != 1:
+        raise UsageError(
+            "Say where to run the SQL.", cure=f"Add endpoint=NAME. This home has: {listing(names, most=20)}."
+        )
+    return lakes[0]

@@ -1,0 +1,31 @@
+"""Running and previewing a job."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Result
+
+
+class JobArguments(WithParameters):
+    positional = ("name",)
+
+    name: str = Field(description="The job.")
+
+
+@command(JobArguments, role="operator")
+def run_job(session: Session, arguments: JobArguments) -> Result:
+    """Run a job."""
+    from guzzle_magic.jobs import runner
+
+    return runner.run_job(session, arguments.name, arguments.parameters)
+
+
+@command(JobArguments, role="contributor")
+def preview_job(session: Session, arguments: JobArguments) -> Result:
+    """Show a job's SQL, sample rows and the counts that a run would give. Writes nothing."""
+    from guzzle_magic.jobs import runner
+
+    return runner.run_job(session, arguments.name, arguments.parameters, is_preview=True)

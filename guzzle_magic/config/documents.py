@@ -1,0 +1,139 @@
+"""Reads YAML into plain containers that remember where each entry stands.
+
+Every scalar is kept as text and typed later by its model. YAML's own guesses would turn
+`007` into 7 and the country `NO` into false.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from guzzle_magic.errors import ConfigError
+
+MAX_BYTES = 5_000_000
+MAX_NODES = 200_000
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Template(str):
+    """Text from a file that may still hold `${...}`. Rendering gives a plain string, just once."""
+
+
+class Section(dict[str, Any]):
+    def __init__(self, place: Place) -> None:
+        super().__init__()
+        self.place = place
+        self.places: dict[str, Place] = {}
+
+    def put(self, key: str, value: Any, place: Place) -> None:
+        self[key], self.places[key] = value, place
+
+
+class Items(list[Any]):
+    places: list[Place]
+
+
+def read_document(path: Path, shown_as: str) -> Section:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError("The file is larger than 5 MB.", where=shown_as)
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise ConfigError("The file is not UTF-8 text.", where=shown_as, cure="Save it as UTF-8.") from None
+    except OSError as error:
+        raise ConfigError(f"The file cannot be read: {error.strerror}.", where=shown_as) from None
+    return parse_document(text, shown_as)
+
+
+def parse_document(text: str, file: str) -> Section:
+    try:
+        root = yaml.compose(text, Loader=_LOADER)
+        document = _Builder(file).build(root) if root else Section(Place(file))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(
+            f"This is not valid YAML: {error.problem}.",
+            where=str(Place(file, line)),
+            cure="Indent with spaces, and quote values that start with @ or *, or hold ': ' or braces.",
+        ) from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ConfigError(f"This is not valid YAML: {error}.", where=file) from None
+    if not isinstance(document, Section):
+        raise ConfigError("The file must hold `key: value` lines.", where=str(Place(file)))
+    return document
+
+
+class _Builder:
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._nodes = 0
+
+    def build(self, node: yaml.Node) -> Any:
+        self._nodes += 1
+        if self._nodes > MAX_NODES:
+            raise ConfigError(f"The file expands to more than {MAX_NODES:,} values.", where=self._file)
+        if isinstance(node, yaml.ScalarNode):
+            return Template(node.value) if "$" in node.value else node.value
+        if isinstance(node, yaml.SequenceNode):
+            items = Items(map(self.build, node.value))
+            items.places = [self._place(item) for item in node.value]
+            return items
+        section, inherited = Section(self._place(node)), []
+        for key_node, value in node.value:
+            key, place = str(key_node.value), self._place(key_node)
+            if key in section:
+                raise ConfigError(f"The key '{key}' appears twice.", where=str(place), cure="Keep one.")
+            if key == "<<":
+                bases = self.build(value)
+                inherited = bases if isinstance(bases, list) else [bases]
+            elif not _is_null(value):
+                section.put(key, self.build(value), place)
+        for base in inherited:
+            for key in base if isinstance(base, Section) else ():
+                if key not in section:
+                    section.put(key, base[key], base.places[key])
+        return section
+
+    def _place(self, node: yaml.Node) -> Place:
+        return Place(self._file, node.start_mark.line + 1)
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null")
+
+
+def overlay(parent: Section, child: Section) -> Section:
+    """The child's keys win; sections are combined and lists replaced."""
+    combined = Section(child.place)
+    for layer in (parent, child):
+        for key, value in layer.items():
+            if isinstance(value, Section) and isinstance(combined.get(key), Section):
+                value = overlay(combined[key], value)
+            combined.put(key, value, layer.places[key])
+    return combined
+
+
+def locate(document: Section, path: Sequence[str | int]) -> Place:
+    """The place of the deepest entry on the path that the file really has."""
+    place, node = document.place, document
+    for step in path:
+        key: Any = step
+        if isinstance(node, Section) and isinstance(step, int) and step < len(node):
+            key = list(node)[step]  # A list that was written as a map.
+        if (isinstance(node, Section) and key in node) or (isinstance(node, Items) and key in range(len(node))):
+            place, node = node.places[key], node[key]
+    return place

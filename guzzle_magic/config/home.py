@@ -1,0 +1,113 @@
+"""Finds the home folder and the files in it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+
+from guzzle_magic.config.documents import Place, Section, read_document
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.parameters import Layer, Parameters
+from guzzle_magic.config.settings import Environment, Settings
+from guzzle_magic.config.validation import validate
+from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
+
+SUFFIXES = (".yml", ".yaml")
+
+
+class Folder(Enum):
+    JOB = "conf/default/jobs"
+    JOB_GROUP = "conf/default/batch-config/job-groups"
+    LOGICAL_ENDPOINT = "conf/default/logical-endpoints"
+    PHYSICAL_ENDPOINT = "conf/instance/physical-endpoints"
+    ENVIRONMENT = "conf/instance/environments"
+    COMPUTE = "conf/instance/spark"
+
+    @property
+    def noun(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def find(cls, given: str | os.PathLike[str] | None = None) -> Home:
+        if given := given or os.environ.get("GUZZLE_HOME"):
+            root = Path(given).expanduser().resolve()
+            if not (root / "conf").is_dir():
+                raise UsageError(
+                    "This is not a home: it has no conf folder.",
+                    where=str(root),
+                    cure=f"Make one with `guzzle init home {given}`.",
+                )
+            return cls(root)
+        for root in (Path.cwd(), *Path.cwd().parents):
+            if (root / "conf").is_dir():
+                return cls(root.resolve())
+        raise UsageError(
+            "No home was found: there is no conf folder here or above.",
+            cure="Pass --home DIR, set GUZZLE_HOME, or make one with `guzzle init home` or `guzzle demo`.",
+        )
+
+    @property
+    def state_folder(self) -> Path:
+        return self.root / ".guzzle"
+
+    @cached_property
+    def settings(self) -> Settings:
+        path = self.root / "conf/guzzle.yml"
+        document = self.read(path) if path.exists() else Section(Place("conf/guzzle.yml"))
+        return validate(Settings, document, Reading(self.root, Parameters([Layer("conf/guzzle.yml", {})])))
+
+    def files(self, folder: Folder) -> dict[str, Path]:
+        paths = (path for path in (self.root / folder.value).glob("[!.]*") if path.suffix in SUFFIXES)
+        ending = "-endpoints" if folder is Folder.ENVIRONMENT else ""
+        return dict(sorted((path.stem.removesuffix(ending), path) for path in paths))
+
+    def path_of(self, folder: Folder, name: str) -> Path | None:
+        if folder is Folder.ENVIRONMENT:
+            return self.files(folder).get(name)
+        candidates = (self.root / folder.value / f"{name}{suffix}" for suffix in SUFFIXES)
+        return next((path for path in candidates if is_plain_name(name) and path.is_file()), None)
+
+    def document(self, folder: Folder, name: str) -> Section:
+        if (path := self.path_of(folder, name)) is None:
+            cure = nearest(name, self.files(folder)) or f"Add {folder.value}/{name}.yml."
+            raise UsageError(f"There is no {folder.noun} '{name}'.", cure=cure)
+        return self.read(path)
+
+    def read(self, path: Path) -> Section:
+        return read_document(path, self.relative(path))
+
+    def write(self, path: Path, text: str) -> None:
+        """Replaces a file in one step, so that a run never reads half of it."""
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(path)
+        except OSError as error:
+            raise GuzzleError(f"The file cannot be written: {error.strerror}.", where=self.relative(path)) from None
+
+    def relative(self, path: str | Path) -> str:
+        """A path as it is shown and remembered, so that the home can move."""
+        return str(path).removeprefix(f"{self.root}{os.sep}").replace(os.sep, "/")
+
+    def environment(self, name: str | None) -> tuple[str, Environment]:
+        """The environment and its name. A home without environments accepts any name."""
+        files = self.files(Folder.ENVIRONMENT)
+        if not files:
+            return name or "default", Environment()
+        if name is None and len(files) > 1:
+            raise UsageError(f"This home has the environments {listing(files)}.", cure="Add environment=NAME.")
+        name = name or next(iter(files))
+        return name, validate(Environment, self.document(Folder.ENVIRONMENT, name), Reading(self.root))
+
+
+def is_plain_name(name: str) -> bool:
+    return 0 < len(name) <= 200 and not name.startswith(".") and not any(c in name for c in "/\\\0")

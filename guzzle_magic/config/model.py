@@ -1,0 +1,155 @@
+"""The base of every configuration model: strict keys, with parameters filled in as it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from guzzle_magic.config.documents import Template
+from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.rendering import Renderer, render_path, render_sql, render_text
+from guzzle_magic.errors import GuzzleError
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a file is read with. A file checked on its own has none of it."""
+
+    root: Path | None = None
+    parameters: Parameters | None = None
+    check_endpoint: Callable[[str], object] | None = None
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    """Stands in for an unknown key's value, to carry the known keys to the error message."""
+
+    known: Sequence[str]
+
+
+class Mistakes(ValueError):
+    """Raised by a validator for mistakes that it can place under its own section."""
+
+    def __init__(self, found: Sequence[tuple[KeyPath, str]]) -> None:
+        self.found = found
+
+
+@dataclass(frozen=True)
+class _RenderedBy:
+    renderer: Renderer
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, populate_by_name=True, defer_build=True, arbitrary_types_allowed=True
+    )
+    shorthand: ClassVar[str | None] = None
+    """The key that a lone scalar stands for."""
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        """Rules that span keys. Each mistake comes with the path of the key to blame."""
+        return iter(())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {cls.shorthand: data} if cls.shorthand and not isinstance(data, cls) else data
+        if cls.model_config["extra"] != "forbid":
+            return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        return {k: v if k in known or k in cls.model_fields else UnknownKey(known) for k, v in data.items()}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _fill_parameters(cls, value: Any, info: ValidationInfo) -> Any:
+        parameters = info.context.parameters if info.context else None
+        renderer = _renderer_of(cls, info.field_name)
+        return _render(value, renderer, parameters) if parameters and renderer else value
+
+    @model_validator(mode="after")
+    def _report_mistakes(self) -> Any:
+        if found := list(self.mistakes()):
+            raise Mistakes(found)
+        return self
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    yield annotation
+    for argument in get_args(annotation):
+        yield from _parts(argument)
+
+
+@cache
+def _renderer_of(model: type[Model], name: str) -> Renderer | None:
+    field = model.model_fields[name]
+    parts = [*field.metadata, *_parts(field.annotation)]
+    if any(part is Template or (isinstance(part, type) and issubclass(part, Model)) for part in parts):
+        return None  # Rendered later, or by the nested model, which knows what its text is.
+    return next((part.renderer for part in parts if isinstance(part, _RenderedBy)), render_text)
+
+
+def _render(value: Any, renderer: Renderer, parameters: Parameters) -> Any:
+    if isinstance(value, list):
+        return [_render(item, renderer, parameters) for item in value]
+    if isinstance(value, dict):
+        return {key: _render(item, renderer, parameters) for key, item in value.items()}
+    return checked(renderer)(value, parameters) if isinstance(value, Template) else value
+
+
+def checked(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Adapts a function that raises our errors to a validator, so that the error gets its line."""
+
+    def validate(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except GuzzleError as error:
+            raise ValueError(str(error)) from None
+
+    return validate
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _lower_case(value: Any) -> Any:
+    return value.lower() if type(value) is str else value
+
+
+def _known_endpoint(name: str, info: ValidationInfo) -> str:
+    if info.context and info.context.check_endpoint and "${" not in name:
+        checked(info.context.check_endpoint)(name)
+    return name
+
+
+def _from_home(path: str, info: ValidationInfo) -> str:
+    if "://" in path or not (info.context and info.context.root):
+        return path
+    return str(info.context.root / Path(path).expanduser())
+
+
+OneOrMany = BeforeValidator(_as_list)
+AnyCase = BeforeValidator(_lower_case)
+
+Names = Annotated[tuple[str, ...], OneOrMany]
+Sql = Annotated[str, _RenderedBy(render_sql)]
+Script = Annotated[tuple[Sql, ...], OneOrMany]
+PathText = Annotated[str, _RenderedBy(render_path)]
+HomePath = Annotated[PathText, AfterValidator(_from_home)]
+EndpointName = Annotated[str, AfterValidator(_known_endpoint)]

@@ -1,0 +1,144 @@
+"""Parameter values, and the small expression language inside `${...}`. No code is ever run."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from guzzle_magic.config import secrets
+from guzzle_magic.config.documents import Template
+from guzzle_magic.errors import ConfigError, UsageError, nearest
+
+DATE_FORMAT = "%Y-%m-%d %H:%M:%S"
+REFERENCE = re.compile(r"\\[\\$]|\$\{([^{}]*)\}")
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    is_trusted: bool = True
+    """False where any part came from the caller rather than from a file."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    values: Mapping[str, str]
+    is_trusted: bool = True
+
+
+@dataclass(frozen=True)
+class Parameters:
+    layers: Sequence[Layer]
+    """Strongest first."""
+    database_of: Callable[[str], str] | None = None
+
+    def get(self, name: str) -> str | None:
+        return self._look_up(name).text if self._layer_of(name) else None
+
+    def unresolved(self) -> dict[str, str]:
+        """Every value as it was given, so with secrets still as references."""
+        return {name: str(value) for layer in reversed(self.layers) for name, value in layer.values.items()}
+
+    def substitute(self, template: str, fit: Callable[[str, Text], str] = lambda _, value: value.text) -> str:
+        """Replaces each reference by its value, which `fit` may escape or refuse."""
+
+        def value_of(match: re.Match[str]) -> str:
+            if match[1] is None:
+                return "$" if match[0] == "\\$" else match[0]
+            return fit(match[1], self._evaluate(match[1].strip()))
+
+        return REFERENCE.sub(value_of, template)
+
+    def _layer_of(self, name: str) -> Layer | None:
+        return next((layer for layer in self.layers if name in layer.values), None)
+
+    def _evaluate(self, expression: str) -> Text:
+        if expression.startswith(secrets.PREFIXES):
+            return Text(secrets.reveal(expression))
+        if re.fullmatch(r"[\w.-]+", expression):
+            return self._look_up(expression)
+        # Groovy's inclusive range a..b is parsed as a slice.
+        as_python = re.sub(r"\[\s*(-?\d+)\s*\.\.\s*(-?\d+)\s*\]", r"[\1:\2]", expression)
+        try:
+            return self._compute(ast.parse(as_python, mode="eval").body)
+        except (SyntaxError, ValueError, TypeError, IndexError, OverflowError, RecursionError):
+            raise ConfigError(
+                f"${{{expression}}} cannot be worked out.",
+                cure="Use names, name[0..3] within the value's length, +, 'text', "
+                "date_add(date, days) and date_format(date, 'yyyyMMdd').",
+            ) from None
+
+    def _compute(self, node: ast.expr) -> Text:
+        match node:
+            case ast.Name() | ast.Attribute():
+                return self._look_up(ast.unparse(node))
+            case ast.Constant() | ast.UnaryOp():
+                return Text(str(ast.literal_eval(node)))
+            case ast.BinOp(left, ast.Add(), right):
+                return self._combine(lambda a, b: a + b, left, right)
+            case ast.Subscript(value, ast.Slice(ast.expr() as first, ast.expr() as last, None)):
+                return self._combine(_inclusive_slice, value, first, last)
+            case ast.Subscript(value, index):
+                return self._combine(_inclusive_slice, value, index, index)
+            case ast.Call(ast.Name("date_add"), arguments, []):
+                return self._combine(_add_days, *arguments)
+            case ast.Call(ast.Name("date_format"), arguments, []):
+                return self._combine(_format_date, *arguments)
+        raise ValueError(node)
+
+    def _combine(self, function: Callable[..., str], *nodes: ast.expr) -> Text:
+        values = [self._compute(node) for node in nodes]
+        return Text(function(*(value.text for value in values)), all(value.is_trusted for value in values))
+
+    def _look_up(self, name: str) -> Text:
+        if name.startswith("endpoint.") and self.database_of:
+            return Text(self.database_of(name.removeprefix("endpoint.")))
+        if (layer := self._layer_of(name)) is None:
+            known = (known for layer in self.layers for known in layer.values)
+            raise ConfigError(
+                f"Parameter '{name}' has no value. Looked in: {', '.join(x.name for x in self.layers if x.name)}.",
+                cure=nearest(name, known, otherwise=f"Pass {name}=VALUE."),
+            )
+        value = layer.values[name]
+        if not isinstance(value, Template):
+            return Text(value, layer.is_trusted)
+        # A file's value may refer to other parameters, or to a weaker value of its own name.
+        others = {key: text for key, text in layer.values.items() if key != name}
+        layers = [replace(x, values=others) if x is layer else x for x in self.layers]
+        parts: list[Text] = []
+
+        def note(_: str, part: Text) -> str:
+            parts.append(part)
+            return part.text
+
+        text = replace(self, layers=layers).substitute(value, note)
+        return Text(text, all(part.is_trusted for part in parts))
+
+
+def parse_date(text: str, name: str = "business_date") -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo:
+        raise UsageError(f"{name} is '{text}'.", cure="Write it as 2024-03-01 or 2024-03-01 00:00:00.")
+    return moment.replace(microsecond=0)
+
+
+def _inclusive_slice(text: str, first: str, last: str) -> str:
+    start, end = (range(len(text))[int(bound)] for bound in (first, last))
+    return text[start : end + 1]
+
+
+def _add_days(text: str, days: str) -> str:
+    return (datetime.fromisoformat(text) + timedelta(days=int(days))).strftime(DATE_FORMAT)
+
+
+def _format_date(text: str, pattern: str) -> str:
+    from guzzle_magic.sql.patterns import split_pattern, strftime_format
+
+    return datetime.fromisoformat(text).strftime(strftime_format(split_pattern(pattern)))

@@ -1,0 +1,65 @@
+"""Puts parameter values into text, paths and SQL so that they stay values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+from guzzle_magic.config.parameters import Parameters, Text
+from guzzle_magic.errors import ConfigError
+from guzzle_magic.sql.lexing import regions
+from guzzle_magic.sql.quoting import escape
+
+Renderer = Callable[[str, Parameters], str]
+
+_NUMBER_OR_NAME = re.compile(r"-?\d+(\.\d+)?|\w+(\.\w+)*")
+
+
+def render_text(template: str, parameters: Parameters) -> str:
+    return parameters.substitute(template)
+
+
+def render_path(template: str, parameters: Parameters) -> str:
+    given: list[str] = []
+
+    def fit(reference: str, value: Text) -> str:
+        if not value.is_trusted:
+            given.append(reference)
+        return value.text
+
+    path = parameters.substitute(template, fit)
+    without_callers = parameters.substitute(template, lambda _, value: value.text if value.is_trusted else "x")
+    if given and _ways_out(path) != _ways_out(without_callers):
+        raise ConfigError(
+            f"Parameter '{given[0]}' leads the path '{path}' out of its folder.",
+            cure="Pass a plain name, without '..' or a leading '/'.",
+        )
+    return path
+
+
+def _ways_out(path: str) -> tuple[int, bool]:
+    return re.split(r"[/\\]", path).count(".."), bool(re.match(r"[/\\~]|\w+:", path))
+
+
+def render_sql(template: str, parameters: Parameters) -> str:
+    return "".join(
+        text if kind == "comment" else parameters.substitute(text, partial(_fit_sql, kind))
+        for kind, text in regions(template)
+    )
+
+
+def _fit_sql(region: str, reference: str, value: Text) -> str:
+    if region == "string":
+        return escape(value.text)
+    if region == "identifier":
+        return value.text.replace("`", "``")
+    if region == "raw_string" and not re.search(r"""['"]|\$\{""", value.text):
+        return value.text
+    if region == "code" and (value.is_trusted or _NUMBER_OR_NAME.fullmatch(value.text)):
+        # The space keeps `1-${n}` from turning into a comment.
+        return f" {value.text}" if value.text.startswith("-") else value.text
+    raise ConfigError(
+        f"Parameter '{reference}' is written into SQL as it is, so it must be a number or a name.",
+        cure=f"For text, put it in quotes: '${{{reference}}}'. SQL fragments belong in configuration files.",
+    )

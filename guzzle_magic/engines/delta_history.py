@@ -1,0 +1,42 @@
+"""Reads a Delta table's history, whichever engine wrote or fetched it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from guzzle_magic.plugins.targets import Restore, Stamp
+
+History = Sequence[Mapping[str, Any]]
+"""Commits with `version`, `timestamp` in milliseconds, `operation` and their other fields."""
+
+
+def stamp_text(stamp: Stamp) -> str:
+    return f"{stamp.writer} load {stamp.load_id}"
+
+
+def version_of(stamp: Stamp, history: History) -> int | None:
+    stamped = (commit["version"] for commit in history if commit.get("userMetadata") == stamp_text(stamp))
+    return max(stamped, default=None)
+
+
+def restores_in(history: History, whole_history: Callable[[], History]) -> list[Restore]:
+    restores = []
+    for commit in history:
+        if commit.get("operation") == "RESTORE":
+            parameters = dict(commit["operationParameters"])
+            if str(parameters.get("version")).isdigit():
+                version = int(parameters["version"])
+            else:
+                moment = _milliseconds(str(parameters.get("datetime") or parameters["timestamp"]))
+                version = max((c["version"] for c in whole_history() if c["timestamp"] <= moment), default=0)
+            restores.append(Restore(commit["version"], version))
+    return restores
+
+
+def _milliseconds(moment: str) -> float:
+    if moment.isdigit():
+        return int(moment)
+    parsed = datetime.fromisoformat(moment)
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp() * 1000

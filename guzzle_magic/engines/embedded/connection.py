@@ -1,0 +1,146 @@
+"""One run's connection to the process's DuckDB database."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from itertools import count
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from guzzle_magic.errors import GuzzleError, SqlError, Stopped
+from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.sql.arrow import ArrowStream
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.translation.values import duckdb_type, identifier, string
+
+_opening = threading.Lock()
+_numbers = count()
+
+
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
+    # Opening a database takes longer than a small job, so runs share one and get a cursor each.
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(scratch_folder() / "spill"),
+        }
+    )
+
+
+class Connection:
+    def __init__(self, timezone: str) -> None:
+        with _opening:
+            self._cursor = _database().cursor()
+        self._cursor.execute(f"SET TimeZone = {string(timezone)}; SET enable_progress_bar = false")
+        self._cancelled = False
+        self._failure: BaseException | None = None
+        self._functions: list[str] = []
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._explaining():
+            return self._cursor.execute(sql).fetchall()
+
+    def arrow(self, sql: str) -> pa.Table:
+        with self._explaining():
+            return self._cursor.sql(sql).to_arrow_table()
+
+    @contextmanager
+    def reader(self, sql: str) -> Iterator[pa.RecordBatchReader]:
+        with self._explaining():
+            yield self._cursor.sql(sql).to_arrow_reader(122_880)
+
+    def store(self, query: Query) -> Query:
+        """Runs the query into a temporary table, which spills to disk if it must."""
+        name = f"staged_{next(_numbers)}"
+        self.rows(f"CREATE TEMPORARY TABLE {name} AS {positional(query)}")
+        return Query(f"SELECT * FROM {name}", query.schema)
+
+    def stream(self, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBatch]]) -> str:
+        """Offers Arrow batches under the returned name."""
+
+        def guarded() -> Iterator[pa.RecordBatch]:
+            with self._keeping_failure():
+                for batch in batches():
+                    self.raise_if_cancelled()
+                    yield batch
+
+        name = f"stream_{next(_numbers)}"
+        with self._explaining():
+            self._cursor.register(name, ArrowStream(schema, guarded))
+        return name
+
+    def sink(self, take: Callable[[pa.ChunkedArray], None], takes: str) -> str:
+        """Offers a function that hands its argument to `take` and gives NULL."""
+
+        def call(values: pa.ChunkedArray) -> pa.Array:
+            with self._keeping_failure():
+                take(values)
+            return pa.nulls(len(values), pa.bool_())
+
+        name = f"sink_{next(_numbers)}"
+        options: dict[str, Any] = {"type": "arrow", "null_handling": "special", "side_effects": True}
+        with _opening:
+            self._cursor.create_function(name, call, [self._cursor.sqltype(takes)], "BOOLEAN", **options)
+        self._functions.append(name)
+        return name
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._cursor.interrupt()
+
+    def raise_if_cancelled(self) -> None:
+        if self._cancelled:
+            raise Stopped("The run was stopped.")
+
+    def close(self) -> None:
+        with _opening:
+            for name in self._functions:
+                self._cursor.remove_function(name)
+        self._cursor.close()
+
+    @contextmanager
+    def _keeping_failure(self) -> Iterator[None]:
+        # DuckDB passes on only the text of an exception that Python code raised for it.
+        try:
+            yield
+        except Exception as error:
+            self._failure = self._failure or error
+            raise
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        self.raise_if_cancelled()
+        try:
+            yield
+        except duckdb.Error as error:
+            self.raise_if_cancelled()
+            failure, self._failure = self._failure, None
+            raise failure or _in_users_terms(error) from None
+
+
+def _in_users_terms(error: duckdb.Error) -> GuzzleError:
+    message = re.sub(r"^[\w ]+ Error: ", "", str(error).split("\n")[0])
+    if isinstance(error, duckdb.IOException | duckdb.PermissionException | duckdb.OutOfMemoryException):
+        return GuzzleError(f"{message.rstrip('.')}.", cure="Check the free space and the permissions there.")
+    if "GROUP BY clause" in message:
+        return SqlError("A selected column is neither in GROUP BY nor inside an aggregate function.")
+    return SqlError(re.sub(r" when casting from source column.*", "", message))
+
+
+def positional(query: Query) -> str:
+    """The query with its columns named c0, c1 and so on."""
+    return f"SELECT * FROM ({query.sql}) AS q({', '.join(f'c{n}' for n in range(len(query.schema)))})"
+
+
+def named(query: Query) -> str:
+    """The query with its columns under their own names."""
+    columns = (f"CAST(c{n} AS {duckdb_type(c.type)}) AS {identifier(c.name)}" for n, c in enumerate(query.schema))
+    return f"SELECT {', '.join(columns)} FROM ({positional(query)})"

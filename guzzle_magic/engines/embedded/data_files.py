@@ -1,0 +1,130 @@
+"""Writes a Delta table's Parquet files with DuckDB, which is parallel, and describes them for the log."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from deltalake.transaction import AddAction
+
+from guzzle_magic.engines.embedded.connection import Connection, positional
+from guzzle_magic.errors import DataError
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.translation.values import duckdb_type, fail, identifier, string
+from guzzle_magic.sql.types import BINARY, DATE, STRING, TIMESTAMP, Column, Type
+
+FILE_SIZE = "128MB"
+INDEXED_COLUMNS = 32
+LONGEST_INDEXED_TEXT = 64
+_PARTITION = "_guzzle_partition"
+
+
+class DataFiles:
+    """New files wait in a folder of their own, so that a failed load leaves nothing behind."""
+
+    def __init__(self, connection: Connection, table_path: str, partition_by: Sequence[str]) -> None:
+        self._connection, self._partition_by = connection, partition_by
+        self._table = Path(table_path)
+        self._waiting = self._table / f"staging-{uuid.uuid4().hex}"
+        self._written: list[tuple[Path, AddAction]] = []
+
+    def __enter__(self) -> DataFiles:
+        self._waiting.mkdir(parents=True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        shutil.rmtree(self._waiting, ignore_errors=True)
+        with suppress(OSError):
+            self._table.rmdir()  # Succeeds only where a first load failed.
+
+    def write(self, rows: Query) -> int:
+        values = {column.name: _checked(f"c{n}", column) for n, column in enumerate(rows.schema)}
+        stored = [column for column in rows.schema if column.name not in self._partition_by]
+        if not stored:
+            raise DataError("A table needs at least one column that is not a partition column.")
+        outputs = [f"{values[column.name]} AS {identifier(column.name)}" for column in stored]
+        layout = f"FILE_SIZE_BYTES '{FILE_SIZE}'"
+        types = {column.name: column.type for column in rows.schema}
+        if self._partition_by:
+            # DuckDB's folder names cannot tell NULL from 'NULL', so the values go in hex.
+            texts = ", ".join(_partition_text(values[name], types[name]) for name in self._partition_by)
+            outputs.append(f"'p' || hex(to_json([{texts}])) AS {_PARTITION}")
+            layout = f"PARTITION_BY ({_PARTITION})"
+        folder = self._waiting / uuid.uuid4().hex
+        written = self._connection.rows(
+            f"COPY (SELECT {', '.join(outputs)} FROM ({positional(rows)})) TO {string(str(folder))}"
+            f" (FORMAT parquet, {layout}, PRESERVE_ORDER false, WRITE_BLOOM_FILTER false, RETURN_STATS)"
+        )
+        for path, count, size, _, column_stats, keys, *_ in written:
+            if count:
+                texts = json.loads(bytes.fromhex(keys[_PARTITION][1:])) if keys else []
+                partition = dict(zip(self._partition_by, texts, strict=True))
+                stats = _stats(count, stored, column_stats)
+                action = AddAction(_path_for(partition), size, partition, int(time.time() * 1000), True, stats)
+                self._written.append((Path(path), action))
+        return sum(row[1] for row in written)
+
+    def move_in(self) -> list[AddAction]:
+        for path, action in self._written:
+            destination = self._table / action.path
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(destination)
+        return [action for _, action in self._written]
+
+
+def _checked(sql: str, column: Column) -> str:
+    sql = f"CAST({sql} AS {duckdb_type(column.type)})"
+    return sql if column.nullable else f"coalesce({sql}, {fail(f'The column {column.name} cannot be NULL.')})"
+
+
+def _partition_text(sql: str, type_: Type) -> str:
+    if type_.is_nested or type_ == BINARY:
+        raise DataError(f"A column of type {type_} cannot be a partition column.")
+    if type_ == TIMESTAMP:
+        return f"strftime(make_timestamp(epoch_us({sql})), '%Y-%m-%dT%H:%M:%S.%fZ')"
+    return f"nullif(CAST({sql} AS VARCHAR), '')"
+
+
+def _path_for(partition: Mapping[str, str | None]) -> str:
+    folders = (
+        f"{quote(name, safe='')}={'__HIVE_DEFAULT_PARTITION__' if value is None else quote(value, safe='')}"
+        for name, value in partition.items()
+    )
+    return "/".join([*folders, f"part-{uuid.uuid4()}.snappy.parquet"])
+
+
+def _stats(rows: int, columns: Sequence[Column], found: Mapping[str, Mapping[str, str]]) -> str:
+    stats: dict[str, Any] = {"numRecords": rows, "minValues": {}, "maxValues": {}, "nullCount": {}}
+    for column in columns[:INDEXED_COLUMNS]:
+        of_column = found.get(identifier(column.name), {})
+        if "null_count" in of_column and not column.type.is_nested:
+            stats["nullCount"][column.name] = int(of_column["null_count"])
+        with suppress(KeyError, ValueError, OverflowError):  # Without bounds, readers skip nothing.
+            low, high = _bounds(column.type, of_column["min"], of_column["max"])
+            stats["minValues"][column.name], stats["maxValues"][column.name] = low, high
+    return json.dumps(stats)
+
+
+def _bounds(type_: Type, low: str, high: str) -> tuple[object, object]:
+    if type_.is_integer:
+        return int(low), int(high)
+    if type_.is_decimal and type_.precision <= 15:  # JSON numbers hold this many digits exactly.
+        return float(low), float(high)
+    if type_ == DATE:
+        return date.fromisoformat(low).isoformat(), date.fromisoformat(high).isoformat()
+    if type_ == TIMESTAMP:
+        # The log holds milliseconds, so the upper bound is rounded up.
+        moments = datetime.fromisoformat(low), datetime.fromisoformat(high) + timedelta(microseconds=999)
+        first, last = (m.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z") for m in moments)
+        return first, last
+    if type_ == STRING and max(len(low), len(high)) <= LONGEST_INDEXED_TEXT:
+        return low, high
+    raise ValueError(type_)

@@ -1,0 +1,121 @@
+"""A Delta table as a Target of the embedded engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from deltalake import CommitProperties, DeltaTable, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError
+
+from guzzle_magic.engines import delta_history
+from guzzle_magic.engines.embedded import file_writes, library_writes
+from guzzle_magic.engines.embedded.snapshot import Snapshot, no_rows, reshaped
+from guzzle_magic.errors import DataError, WriteConflict
+from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.plugins.targets import Commit, Restore, Stamp, TableLocation, TableState
+from guzzle_magic.sql.merge import Counts, Merge
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.types import Schema
+
+if TYPE_CHECKING:
+    from guzzle_magic.engines.embedded.engine import EmbeddedEngine
+
+SMALL_FILE_BYTES = 16 * 2**20
+MOST_SMALL_FILES = 32
+
+
+class DeltaTarget:
+    def __init__(self, engine: EmbeddedEngine, location: TableLocation) -> None:
+        self.engine, self.location = engine, location
+        self.name, self.path = str(location), str(location.path)
+        self._adopt(Snapshot.open(location))
+
+    def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
+        self.schema, self.partition_by = schema, tuple(partition_by)
+
+    def rows(self) -> Relation:
+        return self.engine.relation(self.current_rows())
+
+    def current_rows(self) -> Query:
+        if self.snapshot is None:
+            return no_rows(self.schema)
+        self._rows = self._rows or self.snapshot.rows(self.engine.connection)
+        return reshaped(self._rows, self.schema)
+
+    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
+        with self._committing():
+            return self._writes().write(self, rows, commit, replacing)
+
+    def merge(self, merge: Merge, commit: Commit) -> Counts:
+        with self._committing():
+            return self._writes().merge(self, merge, commit)
+
+    def landed(self, stamp: Stamp, after_version: int) -> int | None:
+        version = delta_history.version_of(stamp, self._history(after_version))
+        # The transaction id outlives the log's retention, though it does not tell the version.
+        if (
+            version is None
+            and self.snapshot
+            and self.snapshot.handle.transaction_version(stamp.writer) == stamp.load_id
+        ):
+            return after_version + 1
+        return version
+
+    def restores(self, after_version: int) -> list[Restore]:
+        return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
+
+    def tidy(self) -> None:
+        if self.snapshot is None or self.snapshot.handle.version() < MOST_SMALL_FILES / 4:
+            return
+        small = [file for file in self.snapshot.files if file.size < SMALL_FILE_BYTES]
+        partitions = len({tuple(file.partition.values()) for file in small})
+        if len(small) >= max(MOST_SMALL_FILES + partitions, 2 * partitions):
+            with suppress(DeltaError):  # The load has landed, and the next one tries again.
+                self.snapshot.handle.optimize.compact(target_size=2 * SMALL_FILE_BYTES)
+
+    @property
+    def needs_rewriting(self) -> bool:
+        """Whether the defined shape differs from the stored one by more than added columns."""
+        stored = self.snapshot
+        shape = (self.schema[: len(stored.schema)], self.partition_by) if stored else None
+        return stored is not None and shape != (stored.schema, stored.partition_by)
+
+    def commit_properties(self, stamp: Stamp | None) -> CommitProperties:
+        # deltalake's retries would put a stale append on top of another writer's commit.
+        if stamp is None:
+            return CommitProperties(max_commit_retries=0)
+        metadata = {"userMetadata": delta_history.stamp_text(stamp)}
+        return CommitProperties(metadata, 0, [Transaction(stamp.writer, stamp.load_id)])
+
+    def _writes(self) -> Any:
+        is_plain = self.snapshot.is_plain_to_write if self.snapshot else "://" not in self.path
+        return file_writes if is_plain and not self.needs_rewriting else library_writes
+
+    @contextmanager
+    def _committing(self) -> Iterator[None]:
+        try:
+            yield
+        except (DeltaError, OSError) as error:
+            if isinstance(error, CommitFailedError) or self._has_moved_on():
+                raise WriteConflict("Another writer changed the table meanwhile.", where=self.name) from None
+            raise DataError(f"The table cannot be written: {error}", where=self.name) from None
+        handle = self.snapshot.handle if self.snapshot else DeltaTable(self.path)
+        handle.update_incremental()
+        self._adopt(Snapshot(self.location, handle))
+
+    def _has_moved_on(self) -> bool:
+        return self.snapshot is None and Snapshot.open(self.location) is not None
+
+    def _adopt(self, snapshot: Snapshot | None) -> None:
+        self.snapshot = snapshot
+        self._rows: Query | None = None
+        self.state = snapshot and TableState(snapshot.handle.metadata().id, snapshot.handle.version())
+        self.schema: Schema = snapshot.schema if snapshot else ()
+        self.partition_by: tuple[str, ...] = snapshot.partition_by if snapshot else ()
+
+    def _history(self, after_version: int) -> list[dict[str, Any]]:
+        if self.snapshot is None or self.snapshot.handle.version() <= after_version:
+            return []
+        return self.snapshot.handle.history(self.snapshot.handle.version() - after_version)

@@ -1,0 +1,117 @@
+"""The embedded Engine. A relation is a DuckDB query that is pasted wherever its name is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from guzzle_magic.engines.embedded.connection import Connection, named
+from guzzle_magic.engines.embedded.delta_target import DeltaTarget
+from guzzle_magic.engines.embedded.sieve import Sieve
+from guzzle_magic.engines.embedded.snapshot import Snapshot
+from guzzle_magic.engines.embedded.statements import run_statement, verify_statement
+from guzzle_magic.engines.file_batches import FileBatches
+from guzzle_magic.engines.sifting import data_columns, sift_staged
+from guzzle_magic.errors import SqlError
+from guzzle_magic.plugins.engines import READ_COLUMNS, Catalog, FileInput, Findings, Relation, Sifted
+from guzzle_magic.plugins.targets import TableLocation, missing_table
+from guzzle_magic.sql.arrow import arrow_schema, spark_schema
+from guzzle_magic.sql.parsing import TableName, tables_in
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.translation.translator import translate_query
+from guzzle_magic.sql.types import VOID, Schema
+
+
+class EmbeddedEngine:
+    name = "embedded"
+
+    def __init__(self, timezone: str) -> None:
+        self.connection = Connection(timezone)
+        self._queries: dict[str, Query] = {}
+        self._file_streams: dict[str, FileBatches] = {}
+        self._sieves: list[Sieve] = []
+
+    def relation(self, query: Query) -> Relation:
+        # Names repeat from run to run, and with them the SQL, whose translation is cached.
+        name = f"_guzzle_{len(self._queries)}"
+        self._queries[name] = query
+        return Relation(name, query.schema)
+
+    def query_of(self, rows: Relation) -> Query:
+        return self._queries[rows.name]
+
+    def view(self, query: str, catalog: Catalog | None = None) -> Relation:
+        return self.relation(translate_query(query, {name: self._table(name, catalog) for name in tables_in(query)}))
+
+    def stage(self, rows: Relation) -> Relation:
+        return self.relation(self.connection.store(self.query_of(rows)))
+
+    def to_arrow(self, rows: Relation) -> pa.Table:
+        columns = self.connection.arrow(named(self.query_of(rows))).columns
+        for number, column in enumerate(rows.schema):
+            if column.type == VOID:
+                columns[number] = pa.nulls(len(columns[number]))
+        return pa.Table.from_arrays(columns, names=rows.names)
+
+    def from_arrow(self, rows: pa.Table) -> Relation:
+        schema = spark_schema(rows.schema)
+        if not rows.schema.equals(arrow_schema(schema)):
+            rows = rows.cast(arrow_schema(schema))
+        name = self.connection.stream(rows.schema, lambda: iter(rows.to_batches()))
+        return self.relation(Query(f"SELECT * FROM {name}", schema))
+
+    def read(
+        self,
+        files: Sequence[FileInput],
+        schema: Schema,
+        on_progress: Callable[[float], None],
+        most_rows: int | None = None,
+    ) -> Relation:
+        batches = FileBatches(files, schema, on_progress)
+        if most_rows:
+            return self.from_arrow(batches.head(most_rows))
+        sql = f"SELECT * FROM {self.connection.stream(batches.schema, batches)} AS files"
+        self._file_streams[sql] = batches
+        return self.relation(Query(sql, (*schema, *READ_COLUMNS)))
+
+    def sift(self, checked: Relation) -> Sifted:
+        query = self.query_of(checked)
+        files = next((batches for sql, batches in self._file_streams.items() if sql in query.sql), None)
+        if files is None:
+            return sift_staged(self, checked)
+        self._sieves.append(sieve := Sieve(self.connection))
+
+        def findings() -> Findings:
+            invalid = sieve.invalid()
+            return Findings(files.rows_by_file, invalid and self.relation(invalid))
+
+        return Sifted(self.relation(sieve.kept(query, data_columns(checked))), findings)
+
+    def delta_table(self, location: TableLocation) -> DeltaTarget:
+        return DeltaTarget(self, location)
+
+    def verify(self, statement: str, catalog: Catalog) -> None:
+        # A table may be missing only because an earlier statement has yet to make it.
+        with suppress(SqlError):
+            verify_statement(self, statement, catalog)
+
+    def execute(self, statement: str, catalog: Catalog) -> Relation | None:
+        return run_statement(self, statement, catalog)
+
+    def cancel(self) -> None:
+        self.connection.cancel()
+
+    def close(self) -> None:
+        self.connection.close()
+        for sieve in self._sieves:
+            sieve.discard()
+
+    def _table(self, name: TableName, catalog: Catalog | None) -> Query:
+        if query := self._queries.get(str(name)):
+            return query
+        location = catalog.locate(name.parts) if catalog else TableLocation(name.parts, None)
+        if catalog is None or (snapshot := Snapshot.open(location, name.version)) is None:
+            raise missing_table(location)
+        return snapshot.rows(self.connection)

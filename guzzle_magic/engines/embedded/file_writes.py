@@ -1,0 +1,103 @@
+"""Changes a plain local table by swapping whole files, which is faster than deltalake's merge."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from deltalake import Schema
+from deltalake.transaction import RemoveAction, create_table_with_add_actions
+
+from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
+from guzzle_magic.engines.embedded.connection import positional
+from guzzle_magic.engines.embedded.data_files import DataFiles
+from guzzle_magic.engines.embedded.library_writes import add_new_columns
+from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
+from guzzle_magic.plugins.engines import Relation, fetch
+from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.merge import Counts, Merge
+from guzzle_magic.sql.quoting import quote_all
+from guzzle_magic.sql.translation.scopes import Query
+
+if TYPE_CHECKING:
+    from guzzle_magic.engines.embedded.delta_target import DeltaTarget
+
+
+def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | None) -> Counts:
+    engine, existing = target.engine, _files(target) if replacing else []
+    with DataFiles(engine.connection, target.path, target.partition_by) as files:
+        inserted = files.write(Query(engine.query_of(rows).sql, target.schema))
+        commit.approve(inserted)
+        removed, deleted = [], 0
+        if existing:
+            hits = fetch(
+                engine,
+                f"SELECT {FILE_INDEX.name}, count(*) FROM {engine.relation(_numbered(target, existing))}"
+                f" WHERE {replacing} GROUP BY 1",
+            )
+            removed, deleted = [existing[index] for index, _ in hits], sum(count for _, count in hits)
+            if partly := [existing[index] for index, count in hits if count != existing[index].rows]:
+                survivors = engine.view(
+                    f"SELECT {quote_all(rows.names)} FROM {engine.relation(_numbered(target, partly))}"
+                    f" WHERE NOT coalesce({replacing}, false)"
+                )
+                files.write(engine.query_of(survivors))
+        _swap(target, files, removed, commit)
+    return Counts(inserted=inserted, deleted=deleted)
+
+
+def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
+    connection, existing = target.engine.connection, _files(target)
+    changes = ChangeSet.compute(target, merge, _numbered(target, existing), (FILE_INDEX, ROW_INDEX))
+    file, row = changes.identity
+    gone = f"SELECT {file} AS file, {row} AS row FROM ({changes.sql}) WHERE {changes.does('update', 'delete')}"
+    touched = connection.rows(f"SELECT file, count(*) > count(DISTINCT row) FROM ({gone}) GROUP BY 1 ORDER BY 1")
+    if any(is_ambiguous for _, is_ambiguous in touched):
+        raise ambiguous_match(target.name)
+    commit.approve(changes.counts.inserted)
+    if changes.counts == Counts() and target.snapshot and target.schema == target.snapshot.schema:
+        return changes.counts
+
+    values = ", ".join(changes.values)
+    new_rows = f"SELECT {values} FROM ({changes.sql}) WHERE {changes.does('insert', 'update')}"
+    removed = [existing[index] for index, _ in touched]
+    if removed:
+        old_file, old_row = (f"old.c{len(target.schema) + n}" for n in (0, 1))
+        indexes = ", ".join(str(index) for index, _ in touched)
+        new_rows += (
+            f" UNION ALL SELECT {values} FROM ({positional(_numbered(target, removed))}) AS old"
+            f" ANTI JOIN ({gone}) AS gone ON ([{indexes}][{old_file} + 1]::BIGINT << 40) + {old_row}"
+            " = (gone.file << 40) + gone.row"
+        )
+    with DataFiles(connection, target.path, target.partition_by) as files:
+        files.write(Query(new_rows, target.schema))
+        _swap(target, files, removed, commit)
+    return changes.counts
+
+
+def _files(target: DeltaTarget) -> list[DataFile]:
+    return target.snapshot.files if target.snapshot else []
+
+
+def _numbered(target: DeltaTarget, files: Sequence[DataFile]) -> Query:
+    schema = (*target.schema, FILE_INDEX, ROW_INDEX)
+    return reshaped(target.snapshot.read_files(files, numbered=True), schema) if target.snapshot else no_rows(schema)
+
+
+def _swap(target: DeltaTarget, files: DataFiles, removed: Sequence[DataFile], commit: Commit) -> None:
+    target.engine.connection.raise_if_cancelled()
+    properties, partition_by = target.commit_properties(commit.stamp), list(target.partition_by)
+    if target.snapshot is None:
+        schema = Schema.from_arrow(arrow_schema(target.schema))
+        create_table_with_add_actions(
+            target.path, schema, files.move_in(), partition_by=partition_by, commit_properties=properties
+        )
+        return
+    add_new_columns(target)
+    now, handle = int(time.time() * 1000), target.snapshot.handle
+    removals = [RemoveAction(file.path, True, now, file.size) for file in removed]
+    handle.create_write_transaction(
+        [*files.move_in(), *removals], "append", handle.schema(), partition_by, commit_properties=properties
+    )

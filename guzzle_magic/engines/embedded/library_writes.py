@@ -1,0 +1,103 @@
+"""Changes a table through deltalake's own operations, which honour constraints and the change feed."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from deltalake import Schema, write_deltalake
+
+from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
+from guzzle_magic.engines.embedded.connection import named, positional
+from guzzle_magic.plugins.engines import Relation, count_rows
+from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.merge import Counts, Merge
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.types import BIGINT, Column
+
+if TYPE_CHECKING:
+    from guzzle_magic.engines.embedded.delta_target import DeltaTarget
+
+_ROW_NUMBER = Column("_guzzle_row_number", BIGINT)
+
+
+def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | None) -> Counts:
+    engine = target.engine
+    rows = engine.stage(rows)
+    inserted = count_rows(engine, rows)
+    commit.approve(inserted)
+    if replacing not in (None, "true") and target.snapshot:
+        return merge(target, Merge.replacing(str(replacing), rows.name, rows.schema), Commit(commit.stamp))
+    new_rows, deleted = Query(engine.query_of(rows).sql, target.schema), 0
+    if replacing and target.snapshot:
+        deleted = count_rows(engine, engine.relation(target.snapshot.rows(engine.connection)))
+    elif target.needs_rewriting:
+        new_rows = Query(f"{positional(target.current_rows())} UNION ALL {positional(new_rows)}", target.schema)
+    _write_all(target, new_rows, commit, overwrite=bool(replacing) or target.needs_rewriting)
+    return Counts(inserted=inserted, deleted=deleted)
+
+
+def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
+    connection, schema = target.engine.connection, target.schema
+    numbered = Query(
+        f"SELECT *, row_number() OVER () FROM ({positional(target.current_rows())})", (*schema, _ROW_NUMBER)
+    )
+    numbered = connection.store(numbered)
+    changes = ChangeSet.compute(target, merge, numbered, numbered.schema)
+    *old_values, row = changes.identity
+    if connection.rows(f"SELECT count({row}) > count(DISTINCT {row}) FROM ({changes.sql})")[0][0]:
+        raise ambiguous_match(target.name)
+    commit.approve(changes.counts.inserted)
+    values = ", ".join(changes.values)
+    if target.snapshot is None or target.needs_rewriting:
+        rows = (
+            f"SELECT {values} FROM ({changes.sql}) WHERE {changes.does('insert', 'update')} UNION ALL"
+            f" SELECT {values} FROM ({positional(numbered)}) AS old"
+            f" ANTI JOIN ({changes.sql}) AS gone ON old.c{len(schema)} = gone.{row}"
+        )
+        _write_all(target, Query(rows, schema), commit, overwrite=True)
+        return changes.counts
+
+    # deltalake has no row ids, so a row is matched by all its old values. Equal rows change alike.
+    action = f"if({changes.does('insert')}, 'insert', if({changes.does('update')}, 'update', 'delete'))"
+    source = (
+        f"SELECT * EXCLUDE ({row}), {action} AS action FROM ({changes.sql})"
+        f" QUALIFY {row} IS NULL OR row_number() OVER (PARTITION BY {', '.join(old_values)}) = 1"
+    )
+    same_row = [f"(t.{quote(c.name)} IS NOT DISTINCT FROM s.{old})" for c, old in zip(schema, old_values, strict=True)]
+    new_values = {quote(c.name): f"s.{new}" for c, new in zip(schema, changes.values, strict=True)}
+    add_new_columns(target)
+    with connection.reader(source) as reader:
+        merger = target.snapshot.handle.merge(
+            reader,
+            " AND ".join(["s.action <> 'insert'", *same_row]),
+            source_alias="s",
+            target_alias="t",
+            commit_properties=target.commit_properties(commit.stamp),
+        )
+        merger.when_matched_delete("s.action = 'delete'").when_matched_update(new_values)
+        merger.when_not_matched_insert(new_values, "s.action = 'insert'").execute()
+    return changes.counts
+
+
+def add_new_columns(target: DeltaTarget) -> None:
+    if target.snapshot and (new := target.schema[len(target.snapshot.schema) :]):
+        fields = Schema.from_arrow(arrow_schema(new)).fields
+        target.snapshot.handle.alter.add_columns(fields, commit_properties=target.commit_properties(None))
+
+
+def _write_all(target: DeltaTarget, rows: Query, commit: Commit, *, overwrite: bool) -> None:
+    options: dict[str, Any] = {"mode": "error"}
+    if snapshot := target.snapshot:
+        options = {"mode": "overwrite" if overwrite else "append"}
+        if (target.schema, target.partition_by) != (snapshot.schema, snapshot.partition_by):
+            options["schema_mode"] = "overwrite" if overwrite else "merge"
+    with target.engine.connection.reader(named(rows)) as reader:
+        write_deltalake(
+            snapshot.handle if snapshot else target.path,
+            reader.cast(arrow_schema(target.schema)),
+            partition_by=list(target.partition_by),
+            commit_properties=target.commit_properties(commit.stamp),
+            **options,
+        )

@@ -1,0 +1,160 @@
+"""Reads one version of a Delta table."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError, TableNotFoundError
+
+from guzzle_magic.engines.embedded.connection import Connection
+from guzzle_magic.errors import DataError, UnsupportedSql
+from guzzle_magic.plugins.targets import TableLocation
+from guzzle_magic.sql.arrow import spark_type
+from guzzle_magic.sql.translation.casts import cast
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.translation.values import Value, duckdb_type, string, typed
+from guzzle_magic.sql.types import BIGINT, Column, Schema
+
+FILE_INDEX = Column("_guzzle_file_index", BIGINT)
+ROW_INDEX = Column("_guzzle_row_index", BIGINT)
+
+# Under these features a table's Parquet files still hold exactly its rows, under their own names.
+_TRANSPARENT_TO_READERS = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+# And these ask nothing more of a writer, unless a property or a column switches them on.
+_TRANSPARENT_TO_WRITERS = {"timestampNtz", "appendOnly", "invariants", "checkConstraints", "changeDataFeed"}
+_RULES_FOR_WRITERS = re.compile(r"delta\.(constraints\.|invariants|generationExpression|identity)")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str
+    """Below the table's folder."""
+    size: int
+    rows: int | None
+    partition: Mapping[str, object]
+
+
+class Snapshot:
+    def __init__(self, location: TableLocation, handle: DeltaTable) -> None:
+        self.location, self.handle = location, handle
+
+    @classmethod
+    def open(cls, location: TableLocation, version: int | None = None) -> Snapshot | None:
+        if location.path is None:
+            raise UnsupportedSql(f"catalog tables, such as {location}, whose endpoint has no `path`")
+        if "://" not in location.path and not Path(location.path, "_delta_log").is_dir():
+            return None
+        try:
+            return cls(location, DeltaTable(location.path, version=version))
+        except TableNotFoundError:
+            return None
+        except (DeltaError, OSError) as error:
+            raise DataError(f"The table cannot be opened: {error}", where=str(location)) from None
+
+    @cached_property
+    def schema(self) -> Schema:
+        def column(field: pa.Field) -> Column:
+            type_ = spark_type(field.type)
+            if bounded := re.fullmatch(
+                rb'"?\w+\((\d+)\)"?', (field.metadata or {}).get(b"__CHAR_VARCHAR_TYPE_STRING", b"")
+            ):
+                type_ = replace(type_, max_length=int(bounded[1]))
+            return Column(field.name, type_, field.nullable)
+
+        return tuple(map(column, pa.schema(self.handle.schema().to_arrow())))
+
+    @cached_property
+    def partition_by(self) -> tuple[str, ...]:
+        return tuple(self.handle.metadata().partition_columns)
+
+    @cached_property
+    def files(self) -> list[DataFile]:
+        actions = self.handle.get_add_actions(flatten=True)
+
+        def values(name: str) -> list[object]:
+            return pa.chunked_array(actions.column(name)).to_pylist()  # type: ignore[no-any-return]
+
+        if actions.num_rows == 0:
+            return []
+        partitions = [values(f"partition.{name}") for name in self.partition_by]
+        return [
+            DataFile(unquote(path), size, rows, dict(zip(self.partition_by, partition, strict=True)))
+            for path, size, rows, *partition in zip(
+                *map(values, ("path", "size_bytes", "num_records")), *partitions, strict=True
+            )
+        ]
+
+    @cached_property
+    def is_plain_to_read(self) -> bool:
+        protocol = self.handle.protocol()
+        features = set(protocol.reader_features or ())
+        is_local = "://" not in str(self.location.path)
+        return is_local and protocol.min_reader_version != 2 and features <= _TRANSPARENT_TO_READERS
+
+    @cached_property
+    def is_plain_to_write(self) -> bool:
+        """Whether adding and removing whole files is all that the protocol asks of a writer."""
+        protocol, properties = self.handle.protocol(), self.handle.metadata().configuration
+        return (
+            self.is_plain_to_read
+            and set(protocol.writer_features or ()) <= _TRANSPARENT_TO_WRITERS
+            and properties.get("delta.enableChangeDataFeed", "").lower() != "true"
+            and not _RULES_FOR_WRITERS.search(json.dumps(list(properties)) + self.handle.schema().to_json())
+        )
+
+    def rows(self, connection: Connection) -> Query:
+        if self.is_plain_to_read:
+            return self.read_files(self.files)
+        schema = pa.schema(self.handle.scan().schema)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            yield from pa.RecordBatchReader.from_stream(self.handle.scan())
+
+        # A scan that feeds a write directly can deadlock inside deltalake, so it is drained first.
+        return connection.store(Query(f"SELECT * FROM {connection.stream(schema, batches)}", self.schema))
+
+    def read_files(self, files: Collection[DataFile], *, numbered: bool = False) -> Query:
+        """The rows of some of the table's files, followed on request by FILE_INDEX and ROW_INDEX."""
+        schema = (*self.schema, FILE_INDEX, ROW_INDEX) if numbered else self.schema
+        if not files:
+            return no_rows(schema)
+        stored, outputs = [], []
+        for number, column in enumerate(self.schema):
+            to = duckdb_type(column.type)
+            if column.name in self.partition_by:
+                values = (file.partition[column.name] for file in files)
+                texts = ", ".join("NULL" if value in (None, "") else string(str(value)) for value in values)
+                outputs.append(f"CAST([{texts}] AS {to}[])[CAST(file_index AS BIGINT) + 1]")
+            else:
+                stored.append(f"{string(column.name)}: {{name: 'c{number}', type: {string(to)}, default_value: NULL}}")
+                outputs.append(f"c{number}")
+        outputs += ["CAST(file_index AS BIGINT)", "file_row_number"] * numbered
+        # DuckDB reads each path as a glob.
+        paths = (string(re.sub(r"[*?[]", r"[\g<0>]", f"{self.location.path}/{file.path}")) for file in files)
+        return Query(
+            f"SELECT {', '.join(outputs)} FROM read_parquet([{', '.join(paths)}],"
+            f" hive_partitioning = false, schema = MAP {{{', '.join(stored)}}})",
+            schema,
+        )
+
+
+def no_rows(schema: Schema) -> Query:
+    return Query(f"SELECT {', '.join(typed('NULL', column.type).sql for column in schema)} LIMIT 0", schema)
+
+
+def reshaped(query: Query, schema: Schema) -> Query:
+    """The rows under a schema that has more columns, or wider types."""
+    if query.schema == schema:
+        return query
+    present = {c.name.lower(): Value(f"c{n}", c.type) for n, c in enumerate(query.schema)}
+    values = (cast(present.get(c.name.lower()) or typed("NULL", c.type), c.type).sql for c in schema)
+    aliases = ", ".join(value.sql for value in present.values())
+    return Query(f"SELECT {', '.join(values)} FROM ({query.sql}) AS q({aliases})", schema)

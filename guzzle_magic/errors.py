@@ -1,0 +1,106 @@
+"""Every error that users meet. Each says where it is, what is wrong and what to do next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from guzzle_magic.redaction import redact
+
+
+class GuzzleError(Exception):
+    exit_status = 1
+
+    def __init__(self, what: str, *, where: str = "", cure: str = "") -> None:
+        super().__init__(what)
+        self.what = redact(what)
+        self.where = redact(where)
+        self.cure = redact(cure)
+        self.args = (self.what,)
+
+    def __str__(self) -> str:
+        text = f"{self.where}: {self.what}" if self.where else self.what
+        separator = "\n" if "\n" in self.what else " "
+        return f"{text}{separator}{self.cure}" if self.cure else text
+
+    def to_json(self) -> dict[str, Any]:
+        return {"status": "FAILED", "message": str(self), "where": self.where, "cure": self.cure}
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback, and still fails the cell."""
+        return f"{type(self).__name__}: {self}".splitlines()
+
+
+class UsageError(GuzzleError):
+    """A command was called with words or values that it does not take."""
+
+    exit_status = 2
+
+
+class ConfigError(GuzzleError):
+    """A file in the home is wrong."""
+
+    exit_status = 2
+
+
+class ConfigErrors(ConfigError):
+    """Several mistakes, reported together."""
+
+    def __init__(self, problems: Sequence[GuzzleError]) -> None:
+        super().__init__("\n".join(dict.fromkeys(map(str, problems))))
+        self.problems = tuple(problems)
+
+
+class DataError(GuzzleError):
+    """The rows or files cannot be loaded as the job describes."""
+
+
+class SqlError(GuzzleError):
+    """A statement is invalid, or failed on the data."""
+
+
+class UnsupportedSql(GuzzleError):
+    """Valid Spark SQL that the embedded engine cannot promise to answer as Spark would."""
+
+    def __init__(self, construct: str, *, where: str = "", cure: str = "") -> None:
+        super().__init__(f"The embedded engine does not run {construct}.", where=where, cure=cure)
+        self.construct = construct
+
+
+class WriteConflict(GuzzleError):
+    """Another writer changed the table after it was read. Nothing was written."""
+
+
+class Stopped(GuzzleError):
+    """The work was cancelled before it committed."""
+
+
+class CommandFailed(GuzzleError):
+    """A command ran and ended badly. `result` holds what it found."""
+
+    def __init__(self, what: str, result: Any) -> None:
+        super().__init__(what)
+        self.result = result
+        self.exit_status = result.exit_status
+
+
+def nearest(word: str, known: Iterable[str], *, otherwise: str = "") -> str:
+    """A sentence that offers the closest spelling, or else the choices."""
+    from difflib import get_close_matches
+
+    spellings = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), spellings, n=1):
+        return f"Did you mean '{spellings[close[0]]}'?"
+    if otherwise or not spellings:
+        return otherwise
+    return f"Choose from: {listing(sorted(spellings.values()), most=20)}."
+
+
+def listing(items: Iterable[object], *, most: int = 5) -> str:
+    texts = [str(item) for item in items]
+    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

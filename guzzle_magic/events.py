@@ -1,0 +1,36 @@
+"""What a run reports while it works."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class JobStarted:
+    run_id: int
+    job: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    run_id: int
+    job: str
+    activity: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class JobFinished:
+    run_id: int
+    job: str
+    status: str
+    message: str
+
+
+Event = JobStarted | Progress | JobFinished
+Listener = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The listener of a caller that shows no progress."""

@@ -1,0 +1,1 @@
+"""The magic, the command line and the Python class: each parses, calls and shows."""

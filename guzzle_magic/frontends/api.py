@@ -1,0 +1,54 @@
+"""The Python front end."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from guzzle_magic.commands.calling import Line, call, unless_failed
+from guzzle_magic.commands.parsing import build_arguments
+from guzzle_magic.config.home import Home
+from guzzle_magic.events import Listener, ignore
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.registry import COMMANDS
+
+if TYPE_CHECKING:
+    from guzzle_magic.commands.querying import Rows
+    from guzzle_magic.jobs.results import RunResult
+
+
+class Guzzle:
+    """A home, from Python. A failure raises a `GuzzleError`; a failed run's has the run as `result`."""
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        environment: str | None = None,
+        compute: str | None = None,
+        listener: Listener = ignore,
+    ) -> None:
+        """`compute` names a Spark compute; "embedded" forbids falling back to Spark."""
+        self.home = Home.find(home).root
+        self._defaults = {k: v for k, v in {"environment": environment, "guzzle.spark.name": compute}.items() if v}
+        self._listener = listener
+
+    def run_job(self, name: str, /, **parameters: object) -> RunResult:
+        return self._call("run job", {"name": name}, parameters)  # type: ignore[no-any-return]
+
+    def preview_job(self, name: str, /, **parameters: object) -> RunResult:
+        return self._call("preview job", {"name": name}, parameters)  # type: ignore[no-any-return]
+
+    def sql(self, query: str, /, endpoint: str | None = None, **parameters: object) -> Rows:
+        return self._call("sql", {"query": query, "endpoint": endpoint}, parameters)  # type: ignore[no-any-return]
+
+    def command(self, *words: str, cell: str | None = None) -> Any:
+        """Any command, by the words that follow `guzzle`."""
+        return call(self._session(), Line.of(words), cell)
+
+    def _call(self, name: str, placed: dict[str, Any], parameters: dict[str, object]) -> Any:
+        command = COMMANDS.load(name)
+        named = {key: str(value) for key, value in parameters.items() if value is not None}
+        return unless_failed(command.handler(self._session(), build_arguments(name, command.arguments, placed, named)))
+
+    def _session(self) -> Session:
+        return Session(self.home, self._defaults, self._listener)

@@ -1,0 +1,42 @@
+"""The `guzzle` program."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from guzzle_magic.commands.calling import Line, as_json, call
+from guzzle_magic.errors import CommandFailed, GuzzleError
+from guzzle_magic.frontends.progress import TerminalProgress
+from guzzle_magic.jobs.session import Session
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    if words is None:
+        words = sys.argv[1:]
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a clean one too.
+    try:
+        return _run(words)
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # As after `| head`.
+        return 1
+
+
+def _run(words: Sequence[str]) -> int:
+    wants_json = "--json" in words
+    try:
+        with TerminalProgress() as progress:
+            result = call(Session(listener=progress), Line.of(words), read_input=sys.stdin.read)
+    except GuzzleError as error:
+        failure = error.result if isinstance(error, CommandFailed) else error
+        if wants_json:
+            print(as_json(failure.to_json()))
+        print(error if wants_json else failure, file=sys.stderr)
+        return error.exit_status
+    print(as_json(result.to_json()) if wants_json else result)
+    return 0

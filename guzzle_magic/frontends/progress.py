@@ -1,0 +1,76 @@
+"""Progress bars. They appear only once a run has taken a moment, and vanish when it ends."""
+
+from __future__ import annotations
+
+import sys
+import time
+from html import escape
+from typing import Any, Self
+
+from guzzle_magic.events import Event, JobFinished, Progress
+
+QUIET_SECONDS = 0.7
+REDRAW_SECONDS = 0.2
+BAR_WIDTH = 24
+
+
+class _ProgressView:
+    def __init__(self) -> None:
+        self._running: dict[int, Progress] = {}
+        self._next_drawing = time.monotonic() + QUIET_SECONDS
+        self._is_showing = False
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, JobFinished):
+            self._running.pop(event.run_id, None)
+        else:
+            self._running[event.run_id] = (
+                event if isinstance(event, Progress) else Progress(event.run_id, event.job, "running")
+            )
+        if self._running and time.monotonic() >= self._next_drawing:
+            self._next_drawing, self._is_showing = time.monotonic() + REDRAW_SECONDS, True
+            self._draw(list(self._running.values()))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_showing:
+            self._draw([])
+
+    def _draw(self, running: list[Progress]) -> None:
+        raise NotImplementedError
+
+
+class TerminalProgress(_ProgressView):
+    def _draw(self, running: list[Progress]) -> None:
+        if sys.stderr.isatty():
+            print("\r\x1b[K" + "  ".join(map(_line, running[:2])), end="", file=sys.stderr, flush=True)
+
+
+class NotebookProgress(_ProgressView):
+    """Plain HTML, so that it also works where widgets do not."""
+
+    _handle: Any = None
+
+    def _draw(self, running: list[Progress]) -> None:
+        from IPython.display import display
+
+        bundle = {"text/html": "".join(map(_bar, running)), "text/plain": "\n".join(map(_line, running))}
+        if self._handle:
+            self._handle.update(bundle, raw=True)
+        else:
+            self._handle = display(bundle, raw=True, display_id=True)
+
+
+def _line(progress: Progress) -> str:
+    if progress.fraction is None:
+        return f"{progress.job}: {progress.activity}"
+    done = round(progress.fraction * BAR_WIDTH)
+    return f"{progress.job}: {progress.activity} [{'#' * done}{'.' * (BAR_WIDTH - done)}] {progress.fraction:.0%}"
+
+
+def _bar(progress: Progress) -> str:
+    value = "" if progress.fraction is None else f' value="{progress.fraction:.3f}"'
+    label = f"<b>{escape(progress.job)}</b> {escape(progress.activity)}"
+    return f'<div><progress{value} style="width:16em;vertical-align:middle"></progress>&ensp;{label}</div>'

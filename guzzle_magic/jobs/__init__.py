@@ -1,0 +1,1 @@
+"""Job types, and how one job is read and run."""

@@ -1,0 +1,1 @@
+"""Ingestion: files or a table, checked row by row, into a table."""

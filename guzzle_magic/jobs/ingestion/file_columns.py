@@ -1,0 +1,43 @@
+"""Lines up the columns of files that may order, spell and type them differently."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from guzzle_magic.errors import DataError, nearest
+from guzzle_magic.plugins.engines import FileInput
+from guzzle_magic.plugins.formats import OpenedFile, column_key
+from guzzle_magic.sql.translation.coercion import holding_both
+from guzzle_magic.sql.types import VOID, Column, Schema
+
+
+def line_up(
+    files: Sequence[OpenedFile], known_names: Mapping[str, str], optional: Collection[str], *, clean_names: bool
+) -> tuple[Schema, list[FileInput]]:
+    """`known_names` and `optional` go by `column_key`. A known column takes the known spelling."""
+    columns: dict[str, Column] = {}
+    indexes: list[dict[str, int]] = []
+    for opened in files:
+        indexes.append(found := {})
+        for index, column in enumerate(opened.schema):
+            name = re.sub(r"\W", "_", column.name) if clean_names else column.name
+            if (key := column_key(name)) in found:
+                what = f"Columns {found[key] + 1} and {index + 1} are both named '{name}'."
+                raise DataError(what, where=opened.file.name, cure="Rename one, or select columns by position.")
+            found[key] = index
+            earlier = columns.get(key) or Column(known_names.get(key, name), VOID)
+            columns[key] = replace(earlier, type=holding_both(earlier.type, column.type))
+    for opened, found in zip(files, indexes, strict=True):
+        for key in columns.keys() - found.keys() - set(optional) if found else ():
+            raise DataError(
+                f"The file lacks the column '{columns[key].name}', which other files have. Nothing was loaded.",
+                where=opened.file.name,
+                cure=nearest(key, found.keys() - known_names.keys(), otherwise="Correct the file.")
+                + " If it may be missing, list it in schema.columns with `optional: true`.",
+            )
+    inputs = [
+        FileInput(opened, [found.get(key) for key in columns]) for opened, found in zip(files, indexes, strict=True)
+    ]
+    return tuple(columns.values()), inputs

@@ -1,0 +1,64 @@
+"""Settles each file's spelling of dates and numbers, at no cost to files that use the standard one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from guzzle_magic.errors import DataError
+from guzzle_magic.loading.checks import CheckPlan, Checks
+from guzzle_magic.loading.conversions import STANDARD, Spelling
+from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.loading.spellings import Ambiguous, Place, Shapes, decide, is_unusual, tally
+from guzzle_magic.plugins.engines import RAW, READ_COLUMNS, Engine, FileInput, Relation
+
+LARGE_FILE_BYTES = 4 * 2**20
+HEAD_ROWS = 2000
+_EXAMPLES = {"date_format": "dd/MM/yyyy", "timestamp_format": "dd/MM/yyyy HH:mm", "decimal_separator": "','"}
+
+Spellings = Mapping[Place, Spelling]
+
+
+def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: CheckPlan) -> Spellings:
+    """A look at the start of each large file, which saves reading it twice."""
+    guesses = {}
+    for index, file in enumerate(files):
+        if file.opened.file.size >= LARGE_FILE_BYTES:
+            alone = engine.read([file], rows.schema[: -len(READ_COLUMNS)], lambda _: None, most_rows=HEAD_ROWS)
+            checks = Checks(engine, alone, plan)
+            for (_, name), spelling in decide(_shapes(engine, checks), checks.parsed).items():
+                if isinstance(spelling, Spelling):
+                    guesses[index, name] = spelling
+    return guesses
+
+
+def reconsider(
+    engine: Engine, checks: Checks, invalid: Relation | None, origins: Sequence[Origin], used: Spellings
+) -> Spellings:
+    """The spellings that all the rows call for, if the invalid ones cast doubt on those that were used."""
+    if invalid is None or not checks.parsed:
+        return used
+    texts = {c.name: f"get({RAW.name}, {len(checks.source_columns) + n})" for n, c in enumerate(checks.parsed)}
+    columns = {column.name: column for column in checks.parsed}
+    doubts = (
+        used.get(place, STANDARD) != STANDARD or is_unusual(shape, columns[place[1]])
+        for place, shapes in tally(engine, invalid.name, texts).items()
+        for shape in shapes
+    )
+    if not any(doubts):
+        return used
+    spellings = {}
+    for (file, name), spelling in decide(_shapes(engine, checks), checks.parsed).items():
+        if isinstance(spelling, Ambiguous):
+            raise DataError(
+                f"In the column '{name}', '{spelling.example}' {spelling.doubt}. Nothing was loaded.",
+                where=origins[file].name,
+                cure=f"Set {spelling.option} in format_properties, for example to {_EXAMPLES[spelling.option]}.",
+            )
+        spellings[file, name] = spelling
+    is_same = all(spellings.get(place, STANDARD) == used.get(place, STANDARD) for place in {*spellings, *used})
+    return used if is_same else spellings
+
+
+def _shapes(engine: Engine, checks: Checks) -> Shapes:
+    texts = {column.name: checks.input_of(column.name) for column in checks.parsed}
+    return tally(engine, checks.inputs.name, texts) if texts else {}

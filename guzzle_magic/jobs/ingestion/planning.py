@@ -1,0 +1,149 @@
+"""Derives the loaded columns and their rules from the schema section, the source and the target."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
+from guzzle_magic.loading.checks import CheckPlan, ColumnPlan
+from guzzle_magic.loading.conversions import Spelling, convert
+from guzzle_magic.plugins.engines import READ_COLUMNS, Engine, Relation, fetch
+from guzzle_magic.plugins.formats import Format, column_key
+from guzzle_magic.plugins.targets import Target
+from guzzle_magic.sql import types
+from guzzle_magic.sql.parsing import parse_type
+from guzzle_magic.sql.quoting import literal, quote
+from guzzle_magic.sql.types import DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type, find
+
+_INFERRED_TYPES = (types.INT, types.BIGINT, types.DOUBLE, DATE, TIMESTAMP, types.BOOLEAN)
+_TRIMS = {"none": "{}", "leading": "ltrim({})", "trailing": "rtrim({})", "both": "trim({})"}
+
+
+def known_columns(job: IngestionJob, target: Target) -> dict[str, tuple[str, Type | None]]:
+    """The name and any declared type of each column that the table or the job knows, by `column_key`."""
+    known: dict[str, tuple[str, Type | None]] = {column_key(c.name): (c.name, c.type) for c in target.schema}
+    for rules in job.schema_.columns:
+        key = column_key(rules.name)
+        known[key] = (rules.name, _declared_type(rules) or known.get(key, (None, None))[1])
+    return known
+
+
+def plan_checks(
+    job: IngestionJob, engine: Engine, rows: Relation, loaded: Sequence[str], target: Target, added: Mapping[str, str]
+) -> CheckPlan:
+    """`loaded` are the source columns that are not excluded; `added` are further ones on offer."""
+    section, options = job.schema_, job.source.properties.format_properties
+    if section.strategy == "target" and target.state is None:
+        raise DataError("The `target` strategy needs the table to exist.", where=target.name, cure="Create it first.")
+    source = rows.schema[: -len(READ_COLUMNS)]
+    stored = {} if job.target.properties.overwrite_schema else {column_key(c.name): c.type for c in target.schema}
+    offered = {c.name: _cleaned(c, options) for c in source if c.type == STRING} | dict(added)
+
+    listed: dict[str, ColumnPlan] = {}
+    for rules in section.columns:
+        given = _source_column([*source, *(Column(name, STRING) for name in added)], rules.name)
+        plan = _listed_column(rules, discard_all=section.discard)
+        if given is None and rules.optional:
+            offered[rules.name] = "CAST(NULL AS string)"
+        elif given is None and plan.transform is None:
+            raise DataError(
+                f"The source has no column '{rules.name}'. It has {listing((c.name for c in source), most=12)}.",
+                cure=nearest(rules.name, (c.name for c in source), otherwise="Check the file's header.")
+                + " If it may be missing, mark it `optional: true`.",
+            )
+        elif given and given.name.lower() != rules.name.lower():
+            offered[rules.name] = offered.get(given.name, quote(given.name))
+        default = STRING if section.strategy == "schema" and plan.transform is None else None
+        listed[column_key(rules.name)] = replace(plan, type=plan.type or stored.get(column_key(rules.name)) or default)
+
+    columns = dict(listed)
+    if section.strategy != "schema":
+        unlisted = [c for c in source if c.name in loaded and column_key(c.name) not in listed]
+        new = [c for c in unlisted if column_key(c.name) not in stored]
+        if new and section.strategy == "target" and job.target.properties.merge_schema:
+            raise DataError(
+                f"The table has no column for the source's '{new[0].name}'.",
+                where=target.name,
+                cure="Under the `target` strategy, list a new column in schema.columns, or exclude it.",
+            )
+        natural = {c.name: TIMESTAMP for c in new if c.type == TIMESTAMP_NTZ}
+        if options.infer_schema:
+            natural |= _inferred_types(engine, rows, {c.name: offered[c.name] for c in new if c.type == STRING})
+        for column in unlisted:
+            key = column_key(column.name)
+            columns[key] = ColumnPlan(
+                column.name, _stored_type(job, stored.get(key), column) or natural.get(column.name)
+            )
+        order = [column_key(column.name) for column in source]
+        # Transforms keep their listed order, since one may use a column that an earlier one made.
+        columns = {key: columns[key] for key in (*order, *columns) if key in columns}
+    plans = [replace(plan, spelling=_configured_spelling(plan.type, options)) for plan in columns.values()]
+    return CheckPlan(plans, section.filter_sql, offered)
+
+
+def _source_column(source: Sequence[Column], name: str) -> Column | None:
+    return find(source, name) or next((c for c in source if column_key(c.name) == column_key(name)), None)
+
+
+def _stored_type(job: IngestionJob, stored: Type | None, column: Column) -> Type | None:
+    may_widen = job.target.properties.merge_schema and column.type.is_integer and stored and stored.is_integer
+    return None if may_widen else stored
+
+
+def _declared_type(rules: ColumnRules) -> Type | None:
+    return parse_type(rules.data_type.value) if rules.data_type and rules.data_type.value else None
+
+
+def _listed_column(rules: ColumnRules, *, discard_all: bool) -> ColumnPlan:
+    def discards(rule: Rule | None) -> bool:
+        return discard_all or rule is None or rule.discard
+
+    return ColumnPlan(
+        rules.name,
+        _declared_type(rules),
+        transform=rules.transform_sql.value or None if rules.transform_sql else None,
+        discard_misfit=discards(rules.data_type),
+        discard_null=discards(rules.nullable) if rules.nullable and rules.nullable.value is False else None,
+        discard_duplicate=discards(rules.primary_key) if rules.primary_key and rules.primary_key.value else None,
+        rule=rules.validate_sql.value if rules.validate_sql else None,
+        discard_rule_breaker=discards(rules.validate_sql),
+    )
+
+
+def _cleaned(column: Column, options: Format) -> str:
+    text = _TRIMS[options.trim_whitespace].format(quote(column.name))
+    nulls = [*options.null_values, *([""] if options.trim_whitespace != "none" else [])]
+    return f"CASE WHEN {text} NOT IN ({', '.join(map(literal, nulls))}) THEN {text} END" if nulls else text
+
+
+def _configured_spelling(type_: Type | None, options: Format) -> Spelling | None:
+    if type_ and type_.is_numeric and options.decimal_separator:
+        return Spelling(decimal_separator=options.decimal_separator)
+    pattern = options.date_format if type_ == DATE else options.timestamp_format
+    return Spelling((pattern,)) if type_ and type_.is_temporal and pattern else None
+
+
+def _inferred_types(engine: Engine, rows: Relation, texts: Mapping[str, str]) -> dict[str, Type]:
+    """The first type that every value of a column fits. A code such as 007 stays text."""
+
+    def misfits(x: str, type_: Type) -> str:
+        is_code = f" OR {x} RLIKE '^ *(0[0-9]|[+]|[0-9]{{16}})'" if type_ == types.DOUBLE else ""
+        is_code = f" OR CAST(try_cast({x} AS bigint) AS string) <> trim({x})" if type_.is_integer else is_code
+        is_code = f" OR lower({x}) NOT IN ('true', 'false')" if type_ == types.BOOLEAN else is_code
+        return f"count_if({x} IS NOT NULL AND ({convert(x, STRING, type_)} IS NULL{is_code}))"
+
+    if not texts:
+        return {}
+    cleaned = ", ".join(f"{sql} AS {quote(name)}" for name, sql in texts.items())
+    tests = [
+        f"array(count({quote(name)}), {', '.join(misfits(quote(name), t) for t in _INFERRED_TYPES)})" for name in texts
+    ]
+    (counts,) = fetch(engine, f"SELECT {', '.join(tests)} FROM (SELECT {cleaned} FROM {rows})")
+    return {
+        name: _INFERRED_TYPES[failures.index(0)]
+        for name, (values, *failures) in zip(texts, counts, strict=True)
+        if values and 0 in failures
+    }

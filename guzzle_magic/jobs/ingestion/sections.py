@@ -1,0 +1,125 @@
+"""The `source` and `schema` sections of an ingestion job."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator
+
+from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, PathText, Sql, checked
+from guzzle_magic.jobs.tabular import RelationProperties
+from guzzle_magic.loading.sections import TypeName
+from guzzle_magic.plugins.formats import Format, column_key
+from guzzle_magic.plugins.registry import FORMATS
+
+
+def _known_charset(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"'{name}' is not a known charset. Examples: UTF-8, UTF-16, windows-1252.") from None
+    return codecs.lookup(name).name
+
+
+def _known_format(name: str) -> str:
+    checked(FORMATS.load)(name)
+    return name
+
+
+class SourceProperties(RelationProperties):
+    query: Sql | None = Field(None, description="A query, in place of `table`.")
+    source_file_pattern: PathText | None = Field(None, description="A glob below the endpoint; `**` recurses.")
+    format: Annotated[str, AnyCase, AfterValidator(_known_format)] = "delimited"
+    charset: Annotated[str, AfterValidator(_known_charset)] = "utf-8"
+    format_properties: SerializeAsAny[Format] = Field({}, validate_default=True)  # type: ignore[assignment]
+
+    @field_validator("format_properties", mode="plain")
+    @classmethod
+    def _of_the_format(cls, properties: Any, info: ValidationInfo) -> Any:
+        if "format" not in info.data:
+            return None  # The format's own error says enough.
+        return FORMATS.load(info.data["format"]).model_validate(properties, context=info.context)
+
+    def own_query(self) -> tuple[str, str | None]:
+        return "query", self.query
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if bool(self.source_file_pattern) == bool(self.table or self.query):
+            yield (), "Give either a `source_file_pattern`, or a `table` or `query`."
+        if self.source_file_pattern and self.filter:
+            yield ("filter",), "To filter the rows of files, use schema.filter_sql."
+
+
+class IngestionSource(Model):
+    endpoint: EndpointName
+    properties: SourceProperties
+    on_changed_file: Annotated[Literal["append", "replace"], AnyCase] | None = Field(
+        None, description="What to do with a new version of a loaded file. By default, fail."
+    )
+
+
+class Rule(Model):
+    shorthand = "value"
+
+    discard: bool = Field(True, description="Keep the rows that break the rule out of the target.")
+
+
+class TypeRule(Rule):
+    value: TypeName | None = None
+    validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: types are always checked.")
+
+
+class FlagRule(Rule):
+    value: bool | None = None
+
+
+class SqlRule(Rule):
+    value: Sql | None = None
+
+
+class ColumnRules(Model):
+    shorthand = "name"
+
+    name: str
+    transform_sql: SqlRule | None = Field(None, description="Computes the value. `@` is the column as it came.")
+    data_type: TypeRule | None = Field(None, description="A Spark type, or varchar(n).")
+    nullable: FlagRule | None = Field(None, description="false requires a value.")
+    primary_key: FlagRule | None = Field(None, description="Flagged columns must be unique together in each file.")
+    validate_sql: SqlRule | None = Field(None, description="A row is invalid if this is false. `@` is the typed value.")
+    partition_column: bool = Field(False, description="Partition a new table by this column.")
+    optional: bool = Field(False, description="The source may lack this column.")
+    validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: rules always apply.")
+
+
+Strategy = Literal["source", "target", "schema", "source_without_validation", "target_without_validation"]
+
+
+class SchemaSection(Model):
+    schema_derivation_strategy: Annotated[Strategy, AnyCase] = Field(
+        "source", description="Where unlisted columns come from. With `schema`, only listed ones are loaded."
+    )
+    discard: bool = Field(False, description="Discard invalid rows whatever each rule says.")
+    filter_sql: Sql | None = Field(None, description="Load only the rows for which this holds.")
+    columns: tuple[ColumnRules, ...] = ()
+    strict_schema_check: bool = Field(False, description="Accepted for Guzzle's sake, and ignored.")
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _from_map(cls, columns: Any) -> Any:
+        if not isinstance(columns, dict):
+            return columns
+        return [{"name": name} | (r if isinstance(r, dict) else {"data_type": r}) for name, r in columns.items()]
+
+    @property
+    def strategy(self) -> str:
+        return self.schema_derivation_strategy.removesuffix("_without_validation")
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        keys = [column_key(column.name) for column in self.columns]
+        for number, key in enumerate(keys):
+            if key in keys[:number]:
+                yield ("columns", number), f"The column '{self.columns[number].name}' is listed twice."
+        if self.strategy == "schema" and not self.columns:
+            yield ("schema_derivation_strategy",), "This strategy loads only the listed columns, and none is listed."

@@ -1,0 +1,92 @@
+"""What a job's run returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Paragraph, Result
+from guzzle_magic.repository.records import Run, Status
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult(Result):
+    """The fields of `to_json` are also attributes."""
+
+    run: Run
+    exhibits: Sequence[Block] = ()
+    is_preview: bool = False
+    is_misconfigured: bool = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "run" and name in (fields := self.to_json()):
+            return fields[name]
+        raise AttributeError(name)
+
+    def to_json(self) -> dict[str, Any]:
+        return run_fields(self.run)
+
+    @property
+    def failure(self) -> str | None:
+        if self.run.status in (Status.FAILED, Status.ABORTED):
+            return f"{self.run.name} {self.run.status}. {self.run.message}"
+        return None
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.is_misconfigured else super().exit_status
+
+    def blocks(self) -> Iterable[Block]:
+        run, seconds = self.run, self.seconds
+        details = [f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"] if seconds is not None else []
+        details += [run.engine, "preview: nothing was written" if self.is_preview else f"run {run.job_instance_id}"]
+        yield Heading(run.name, run.status, ", ".join(filter(None, details)))
+        counts = {"read": run.rows_read, "rejected": run.rows_rejected, "inserted": run.inserted}
+        counts |= {"updated": run.updated, "deleted": run.deleted}
+        if not self.failure or any(counts.values()):
+            yield Facts({name: count for name, count in counts.items() if count or name in ("read", "inserted")})
+        if run.message:
+            yield Paragraph(run.message)
+        yield from self.exhibits
+
+
+class PastRun(RunResult):
+    """Looking at a failed run is no failure."""
+
+    @property
+    def failure(self) -> None:
+        return None
+
+
+@dataclass(frozen=True, repr=False)
+class RunList(Result):
+    runs: Sequence[Run]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [run_fields(run) for run in self.runs]
+
+    def blocks(self) -> Iterable[Block]:
+        shown = {"run": "job_instance_id", "name": "name", "status": "status", "business date": "business_date"}
+        shown |= {"started (UTC)": "start_time", "seconds": "seconds", "read": "rows_read", "rejected": "rows_rejected"}
+        shown |= {"inserted": "inserted", "updated": "updated", "deleted": "deleted"}
+        rows = [[fields[key] for key in shown.values()] for fields in self.to_json()]
+        yield Grid(list(shown), rows) if rows else Paragraph("No runs yet.")
+
+
+def run_fields(run: Run) -> dict[str, Any]:
+    return {
+        "status": str(run.status),
+        # Text, because JSON readers round numbers of 18 digits.
+        "job_instance_id": str(run.job_instance_id),
+        "name": run.name,
+        "environment": run.environment,
+        "business_date": run.business_date.strftime(DATE_FORMAT),
+        "start_time": run.start_time.strftime(DATE_FORMAT),
+        "seconds": round((run.end_time - run.start_time).total_seconds(), 3) if run.end_time else None,
+        **{
+            name: getattr(run, name)
+            for name in ("engine", "rows_read", "rows_rejected", "inserted", "updated", "deleted", "message")
+        },
+    }

@@ -1,0 +1,96 @@
+"""What the job types that read and write tables have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pydantic import Field
+
+from guzzle_magic.config.model import KeyPath, Names, Sql
+from guzzle_magic.config.parameters import REFERENCE
+from guzzle_magic.errors import DataError, GuzzleError, listing
+from guzzle_magic.jobs.base import Dataset, SqlText
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.sections import TableProperties, TableText, TargetSection
+from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.parsing import tables_in
+from guzzle_magic.sql.quoting import quote_all
+
+
+class RelationProperties(TableProperties):
+    """Rows named by a table or a query."""
+
+    table: TableText | None = None
+    filter: Sql | None = Field(None, description="A condition on the rows.")
+    include_columns: Names = Field((), description="Read only these columns.")
+    exclude_columns: Names = Field((), description="Leave these columns out.")
+
+    def own_query(self) -> tuple[str, str | None]:
+        """The key that holds a query in this kind of section, and its value."""
+        raise NotImplementedError
+
+    def full_query(self) -> str:
+        query = (self.own_query()[1] or "").strip().rstrip(";")
+        if not self.filter:
+            return query or f"SELECT * FROM {self.table}"
+        return f"SELECT * FROM {f'({query}{chr(10)}) filtered' if query else self.table} WHERE {self.filter}\n"
+
+    def tables(self, endpoint: str) -> Iterator[Dataset]:
+        names = [*self.table_dependency, *([self.table] if self.table else [])]
+        if query := self.own_query()[1]:
+            with suppress(GuzzleError):  # SQL that cannot be parsed relies on table_dependency.
+                names += map(str, tables_in(REFERENCE.sub(r"_", query)))
+        return (Dataset(endpoint, name) for name in dict.fromkeys(names))
+
+    def sql_texts(self, section: str, endpoint: str) -> Iterator[SqlText]:
+        key, query = self.own_query()
+        if query or self.table:
+            yield SqlText((section, "properties", key if query else "filter"), self.full_query(), endpoint)
+        yield from scripts(section, endpoint, self)
+
+    def wanted_columns(self, context: RunContext, names: list[str]) -> list[str]:
+        keys = {column_key(name) for name in names}
+        if unknown := [name for name in (*self.include_columns, *self.exclude_columns) if column_key(name) not in keys]:
+            context.report.notes.append(f"The source has no {listing(unknown)} to include or exclude.")
+        included = {column_key(name) for name in self.include_columns} or keys
+        included -= {column_key(name) for name in self.exclude_columns}
+        return [name for name in names if column_key(name) in included]
+
+    def read(self, context: RunContext, endpoint: str) -> Relation:
+        rows = context.datastore(endpoint).query(context.engine, self.full_query())
+        lowered = [name.lower() for name in rows.names]
+        if repeated := sorted({name for name in lowered if lowered.count(name) > 1}):
+            raise DataError(
+                f"The source has more than one column named {listing(repeated)}.", cure="Rename one with AS."
+            )
+        wanted = self.wanted_columns(context, rows.names)
+        return rows if wanted == rows.names else context.engine.view(f"SELECT {quote_all(wanted)} FROM {rows}")
+
+
+class SqlRelationProperties(RelationProperties):
+    sql: Sql | None = Field(None, description="A query, in place of `table`.")
+
+    def own_query(self) -> tuple[str, str | None]:
+        return "sql", self.sql
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if not self.table and not self.sql:
+            yield (), "Give a `table` or `sql`."
+
+
+def scripts(section: str, endpoint: str, properties: TableProperties) -> Iterator[SqlText]:
+    for key in ("pre_sql", "post_sql"):
+        for number, sql in enumerate(getattr(properties, key)):
+            yield SqlText((section, "properties", key, number), sql, endpoint, is_script=True)
+
+
+def target_sql(target: TargetSection) -> Iterator[SqlText]:
+    yield from scripts("target", target.endpoint, target.properties)
+    if target.delete_when:
+        yield SqlText(("target", "delete_when"), target.delete_when)
+
+
+def target_tables(target: TargetSection) -> Iterator[Dataset]:
+    return (Dataset(target.endpoint, name) for name in (target.properties.table, *target.properties.table_dependency))

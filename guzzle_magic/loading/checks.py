@@ -1,0 +1,175 @@
+"""Transforms, types and checks a source's rows in one query."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from guzzle_magic.loading.conversions import (
+    STANDARD,
+    Spelling,
+    as_text,
+    can_misfit,
+    complaint,
+    convert,
+    misfits,
+)
+from guzzle_magic.loading.spellings import Place
+from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, READ_COLUMNS, RECORD, Engine, Relation
+from guzzle_magic.sql.lexing import about_column
+from guzzle_magic.sql.quoting import any_of, literal, quote
+from guzzle_magic.sql.types import STRING, Column, Type, find
+
+
+@dataclass(frozen=True)
+class ColumnPlan:
+    """One loaded column. A rule's flag says whether the rows that break it are discarded."""
+
+    name: str
+    type: Type | None = None
+    """None keeps the type that the source or the transform gives."""
+    transform: str | None = None
+    spelling: Spelling | None = None
+    """None lets each file have its own."""
+    discard_misfit: bool = True
+    discard_null: bool | None = None
+    """None where there is no such rule."""
+    discard_duplicate: bool | None = None
+    rule: str | None = None
+    discard_rule_breaker: bool = True
+
+
+@dataclass(frozen=True)
+class CheckPlan:
+    columns: Sequence[ColumnPlan]
+    filter: str | None = None
+    offered: Mapping[str, str] = field(default_factory=dict)
+    """What rules see under a name: a cleaned source value, or something added like the file's name."""
+
+
+@dataclass(frozen=True)
+class _Rule:
+    broken: str
+    message: str
+    discards: bool
+
+
+class Checks:
+    def __init__(self, engine: Engine, source: Relation, plan: CheckPlan) -> None:
+        """`source` ends with the READ_COLUMNS."""
+        self._engine, self._plan = engine, plan
+        self.source_columns = source.schema[: -len(READ_COLUMNS)]
+        visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
+        self._visible = list(visible)
+        self._carried = [c.name for c in READ_COLUMNS] + [f"_guzzle_raw_{n}" for n in range(len(self.source_columns))]
+        cleaned = [f"{sql} AS {quote(name)}" for name, sql in visible.items()]
+        cleaned += [f"{quote(c.name)} AS _guzzle_raw_{n}" for n, c in enumerate(self.source_columns)]
+        self.inputs = engine.view(
+            f"SELECT *, {', '.join(self._transforms())}"
+            f" FROM (SELECT {', '.join([*cleaned, *(c.name for c in READ_COLUMNS)])} FROM {source})"
+        )
+        """Each column's value before it is given its type, under `input_of`."""
+        types = {column.name: column.type for column in self.inputs.schema}
+        self.input_types = {c.name: types[self.input_of(c.name)] for c in plan.columns}
+        self.parsed = [
+            Column(c.name, c.type)
+            for c in plan.columns
+            if c.type and c.spelling is None and self.input_types[c.name] == STRING
+            if c.type.is_numeric or c.type.is_temporal
+        ]
+        """The columns whose spelling is left to each file. RAW holds their text after the source's values."""
+
+    def input_of(self, name: str) -> str:
+        return f"_guzzle_input_{name.encode().hex()}"
+
+    def apply(self, spellings: Mapping[Place, Spelling]) -> Relation:
+        """The loaded columns, followed by the FINDING_COLUMNS."""
+        columns = self._plan.columns
+        names = {column.name.lower() for column in columns}
+        typed = [f"{self._typed(column, spellings)} AS {quote(column.name)}" for column in columns]
+        typed += [quote(name) for name in self._visible if name.lower() not in names]
+        typed += [self.input_of(column.name) for column in columns] + self._carried
+
+        misfit_rules = [rule for column in columns if (rule := self._type_rule(column))]
+        wanted = "true"
+        if self._plan.filter:
+            # A row that the filter cannot judge, because a value is unreadable, must not vanish.
+            unreadable = any_of([f"{PROBLEM.name} IS NOT NULL", *(rule.broken for rule in misfit_rules)])
+            wanted = f"coalesce(({self._plan.filter}\n), {unreadable})"
+        rules = [*misfit_rules, *self._value_rules()]
+        flags = [f"{rule.broken} AS _guzzle_broken_{n}" for n, rule in enumerate(rules)]
+        broken = [f"_guzzle_broken_{n}" for n in range(len(rules))]
+        messages = [f"CASE WHEN {flag} THEN {rule.message} END" for flag, rule in zip(broken, rules, strict=True)]
+        discarded = any_of(flag for flag, rule in zip(broken, rules, strict=True) if rule.discards)
+        raw = [as_text(f"_guzzle_raw_{n}", column.type) for n, column in enumerate(self.source_columns)]
+        raw += [self.input_of(column.name) for column in self.parsed]
+        is_invalid = f"_guzzle_wanted AND {any_of(broken)}"
+        return self._engine.view(
+            f"""SELECT {", ".join(quote(column.name) for column in columns)}, {FILE.name}, {POSITION.name},
+                       CASE WHEN {PROBLEM.name} IS NOT NULL THEN {PROBLEM.name} WHEN {is_invalid}
+                            THEN concat_ws(', ', {", ".join(messages) or "NULL"}) END AS {PROBLEM.name},
+                       {RECORD.name},
+                       CASE WHEN {is_invalid} THEN array({", ".join(raw)}) END AS {RAW.name},
+                       _guzzle_wanted AND {PROBLEM.name} IS NULL AND NOT {discarded} AS {KEEP.name}
+                FROM (SELECT {", ".join(["*", *flags])}
+                      FROM (SELECT *, {wanted} AS _guzzle_wanted
+                            FROM (SELECT {", ".join(typed)} FROM {self.inputs})))"""
+        )
+
+    def _transforms(self) -> list[str]:
+        known = [Column(name, STRING) for name in self._visible]
+        items = []
+        for column in self._plan.columns:
+            name = quote(column.name)
+            if column.transform and not find(known, column.name):
+                # Under its own name too, so that later transforms can use it.
+                items.append(f"{about_column(column.transform, name)} AS {name}")
+            elif column.transform:
+                name = about_column(column.transform, name)
+            items.append(f"{name} AS {self.input_of(column.name)}")
+        return items
+
+    def _typed(self, column: ColumnPlan, spellings: Mapping[Place, Spelling]) -> str:
+        x, source = self.input_of(column.name), self.input_types[column.name]
+        if column.type is None:
+            return x
+        files: dict[Spelling, list[str]] = {}
+        for (file, name), spelling in spellings.items():
+            if name == column.name and spelling != STANDARD:
+                files.setdefault(spelling, []).append(str(file))
+        usual = convert(x, source, column.type, column.spelling or STANDARD)
+        branches = " ".join(
+            f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {convert(x, source, column.type, spelling)}"
+            for spelling, indexes in files.items()
+        )
+        return f"CASE {branches} ELSE {usual} END" if branches else usual
+
+    def _type_rule(self, column: ColumnPlan) -> _Rule | None:
+        x, source = self.input_of(column.name), self.input_types[column.name]
+        if column.type is None or not can_misfit(source, column.type):
+            return None
+        message = complaint(column.name, x, source, column.type)
+        return _Rule(misfits(x, source, quote(column.name)), message, column.discard_misfit)
+
+    def _misfit(self, column: ColumnPlan) -> str:
+        return rule.broken if (rule := self._type_rule(column)) else "false"
+
+    def _value_rules(self) -> list[_Rule]:
+        rules = []
+        for column in self._plan.columns:
+            name = quote(column.name)
+            if column.discard_null is not None:
+                # A misfit has its own message, unless that rule would let the NULL through.
+                explained = self._misfit(column) if column.discard_misfit else "false"
+                broken = f"CASE WHEN {name} IS NULL THEN NOT {explained} ELSE false END"
+                rules.append(_Rule(broken, literal(f"{column.name}: a value is required"), column.discard_null))
+            if column.rule:
+                broken = f"coalesce(NOT {about_column(column.rule, name)}, false)"
+                rules.append(_Rule(broken, literal(f"{column.name}: fails {column.rule}"), column.discard_rule_breaker))
+        if keys := [column for column in self._plan.columns if column.discard_duplicate is not None]:
+            counts = f"_guzzle_wanted AND {PROBLEM.name} IS NULL AND NOT {any_of(map(self._misfit, keys))}"
+            same_key = ", ".join([FILE.name, *(quote(key.name) for key in keys)])
+            broken = f"({counts} AND count_if({counts}) OVER (PARTITION BY {same_key}) > 1)"
+            message = literal(f"{' + '.join(key.name for key in keys)}: duplicate key in this file")
+            rules.append(_Rule(broken, message, any(key.discard_duplicate for key in keys)))
+        return rules

@@ -1,0 +1,64 @@
+"""What a load needs to know about the run that it is part of."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from guzzle_magic.config.home import Home
+from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.errors import Stopped
+from guzzle_magic.events import Listener, Progress
+from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.plugins.results import Block
+from guzzle_magic.repository.protocol import Repository
+from guzzle_magic.repository.records import Run
+from guzzle_magic.sql.merge import Counts
+
+
+@dataclass
+class Report:
+    """Filled in as the run goes, so that a failed run still tells how far it came."""
+
+    rows_read: int = 0
+    rows_rejected: int = 0
+    counts: Counts = field(default_factory=Counts)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    exhibits: list[Block] = field(default_factory=list)
+    has_side_effects: bool = False
+    is_committed: bool = False
+
+
+@dataclass(frozen=True)
+class RunContext:
+    run: Run
+    home: Home
+    parameters: Parameters
+    engine: Engine
+    repository: Repository
+    datastore: Callable[[str], Datastore]
+    listener: Listener
+    stop: threading.Event
+    has_explicit_date: bool = False
+    is_preview: bool = False
+    report: Report = field(default_factory=Report)
+
+    @property
+    def business_date(self) -> datetime:
+        return self.run.business_date
+
+    def progress(self, activity: str, fraction: float | None = None) -> None:
+        if self.stop.is_set():
+            raise Stopped("The run was stopped.")
+        self.listener(Progress(self.run.job_instance_id, self.run.name, activity, fraction))
+
+    def run_script(self, endpoint: str, script: tuple[str, ...]) -> None:
+        """Runs pre or post SQL. A preview runs none."""
+        for statement in () if self.is_preview else script:
+            self.report.has_side_effects = True
+            if rows := self.datastore(endpoint).execute(self.engine, statement):
+                self.engine.stage(rows)  # A query is run for the errors that it may raise.

@@ -1,0 +1,110 @@
+"""Decides which files to load, so that running a job twice doubles nothing."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.errors import DataError, counted, listing
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.loading.sections import Operation
+from guzzle_magic.plugins.engines import count_rows
+from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.repository.records import Delivery
+from guzzle_magic.sql.quoting import any_of, literal
+from guzzle_magic.sql.types import find
+
+MARKER = "_delivery"
+"""The target column that tells which file a row came from, kept for `on_changed_file: replace`."""
+
+OnChange = Literal["append", "replace"] | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    files: Sequence[SourceFile]
+    deliveries: Sequence[Delivery]
+    replacing: str | None = None
+
+
+def delivery_id(job: str, environment: str, delivery: Delivery) -> str:
+    identity = (job, environment, delivery.path, delivery.size, delivery.modified_ns)
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+
+
+def select_files(destination: Destination, files: Sequence[SourceFile], on_change: OnChange) -> Selection:
+    context, section = destination.context, destination.section
+    date = context.business_date.strftime(DATE_FORMAT) if context.has_explicit_date else None
+    offered = {f: Delivery(context.home.relative(f.location), f.size, f.modified_ns, date) for f in files}
+    only_adds = section.operation is Operation.APPEND and not section.truncate_partition_columns
+    if not only_adds or section.properties.pre_sql:
+        return Selection(files, list(offered.values()))
+
+    history: dict[str, list[Delivery]] = defaultdict(list)
+    for delivery in destination.ledger.deliveries():
+        # A replaced version is no longer in the table, so it may be sent again.
+        still_there = [old for old in history[delivery.path] if _marker(old) != delivery.marker]
+        history[delivery.path] = [*still_there, delivery]
+    loads_again = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
+    chosen: dict[SourceFile, Delivery] = {}
+    replaced: list[Delivery] = []
+    for file, delivery in offered.items():
+        earlier = history.get(delivery.path, [])
+        superseded = [old for old in earlier if date in (None, old.business_date)][-1:]
+        if not loads_again and any((old.size, old.modified_ns) == (file.size, file.modified_ns) for old in earlier):
+            continue
+        if superseded and on_change is None and not loads_again:
+            raise DataError(
+                "This job has loaded an earlier version of the file. Nothing was loaded.",
+                where=file.name,
+                cure="Pass a new business_date if it is a new delivery,"
+                " or set source.on_changed_file: append | replace.",
+            )
+        if on_change == "replace":
+            replaced += superseded
+            delivery = replace(delivery, marker=_marker(superseded[0] if superseded else delivery))
+        chosen[file] = delivery
+
+    conditions = []
+    if markers := [literal(old.marker) for old in replaced if old.marker]:
+        conditions.append(f"{MARKER} IN ({', '.join(markers)})")
+    if any(old.marker is None for old in replaced):
+        chosen |= _unmarked_files(destination, history, offered, replaced)
+        conditions.append(f"{MARKER} IS NULL")
+    if skipped := [file.name for file in files if file not in chosen]:
+        context.report.notes.append(
+            f"Skipped {counted(len(skipped), 'file')} already loaded: {listing(skipped, most=3)}."
+        )
+    return Selection(list(chosen), list(chosen.values()), any_of(conditions) if conditions else None)
+
+
+def _marker(delivery: Delivery) -> str:
+    return delivery.marker or " ".join(filter(None, (delivery.path, delivery.business_date)))
+
+
+def _unmarked_files(
+    destination: Destination,
+    history: dict[str, list[Delivery]],
+    offered: dict[SourceFile, Delivery],
+    replaced: Sequence[Delivery],
+) -> dict[SourceFile, Delivery]:
+    """Rows loaded before `replace` was set do not name their file, so all of them are loaded afresh."""
+    target = destination.target
+    unmarked = [old for deliveries in history.values() for old in deliveries if old.marker is None]
+    at_hand = {(d.path, d.size, d.modified_ns): file for file, d in offered.items()}
+    others = {at_hand.get((old.path, old.size, old.modified_ns)): old for old in unmarked if old not in replaced}
+    stored = count_rows(
+        destination.context.engine, target.rows(), f"{MARKER} IS NULL" if find(target.schema, MARKER) else "true"
+    )
+    if None in others or stored != sum(old.rows for old in unmarked):
+        raise DataError(
+            "The file's earlier rows cannot be told from the others: they were loaded before"
+            " `on_changed_file: replace` was set, and their neighbours' files or rows have changed since.",
+            where=replaced[0].path,
+            cure="Delete those rows yourself, and load this version with source.on_changed_file: append.",
+        )
+    return {file: replace(old, marker=_marker(old)) for file, old in others.items() if file}

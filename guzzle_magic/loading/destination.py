@@ -1,0 +1,48 @@
+"""A job's target table, held under its lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.ledger import Ledger
+from guzzle_magic.loading.preview import PreviewTarget
+from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.targets import Target
+
+
+def address_of(context: RunContext, endpoint: str, table: str) -> str:
+    return context.home.relative(context.datastore(endpoint).address(table))
+
+
+def locking(context: RunContext, endpoint: str, table: str) -> AbstractContextManager[None]:
+    name = f"table {address_of(context, endpoint, table)}"
+    return context.repository.lock(name, lambda: context.progress(f"waiting for another writer of {table}"))
+
+
+def open_table(context: RunContext, endpoint: str, table: str) -> Target:
+    target = context.datastore(endpoint).table(context.engine, table)
+    return PreviewTarget(context, target) if context.is_preview else target  # type: ignore[return-value]
+
+
+class Destination:
+    def __init__(self, context: RunContext, section: TargetSection) -> None:
+        self.context, self.section = context, section
+        self._place = (context, section.endpoint, section.properties.table)
+        self.target = open_table(*self._place)
+        self.ledger = Ledger(context, address_of(*self._place), self.target)
+        self.pending_pre_sql = () if context.is_preview else section.properties.pre_sql
+
+    @classmethod
+    @contextmanager
+    def open(cls, context: RunContext, section: TargetSection) -> Iterator[Destination]:
+        with locking(context, section.endpoint, section.properties.table):
+            yield cls(context, section)
+
+    def run_pre_sql(self) -> None:
+        """Runs it, unless that is already done, and looks at the table afresh."""
+        if script := self.pending_pre_sql:
+            self.pending_pre_sql = ()
+            self.context.run_script(self.section.endpoint, script)
+            self.target = open_table(*self._place)

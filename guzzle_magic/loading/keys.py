@@ -1,0 +1,44 @@
+"""Makes sure that the source has one row per key."""
+
+from __future__ import annotations
+
+from guzzle_magic.errors import DataError, counted
+from guzzle_magic.loading.shaping import Shape, order_column
+from guzzle_magic.plugins.engines import Engine, Relation, fetch
+from guzzle_magic.sql.quoting import quote_all
+
+EXAMPLES = 3
+
+
+def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
+    """`rows` are staged. NULL keys count as equal."""
+    keys, order = quote_all(shape.keys), shape.section.keep_latest_by
+    duplicates = _duplicates(engine, keys, rows)
+    cure = "Remove the duplicates, or set target.keep_latest_by to the column that tells which is newest."
+    if duplicates and order:
+        newest_first = ", ".join(f"{order_column(n)} DESC NULLS LAST" for n in range(len(order)))
+        latest = engine.view(
+            f"SELECT DISTINCT {quote_all(rows.names)}"
+            f" FROM (SELECT *, rank() OVER (PARTITION BY {keys} ORDER BY {newest_first}) AS _guzzle_rank FROM {rows})"
+            " WHERE _guzzle_rank = 1"
+        )
+        rows = engine.stage(latest)
+        duplicates = _duplicates(engine, keys, rows)
+        cure = f"They differ but tie on {', '.join(order)}. Add a column to target.keep_latest_by that breaks the tie."
+    if duplicates:
+        examples = (f"{describe_key(shape, key)} ({copies} rows)" for *key, copies, _ in duplicates)
+        total = counted(duplicates[0][-1], "duplicate key")
+        raise DataError(f"The source has {total}, such as {'; '.join(examples)}. Nothing was written.", cure=cure)
+    return rows
+
+
+def describe_key(shape: Shape, values: list[object]) -> str:
+    return ", ".join(f"{name}={'NULL' if v is None else v}" for name, v in zip(shape.keys, values, strict=True))
+
+
+def _duplicates(engine: Engine, keys: str, rows: Relation) -> list[tuple]:  # type: ignore[type-arg]
+    return fetch(
+        engine,
+        f"SELECT {keys}, count(*), count(*) OVER () FROM {rows} GROUP BY {keys} HAVING count(*) > 1"
+        f" ORDER BY {keys} LIMIT {EXAMPLES}",
+    )

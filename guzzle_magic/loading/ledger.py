@@ -1,0 +1,95 @@
+"""Keeps the repository's record of a table in step with the table, through crashes and restores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.plugins.targets import Restore, Stamp, Target
+from guzzle_magic.repository.records import Delivery, Load, LoadStatus, TableHistory, TableKey, new_id
+
+
+class Ledger:
+    """To be used only under the table's lock."""
+
+    def __init__(self, context: RunContext, address: str, target: Target) -> None:
+        self._repository, self._run = context.repository, context.run
+        self._address = address
+        self._key = target.state and TableKey(target.state.id, context.run.environment, address)
+        self._history: TableHistory | None = None
+        self._load: Load | None = None
+        self._load_id = new_id()
+        self._follow_restores(target, has_recovered=self._settle(target))
+
+    @property
+    def stamp(self) -> Stamp:
+        return _stamp(self._run.environment, self._run.name, self._load_id)
+
+    def last_load(self) -> Load | None:
+        return self._key and self._repository.last_load(self._run.name, self._key)
+
+    def deliveries(self) -> list[Delivery]:
+        return self._repository.deliveries(self._run.name, self._key) if self._key else []
+
+    def intend(
+        self, target: Target, columns: Sequence[str], deliveries: Sequence[Delivery], state: Mapping[str, object]
+    ) -> None:
+        run, table = self._run, target.state
+        table_id, version = (table.id, table.version) if table else (None, -1)
+        self._load = Load(
+            *(self._load_id, run.job_instance_id, run.name, run.environment, self._address, table_id, version),
+            source_columns=list(columns),
+            state=dict(state),
+        )
+        self._repository.open_load(self._load, deliveries)
+
+    def confirm(self, target: Target) -> None:
+        if self._load and target.state:
+            table = target.state
+            history = self._history if self._key and self._key.table_id == table.id else None
+            history = history or TableHistory(-1)
+            # Pre SQL may have made versions of its own, which the next run then looks through.
+            if table.version <= history.seen_version + 1:
+                history = replace(history, seen_version=table.version)
+            done = replace(self._load, status=LoadStatus.DONE, table_id=table.id, version=table.version)
+            self._repository.close_load(done, history)
+
+    def _settle(self, target: Target) -> bool:
+        """Asks the table what became of the loads whose runs never reported back."""
+        loads = self._repository.open_loads(self._address)
+        for load in loads:
+            settled = replace(load, status=LoadStatus.ABANDONED)
+            if table := target.state:
+                after = load.base_version if load.table_id == table.id else -1
+                version = target.landed(_stamp(load.environment, load.job, load.load_id), after)
+                if version is not None:
+                    settled = replace(load, status=LoadStatus.DONE, table_id=table.id, version=version)
+            self._repository.close_load(settled)
+        return bool(loads)
+
+    def _follow_restores(self, target: Target, has_recovered: bool) -> None:
+        if self._key is None or target.state is None:
+            return
+        version = target.state.version
+        known = self._repository.table_history(self._key) or TableHistory(-1)
+        # A version below the one last seen means that the folder was put back from a copy.
+        restores = [restore for restore in known.restores if restore.version <= version]
+        restores += target.restores(known.seen_version)
+        self._history = TableHistory(version, restores)
+        if restores != list(known.restores) or version < known.seen_version or (has_recovered and restores):
+            self._repository.rewind(self._key, self._history, versions_in_effect(version, restores), version)
+
+
+def versions_in_effect(current: int, restores: Sequence[Restore]) -> list[range]:
+    """The commits that the table's present rows descend from."""
+    ranges = []
+    for restore in sorted(restores, key=lambda restore: -restore.version):
+        if restore.version <= current:
+            ranges.append(range(restore.version, current + 1))
+            current = restore.to_version
+    return [*ranges, range(current + 1)]
+
+
+def _stamp(environment: str, job: str, load_id: int) -> Stamp:
+    return Stamp(f"guzzle {environment}/{job}", load_id)

@@ -1,0 +1,208 @@
+"""Puts a source's rows into a target, by any operation, in one commit."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from guzzle_magic.errors import DataError, listing
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.loading.keys import one_row_per_key
+from guzzle_magic.loading.merges import plan_merge
+from guzzle_magic.loading.row_values import RowValues
+from guzzle_magic.loading.scd2 import plan_scd2
+from guzzle_magic.loading.sections import Framework, Operation
+from guzzle_magic.loading.shaping import Shape, conform, decide_shape, with_job_columns
+from guzzle_magic.plugins.engines import Relation, count_rows, fetch
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.repository.records import Delivery
+from guzzle_magic.sql.merge import Counts
+from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
+
+_RESHAPING = re.compile(r"\b(create|alter|drop|restore)\b", re.IGNORECASE)
+
+Intend = Callable[[Sequence[Delivery]], None]
+
+
+@dataclass(frozen=True)
+class Source:
+    rows: Relation
+    """Read once."""
+    columns: Sequence[str]
+    """What the source itself supplies, to notice when one stops coming."""
+    optional_columns: Collection[str] = ()
+    optional_hint: str = "list it in source.optional_columns"
+    review: Callable[[int, Intend], None] | None = None
+    """Called with the number of rows once they are read. It calls `Intend` before it writes anything."""
+    state: Mapping[str, object] = field(default_factory=dict)
+    """Stored with the load, and handed back by `Ledger.last_load`."""
+    overwrites_by_partition: bool = False
+    replacing: str | None = None
+    """Stored rows that these ones take the place of."""
+    own_columns: Sequence[str] = ()
+    """Bookkeeping columns, which the table gains unasked."""
+
+
+def load(destination: Destination, source: Source) -> None:
+    _Load(destination, source).run()
+
+
+class _Load:
+    def __init__(self, destination: Destination, source: Source) -> None:
+        self.destination, self.source = destination, source
+        self.context, self.section = destination.context, destination.section
+        self.engine = destination.context.engine
+        self.is_approved = False
+
+    def run(self) -> None:
+        context, destination, section = self.context, self.destination, self.section
+        self._refuse_vanished_columns()
+        rows = with_job_columns(context, section, self.source.rows)
+        # Pre SQL may destroy rows, so every check that can come before it does.
+        if any(_RESHAPING.search(sql) for sql in destination.pending_pre_sql):
+            rows = self._staged(rows)
+            destination.run_pre_sql()
+        shape = decide_shape(section, destination.target, rows, self.source.own_columns)
+        rows = conform(context, shape, rows)
+        if self._needs_second_look(shape):
+            rows = self._staged(rows)
+            self._refuse_rows_outside_partition(shape, rows)
+        if section.operation.needs_keys or section.keep_latest_by:
+            rows = one_row_per_key(self.engine, shape, rows)
+        destination.run_pre_sql()
+
+        target = destination.target
+        target.define(shape.schema, shape.partition_by)
+        commit = Commit(destination.ledger.stamp, self._approve)
+        values = RowValues(context, shape)
+        change = self._merge if section.operation.needs_keys else self._write
+        context.report.counts = change(values, rows, commit)
+        context.report.is_committed = context.report.has_side_effects = not context.is_preview
+        destination.ledger.confirm(target)
+        target.tidy()
+
+    def _needs_second_look(self, shape: Shape) -> bool:
+        section = self.section
+        return bool(
+            section.operation.needs_keys
+            or section.keep_latest_by
+            or self.destination.pending_pre_sql
+            or self._replaces_incoming_partitions(shape)
+            or self._must_stay_in_partition
+        )
+
+    def _staged(self, rows: Relation) -> Relation:
+        rows = self.engine.stage(rows)
+        self._approve(count_rows(self.engine, rows))
+        return rows
+
+    def _approve(self, rows: int) -> None:
+        if self.is_approved:
+            return
+        self.is_approved = True
+        if self.source.review:
+            self.source.review(rows, self._intend)
+        else:
+            self.context.report.rows_read = rows
+            self._intend(())
+        section = self.section
+        replaces = section.operation is Operation.OVERWRITE or section.is_full_merge
+        replaces |= section.operation is Operation.APPEND and bool(section.truncate_partition_columns)
+        if rows == 0 and replaces and not section.allow_empty_source:
+            raise DataError(
+                "The source is empty, so this load would delete the rows that it replaces. Nothing was written.",
+                where=self.destination.target.name,
+                cure="If that is intended, set target.allow_empty_source: true.",
+            )
+        self.context.progress("writing")
+
+    def _intend(self, deliveries: Sequence[Delivery]) -> None:
+        if not self.context.is_preview:
+            self.destination.ledger.intend(self.destination.target, self.source.columns, deliveries, self.source.state)
+
+    def _write(self, values: RowValues, rows: Relation, commit: Commit) -> Counts:
+        shape, section = values.shape, self.section
+        replaced = [self.source.replacing] if self.source.replacing else []
+        if section.truncate_partition_columns:
+            replaced.append(shape.truncated())
+        if self._replaces_incoming_partitions(shape):
+            replaced.append(self._incoming_partitions(shape, rows))
+        replacing = any_of(replaced) if replaced else None
+        if section.operation is Operation.OVERWRITE and not self._replaces_incoming_partitions(shape):
+            is_whole = self.source.overwrites_by_partition or not section.truncate_partition_columns
+            replacing = "true" if is_whole else replacing
+        new = values.inserted()
+        items = (f"CAST({new.get(c.name, 'NULL')} AS {c.type}) AS {quote(c.name)}" for c in shape.schema)
+        return self.destination.target.write(
+            self.engine.view(f"SELECT {', '.join(items)} FROM {rows} s"), commit, replacing
+        )
+
+    def _merge(self, values: RowValues, rows: Relation, commit: Commit) -> Counts:
+        report, target = self.context.report, self.destination.target
+        marks_absent = self.section.is_full_merge
+        if marks_absent and report.rows_rejected and (values.has(Framework.CURRENT) or values.has(Framework.END)):
+            marks_absent = False
+            report.warnings.append("No absent key was marked as deleted, since it may be among the rejects.")
+        plan = plan_scd2 if self.section.operation is Operation.SCD2 else plan_merge
+        merge = plan(values, rows, target.rows(), marks_absent=marks_absent)
+        return target.merge(merge, commit) if merge.clauses else Counts()
+
+    def _replaces_incoming_partitions(self, shape: Shape) -> bool:
+        return (
+            self.section.operation is Operation.OVERWRITE
+            and self.source.overwrites_by_partition
+            and bool(shape.partition_by)
+            and self.destination.target.state is not None
+            and not self.section.properties.overwrite_schema
+        )
+
+    def _incoming_partitions(self, shape: Shape, rows: Relation) -> str:
+        def stored(name: str) -> str:
+            # Delta reads an empty partition value back as NULL.
+            return f"nullif(CAST({quote(name)} AS string), '')" if name in shape.supplied else "NULL"
+
+        def typed(name: str, text: str | None) -> str:
+            return f"CAST({literal(text)} AS {shape.type_of(name)})"
+
+        *leading, last = shape.partition_by
+        found: dict[tuple[str | None, ...], list[str | None]] = defaultdict(list)
+        for *prefix, value in fetch(
+            self.engine, f"SELECT DISTINCT {', '.join(map(stored, shape.partition_by))} FROM {rows}"
+        ):
+            found[tuple(prefix)].append(value)
+        conditions = []
+        for start, ends in found.items():
+            listed = ", ".join(typed(last, end) for end in ends if end is not None)
+            options = [f"{quote(last)} IN ({listed})"] * bool(listed) + [f"{quote(last)} IS NULL"] * (None in ends)
+            same_start = (f"{quote(name)} <=> {typed(name, text)}" for name, text in zip(leading, start, strict=True))
+            conditions.append(all_of([*same_start, any_of(options)]))
+        return any_of(conditions)
+
+    @property
+    def _must_stay_in_partition(self) -> bool:
+        is_ingested_as_is = self.source.overwrites_by_partition and not self.section.operation.needs_keys
+        return bool(self.section.truncate_partition_columns) and not is_ingested_as_is
+
+    def _refuse_rows_outside_partition(self, shape: Shape, rows: Relation) -> None:
+        # They would be added again by every rerun.
+        if self._must_stay_in_partition and (strays := count_rows(self.engine, rows, f"NOT {shape.truncated()}")):
+            raise DataError(
+                f"{strays:,} of the source's rows lie outside the partition that truncate_partition_columns names.",
+                cure="Filter the source to that partition, or leave the column out so that it gets the named value.",
+            )
+
+    def _refuse_vanished_columns(self) -> None:
+        last = self.destination.ledger.last_load()
+        if last is None or self.section.properties.overwrite_schema or self.section.operation is Operation.DELETE:
+            return
+        expected = {column_key(column.name) for column in self.destination.target.schema}
+        expected -= {column_key(name) for name in (*self.source.columns, *self.source.optional_columns)}
+        if vanished := [repr(name) for name in last.source_columns if column_key(name) in expected]:
+            raise DataError(
+                f"The source used to supply {listing(vanished)} and no longer does. Nothing was written.",
+                where=self.destination.target.name,
+                cure=f"Restore the column, or {self.source.optional_hint}.",
+            )

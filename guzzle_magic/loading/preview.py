@@ -1,0 +1,47 @@
+"""A stand-in for a target that counts and samples what a load would write."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
+from guzzle_magic.plugins.results import Grid
+from guzzle_magic.plugins.targets import Commit, Target
+from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
+
+SAMPLE_ROWS = 10
+
+
+class PreviewTarget:
+    def __init__(self, context: RunContext, target: Target) -> None:
+        self._engine, self._exhibits, self._target = context.engine, context.report.exhibits, target
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
+        rows = self._engine.stage(rows)
+        inserted = count_rows(self._engine, rows)
+        commit.approve(inserted)
+        self._show(rows, inserted)
+        deleted = count_rows(self._engine, self._target.rows(), replacing) if replacing else 0
+        return Counts(inserted=inserted, deleted=deleted)
+
+    def merge(self, merge: Merge, commit: Commit) -> Counts:
+        changes = self._engine.stage(self._engine.view(merge.changes(self._target.rows().name, self._target.schema)))
+        by_clause = dict(fetch(self._engine, f"SELECT {CLAUSE}, count(*) FROM {changes} GROUP BY 1"))
+        labels = ", ".join(f"'{clause.counts_as}'" for clause in merge.clauses)
+        labelled = f"SELECT get(array({labels}), {CLAUSE}) AS `(change)`, * EXCEPT ({CLAUSE}) FROM {changes}"
+        self._show(self._engine.view(labelled), sum(by_clause.values()))
+        return merge.count(by_clause)
+
+    def tidy(self) -> None:
+        """A preview changes nothing."""
+
+    def _show(self, rows: Relation, total: int) -> None:
+        self._exhibits.append(sample(self._engine, rows, f"Rows for {self._target.name}", total))
+
+
+def sample(engine: Engine, rows: Relation, caption: str, total: int) -> Grid:
+    return Grid(rows.names, fetch(engine, f"SELECT * FROM {rows} LIMIT {SAMPLE_ROWS}"), caption, total)

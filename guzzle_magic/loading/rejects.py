@@ -1,0 +1,142 @@
+"""Judges a source by its invalid rows, and keeps them as they came."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from guzzle_magic.errors import DataError, counted
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.destination import locking, open_table
+from guzzle_magic.loading.sections import RejectSection, TargetSection
+from guzzle_magic.loading.shaping import now
+from guzzle_magic.plugins.engines import (
+    FILE,
+    FINDING_COLUMNS,
+    KEEP,
+    POSITION,
+    PROBLEM,
+    RAW,
+    RECORD,
+    Findings,
+    Relation,
+    fetch,
+)
+from guzzle_magic.plugins.results import Grid
+from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.sql.quoting import literal, quote
+from guzzle_magic.sql.types import find
+
+EXAMPLES = 5
+DELIVERY_ID = "_delivery_id"
+
+
+@dataclass(frozen=True)
+class Origin:
+    name: str
+    delivery_id: str
+    """The same for each attempt to load the same thing, so that an attempt replaces earlier rejects."""
+
+
+class Rejects:
+    def __init__(
+        self, context: RunContext, origins: Sequence[Origin], columns: Sequence[str], findings: Findings, unit: str
+    ) -> None:
+        self._context, self._origins, self._columns, self._unit = context, origins, columns, unit
+        self._rows_by_file, self._invalid = findings.rows_by_file, findings.invalid
+        counts = []
+        if self._invalid:
+            query = (
+                f"SELECT {FILE.name}, count(*), count_if(NOT {KEEP.name}) FROM {self._invalid} GROUP BY 1 ORDER BY 1"
+            )
+            counts = fetch(context.engine, query)
+        self._invalid_by_file: Mapping[int, int] = {file: invalid for file, invalid, _ in counts}
+        self.discarded_by_file: Mapping[int, int] = {file: discarded for file, _, discarded in counts}
+        self.total = sum(self._invalid_by_file.values())
+
+    def judge(self, section: RejectSection | None, table: str) -> None:
+        """Reports the invalid rows, and raises if there are more than the job allows."""
+        if not self.total:
+            return
+        if section is None:
+            cure = "Correct them, or add `reject: {failure_threshold: 5}` to set such rows aside and load the rest."
+            raise self._failure(f"{counted(self.total, 'invalid row')}, and the job has no reject section", None, cure)
+        cure = f"All are in {table}. Correct the file, or the job's rules or reject.failure_threshold."
+        for file, invalid in self._invalid_by_file.items():
+            rows = self._rows_by_file[file]
+            if invalid * 100 > section.failure_threshold * rows:
+                share = f"{invalid:,} of {counted(rows, 'row')} ({invalid / rows:.1%})"
+                limit = f"the threshold of {section.failure_threshold:g}%"
+                what = f"{share} in {self._origins[file].name} are invalid, which is above {limit}"
+                raise self._failure(what, file, cure)
+        if sum(self.discarded_by_file.values()) == sum(self._rows_by_file.values()):
+            raise self._failure("Every row is invalid", None, cure)
+        report = self._context.report
+        report.warnings.append(f"{counted(self.total, 'invalid row')} set aside in {table}.")
+        report.exhibits.append(Grid(["file", self._unit, "reason"], self._examples(None), "Rejects", self.total))
+
+    def store(self, section: RejectSection, endpoint: str, table: str, *, replaces_earlier: bool) -> None:
+        context, properties = self._context, section.properties
+        if context.is_preview or not (self.total or replaces_earlier):
+            return
+        with locking(context, endpoint, table):
+            context.run_script(endpoint, properties.pre_sql)
+            target = open_table(context, endpoint, table)
+            if target.state is None and not self.total:
+                return
+            if target.state is None and not properties.auto_create_table:
+                raise DataError("The reject table does not exist.", where=target.name, cure="Create it first.")
+            rows = self._as_table_rows()
+            grows = target.state is None or (properties.merge_schema and section.columns_to_be_loaded == "source")
+            added = [
+                c for c in rows.schema if not find(target.schema, c.name) and (grows or c.name not in self._columns)
+            ]
+            target.define((*target.schema, *added), target.partition_by)
+            items = (
+                f"CAST({quote(c.name) if find(rows.schema, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
+                for c in target.schema
+            )
+            same_load = f"{DELIVERY_ID} IN ({', '.join(literal(origin.delivery_id) for origin in self._origins)})"
+            rows = context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
+            target.write(rows, Commit(), same_load if replaces_earlier else None)
+            target.tidy()
+            context.run_script(endpoint, properties.post_sql)
+
+    def _as_table_rows(self) -> Relation:
+        nothing = ", ".join(f"CAST(NULL AS {column.type}) AS {column.name}" for column in FINDING_COLUMNS)
+        values = [f"get({RAW.name}, {n}) AS {quote(name)}" for n, name in enumerate(self._columns)]
+        return self._context.engine.view(
+            f"""SELECT {", ".join(values)}, {by_file([o.name for o in self._origins])} AS _source_file,
+                       {POSITION.name} AS _position, {PROBLEM.name} AS _validation_error, {RECORD.name} AS _raw_record,
+                       CAST({self._context.run.job_instance_id} AS bigint) AS _job_instance_id,
+                       {now(self._context)} AS _rejected_at,
+                       {by_file([o.delivery_id for o in self._origins])} AS {DELIVERY_ID}
+                FROM {self._invalid or f"(SELECT {nothing} LIMIT 0)"}"""
+        )
+
+    def _examples(self, file: int | None) -> list[tuple[str, int | None, str]]:
+        found = fetch(
+            self._context.engine,
+            f"SELECT {FILE.name}, {POSITION.name}, {PROBLEM.name} FROM {self._invalid}"
+            f" WHERE {'true' if file is None else f'{FILE.name} = {file}'} ORDER BY 1, 2, 3 LIMIT {EXAMPLES}",
+        )
+        return [(self._origins[index].name, position, problem) for index, position, problem in found]
+
+    def _failure(self, what: str, file: int | None, cure: str) -> DataError:
+        lines = (
+            f"  {name}{f' {self._unit} {position}' if position else ''}: {problem}"
+            for name, position, problem in self._examples(file)
+        )
+        return DataError("\n".join([f"{what}. Nothing was loaded.", *lines]), cure=cure)
+
+
+def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[str, str]:
+    """The endpoint and name of a job's reject table."""
+    table = target.properties.table
+    default = f"{table[:-1]}_rejects`" if table.endswith("`") else f"{table}_rejects"
+    return (section and section.endpoint) or target.endpoint, (section and section.properties.table) or default
+
+
+def by_file(texts: Sequence[str]) -> str:
+    """An expression that gives each row its file's text."""
+    return f"get(array({', '.join(map(literal, texts))}), {FILE.name})"

@@ -1,0 +1,158 @@
+"""The change set of effective_date_merge, which keeps a row's history as dated versions.
+
+Each source row is first given its case, by a join with the key's active row:
+
+    new       no active row                      insert version 1
+    version   a history column changed           close the active row, insert the next
+    correct   the same, on the row's own date    rewrite the active row
+    update    another column changed             update in place
+    close     a delete                           close the active row
+    same      nothing changed                    refresh
+    ignore    a stale row, or a pointless delete nothing
+"""
+
+from __future__ import annotations
+
+from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.errors import DataError
+from guzzle_magic.loading.keys import describe_key
+from guzzle_magic.loading.row_values import SEQUENCE, RowValues
+from guzzle_magic.loading.sections import Framework
+from guzzle_magic.plugins.engines import Relation, fetch
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.merge import Clause, Merge, Side
+from guzzle_magic.sql.quoting import all_of, quote, quote_all
+
+START, END, VERSION, CREATED = Framework.START, Framework.END, Framework.VERSION, Framework.CREATED
+
+
+def plan_scd2(values: RowValues, source: Relation, table: Relation, *, marks_absent: bool) -> Merge:
+    return _History(values, table).plan(source, marks_absent)
+
+
+class _History:
+    def __init__(self, values: RowValues, table: Relation) -> None:
+        self.values, self.table, self.engine = values, table, values.context.engine
+        shape = values.shape
+        self.scope = shape.truncated("t.")
+        self.is_active = all_of([f"{values.stored(END)} IS NULL", self.scope])
+        self.keys = ", ".join(f"s.{quote(key)}" for key in shape.keys)
+        # A column such as the batch id changes on every run without being history.
+        incidental = {column_key(column.name) for column in shape.section.additional_columns}
+        incidental |= {column_key(name) for name in shape.keys}
+        self.tracked = shape.named(shape.section.properties.history_columns, "history_columns") or [
+            name for name in shape.supplied if column_key(name) not in incidental
+        ]
+        self.untracked = [name for name in values.updated_columns if name not in self.tracked]
+
+    def plan(self, source: Relation, marks_absent: bool) -> Merge:
+        values = self.values
+        cases = self.engine.stage(self._cases(source))
+        self._refuse_earlier_dates(cases, marks_absent)
+        sequence = (
+            values.next_sequence(self.table.name, "s._guzzle_meets_active") if values.has(Framework.SEQUENCE) else "0"
+        )
+        # A new version needs two rows: one meets the active row and closes it, the other meets none.
+        rows = self.engine.view(
+            f"""SELECT s.*, {sequence} AS {SEQUENCE} FROM (
+                    SELECT *, true AS _guzzle_meets_active FROM {cases} WHERE _guzzle_case <> 'new'
+                    UNION ALL SELECT *, NULL FROM {cases} WHERE _guzzle_case IN ('new', 'version')) s"""
+        )
+        refreshed = values.refreshed(is_current=True)
+        in_place = values.copied(self.untracked) | refreshed
+        inserted = values.inserted() | values.setting(
+            {START: "s._guzzle_start", VERSION: "s._guzzle_version", CREATED: "s._guzzle_created"}
+        )
+        clauses = [
+            Clause("matched", "update", "s._guzzle_case = 'version'", self._closing("matched")),
+            Clause("matched", "update", "s._guzzle_case = 'correct'", in_place | values.copied(self.tracked)),
+            Clause("source_only", "insert", "s._guzzle_meets_active IS NULL", inserted),
+        ]
+        if self.untracked:
+            clauses.append(Clause("matched", "update", "s._guzzle_case = 'update'", in_place))
+        if values.has(Framework.REFRESHED):
+            clauses.append(Clause("matched", "update", "s._guzzle_case = 'same'", refreshed))
+        if values.shape.section.delete_when:
+            clauses += self._deletes("matched", "s._guzzle_case = 'close'")
+        if marks_absent:
+            clauses += self._deletes("target_only", "true")
+        on = f"{values.same_key} AND s._guzzle_meets_active = ({values.stored(END)} IS NULL)"
+        return Merge(rows.name, on, clauses, self.is_active)
+
+    def _start(self, *, has_source_row: bool = True) -> str:
+        business_date = f"'{self.values.context.business_date.strftime(DATE_FORMAT)}'"
+        given = self.values.time(START, has_source_row=has_source_row)
+        start = f"coalesce(CAST({given or 'NULL'} AS timestamp), CAST({business_date} AS timestamp))"
+        return f"CAST({start} AS {self.values.shape.framework[START].type})"
+
+    def _closing(self, side: Side) -> dict[str, str]:
+        values, has_source_row = self.values, side == "matched"
+        end = f"CAST({self._start(has_source_row=has_source_row)} AS timestamp) - INTERVAL 1 SECOND"
+        if given := values.time(END, has_source_row=has_source_row):
+            end = f"coalesce(CAST({given} AS timestamp), {end})"
+        return values.refreshed(is_current=False, has_source_row=has_source_row) | values.setting({END: end})
+
+    def _deletes(self, side: Side, condition: str) -> list[Clause]:
+        # A row deleted on the date that it began was never in force, and cannot end before it starts.
+        began_now = f"{self.values.stored(START)} = {self._start(has_source_row=side == 'matched')}"
+        return [
+            Clause(side, "delete", all_of([condition, began_now])),
+            Clause(side, "update", condition, self._closing(side), marks_deleted=True),
+        ]
+
+    def _cases(self, source: Relation) -> Relation:
+        values, start = self.values, self._start()
+        if values.order_columns:
+            # Closed rows count too: a redelivered change must not bring a deleted key back.
+            is_stale = values.is_stale(or_equal=bool(values.shape.section.delete_when))
+            superseded = (
+                f"EXISTS (SELECT 1 FROM {self.table} t WHERE {values.same_key} AND {self.scope} AND {is_stale})"
+            )
+        else:
+            superseded = "false"
+        version = f"coalesce({values.stored(VERSION)} + 1, 1)" if values.has(VERSION) else "1"
+        created = f"coalesce({values.stored(CREATED)}, {values.created()})" if values.has(CREATED) else "0"
+        return self.engine.view(
+            f"""SELECT s.*, {start} AS _guzzle_start, {values.stored(START)} AS _guzzle_active_start,
+                       {version} AS _guzzle_version, {created} AS _guzzle_created,
+                       CASE WHEN t._guzzle_active IS NULL
+                                 THEN if({values.is_delete} OR s._guzzle_superseded, 'ignore', 'new')
+                            WHEN {values.is_stale()} THEN 'ignore'
+                            WHEN {values.is_delete} THEN 'close'
+                            WHEN {values.differ(self.tracked)}
+                                 THEN if({values.stored(START)} = {start}, 'correct', 'version')
+                            WHEN {values.differ(self.untracked)} THEN 'update'
+                            ELSE 'same' END AS _guzzle_case
+                FROM (SELECT *, {superseded} AS _guzzle_superseded FROM {source} s) s
+                LEFT JOIN (SELECT *, true AS _guzzle_active FROM {self.table} t WHERE {self.is_active}) t
+                ON {values.same_key}"""
+        )
+
+    def _refuse_earlier_dates(self, cases: Relation, marks_absent: bool) -> None:
+        """A change dated before the history that it touches would make periods overlap."""
+        values, start, end = self.values, self.values.stored(START), self.values.stored(END)
+        clashes = [
+            f"""SELECT {self.keys}, s._guzzle_start, s._guzzle_active_start FROM {cases} s
+                WHERE s._guzzle_start < s._guzzle_active_start AND s._guzzle_case NOT IN ('same', 'ignore')""",
+            f"""SELECT {self.keys}, s._guzzle_start, {end} FROM {cases} s JOIN {self.table} t ON {values.same_key}
+                WHERE s._guzzle_case = 'new' AND {end} > s._guzzle_start AND {end} IS NOT NULL AND {self.scope}""",
+        ]
+        if marks_absent:
+            today = self._start(has_source_row=False)
+            clashes.append(
+                f"""SELECT {quote_all(values.shape.keys)}, {today}, {start}
+                    FROM (SELECT * FROM {self.table} t WHERE {self.is_active} AND {start} > {today}) t
+                    LEFT ANTI JOIN {cases} s ON {values.same_key}"""
+            )
+        columns = ", ".join(f"k{n}" for n in range(len(values.shape.keys)))
+        found = fetch(
+            self.engine,
+            f"SELECT {columns}, CAST(given AS string), CAST(stored AS string)"
+            f" FROM ({' UNION ALL '.join(clashes)}) AS clashes({columns}, given, stored) LIMIT 1",
+        )
+        for *key, given, stored in found:
+            raise DataError(
+                f"The date {given} is earlier than the history of {describe_key(values.shape, key)},"
+                f" which reaches {stored}. Nothing was written.",
+                cure="Load business dates in order, or restore the table to before that date first.",
+            )

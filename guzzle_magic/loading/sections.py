@@ -1,0 +1,188 @@
+"""The `target` and `reject` sections of a job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, Script, Sql, checked
+from guzzle_magic.sql.parsing import TableName, parse_type
+from guzzle_magic.sql.quoting import literal
+
+
+def _once_resolved(check: Any) -> AfterValidator:
+    def validate(text: str) -> str:
+        if "${" not in text:
+            checked(check)(text)
+        return text
+
+    return AfterValidator(validate)
+
+
+TypeName = Annotated[str, _once_resolved(parse_type)]
+TableText = Annotated[str, _once_resolved(TableName.parse)]
+
+
+class Operation(StrEnum):
+    APPEND = "append"
+    OVERWRITE = "overwrite"
+    MERGE = "merge"
+    UPDATE_ONLY = "update_only"
+    DELETE = "delete"
+    SCD2 = "effective_date_merge"
+
+    @property
+    def needs_keys(self) -> bool:
+        return self not in (Operation.APPEND, Operation.OVERWRITE)
+
+    @property
+    def is_merge(self) -> bool:
+        return self in (Operation.MERGE, Operation.SCD2)
+
+
+class Framework(StrEnum):
+    CREATED = "w_created_ts"
+    REFRESHED = "w_refresh_ts"
+    CURRENT = "w_current_record_flag"
+    START = "w_eff_start_date_ts"
+    END = "w_eff_end_date_ts"
+    SEQUENCE = "w_sequence_key"
+    VERSION = "w_version_key"
+
+
+_MERGES = {Operation.MERGE, Operation.SCD2}
+_OPERATIONS_OF = {
+    None: set(Operation) - {Operation.DELETE},
+    Framework.CREATED: {Operation.APPEND, Operation.OVERWRITE, *_MERGES},
+    Framework.REFRESHED: set(Operation),
+    Framework.CURRENT: set(Operation),
+    Framework.START: {Operation.SCD2},
+    Framework.END: {Operation.SCD2},
+    Framework.SEQUENCE: _MERGES,
+    Framework.VERSION: {Operation.SCD2},
+}
+
+
+class AdditionalColumn(Model):
+    name: str
+    value: str | None = Field(None, description="A literal.")
+    framework_column: Annotated[Framework, AnyCase] | None = None
+    framework_generated: bool = Field(False, description="Ignore `value`, as files before Guzzle 2.1 ask.")
+
+    @property
+    def sql(self) -> str | None:
+        return None if self.value is None or self.framework_generated else literal(self.value)
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.sql is None and self.framework_column is None:
+            yield (), "Give a `value` or a `framework_column`."
+        if self.sql and self.framework_column in (Framework.CURRENT, Framework.SEQUENCE, Framework.VERSION):
+            yield ("value",), f"{self.framework_column} is always generated, so it takes no value."
+
+
+class AdditionalSqlColumn(AdditionalColumn):
+    value: Sql | None = Field(None, description="A SQL expression over the source's columns.")
+
+    @property
+    def sql(self) -> str | None:
+        return None if self.value is None or self.framework_generated else f"({self.value}\n)"
+
+
+class PartitionValue(Model):
+    name: str
+    value: str | None = None
+    data_type: TypeName | None = None
+
+
+class TableProperties(Model):
+    pre_sql: Script = Field((), description="Statements to run first.")
+    post_sql: Script = Field((), description="Statements to run after the commit.")
+    table_dependency: Names = Field((), description="Further tables that the job depends on.")
+
+
+class WarehouseTuning(Model):
+    max_str_length: int | None = None
+    write_semantics: str | None = None
+
+
+class TargetProperties(TableProperties):
+    table: TableText
+    history_columns: Names = Field((), description="Changes that start a new version. By default, any.")
+    auto_create_table: bool = True
+    merge_schema: bool = Field(False, description="Add the source's new columns to the table.")
+    overwrite_schema: bool = Field(False, description="Replace the table's columns by the source's.")
+    template: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    format_properties: WarehouseTuning | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+
+
+class TargetSection(Model):
+    endpoint: EndpointName
+    operation: Annotated[Operation, AnyCase] = Operation.APPEND
+    properties: TargetProperties
+    primary_key_columns: Names = Field((), description="The columns that identify a row.")
+    merge_columns: Names = Field((), description="The columns that an update writes. By default, all.")
+    incremental: bool | None = Field(None, description="The source holds only changes, not every row.")
+    soft_delete: bool = Field(False, description="Flag deleted rows instead of removing them.")
+    keep_latest_by: Names = Field((), description="Of several rows for a key, the one that is highest here wins.")
+    delete_when: Sql | None = Field(None, description="Marks the source rows that are deletes.")
+    allow_empty_source: bool = Field(False, description="Let an empty source empty the table.")
+    additional_columns: tuple[AdditionalColumn, ...] = ()
+    partition_columns: Names = Field((), description="How a new table is partitioned.")
+    truncate_partition_columns: tuple[PartitionValue, ...] = Field((), description="The rows to replace.")
+    columns_to_be_loaded: Annotated[Literal["common", "target"], AnyCase] | None = Field(
+        None, description="Leave out source columns that the table lacks."
+    )
+
+    def column_for(self, kind: Framework) -> AdditionalColumn | None:
+        return next((column for column in self.additional_columns if column.framework_column is kind), None)
+
+    @property
+    def is_full_merge(self) -> bool:
+        """Whether a key that the source lacks counts as deleted. A change feed is never a full snapshot."""
+        return self.operation.is_merge and not self.incremental and not self.delete_when
+
+    def operation_mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        """For the job to call, once it has added what its source section says about the target."""
+        operation = self.operation
+        if operation.needs_keys and not self.primary_key_columns:
+            yield ("operation",), f"{operation} needs primary_key_columns."
+        if self.keep_latest_by and not self.primary_key_columns:
+            yield ("keep_latest_by",), "This needs primary_key_columns."
+        if self.delete_when and not operation.is_merge:
+            yield ("delete_when",), "This needs the operation merge or effective_date_merge."
+        if self.properties.overwrite_schema and (
+            operation is not Operation.OVERWRITE or self.truncate_partition_columns
+        ):
+            yield ("properties", "overwrite_schema"), "This needs an overwrite of the whole table."
+        required = [Framework.START, Framework.END] if operation is Operation.SCD2 else []
+        if self.soft_delete and (operation is Operation.DELETE or (operation is Operation.MERGE and self.delete_when)):
+            required = [Framework.CURRENT]
+        for kind in required:
+            if not self.column_for(kind):
+                yield ("operation",), f"This needs an entry in additional_columns with framework_column: {kind}."
+        for number, column in enumerate(self.additional_columns):
+            kind = column.framework_column
+            if operation not in _OPERATIONS_OF[kind] or (operation is Operation.DELETE and not self.soft_delete):
+                yield ("additional_columns",), f"The column '{column.name}' does not go with {operation}."
+            earlier = self.additional_columns[:number]
+            if any(
+                other.name.lower() == column.name.lower() or (kind and other.framework_column is kind)
+                for other in earlier
+            ):
+                yield ("additional_columns",), f"'{column.name}' repeats an earlier name or framework_column."
+
+
+class RejectProperties(TableProperties):
+    table: TableText | None = Field(None, description="By default, the target's name with `_rejects`.")
+    auto_create_table: bool = True
+    merge_schema: bool = Field(True, description="Add new source columns to the reject table.")
+
+
+class RejectSection(Model):
+    endpoint: EndpointName | None = Field(None, description="By default, the target's.")
+    failure_threshold: float = Field(100, ge=0, le=100, description="The percentage of a file that may be invalid.")
+    columns_to_be_loaded: Annotated[Literal["source", "common", "target"], AnyCase] = "source"
+    properties: RejectProperties = RejectProperties.model_construct()

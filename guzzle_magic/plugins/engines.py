@@ -1,0 +1,121 @@
+"""The Engine seam. Job logic speaks Spark SQL to it, and never holds the rows itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from guzzle_magic.plugins.formats import OpenedFile
+from guzzle_magic.plugins.targets import TableLocation, Target
+from guzzle_magic.sql.types import BIGINT, BOOLEAN, INT, STRING, Column, Schema, array
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+INTERNAL_PREFIX = "_guzzle_"
+FILE = Column("_guzzle_file", INT)
+"""The file's index in the list that was read."""
+POSITION = Column("_guzzle_position", BIGINT)
+PROBLEM = Column("_guzzle_problem", STRING)
+"""Why the row is invalid, or NULL."""
+RECORD = Column("_guzzle_record", STRING)
+"""The text of a record that could not be cut into columns."""
+RAW = Column("_guzzle_raw", array(STRING))
+"""An invalid row's values as they came."""
+KEEP = Column("_guzzle_keep", BOOLEAN)
+READ_COLUMNS = (FILE, POSITION, PROBLEM, RECORD)
+FINDING_COLUMNS = (*READ_COLUMNS, RAW, KEEP)
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Rows that the engine knows by a name, which can stand in a FROM clause."""
+
+    name: str
+    schema: Schema
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.schema]
+
+
+@dataclass(frozen=True)
+class FileInput:
+    opened: OpenedFile
+    sources: Sequence[int | None]
+    """For each column being read, its index in this file, if the file has it."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    rows_by_file: Mapping[int, int]
+    invalid: Relation | None
+    """The FINDING_COLUMNS of the invalid rows, if there are any."""
+
+
+@dataclass(frozen=True)
+class Sifted:
+    kept: Relation
+    """To be read once."""
+    findings: Callable[[], Findings]
+    """To be called after that."""
+
+
+class Catalog(Protocol):
+    def locate(self, parts: Sequence[str]) -> TableLocation:
+        """Where the table of that name is, or would be."""
+
+
+class Engine(Protocol):
+    """One run's session. Only `cancel` may be called from a second thread."""
+
+    name: str
+
+    def view(self, query: str, catalog: Catalog | None = None) -> Relation:
+        """Names a query without running it. It may read earlier relations and the catalog's tables."""
+
+    def stage(self, rows: Relation) -> Relation:
+        """Computes the rows now, so that reading them again is cheap and gives the same rows."""
+
+    def to_arrow(self, rows: Relation) -> pa.Table: ...
+
+    def from_arrow(self, rows: pa.Table) -> Relation: ...
+
+    def read(
+        self,
+        files: Sequence[FileInput],
+        schema: Schema,
+        on_progress: Callable[[float], None],
+        most_rows: int | None = None,
+    ) -> Relation:
+        """The files' rows under one schema, followed by the READ_COLUMNS."""
+
+    def sift(self, checked: Relation) -> Sifted:
+        """Parts rows by their FINDING_COLUMNS, reading the source once."""
+
+    def delta_table(self, location: TableLocation) -> Target:
+        """The table as it is now, whether or not it exists."""
+
+    def verify(self, statement: str, catalog: Catalog) -> None:
+        """Raises UnsupportedSql if the statement is beyond this engine. Runs nothing."""
+
+    def execute(self, statement: str, catalog: Catalog) -> Relation | None:
+        """Runs any statement. A query's rows come back as a view."""
+
+    def cancel(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def fetch(engine: Engine, query: str) -> list[tuple[Any, ...]]:
+    """A small result as Python tuples."""
+    columns = engine.to_arrow(engine.view(query)).columns
+    return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+
+def count_rows(engine: Engine, rows: Relation | str, where: str = "true") -> int:
+    return int(fetch(engine, f"SELECT count(*) FROM {rows} WHERE {where}")[0][0])

@@ -1,0 +1,101 @@
+"""The Format seam: a file becomes Arrow batches whose rows know their position."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from guzzle_magic.config.model import AnyCase, Model, Names
+from guzzle_magic.errors import DataError
+from guzzle_magic.sql.types import Schema, Type
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    location: str
+    """The absolute path or URL."""
+    name: str
+    """The path below the endpoint, as messages show it."""
+    size: int
+    modified_ns: int
+    open: Callable[[], pa.NativeFile] = field(compare=False)
+    """Opens the bytes, unpacked."""
+
+
+@dataclass(frozen=True)
+class Malformed:
+    """A record that could not be cut into columns."""
+
+    position: int
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Batch:
+    columns: Sequence[pa.Array]
+    positions: np.ndarray
+    """Each row's line in the file, or else its number, counted from 1."""
+    malformed: Sequence[Malformed] = ()
+    file_bytes: int = 0
+    """Roughly how much of the file this batch covers, for the progress bar."""
+
+
+@dataclass(frozen=True)
+class OpenedFile:
+    file: SourceFile
+    schema: Schema
+    read: Callable[[], Iterator[Batch]]
+    """Reads from the start, as often as it is called."""
+
+
+@dataclass(frozen=True)
+class Expectations:
+    charset: str = "utf-8"
+    columns: Mapping[str, Type | None] = field(default_factory=dict)
+    """The columns that the job or its target knows, by `column_key`, with any declared type."""
+
+
+class Format(Model, ABC):
+    """A format's fields are its `format_properties`. The ones here apply to every format."""
+
+    position_unit: ClassVar[str] = "line"
+
+    null_values: Names = Field((), description="Spellings of NULL besides the empty cell.")
+    trim_whitespace: Annotated[Literal["none", "leading", "trailing", "both"], AnyCase] = Field(
+        "none", description="Which spaces to remove from text."
+    )
+    date_format: str | None = Field(None, description="Such as dd/MM/yyyy. Found per file if unset.")
+    timestamp_format: str | None = Field(None, description="Such as dd/MM/yyyy HH:mm. Found per file if unset.")
+    decimal_separator: Literal[".", ","] | None = Field(None, description="Found per file if unset.")
+    infer_schema: bool = Field(False, description="Give a new table's unlisted columns the type that all values fit.")
+    clean_column_name: bool = Field(False, description="Replace all but letters and digits in names by `_`.")
+    source_name_as_column: bool = Field(
+        False, description="Accepted for Guzzle's sake: src_filename and src_fullfilepath are always offered."
+    )
+
+    @abstractmethod
+    def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
+        """Finds the file's columns, reading as little as it can."""
+
+
+def column_key(name: str) -> str:
+    """What is left of a header once case and spacing are set aside."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def undecodable(file: SourceFile, charset: str) -> DataError:
+    return DataError(
+        f"The file is not {charset} text.",
+        where=file.name,
+        cure="Set source.properties.charset to the file's encoding, such as windows-1252 or UTF-16.",
+    )

@@ -1,0 +1,88 @@
+"""The Target seam: a table that takes rows or a change set, against the version that was read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from guzzle_magic.errors import SqlError, nearest
+from guzzle_magic.sql.merge import Counts, Merge
+from guzzle_magic.sql.types import Schema
+
+if TYPE_CHECKING:
+    from guzzle_magic.plugins.engines import Relation
+
+
+@dataclass(frozen=True)
+class TableLocation:
+    parts: tuple[str, ...]
+    """The qualified name."""
+    path: str | None
+    """The table's folder, or None for a table in the Spark catalog."""
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
+
+
+def missing_table(location: TableLocation) -> SqlError:
+    neighbours = Path(location.path).parent.glob("*/_delta_log") if location.path else ()
+    cure = nearest(location.parts[-1], (log.parent.name for log in neighbours), otherwise="Load it first.")
+    return SqlError(f"There is no table {location}.", cure=cure)
+
+
+@dataclass(frozen=True)
+class TableState:
+    id: str
+    """Changes when the table is dropped and made again."""
+    version: int
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Written with a commit, so that after a crash the table itself tells whether a load landed."""
+
+    writer: str
+    load_id: int
+
+
+@dataclass(frozen=True)
+class Commit:
+    stamp: Stamp | None = None
+    approve: Callable[[int], None] = lambda rows: None
+    """Called with the number of incoming rows once they have been read. It raises to stop the commit."""
+
+
+@dataclass(frozen=True)
+class Restore:
+    version: int
+    to_version: int
+
+
+class Target(Protocol):
+    """Writes are one commit each, and raise WriteConflict rather than apply a stale change."""
+
+    name: str
+    state: TableState | None
+    """None while the table does not exist. Follows this object's own writes."""
+    schema: Schema
+    partition_by: tuple[str, ...]
+
+    def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
+        """Gives the table this shape from its next write on. `rows` shows it at once."""
+
+    def rows(self) -> Relation: ...
+
+    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
+        """Adds rows that have the table's schema, and deletes those for which `replacing` holds."""
+
+    def merge(self, merge: Merge, commit: Commit) -> Counts: ...
+
+    def landed(self, stamp: Stamp, after_version: int) -> int | None:
+        """The version that a stamped commit made, if it was made."""
+
+    def restores(self, after_version: int) -> list[Restore]: ...
+
+    def tidy(self) -> None:
+        """Compacts small files, if they have piled up."""

@@ -1,0 +1,49 @@
+"""Locks that the operating system drops when their holder dies, so that no heartbeat is needed."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+POLL_SECONDS = 0.02
+
+
+class FileLocks:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def hold(self, name: str, while_waiting: Callable[[], None]) -> Iterator[None]:
+        lock = FileLock(self._path(name))
+        while not _acquire(lock, POLL_SECONDS):
+            while_waiting()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_held(self, name: str) -> bool:
+        lock = FileLock(self._path(name))
+        is_free = _acquire(lock, POLL_SECONDS)
+        lock.release()
+        return not is_free
+
+    def forget(self, name: str) -> None:
+        """Removes a lock that nobody will take again."""
+        with suppress(OSError):
+            self._path(name).unlink()
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()[:32]}.lock"
+
+
+def _acquire(lock: FileLock, seconds: float) -> bool:
+    try:
+        lock.acquire(seconds, poll_interval=seconds / 4)
+    except Timeout:
+        return False
+    return True

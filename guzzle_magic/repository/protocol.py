@@ -1,0 +1,51 @@
+"""What every store offers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from guzzle_magic.repository.records import Delivery, Load, Run, Status, TableHistory, TableKey
+
+
+class Repository(Protocol):
+    location: str
+
+    def lock(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        """Excludes other threads and processes. `while_waiting` is called often, and raises to give up."""
+
+    def running(self, run: Run, parameters: Mapping[str, str]) -> AbstractContextManager[None]:
+        """Records the run's start. It counts as alive until the block ends or the process dies."""
+
+    def finish_run(self, run: Run) -> None: ...
+
+    def run(self, job_instance_id: int) -> Run | None: ...
+
+    def run_parameters(self, job_instance_id: int) -> dict[str, str]: ...
+
+    def runs(
+        self, *, name: str | None = None, environment: str | None = None, status: Status | None = None, limit: int = 20
+    ) -> list[Run]:
+        """Newest first."""
+
+    def open_load(self, load: Load, deliveries: Sequence[Delivery]) -> None: ...
+
+    def close_load(self, load: Load, history: TableHistory | None = None) -> None:
+        """Stores the load's status, table and version, together with what is known of that table."""
+
+    def open_loads(self, address: str) -> list[Load]: ...
+
+    def last_load(self, job: str, table: TableKey) -> Load | None:
+        """The job's latest load that is in the table."""
+
+    def deliveries(self, job: str, table: TableKey) -> list[Delivery]:
+        """The files of the job's loads that are in the table, oldest first."""
+
+    def was_attempted(self, job: str, paths: Collection[str]) -> bool:
+        """Whether any load of the job, however it ended, named one of the files."""
+
+    def table_history(self, table: TableKey) -> TableHistory | None: ...
+
+    def rewind(self, table: TableKey, history: TableHistory, kept: Sequence[range], last_version: int) -> None:
+        """Marks loads as done if their version is in `kept`, else undone; past `last_version`, abandoned."""

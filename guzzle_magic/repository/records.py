@@ -1,0 +1,115 @@
+"""What the repository remembers."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from guzzle_magic.plugins.targets import Restore
+
+
+class Status(StrEnum):
+    NOT_STARTED = "NOT_STARTED"
+    RUNNING = "RUNNING"
+    SUCCESS = "SUCCESS"
+    WARNING = "WARNING"
+    FAILED = "FAILED"
+    ABORTED = "ABORTED"
+
+
+@dataclass(frozen=True)
+class Run:
+    job_instance_id: int
+    name: str
+    module: str
+    """The job's type."""
+    environment: str
+    business_date: datetime
+    start_time: datetime
+    """In UTC, like `end_time`."""
+    status: Status = Status.RUNNING
+    end_time: datetime | None = None
+    engine: str = ""
+    message: str = ""
+    rows_read: int = 0
+    rows_rejected: int = 0
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    parent_job_instance_id: int | None = None
+    batch_id: int = -1
+
+
+class LoadStatus(StrEnum):
+    OPEN = "OPEN"
+    """Intended. Only the table can tell whether it landed."""
+    DONE = "DONE"
+    ABANDONED = "ABANDONED"
+    UNDONE = "UNDONE"
+    """It landed, and the table was then restored to a version without it."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One version of one source file."""
+
+    path: str
+    size: int
+    modified_ns: int
+    business_date: str | None
+    """Set only where the caller named the date."""
+    marker: str | None = None
+    """What the target's rows from this delivery hold in their marker column, if they have one."""
+    rows: int = 0
+
+
+@dataclass(frozen=True)
+class Load:
+    """One attempt by one job to change one table."""
+
+    load_id: int
+    job_instance_id: int
+    job: str
+    environment: str
+    address: str
+    table_id: str | None
+    base_version: int
+    status: LoadStatus = LoadStatus.OPEN
+    version: int | None = None
+    source_columns: Sequence[str] = ()
+    state: Mapping[str, object] = field(default_factory=dict)
+    """What the job wants back next time, such as a watermark. It holds only while the load does."""
+
+
+@dataclass(frozen=True)
+class TableKey:
+    """A table's state follows its id, so long as it keeps its environment or its address."""
+
+    table_id: str
+    environment: str
+    address: str
+
+
+@dataclass(frozen=True)
+class TableHistory:
+    seen_version: int
+    restores: Sequence[Restore] = ()
+
+
+_last_id = 0
+_issuing = threading.Lock()
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def new_id() -> int:
+    """Eighteen digits, as Guzzle's are: yyMMddHHmmss and microseconds."""
+    global _last_id
+    with _issuing:
+        _last_id = max(_last_id + 1, int(utc_now().strftime("%y%m%d%H%M%S%f")))
+        return _last_id

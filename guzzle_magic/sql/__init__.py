@@ -1,0 +1,1 @@
+"""Spark SQL: its types, its syntax and its translation for DuckDB."""

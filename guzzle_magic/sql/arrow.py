@@ -1,0 +1,100 @@
+"""Spark's types as Arrow types, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from guzzle_magic.sql import types
+from guzzle_magic.sql.types import Column, Schema, Type
+
+_ARROW_TYPES = {
+    types.VOID: pa.null(),
+    types.BOOLEAN: pa.bool_(),
+    types.TINYINT: pa.int8(),
+    types.SMALLINT: pa.int16(),
+    types.INT: pa.int32(),
+    types.BIGINT: pa.int64(),
+    types.FLOAT: pa.float32(),
+    types.DOUBLE: pa.float64(),
+    types.STRING: pa.string(),
+    types.BINARY: pa.binary(),
+    types.DATE: pa.date32(),
+    types.TIMESTAMP: pa.timestamp("us", "UTC"),
+    types.TIMESTAMP_NTZ: pa.timestamp("us"),
+}
+# Keyed by name, because older Arrow releases lack some of these types.
+_SPARK_TYPES = {str(arrow): spark for spark, arrow in _ARROW_TYPES.items()} | {
+    "uint8": types.SMALLINT,
+    "uint16": types.INT,
+    "uint32": types.BIGINT,
+    "uint64": types.decimal(20, 0),
+    "halffloat": types.FLOAT,
+    "large_string": types.STRING,
+    "string_view": types.STRING,
+    "large_binary": types.BINARY,
+    "binary_view": types.BINARY,
+    "date64[ms]": types.DATE,
+}
+
+
+def arrow_type(type_: Type) -> pa.DataType:
+    match type_.kind:
+        case "decimal":
+            return pa.decimal128(type_.precision, type_.scale)
+        case "array":
+            return pa.list_(pa.field("element", arrow_type(type_.element)))
+        case "map":
+            return pa.map_(*(arrow_type(child.type) for child in type_.children))
+        case "struct":
+            return pa.struct(arrow_schema(type_.children))
+    return _ARROW_TYPES[type_]
+
+
+def arrow_schema(schema: Schema) -> pa.Schema:
+    return pa.schema([pa.field(c.name, arrow_type(c.type), c.nullable) for c in schema])
+
+
+def spark_type(arrow: pa.DataType) -> Type:
+    """The Spark type that holds every value. Times of day, which Spark lacks, become text."""
+    if pa.types.is_timestamp(arrow):
+        return types.TIMESTAMP if arrow.tz else types.TIMESTAMP_NTZ
+    if pa.types.is_decimal(arrow) and arrow.precision <= types.MAX_PRECISION:
+        return types.decimal(arrow.precision, arrow.scale)
+    if pa.types.is_dictionary(arrow):
+        return spark_type(arrow.value_type)
+    if pa.types.is_map(arrow):
+        return types.mapping(spark_type(arrow.key_type), spark_type(arrow.item_type))
+    if pa.types.is_struct(arrow):
+        return types.struct(Column(field.name, spark_type(field.type)) for field in arrow)
+    if hasattr(arrow, "value_type"):
+        return types.array(spark_type(arrow.value_type))
+    if hasattr(arrow, "storage_type"):
+        return spark_type(arrow.storage_type)
+    if pa.types.is_fixed_size_binary(arrow):
+        return types.BINARY
+    return _SPARK_TYPES.get(str(arrow), types.STRING)
+
+
+def spark_schema(arrow: pa.Schema) -> Schema:
+    return tuple(Column(field.name, spark_type(field.type), field.nullable) for field in arrow)
+
+
+def from_numpy(numbers: np.ndarray) -> pa.Array:
+    """Like `pa.array`, which would import pandas and so double the time of a first small job."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(numbers)])
+
+
+class ArrowStream:
+    """Arrow batches that start again for each scan, so that no plan finds them used up."""
+
+    def __init__(self, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBatch]]) -> None:
+        self._schema, self._batches = schema, batches
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()

@@ -1,0 +1,206 @@
+"""Parses Spark SQL as it was written.
+
+sqlglot normally rewrites each function call into a dialect-neutral form, which loses the
+details on which Spark's answer depends. Here a call stays a name with its arguments.
+"""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, ClassVar
+
+from sqlglot import exp
+from sqlglot.dialects.spark import Spark
+from sqlglot.errors import ParseError, TokenError
+from sqlglot.parsers.spark import SparkParser
+from sqlglot.tokens import TokenType
+
+from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
+from guzzle_magic.sql import types
+from guzzle_magic.sql.lexing import regions
+from guzzle_magic.sql.types import Column, Type
+
+Node = exp.Expr
+
+# sqlglot logs each statement that it keeps unparsed. We report those ourselves.
+logging.getLogger("sqlglot").addHandler(logging.NullHandler())
+
+_SPARK = Spark()
+_SPECIAL_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "TRIM", "SUBSTRING", "POSITION", "OVERLAY")
+
+
+def _remembering_text(parse_rule: Callable[..., Any]) -> Callable[..., Any]:
+    def parse_and_remember(parser: Any, *args: Any, **kwargs: Any) -> Any:
+        first = parser._curr
+        node = parse_rule(parser, *args, **kwargs)
+        if first and isinstance(node, Node):
+            node.meta["text"] = parser.sql[first.start : parser._prev.end + 1]
+        return node
+
+    return parse_and_remember
+
+
+class _Parser(SparkParser):
+    STRICT_CAST = True
+    FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {name: SparkParser.FUNCTION_PARSERS[name] for name in _SPECIAL_SYNTAX}
+    NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        "CASE": SparkParser.NO_PAREN_FUNCTION_PARSERS["CASE"],
+        "ANY": SparkParser.NO_PAREN_FUNCTION_PARSERS["ANY"],
+    }
+
+    _parse_disjunction = _remembering_text(SparkParser._parse_disjunction)
+    _parse_select = _remembering_text(SparkParser._parse_select)
+    _parse_table = _remembering_text(SparkParser._parse_table)
+    _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)
+
+
+@lru_cache(maxsize=1024)
+def parse(sql: str) -> Node:
+    """One statement or expression. The tree is shared, so callers must not change it."""
+    try:
+        statements = [s for s in _Parser(dialect=_SPARK).parse(_SPARK.tokenize(sql), sql) if s]
+    except ParseError as error:
+        first = error.errors[0]
+        near = " ".join(f"{first['start_context'][-30:]}{first['highlight']}".split())
+        raise SqlError(f'Syntax error on line {first["line"]} of the SQL, at the end of "{near}".') from None
+    except TokenError:
+        raise SqlError("The SQL has a quote or comment that is never closed.") from None
+    if len(statements) != 1:
+        raise SqlError(f"Expected one SQL statement, found {len(statements)}.")
+    return statements[0]
+
+
+def split_statements(script: str) -> list[str]:
+    """The statements of a script, without their semicolons and outer comments."""
+    try:
+        tokens = _SPARK.tokenize(script)
+    except TokenError:
+        return [script]
+    cuts = [-1, *(t.start for t in tokens if t.token_type is TokenType.SEMICOLON), len(script)]
+    pieces = (script[start + 1 : end].strip() for start, end in pairwise(cuts))
+    return [piece for piece in pieces if _SPARK.tokenize(piece)]
+
+
+def first_word(statement: str) -> str:
+    code = "".join(text for kind, text in regions(statement) if kind != "comment")
+    return next(iter(re.findall(r"\w+", code)), "").upper()
+
+
+def text_of(node: Node) -> str:
+    """The node as the user wrote it."""
+    return node.meta.get("text") or node.sql(dialect=_SPARK)
+
+
+def columns_in(expression: str) -> set[str]:
+    """The lower-cased names of the columns that an expression reads, subqueries aside."""
+    columns = parse(f"SELECT {expression}\n").expressions[0].walk(prune=lambda n: isinstance(n, exp.Query))
+    return {node.parts[0].name.lower() for node in columns if isinstance(node, exp.Column)}
+
+
+@dataclass(frozen=True)
+class TableName:
+    parts: tuple[str, ...]
+    version: int | None = None
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
+
+    @classmethod
+    def of(cls, table: exp.Table) -> TableName:
+        parts = tuple(part.name for part in table.parts)
+        if (as_of := table.args.get("version")) is None:
+            return cls(parts)
+        if as_of.name != "VERSION" or not as_of.expression.name.isdigit():
+            raise UnsupportedSql(as_of.sql(dialect=_SPARK))
+        return cls(parts, int(as_of.expression.name))
+
+    @classmethod
+    def parse(cls, text: str) -> TableName:
+        if not re.fullmatch(r"(?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2}", text):
+            raise SqlError(f"'{text}' is not a table name.", cure="Use letters, digits and '_', as in shop.orders.")
+        return cls(tuple(part.strip("`") for part in re.findall(r"`[^`]+`|\w+", text)))
+
+
+def table_references(tree: Node) -> Iterator[exp.Table]:
+    """Every mention of a stored table or view: not common table expressions, not functions."""
+    for table in tree.find_all(exp.Table):
+        if isinstance(table.this, exp.Identifier) and not _names_a_cte(table):
+            yield table
+
+
+@lru_cache(maxsize=1024)
+def tables_in(sql: str) -> tuple[TableName, ...]:
+    return tuple(dict.fromkeys(map(TableName.of, table_references(parse(sql)))))
+
+
+def _names_a_cte(table: exp.Table) -> bool:
+    if table.db:
+        return False
+    node: Node = table
+    while (parent := node.parent) is not None:
+        if isinstance(parent, exp.With):
+            # A definition sees the ones before it, and itself only where recursive.
+            visible = parent.expressions[: (node.index or 0) + bool(parent.args.get("recursive"))]
+        else:
+            with_ = parent.args.get("with_")
+            visible = with_.expressions if with_ and with_ is not node else []
+        if any(cte.alias.lower() == table.name.lower() for cte in visible):
+            return True
+        node = parent
+    return False
+
+
+_PLAIN_TYPES = {
+    "NULL": types.VOID,
+    "BOOLEAN": types.BOOLEAN,
+    "TINYINT": types.TINYINT,
+    "SMALLINT": types.SMALLINT,
+    "INT": types.INT,
+    "BIGINT": types.BIGINT,
+    "FLOAT": types.FLOAT,
+    "DOUBLE": types.DOUBLE,
+    "TEXT": types.STRING,
+    "VARCHAR": types.STRING,
+    "CHAR": types.STRING,
+    "BINARY": types.BINARY,
+    "DATE": types.DATE,
+    "TIMESTAMP": types.TIMESTAMP,
+    "TIMESTAMPTZ": types.TIMESTAMP,
+    "TIMESTAMPLTZ": types.TIMESTAMP,
+    "TIMESTAMPNTZ": types.TIMESTAMP_NTZ,
+}
+
+
+def type_of(node: exp.DataType) -> Type:
+    kind, parts = node.this.name, node.expressions
+    if kind == "DECIMAL":
+        precision, scale = [*(int(part.name) for part in parts), 0][:2] if parts else (10, 0)
+        if not 0 <= scale <= precision <= types.MAX_PRECISION or precision == 0:
+            raise SqlError(f"A decimal has 1 to 38 digits, and no more than that after the point: {node}.")
+        return types.decimal(precision, scale)
+    if kind == "ARRAY" and len(parts) == 1:
+        return types.array(type_of(parts[0]))
+    if kind == "MAP" and len(parts) == 2:
+        return types.mapping(type_of(parts[0]), type_of(parts[1]))
+    if kind == "STRUCT" and all(isinstance(part, exp.ColumnDef) for part in parts):
+        return types.struct(Column(part.name, type_of(part.args["kind"])) for part in parts)
+    if kind not in _PLAIN_TYPES:
+        raise UnsupportedSql(f"the type {node.sql(dialect=_SPARK)}")
+    return _PLAIN_TYPES[kind]
+
+
+@lru_cache(maxsize=256)
+def parse_type(text: str) -> Type:
+    if bounded := re.fullmatch(r"\s*(?:var)?char\s*\(\s*(\d+)\s*\)\s*", text, re.IGNORECASE):
+        return Type("string", max_length=int(bounded[1]))
+    try:
+        return type_of(exp.DataType.build(text, dialect=_SPARK))
+    except (ParseError, TokenError, UnsupportedSql, ValueError, AttributeError):
+        names = {str(type_) for type_ in _PLAIN_TYPES.values()} - {"void"} | {"decimal(p,s)", "varchar(n)"}
+        raise SqlError(f"'{text}' is not a data type.", cure=nearest(text, names)) from None

@@ -1,0 +1,57 @@
+"""The translator's two entrances: translating a query, and surveying SQL without its tables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from sqlglot import exp
+
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.parsing import TableName, first_word, parse, text_of
+from guzzle_magic.sql.translation.expressions import RULES
+from guzzle_magic.sql.translation.functions import rule_for
+from guzzle_magic.sql.translation.queries import GENERATORS, QueryTranslator
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.types import Schema
+
+STATEMENTS = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.TruncateTable, exp.Create, exp.Drop)
+_LEFT_TO_SPARK = (
+    *("ALTER", "ANALYZE", "CACHE", "CALL", "COMMENT", "CONVERT", "COPY", "DECLARE", "DESC", "DESCRIBE", "EXPLAIN"),
+    *("FSCK", "GRANT", "MSCK", "OPTIMIZE", "REFRESH", "REORG", "REPLACE", "RESET", "RESTORE", "REVOKE", "SET"),
+    *("SHOW", "UNCACHE", "USE", "VACUUM"),
+)
+
+
+def translate_query(sql: str, tables: Mapping[TableName, Query]) -> Query:
+    """`tables` gives the DuckDB query for each name in `tables_in(sql)`."""
+    template = _template(sql, tuple((name, table.schema) for name, table in tables.items()))
+    sources = list(tables.values())
+    return Query(re.sub("\0(\\d+)\0", lambda slot: f"({sources[int(slot[1])].sql})", template.sql), template.schema)
+
+
+@lru_cache(maxsize=512)
+def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...]) -> Query:
+    # Tables are left as slots, so that the translation outlives their current files.
+    slots = {name: Query(f"\0{number}\0", schema) for number, (name, schema) in enumerate(schemas)}
+    return QueryTranslator(slots).query(parse(sql))
+
+
+@lru_cache(maxsize=1024)
+def survey(statement: str) -> None:
+    """Refuses the statements, functions and operators that have no rule, whatever the tables hold."""
+    keyword = first_word(statement)
+    if keyword in _LEFT_TO_SPARK:
+        raise UnsupportedSql(f"{keyword} statements")
+    tree = parse(statement)
+    if isinstance(tree, exp.Command):
+        raise UnsupportedSql(f"this form of {keyword}")
+    if not isinstance(tree, (exp.Query, exp.Values, *STATEMENTS)):
+        raise SqlError(f"A statement cannot start with {keyword}.")
+    for node in tree.walk():
+        if isinstance(node, exp.Anonymous):
+            if not (isinstance(node.parent, exp.Lateral) and node.name.lower() in GENERATORS):
+                rule_for(node.name.lower())
+        elif isinstance(node, exp.Func | exp.Binary) and not isinstance(node, exp.If) and type(node) not in RULES:
+            raise UnsupportedSql(f"`{text_of(node)}`")

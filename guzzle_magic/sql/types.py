@@ -1,0 +1,108 @@
+"""Spark's data types, which both engines and all job logic speak."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from guzzle_magic.sql.quoting import quote
+
+INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
+MAX_PRECISION = 38
+
+
+@dataclass(frozen=True)
+class Type:
+    kind: str
+    precision: int = 0
+    scale: int = 0
+    children: tuple[Column, ...] = ()
+    """An array's element, a map's key and value, or a struct's fields."""
+    max_length: int | None = field(default=None, compare=False)
+    """The n of varchar(n). It is checked on the way in; the values are plain strings."""
+
+    def __str__(self) -> str:
+        if self.kind == "decimal":
+            return f"decimal({self.precision},{self.scale})"
+        if self.kind == "struct":
+            return f"struct<{', '.join(f'{quote(c.name)}: {c.type}' for c in self.children)}>"
+        if self.children:
+            return f"{self.kind}<{', '.join(str(child.type) for child in self.children)}>"
+        return self.kind
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in INTEGER_DIGITS
+
+    @property
+    def is_floating(self) -> bool:
+        return self.kind in ("float", "double")
+
+    @property
+    def is_decimal(self) -> bool:
+        return self.kind == "decimal"
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.is_integer or self.is_floating or self.is_decimal
+
+    @property
+    def is_temporal(self) -> bool:
+        return self.kind in ("date", "timestamp", "timestamp_ntz")
+
+    @property
+    def is_nested(self) -> bool:
+        return self.kind in ("array", "map", "struct")
+
+    @property
+    def element(self) -> Type:
+        """The type of an array's elements, or of a map's values."""
+        return self.children[-1].type
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: Type
+    nullable: bool = field(default=True, compare=False)
+
+
+Schema = tuple[Column, ...]
+
+VOID = Type("void")
+BOOLEAN = Type("boolean")
+TINYINT = Type("tinyint")
+SMALLINT = Type("smallint")
+INT = Type("int")
+BIGINT = Type("bigint")
+FLOAT = Type("float")
+DOUBLE = Type("double")
+STRING = Type("string")
+BINARY = Type("binary")
+DATE = Type("date")
+TIMESTAMP = Type("timestamp")
+TIMESTAMP_NTZ = Type("timestamp_ntz")
+MONTH_INTERVAL = Type("interval year to month")
+TIME_INTERVAL = Type("interval day to second")
+
+
+def decimal(precision: int, scale: int) -> Type:
+    return Type("decimal", precision, scale)
+
+
+def array(element: Type) -> Type:
+    return Type("array", children=(Column("element", element),))
+
+
+def mapping(key: Type, value: Type) -> Type:
+    return Type("map", children=(Column("key", key), Column("value", value)))
+
+
+def struct(fields: Iterable[Column]) -> Type:
+    return Type("struct", children=tuple(fields))
+
+
+def find(schema: Iterable[Column], name: str) -> Column | None:
+    """The column of that name. Like Spark, this ignores letter case."""
+    wanted = name.lower()
+    return next((column for column in schema if column.name.lower() == wanted), None)
