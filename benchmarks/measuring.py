@@ -40,7 +40,8 @@ class Comparison:
             verdict = f"{ratio:.2f}x | at most {self.at_most:g}x | {'yes' if ratio <= self.at_most else 'NO'}"
         else:
             verdict = f"{self.ours / self.theirs:.2f}x | |"
-        return f"| {self.work} | {self.ours:.3g} {self.unit} | {self.against} | {self.theirs:.3g} {self.unit} | {verdict} |"
+        ours, theirs = (f"{figure:.3g} {self.unit}" for figure in (self.ours, self.theirs))
+        return f"| {self.work} | {ours} | {self.against} | {theirs} | {verdict} |"
 
 
 def measure(contender, *arguments, repeats=3):

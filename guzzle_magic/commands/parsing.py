@@ -37,7 +37,7 @@ def parse_arguments(name: str, command: Command[Any], words: Sequence[str], cell
     if cell is not None and model.cell is None:
         raise UsageError(f"`{name}` takes no cell body.", cure="Write %guzzle, with one percent sign.")
     if command.parser:
-        return command.parser(words)  # type: ignore[no-any-return]
+        return command.parser(words)
     values: dict[str, Any] = {model.cell: cell} if model.cell and cell is not None else {}
     placed: dict[str, Any] = {}
     places = [field for field in model.positional if field not in values]

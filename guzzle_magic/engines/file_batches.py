@@ -2,70 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.engines import READ_COLUMNS, FileInput
+from guzzle_magic.plugins.engines import READ_COLUMNS, FileRead, preparsed
 from guzzle_magic.plugins.formats import Batch
-from guzzle_magic.sql.arrow import arrow_schema, from_numpy
-from guzzle_magic.sql.types import Schema
+from guzzle_magic.sql.arrow import arrow_schema, arrow_type, from_numpy
+from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type
+
+FEWEST_ROWS_TO_PREPARSE = 5000
+BATCHES_AHEAD = 2
 
 
 class FileBatches:
-    def __init__(self, files: Sequence[FileInput], schema: Schema, on_progress: Callable[[float], None]) -> None:
-        self.schema = arrow_schema((*schema, *READ_COLUMNS))
+    def __init__(self, request: FileRead) -> None:
+        self._request = request
+        self._types = arrow_schema(request.schema).types
+        self._parsed = {
+            index: Column(preparsed(column.name), TIMESTAMP_NTZ if type_ == TIMESTAMP else type_)
+            for index, column in enumerate(request.schema)
+            if column.type == STRING and (type_ := request.expected_types.get(column.name))
+            if type_.is_integer or type_.is_decimal or type_ in (DOUBLE, DATE, TIMESTAMP)
+        }
+        self.schema = (*request.schema, *self._parsed.values(), *READ_COLUMNS)
+        self.arrow_schema = arrow_schema(self.schema)
         self.rows_by_file: dict[int, int] = {}
-        self._files = files
-        self._types = self.schema.types[: len(schema)]
-        self._on_progress = on_progress
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
-        total, done = sum(source.opened.file.size for source in self._files) or 1, 0
-        for index, source in enumerate(self._files):
+        # Reading a file is serial, so the casts are done beside it.
+        ahead: deque[Future[list[pa.RecordBatch]]] = deque()
+        with ThreadPoolExecutor(BATCHES_AHEAD) as pool:
+            for file, batch in self._read():
+                ahead.append(pool.submit(self._widened, file, batch))
+                if len(ahead) > BATCHES_AHEAD:
+                    yield from ahead.popleft().result()
+            for widened in ahead:
+                yield from widened.result()
+
+    def head(self, most_rows: int) -> pa.Table:
+        batches = [part for file, batch in islice(self._read(), 1) for part in self._widened(file, batch)]
+        return pa.Table.from_batches(batches, self.arrow_schema).slice(0, most_rows)
+
+    def _read(self) -> Iterator[tuple[int, Batch]]:
+        total, done = sum(source.opened.file.size for source in self._request.files) or 1, 0
+        for index, source in enumerate(self._request.files):
             file, rows, seen = source.opened.file, 0, 0
             try:
                 for batch in source.opened.read():
                     rows += len(batch.positions) + len(batch.malformed)
                     seen += batch.file_bytes
-                    self._on_progress((done + min(seen, file.size)) / total)
-                    yield from self._widened(batch, source.sources, index)
+                    self._request.on_progress((done + min(seen, file.size)) / total)
+                    yield index, batch
             except (OSError, pa.ArrowException) as error:
                 raise DataError(f"The file cannot be read: {error}", where=file.name) from None
             self.rows_by_file[index] = rows
             done += file.size
 
-    def head(self, most_rows: int) -> pa.Table:
-        return pa.Table.from_batches(list(islice(self(), 1)), self.schema).slice(0, most_rows)
-
-    def _widened(self, batch: Batch, sources: Sequence[int | None], file: int) -> Iterator[pa.RecordBatch]:
+    def _widened(self, file: int, batch: Batch) -> list[pa.RecordBatch]:
+        source, widened = self._request.files[file], []
         if rows := len(batch.positions):
-            columns = [
-                pa.nulls(rows, type_) if source is None else _cast(batch.columns[source], type_)
-                for source, type_ in zip(sources, self._types, strict=True)
-            ]
-            yield self._batch(columns, file, batch.positions, [pa.nulls(rows, pa.string())] * 2)
+            try:
+                columns = [
+                    pa.nulls(rows, type_) if index is None else _cast(batch.columns[index], type_)
+                    for index, type_ in zip(source.sources, self._types, strict=True)
+                ]
+            except pa.ArrowException as error:
+                what = f"Its types do not go with the other files': {error}"
+                raise DataError(what, where=source.opened.file.name, cure="Load it on its own.") from None
+            widened.append(self._batch(columns, file, batch.positions, [pa.nulls(rows, pa.string())] * 2))
         if bad := batch.malformed:
             reasons = [pa.array([record.reason for record in bad]), pa.array([record.text for record in bad])]
             positions = np.array([record.position for record in bad])
-            yield self._batch([pa.nulls(len(bad), type_) for type_ in self._types], file, positions, reasons)
+            widened.append(self._batch([pa.nulls(len(bad), t) for t in self._types], file, positions, reasons))
+        return widened
 
     def _batch(
-        self, columns: list[pa.Array], file: int, positions: np.ndarray, reasons: list[pa.Array]
+        self, columns: Sequence[pa.Array], file: int, positions: np.ndarray, reasons: Sequence[pa.Array]
     ) -> pa.RecordBatch:
+        parsed = [_preparse(columns[index], column.type) for index, column in self._parsed.items()]
         origin = [from_numpy(np.full(len(positions), file, np.int32)), from_numpy(positions.astype(np.int64))]
-        return pa.RecordBatch.from_arrays([*columns, *origin, *reasons], schema=self.schema)
+        return pa.RecordBatch.from_arrays([*columns, *parsed, *origin, *reasons], schema=self.arrow_schema)
 
 
 def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
     if values.type == type_:
         return values
-    if pa.types.is_null(type_):
-        return pa.nulls(len(values))
     import pyarrow.compute as pc
 
     # Delta keeps microseconds. Any other loss is an error.
     return values.cast(options=pc.CastOptions(type_, allow_time_truncate=True))
+
+
+def _preparse(texts: pa.Array, type_: Type) -> pa.Array:
+    """Arrow's casts are strict and three times as fast as the checks' SQL, but all or nothing."""
+    nothing = pa.nulls(len(texts), arrow_type(type_))
+    if len(texts) < FEWEST_ROWS_TO_PREPARSE or texts.null_count == len(texts):
+        return nothing
+    # Arrow would take 0x10 for sixteen, and 1e999 for infinity.
+    letters = (b"x", b"X") if type_.is_integer else (b"e", b"E") if type_.is_numeric else ()
+    data = texts.buffers()[2].to_pybytes() if letters else b""
+    try:
+        return nothing if any(letter in data for letter in letters) else texts.cast(arrow_type(type_))
+    except pa.ArrowInvalid:
+        return nothing

@@ -16,10 +16,6 @@ from guzzle_magic.plugins.engines import (
 from guzzle_magic.sql.quoting import quote_all
 
 
-def data_columns(checked: Relation) -> list[str]:
-    return [c.name for c in checked.schema if c not in FINDING_COLUMNS]
-
-
 def sift_staged(engine: Engine, checked: Relation) -> Sifted:
     rows = engine.stage(checked)
     counts = fetch(engine, f"SELECT {FILE.name}, count(*), count({PROBLEM.name}) FROM {rows} GROUP BY 1")
@@ -28,5 +24,5 @@ def sift_staged(engine: Engine, checked: Relation) -> Sifted:
         columns = quote_all(column.name for column in FINDING_COLUMNS)
         invalid = engine.view(f"SELECT {columns} FROM {rows} WHERE {PROBLEM.name} IS NOT NULL")
     findings = Findings({file: total for file, total, _ in counts}, invalid)
-    kept = engine.view(f"SELECT {quote_all(data_columns(rows))} FROM {rows} WHERE {KEEP.name}")
+    kept = engine.view(f"SELECT {quote_all(column.name for column in rows.data)} FROM {rows} WHERE {KEEP.name}")
     return Sifted(kept, lambda: findings)

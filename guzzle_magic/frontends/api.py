@@ -33,13 +33,13 @@ class Guzzle:
         self._listener = listener
 
     def run_job(self, name: str, /, **parameters: object) -> RunResult:
-        return self._call("run job", {"name": name}, parameters)  # type: ignore[no-any-return]
+        return self._call("run job", {"name": name}, parameters)
 
     def preview_job(self, name: str, /, **parameters: object) -> RunResult:
-        return self._call("preview job", {"name": name}, parameters)  # type: ignore[no-any-return]
+        return self._call("preview job", {"name": name}, parameters)
 
     def sql(self, query: str, /, endpoint: str | None = None, **parameters: object) -> Rows:
-        return self._call("sql", {"query": query, "endpoint": endpoint}, parameters)  # type: ignore[no-any-return]
+        return self._call("sql", {"query": query, "endpoint": endpoint}, parameters)
 
     def command(self, *words: str, cell: str | None = None) -> Any:
         """Any command, by the words that follow `guzzle`."""

@@ -68,8 +68,12 @@ class ProcessingJob(Job):
         if target.soft_delete and target.operation is not Operation.DELETE and not target.delete_when:
             context.report.notes.append("soft_delete has no effect here: a full merge flags absent keys by itself.")
         with Destination.open(context, target) as destination:
-            context.run_script(source.endpoint, source.properties.pre_sql)
-            rows = source.properties.read(context, source.endpoint)
-            load(destination, Source(rows, rows.names, (*source.optional_columns, *source.properties.exclude_columns)))
+            if not destination.has_appended_in_stage():
+                context.run_script(source.endpoint, source.properties.pre_sql)
+                rows = source.properties.read(context, source.endpoint)
+                load(
+                    destination,
+                    Source(rows, rows.names, (*source.optional_columns, *source.properties.exclude_columns)),
+                )
             context.run_script(source.endpoint, source.properties.post_sql)
             context.run_script(target.endpoint, target.properties.post_sql)

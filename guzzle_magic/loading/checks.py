@@ -15,7 +15,19 @@ from guzzle_magic.loading.conversions import (
     misfits,
 )
 from guzzle_magic.loading.spellings import Place
-from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, READ_COLUMNS, RECORD, Engine, Relation
+from guzzle_magic.plugins.engines import (
+    FILE,
+    INTERNAL_PREFIX,
+    KEEP,
+    POSITION,
+    PROBLEM,
+    RAW,
+    READ_COLUMNS,
+    RECORD,
+    Engine,
+    Relation,
+    preparsed,
+)
 from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import STRING, Column, Type, find
@@ -56,17 +68,18 @@ class _Rule:
 
 class Checks:
     def __init__(self, engine: Engine, source: Relation, plan: CheckPlan) -> None:
-        """`source` ends with the READ_COLUMNS."""
+        """`source` has the READ_COLUMNS."""
         self._engine, self._plan = engine, plan
-        self.source_columns = source.schema[: -len(READ_COLUMNS)]
+        self.source_columns = source.data
         visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
         self._visible = list(visible)
+        self._internal = [name for name in source.names if name.startswith(INTERNAL_PREFIX)]
         self._carried = [c.name for c in READ_COLUMNS] + [f"_guzzle_raw_{n}" for n in range(len(self.source_columns))]
         cleaned = [f"{sql} AS {quote(name)}" for name, sql in visible.items()]
         cleaned += [f"{quote(c.name)} AS _guzzle_raw_{n}" for n, c in enumerate(self.source_columns)]
         self.inputs = engine.view(
             f"SELECT *, {', '.join(self._transforms())}"
-            f" FROM (SELECT {', '.join([*cleaned, *(c.name for c in READ_COLUMNS)])} FROM {source})"
+            f" FROM (SELECT {', '.join([*cleaned, *self._internal])} FROM {source})"
         )
         """Each column's value before it is given its type, under `input_of`."""
         types = {column.name: column.type for column in self.inputs.schema}
@@ -138,6 +151,9 @@ class Checks:
             if name == column.name and spelling != STANDARD:
                 files.setdefault(spelling, []).append(str(file))
         usual = convert(x, source, column.type, column.spelling or STANDARD)
+        if preparsed(column.name) in self._internal and not column.transform and not column.spelling:
+            ready = f"CASE WHEN {x} IS NOT NULL THEN CAST({preparsed(column.name)} AS {column.type}) END"
+            usual = f"coalesce({ready}, {usual})"
         branches = " ".join(
             f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {convert(x, source, column.type, spelling)}"
             for spelling, indexes in files.items()

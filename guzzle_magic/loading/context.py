@@ -46,6 +46,8 @@ class RunContext:
     has_explicit_date: bool = False
     is_preview: bool = False
     report: Report = field(default_factory=Report)
+    stage_key: str | None = None
+    """Names this job's place in one stage of one batch, where an append must not repeat."""
 
     @property
     def business_date(self) -> datetime:

@@ -11,7 +11,6 @@ from typing import Literal
 from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repository.records import Delivery
@@ -40,8 +39,7 @@ def select_files(destination: Destination, files: Sequence[SourceFile], on_chang
     context, section = destination.context, destination.section
     date = context.business_date.strftime(DATE_FORMAT) if context.has_explicit_date else None
     offered = {f: Delivery(context.home.relative(f.location), f.size, f.modified_ns, date) for f in files}
-    only_adds = section.operation is Operation.APPEND and not section.truncate_partition_columns
-    if not only_adds or section.properties.pre_sql:
+    if not section.only_adds or section.properties.pre_sql:
         return Selection(files, list(offered.values()))
 
     history: dict[str, list[Delivery]] = defaultdict(list)

@@ -23,7 +23,7 @@ def locking(context: RunContext, endpoint: str, table: str) -> AbstractContextMa
 
 def open_table(context: RunContext, endpoint: str, table: str) -> Target:
     target = context.datastore(endpoint).table(context.engine, table)
-    return PreviewTarget(context, target) if context.is_preview else target  # type: ignore[return-value]
+    return PreviewTarget(context, target) if context.is_preview else target
 
 
 class Destination:
@@ -39,6 +39,12 @@ class Destination:
     def open(cls, context: RunContext, section: TargetSection) -> Iterator[Destination]:
         with locking(context, section.endpoint, section.properties.table):
             yield cls(context, section)
+
+    def has_appended_in_stage(self) -> bool:
+        """Whether an earlier attempt at this batch stage has added these rows. If so, the report says it."""
+        if is_repeat := self.section.only_adds and self.ledger.has_loaded_in_stage():
+            self.context.report.notes.append("Skipped: this stage has already appended these rows.")
+        return is_repeat
 
     def run_pre_sql(self) -> None:
         """Runs it, unless that is already done, and looks at the table afresh."""

@@ -15,8 +15,8 @@ class Ledger:
 
     def __init__(self, context: RunContext, address: str, target: Target) -> None:
         self._repository, self._run = context.repository, context.run
-        self._address = address
-        self._key = target.state and TableKey(target.state.id, context.run.environment, address)
+        self._address, self._stage_key = address, context.stage_key
+        self._key = TableKey(target.state.id, context.run.environment, address) if target.state else None
         self._history: TableHistory | None = None
         self._load: Load | None = None
         self._load_id = new_id()
@@ -27,7 +27,11 @@ class Ledger:
         return _stamp(self._run.environment, self._run.name, self._load_id)
 
     def last_load(self) -> Load | None:
-        return self._key and self._repository.last_load(self._run.name, self._key)
+        return self._repository.last_load(self._run.name, self._key) if self._key else None
+
+    def has_loaded_in_stage(self) -> bool:
+        key, stage = self._key, self._stage_key
+        return bool(key and stage and self._repository.last_load(self._run.name, key, stage))
 
     def deliveries(self) -> list[Delivery]:
         return self._repository.deliveries(self._run.name, self._key) if self._key else []
@@ -39,6 +43,7 @@ class Ledger:
         table_id, version = (table.id, table.version) if table else (None, -1)
         self._load = Load(
             *(self._load_id, run.job_instance_id, run.name, run.environment, self._address, table_id, version),
+            stage_key=self._stage_key,
             source_columns=list(columns),
             state=dict(state),
         )

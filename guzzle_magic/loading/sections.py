@@ -144,6 +144,11 @@ class TargetSection(Model):
         """Whether a key that the source lacks counts as deleted. A change feed is never a full snapshot."""
         return self.operation.is_merge and not self.incremental and not self.delete_when
 
+    @property
+    def only_adds(self) -> bool:
+        """Whether loading the same rows again would double them."""
+        return self.operation is Operation.APPEND and not self.truncate_partition_columns
+
     def operation_mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         """For the job to call, once it has added what its source section says about the target."""
         operation = self.operation
@@ -160,9 +165,9 @@ class TargetSection(Model):
         required = [Framework.START, Framework.END] if operation is Operation.SCD2 else []
         if self.soft_delete and (operation is Operation.DELETE or (operation is Operation.MERGE and self.delete_when)):
             required = [Framework.CURRENT]
-        for kind in required:
-            if not self.column_for(kind):
-                yield ("operation",), f"This needs an entry in additional_columns with framework_column: {kind}."
+        for needed in required:
+            if not self.column_for(needed):
+                yield ("operation",), f"This needs an entry in additional_columns with framework_column: {needed}."
         for number, column in enumerate(self.additional_columns):
             kind = column.framework_column
             if operation not in _OPERATIONS_OF[kind] or (operation is Operation.DELETE and not self.soft_delete):

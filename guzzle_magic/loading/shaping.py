@@ -98,11 +98,12 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
     is_new = target.state is None or properties.overwrite_schema
     schema = [] if is_new else list(target.schema)
     framework_columns = {c.framework_column: c for c in section.additional_columns if c.framework_column}
-    source = [column for column in rows.schema if not column.name.startswith(INTERNAL_PREFIX)]
+    source = list(rows.data)
     source += [Column(c.name, _FRAMEWORK_TYPES.get(kind, TIMESTAMP)) for kind, c in framework_columns.items()]
     if operation is Operation.DELETE:
         used = {column_key(name) for name in (*section.primary_key_columns, *section.keep_latest_by)}
-        used |= {column_key(c.name) for c in (*section.additional_columns, *section.truncate_partition_columns)}
+        used |= {column_key(column.name) for column in section.additional_columns}
+        used |= {column_key(pair.name) for pair in section.truncate_partition_columns}
         source = [column for column in source if column_key(column.name) in used]
 
     steering = {name.lower() for name in section.keep_latest_by} | columns_in(section.delete_when or "NULL")

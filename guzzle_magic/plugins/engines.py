@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from guzzle_magic.plugins.formats import OpenedFile
 from guzzle_magic.plugins.targets import TableLocation, Target
-from guzzle_magic.sql.types import BIGINT, BOOLEAN, INT, STRING, Column, Schema, array
+from guzzle_magic.sql.types import BIGINT, BOOLEAN, INT, STRING, Column, Schema, Type, array
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -42,12 +42,32 @@ class Relation:
     def names(self) -> list[str]:
         return [column.name for column in self.schema]
 
+    @property
+    def data(self) -> Schema:
+        """The columns that are the user's."""
+        return tuple(column for column in self.schema if not column.name.startswith(INTERNAL_PREFIX))
+
 
 @dataclass(frozen=True)
 class FileInput:
     opened: OpenedFile
     sources: Sequence[int | None]
     """For each column being read, its index in this file, if the file has it."""
+
+
+@dataclass(frozen=True)
+class FileRead:
+    files: Sequence[FileInput]
+    schema: Schema
+    expected_types: Mapping[str, Type] = field(default_factory=dict)
+    """The types that text columns will be given."""
+    on_progress: Callable[[float], None] = lambda fraction: None
+    most_rows: int | None = None
+
+
+def preparsed(name: str) -> str:
+    """The column in which an engine may offer a text column's typed values, and NULL where it has none."""
+    return f"_guzzle_parsed_{name.encode().hex()}"
 
 
 @dataclass(frozen=True)
@@ -85,14 +105,8 @@ class Engine(Protocol):
 
     def from_arrow(self, rows: pa.Table) -> Relation: ...
 
-    def read(
-        self,
-        files: Sequence[FileInput],
-        schema: Schema,
-        on_progress: Callable[[float], None],
-        most_rows: int | None = None,
-    ) -> Relation:
-        """The files' rows under one schema, followed by the READ_COLUMNS."""
+    def read(self, request: FileRead) -> Relation:
+        """The files' rows under the request's schema, with any `preparsed` columns and the READ_COLUMNS."""
 
     def sift(self, checked: Relation) -> Sifted:
         """Parts rows by their FINDING_COLUMNS, reading the source once."""

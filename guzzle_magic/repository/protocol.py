@@ -36,7 +36,7 @@ class Repository(Protocol):
 
     def open_loads(self, address: str) -> list[Load]: ...
 
-    def last_load(self, job: str, table: TableKey) -> Load | None:
+    def last_load(self, job: str, table: TableKey, stage_key: str | None = None) -> Load | None:
         """The job's latest load that is in the table."""
 
     def deliveries(self, job: str, table: TableKey) -> list[Delivery]:

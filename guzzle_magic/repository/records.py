@@ -79,6 +79,7 @@ class Load:
     base_version: int
     status: LoadStatus = LoadStatus.OPEN
     version: int | None = None
+    stage_key: str | None = None
     source_columns: Sequence[str] = ()
     state: Mapping[str, object] = field(default_factory=dict)
     """What the job wants back next time, such as a watermark. It holds only while the load does."""

@@ -90,9 +90,10 @@ class SqlStore:
         is_open = and_(load_info.c.address == address, load_info.c.status == LoadStatus.OPEN)
         return [_load(row) for row in self._rows(select(load_info).where(is_open))]
 
-    def last_load(self, job: str, table: TableKey) -> Load | None:
+    def last_load(self, job: str, table: TableKey, stage_key: str | None = None) -> Load | None:
         newest_first = load_info.c.version.desc(), load_info.c.load_id.desc()
-        rows = self._rows(select(load_info).where(_in_table(job, table)).order_by(*newest_first).limit(1))
+        in_stage = [load_info.c.stage_key == stage_key] if stage_key else []
+        rows = self._rows(select(load_info).where(_in_table(job, table), *in_stage).order_by(*newest_first).limit(1))
         return _load(rows[0]) if rows else None
 
     def deliveries(self, job: str, table: TableKey) -> list[Delivery]:
@@ -102,7 +103,7 @@ class SqlStore:
             .where(_in_table(job, table))
             .order_by(load_info.c.version)
         )
-        return [Delivery(*row) for row in self._rows(query)]
+        return [Delivery(**row._asdict()) for row in self._rows(query)]
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         query = select(load_file.c.path).where(load_info.c.load_id == load_file.c.load_id, load_info.c.job == job)

@@ -59,10 +59,12 @@ load_info = Table(
     Column("job_instance_id", BigInteger, nullable=False),
     *(Column(name, Text, nullable=False) for name in ("job", "environment", "address", "status")),
     Column("table_id", Text),
+    Column("stage_key", Text),
     Column("base_version", BigInteger, nullable=False),
     Column("version", BigInteger),
     Column("source_columns", JSON, nullable=False),
     Column("state", JSON, nullable=False),
+    Index("load_info_by_stage", "stage_key"),
     Index("load_info_by_address", "address", "status"),
     Index("load_info_by_table", "table_id", "job", "version", "load_id"),
 )

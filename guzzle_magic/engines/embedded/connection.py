@@ -29,6 +29,8 @@ def _database() -> duckdb.DuckDBPyConnection:
     return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
+            # It would work out a CASE's rare, slow branches for every row.
+            "disabled_optimizers": "common_subexpressions",
             "python_enable_replacements": False,
             "temp_directory": str(scratch_folder() / "spill"),
         }

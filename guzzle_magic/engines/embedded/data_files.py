@@ -24,6 +24,8 @@ from guzzle_magic.sql.types import BINARY, DATE, STRING, TIMESTAMP, Column, Type
 FILE_SIZE = "128MB"
 INDEXED_COLUMNS = 32
 LONGEST_INDEXED_TEXT = 64
+# Giving up early on a dictionary that will not pay saves a fifth of the time, and no space is lost.
+_FAST_WRITING = "PRESERVE_ORDER false, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 4000"
 _PARTITION = "_guzzle_partition"
 
 
@@ -61,12 +63,12 @@ class DataFiles:
         folder = self._waiting / uuid.uuid4().hex
         written = self._connection.rows(
             f"COPY (SELECT {', '.join(outputs)} FROM ({positional(rows)})) TO {string(str(folder))}"
-            f" (FORMAT parquet, {layout}, PRESERVE_ORDER false, WRITE_BLOOM_FILTER false, RETURN_STATS)"
+            f" (FORMAT parquet, {layout}, {_FAST_WRITING}, RETURN_STATS)"
         )
         for path, count, size, _, column_stats, keys, *_ in written:
             if count:
-                texts = json.loads(bytes.fromhex(keys[_PARTITION][1:])) if keys else []
-                partition = dict(zip(self._partition_by, texts, strict=True))
+                parts = json.loads(bytes.fromhex(keys[_PARTITION][1:])) if keys else []
+                partition = dict(zip(self._partition_by, parts, strict=True))
                 stats = _stats(count, stored, column_stats)
                 action = AddAction(_path_for(partition), size, partition, int(time.time() * 1000), True, stats)
                 self._written.append((Path(path), action))

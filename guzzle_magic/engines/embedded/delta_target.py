@@ -27,6 +27,11 @@ MOST_SMALL_FILES = 32
 
 
 class DeltaTarget:
+    state: TableState | None
+    schema: Schema
+    partition_by: tuple[str, ...]
+    _rows: Query | None
+
     def __init__(self, engine: EmbeddedEngine, location: TableLocation) -> None:
         self.engine, self.location = engine, location
         self.name, self.path = str(location), str(location.path)
@@ -110,12 +115,12 @@ class DeltaTarget:
 
     def _adopt(self, snapshot: Snapshot | None) -> None:
         self.snapshot = snapshot
-        self._rows: Query | None = None
-        self.state = snapshot and TableState(snapshot.handle.metadata().id, snapshot.handle.version())
-        self.schema: Schema = snapshot.schema if snapshot else ()
-        self.partition_by: tuple[str, ...] = snapshot.partition_by if snapshot else ()
+        self._rows = None
+        self.state = TableState(str(snapshot.handle.metadata().id), snapshot.handle.version()) if snapshot else None
+        self.schema = snapshot.schema if snapshot else ()
+        self.partition_by = snapshot.partition_by if snapshot else ()
 
     def _history(self, after_version: int) -> list[dict[str, Any]]:
         if self.snapshot is None or self.snapshot.handle.version() <= after_version:
             return []
-        return self.snapshot.handle.history(self.snapshot.handle.version() - after_version)
+        return list(self.snapshot.handle.history(self.snapshot.handle.version() - after_version))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -13,15 +12,15 @@ from guzzle_magic.engines.embedded.sieve import Sieve
 from guzzle_magic.engines.embedded.snapshot import Snapshot
 from guzzle_magic.engines.embedded.statements import run_statement, verify_statement
 from guzzle_magic.engines.file_batches import FileBatches
-from guzzle_magic.engines.sifting import data_columns, sift_staged
+from guzzle_magic.engines.sifting import sift_staged
 from guzzle_magic.errors import SqlError
-from guzzle_magic.plugins.engines import READ_COLUMNS, Catalog, FileInput, Findings, Relation, Sifted
+from guzzle_magic.plugins.engines import Catalog, FileRead, Findings, Relation, Sifted
 from guzzle_magic.plugins.targets import TableLocation, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema
 from guzzle_magic.sql.parsing import TableName, tables_in
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.translation.translator import translate_query
-from guzzle_magic.sql.types import VOID, Schema
+from guzzle_magic.sql.types import VOID
 
 
 class EmbeddedEngine:
@@ -62,19 +61,13 @@ class EmbeddedEngine:
         name = self.connection.stream(rows.schema, lambda: iter(rows.to_batches()))
         return self.relation(Query(f"SELECT * FROM {name}", schema))
 
-    def read(
-        self,
-        files: Sequence[FileInput],
-        schema: Schema,
-        on_progress: Callable[[float], None],
-        most_rows: int | None = None,
-    ) -> Relation:
-        batches = FileBatches(files, schema, on_progress)
-        if most_rows:
-            return self.from_arrow(batches.head(most_rows))
-        sql = f"SELECT * FROM {self.connection.stream(batches.schema, batches)} AS files"
+    def read(self, request: FileRead) -> Relation:
+        batches = FileBatches(request)
+        if request.most_rows:
+            return self.from_arrow(batches.head(request.most_rows))
+        sql = f"SELECT * FROM {self.connection.stream(batches.arrow_schema, batches)} AS files"
         self._file_streams[sql] = batches
-        return self.relation(Query(sql, (*schema, *READ_COLUMNS)))
+        return self.relation(Query(sql, batches.schema))
 
     def sift(self, checked: Relation) -> Sifted:
         query = self.query_of(checked)
@@ -85,9 +78,9 @@ class EmbeddedEngine:
 
         def findings() -> Findings:
             invalid = sieve.invalid()
-            return Findings(files.rows_by_file, invalid and self.relation(invalid))
+            return Findings(files.rows_by_file, self.relation(invalid) if invalid else None)
 
-        return Sifted(self.relation(sieve.kept(query, data_columns(checked))), findings)
+        return Sifted(self.relation(sieve.kept(query, [column.name for column in checked.data])), findings)
 
     def delta_table(self, location: TableLocation) -> DeltaTarget:
         return DeltaTarget(self, location)

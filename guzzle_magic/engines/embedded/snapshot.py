@@ -80,7 +80,7 @@ class Snapshot:
         actions = self.handle.get_add_actions(flatten=True)
 
         def values(name: str) -> list[object]:
-            return pa.chunked_array(actions.column(name)).to_pylist()  # type: ignore[no-any-return]
+            return pa.chunked_array(actions.column(name)).to_pylist()
 
         if actions.num_rows == 0:
             return []

@@ -132,7 +132,7 @@ class _Statement:
             raise UnsupportedSql(f"DROP {node.kind}")
         table = node.args["tables"][0]
         target = self._target(table) if node.args.get("exists") else self._existing(table)
-        return lambda: target.state and shutil.rmtree(target.path)
+        return lambda: shutil.rmtree(target.path) if target.state else None
 
     def _merging(self, target: DeltaTarget, merge: Merge) -> Step:
         self.engine.view(merge.changes(self.engine.relation(no_rows(target.schema)).name, target.schema), self.catalog)

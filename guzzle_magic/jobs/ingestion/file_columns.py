@@ -20,7 +20,8 @@ def line_up(
     columns: dict[str, Column] = {}
     indexes: list[dict[str, int]] = []
     for opened in files:
-        indexes.append(found := {})
+        found: dict[str, int] = {}
+        indexes.append(found)
         for index, column in enumerate(opened.schema):
             name = re.sub(r"\W", "_", column.name) if clean_names else column.name
             if (key := column_key(name)) in found:

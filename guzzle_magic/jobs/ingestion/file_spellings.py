@@ -9,7 +9,7 @@ from guzzle_magic.loading.checks import CheckPlan, Checks
 from guzzle_magic.loading.conversions import STANDARD, Spelling
 from guzzle_magic.loading.rejects import Origin
 from guzzle_magic.loading.spellings import Ambiguous, Place, Shapes, decide, is_unusual, tally
-from guzzle_magic.plugins.engines import RAW, READ_COLUMNS, Engine, FileInput, Relation
+from guzzle_magic.plugins.engines import RAW, Engine, FileInput, FileRead, Relation
 
 LARGE_FILE_BYTES = 4 * 2**20
 HEAD_ROWS = 2000
@@ -23,7 +23,7 @@ def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation,
     guesses = {}
     for index, file in enumerate(files):
         if file.opened.file.size >= LARGE_FILE_BYTES:
-            alone = engine.read([file], rows.schema[: -len(READ_COLUMNS)], lambda _: None, most_rows=HEAD_ROWS)
+            alone = engine.read(FileRead([file], rows.data, most_rows=HEAD_ROWS))
             checks = Checks(engine, alone, plan)
             for (_, name), spelling in decide(_shapes(engine, checks), checks.parsed).items():
                 if isinstance(spelling, Spelling):

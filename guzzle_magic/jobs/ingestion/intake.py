@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import known_columns
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.deliveries import MARKER, Selection, delivery_id
 from guzzle_magic.loading.rejects import Origin, by_file
-from guzzle_magic.plugins.engines import FILE, READ_COLUMNS, FileInput, Relation
-from guzzle_magic.plugins.formats import Expectations, SourceFile, column_key
+from guzzle_magic.plugins.engines import FILE, READ_COLUMNS, FileInput, FileRead, Relation
+from guzzle_magic.plugins.formats import Expectations, OpenedFile, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.types import find
 
@@ -21,7 +21,7 @@ from guzzle_magic.sql.types import find
 @dataclass(frozen=True)
 class Intake:
     rows: Relation
-    """The source's columns, followed by the READ_COLUMNS."""
+    """The source's columns, and the READ_COLUMNS."""
     loaded_columns: Sequence[str]
     origins: Sequence[Origin]
     selection: Selection = field(default_factory=lambda: Selection((), ()))
@@ -29,21 +29,11 @@ class Intake:
     added_columns: Mapping[str, str] = field(default_factory=dict)
 
 
-def matching_files(job: IngestionJob, context: RunContext) -> list[SourceFile]:
-    pattern = str(job.source.properties.source_file_pattern)
-    if files := context.datastore(job.source.endpoint).files(pattern):
-        return files
-    raise DataError(
-        f"No file matches '{pattern}' at the endpoint {job.source.endpoint}.",
-        cure="Check source_file_pattern, its parameters, and the endpoint's path.",
-    )
-
-
 def open_files(job: IngestionJob, context: RunContext, target: Target, selection: Selection) -> Intake:
     properties, run = job.source.properties, context.run
     known = known_columns(job, target)
     expected = Expectations(properties.charset, {key: type_ for key, (_, type_) in known.items()})
-    opened = []
+    opened: list[OpenedFile] = []
     for file in selection.files:
         context.progress("opening files", len(opened) / len(selection.files))
         opened.append(properties.format_properties.open(file, expected))
@@ -54,7 +44,8 @@ def open_files(job: IngestionJob, context: RunContext, target: Target, selection
         optional,
         clean_names=properties.format_properties.clean_column_name,
     )
-    rows = context.engine.read(files, schema, lambda fraction: context.progress("reading", fraction))
+    types = {name: type_ for name, type_ in known.values() if type_}
+    rows = context.engine.read(FileRead(files, schema, types, partial(context.progress, "reading")))
 
     mentioned = " ".join([*(c.name for c in job.schema_.columns), *(text.sql for text in job.sql_texts())]).lower()
     about_files = {

@@ -10,7 +10,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
 from guzzle_magic.loading.checks import CheckPlan, ColumnPlan
 from guzzle_magic.loading.conversions import Spelling, convert
-from guzzle_magic.plugins.engines import READ_COLUMNS, Engine, Relation, fetch
+from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.formats import Format, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql import types
@@ -38,7 +38,7 @@ def plan_checks(
     section, options = job.schema_, job.source.properties.format_properties
     if section.strategy == "target" and target.state is None:
         raise DataError("The `target` strategy needs the table to exist.", where=target.name, cure="Create it first.")
-    source = rows.schema[: -len(READ_COLUMNS)]
+    source = rows.data
     stored = {} if job.target.properties.overwrite_schema else {column_key(c.name): c.type for c in target.schema}
     offered = {c.name: _cleaned(c, options) for c in source if c.type == STRING} | dict(added)
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError
+from guzzle_magic.jobs.ingestion.arrival import matching_files, report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
-from guzzle_magic.jobs.ingestion.intake import Intake, matching_files, open_files, open_table, optional_columns
+from guzzle_magic.jobs.ingestion.intake import Intake, open_files, open_table, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_checks
 from guzzle_magic.loading.checks import Checks, ColumnPlan
@@ -16,21 +17,34 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Intend, Source, load
 from guzzle_magic.loading.rejects import Rejects, reject_table
 from guzzle_magic.plugins.engines import Findings
+from guzzle_magic.plugins.formats import SourceFile
 
 
 def ingest(job: IngestionJob, context: RunContext) -> None:
     source, target = job.source, job.full_target
+    if source.on_missing == "wait":
+        wait_for_files(job, context)  # Before the lock, so that other writers of the table go on.
     with Destination.open(context, target) as destination:
-        context.run_script(source.endpoint, source.properties.pre_sql)
-        files = matching_files(job, context) if source.properties.source_file_pattern else None
-        if destination.target.state is None:
-            destination.run_pre_sql()  # It may create the table, and has no rows to destroy.
-        if files is None:
-            _Ingestion(job, destination, open_table(job, context)).run()
-        elif (selection := select_files(destination, files, source.on_changed_file)).files:
-            _Ingestion(job, destination, open_files(job, context, destination.target, selection)).run()
+        # Files that are tracked one by one need no second guard, and a late one should still load.
+        tracks_files = source.properties.source_file_pattern and not target.properties.pre_sql
+        if tracks_files or not destination.has_appended_in_stage():
+            context.run_script(source.endpoint, source.properties.pre_sql)
+            files = matching_files(job, context) if source.properties.source_file_pattern else None
+            if files == []:
+                return report_missing_files(job, context)
+            _load_source(job, destination, files)
         context.run_script(target.endpoint, target.properties.post_sql)
         context.run_script(source.endpoint, source.properties.post_sql)
+    return None
+
+
+def _load_source(job: IngestionJob, destination: Destination, files: list[SourceFile] | None) -> None:
+    if destination.target.state is None:
+        destination.run_pre_sql()  # It may create the table, and has no rows to destroy.
+    if files is None:
+        _Ingestion(job, destination, open_table(job, destination.context)).run()
+    elif (selection := select_files(destination, files, job.source.on_changed_file)).files:
+        _Ingestion(job, destination, open_files(job, destination.context, destination.target, selection)).run()
 
 
 class _OtherSpellings(Exception):

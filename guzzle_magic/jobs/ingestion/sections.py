@@ -33,7 +33,7 @@ class SourceProperties(RelationProperties):
     source_file_pattern: PathText | None = Field(None, description="A glob below the endpoint; `**` recurses.")
     format: Annotated[str, AnyCase, AfterValidator(_known_format)] = "delimited"
     charset: Annotated[str, AfterValidator(_known_charset)] = "utf-8"
-    format_properties: SerializeAsAny[Format] = Field({}, validate_default=True)  # type: ignore[assignment]
+    format_properties: SerializeAsAny[Format] = Field({}, validate_default=True)
 
     @field_validator("format_properties", mode="plain")
     @classmethod
@@ -55,6 +55,10 @@ class SourceProperties(RelationProperties):
 class IngestionSource(Model):
     endpoint: EndpointName
     properties: SourceProperties
+    on_missing: Annotated[Literal["fail", "skip", "wait"], AnyCase] = Field(
+        "fail", description="What to do when no file matches."
+    )
+    wait_minutes: float = Field(60, ge=0, description="How long `on_missing: wait` waits before it fails.")
     on_changed_file: Annotated[Literal["append", "replace"], AnyCase] | None = Field(
         None, description="What to do with a new version of a loaded file. By default, fail."
     )

@@ -61,10 +61,10 @@ def _parse(x: str, target: Type) -> str:
     if target.is_numeric:
         spelling = _NUMBER if target.is_decimal else f"{_NUMBER}[dDfF]?|[+-]?(?i:inf|infinity)|(?i:nan)"
         bare = f"regexp_replace({trimmed}, '([\\d.])[dDfF]$', '\\1')"
+        usual = f"{x} >= '-' AND {x} < ':' AND NOT contains({x}, '_') AND NOT ends_with({x}, 'e')"
         return (
-            f"CASE WHEN {x} >= '0' AND {x} < ':' AND NOT contains({x}, '_') AND {x} NOT LIKE '%e'"
-            f" AND {direct} IS NOT NULL THEN {direct}"
-            f" WHEN regexp_full_match({trimmed}, '{spelling}') THEN TRY_CAST({bare} AS {to}) END"
+            f"coalesce(CASE WHEN {usual} THEN {direct} END,"
+            f" CASE WHEN regexp_full_match({trimmed}, '{spelling}') THEN TRY_CAST({bare} AS {to}) END)"
         )
     if target == BOOLEAN:
         return (
@@ -88,7 +88,7 @@ def _part(text: str, pattern: str, group: int, default: int) -> str:
 
 
 def _parse_timestamp(x: str, trimmed: str, target: Type) -> str:
-    usual = f"({x} LIKE '____-__-__ __:__:__' OR {x} LIKE '____-__-__T__:__:__') AND {x} NOT LIKE '%24:00:00'"
+    usual = f"({x} LIKE '____-__-__ __:__:__' OR {x} LIKE '____-__-__T__:__:__') AND NOT ends_with({x}, '24:00:00')"
     local = "TRY(make_timestamp(p.y::INT, {}, {}, {}, {}, {}) + to_microseconds({}))".format(
         *(f"coalesce(TRY_CAST(p.{n} AS INT), {d})" for n, d in zip("mdhis", (1, 1, 0, 0, 0), strict=True)),
         "rpad(p.f, 6, '0')::BIGINT",
@@ -105,8 +105,11 @@ def _parse_timestamp(x: str, trimmed: str, target: Type) -> str:
             f" ELSE TRY(timezone(if(p.z = 'Z', 'UTC', p.z), {local})) END"
         )
     fields = f"regexp_extract({trimmed}, '^{_DAY % _CLOCK}$', ['y', 'm', 'd', 'h', 'i', 's', 'f', 'z'])"
+    plain = cast(Value(f"TRY_CAST({x} AS TIMESTAMP)", types.TIMESTAMP_NTZ), target).sql
+    iso = r"[1-9]\d{3}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|[+-](0\d|1[0-7]):[0-5]\d)?)?"
+    is_iso = f"regexp_full_match({x}, '{iso}')" if target == TIMESTAMP else "false"
     return (
-        f"CASE WHEN {usual} THEN CAST(TRY_CAST({x} AS TIMESTAMP) AS {duckdb_type(target)})"
+        f"CASE WHEN {usual} THEN {plain} WHEN {is_iso} THEN TRY_CAST({x} AS {duckdb_type(target)})"
         f" ELSE list_transform([{fields}], lambda p: {local})[1] END"
     )
 
@@ -149,6 +152,9 @@ def _convert(value: Value, target: Type, keyword: str) -> str:
         return f"CAST(CAST({x} AS VARCHAR) AS {to})"
     if all(type_.is_numeric or type_ == BOOLEAN for type_ in (source, target)):
         return f"{keyword}({x} AS {to})"
+    if source == types.TIMESTAMP_NTZ and target == TIMESTAMP:
+        # The setting is folded into the plan, and UTC then skips the calendar library.
+        return f"if(current_setting('TimeZone') = 'UTC', make_timestamptz(epoch_us({x})), CAST({x} AS {to}))"
     if source.is_temporal and target.is_temporal:
         return f"CAST({x} AS {to})"
     if source == TIMESTAMP and target.is_numeric:

@@ -107,7 +107,7 @@ class QueryTranslator:
         outputs = _select_list(node, scope)
         with_aliases = replace(scope.nested(outputs), ungrouped=scope)
 
-        items = ", ".join(f"{field.value.sql} AS c{n}" for n, field in enumerate(outputs))
+        items = ", ".join(field.value.sql for field in outputs)
         sql = f"SELECT {'DISTINCT ' if node.args.get('distinct') else ''}{items}"
         if rows.sql:
             sql += f" FROM {rows.sql}"

@@ -1,0 +1,35 @@
+# Each target makes the environment that it needs, with nothing but Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SUITES ?=
+
+.PHONY: demo test quick lint bench docs
+
+demo: $(VENV)/.base
+	$(BIN)/guzzle demo
+
+test: lint
+	$(BIN)/pytest -rs
+
+quick: $(VENV)/.dev
+	$(BIN)/pytest -q -m "not slow and not spark"
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks $(SUITES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: EXTRAS :=
+$(VENV)/.dev: EXTRAS := [all,dev]
+$(VENV)/.bench: EXTRAS := [all,dev,bench]
+$(VENV)/.base $(VENV)/.dev $(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS)'
+	touch $@

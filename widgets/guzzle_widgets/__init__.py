@@ -1,0 +1,1 @@
+"""Forms and live views for the notebook."""
