@@ -21,8 +21,10 @@ BATCHES_AHEAD = 2
 
 
 class FileBatches:
-    def __init__(self, request: FileRead) -> None:
+    def __init__(self, request: FileRead, indexes: Sequence[int] | None = None) -> None:
+        """`indexes` picks some of the request's files."""
         self._request = request
+        self._files = {index: request.files[index] for index in indexes or range(len(request.files))}
         self._types = arrow_schema(request.schema).types
         self._parsed = {
             index: Column(preparsed(column.name), TIMESTAMP_NTZ if type_ == TIMESTAMP else type_)
@@ -50,8 +52,8 @@ class FileBatches:
         return pa.Table.from_batches(batches, self.arrow_schema).slice(0, most_rows)
 
     def _read(self) -> Iterator[tuple[int, Batch]]:
-        total, done = sum(source.opened.file.size for source in self._request.files) or 1, 0
-        for index, source in enumerate(self._request.files):
+        total, done = sum(source.opened.file.size for source in self._files.values()) or 1, 0
+        for index, source in self._files.items():
             file, rows, seen = source.opened.file, 0, 0
             try:
                 for batch in source.opened.read():

@@ -68,11 +68,12 @@ def select_files(destination: Destination, files: Sequence[SourceFile], on_chang
         chosen[file] = delivery
 
     conditions = []
-    if markers := [literal(old.marker) for old in replaced if old.marker]:
-        conditions.append(f"{MARKER} IN ({', '.join(markers)})")
     if any(old.marker is None for old in replaced):
         chosen |= _unmarked_files(destination, history, offered, replaced)
         conditions.append(f"{MARKER} IS NULL")
+    if replaced:
+        # New files are named too, so that repeating this load after a crash doubles nothing.
+        conditions.append(f"{MARKER} IN ({', '.join(literal(new.marker) for new in chosen.values())})")
     if skipped := [file.name for file in files if file not in chosen]:
         context.report.notes.append(
             f"Skipped {counted(len(skipped), 'file')} already loaded: {listing(skipped, most=3)}."

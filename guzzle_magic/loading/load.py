@@ -35,8 +35,8 @@ class Source:
     """What the source itself supplies, to notice when one stops coming."""
     optional_columns: Collection[str] = ()
     optional_hint: str = "list it in source.optional_columns"
-    review: Callable[[int, Intend], None] | None = None
-    """Called with the number of rows once they are read. It calls `Intend` before it writes anything."""
+    review: Callable[[Intend], None] | None = None
+    """Called once the rows are read. It calls `Intend` before it writes anything."""
     state: Mapping[str, object] = field(default_factory=dict)
     """Stored with the load, and handed back by `Ledger.last_load`."""
     overwrites_by_partition: bool = False
@@ -80,6 +80,7 @@ class _Load:
         values = RowValues(context, shape)
         change = self._merge if section.operation.needs_keys else self._write
         context.report.counts = change(values, rows, commit)
+        context.report.rows_read = context.report.rows_read or context.report.counts.inserted
         context.report.is_committed = context.report.has_side_effects = not context.is_preview
         destination.ledger.confirm(target)
         target.tidy()
@@ -96,22 +97,23 @@ class _Load:
 
     def _staged(self, rows: Relation) -> Relation:
         rows = self.engine.stage(rows)
-        self._approve(count_rows(self.engine, rows))
+        if self.source.review is None:
+            self.context.report.rows_read = count_rows(self.engine, rows)
+        self._approve(lambda: not fetch(self.engine, f"SELECT 1 FROM {rows} LIMIT 1"))
         return rows
 
-    def _approve(self, rows: int) -> None:
+    def _approve(self, is_empty: Callable[[], bool]) -> None:
         if self.is_approved:
             return
         self.is_approved = True
         if self.source.review:
-            self.source.review(rows, self._intend)
+            self.source.review(self._intend)
         else:
-            self.context.report.rows_read = rows
             self._intend(())
         section = self.section
         replaces = section.operation is Operation.OVERWRITE or section.is_full_merge
         replaces |= section.operation is Operation.APPEND and bool(section.truncate_partition_columns)
-        if rows == 0 and replaces and not section.allow_empty_source:
+        if replaces and not section.allow_empty_source and is_empty():
             raise DataError(
                 "The source is empty, so this load would delete the rows that it replaces. Nothing was written.",
                 where=self.destination.target.name,

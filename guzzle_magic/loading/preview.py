@@ -23,7 +23,7 @@ class PreviewTarget:
     def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
         rows = self._engine.stage(rows)
         inserted = count_rows(self._engine, rows)
-        commit.approve(inserted)
+        commit.approve(lambda: not inserted)
         self._show(rows, inserted)
         deleted = count_rows(self._engine, self._target.rows(), replacing) if replacing else 0
         return Counts(inserted=inserted, deleted=deleted)

@@ -50,12 +50,32 @@ class Batch:
     """Roughly how much of the file this batch covers, for the progress bar."""
 
 
+NEEDS_OWN_READER = "GUZZLE_NEEDS_OWN_READER"
+"""What a NativeRead raises, through `raise_error`, on a record that it might read differently."""
+
+
+@dataclass(frozen=True)
+class NativeRead:
+    """How Spark can read the file by itself. All but `source` is Spark SQL."""
+
+    source: str
+    """The name of Spark's data source."""
+    columns: tuple[str, ...]
+    steps: tuple[tuple[str, ...], ...] = ((),)
+    """Aliased expressions, each step seeing the earlier ones. Only the first may read `_metadata`."""
+    is_row: str = "true"
+    position: str = "NULL"
+    problem: str = "NULL"
+    record: str = "NULL"
+
+
 @dataclass(frozen=True)
 class OpenedFile:
     file: SourceFile
     schema: Schema
     read: Callable[[], Iterator[Batch]]
     """Reads from the start, as often as it is called."""
+    native: NativeRead | None = None
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from guzzle_magic.errors import ConfigError, nearest
-
-
-@cache
-def _installed() -> EntryPoints:
-    found: Any = entry_points()  # Before Python 3.12 this is a dict of groups.
-    everything = (point for group in found.values() for point in group) if isinstance(found, dict) else found
-    return EntryPoints(point for point in everything if point.group.startswith("guzzle_magic."))
 
 
 @dataclass(frozen=True)
@@ -35,6 +28,9 @@ class PluginKind:
                 f"The {self.noun} '{name}' cannot be loaded: {type(error).__name__}: {error}",
                 cure="Repair or uninstall the package that provides it; `guzzle plugins` names it.",
             ) from error
+
+
+_installed = cache(entry_points)
 
 
 @cache

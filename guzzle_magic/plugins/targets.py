@@ -14,6 +14,9 @@ from guzzle_magic.sql.types import Schema
 if TYPE_CHECKING:
     from guzzle_magic.plugins.engines import Relation
 
+SMALL_FILE_BYTES = 16 * 2**20
+MOST_SMALL_FILES = 32
+
 
 @dataclass(frozen=True)
 class TableLocation:
@@ -50,8 +53,8 @@ class Stamp:
 @dataclass(frozen=True)
 class Commit:
     stamp: Stamp | None = None
-    approve: Callable[[int], None] = lambda rows: None
-    """Called with the number of incoming rows once they have been read. It raises to stop the commit."""
+    approve: Callable[[Callable[[], bool]], None] = lambda is_empty: None
+    """Called once the incoming rows have been read, with a way to ask if there were none. It may raise."""
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,42 @@
-"""One real Spark for the whole test run."""
+"""One real Spark for the whole test run, which is also a Spark Connect server."""
 
 import shutil
+import socket
+from functools import cache
 from importlib.util import find_spec
 
 from support.programs import require
+
+# The tests' data is tiny, so compiling code for it and spreading it over tasks only costs time.
+QUICK = {
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.maxPlanStringLength": "1000",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseParallelGC",
+}
 
 
 def require_spark():
     require(shutil.which("java") and find_spec("pyspark") and find_spec("delta"), "Spark", "Java 17 or later")
 
 
+@cache
+def connect_url():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"sc://127.0.0.1:{free.getsockname()[1]}"
+
+
 def local_spark():
-    """The session that the compute `spark_default` uses too."""
+    """The session that the compute `spark_default` then uses too."""
     require_spark()
+    from guzzle_magic.engines.spark.profile import SparkProfile
     from guzzle_magic.engines.spark.sessions import session_for
 
-    return session_for()
+    server = {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": connect_url().rpartition(":")[2],
+    }
+    return session_for(SparkProfile(config=QUICK | server))

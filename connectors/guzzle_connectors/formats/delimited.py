@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, field_validator
 
+from guzzle_connectors.formats.delimited_on_spark import native_read
 from guzzle_connectors.formats.delimited_reading import Layout, read_batches
 from guzzle_connectors.formats.header import Header, Row, filled, find_header, used_width
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
@@ -58,7 +59,8 @@ class Delimited(Format):
             yield ("column_delimiter",), "It must differ from the quote and escape characters."
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
-        head = self._head(file, expected.charset)
+        lines = self._head(file, expected.charset)
+        head = "".join(lines[self.skip_lines or 0 :])
         readings = [self._read_head(head, delimiter, expected) for delimiter in self._candidates(head)]
         if not (readings := [reading for reading in readings if reading[3]]):
             return OpenedFile(file, (), lambda: iter(()))
@@ -91,13 +93,16 @@ class Delimited(Format):
             named=tuple(index for index, name in enumerate(names) if name),
             selected=tuple(index for _, index in columns),
         )
-        return OpenedFile(file, tuple(Column(name, STRING) for name, _ in columns), partial(read_batches, file, layout))
+        schema = tuple(Column(name, STRING) for name, _ in columns)
+        return OpenedFile(
+            file, schema, partial(read_batches, file, layout), native_read(layout, lines[: layout.skip_lines])
+        )
 
     @property
     def _escape(self) -> str:
         return "" if self.escape_char == self.quote_delimiter else self.escape_char
 
-    def _head(self, file: SourceFile, charset: str) -> str:
+    def _head(self, file: SourceFile, charset: str) -> list[str]:
         lines: list[str] = []
         with open_text(file, charset) as text:
             while len(lines) < HEAD_LINES + (self.skip_lines or 0) and (line := text.readline(MAX_RECORD_BYTES)):
@@ -106,7 +111,7 @@ class Delimited(Format):
                 lines.append(line)
         if "\0" in "".join(lines[:1]):
             raise DataError("The file is not delimited text.", where=file.name, cure="Check `format` and `charset`.")
-        return "".join(lines[self.skip_lines or 0 :])
+        return lines
 
     def _candidates(self, head: str) -> str:
         return self.column_delimiter or "".join(d for d in DELIMITERS if d in head or d in ",;")

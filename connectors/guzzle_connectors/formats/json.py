@@ -9,7 +9,9 @@ from pydantic import Field
 
 from guzzle_connectors.formats.text import open_text
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile
+from guzzle_magic.plugins.formats import NEEDS_OWN_READER, Expectations, Format, NativeRead, OpenedFile, SourceFile
+from guzzle_magic.sql.quoting import literal, quote
+from guzzle_magic.sql.types import Schema, array, struct
 
 # An array, or an object whose first line stops short and is not followed by another object.
 _SPANS_LINES = re.compile(r"\[|\{(?:[^\n]*[^}\s])?[ \t\r]*\n\s*[^{\s]|\{[^\n]*\[\s*\n")
@@ -33,4 +35,18 @@ class Json(Format):
             raise DataError("The JSON is not one object per line.", where=file.name, cure=cure)
         reading = JsonReading(file, expected, is_document=bool(start) and (spans_lines or bool(self.multiline)))
         schema = reading.find_schema()
-        return OpenedFile(file, schema, lambda: reading.batches(schema))
+        is_splittable = schema and not reading.is_document and expected.charset == "utf-8"
+        return OpenedFile(
+            file, schema, lambda: reading.batches(schema), _native_read(schema) if is_splittable else None
+        )
+
+
+def _native_read(schema: Schema) -> NativeRead | None:
+    if "void" in str(struct(schema)):
+        return None
+    # In brackets, a line with anything after its object does not parse.
+    options = "map('allowSingleQuotes', 'false', 'allowNonNumericNumbers', 'false', 'mode', 'PERMISSIVE')"
+    parsed = f"from_json(concat('[', value, ']'), {literal(str(array(struct(schema))))}, {options})"
+    one = f"coalesce(if(size(parsed) = 1, parsed[0], NULL), raise_error('{NEEDS_OWN_READER}'))"
+    columns = tuple(f"object.{quote(column.name)}" for column in schema)
+    return NativeRead("text", columns, ((f"{parsed} AS parsed",), (f"{one} AS object",)), is_row="value RLIKE '\\\\S'")

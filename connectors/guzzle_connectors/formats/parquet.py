@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,7 +11,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
+from guzzle_magic.plugins.formats import Batch, Expectations, Format, NativeRead, OpenedFile, SourceFile
+from guzzle_magic.sql.quoting import quote
 
 BATCH_ROWS = 122_880
 
@@ -26,7 +28,14 @@ class Parquet(Format):
         from guzzle_magic.sql.arrow import spark_schema
 
         with _opened(file) as parquet:
-            return OpenedFile(file, spark_schema(parquet.schema_arrow), partial(_batches, file))
+            schema = spark_schema(parquet.schema_arrow)
+            is_sparks = not re.search(
+                r"\[ns|\btime\d|duration|halffloat|extension|\bnull\b", str(parquet.schema_arrow.types)
+            )
+        # The types are named so that only files with equal ones are read together.
+        columns = tuple(f"CAST({quote(column.name)} AS {column.type})" for column in schema)
+        native = NativeRead("parquet", columns, (("_metadata.row_index + 1 AS _guzzle_row",),), position="_guzzle_row")
+        return OpenedFile(file, schema, partial(_batches, file), native if is_sparks else None)
 
 
 @contextmanager

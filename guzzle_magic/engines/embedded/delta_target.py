@@ -14,7 +14,15 @@ from guzzle_magic.engines.embedded import file_writes, library_writes
 from guzzle_magic.engines.embedded.snapshot import Snapshot, no_rows, reshaped
 from guzzle_magic.errors import DataError, WriteConflict
 from guzzle_magic.plugins.engines import Relation
-from guzzle_magic.plugins.targets import Commit, Restore, Stamp, TableLocation, TableState
+from guzzle_magic.plugins.targets import (
+    MOST_SMALL_FILES,
+    SMALL_FILE_BYTES,
+    Commit,
+    Restore,
+    Stamp,
+    TableLocation,
+    TableState,
+)
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.types import Schema
@@ -22,11 +30,9 @@ from guzzle_magic.sql.types import Schema
 if TYPE_CHECKING:
     from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 
-SMALL_FILE_BYTES = 16 * 2**20
-MOST_SMALL_FILES = 32
-
 
 class DeltaTarget:
+    name: str
     state: TableState | None
     schema: Schema
     partition_by: tuple[str, ...]
@@ -34,7 +40,8 @@ class DeltaTarget:
 
     def __init__(self, engine: EmbeddedEngine, location: TableLocation) -> None:
         self.engine, self.location = engine, location
-        self.name, self.path = str(location), str(location.path)
+        self.name = str(location)
+        self.path = str(location.path)
         self._adopt(Snapshot.open(location))
 
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:

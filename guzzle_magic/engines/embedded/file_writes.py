@@ -29,7 +29,7 @@ def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | 
     engine, existing = target.engine, _files(target) if replacing else []
     with DataFiles(engine.connection, target.path, target.partition_by) as files:
         inserted = files.write(Query(engine.query_of(rows).sql, target.schema))
-        commit.approve(inserted)
+        commit.approve(lambda: not inserted)
         removed, deleted = [], 0
         if existing:
             hits = fetch(
@@ -56,7 +56,7 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     touched = connection.rows(f"SELECT file, count(*) > count(DISTINCT row) FROM ({gone}) GROUP BY 1 ORDER BY 1")
     if any(is_ambiguous for _, is_ambiguous in touched):
         raise ambiguous_match(target.name)
-    commit.approve(changes.counts.inserted)
+    commit.approve(lambda: False)
     if changes.counts == Counts() and target.snapshot and target.schema == target.snapshot.schema:
         return changes.counts
 

@@ -26,7 +26,7 @@ def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | 
     engine = target.engine
     rows = engine.stage(rows)
     inserted = count_rows(engine, rows)
-    commit.approve(inserted)
+    commit.approve(lambda: not inserted)
     if replacing not in (None, "true") and target.snapshot:
         return merge(target, Merge.replacing(str(replacing), rows.name, rows.schema), Commit(commit.stamp))
     new_rows, deleted = Query(engine.query_of(rows).sql, target.schema), 0
@@ -48,7 +48,7 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     *old_values, row = changes.identity
     if connection.rows(f"SELECT count({row}) > count(DISTINCT {row}) FROM ({changes.sql})")[0][0]:
         raise ambiguous_match(target.name)
-    commit.approve(changes.counts.inserted)
+    commit.approve(lambda: False)
     values = ", ".join(changes.values)
     if target.snapshot is None or target.needs_rewriting:
         rows = (

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
+import socket
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from guzzle_magic.engines.spark.profile import SparkProfile
 from guzzle_magic.errors import GuzzleError
@@ -16,6 +22,7 @@ from guzzle_magic.scratch import scratch_folder
 _starting = threading.Lock()
 _remote_sessions: dict[str, Any] = {}
 
+_INSTALL = "Install guzzle-magic with its `spark` extra."
 _LOCAL_SETTINGS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
@@ -56,7 +63,7 @@ def active_session() -> Any | None:
 def why_no_local_spark() -> str | None:
     """The cure, if a local session cannot be started."""
     if not (find_spec("pyspark") and find_spec("delta")):
-        return "Install guzzle-magic with its `spark` extra."
+        return _INSTALL
     java_home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(java_home, "bin") if java_home else None):
         return "Install Java 17 or 21, and put it on PATH or set JAVA_HOME."
@@ -72,17 +79,65 @@ def session_for(profile: SparkProfile | None = None) -> Any:
 
 
 def _connect(url: str) -> Any:
-    raise NotImplementedError
+    if url not in _remote_sessions:
+        address = urlsplit(url.partition(";")[0])
+        try:
+            # The client would go on retrying a dead address for ten minutes.
+            socket.create_connection((address.hostname, address.port or 15002), timeout=10).close()
+            from pyspark.sql.connect.session import SparkSession
+
+            _remote_sessions[url] = SparkSession(connection=url)
+        except ImportError:
+            raise GuzzleError("Spark Connect's client is missing.", cure=_INSTALL) from None
+        except (OSError, ValueError):
+            what = f"No Spark Connect server answers at {address.netloc}."
+            raise GuzzleError(what, cure="Start the cluster, or correct `remote` in the compute's file.") from None
+    return _remote_sessions[url]
 
 
 def _start(profile: SparkProfile) -> Any:
     if cure := why_no_local_spark():
         raise GuzzleError("Spark cannot start.", cure=cure)
     from delta import configure_spark_with_delta_pip
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
     from pyspark.sql import SparkSession
 
     master = profile.master or "local[*]"
     local = _LOCAL_SETTINGS | {"spark.sql.warehouse.dir": str(scratch_folder() / "warehouse")}
     settings = _SETTINGS | (local if master.startswith("local") else {}) | profile.settings
     builder = SparkSession.builder.master(master).appName("guzzle-magic").config(map=settings)
-    return configure_spark_with_delta_pip(builder).getOrCreate()
+    if not any("delta" in settings.get(key, "") for key in ("spark.jars", "spark.jars.packages")):
+        builder = configure_spark_with_delta_pip(builder, settings.get("spark.jars.packages", "").split() or None)
+    log = scratch_folder() / "spark.log"
+    try:
+        with _jvm_writing_to(log):
+            return builder.getOrCreate()
+    except (PySparkException, Py4JError) as error:
+        raise _why_it_did_not_start(f"{log.read_text(errors='replace')}\n{error}") from None
+
+
+@contextmanager
+def _jvm_writing_to(log: Path) -> Iterator[None]:
+    """The JVM keeps the streams that it starts with. Its chatter would spoil results and `--json`."""
+    sys.stdout.flush()
+    originals = [os.dup(stream) for stream in (1, 2)]
+    try:
+        with log.open("wb") as file:
+            for stream in (1, 2):
+                os.dup2(file.fileno(), stream)
+            yield
+    finally:
+        for stream, original in enumerate(originals, 1):
+            os.dup2(original, stream)
+            os.close(original)
+
+
+def _why_it_did_not_start(log: str) -> GuzzleError:
+    if re.search("unresolved dependency|download failed|Jar .* not found|jar.* does not exist", log, re.IGNORECASE):
+        cure = "Let this machine reach Maven Central once, or give the compute `config: {spark.jars: ...}` with them."
+        return GuzzleError("Spark cannot fetch Delta's jars.", cure=cure)
+    if "UnsupportedClassVersionError" in log:
+        return GuzzleError("Spark cannot start on this Java.", cure="Install Java 17 or 21, and set JAVA_HOME to it.")
+    reasons = re.findall(r"(?:Exception|Error)\b[: ]+(.+)", log) or log.strip().splitlines()
+    return GuzzleError(f"Spark cannot start: {reasons[0].rstrip('.')}.", cure="Check the compute's settings.")

@@ -81,7 +81,7 @@ class _Ingestion:
         intake = self.intake
         sifted = self.engine.sift(checks.apply(spellings))
 
-        def review(_: int, intend: Intend) -> None:
+        def review(intend: Intend) -> None:
             findings = sifted.findings()
             if not are_settled:
                 better = reconsider(self.engine, checks, findings.invalid, intake.origins, spellings)

@@ -1,0 +1,50 @@
+"""Lets Spark split a delimited file by lines and cut each into the fields that Arrow would find."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from guzzle_connectors.formats.delimited_reading import Layout
+from guzzle_magic.plugins.formats import NEEDS_OWN_READER, NativeRead
+from guzzle_magic.sql.quoting import all_of, literal
+
+
+def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None:
+    """`lines_above` are the header and any title. Spark's CSV source can neither skip nor count like we do."""
+    if layout.charset != "utf-8" or layout.escape:
+        return None
+    d, q = (f"\\x{ord(character):02x}" for character in (layout.delimiter, layout.quote or "\0"))
+    # Java splits without a regex where the pattern is one plain or escaped character.
+    cells = f"split(value, {literal(re.sub(r'[^A-Za-z0-9]', _escaped, layout.delimiter))}, -1)"
+    if layout.quote:
+        field = f"(?:{q}(?:[^{q}]++|{q}{q})*+{q}|(?!{q})[^{d}]*+)"
+        fields = f"regexp_extract_all(concat(value, {literal(layout.delimiter)}), {literal(f'({field}){d}')}, 1)"
+        quote, doubled = literal(layout.quote), literal(layout.quote * 2)
+        unquoted = f"if(startswith(x, {quote}), replace(substring(x, 2, length(x) - 2), {doubled}, {quote}), x)"
+        well_formed = literal(f"^{field}(?:{d}{field})*+$")
+        cells = f"""CASE WHEN NOT contains(value, {quote}) THEN {cells}
+                         WHEN value RLIKE {well_formed} THEN transform({fields}, x -> {unquoted})
+                         ELSE raise_error('{NEEDS_OWN_READER}') END"""
+    cells = f"CASE WHEN is_valid_utf8(value) THEN {cells} ELSE raise_error('{NEEDS_OWN_READER}') END"
+    width = layout.named[-1] + 1
+    nameless = [f"trim(cells[{index}]) = ''" for index in range(width) if index not in layout.named]
+    no_surplus = f"size(cells) = {width} OR forall(slice(cells, {width + 1}, size(cells)), x -> trim(x) = '')"
+    problem = f"""CASE WHEN size(cells) < {width} OR NOT ({no_surplus})
+                            THEN concat('expected {width} fields, found ', size(cells))
+                       WHEN NOT {all_of(nameless)} THEN 'a value stands in a column that has no header' END"""
+    above = ", ".join(literal(line.rstrip("\r\n")) for line in lines_above) or "NULL"
+    is_blank = f"ascii(value) IN (0, 9, 32, {ord(layout.delimiter)}, {ord(layout.quote or ' ')}) AND value RLIKE "
+    is_blank += literal(f"^(?:[\\s{d}]|{q}\\s*{q}(?!{q}))*+$")
+    return NativeRead(
+        "text",
+        tuple(f"CASE WHEN problem IS NULL THEN nullif(cells[{index}], '') END" for index in layout.selected),
+        steps=(("_metadata.file_block_start = 0 AS is_at_start", f"{cells} AS cells"), (f"{problem} AS problem",)),
+        is_row=f"NOT (is_at_start AND coalesce(value IN ({above}), false)) AND NOT ({is_blank})",
+        problem="problem",
+        record="CASE WHEN problem IS NOT NULL THEN value END",
+    )
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return f"\\{character[0]}"

@@ -1,0 +1,185 @@
+"""A Delta table as a Target of the Spark engine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from guzzle_magic.engines import delta_history
+from guzzle_magic.engines.spark.merging import counts_from_metrics, merge_statement, needs_own_count
+from guzzle_magic.engines.spark.schemas import schema_of
+from guzzle_magic.engines.spark.table_names import spark_name
+from guzzle_magic.errors import GuzzleError, WriteConflict
+from guzzle_magic.plugins.engines import Relation, count_rows, fetch
+from guzzle_magic.plugins.targets import (
+    MOST_SMALL_FILES,
+    SMALL_FILE_BYTES,
+    Commit,
+    Restore,
+    Stamp,
+    TableLocation,
+    TableState,
+)
+from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.types import Schema, find
+
+if TYPE_CHECKING:
+    from guzzle_magic.engines.spark.engine import SparkEngine
+
+# Spark writes such names only to a table that maps its columns.
+_NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
+_MAPPING = "delta.columnMapping.mode"
+
+
+class SparkDeltaTarget:
+    def __init__(self, engine: SparkEngine, location: TableLocation) -> None:
+        self._engine, self._location = engine, location
+        self.name, self._sql_name = str(location), spark_name(location)
+        self.state: TableState | None = None
+        self.schema: Schema = ()
+        self.partition_by: tuple[str, ...] = ()
+        self._detail = engine.detail(location)
+        if self._detail:
+            self.state = TableState(self._detail.id, self._latest_commits(1)[0]["version"])
+            self.partition_by = tuple(self._detail.partitionColumns)
+            with engine.explaining():
+                self.schema = schema_of(engine.spark.table(self._sql_name))
+        self._stored = (self.schema, self.partition_by)
+
+    def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
+        self.schema, self.partition_by = schema, tuple(partition_by)
+
+    def rows(self) -> Relation:
+        stored = self._stored[0]
+        items = (
+            f"CAST({quote(c.name) if find(stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
+            for c in self.schema
+        )
+        source = f"FROM {self._sql_name} VERSION AS OF {self.state.version}" if self.state else "LIMIT 0"
+        return self._engine.view(f"SELECT {', '.join(items)} {source}")
+
+    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
+        engine = self._engine
+        commit.approve(lambda: engine.compute(rows, lambda frame: frame.isEmpty()))
+        if self.state is None:
+            replacing = None
+        if replacing not in (None, "true"):
+            rows = engine.stage(rows)
+            if count_rows(engine, rows, f"NOT coalesce({replacing}, false)"):
+                return self.merge(Merge.replacing(str(replacing), rows.name, rows.schema), Commit(commit.stamp))
+        deleted = self._count(replacing) if replacing else 0
+        self._refuse_if_stale()
+        options = {"userMetadata": delta_history.stamp_text(commit.stamp)} if commit.stamp else {}
+        if replacing == "true":
+            options["overwriteSchema"] = str((self.schema, self.partition_by) != self._stored).lower()
+        elif replacing:
+            options["replaceWhere"] = replacing
+        if replacing != "true":
+            self._reshape()
+        self._save(rows, "overwrite" if replacing else "append" if self.state else "errorifexists", options)
+        metrics = self._committed("numOutputRows", commit.stamp)
+        return Counts(
+            inserted=int(metrics.get("numOutputRows", 0)) - int(metrics.get("numCopiedRows", 0)), deleted=deleted
+        )
+
+    def merge(self, merge: Merge, commit: Commit) -> Counts:
+        engine = self._engine
+        if self.state is None:
+            changes = merge.changes(self.rows().name, self.schema)
+            return self.write(engine.view(f"SELECT * EXCEPT ({CLAUSE}) FROM ({changes})"), commit)
+        commit.approve(lambda: False)
+        counts = None
+        if needs_own_count(merge):
+            changes = merge.changes(self.rows().name, ())
+            counts = merge.count(dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM ({changes}) GROUP BY 1")))
+        self._refuse_if_stale()
+        self._reshape()
+        engine.collect(merge_statement(merge, self._sql_name, self.schema))
+        metrics = self._committed("numTargetRowsInserted", None)
+        return counts or counts_from_metrics(merge, metrics)
+
+    def landed(self, stamp: Stamp, after_version: int) -> int | None:
+        return delta_history.version_of(stamp, self._history(after_version))
+
+    def restores(self, after_version: int) -> list[Restore]:
+        return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
+
+    def tidy(self) -> None:
+        # Spark cannot cheaply list small files, so the table is compacted every so many commits.
+        every, detail = MOST_SMALL_FILES, self._detail
+        is_due = self.state and self.state.version % every == every - 1
+        if (
+            is_due
+            and detail
+            and detail.numFiles >= every / 2
+            and detail.sizeInBytes < detail.numFiles * SMALL_FILE_BYTES
+        ):
+            with suppress(GuzzleError):  # The load has landed, and a later one tries again.
+                self._engine.collect(f"OPTIMIZE {self._sql_name}")
+
+    def _count(self, where: str) -> int:
+        if where == "true" and self.state:
+            return count_rows(self._engine, f"{self._sql_name} VERSION AS OF {self.state.version}")
+        return count_rows(self._engine, self.rows(), where)
+
+    def _save(self, rows: Relation, mode: str, options: dict[str, str]) -> None:
+        location, is_new = self._location, self.state is None
+        if is_new and any(_NEEDS_MAPPING.search(column.name) for column in self.schema):
+            options = options | {_MAPPING: "name"}
+        if is_new and location.path is None:
+            self._engine.collect(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(quote, location.parts[:-1]))}")
+
+        def save(frame: Any) -> None:
+            writer = (
+                frame.write.format("delta").mode(mode).options(**options).partitionBy(*map(quote, self.partition_by))
+            )
+            writer.save(location.path) if location.path else writer.saveAsTable(self._sql_name)
+
+        self._engine.compute(rows, save)
+
+    def _reshape(self) -> None:
+        """Brings an existing table to the defined shape, in a commit that changes no row."""
+        stored = self._stored[0]
+        if self.state is None or self.schema == stored:
+            return
+        if self.schema[: len(stored)] != stored:
+            self._save(self.rows(), "overwrite", {"overwriteSchema": "true"})
+            return
+        new = self.schema[len(stored) :]
+        if any(_NEEDS_MAPPING.search(column.name) for column in self.schema):
+            self._engine.collect(f"ALTER TABLE {self._sql_name} SET TBLPROPERTIES ('{_MAPPING}' = 'name')")
+        columns = ", ".join(f"{quote(column.name)} {column.type}" for column in new)
+        self._engine.collect(f"ALTER TABLE {self._sql_name} ADD COLUMNS ({columns})")
+
+    def _refuse_if_stale(self) -> None:
+        if self.state and self._latest_commits(1)[0]["version"] != self.state.version:
+            raise WriteConflict("Another writer changed the table meanwhile.", where=self.name)
+
+    def _committed(self, metric: str, stamp: Stamp | None) -> dict[str, str]:
+        """Moves the state on to this object's commit, and gives its metrics: none if nothing changed."""
+        self._detail = self._detail or self._engine.detail(self._location)
+        assert self._detail
+        before = self.state.version if self.state else -1
+        commits = [commit for commit in self._latest_commits(10) if commit["version"] > before]
+        own = [c for c in commits if metric in c["operationMetrics"]]
+        own = [c for c in own if stamp and c["userMetadata"] == delta_history.stamp_text(stamp)] or own
+        self.state = TableState(self._detail.id, (own or commits)[0]["version"] if commits else before)
+        self._stored = (self.schema, self.partition_by)
+        return own[0]["operationMetrics"] if own else {}
+
+    def _history(self, after_version: int) -> list[dict[str, Any]]:
+        if self.state is None or self.state.version <= after_version:
+            return []
+        commits = self._latest_commits(self.state.version - after_version + 10)
+        return [commit for commit in commits if after_version < commit["version"] <= self.state.version]
+
+    def _latest_commits(self, limit: int) -> list[dict[str, Any]]:
+        rows = self._engine.collect(f"DESCRIBE HISTORY {self._sql_name} LIMIT {limit}")
+        return [
+            row.asDict()
+            | {"timestamp": row.timestamp.timestamp() * 1000, "operationMetrics": row.operationMetrics or {}}
+            for row in rows
+        ]

@@ -1,0 +1,201 @@
+"""The Spark Engine. A relation is a temporary view."""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from sqlglot import exp
+
+from guzzle_magic.engines.file_batches import FileBatches
+from guzzle_magic.engines.sifting import sift_staged
+from guzzle_magic.engines.spark import failures
+from guzzle_magic.engines.spark.delta_target import SparkDeltaTarget
+from guzzle_magic.engines.spark.reading import read_files
+from guzzle_magic.engines.spark.schemas import schema_of
+from guzzle_magic.engines.spark.session_settings import settings_for_run
+from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
+from guzzle_magic.errors import GuzzleError, SqlError, Stopped
+from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, Sifted
+from guzzle_magic.plugins.formats import NEEDS_OWN_READER
+from guzzle_magic.plugins.targets import TableLocation, missing_table
+from guzzle_magic.sql.arrow import arrow_schema, spark_schema
+from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
+
+T = TypeVar("T")
+
+
+class SparkEngine:
+    name = "spark"
+
+    def __init__(self, spark: Any, timezone: str) -> None:
+        self.spark, self._timezone = spark, timezone
+        self._id = f"_guzzle_{uuid.uuid4().hex[:12]}"
+        self._views: dict[str, Callable[[], Any]] = {}
+        self._frames: dict[str, Any] = {}
+        self._reads_natively = self._can_checkpoint = True
+        self._is_cancelled = False
+        self._cleanup = ExitStack()
+        with self.explaining():
+            self._cleanup.enter_context(settings_for_run(spark, timezone))
+            spark.addTag(self._id)
+            self._cleanup.callback(spark.removeTag, self._id)
+
+    def view(self, query: str, catalog: Catalog | None = None) -> Relation:
+        located = self.located(query, catalog)
+        try:
+            return self.relation(lambda: self.spark.sql(located))
+        except SqlError as error:
+            raise self._naming_missing_table(error, query, catalog) from None
+
+    def stage(self, rows: Relation) -> Relation:
+        frame = self.compute(rows, self.materialized)
+        return self.relation(lambda: frame)
+
+    def to_arrow(self, rows: Relation) -> pa.Table:
+        columns = self.compute(rows, lambda frame: frame.toArrow()).columns
+        local = pa.timestamp("us", self._timezone)
+        zoned = [c.cast(local) if pa.types.is_timestamp(c.type) and c.type.tz else c for c in columns]
+        return pa.Table.from_arrays(zoned, names=rows.names)
+
+    def from_arrow(self, rows: pa.Table) -> Relation:
+        return self.relation(lambda: self.frame_of(rows.cast(arrow_schema(spark_schema(rows.schema)))))
+
+    def read(self, request: FileRead) -> Relation:
+        if request.most_rows:
+            return self.from_arrow(FileBatches(request).head(request.most_rows))
+        return self.relation(lambda: read_files(self, request, natively=self._reads_natively))
+
+    def sift(self, checked: Relation) -> Sifted:
+        return sift_staged(self, checked)
+
+    def delta_table(self, location: TableLocation) -> SparkDeltaTarget:
+        return SparkDeltaTarget(self, location)
+
+    def verify(self, statement: str, catalog: Catalog) -> None:
+        """Spark runs all of Spark SQL."""
+
+    def execute(self, statement: str, catalog: Catalog) -> Relation | None:
+        if first_word(statement) in ("DROP", "TRUNCATE", "CREATE") and self._execute_on_folder(statement, catalog):
+            return None
+        rows = self.view(statement, catalog)
+        changes_rows = first_word(statement) in ("INSERT", "UPDATE", "DELETE", "MERGE")
+        self._views[rows.name] = lambda: self._frames[rows.name]  # A statement must never run twice.
+        return rows if rows.schema and not changes_rows else None
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        self.spark.interruptTag(self._id)
+
+    def close(self) -> None:
+        with suppress(Exception):  # The session may be gone, and the run's own outcome matters more.
+            self._cleanup.close()
+
+    def relation(self, make_frame: Callable[[], Any]) -> Relation:
+        name = f"{self._id}_{len(self._views)}"
+        self._views[name] = make_frame
+        with self.explaining():
+            self._define(name)
+            self._cleanup.callback(self.spark.catalog.dropTempView, name)
+            return Relation(name, schema_of(self._frames[name]))
+
+    def compute(self, rows: Relation, action: Callable[[Any], T]) -> T:
+        """Runs an action on the rows. A file that Spark's reader cannot vouch for is read again by ours."""
+        try:
+            with self.explaining():
+                return action(self._frames[rows.name])
+        except SqlError as error:
+            if NEEDS_OWN_READER not in error.what or not self._reads_natively:
+                raise
+        self._reads_natively = False
+        with self.explaining():
+            for name in self._views:
+                self._define(name)
+            return action(self._frames[rows.name])
+
+    def frame_of(self, rows: pa.Table) -> Any:
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        return self.spark.createDataFrame(rows, from_arrow_schema(rows.schema, prefer_timestamp_ntz=True))
+
+    def materialized(self, frame: Any) -> Any:
+        """Unlike a cache, this is not worked out again when a table that it read changes."""
+        if self._can_checkpoint:
+            try:
+                return frame.localCheckpoint()
+            except Exception as error:
+                if "NOT_SUPPORTED" not in str(error):
+                    raise
+                self._can_checkpoint = False  # Serverless.
+        table = f"{self._id.lstrip('_')}_{uuid.uuid4().hex[:8]}"
+        self._cleanup.callback(self.spark.sql, f"DROP TABLE IF EXISTS {table}")
+        frame.toDF(*(f"c{n}" for n in range(len(frame.columns)))).write.format("delta").saveAsTable(table)
+        return self.spark.table(table).toDF(*frame.columns)
+
+    def located(self, sql: str, catalog: Catalog | None) -> str:
+        return with_located_tables(sql, catalog, self._views, self.exists) if catalog else sql
+
+    def exists(self, location: TableLocation) -> bool:
+        return self.detail(location) is not None
+
+    def detail(self, location: TableLocation) -> Any | None:
+        try:
+            return self.collect(f"DESCRIBE DETAIL {spark_name(location)}")[0]
+        except SqlError as error:
+            if failures.is_missing_table(error):
+                return None
+            raise
+
+    def collect(self, sql: str) -> list[Any]:
+        with self.explaining():
+            return self.spark.sql(sql).collect()
+
+    def raise_if_cancelled(self) -> None:
+        if self._is_cancelled:
+            raise Stopped("The run was stopped.")
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        self.raise_if_cancelled()
+        try:
+            yield
+        except Exception as error:
+            if not failures.is_from_spark(error):
+                raise
+            self.raise_if_cancelled()
+            raise failures.in_users_terms(error) from None
+
+    def _define(self, name: str) -> None:
+        self._frames[name] = frame = self._views[name]()
+        frame.createOrReplaceTempView(name)
+
+    def _naming_missing_table(self, error: SqlError, query: str, catalog: Catalog | None) -> GuzzleError:
+        if catalog and failures.is_missing_table(error):
+            with suppress(GuzzleError):
+                locations = (catalog.locate(name.parts) for name in tables_in(query) if str(name) not in self._views)
+                return next((missing_table(location) for location in locations if not self.exists(location)), error)
+        return error
+
+    def _execute_on_folder(self, statement: str, catalog: Catalog) -> bool:
+        """Runs the statements that Spark has only for catalog tables, as the embedded engine does."""
+        try:
+            tree = parse(statement)
+        except GuzzleError:
+            return False
+        kind, table = str(tree.args.get("kind")).upper(), tree.find(exp.Table)
+        if table is None or (location := catalog.locate(TableName.of(table).parts)).path is None:
+            return False
+        if isinstance(tree, exp.TruncateTable) and not tree.args.get("partition"):
+            self.collect(f"DELETE FROM {spark_name(location)}")
+        elif isinstance(tree, exp.Drop) and kind == "TABLE":
+            if self.exists(location):
+                shutil.rmtree(location.path)
+            elif not tree.args.get("exists"):
+                raise missing_table(location)
+        else:
+            return isinstance(tree, exp.Create) and kind in ("DATABASE", "SCHEMA")
+        return True

@@ -1,0 +1,37 @@
+"""Spark's exceptions as ours: one sentence, without the JVM's stack."""
+
+from __future__ import annotations
+
+import re
+
+from guzzle_magic.errors import GuzzleError, SqlError, WriteConflict
+
+_MISSING_TABLE = re.compile(
+    r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|PATH_NOT_FOUND|DELTA_(PATH_DOES_NOT_EXIST|MISSING_DELTA_TABLE|TABLE_NOT_FOUND)"
+)
+_CONFLICT = re.compile(r"DELTA_CONCURRENT|DELTA_(PROTOCOL|METADATA)_CHANGED|DELTA_PATH_EXISTS")
+
+
+def is_from_spark(error: Exception) -> bool:
+    return any(
+        kind.__module__.partition(".")[0] in ("pyspark", "py4j", "delta", "grpc") for kind in type(error).__mro__
+    )
+
+
+def is_missing_table(error: GuzzleError) -> bool:
+    return bool(_MISSING_TABLE.search(error.what))
+
+
+def in_users_terms(error: Exception) -> GuzzleError:
+    text = str(error)
+    if _CONFLICT.search(text):
+        return WriteConflict("Another writer changed the table meanwhile.")
+    if raised := re.search(r"\[USER_RAISED_EXCEPTION\] (.*?) SQLSTATE", text, re.DOTALL):
+        return SqlError(raised[1])
+    # The innermost coded message is the cause; the outer ones only say that a task failed.
+    if coded := re.findall(r"\[[A-Z][A-Z_.0-9]{5,}\] [^\n]*", text):
+        return SqlError(re.sub(r"\s*SQLSTATE: \w+.*", "", coded[-1]))
+    lines = [
+        line.strip(": ") for line in text.splitlines() if line.strip() and not line.startswith(("\t", "An error occ"))
+    ]
+    return GuzzleError(f"Spark failed: {lines[0] if lines else type(error).__name__}")
