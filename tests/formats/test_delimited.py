@@ -1,0 +1,182 @@
+"""Delimited files as people really save them."""
+
+import gzip
+import random
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+
+from guzzle_magic.engines import file_batches
+
+COLUMNS = {"order_id": "int", "name": "string", "amount": "decimal(8,2)", "day": "date"}
+CLEAN = "order_id,name,amount,day\n1,Zoë,1234.50,2024-03-01\n2,O'Neil #2,7.00,2024-03-25\n"
+ROWS = [(1, "Zoë", Decimal("1234.50"), date(2024, 3, 1)), (2, "O'Neil #2", Decimal("7.00"), date(2024, 3, 25))]
+
+
+def spelled(first, second):
+    return CLEAN.replace("2024-03-01", first).replace("2024-03-25", second)
+
+
+SAME_AS_CLEAN = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 1),
+    "bom": "\ufeff" + CLEAN,
+    "no final newline": CLEAN.strip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "grouped": CLEAN.replace("1234.50", '"1,234.50"'),
+    "grouped by spaces": CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1\u00a0234"),
+    "all quoted": "".join(",".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CLEAN.splitlines()),
+    "header case and spaces": CLEAN.replace("order_id,name", " Order ID , NAME"),
+    "title": "Orders, March 2024\n\n" + CLEAN,
+    "padded title": "Orders,,,\nPrinted,2024-04-01,,\n,,,\n" + CLEAN,
+    "excel's sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": "\n" + CLEAN.replace("\n2", "\n\n,,,\n  \n , , , \n2") + "\n,,,\n",
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "trailing separator on rows": CLEAN.replace("\n", ",\n").replace("day,", "day"),
+    "trailing separator on the header": CLEAN.replace("day", "day,"),
+    "trailing separator on one row": CLEAN.replace("03-01", "03-01,"),
+    "padded numbers": CLEAN.replace("1234.50", " 1234.50 ").replace("\n2,", "\n+2 ,"),
+    "integers saved as floats": CLEAN.replace("\n1,", "\n1.0,"),
+    "day first": spelled("01/03/2024", "25/03/2024"),
+    "month first": spelled("3/1/2024", "3/25/2024"),
+    "dotted": spelled("1.3.2024", "25.3.2024"),
+    "month names": spelled("01-MAR-2024", "25-Mar-2024"),
+    "long month names": spelled('"March 1, 2024"', '"March 25, 2024"'),
+    "compact": spelled("20240301", "20240325"),
+    "midnight": spelled("2024-03-01 00:00:00", "2024-03-25T00:00:00"),
+}
+
+
+@pytest.mark.parametrize("text", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)
+def test_loads_like_the_clean_file(home, text):
+    home.file("a.csv", text)
+    home.ingestion(COLUMNS)
+    home.run()
+    assert home.rows() == ROWS
+
+
+@pytest.mark.parametrize("name", ["title", "padded title", "empty rows", "trailing separators", "decimal commas"])
+def test_the_header_is_found_without_a_schema(home, name):
+    home.file("a.csv", SAME_AS_CLEAN[name])
+    home.ingestion()
+    assert home.run().inserted == 2
+    assert list(home.types()) == list(COLUMNS)
+
+
+@pytest.mark.parametrize("charset", ["UTF-16", "windows-1252", "utf-16-be"])
+def test_a_charset_is_named_not_guessed(home, charset):
+    home.file("a.csv", CLEAN.encode(charset))
+    home.ingestion(COLUMNS)
+    home.fails("a.csv", "charset")
+    home.ingestion(COLUMNS, properties={"charset": charset})
+    home.run()
+    assert home.rows() == ROWS
+
+
+BAD_FILES = {
+    "unclosed quote": ('id,v\n1,"a\n2,b\n3,c\n', "a.csv line 2: A quoted value is not closed"),
+    "quote closed by a later one": ('id,v\n1,"a\n2,"b"\n', "a.csv line 2: A quoted value is not closed"),
+    "backslash quoting": ('id,v\n1,"say \\"hi\\""\n', "escape_char"),
+    "late bad bytes": (b"id,v\n" + b"1,a\n" * 9000 + b"2,\xe9\n", "charset"),
+    "bad bytes in a ragged line": (b"id,v\n" + b"1,a\n" * 9000 + b"2,\xe9,x\n", "charset"),
+    "repeated header name": ("id,ID\n1,2\n", "Columns 1 and 2"),
+    "empty": ("", "needs at least its header"),
+    "a workbook": (b"PK\x03\x04\x00\x00", "not delimited text"),
+    "an endless line": ("id,v\n" + "x" * 5_000_000, "longer than 4 MB"),
+    "thousands or decimals": ('id,v\n"1,234",a\n', "decimal_separator"),
+    "line numbers after a quoted break": (
+        'id,v\n1,"a\nb"\n\nx,c\n3\n',
+        "line 5: id: 'x' is not a valid int\n  a.csv line 6: expected 2",
+    ),
+    "surplus value": ("id,v\n1,a\n2,b,c\n", "line 3: expected 2 fields, found 3"),
+    "missing column": ("idd,v\n1,a\n", "Did you mean 'idd'?"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(("content", "message"), BAD_FILES.values(), ids=BAD_FILES)
+def test_a_bad_file_names_its_fault(home, content, message):
+    home.file("a.csv", content)
+    home.ingestion({"id": "int"})
+    home.fails(message)
+
+
+def test_a_truncated_gzip_loads_nothing(home):
+    home.file("a.csv.gz", gzip.compress(b"id\n" + b"".join(b"%d\n" % n for n in range(50_000)))[:-200])
+    home.ingestion(pattern="*.gz")
+    home.fails("a.csv.gz", "cannot be read")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "rows"),
+    [
+        ('a,b\n"x ""y""\nz",5" nail\n', {}, [('x "y"\nz', '5" nail')]),
+        ('a,b\n"x \\"y\\"",C:\\data\n', {"escape_char": "\\\\"}, [('x "y"', "C:\\data")]),
+        ('a,b\n"x,y"\n', {"quote_delimiter": ""}, [('"x', 'y"')]),
+        ("1;2\n3;4\n", {"contains_header": False}, [("1", "2"), ("3", "4")]),
+        ("1,2,3\n", {"contains_header": False, "columns": [{"z": 3}, {"x": 1}]}, [("3", "1")]),
+        ("a\tb\n x \t \n", {"column_delimiter": "\\t", "trim_whitespace": "both"}, [("x", None)]),
+        ("a,b\nNA,NA\n", {"null_values": "NA"}, [(None, None)]),
+        ("a,b\nNA,NULL\n", {}, [("NA", "NULL")]),
+        ("amount\n1,5\n2,5\n", {}, [("1,5",), ("2,5",)]),
+        ("x,y\na,b\n1,2\n", {"skip_lines": 1}, [("1", "2")]),
+        (
+            "a,b,c,d\n1,1.5,007,2024-03-01\n2,2,8,\n",
+            {"infer_schema": True},
+            [(1, 1.5, "007", date(2024, 3, 1)), (2, 2, "8", None)],
+        ),
+    ],
+)
+def test_options(home, text, options, rows):
+    home.file("a.csv", text)
+    home.ingestion(properties={"format_properties": options})
+    home.run()
+    assert home.rows() == rows
+
+
+def test_one_word_above_words_is_ambiguous(home):
+    home.file("a.csv", "name\nSmith, J\nJones, K\n")
+    home.ingestion()
+    home.fails("skip_lines")
+
+
+def test_a_file_that_lacks_a_column_of_the_others_fails(home):
+    home.file("a.csv", "id,v\n1,a\n")
+    home.file("b.csv", "id\n2\n")
+    home.ingestion()
+    home.fails("b.csv", "lacks the column 'v'")
+
+
+@pytest.mark.slow
+def test_a_large_file_keeps_its_line_numbers_and_its_spelling(home):
+    lines = [f"{n};{n},5;{1 + n % 28}/03/2024 10:00" for n in range(300_000)]
+    lines[150_000], lines[250_000] = "ragged", "x;1,5;01/03/2024 10:00"
+    home.file("a.csv", "id;amount;at\n" + "\n".join(lines))
+    home.ingestion({"id": "int", "amount": "double", "at": "timestamp"}, reject={})
+    assert home.run().inserted == 299_998
+    assert home.rows("_position", table="out_rejects") == [(150_002,), (250_002,)]
+    assert home.rows()[-1] == (299_999, 299_999.5, datetime(2024, 3, 8, 10))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("type_", ["int", "decimal(6,2)", "double", "date", "timestamp"])
+def test_preparsing_in_arrow_changes_no_outcome(home, monkeypatch, type_):
+    rng = random.Random(type_)
+    usual = {"date": "2024-02-29", "timestamp": "2024-02-29 23:59:59"}.get(type_, "1024.50")
+    texts = ["0x1F", "1e3", "1e999", "inf", "nan", "-0", "1_0", ".5", "5.", "99999999999", "20240229", "2024-02-29T10"]
+    for _ in range(150):
+        at = rng.randrange(len(usual))
+        texts.append(usual[:at] + rng.choice(["", *"0123469 -.:T+Z"]) + usual[at + rng.choice([0, 1, 1, 3, 20]) :])
+    for number, text in enumerate(texts):  # A file each, since one odd value spoils a whole batch.
+        home.file(f"{number}.csv", f"n,v\n{number},{text}\n")
+    options = {"format_properties": {"column_delimiter": ","}}
+    monkeypatch.setattr("guzzle_magic.jobs.ingestion.run.reconsider", lambda *arguments: arguments[-1])
+    for table, fewest in (("checked", 10), ("preparsed", 1)):
+        monkeypatch.setattr(file_batches, "FEWEST_ROWS_TO_PREPARSE", fewest)
+        home.ingestion({"n": "int", "v": type_}, properties=options, target={"properties": {"table": table}}, reject={})
+        home.run()
+    assert repr(home.rows(table="preparsed")) == repr(home.rows(table="checked"))

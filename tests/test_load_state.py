@@ -1,0 +1,237 @@
+"""Nothing is lost or doubled: through crashes, restores, environments and other writers."""
+
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+from guzzle_magic import Guzzle, GuzzleError
+from guzzle_magic.engines.embedded.data_files import DataFiles
+from guzzle_magic.jobs.runner import run_job
+from guzzle_magic.jobs.session import Session
+
+CRASH = """
+import os, sys
+from guzzle_magic import Guzzle
+from guzzle_magic.engines.embedded.data_files import DataFiles
+from guzzle_magic.loading.ledger import Ledger
+moments = {"before": (Ledger, "intend"), "after": (Ledger, "confirm"), "rejects": (DataFiles, "__exit__")}
+owner, step = moments[sys.argv[2]]
+original = getattr(owner, step)
+def die(*arguments):
+    if step != "confirm":
+        original(*arguments)
+    os._exit(9)
+setattr(owner, step, die)
+Guzzle(sys.argv[1]).run_job("job")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moment", ["before", "rejects", "after"])
+@pytest.mark.parametrize("is_first_load", [True, False])
+def test_a_crash_around_the_commit(home, moment, is_first_load):
+    home.ingestion({"id": "int"}, reject={})
+    home.file("a.csv", "id\n1\n")
+    if not is_first_load:
+        home.run()
+    home.file("b.csv", "id\n2\nx\n")
+    assert subprocess.run([sys.executable, "-c", CRASH, home.root, moment]).returncode == 9
+
+    assert home.guzzle.command("runs").to_json()[0]["status"] == "ABORTED"
+    home.run()
+    assert home.rows() == [(1,), (2,)]
+    assert home.rows("id", table="out_rejects") == [("x",)]
+
+
+def load_two_files(home):
+    home.ingestion()
+    for name in "ab":
+        home.file(f"{name}.csv", f"id\n{name}\n")
+        home.run()
+
+
+def test_a_recreated_table_gets_its_files_again(home):
+    load_two_files(home)
+    shutil.rmtree(home.path())
+    assert home.run().inserted == 2
+
+
+def test_a_restored_table_takes_its_state_back(home):
+    load_two_files(home)
+    DeltaTable(home.path()).restore(0)
+    assert home.guzzle.preview_job("job").inserted == 1
+    DeltaTable(home.path()).restore(1)
+    assert home.run().inserted == 0
+    DeltaTable(home.path()).restore(0)
+    assert home.run().inserted == 1
+    assert home.run().inserted == 0
+    assert home.rows() == [("a",), ("b",)]
+
+
+def test_a_table_put_back_from_a_copy_takes_its_state_back(home, tmp_path):
+    home.ingestion()
+    home.file("a.csv", "id\na\n")
+    home.run()
+    shutil.copytree(home.path(), tmp_path / "backup")
+    home.file("b.csv", "id\nb\n")
+    home.run()
+    shutil.rmtree(home.path())
+    shutil.copytree(tmp_path / "backup", home.path())
+    home.run()
+    assert home.rows() == [("a",), ("b",)]
+
+
+def test_a_moved_home_remembers_its_files(home, tmp_path):
+    load_two_files(home)
+    assert Guzzle(home.root.rename(tmp_path / "moved")).run_job("job").inserted == 0
+
+
+def test_dev_never_advances_prod(home):
+    home.conf("default/logical-endpoints/lake", {"technology": "delta"})
+    for name in ("dev", "prod"):
+        home.conf(f"instance/physical-endpoints/{name}", {"technology": "delta", "path": f"data/{name}"})
+        home.conf(
+            f"instance/environments/{name}-endpoints", {"endpoint_mapping": {"lake": {"physical_endpoint": name}}}
+        )
+    home.ingestion()
+    home.file("a.csv", "id\n1\n")
+    assert [home.run(environment=name).inserted for name in ("dev", "prod", "dev")] == [1, 1, 0]
+
+
+def test_load_type_f_and_on_changed_file_append_load_again(home):
+    home.ingestion(source={"on_changed_file": "append"})
+    home.file("a.csv", "id\n1\n")
+    home.run()
+    home.run(**{"guzzle.ingestion.load_type": "F"})
+    home.file("a.csv", "id\n2\n")
+    home.run()
+    assert home.rows() == [("1",), ("1",), ("2",)]
+
+
+def test_a_resent_day_replaces_only_that_day(home):
+    home.ingestion(source={"on_changed_file": "replace"})
+    for day, value in [("01", "a"), ("02", "b"), ("01", "c")]:
+        home.file("daily.csv", f"id\n{value}\n")
+        home.run(business_date=f"2024-03-{day}")
+    assert home.rows("id") == [("b",), ("c",)]
+
+
+def test_a_resent_day_fails_by_default(home):
+    home.ingestion()
+    home.file("daily.csv", "id\n1\n")
+    home.run(business_date="2024-03-01")
+    home.file("daily.csv", "id\n2\n")
+    home.fails("on_changed_file", business_date="2024-03-01")
+
+
+def test_parallel_runs_of_one_job_load_a_file_once(home):
+    home.ingestion()
+    home.file("a.csv", "id\n1\n")
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(run.inserted for run in pool.map(lambda _: home.run(), range(4))) == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("table_exists", [True, False])
+def test_a_change_set_is_recomputed_after_an_outside_write(home, monkeypatch, table_exists):
+    home.put("src", [{"k": 1, "v": "ours"}])
+    if table_exists:
+        home.put("out", [{"k": 2, "v": "old"}])
+    home.processing("merge", primary_key_columns=["k"])
+    move_in = DataFiles.move_in
+
+    def after_an_outside_write(files):
+        monkeypatch.undo()
+        write_deltalake(home.path(), home.arrow("src").set_column(1, "v", [["theirs"]]), mode="append")
+        return move_in(files)
+
+    monkeypatch.setattr(DataFiles, "move_in", after_an_outside_write)
+    run = home.run()
+    assert (run.inserted, run.updated) == (0, 1)
+    assert home.rows()[0] == (1, "ours")
+    assert len(home.rows()) == 1 + table_exists
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_loaded(home, monkeypatch):
+    home.ingestion()
+    home.file("a.csv", "id\n1\n")
+    write = DataFiles.write
+    monkeypatch.setattr(DataFiles, "write", lambda *a: (write(*a), home.file("a.csv", "id\n1\n2\n"))[0])
+    home.fails("a.csv", "changed")
+
+
+def test_unchanged_rows_are_not_rewritten(home):
+    home.put("src", [{"k": 1, "v": None}, {"k": 2, "v": "a"}])
+    home.processing("merge", primary_key_columns=["k"])
+    home.run()
+    assert home.run().updated == 0
+    assert home.version() == 0
+
+
+def test_absent_keys_are_not_marked_while_some_rows_are_rejected(home):
+    flag = [{"name": "flag", "framework_column": "w_current_record_flag"}]
+    home.ingestion(
+        {"k": "int", "v": "int"},
+        target={"operation": "merge", "primary_key_columns": "k", "additional_columns": flag},
+        reject={},
+    )
+    home.file("a.csv", "k,v\n1,1\n2,2\n")
+    home.run()
+    home.file("a.csv", "k,v\n1,1\n2,oops\n")
+    assert "No absent key" in home.run().message
+    assert home.rows("flag") == [("Y",), ("Y",)]
+
+
+@pytest.mark.slow
+def test_small_files_are_compacted_and_old_versions_kept(home):
+    home.ingestion({"id": "int"})
+    for number in range(40):
+        home.file(f"{number}.csv", f"id\n{number}\n")
+        home.run()
+    assert len(DeltaTable(home.path()).file_uris()) < 10
+    assert home.rows() == [(number,) for number in range(40)]
+    assert home.guzzle.sql("SELECT id FROM out VERSION AS OF 0").to_json() == [{"id": 0}]
+
+
+def test_a_failed_post_sql_says_that_the_rows_landed_and_runs_again(home):
+    home.ingestion(target={"properties": {"post_sql": "INSERT INTO log SELECT count(*) FROM out"}})
+    home.file("a.csv", "id\n1\n")
+    with pytest.raises(GuzzleError, match=r"rows were committed, but a later step failed.*no table shop.log"):
+        home.run()
+    home.put("log", [{"n": 0}])
+    home.run()
+    assert home.rows(table="log") == [(0,), (1,)]
+
+
+def test_a_day_without_a_file(home):
+    home.ingestion()
+    home.fails("No file matches '*.csv'", "on_missing")
+    home.ingestion(source={"on_missing": "skip"}, target={"operation": "overwrite"})
+    assert "nothing was loaded" in home.run().message
+    home.ingestion(source={"on_missing": "wait", "wait_minutes": 0})
+    home.fails("after waiting")
+
+
+@pytest.mark.slow
+def test_waiting_for_a_file_ends_when_it_comes(home):
+    home.ingestion(source={"on_missing": "wait", "wait_minutes": 2})
+
+    def deliver(event):
+        if "waiting" in getattr(event, "activity", "") and not (home.root / "data/inbox/a.csv").exists():
+            home.file("a.csv", "id\n1\n")
+
+    assert Guzzle(home.root, listener=deliver).run_job("job").inserted == 1
+
+
+def test_a_stop_cancels_the_query_and_commits_nothing(home):
+    home.put("src", pa.table({"n": range(100_000)}))
+    home.processing("append", sql="SELECT count(*) AS n FROM src a, src b, src c WHERE a.n + b.n + c.n < 0")
+    session = Session(home.root)
+    threading.Timer(0.5, session.stop.set).start()
+    assert run_job(session, "job", {}).status == "ABORTED"
+    assert not home.path().exists()
