@@ -1,0 +1,125 @@
+"""This machine, as a place to run shell scripts and notebooks."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import ClassVar
+
+from pydantic import Field
+
+from guzzle_connectors.datastores.shell_script import bind
+from guzzle_magic.config.model import HomePath
+from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN, Call, Task, TaskRunner
+from guzzle_magic.plugins.results import Paragraph
+from guzzle_magic.redaction import redact
+
+POLL_SECONDS = 0.2
+SECONDS_TO_WIND_DOWN = 5
+_TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+
+
+class Shell(TaskRunner):
+    """Runs shell scripts and Jupyter notebooks on this machine."""
+
+    task_keys: ClassVar[tuple[str, ...]] = ("script", "notebook", "parameters", "kernel", "timeout_seconds")
+
+    path: HomePath | None = Field(None, description="The folder to work in. By default, the home.")
+    shell: str = Field("bash", description="A POSIX shell. It stops at the first command that fails.")
+
+    def describe(self, task: Task, parameters: Parameters) -> str:
+        script, variables = bind(task.script or "", parameters)
+        values = [f"# {name} is {value!r}" for name, value in (task.parameters | variables).items()]
+        return "\n".join([*values, script or f"papermill {task.notebook}"])
+
+    def perform(self, call: Call) -> None:
+        folder = Path(self.path or call.home)
+        if call.task.script is None:
+            self._run_notebook(call, folder)
+        else:
+            script, variables = bind(call.task.script, call.parameters)
+            _run(call, "The script", [self.shell, "-e", "-c", script], folder, call.task.parameters | variables)
+
+    def _run_notebook(self, call: Call, folder: Path) -> None:
+        task, notebook = call.task, folder / str(call.task.notebook)
+        if find_spec("papermill") is None:
+            raise ConfigError("Notebooks need papermill.", cure="Run: pip install 'guzzle-magic[governance]'")
+        if not notebook.is_file():
+            raise ConfigError("There is no such notebook.", where=str(notebook))
+        if secret := next((name for name, value in task.parameters.items() if redact(value) != value), None):
+            raise ConfigError(
+                f"The parameter '{secret}' holds a secret, which papermill would write into the notebook.",
+                cure="Read it from the environment in the notebook.",
+            )
+        kept = call.home / "logs" / f"{call.label}.ipynb"
+        with tempfile.TemporaryDirectory() as scratch:
+            values, executed = Path(scratch, "parameters.json"), Path(scratch, "executed.ipynb")
+            values.write_text(json.dumps(task.parameters, ensure_ascii=False), encoding="utf-8")
+            command = [sys.executable, "-m", "papermill", str(notebook), str(executed), "-f", str(values)]
+            command += ["--no-progress-bar", "--log-level", "ERROR", *(["-k", task.kernel] if task.kernel else [])]
+            try:
+                _run(call, "The notebook", command, folder, {"PYTHONUTF8": "1"})
+            finally:
+                if executed.exists():
+                    kept.parent.mkdir(exist_ok=True)
+                    kept.write_text(redact(executed.read_text(encoding="utf-8")), encoding="utf-8")
+                    call.show(Paragraph(f"The executed notebook is logs/{kept.name}."))
+
+
+def _run(call: Call, what: str, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
+    # A file, since a pipe would stay open for as long as any process that the script left behind.
+    with tempfile.TemporaryFile() as log:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env={**os.environ, **variables},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise GuzzleError(f"{what} cannot be started: {error}.", cure="Check the endpoint's settings.") from None
+        try:
+            while not _ends_within(process, POLL_SECONDS):
+                call.still_waiting("running")
+        finally:
+            _end(process)
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 8 * MOST_CHARACTERS_SHOWN))
+            output = redact(_TERMINAL_COLOURS.sub("", log.read().decode(errors="replace"))).strip()
+            call.show_output(output)
+    if process.returncode:
+        last_line = f" Its last line: {output.splitlines()[-1][:300]}" if output else ""
+        raise GuzzleError(f"{what} ended with status {process.returncode}.{last_line}")
+
+
+def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is not None
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    """Stops a process that is still running, and all that it started."""
+    if process.poll() is not None:
+        return
+    if sys.platform == "win32":
+        process.kill()
+    else:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+            _ends_within(process, SECONDS_TO_WIND_DOWN)
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

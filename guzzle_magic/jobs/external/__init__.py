@@ -1,0 +1,1 @@
+"""External: work that another program or service does."""

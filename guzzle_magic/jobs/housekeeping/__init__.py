@@ -1,0 +1,1 @@
+"""Housekeeping: deletes or archives the dates that no retention strategy keeps."""

@@ -1,0 +1,88 @@
+"""Removes expired rows, after copying them if they are to be moved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from guzzle_magic.errors import ConfigError, DataError, counted
+from guzzle_magic.jobs.housekeeping.job import HousekeepingSection
+from guzzle_magic.jobs.housekeeping.plan import Plan
+from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.destination import Destination, address_of
+from guzzle_magic.loading.load import Source, load
+from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.sql.merge import Clause, Merge
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.types import Schema, find
+
+
+def keep_house(section: HousekeepingSection, context: RunContext) -> None:
+    context, report = replace(context, stage_key=None), context.report
+    target = {"endpoint": section.endpoint, "properties": {"table": section.properties.table}}
+    with Destination.open(context, TargetSection.model_validate(target)) as primary:
+        table = primary.target
+        if table.state is None:
+            raise DataError("The table does not exist.", where=table.name, cure="Create or load it first.")
+        context.progress("finding expired rows")
+        plan = Plan(context.engine, section, table)
+        report.rows_read = plan.rows
+        report.exhibits.append(plan.by_day())
+        if not plan.expired_rows:
+            report.notes.append("No row has expired.")
+            return
+        move = _copy(section, primary, plan) if section.operation == "move" else {}
+        context.progress("deleting")
+        if not context.is_preview:
+            primary.ledger.intend(table, (), (), move)
+        removal = Merge(plan.expired.name, plan.is_in_cell, [Clause("matched", "delete")])
+        report.counts = replace(report.counts, deleted=table.merge(removal, Commit(primary.ledger.stamp)).deleted)
+        report.is_committed = report.has_side_effects = not context.is_preview
+        primary.ledger.confirm(table)
+
+
+def _copy(section: HousekeepingSection, primary: Destination, plan: Plan) -> Mapping[str, object]:
+    """Appends the expired rows to the secondary table, and returns the record that both commits carry.
+
+    Two tables cannot change in one commit. The copy comes first, so a crash loses nothing; a copy
+    whose record the primary table lacks was never followed by its delete, and is not made twice.
+    """
+    context, table, name = primary.context, primary.target, str(section.properties.secondary_table)
+    if address_of(context, section.endpoint, name) == address_of(context, section.endpoint, section.properties.table):
+        raise ConfigError("secondary_table is the table itself.", cure="Name another table.")
+    rows = context.engine.view(f"SELECT t.* FROM {table.rows()} t JOIN {plan.expired} s ON {plan.is_in_cell}")
+    properties = {"table": name, "merge_schema": True}
+    archive = {"endpoint": section.endpoint, "properties": properties, "partition_columns": table.partition_by}
+    copying = replace(context, report=Report())
+    with Destination.open(copying, TargetSection.model_validate(archive)) as secondary:
+        last_copy, last_delete = secondary.ledger.last_load(), primary.ledger.last_load()
+        table_id = table.state and table.state.id
+        since = secondary.target.state.version if secondary.target.state else -1
+        is_unfinished = last_copy and not (last_delete and last_delete.state == last_copy.state)
+        if last_copy and is_unfinished and last_copy.state.get("from") == table_id:
+            since = int(str(last_copy.state["since"]))
+            rows = _not_yet_copied(secondary, rows, since)
+        move = {"from": table_id, "since": since}
+        load(secondary, Source(rows, (), state=move))
+    copied = copying.report.counts.inserted
+    context.report.counts = replace(context.report.counts, inserted=copied)
+    if earlier := plan.expired_rows - copied:
+        context.report.notes.append(f"An interrupted run had already copied {counted(earlier, 'row')}.")
+    return move
+
+
+def _not_yet_copied(secondary: Destination, rows: Relation, since: int) -> Relation:
+    context, section = secondary.context, secondary.section
+    copied = _selecting(rows.schema, secondary.target.rows())
+    if since >= 0:
+        as_it_was = f"SELECT * FROM {section.properties.table} VERSION AS OF {since}"
+        before = context.datastore(section.endpoint).query(context.engine, as_it_was)
+        copied += f" EXCEPT ALL {_selecting(rows.schema, before)}"
+    return context.engine.view(f"SELECT * FROM {rows} EXCEPT ALL SELECT * FROM ({copied}) copied")
+
+
+def _selecting(schema: Schema, rows: Relation) -> str:
+    values = (f"CAST({quote(c.name) if find(rows.schema, c.name) else 'NULL'} AS {c.type})" for c in schema)
+    return f"SELECT {', '.join(f'{value} AS c{number}' for number, value in enumerate(values))} FROM {rows}"
