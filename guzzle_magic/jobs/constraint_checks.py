@@ -110,7 +110,7 @@ class ConstraintChecksJob(Job):
         items |= numbered("key", columns_of(rows, source.primary_keys, "primary_keys"))
         for number, _, rule in self._numbered_rules:
             items[f"_guzzle_breaks{number}"] = f"NOT coalesce(({rule.sql}\n), false)"
-            items[f"_guzzle_data{number}"] = f"({rule.detail_check_enabled and rule.constraint_data or 'NULL'}\n)"
+            items[f"_guzzle_data{number}"] = f"({(rule.detail_check_enabled and rule.constraint_data) or 'NULL'}\n)"
         query = f"SELECT {select_list(items)} FROM {rows} AS {source.alias}"
         datastore = context.datastore(source.endpoint)
         return datastore.query(context.engine, query) if datastore.speaks_spark_sql else context.engine.view(query)

@@ -121,7 +121,9 @@ class ReconJob(Job):
             # Summary and detail then come from one reading of the side.
             used = {name.lower() for name in (*groups, *keys)}
             used = used.union(*(columns_in(metric.sql_for(side)) for metric in self.recon.recon_metrics.values()))
-            wanted = [name for name in rows.names if name.lower() in used or not used <= set(map(str.lower, rows.names))]
+            wanted = [
+                name for name in rows.names if name.lower() in used or not used <= set(map(str.lower, rows.names))
+            ]
             rows = context.engine.stage(context.engine.view(f"SELECT {quote_all(wanted)} FROM {rows}"))
         return _Side(side, f"{rows} AS {section.alias}", group_columns, key_columns)
 

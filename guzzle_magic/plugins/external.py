@@ -70,7 +70,9 @@ class Call:
         """To be called often. It raises once the run is stopped or out of time."""
         self.progress(activity)
         if (limit := self.task.timeout_seconds) and time.monotonic() - self.started > limit:
-            raise GuzzleError(f"The work did not end within {limit:g} s.", cure="Raise timeout_seconds if it needs more.")
+            raise GuzzleError(
+                f"The work did not end within {limit:g} s.", cure="Raise timeout_seconds if it needs more."
+            )
 
     def show_output(self, text: str) -> None:
         # Secrets are masked before the cut, which could leave half of one.
