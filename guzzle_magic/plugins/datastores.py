@@ -17,6 +17,7 @@ class Datastore(File):
     """Subclasses override what their technology can do."""
 
     speaks_spark_sql: ClassVar[bool] = False
+    holds_files: ClassVar[bool] = False
 
     technology: str = Field(description="The datastore plugin.")
     description: str = ""
@@ -28,6 +29,10 @@ class Datastore(File):
     def files(self, pattern: str) -> list[SourceFile]:
         """The files that match a glob, in name order."""
         raise self._cannot("holds no files")
+
+    def table_names(self, engine: Engine) -> list[str]:
+        """The tables that need no database in their name."""
+        raise self._cannot("holds no tables")
 
     def address(self, table: str) -> str:
         """What identifies a table to every job that writes it, whether or not it exists."""

@@ -28,10 +28,13 @@ class TableLocation:
     def __str__(self) -> str:
         return ".".join(self.parts)
 
+    def neighbours(self) -> list[str]:
+        """The tables in the same local folder."""
+        return sorted(log.parent.name for log in Path(self.path).parent.glob("*/_delta_log")) if self.path else []
+
 
 def missing_table(location: TableLocation) -> SqlError:
-    neighbours = Path(location.path).parent.glob("*/_delta_log") if location.path else ()
-    cure = nearest(location.parts[-1], (log.parent.name for log in neighbours), otherwise="Load it first.")
+    cure = nearest(location.parts[-1], location.neighbours(), otherwise="Load it first.")
     return SqlError(f"There is no table {location}.", cure=cure)
 
 

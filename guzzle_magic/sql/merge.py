@@ -45,7 +45,7 @@ class Merge:
     """Each row takes the first clause of its side whose condition holds."""
 
     source: str
-    """The name of a relation."""
+    """The name of a relation, or a query in brackets."""
     on: str
     clauses: Sequence[Clause]
     scope: str = "true"
@@ -58,9 +58,10 @@ class Merge:
     @classmethod
     def replacing(cls, where: str, rows: str, schema: Schema) -> Merge:
         """Deletes the target rows that meet a condition, and inserts all the given rows."""
-        values = {column.name: f"s.{quote(column.name)}" for column in schema}
+        # The source's columns are renamed, so that the condition's bare names mean the target's.
+        values = {column.name: f"_guzzle_new_{number}" for number, column in enumerate(schema)}
         clauses = [Clause("target_only", "delete"), Clause("source_only", "insert", values=values)]
-        return cls(rows, "false", clauses, scope=where)
+        return cls(f"(SELECT * FROM {rows} AS new({', '.join(values.values())}))", "false", clauses, scope=where)
 
     def changes(self, target: str, schema: Schema, carried: Mapping[str, str] | None = None) -> str:
         """A query with one row per change: the new values, any carried ones, and the clause's number."""

@@ -68,10 +68,8 @@ FEATURES = {
 
 @pytest.mark.parametrize("feature", FEATURES)
 def test_tables_with_features_are_continued(spark, home, feature):
-    table = f"delta.`{home.path()}`"
-    spark.sql(
-        f"CREATE TABLE {table} USING delta TBLPROPERTIES ({FEATURES[feature]}) AS SELECT id AS k, 0L AS v FROM range(0, 4, 1, 1)"
-    )
+    table, rows = f"delta.`{home.path()}`", "SELECT id AS k, 0L AS v FROM range(0, 4, 1, 1)"
+    spark.sql(f"CREATE TABLE {table} USING delta TBLPROPERTIES ({FEATURES[feature]}) AS {rows}")
     spark.sql(f"DELETE FROM {table} WHERE k = 0")
     home.processing("merge", sql="SELECT * FROM VALUES (0, 5), (1, 5) AS s(k, v)", primary_key_columns="k")
     home.processing("append", name="add", sql="SELECT 9 AS k, count(*) AS v FROM out")

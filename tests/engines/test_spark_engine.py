@@ -27,7 +27,8 @@ def parquet(**columns):
 
 NATIVE_FILES = {
     "delimited": [
-        '\ufeffTitle\r\n\r\nid,v\r\n1,"a,""b"""\r\n2,5" nail\r\n , \r\n,\r\n3,""\r\n4,x,\r\n5\r\n6,x,y\r\nx,é\r\n7,""""',
+        '\ufeffTitle\r\n\r\nid,v\r\n1,"a,""b"""\r\n2,5" nail\r\n , \r\n,\r\n3,""\r\n'
+        '4,x,\r\n5\r\n6,x,y\r\nx,é\r\n7,""""',
         "v;id\n;8\n",
         "v;id\nz;9\n",
     ],

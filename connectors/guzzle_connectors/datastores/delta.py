@@ -15,6 +15,7 @@ from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.targets import TableLocation, Target
 from guzzle_magic.sql.parsing import TableName, split_statements
+from guzzle_magic.sql.quoting import quote
 
 
 class DeltaStore(Datastore):
@@ -41,6 +42,14 @@ class DeltaStore(Datastore):
         for part in name:
             folder = f"{folder}/{_as_stored(folder, part)}"
         return TableLocation(name, folder)
+
+    def table_names(self, engine: Engine) -> list[str]:
+        example = self.locate(["_"])
+        if example.path is None:
+            rows = engine.execute(f"SHOW TABLES IN {'.'.join(map(quote, example.parts[:-1]))}", self)
+            found = engine.to_arrow(rows).to_pylist() if rows else []
+            return sorted(row["tableName"] for row in found if not row["isTemporary"])
+        return example.neighbours()
 
     def address(self, table: str) -> str:
         location = self.locate(TableName.parse(table).parts)

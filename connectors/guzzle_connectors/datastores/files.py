@@ -7,7 +7,7 @@ import os
 import re
 import stat
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -19,6 +19,8 @@ from guzzle_magic.plugins.formats import SourceFile
 
 class FileStore(Datastore):
     """A folder."""
+
+    holds_files: ClassVar[bool] = True
 
     path: HomePath = Field(description="The folder. A relative path starts at the home.")
     type: str = Field("lfs", description="Accepted for Guzzle's sake: the path says what it is.")

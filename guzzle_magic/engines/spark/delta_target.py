@@ -133,9 +133,7 @@ class SparkDeltaTarget:
             self._engine.collect(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(quote, location.parts[:-1]))}")
 
         def save(frame: Any) -> None:
-            writer = (
-                frame.write.format("delta").mode(mode).options(**options).partitionBy(*map(quote, self.partition_by))
-            )
+            writer = frame.write.format("delta").mode(mode).options(**options).partitionBy(*self.partition_by)
             writer.save(location.path) if location.path else writer.saveAsTable(self._sql_name)
 
         self._engine.compute(rows, save)

@@ -40,6 +40,7 @@ class SparkEngine:
         self._reads_natively = self._can_checkpoint = True
         self._is_cancelled = False
         self._cleanup = ExitStack()
+        failures.silence_duplicate_reports()
         with self.explaining():
             self._cleanup.enter_context(settings_for_run(spark, timezone))
             spark.addTag(self._id)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import warnings
+from functools import cache
 
 from guzzle_magic.errors import GuzzleError, SqlError, WriteConflict
 
@@ -10,6 +12,16 @@ _MISSING_TABLE = re.compile(
     r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|PATH_NOT_FOUND|DELTA_(PATH_DOES_NOT_EXIST|MISSING_DELTA_TABLE|TABLE_NOT_FOUND)"
 )
 _CONFLICT = re.compile(r"DELTA_CONCURRENT|DELTA_(PROTOCOL|METADATA)_CHANGED|DELTA_PATH_EXISTS")
+
+
+@cache
+def silence_duplicate_reports() -> None:
+    """PySpark logs each error, stack and all, before it raises it. On our threads the error is enough."""
+    from pyspark.logger import PySparkLogger
+
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        PySparkLogger.getLogger(name).addFilter(lambda record: not str(record.threadName).startswith("guzzle"))
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
 
 def is_from_spark(error: Exception) -> bool:
