@@ -1,0 +1,1 @@
+"""Lakeflow Connect sources."""

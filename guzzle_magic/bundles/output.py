@@ -1,0 +1,113 @@
+"""The output folder: what earlier runs left in it, and replacing that."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from guzzle_magic.bundles import yaml_text
+from guzzle_magic.bundles.layout import Project, earlier_project
+from guzzle_magic.bundles.problems import ConfigurationError, YAMLGenerationError
+from guzzle_magic.bundles.resources import GATEWAYS_FILE, JOBS_FILE, PIPELINES_FILE, ROOT_FILE
+from guzzle_magic.bundles.targets import usual_values
+from guzzle_magic.errors import listing
+
+_MARK = "# Written by `guzzle bundle"
+_GENERATED = (ROOT_FILE, GATEWAYS_FILE, PIPELINES_FILE, JOBS_FILE)
+
+
+def heading(command: str) -> str:
+    """The first line of our files, by which a later run knows that it may remove them."""
+    return f"{_MARK} {command}`. Edits are lost when it runs again."
+
+
+def starts_with(path: Path, text: str) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(text)) == text.encode()
+    return False
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    root: Path
+    connector: str
+
+    @property
+    def heading(self) -> str:
+        return heading(f"generate {self.connector}")
+
+    def _projects(self) -> list[Path]:
+        return sorted(path.parent.parent for path in self.root.glob(f"*/{PIPELINES_FILE}"))
+
+    def earlier_projects(self, *, skip_unreadable: bool) -> dict[str, Project]:
+        projects = {}
+        for folder in self._projects():
+            with suppress(*[ConfigurationError] * skip_unreadable):
+                projects[folder.name] = _read_project(folder)
+        return projects
+
+    def leftovers(self, files: Collection[Path]) -> tuple[list[Path], list[str]]:
+        """Our files that the new ones make stale, and warnings about those that are not ours to remove."""
+        current = {self.root / path.relative_to(self.root).parts[0] for path in files}
+        stale: list[Path] = []
+        foreign: list[Path] = []
+        others = []
+        for folder in self._projects():
+            # A project of another connector comes from another table list, which this run knows nothing of.
+            mark = _MARK if folder in current else self.heading
+            if folder not in current and not starts_with(folder / PIPELINES_FILE, mark):
+                others.append(folder.name)
+                continue
+            for path in [folder / ROOT_FILE, *sorted(folder.glob("resources/*.yml"))]:
+                if path not in files and path.is_file():
+                    is_ours = path.relative_to(folder).as_posix() in _GENERATED
+                    (stale if is_ours and starts_with(path, mark) else foreign).append(path)
+        warnings = []
+        if others:
+            warnings.append(f"{self.root} also holds {listing(others)}, from another list or tool, still deployable.")
+        if foreign:
+            warnings.append(f"These files are not ours, and are still deployable: {listing(foreign)}.")
+        return stale, warnings
+
+
+def _read_project(folder: Path) -> Project:
+    try:
+        root = yaml_text.load(folder / ROOT_FILE) if (folder / ROOT_FILE).exists() else {}
+        definitions: dict[str, Any] = {}
+        for path in (folder / GATEWAYS_FILE, folder / PIPELINES_FILE):
+            if path.exists():
+                definitions |= yaml_text.load(path)["resources"]["pipelines"] or {}
+        return earlier_project(folder.name, definitions, usual_values(root))
+    except (ConfigurationError, LookupError, TypeError, AttributeError, ValueError) as error:
+        reason = str(error) if isinstance(error, ConfigurationError) else "It does not have the shape of a bundle."
+        raise ConfigurationError(
+            f"The earlier output cannot be read, so tables might move. {reason}",
+            where=str(folder),
+            cure="Restore it, or pass --reassign to place every table afresh.",
+        ) from None
+
+
+def replace_files(files: Mapping[Path, bytes], stale: Iterable[Path] = ()) -> None:
+    """Writes every file beside its place first, so that a full disk leaves the earlier output whole."""
+    drafts: dict[Path, Path] = {}
+    try:
+        for path, content in files.items():
+            if not path.is_file() or path.read_bytes() != content:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                drafts[path] = path.with_name(f".{path.name}.{os.getpid()}")
+                drafts[path].write_bytes(content)
+        for path, draft in drafts.items():
+            draft.replace(path)
+        for path in stale:
+            path.unlink()
+            with suppress(OSError):
+                os.removedirs(path.parent)
+    except OSError as error:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+        raise YAMLGenerationError(f"The output cannot be written: {error.strerror}.", where=str(path)) from None

@@ -1,0 +1,139 @@
+"""Generating, previewing and publishing Databricks bundles."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NoReturn
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Message, Result
+
+if TYPE_CHECKING:
+    from guzzle_magic.bundles.generation import Generation
+
+
+class GenerateArguments(Arguments):
+    positional = ("connector",)
+
+    connector: str | None = Field(None, description="The Lakeflow source, such as salesforce or sql_server.")
+    input_config: str | None = Field(None, description="The table list: CSV, Excel, or a Delta table's name or path.")
+    output_dir: str = Field("dab_deployment", description="Gets one bundle per project.")
+    output_config: str | None = Field(None, description="Saves the result table as CSV.")
+    settings: str | None = Field(None, description="A JSON or YAML file of settings. Flags win over it.")
+    targets: str | None = Field(None, description="JSON. Replaces the settings' targets.")
+    default_values: str | None = Field(None, description="JSON. Merged over the settings' default_values.")
+    override: str | None = Field(None, description="JSON. Replaces the settings' override_input_config.")
+    max_tables_per_pipeline: int | None = Field(None, description="250 unless set.")
+    max_tables_per_gateway: int | None = Field(None, description="250 unless set.")
+    key_scheme: str | None = Field(None, description="A or B, for projects that have no earlier output.")
+    encoding: str | None = Field(None, description="A CSV file's encoding, where it is not UTF-8.")
+    sheet: str | None = Field(None, description="The workbook's sheet that holds the list.")
+    endpoint: str | None = Field(None, description="The home's Delta endpoint that holds the named table.")
+    allow_moves: bool = Field(False, description="Move the tables whose project, prefix or subgroup has changed.")
+    reassign: bool = Field(False, description="Place every table afresh, whatever its earlier place.")
+    list: bool = Field(False, description="Name the connectors.")
+    info: bool = Field(False, description="Show the connector's columns and defaults.")
+    verbose: bool = Field(False, description="Also list the files.")
+    quiet: bool = Field(False, description="Show only warnings.")
+    help: bool = Field(False, description="Show these flags.")
+
+
+class _TapworksFlags(argparse.ArgumentParser):
+    SHORT = ("list", "info", "output_dir", "settings", "verbose", "quiet", "help")
+
+    def __init__(self, verb: str) -> None:
+        super().__init__(f"guzzle bundle {verb}", "%(prog)s CONNECTOR --input-config LIST [flags]", add_help=False)
+        for name, field in GenerateArguments.model_fields.items():
+            flags = [f"-{name[0]}"] * (name in self.SHORT) + [f"--{name.replace('_', '-')}"]
+            if name == "connector":
+                self.add_argument(name, nargs="?", metavar="CONNECTOR", help=field.description)
+            elif field.annotation is bool:
+                self.add_argument(*flags, action="store_true", help=field.description)
+            else:
+                kind = int if name.startswith("max_") else str
+                self.add_argument(*flags, type=kind, default=field.default, metavar="VALUE", help=field.description)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message[0].upper()}{message[1:]}.", cure=f"`{self.prog} --help` lists the flags.")
+
+
+def _flags_of(verb: str) -> Callable[[Sequence[str]], GenerateArguments]:
+    return lambda words: GenerateArguments.model_construct(**vars(_TapworksFlags(verb).parse_args(words)))
+
+
+@command(GenerateArguments, parser=_flags_of("generate"))
+def generate(session: Session, arguments: GenerateArguments) -> Result:
+    """Turn a table list into Databricks bundles of Lakeflow Connect pipelines."""
+    from guzzle_magic.bundles.results import Generated
+
+    if answer := _answer_question("generate", arguments):
+        return answer
+    generation = _generation(session, arguments)
+    generation.write(arguments.output_config)
+    return Generated(generation, "quiet" if arguments.quiet else "verbose" if arguments.verbose else "normal")
+
+
+@command(GenerateArguments, parser=_flags_of("preview"))
+def preview(session: Session, arguments: GenerateArguments) -> Result:
+    """Show the pipelines, schedules and YAML that `bundle generate` would write. Writes nothing."""
+    from guzzle_magic.bundles.results import Preview
+
+    return _answer_question("preview", arguments) or Preview(_generation(session, arguments))
+
+
+def _answer_question(verb: str, arguments: GenerateArguments) -> Result | None:
+    from guzzle_magic.bundles.connectors import get_connector_info, list_connectors
+    from guzzle_magic.bundles.results import ConnectorInfo, ConnectorNames
+
+    if arguments.help:
+        return Message(_TapworksFlags(verb).format_help())
+    if arguments.list:
+        return ConnectorNames(list_connectors())
+    return ConnectorInfo(get_connector_info(arguments.connector)) if arguments.info and arguments.connector else None
+
+
+def _generation(session: Session, arguments: GenerateArguments) -> Generation:
+    from guzzle_magic.bundles import generation
+    from guzzle_magic.bundles.connectors import find_source, list_connectors
+    from guzzle_magic.bundles.settings import Settings, checked_settings, given, parse_json_object, read_settings_file
+
+    if not arguments.connector:
+        raise UsageError("Name a connector.", cure=f"Choose from: {', '.join(list_connectors())}.")
+    find_source(arguments.connector)
+    if not arguments.input_config:
+        raise UsageError("There is no table list.", cure="Add --input-config with a file or a Delta table.")
+    values = read_settings_file(arguments.settings)
+    if arguments.targets:
+        values["targets"] = parse_json_object(arguments.targets, "--targets")
+    if arguments.override:
+        values["override_input_config"] = parse_json_object(arguments.override, "--override")
+    if arguments.default_values and isinstance(in_file := values.get("default_values") or {}, dict):
+        values["default_values"] = in_file | parse_json_object(arguments.default_values, "--default-values")
+    flags = ("max_tables_per_pipeline", "max_tables_per_gateway", "key_scheme", "encoding", "sheet")
+    settings = checked_settings(Settings, values | given(**{name: getattr(arguments, name) for name in flags}))
+    request = generation.Request(
+        arguments.connector,
+        _located(session, arguments.input_config, arguments.endpoint),
+        settings,
+        arguments.output_dir,
+        arguments.allow_moves,
+        arguments.reassign,
+    )
+    return generation.generate(request)
+
+
+def _located(session: Session, table: str, endpoint: str | None) -> str:
+    if endpoint is None:
+        return table
+    from guzzle_magic.jobs.scope import Scope
+
+    datastore = Scope(session.home, session.defaults).datastore(endpoint)
+    if not hasattr(datastore, "locate"):
+        raise UsageError(f"The endpoint '{endpoint}' does not hold Delta tables.")
+    location = datastore.locate(table.split("."))
+    return location.path or str(location)
