@@ -1,0 +1,111 @@
+"""Reads a home without running anything: no secret is resolved, and parameters may lack their values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+
+from guzzle_magic.config import secrets
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, Text
+from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.jobs.base import Job
+from guzzle_magic.jobs.reading import job_document, read_job
+from guzzle_magic.jobs.scope import physical_endpoint, read_datastore
+from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.sql.types import Schema
+
+_STAND_IN = re.compile(r"_0p([0-9a-f]+)p0_")
+
+
+class PartialParameters(Parameters):
+    """A reference without a value becomes a word that passes for a name, in SQL and elsewhere."""
+
+    def substitute(self, template: str, fit: Callable[[str, Text], str] = lambda _, value: value.text) -> str:
+        def value_of(match: re.Match[str]) -> str:
+            try:
+                if not (match[1] or "").strip().startswith(secrets.PREFIXES):
+                    return Parameters.substitute(self, match[0], fit)
+            except ConfigError:
+                pass
+            return f"_0p{match[1].encode().hex()}p0_"
+
+        return REFERENCE.sub(value_of, template)
+
+
+def with_stand_ins(text: str) -> str:
+    return PartialParameters([]).substitute(text)
+
+
+def with_references(text: str) -> str:
+    """The text with its stand-ins written as `${...}` again."""
+    return _STAND_IN.sub(lambda match: f"${{{bytes.fromhex(match[1]).decode()}}}", text)
+
+
+def lacks_values(text: str) -> bool:
+    return _STAND_IN.search(text) is not None
+
+
+class Inspector:
+    def __init__(self, home: Home, arguments: Mapping[str, str], resources: ExitStack) -> None:
+        self.home, self._resources = home, resources
+        self._environment_name, self._environment = home.environment(arguments.get("environment"))
+        self._layers = [
+            Layer("", {"environment": self._environment_name}),
+            Layer("the arguments", arguments),
+            Layer("the environment", self._environment.custom_parameters),
+        ]
+        self._datastores: dict[str, Datastore | None] = {}
+        self._schemas: dict[tuple[str, str], Schema | None] = {}
+
+    @classmethod
+    @contextmanager
+    def open(cls, home: Home, arguments: Mapping[str, str]) -> Iterator[Inspector]:
+        with ExitStack() as resources:
+            yield cls(home, arguments, resources)
+
+    def parameters(self, values: Mapping[str, str]) -> Parameters:
+        return PartialParameters([Layer("", values), *self._layers], self._database_of)
+
+    def job(self, name: str, values: Mapping[str, str]) -> Job:
+        parameters = self.parameters({"job_config_name": name, **values})
+        return read_job(job_document(self.home, name), Reading(self.home.root, parameters))
+
+    def datastore(self, endpoint: str) -> Datastore | None:
+        if endpoint not in self._datastores:
+            self._datastores[endpoint] = None
+            try:
+                name = physical_endpoint(
+                    self.home, endpoint, self._environment_name, self._environment.endpoint_mapping
+                )
+                document = self.home.document(Folder.PHYSICAL_ENDPOINT, name)
+                self._datastores[endpoint] = read_datastore(document, Reading(self.home.root, self.parameters({})))
+            except GuzzleError:
+                return None
+        return self._datastores[endpoint]
+
+    def schema(self, endpoint: str, table: str) -> Schema | None:
+        """A table's columns, if it exists and can be read without starting Spark."""
+        if (endpoint, table) not in self._schemas:
+            datastore = self.datastore(endpoint)
+            try:
+                target = datastore.table(self._engine, table) if datastore and datastore.speaks_spark_sql else None
+            except GuzzleError:
+                target = None
+            self._schemas[endpoint, table] = target.schema if target and target.state else None
+        return self._schemas[endpoint, table]
+
+    @cached_property
+    def _engine(self) -> Engine:
+        from guzzle_magic.engines.embedded.engine import EmbeddedEngine
+
+        return self._resources.enter_context(closing(EmbeddedEngine(self._environment.timezone)))
+
+    def _database_of(self, endpoint: str) -> str:
+        if (datastore := self.datastore(endpoint)) is None:
+            raise ConfigError(f"The endpoint '{endpoint}' cannot be read.")
+        return datastore.database_name()

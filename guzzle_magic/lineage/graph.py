@@ -1,0 +1,113 @@
+"""Table lineage: the home's jobs, joined by what they read and write."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from guzzle_magic.config.home import Folder
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.jobs.base import Dataset, Job
+from guzzle_magic.jobs.inspection import Inspector, with_references
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A table or a set of files. Two endpoints that lead to one table give equal nodes."""
+
+    address: str
+    name: str = field(compare=False)
+    """`endpoint.database.table` in lower case, or `endpoint:pattern`."""
+    dataset: Dataset = field(compare=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    name: str
+    job: Job
+    inputs: Sequence[Node]
+    outputs: Sequence[Node]
+
+
+class Graph:
+    def __init__(self, inspector: Inspector, names: Iterable[str] | None = None) -> None:
+        self.inspector = inspector
+        self.processes: list[Process] = []
+        self.problems: dict[str, str] = {}
+        """By job, why its lineage is missing or incomplete."""
+        self.writers: dict[Node, list[Process]] = defaultdict(list)
+        self.readers: dict[Node, list[Process]] = defaultdict(list)
+        self._nodes: dict[Dataset, Node] = {}
+        for name in inspector.home.files(Folder.JOB) if names is None else names:
+            self.add(name, {})
+
+    def add(self, name: str, parameters: Mapping[str, str]) -> Process | None:
+        try:
+            job = self.inspector.job(name, parameters)
+        except GuzzleError as error:
+            self.problems[name] = with_references(str(error).splitlines()[0])
+            return None
+        inputs, outputs = (list(dict.fromkeys(map(self.node, side))) for side in (job.reads(), job.writes()))
+        self.processes.append(process := Process(name, job, inputs, outputs))
+        for nodes, index in ((inputs, self.readers), (outputs, self.writers)):
+            for node in nodes:
+                index[node].append(process)
+        return process
+
+    def node(self, dataset: Dataset) -> Node:
+        if dataset not in self._nodes:
+            self._nodes[dataset] = self._locate(dataset)
+        return self._nodes[dataset]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._nodes.values())
+
+    def upstream(self, processes: Iterable[Process]) -> list[Process]:
+        """These and all that feed them, the feeding ones first."""
+        return depth_first(processes, lambda process: (w for node in process.inputs for w in self.writers[node]))
+
+    def downstream(self, processes: Iterable[Process]) -> list[Process]:
+        """These and all that they feed, the feeding ones first."""
+        fed = depth_first([*processes][::-1], lambda p: [r for node in p.outputs for r in self.readers[node]][::-1])
+        return fed[::-1]
+
+    def _locate(self, dataset: Dataset) -> Node:
+        if dataset.kind == "files":
+            name = with_references(f"{dataset.endpoint}:{dataset.name}")
+            return Node(name, name, dataset)
+        table, address = dataset.name.replace("`", ""), ""
+        if datastore := self.inspector.datastore(dataset.endpoint):
+            with suppress(GuzzleError):
+                table = table if "." in table else f"{datastore.database_name()}.{table}"
+                address = datastore.address(dataset.name)
+        name = with_references(f"{dataset.endpoint}.{table}".lower())
+        return Node(address or name, name, dataset)
+
+
+def depth_first(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T]:
+    """All that can be reached, each after its neighbours unless they form a cycle. Chains may be of any length."""
+    finished: list[T] = []
+    seen: set[T] = set()
+    path: list[T] = []
+    pending = [iter(starts)]
+    while pending:
+        for item in pending[-1]:
+            if item not in seen:
+                seen.add(item)
+                path.append(item)
+                pending.append(iter(neighbours(item)))
+                break
+        else:
+            pending.pop()
+            if path:
+                finished.append(path.pop())
+    return finished
