@@ -9,6 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from guzzle_magic.repository.backend import unusable
+
 POLL_SECONDS = 0.02
 
 
@@ -32,8 +34,10 @@ class FileLocks:
         lock.release()
         return not is_free
 
+    def confirm(self) -> None:
+        """A living process cannot lose a file lock."""
+
     def forget(self, name: str) -> None:
-        """Removes a lock that nobody will take again."""
         with suppress(OSError):
             self._path(name).unlink()
 
@@ -46,4 +50,6 @@ def _acquire(lock: FileLock, seconds: float) -> bool:
         lock.acquire(seconds, poll_interval=seconds / 4)
     except Timeout:
         return False
+    except OSError as error:
+        raise unusable(str(Path(lock.lock_file).parent), error.strerror)from None
     return True

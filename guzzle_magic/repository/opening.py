@@ -2,42 +2,35 @@
 
 from __future__ import annotations
 
-import sqlite3
 import threading
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, create_mock_engine, event, make_url
+from sqlalchemy import URL, create_mock_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
 from guzzle_magic.config.home import Home
-from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.engines.spark.sessions import is_on_databricks
+from guzzle_magic.errors import ConfigError
 from guzzle_magic.repository import tables
+from guzzle_magic.repository.backend import unusable
 from guzzle_magic.repository.file_locks import FileLocks
-from guzzle_magic.repository.protocol import Repository
-from guzzle_magic.repository.sql_store import SqlStore
+from guzzle_magic.repository.sql_database import SqlDatabase, sqlite_engine
+from guzzle_magic.repository.store import Store
 from guzzle_magic.scratch import scratch_folder
 
+SETTINGS_FILE = "conf/guzzle.yml"
+
 _opening = threading.Lock()
-_stores: dict[Path, tuple[int, SqlStore]] = {}
+# Stores are kept for their connections, locks and compiled statements.
+_stores: dict[object, Store] = {}
 
 
-def open_repository(home: Home, *, create: bool = True) -> Repository:
-    """Without `create`, a home that has none yet is lent an empty one and stays untouched."""
-    path = _sqlite_path(home)
-    if not create and not path.exists():
-        path = scratch_folder() / "empty.db"
+def open_repository(home: Home, *, create: bool = True) -> Store:
+    """Without `create`, a home that has no SQLite file yet is lent an empty one and stays untouched."""
     with _opening:
-        # Stores are kept for their compiled statements; the inode tells if the file was replaced.
-        if path in _stores and path.exists() and _stores[path][0] == path.stat().st_ino:
-            return _stores[path][1]
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise GuzzleError(f"The repository cannot be made: {error.strerror}.", where=str(path.parent)) from None
-        store = SqlStore(_sqlite_engine(path), FileLocks(path.parent / "locks"), home.relative(path))
-        _stores[path] = (path.stat().st_ino, store)
-        return store
+        url = _url(home)
+        return _sqlite_store(home, url, create) if url.drivername == "sqlite" else _postgres_store(url)
 
 
 def creation_script(home: Home) -> str:
@@ -53,25 +46,48 @@ def creation_script(home: Home) -> str:
 
 
 def _url(home: Home) -> URL:
+    cure = "Write sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
     try:
-        return make_url(home.settings.repository.url or "sqlite:///.guzzle/repository.db")
-    except ArgumentError:
-        raise ConfigError("repository.url is not a database URL.", where="conf/guzzle.yml") from None
+        url = make_url(home.settings.repository.url or "sqlite:///.guzzle/repository.db")
+    except (ArgumentError, ValueError):
+        raise ConfigError("repository.url is not a database URL.", where=SETTINGS_FILE, cure=cure) from None
+    kind = {"sqlite": "sqlite", "postgres": "postgresql", "postgresql": "postgresql"}.get(url.get_backend_name())
+    if kind is None or (kind == "sqlite" and url.database in (None, "", ":memory:")):
+        raise ConfigError("repository.url must name a SQLite file or PostgreSQL.", where=SETTINGS_FILE, cure=cure)
+    return url.set(drivername=kind)
 
 
-def _sqlite_path(home: Home) -> Path:
-    url = _url(home)
-    if url.get_backend_name() != "sqlite" or not url.database:
-        raise ConfigError("repository.url must name a SQLite file.", where="conf/guzzle.yml")
-    return home.root / url.database
+def _sqlite_store(home: Home, url: URL, create: bool) -> Store:
+    if is_on_databricks():
+        raise ConfigError(
+            "A SQLite repository is not safe on Databricks, whose shared folders cannot lock a file.",
+            where=SETTINGS_FILE,
+            cure="Set `repository: {schema: CATALOG.SCHEMA}`, or a PostgreSQL `url`.",
+        )
+    path = home.root / str(url.database)
+    if not create and not path.exists():
+        path = scratch_folder() / "empty.db"
+    if path.exists() and (store := _stores.get(_identity(path))):
+        return store
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise unusable(str(path.parent), error.strerror) from None
+    store = Store(SqlDatabase(sqlite_engine(path), home.relative(path)), FileLocks(path.parent / "locks"))
+    _stores[_identity(path)] = store
+    return store
 
 
-def _sqlite_engine(path: Path) -> Engine:
-    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 60}, max_overflow=-1)
+def _identity(path: Path) -> tuple[Path, int]:
+    """The inode tells if the file was replaced."""
+    return path, path.stat().st_ino
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute("PRAGMA synchronous = NORMAL")
 
-    return engine
+def _postgres_store(url: URL) -> Store:
+    from guzzle_magic.repository.postgres import AdvisoryLocks, postgres_engine
+
+    if url not in _stores:
+        location = URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
+        engine = postgres_engine(url)
+        _stores[url] = Store(SqlDatabase(engine, location), AdvisoryLocks(engine, location))
+    return _stores[url]

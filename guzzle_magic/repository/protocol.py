@@ -1,12 +1,12 @@
-"""What every store offers."""
+"""What a job may ask of the repository."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from guzzle_magic.repository.records import Delivery, Load, Run, Status, TableHistory, TableKey
+from guzzle_magic.repository.records import Delivery, Load, TableHistory, TableKey
 
 
 class Repository(Protocol):
@@ -14,20 +14,6 @@ class Repository(Protocol):
 
     def lock(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
         """Excludes other threads and processes. `while_waiting` is called often, and raises to give up."""
-
-    def running(self, run: Run, parameters: Mapping[str, str]) -> AbstractContextManager[None]:
-        """Records the run's start. It counts as alive until the block ends or the process dies."""
-
-    def finish_run(self, run: Run) -> None: ...
-
-    def run(self, job_instance_id: int) -> Run | None: ...
-
-    def run_parameters(self, job_instance_id: int) -> dict[str, str]: ...
-
-    def runs(
-        self, *, name: str | None = None, environment: str | None = None, status: Status | None = None, limit: int = 20
-    ) -> list[Run]:
-        """Newest first."""
 
     def open_load(self, load: Load, deliveries: Sequence[Delivery]) -> None: ...
 
@@ -39,8 +25,8 @@ class Repository(Protocol):
     def last_load(self, job: str, table: TableKey, stage_key: str | None = None) -> Load | None:
         """The job's latest load that is in the table."""
 
-    def deliveries(self, job: str, table: TableKey) -> list[Delivery]:
-        """The files of the job's loads that are in the table, oldest first."""
+    def deliveries(self, job: str, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
+        """The files of the job's loads that are in the table, oldest first: all, or those with these paths."""
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         """Whether any load of the job, however it ended, named one of the files."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
@@ -12,6 +12,8 @@ from guzzle_magic.plugins.targets import Restore
 
 
 class Status(StrEnum):
+    OPEN = "OPEN"
+    """Of a batch or its stage: still to run."""
     NOT_STARTED = "NOT_STARTED"
     RUNNING = "RUNNING"
     SUCCESS = "SUCCESS"
@@ -19,13 +21,24 @@ class Status(StrEnum):
     FAILED = "FAILED"
     ABORTED = "ABORTED"
 
+    @property
+    def is_done(self) -> bool:
+        return self in (Status.SUCCESS, Status.WARNING)
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAILED, Status.ABORTED)
+
+
+COUNTS = ("rows_read", "rows_rejected", "inserted", "updated", "deleted")
+
 
 @dataclass(frozen=True)
 class Run:
     job_instance_id: int
     name: str
     module: str
-    """The job's type."""
+    """The job's type, or for a run of runs: `job_group`, `stage` (of one batch) or `batches`."""
     environment: str
     business_date: datetime
     start_time: datetime
@@ -40,7 +53,58 @@ class Run:
     updated: int = 0
     deleted: int = 0
     parent_job_instance_id: int | None = None
+    root_job_instance_id: int | None = None
+    """The outermost run that this one is part of."""
     batch_id: int = -1
+    stage: str = ""
+    label: str = ""
+    """What tells a job from the others in its group."""
+    resume_key: str | None = None
+    """Shared by the runs that are attempts at the same work."""
+
+
+@dataclass(frozen=True)
+class RunFilter:
+    """Each field that is set must equal the run's. Those that single out the fewest runs come first."""
+
+    parent_job_instance_id: int | None = None
+    resume_key: str | None = None
+    batch_id: int | None = None
+    business_date: datetime | None = None
+    name: str | None = None
+    status: Status | None = None
+    module: str | None = None
+    environment: str | None = None
+    stage: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One context on one business date."""
+
+    batch_id: int
+    environment: str
+    context: Mapping[str, str]
+    business_date: datetime
+    stages: Mapping[str, Status]
+    status: Status = Status.OPEN
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status in UNFINISHED
+
+    def status_of(self, stage: str) -> Status:
+        return self.stages.get(stage, Status.OPEN)
+
+    def with_stages(self, stages: Mapping[str, Status]) -> Batch:
+        ranked = (Status.ABORTED, Status.RUNNING, Status.FAILED, Status.OPEN, Status.WARNING)
+        return replace(self, stages=stages, status=next((s for s in ranked if s in stages.values()), Status.SUCCESS))
+
+    def after_crash(self) -> Batch:
+        return self.with_stages({name: Status.FAILED if s is Status.RUNNING else s for name, s in self.stages.items()})
+
+
+UNFINISHED = (Status.OPEN, Status.RUNNING, Status.FAILED)
 
 
 class LoadStatus(StrEnum):

@@ -1,13 +1,16 @@
-"""The SQL stores' tables and their migrations. Run tables keep Guzzle's names, for users' queries."""
+"""The repository's tables and their migrations. Run tables keep Guzzle's names, for users' queries."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
 
 from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
+    ColumnElement,
     Connection,
     DateTime,
     Index,
@@ -15,33 +18,65 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    inspect,
-    select,
+    func,
 )
+from sqlalchemy.dialects import sqlite
 
-from guzzle_magic.errors import GuzzleError
+from guzzle_magic.repository.records import COUNTS, RunFilter
 
 metadata = MetaData()
 
-schema_version = Table("guzzle_schema_version", metadata, Column("version", Integer, nullable=False))
+# SQLite compares dates as text, so a fraction would keep one from equalling '${business_date}'.
+_BusinessDate = DateTime().with_variant(sqlite.DATETIME(truncate_microseconds=True), "sqlite")  # type: ignore[no-untyped-call]
+
+schema_version = Table(
+    "guzzle_schema_version", metadata, Column("version", Integer, primary_key=True, autoincrement=False)
+)
 
 job_info = Table(
     "job_info",
     metadata,
     Column("job_instance_id", BigInteger, primary_key=True, autoincrement=False),
     Column("parent_job_instance_id", BigInteger),
+    Column("root_job_instance_id", BigInteger),
     Column("batch_id", BigInteger, nullable=False),
-    *(Column(name, Text, nullable=False) for name in ("name", "module", "environment", "status", "engine", "message")),
-    Column("business_date", DateTime, nullable=False),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("name", "module", "environment", "stage", "label", "status", "engine", "message")
+    ),
+    Column("resume_key", Text),
+    Column("business_date", _BusinessDate, nullable=False),
     Column("start_time", DateTime, nullable=False),
     Column("end_time", DateTime),
-    *(
-        Column(name, BigInteger, nullable=False)
-        for name in ("rows_read", "rows_rejected", "inserted", "updated", "deleted")
-    ),
+    *(Column(name, BigInteger, nullable=False) for name in COUNTS),
     Index("job_info_by_time", "start_time"),
-    Index("job_info_by_name", "name", "start_time"),
-    Index("job_info_by_status", "status", "start_time"),
+    *(Index(f"job_info_by_{field.name}", field.name, "start_time") for field in fields(RunFilter)),
+)
+
+job_info_detail = Table(
+    "job_info_detail",
+    metadata,
+    Column("job_instance_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("detail", JSON, nullable=False),
+)
+
+stop_request = Table(
+    "stop_request",
+    metadata,
+    Column("job_instance_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("batch_status", Text, nullable=False),
+)
+
+batch_info = Table(
+    "batch_info",
+    metadata,
+    Column("batch_id", BigInteger, primary_key=True, autoincrement=False),
+    *(Column(name, Text, nullable=False) for name in ("environment", "context", "status")),
+    Column("business_date", _BusinessDate, nullable=False),
+    Column("stages", JSON, nullable=False),
+    Index("batch_info_by_date", "business_date"),
+    Index("batch_info_by_context", "environment", "context", "business_date"),
+    Index("batch_info_by_status", "status", "environment", "context", "business_date"),
 )
 
 job_info_param = Table(
@@ -64,7 +99,7 @@ load_info = Table(
     Column("version", BigInteger),
     Column("source_columns", JSON, nullable=False),
     Column("state", JSON, nullable=False),
-    Index("load_info_by_stage", "stage_key"),
+    Index("load_info_by_stage", "table_id", "job", "stage_key", "version", "load_id"),
     Index("load_info_by_address", "address", "status"),
     Index("load_info_by_table", "table_id", "job", "version", "load_id"),
 )
@@ -90,24 +125,10 @@ table_info = Table(
 )
 
 MIGRATIONS: list[Callable[[Connection], None]] = []
-"""Entry n takes a repository from version n + 1 to n + 2. None may drop history."""
+"""Entry n takes a SQL repository from version n + 1 to n + 2. None may drop history."""
 VERSION = len(MIGRATIONS) + 1
 
 
-def stored_version(connection: Connection) -> int:
-    if not inspect(connection).has_table(schema_version.name):
-        return 0
-    return int(connection.scalar(select(schema_version.c.version)) or 0)
-
-
-def bring_up_to_date(connection: Connection) -> None:
-    stored = stored_version(connection)
-    if stored > VERSION:
-        raise GuzzleError(
-            f"The repository has format {stored}, and this guzzle-magic knows only up to {VERSION}.",
-            cure="Upgrade guzzle-magic.",
-        )
-    for migrate in MIGRATIONS[stored - 1 :] if stored else [metadata.create_all]:
-        migrate(connection)
-    connection.execute(schema_version.delete())
-    connection.execute(schema_version.insert(), {"version": VERSION})
+def unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """The same value, in a form that keeps SQLite, which has no statistics, from choosing the column's index."""
+    return func.coalesce(column, column)

@@ -1,0 +1,86 @@
+"""The little that differs between SQLite, PostgreSQL and Delta: how rows are kept, and how locks are held."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sqlalchemy import Executable, Table
+
+from guzzle_magic.errors import GuzzleError, WriteConflict
+
+Row = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Put:
+    """Whole rows, each of which takes the place of the one with its key."""
+
+    table: Table
+    rows: Sequence[Row]
+    are_new: bool = False
+    """If so, a key that is already there raises KeyTaken, where the database can tell."""
+
+
+class KeyTaken(WriteConflict):
+    """Ids come from the clock, so two processes can draw the same one."""
+
+
+class Database(Protocol):
+    location: str
+    poll_seconds: float
+    """How often a run can afford to look for a request to stop."""
+
+    def read(self, query: Executable) -> Sequence[Row]: ...
+
+    def write(self, changes: Sequence[Put]) -> None:
+        """All of them or none."""
+
+    def ask(self, query: str) -> Sequence[Sequence[Any]]:
+        """The first two rows of a user's query, which can change nothing."""
+
+    def literal(self, value: str) -> str: ...
+
+    def identifier(self, name: str) -> str: ...
+
+    def json_field(self, column: str, key: str) -> str:
+        """SQL for the text under one key of a JSON object."""
+
+    def stored_version(self) -> int:
+        """Zero where there is no repository yet."""
+
+    def upgrade(self, stored_version: int) -> None: ...
+
+
+class Locks(Protocol):
+    def hold(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]: ...
+
+    def is_held(self, name: str) -> bool: ...
+
+    def confirm(self) -> None:
+        """Raises if this process has lost a lock that it is relying on."""
+
+    def forget(self, name: str) -> None:
+        """Clears away a lock that nobody will take again."""
+
+
+class Backed:
+    """A part of the store."""
+
+    def __init__(self, database: Database, locks: Locks) -> None:
+        self._database, self._locks = database, locks
+
+    def _write(self, *changes: Put) -> None:
+        self._locks.confirm()
+        if filled := [change for change in changes if change.rows]:
+            self._database.write(filled)
+
+
+def unusable(location: str, reason: object) -> GuzzleError:
+    return GuzzleError(
+        f"The repository cannot be used: {str(reason).strip().splitlines()[0].rstrip('.')}.",
+        where=location,
+        cure="Check that it is reachable, writable and has free space, then run again.",
+    )

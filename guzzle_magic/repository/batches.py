@@ -1,0 +1,105 @@
+"""Batches, and how far each has come."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+
+from guzzle_magic.errors import UsageError
+from guzzle_magic.repository.backend import Backed, Put
+from guzzle_magic.repository.records import Batch, Status
+from guzzle_magic.repository.tables import batch_info
+
+
+class _Busy(Exception):
+    pass
+
+
+class BatchStore(Backed):
+    def save_batches(self, batches: Iterable[Batch]) -> None:
+        """Each must be new, or held."""
+        self._write(Put(batch_info, [vars(batch) | {"context": _as_text(batch.context)} for batch in batches]))
+
+    @contextmanager
+    def holding_batch(self, batch_id: int, while_waiting: Callable[[], None]) -> Iterator[Batch]:
+        """The batch as it is now, which nobody else can change until the block ends."""
+        with self._locks.hold(_lock_of(batch_id), while_waiting):
+            if (batch := self.batch(batch_id)) is None:
+                raise UsageError(f"There is no batch {batch_id}.", cure="`batches` lists the latest.")
+            if batch.status is Status.RUNNING:  # A living runner would be holding the lock.
+                self.save_batches([batch := batch.after_crash()])
+            yield batch
+
+    def batch(self, batch_id: int) -> Batch | None:
+        return next(iter(self._batches(batch_info.c.batch_id == batch_id)), None)
+
+    def batches(
+        self,
+        environment: str | None = None,
+        contexts: Collection[Mapping[str, str]] | None = None,
+        *,
+        statuses: Collection[Status] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int | None = None,
+    ) -> list[Batch]:
+        """By business date. A limit keeps the latest."""
+        self._fail_dead_batches()
+        column = batch_info.c
+        conditions = [column.environment == environment] if environment else []
+        conditions += [column.context.in_([_as_text(context) for context in contexts])] if contexts else []
+        conditions += [column.status.in_(statuses)] if statuses else []
+        conditions += [column.business_date >= since] if since else []
+        conditions += [column.business_date <= until] if until else []
+        return self._batches(*conditions, limit=limit)
+
+    def ask(
+        self, query: str, environment: str, context_columns: Iterable[str], stages: Iterable[str]
+    ) -> Sequence[Sequence[Any]]:
+        """The first two rows of a user's query, which sees the environment's batches as Guzzle's `batch_control`."""
+        database = self._database
+        fields = {name.lower(): database.json_field("context", name) for name in context_columns}
+        fields |= {f"{stage.lower()}_status": database.json_field("stages", stage) for stage in stages}
+        columns = "".join(f", {sql} AS {database.identifier(name)}" for name, sql in fields.items())
+        return database.ask(
+            f"WITH batch_control AS (SELECT batch_id, business_date, status AS batch_status{columns} FROM batch_info"
+            f" WHERE environment = {database.literal(environment)})"
+            f" SELECT * FROM (\n{query.strip().rstrip(';')}\n) answer LIMIT 2"
+        )
+
+    def literal(self, text: str) -> str:
+        """The text as a value in the repository's own SQL."""
+        return self._database.literal(text)
+
+    def _batches(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Batch]:
+        latest_first = batch_info.c.business_date.desc(), batch_info.c.batch_id.desc()
+        return [
+            Batch(
+                *(row["batch_id"], row["environment"], json.loads(row["context"]), row["business_date"]),
+                {stage: Status(status) for stage, status in row["stages"].items()},
+                Status(row["status"]),
+            )
+            for row in self._database.read(select(batch_info).where(*conditions).order_by(*latest_first).limit(limit))
+        ][::-1]
+
+    def _fail_dead_batches(self) -> None:
+        def give_up() -> None:
+            raise _Busy
+
+        for batch in self._batches(batch_info.c.status == Status.RUNNING):
+            if not self._locks.is_held(_lock_of(batch.batch_id)):
+                with suppress(_Busy), self.holding_batch(batch.batch_id, give_up):
+                    pass
+
+
+def _lock_of(batch_id: int) -> str:
+    return f"batch {batch_id}"
+
+
+def _as_text(context: Mapping[str, str]) -> str:
+    return json.dumps(context, sort_keys=True)

@@ -1,0 +1,140 @@
+"""The history of runs, and who is still running."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+
+from guzzle_magic.errors import UsageError
+from guzzle_magic.redaction import redact
+from guzzle_magic.repository.backend import Backed, KeyTaken, Put
+from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
+from guzzle_magic.repository.tables import job_info, job_info_detail, job_info_param, stop_request, unindexed
+
+Detail = Mapping[str, Any]
+"""What a run keeps beyond its row, as JSON: a group's edges, say, or a check's findings."""
+
+
+class RunStore(Backed):
+    @contextmanager
+    def running(
+        self, run: Run, parameters: Mapping[str, str], detail: Detail | None = None, *, is_id_chosen: bool = False
+    ) -> Iterator[Run]:
+        """Records the run's start, under another id if its own is taken and was not the caller's choice.
+
+        It counts as alive until the block of its outermost run ends or the process dies.
+        """
+        with ExitStack() as held:
+            while not self._start(run, parameters, detail, held, is_id_chosen):
+                if is_id_chosen:
+                    raise UsageError(f"job_instance_id {run.job_instance_id} is in use.", cure="Pass another, or none.")
+                run = replace(run, job_instance_id=new_id())
+            yield run
+        if run.root_job_instance_id is None:
+            self._locks.forget(_lock_of(run))
+
+    def finish_run(self, run: Run, detail: Detail | None = None, never_started: Sequence[Run] = ()) -> None:
+        changes = [Put(job_info, [_row(run)]), _detail(run, detail)]
+        try:
+            self._write(*changes, Put(job_info, [_row(child) for child in never_started], are_new=True))
+        except KeyTaken:
+            self.finish_run(run, detail, [replace(child, job_instance_id=new_id()) for child in never_started])
+
+    def run(self, job_instance_id: int) -> Run | None:
+        self._abort_dead_runs()
+        return next(iter(self._runs(job_info.c.job_instance_id == job_instance_id)), None)
+
+    def runs(
+        self,
+        wanted: RunFilter | None = None,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int | None = 20,
+    ) -> list[Run]:
+        """Newest first. `since` and `until` bound the start time."""
+        self._abort_dead_runs()
+        given = [(job_info.c[name], value) for name, value in vars(wanted or RunFilter()).items() if value is not None]
+        conditions = [(unindexed(column) if rank else column) == value for rank, (column, value) in enumerate(given)]
+        conditions += [job_info.c.start_time >= since] if since else []
+        conditions += [job_info.c.start_time <= until] if until else []
+        return self._runs(*conditions, limit=limit)
+
+    def children(self, job_instance_id: int) -> list[Run]:
+        """In the order in which they started."""
+        return self._runs(job_info.c.parent_job_instance_id == job_instance_id)[::-1]
+
+    def run_parameters(self, job_instance_id: int) -> dict[str, str]:
+        rows = self._database.read(select(job_info_param).filter_by(job_instance_id=job_instance_id))
+        return {row["parameter_name"]: row["parameter_value"] for row in rows}
+
+    def run_detail(self, job_instance_id: int) -> Detail:
+        rows = self._database.read(select(job_info_detail).filter_by(job_instance_id=job_instance_id))
+        return rows[0]["detail"] if rows else {}
+
+    def request_stop(self, job_instance_id: int, batch_status: Status) -> None:
+        self._write(Put(stop_request, [{"job_instance_id": job_instance_id, "batch_status": batch_status}]))
+
+    def stop_requests(self, job_instance_ids: Collection[int]) -> dict[int, Status]:
+        """For each of the runs that is asked to stop, the status that its batch is to be left in."""
+        self._locks.confirm()
+        rows = self._database.read(select(stop_request).where(stop_request.c.job_instance_id.in_(job_instance_ids)))
+        return {row["job_instance_id"]: Status(row["batch_status"]) for row in rows}
+
+    def _start(
+        self, run: Run, parameters: Mapping[str, str], detail: Detail | None, held: ExitStack, is_id_chosen: bool
+    ) -> bool:
+        def refuse() -> None:
+            raise KeyTaken("Another run has this id.")
+
+        rows = [
+            {"job_instance_id": run.job_instance_id, "parameter_name": name, "parameter_value": _storable(value)}
+            for name, value in parameters.items()
+        ]
+        try:
+            if run.root_job_instance_id is None:
+                held.enter_context(self._locks.hold(_lock_of(run), refuse))
+            if is_id_chosen and self._runs(job_info.c.job_instance_id == run.job_instance_id):
+                refuse()
+            self._write(Put(job_info, [_row(run)], True), Put(job_info_param, rows, True), _detail(run, detail))
+        except KeyTaken:
+            held.close()
+            return False
+        return True
+
+    def _runs(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Run]:
+        query = select(job_info).where(*conditions).order_by(job_info.c.start_time.desc()).limit(limit)
+        return [Run(**{**row, "status": Status(row["status"])}) for row in self._database.read(query)]
+
+    def _abort_dead_runs(self) -> None:
+        is_running = job_info.c.status == Status.RUNNING
+        locks = {_lock_of(run) for run in self._runs(is_running)}
+        if released := {lock for lock in locks if not self._locks.is_held(lock)}:
+            # Read again: a run may have ended in good order since the first look.
+            dead = (run for run in self._runs(is_running) if _lock_of(run) in released)
+            outcome = {"status": Status.ABORTED, "message": "Its process ended before the run did."}
+            self._write(Put(job_info, [vars(run) | outcome for run in dead]))
+            for lock in released:
+                self._locks.forget(lock)
+
+
+def _lock_of(run: Run) -> str:
+    return f"run {run.job_instance_id if run.root_job_instance_id is None else run.root_job_instance_id}"
+
+
+def _storable(text: str) -> str:
+    """Messages quote users' data, which may hold a NUL or half a character. PostgreSQL takes neither."""
+    return redact(text).replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def _row(run: Run) -> dict[str, Any]:
+    return vars(run) | {"message": _storable(run.message), "label": _storable(run.label)}
+
+
+def _detail(run: Run, detail: Detail | None) -> Put:
+    return Put(job_info_detail, [{"job_instance_id": run.job_instance_id, "detail": detail}] if detail else [])

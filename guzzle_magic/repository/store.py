@@ -1,0 +1,35 @@
+"""The repository: runs, batches and load state, on any backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.repository.backend import Database, Locks
+from guzzle_magic.repository.batches import BatchStore
+from guzzle_magic.repository.loads import LoadStore
+from guzzle_magic.repository.runs import RunStore
+from guzzle_magic.repository.tables import VERSION
+
+
+class Store(RunStore, BatchStore, LoadStore):
+    def __init__(self, database: Database, locks: Locks) -> None:
+        super().__init__(database, locks)
+        self.location, self.poll_seconds = database.location, database.poll_seconds
+        if self._stored_version() < VERSION:
+            with locks.hold("schema", lambda: None):
+                if (stored := self._stored_version()) < VERSION:
+                    database.upgrade(stored)
+
+    def lock(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        return self._locks.hold(name, while_waiting)
+
+    def _stored_version(self) -> int:
+        if (stored := self._database.stored_version()) > VERSION:
+            raise GuzzleError(
+                f"The repository has format {stored}, and this guzzle-magic knows only up to {VERSION}.",
+                where=self.location,
+                cure="Upgrade guzzle-magic.",
+            )
+        return stored
