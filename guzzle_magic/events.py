@@ -1,4 +1,4 @@
-"""What a run reports while it works."""
+"""What a run reports while it works. A group or a stage reports as a job does."""
 
 from __future__ import annotations
 
@@ -34,3 +34,7 @@ Listener = Callable[[Event], None]
 
 def ignore(event: Event) -> None:
     """The listener of a caller that shows no progress."""
+
+
+def as_progress(event: JobStarted | Progress) -> Progress:
+    return event if isinstance(event, Progress) else Progress(event.run_id, event.job, "running")

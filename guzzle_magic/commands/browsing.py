@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import datetime, time
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -10,12 +11,27 @@ from pydantic import BeforeValidator, Field
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.parsing import find_command, usage
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import Reading, checked
+from guzzle_magic.config.parameters import parse_date
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.registry import COMMANDS, KINDS
-from guzzle_magic.plugins.results import Grid, Listing, Message, Result
-from guzzle_magic.repository.records import Status
+from guzzle_magic.plugins.results import Listing, Message, Result
+from guzzle_magic.repository.records import RunFilter, Status
+
+
+def _moment(value: object) -> datetime:
+    return checked(parse_date)(str(value), "The date")
+
+
+def _moment_or_day_end(value: object) -> datetime:
+    return _moment(value) if ":" in str(value) else datetime.combine(_moment(value), time.max)
+
+
+Id = Annotated[int, Field(ge=0, lt=10**18)]
+AnyStatus = Annotated[Status, BeforeValidator(str.upper)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+MomentOrDayEnd = Annotated[datetime, BeforeValidator(_moment_or_day_end)]
 
 
 class InEnvironment(Arguments):
@@ -47,29 +63,46 @@ def jobs(session: Session, arguments: InEnvironment) -> Result:
 class RunsArguments(InEnvironment):
     positional = ("id",)
 
-    id: int | None = Field(None, ge=0, lt=10**18, description="One run, in full.")
-    name: str | None = Field(None, description="Only this job's runs.")
-    status: Annotated[Status, BeforeValidator(str.upper)] | None = None
+    id: Id | None = Field(None, description="One run in full, with the runs inside it.")
+    name: str | None = Field(None, description="Only the runs of this job, group or stage.")
+    status: AnyStatus | None = None
+    module: str | None = Field(None, description="A job type, or job_group, stage or batches.")
+    parent: Id | None = Field(None, description="Only the runs directly inside this one.")
+    batch: Id | None = None
+    stage: str | None = None
+    business_date: Moment | None = None
+    since: Moment | None = Field(None, description="The earliest start, in UTC.")
+    until: MomentOrDayEnd | None = Field(None, description="The latest start, in UTC.")
     limit: int = Field(20, ge=1, le=1_000_000)
 
 
 @command(RunsArguments, role="reader")
 def runs(session: Session, arguments: RunsArguments) -> Result:
     """List the latest runs, or show one."""
-    from guzzle_magic.jobs.results import PastRun, RunList
+    from guzzle_magic.jobs.exhibits import restored_exhibits
+    from guzzle_magic.jobs.results import RunList
+    from guzzle_magic.orchestration.results import PastRun
     from guzzle_magic.repository.opening import open_repository
 
     repository = open_repository(session.home, create=False)
     if arguments.id is None:
-        environment = arguments.environment or session.defaults.get("environment")
-        return RunList(
-            repository.runs(
-                name=arguments.name, environment=environment, status=arguments.status, limit=arguments.limit
-            )
+        wanted = RunFilter(
+            **arguments.model_dump(include={"name", "status", "module", "stage", "business_date"}),
+            parent_job_instance_id=arguments.parent,
+            batch_id=arguments.batch,
+            environment=arguments.environment or session.defaults.get("environment"),
         )
+        return RunList(repository.runs(wanted, since=arguments.since, until=arguments.until, limit=arguments.limit))
     if (run := repository.run(arguments.id)) is None:
         raise UsageError(f"There is no run {arguments.id}.", cure="`runs` lists the latest.")
-    return PastRun(run, [Grid(["parameter", "value"], sorted(repository.run_parameters(arguments.id).items()))])
+    detail = repository.run_detail(arguments.id)
+    return PastRun(
+        run,
+        restored_exhibits(detail.get("exhibits", ())),
+        runs=repository.children(arguments.id),
+        detail=detail,
+        parameters=repository.run_parameters(arguments.id),
+    )
 
 
 @command(Arguments, role="reader")

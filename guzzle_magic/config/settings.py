@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, PlainValidator
 
 from guzzle_magic.config.documents import Template
-from guzzle_magic.config.model import Model, Names
+from guzzle_magic.config.model import KeyPath, Model, Names
 
 
 def _one_value(value: Any) -> str:
     if not isinstance(value, str):
-        raise ValueError("A parameter takes one value, not a list or section.")
+        raise ValueError("This takes one value, not a list or section.")
     return value
 
 
@@ -25,7 +26,9 @@ def _known_zone(name: str) -> str:
     return name
 
 
-ParameterValues = dict[str, Annotated[Template, PlainValidator(_one_value, json_schema_input_type=str)]]
+Unrendered = Annotated[Template, PlainValidator(_one_value, json_schema_input_type=str)]
+"""Text whose `${...}` are filled in later than the file is read."""
+ParameterValues = dict[str, Unrendered]
 
 
 class File(Model):
@@ -34,13 +37,28 @@ class File(Model):
 
 class RepositorySettings(Model):
     url: str | None = Field(None, description="SQLAlchemy URL. By default, SQLite in `.guzzle/`.")
+    schema_: str | None = Field(
+        None, alias="schema", description="In place of `url`: the schema in Spark's catalog for a Delta repository."
+    )
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.url and self.schema_:
+            yield ("schema",), "Give a `url` or a `schema`, not both."
+
+
+class OpenLineageSettings(Model):
+    url: str = Field(description="The server that receives run events, such as http://localhost:5000.")
+    endpoint: str = Field("api/v1/lineage", description="The path that events are posted to.")
+    namespace: str = Field("guzzle", description="The namespace of this home's jobs.")
+    api_key: str | None = Field(None, description="A bearer token, as a secret reference.")
 
 
 class Settings(File):
-    context_columns: Names = Field(("batch",), description="The columns that identify a batch's context.")
-    stages: Names = Field(("SRI", "FND", "UCL", "OUT"), description="Stage names, in running order.")
+    context_columns: Names = Field((), description="If given, the only columns that a context may have.")
+    stages: Names = Field((), description="If given, the only stages that a context may have, in running order.")
     default_spark: str | None = Field(None, description="The Spark compute for jobs that need Spark.")
     repository: RepositorySettings = RepositorySettings.model_construct()
+    openlineage: OpenLineageSettings | None = Field(None, description="Where run events are sent. By default, nowhere.")
 
 
 class MappedEndpoint(Model):

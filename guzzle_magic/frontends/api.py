@@ -15,6 +15,7 @@ from guzzle_magic.plugins.registry import COMMANDS
 if TYPE_CHECKING:
     from guzzle_magic.commands.querying import Rows
     from guzzle_magic.jobs.results import RunResult
+    from guzzle_magic.orchestration.results import NewBatches, ParentResult
 
 
 class Guzzle:
@@ -37,6 +38,16 @@ class Guzzle:
 
     def preview_job(self, name: str, /, **parameters: object) -> RunResult:
         return self._call("preview job", {"name": name}, parameters)
+
+    def run_job_group(self, name: str, /, **parameters: object) -> ParentResult:
+        return self._call("run job_group", {"name": name}, parameters)
+
+    def init_batch(self, **context_and_dates: object) -> NewBatches:
+        return self._call("init batch", {}, context_and_dates)
+
+    def run_stage(self, *stages: str, **context_and_parameters: object) -> ParentResult:
+        """With no stages named, all of the context's."""
+        return self._call("run stage", {"stage": ",".join(stages)} if stages else {}, context_and_parameters)
 
     def sql(self, query: str, /, endpoint: str | None = None, **parameters: object) -> Rows:
         return self._call("sql", {"query": query, "endpoint": endpoint}, parameters)

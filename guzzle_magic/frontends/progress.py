@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import time
 from html import escape
 from typing import Any, Self
 
-from guzzle_magic.events import Event, JobFinished, Progress
+from guzzle_magic.events import Event, JobFinished, Progress, as_progress
 
 QUIET_SECONDS = 0.7
 REDRAW_SECONDS = 0.2
@@ -24,9 +25,7 @@ class _ProgressView:
         if isinstance(event, JobFinished):
             self._running.pop(event.run_id, None)
         else:
-            self._running[event.run_id] = (
-                event if isinstance(event, Progress) else Progress(event.run_id, event.job, "running")
-            )
+            self._running[event.run_id] = as_progress(event)
         if self._running and time.monotonic() >= self._next_drawing:
             self._next_drawing, self._is_showing = time.monotonic() + REDRAW_SECONDS, True
             self._draw(list(self._running.values()))
@@ -43,9 +42,18 @@ class _ProgressView:
 
 
 class TerminalProgress(_ProgressView):
+    """A line for each run that is under way."""
+
+    _height = 0
+
     def _draw(self, running: list[Progress]) -> None:
         if sys.stderr.isatty():
-            print("\r\x1b[K" + "  ".join(map(_line, running[:2])), end="", file=sys.stderr, flush=True)
+            width, height = shutil.get_terminal_size()
+            # A line that wrapped or scrolled away could not be erased.
+            lines = [_printable(_line(progress))[: width - 1] + "\n" for progress in running[: height - 2]]
+            erase = f"\x1b[{self._height}F\x1b[J" if self._height else ""
+            print(erase + "".join(lines), end="", file=sys.stderr, flush=True)
+            self._height = len(lines)
 
 
 class NotebookProgress(_ProgressView):
@@ -68,6 +76,10 @@ def _line(progress: Progress) -> str:
         return f"{progress.job}: {progress.activity}"
     done = round(progress.fraction * BAR_WIDTH)
     return f"{progress.job}: {progress.activity} [{'#' * done}{'.' * (BAR_WIDTH - done)}] {progress.fraction:.0%}"
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _bar(progress: Progress) -> str:

@@ -5,21 +5,27 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from guzzle_magic.events import Event, Listener
+from guzzle_magic.events import Event, JobFinished, Listener, Progress, as_progress
 from guzzle_magic.jobs.session import Session
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
 
 
-def interruptibly(session: Session, work: Callable[[Listener], T], cancel: Callable[[], None]) -> T:
+def interruptibly(
+    session: Session,
+    work: Callable[[Listener], T],
+    cancel: Callable[[], None] = lambda: None,
+    *,
+    check: Callable[[], None] = lambda: None,
+) -> T:
     """Native code delays signals, so the work gets a thread and this one waits and shows its events.
 
-    An interrupt is raised again once the work has wound down.
+    `check` is called all the while, and `cancel` once a stop is asked for. An interrupt is raised again
+    once the work has wound down.
     """
     events: SimpleQueue[Event | None] = SimpleQueue()
     outcome: Future[T] = Future()
@@ -32,17 +38,37 @@ def interruptibly(session: Session, work: Callable[[Listener], T], cancel: Calla
         events.put(None)
 
     threading.Thread(target=worker, name="guzzle-run", daemon=True).start()
-    interrupt = None
+    interrupt: BaseException | None = None
+    relay = _Relay(session.listener)
     while not (outcome.done() and events.empty()):
         try:
+            check()
             if session.stop.is_set():
                 cancel()
-            with suppress(Empty):
-                if event := events.get(timeout=POLL_SECONDS):
-                    session.listener(event)
-        except KeyboardInterrupt as error:
-            interrupt = error
+            relay.pass_on(events)
+        except (KeyboardInterrupt, Exception) as error:  # A listener's failure must not leave the work running.
+            interrupt = interrupt or error
             session.stop.set()
     if interrupt:
         raise interrupt
     return outcome.result()
+
+
+class _Relay:
+    """Repeats the latest progress while nothing happens, so that a view can appear and keep up during a long step."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._latest: dict[int, Progress] = {}
+
+    def pass_on(self, events: SimpleQueue[Event | None]) -> None:
+        try:
+            event = events.get(timeout=POLL_SECONDS)
+        except Empty:
+            event = next(reversed(self._latest.values()), None)
+        if isinstance(event, JobFinished):
+            self._latest.pop(event.run_id, None)
+        elif event:
+            self._latest[event.run_id] = as_progress(event)
+        if event:
+            self._listener(event)

@@ -1,4 +1,4 @@
-"""What a job's run returns."""
+"""What a run returns."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Paragraph, Result
-from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.repository.records import COUNTS, Run
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,12 +26,14 @@ class RunResult(Result):
         raise AttributeError(name)
 
     def to_json(self) -> dict[str, Any]:
-        return run_fields(self.run)
+        grids = (block for block in self.exhibits if isinstance(block, Grid) and not self.is_preview)
+        results = {grid.caption: [dict(zip(grid.columns, row, strict=True)) for row in grid.rows] for grid in grids}
+        return run_fields(self.run) | ({"results": results} if results else {})
 
     @property
     def failure(self) -> str | None:
-        if self.run.status in (Status.FAILED, Status.ABORTED):
-            return f"{self.run.name} {self.run.status}. {self.run.message}"
+        if self.run.status.is_failure:
+            return f"{self.run.label or self.run.name} {self.run.status}. {self.run.message}"
         return None
 
     @property
@@ -42,22 +44,14 @@ class RunResult(Result):
         run, seconds = self.run, self.seconds
         details = [f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"] if seconds is not None else []
         details += [run.engine, "preview: nothing was written" if self.is_preview else f"run {run.job_instance_id}"]
-        yield Heading(run.name, run.status, ", ".join(filter(None, details)))
+        yield Heading(run.label or run.name, run.status, ", ".join(filter(None, details)))
         counts = {"read": run.rows_read, "rejected": run.rows_rejected, "inserted": run.inserted}
         counts |= {"updated": run.updated, "deleted": run.deleted}
-        if not self.failure or any(counts.values()):
+        if run.status.is_done or any(counts.values()):
             yield Facts({name: count for name, count in counts.items() if count or name in ("read", "inserted")})
         if run.message:
             yield Paragraph(run.message)
         yield from self.exhibits
-
-
-class PastRun(RunResult):
-    """Looking at a failed run is no failure."""
-
-    @property
-    def failure(self) -> None:
-        return None
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,25 +62,32 @@ class RunList(Result):
         return [run_fields(run) for run in self.runs]
 
     def blocks(self) -> Iterable[Block]:
-        shown = {"run": "job_instance_id", "name": "name", "status": "status", "business date": "business_date"}
+        shown = {"run": "job_instance_id", "name": "label", "status": "status", "business date": "business_date"}
         shown |= {"started (UTC)": "start_time", "seconds": "seconds", "read": "rows_read", "rejected": "rows_rejected"}
         shown |= {"inserted": "inserted", "updated": "updated", "deleted": "deleted"}
         rows = [[fields[key] for key in shown.values()] for fields in self.to_json()]
-        yield Grid(list(shown), rows) if rows else Paragraph("No runs yet.")
+        yield Grid(list(shown), rows) if rows else Paragraph("No runs found.")
 
 
 def run_fields(run: Run) -> dict[str, Any]:
+    parent = run.parent_job_instance_id
     return {
         "status": str(run.status),
         # Text, because JSON readers round numbers of 18 digits.
         "job_instance_id": str(run.job_instance_id),
+        "parent_job_instance_id": None if parent is None else str(parent),
         "name": run.name,
+        "label": run.label or run.name,
+        "module": run.module,
+        "batch_id": str(run.batch_id),
+        "stage": run.stage,
         "environment": run.environment,
         "business_date": run.business_date.strftime(DATE_FORMAT),
         "start_time": run.start_time.strftime(DATE_FORMAT),
+        "end_time": run.end_time.strftime(DATE_FORMAT) if run.end_time else None,
         "seconds": round((run.end_time - run.start_time).total_seconds(), 3) if run.end_time else None,
         **{
             name: getattr(run, name)
-            for name in ("engine", "rows_read", "rows_rejected", "inserted", "updated", "deleted", "message")
+            for name in ("engine", *COUNTS, "message")
         },
     }

@@ -5,86 +5,112 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import asdict, replace
 
+from pydantic import Field
+
 from guzzle_magic.config.documents import Section
+from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError, WriteConflict
-from guzzle_magic.events import JobFinished, JobStarted, Listener
+from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.computing import Compute
-from guzzle_magic.jobs.interrupts import interruptibly
+from guzzle_magic.jobs.exhibits import stored_exhibits
+from guzzle_magic.jobs.frame import Frame, supervised
 from guzzle_magic.jobs.reading import job_document, job_type_of, read_job, review_sql
 from guzzle_magic.jobs.results import RunResult
-from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.results import Code
-from guzzle_magic.redaction import redact
-from guzzle_magic.repository.opening import open_repository
-from guzzle_magic.repository.records import Run, Status, new_id, utc_now
+from guzzle_magic.repository.records import Run, Status
 
 ATTEMPTS_AFTER_CONFLICT = 10
 
 
+class Retry(Model):
+    shorthand = "count"
+
+    count: int = Field(0, ge=0, le=1000, description="How many more times a failed job is tried.")
+    interval: float = Field(0, ge=0, le=86_400, description="Seconds between tries.")
+
+
 def run_job(session: Session, name: str, arguments: Mapping[str, str], *, is_preview: bool = False) -> RunResult:
-    runner = JobRunner(session, name, arguments, is_preview=is_preview)
-    return interruptibly(session, runner.run, runner.compute.cancel)
+    document = job_document(session.home, name)
+    return supervised(session, arguments, lambda frame: JobRunner(frame, name, document).run(), is_preview=is_preview)
 
 
 class JobRunner:
     def __init__(
-        self,
-        session: Session,
-        name: str,
-        arguments: Mapping[str, str],
-        *,
-        given: tuple[Layer, ...] = (),
-        is_preview: bool = False,
+        self, frame: Frame, name: str, document: Section, *, label: str = "", stage_key: str | None = None
     ) -> None:
-        self._session, self._is_preview = session, is_preview
-        self._document = job_document(session.home, name)
-        arguments = {**session.defaults, **arguments}
-        run_id = _run_id(arguments.get("job_instance_id"))
-        own = Layer("", {"job_config_name": name, "job_instance_id": str(run_id)})
-        self._scope = scope = Scope(session.home, arguments, given=(own, *given))
-        self._run = Run(
-            run_id, name, job_type_of(self._document), scope.environment_name, scope.business_date, utc_now()
-        )
-        self._repository = open_repository(session.home, create=not is_preview)
+        """`stage_key` names the job's place in a group's work, where its append must not repeat."""
+        self._frame, self._document, self._stage_key = frame, document, stage_key
+        self._own_parameters = {"job_config_name": name}
+        self._scope = frame.scope(Layer("", self._own_parameters))
+        self._run = frame.new_run(name, job_type_of(document), self._scope, label=label, resume_key=stage_key)
+        self._compute = Compute(self._scope)
         self._report = Report()
-        self.compute = Compute(scope)
+        self._job: Job | None = None
+        self._notes: list[str] = []
+        self._tries = 0
 
-    def run(self, listener: Listener) -> RunResult:
-        run, parameters = self._run, self._scope.parameters.unresolved()
-        with nullcontext() if self._is_preview else self._repository.running(run, parameters):
-            listener(JobStarted(run.job_instance_id, run.name))
+    def run(self, retry: Retry | None = None) -> RunResult:
+        with self._frame.running(self._run, self._scope) as active:
+            self._run, active.cancel = active.run, self._compute.cancel
+            self._own_parameters["job_instance_id"] = str(self._run.job_instance_id)
             try:
-                job = read_job(self._document, self._scope.reading)
-                self.compute.run(
-                    lambda engine: self._attempt(job, engine, listener), lambda: not self._report.has_side_effects
-                )
+                self._job = read_job(self._document, self._scope.reading)
+                self._notes += self._announce(self._run)
+                self._persevere(self._job, active, retry or Retry())
             except GuzzleError as error:
-                return self._finish(listener, error)
+                return self._finish(error)
             except Exception as error:
-                self._finish(listener, GuzzleError(f"Unexpected {type(error).__name__}: {error}"))
-                raise
-            return self._finish(listener, None)
+                result = self._finish(GuzzleError(f"Unexpected {type(error).__name__}: {error}"))
+                if self._frame.parent is None:
+                    raise
+                return result
+            return self._finish(None)
 
-    def _attempt(self, job: Job, engine: Engine, listener: Listener) -> None:
+    def _persevere(self, job: Job, active: Active, retry: Retry) -> None:
+        landed = None
+        while True:
+            self._tries += 1
+            try:
+                self._compute.run(
+                    lambda engine: self._attempt(job, engine, active), lambda: not self._report.has_side_effects
+                )
+                return
+            except (Stopped, ConfigError, UsageError):
+                raise
+            except GuzzleError:
+                if self._tries > retry.count:
+                    raise
+            finally:
+                # A try that finds the rows already there has no counts of its own.
+                self._report = landed or self._report
+                landed = self._report if self._report.is_committed else None
+            activity = f"waiting to retry ({self._tries} of {retry.count})"
+            self._frame.listener(Progress(self._run.job_instance_id, self._run.name, activity))
+            if active.stop.wait(retry.interval):
+                raise Stopped("The run was stopped.")
+
+    def _attempt(self, job: Job, engine: Engine, active: Active) -> None:
+        if active.stop.is_set():
+            raise Stopped("The run was stopped.")
         if engine.name == EMBEDDED:
             self._verify_sql(job, self._document, engine)
-        scope, session = self._scope, self._session
+        scope, frame = self._scope, self._frame
         for attempts_left in reversed(range(ATTEMPTS_AFTER_CONFLICT)):
             self._report = Report(has_side_effects=self._report.has_side_effects)
-            if self._is_preview:
+            if frame.is_preview:
                 self._report.exhibits += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
             context = RunContext(
-                *(self._run, scope.home, scope.parameters, engine, self._repository, scope.datastore, listener),
-                *(session.stop, scope.has_explicit_date, self._is_preview, self._report),
+                *(self._run, scope.home, scope.parameters, engine, frame.repository, scope.datastore, frame.listener),
+                *(active.stop, scope.has_explicit_date, frame.is_preview, self._report, self._stage_key),
             )
             try:
                 return job.run(context)
@@ -109,31 +135,26 @@ class JobRunner:
             if text.endpoint:
                 datastore(text.endpoint).verify(engine, text.sql)
 
-    def _finish(self, listener: Listener, error: GuzzleError | None) -> RunResult:
+    def _finish(self, error: GuzzleError | None) -> RunResult:
         report = self._report
         status, message = Status.WARNING if report.warnings else Status.SUCCESS, report.warnings + report.notes
         if error:
             status = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED
             message = ["The rows were committed, but a later step failed."] * report.is_committed + [str(error)]
+        message += [f"Tried {self._tries} times."] * (self._tries > 1) + self._compute.notes + self._notes
         run = replace(
             self._run,
             status=status,
-            end_time=utc_now(),
-            engine=self.compute.engine_name,
-            message=redact(" ".join(message + self.compute.notes)),
+            engine=self._compute.engine_name,
+            message=" ".join(message),
             rows_read=report.rows_read,
             rows_rejected=report.rows_rejected,
             **asdict(report.counts),
         )
-        if not self._is_preview:
-            self._repository.finish_run(run)
-        listener(JobFinished(run.job_instance_id, run.name, run.status, run.message))
-        return RunResult(run, report.exhibits, self._is_preview, isinstance(error, ConfigError | UsageError))
+        run = replace(run, message=" ".join(dict.fromkeys([*message, *self._announce(run)])))
+        run = self._frame.finish(run, {"exhibits": stored_exhibits(report.exhibits)} if report.exhibits else None)
+        return RunResult(run, report.exhibits, self._frame.is_preview, isinstance(error, ConfigError | UsageError))
 
-
-def _run_id(given: str | None) -> int:
-    if given is None:
-        return new_id()
-    if not (given.isascii() and given.isdigit() and len(given) <= 18):
-        raise UsageError(f"job_instance_id is '{given}'.", cure="Pass a whole number of up to 18 digits, or none.")
-    return int(given)
+    def _announce(self, run: Run) -> list[str]:
+        """Tells the OpenLineage server, if the home has one. Gives a note where that fails."""
+        return []

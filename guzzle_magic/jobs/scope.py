@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from guzzle_magic.config.documents import Section
@@ -26,10 +26,11 @@ INTERNAL_PARAMETERS = (
     "guzzle.batch.catchup",
     "guzzle.spark.name",
 )
+YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
 
 
 class Scope:
-    def __init__(self, home: Home, arguments: Mapping[str, str], *, given: tuple[Layer, ...] = ()) -> None:
+    def __init__(self, home: Home, arguments: Mapping[str, str], *, given: tuple[Layer, ...] = (), now: datetime | None = None) -> None:
         """`given` are layers that outrank the caller's arguments, such as a group entry's parameters."""
         self.home = home
         self.environment_name, self.environment = home.environment(arguments.get("environment"))
@@ -39,10 +40,10 @@ class Scope:
             Layer("the arguments", arguments, is_trusted=False),
             Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters),
         ]
-        date = Parameters(layers).get("business_date")
-        self.has_explicit_date = date is not None
-        today = datetime.now(ZoneInfo(self.environment.timezone)).replace(tzinfo=None, microsecond=0)
-        self.business_date = today if date is None else parse_date(date)
+        self.has_explicit_date = any("business_date" in layer.values for layer in layers)
+        today = (now or datetime.now(UTC)).astimezone(ZoneInfo(self.environment.timezone))
+        layers.append(Layer("", {"business_date": today.strftime(DATE_FORMAT)}))
+        self.business_date = parse_date(str(Parameters(layers).get("business_date")))
         fixed = {"environment": self.environment_name, "business_date": self.business_date.strftime(DATE_FORMAT)}
         self.parameters = Parameters(
             [Layer("", fixed), *layers, Layer("", {"batch_id": "-1", "stage_id": "-1"})],
@@ -53,6 +54,12 @@ class Scope:
     @property
     def reading(self) -> Reading:
         return Reading(self.home.root, self.parameters, self.physical_endpoint)
+
+    def is_on(self, switch: str) -> bool:
+        value = self.parameters.get(switch) or "n"
+        if value.lower() not in (*YES, *NO):
+            raise UsageError(f"{switch} is '{value}'.", cure="Use true or false.")
+        return value.lower() in YES
 
     def physical_endpoint(self, name: str) -> str:
         return physical_endpoint(self.home, name, self.environment_name, self.environment.endpoint_mapping)

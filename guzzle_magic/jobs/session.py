@@ -13,7 +13,7 @@ from guzzle_magic.config.home import Home
 from guzzle_magic.events import Listener, ignore
 
 if TYPE_CHECKING:
-    from guzzle_magic.repository.protocol import Repository
+    from guzzle_magic.repository.store import Store
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Session:
         return Home.find(self.home_path)
 
     @cached_property
-    def repository(self) -> Repository:
+    def repository(self) -> Store:
         from guzzle_magic.repository.opening import open_repository
 
         return open_repository(self.home)

@@ -1,0 +1,138 @@
+"""Running groups and stages, and steering batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.commands.browsing import AnyStatus, Id, Moment, MomentOrDayEnd
+from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.errors import UsageError, nearest
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.orchestration.contexts import Period, batch_config, common_path, describe
+from guzzle_magic.plugins.results import Message, Result
+from guzzle_magic.repository.records import Status
+
+
+class GroupArguments(WithParameters):
+    positional = ("name",)
+
+    name: str = Field(description="The job group.")
+
+
+@command(GroupArguments, role="operator")
+def run_job_group(session: Session, arguments: GroupArguments) -> Result:
+    """Run a job group."""
+    from guzzle_magic.orchestration import groups
+
+    return groups.run_job_group(session, arguments.name, arguments.parameters)
+
+
+@command(GroupArguments, role="contributor")
+def preview_job_group(session: Session, arguments: GroupArguments) -> Result:
+    """Show a group's jobs and what each waits for. Runs none."""
+    from guzzle_magic.orchestration import groups
+
+    return groups.preview_job_group(session, arguments.name, arguments.parameters)
+
+
+class StageArguments(WithParameters):
+    stage: str = Field("", description="Stages, such as STG,FND. By default, all of the context's.")
+
+
+@command(StageArguments, role="operator")
+def run_stage(session: Session, arguments: StageArguments) -> Result:
+    """Run stages for a context's open and failed batches, oldest first."""
+    from guzzle_magic.orchestration.stages import run_stages
+
+    return run_stages(session, arguments.parameters | ({"stage": arguments.stage} if arguments.stage else {}))
+
+
+class InitBatchArguments(WithParameters):
+    business_date: Moment | None = Field(None, description="One date, in place of a range.")
+    start_date: Moment | None = Field(None, description="By default, one period after the latest batch.")
+    end_date: Moment | None = Field(None, description="Included if a step lands on it. By default, now.")
+    increments: int | None = Field(None, ge=1, description="How many batches to make, in place of end_date.")
+    period: Period | None = Field(None, description="Days, or 6h, 15m, 30s. By default, the context's.")
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.business_date and (self.start_date or self.end_date or self.increments):
+            yield ("business_date",), "Give one date or a range, not both."
+        if self.end_date and self.increments:
+            yield ("increments",), "Give this or end_date, not both."
+
+
+@command(InitBatchArguments, role="operator")
+def init_batch(session: Session, arguments: InitBatchArguments) -> Result:
+    """Make a context's batches for one business date, or for a range."""
+    from guzzle_magic.orchestration.batches import Dates, init_batches
+
+    range_of_dates = arguments.start_date, arguments.end_date, arguments.increments, arguments.period
+    return init_batches(session, Dates(arguments.business_date, *range_of_dates), arguments.parameters)
+
+
+class BatchesArguments(WithParameters):
+    status: AnyStatus | None = None
+    start_date: Moment | None = None
+    end_date: MomentOrDayEnd | None = None
+    limit: int = Field(60, ge=1, le=1_000_000)
+
+
+@command(BatchesArguments, role="reader")
+def batches(session: Session, arguments: BatchesArguments) -> Result:
+    """List the latest batches, with the status of each stage."""
+    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.orchestration.results import BatchList
+    from guzzle_magic.repository.opening import open_repository
+
+    home, given = session.home, dict(arguments.parameters)
+    environment = given.pop("environment", session.defaults.get("environment"))
+    reading = Scope(home, {"environment": environment}).reading if environment else Reading()
+    config = batch_config(home, reading) if common_path(home) or given else None
+    for name in given.keys() - set(config.columns) if config else ():
+        raise UsageError(f"There is no context column '{name}'.", cure=nearest(name, config.columns if config else ()))
+    contexts = config.matching(given) if config else []
+    found = open_repository(home, create=False).batches(
+        environment,
+        [each.context for each in contexts] if given else None,
+        statuses=[arguments.status] if arguments.status else (),
+        since=arguments.start_date,
+        until=arguments.end_date,
+        limit=arguments.limit,
+    )
+    configured = [{"context": each.context, "stages": each.stage_names} for each in contexts]
+    return BatchList(found[::-1], "" if found else "No batches found. `init batch` makes them.", configured)
+
+
+class ById(Arguments):
+    positional = ("id",)
+
+    id: Id
+    environment: str | None = Field(None, description="Accepted, and not needed: ids are unique.")
+
+
+class StopArguments(ById):
+    status: Annotated[Literal["FAILED", "ABORTED"], BeforeValidator(str.upper)] = Field(
+        "FAILED", description="What its batch is left as. A FAILED batch runs again; an ABORTED one never does."
+    )
+
+
+@command(StopArguments, role="operator")
+def stop(session: Session, arguments: StopArguments) -> Result:
+    """Stop a running job, group, stage or batch, in whichever process it is."""
+    from guzzle_magic.orchestration.batches import request_stop
+
+    return Message(request_stop(session.repository, arguments.id, Status(arguments.status)))
+
+
+@command(ById, role="operator")
+def skip_batch(session: Session, arguments: ById) -> Result:
+    """Abort an open or failed batch, so that later dates go on without it."""
+    from guzzle_magic.orchestration.batches import abort_batch
+    from guzzle_magic.orchestration.results import short_date
+
+    batch = abort_batch(session.repository, arguments.id)
+    return Message(f"The batch of {describe(batch.context)} for {short_date(batch.business_date)} is now ABORTED.")

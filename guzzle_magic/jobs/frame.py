@@ -1,0 +1,101 @@
+"""Where a run stands: in which command, inside which other run, and with what handed down to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from guzzle_magic.config.home import Home
+from guzzle_magic.config.parameters import Layer
+from guzzle_magic.errors import GuzzleError, UsageError
+from guzzle_magic.events import JobFinished, JobStarted, Listener
+from guzzle_magic.jobs.interrupts import interruptibly
+from guzzle_magic.jobs.scope import Scope
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.supervision import Active, Supervisor
+from guzzle_magic.redaction import redact
+from guzzle_magic.repository.opening import open_repository
+from guzzle_magic.repository.records import Run, Status, new_id, utc_now
+from guzzle_magic.repository.runs import Detail
+from guzzle_magic.repository.store import Store
+
+T = TypeVar("T")
+CHOSEN_ID = "job_instance_id"
+
+
+@dataclass(frozen=True)
+class Frame:
+    home: Home
+    repository: Store
+    supervisor: Supervisor
+    listener: Listener
+    arguments: Mapping[str, str]
+    is_preview: bool = False
+    given: tuple[Layer, ...] = ()
+    """Parameter values that outrank the arguments, strongest first."""
+    parent: Run | None = None
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    """The business date of every run in the command that is given none."""
+
+    def scope(self, *given: Layer) -> Scope:
+        return Scope(self.home, self.arguments, given=(*given, *self.given), now=self.now)
+
+    def with_layers(self, *given: Layer) -> Frame:
+        return replace(self, given=(*given, *self.given))
+
+    def inside(self, run: Run) -> Frame:
+        arguments = {name: value for name, value in self.arguments.items() if name != CHOSEN_ID}
+        return replace(self, arguments=arguments, parent=run)
+
+    def new_run(self, name: str, module: str, scope: Scope, **fields: Any) -> Run:
+        if parent := self.parent:
+            root = parent.job_instance_id if parent.root_job_instance_id is None else parent.root_job_instance_id
+            fields = {"batch_id": parent.batch_id, "stage": parent.stage, **fields}
+            fields |= {"parent_job_instance_id": parent.job_instance_id, "root_job_instance_id": root}
+        run_id = _run_id(self.arguments.get(CHOSEN_ID))
+        return Run(run_id, name, module, scope.environment_name, scope.business_date, utc_now(), **fields)
+
+    @contextmanager
+    def running(self, run: Run, scope: Scope, detail: Detail | None = None) -> Iterator[Active]:
+        parameters = {name: value for name, value in scope.parameters.unresolved().items() if name != CHOSEN_ID}
+        recorded = self.repository.running(run, parameters, detail, is_id_chosen=CHOSEN_ID in self.arguments)
+        with nullcontext(run) if self.is_preview else recorded as run, self.supervisor.watching(run) as active:
+            self.listener(JobStarted(run.job_instance_id, run.label or run.name))
+            yield active
+
+    def finish(self, run: Run, detail: Detail | None = None, never_started: Sequence[Run] = ()) -> Run:
+        """Records the end of a run that has its status. One whose end cannot be recorded has failed."""
+        run = replace(run, end_time=utc_now(), message=redact(run.message))
+        try:
+            if not self.is_preview:
+                self.repository.finish_run(run, detail, never_started)
+        except GuzzleError as error:
+            told = run.message if run.status.is_failure else "The work was done, but its end was not recorded."
+            run = replace(run, status=Status.FAILED, message=told if str(error) in told else f"{told} {error}")
+        self.listener(JobFinished(run.job_instance_id, run.label or run.name, run.status, run.message))
+        return run
+
+
+def supervised(
+    session: Session, arguments: Mapping[str, str], work: Callable[[Frame], T], *, is_preview: bool = False
+) -> T:
+    """Does a command's work so that Ctrl-C, a notebook's Stop and `stop ID` all reach it."""
+    repository = open_repository(session.home, create=not is_preview)
+    supervisor = Supervisor(repository, session.stop)
+    arguments = {**session.defaults, **arguments}
+    return interruptibly(
+        session,
+        lambda listener: work(Frame(session.home, repository, supervisor, listener, arguments, is_preview)),
+        check=supervisor.check,
+    )
+
+
+def _run_id(given: str | None) -> int:
+    if given is None:
+        return new_id()
+    if not (given.isascii() and given.isdigit() and len(given) <= 18):
+        raise UsageError(f"job_instance_id is '{given}'.", cure="Pass a whole number of up to 18 digits, or none.")
+    return int(given)

@@ -1,0 +1,1 @@
+"""Job groups, batches and stages."""

@@ -1,0 +1,96 @@
+"""Runs one stage of one batch."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from guzzle_magic.config.parameters import DATE_FORMAT, Layer, Text
+from guzzle_magic.config.rendering import render_sql
+from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, UsageError
+from guzzle_magic.jobs.frame import Frame
+from guzzle_magic.jobs.results import RunResult
+from guzzle_magic.jobs.supervision import Active
+from guzzle_magic.orchestration.contexts import COMMON_FILE, BatchConfig, Context, Stage
+from guzzle_magic.orchestration.groups import GroupRunner
+from guzzle_magic.orchestration.results import ParentResult, short_date, summed
+from guzzle_magic.repository.records import Batch, Status
+from guzzle_magic.sql.lexing import regions
+
+PARTIAL, RESUME = "guzzle.stage.partial", "guzzle.stage.resume"
+
+
+class BatchStage:
+    """To be used only while the batch is held."""
+
+    def __init__(self, frame: Frame, config: BatchConfig, context: Context, stage: Stage, batch: Batch) -> None:
+        self.batch, self.was_stopped = batch, False
+        self._config, self._context, self._stage = config, context, stage
+        values = {"business_date": batch.business_date.strftime(DATE_FORMAT), "batch_id": str(batch.batch_id)}
+        values |= {"stage": stage.name, "stage_id": str(context.stages.index(stage) + 1)}
+        self._frame = frame.with_layers(Layer("the batch", {**batch.context, **values}))
+        self._scope = self._frame.scope()
+        self._label = f"{stage.name} {short_date(batch.business_date)}"
+        self._groups: list[ParentResult] = []
+
+    def run(self) -> RunResult:
+        frame, name = self._frame, self._stage.name
+        self._pass_gate()
+        run = frame.new_run(name, "stage", self._scope, batch_id=self.batch.batch_id, stage=name, label=self._label)
+        with frame.running(run, self._scope) as active:
+            self._record(Status.RUNNING)
+            error = None
+            try:
+                self._run_groups(active)
+            except GuzzleError as caught:
+                error = caught
+            statuses = {group.run.status for group in self._groups}
+            status = Status.WARNING if Status.WARNING in statuses else Status.SUCCESS
+            if error or len(self._groups) < len(self._stage.job_groups) or any(s.is_failure for s in statuses):
+                self.was_stopped = active.stop.is_set()
+                status = Status.ABORTED if self.was_stopped else Status.FAILED
+            self._record(active.batch_status if self.was_stopped else status)
+            told = [group.failure or f"{group.run.name}: {group.run.message}" for group in self._groups]
+            message = str(error) if error else " ".join(told[-1:] if status.is_failure else told)
+            run = replace(summed(active.run, [group.run for group in self._groups]), status=status, message=message)
+            is_misconfigured = isinstance(error, ConfigError | UsageError) or any(g.is_misconfigured for g in self._groups)
+            return RunResult(frame.finish(run), is_misconfigured=is_misconfigured)
+
+    def _run_groups(self, active: Active) -> None:
+        frame, scope = self._frame.inside(active.run), self._scope
+        is_partial = self._stage.partial_load or scope.is_on(PARTIAL)
+        for name in self._stage.job_groups:
+            if active.stop.is_set() or (self._groups and self._groups[-1].run.status.is_failure):
+                return
+            self._groups.append(GroupRunner(frame, name, is_partial=is_partial, resumes=scope.is_on(RESUME)).run())
+
+    def _record(self, status: Status) -> None:
+        stages = {name: self.batch.status_of(name) for name in self._context.stage_names}
+        batch = self.batch.with_stages(stages | {self._stage.name: status})
+        self._frame.repository.save_batches([batch])
+        self.batch = batch
+
+    def _pass_gate(self) -> None:
+        if not self._stage.validate_sql:
+            return
+        stages = {name for context in self._config.context_stage_mappings for name in context.stage_names}
+        try:
+            query = self._rendered(self._stage.validate_sql)
+            rows = self._frame.repository.ask(query, self.batch.environment, self._config.columns, sorted(stages))
+        except (SqlError, ConfigError) as error:
+            raise ConfigError(f"The validate_sql of {self._stage.name} failed: {error}", where=COMMON_FILE) from None
+        if not rows or (len(rows) == 1 and len(rows[0]) == 1 and rows[0][0] in (None, 0)):
+            raise GuzzleError(
+                f"{self._label} did not pass its validate_sql, so the run stopped there.", cure="Run again once it does."
+            )
+
+    def _rendered(self, query: str) -> str:
+        """As for Spark SQL, but a string is escaped in the repository's own way."""
+        parameters = self._scope.parameters
+
+        def escaped(_: str, value: Text) -> str:
+            return self._frame.repository.literal(value.text)[1:-1]
+
+        return "".join(
+            parameters.substitute(text, escaped) if kind == "string" and text[0] == "'" else render_sql(text, parameters)
+            for kind, text in regions(query)
+        )

@@ -1,0 +1,121 @@
+"""Makes, lists and skips batches, and stops runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, time, timedelta
+
+from guzzle_magic.errors import GuzzleError, UsageError
+from guzzle_magic.jobs.scope import Scope
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
+from guzzle_magic.orchestration.results import NewBatches, short_date
+from guzzle_magic.repository.records import UNFINISHED, Batch, RunFilter, Status, new_id
+from guzzle_magic.repository.store import Store
+
+CATCH_UP = "guzzle.batch.catchup"
+MOST_BATCHES = 100_000
+
+
+@dataclass(frozen=True)
+class Dates:
+    """The dates that were asked for: one, a range, or a number of periods after the latest batch."""
+
+    only: datetime | None = None
+    start: datetime | None = None
+    end: datetime | None = None
+    increments: int | None = None
+    period: timedelta | None = None
+
+
+def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -> NewBatches:
+    scope = Scope(session.home, {**session.defaults, **arguments})
+    context = batch_config(session.home, scope.reading).only_match(arguments)
+    repository, environment = session.repository, scope.environment_name
+    if scope.is_on(CATCH_UP) and dates.only is None:
+        raise UsageError(f"{CATCH_UP} goes with one business_date.", cure="A range already makes every date in it.")
+    with repository.lock("new batches", lambda: None):
+        # A skipped date counts as dealt with, so the next one follows it.
+        newest = repository.batches(environment, [context.context], limit=1)
+        latest = newest[0].business_date if newest else None
+        wanted = _wanted_dates(replace(dates, period=dates.period or context.period), latest, scope)
+        if past := [date for date in wanted if latest and date <= latest]:
+            _make_way(repository, environment, context, past)
+        stages = dict.fromkeys(context.stage_names, Status.OPEN)
+        batches = [Batch(new_id(), environment, context.context, date, stages) for date in wanted]
+        repository.save_batches(batches)
+    if not batches:
+        return NewBatches([], f"No batch is due for {describe(context.context)}: the latest is for {latest}.")
+    span = " to ".join(dict.fromkeys(map(short_date, (wanted[0], wanted[-1]))))
+    made = "1 batch" if len(batches) == 1 else f"{len(batches):,} batches"
+    return NewBatches(batches, f"Made {made} for {describe(context.context)}: {span}.")
+
+
+def _wanted_dates(dates: Dates, latest: datetime | None, scope: Scope) -> list[datetime]:
+    period = dates.period or timedelta(days=1)
+    try:
+        following = latest + period if latest else None
+        if dates.only:
+            missing = _steps(following, dates.only, period) if following and scope.is_on(CATCH_UP) else []
+            return list(dict.fromkeys([*missing, dates.only]))
+        end = dates.end or scope.business_date
+        start = dates.start or following or datetime.combine(end, time())
+        if dates.increments:
+            end = start + (dates.increments - 1) * period
+    except OverflowError:
+        raise UsageError("The dates run past the year 9999.", cure="Check the period.") from None
+    if dates.start and end < start:
+        raise UsageError(f"start_date is after {'end_date' if dates.end else 'now'}.", cure="Give a later end_date.")
+    return _steps(start, end, period)
+
+
+def _steps(start: datetime, end: datetime, period: timedelta) -> list[datetime]:
+    if (count := (end - start) // period + 1) > MOST_BATCHES:
+        raise UsageError(
+            f"That would make {count:,} batches, and the limit is {MOST_BATCHES:,} at a time.",
+            cure="Check the dates and the period.",
+        )
+    return [start + number * period for number in range(count)]
+
+
+def _make_way(repository: Store, environment: str, context: Context, past: list[datetime]) -> None:
+    """Aborts the unfinished batches that new ones for the same dates take over from."""
+    if not context.rerun_batch:
+        raise UsageError(
+            f"{describe(context.context)} already has a batch on or after {short_date(past[0])}. None was made.",
+            cure=f"Start after the latest batch, or set the context's `rerun_batch: true` in {COMMON_FILE}.",
+        )
+    dates = set(past)
+    unfinished = repository.batches(environment, [context.context], statuses=UNFINISHED, since=past[0], until=past[-1])
+    duplicates = [batch for batch in unfinished if batch.business_date in dates]
+    # A running one comes first, so that its refusal leaves the others as they are.
+    for batch in sorted(duplicates, key=lambda batch: batch.status is not Status.RUNNING):
+        abort_batch(repository, batch.batch_id)
+
+
+def abort_batch(repository: Store, batch_id: int) -> Batch:
+    def refuse() -> None:
+        if (batch := repository.batch(batch_id)) and batch.status is Status.RUNNING:
+            raise GuzzleError(f"Batch {batch_id} is running.", cure=f"Wait, or use `stop {batch_id} status=ABORTED`.")
+
+    with repository.holding_batch(batch_id, refuse) as batch:
+        if batch.status.is_done:
+            raise UsageError(f"Batch {batch_id} has already ended as {batch.status}.")
+        repository.save_batches([batch := replace(batch, status=Status.ABORTED)])
+    return batch
+
+
+def request_stop(repository: Store, run_or_batch_id: int, batch_status: Status) -> str:
+    if run := repository.run(run_or_batch_id):
+        if run.status is not Status.RUNNING:
+            return f"Run {run.job_instance_id} is not running: it is {run.status}."
+    elif batch := repository.batch(run_or_batch_id):
+        stages = repository.runs(RunFilter(batch_id=batch.batch_id, module="stage", status=Status.RUNNING))
+        if not stages:
+            return f"Batch {batch.batch_id} is not running. `skip batch {batch.batch_id}` keeps it from running."
+        run = stages[0]
+    else:
+        raise UsageError(f"There is no run or batch {run_or_batch_id}.", cure="`runs status=RUNNING` lists the runs.")
+    repository.request_stop(run.job_instance_id, batch_status)
+    return f"Asked run {run.job_instance_id} ({run.label or run.name}) to stop."

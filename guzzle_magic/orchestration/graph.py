@@ -1,0 +1,76 @@
+"""The order among a group's jobs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+from guzzle_magic.errors import ConfigError
+from guzzle_magic.orchestration.group_file import When
+from guzzle_magic.repository.records import Status
+
+
+@dataclass(frozen=True)
+class Edge:
+    """From the step that must end to the step that waits, each by its label."""
+
+    source: str
+    target: str
+    when: When = When.SUCCESS_WARNING
+    reason: str = "depends_on"
+
+    def lets_through(self, status: Status) -> bool:
+        if self.when is When.COMPLETED:
+            return status.is_done or status.is_failure
+        return status.is_done if self.when is When.SUCCESS_WARNING else status.is_failure
+
+
+@dataclass(frozen=True)
+class Access:
+    """A step's datasets: each one's address, with the name to show."""
+
+    reads: Mapping[str, str]
+    writes: Mapping[str, str]
+
+
+def derived_edges(access: Mapping[str, Access], explicit: Collection[Edge]) -> list[Edge]:
+    """Readers wait for writers, and writers of one dataset go in list order, unless `depends_on` joins the two."""
+    joined = {frozenset((edge.source, edge.target)) for edge in explicit}
+    edges = {(e.source, e.target): e for e in _through_data(access) if frozenset((e.source, e.target)) not in joined}
+    return list(edges.values())
+
+
+def _through_data(access: Mapping[str, Access]) -> Iterator[Edge]:
+    writers: dict[str, list[str]] = defaultdict(list)
+    for label, datasets in access.items():
+        for address in datasets.writes:
+            writers[address].append(label)
+    for address, labels in writers.items():
+        for first, second in pairwise(labels):
+            yield Edge(first, second, reason=f"both write {access[second].writes[address]}")
+    for label, datasets in access.items():
+        for address, name in datasets.reads.items():
+            is_pattern = any(wildcard in address for wildcard in "*?[")
+            for written in [w for w in writers if fnmatchcase(w, address)] if is_pattern else [address]:
+                if written not in datasets.writes:
+                    yield from (Edge(writer, label, reason=f"reads {name}") for writer in writers.get(written, ()))
+
+
+def refuse_cycles(edges: Sequence[Edge], where: str) -> None:
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for edge in edges:
+        sorter.add(edge.target, edge.source)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        reasons = {(edge.source, edge.target): edge.reason for edge in edges}
+        links = (f"{target} waits for {source} ({reasons[source, target]})" for source, target in pairwise(error.args[1]))
+        raise ConfigError(
+            f"The jobs wait for each other in a cycle, so none was started: {'; '.join(links)}.",
+            where=where,
+            cure="Change a `depends_on`, which outranks what the SQL implies, or move a job to another group.",
+        ) from None

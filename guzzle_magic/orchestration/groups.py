@@ -1,0 +1,156 @@
+"""Runs a job group."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field, replace
+
+from guzzle_magic.config.parameters import DATE_FORMAT, Layer
+from guzzle_magic.errors import GuzzleError, counted, listing
+from guzzle_magic.events import Progress
+from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
+from guzzle_magic.jobs.reading import job_type_of
+from guzzle_magic.jobs.results import RunResult
+from guzzle_magic.jobs.runner import JobRunner
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.supervision import Active
+from guzzle_magic.orchestration.planning import Plan, Step, fingerprint, plan_group
+from guzzle_magic.orchestration.results import GroupPlan, ParentResult, command_line, summed
+from guzzle_magic.orchestration.scheduling import Schedule
+from guzzle_magic.repository.records import Run, RunFilter, Status
+
+PARTIAL, RESUME = "guzzle.job_group.partial", "guzzle.job_group.resume"
+
+
+def run_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> ParentResult:
+    return supervised(session, arguments, lambda frame: GroupRunner(frame, name).run())
+
+
+def preview_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> GroupPlan:
+    return supervised(session, arguments, lambda frame: GroupPlan.of(name, GroupRunner(frame, name).plan), is_preview=True)
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """What this attempt takes over from earlier ones."""
+
+    attempts: Sequence[int] = ()
+    """Their runs, oldest first."""
+    done: Mapping[str, Run] = field(default_factory=dict)
+    """The jobs that ended well in them, by their keys."""
+    note: str = ""
+
+
+class GroupRunner:
+    def __init__(self, frame: Frame, name: str, *, is_partial: bool = False, resumes: bool = False) -> None:
+        self._frame, self._name = frame.with_layers(Layer("", {"job_group": name})), name
+        self._scope = scope = self._frame.scope()
+        self._is_partial, self._resumes = is_partial or scope.is_on(PARTIAL), resumes or scope.is_on(RESUME)
+        self.plan: Plan = plan_group(self._frame, name)
+
+    def run(self) -> ParentResult:
+        frame, run = self._frame, self._frame.new_run(self._name, "job_group", self._scope)
+        run = replace(run, resume_key=self._resume_key(run))
+        earlier = self._resumption(run) if self._resumes else Resumption()
+        graph = GroupPlan.of(self._name, self.plan).to_json()
+        detail = {**graph, "attempts": earlier.attempts, "resume": self._resume_line(run)}
+        with frame.running(run, self._scope, detail) as active:
+            # A batch stage is one piece of work however often it is tried. Elsewhere, only a resumed run is.
+            first_attempt = [*earlier.attempts, active.run.job_instance_id][0]
+            work = f"batch {run.batch_id} {run.stage}" if run.stage else f"run {first_attempt}"
+            keys = {step.label: f"{work}/{self._name}/{step.key}" for step in self.plan.steps}
+            done = [label for label, key in keys.items() if key in earlier.done]
+            halts = not (self._is_partial or self.plan.group.auto_dependency)
+            schedule = Schedule(list(keys), self.plan.edges, done, halts=halts)
+            results = self._work_through(schedule, active, keys)
+
+            ran = [result.run for result in results.values()]
+            skipped = [
+                self._never_started(active.run, step, schedule.why_not_started(step.label))
+                for step in self.plan.steps
+                if step.label not in results and step.label not in done
+            ]
+            status = self._status(active, [*ran, *(earlier.done[keys[label]] for label in done)], skipped)
+            message = " ".join(filter(None, [earlier.note, _summary(ran, skipped, len(done))]))
+            run = frame.finish(replace(summed(active.run, ran), status=status, message=message), None, skipped)
+        is_misconfigured = run.status is Status.FAILED and any(result.is_misconfigured for result in results.values())
+        return ParentResult(run, is_misconfigured=is_misconfigured, runs=[*ran, *skipped], detail=detail)
+
+    def _work_through(self, schedule: Schedule, active: Active, keys: Mapping[str, str]) -> dict[str, RunResult]:
+        steps, parallel = {step.label: step for step in self.plan.steps}, self.plan.group.parallel
+        frame = self._frame.inside(active.run)
+        started: dict[str, Future[RunResult]] = {}
+        under_way: dict[Future[RunResult], str] = {}
+        with ThreadPoolExecutor(parallel, "guzzle-job") as pool:
+            while True:
+                while len(under_way) < parallel and not active.stop.is_set() and (label := schedule.take()):
+                    started[label] = pool.submit(self._run_step, frame, steps[label], keys[label])
+                    under_way[started[label]] = label
+                if not under_way:
+                    return {label: future.result() for label, future in started.items()}
+                ended, total = len(schedule.statuses), len(steps)
+                frame.listener(Progress(active.run.job_instance_id, self._name, f"{ended} of {total}", ended / total))
+                for future in wait(under_way, return_when=FIRST_COMPLETED).done:
+                    schedule.end(under_way.pop(future), future.result().run.status)
+
+    def _run_step(self, frame: Frame, step: Step, key: str) -> RunResult:
+        document = self.plan.documents[step.job]
+        try:
+            runner = JobRunner(frame.with_layers(*step.layers), step.job, document, label=step.label, stage_key=key)
+            return runner.run(step.entry.retry or self.plan.group.retry)
+        except GuzzleError as error:  # Its parameters are wrong, or its start could not be recorded.
+            run = frame.new_run(step.job, job_type_of(document), self._scope, label=step.label)
+            return RunResult(frame.finish(replace(run, status=Status.FAILED, message=str(error))))
+
+    def _never_started(self, group: Run, step: Step, reason: str) -> Run:
+        module = job_type_of(self.plan.documents[step.job])
+        fields = {"label": step.label, "status": Status.NOT_STARTED, "message": reason}
+        return self._frame.inside(group).new_run(step.job, module, self._scope, **fields)
+
+    def _status(self, active: Active, ended: Sequence[Run], skipped: Sequence[Run]) -> Status:
+        statuses = {run.status for run in ended}
+        has_failure = any(status.is_failure for status in statuses)
+        if active.stop.is_set() and (has_failure or skipped):
+            return Status.ABORTED
+        if has_failure and not (self._is_partial and any(status.is_done for status in statuses)):
+            return Status.FAILED
+        return Status.WARNING if statuses - {Status.SUCCESS} else Status.SUCCESS
+
+    def _resume_key(self, run: Run) -> str:
+        def is_users(name: str) -> bool:
+            return not name.startswith("guzzle.") and name not in ("environment", "business_date", CHOSEN_ID)
+
+        parameters = {name: value for name, value in self._frame.arguments.items() if is_users(name)}
+        return fingerprint([run.name, run.environment, str(run.business_date), run.batch_id, run.stage, parameters])
+
+    def _resumption(self, run: Run) -> Resumption:
+        repository = self._frame.repository
+        last = next(iter(repository.runs(RunFilter(resume_key=run.resume_key), limit=1)), None)
+        if last and last.status is Status.RUNNING:
+            raise GuzzleError(
+                f"Run {last.job_instance_id} of {run.name} is still running, so it cannot be resumed.",
+                cure=f"Wait for it, or end it with `stop {last.job_instance_id}`.",
+            )
+        # In a stage that failed further on, a group that ended well has nothing left to do.
+        if last is None or not (last.status.is_failure or run.stage):
+            note = "No failed run has this business date and these parameters, so this is a fresh run."
+            return Resumption(note="" if run.stage else note)
+        attempts = [*repository.run_detail(last.job_instance_id)["attempts"], last.job_instance_id]
+        jobs = (job for attempt in attempts for job in repository.children(attempt))
+        done = {str(job.resume_key): job for job in jobs if job.status.is_done}
+        return Resumption(attempts, done, f"Resumed run {last.job_instance_id}.")
+
+    def _resume_line(self, run: Run) -> str:
+        if run.stage:
+            return ""
+        date = run.business_date.strftime(DATE_FORMAT)
+        return command_line(["run", "job_group", run.name], {**self._frame.arguments, "business_date": date, RESUME: "y"})
+
+
+def _summary(ran: Sequence[Run], skipped: Sequence[Run], done_before: int) -> str:
+    parts = [f"{counted(sum(run.status.is_done for run in ran), 'job')} succeeded"]
+    parts += [f"{done_before:,} had succeeded before"] if done_before else []
+    for runs, outcome in (([run for run in ran if run.status.is_failure], "failed"), (skipped, "did not start")):
+        parts += [f"{len(runs):,} {outcome} ({listing(run.label for run in runs)})"] if runs else []
+    return ", ".join(parts) + "."

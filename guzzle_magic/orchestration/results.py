@@ -1,0 +1,179 @@
+"""What the commands on groups and batches return."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, time
+from shlex import quote
+from typing import TYPE_CHECKING, Any
+
+from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.jobs.results import RunResult, run_fields
+from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Paragraph, Result
+from guzzle_magic.redaction import redact
+from guzzle_magic.repository.records import COUNTS, Batch, Run, Status
+
+if TYPE_CHECKING:
+    from guzzle_magic.orchestration.planning import Plan
+
+MOST_FAILURES_TOLD = 10
+
+
+@dataclass(frozen=True, repr=False)
+class ParentResult(RunResult):
+    """A run with the runs directly inside it: a group's jobs, a stage's groups, or the stages of `run stage`."""
+
+    runs: Sequence[Run] = ()
+    detail: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        resume = self.detail.get("resume") if self.run.status.is_failure else None
+        graph = {key: self.detail[key] for key in ("steps", "edges") if key in self.detail}
+        return super().to_json() | {"children": list(map(run_fields, self.runs)), **graph, "resume": resume or None}
+
+    @property
+    def failure(self) -> str | None:
+        if failure := super().failure:
+            return "\n".join([failure, *self._failures(), *([f"To resume: {self.resume}"] if self.resume else [])])
+        return None
+
+    def blocks(self) -> Iterable[Block]:
+        yield from super().blocks()
+        if self.runs:
+            yield _runs_grid(self.runs)
+        yield from map(Paragraph, self._failures())
+        if self.resume:
+            yield from (Paragraph("To resume:"), Code(self.resume))
+
+    def _failures(self) -> list[str]:
+        failed = [run for run in self.runs if run.status.is_failure][:MOST_FAILURES_TOLD]
+        return [f"{run.label or run.name} {run.status}. {run.message}" for run in failed]
+
+
+@dataclass(frozen=True, repr=False)
+class PastRun(ParentResult):
+    """Looking at a failed run is no failure."""
+
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"parameters": dict(self.parameters)}
+
+    @property
+    def failure(self) -> None:
+        return None
+
+    def blocks(self) -> Iterable[Block]:
+        yield from super().blocks()
+        yield Grid(["parameter", "value"], sorted(self.parameters.items()))
+
+
+@dataclass(frozen=True, repr=False)
+class GroupPlan(Result):
+    name: str
+    steps: Sequence[Mapping[str, Any]]
+    """Each one's `label`, which its run carries too, its `job` and its `parameters`."""
+    edges: Sequence[Mapping[str, str]]
+    """`source` and `target` labels, `when` and `reason`."""
+
+    @classmethod
+    def of(cls, name: str, plan: Plan) -> GroupPlan:
+        steps = [
+            {"label": step.label, "job": step.job, "parameters": {k: redact(v) for k, v in step.parameters.items()}}
+            for step in plan.steps
+        ]
+        return cls(name, steps, [{key: str(value) for key, value in vars(edge).items()} for edge in plan.edges])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "steps": self.steps, "edges": self.edges}
+
+    def blocks(self) -> Iterable[Block]:
+        waits = defaultdict(list)
+        for edge in self.edges:
+            why = edge["reason"] if edge["when"] == "success_warning" else edge["when"]
+            waits[edge["target"]].append(f"{edge['source']} ({why})")
+        yield Heading(self.name, detail="preview: nothing was run")
+        yield Grid(["job", "waits for"], [[step["label"], ", ".join(waits[step["label"]])] for step in self.steps])
+
+
+@dataclass(frozen=True, repr=False)
+class BatchList(Result):
+    """Batches by date and stage."""
+
+    batches: Sequence[Batch]
+    message: str = ""
+    contexts: Sequence[Mapping[str, Any]] = ()
+    """Each configured `context` that fits the request, with its `stages`, whether or not it has batches."""
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def to_json(self) -> Any:
+        return list(map(batch_fields, self.batches))
+
+    def blocks(self) -> Iterable[Block]:
+        if self.message:
+            yield Paragraph(self.message)
+        if self.batches:
+            stages = list(dict.fromkeys(stage for batch in self.batches for stage in batch.stages))
+            columns = list(dict.fromkeys(column for batch in self.batches for column in batch.context))
+            environment = ["environment"] * (len({batch.environment for batch in self.batches}) > 1)
+            rows = [
+                [
+                    *(str(batch.batch_id), *[batch.environment] * len(environment)),
+                    *(batch.context.get(column, "") for column in columns),
+                    *(short_date(batch.business_date), str(batch.status)),
+                    *(str(batch.stages.get(stage, "")) for stage in stages),
+                ]
+                for batch in self.batches
+            ]
+            yield Grid(["batch", *environment, *columns, "business date", "status", *stages], rows)
+
+
+class NewBatches(BatchList):
+    def to_json(self) -> dict[str, Any]:
+        return {"status": "SUCCESS", "message": self.message, "batches": super().to_json()}
+
+
+def batch_fields(batch: Batch) -> dict[str, Any]:
+    return {
+        "batch_id": str(batch.batch_id),
+        "environment": batch.environment,
+        "context": dict(batch.context),
+        "business_date": batch.business_date.strftime(DATE_FORMAT),
+        "status": str(batch.status),
+        "stages": {stage: str(status) for stage, status in batch.stages.items()},
+    }
+
+
+def short_date(moment: datetime) -> str:
+    return moment.date().isoformat() if moment.time() == time() else moment.isoformat(" ")
+
+
+def summed(parent: Run, children: Sequence[Run]) -> Run:
+    engines = ", ".join(sorted({engine for run in children for engine in run.engine.split(", ") if engine}))
+    totals: dict[str, Any] = {count: sum(getattr(run, count) for run in children) for count in COUNTS}
+    return replace(parent, engine=engines, **totals)
+
+
+def command_line(words: Sequence[str], arguments: Mapping[str, str]) -> str:
+    """A line to type in a shell or after `%`."""
+    assignments = (f"{name}={value}" for name, value in arguments.items() if name != "job_instance_id")
+    return redact(" ".join(map(quote, ["guzzle", *words, *assignments])))
+
+
+def _runs_grid(runs: Sequence[Run]) -> Grid:
+    def row(run: Run) -> list[object]:
+        counts = [getattr(run, count) for count in COUNTS]
+        figures = [""] * (len(counts) + 1) if run.end_time is None else [run_fields(run)["seconds"], *counts]
+        return [run.label or run.name, str(run.status), *figures, "" if run.status.is_failure else note(run)]
+
+    def note(run: Run) -> str:
+        return "" if run.status is Status.SUCCESS and run.module in ("stage", "job_group") else run.message
+
+    rows = list(map(row, runs))
+    columns = ["run", "status", "seconds", "read", "rejected", "inserted", "updated", "deleted", "note"]
+    kept = [n for n in range(len(columns)) if n < 3 or any(row[n] for row in rows)]
+    return Grid([columns[n] for n in kept], [[row[n] for n in kept] for row in rows])

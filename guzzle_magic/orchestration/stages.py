@@ -1,0 +1,162 @@
+"""Runs the stages of a context's batches, in an order that keeps every table's dates ascending."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from guzzle_magic.config.parameters import parse_date
+from guzzle_magic.errors import GuzzleError, Stopped, UsageError, counted, nearest
+from guzzle_magic.events import Progress
+from guzzle_magic.jobs.frame import Frame, supervised
+from guzzle_magic.jobs.results import RunResult
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.supervision import Active
+from guzzle_magic.orchestration.batch_stage import PARTIAL, RESUME, BatchStage
+from guzzle_magic.orchestration.checking import refuse_broken_groups
+from guzzle_magic.orchestration.contexts import Context, Stage, batch_config, describe, split_names
+from guzzle_magic.orchestration.results import ParentResult, command_line, short_date, summed
+from guzzle_magic.repository.records import UNFINISHED, Batch, Status
+
+MOST_HOLDS_TOLD = 3
+
+
+def run_stages(session: Session, arguments: Mapping[str, str]) -> ParentResult:
+    return supervised(session, arguments, lambda frame: StageRunner(frame).run())
+
+
+class StageRunner:
+    """Every runner walks the dates upward and waits for a batch that another holds, so none overtakes."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._scope, self._repository = frame, frame.scope(), frame.repository
+        self._config = batch_config(frame.home, self._scope.reading)
+        self._context = self._config.only_match(frame.arguments)
+        self._wanted = _wanted_stages(self._context, frame.arguments.get("stage", ""))
+        self._only_date = parse_date(date) if (date := frame.arguments.get("business_date")) else None
+        self._results: list[RunResult] = []
+        self._holds: list[str] = []
+        """Why work that was asked for could not start."""
+        for switch in (PARTIAL, RESUME):
+            self._scope.is_on(switch)
+        refuse_broken_groups(frame.home, [s for s in self._context.stages if s.name in self._wanted])
+
+    def run(self) -> ParentResult:
+        frame, label = self._frame, f"{','.join(self._wanted)} of {describe(self._context.context)}"
+        self._refuse_missing_batches()
+        run = frame.new_run(",".join(self._wanted), "batches", self._scope, label=label)
+        detail = {"resume": command_line(["run", "stage"], {**frame.arguments, RESUME: "y"})}
+        with frame.running(run, self._scope, detail) as active:
+            error = None
+            try:
+                for lane in self._context.lanes():
+                    if any(stage.name in self._wanted for stage in lane):
+                        self._walk(lane, active)
+            except GuzzleError as caught:
+                error = caught
+            ran = [result.run for result in self._results]
+            run = replace(summed(active.run, ran), status=self._status(error), message=self._message(error))
+            run = frame.finish(run)
+        is_misconfigured = any(result.is_misconfigured for result in self._results)
+        return ParentResult(run, is_misconfigured=is_misconfigured, runs=ran, detail=detail)
+
+    def _walk(self, lane: Sequence[Stage], active: Active) -> None:
+        """Takes each date through the lane's stages before the next date."""
+        pending = [batch for batch in self._batches(statuses=UNFINISHED) if _next_stage(batch, lane)]
+        known = self._batches(since=pending[0].business_date) if pending else []
+        latest_done = {s.name: b.business_date for b in known for s in lane if b.status_of(s.name).is_done}
+        blocker = None
+        for number, batch in enumerate(pending):
+            is_asked_for = self._only_date in (None, batch.business_date)
+            if is_asked_for and (stage := _next_stage(batch, lane)) and blocker:
+                if blocker.status is not Status.FAILED or not self._results:
+                    self._holds.append(f"{_name(batch, stage)} waits for {_name(blocker, _next_stage(blocker, lane))}.")
+                return
+            if is_asked_for:
+                self._progress(active, f"{lane[0].name} {short_date(batch.business_date)}", number / len(pending))
+                batch = self._advance(batch, lane, latest_done, active)
+            if stage := _next_stage(batch, lane):
+                # A date that is out of turn, by being past or passed over, blocks only once it is begun.
+                is_in_turn = is_asked_for and not _is_past(batch, stage, latest_done)
+                is_begun = batch.status_of(lane[0].name) is not Status.OPEN
+                blocker = blocker or (batch if is_in_turn or is_begun else None)
+
+    def _advance(self, batch: Batch, lane: Sequence[Stage], latest_done: Mapping[str, datetime], active: Active) -> Batch:
+        """Runs what it can of the lane for one batch, and gives the batch as it then stands."""
+        waiting = f"waiting for another runner of {short_date(batch.business_date)}"
+        with self._repository.holding_batch(batch.batch_id, lambda: self._progress(active, waiting)) as batch:
+            while (stage := _next_stage(batch, lane)) and stage.name in self._wanted:
+                if hold := self._reason_to_hold(batch, stage, latest_done):
+                    self._holds.append(hold)
+                    return batch
+                work = BatchStage(self._frame.inside(active.run), self._config, self._context, stage, batch)
+                self._results.append(work.run())
+                batch = work.batch
+                if work.was_stopped or active.stop.is_set():
+                    raise Stopped("The run was stopped.")
+                if not batch.status_of(stage.name).is_done:
+                    return batch
+        if stage and (waiting_stages := [s for s in lane[lane.index(stage) :] if s.name in self._wanted]):
+            self._holds.append(f"{_name(batch, waiting_stages[0])} waits for {stage.name}.")
+        return batch
+
+    def _reason_to_hold(self, batch: Batch, stage: Stage, latest_done: Mapping[str, datetime]) -> str | None:
+        if (first := _next_stage(batch, self._context.stages)) and first is not stage:
+            return f"{_name(batch, stage)} waits for {first.name}."
+        if _is_past(batch, stage, latest_done) and not stage.rerun_batch:
+            return (
+                f"{_name(batch, stage)} is a past date, as {stage.name} has done {short_date(latest_done[stage.name])}:"
+                f" set that stage's `rerun_batch: true`, or `skip batch {batch.batch_id}`."
+            )
+        return None
+
+    def _batches(self, **filters: Any) -> list[Batch]:
+        return self._repository.batches(self._scope.environment_name, [self._context.context], **filters)
+
+    def _refuse_missing_batches(self) -> None:
+        if not self._batches(since=self._only_date, until=self._only_date, limit=1):
+            date = f" for {short_date(self._only_date)}" if self._only_date else ""
+            raise UsageError(f"{describe(self._context.context)} has no batch{date}.", cure="Make one with `init batch`.")
+
+    def _status(self, error: GuzzleError | None) -> Status:
+        statuses = {result.run.status for result in self._results}
+        if isinstance(error, Stopped):
+            return Status.ABORTED
+        if error or any(status.is_failure for status in statuses) or (self._holds and not statuses):
+            return Status.FAILED
+        return Status.WARNING if self._holds or Status.WARNING in statuses else Status.SUCCESS
+
+    def _message(self, error: GuzzleError | None) -> str:
+        done = sum(result.run.status.is_done for result in self._results)
+        failed = [f"{result.run.label} failed." for result in self._results if result.run.status is Status.FAILED]
+        sentences = [f"{counted(done, 'batch stage')} succeeded."] * bool(done) + failed + self._holds[:MOST_HOLDS_TOLD]
+        if len(self._holds) > MOST_HOLDS_TOLD:
+            sentences.append(f"{len(self._holds) - MOST_HOLDS_TOLD:,} more are held back.")
+        return " ".join([*sentences, *([str(error)] if error else [])]) or "Nothing was left to run."
+
+    def _progress(self, active: Active, activity: str, fraction: float | None = None) -> None:
+        if active.stop.is_set():
+            raise Stopped("The run was stopped.")
+        self._frame.listener(Progress(active.run.job_instance_id, active.run.label, activity, fraction))
+
+
+def _wanted_stages(context: Context, given: str) -> list[str]:
+    known = {name.lower(): name for name in context.stage_names}
+    names = split_names(given) or context.stage_names
+    for name in (name for name in names if name.lower() not in known):
+        raise UsageError(f"{describe(context.context)} has no stage '{name}'.", cure=nearest(name, context.stage_names))
+    return [name for key, name in known.items() if key in map(str.lower, names)]
+
+
+def _next_stage(batch: Batch, stages: Sequence[Stage]) -> Stage | None:
+    return next((s for s in stages if batch.is_unfinished and not batch.status_of(s.name).is_done), None)
+
+
+def _is_past(batch: Batch, stage: Stage, latest_done: Mapping[str, datetime]) -> bool:
+    return stage.name in latest_done and batch.business_date <= latest_done[stage.name]
+
+
+def _name(batch: Batch, stage: Stage | None) -> str:
+    return f"{stage.name if stage else 'The batch'} {short_date(batch.business_date)}"
