@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import sys
 import time
@@ -18,7 +19,8 @@ BAR_WIDTH = 24
 class _ProgressView:
     def __init__(self) -> None:
         self._running: dict[int, Progress] = {}
-        self._next_drawing = time.monotonic() + QUIET_SECONDS
+        is_off = os.environ.get("GUZZLE_PROGRESS") == "off"
+        self._next_drawing = math.inf if is_off else time.monotonic() + QUIET_SECONDS
         self._is_showing = False
 
     def __call__(self, event: Event) -> None:

@@ -86,8 +86,5 @@ def run_fields(run: Run) -> dict[str, Any]:
         "start_time": run.start_time.strftime(DATE_FORMAT),
         "end_time": run.end_time.strftime(DATE_FORMAT) if run.end_time else None,
         "seconds": round((run.end_time - run.start_time).total_seconds(), 3) if run.end_time else None,
-        **{
-            name: getattr(run, name)
-            for name in ("engine", *COUNTS, "message")
-        },
+        **{name: getattr(run, name) for name in ("engine", *COUNTS, "message")},
     }

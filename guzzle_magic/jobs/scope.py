@@ -30,7 +30,9 @@ YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
 
 
 class Scope:
-    def __init__(self, home: Home, arguments: Mapping[str, str], *, given: tuple[Layer, ...] = (), now: datetime | None = None) -> None:
+    def __init__(
+        self, home: Home, arguments: Mapping[str, str], *, given: tuple[Layer, ...] = (), now: datetime | None = None
+    ) -> None:
         """`given` are layers that outrank the caller's arguments, such as a group entry's parameters."""
         self.home = home
         self.environment_name, self.environment = home.environment(arguments.get("environment"))

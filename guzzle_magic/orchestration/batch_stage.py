@@ -52,7 +52,9 @@ class BatchStage:
             told = [group.failure or f"{group.run.name}: {group.run.message}" for group in self._groups]
             message = str(error) if error else " ".join(told[-1:] if status.is_failure else told)
             run = replace(summed(active.run, [group.run for group in self._groups]), status=status, message=message)
-            is_misconfigured = isinstance(error, ConfigError | UsageError) or any(g.is_misconfigured for g in self._groups)
+            is_misconfigured = isinstance(error, ConfigError | UsageError) or any(
+                g.is_misconfigured for g in self._groups
+            )
             return RunResult(frame.finish(run), is_misconfigured=is_misconfigured)
 
     def _run_groups(self, active: Active) -> None:
@@ -80,7 +82,8 @@ class BatchStage:
             raise ConfigError(f"The validate_sql of {self._stage.name} failed: {error}", where=COMMON_FILE) from None
         if not rows or (len(rows) == 1 and len(rows[0]) == 1 and rows[0][0] in (None, 0)):
             raise GuzzleError(
-                f"{self._label} did not pass its validate_sql, so the run stopped there.", cure="Run again once it does."
+                f"{self._label} did not pass its validate_sql, so the run stopped there.",
+                cure="Run again once it does.",
             )
 
     def _rendered(self, query: str) -> str:
@@ -91,6 +94,8 @@ class BatchStage:
             return self._frame.repository.literal(value.text)[1:-1]
 
         return "".join(
-            parameters.substitute(text, escaped) if kind == "string" and text[0] == "'" else render_sql(text, parameters)
+            parameters.substitute(text, escaped)
+            if kind == "string" and text[0] == "'"
+            else render_sql(text, parameters)
             for kind, text in regions(query)
         )

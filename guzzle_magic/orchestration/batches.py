@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 
-from guzzle_magic.errors import GuzzleError, UsageError
+from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from difflib import get_close_matches
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
@@ -15,6 +16,7 @@ from guzzle_magic.repository.records import UNFINISHED, Batch, RunFilter, Status
 from guzzle_magic.repository.store import Store
 
 CATCH_UP = "guzzle.batch.catchup"
+DATE_ARGUMENTS = ("business_date", "start_date", "end_date", "increments", "period")
 MOST_BATCHES = 100_000
 
 
@@ -31,7 +33,12 @@ class Dates:
 
 def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -> NewBatches:
     scope = Scope(session.home, {**session.defaults, **arguments})
-    context = batch_config(session.home, scope.reading).only_match(arguments)
+    config = batch_config(session.home, scope.reading)
+    context = config.only_match(arguments)
+    for name in arguments.keys() - config.columns:
+        # Other parameters are allowed, but a misspelt date would make the wrong batches.
+        if get_close_matches(name.lower(), DATE_ARGUMENTS, cutoff=0.8):
+            raise UsageError(f"`init batch` has no argument '{name}'.", cure=nearest(name, DATE_ARGUMENTS))
     repository, environment = session.repository, scope.environment_name
     if scope.is_on(CATCH_UP) and dates.only is None:
         raise UsageError(f"{CATCH_UP} goes with one business_date.", cure="A range already makes every date in it.")

@@ -72,7 +72,9 @@ def _literal_access(document: Section) -> Access:
     """Nothing for a job whose tables depend on parameters, or which has mistakes of its own."""
     with suppress(GuzzleError):
         job = read_job(document, Reading())
-        reads, writes = ({f"{d.endpoint}:{d.name}".lower(): d.name for d in side} for side in (job.reads(), job.writes()))
+        reads, writes = (
+            {f"{d.endpoint}:{d.name}".lower(): d.name for d in side} for side in (job.reads(), job.writes())
+        )
         if not any("${" in address for address in (*reads, *writes)):
             return Access(reads, writes)
     return Access({}, {})

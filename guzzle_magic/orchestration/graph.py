@@ -68,7 +68,9 @@ def refuse_cycles(edges: Sequence[Edge], where: str) -> None:
         sorter.prepare()
     except CycleError as error:
         reasons = {(edge.source, edge.target): edge.reason for edge in edges}
-        links = (f"{target} waits for {source} ({reasons[source, target]})" for source, target in pairwise(error.args[1]))
+        links = (
+            f"{target} waits for {source} ({reasons[source, target]})" for source, target in pairwise(error.args[1])
+        )
         raise ConfigError(
             f"The jobs wait for each other in a cycle, so none was started: {'; '.join(links)}.",
             where=where,

@@ -28,7 +28,9 @@ def run_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> 
 
 
 def preview_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> GroupPlan:
-    return supervised(session, arguments, lambda frame: GroupPlan.of(name, GroupRunner(frame, name).plan), is_preview=True)
+    return supervised(
+        session, arguments, lambda frame: GroupPlan.of(name, GroupRunner(frame, name).plan), is_preview=True
+    )
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,9 @@ class GroupRunner:
         if run.stage:
             return ""
         date = run.business_date.strftime(DATE_FORMAT)
-        return command_line(["run", "job_group", run.name], {**self._frame.arguments, "business_date": date, RESUME: "y"})
+        return command_line(
+            ["run", "job_group", run.name], {**self._frame.arguments, "business_date": date, RESUME: "y"}
+        )
 
 
 def _summary(ran: Sequence[Run], skipped: Sequence[Run], done_before: int) -> str:

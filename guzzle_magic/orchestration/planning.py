@@ -147,7 +147,9 @@ def _steps_of(scope: Scope, listed: Step) -> Iterator[Step]:
     for row in _rows(scope, listed.entry.for_each, wanted):
         if not named_by_row or named_by_row[1] in row:
             from_row = {name: row[column] for name, column in columns.items() if column in row}
-            yield replace(listed, job=row[named_by_row[1]] if named_by_row else job, from_file=from_file, from_row=from_row)
+            yield replace(
+                listed, job=row[named_by_row[1]] if named_by_row else job, from_file=from_file, from_row=from_row
+            )
 
 
 def _rows(scope: Scope, query: RowQuery, wanted: Sequence[str]) -> list[dict[str, str]]:

@@ -83,7 +83,9 @@ class StageRunner:
                 is_begun = batch.status_of(lane[0].name) is not Status.OPEN
                 blocker = blocker or (batch if is_in_turn or is_begun else None)
 
-    def _advance(self, batch: Batch, lane: Sequence[Stage], latest_done: Mapping[str, datetime], active: Active) -> Batch:
+    def _advance(
+        self, batch: Batch, lane: Sequence[Stage], latest_done: Mapping[str, datetime], active: Active
+    ) -> Batch:
         """Runs what it can of the lane for one batch, and gives the batch as it then stands."""
         waiting = f"waiting for another runner of {short_date(batch.business_date)}"
         with self._repository.holding_batch(batch.batch_id, lambda: self._progress(active, waiting)) as batch:
@@ -118,7 +120,9 @@ class StageRunner:
     def _refuse_missing_batches(self) -> None:
         if not self._batches(since=self._only_date, until=self._only_date, limit=1):
             date = f" for {short_date(self._only_date)}" if self._only_date else ""
-            raise UsageError(f"{describe(self._context.context)} has no batch{date}.", cure="Make one with `init batch`.")
+            raise UsageError(
+                f"{describe(self._context.context)} has no batch{date}.", cure="Make one with `init batch`."
+            )
 
     def _status(self, error: GuzzleError | None) -> Status:
         statuses = {result.run.status for result in self._results}

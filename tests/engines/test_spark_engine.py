@@ -70,7 +70,7 @@ def test_catalog_tables_without_checkpoints_as_on_serverless(spark, home, monkey
 
     monkeypatch.setattr(type(spark.range(1)), "localCheckpoint", refuse)
     monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "client.5")
-    monkeypatch.setattr("guzzle_magic.jobs.runner.open_repository", _sqlite_even_there(home))
+    monkeypatch.setattr("guzzle_magic.jobs.frame.open_repository", _sqlite_even_there(home))
     home.compute = None
     home.conf(
         "instance/physical-endpoints/lake", {"technology": "delta", "catalog": "spark_catalog", "database": "sales"}
