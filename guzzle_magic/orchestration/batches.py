@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
+from difflib import get_close_matches
 
 from guzzle_magic.errors import GuzzleError, UsageError, nearest
-from difflib import get_close_matches
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe

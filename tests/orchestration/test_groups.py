@@ -39,7 +39,9 @@ def test_parallel_is_reached_and_never_passed(home, script):
 
 def test_an_entrys_parameters_outrank_the_callers_which_outrank_the_environments(home, script):
     home.conf("instance/environments/dev", {"custom_parameters": {"x": "env", "y": "env", "z": "env"}})
-    group(home, "g", [{"a": {"job_parameters": {"x": "entry ${x}", "business_date": "${date_add(business_date, -1)}"}}}])
+    group(
+        home, "g", [{"a": {"job_parameters": {"x": "entry ${x}", "business_date": "${date_add(business_date, -1)}"}}}]
+    )
     home.guzzle.run_job_group("g", x="caller", y="caller", **DAY)
     values = [script.contexts[0].parameters.get(name) for name in ("x", "y", "z", "job_group", "business_date")]
     assert values == ["entry caller", "caller", "env", "g", "2024-02-29 00:00:00"]
@@ -133,7 +135,11 @@ def test_readers_wait_for_writers_and_writers_go_in_list_order(home):
     result = home.guzzle.run_job_group("g", table="T")
     assert home.rows() == [(12,)]
     edges = home.guzzle.command("runs", result.job_instance_id).edges
-    assert {(e["source"], e["target"]) for e in edges} == {("first", "second"), ("first", "report"), ("second", "report")}
+    assert {(e["source"], e["target"]) for e in edges} == {
+        ("first", "second"),
+        ("first", "report"),
+        ("second", "report"),
+    }
 
 
 def test_with_auto_dependency_a_failure_stops_only_dependants(home):
@@ -162,7 +168,9 @@ def dynamic(job, sql, **parameters):
 
 
 def test_a_dynamic_entry_runs_once_a_row_and_null_omits(home, script):
-    home.put("work", [{"n": 1, "job": "a", "x": "one"}, {"n": 2, "job": None, "x": "no"}, {"n": 3, "job": "b", "x": None}])
+    home.put(
+        "work", [{"n": 1, "job": "a", "x": "one"}, {"n": 2, "job": None, "x": "no"}, {"n": 3, "job": "b", "x": None}]
+    )
     rows = dynamic("#{job}", "SELECT * FROM work ORDER BY n", x="#{X}")
     group(home, "g", [{"c": {"depends_on": "#{job}"}}, rows])
     home.guzzle.run_job_group("g", x="default")

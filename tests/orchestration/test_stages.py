@@ -81,7 +81,8 @@ def test_a_partial_context_must_fit_one_and_environments_keep_their_own_batches(
 
 
 @pytest.mark.parametrize(
-    ("pairs", "order"), [([], "a1 a2 b1 b2 c1 c2"), (["A,B"], "a1 b1 a2 b2 c1 c2"), (["A,B", "B,C"], "a1 b1 c1 a2 b2 c2")]
+    ("pairs", "order"),
+    [([], "a1 a2 b1 b2 c1 c2"), (["A,B"], "a1 b1 a2 b2 c1 c2"), (["A,B", "B,C"], "a1 b1 c1 a2 b2 c2")],
 )
 def test_stages_go_one_by_one_unless_paired(home, script, configure, pairs, order):
     configure(stage_pairs=pairs)
