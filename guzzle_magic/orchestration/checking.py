@@ -5,30 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
-from guzzle_magic.config.documents import Section
+from guzzle_magic.config.documents import Section, read_document
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.settings import Settings
 from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, nearest
 from guzzle_magic.jobs.reading import job_document, read_job
+from guzzle_magic.jobs.validating import Verdict, _verdict
 from guzzle_magic.orchestration.contexts import Stage, common_path, read_batch_config
 from guzzle_magic.orchestration.graph import Access, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.planning import Step, explicit_edges, job_documents, labelled
 
 
-def batch_file_checks(home: Home) -> Iterator[tuple[str, Callable[[], None]]]:
-    """Each group file and `common.yml` by name, with a function that raises its mistakes."""
+def batch_verdicts(home: Home) -> Iterator[Verdict]:
+    def verdict(path: Path, check: Callable[[Section, Home], None]) -> Verdict:
+        return _verdict(home.relative(path), lambda: check(home.read(path), home))
 
-    def check_group_named(name: str) -> None:
-        check_group(home.document(Folder.JOB_GROUP, name), home)
-
-    for name, path in home.files(Folder.JOB_GROUP).items():
-        yield home.relative(path), partial(check_group_named, name)
+    yield from (verdict(path, check_group) for path in home.files(Folder.JOB_GROUP).values())
     if common := common_path(home):
-        yield home.relative(common), lambda: check_common(home.read(common), home)
+        yield verdict(common, check_common)
+
+
+def check_batch_file(path: Path) -> Verdict | None:
+    """A group's file or `common.yml`, on its own. None for any other file."""
+    try:
+        document = read_document(path, str(path))
+    except GuzzleError:
+        return None
+    if "context_stage_mappings" in document:
+        return _verdict(str(path), lambda: check_common(document))
+    return _verdict(str(path), lambda: check_group(document)) if document.keys() & {"jobs", "parallel"} else None
 
 
 def check_group(document: Section, home: Home | None = None) -> None:
