@@ -20,7 +20,7 @@ from pydantic import (
 
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Parameters
-from guzzle_magic.config.rendering import Renderer, render_path, render_sql, render_text
+from guzzle_magic.config.rendering import Dialect, EndpointTemplate, Renderer, render_path, render_sql, render_text
 from guzzle_magic.errors import GuzzleError
 
 KeyPath = tuple[str | int, ...]
@@ -33,6 +33,7 @@ class Reading:
     root: Path | None = None
     parameters: Parameters | None = None
     check_endpoint: Callable[[str], object] | None = None
+    dialect_of: Callable[[str], Dialect] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Model(BaseModel):
     @classmethod
     def _fill_parameters(cls, value: Any, info: ValidationInfo) -> Any:
         parameters = info.context.parameters if info.context else None
+        if parameters and info.field_name == "properties" and info.context.dialect_of and info.data.get("endpoint"):
+            value = _in_dialect(value, lambda: checked(info.context.dialect_of)(info.data["endpoint"]))
         renderer = _renderer_of(cls, info.field_name)
         return _render(value, renderer, parameters) if parameters and renderer else value
 
@@ -110,6 +113,17 @@ def _render(value: Any, renderer: Renderer, parameters: Parameters) -> Any:
     if isinstance(value, dict):
         return {key: _render(item, renderer, parameters) for key, item in value.items()}
     return checked(renderer)(value, parameters) if isinstance(value, Template) else value
+
+
+def _in_dialect(value: Any, dialect: Callable[[], Dialect]) -> Any:
+    if isinstance(value, list):
+        return [_in_dialect(item, dialect) for item in value]
+    if isinstance(value, dict):
+        return {key: _in_dialect(item, dialect) for key, item in value.items()}
+    if isinstance(value, Template):
+        value = EndpointTemplate(value)
+        value.dialect = dialect()
+    return value
 
 
 def checked(function: Callable[..., Any]) -> Callable[..., Any]:

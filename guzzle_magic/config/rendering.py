@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import groupby
+from typing import Literal
 
+from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Parameters, Text
 from guzzle_magic.errors import ConfigError
+from guzzle_magic.redaction import conceal, redact
 from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.quoting import escape
 
 Renderer = Callable[[str, Parameters], str]
+Dialect = Literal["spark", "standard", "backslash"]
+"""How SQL writes its string literals. In the last, as in MySQL, a backslash escapes and quotes are doubled."""
 
 _NUMBER_OR_NAME = re.compile(r"-?\d+(\.\d+)?|\w+(\.\w+)*")
+
+
+class EndpointTemplate(Template):
+    """Text in an endpoint's section. If it is SQL, it is in that endpoint's dialect."""
+
+    dialect: Dialect
 
 
 def render_text(template: str, parameters: Parameters) -> str:
@@ -42,14 +54,35 @@ def _ways_out(path: str) -> tuple[int, bool]:
     return re.split(r"[/\\]", path).count(".."), bool(re.match(r"[/\\~]|\w+:", path))
 
 
-def render_sql(template: str, parameters: Parameters) -> str:
+def render_sql(template: str, parameters: Parameters, dialect: Dialect = "spark") -> str:
+    dialect = template.dialect if isinstance(template, EndpointTemplate) else dialect
     return "".join(
         text if kind == "comment" else parameters.substitute(text, partial(_fit_sql, kind))
-        for kind, text in regions(template)
+        for kind, text in (regions(template) if dialect == "spark" else _database_regions(template, dialect))
     )
 
 
+def _database_regions(sql: str, dialect: Dialect) -> Iterator[tuple[str, str]]:
+    reference = r"\$\{[^{}]*\}"
+    prefix = "" if dialect == "backslash" else r"\b[eE]"
+    pattern = rf"""(?P<escape_string>{prefix}'(?:{reference}|[^'\\]|\\.|'')*+')
+                 | (?P<standard_string>'(?:{reference}|[^'])*+')
+                 | (?P<quoted_name>"[^"]*"|`[^`]*`)
+                 | (?P<comment>--[^\n]*|/\*.*?\*/)
+                 | (?P<code>{reference}|(?P<tag>\$\w*\$).*?(?P=tag)|\\\$|.)"""
+    found = re.finditer(pattern, sql, re.VERBOSE | re.DOTALL)
+    for kind, matches in groupby(found, lambda match: str(match.lastgroup)):
+        yield kind, "".join(match[0] for match in matches)
+
+
 def _fit_sql(region: str, reference: str, value: Text) -> str:
+    if region in ("standard_string", "escape_string"):
+        escaped = value.text.replace("\\", "\\\\" if region == "escape_string" else "\\").replace("'", "''")
+        if redact(value.text) != value.text:
+            conceal(escaped)
+        return escaped
+    if region == "quoted_name" and not re.search(r'["`\\]', value.text):
+        return value.text
     if region == "string":
         return escape(value.text)
     if region == "identifier":

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.settings import File
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.engines import Engine, Relation
@@ -20,7 +21,12 @@ class Datastore(File):
     holds_files: ClassVar[bool] = False
 
     technology: str = Field(description="The datastore plugin.")
-    description: str = ""
+    description: str = Field("", description="A note for people.")
+
+    @property
+    def dialect(self) -> Dialect:
+        """How parameters are escaped in the SQL that is sent here."""
+        return "spark"
 
     def database_name(self) -> str:
         """The value of `${endpoint.NAME}`."""
