@@ -18,10 +18,9 @@ from guzzle_magic.jobs.tabular import RelationProperties
 from guzzle_magic.lineage.graph import Graph, Node, Process
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.sql.lexing import about_column
-from guzzle_magic.sql.origins import Derived, Origin, Output, Tracer
+from guzzle_magic.sql.origins import ANY_COLUMN, Derived, Origin, Output, Tracer
 from guzzle_magic.sql.quoting import literal, quote
 
-ANY_COLUMN = "*"
 _FILES = "(files)"
 
 
@@ -94,7 +93,7 @@ class Flows:
         flows = [self._flows[writer] for writer in self.graph.writers[table] if writer in self._flows]
         flows = [flow for flow in flows if flow.target == table]
         stored = self.graph.inspector.schema(table.dataset.endpoint, table.dataset.name)
-        if stored is None and (not flows or any(flow.passed for flow in flows)):
+        if stored is None and (not flows or any(flow.passed or not flow.is_followed for flow in flows)):
             return None
         names = [*(column.name for column in stored or ()), *(f.column for flow in flows for f in flow.fillings)]
         return list({name.lower(): name for name in names}.values())

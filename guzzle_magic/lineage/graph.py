@@ -12,6 +12,7 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.inspection import Inspector, with_references
+from guzzle_magic.sql.parsing import tables_in
 
 T = TypeVar("T")
 
@@ -60,7 +61,16 @@ class Graph:
         for nodes, index in ((inputs, self.readers), (outputs, self.writers)):
             for node in nodes:
                 index[node].append(process)
+        self._note_unparsed_sql(name, job)
         return process
+
+    def _note_unparsed_sql(self, name: str, job: Job) -> None:
+        for text in job.sql_texts():
+            if text.endpoint and not text.is_script and text.key[-1] != "filter":
+                try:
+                    tables_in(text.sql)
+                except GuzzleError as error:
+                    self.problems[name] = with_references(f"{error.what} List its tables in table_dependency.")
 
     def node(self, dataset: Dataset) -> Node:
         if dataset not in self._nodes:

@@ -15,13 +15,14 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules
 from guzzle_magic.jobs.inspection import Inspector, with_references
 from guzzle_magic.jobs.reading import job_document, job_type_of
-from guzzle_magic.lineage.columns import ANY_COLUMN, Filling, Flow, Flows
+from guzzle_magic.lineage.columns import Filling, Flow, Flows
 from guzzle_magic.lineage.graph import Graph, Process
 from guzzle_magic.loading.preview import SAMPLE_ROWS
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.plugins.results import Block, Grid, Heading, Result
 from guzzle_magic.spreadsheets import as_csv, as_xlsx, write_files
+from guzzle_magic.sql.origins import ANY_COLUMN
 from guzzle_magic.sql.types import find
 
 JOB_HEADER = ("job", "type", "description", "tags", "sources", "targets", "operation", "primary_key")

@@ -12,6 +12,7 @@ from guzzle_magic.lineage.columns import Field, Flows
 from guzzle_magic.lineage.drawing import Step, as_svg
 from guzzle_magic.lineage.graph import Graph, Node, Process, depth_first
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Picture, Result
+from guzzle_magic.sql.origins import ANY_COLUMN
 
 MOST_STEPS_DRAWN = 60
 
@@ -132,7 +133,7 @@ class _ColumnTrace:
             flow = self._flows[process]
             targets = [Field(flow.target, name) for name in flow.filled_from(column)] if flow.target else []
             effects = [f"fills {listing(targets)}"] if targets else []
-            if column in flow.steering:
+            if {column, Field(column.table, ANY_COLUMN)} & flow.steering:
                 effects.append(f"decides the rows of {flow.target}" if flow.target else "decides the rows")
             if not effects and column in flow.named:
                 effects.append("names it in its SQL")

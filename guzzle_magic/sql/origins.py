@@ -15,6 +15,7 @@ from guzzle_magic.sql.parsing import Node, parse, text_of
 Origin = tuple[str, str]
 """A table as the query names it, and one of its columns in lower case."""
 Origins = frozenset[Origin]
+ANY_COLUMN = "*"
 
 _ROW_CLAUSES = ("where", "group", "having", "qualify", "order", "sort", "cluster", "distribute", "windows")
 _STARTING_WITH_A_UNIT = ("dateadd", "date_add", "datediff", "date_diff", "timestampadd", "timestampdiff", "timediff")
@@ -44,6 +45,11 @@ class Output:
     @property
     def is_complete(self) -> bool:
         return not self.unlisted and self.otherwise is None
+
+    @property
+    def everything(self) -> Origins:
+        whole_tables = frozenset((table, ANY_COLUMN) for table in self.unlisted)
+        return whole_tables.union(self.otherwise or (), *(column.origins for column in self.columns))
 
     def listed(self, name: str) -> list[Origins]:
         return [column.origins for column in self.columns if column.name.lower() == name]
@@ -121,17 +127,9 @@ class Tracer:
         for branch in reversed(branches):
             right = self._query(branch.right, scope)
             if isinstance(branch, exp.Except):
-                self.steering.update(*(column.origins for column in right.columns))
-                continue
-            columns = []
-            for number, column in enumerate(left.columns):
-                by_place = [other.origins for other in right.columns[number : number + 1]]
-                name = column.name.lower()
-                origins = (
-                    by_place if left.is_complete and right.is_complete else right.listed(name) + right.guessed(name)
-                )
-                columns.append(replace(column, origins=column.origins.union(*origins)))
-            left = Output(columns, {**left.unlisted, **right.unlisted} if left.unlisted else {}, left.otherwise)
+                self.steering |= right.everything
+            else:
+                left = _stacked(left, right)
         return left
 
     def _select(self, node: exp.Select, scope: _Scope) -> Output:
@@ -186,8 +184,7 @@ class Tracer:
             return rows
         if (rows := self.expanded(rows)).is_complete:
             return Output([replace(column, name=name) for column, name in zip(rows.columns, names, strict=False)])
-        origins = frozenset((table, "*") for table in rows.unlisted) | (rows.otherwise or frozenset())
-        return Output([Derived(name, origins, name) for name in names])
+        return Output([Derived(name, rows.everything, name) for name in names])
 
     def _selected(self, item: Node, scope: _Scope, shared: set[str]) -> Iterator[Output]:
         if isinstance(star := item.this if isinstance(item, exp.Column) else item, exp.Star):
@@ -212,7 +209,8 @@ class Tracer:
         return [column for rows in only for column in rows.columns if column.name.lower() == name.lower()]
 
     def _starred(self, sources: Iterable[Output], left_out: set[str], shared: set[str]) -> Iterator[Output]:
-        expanded, joined = [self.expanded(rows) for rows in sources], {}
+        expanded = [self.expanded(rows) for rows in sources]
+        joined: dict[str, Derived] = {}
         for column in (column for rows in expanded for column in rows.columns):
             if (name := column.name.lower()) in shared - left_out:
                 first = joined.setdefault(name, column)
@@ -264,6 +262,17 @@ class Tracer:
             known += (column.name for rows in sources for column in rows.columns)
         self.unknown[".".join(parts)] = known
         return frozenset()
+
+
+def _stacked(top: Output, bottom: Output) -> Output:
+    """A union pairs columns by place. Where places are unknown, any of the lower columns may be the one."""
+    if top.is_complete and bottom.is_complete:
+        pairs = zip(top.columns, bottom.columns, strict=False)
+        return Output([replace(upper, origins=upper.origins | lower.origins) for upper, lower in pairs])
+    if top.unlisted and bottom.unlisted and not (top.columns or bottom.columns):
+        return replace(top, unlisted={**top.unlisted, **bottom.unlisted})  # Tables that are stacked whole are alike.
+    columns = [replace(column, origins=column.origins | bottom.everything) for column in top.columns]
+    return Output(columns, top.unlisted, None if top.is_complete else bottom.everything.union(top.otherwise or ()))
 
 
 def _outwards(scope: _Scope | None) -> Iterator[_Scope]:

@@ -61,7 +61,7 @@ class RestService(TaskRunner):
                 address,
                 data=body.encode() or None,
                 headers=({"Content-Type": "application/json"} if body else {}) | self.headers | task.headers,
-                auth=(user.username.encode(), user.password.encode()) if user else None,
+                auth=requests.auth.HTTPBasicAuth(user.username.encode(), user.password.encode()) if user else None,
                 timeout=task.timeout_seconds or DEFAULT_TIMEOUT_SECONDS,
                 allow_redirects=False,  # They would carry the endpoint's headers to another host.
                 stream=True,

@@ -1,0 +1,73 @@
+"""Mapping workbooks, to jobs and back."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.commands.governance import CommaList
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Result
+
+
+class WorkbookArguments(Arguments):
+    positional = ("excel",)
+
+    excel: str = Field(description="The workbook, an .xlsx file.")
+    conf: str | None = Field(None, description="A file of other labels. By default, config.yml beside the workbook.")
+
+
+class ImportArguments(WorkbookArguments):
+    output: str | None = Field(None, description="The folder for the jobs. By default, output beside the workbook.")
+    log: str | None = Field(None, description="The folder for the log. By default, log beside the workbook.")
+    environment: str | None = Field(None, description="Whose tables the columns are checked against.")
+
+
+@command(ImportArguments)
+def import_excel(session: Session, arguments: ImportArguments) -> Result:
+    """Turn each sheet of a mapping workbook into a processing job."""
+    from guzzle_magic.jobs.inspection import Inspector
+    from guzzle_magic.sttm.importing import import_workbook
+
+    excel = Path(arguments.excel).expanduser()
+    output, log = _path(arguments.output) or excel.parent / "output", _path(arguments.log) or excel.parent / "log"
+    environment = arguments.environment or session.defaults.get("environment")
+    with ExitStack() as resources:
+        inspector = None
+        # Converting needs no home and no environment, unless one is asked for.
+        with suppress(*(() if environment or session.home_path else (UsageError,))):
+            inspector = Inspector(session.home, {"environment": environment} if environment else {}, resources)
+        return import_workbook(excel, _path(arguments.conf), output, log, inspector)
+
+
+class ExportArguments(WorkbookArguments):
+    job_name: CommaList = Field(
+        (), description="Only these jobs, with commas between. By default, all processing jobs."
+    )
+    template: bool = Field(False, description="Write a blank workbook to fill in.")
+    yes: bool = Field(False, description="Replace the file if it exists.")
+
+
+@command(ExportArguments)
+def export_excel(session: Session, arguments: ExportArguments) -> Result:
+    """Write processing jobs, or a blank template, as a mapping workbook."""
+    from guzzle_magic.sttm.exporting import export_jobs, export_template
+    from guzzle_magic.sttm.labels import Configuration
+
+    excel = Path(arguments.excel).expanduser()
+    if excel.suffix.lower() != ".xlsx":
+        raise UsageError(f"'{excel.name}' does not end in .xlsx.", cure="Name the workbook to write.")
+    if excel.exists() and not arguments.yes:
+        raise UsageError("The file exists.", where=str(excel), cure="Name another, or add --yes to replace it.")
+    configuration = Configuration.find(_path(arguments.conf), excel)
+    if arguments.template:
+        return export_template(excel, configuration)
+    return export_jobs(excel, configuration, session.home, arguments.job_name)
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(text).expanduser() if text else None

@@ -1,0 +1,86 @@
+"""Tells an OpenLineage server when a run starts and ends."""
+
+from __future__ import annotations
+
+import os
+from datetime import UTC
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+from uuid import NAMESPACE_URL, uuid5
+
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.jobs.base import Dataset, Job
+from guzzle_magic.jobs.scope import Scope
+from guzzle_magic.redaction import redact
+from guzzle_magic.repository.records import Run, Status
+
+if TYPE_CHECKING:
+    from guzzle_magic.config.settings import OpenLineageSettings
+
+PRODUCER = "urn:guzzle-magic"
+_EVENT_TYPES = {Status.RUNNING: "START", Status.FAILED: "FAIL", Status.ABORTED: "ABORT"}
+
+
+def announce(scope: Scope, run: Run, job: Job) -> str | None:
+    """Sends the event for the run's status. A failure is returned as a sentence, since it must not fail the run."""
+    if (settings := scope.home.settings.openlineage) is None:
+        return None
+    try:
+        _send(settings, _event(scope, settings.namespace, run, job))
+    except ImportError:
+        return "No OpenLineage event was sent: run pip install 'guzzle-magic[governance]'."
+    except Exception as error:
+        return redact(f"The OpenLineage event was not delivered: {error}")
+    return None
+
+
+def _send(settings: OpenLineageSettings, event: Any) -> None:
+    from openlineage.client.transport.http import HttpConfig, HttpTransport
+
+    # One quick retry: the client's own five would hold up every run while the server is down.
+    config = {"url": f"{settings.url.rstrip('/')}/", "endpoint": settings.endpoint.lstrip("/"), "retry": {"total": 1}}
+    auth = {"type": "api_key", "apiKey": settings.api_key} if settings.api_key else {}
+    transport = HttpTransport(HttpConfig.from_dict({**config, "auth": auth}))
+    try:
+        transport.emit(event)
+    finally:
+        transport.close()
+
+
+def _event(scope: Scope, namespace: str, run: Run, job: Job) -> Any:
+    from openlineage.client import event_v2 as events
+    from openlineage.client.facet_v2 import error_message_run, job_type_job, output_statistics_output_dataset
+
+    inputs = [events.InputDataset(*_identity(scope, dataset)) for dataset in job.reads()]
+    outputs = [events.OutputDataset(*_identity(scope, dataset)) for dataset in job.writes()]
+    event_type = _EVENT_TYPES.get(run.status, "COMPLETE")
+    run_facets: dict[str, Any] = {}
+    if event_type == "FAIL":
+        run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(run.message, "python", producer=PRODUCER)
+    if event_type == "COMPLETE" and hasattr(job, "full_target"):
+        statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
+        outputs[0].outputFacets = {"outputStatistics": statistics(run.inserted + run.updated, producer=PRODUCER)}
+    kind = job_type_job.JobTypeJobFacet("BATCH", "GUZZLE", run.module.upper(), producer=PRODUCER)
+    run_id = uuid5(NAMESPACE_URL, f"{PRODUCER}:{namespace}:{run.name}:{run.job_instance_id}")
+    return events.RunEvent(
+        eventType=events.RunState(event_type),
+        eventTime=(run.end_time or run.start_time).replace(tzinfo=UTC).isoformat(),
+        producer=PRODUCER,
+        run=events.Run(str(run_id), run_facets),
+        job=events.Job(namespace, run.name, {"jobType": kind}),
+        inputs=inputs,
+        outputs=outputs,
+    )
+
+
+def _identity(scope: Scope, dataset: Dataset) -> tuple[str, str]:
+    """A namespace and a name. Data that has a path is known by it, as other producers know it."""
+    datastore = scope.datastore(dataset.endpoint)
+    folder, name = getattr(datastore, "path", None), dataset.name
+    try:
+        address = datastore.address(name) if dataset.kind == "table" else f"{folder}/{name}" if folder else name
+    except GuzzleError:
+        address = name
+    if (url := urlsplit(redact(address))).netloc:
+        return f"{url.scheme}://{url.netloc}", redact(address).partition(url.netloc)[2].lstrip("/")
+    return "file" if os.path.isabs(address) else scope.physical_endpoint(dataset.endpoint), redact(address)

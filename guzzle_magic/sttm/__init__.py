@@ -1,0 +1,1 @@
+"""Source-to-target mapping workbooks: to processing jobs, and back."""

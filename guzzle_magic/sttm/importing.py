@@ -1,0 +1,118 @@
+"""`import excel`: every sheet becomes a job, or none does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from guzzle_magic.errors import ConfigError, counted
+from guzzle_magic.jobs.inspection import Inspector
+from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.spreadsheets import write_files
+from guzzle_magic.sttm.cells import Sheet, read_workbook
+from guzzle_magic.sttm.columns import ColumnCheck, reshapes, table_key
+from guzzle_magic.sttm.conversion import Conversion
+from guzzle_magic.sttm.labels import Configuration
+from guzzle_magic.sttm.layout import LayoutFinder
+from guzzle_magic.sttm.lookups import Lookup
+from guzzle_magic.sttm.places import as_yaml
+
+
+@dataclass(frozen=True, repr=False)
+class Imported(Result):
+    output: str
+    jobs: Sequence[Mapping[str, str]]
+    mistakes: Sequence[str]
+    warnings: Sequence[str]
+
+    @property
+    def status(self) -> str:
+        return "FAILED" if self.mistakes else "WARNING" if self.warnings else "SUCCESS"
+
+    @property
+    def headline(self) -> str:
+        if self.mistakes:
+            return f"{counted(len(self.mistakes), 'mistake')}, so no job was written"
+        return f"{counted(len(self.jobs), 'job')} written to {self.output}"
+
+    @property
+    def failure(self) -> str | None:
+        return "\n".join([f"{self.headline}:", *self.mistakes]) if self.mistakes else None
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.mistakes else 0
+
+    def to_json(self) -> dict[str, Any]:
+        return {"status": self.status, "message": self.failure or self.headline, **super().to_json()}
+
+    def blocks(self) -> Iterable[Block]:
+        yield Heading(self.headline, self.status)
+        yield from map(Paragraph, (*self.mistakes, *self.warnings))
+        if self.jobs:
+            yield Grid.of(self.jobs)
+
+
+def import_workbook(excel: Path, conf: Path | None, output: Path, log: Path, inspector: Inspector | None) -> Imported:
+    conversions, warnings = _convert(read_workbook(excel), Configuration.find(conf, excel))
+    mistakes = _check(conversions, inspector)
+    if not conversions:
+        cure = "`export excel FILE --template` writes an example. For other labels, pass conf=FILE."
+        mistakes.append(ConfigError("No sheet has the labels of a mapping.", where=excel.name, cure=cure))
+    warnings += (warning for conversion in conversions for warning in conversion.warnings)
+    files, jobs = {}, []
+    for conversion in () if mistakes else conversions:
+        spellings = [output / f"{conversion.name}{suffix}" for suffix in (".yml", ".yaml")]
+        path = next((path for path in spellings if path.exists()), spellings[0])
+        files[path] = as_yaml(conversion.document).encode()
+        change = "new" if not path.is_file() else "same" if path.read_bytes() == files[path] else "replaced"
+        target = conversion.document["target"]
+        jobs.append(
+            {
+                "job": conversion.name,
+                "operation": target["operation"],
+                "table": target["properties"]["table"],
+                "file": change,
+            }
+        )
+    result = Imported(str(output), jobs, *(list(dict.fromkeys(map(str, found))) for found in (mistakes, warnings)))
+    lines = [result.headline, *result.mistakes, *result.warnings, *(f"{job['job']}: {job['file']}" for job in jobs)]
+    write_files({**files, log / f"{excel.stem}.log": "\n".join([*lines, ""]).encode()})
+    return result
+
+
+def _convert(sheets: Sequence[Sheet], configuration: Configuration) -> tuple[list[Conversion], list[ConfigError]]:
+    lookups = {field: Lookup(field, sheets, configuration) for field in configuration.lookup_sheets}
+    finder, conversions, warnings = LayoutFinder(configuration), [], []
+    for sheet in sheets:
+        if not sheet.rows or any(sheet is lookup.sheet for lookup in lookups.values()):
+            continue
+        layout = finder.find(sheet)
+        # A cover or a change log may well have a Description.
+        if not layout.header and not layout.labels.keys() & {"s_endpoint", "t_endpoint", "t_table"}:
+            warnings.append(ConfigError("Skipped: it has no endpoint and no mapping.", where=sheet.name))
+            continue
+        conversions.append(conversion := Conversion(layout, configuration, lookups))
+        if sheet.unread:
+            problem = sheet.unread[0].mistake("Ten blank rows end a sheet, so this and what follows are not read.")
+            (conversion.mistakes if any(map(finder.is_part_of_job, sheet.unread)) else warnings).append(problem)
+    return conversions, warnings
+
+
+def _check(conversions: Sequence[Conversion], inspector: Inspector | None) -> list[ConfigError]:
+    rewritten = {table_key(c.job.target.properties.table) for c in conversions if c.job and reshapes(c.job)}
+    mistakes, names = [], dict[str, Conversion]()
+    for conversion in conversions:
+        layout = conversion.layout
+        mistakes += conversion.mistakes
+        if (first := names.setdefault(conversion.name.lower(), conversion)) is not conversion:
+            what = f"The sheet '{first.layout.sheet.name}' also makes the job '{first.name}'."
+            mistakes.append(layout.place_of("job_name").mistake(what, "Rename one."))
+        if conversion.job and conversion.speaks_spark_sql("source"):
+            mistakes += ColumnCheck(conversion, conversion.job, inspector, rewritten).mistakes()
+        for cell in filter(None, map(layout.value, ("s_endpoint", "t_endpoint"))):
+            if inspector and "${" not in cell.raw and not cell.is_error and inspector.datastore(cell.text) is None:
+                conversion.warnings.append(cell.mistake(f"This home has no usable endpoint '{cell.text}'."))
+    return mistakes

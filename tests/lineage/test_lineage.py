@@ -1,0 +1,116 @@
+import csv
+from xml.etree import ElementTree
+
+import pytest
+from openpyxl import load_workbook
+
+from guzzle_magic import GuzzleError
+from guzzle_magic.plugins.results import Picture
+
+
+def lineage(home, *words):
+    return home.guzzle.command("lineage", *words)
+
+
+def lines(steps):
+    return [str(step).replace("lake.shop.", "") for step in steps]
+
+
+def effects(result):
+    return {impact.job: impact.effect.replace("lake.shop.", "") for impact in result.impacts}
+
+
+def test_a_table_has_its_whole_ancestry_and_all_that_it_feeds(pipeline):
+    result = lineage(pipeline, "Clean")
+    assert lines(result.upstream) == ["inbox:*.csv -> [load] -> raw", "raw -> [clean] -> clean"]
+    assert effects(result) == {"sum": "writes totals", "check": "a constraint_checks job"}
+    assert [step["job"] for step in lineage(pipeline).to_json()["steps"]] == ["load", "clean", "sum", "check"]
+
+
+def test_a_column_is_followed_through_ctes_stars_unions_and_aliases(pipeline):
+    assert lines(lineage(pipeline, "totals.total").upstream) == [
+        "inbox:*.csv.amount, inbox:*.csv.rate -> [load] -> raw.amount = `amount` * rate",
+        "raw.amount -> [clean] -> clean.net",
+        "clean.net, fees.fee -> [sum] -> totals.total = sum(net)",
+    ]
+
+
+def test_what_breaks_is_only_what_uses_the_column(pipeline):
+    assert effects(lineage(pipeline, "raw.amount")) == {
+        "clean": "fills clean.net",
+        "sum": "fills totals.total",
+        "check": "names it in its SQL",
+    }
+    assert effects(lineage(pipeline, "raw.kind")) == {"clean": "decides the rows of clean"}
+    assert effects(lineage(pipeline, "raw.note")) == {"clean": "fills clean.note"}
+
+
+def test_a_star_takes_a_stored_tables_columns(home):
+    home.put("src", [{"a": 1, "b": 2}])
+    home.processing("append", sql="SELECT * FROM src s JOIN (SELECT x AS c FROM other) o ON true")
+    assert lines(lineage(home, "out.b").upstream) == ["src.b -> [job] -> out.b"]
+    with pytest.raises(GuzzleError, match="has no column 'bb'. Did you mean 'b'"):
+        lineage(home, "out.bb")
+    with pytest.raises(GuzzleError, match="Did you mean 'src'"):
+        lineage(home, "srcc")
+
+
+def test_endpoints_that_share_a_table_share_its_lineage(home):
+    home.conf("instance/environments/dev", {"endpoint_mapping": {"gold": "lake"}, "custom_parameters": {"t": "out"}})
+    home.processing("append")
+    home.processing(
+        "append", name="next", sql="SELECT * FROM ${t}", source={"endpoint": "gold"}, properties={"table": "${u}"}
+    )
+    assert effects(lineage(home, "src")) == {"job": "writes out", "next": "writes ${u}"}
+
+
+def test_cycles_end_and_broken_jobs_are_named(home):
+    home.processing("append", sql="SELECT a + 1 AS a FROM out")
+    home.processing("marge", name="broken")
+    home.processing("append", name="unparsed", sql="SELECT a FROM out WHERE 1 = 1 ${more}", properties={"table": "x"})
+    result = lineage(home, "out.a")
+    assert lines(result.upstream) == ["out.a -> [job] -> out.a = a + 1"]
+    assert set(result.problems) == set(lineage(home).problems) == {"broken", "unparsed"}
+
+
+def test_the_picture_is_well_formed_whatever_the_names(home):
+    home.ingestion(pattern="<script>&*.csv")
+    [picture] = [block for block in lineage(home).blocks() if isinstance(block, Picture)]
+    texts = [text.text for text in ElementTree.fromstring(picture.svg).findall(".//{*}text")]
+    assert texts == ["inbox:<script>&*.csv", "job", "lake.shop.out"]
+
+
+def test_column_metadata_is_filtered_and_stays_text(pipeline, tmp_path, monkeypatch):
+    monkeypatch.setenv("SALT", "pepper")
+    pipeline.processing("append", name="sign", sql="SELECT -net AS n, '${env:SALT}' AS s FROM clean")
+    words = ("export", "column_metadata", "job_type=ingestion,processing", "job_name=load,s*", f"target={tmp_path}")
+    pipeline.guzzle.command(*words)
+    with open(tmp_path / "column_metadata.csv", encoding="utf-8-sig") as file:
+        rows = [[row[k] for k in ("job", "column", "expression", "data_type", "role")] for row in csv.DictReader(file)]
+    assert rows == [
+        ["load", "id", "id", "int", "primary key"],
+        ["load", "amount", "`amount` * rate", "", ""],
+        ["load", "kind", "kind", "string", ""],
+        ["load", "*", "*", "", ""],
+        ["sign", "n", "'-net", "", ""],
+        ["sign", "s", "'${env:SALT}'", "", ""],
+        ["sum", "id", "id", "", "primary key"],
+        ["sum", "total", "sum(net)", "", ""],
+    ]
+
+
+def test_job_metadata_as_excel(pipeline, tmp_path):
+    pipeline.guzzle.command("export", "job_metadata", "job_name=sum", "format=xlsx", f"target={tmp_path}")
+    _, row = load_workbook(tmp_path / "job_metadata.xlsx").active.values
+    assert row == (
+        "sum",
+        "processing",
+        None,
+        None,
+        "lake.shop.clean, lake.shop.fees",
+        "lake.shop.totals",
+        "merge",
+        "id",
+    )
+    with pytest.raises(GuzzleError, match="Did you mean 'recon'"):
+        pipeline.guzzle.command("export", "job_metadata", "job_type=recons")
