@@ -4,34 +4,30 @@ from __future__ import annotations
 
 import os
 from datetime import UTC
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 from uuid import NAMESPACE_URL, uuid5
 
+from guzzle_magic.config.settings import OpenLineageSettings
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.redaction import redact
 from guzzle_magic.repository.records import Run, Status
 
-if TYPE_CHECKING:
-    from guzzle_magic.config.settings import OpenLineageSettings
-
 PRODUCER = "urn:guzzle-magic"
 _EVENT_TYPES = {Status.RUNNING: "START", Status.FAILED: "FAIL", Status.ABORTED: "ABORT"}
 
 
-def announce(scope: Scope, run: Run, job: Job) -> str | None:
-    """Sends the event for the run's status. A failure is returned as a sentence, since it must not fail the run."""
-    if (settings := scope.home.settings.openlineage) is None:
-        return None
+def announce(settings: OpenLineageSettings, scope: Scope, run: Run, job: Job) -> list[str]:
+    """Sends the event for the run's status. A failure is returned as a note, since it must not fail the run."""
     try:
         _send(settings, _event(scope, settings.namespace, run, job))
     except ImportError:
-        return "No OpenLineage event was sent: run pip install 'guzzle-magic[governance]'."
+        return ["No OpenLineage event was sent: run pip install 'guzzle-magic[governance]'."]
     except Exception as error:
-        return redact(f"The OpenLineage event was not delivered: {error}")
-    return None
+        return [redact(f"The OpenLineage event was not delivered to {settings.url}: {type(error).__name__}.")]
+    return []
 
 
 def _send(settings: OpenLineageSettings, event: Any) -> None:
@@ -56,7 +52,9 @@ def _event(scope: Scope, namespace: str, run: Run, job: Job) -> Any:
     event_type = _EVENT_TYPES.get(run.status, "COMPLETE")
     run_facets: dict[str, Any] = {}
     if event_type == "FAIL":
-        run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(run.message, "python", producer=PRODUCER)
+        run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(
+            redact(run.message), "python", producer=PRODUCER
+        )
     if event_type == "COMPLETE" and hasattr(job, "full_target"):
         statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
         outputs[0].outputFacets = {"outputStatistics": statistics(run.inserted + run.updated, producer=PRODUCER)}

@@ -157,4 +157,9 @@ class JobRunner:
 
     def _announce(self, run: Run) -> list[str]:
         """Tells the OpenLineage server, if the home has one. Gives a note where that fails."""
-        return []
+        settings = self._scope.home.settings.openlineage
+        if settings is None or self._job is None or self._frame.is_preview:
+            return []
+        from guzzle_magic.jobs.openlineage import announce
+
+        return announce(settings, self._scope, run, self._job)

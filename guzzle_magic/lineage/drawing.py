@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 from statistics import fmean
@@ -44,11 +44,18 @@ def as_svg(steps: Sequence[Step], subject: str) -> str:
             if not any(start == target for start, _ in edges):
                 ranks[target] = max(ranks.get(target, 0), rank + 1)
             edges.append((job, target))
+    return graph_svg(ranks, edges, lambda box, place: _box(box, place, hints.get(box, ""), box == (subject, "")))
+
+
+def graph_svg(
+    ranks: dict[Box, int], edges: Sequence[tuple[Box, Box]], draw: Callable[[Box, tuple[float, float]], str]
+) -> str:
+    """Boxes stand in columns by their rank."""
     places = _places(ranks, edges)
     width = max(x + _width(box) for box, (x, _) in places.items()) + GAP
     height = max(y for _, y in places.values()) + ROW_HEIGHT
     shapes = [_arrow(places[start], _width(start), places[end]) for start, end in edges]
-    shapes += (_box(box, place, hints.get(box, ""), box == (subject, "")) for box, place in places.items())
+    shapes += (draw(box, place) for box, place in places.items())
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width:.0f}" height="{height:.0f}"'
         f' style="max-width:none" font-family="monospace" font-size="12">{"".join(shapes)}</svg>'
@@ -92,12 +99,18 @@ def _arrow(start: tuple[float, float], start_width: float, end: tuple[float, flo
 
 
 def _box(box: Box, place: tuple[float, float], hint: str, is_subject: bool) -> str:
-    (x, y), is_job = place, bool(box[1])
-    fill = ACCENT if is_subject else "none" if is_job else "rgba(128,128,128,.15)"
+    if is_subject:
+        return box_svg(box, place, hint, fill=ACCENT, stroke=ACCENT, ink="#fff", radius=3)
+    if box[1]:
+        return box_svg(box, place, hint, fill="none", stroke=ACCENT, ink="currentColor", radius=13)
+    return box_svg(box, place, hint, fill="rgba(128,128,128,.15)", stroke="#888", ink="currentColor", radius=3)
+
+
+def box_svg(box: Box, place: tuple[float, float], hint: str, *, fill: str, stroke: str, ink: str, radius: int) -> str:
+    x, y = place
     return (
         f"<g><title>{escape(hint or box[0])}</title>"
-        f'<rect x="{x:.0f}" y="{y:.0f}" width="{_width(box):.0f}" height="{BOX_HEIGHT}" rx="{13 if is_job else 3}"'
-        f' fill="{fill}" stroke="{ACCENT if is_job or is_subject else "#888"}"/>'
-        f'<text x="{x + PADDING:.0f}" y="{y + 17:.0f}" fill="{"#fff" if is_subject else "currentColor"}">'
-        f"{escape(_label(box))}</text></g>"
+        f'<rect x="{x:.0f}" y="{y:.0f}" width="{_width(box):.0f}" height="{BOX_HEIGHT}" rx="{radius}"'
+        f' fill="{fill}" stroke="{stroke}"/>'
+        f'<text x="{x + PADDING:.0f}" y="{y + 17:.0f}" fill="{ink}">{escape(_label(box))}</text></g>'
     )

@@ -79,7 +79,8 @@ class LayoutFinder:
         return bool(self._meanings(cell) or header_in({cell.column: cell}, self._columns))
 
     def _meanings(self, cell: Cell) -> list[str]:
-        return self._names.get(label_key(cell.raw), []) if len(cell.raw) <= _LONGEST_LABEL else []
+        could_be_label = len(cell.raw) <= _LONGEST_LABEL and cell.raw[0] not in "'\"`("
+        return self._names.get(label_key(cell.raw), []) if could_be_label else []
 
     def _take_mappings(self, layout: Layout, rows: dict[int, dict[int, Cell]]) -> None:
         """Moves the mapping table out of `rows`, so that a column called `description` is not taken for a label."""
@@ -90,7 +91,9 @@ class LayoutFinder:
                 near = [cell for cell in cells.values() if span.start - 1 <= cell.column < span.stop]
                 record = record_in(cells, layout.header)
                 if any(
-                    self._ends_table(cell, record) for cell in near[:2] if cell is near[0] or near[0].column not in span
+                    self._ends_table(cell, record, span)
+                    for cell in near[:2]
+                    if cell is near[0] or near[0].column not in span
                 ):
                     return
                 layout.mappings += [record] if record else []
@@ -109,10 +112,10 @@ class LayoutFinder:
                 first -= 1
         return range(first, last + 1)
 
-    def _ends_table(self, first: Cell, record: Record) -> bool:
+    def _ends_table(self, first: Cell, record: Record, span: range) -> bool:
         if not (meanings := self._meanings(first)):
             return False
-        cannot_be_a_name = " " in first.raw or meanings[0] in ("from_", "join")
+        cannot_be_a_name = " " in first.raw or (meanings[0] in ("from_", "join") and first.column <= span.start)
         is_a_source = record.get("source_column") is first and len(record) == 1
         return cannot_be_a_name or not ("target_column" in record or is_a_source)
 

@@ -91,3 +91,11 @@ def test_a_cent_a_missing_group_and_a_null_group_in_five_million_rows(home):
         ("3", "-1.25", "differs"),
         ("7", None, "missing in target"),
     ]
+
+
+def test_a_past_run_shows_its_summary_and_detail(home):
+    put(home, a=[(1, "n", 5)], b=[(1, "n", 6)])
+    recon(home, DETAILED)
+    past = home.guzzle.command("runs", home.fails().result.job_instance_id)
+    assert shown(past, "Summary") == [("total", "5", "6", "1", "differs")]
+    assert shown(past, "Detail") == [(1, "total", "5", "6", "1", "differs")]

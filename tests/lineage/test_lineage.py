@@ -49,7 +49,7 @@ def test_a_star_takes_a_stored_tables_columns(home):
     home.put("src", [{"a": 1, "b": 2}])
     home.processing("append", sql="SELECT * FROM src s JOIN (SELECT x AS c FROM other) o ON true")
     assert lines(lineage(home, "out.b").upstream) == ["src.b -> [job] -> out.b"]
-    with pytest.raises(GuzzleError, match="has no column 'bb'. Did you mean 'b'"):
+    with pytest.raises(GuzzleError, match=r"has no column 'bb'\. Did you mean 'b'"):
         lineage(home, "out.bb")
     with pytest.raises(GuzzleError, match="Did you mean 'src'"):
         lineage(home, "srcc")

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 from datetime import datetime
 from itertools import zip_longest
@@ -104,7 +105,7 @@ def test_merged_titles_and_labels_give_the_same_job(converted):
 
 @pytest.mark.slow
 def test_the_workbook_saved_again_by_libreoffice_gives_the_same_job(home, convert, converted, tmp_path):
-    require("soffice")
+    require(shutil.which("soffice"), "workbook", "LibreOffice")
     expected = converted(stacked(blocks()))
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     words = ["--headless", "--convert-to", "xlsx", "--outdir", tmp_path / "again", tmp_path / "m.xlsx"]
