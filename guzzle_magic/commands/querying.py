@@ -68,7 +68,7 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
 
     scope = Scope(session.home, {**session.defaults, **arguments.parameters})
     datastore = scope.datastore(arguments.endpoint or _only_delta_endpoint(scope))
-    script, compute = render_sql(arguments.query, scope.parameters), Compute(scope)
+    script, compute = render_sql(arguments.query, scope.parameters, datastore.dialect), Compute(scope)
     has_started = False
 
     def run(engine: Engine) -> pa.Table:

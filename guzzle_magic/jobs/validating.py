@@ -80,7 +80,7 @@ def check_file(path: Path) -> Verdict:
             return check_job(str(path), with_imports(document, sibling), Reading(), lambda _: True)
         return None
 
-    return _verdict(str(path), check)
+    return verdict_of(str(path), check)
 
 
 def check_job(name: str, document: Section, reading: Reading, speaks_spark_sql: Callable[[str], bool]) -> Verdict:
@@ -102,7 +102,7 @@ class HomeCheck:
     def everything(self) -> Iterator[Verdict]:
         home = self._home
         if (home.root / "conf/guzzle.yml").exists():
-            yield _verdict("conf/guzzle.yml", lambda: home.settings)
+            yield verdict_of("conf/guzzle.yml", lambda: home.settings)
         checks: dict[Folder, Callable[[Section], object]] = {
             Folder.ENVIRONMENT: lambda document: validate(Environment, document, Reading()),
             Folder.LOGICAL_ENDPOINT: lambda document: validate(LogicalEndpoint, document, Reading()),
@@ -110,12 +110,12 @@ class HomeCheck:
         }
         for folder, check in checks.items():
             for path in home.files(folder).values():
-                yield _verdict(home.relative(path), partial(lambda check, path: check(home.read(path)), check, path))
+                yield verdict_of(home.relative(path), partial(lambda check, path: check(home.read(path)), check, path))
         yield from map(self.job, home.files(Folder.JOB))
 
     def job(self, name: str, document: Section | None = None) -> Verdict:
         reading = Reading(check_endpoint=self._physical_endpoint)
-        return _verdict(
+        return verdict_of(
             name,
             lambda: check_job(
                 name, job_document(self._home, name) if document is None else document, reading, self._speaks_spark_sql
@@ -144,7 +144,7 @@ class HomeCheck:
         return self._speaks[endpoint]
 
 
-def _verdict(name: str, check: Callable[[], object]) -> Verdict:
+def verdict_of(name: str, check: Callable[[], object]) -> Verdict:
     try:
         verdict = check()
     except NeedsParameters:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from guzzle_magic.loading.context import RunContext
@@ -33,8 +33,8 @@ class Ledger:
         key, stage = self._key, self._stage_key
         return bool(key and stage and self._repository.last_load(self._run.name, key, stage))
 
-    def deliveries(self) -> list[Delivery]:
-        return self._repository.deliveries(self._run.name, self._key) if self._key else []
+    def deliveries(self, paths: Collection[str] | None = None) -> list[Delivery]:
+        return self._repository.deliveries(self._run.name, self._key, paths) if self._key else []
 
     def intend(
         self, target: Target, columns: Sequence[str], deliveries: Sequence[Delivery], state: Mapping[str, object]

@@ -14,7 +14,7 @@ from guzzle_magic.config.settings import Settings
 from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, nearest
 from guzzle_magic.jobs.reading import job_document, read_job
-from guzzle_magic.jobs.validating import Verdict, _verdict
+from guzzle_magic.jobs.validating import Verdict, verdict_of
 from guzzle_magic.orchestration.contexts import Stage, common_path, read_batch_config
 from guzzle_magic.orchestration.graph import Access, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import JobGroup
@@ -23,7 +23,7 @@ from guzzle_magic.orchestration.planning import Step, explicit_edges, job_docume
 
 def batch_verdicts(home: Home) -> Iterator[Verdict]:
     def verdict(path: Path, check: Callable[[Section, Home], None]) -> Verdict:
-        return _verdict(home.relative(path), lambda: check(home.read(path), home))
+        return verdict_of(home.relative(path), lambda: check(home.read(path), home))
 
     yield from (verdict(path, check_group) for path in home.files(Folder.JOB_GROUP).values())
     if common := common_path(home):
@@ -37,8 +37,8 @@ def check_batch_file(path: Path) -> Verdict | None:
     except GuzzleError:
         return None
     if "context_stage_mappings" in document:
-        return _verdict(str(path), lambda: check_common(document))
-    return _verdict(str(path), lambda: check_group(document)) if document.keys() & {"jobs", "parallel"} else None
+        return verdict_of(str(path), lambda: check_common(document))
+    return verdict_of(str(path), lambda: check_group(document)) if document.keys() & {"jobs", "parallel"} else None
 
 
 def check_group(document: Section, home: Home | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -102,6 +102,9 @@ class Engine(Protocol):
         """Computes the rows now, so that reading them again is cheap and gives the same rows."""
 
     def to_arrow(self, rows: Relation) -> pa.Table: ...
+
+    def batches(self, rows: Relation) -> Iterator[pa.RecordBatch]:
+        """Staged rows, in bounded memory. The engine does nothing else until they are used up."""
 
     def from_arrow(self, rows: pa.Table) -> Relation: ...
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -24,9 +25,15 @@ class TableLocation:
     """The qualified name."""
     path: str | None
     """The table's folder, or None for a table in the Spark catalog."""
+    storage_options: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
 
     def __str__(self) -> str:
         return ".".join(self.parts)
+
+    def delete_folder(self) -> None:
+        if self.path is None or "://" in self.path:
+            raise SqlError(f"DROP TABLE cannot remove {self} from an object store.", cure="Delete its folder there.")
+        shutil.rmtree(self.path)
 
     def neighbours(self) -> list[str]:
         """The tables in the same local folder."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import pyarrow as pa
@@ -53,6 +54,12 @@ class EmbeddedEngine:
             if column.type == VOID:
                 columns[number] = pa.nulls(len(columns[number]))
         return pa.Table.from_arrays(columns, names=rows.names)
+
+    def batches(self, rows: Relation) -> Iterator[pa.RecordBatch]:
+        with self.connection.reader(named(self.query_of(rows))) as reader:
+            for batch in reader:
+                self.connection.raise_if_cancelled()
+                yield batch
 
     def from_arrow(self, rows: pa.Table) -> Relation:
         schema = spark_schema(rows.schema)

@@ -88,7 +88,7 @@ def add_new_columns(target: DeltaTarget) -> None:
 
 
 def _write_all(target: DeltaTarget, rows: Query, commit: Commit, *, overwrite: bool) -> None:
-    options: dict[str, Any] = {"mode": "error"}
+    options: dict[str, Any] = {"mode": "error", "storage_options": dict(target.location.storage_options)}
     if snapshot := target.snapshot:
         options = {"mode": "overwrite" if overwrite else "append"}
         if (target.schema, target.partition_by) != (snapshot.schema, snapshot.partition_by):

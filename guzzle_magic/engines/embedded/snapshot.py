@@ -53,7 +53,7 @@ class Snapshot:
         if "://" not in location.path and not Path(location.path, "_delta_log").is_dir():
             return None
         try:
-            return cls(location, DeltaTable(location.path, version=version))
+            return cls(location, DeltaTable(location.path, version, dict(location.storage_options)))
         except TableNotFoundError:
             return None
         except (DeltaError, OSError) as error:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,13 +19,14 @@ from guzzle_magic.engines.spark.schemas import schema_of
 from guzzle_magic.engines.spark.session_settings import settings_for_run
 from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
-from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, Sifted
+from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, Sifted, fetch
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER
 from guzzle_magic.plugins.targets import TableLocation, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
 
 T = TypeVar("T")
+BATCH_ROWS = 500_000
 
 
 class SparkEngine:
@@ -62,6 +62,18 @@ class SparkEngine:
         local = pa.timestamp("us", self._timezone)
         zoned = [c.cast(local) if pa.types.is_timestamp(c.type) and c.type.tz else c for c in columns]
         return pa.Table.from_arrays(zoned, names=rows.names)
+
+    def batches(self, rows: Relation) -> Iterator[pa.RecordBatch]:
+        # Spark has no Arrow stream to the driver, so the rows come a few partitions at a time.
+        part = "spark_partition_id()"
+        sizes = fetch(self, f"SELECT part, count(*) FROM (SELECT {part} AS part FROM {rows}) GROUP BY 1 ORDER BY 1")
+        waiting, count = [], 0
+        for number, size in sizes:
+            waiting.append(str(number))
+            if (count := count + size) >= BATCH_ROWS or number == sizes[-1][0]:
+                some = self.view(f"SELECT * FROM {rows} WHERE {part} IN ({', '.join(waiting)})")
+                yield from self.to_arrow(some).to_batches()
+                waiting, count = [], 0
 
     def from_arrow(self, rows: pa.Table) -> Relation:
         return self.relation(lambda: self.frame_of(rows.cast(arrow_schema(spark_schema(rows.schema)))))
@@ -194,7 +206,7 @@ class SparkEngine:
             self.collect(f"DELETE FROM {spark_name(location)}")
         elif isinstance(tree, exp.Drop) and kind == "TABLE":
             if self.exists(location):
-                shutil.rmtree(location.path)
+                location.delete_folder()
             elif not tree.args.get("exists"):
                 raise missing_table(location)
         else:
