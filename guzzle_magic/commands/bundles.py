@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.errors import UsageError
+from guzzle_magic.errors import Stopped, UsageError
+from guzzle_magic.events import Progress
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Message, Result
 
 if TYPE_CHECKING:
     from guzzle_magic.bundles.generation import Generation
+    from guzzle_magic.bundles.publishing.deployment import Deployment
 
 
 class GenerateArguments(Arguments):
@@ -36,6 +40,8 @@ class GenerateArguments(Arguments):
     endpoint: str | None = Field(None, description="The home's Delta endpoint that holds the named table.")
     allow_moves: bool = Field(False, description="Move the tables whose project, prefix or subgroup has changed.")
     reassign: bool = Field(False, description="Place every table afresh, whatever its earlier place.")
+    published: str | None = Field(None, description="A target whose workspace says where tables already are.")
+    profile: str | None = Field(None, description="The Databricks profile for --published.")
     list: bool = Field(False, description="Name the connectors.")
     info: bool = Field(False, description="Show the connector's columns and defaults.")
     verbose: bool = Field(False, description="Also list the files.")
@@ -124,6 +130,12 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
         arguments.allow_moves,
         arguments.reassign,
     )
+    if arguments.published:
+        from guzzle_magic.bundles.publishing.history import published_projects
+
+        request = replace(
+            request, published=partial(published_projects, settings, arguments.published, arguments.profile)
+        )
     return generation.generate(request)
 
 
@@ -137,3 +149,76 @@ def _located(session: Session, table: str, endpoint: str | None) -> str:
         raise UsageError(f"The endpoint '{endpoint}' does not hold Delta tables.")
     location = datastore.locate(table.split("."))
     return location.path or str(location)
+
+
+class DeploymentArguments(Arguments):
+    positional = ("folder",)
+
+    folder: str = Field(description="A bundle's folder, or a folder of bundles.")
+    target: str | None = Field(None, description="By default, the bundle's default target.")
+    profile: str | None = Field(None, description="A profile in ~/.databrickscfg. By default, the one for the host.")
+    parameters: dict[str, str] = Field({}, description="Any further key=value sets a variable of the bundle.")
+
+
+class PlanArguments(DeploymentArguments):
+    drop_tables: bool = Field(False, description="Drop the tables of deleted and recreated pipelines.")
+    upload_only: bool = Field(False, description="Send the files, and leave pipelines and jobs alone.")
+
+
+class PublishArguments(PlanArguments):
+    yes: bool = Field(False, description="Consent to deleting and recreating, and to removing or moving tables.")
+    force_lock: bool = Field(False, description="Take the lock from a deployment that has died.")
+
+
+class AdoptArguments(DeploymentArguments):
+    hand_back: bool = Field(False, description="Instead, show the commands that give our resources to the CLI.")
+    force_lock: bool = Field(False, description="Take the lock from a deployment that has died.")
+
+
+@command(PlanArguments)
+def plan(session: Session, arguments: PlanArguments) -> Result:
+    """Show what `bundle publish` would change, and which tables that puts at risk. Writes nothing."""
+    from guzzle_magic.bundles.publishing.deployment import Options
+    from guzzle_magic.bundles.publishing.results import Plans
+
+    options = Options(upload_only=arguments.upload_only)
+    return Plans([deployment.plan(options) for deployment in _deployments(arguments)], "planned", arguments.drop_tables)
+
+
+@command(PublishArguments)
+def publish(session: Session, arguments: PublishArguments) -> Result:
+    """Deploy a bundle to a Databricks workspace. Anything destructive needs --yes."""
+    from guzzle_magic.bundles.publishing.deployment import Options
+    from guzzle_magic.bundles.publishing.results import Plans
+
+    def before_step(step: str) -> None:
+        if session.stop.is_set():
+            raise Stopped("Publishing was stopped.", cure="Publish again to resume.")
+        session.listener(Progress(0, "bundle publish", step))
+
+    options = Options(arguments.drop_tables, arguments.force_lock, arguments.upload_only, before_step)
+    plans = {deployment: deployment.plan(options) for deployment in _deployments(arguments)}
+    if not arguments.yes and any(found.destructive for found in plans.values()):
+        return Plans(list(plans.values()), "refused", arguments.drop_tables)
+    done = [deployment.publish(confirmed, options) for deployment, confirmed in plans.items()]
+    return Plans(done, "published", arguments.drop_tables)
+
+
+@command(AdoptArguments)
+def adopt(session: Session, arguments: AdoptArguments) -> Result:
+    """Take over a bundle that the Databricks CLI deployed, recreating nothing."""
+    from guzzle_magic.bundles.publishing.results import Handover
+
+    deployments = _deployments(arguments)
+    if arguments.hand_back:
+        return Handover([(deployment.bundle, deployment.published()) for deployment in deployments], "bind")
+    return Handover([(each.bundle, each.adopt(force_lock=arguments.force_lock)) for each in deployments], "unbind")
+
+
+def _deployments(arguments: DeploymentArguments) -> list[Deployment]:
+    from guzzle_magic.bundles.publishing.definition import bundle_folders, read_definition
+    from guzzle_magic.bundles.publishing.deployment import Deployment
+
+    folders = bundle_folders(arguments.folder)
+    definitions = [read_definition(folder, arguments.target, arguments.parameters) for folder in folders]
+    return [Deployment(definition, arguments.profile) for definition in definitions]

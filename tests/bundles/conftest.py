@@ -1,0 +1,24 @@
+import pytest
+
+from support.bundles import Desk
+from support.workspace import Workspace
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Desk(tmp_path)
+
+
+@pytest.fixture
+def workspace(desk, monkeypatch):
+    """A loopback workspace, which the desk's targets point at."""
+    from databricks.sdk.clock import RealClock
+
+    monkeypatch.setattr(RealClock, "sleep", lambda clock, seconds: None)
+    monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(desk.folder / "profiles"))
+    with Workspace() as workspace:
+        for name, value in workspace.environment.items():
+            monkeypatch.setenv(name, value)
+        desk.point_at(workspace.host)
+        yield workspace
