@@ -25,13 +25,14 @@ class ValidateArguments(WithParameters):
 def validate(session: Session, arguments: ValidateArguments) -> Result:
     """Check jobs without running them, and tell which engine each needs."""
     from guzzle_magic.jobs.validating import HomeCheck, Validation, check_file
+    from guzzle_magic.orchestration.checking import batch_verdicts, check_batch_file
 
     environment = {**session.defaults, **arguments.parameters}.get("environment")
     if not arguments.names:
-        return Validation(list(HomeCheck(session.home, environment).everything()))
+        return Validation([*HomeCheck(session.home, environment).everything(), *batch_verdicts(session.home)])
     return Validation(
         [
-            check_file(Path(name))
+            (check_batch_file(Path(name)) or check_file(Path(name)))
             if name.lower().endswith(SUFFIXES)
             else HomeCheck(session.home, environment).job(name)
             for name in arguments.names

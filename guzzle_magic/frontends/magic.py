@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from IPython.core.magic import needs_local_scope, no_var_expand
 
-from guzzle_magic.errors import CommandFailed, UsageError
-
-_QUOTED = r""""([^"]*)"|'([^']*)'"""
-_WORD = re.compile(rf"""#.*|(?:[^\s"']|{_QUOTED})+|(?P<unclosed>["'])""", re.DOTALL)
-_VARIABLE = re.compile(r"((?:[\w.-]+=)?)\{\{\s*([A-Za-z_]\w*)\s*\}\}")
+from guzzle_magic.errors import CommandFailed
+from guzzle_magic.frontends.completion import register_completer
+from guzzle_magic.frontends.words import split_words
 
 
 def register(shell: Any) -> None:
@@ -24,23 +21,7 @@ def register(shell: Any) -> None:
         return _run(split_words(line, {**shell.user_ns, **(local_ns or {})}), cell)
 
     shell.register_magic_function(guzzle, "line_cell", "guzzle")
-
-
-def split_words(line: str, variables: Mapping[str, Any]) -> list[str]:
-    """Splits as a shell would, except that backslashes are kept, for Windows paths and regexes."""
-    words = []
-    for match in _WORD.finditer(line.strip().removesuffix(";")):
-        if match["unclosed"]:
-            raise UsageError(
-                f"A {match['unclosed']} is never closed.", cure="Close it, or use the other kind around it."
-            )
-        if variable := _VARIABLE.fullmatch(match[0]):
-            if variable[2] not in variables:
-                raise UsageError(f"There is no Python variable '{variable[2]}'.", cure="Run the cell that sets it.")
-            words.append(f"{variable[1]}{variables[variable[2]]}")
-        elif not match[0].startswith("#"):
-            words.append(re.sub(_QUOTED, lambda quoted: quoted[0][1:-1], match[0]))
-    return words
+    register_completer(shell)
 
 
 def _run(words: list[str], cell: str | None) -> Any:

@@ -1,0 +1,175 @@
+"""Listing, showing and saving the home's files, as the forms do."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.commands.config_kinds import KINDS, NEW, KindName
+from guzzle_magic.commands.hiding import Hidden
+from guzzle_magic.commands.yaml_editing import as_yaml, rewritten
+from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.home import Home
+from guzzle_magic.errors import GuzzleError, counted
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Listing, Paragraph, Result
+
+
+class KindArguments(Arguments):
+    positional = ("kind",)
+
+    kind: KindName = Field(description="The kind of file.")
+
+
+@command(KindArguments, role="reader")
+def list_files(session: Session, arguments: KindArguments) -> Result:
+    """List the home's files of one kind."""
+    kind = KINDS[arguments.kind]
+    return Listing([{"name": name} for name in kind.names(session.home)], f"There is no {kind.noun} yet.")
+
+
+class FileArguments(Arguments):
+    positional = ("kind", "name")
+
+    kind: KindName = Field(description="The kind of file.")
+    name: str = Field("", description="Its name. `settings` and `contexts` are one file each, and need none.")
+
+
+@dataclass(frozen=True, repr=False)
+class ShownFile(Result):
+    file: str
+    revision: str
+    values: dict[str, Any]
+
+    def blocks(self) -> Iterable[Block]:
+        return [Heading(self.file, detail=f"revision {self.revision}"), Code(as_yaml(self.values))]
+
+
+@command(FileArguments)
+def show(session: Session, arguments: FileArguments) -> Result:
+    """Show a file's values and revision, with any password in it hidden."""
+    home, kind = session.home, KINDS[arguments.kind]
+    path = kind.path(home, arguments.name, must_exist=not kind.file)
+    # The revision is taken first: if the file changes in between, a save is refused.
+    revision = _revision(path)
+    return ShownFile(home.relative(path), revision, Hidden(home.read(path) if path.exists() else {}).values)
+
+
+@dataclass(frozen=True)
+class Mistake:
+    key: str
+    message: str
+
+
+@dataclass(frozen=True, repr=False)
+class Saving(Result):
+    file: str
+    mistakes: Sequence[Mistake]
+    revision: str | None = None
+    """None if nothing was written."""
+
+    @property
+    def failure(self) -> str | None:
+        lines = [f"{m.key}: {m.message}" if m.key else m.message for m in self.mistakes]
+        return "\n".join([f"{self.file} was not saved:", *lines]) if lines else None
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.mistakes else 0
+
+    def blocks(self) -> Iterable[Block]:
+        if self.mistakes:
+            yield Heading(f"Not saved: {counted(len(self.mistakes), 'mistake')}", "FAILED", self.file)
+            yield Grid.of([asdict(mistake) for mistake in self.mistakes])
+        else:
+            yield Heading("Saved" if self.revision else "No mistakes", "SUCCESS", self.file)
+        if not self.mistakes and not self.revision:
+            yield Paragraph("Nothing was written.")
+
+
+class SaveArguments(FileArguments):
+    cell = "text"
+
+    text: str = Field(description="All the file's values, as YAML: the body of a %%guzzle cell, or standard input.")
+    revision: str | None = Field(None, description="Refuse if the file is not at this revision, or, for `new`, exists.")
+    check: bool = Field(False, description="Only look for mistakes.")
+
+
+@command(SaveArguments)
+def save(session: Session, arguments: SaveArguments) -> Result:
+    """Check values and save them in a file, keeping its comments and order."""
+    home, kind = session.home, KINDS[arguments.kind]
+    path = kind.path(home, arguments.name)
+    file, revision = home.relative(path), _revision(path)
+    _require_revision(path, arguments.revision or revision, file)
+    hidden, text = drafted(home, path, arguments.text, keeps_layout=not arguments.check)
+    problems = kind.problems(home, arguments.name, parse_document(text, file))
+    if problems or arguments.check:
+        return Saving(file, [_mistake(hidden.scrub(problem), file) for problem in problems])
+    _require_revision(path, revision, file)
+    has_crlf = path.exists() and b"\r\n" in path.read_bytes() and os.linesep != "\r\n"
+    home.write(path, text.replace("\n", "\r\n") if has_crlf else text)
+    return Saving(file, (), _revision(path))
+
+
+def drafted(home: Home, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[Hidden, str]:
+    """The file's secrets, and the text that it would have with these values."""
+    hidden = Hidden(home.read(path) if path.exists() else {})
+    wanted = hidden.restore(parse_document(values, "the values"))
+    if not path.exists():
+        return hidden, values.strip("\n") + "\n"
+    if not keeps_layout:
+        return hidden, as_yaml(wanted)
+    return hidden, rewritten(path.read_text(encoding="utf-8-sig"), wanted, home.relative(path))
+
+
+def _revision(path: Path) -> str:
+    try:
+        return sha256(path.read_bytes()).hexdigest()[:10]
+    except FileNotFoundError:
+        return NEW
+    except OSError as error:
+        raise GuzzleError(f"The file cannot be read: {error.strerror}.", where=str(path)) from None
+
+
+def _require_revision(path: Path, revision: str, file: str) -> None:
+    if _revision(path) == revision:
+        return
+    if revision == NEW:
+        raise GuzzleError("There is already a file of this name.", where=file, cure="Choose another name.")
+    raise GuzzleError(
+        "The file has changed on disk since it was opened, so nothing was saved.",
+        where=file,
+        cure="Open it again (in a form: Discard changes), and repeat your change.",
+    )
+
+
+def _mistake(problem: str, file: str) -> Mistake:
+    """Takes the key out of `file:line: key: message`. The line is that of a text that was never saved."""
+    found = re.fullmatch(rf"{re.escape(file)}(?::\d+)?: (?:(\S+): )?(.*)", problem, re.DOTALL)
+    return Mistake(found[1] or "", found[2]) if found else Mistake("", problem)
+
+
+class ParametersArguments(WithParameters):
+    positional = ("kind", "name")
+
+    kind: Literal["job", "job_group", "stage"] = Field(description="What will run.")
+    name: str = Field(description="Its name. Stages have commas between them, and take their context as key=value.")
+
+
+@command(ParametersArguments, role="reader")
+def parameters(session: Session, arguments: ParametersArguments) -> Result:
+    """List the parameters that a run refers to, with the values that the environment gives them."""
+    from guzzle_magic.commands.needed_parameters import needed_parameters
+
+    given = {**session.defaults, **arguments.parameters}
+    found = needed_parameters(session.home, arguments.kind, arguments.name, given)
+    return Listing([asdict(parameter) for parameter in found], "It refers to no parameter.")

@@ -1,0 +1,153 @@
+"""Looking at what an endpoint holds, before there is a job for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.errors import DataError, UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Block, Grid, Listing, Paragraph, Result
+
+if TYPE_CHECKING:
+    from guzzle_magic.commands.proposing import Proposal
+    from guzzle_magic.jobs.ingestion.sections import SourceProperties
+    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.plugins.datastores import Datastore
+    from guzzle_magic.plugins.engines import Engine, Relation
+
+T = TypeVar("T")
+SAMPLED_ROWS = 1000
+SHOWN_ROWS = 6
+MOST_TYPED_COLUMNS = 500
+_FORMAT_OF_ENDING = {"jsonl": "json", "ndjson": "json", "xlsx": "excel"}
+
+
+def scope_of(session: Session, parameters: Mapping[str, str]) -> Scope:
+    from guzzle_magic.jobs.scope import Scope
+
+    return Scope(session.home, {**session.defaults, **parameters})
+
+
+def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> T:
+    from guzzle_magic.jobs.computing import Compute
+    from guzzle_magic.jobs.interrupts import interruptibly
+
+    compute = Compute(scope)
+    return interruptibly(session, lambda _: compute.run(work), compute.cancel)
+
+
+def contents(session: Session, scope: Scope, datastore: Datastore, pattern: str = "**") -> list[str]:
+    if datastore.holds_files:
+        return [file.name for file in datastore.files(pattern)]
+    return with_engine(session, scope, datastore.table_names)
+
+
+class BrowseArguments(WithParameters):
+    positional = ("endpoint", "pattern")
+
+    endpoint: str = Field(description="The endpoint.")
+    pattern: str = Field("**", description="Only the files that match this glob.")
+    limit: int = Field(500, ge=1)
+
+
+@command(BrowseArguments, role="contributor")
+def browse(session: Session, arguments: BrowseArguments) -> Result:
+    """List an endpoint's files or tables."""
+    scope = scope_of(session, arguments.parameters)
+    datastore = scope.datastore(arguments.endpoint)
+    names = contents(session, scope, datastore, arguments.pattern)[: arguments.limit]
+    kind = "file" if datastore.holds_files else "table"
+    return Listing([{"name": name, "kind": kind} for name in names], f"There are no {kind}s.")
+
+
+@dataclass(frozen=True, repr=False)
+class Sample(Result):
+    format: str | None
+    """None for a table."""
+    columns: Sequence[Proposal]
+    rows: Sequence[Sequence[object]]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": self.format, "columns": [asdict(column) for column in self.columns], "rows": self.rows}
+
+    def blocks(self) -> Iterable[Block]:
+        yield Grid([f"{column.name}: {column.data_type}" for column in self.columns], self.rows)
+        yield from (Paragraph(f"{column.name}: {column.note}") for column in self.columns if column.note)
+
+
+class SampleArguments(WithParameters):
+    positional = ("endpoint", "name")
+
+    endpoint: str = Field(description="The endpoint.")
+    name: str = Field(description="A table, a file, or a pattern whose first file is read.")
+    format: str | None = Field(None, description="By default, the one that the file's ending suggests.")
+    charset: str = Field("utf-8", description="The file's encoding.")
+    options: str = Field("{}", description="The format_properties, as YAML: '{skip_lines: 2}'.")
+
+
+@command(SampleArguments, role="contributor")
+def sample(session: Session, arguments: SampleArguments) -> Result:
+    """Show the first rows of a file or table, and propose a type for each column."""
+    from guzzle_magic.commands.proposing import Proposal, propose_types
+    from guzzle_magic.config.rendering import render_path
+    from guzzle_magic.plugins.engines import fetch
+    from guzzle_magic.sql.quoting import quote_all
+
+    scope = scope_of(session, arguments.parameters)
+    datastore, name = scope.datastore(arguments.endpoint), render_path(arguments.name, scope.parameters)
+
+    def look(engine: Engine) -> Sample:
+        if datastore.holds_files:
+            source, rows = _head_of_file(engine, datastore, name, arguments)
+            format_name, columns = source.format, propose_types(engine, rows, source.format_properties)
+        else:
+            format_name, rows = None, datastore.table(engine, name).rows()
+            columns = [Proposal(column.name, str(column.type)) for column in rows.data]
+        if not columns:
+            raise DataError("There is no such table.", where=name, cure=f"`browse {arguments.endpoint}` lists them.")
+        query = f"SELECT {quote_all(column.name for column in columns)} FROM {rows} LIMIT {SHOWN_ROWS}"
+        return Sample(format_name, columns, fetch(engine, query))
+
+    return with_engine(session, scope, look)
+
+
+def _head_of_file(
+    engine: Engine, datastore: Datastore, pattern: str, arguments: SampleArguments
+) -> tuple[SourceProperties, Relation]:
+    from guzzle_magic.config.documents import parse_document
+    from guzzle_magic.config.model import Reading
+    from guzzle_magic.config.validation import validate
+    from guzzle_magic.jobs.ingestion.file_columns import line_up
+    from guzzle_magic.jobs.ingestion.sections import SourceProperties
+    from guzzle_magic.plugins.engines import PROBLEM, FileRead
+    from guzzle_magic.plugins.formats import Expectations
+
+    if not (files := datastore.files(pattern)):
+        raise UsageError(f"No file matches '{pattern}'.", cure=f"`browse {arguments.endpoint}` lists them.")
+    file = files[0]
+    given = parse_document("{}", "sample")
+    given.update(source_file_pattern=pattern, format=arguments.format or _format_of(file.name))
+    given.update(charset=arguments.charset, format_properties=parse_document(arguments.options, "options"))
+    source = validate(SourceProperties, given, Reading())
+    opened = source.format_properties.open(file, Expectations(source.charset))
+    if not opened.schema:
+        raise DataError("The file is empty.", where=file.name, cure="Choose another.")
+    if len(opened.schema) > MOST_TYPED_COLUMNS:
+        raise DataError(f"The file has more than {MOST_TYPED_COLUMNS} columns to type.", where=file.name)
+    schema, inputs = line_up([opened], {}, (), clean_names=source.format_properties.clean_column_name)
+    rows = engine.read(FileRead(inputs, schema, most_rows=SAMPLED_ROWS))
+    whole_rows = f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NULL LIMIT {SAMPLED_ROWS}"
+    return source, engine.stage(engine.view(whole_rows))
+
+
+def _format_of(file_name: str) -> str:
+    from guzzle_magic.plugins.registry import FORMATS
+
+    ending = file_name.lower().removesuffix(".gz").rpartition(".")[2]
+    name = _FORMAT_OF_ENDING.get(ending, ending)
+    return name if name in FORMATS.entry_points() else "delimited"

@@ -1,0 +1,138 @@
+"""Trying a file, or values that are not saved yet: connecting to it, or previewing it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.commands.config_kinds import KINDS
+from guzzle_magic.commands.configuring import drafted
+from guzzle_magic.commands.hiding import Hidden
+from guzzle_magic.commands.sampling import contents, scope_of, with_engine
+from guzzle_magic.config.documents import Section, parse_document
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Block, Heading, Paragraph, Result
+
+
+@dataclass(frozen=True)
+class _HomeWithDraft(Home):
+    """The home as it would be with one more file saved."""
+
+    folder: Folder
+    name: str
+    path: Path
+    text: str
+
+    def files(self, folder: Folder) -> dict[str, Path]:
+        return super().files(folder) | ({self.name: self.path} if folder is self.folder else {})
+
+    def path_of(self, folder: Folder, name: str) -> Path | None:
+        return self.path if (folder, name) == (self.folder, self.name) else super().path_of(folder, name)
+
+    def read(self, path: Path) -> Section:
+        return parse_document(self.text, self.relative(path)) if path == self.path else super().read(path)
+
+
+@dataclass(frozen=True)
+class _SessionWithDraft(Session):
+    draft: Home = field(kw_only=True)
+
+    @property
+    def home(self) -> Home:
+        return self.draft
+
+
+@dataclass(frozen=True)
+class Attempt:
+    name: str
+    status: str
+    message: str
+
+
+@dataclass(frozen=True, repr=False)
+class Attempts(Result):
+    attempts: Sequence[Attempt]
+
+    @property
+    def failure(self) -> str | None:
+        return "\n".join(f"{a.name}: {a.message}" for a in self.attempts if a.status == "FAILED") or None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"status": "FAILED" if self.failure else "SUCCESS", "attempts": [vars(a) for a in self.attempts]}
+
+    def blocks(self) -> Iterable[Block]:
+        for attempt in self.attempts:
+            yield from (Heading(attempt.name, attempt.status), Paragraph(attempt.message))
+        if not self.attempts:
+            yield Paragraph("The environment maps no endpoint, so there is nothing to connect to.")
+
+
+class TryArguments(WithParameters):
+    positional = ("kind", "name", "text")
+    cell = "text"
+
+    kind: Literal["endpoint", "environment", "compute", "job"] = Field(description="The kind of file.")
+    name: str = Field(description="Its name.")
+    text: str | None = Field(None, description="YAML to try in place of the file: the body of a %%guzzle cell.")
+
+
+@command(TryArguments)
+def try_file(session: Session, arguments: TryArguments) -> Result:
+    """Connect to an endpoint, an environment's endpoints or a compute, or preview a job. Writes nothing."""
+    from guzzle_magic.jobs.runner import run_job
+
+    name, given = arguments.name, arguments.parameters
+    if arguments.text is not None:
+        session = _with_draft(session, arguments.kind, name, arguments.text)
+    if arguments.kind == "job":
+        return run_job(session, name, given, is_preview=True)
+    if arguments.kind == "compute":
+        return Attempts([_try_compute(session, name, given)])
+    if arguments.kind == "endpoint":
+        return Attempts([_try_endpoint(session, name, name, given)])
+    mapping = session.home.environment(name)[1].endpoint_mapping
+    given = {**given, "environment": name}
+    return Attempts(
+        [
+            _try_endpoint(session, f"{key} → {to.physical_endpoint}", to.physical_endpoint, given)
+            for key, to in mapping.items()
+        ]
+    )
+
+
+def _with_draft(session: Session, kind_name: str, name: str, values: str) -> Session:
+    home, kind = session.home, KINDS[kind_name]
+    assert kind.folder
+    path = kind.path(home, name)
+    draft = _HomeWithDraft(home.root, kind.folder, name, path, drafted(home, path, values)[1])
+    return _SessionWithDraft(session.home_path, session.defaults, session.listener, session.stop, draft=draft)
+
+
+def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, str]) -> Attempt:
+    from guzzle_magic.jobs.scope import read_datastore
+
+    scope, document = scope_of(session, given), session.home.document(Folder.PHYSICAL_ENDPOINT, name)
+    try:
+        datastore = read_datastore(document, scope.reading)
+        names = contents(session, scope, datastore)
+    except Stopped:
+        raise
+    except GuzzleError as error:
+        return Attempt(title, "FAILED", Hidden(document).scrub(str(error)))
+    found = counted(len(names), "file" if datastore.holds_files else "table")
+    return Attempt(title, "SUCCESS", f"It holds {found}{': ' if names else ''}{listing(names)}.")
+
+
+def _try_compute(session: Session, name: str, given: Mapping[str, str]) -> Attempt:
+    from guzzle_magic.plugins.engines import fetch
+
+    scope = scope_of(session, {**given, "guzzle.spark.name": name})
+    with_engine(session, scope, lambda engine: fetch(engine, "SELECT 1"))
+    return Attempt(name, "SUCCESS", "Spark answered a query.")

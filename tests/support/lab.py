@@ -1,0 +1,134 @@
+"""A real JupyterLab on a loopback port, and Chromium to click through it."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from support.programs import require
+
+PATIENCE_SECONDS = 120
+# Chromium otherwise calls its maker's servers at every start.
+CHROMIUM_FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+LAB_FLAGS = [
+    *("--no-browser", "--allow-root", "--ip=127.0.0.1", "--LabApp.news_url=None"),
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    "--LabApp.extension_manager=readonly",
+    "--ServerApp.terminals_enabled=False",
+    "--ServerApp.port=0",
+]
+
+
+@contextmanager
+def notebook(folder, source, *, theme="JupyterLab Light", height=900, **environment):
+    """Yields a page on which the notebook's one cell has run, and the browser console's errors."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(chromium and find_spec("playwright") and find_spec("jupyterlab"), "browser", "Chromium and JupyterLab")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    _write_notebook(Path(folder) / "forms.ipynb", source)
+    with _server(Path(folder), theme, environment) as (url, token), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        page = browser.new_page(viewport={"width": 1280, "height": height})
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        errors = []
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        # Left to itself, JupyterLab may start two kernels for the notebook and drop one with an error.
+        session = {"path": "forms.ipynb", "name": "forms.ipynb", "type": "notebook", "kernel": {"name": "python3"}}
+        assert page.request.post(f"{url}api/sessions?token={token}", data=session).ok
+        page.goto(f"{url}lab/tree/forms.ipynb?token={token}")
+        page.get_by_text("| Idle").wait_for()
+        page.locator(".lm-TabBar-tab.lm-mod-current[data-id=filebrowser]").click()
+        page.locator(".jp-Cell .cm-content").first.click()
+        page.keyboard.press("Control+Enter")
+        yield page, errors
+        browser.close()
+
+
+def _write_notebook(path, source):
+    cell = {"cell_type": "code", "id": "ui", "source": source, "metadata": {}, "outputs": [], "execution_count": None}
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    path.write_text(
+        json.dumps({"cells": [cell], "metadata": {"kernelspec": kernel}, "nbformat": 4, "nbformat_minor": 5})
+    )
+
+
+@contextmanager
+def _server(folder, theme, environment):
+    state, token = folder / ".jupyter", secrets.token_hex(16)
+    for plugin, settings in {
+        "apputils-extension/themes": {"theme": theme},
+        "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "notebook-extension/tracker": {"windowingMode": "none"},
+    }.items():
+        path = state / f"JUPYTERLAB_SETTINGS_DIR/@jupyterlab/{plugin}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(settings))
+    folders = (
+        "JUPYTERLAB_SETTINGS_DIR",
+        "JUPYTERLAB_WORKSPACES_DIR",
+        "JUPYTER_CONFIG_DIR",
+        "JUPYTER_DATA_DIR",
+        "IPYTHONDIR",
+    )
+    own = {name: str(state / name) for name in (*folders, "JUPYTER_RUNTIME_DIR")} | {"JUPYTER_TOKEN": token}
+    with (state / "log.txt").open("w") as log:
+        command = [sys.executable, "-m", "jupyterlab", *LAB_FLAGS]
+        server = subprocess.Popen(command, cwd=folder, env=os.environ | own | environment, stdout=log, stderr=log)
+    try:
+        yield _address(server, state), token
+    finally:
+        server.terminate()
+        server.wait(PATIENCE_SECONDS)
+
+
+def _address(server, state):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        if "is running at" in (state / "log.txt").read_text():
+            return json.loads((state / f"JUPYTER_RUNTIME_DIR/jpserver-{server.pid}.json").read_text())["url"]
+        time.sleep(0.1)
+    raise AssertionError((state / "log.txt").read_text())
+
+
+class Forms:
+    """`%guzzle ui`, by the words that a user sees."""
+
+    def __init__(self, page):
+        self.page, self.app = page, page.locator(".gz-app")
+
+    def visible(self, selector, within=None):
+        return (within or self.app).locator(selector).locator("visible=true")
+
+    def tab(self, title):
+        self.app.locator(".gz-tabs").get_by_role("button", name=title, exact=True).click()
+        self.app.locator(".gz-tabs .gz-chosen", has_text=title).wait_for()
+
+    def click(self, label, within=None):
+        scope = within or self.app.locator(".gz-page")
+        self.visible(f'button:text-is("{label}")', scope).first.click()
+
+    def card(self, title):
+        return self.visible(f'.gz-card:has(> .gz-row .gz-title :text-is("{title}"))')
+
+    def field(self, label, within=None):
+        labelled = f'.gz-field:has(> .gz-label :text-matches("^{label}( [*])?$"))'
+        return self.visible(labelled, within).locator("input, select, textarea")
+
+    def type(self, control, text):
+        control.fill(text)
+        control.blur()
+
+    def sees(self, text):
+        self.app.get_by_text(text).locator("visible=true").first.wait_for()

@@ -1,0 +1,89 @@
+"""The frame around the forms: the home, the environment and the tabs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from guzzle_magic.plugins.registry import FORMS
+from guzzle_widgets import look
+from guzzle_widgets.console import Console
+from guzzle_widgets.desk import Desk, Form, Page
+from guzzle_widgets.pages import Pages
+
+
+class App:
+    def __init__(self, desk: Desk, forms: Mapping[str, Form]) -> None:
+        self._desk, self._forms = desk, forms
+        desk.go_to = self.go_to
+        style = look.stylesheet()
+        self._path = look.markup(classes="hint path")
+        self._environments = look.dropdown([], on_change=self._use_environment)
+        self._chooser = look.row(look.text("Environment", "hint"), self._environments, classes="end hidden")
+        self._tabs = look.Switch({name: form.title for name, form in forms.items()}, self.go_to, "tabs")
+        self._problem = look.markup()
+        self._pages = Pages()
+        body = look.column(self._problem, self._pages.widget, classes="page")
+        header = look.row(look.text("guzzle", "brand"), self._path, self._chooser, classes="header")
+        self.widget = look.column(style, header, self._tabs.widget, body, classes="app flush")
+        self.go_to(self._tabs.value)
+
+    def go_to(self, name: str, /, **subject: str) -> None:
+        """A tab that was left out of `%guzzle ui FORM` is added when another leads to it."""
+        if name not in self._forms:
+            self._forms = {**self._forms, name: FORMS.load(name)}
+            self._tabs.add(name, self._forms[name].title)
+        self._tabs.mark(name)
+        self._problem.value = ""
+        try:
+            form = self._forms[name]
+            if self._find_home() or not form.needs_home:
+                self._pages.show(name, lambda: form.page(self._desk)).enter(**subject)
+            else:
+                self._pages.show("", lambda: _Welcome(self._desk, self._reopen))
+        except GuzzleError as error:
+            self._problem.value = look.error_box(error)
+
+    def _reopen(self) -> None:
+        self.go_to(self._tabs.value)
+
+    def _find_home(self) -> bool:
+        try:
+            self._path.value = look.safe(replace(self._desk.session).home.root)
+        except UsageError:
+            return False
+        names, wanted = self._desk.names("environment"), self._desk.environment
+        if names and wanted not in (None, *names):
+            self._problem.value = look.error_box(f"There is no environment '{wanted}'. {nearest(wanted or '', names)}")
+        # Among several, none is chosen for the user: the first might be production.
+        self._desk.environment = wanted if wanted in names else names[0] if len(names) == 1 else None
+        look.offer(self._environments, names, self._desk.environment, or_first=False)
+        look.show(self._chooser, bool(names))
+        return True
+
+    def _use_environment(self, name: str) -> None:
+        self._desk.environment = name
+        self._reopen()
+
+
+class _Welcome(Page):
+    def __init__(self, desk: Desk, on_ready: look.Action) -> None:
+        self._desk, self._on_ready, self._console = desk, on_ready, Console(desk)
+        self._folder = look.text_box(str(desk.session.home_path or "guzzle_home"))
+        choices = look.card(
+            "Make a home",
+            look.fields(look.field("Folder", self._folder, "New, or a home that exists.")),
+            look.row(
+                look.button("Start empty", lambda: self._make("init", "home"), "primary"),
+                look.button("Start from the demo", lambda: self._make("demo")),
+            ),
+            hint="A home is the folder of your connections and jobs. There is none here or above.",
+        )
+        self.widget = look.column(choices, self._console.widget)
+
+    def _make(self, *words: str) -> None:
+        folder = self._folder.value.strip() or "."
+        if self._console.run([*words, folder]):
+            self._desk.session = replace(self._desk.session, home_path=folder)
+            self._on_ready()

@@ -1,0 +1,174 @@
+"""Where a form's actions show: the `%guzzle` line, then progress, then the result."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from guzzle_magic.errors import CommandFailed, GuzzleError
+from guzzle_magic.events import Event, JobFinished, JobStarted, Progress
+from guzzle_magic.plugins.display import as_html, badge
+from guzzle_magic.plugins.results import Result
+from guzzle_widgets import look
+from guzzle_widgets.desk import Desk
+
+REDRAW_SECONDS = 0.2
+REFRESH_SECONDS = 0.5
+MOST_FINISHED_SHOWN = 5
+THREAD_NAME = "guzzle-form"
+Then = Callable[[Any], object]
+Render = Callable[[Any], str]
+
+
+def as_blocks(result: Result) -> str:
+    return as_html(result.blocks())
+
+
+class Console:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._stop: threading.Event | None = None
+        self._line, self._progress, self._outcome = look.markup(classes="line"), look.markup(), look.markup()
+        self._stop_button = look.button("Stop", self._ask_to_stop, "danger")
+        self._activity = look.row(self._stop_button, self._progress, classes="hidden")
+        self.widget = look.column(self._line, self._activity, self._outcome, classes="tight console")
+
+    @property
+    def is_busy(self) -> bool:
+        return self._stop is not None
+
+    def propose(self, words: Sequence[str], cell: str | None = None) -> None:
+        """Shows a line that has not run yet."""
+        if not self.is_busy:
+            self._line.value = f"<pre>{look.safe(self._desk.line(words, cell))}</pre>"
+            self._outcome.value = ""
+
+    def clear(self) -> None:
+        if not self.is_busy:
+            self._line.value = self._outcome.value = ""
+
+    def complain(self, problem: object) -> None:
+        self._outcome.value = look.error_box(problem)
+
+    def ask(self, *words: str) -> Any:
+        """Looks something up for the form itself. Only a failure shows, and then the answer is None."""
+        try:
+            return self._desk.ask(*words)
+        except GuzzleError as error:
+            self.complain(error)
+            return None
+
+    def run(self, words: Sequence[str], cell: str | None = None, *, render: Render = as_blocks) -> Result | None:
+        """Runs a quick command. The result is there even if it is a failure, unless the command raised."""
+        if self._refuses():
+            return None
+        self.propose(words, cell)
+        return self._shown(lambda: self._desk.call(words, cell), render)
+
+    def start(
+        self,
+        words: Sequence[str],
+        cell: str | None = None,
+        then: Then = lambda result: None,
+        *,
+        meanwhile: look.Action = lambda: None,
+        render: Render = as_blocks,
+    ) -> None:
+        """Runs a command on a thread, so that the kernel stays free to hear Stop.
+
+        `then` gets what `run` would return, and `meanwhile` is called every so often. Both are called on
+        that thread, so they may only set the values of widgets that exist.
+        """
+        if self._refuses():
+            return
+        self.propose(words, cell)
+        stop = self._stop = threading.Event()
+        tracker = _Tracker(self._progress, meanwhile)
+        self._stop_button.disabled = False
+        look.show(self._activity)
+
+        def work() -> None:
+            try:
+                result = self._shown(lambda: self._desk.call(words, cell, tracker, stop), render)
+            finally:
+                look.show(self._activity, False)
+                self._stop = None
+            then(result)
+
+        if _is_on_databricks():
+            work()
+        else:
+            threading.Thread(target=work, name=THREAD_NAME, daemon=True).start()
+
+    def launch(self, words: Sequence[str], then: Then, *, meanwhile: look.Action = lambda: None) -> None:
+        """Starts what may take hours. Databricks stops updating widgets after minutes, so there it is handed over."""
+        if _is_on_databricks():
+            self.propose(words)
+            self._outcome.value = "Copy this line into a cell and run it there, where it can be followed and stopped."
+        else:
+            self.start(words, then=then, meanwhile=meanwhile)
+
+    def _refuses(self) -> bool:
+        if self.is_busy:
+            self.complain("This command is still running. Wait for it, or stop it.")
+        return self.is_busy
+
+    def _ask_to_stop(self) -> None:
+        if stop := self._stop:
+            self._stop_button.disabled = True
+            stop.set()
+
+    def _shown(self, call: Callable[[], Result], render: Render) -> Result | None:
+        try:
+            result = call()
+        except CommandFailed as failure:
+            result = failure.result
+        except GuzzleError as error:
+            self.complain(error)
+            return None
+        except Exception as error:  # A callback's traceback would go to a log that nobody has open.
+            self.complain(f"Unexpected {type(error).__name__}: {error}\nRun the line in a cell to see the traceback.")
+            return None
+        self._outcome.value = render(result)
+        return result
+
+
+class _Tracker:
+    """Draws a bar for each running job, under the latest that have finished."""
+
+    def __init__(self, view: look.Widget, meanwhile: look.Action) -> None:
+        self._view, self._meanwhile = view, meanwhile
+        self._running: dict[int, Progress] = {}
+        self._finished: list[JobFinished] = []
+        self._next_drawing = self._next_refresh = 0.0
+        view.value = _bar(Progress(0, "", "starting"))
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, JobFinished):
+            self._running.pop(event.run_id, None)
+            self._finished.append(event)
+        elif isinstance(event, JobStarted):
+            self._running[event.run_id] = Progress(event.run_id, event.job, "running")
+        elif isinstance(event, Progress):
+            self._running[event.run_id] = event
+        if not isinstance(event, Progress) or event.fraction is None or time.monotonic() >= self._next_drawing:
+            self._next_drawing = time.monotonic() + REDRAW_SECONDS
+            done = [f"<div>{badge(e.status)} {look.safe(e.job)}</div>" for e in self._finished[-MOST_FINISHED_SHOWN:]]
+            self._view.value = "".join([*map(_bar, self._running.values()), *reversed(done)])
+        if time.monotonic() >= self._next_refresh:
+            self._meanwhile()
+            self._next_refresh = time.monotonic() + REFRESH_SECONDS
+
+
+def _bar(progress: Progress) -> str:
+    value = "" if progress.fraction is None else f' value="{progress.fraction:.3f}"'
+    return (
+        f"<div><progress{value}></progress>&ensp;<b>{look.safe(progress.job)}</b> {look.safe(progress.activity)}</div>"
+    )
+
+
+def _is_on_databricks() -> bool:
+    return "DATABRICKS_RUNTIME_VERSION" in os.environ

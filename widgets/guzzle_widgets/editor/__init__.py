@@ -1,0 +1,1 @@
+"""Editors that are derived from the configuration's models."""

@@ -1,0 +1,144 @@
+"""One control for one value."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from guzzle_magic.commands.yaml_editing import as_yaml
+from guzzle_magic.config.documents import parse_document
+from guzzle_magic.errors import ConfigError
+from guzzle_widgets import look
+from guzzle_widgets.editor.shapes import Key
+from guzzle_widgets.editor.slots import Slot
+
+Complain = Callable[[str], object]
+_SECRET_SOURCES = {"env": "Variable", "secret": "Secret"}
+_SECRET_EXAMPLES = {"env": "DB_PASSWORD", "secret": "scope/key"}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """The values that the home suggests for a key."""
+
+    names: Sequence[str]
+    is_complete: bool = True
+
+
+def control(key: Key, slot: Slot, offer: Offer | None, complain: Complain, *, in_grid: bool = False) -> look.Widget:
+    """A value that its usual control could not show whole is edited as YAML."""
+    value, kind = slot.get(), key.shape.kind
+    if kind == "names" and _are_plain_names(value):
+        return _names(key, slot, offer)
+    if kind == "pairs" and _as_pairs(_as_line(value)) == (value or {}):
+        return _pairs(slot, complain)
+    if kind in ("other", "names", "pairs") or key.shape.is_compound or not isinstance(value, str | None):
+        return _yaml(slot, complain)
+    if kind == "secret":
+        return _secret(slot)
+    if kind == "flag" and key.default is not None and value in (None, "true", "false"):
+        return _flag(slot, key.default, "centred" if in_grid else "")
+    if kind in ("flag", "choice") or (offer and offer.is_complete):
+        return _choice(key, slot, offer.names if offer else key.shape.choices or ("true", "false"))
+    placeholder = str(key.default) if isinstance(key.default, str | int | float) else ""
+    if offer:
+        return look.combobox(value or "", offer.names, lambda text: slot.set(text or None), placeholder=placeholder)
+    lines = (value or "").rstrip().count("\n") + 1
+    lines = max(lines, 2) if "\n" in (value or "") or (kind == "code" and not in_grid) else 1
+    return look.text_box(
+        value or "",
+        lambda text: slot.set(text or None),
+        "code" if kind == "code" else "",
+        lines=min(lines + (lines > 2), 16),
+        placeholder=placeholder,
+    )
+
+
+def _are_plain_names(value: Any) -> bool:
+    names = [value] if isinstance(value, str) else value or []
+    return isinstance(names, list) and all(isinstance(n, str) and _split(n) == [n] and "\n" not in n for n in names)
+
+
+def _split(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _names(key: Key, slot: Slot, offer: Offer | None) -> look.Widget:
+    value = slot.get() or []
+    typed = look.text_box(
+        value if isinstance(value, str) else ", ".join(value),
+        lambda text: slot.set(_split(text) or None),
+        placeholder=", ".join(map(str, key.default or ())) or "a, b, …",
+    )
+    if not (names := offer.names if offer else key.shape.choices):
+        return typed
+
+    def add(name: str) -> None:
+        typed.value = ", ".join([*_split(typed.value), name])
+        with look.silenced(picker):
+            picker.value = ""
+
+    picker = look.dropdown([("Add…", ""), *((name, name) for name in names)], on_change=add)
+    return look.box([typed, picker], "pair with-picker")
+
+
+def _as_line(pairs: Any) -> str:
+    return ", ".join(f"{name}={value}" for name, value in pairs.items()) if isinstance(pairs, dict) else ""
+
+
+def _as_pairs(line: str) -> dict[str, str] | None:
+    pairs = [[side.strip() for side in part.split("=", 1)] for part in _split(line)]
+    return dict(pairs) if "\n" not in line and all(len(pair) == 2 for pair in pairs) else None
+
+
+def _pairs(slot: Slot, complain: Complain) -> look.Widget:
+    def store(line: str) -> None:
+        if (pairs := _as_pairs(line)) is None:
+            complain("Write name=value, with commas between. For a value that holds a comma, open the row.")
+        else:
+            slot.set(pairs or None)
+
+    return look.text_box(_as_line(slot.get()), store, placeholder="name=value, …")
+
+
+def _flag(slot: Slot, default: bool, classes: str) -> look.Widget:
+    def store(is_on: bool) -> None:
+        slot.set(None if is_on == default else str(is_on).lower())
+
+    return look.checkbox("", default if slot.get() is None else slot.get() == "true", store, classes)
+
+
+def _choice(key: Key, slot: Slot, names: Sequence[str]) -> look.Widget:
+    value = slot.get() or str(key.default or "")
+    blank = [""] if not key.default and not (key.is_required and value) else []
+    return look.dropdown(dict.fromkeys([*blank, *names, value]), value, lambda name: slot.set(name or None))
+
+
+def _secret(slot: Slot) -> look.Widget:
+    """Asks where the secret is kept, never for the secret: whatever is typed into a widget is saved with it."""
+    reference = re.fullmatch(r"\$\{(env|secret):([^}]*)\}", slot.get() or "")
+
+    def store(_: str) -> None:
+        name.placeholder = _SECRET_EXAMPLES[source.value]
+        slot.set(f"${{{source.value}:{name.value.strip()}}}" if name.value.strip() else original)
+
+    original = None if reference else slot.get()
+    kind = reference[1] if reference else "env"
+    source = look.dropdown([(label, key) for key, label in _SECRET_SOURCES.items()], kind, store)
+    example = "written in the file" if original else _SECRET_EXAMPLES[kind]
+    name = look.text_box(reference[2] if reference else "", store, placeholder=example)
+    return look.box([source, name], "pair")
+
+
+def _yaml(slot: Slot, complain: Complain) -> look.Widget:
+    def store(text: str) -> None:
+        nested = "".join(f"  {line}\n" for line in text.splitlines())
+        try:
+            slot.set(parse_document(f"value:\n{nested}", "").get("value"))
+        except ConfigError as error:
+            complain(f"{error.what} The earlier value still stands.")
+
+    text = "" if slot.get() is None else as_yaml(slot.get()).rstrip()
+    return look.text_box(text, store, "code", lines=min(text.count("\n") + 2, 16), placeholder="YAML")

@@ -1,0 +1,177 @@
+"""Lays a model out as cards of fields, and puts each mistake beside the field that it is about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import BaseModel
+
+from guzzle_magic.plugins.formats import Format
+from guzzle_magic.plugins.registry import FORMATS
+from guzzle_widgets import look
+from guzzle_widgets.editor.controls import Offer, control
+from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
+from guzzle_widgets.editor.slots import KeySlot, Slot, as_section
+from guzzle_widgets.editor.tables import Table
+
+# Optional keys that most files set. The others wait behind "More" until they have a value.
+USUAL_KEYS = {
+    *("description", "source_file_pattern", "format", "table", "sql", "operation", "primary_key_columns", "columns"),
+    *("endpoint", "failure_threshold", "path", "database", "url", "script", "primary_keys", "stages", "job_groups"),
+    *("parallel", "auto_dependency", "period", "remote", "master"),
+}
+Placed = tuple[Key, Slot]
+
+
+@dataclass(frozen=True)
+class _Note:
+    slot: Slot
+    control: look.Widget | None
+    text: look.Widget
+    is_required: bool = False
+
+
+class Editor:
+    def __init__(self, offer_for: Callable[[str], Offer | None] = lambda path: None, few_keys: int = 3) -> None:
+        """A section with no more than `few_keys` shows them all."""
+        self.offer_for, self._few_keys = offer_for, few_keys
+        self._notes: list[_Note] = []
+
+    def cards(self, slot: Slot, model: type[BaseModel], extra: Sequence[Key] = ()) -> list[look.Widget]:
+        """A card for the plain keys, and one for each section."""
+        placed = list(self._placed(slot, model, extra))
+        large = [(key, own) for key, own in placed if key.shape.is_compound]
+        plain = [(key, own) for key, own in placed if not key.shape.is_compound]
+        # A section that is small and optional, such as a group's retries, is one of the first card's options.
+        minor = [entry for entry in large if plain and entry[0].shape.model and not entry[0].is_required]
+        large = [entry for entry in large if entry not in minor]
+        first = [look.column(self._fields(plain + minor), classes="card")] if plain else []
+        return first + [look.card(key.label, self._compound(key, own), hint=key.hint) for key, own in large]
+
+    def section(self, slot: Slot, model: type[BaseModel]) -> look.Widget:
+        return self._fields(list(self._placed(slot, model)))
+
+    def control(self, key: Key, slot: Slot, note: look.Widget, *, in_grid: bool = False) -> look.Widget:
+        def complain(message: str) -> None:
+            note.value = look.prose(message)
+
+        made = control(key, slot, self.offer_for(slot.path), complain, in_grid=in_grid)
+        self._notes.append(_Note(slot, made, note, key.is_required))
+        return made
+
+    def note(self, slot: Slot) -> look.Widget:
+        """A place for the mistakes under `slot` that have no field of their own on the page."""
+        self._notes.append(_Note(slot, None, look.markup(classes="mistake")))
+        return self._notes[-1].text
+
+    def point_out(self, mistakes: Sequence[Mapping[str, str]]) -> list[str]:
+        """Shows the mistakes, and returns the messages of those that have no place."""
+        self._notes = [note for note in self._notes if note.text.comm]
+        by_path = {note.slot.path: note for note in self._notes}
+        messages: dict[look.Widget, list[str]] = {note.text: [] for note in self._notes}
+        wrong, homeless = set(), []
+        for mistake in mistakes:
+            key, message = mistake["key"], mistake["message"]
+            if not (paths := _paths_to_blame(key, message, by_path)):
+                homeless.append(f"{key}: {message}" if key else message)
+            for path in paths:
+                note = by_path[path]
+                rest = "" if note.control else key.removeprefix(path).lstrip(".")
+                messages[note.text].append(f"{rest}: {message}" if rest else message)
+                wrong.add(note.control)
+        for text, lines in messages.items():
+            text.value = look.prose("\n".join(lines))
+        for note in self._notes:
+            if note.control:
+                look.set_class(note.control, "wrong", note.control in wrong)
+        return homeless
+
+    def _placed(self, slot: Slot, model: type[BaseModel], extra: Sequence[Key] = ()) -> Iterator[Placed]:
+        """The model's keys, with `properties` laid out among them, and then any that the file has by mistake."""
+        values, keys = as_section(slot.get(), model), (*keys_of(model), *extra)
+        for key in keys:
+            own = KeySlot(slot, model, key.name, stays_when_empty=_is_switchable(key))
+            if key.shape.model is Format:
+                key = _with_chosen_format(key, values.get("format"), keys)
+            if key.name == "properties" and key.shape.model and _fits(key.shape, own.get()):
+                yield from self._placed(own, key.shape.model)
+            elif key.name in values or not key.is_idle:
+                yield (key if _fits(key.shape, own.get()) else replace(key, shape=Shape("other"))), own
+        for name in sorted(values.keys() - {key.name for key in keys}):
+            yield Key(name, Shape("other"), "Clear this to remove the key."), KeySlot(slot, model, name)
+
+    def _fields(self, placed: list[Placed]) -> look.Widget:
+        def is_usual(key: Key, slot: Slot) -> bool:
+            return len(placed) <= self._few_keys or key.is_required or key.name in USUAL_KEYS or slot.get() is not None
+
+        rare = [entry for entry in placed if not is_usual(*entry)]
+        usual = self._grid([entry for entry in placed if entry not in rare])
+        if not rare:
+            return usual
+
+        def toggle() -> None:
+            is_opening = not more.children
+            look.fill(more, [self._grid(rare)] if is_opening else [])
+            link.description = "Fewer options" if is_opening else f"{len(rare)} more options"
+
+        more, link = look.column(), look.button(f"{len(rare)} more options", toggle, "quiet")
+        return look.column(usual, more, link, classes="tight")
+
+    def _grid(self, placed: list[Placed]) -> look.Widget:
+        return look.fields(*(self._field(*entry) for entry in sorted(placed, key=lambda entry: _is_wide(entry[0]))))
+
+    def _field(self, key: Key, slot: Slot) -> look.Widget:
+        if key.shape.is_compound:
+            heading = look.row(look.text(key.label, "label"), look.text(key.hint, "hint"))
+            return look.column(heading, self._compound(key, slot, is_nested=True), classes="wide tight")
+        note = look.markup(classes="mistake")
+        label = f"{key.label} *" if key.is_required else key.label
+        return look.field(label, self.control(key, slot, note), key.hint, note, classes="wide" * _is_wide(key))
+
+    def _compound(self, key: Key, slot: Slot, *, is_nested: bool = False) -> look.Widget:
+        if key.shape.model is None:
+            return look.column(Table(self, key, slot).widget, self.note(slot), classes="tight")
+        model, body = key.shape.model, look.column()
+        inset = "inset" if is_nested else ""
+
+        def switch(is_on: bool) -> None:
+            slot.set({} if is_on else None)
+            look.fill(body, [self.section(slot, model)] if is_on else [])
+
+        if not _is_switchable(key) or slot.get() is not None:
+            look.fill(body, [self.section(slot, model)])
+        toggle = [look.checkbox("Use this section", slot.get() is not None, switch)] if _is_switchable(key) else []
+        return look.column(*toggle, body, self.note(slot), classes=f"tight {inset}")
+
+
+def _paths_to_blame(key: str, message: str, notes: Mapping[str, _Note]) -> list[str]:
+    """The nearest place at or above the key; for a missing section, the required fields in it."""
+    inside = [path for path, note in notes.items() if note.is_required and path.startswith(f"{key}.")]
+    if inside and "required" in message:
+        return inside
+    return sorted((path for path in notes if key == path or key.startswith((f"{path}.", f"{path}["))), key=len)[-1:]
+
+
+def _is_switchable(key: Key) -> bool:
+    """Whether the section means something by being there, even with every key at its default."""
+    model = key.shape.model
+    return model is not None and not key.is_required and key.default is None and not shorthand_of(model)
+
+
+def _is_wide(key: Key) -> bool:
+    return key.shape.is_compound or key.shape.kind in ("code", "other")
+
+
+def _fits(shape: Shape, value: object) -> bool:
+    if value is None or not shape.is_compound:
+        return True
+    if shape.kind == "list":
+        return isinstance(value, list) or (isinstance(value, str) and not (shape.item and shape.item.is_compound))
+    return isinstance(value, dict) or (isinstance(value, str) and bool(shorthand_of(shape.model)))
+
+
+def _with_chosen_format(key: Key, chosen: object, siblings: Sequence[Key]) -> Key:
+    name = str(chosen or next((other.default for other in siblings if other.name == "format"), "")).lower()
+    shape = Shape("section", model=FORMATS.load(name)) if name in FORMATS.entry_points() else Shape("other")
+    return replace(key, shape=shape)

@@ -1,0 +1,99 @@
+"""Reads a Pydantic model as the keys that a form shows."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel, SecretStr
+from pydantic.fields import FieldInfo
+
+from guzzle_magic.commands.hiding import is_secret_key
+from guzzle_magic.config.model import Sql
+
+Kind = Literal["text", "code", "secret", "flag", "choice", "names", "pairs", "section", "list", "map", "other"]
+_SQL_MARK = get_args(Sql)[1]
+_CAPITALS = {"sql": "SQL", "url": "URL", "id": "ID", "uri": "URI", "http": "HTTP", "yaml": "YAML"}
+
+
+@dataclass(frozen=True)
+class Shape:
+    kind: Kind
+    choices: tuple[str, ...] = ()
+    model: type[BaseModel] | None = None
+    item: Shape | None = None
+    """What a list or map holds."""
+
+    @property
+    def is_compound(self) -> bool:
+        return self.kind in ("section", "list", "map")
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    shape: Shape
+    hint: str = ""
+    is_required: bool = False
+    default: Any = None
+
+    @property
+    def label(self) -> str:
+        words = " ".join(_CAPITALS.get(word, word) for word in self.name.split("_"))
+        return words[:1].upper() + words[1:]
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether setting it changes nothing."""
+        return self.name == "version" or self.hint.startswith("Accepted for")
+
+
+@cache
+def keys_of(model: type[BaseModel]) -> tuple[Key, ...]:
+    return tuple(_key(field.alias or name, field) for name, field in model.model_fields.items())
+
+
+def shorthand_of(model: type[BaseModel] | None) -> str | None:
+    return getattr(model, "shorthand", None)
+
+
+def _key(name: str, field: FieldInfo) -> Key:
+    shape = shape_of(field.annotation, field.metadata)
+    if shape.kind == "text" and is_secret_key(name):
+        shape = Shape("secret")
+    default = None if field.is_required() else field.get_default(call_default_factory=True)
+    default = default.value if isinstance(default, Enum) else default
+    return Key(name, shape, field.description or "", field.is_required(), default)
+
+
+def shape_of(annotation: Any, marks: Sequence[Any] = ()) -> Shape:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return shape_of(parts[0], [*marks, *parts[1:]])
+    if origin in (Union, types.UnionType):
+        shapes = {shape_of(part, marks) for part in parts if part is not types.NoneType}
+        if len(shapes) == 1:
+            return shapes.pop()
+        return Shape("other" if any(shape.is_compound or shape.kind == "names" for shape in shapes) else "text")
+    if origin is Literal:
+        return Shape("choice", tuple(map(str, parts)))
+    if isinstance(origin, type) and issubclass(origin, Mapping):
+        return Shape("map", item=shape_of(parts[1]))
+    if origin is not None:
+        item = shape_of(parts[0])
+        return Shape("names", item.choices) if item.kind in ("text", "choice") else Shape("list", item=item)
+    return _shape_of_class(annotation, marks)
+
+
+def _shape_of_class(cls: Any, marks: Sequence[Any]) -> Shape:
+    if cls is Any or not isinstance(cls, type) or cls in (dict, list, tuple, object):
+        return Shape("other")
+    if issubclass(cls, BaseModel):
+        return Shape("section", model=cls)
+    if issubclass(cls, Enum):
+        return Shape("choice", tuple(str(member.value) for member in cls))
+    return Shape("flag" if cls is bool else "secret" if cls is SecretStr else "code" if _SQL_MARK in marks else "text")

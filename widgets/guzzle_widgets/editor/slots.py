@@ -1,0 +1,139 @@
+"""Places in a draft. A draft is what a file holds: text, lists and sections, with shorthand kept as it was written."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import BaseModel
+
+from guzzle_widgets.editor.shapes import keys_of, shorthand_of
+
+
+class Slot(ABC):
+    """A value of None is an absent key."""
+
+    @abstractmethod
+    def get(self) -> Any: ...
+
+    @abstractmethod
+    def set(self, value: Any) -> None: ...
+
+    @property
+    @abstractmethod
+    def path(self) -> str:
+        """The key as error messages spell it."""
+
+
+class Draft(Slot):
+    path = ""
+
+    def __init__(self, values: dict[str, Any], on_change: Callable[[], object] = lambda: None) -> None:
+        self.values, self._on_change = values, on_change
+
+    def get(self) -> dict[str, Any]:
+        return self.values
+
+    def set(self, value: Any) -> None:
+        self.values = value or {}
+        self._on_change()
+
+
+class KeySlot(Slot):
+    """A key of a section. A section whose last key is cleared goes too, unless its presence means something."""
+
+    def __init__(self, section: Slot, model: type[BaseModel], key: str, *, stays_when_empty: bool = False) -> None:
+        self._section, self._model, self._key, self._stays_when_empty = section, model, key, stays_when_empty
+
+    @property
+    def path(self) -> str:
+        return f"{self._section.path}.{self._key}".lstrip(".")
+
+    def get(self) -> Any:
+        return as_section(self._section.get(), self._model).get(self._key)
+
+    def set(self, value: Any) -> None:
+        was = self._section.get()
+        section = self._with_room(as_section(was, self._model))
+        section[self._key] = None if value == {} and not self._stays_when_empty else value
+        kept = {key: item for key, item in section.items() if item is not None}
+        shorthand = shorthand_of(self._model)
+        stays_short = list(kept) == [shorthand] and not isinstance(was, dict)
+        self._section.set(kept[str(shorthand)] if stays_short else kept)
+
+    def _with_room(self, section: dict[str, Any]) -> dict[str, Any]:
+        """A copy that has the key. A new one goes before those that the model lists later."""
+        order, entries = [key.name for key in keys_of(self._model)], list(section.items())
+        if self._key not in section:
+            later = order[order.index(self._key) :] if self._key in order else []
+            place = next((n for n, (key, _) in enumerate(entries) if key in later), len(entries))
+            entries.insert(place, (self._key, None))
+        return dict(entries)
+
+
+def as_section(value: Any, model: type[BaseModel] | None) -> dict[str, Any]:
+    shorthand = shorthand_of(model)
+    return value if isinstance(value, dict) else {shorthand: value} if shorthand and value is not None else {}
+
+
+class Entries:
+    """The rows of a list or map. One that is still blank is on the page but not in the draft."""
+
+    def __init__(self, slot: Slot, *, is_map: bool) -> None:
+        self.slot, self.is_map = slot, is_map
+        value = slot.get() or []
+        pairs = (
+            dict(value).items() if is_map else (("", item) for item in ([value] if isinstance(value, str) else value))
+        )
+        self.rows = [Entry(self, name, item) for name, item in pairs]
+
+    @property
+    def filled(self) -> list[Entry]:
+        return [row for row in self.rows if (row.name if self.is_map else row.value)]
+
+    def add(self, value: Any = None) -> Entry:
+        self.rows.append(Entry(self, "", value))
+        if value:
+            self.store()
+        return self.rows[-1]
+
+    def remove(self, row: Entry) -> None:
+        self.rows.remove(row)
+        self.store()
+
+    def move_up(self, row: Entry) -> None:
+        place = self.rows.index(row)
+        self.rows.insert(max(place - 1, 0), self.rows.pop(place))
+        self.store()
+
+    def store(self) -> None:
+        rows = self.filled
+        self.slot.set(({r.name: r.value or "" for r in rows} if self.is_map else [r.value for r in rows]) or None)
+
+
+class Entry(Slot):
+    def __init__(self, entries: Entries, name: str, value: Any) -> None:
+        self._entries, self.name, self.value = entries, name, value
+
+    @property
+    def path(self) -> str:
+        entries = self._entries
+        if self not in (filled := entries.filled):
+            return f"{entries.slot.path}[blank]"
+        return entries.slot.path + (f".{self.name}" if entries.is_map else f"[{filled.index(self)}]")
+
+    def get(self) -> Any:
+        return self.value or None
+
+    def set(self, value: Any) -> None:
+        self.value = value
+        self._entries.store()
+
+    def rename(self, name: str) -> bool:
+        """False if another row has the name."""
+        if name and any(row.name == name for row in self._entries.rows if row is not self):
+            return False
+        self.name = name
+        self._entries.store()
+        return True

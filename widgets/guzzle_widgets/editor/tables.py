@@ -1,0 +1,132 @@
+"""A list or map as a grid of controls: a row for each entry, which opens to show all its keys."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from guzzle_magic.commands.hiding import is_secret_key
+from guzzle_widgets import look
+from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
+from guzzle_widgets.editor.slots import Entries, Entry, KeySlot, Slot
+
+if TYPE_CHECKING:
+    from guzzle_widgets.editor.sections import Editor
+
+PAGE_ROWS = 20
+MOST_COLUMNS = 6
+
+
+class Table:
+    def __init__(self, editor: Editor, key: Key, slot: Slot) -> None:
+        assert key.shape.item
+        self._editor, self._key, self._item = editor, key, key.shape.item
+        self._entries = Entries(slot, is_map=key.shape.kind == "map")
+        self._first = 0
+        self._opened: set[Entry] = set()
+        keys = [own for own in keys_of(self._item.model) if not own.is_idle] if self._item.model else []
+        self._columns = [own for own in keys if not _cell_key(own).shape.is_compound][:MOST_COLUMNS]
+        self._columns.sort(key=lambda own: _cell_key(own).shape.kind == "code")
+        # Entries that hold required lists of their own, such as a context's stages, need more room than a row.
+        self._is_always_open = any(own.is_required and _cell_key(own).shape.is_compound for own in keys)
+        self._can_open = not self._is_always_open and (
+            len(self._columns) < len(keys) or any(k.shape.is_compound for k in keys)
+        )
+        self.widget = look.column(classes="tight")
+        self._draw()
+
+    def _draw(self) -> None:
+        rows = self._entries.rows
+        self._first = min(self._first, max(len(rows) - 1, 0) // PAGE_ROWS * PAGE_ROWS)
+        shown = rows[self._first : self._first + PAGE_ROWS]
+        footer = [look.button(f"+ Add to {self._key.label.lower()}", self._add, "quiet")]
+        if len(rows) > PAGE_ROWS:
+            footer += [
+                look.text(f"{self._first + 1} to {self._first + len(shown)} of {len(rows):,}", "hint end"),
+                look.button("Previous", partial(self._turn, -1), "quiet"),
+                look.button("Next", partial(self._turn, 1), "quiet"),
+            ]
+        cells = [*self._header(), *(cell for row in shown for cell in self._cells(row))] if shown else []
+        look.fill(self.widget, [*([look.grid(cells, self._tracks())] if cells else []), look.row(*footer)])
+
+    def _tracks(self) -> list[str]:
+        columns = [] if self._is_always_open else [_cell_key(key) for key in self._columns]
+        widths = ["84px" if key.shape.kind == "flag" else "minmax(0, 1fr)" for key in columns] or ["minmax(0, 2fr)"]
+        return [*(["minmax(0, 1fr)"] if self._entries.is_map else []), *widths, "auto"]
+
+    def _header(self) -> Iterator[look.Widget]:
+        if self._is_always_open or not (self._columns or self._entries.is_map):
+            return
+        if self._entries.is_map:
+            yield look.text("Name", "hint")
+        for key in self._columns or [Key("value", self._item)]:
+            centred = "centred" if isinstance(_cell_key(key).default, bool) else ""
+            yield look.markup(f'<span title="{look.safe(key.hint)}">{look.safe(key.label)}</span>', f"hint {centred}")
+        yield look.box([], "tools")
+
+    def _cells(self, row: Entry) -> Iterator[look.Widget]:
+        note, model = self._editor.note(row), self._item.model
+        look.set_class(note, "wide", True)
+        if self._entries.is_map:
+            yield look.text_box(row.name, partial(self._rename, row, note))
+        is_whole = isinstance(row.value, dict | None) or (isinstance(row.value, str) and shorthand_of(model))
+        if model is None or not is_whole:
+            shape = Shape("secret") if self._item.kind == "text" and is_secret_key(row.name) else self._item
+            yield self._spanning(self._editor.control(Key("value", shape), row, note, in_grid=self._entries.is_map))
+        elif self._is_always_open or row in self._opened:
+            yield self._spanning(look.column(self._editor.section(row, model), classes="inset entry"))
+        else:
+            for key in self._columns:
+                slot = KeySlot(row, model, key.name)
+                if key.shape.model:
+                    slot = KeySlot(slot, key.shape.model, _cell_key(key).name)
+                yield self._editor.control(_cell_key(key), slot, note, in_grid=True)
+        yield self._tools(row)
+        yield note
+
+    def _spanning(self, widget: look.Widget) -> look.Widget:
+        look.set_class(widget, "after-name" if self._entries.is_map else "before-tools", True)
+        return widget
+
+    def _tools(self, row: Entry) -> look.Widget:
+        actions = [("⋯", "Show or hide all its options", self._toggle)] * self._can_open
+        actions += [("↑", "Move up", self._entries.move_up)] * (not self._entries.is_map)
+        actions += [("✕", "Remove", self._entries.remove)]
+
+        def act(action: look.OnChange) -> None:
+            action(row)
+            self._draw()
+
+        buttons = (look.button(sign, partial(act, action), "icon", tooltip) for sign, tooltip, action in actions)
+        return look.row(*buttons, classes="tools")
+
+    def _rename(self, row: Entry, note: look.Widget, name: str) -> None:
+        was_secret = is_secret_key(row.name)
+        if not row.rename(name.strip()):
+            note.value = look.prose(f"There is already a '{name}', so this name was not taken.")
+        elif was_secret != is_secret_key(row.name):
+            self._draw()
+
+    def _toggle(self, row: Entry) -> None:
+        self._opened ^= {row}
+
+    def _add(self) -> None:
+        self._entries.add()
+        self._first = len(self._entries.rows)
+        self._draw()
+
+    def _turn(self, pages: int) -> None:
+        self._first = max(self._first + pages * PAGE_ROWS, 0)
+        self._draw()
+
+
+def _cell_key(key: Key) -> Key:
+    """What a cell edits: the key itself, the value that stands for its section, or a short list or map as a line."""
+    if key.shape.model and (shorthand := shorthand_of(key.shape.model)):
+        return replace(next(own for own in keys_of(key.shape.model) if own.name == shorthand), hint=key.hint)
+    item = key.shape.item
+    if item and key.shape.kind == "list" and shorthand_of(item.model) and not key.is_required:
+        return replace(key, shape=Shape("names"))
+    return replace(key, shape=Shape("pairs")) if item and key.shape.kind == "map" and item.kind == "text" else key

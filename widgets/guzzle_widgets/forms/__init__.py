@@ -1,0 +1,1 @@
+"""The built-in tabs. Each registers its FORM as a plugin's would."""

@@ -1,0 +1,180 @@
+"""Batches by date and stage."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from guzzle_magic.plugins.results import STATUS_TONES
+from guzzle_widgets import look
+from guzzle_widgets.console import Console
+from guzzle_widgets.context_choice import ContextChoice
+from guzzle_widgets.desk import Desk, Form, Page, assignments
+from guzzle_widgets.parameter_fields import ParameterFields
+
+PAGE_DATES = 10
+
+
+class BatchesPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._console, self._details = desk, Console(desk), Console(desk)
+        self._page_ends: list[str] = []
+        self._chosen: dict[str, str] = {}
+        self._context = ContextChoice(desk, self._switch_context)
+        self._grid = _StatusGrid(self._open_cell)
+        self._parameters = ParameterFields(desk)
+        self._range = {
+            "start_date": look.text_box(placeholder="yyyy-mm-dd"),
+            "end_date": look.text_box(placeholder="yyyy-mm-dd"),
+            "period": look.text_box(placeholder="1, 7, 6h, …"),
+        }
+        self._newer = look.button("Newer", partial(self._turn, is_back=False), "quiet")
+        self._older = look.button("Older", partial(self._turn, is_back=True), "quiet")
+        self._skip = look.button("Skip this batch…", partial(self._confirm_skip, True))
+        self._really_skip = look.button("Skip it for good", self._skip_batch, "danger")
+        self._cell_actions = look.row(
+            look.button("Open in Monitor", lambda: desk.go_to("monitor", **self._chosen)), self._skip, self._really_skip
+        )
+        self._empty = look.text("There is no context yet. Define one, with its stages, under Groups.", "hint")
+        self._content = look.column(self._new_batches(), self._overview(), self._console.widget)
+        self.widget = look.column(self._empty, self._content)
+
+    def _new_batches(self) -> look.Widget:
+        fields = look.fields(
+            self._context.widget,
+            look.field("From", self._range["start_date"], "By default, after the latest."),
+            look.field("To", self._range["end_date"], "By default, today."),
+            look.field("Period", self._range["period"], "By default, the context's."),
+            look.field("\N{NO-BREAK SPACE}", look.row(look.button("Initialise", self._initialise))),
+        )
+        return look.column(fields, classes="card")
+
+    def _overview(self) -> look.Widget:
+        actions = look.row(
+            look.button("Run stages", self._run, "primary", "Runs every open or failed stage, oldest date first."),
+            look.button("Resume", partial(self._run, "guzzle.stage.resume=y"), "", "Skips the jobs that succeeded."),
+            look.row(look.button("Refresh", self._refresh, "quiet"), self._newer, self._older, classes="end"),
+        )
+        parts = (self._grid.widget, self._parameters.widget, actions, self._details.widget, self._cell_actions)
+        return look.card("Batches", *parts, hint="Click a cell for its runs.")
+
+    def enter(self, **subject: str) -> None:
+        self._context.refresh()
+        look.show(self._empty, not self._context.stages)
+        look.show(self._content, bool(self._context.stages))
+        if self._context.stages:
+            self._switch_context()
+
+    def _switch_context(self) -> None:
+        self._page_ends = []
+        self._grid.lay_out(self._context.stages)
+        self._parameters.show("stage", ",".join(self._context.stages), *self._context.words)
+        self._close_cell()
+        self._refresh()
+
+    @property
+    def _scope(self) -> list[str]:
+        return [*self._context.words, *self._desk.in_environment]
+
+    def _refresh(self, *_: object) -> None:
+        end = assignments(end_date="".join(self._page_ends[-1:]))
+        found = self._details.ask("batches", *self._scope, *end, f"limit={PAGE_DATES + 1}") or []
+        self._grid.show(found[:PAGE_DATES])
+        self._newer.disabled, self._older.disabled = not self._page_ends, len(found) <= PAGE_DATES
+
+    def _turn(self, *, is_back: bool) -> None:
+        if is_back:
+            oldest = datetime.fromisoformat(self._grid.batches[-1]["business_date"])
+            self._page_ends.append(str(oldest - timedelta(seconds=1)))
+        else:
+            del self._page_ends[-1:]
+        self._close_cell()
+        self._refresh()
+
+    def _initialise(self) -> None:
+        dates = assignments(**{key: box.value.strip() for key, box in self._range.items()})
+        self._console.run(["init", "batch", *self._scope, *dates], render=lambda made: look.safe(made.message))
+        self._switch_context()
+
+    def _run(self, *options: str) -> None:
+        self._close_cell()
+        words = ["run", "stage", *self._scope, *self._parameters.words(), *options]
+        self._console.launch(words, self._refresh, meanwhile=self._refresh)
+
+    def _open_cell(self, batch: dict[str, Any], stage: str) -> None:
+        self._chosen = {"batch": batch["batch_id"], "stage": stage}
+        self._details.run(["runs", *assignments(**self._chosen), "limit=100"])
+        look.show(self._cell_actions)
+        self._confirm_skip(False)
+        look.show(self._skip, batch["status"] in ("OPEN", "FAILED"))
+
+    def _close_cell(self) -> None:
+        self._details.clear()
+        self._grid.mark(None)
+        look.show(self._cell_actions, False)
+
+    def _confirm_skip(self, is_asking: bool) -> None:
+        look.show(self._skip, not is_asking)
+        look.show(self._really_skip, is_asking)
+
+    def _skip_batch(self) -> None:
+        self._details.run(["skip", "batch", self._chosen["batch"]])
+        look.show(self._cell_actions, False)
+        self._refresh()
+
+
+class _StatusGrid:
+    """Its cells are made once for each list of stages, so that a running command's thread only sets their values."""
+
+    def __init__(self, on_click: Any) -> None:
+        self._on_click = on_click
+        self._stages: list[str] = []
+        self._rows: list[list[look.Widget]] = []
+        self.batches: list[dict[str, Any]] = []
+        self._none = look.text("No batches yet. Initialise some above.", "hint")
+        self.widget = look.column(self._none)
+
+    def lay_out(self, stages: list[str]) -> None:
+        if stages != self._stages:
+            self._stages = stages
+            self._rows = [list(self._row(number)) for number in range(PAGE_DATES)]
+            header = [look.text("Business date", "label"), *(look.text(stage, "label centred") for stage in stages)]
+            cells = [*header, *(cell for row in self._rows for cell in row)]
+            look.fill(self.widget, [look.grid(cells, ["150px", *["minmax(0, 130px)"] * len(stages)]), self._none])
+
+    def _row(self, number: int) -> Iterator[look.Widget]:
+        yield look.markup()
+        yield from (look.button("", partial(self._click, number, n), "status") for n in range(len(self._stages)))
+
+    def show(self, batches: list[dict[str, Any]]) -> None:
+        self.batches = batches
+        look.show(self._none, not batches)
+        for number, (date, *cells) in enumerate(self._rows):
+            batch = batches[number] if number < len(batches) else None
+            date.value = look.safe(batch["business_date"].removesuffix(" 00:00:00")) if batch else ""
+            for stage, cell in zip(self._stages, cells, strict=True):
+                cell.description = status = _status_of(batch, stage) if batch else ""
+                look.show(cell, bool(batch))
+                for tone in ("good", "warning", "bad"):
+                    look.set_class(cell, f"tone-{tone}", STATUS_TONES.get(status) == tone)
+                look.set_class(cell, "primary", status == "RUNNING")
+
+    def mark(self, chosen: look.Widget | None) -> None:
+        for cell in (cell for row in self._rows for cell in row[1:]):
+            look.set_class(cell, "chosen", cell is chosen)
+
+    def _click(self, number: int, column: int) -> None:
+        self.mark(self._rows[number][column + 1])
+        self._on_click(self.batches[number], self._stages[column])
+
+
+def _status_of(batch: dict[str, Any], stage: str) -> str:
+    status = batch["stages"].get(stage, "OPEN")
+    return "ABORTED" if batch["status"] == "ABORTED" and status in ("OPEN", "FAILED") else status
+
+
+FORM = Form(
+    "Batches", "Initialise batches, and follow their stages.", "init batch, batches, run stage", BatchesPage, 50
+)

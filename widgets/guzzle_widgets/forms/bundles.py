@@ -1,0 +1,131 @@
+"""From a table list to pipelines in a Databricks workspace."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from typing import Any
+
+from pydantic import Field, create_model
+
+from guzzle_magic.bundles.settings import IngestionTarget
+from guzzle_magic.commands.bundles import GenerateArguments
+from guzzle_magic.config.model import Model
+from guzzle_magic.plugins.registry import LAKEFLOW_SOURCES
+from guzzle_widgets import look
+from guzzle_widgets.console import Console
+from guzzle_widgets.desk import Desk, Form, Page
+from guzzle_widgets.editor.controls import Offer
+from guzzle_widgets.editor.sections import Editor
+from guzzle_widgets.editor.slots import Draft
+
+_NOT_FOR_FORMS = ("list", "info", "verbose", "quiet", "help")
+
+
+@cache
+def _request() -> type[Model]:
+    """The command's flags, with grids in place of those that take JSON."""
+    keys: dict[str, Any] = {
+        name: (field.annotation, field)
+        for name, field in GenerateArguments.model_fields.items()
+        if name not in _NOT_FOR_FORMS
+    }
+    keys |= {name: (str, Field(description=keys[name][1].description)) for name in ("connector", "input_config")}
+    keys["targets"] = (dict[str, IngestionTarget], Field({}, description="The workspaces to publish to."))
+    keys["default_values"] = (dict[str, str], Field({}, description="For blank cells and missing columns."))
+    keys["override"] = (dict[str, str], Field({}, description="In place of whatever a column holds."))
+    return create_model("Request", __base__=Model, **keys)
+
+
+class BundlesPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        self._generating, self._publishing = Console(desk), Console(desk)
+        sources = list(LAKEFLOW_SOURCES.entry_points())
+        self._draft = Draft({"connector": sources[0], "output_dir": "dab_deployment", "targets": {"dev": {}}})
+        editor = Editor(lambda path: Offer(sources) if path == "connector" else None)
+        self._folder = look.combobox("", [], self._forget_plan, placeholder="dab_deployment/PROJECT")
+        self._target = look.text_box("dev", self._forget_plan)
+        self._consent = look.checkbox("I agree to what the plan deletes", False, self._on_consent, "hidden")
+        self._publish = look.button("Publish", self._start_publishing, "primary", "Plan first.")
+        self._publish.disabled = True
+        self.widget = look.column(
+            *editor.cards(self._draft, _request()),
+            look.row(
+                look.button("Preview", lambda: self._generating.start(self._words("preview"))),
+                look.button(
+                    "Generate", lambda: self._generating.start(self._words("generate"), then=self._offer), "primary"
+                ),
+                look.button("Which columns?", self._show_columns, "quiet"),
+            ),
+            self._generating.widget,
+            look.card(
+                "Publish",
+                look.fields(look.field("Bundle", self._folder), look.field("Target", self._target)),
+                look.row(look.button("Plan", self._plan), self._publish, self._consent),
+                self._publishing.widget,
+                hint="See the plan first. Credentials come from the Databricks SDK's usual places.",
+            ),
+        )
+
+    def _words(self, verb: str) -> list[str]:
+        values = dict(self._draft.values)
+        words = ["bundle", verb, values.pop("connector")]
+        if targets := values.pop("targets", None):
+            values["targets"] = {name: target for name, target in targets.items() if target}
+        for key, value in values.items():
+            flag = f"--{key.replace('_', '-')}"
+            if GenerateArguments.model_fields[key].annotation is bool:
+                words.append(flag)
+            elif value:
+                words += [flag, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
+        return words
+
+    def _show_columns(self) -> None:
+        self._generating.run(["bundle", "preview", self._draft.values["connector"], "--info"])
+
+    def _offer(self, generated: Any) -> None:
+        if generated:
+            self._folder.options = look.plain_names(generated.folders)
+            self._folder.value = generated.folders[0]
+        self._forget_plan()
+
+    def _forget_plan(self, *_: object) -> None:
+        self._consent.value = False
+        self._publish.disabled = True
+        look.show(self._consent, False)
+
+    @property
+    def _subject(self) -> list[str]:
+        return [self._folder.value.strip(), "--target", self._target.value.strip()]
+
+    def _plan(self) -> None:
+        def planned(plan: Any) -> None:
+            if plan and subject == self._subject:
+                needs_consent = bool(plan.to_json()["destructive"])
+                look.show(self._consent, needs_consent)
+                self._publish.disabled = needs_consent
+
+        subject = self._subject
+        self._forget_plan()
+        if subject[0]:
+            self._publishing.start(["bundle", "plan", *subject], then=planned)
+        else:
+            self._publishing.complain("Generate a bundle first, or name the folder of one.")
+
+    def _on_consent(self, is_given: bool) -> None:
+        self._publish.disabled = not is_given
+
+    def _start_publishing(self) -> None:
+        words = ["bundle", "publish", *self._subject, *["--yes"] * self._consent.value]
+        self._forget_plan()
+        self._publishing.start(words)
+
+
+FORM = Form(
+    "Bundles",
+    "Preview, generate and publish Lakeflow Connect bundles.",
+    "bundle preview, bundle generate, bundle plan, bundle publish",
+    BundlesPage,
+    70,
+    needs_home=False,
+)

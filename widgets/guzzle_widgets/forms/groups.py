@@ -1,0 +1,94 @@
+"""Job groups, and the contexts whose stages run them."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from pydantic import Field, create_model
+
+from guzzle_magic.config.model import Model
+from guzzle_magic.orchestration.group_file import Entry, JobGroup
+from guzzle_widgets import look
+from guzzle_widgets.desk import Desk, Form, Page
+from guzzle_widgets.editor.files import FilePage
+from guzzle_widgets.editor.slots import Slot
+from guzzle_widgets.pages import SwitchedPage
+
+_FIRST_CONTEXT = {"context_stage_mappings": [{"context": {"batch": "daily"}, "stages": [{"name": "STG"}]}]}
+
+
+class _Named(Model):
+    shorthand = "job"
+
+    job: str
+
+
+@cache
+def _group_with_rows() -> type[Model]:
+    """A file has `- NAME: {keys}`. In a grid, the name is one more key."""
+    keys: dict[str, Any] = {name: (field.annotation, field) for name, field in Entry.model_fields.items()}
+    row: Any = create_model("Row", __base__=_Named, **keys)
+    return create_model("Group", __base__=JobGroup, jobs=(tuple[row, ...], Field(description="In starting order.")))
+
+
+class _AsRows(Slot):
+    path = ""
+
+    def __init__(self, group: Slot) -> None:
+        self._group = group
+
+    def get(self) -> dict[str, Any]:
+        return _with_jobs(self._group.get(), _as_row)
+
+    def set(self, value: Any) -> None:
+        self._group.set(_with_jobs(value, _as_entry))
+
+
+def _with_jobs(group: dict[str, Any], convert: look.OnChange) -> dict[str, Any]:
+    jobs = [group["jobs"]] if isinstance(group.get("jobs"), str) else group.get("jobs")
+    return group | {"jobs": list(map(convert, jobs))} if isinstance(jobs, list) else group
+
+
+def _as_row(entry: Any) -> Any:
+    if isinstance(entry, dict) and len(entry) == 1:
+        ((job, keys),) = entry.items()
+        return {"job": job, **keys} if isinstance(keys, dict) else entry
+    return entry
+
+
+def _as_entry(row: Any) -> Any:
+    if not isinstance(row, dict) or "job" not in row:
+        return row
+    keys = {key: value for key, value in row.items() if key != "job"}
+    return {row["job"]: keys} if keys else row["job"]
+
+
+class _GroupsPage(FilePage):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "job_group")
+
+    def cards(self) -> list[look.Widget]:
+        return self.editor.cards(_AsRows(self.draft), _group_with_rows())
+
+    def further_actions(self) -> list[look.Widget]:
+        return [look.button("Run…", lambda: self.go_on_to("run", kind="job_group"))]
+
+
+class _ContextsPage(FilePage):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "contexts", _FIRST_CONTEXT)
+
+    def preamble(self) -> list[look.Widget]:
+        about = "A context, such as `system=shop`, has one batch for each business date. Its stages run job groups."
+        return [look.text(about, "hint")]
+
+    def further_actions(self) -> list[look.Widget]:
+        return [look.button("Batches…", lambda: self.go_on_to("batches"))]
+
+
+def _page(desk: Desk) -> Page:
+    return SwitchedPage({"Job groups": lambda: _GroupsPage(desk), "Contexts and stages": lambda: _ContextsPage(desk)})
+
+
+FORM = Form("Groups", "Edit job groups, contexts and stages.", "config save", _page, 30)

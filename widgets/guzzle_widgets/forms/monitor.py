@@ -1,0 +1,153 @@
+"""The history of runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from guzzle_magic.commands.monitoring import RUNS_OF_RUNS
+from guzzle_magic.plugins.display import badge
+from guzzle_magic.plugins.registry import JOB_TYPES
+from guzzle_magic.redaction import redact
+from guzzle_widgets import look
+from guzzle_widgets.console import Console
+from guzzle_widgets.desk import Desk, Form, Page, assignments
+
+PAGE_RUNS = 10
+_ANY = "any"
+_STATUSES = (_ANY, "RUNNING", "SUCCESS", "WARNING", "FAILED", "ABORTED")
+_MODULES = (_ANY, "job_group", "stage", "batches")
+_TITLES = ("Status", "Name", "Type", "Business date", "Started (UTC)", "Seconds", "Read", "Rejected", "Written")
+_VIEWS = {"summary": "Summary", "timeline": "Timeline", "rejects": "Rejects", "trend": "Trend"}
+
+
+class MonitorPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._search, self._console = desk, Console(desk), Console(desk)
+        self._first = 0
+        self._runs: list[dict[str, Any]] = []
+        self._run: dict[str, Any] = {}
+        self._within: dict[str, str] = {}
+        self._filters = {
+            "name": look.combobox("", [], self._filter, placeholder=_ANY),
+            "status": look.dropdown(_STATUSES, on_change=self._filter),
+            "module": look.dropdown([*_MODULES, *JOB_TYPES.entry_points()], on_change=self._filter),
+            "business_date": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
+            "since": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
+        }
+        self._rows = [(look.markup(), look.button("", partial(self._choose, n))) for n in range(PAGE_RUNS)]
+        self._items = [look.box(row, "item") for row in self._rows]
+        self._count = look.markup(classes="hint")
+        self._newer = look.button("Newer", partial(self._turn, -PAGE_RUNS), "quiet")
+        self._older = look.button("Older", partial(self._turn, PAGE_RUNS), "quiet")
+        self._widen = look.button("Show all runs", self._narrow, "quiet")
+        self._view = look.Switch(_VIEWS, lambda _: self._show_run())
+        self._parts = look.button("List its parts", lambda: self._narrow(parent=self._run["job_instance_id"]))
+        self._stop = look.button(
+            "Stop this run", lambda: self._console.run(["stop", self._run["job_instance_id"]]), "danger"
+        )
+        self._details = look.column(
+            look.row(self._view.widget, self._parts, self._stop), self._console.widget, classes="card"
+        )
+        self.widget = look.column(self._history(), self._details)
+
+    def _history(self) -> look.Widget:
+        labels = ("Name", "Status", "Type", "Business date", "Started since")
+        paging = look.row(
+            self._widen, look.button("Refresh", self._refresh, "quiet"), self._newer, self._older, classes="end"
+        )
+        return look.column(
+            look.fields(*map(look.field, labels, self._filters.values())),
+            look.column(look.markup(_cells(_TITLES), "label"), *self._items, classes="list"),
+            look.row(self._count, paging),
+            self._search.widget,
+        )
+
+    def enter(self, **subject: str) -> None:
+        self._filters["name"].options = look.plain_names([*self._desk.names("job_group"), *self._desk.names("job")])
+        if subject:
+            for control in self._filters.values():
+                with look.silenced(control):
+                    control.value = _ANY if _ANY in getattr(control, "options", ())[:1] else ""
+            run = subject.pop("run", None)
+            self._run = (run and self._console.ask("runs", run)) or {}
+            self._view.mark("rejects" if self._run.get("rows_rejected") else "timeline")
+            self._within, self._first = subject, 0
+        self._refresh()
+
+    def _narrow(self, **within: str) -> None:
+        self._run, self._within = {}, within
+        self._filter()
+
+    def _filter(self, *_: object) -> None:
+        self._first = 0
+        self._refresh()
+
+    def _turn(self, by: int) -> None:
+        self._first = max(self._first + by, 0)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        given = {key: control.value.strip() for key, control in self._filters.items() if control.value != _ANY}
+        words = ["runs", *assignments(**self._within, **given), *self._desk.in_environment]
+        self._search.propose(words)
+        found = self._search.ask(*words, f"limit={self._first + PAGE_RUNS + 1}") or []
+        self._runs = found[self._first : self._first + PAGE_RUNS]
+        for number, (item, (text, button)) in enumerate(zip(self._items, self._rows, strict=True)):
+            look.show(item, number < len(self._runs))
+            if number < len(self._runs):
+                text.value, button.description = _run_cells(self._runs[number]), redact(self._runs[number]["label"])
+        shown = f"Runs {self._first + 1} to {self._first + len(self._runs)}, newest first. Click one."
+        self._count.value = shown if self._runs else "No runs found."
+        self._newer.disabled, self._older.disabled = not self._first, len(found) <= self._first + PAGE_RUNS
+        look.show(self._widen, bool(self._within))
+        self._run = next((run for run in found if _is_same(run, self._run)), self._run)
+        self._show_run()
+
+    def _choose(self, number: int) -> None:
+        self._run = self._runs[number]
+        self._show_run()
+
+    def _show_run(self) -> None:
+        run = self._run
+        for listed, (_, button) in zip(self._runs, self._rows, strict=False):
+            look.set_class(button, "chosen", _is_same(listed, run))
+        look.show(self._details, bool(run))
+        if not run:
+            return
+        has_parts, run_id = run["module"] in RUNS_OF_RUNS, run["job_instance_id"]
+        views = {"summary": ["runs", run_id], "trend": ["show", "trend", run["name"], *self._desk.in_environment]}
+        views |= {"timeline": ["show", "timeline", run_id]} if has_parts else {"rejects": ["show", "rejects", run_id]}
+        for view, button in self._view.buttons.items():
+            look.show(button, view in views)
+        if self._view.value not in views:
+            self._view.mark("timeline" if has_parts else "summary")
+        look.show(self._parts, has_parts)
+        look.show(self._stop, run["status"] == "RUNNING")
+        self._console.run(views[self._view.value])
+
+
+def _is_same(run: dict[str, Any], other: dict[str, Any]) -> bool:
+    return bool(run["job_instance_id"] == other.get("job_instance_id"))
+
+
+def _cells(cells: Iterable[str]) -> str:
+    return f'<div class="gz-cells">{"".join(f"<span>{cell}</span>" for cell in cells)}</div>'
+
+
+def _run_cells(run: dict[str, Any]) -> str:
+    written = run["inserted"] + run["updated"] + run["deleted"]
+    texts = [run["label"], run["module"], run["business_date"].removesuffix(" 00:00:00"), run["start_time"]]
+    texts += ["" if run["seconds"] is None else f"{run['seconds']:,.2f}"]
+    texts += [f"{count:,}" for count in (run["rows_read"], run["rows_rejected"], written)]
+    return _cells([badge(run["status"]), *map(look.safe, texts)])
+
+
+FORM = Form(
+    "Monitor",
+    "Search runs, and see their timelines, trends and rejects.",
+    "runs, show timeline, show trend, show rejects",
+    MonitorPage,
+    60,
+)

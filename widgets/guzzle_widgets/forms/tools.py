@@ -1,0 +1,26 @@
+"""Forms for the commands that need no tab of their own."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from guzzle_widgets.command_form import CommandPage
+from guzzle_widgets.desk import Desk, Form, Page
+from guzzle_widgets.pages import SwitchedPage
+
+_TOOLS = {
+    "SQL": "sql",
+    "Validate": "validate",
+    "Lineage": "lineage",
+    "Import Excel": "import excel",
+    "Export Excel": "export excel",
+    "Export jobs": "export job_metadata",
+    "Export columns": "export column_metadata",
+}
+
+
+def _page(desk: Desk) -> Page:
+    return SwitchedPage({label: partial(CommandPage, desk, name) for label, name in _TOOLS.items()})
+
+
+FORM = Form("Tools", "Query, validate, trace, import and export.", "sql, validate, lineage, import, export", _page, 80)

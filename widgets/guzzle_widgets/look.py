@@ -1,0 +1,200 @@
+"""The few kinds of widget that every form is made of. They work on ipywidgets 7.7 and 8."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as w
+
+from guzzle_magic.redaction import redact
+
+Widget = Any
+Action = Callable[[], object]
+OnChange = Callable[[Any], object]
+
+_silenced: set[Widget] = set()
+
+
+@cache
+def _shared(kind: type[Widget]) -> Widget:
+    """All styling is by class. Left alone, each widget would send a layout and a style of its own."""
+    return kind()
+
+
+def stylesheet() -> Widget:
+    """Starts a new view, which shares nothing with an earlier cell's."""
+    _shared.cache_clear()
+    return markup(f"<style>{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>", "hidden")
+
+
+def make(kind: type[Widget], classes: str = "", **traits: Any) -> Widget:
+    if hasattr(kind, "style"):
+        traits["style"] = _shared(kind.style.klass)
+    traits.setdefault("layout", _shared(w.Layout))
+    return kind(_dom_classes=[f"gz-{name}" for name in classes.split()], **traits)
+
+
+def set_class(widget: Widget, name: str, is_on: bool) -> None:
+    (widget.add_class if is_on else widget.remove_class)(f"gz-{name}")
+
+
+def show(widget: Widget, is_shown: bool = True) -> None:
+    set_class(widget, "hidden", not is_shown)
+
+
+def fill(box: Widget, children: Iterable[Widget]) -> None:
+    """Gives a box new children and frees the old ones, which would otherwise last as long as the kernel."""
+    old, box.children = box.children, tuple(children)
+    for child in old:
+        if child not in box.children:
+            _free(child)
+
+
+def _free(widget: Widget) -> None:
+    children = getattr(widget, "children", ())
+    if widget.layout.grid_template_columns:  # Only a grid has a layout of its own.
+        widget.layout.close()
+    widget.close()
+    for child in children:
+        _free(child)
+
+
+def safe(text: object) -> str:
+    return escape(redact(str(text)))
+
+
+def prose(text: str) -> str:
+    """Escaped text in which `this` is code."""
+    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", safe(text))
+
+
+def error_box(error: object) -> str:
+    return f'<div class="gz-app-error" role="alert">{prose(str(error))}</div>'
+
+
+def markup(html: str = "", classes: str = "") -> Widget:
+    return make(w.HTML, classes, value=html)
+
+
+def text(content: str, classes: str = "") -> Widget:
+    return markup(prose(content), classes)
+
+
+def box(children: Iterable[Widget], classes: str) -> Widget:
+    return make(w.Box, classes, children=tuple(children))
+
+
+def column(*children: Widget, classes: str = "") -> Widget:
+    return box(children, f"column {classes}")
+
+
+def row(*children: Widget, classes: str = "") -> Widget:
+    return box(children, f"row {classes}")
+
+
+def fields(*children: Widget) -> Widget:
+    return box(children, "fields")
+
+
+def grid(children: Iterable[Widget], tracks: Sequence[str]) -> Widget:
+    return make(w.Box, "grid", children=tuple(children), layout=w.Layout(grid_template_columns=" ".join(tracks)))
+
+
+def card(title: str, *children: Widget, hint: str = "") -> Widget:
+    return column(row(text(title, "title"), text(hint, "hint")), *children, classes="card")
+
+
+def field(label: str, control: Widget, hint: str = "", *more: Widget, classes: str = "") -> Widget:
+    return box([text(label, "label"), control, *more, *([text(hint, "hint")] if hint else [])], f"field {classes}")
+
+
+def button(label: str, on_click: Action, classes: str = "", tooltip: str = "") -> Widget:
+    made = make(w.Button, classes, description=label, tooltip=tooltip)
+    made.on_click(lambda _: on_click())
+    return made
+
+
+def text_box(
+    value: str = "", on_change: OnChange | None = None, classes: str = "", *, lines: int = 1, **traits: Any
+) -> Widget:
+    """`on_change` is called when the user leaves the box, unless `continuous_update` is set."""
+    traits = {"continuous_update": on_change is None, "value": value, **traits}
+    made = make(w.Text, classes, **traits) if lines == 1 else make(w.Textarea, classes, rows=lines, **traits)
+    return watched(made, on_change)
+
+
+def combobox(value: str, suggestions: Iterable[str], on_change: OnChange | None = None, **traits: Any) -> Widget:
+    options = plain_names(suggestions)
+    return watched(make(w.Combobox, value=value, options=options, continuous_update=False, **traits), on_change)
+
+
+def plain_names(names: Iterable[str]) -> list[str]:
+    """What a combobox may suggest: older front ends write its options into the page unescaped."""
+    return [name for name in names if escape(name) == name]
+
+
+def dropdown(options: Iterable[Any], value: Any = None, on_change: OnChange | None = None) -> Widget:
+    """Options are values, or pairs of label and value. Without `value`, the first is chosen."""
+    made = make(w.Dropdown, options=list(options), **({} if value is None else {"value": value}))
+    return watched(made, on_change)
+
+
+def offer(selector: Widget, options: Iterable[str], wanted: str | None, *, or_first: bool = True) -> None:
+    """Sets a selector's options and choice, without its `on_change` hearing of it."""
+    options = tuple(options)
+    with silenced(selector), selector.hold_sync():
+        selector.options = options
+        selector.value = wanted if wanted in options else options[0] if options and or_first else None
+
+
+def checkbox(label: str = "", value: bool = False, on_change: OnChange | None = None, classes: str = "") -> Widget:
+    """`label` must be our own text: ipywidgets 7 does not escape it."""
+    return watched(make(w.Checkbox, classes, value=value, description=label, indent=False), on_change)
+
+
+def watched(widget: Widget, on_change: OnChange | None) -> Widget:
+    if on_change:
+        widget.observe(lambda change: widget in _silenced or on_change(change["new"]), "value")
+    return widget
+
+
+@contextmanager
+def silenced(widget: Widget) -> Iterator[None]:
+    """For changes that the form makes itself, which its `on_change` need not hear of."""
+    _silenced.add(widget)
+    try:
+        yield
+    finally:
+        _silenced.discard(widget)
+
+
+class Switch:
+    """A row of buttons of which one is chosen."""
+
+    def __init__(self, labels: Mapping[str, str], on_choice: Callable[[str], object], classes: str = "segments"):
+        self.value = next(iter(labels))
+        self._on_choice = on_choice
+        self.buttons: dict[str, Widget] = {}
+        self.widget = row(classes=classes)
+        for key, label in labels.items():
+            self.add(key, label)
+        self.mark(self.value)
+
+    def add(self, key: str, label: str) -> None:
+        self.buttons[key] = button(label, partial(self.choose, key))
+        self.widget.children = tuple(self.buttons.values())
+
+    def choose(self, key: str) -> None:
+        self.mark(key)
+        self._on_choice(key)
+
+    def mark(self, key: str) -> None:
+        self.value = key
+        for own, made in self.buttons.items():
+            set_class(made, "chosen", own == key)

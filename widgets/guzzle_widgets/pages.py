@@ -1,0 +1,37 @@
+"""Several pages in one place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from guzzle_widgets import look
+from guzzle_widgets.desk import Page
+
+
+class Pages:
+    """A page is built when it is first shown, and then kept with whatever was typed into it."""
+
+    def __init__(self, classes: str = "") -> None:
+        self._pages: dict[str, Page] = {}
+        self.widget = look.column(classes=classes)
+
+    def show(self, key: str, make: Callable[[], Page]) -> Page:
+        for other, page in self._pages.items():
+            look.show(page.widget, other == key)
+        if key not in self._pages:
+            self._pages[key] = make()
+            self.widget.children = (*self.widget.children, self._pages[key].widget)
+        return self._pages[key]
+
+
+class SwitchedPage(Page):
+    """Pages behind a switch, by their labels."""
+
+    def __init__(self, makers: Mapping[str, Callable[[], Page]]) -> None:
+        self._makers, self._pages = makers, Pages()
+        self._switch = look.Switch({label: label for label in makers}, lambda _: self.enter())
+        self.widget = look.column(self._switch.widget, self._pages.widget)
+
+    def enter(self, **subject: str) -> None:
+        label = self._switch.value
+        self._pages.show(label, self._makers[label]).enter(**subject)

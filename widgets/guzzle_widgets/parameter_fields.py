@@ -1,0 +1,48 @@
+"""A field for each parameter that a job or group refers to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from guzzle_magic.errors import GuzzleError
+from guzzle_widgets import look
+from guzzle_widgets.desk import Desk, assignments
+
+
+class ParameterFields:
+    """What was typed is remembered by name, so one business date serves job after job."""
+
+    def __init__(self, desk: Desk, on_change: look.Action = lambda: None) -> None:
+        self._desk, self._on_change = desk, on_change
+        self._typed: dict[str, str] = {}
+        self._names: list[str] = []
+        self.widget = look.fields()
+
+    def show(self, kind: str, name: str, *context: str, always: Collection[str] = ()) -> None:
+        found: dict[str, Any] = {key: {"name": key, "default": None, "is_secret": False} for key in always}
+        with suppress(GuzzleError):  # The run itself says what is wrong with the file.
+            if name:
+                found |= {
+                    p["name"]: p
+                    for p in self._desk.ask("config", "parameters", kind, name, *context, *self._desk.in_environment)
+                }
+        self._names = list(found)
+        look.fill(self.widget, [self._field(**parameter) for parameter in found.values()])
+
+    def words(self) -> list[str]:
+        return assignments(**{name: self._typed.get(name) for name in self._names})
+
+    def _field(self, name: str, default: str | None, is_secret: bool) -> look.Widget:
+        def store(value: str) -> None:
+            self._typed[name] = value.strip()
+            self._on_change()
+
+        if is_secret:
+            hint = "From the environment." if default else "Set it in the environment, as a reference to a secret."
+            return look.field(name, look.text_box(disabled=True, placeholder=default or ""), hint)
+        example, hint = default or "", "From the environment, unless given here." if default is not None else "Needed."
+        if name == "business_date" and default is None:
+            example, hint = "yyyy-mm-dd", "By default, now."
+        return look.field(name, look.text_box(self._typed.get(name, ""), store, placeholder=example), hint)
