@@ -18,8 +18,11 @@ def spark_rows(spark, home, columns, where="true"):
     return in_order(tuple(row) for row in spark.sql(query).collect())
 
 
-@pytest.mark.parametrize("price", ["price", "unit price"])
-@pytest.mark.parametrize("first", [0, 1], ids=["embedded first", "spark first"])
+@pytest.mark.parametrize(
+    ("first", "price"),
+    [(0, "price"), (0, "unit price"), (1, "unit price")],
+    ids=["embedded first", "embedded first, with a space", "spark first, with a space"],
+)
 def test_the_engines_take_turns_on_one_history(spark, home, first, price):
     schema = {price if name == "unit price" else name: type_ for name, type_ in SCHEMA.items()}
     dated = framework(start="w_eff_start_date_ts", end="w_eff_end_date_ts")

@@ -12,7 +12,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from guzzle_magic.engines import delta_history
 from guzzle_magic.engines.embedded import file_writes, library_writes
 from guzzle_magic.engines.embedded.snapshot import Snapshot, no_rows, reshaped
-from guzzle_magic.errors import DataError, WriteConflict
+from guzzle_magic.errors import DataError, UnsupportedSql, WriteConflict
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import (
     MOST_SMALL_FILES,
@@ -84,7 +84,8 @@ class DeltaTarget:
         small = [file for file in self.snapshot.files if file.size < SMALL_FILE_BYTES]
         partitions = len({tuple(file.partition.values()) for file in small})
         if len(small) >= max(MOST_SMALL_FILES + partitions, 2 * partitions):
-            with suppress(DeltaError):  # The load has landed, and the next one tries again.
+            with suppress(DeltaError, UnsupportedSql):  # The load has landed, and the next one tries again.
+                self.snapshot.refuse_if_deltalake_cannot_remove()
                 self.snapshot.handle.optimize.compact(target_size=2 * SMALL_FILE_BYTES)
 
     @property
@@ -102,6 +103,8 @@ class DeltaTarget:
         return CommitProperties(metadata, 0, [Transaction(stamp.writer, stamp.load_id)])
 
     def _writes(self) -> Any:
+        if self.snapshot:
+            self.snapshot.refuse_if_unwritable()
         is_plain = self.snapshot.is_plain_to_write if self.snapshot else "://" not in self.path
         return file_writes if is_plain and not self.needs_rewriting else library_writes
 

@@ -14,6 +14,7 @@ from guzzle_magic.engines.embedded.connection import positional
 from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.engines.embedded.library_writes import add_new_columns
 from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
+from guzzle_magic.engines.embedded.verbatim_commit import commit_verbatim
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.sql.arrow import arrow_schema
@@ -96,6 +97,9 @@ def _swap(target: DeltaTarget, files: DataFiles, removed: Sequence[DataFile], co
         )
         return
     add_new_columns(target)
+    if not all(file.is_removable_by_deltalake for file in removed):
+        commit_verbatim(target.snapshot, files.move_in(), removed, commit.stamp)
+        return
     now, handle = int(time.time() * 1000), target.snapshot.handle
     removals = [RemoveAction(file.path, True, now, file.size) for file in removed]
     handle.create_write_transaction(

@@ -24,6 +24,8 @@ _ROW_NUMBER = Column("_guzzle_row_number", BIGINT)
 
 def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | None) -> Counts:
     engine = target.engine
+    if target.snapshot and (replacing or target.needs_rewriting):
+        target.snapshot.refuse_if_deltalake_cannot_remove()
     rows = engine.stage(rows)
     inserted = count_rows(engine, rows)
     commit.approve(lambda: not inserted)
@@ -40,6 +42,8 @@ def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | 
 
 def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     connection, schema = target.engine.connection, target.schema
+    if target.snapshot:
+        target.snapshot.refuse_if_deltalake_cannot_remove()
     numbered = Query(
         f"SELECT *, row_number() OVER () FROM ({positional(target.current_rows())})", (*schema, _ROW_NUMBER)
     )

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable
-from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
 
 from guzzle_magic.engines.embedded.connection import Connection
 from guzzle_magic.errors import DataError, UnsupportedSql
@@ -30,16 +30,32 @@ ROW_INDEX = Column("_guzzle_row_index", BIGINT)
 _TRANSPARENT_TO_READERS = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 # And these ask nothing more of a writer, unless a property or a column switches them on.
 _TRANSPARENT_TO_WRITERS = {"timestampNtz", "appendOnly", "invariants", "checkConstraints", "changeDataFeed"}
+_WRITABLE_BY_DELTALAKE = _TRANSPARENT_TO_WRITERS | {
+    "columnMapping",
+    "deletionVectors",
+    "generatedColumns",
+    "v2Checkpoint",
+    "variantType",
+}
 _RULES_FOR_WRITERS = re.compile(r"delta\.(constraints\.|invariants|generationExpression|identity)")
 
 
 @dataclass(frozen=True)
 class DataFile:
-    path: str
-    """Below the table's folder."""
+    logged_path: str
     size: int
     rows: int | None
     partition: Mapping[str, object]
+
+    @property
+    def path(self) -> str:
+        """Below the table's folder."""
+        return unquote(self.logged_path)
+
+    @property
+    def is_removable_by_deltalake(self) -> bool:
+        """See `verbatim_commit`."""
+        return bool(re.fullmatch(r"(?:[A-Za-z0-9_.=/+-]|%2[05])*", self.logged_path))
 
 
 class Snapshot:
@@ -56,6 +72,8 @@ class Snapshot:
             return cls(location, DeltaTable(location.path, version, dict(location.storage_options)))
         except TableNotFoundError:
             return None
+        except DeltaProtocolError as error:
+            raise UnsupportedSql(f"reads of {location}: {error}") from None
         except (DeltaError, OSError) as error:
             raise DataError(f"The table cannot be opened: {error}", where=str(location)) from None
 
@@ -86,7 +104,7 @@ class Snapshot:
             return []
         partitions = [values(f"partition.{name}") for name in self.partition_by]
         return [
-            DataFile(unquote(path), size, rows, dict(zip(self.partition_by, partition, strict=True)))
+            DataFile(path, size, rows, dict(zip(self.partition_by, partition, strict=True)))
             for path, size, rows, *partition in zip(
                 *map(values, ("path", "size_bytes", "num_records")), *partitions, strict=True
             )
@@ -109,6 +127,15 @@ class Snapshot:
             and properties.get("delta.enableChangeDataFeed", "").lower() != "true"
             and not _RULES_FOR_WRITERS.search(json.dumps(list(properties)) + self.handle.schema().to_json())
         )
+
+    def refuse_if_unwritable(self) -> None:
+        if lacking := sorted(set(self.handle.protocol().writer_features or ()) - _WRITABLE_BY_DELTALAKE):
+            raise UnsupportedSql(f"writes to {self.location}, which has the Delta feature {lacking[0]}")
+
+    def refuse_if_deltalake_cannot_remove(self) -> None:
+        """To be called before any of deltalake's own operations that remove files."""
+        if not all(file.is_removable_by_deltalake for file in self.files):
+            raise UnsupportedSql(f"this change to {self.location}, whose partition folders have special characters")
 
     def rows(self, connection: Connection) -> Query:
         if self.is_plain_to_read:
