@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
-import io
 import posixpath
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
+import requests
 from databricks.sdk import WorkspaceClient
 from databricks.sdk.errors import InvalidParameterValue, NotFound, PermissionDenied
+from databricks.sdk.retries import retried
 from databricks.sdk.service import jobs, pipelines
 from databricks.sdk.service.workspace import ImportFormat
 
+from guzzle_magic.bundles.publishing.connecting import RETRY_SECONDS
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
 
@@ -63,8 +66,9 @@ class Workspace:
         if (folder := posixpath.dirname(path)) not in self._folders:
             self._client.workspace.mkdirs(folder)
             self._folders.add(folder)
-        # The SDK retries an upload only if it is given a stream.
-        self._client.workspace.upload(path, io.BytesIO(content), format=ImportFormat.AUTO, overwrite=overwrite)
+        # An upload is the one call that the SDK does not retry by itself.
+        retrying = retried(on=[requests.ConnectionError], timeout=timedelta(seconds=RETRY_SECONDS))
+        retrying(self._client.workspace.upload)(path, content, format=ImportFormat.AUTO, overwrite=overwrite)
 
     def remove(self, path: str) -> None:
         with suppress(NotFound):
