@@ -9,8 +9,12 @@ from typing import Any
 from sqlalchemy import URL, create_mock_engine, make_url
 from sqlalchemy.exc import ArgumentError
 
-from guzzle_magic.config.home import Home
-from guzzle_magic.engines.spark.sessions import is_on_databricks
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.validation import validate
+from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SparkProfile
+from guzzle_magic.engines.spark.sessions import active_session, is_on_databricks, session_for
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.repository import tables
 from guzzle_magic.repository.backend import unusable
@@ -29,11 +33,19 @@ _stores: dict[object, Store] = {}
 def open_repository(home: Home, *, create: bool = True) -> Store:
     """Without `create`, a home that has no SQLite file yet is lent an empty one and stays untouched."""
     with _opening:
+        if schema := home.settings.repository.schema_:
+            return _delta_store(home, schema)
         url = _url(home)
         return _sqlite_store(home, url, create) if url.drivername == "sqlite" else _postgres_store(url)
 
 
 def creation_script(home: Home) -> str:
+    from guzzle_magic.repository.delta_database import view_statements
+    from guzzle_magic.repository.spark_schema import SparkSchema
+
+    if name := home.settings.repository.schema_:
+        schema = SparkSchema(None, name)
+        return _script([schema.schema_statement(), *schema.table_statements(), *view_statements(schema)])
     statements: list[str] = []
 
     def collect(statement: Any, *_: object, **__: object) -> None:
@@ -41,7 +53,10 @@ def creation_script(home: Home) -> str:
 
     mock = create_mock_engine(_url(home), collect)
     tables.metadata.create_all(mock, checkfirst=False)
-    statements.append(f"INSERT INTO {tables.schema_version.name} VALUES ({tables.VERSION})")
+    return _script([*statements, f"INSERT INTO {tables.schema_version.name} VALUES ({tables.VERSION})"])
+
+
+def _script(statements: list[str]) -> str:
     return "".join(f"{statement};\n\n" for statement in statements).rstrip()
 
 
@@ -91,3 +106,32 @@ def _postgres_store(url: URL) -> Store:
         engine = postgres_engine(url)
         _stores[url] = Store(SqlDatabase(engine, location), AdvisoryLocks(engine, location))
     return _stores[url]
+
+
+def _delta_store(home: Home, name: str) -> Store:
+    from guzzle_magic.repository.delta_database import DeltaDatabase, view_statements
+    from guzzle_magic.repository.leases import Leases
+    from guzzle_magic.repository.spark_schema import SparkSchema
+
+    spark = active_session() or session_for(_default_compute(home))
+    if (spark, name) not in _stores:
+        folder = str(home.state_folder / "delta" / name.lower()) if _is_forgetful(spark, name) else None
+        schema = SparkSchema(spark, name, folder)
+        schema.create(view_statements(schema))
+        _stores[spark, name] = Store(DeltaDatabase(schema), Leases(schema))
+    return _stores[spark, name]
+
+
+def _default_compute(home: Home) -> SparkProfile | None:
+    name = home.settings.default_spark or DEFAULT_PROFILE
+    if name == DEFAULT_PROFILE and not home.path_of(Folder.COMPUTE, name):
+        return None
+    return validate(SparkProfile, home.document(Folder.COMPUTE, name), Reading(home.root, Parameters([])))
+
+
+def _is_forgetful(spark: Any, schema: str) -> bool:
+    """Whether the schema's catalog ends with the session, as a plain local Spark's does."""
+    if is_on_databricks():
+        return False
+    catalog = schema.rpartition(".")[0] or spark.catalog.currentCatalog()
+    return catalog.lower() == "spark_catalog" and spark.conf.get("spark.sql.catalogImplementation") == "in-memory"

@@ -1,0 +1,74 @@
+"""The schema in Spark's catalog that holds a Delta repository."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from guzzle_magic.engines.spark.failures import in_users_terms, is_from_spark
+from guzzle_magic.errors import SqlError, WriteConflict
+from guzzle_magic.repository.backend import unusable
+from guzzle_magic.sql.parsing import TableName
+from guzzle_magic.sql.quoting import literal, quote
+
+JOURNAL_COLUMNS = "table_name string, row_key string, revision bigint, content string"
+ATTEMPTS_AFTER_CONFLICT = 30
+
+# Stopping a job cancels what its thread has asked of Spark. The record of that stop must go through.
+_threads = ThreadPoolExecutor(16, "guzzle-repository")
+
+
+class SparkSchema:
+    def __init__(self, spark: Any, name: str, folder: str | None = None) -> None:
+        """`folder` holds the tables' files, where the catalog is not to."""
+        self._spark, self.name, self._folder = spark, name, folder
+        self._quoted = ".".join(map(quote, TableName.parse(name).parts))
+        self.journal, self.leases = self.name_of("guzzle_journal"), self.name_of("guzzle_lease")
+
+    def name_of(self, table: str) -> str:
+        return f"{self._quoted}.{table}"
+
+    def table_statements(self) -> list[str]:
+        def location(table: str) -> str:
+            return f" LOCATION {literal(f'{self._folder}/{table}')}" if self._folder else ""
+
+        return [
+            f"CREATE TABLE IF NOT EXISTS {self.journal} ({JOURNAL_COLUMNS}) USING delta PARTITIONED BY (table_name)"
+            f"{location('guzzle_journal')} TBLPROPERTIES ('delta.autoOptimize.autoCompact' = 'true')",
+            # Two claims on one lease must conflict, which weaker isolation and row-level concurrency do not promise.
+            f"CREATE TABLE IF NOT EXISTS {self.leases} (name string, holder string, expires bigint) USING delta"
+            f"{location('guzzle_lease')} TBLPROPERTIES ('delta.isolationLevel' = 'Serializable',"
+            " 'delta.enableDeletionVectors' = 'false', 'delta.autoOptimize.autoCompact' = 'true')",
+        ]
+
+    def schema_statement(self) -> str:
+        return f"CREATE SCHEMA IF NOT EXISTS {self._quoted}"
+
+    def create(self, views: Sequence[str]) -> None:
+        """Makes only what is missing, since even IF NOT EXISTS needs the right to create."""
+        try:
+            present = {row.tableName for row in self.run(f"SHOW TABLES IN {self._quoted}", is_users=True)}
+        except SqlError:
+            present = set()
+            self.run(self.schema_statement())
+        if not {"guzzle_journal", "guzzle_lease"} <= present:
+            for statement in (*self.table_statements(), *views):
+                self.run(statement)
+
+    def run(self, sql: str, values: Mapping[str, Any] | None = None, *, is_users: bool = False) -> list[Any]:
+        """With `is_users`, a mistake in the SQL is the caller's to explain."""
+        attempts = 0
+        while True:
+            try:
+                return _threads.submit(lambda: self._spark.sql(sql, values).collect()).result()
+            except Exception as caught:
+                if not (is_from_spark(caught) or isinstance(caught, OSError)):
+                    raise
+                error = in_users_terms(caught)
+            attempts += 1
+            if not isinstance(error, WriteConflict) or attempts == ATTEMPTS_AFTER_CONFLICT:
+                raise error if is_users and isinstance(error, SqlError) else unusable(self.name, error)
+            time.sleep(random.uniform(0, 1))

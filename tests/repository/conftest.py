@@ -1,0 +1,9 @@
+import pytest
+
+from support.stores import postgres_server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server

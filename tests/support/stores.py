@@ -1,0 +1,83 @@
+"""A real PostgreSQL server on a loopback port, and the settings that put a home's repository on each store."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from support.programs import require
+
+_numbers = count()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+class Postgres:
+    def __init__(self, programs, folder):
+        self._programs, self._folder, self.port = programs, folder, free_port()
+        # The server refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._call("initdb", "--no-sync", "--auth=trust", "--username=guzzle", "--encoding=UTF8", "--locale=C")
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c fsync=off"
+        self._call("pg_ctl", "start", "--wait", "--timeout=300", "--log", f"{self._folder}/log", "-o", options)
+
+    def stop(self):
+        self._call("pg_ctl", "stop", "--wait", "--timeout=300", "--mode=fast")
+
+    def new_database(self):
+        name = f"home_{next(_numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def url(self, database="postgres"):
+        return f"postgresql://guzzle@127.0.0.1:{self.port}/{database}"
+
+    def execute(self, sql, url=None):
+        import psycopg
+
+        with psycopg.connect(url or self.url(), autocommit=True) as connection:
+            connection.execute(sql)
+
+    def _call(self, program, *arguments):
+        command = [self._programs / program, "-D", f"{self._folder}/data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def postgres_server():
+    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl")), shutil.which("pg_ctl")]
+    require(found[0] and find_spec("psycopg"), "PostgreSQL", "PostgreSQL's server programs")
+    with tempfile.TemporaryDirectory(prefix="guzzle-postgres-") as folder:
+        server = Postgres(Path(found[0]).resolve().parent, folder)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+SQL_STORES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
+STORES = [*SQL_STORES, pytest.param("delta", marks=pytest.mark.spark)]
+
+
+def keep_repository_on(store, home, request):
+    if store == "postgres":
+        home.conf("guzzle", {"repository": {"url": request.getfixturevalue("postgres").new_database()}})
+    elif store == "delta":
+        request.getfixturevalue("spark")
+        home.conf("guzzle", {"repository": {"schema": f"repository_{next(_numbers)}"}})
+    return home
