@@ -1,26 +1,20 @@
-"""Parses Spark SQL as it was written.
-
-sqlglot normally rewrites each function call into a dialect-neutral form, which loses the
-details on which Spark's answer depends. Here a call stays a name with its arguments.
-"""
+"""Parses Spark SQL as it was written, and tells which tables, columns and types it names."""
 
 from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, ClassVar
 
 from sqlglot import TokenType, exp
-from sqlglot.dialects.spark import Spark
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.parsers.spark import SparkParser
 
 from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
 from guzzle_magic.sql import types
+from guzzle_magic.sql.grammar import SPARK, statements_in
 from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.types import Column, Type
 
@@ -29,41 +23,12 @@ Node = exp.Expr
 # sqlglot logs each statement that it keeps unparsed. We report those ourselves.
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
 
-_SPARK = Spark()
-_SPECIAL_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "TRIM", "SUBSTRING", "POSITION", "OVERLAY")
-
-
-def _remembering_text(parse_rule: Callable[..., Any]) -> Callable[..., Any]:
-    def parse_and_remember(parser: Any, *args: Any, **kwargs: Any) -> Any:
-        first = parser._curr
-        node = parse_rule(parser, *args, **kwargs)
-        if first and isinstance(node, Node):
-            node.meta["text"] = parser.sql[first.start : parser._prev.end + 1]
-        return node
-
-    return parse_and_remember
-
-
-class _Parser(SparkParser):
-    STRICT_CAST = True
-    FUNCTIONS: ClassVar[dict[str, Any]] = {}
-    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {name: SparkParser.FUNCTION_PARSERS[name] for name in _SPECIAL_SYNTAX}
-    NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-        "CASE": SparkParser.NO_PAREN_FUNCTION_PARSERS["CASE"],
-        "ANY": SparkParser.NO_PAREN_FUNCTION_PARSERS["ANY"],
-    }
-
-    _parse_disjunction = _remembering_text(SparkParser._parse_disjunction)
-    _parse_select = _remembering_text(SparkParser._parse_select)
-    _parse_table = _remembering_text(SparkParser._parse_table)
-    _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)
-
 
 @lru_cache(maxsize=1024)
 def parse(sql: str) -> Node:
     """One statement or expression. The tree is shared, so callers must not change it."""
     try:
-        statements = [s for s in _Parser(dialect=_SPARK).parse(_SPARK.tokenize(sql), sql) if s]
+        statements = statements_in(sql)
     except ParseError as error:
         first = error.errors[0]
         near = " ".join(f"{first['start_context'][-30:]}{first['highlight']}".split())
@@ -78,12 +43,12 @@ def parse(sql: str) -> Node:
 def split_statements(script: str) -> list[str]:
     """The statements of a script, without their semicolons and outer comments."""
     try:
-        tokens = _SPARK.tokenize(script)
+        tokens = SPARK.tokenize(script)
     except TokenError:
         return [script]
     cuts = [-1, *(t.start for t in tokens if t.token_type is TokenType.SEMICOLON), len(script)]
     pieces = (script[start + 1 : end].strip() for start, end in pairwise(cuts))
-    return [piece for piece in pieces if _SPARK.tokenize(piece)]
+    return [piece for piece in pieces if SPARK.tokenize(piece)]
 
 
 def first_word(statement: str) -> str:
@@ -93,7 +58,7 @@ def first_word(statement: str) -> str:
 
 def text_of(node: Node) -> str:
     """The node as the user wrote it."""
-    return node.meta.get("text") or node.sql(dialect=_SPARK)
+    return node.meta.get("text") or node.sql(dialect=SPARK)
 
 
 def columns_in(expression: str) -> set[str]:
@@ -116,7 +81,7 @@ class TableName:
         if (as_of := table.args.get("version")) is None:
             return cls(parts)
         if as_of.name != "VERSION" or not as_of.expression.name.isdigit():
-            raise UnsupportedSql(as_of.sql(dialect=_SPARK))
+            raise UnsupportedSql(as_of.sql(dialect=SPARK))
         return cls(parts, int(as_of.expression.name))
 
     @classmethod
@@ -129,7 +94,7 @@ class TableName:
 def table_references(tree: Node) -> Iterator[exp.Table]:
     """Every mention of a stored table or view: not common table expressions, not functions."""
     for table in tree.find_all(exp.Table):
-        if isinstance(table.this, exp.Identifier) and not _names_a_cte(table):
+        if isinstance(table.this, exp.Identifier) and not _names_a_cte(table) and not table.find_ancestor(exp.Hint):
             yield table
 
 
@@ -177,7 +142,7 @@ _PLAIN_TYPES = {
 
 
 def type_of(node: exp.DataType) -> Type:
-    kind, parts = node.this.name, node.expressions
+    kind, parts = node.this.name if isinstance(node.this, exp.DType) else "", node.expressions
     if kind == "DECIMAL":
         precision, scale = [*(int(part.name) for part in parts), 0][:2] if parts else (10, 0)
         if not 0 <= scale <= precision <= types.MAX_PRECISION or precision == 0:
@@ -189,8 +154,8 @@ def type_of(node: exp.DataType) -> Type:
         return types.mapping(type_of(parts[0]), type_of(parts[1]))
     if kind == "STRUCT" and all(isinstance(part, exp.ColumnDef) for part in parts):
         return types.struct(Column(part.name, type_of(part.args["kind"])) for part in parts)
-    if kind not in _PLAIN_TYPES:
-        raise UnsupportedSql(f"the type {node.sql(dialect=_SPARK)}")
+    if kind not in _PLAIN_TYPES or node.args.get("collate"):
+        raise UnsupportedSql(f"the type {node.sql(dialect=SPARK)}")
     return _PLAIN_TYPES[kind]
 
 
@@ -199,7 +164,7 @@ def parse_type(text: str) -> Type:
     if bounded := re.fullmatch(r"\s*(?:var)?char\s*\(\s*(\d+)\s*\)\s*", text, re.IGNORECASE):
         return Type("string", max_length=int(bounded[1]))
     try:
-        return type_of(exp.DataType.build(text, dialect=_SPARK))
+        return type_of(exp.DataType.build(text, dialect=SPARK))
     except (ParseError, TokenError, UnsupportedSql, ValueError, AttributeError):
         names = {str(type_) for type_ in _PLAIN_TYPES.values()} - {"void"} | {"decimal(p,s)", "varchar(n)"}
         raise SqlError(f"'{text}' is not a data type.", cure=nearest(text, names)) from None

@@ -10,7 +10,9 @@ from guzzle_magic.errors import UnsupportedSql
 
 @dataclass(frozen=True)
 class Field:
-    strftime: str
+    letters: str
+    strftime: str = ""
+    """Empty where strftime has no such field."""
     regex: str = ""
     """What Java accepts when it parses. Empty for a field that is only written."""
 
@@ -20,30 +22,40 @@ class Text:
     text: str
 
 
+_OFFSET = r"[+-](?:0\d|1[0-7])"
 _FIELDS = {
-    "yyyy": Field("%Y", r"\d{4}"),
-    "yy": Field("%y", r"\d{2}"),
-    "MMMM": Field("%B", "[A-Za-z]{3,9}"),
-    "MMM": Field("%b", "[A-Za-z]{3}"),
-    "MM": Field("%m", r"\d{2}"),
-    "M": Field("%-m", r"\d{1,2}"),
-    "dd": Field("%d", r"\d{2}"),
-    "d": Field("%-d", r"\d{1,2}"),
-    "HH": Field("%H", r"\d{2}"),
-    "H": Field("%-H", r"\d{1,2}"),
-    "hh": Field("%I", r"\d{2}"),
-    "h": Field("%-I", r"\d{1,2}"),
-    "mm": Field("%M", r"\d{2}"),
-    "m": Field("%-M", r"\d{1,2}"),
-    "ss": Field("%S", r"\d{2}"),
-    "s": Field("%-S", r"\d{1,2}"),
-    "SSS": Field("%g", r"\d{1,3}"),
-    "SSSSSS": Field("%f", r"\d{1,6}"),
-    "a": Field("%p", "[AaPp][Mm]"),
-    "EEEE": Field("%A"),
-    "EEE": Field("%a"),
-    "E": Field("%a"),
-    "DDD": Field("%j"),
+    field.letters: field
+    for field in (
+        Field("yyyy", "%Y", r"\d{4}"),
+        Field("yy", "%y", r"\d{2}"),
+        Field("y"),
+        Field("Q"),
+        Field("MMMM", "%B", "[A-Z]{4,9}|May"),
+        Field("MMM", "%b", "[A-Z]{3}"),
+        Field("MM", "%m", r"\d{2}"),
+        Field("M", "%-m", r"\d{1,2}"),
+        Field("dd", "%d", r"\d{2}"),
+        Field("d", "%-d", r"\d{1,2}"),
+        Field("DDD", "%j"),
+        Field("D", "%-j"),
+        Field("EEEE", "%A"),
+        *(Field("E" * width, "%a") for width in (1, 2, 3)),
+        Field("HH", "%H", r"[01]\d|2[0-3]"),
+        Field("H", "%-H", r"[01]?\d|2[0-3]"),
+        Field("hh", "%I", r"0[1-9]|1[0-2]"),
+        Field("h", "%-I", r"0?[1-9]|1[0-2]"),
+        Field("a", "%p", "[AP]M"),
+        Field("mm", "%M", r"[0-5]\d"),
+        Field("m", "%-M", r"[0-5]?\d"),
+        Field("ss", "%S", r"[0-5]\d"),
+        Field("s", "%-S", r"[0-5]?\d"),
+        *(Field("S" * width, {3: "%g", 6: "%f"}.get(width, ""), rf"\d{{1,{width}}}") for width in range(1, 7)),
+        Field("XXX", regex=rf"Z|{_OFFSET}:[0-5]\d"),
+        Field("XX", regex=rf"Z|{_OFFSET}[0-5]\d"),
+        Field("xxx", regex=rf"{_OFFSET}:[0-5]\d"),
+        Field("xx", regex=rf"{_OFFSET}[0-5]\d"),
+        Field("Z", regex=rf"{_OFFSET}[0-5]\d"),
+    )
 }
 
 
@@ -62,4 +74,6 @@ def split_pattern(pattern: str) -> list[Field | Text]:
 
 
 def strftime_format(parts: list[Field | Text]) -> str:
+    if lacking := [part.letters for part in parts if isinstance(part, Field) and not part.strftime]:
+        raise UnsupportedSql(f"'{lacking[0]}' in this date pattern")
     return "".join(p.strftime if isinstance(p, Field) else p.text.replace("%", "%%") for p in parts)

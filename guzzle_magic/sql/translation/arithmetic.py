@@ -3,113 +3,124 @@
 from __future__ import annotations
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
-from guzzle_magic.sql import types
-from guzzle_magic.sql.translation.casts import cast
-from guzzle_magic.sql.translation.coercion import as_decimal, bounded_decimal, common_type
-from guzzle_magic.sql.translation.values import Value, fail, reusing, typed
+from guzzle_magic.sql.translation.casts import cast, decimal_operand
+from guzzle_magic.sql.translation.coercion import common_type
+from guzzle_magic.sql.translation.decimals import with_decimals
+from guzzle_magic.sql.translation.intervals import DAY, counts_months, interval_type
+from guzzle_magic.sql.translation.values import Value, binding, fail, is_interval, reusing, typed
+from guzzle_magic.sql.translation.zones import clock, on_the_clock
 from guzzle_magic.sql.types import (
     BIGINT,
     DATE,
     DOUBLE,
-    MAX_PRECISION,
     MONTH_INTERVAL,
-    STRING,
     TIME_INTERVAL,
     TIMESTAMP,
+    TIMESTAMP_NTZ,
     VOID,
-    Type,
 )
 
-_INTERVALS = (MONTH_INTERVAL, TIME_INTERVAL)
+DAY_INTERVAL = interval_type(["day"])
 
 
-def calculate(operator: str, a: Value, b: Value, *, zero_gives_null: bool = False) -> Value:
-    if any(v.type.is_temporal or v.type in _INTERVALS for v in (a, b)):
-        return _with_time(operator, a, b)
-    if a.type == b.type == VOID:
-        a, b = cast(a, DOUBLE), cast(b, DOUBLE)
-    common = common_type([a.type, b.type])
+def calculate(operator: str, a: Value, b: Value, *, or_null: bool = False) -> Value:
+    """`or_null` turns overflow and division by zero into NULL."""
+    if any(v.type.is_temporal or is_interval(v.type) for v in (a, b)):
+        if or_null and operator not in ("+", "-"):
+            raise UnsupportedSql(f"a try_ function of {a.type} and {b.type}")
+    else:
+        a, b = _operands(operator, a, b)
+    if operator in ("/", "%", "div"):
+        b = _divisor(a, b, or_null)
+    result = _apply(operator, a, b)
+    if not or_null:
+        return result
+    attempt = binding([a.sql, b.sql], lambda x, y: f"TRY({_apply(operator, Value(x, a.type), Value(y, b.type)).sql})")
+    return Value(attempt, result.type)
+
+
+def _operands(operator: str, a: Value, b: Value) -> tuple[Value, Value]:
+    common = DOUBLE if a.type == b.type == VOID else common_type([a.type, b.type])
     if not common.is_numeric:
         raise SqlError(f"'{operator}' needs numbers, found {a.type} and {b.type}.", cure="Add a CAST.")
     if common.is_decimal:
-        a, b = decimal_operand(a, common), decimal_operand(b, common)
-    else:
-        common = DOUBLE if operator == "/" else BIGINT if operator == "div" and common.is_integer else common
-        a, b = (cast(cast(v, common_type([a.type, b.type])), common) for v in (a, b))
-    if operator in ("/", "%", "div"):
-        b = _divisor(a, b, zero_gives_null)
-    if common.is_decimal:
-        return _with_decimals(operator, a, b)
+        return decimal_operand(a, common), decimal_operand(b, common)
     if operator == "div" and not common.is_integer:
         raise SqlError(f"'div' needs integers or decimals, found {common}.")
-    return Value(f"({a.sql} {'//' if operator == 'div' else operator} {b.sql})", common)
+    wanted = {"/": DOUBLE, "div": BIGINT}.get(operator, common)
+    return _keeping_constant(a, cast(cast(a, common), wanted)), _keeping_constant(b, cast(cast(b, common), wanted))
 
 
-def decimal_operand(value: Value, other: Type) -> Value:
-    """An integer literal takes part with only the digits that it has."""
-    if value.type.is_integer and value.constant is not None:
-        return cast(value, types.decimal(len(str(abs(value.constant))), 0))
-    return cast(value, other if value.type == VOID else as_decimal(value.type))
+def _keeping_constant(old: Value, new: Value) -> Value:
+    return Value(new.sql, new.type, old.constant if old.type.is_numeric else None)
 
 
-def _divisor(a: Value, b: Value, zero_gives_null: bool) -> Value:
-    if zero_gives_null:
-        return typed(f"nullif({b.sql}, 0)", b.type)
+def _divisor(a: Value, b: Value, or_null: bool) -> Value:
+    if b.constant:
+        return b
     problem = fail("Division by zero. Use try_divide or nullif to get NULL instead.")
-    zero = f"CASE WHEN {a.sql} IS NOT NULL THEN {problem} END"
-    return Value(reusing(b.sql, lambda x: f"CASE WHEN {x} = 0 THEN {zero} ELSE {x} END"), b.type)
+    zero = "NULL" if or_null else problem
+
+    def checked(y: str, x: str = "") -> str:
+        return f"CASE WHEN {y} <> 0 THEN {y} WHEN {y} = 0 {x and f'AND {x} IS NOT NULL'} THEN {zero} END"
+
+    return Value(reusing([b.sql] if or_null else [b.sql, a.sql], checked), b.type)
 
 
-def _with_decimals(operator: str, a: Value, b: Value) -> Value:
-    (p1, s1), (p2, s2) = ((v.type.precision, v.type.scale) for v in (a, b))
-    scale = max(s1, s2)
-    if operator == "/":
-        scale = max(6, s1 + p2 + 1)
-        return divide_decimals(a, b, bounded_decimal(p1 - s1 + s2 + scale, scale))
-    if operator == "div":
-        return typed(f"({_unscaled(a, scale)} // {_unscaled(b, scale)})", BIGINT)
-    if operator == "*":
-        if s1 + s2 > MAX_PRECISION:
-            raise UnsupportedSql(f"{a.type} * {b.type}")
-        if p1 + p2 > 18:  # DuckDB would otherwise keep the product in 64 bits.
-            a = typed(a.sql, types.decimal(MAX_PRECISION, s1))
-        return typed(f"({a.sql} * {b.sql})", bounded_decimal(p1 + p2 + 1, s1 + s2))
-    whole = min(p1 - s1, p2 - s2) if operator == "%" else max(p1 - s1, p2 - s2) + 1
-    exact = types.decimal(min(max(p1 - s1, p2 - s2) + 1 + scale, MAX_PRECISION), scale)
-    result = f"({typed(a.sql, exact).sql} {operator} {typed(b.sql, exact).sql})"
-    return typed(result, bounded_decimal(whole + scale, scale))
+def _apply(operator: str, a: Value, b: Value) -> Value:
+    if a.type.is_temporal or b.type.is_temporal:
+        return _with_time(operator, a, b)
+    if is_interval(a.type) or is_interval(b.type):
+        return _with_intervals(operator, a, b)
+    if a.type.is_decimal:
+        return with_decimals(operator, a, b)
+    if operator == "%" and a.type.is_integer and b.constant in (None, -1):
+        # The smallest integer % -1 overflows in DuckDB.
+        return typed(f"({a.sql} % CAST({b.sql} AS HUGEINT))", a.type)
+    return Value(f"({a.sql} {'//' if operator == 'div' else operator} {b.sql})", a.type)
 
 
-def divide_decimals(a: Value, b: Value, result: Type) -> Value:
-    """Exact and rounded half up, in 128-bit integers: DuckDB's `/` would give a double."""
-    # One more digit than the result needs decides the rounding.
-    shift = result.scale + 1 + b.type.scale
-    scale = max(shift, a.type.scale)
-    tenths = f"({_unscaled(a, scale)} // {_unscaled(b, b.type.scale + scale - shift)})"
-    digits = reusing(tenths, lambda x: f"(({x} + sign({x}) * 5) // 10)")
-    unit = f"CAST('1e-{result.scale}' AS DECIMAL({MAX_PRECISION},{result.scale}))"
-    return typed(f"(CAST({digits} AS DECIMAL({MAX_PRECISION},0)) * {unit})", result)
-
-
-def _unscaled(value: Value, scale: int) -> str:
-    """The value times 10^scale, as an integer."""
-    digits = f"CAST(replace(CAST({value.sql} AS VARCHAR), '.', '') AS HUGEINT)"
-    return f"({digits} * CAST('{10 ** (scale - value.type.scale)}' AS HUGEINT))"
+def _with_intervals(operator: str, a: Value, b: Value) -> Value:
+    if operator == "*" and is_interval(b.type):
+        a, b = b, a
+    if is_interval(a.type) and is_interval(b.type):
+        common = common_type([a.type, b.type])
+        if result := {"+": common, "-": common, "div": BIGINT}.get(operator):
+            return Value(f"({a.sql} {'//' if operator == 'div' else operator} {b.sql})", result)
+    elif operator == "*" and b.type.is_integer:
+        return Value(f"({a.sql} * {b.sql})", MONTH_INTERVAL if counts_months(a.type) else TIME_INTERVAL)
+    raise UnsupportedSql(f"{a.type} {operator} {b.type}")
 
 
 def _with_time(operator: str, a: Value, b: Value) -> Value:
-    if operator == "+" and not a.type.is_temporal and b.type.is_temporal:
+    if operator == "+" and not a.type.is_temporal:
         a, b = b, a
-    if operator in ("+", "-"):
-        result = f"({a.sql} {operator} {b.sql})"
-        if a.type == b.type and a.type in _INTERVALS:
-            return Value(result, a.type)
-        if a.type == DATE and b.type.is_integer and b.type != BIGINT:
-            return Value(result, DATE)
-        if a.type == DATE and (b.type == MONTH_INTERVAL or b.constant == "DAY"):
-            return typed(result, DATE)
-        if a.type == DATE and b.type == TIME_INTERVAL:
-            return _with_time(operator, cast(a, TIMESTAMP), b)
-        if a.type.is_temporal and b.type in _INTERVALS and STRING not in (a.type, b.type):
-            return Value(result, a.type)
+    if operator == "-" and a.type == b.type == DATE:
+        return Value(f"(({a.sql} - {b.sql}) * {DAY})", DAY_INTERVAL)
+    if operator == "-" and a.type.is_temporal and b.type.is_temporal:
+        common = common_type([a.type, b.type])
+        later, earlier = (clock(cast(v, common).sql) for v in (a, b))
+        return Value(f"(epoch_us({later}) - epoch_us({earlier}))", TIME_INTERVAL)
+    if operator in ("+", "-") and a.type == DATE and b.type.is_integer and b.type != BIGINT:
+        return Value(f"({a.sql} {operator} {b.sql})", DATE)
+    if operator in ("+", "-") and a.type.is_temporal and is_interval(b.type):
+        return add_interval(a, Value(f"(0 {operator} {b.sql})", b.type))
     raise UnsupportedSql(f"{a.type} {operator} {b.type}")
+
+
+def add_interval(start: Value, interval: Value) -> Value:
+    """Months and whole days move the clock. What is left of a day is time that passes."""
+    by_months = counts_months(interval.type)
+    if start.type == DATE and interval.type == DAY_INTERVAL:
+        return Value(f"({start.sql} + CAST({interval.sql} // {DAY} AS INT))", DATE)
+    if start.type == TIMESTAMP_NTZ or (start.type == DATE and by_months):
+        step = f"to_months(CAST({interval.sql} AS INT))" if by_months else f"to_microseconds({interval.sql})"
+        return typed(f"({start.sql} + {step})", start.type)
+
+    def moved(x: str, amount: str) -> str:
+        if by_months:
+            return on_the_clock(x, f"{clock(x)} + to_months(CAST({amount} AS INT))")
+        same_time = on_the_clock(x, f"{clock(x)} + to_days(CAST({amount} // {DAY} AS INT))")
+        return f"make_timestamptz(epoch_us({same_time}) + {amount} % {DAY})"
+
+    return Value(reusing([cast(start, TIMESTAMP).sql, interval.sql], moved), TIMESTAMP)

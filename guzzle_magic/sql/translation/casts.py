@@ -6,14 +6,24 @@ from dataclasses import replace
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
-from guzzle_magic.sql.translation.coercion import can_store, common_type
-from guzzle_magic.sql.translation.values import Value, duckdb_type, fail, identifier, reusing, typed
-from guzzle_magic.sql.types import BINARY, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, VOID, Type
-
-_BLANK = r"[\x00-\x20]"
-_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_DAY = r"\+?(\d{4,6})(?:-(\d\d?)(?:-(\d\d?)%s)?)?"
-_CLOCK = r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))?\s*([Z+-].*|[A-Za-z].*)?)?)?)?"
+from guzzle_magic.sql.translation import from_text
+from guzzle_magic.sql.translation.coercion import as_decimal, can_store, common_type
+from guzzle_magic.sql.translation.intervals import SIZES, counts_months, fields_of
+from guzzle_magic.sql.translation.values import (
+    Value,
+    duckdb_type,
+    each,
+    fail,
+    identifier,
+    is_interval,
+    or_fail,
+    refuse,
+    reusing,
+    sortable,
+    typed,
+)
+from guzzle_magic.sql.translation.zones import clock, instant
+from guzzle_magic.sql.types import BINARY, BOOLEAN, DOUBLE, FLOAT, STRING, TIMESTAMP, VOID, Type
 
 
 def cast(value: Value, target: Type, *, or_null: bool = False) -> Value:
@@ -23,7 +33,7 @@ def cast(value: Value, target: Type, *, or_null: bool = False) -> Value:
     if source == VOID:
         sql = typed(value.sql, target).sql
     elif source == STRING and target != BINARY:
-        sql = reusing(value.sql, lambda x: _parse(x, target) if or_null else _parse_or_fail(x, target))
+        sql = _parse(value, target, or_null)
     elif target == STRING:
         sql = _text(value)
     else:
@@ -43,75 +53,28 @@ def unify(values: list[Value]) -> list[Value]:
     return [cast(value, target) for value in values]
 
 
-def _parse_or_fail(x: str, target: Type) -> str:
-    problem = fail(f"'{{}}' cannot be cast to {target}. Use try_cast to get NULL instead.", quoting=x)
-    return f"coalesce({_parse(x, target)}, CASE WHEN {x} IS NOT NULL THEN {problem} END)"
+def decimal_operand(value: Value, other: Type) -> Value:
+    """An integer literal meets a decimal with only the digits that it has."""
+    if value.type.is_integer and value.type != types.TINYINT and value.constant is not None:
+        return replace(cast(value, types.decimal(len(str(abs(value.constant))), 0)), constant=value.constant)
+    return cast(value, other if value.type == VOID else as_decimal(value.type))
 
 
-def _parse(x: str, target: Type) -> str:
-    """Text as a value, or NULL. The usual spelling is tested first, without a regex."""
-    to = duckdb_type(target)
-    direct = f"TRY_CAST({x} AS {to})"
-    trimmed = f"regexp_replace({x}, '^{_BLANK}+|{_BLANK}+$', '', 'g')"
-    if target.is_integer:
-        return (
-            f"CASE WHEN CAST({direct} AS VARCHAR) = {x} THEN {direct}"
-            f" WHEN regexp_full_match({trimmed}, '[+-]?\\d+') THEN TRY_CAST({trimmed} AS {to}) END"
-        )
-    if target.is_numeric:
-        spelling = _NUMBER if target.is_decimal else f"{_NUMBER}[dDfF]?|[+-]?(?i:inf|infinity)|(?i:nan)"
-        bare = f"regexp_replace({trimmed}, '([\\d.])[dDfF]$', '\\1')"
-        usual = f"{x} >= '-' AND {x} < ':' AND NOT contains({x}, '_') AND NOT ends_with({x}, 'e')"
-        return (
-            f"coalesce(CASE WHEN {usual} THEN {direct} END,"
-            f" CASE WHEN regexp_full_match({trimmed}, '{spelling}') THEN TRY_CAST({bare} AS {to}) END)"
-        )
-    if target == BOOLEAN:
-        return (
-            f"CASE WHEN lower({trimmed}) IN ('t', 'true', 'y', 'yes', '1') THEN true"
-            f" WHEN lower({trimmed}) IN ('f', 'false', 'n', 'no', '0') THEN false END"
-        )
-    if target == DATE:
-        pattern = _DAY % "(?:[ T].*)?"
-        day = f"TRY(make_date({', '.join(_part(trimmed, pattern, n, 1) for n in (1, 2, 3))}))"
-        return (
-            f"CASE WHEN {x} LIKE '____-__-__' AND {x} >= '1' THEN {direct}"
-            f" WHEN regexp_full_match({trimmed}, '{pattern}') THEN {day} END"
-        )
-    if target.is_temporal:
-        return _parse_timestamp(x, trimmed, target)
-    raise SqlError(f"A string cannot be cast to {target}.")
+def compare(operator: str, a: Value, b: Value) -> Value:
+    if any(v.type.is_decimal for v in (a, b)) and any(v.type.is_integer for v in (a, b)):
+        a, b = decimal_operand(a, b.type), decimal_operand(b, a.type)
+    a, b = unify([a, b])
+    return Value(f"({sortable(a)} {operator} {sortable(b)})", BOOLEAN)
 
 
-def _part(text: str, pattern: str, group: int, default: int) -> str:
-    return f"coalesce(TRY_CAST(regexp_extract({text}, '^{pattern}$', {group}) AS INTEGER), {default})"
+def _parse(value: Value, target: Type, or_null: bool) -> str:
+    def strictly(x: str) -> str:
+        problem = fail(f"'{{}}' cannot be cast to {target}. Use try_cast to get NULL instead.", quoting=x)
+        return or_fail(from_text.parse(x, target), x, problem)
 
-
-def _parse_timestamp(x: str, trimmed: str, target: Type) -> str:
-    usual = f"({x} LIKE '____-__-__ __:__:__' OR {x} LIKE '____-__-__T__:__:__') AND NOT ends_with({x}, '24:00:00')"
-    local = "TRY(make_timestamp(p.y::INT, {}, {}, {}, {}, {}) + to_microseconds({}))".format(
-        *(f"coalesce(TRY_CAST(p.{n} AS INT), {d})" for n, d in zip("mdhis", (1, 1, 0, 0, 0), strict=True)),
-        "rpad(p.f, 6, '0')::BIGINT",
-    )
-    local = f"CASE WHEN p.y <> '' AND coalesce(TRY_CAST(p.h AS INT), 0) < 24 AND p.s <> '60' THEN {local} END"
-    if target == TIMESTAMP:
-        offset = r"[+-]\d\d?(:\d\d)?|[+-]\d{4}"
-        minutes = "TRY_CAST(regexp_extract(p.z, '^.(?:\\d\\d?:|\\d\\d)(\\d\\d)$', 1) AS INT)"
-        hours = "regexp_extract(p.z, '\\d\\d?')::INT"
-        shift = f"to_minutes(if(p.z[1] = '-', -1, 1) * ({hours} * 60 + coalesce({minutes}, 0)))"
-        local = (
-            f"CASE WHEN p.z = '' THEN CAST({local} AS TIMESTAMPTZ)"
-            f" WHEN regexp_full_match(p.z, '{offset}') THEN timezone('UTC', {local} - {shift})"
-            f" ELSE TRY(timezone(if(p.z = 'Z', 'UTC', p.z), {local})) END"
-        )
-    fields = f"regexp_extract({trimmed}, '^{_DAY % _CLOCK}$', ['y', 'm', 'd', 'h', 'i', 's', 'f', 'z'])"
-    plain = cast(Value(f"TRY_CAST({x} AS TIMESTAMP)", types.TIMESTAMP_NTZ), target).sql
-    iso = r"[1-9]\d{3}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?(Z|[+-](0\d|1[0-7]):[0-5]\d)?)?"
-    is_iso = f"regexp_full_match({x}, '{iso}')" if target == TIMESTAMP else "false"
-    return (
-        f"CASE WHEN {usual} THEN {plain} WHEN {is_iso} THEN TRY_CAST({x} AS {duckdb_type(target)})"
-        f" ELSE list_transform([{fields}], lambda p: {local})[1] END"
-    )
+    if value.constant is not None and (constant := from_text.parse_literal(value.constant, target)):
+        return constant
+    return reusing(value.sql, lambda x: from_text.parse(x, target) if or_null else strictly(x))
 
 
 def _text(value: Value) -> str:
@@ -119,20 +82,26 @@ def _text(value: Value) -> str:
     if source.is_floating:
         return reusing(x, _floating_text)
     if source == TIMESTAMP:
-        return f"CAST(CAST({x} AS TIMESTAMP) AS VARCHAR)"
+        return f"CAST({clock(x)} AS VARCHAR)"
     if source == BINARY:
-        return f"decode({x})"
+        problem = refuse("strings that are not UTF-8")
+        return reusing(
+            x, lambda b: f"CASE WHEN encode(decode({b}, 'replace')) <> {b} THEN {problem} ELSE decode({b}) END"
+        )
     if source.is_decimal and source.precision == source.scale:
         return f"regexp_replace(CAST({x} AS VARCHAR), '^(-?)\\.', '\\10.')"
     if source.is_numeric or source.is_temporal or source == BOOLEAN:
         return f"CAST({x} AS VARCHAR)"
+    if source.is_nested:
+        return reusing(x, lambda nested: _nested_text(nested, source))
     raise UnsupportedSql(f"a cast from {source} to string")
 
 
 def _floating_text(x: str) -> str:
     """Java's spelling: plain from 0.001 to 10 million, otherwise like 1.5E10."""
-    digits = f"trim(replace(split_part(CAST(abs({x}) AS VARCHAR), 'e', 1), '.', ''), '0')"
-    exponent = f"split_part(printf('%.14e', CAST(CAST({x} AS VARCHAR) AS DOUBLE)), 'e', 2)::INT"
+    text = f"CAST(abs({x}) AS VARCHAR)"
+    digits = f"trim(replace(split_part({text}, 'e', 1), '.', ''), '0')"
+    exponent = f"coalesce(TRY_CAST(split_part({text}, 'e', 2) AS INT), if(abs({x}) < 1, -4, instr({text}, '.') - 2))"
     return (
         f"CASE WHEN isnan({x}) THEN 'NaN' WHEN isinf({x}) THEN if({x} > 0, 'Infinity', '-Infinity')"
         f" WHEN {x} = 0 OR (abs({x}) >= 0.001 AND abs({x}) < 1e7) THEN CAST({x} AS VARCHAR)"
@@ -141,31 +110,58 @@ def _floating_text(x: str) -> str:
     )
 
 
+def _nested_text(x: str, source: Type) -> str:
+    def text(sql: str, type_: Type) -> str:
+        return f"coalesce({cast(Value(sql, type_), STRING).sql}, 'null')"
+
+    def children(item: str, separator: str) -> str:
+        return f" || '{separator}' || ".join(text(f"({item}).{identifier(c.name)}", c.type) for c in source.children)
+
+    if source.kind == "array":
+        return f"('[' || array_to_string({each(x, lambda item: text(item, source.element))}, ', ') || ']')"
+    if source.kind == "map":
+        entries = each(f"map_entries({x})", lambda entry: children(entry, " -> "))
+        return f"('{{' || array_to_string({entries}, ', ') || '}}')"
+    return f"CASE WHEN {x} IS NOT NULL THEN '{{' || {children(x, ', ')} || '}}' END"
+
+
 def _convert(value: Value, target: Type, keyword: str) -> str:
     source, x, to = value.type, value.sql, duckdb_type(target)
     if source.is_numeric and target.is_integer and not source.is_integer:
         return f"{keyword}(trunc({x}) AS {to})"
     if source.is_floating and target.is_decimal:
         # Spark rounds the shortest decimal spelling, not the binary value.
-        return f"{keyword}(CAST(CAST({x} AS DOUBLE) AS VARCHAR) AS {to})"
-    if source.is_decimal and source.precision > 15 and target.is_floating:
+        text = reusing(x, lambda y: f"CASE WHEN isfinite({y}) THEN CAST(CAST({y} AS DOUBLE) AS VARCHAR) END")
+        return from_text.decimal_from(text, target, keyword)
+    if source.is_decimal and target.is_floating and source.precision > (15 if target == DOUBLE else 7):
         return f"CAST(CAST({x} AS VARCHAR) AS {to})"
+    if source == DOUBLE and target == FLOAT:
+        return reusing(x, lambda y: f"coalesce(TRY_CAST({y} AS FLOAT), CAST({y} * 'inf'::DOUBLE AS FLOAT))")
     if all(type_.is_numeric or type_ == BOOLEAN for type_ in (source, target)):
         return f"{keyword}({x} AS {to})"
-    if source == types.TIMESTAMP_NTZ and target == TIMESTAMP:
-        # The setting is folded into the plan, and UTC then skips the calendar library.
-        return f"if(current_setting('TimeZone') = 'UTC', make_timestamptz(epoch_us({x})), CAST({x} AS {to}))"
-    if source.is_temporal and target.is_temporal:
-        return f"CAST({x} AS {to})"
-    if source == TIMESTAMP and target.is_numeric:
-        seconds = f"floor(epoch({x}))" if target.is_integer else f"(epoch_us({x}) / 1000000)"
-        return _convert(Value(seconds, DOUBLE), target, keyword)
-    if source.is_integer and target == TIMESTAMP:
-        return f"make_timestamptz(CAST({x} AS BIGINT) * 1000000)"
     if source == STRING:
         return f"encode({x})"
     if source.is_nested and source.kind == target.kind and len(source.children) == len(target.children):
         return _convert_children(value, target, or_null=keyword == "TRY_CAST")
+    return _convert_time(value, target, keyword)
+
+
+def _convert_time(value: Value, target: Type, keyword: str) -> str:
+    source, x, to = value.type, value.sql, duckdb_type(target)
+    if source.is_temporal and target.is_temporal:
+        return instant(f"CAST({x} AS TIMESTAMP)") if target == TIMESTAMP else f"CAST({x} AS {to})"
+    if source == TIMESTAMP and target.is_numeric:
+        seconds = f"(epoch_us({x}) * 0.000001::DECIMAL(7,6))"
+        if target.is_integer:
+            return f"{keyword}(floor({seconds}) AS {to})"
+        return cast(Value(f"(epoch_us({x}) / 1000000)", DOUBLE), target, or_null=keyword == "TRY_CAST").sql
+    if source.is_numeric and target == TIMESTAMP and keyword == "CAST" and source != FLOAT:
+        micros = f"CAST({x} AS HUGEINT) * 1000000" if source.is_integer else f"trunc({x} * 1000000::HUGEINT)"
+        return f"make_timestamptz(CAST({micros} AS BIGINT))"
+    if is_interval(source) and is_interval(target) and counts_months(source) == counts_months(target):
+        return x
+    if is_interval(source) and target.is_integer:
+        return f"{keyword}({x} // {SIZES[fields_of(source)[-1]]} AS {to})"
     raise UnsupportedSql(f"a cast from {source} to {target}")
 
 
@@ -176,14 +172,12 @@ def _convert_children(value: Value, target: Type, *, or_null: bool) -> str:
         wanted = types.array(types.struct(target.children))
         return f"map_from_entries({cast(entries, wanted, or_null=or_null).sql})"
     if source.kind == "array":
-        name = f"e{len(value.sql)}"
-        element = cast(Value(name, source.element), target.element, or_null=or_null)
-        return f"list_transform({value.sql}, lambda {name}: {element.sql})"
+        return each(value.sql, lambda item: cast(Value(item, source.element), target.element, or_null=or_null).sql)
 
     def by_position(x: str) -> str:
         fields = (
             f"{identifier(new.name)} := "
-            + cast(replace(value, sql=f"({x}).{identifier(old.name)}", type=old.type), new.type, or_null=or_null).sql
+            + cast(Value(f"({x}).{identifier(old.name)}", old.type), new.type, or_null=or_null).sql
             for old, new in zip(source.children, target.children, strict=True)
         )
         return f"CASE WHEN {x} IS NOT NULL THEN struct_pack({', '.join(fields)}) END"

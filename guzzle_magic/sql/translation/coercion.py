@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-from guzzle_magic.errors import SqlError
+from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.translation.intervals import counts_months, fields_of, interval_type
+from guzzle_magic.sql.translation.values import is_interval
 from guzzle_magic.sql.types import BIGINT, DOUBLE, STRING, VOID, Column, Type, find
 
 _TEMPORAL_ORDER = (types.DATE, types.TIMESTAMP_NTZ, types.TIMESTAMP)
@@ -27,6 +29,8 @@ def _wider(a: Type, b: Type) -> Type:
         other = a if b == STRING else b
         if other.is_numeric:
             return BIGINT if other.is_integer else DOUBLE
+        if is_interval(other):
+            raise UnsupportedSql("a string as an interval")
         if other.is_temporal or other in (types.BOOLEAN, types.BINARY):
             return other
     elif a.is_integer and b.is_integer:
@@ -35,6 +39,8 @@ def _wider(a: Type, b: Type) -> Type:
         return DOUBLE if a.is_floating or b.is_floating else _wider_decimal(as_decimal(a), as_decimal(b))
     elif a.is_temporal and b.is_temporal:
         return max(a, b, key=_TEMPORAL_ORDER.index)
+    elif is_interval(a) and is_interval(b) and counts_months(a) == counts_months(b):
+        return interval_type([*fields_of(a), *fields_of(b)])
     elif a.kind == b.kind and _field_names(a) == _field_names(b):
         pairs = zip(a.children, b.children, strict=True)
         return replace(a, children=tuple(Column(x.name, _wider(x.type, y.type)) for x, y in pairs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
@@ -13,10 +14,12 @@ from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import Node, text_of, type_of
 from guzzle_magic.sql.translation.arithmetic import calculate
-from guzzle_magic.sql.translation.casts import cast, implicit, unify
+from guzzle_magic.sql.translation.casts import cast, compare, implicit, unify
 from guzzle_magic.sql.translation.functions import Call, rule_for
+from guzzle_magic.sql.translation.intervals import interval_literal
 from guzzle_magic.sql.translation.scopes import Scope, allow_only, member
-from guzzle_magic.sql.translation.values import Value, string, typed
+from guzzle_magic.sql.translation.values import Value, sortable, string, typed
+from guzzle_magic.sql.translation.windows import window
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DOUBLE, INT, STRING, VOID
 
 RULES: dict[type[Node], Callable[[Any, Scope], Value]] = {}
@@ -39,9 +42,16 @@ _AS_FUNCTION: dict[type[Node], tuple[str, ...]] = {
     exp.DPipe: ("concat", "this", "expression"),
     exp.RegexpLike: ("rlike", "this", "expression"),
     exp.Substring: ("substring", "this", "start", "length"),
+    exp.Overlay: ("overlay", "this", "expression", "from_", "for_"),
+    exp.Neg: ("negative", "this"),
+    exp.BitwiseAnd: ("&", "this", "expression"),
+    exp.BitwiseOr: ("|", "this", "expression"),
+    exp.BitwiseXor: ("^", "this", "expression"),
+    exp.BitwiseNot: ("~", "this"),
+    exp.BitwiseLeftShift: ("shiftleft", "this", "expression"),
+    exp.BitwiseRightShift: ("shiftright", "this", "expression"),
     exp.StrPosition: ("locate", "substr", "this", "position"),
 }
-_SECONDS = {"WEEK": 604_800, "DAY": 86_400, "HOUR": 3_600, "MINUTE": 60, "SECOND": 1}
 
 
 def translate(node: Node, scope: Scope) -> Value:
@@ -51,12 +61,11 @@ def translate(node: Node, scope: Scope) -> Value:
 
 
 def condition(node: Node, scope: Scope) -> str:
+    """For WHERE, ON and WHEN, where DuckDB too skips the terms that cannot matter."""
+    node = node.this if isinstance(node, exp.Paren) else node
+    if isinstance(node, exp.And | exp.Or):
+        return f"({f' {node.key.upper()} '.join(condition(term, scope) for term in node.flatten(unnest=False))})"
     return implicit(translate(node, scope), BOOLEAN).sql
-
-
-def ordering(item: exp.Ordered, sql: str) -> str:
-    direction = "DESC" if item.args.get("desc") else "ASC"
-    return f"{sql} {direction} NULLS {'FIRST' if item.args.get('nulls_first') else 'LAST'}"
 
 
 def rule(*kinds: type[Node]) -> Callable[[Callable[[Any, Scope], Value]], Callable[[Any, Scope], Value]]:
@@ -106,20 +115,15 @@ def _boolean(node: exp.Boolean, scope: Scope) -> Value:
 
 @rule(exp.Interval)
 def _interval(node: exp.Interval, scope: Scope) -> Value:
-    unit, amount = node.text("unit").upper().removesuffix("S"), node.this.name
-    if isinstance(node.this, exp.Literal) and amount.removeprefix("-").isdigit():
-        if unit in ("YEAR", "MONTH"):
-            return Value(f"to_months({int(amount) * (12 if unit == 'YEAR' else 1)})", types.MONTH_INTERVAL)
-        if unit in ("WEEK", "DAY"):
-            # Only an interval of whole days keeps a date a date.
-            return Value(f"to_days({int(amount) * _SECONDS[unit] // 86_400})", types.TIME_INTERVAL, "DAY")
-        if unit in _SECONDS:
-            return Value(f"to_seconds({int(amount) * _SECONDS[unit]})", types.TIME_INTERVAL)
-    raise UnsupportedSql(text_of(node))
+    if not isinstance(node.this, exp.Var):
+        raise UnsupportedSql(f"`{text_of(node)}`")
+    return interval_literal(node.name)
 
 
 @rule(exp.Column)
 def _column(node: exp.Column, scope: Scope) -> Value:
+    if node.is_star:
+        raise UnsupportedSql("`*` as an argument")
     return scope.resolve([part.name for part in node.parts])
 
 
@@ -140,6 +144,11 @@ def _subscript(node: exp.Bracket, scope: Scope) -> Value:
     return _apply("[]", [node.this, *node.expressions], scope)
 
 
+@rule(exp.Tuple)
+def _row(node: exp.Tuple, scope: Scope) -> Value:
+    return _apply("struct", node.expressions, scope)
+
+
 @rule(exp.Paren)
 def _brackets(node: exp.Paren, scope: Scope) -> Value:
     return translate(node.this, scope)
@@ -148,17 +157,14 @@ def _brackets(node: exp.Paren, scope: Scope) -> Value:
 @rule(exp.Cast, exp.TryCast)
 def _cast(node: exp.Cast, scope: Scope) -> Value:
     allow_only(node, "this", "to", "safe", "requires_string")
-    value = cast(translate(node.this, scope), type_of(node.to), or_null=isinstance(node, exp.TryCast))
-    return replace(value, constant=None)
+    given, target = translate(node.this, scope), type_of(node.to)
+    value = cast(given, target, or_null=isinstance(node, exp.TryCast))
+    return replace(value, constant=given.constant if _is_suffixed_number(node) and target.is_integer else None)
 
 
-@rule(exp.Neg)
-def _negative(node: exp.Neg, scope: Scope) -> Value:
-    if isinstance(node.this, exp.Literal) and node.this.is_number:
-        return _number(f"-{node.this.name}")
-    value = translate(node.this, scope)
-    value = value if value.type.is_numeric else implicit(value, DOUBLE)
-    return Value(f"(- {value.sql})", value.type)
+def _is_suffixed_number(node: Node) -> bool:
+    """Whether it is a literal such as 5L, which sqlglot gives as a cast."""
+    return isinstance(node, exp.Cast) and bool(re.fullmatch(r"-?\s*\d+[LSY]", node.meta.get("text", "").upper()))
 
 
 @rule(*_ARITHMETIC)
@@ -166,25 +172,30 @@ def _arithmetic(node: exp.Binary, scope: Scope) -> Value:
     return calculate(_ARITHMETIC[type(node)], translate(node.this, scope), translate(node.expression, scope))
 
 
-def _compare(operator: str, a: Value, b: Value) -> Value:
-    a, b = unify([a, b])
-    return Value(f"({a.sql} {operator} {b.sql})", BOOLEAN)
-
-
 @rule(*_COMPARISONS)
 def _comparison(node: exp.Binary, scope: Scope) -> Value:
-    return _compare(_COMPARISONS[type(node)], translate(node.this, scope), translate(node.expression, scope))
+    return compare(_COMPARISONS[type(node)], translate(node.this, scope), translate(node.expression, scope))
 
 
 @rule(exp.And, exp.Or)
 def _logic(node: exp.Connector, scope: Scope) -> Value:
-    terms = (condition(term, scope) for term in node.flatten(unnest=False))
-    return Value(f"({f' {node.key.upper()} '.join(terms)})", BOOLEAN)
+    terms = [_truth(term, scope) for term in node.flatten(unnest=False)]
+    whole = f"({f' {node.key.upper()} '.join(terms)})"
+    if not any("error(" in term for term in terms[1:]):
+        return Value(whole, BOOLEAN)
+    # Spark stops at the term that decides, so a later one does not get to fail.
+    decided = str(isinstance(node, exp.Or)).lower()
+    shortcuts = " ".join(f"WHEN {term} = {decided} THEN {decided}" for term in terms[:-1])
+    return Value(f"CASE {shortcuts} ELSE {whole} END", BOOLEAN)
+
+
+def _truth(node: Node, scope: Scope) -> str:
+    return implicit(translate(node, scope), BOOLEAN).sql
 
 
 @rule(exp.Not)
 def _not(node: exp.Not, scope: Scope) -> Value:
-    return Value(f"(NOT {condition(node.this, scope)})", BOOLEAN)
+    return Value(f"(NOT {_truth(node.this, scope)})", BOOLEAN)
 
 
 @rule(exp.Is)
@@ -193,26 +204,40 @@ def _is(node: exp.Is, scope: Scope) -> Value:
     value, expected = translate(node.this, scope), translate(node.expression, scope)
     if expected.type == VOID:
         return Value(f"({value.sql} IS NULL)", BOOLEAN)
-    return _compare("IS NOT DISTINCT FROM", implicit(value, BOOLEAN), expected)
+    return compare("IS NOT DISTINCT FROM", implicit(value, BOOLEAN), expected)
 
 
 @rule(exp.Between)
 def _between(node: exp.Between, scope: Scope) -> Value:
     allow_only(node, "this", "low", "high")
-    value, low, high = (translate(node.args[part], scope) for part in ("this", "low", "high"))
-    return Value(f"({_compare('>=', value, low).sql} AND {_compare('<=', value, high).sql})", BOOLEAN)
+    if not any(call.name.lower() in ("rand", "random") for call in node.this.find_all(exp.Anonymous)):
+        # As plain comparisons, they let DuckDB skip files.
+        value, low, high = (translate(node.args[part], scope) for part in ("this", "low", "high"))
+        return Value(f"({compare('>=', value, low).sql} AND {compare('<=', value, high).sql})", BOOLEAN)
+    return _apply("between", [node.args[part] for part in ("this", "low", "high")], scope)
 
 
 @rule(exp.In)
 def _in(node: exp.In, scope: Scope) -> Value:
     allow_only(node, "this", "expressions", "query")
     value = translate(node.this, scope)
+    if value.type.is_nested and node.args.get("query"):
+        raise UnsupportedSql("IN with a subquery of several columns")
     if subquery := node.args.get("query"):
         rows, item = _single_column(subquery, scope)
         value, item = unify([value, item])
         return Value(f"({value.sql} IN (SELECT {item.sql} FROM {rows}))", BOOLEAN)
-    value, *items = unify([value, *(translate(item, scope) for item in node.expressions)])
-    return Value(f"({value.sql} IN ({', '.join(item.sql for item in items)}))", BOOLEAN)
+    items = [translate(item, scope) for item in node.expressions]
+    if value.type.kind == "struct":
+        if any(item.type.kind != "struct" or _field_types(item) != _field_types(value) for item in items):
+            raise UnsupportedSql("IN over rows of different types")
+    else:
+        value, *items = unify([value, *items])
+    return Value(f"({sortable(value)} IN ({', '.join(map(sortable, items))}))", BOOLEAN)
+
+
+def _field_types(value: Value) -> list[types.Type]:
+    return [child.type for child in value.type.children]
 
 
 def _single_column(node: Node, scope: Scope) -> tuple[str, Value]:
@@ -236,15 +261,21 @@ def _exists(node: exp.Exists, scope: Scope) -> Value:
 @rule(exp.Like, exp.ILike, exp.Escape)
 def _like(node: Node, scope: Scope) -> Value:
     like, escape = (node.this, [node.expression]) if isinstance(node, exp.Escape) else (node, [])
-    matches = _apply(like.key, [like.this, like.expression, *escape], scope)
-    return Value(f"(NOT {matches.sql})", BOOLEAN) if like.args.get("negate") else matches
+    is_list = isinstance(like.expression, exp.Any | exp.All)
+    patterns = [like.expression]
+    if is_list:
+        listed = like.expression.this
+        patterns = listed.expressions if isinstance(listed, exp.Tuple) else [listed]
+    negation = "NOT " if like.args.get("negate") else ""
+    tests = (f"({negation}{_apply(like.key, [like.this, pattern, *escape], scope).sql})" for pattern in patterns)
+    return Value(f"({(' OR ' if isinstance(like.expression, exp.Any) else ' AND ').join(tests)})", BOOLEAN)
 
 
 @rule(exp.Case)
 def _case(node: exp.Case, scope: Scope) -> Value:
     if node.this:
         subject = translate(node.this, scope)
-        tests = [_compare("=", subject, translate(b.this, scope)).sql for b in node.args["ifs"]]
+        tests = [compare("=", subject, translate(b.this, scope)).sql for b in node.args["ifs"]]
     else:
         tests = [condition(branch.this, scope) for branch in node.args["ifs"]]
     results = [translate(branch.args["true"], scope) for branch in node.args["ifs"]]
@@ -255,8 +286,19 @@ def _case(node: exp.Case, scope: Scope) -> Value:
 
 @rule(*_AS_FUNCTION)
 def _special_syntax(node: Node, scope: Scope) -> Value:
+    if isinstance(node, exp.Neg) and (literal := _negative_literal(node.this, scope)):
+        return literal
     name, *parts = _AS_FUNCTION[type(node)]
     return _apply(name, [node.args[part] for part in parts if node.args.get(part)], scope)
+
+
+def _negative_literal(digits: Node, scope: Scope) -> Value | None:
+    """The sign belongs to the literal, or the smallest integer of each type could not be written."""
+    if isinstance(digits, exp.Literal) and digits.is_number:
+        return _number(f"-{digits.name}")
+    if isinstance(digits, exp.Cast) and digits.this.is_int and type_of(digits.to).is_integer:
+        return cast(_number(f"-{digits.this.name}"), type_of(digits.to))
+    return None
 
 
 @rule(exp.Trim)
@@ -265,23 +307,20 @@ def _trim(node: exp.Trim, scope: Scope) -> Value:
     return _apply(name, [part for part in (node.expression, node.this) if part], scope)
 
 
-@rule(exp.Extract)
-def _extract(node: exp.Extract, scope: Scope) -> Value:
-    return _apply("date_part", [exp.Literal.string(node.name), node.expression], scope)
-
-
 def _apply(name: str, arguments: list[Node], scope: Scope) -> Value:
     return rule_for(name).apply(Call(name, arguments, scope, translate))
 
 
-@rule(exp.Anonymous, exp.Window, exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
+@rule(exp.Anonymous, exp.Window, exp.WithinGroup, exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
 def _function(node: Node, scope: Scope) -> Value:
     """A call, with any OVER, FILTER, IGNORE NULLS and DISTINCT around or inside it."""
     modifiers: dict[str, Any] = {}
     rows = scope.ungrouped or scope
     while not isinstance(node, exp.Anonymous):
         if isinstance(node, exp.Window):
-            modifiers["over"] = f" OVER ({_window(node, scope)})"
+            modifiers["over"] = f" OVER ({window(node, scope, translate)})"
+        elif isinstance(node, exp.WithinGroup):
+            modifiers["within"] = node.expression
         elif isinstance(node, exp.Filter):
             modifiers["only_where"] = condition(node.expression.this, rows)
         elif isinstance(node, exp.IgnoreNulls | exp.RespectNulls):
@@ -293,31 +332,7 @@ def _function(node: Node, scope: Scope) -> Value:
     if arguments and isinstance(arguments[0], exp.Distinct):
         modifiers["distinct"], arguments = True, [*arguments[0].expressions, *arguments[1:]]
     function = rule_for(name)
+    if modifiers.get("distinct") and "over" in modifiers:
+        raise SqlError("A window function cannot take DISTINCT.")
     groups_rows = function.is_aggregate and "over" not in modifiers
     return function.apply(Call(name, arguments, rows if groups_rows else scope, translate, **modifiers))
-
-
-def _window(node: exp.Window, scope: Scope) -> str:
-    if node.alias:
-        if node.alias.lower() not in scope.windows:
-            raise SqlError(f"There is no window '{node.alias}'.")
-        allow_only(node, "this", "alias", "over")
-        return _window(scope.windows[node.alias.lower()], scope)
-    allow_only(node, "this", "partition_by", "order", "spec", "over")
-    clauses = []
-    if keys := node.args.get("partition_by"):
-        clauses.append(f"PARTITION BY {', '.join(translate(key, scope).sql for key in keys)}")
-    if order := node.args.get("order"):
-        items = (ordering(item, translate(item.this, scope).sql) for item in order.expressions)
-        clauses.append(f"ORDER BY {', '.join(items)}")
-    if frame := node.args.get("spec"):
-        allow_only(frame, "kind", "start", "start_side", "end", "end_side")
-        start, end = (_frame_bound(frame, edge, scope) for edge in ("start", "end"))
-        clauses.append(f"{frame.args['kind']} BETWEEN {start} AND {end}")
-    return " ".join(clauses)
-
-
-def _frame_bound(frame: exp.WindowSpec, edge: str, scope: Scope) -> str:
-    bound = frame.args.get(edge) or "CURRENT ROW"
-    amount = bound if isinstance(bound, str) else translate(bound, scope).sql
-    return f"{amount} {frame.args.get(f'{edge}_side') or ''}"

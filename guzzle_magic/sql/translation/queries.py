@@ -6,23 +6,25 @@ different rules for aliases and letter case cannot pick another column than Spar
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 
 from sqlglot import exp
 
-from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
+from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import Node, TableName, text_of
-from guzzle_magic.sql.translation.casts import cast, implicit, unify
+from guzzle_magic.sql.translation.casts import cast, unify
 from guzzle_magic.sql.translation.coercion import common_type
-from guzzle_magic.sql.translation.expressions import condition, ordering, translate
-from guzzle_magic.sql.translation.scopes import Field, Query, Scope, allow_only, member
-from guzzle_magic.sql.translation.values import Value, typed
+from guzzle_magic.sql.translation.expressions import condition, translate
+from guzzle_magic.sql.translation.functions import is_aggregate
+from guzzle_magic.sql.translation.generators import generate, generator_in, is_generator
+from guzzle_magic.sql.translation.scopes import Field, Query, Scope, allow_only
+from guzzle_magic.sql.translation.select_lists import grouping, grouping_keys, order_and_limit, select_list
+from guzzle_magic.sql.translation.values import Value
 from guzzle_magic.sql.types import Column
 
-GENERATORS = ("explode", "explode_outer")
 _ROW_LIMITS = ("order", "limit", "offset")
 
 
@@ -69,7 +71,7 @@ class QueryTranslator:
         if not any(node.args.get(part) for part in _ROW_LIMITS):
             return query
         rows = self._aliased(f"({query.sql})", query.schema)
-        limits = _order_and_limit(node, replace(scope, fields=rows.fields), rows.fields)
+        limits = order_and_limit(node, replace(scope, fields=rows.fields), rows.fields)
         return replace(query, sql=f"SELECT * FROM {rows.sql}{limits}")
 
     def _set_operation(self, node: exp.SetOperation, scope: Scope) -> Query:
@@ -87,38 +89,55 @@ class QueryTranslator:
         return Query(operator.join(sides), schema)
 
     def _values(self, node: exp.Values, scope: Scope) -> Query:
-        rows = [[translate(item, scope) for item in row.expressions] for row in node.expressions]
+        rows = [[translate(item.unalias(), scope) for item in row.expressions] for row in node.expressions]
         if len({len(row) for row in rows}) != 1:
             raise SqlError("The rows of VALUES differ in length.")
         columns = [unify(list(column)) for column in zip(*rows, strict=True)]
         tuples = (f"({', '.join(value.sql for value in row)})" for row in zip(*columns, strict=True))
-        schema = tuple(Column(f"col{n}", column[0].type) for n, column in enumerate(columns, 1))
+        names = [item.alias or f"col{n}" for n, item in enumerate(node.expressions[0].expressions, 1)]
+        schema = tuple(Column(name, column[0].type) for name, column in zip(names, columns, strict=True))
         return Query(f"SELECT * FROM (VALUES {', '.join(tuples)})", schema)
 
     def _select(self, node: exp.Select, scope: Scope) -> Query:
         allow_only(
             node,
             *("expressions", "distinct", "from_", "joins", "laterals", "where", "group", "having"),
-            *("windows", "with_", "hint", *_ROW_LIMITS),
+            *("windows", "qualify", "with_", "hint", *_ROW_LIMITS),
         )
         rows = self._from(node, scope)
+        where = node.args.get("where")
+        rows, generated = self._generating(node, rows, scope)
         windows = {window.name.lower(): window for window in node.args.get("windows") or ()}
         scope = replace(scope, fields=rows.fields, windows=windows)
-        outputs = _select_list(node, scope)
+        scope = replace(scope, grouping_keys=grouping_keys(node, scope))
+        outputs = select_list(node, scope, generated)
         with_aliases = replace(scope.nested(outputs), ungrouped=scope)
 
         items = ", ".join(field.value.sql for field in outputs)
         sql = f"SELECT {'DISTINCT ' if node.args.get('distinct') else ''}{items}"
         if rows.sql:
             sql += f" FROM {rows.sql}"
-        if where := node.args.get("where"):
+        if where and not generated:
             sql += f" WHERE {condition(where.this, scope)}"
-        if group := node.args.get("group"):
-            sql += f" GROUP BY {_grouping(group, scope, outputs)}"
-        if having := node.args.get("having"):
-            sql += f" HAVING {condition(having.this, with_aliases)}"
-        sql += _order_and_limit(node, with_aliases, outputs)
+        sql += _groups(node, with_aliases, outputs)
+        if qualify := node.args.get("qualify"):
+            sql += f" QUALIFY {condition(qualify.this, replace(scope, outer=replace(scope, fields=outputs)))}"
+        sql += order_and_limit(node, with_aliases, outputs)
         return Query(sql, tuple(Column(field.name, field.value.type) for field in outputs))
+
+    def _generating(self, node: exp.Select, rows: _Rows, scope: Scope) -> tuple[_Rows, list[Field]]:
+        """Applies WHERE and then the select list's generator, if it has one."""
+        items = [(item, call) for item in node.expressions if (call := generator_in(item))]
+        if not items:
+            return rows, []
+        calls = (call for item in node.expressions for call in item.find_all(exp.Anonymous) if not is_generator(call))
+        if len(items) > 1 or node.args.get("group") or any(is_aggregate(call.name.lower()) for call in calls):
+            raise UnsupportedSql("a generator beside another, an aggregate or a window in one select list")
+        if where := node.args.get("where"):
+            rows = replace(rows, sql=f"{rows.sql} WHERE {condition(where.this, replace(scope, fields=rows.fields))}")
+        item, generator = items[0]
+        names = [name.name for name in item.aliases] if isinstance(item, exp.Aliases) else [item.alias]
+        return self._widened(rows, generator, scope, list(filter(None, names)))
 
     def _from(self, node: exp.Select, scope: Scope) -> _Rows:
         from_ = node.args.get("from_")
@@ -126,7 +145,10 @@ class QueryTranslator:
         for join in node.args.get("joins") or ():
             rows = self._join(rows, join, scope)
         for lateral in node.args.get("laterals") or ():
-            rows = self._lateral_view(rows, lateral, scope)
+            allow_only(lateral, "this", "view", "outer", "alias")
+            names, outer = lateral.alias_column_names, bool(lateral.args.get("outer"))
+            rows, generated = self._widened(rows, lateral.this, scope, names, lateral.alias, outer=outer)
+            rows = replace(rows, fields=(*rows.fields, *generated))
         return rows
 
     def _source(self, node: Node, scope: Scope) -> _Rows:
@@ -134,7 +156,7 @@ class QueryTranslator:
         if isinstance(node, exp.Table):
             allow_only(node, "this", "db", "catalog", "alias", "version")
             if not isinstance(node.this, exp.Identifier):
-                raise UnsupportedSql(f"the table function {node.this.name}")
+                return self._table_function(node, scope)
             name = TableName.of(node)
             table = tuple(part.lower() for part in name.parts)
             query = (len(table) == 1 and self._ctes.get(table[0])) or self._tables[name]
@@ -143,20 +165,37 @@ class QueryTranslator:
             query = replace(query, sql=f"({query.sql})")
         return self._aliased(query.sql, _renamed(query.schema, node), (node.alias.lower(),) if node.alias else table)
 
+    def _table_function(self, node: exp.Table, scope: Scope) -> _Rows:
+        call, nothing = node.this, replace(scope, outer=None)
+        if call.name.lower() == "range" and 1 <= len(call.expressions) <= 3:
+            bounds = ", ".join(cast(translate(bound, nothing), types.BIGINT).sql for bound in call.expressions)
+            schema = _renamed((Column("id", types.BIGINT),), node)
+            return self._aliased(f"range({bounds})", schema, (node.alias.lower(),))
+        if any(argument.find(exp.Column) for argument in call.expressions):
+            raise UnsupportedSql(f"the table function {call.name} over another table's columns")
+        rows, generated = self._widened(_Rows("", ()), call, nothing, node.alias_column_names, node.alias)
+        return replace(rows, fields=tuple(generated))
+
     def _aliased(self, sql: str, schema: types.Schema, table: tuple[str, ...] = ()) -> _Rows:
         alias = f"t{next(self._numbers)}"
         fields = tuple(Field(c.name, Value(f"{alias}.c{n}", c.type), table) for n, c in enumerate(schema))
         return _Rows(f"{sql} AS {alias}({', '.join(f'c{n}' for n in range(len(schema)))})", fields)
 
     def _join(self, left: _Rows, join: exp.Join, scope: Scope) -> _Rows:
-        allow_only(join, "this", "side", "kind", "on", "using")
+        allow_only(join, "this", "side", "kind", "on", "using", "method")
         right = self._source(join.this, scope)
+        using = [name.name for name in join.args.get("using") or ()]
+        if join.method == "NATURAL":
+            on_right = {field.name.lower() for field in right.fields}
+            using = [field.name for field in left.fields if field.name.lower() in on_right and not field.needs_table]
+        elif join.method:
+            raise UnsupportedSql(f"{join.method} JOIN")
         kind = join.kind if join.kind in ("SEMI", "ANTI") else join.side or "INNER"
         if kind != join.side and join.side == "RIGHT":
             raise UnsupportedSql(f"RIGHT {kind} JOIN")
         fields = left.fields + right.fields
         on = condition(join.args["on"], replace(scope, fields=fields)) if join.args.get("on") else "true"
-        if using := [name.name for name in join.args.get("using") or ()]:
+        if using:
             sides = [replace(scope, fields=side.fields, outer=None) for side in (left, right)]
             pairs = [[side.resolve([name]) for side in sides] for name in using]
             on = " AND ".join(" = ".join(value.sql for value in unify(pair)) for pair in pairs)
@@ -167,31 +206,35 @@ class QueryTranslator:
             fields = fields[: -len(right.fields)]
         return _Rows(f"{left.sql} {kind} JOIN {right.sql} ON {on}", fields)
 
-    def _lateral_view(self, rows: _Rows, lateral: exp.Lateral, scope: Scope) -> _Rows:
-        allow_only(lateral, "this", "view", "outer", "alias")
-        call, scope = lateral.this, replace(scope, fields=rows.fields)
-        if call.name.lower() not in GENERATORS or len(call.expressions) != 1:
-            raise UnsupportedSql(f"LATERAL VIEW {call.name}")
-        items = translate(call.expressions[0], scope)
-        if items.type.kind != "array":
-            raise UnsupportedSql(f"explode of {items.type}")
-        name = (lateral.alias_column_names or ["col"])[0]
-        argument = call.expressions[0]
-        if isinstance(argument, exp.Anonymous) and argument.name.lower() == "array" and len(argument.expressions) == 1:
-            element = translate(argument.expressions[0], scope).sql  # This only names a value.
-        elif lateral.args.get("outer") or call.name.lower() == "explode_outer":
-            element = f"unnest(if(len({items.sql}) > 0, {items.sql}, [NULL]))"
-        else:
-            element = f"unnest({items.sql})"
+    def _widened(
+        self, rows: _Rows, call: Node, scope: Scope, names: list[str], table: str = "", *, outer: bool = False
+    ) -> tuple[_Rows, list[Field]]:
+        """The rows, each repeated for its items, and the generator's columns."""
+        generated = generate(call, replace(scope, fields=rows.fields), outer=outer)
         # In the select list, unnest streams; as a lateral join it would first gather every row.
-        values = ", ".join([*(field.value.sql for field in rows.fields), element])
-        fields = (*rows.fields, Field(name, Value("", items.type.element), (lateral.alias.lower(),)))
+        values = [*(field.value for field in rows.fields), generated.item]
         widened = self._aliased(
-            f"(SELECT {values}{' FROM ' if rows.sql else ''}{rows.sql})",
-            tuple(Column(field.name, field.value.type) for field in fields),
+            f"(SELECT {', '.join(value.sql for value in values)}{' FROM ' if rows.sql else ''}{rows.sql})",
+            tuple(Column("", value.type) for value in values),
         )
-        renamed = (replace(old, value=new.value) for old, new in zip(fields, widened.fields, strict=True))
-        return _Rows(widened.sql, tuple(renamed))
+        kept = (replace(old, value=new.value) for old, new in zip(rows.fields, widened.fields, strict=False))
+        return _Rows(widened.sql, tuple(kept)), generated.fields(widened.fields[-1].value, names, table)
+
+
+def _groups(node: exp.Select, with_aliases: Scope, outputs: tuple[Field, ...]) -> str:
+    rows, sql, tests = with_aliases.ungrouped or with_aliases, "", []
+    grouped: list[Field] = []
+    if group := node.args.get("group"):
+        sql = f" GROUP BY {grouping(group, rows, outputs)}"
+        names = {key.name.lower() for key in group.expressions if isinstance(key, exp.Column)}
+        grouped = [field for field in rows.fields if field.name.lower() in names]
+        if rows.grouping_keys:
+            tests.append("count(*) > 0")  # Of no rows, Spark gives no grand total either.
+    if having := node.args.get("having"):
+        # A grouping column goes before an alias of the same name.
+        keys = (f for f in grouped if any(f.value.sql == key for key in sql.removeprefix(" GROUP BY ").split(", ")))
+        tests.append(condition(having.this, replace(with_aliases.nested(keys), ungrouped=rows)))
+    return f"{sql} HAVING {' AND '.join(tests)}" if tests else sql
 
 
 def _joined_key(kind: str, left: Value, right: Value) -> Value:
@@ -207,94 +250,3 @@ def _renamed(schema: types.Schema, node: Node) -> types.Schema:
     if len(names) != len(schema):
         raise SqlError(f"'{node.alias}' names {len(names)} columns, but has {len(schema)}.")
     return tuple(Column(name, column.type) for name, column in zip(names, schema, strict=True))
-
-
-def _select_list(node: exp.Select, scope: Scope) -> tuple[Field, ...]:
-    outputs: list[Field] = []
-    aliases: list[Field] = []
-    for item in node.expressions:
-        if isinstance(item, exp.Star) or (isinstance(item, exp.Column) and item.is_star):
-            outputs.extend(_expand_star(item, scope))
-            continue
-        try:
-            value = translate(item.unalias(), scope)
-        except SqlError:
-            # An earlier alias serves only where the tables have no such column.
-            value = translate(item.unalias(), replace(scope, outer=replace(scope, fields=tuple(aliases))))
-        outputs.append(Field(_output_name(item), typed(value.sql, value.type) if value.type == types.VOID else value))
-        if isinstance(item, exp.Alias):
-            aliases.append(outputs[-1])
-    return tuple(outputs)
-
-
-def _output_name(item: Node) -> str:
-    if isinstance(item, exp.Alias) and not isinstance(item.args["alias"], exp.Identifier):
-        raise UnsupportedSql("the `:` operator")
-    if isinstance(item, exp.Alias | exp.Column | exp.Dot | exp.Literal):
-        return item.alias_or_name
-    if isinstance(item, exp.Cast | exp.Paren) and isinstance(item.this, exp.Column):
-        return item.this.name
-    return text_of(item).replace("(*)", "(1)")
-
-
-def _expand_star(item: Node, scope: Scope) -> list[Field]:
-    star = item if isinstance(item, exp.Star) else item.this
-    allow_only(star, "except_")
-    table = [part.name for part in item.parts[:-1]] if isinstance(item, exp.Column) else []
-    fields = [f for f in scope.fields if (f.belongs_to(table) if table else not f.needs_table)]
-    if not fields and table:
-        parent = scope.resolve(table)
-        fields = [Field(child.name, member(parent, child.name)) for child in parent.type.children]
-    if not fields:
-        raise SqlError("`*` stands for no column here.")
-    for column in star.args.get("except_") or ():
-        unwanted = translate(column, scope)
-        if all(field.value != unwanted for field in fields):
-            raise SqlError(f"EXCEPT names '{column.name}'.", cure=nearest(column.name, (f.name for f in fields)))
-        fields = [field for field in fields if field.value != unwanted]
-    return [Field(field.name, field.value) for field in fields]
-
-
-def _by_position(node: Node, outputs: tuple[Field, ...]) -> int | None:
-    if not (isinstance(node, exp.Literal) and node.is_int):
-        return None
-    if not 1 <= int(node.name) <= len(outputs):
-        raise SqlError(f"There is no column at position {node.name} of the select list.")
-    return int(node.name)
-
-
-def _grouping(group: exp.Group, scope: Scope, outputs: tuple[Field, ...]) -> str:
-    allow_only(group, "expressions", "all")
-    if group.args.get("all"):
-        return "ALL"
-    with_aliases = replace(scope, outer=replace(scope, fields=outputs))
-
-    def key(node: Node) -> str:
-        if isinstance(node, exp.Rollup | exp.Cube) and node.expressions:
-            return f"{node.key.upper()} ({', '.join(map(key, node.expressions))})"
-        if position := _by_position(node, outputs):
-            return outputs[position - 1].value.sql
-        return translate(node, with_aliases).sql
-
-    return ", ".join(map(key, group.expressions))
-
-
-def _order_and_limit(node: Node, scope: Scope, outputs: tuple[Field, ...]) -> str:
-    sql = ""
-    if order := node.args.get("order"):
-        sql += f" ORDER BY {', '.join(_sort_keys(order, scope, outputs))}"
-    for clause in ("limit", "offset"):
-        if limit := node.args.get(clause):
-            allow_only(limit, "expression")
-            sql += f" {clause.upper()} {implicit(translate(limit.expression, scope), types.BIGINT).sql}"
-    return sql
-
-
-def _sort_keys(order: exp.Order, scope: Scope, outputs: tuple[Field, ...]) -> Iterator[str]:
-    positions = {field.value.sql: n for n, field in enumerate(outputs, 1)}
-    for item in order.expressions:
-        if (position := _by_position(item.this, outputs)) is not None:
-            yield ordering(item, str(position))
-        else:
-            sql = translate(item.this, scope).sql
-            yield ordering(item, str(positions.get(sql, sql)))

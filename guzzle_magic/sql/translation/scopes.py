@@ -11,7 +11,7 @@ from sqlglot import exp
 from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
 from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import Node
-from guzzle_magic.sql.translation.values import Value, identifier, reusing, string
+from guzzle_magic.sql.translation.values import Value, each, identifier, string
 from guzzle_magic.sql.types import Schema
 
 
@@ -45,6 +45,12 @@ class Scope:
     ungrouped: Scope | None = None
     """The scope of an aggregate's arguments, where this one shows the select list's aliases."""
     windows: Mapping[str, exp.Window] = field(default_factory=dict)
+    grouping_keys: Sequence[str] = ()
+    """The SQL of each column of the query's grouping sets."""
+
+    @property
+    def depth(self) -> int:
+        return self.outer.depth + 1 if self.outer else 0
 
     def nested(self, fields: Iterable[Field]) -> Scope:
         return replace(self, fields=tuple(fields), outer=self, ungrouped=None)
@@ -91,10 +97,10 @@ def member(value: Value, name: str) -> Value:
     if value.type.kind == "map" and value.type.children[0].type == types.STRING:
         return Value(f"({value.sql})[{string(name)}]", value.type.element)
     if value.type.kind == "array":
-        variable = f"m{len(value.sql)}"
-        each = member(Value(variable, value.type.element), name)
-        sql = reusing(value.sql, lambda x: f"list_transform({x}, lambda {variable}: {each.sql})")
-        return Value(sql, types.array(each.type))
+        of_each = member(Value("", value.type.element), name).type
+        return Value(
+            each(value.sql, lambda item: member(Value(item, value.type.element), name).sql), types.array(of_each)
+        )
     raise SqlError(f"A value of type {value.type} has no field '{name}'.")
 
 

@@ -12,9 +12,11 @@ from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.parsing import TableName, first_word, parse, text_of
 from guzzle_magic.sql.translation.expressions import RULES
 from guzzle_magic.sql.translation.functions import rule_for
-from guzzle_magic.sql.translation.queries import GENERATORS, QueryTranslator
+from guzzle_magic.sql.translation.generators import GENERATORS
+from guzzle_magic.sql.translation.queries import QueryTranslator
 from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.types import Schema
+from guzzle_magic.sql.translation.values import is_interval
+from guzzle_magic.sql.types import Schema, Type
 
 STATEMENTS = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.TruncateTable, exp.Create, exp.Drop)
 _LEFT_TO_SPARK = (
@@ -35,7 +37,14 @@ def translate_query(sql: str, tables: Mapping[TableName, Query]) -> Query:
 def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...]) -> Query:
     # Tables are left as slots, so that the translation outlives their current files.
     slots = {name: Query(f"\0{number}\0", schema) for number, (name, schema) in enumerate(schemas)}
-    return QueryTranslator(slots).query(parse(sql))
+    query = QueryTranslator(slots).query(parse(sql))
+    if interval := next((column for column in query.schema if _holds_interval(column.type)), None):
+        raise UnsupportedSql(f"a query whose result has an interval, as '{interval.name}' is")
+    return query
+
+
+def _holds_interval(type_: Type) -> bool:
+    return is_interval(type_) or any(_holds_interval(child.type) for child in type_.children)
 
 
 @lru_cache(maxsize=1024)
@@ -49,9 +58,9 @@ def survey(statement: str) -> None:
         raise UnsupportedSql(f"this form of {keyword}")
     if not isinstance(tree, (exp.Query, exp.Values, *STATEMENTS)):
         raise SqlError(f"A statement cannot start with {keyword}.")
-    for node in tree.walk():
+    for node in tree.walk(prune=lambda node: isinstance(node, exp.Hint)):
         if isinstance(node, exp.Anonymous):
-            if not (isinstance(node.parent, exp.Lateral) and node.name.lower() in GENERATORS):
+            if node.name.lower() not in (*GENERATORS, "range"):
                 rule_for(node.name.lower())
         elif isinstance(node, exp.Func | exp.Binary) and not isinstance(node, exp.If) and type(node) not in RULES:
             raise UnsupportedSql(f"`{text_of(node)}`")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from guzzle_magic.errors import SqlError
 from guzzle_magic.sql.types import Type
 
 _DUCKDB_TYPES = {
@@ -16,11 +18,9 @@ _DUCKDB_TYPES = {
     "binary": "BLOB",
     "timestamp": "TIMESTAMPTZ",
     "timestamp_ntz": "TIMESTAMP",
-    "interval year to month": "INTERVAL",
-    "interval day to second": "INTERVAL",
 }
 _LONGEST_REPEATED_SQL = 400
-_VOLATILE = re.compile(r"\b(?:random|uuid)\(")
+_NEVER_REPEATED = re.compile(r"\b(?:random|uuid)\(|\(SELECT ")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Value:
     """The Python value of a literal other than NULL."""
 
 
+def is_interval(type_: Type) -> bool:
+    """An interval is held as its number of months or of microseconds."""
+    return type_.kind.startswith("interval")
+
+
 def duckdb_type(type_: Type) -> str:
     match type_.kind:
         case "array":
@@ -41,6 +46,8 @@ def duckdb_type(type_: Type) -> str:
         case "struct":
             fields = (f"{identifier(c.name)} {duckdb_type(c.type)}" for c in type_.children)
             return f"STRUCT({', '.join(fields)})"
+    if is_interval(type_):
+        return "BIGINT"
     return _DUCKDB_TYPES.get(type_.kind, str(type_).upper())
 
 
@@ -66,12 +73,71 @@ def fail(message: str, *, quoting: str | None = None) -> str:
     return f"error(concat({string(before)}, {quoting}, {string(after)}))"
 
 
-def reusing(sql: str, build: Callable[[str], str]) -> str:
-    """Builds an expression that mentions `sql` several times.
+def refuse(what: str) -> str:
+    """An expression that stops the query at a rare value for which Spark's answer cannot be promised."""
+    return fail(f"The embedded engine does not handle {what}. Run this on Spark.")
+
+
+def or_fail(result: str, given: str, problem: str) -> str:
+    """The result, unless it is NULL though the operand is not."""
+    return f"coalesce({result}, CASE WHEN {given} IS NOT NULL THEN {problem} END)"
+
+
+def reusing(operands: str | Sequence[str], build: Callable[..., str]) -> str:
+    """Builds an expression that mentions its operands several times, or inside a lambda.
 
     Long or random operands are bound once, so that nested rules do not grow exponentially.
+    So are subqueries, which DuckDB does not allow in a lambda.
     """
-    if len(sql) <= _LONGEST_REPEATED_SQL and not _VOLATILE.search(sql):
-        return build(sql)
-    name = f"v{len(sql)}"  # An enclosing operand is longer, so nested names differ.
-    return f"list_transform([{sql}], lambda {name}: {build(name)})[1]"
+    operands = [operands] if isinstance(operands, str) else operands
+    if all(len(sql) <= _LONGEST_REPEATED_SQL and not _NEVER_REPEATED.search(sql) for sql in operands):
+        return build(*operands)
+    return binding(operands, build)
+
+
+def binding(operands: str | Sequence[str], build: Callable[..., str]) -> str:
+    """Works the operands out once, and builds an expression over names for them."""
+    operands = [operands] if isinstance(operands, str) else operands
+    name = variable("".join(operands))
+    if len(operands) == 1:
+        return f"list_transform([{operands[0]}], lambda {name}: {build(name)})[1]"
+    fields = ", ".join(f"a{n} := {sql}" for n, sql in enumerate(operands))
+    body = build(*(f"{name}.a{n}" for n in range(len(operands))))
+    return f"list_transform([struct_pack({fields})], lambda {name}: {body})[1]"
+
+
+def each(items: str, build: Callable[[str], str], *, function: str = "list_transform") -> str:
+    name = variable(f"{items}[]")
+    return f"{function}({items}, lambda {name}: {build(name)})"
+
+
+def variable(source: str) -> str:
+    """A lambda's parameter. Equal SQL gets equal names, which GROUP BY relies on."""
+    return f"v{zlib.crc32(source.encode()):x}"
+
+
+def sortable(value: Value) -> str:
+    """A key that sorts as Spark sorts the value: inside arrays and structs, NULL comes first."""
+
+    def ranked(sql: str, type_: Type) -> str:
+        return f"row({sql} IS NOT NULL, {sortable(Value(sql, type_))})"
+
+    def fields(x: str) -> str:
+        keys = (ranked(f"({x}).{identifier(child.name)}", child.type) for child in value.type.children)
+        return f"CASE WHEN {x} IS NOT NULL THEN row({', '.join(keys)}) END"
+
+    if value.type.kind == "map":
+        raise SqlError("Maps cannot be compared or sorted.")
+    if value.type.kind == "array":
+        return each(value.sql, lambda item: ranked(item, value.type.element))
+    return reusing(value.sql, fields) if value.type.kind == "struct" else value.sql
+
+
+def unscaled(value: Value) -> str:
+    """A decimal's digits, as an integer."""
+    return f"CAST(replace(CAST({value.sql} AS VARCHAR), '.', '') AS HUGEINT)"
+
+
+def signed(sql: str, bits: int) -> str:
+    """An integer's lowest bits, read as Java reads them."""
+    return f"(((CAST({sql} AS HUGEINT) + {2 ** (bits - 1)}) & {2**bits - 1}) - {2 ** (bits - 1)})"

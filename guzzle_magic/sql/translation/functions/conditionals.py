@@ -1,19 +1,33 @@
-"""Choosing among values, and testing for NULL."""
+"""Choosing among values, testing for NULL, and the functions that are casts."""
 
 from __future__ import annotations
 
-from guzzle_magic.sql.translation.casts import unify
-from guzzle_magic.sql.translation.functions.registry import MANY, Call, function, template
-from guzzle_magic.sql.translation.values import Value, reusing
-from guzzle_magic.sql.types import BOOLEAN, DOUBLE, STRING, VOID
+import re
+from dataclasses import replace
+
+from guzzle_magic.sql.parsing import parse_type
+from guzzle_magic.sql.translation.casts import cast, compare, implicit, unify
+from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function, template
+from guzzle_magic.sql.translation.values import Value, reusing, string, typed
+from guzzle_magic.sql.types import BINARY, BOOLEAN, DOUBLE, FLOAT, INT, STRING, VOID
 
 template("isnan", "coalesce(isnan({0}), false)", [DOUBLE], BOOLEAN)
+template(
+    "assert_true",
+    "CASE WHEN {0} THEN NULL ELSE error(coalesce({1}, '')) END",
+    [BOOLEAN, STRING],
+    VOID,
+    ["'An assert_true did not hold.'"],
+)
 
 
-@function("coalesce greatest least", 1, MANY)
+@function("coalesce", 1, MANY)
+@function("greatest least", 2, MANY)
 @function("nvl ifnull", 2)
 def _of_common_type(call: Call) -> Value:
     values = unify(call.values)
+    if call.name in ("greatest", "least") and values[0].type.is_nested:
+        raise call.unsupported()
     name = call.name if call.name in ("greatest", "least") else "coalesce"
     return Value(f"{name}({', '.join(value.sql for value in values)})", values[0].type)
 
@@ -26,14 +40,62 @@ def _if(call: Call) -> Value:
 
 
 @function("nullif", 2)
+@function("nullifzero", 1)
 def _nullif(call: Call) -> Value:
-    value, other = call.values
+    value, other = (*call.values, typed("0", INT))[:2]
 
-    def unless_equal(x: str) -> str:
-        a, b = unify([Value(x, value.type), other])
-        return f"CASE WHEN {a.sql} = {b.sql} THEN NULL ELSE {x} END"
+    def unless_equal(x: str, y: str) -> str:
+        return f"CASE WHEN {compare('=', Value(x, value.type), replace(other, sql=y)).sql} THEN NULL ELSE {x} END"
 
-    return Value(reusing(value.sql, unless_equal), value.type)
+    return Value(reusing([value.sql, other.sql], unless_equal), value.type)
+
+
+@function("zeroifnull", 1)
+def _zero_if_null(call: Call) -> Value:
+    value, zero = unify([call.values[0], typed("0", INT)])
+    return Value(f"coalesce({value.sql}, {zero.sql})", value.type)
+
+
+@function("nanvl", 2)
+def _nanvl(call: Call) -> Value:
+    type_ = call.values[0].type if call.values[0].type == call.values[1].type == FLOAT else DOUBLE
+    return Value(formula("CASE WHEN isnan({0}) THEN {1} ELSE {0} END", call.arg(0, type_), call.arg(1, type_)), type_)
+
+
+@function("equal_null", 2)
+def _equal_null(call: Call) -> Value:
+    return compare("IS NOT DISTINCT FROM", *call.values)
+
+
+@function("between", 3)
+def _between(call: Call) -> Value:
+    def within(*operands: str) -> str:
+        value, low, high = (replace(given, sql=sql) for given, sql in zip(call.values, operands, strict=True))
+        return f"({compare('>=', value, low).sql} AND {compare('<=', value, high).sql})"
+
+    return Value(reusing([value.sql for value in call.values], within), BOOLEAN)
+
+
+@function("decode", 2, MANY)
+def _decode(call: Call) -> Value:
+    subject, *rest = call.values
+    if len(rest) == 1:
+        call.require_utf8(1)
+        return cast(implicit(subject, BINARY), STRING)
+    *results, default = unify([*rest[1::2], rest[-1] if len(rest) % 2 else typed("NULL", STRING)])
+    tests = (compare("IS NOT DISTINCT FROM", subject, wanted).sql for wanted in rest[::2])
+    branches = " ".join(f"WHEN {test} THEN {result.sql}" for test, result in zip(tests, results, strict=False))
+    return Value(f"CASE {branches} ELSE {default.sql} END", default.type)
+
+
+@function("boolean tinyint smallint int bigint float double decimal string binary date timestamp", 1)
+def _cast(call: Call) -> Value:
+    return replace(cast(call.values[0], parse_type(call.name)), constant=None)
+
+
+@function("typeof", 1)
+def _typeof(call: Call) -> Value:
+    return Value(string(re.sub(r"`|(?<=[,:]) ", "", str(call.values[0].type))), STRING)
 
 
 @function("isnull isnotnull", 1)
@@ -43,4 +105,4 @@ def _is_null(call: Call) -> Value:
 
 @function("raise_error", 1)
 def _raise_error(call: Call) -> Value:
-    return Value(f"error({call.arg(0, STRING)})", VOID)
+    return Value(f"error(coalesce({call.arg(0, STRING)}, ''))", VOID)

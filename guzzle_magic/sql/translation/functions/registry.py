@@ -13,7 +13,7 @@ from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.translation.casts import implicit
 from guzzle_magic.sql.translation.scopes import Field, Scope
-from guzzle_magic.sql.translation.values import Value, typed
+from guzzle_magic.sql.translation.values import Value, is_interval, reusing, typed
 from guzzle_magic.sql.types import Type
 
 MANY = 10_000
@@ -29,10 +29,22 @@ class Call:
     ignore_nulls: bool = False
     only_where: str = ""
     over: str = ""
+    within: exp.Order | None = None
 
     @cached_property
     def values(self) -> list[Value]:
-        return [self.translate(node, self.scope) for node in self.nodes]
+        return [self.value(index) for index in range(len(self.nodes))]
+
+    def value(self, index: int) -> Value:
+        """One argument, for a function whose others may be lambdas or keywords."""
+        return self.translate(self.nodes[index], self.scope)
+
+    def nested(self, index: int, *kinds: str) -> Value:
+        """An argument that must be an array, or of one of the given kinds."""
+        value = self.values[index] if "values" in vars(self) else self.value(index)
+        if value.type.kind not in (kinds or ("array",)):
+            raise UnsupportedSql(f"{self.name} of {value.type}")
+        return value
 
     def arg(self, index: int, type_: Type, default: str = "NULL") -> str:
         """An argument as SQL of the given type, cast as Spark would cast it."""
@@ -41,25 +53,43 @@ class Call:
     def constant(self, index: int, default: Any = None) -> Any:
         if index >= len(self.nodes):
             return default
-        if self.values[index].constant is None:
+        if self.values[index].constant is None or is_interval(self.values[index].type):
             raise UnsupportedSql(f"{self.name} with anything but a literal as argument {index + 1}")
         return self.values[index].constant
 
-    def lambda_(self, index: int, *parameter_types: Type) -> tuple[str, Value]:
-        """A lambda argument: the DuckDB lambda, and its result."""
-        node = self.nodes[index]
-        if not isinstance(node, exp.Lambda) or len(node.expressions) != len(parameter_types):
-            raise UnsupportedSql(f"this form of {self.name}")
-        names = [f"x{node.depth}_{n}" for n in range(len(parameter_types))]
-        variables = zip(node.expressions, names, parameter_types, strict=True)
-        body = self.translate(node.this, self.scope.nested(Field(v.name, Value(n, t)) for v, n, t in variables))
-        return f"lambda {', '.join(names)}: {body.sql}", body
+    def text(self, index: int, default: str = "") -> str:
+        """An argument that must be a string literal."""
+        if not isinstance(text := self.constant(index, default), str):
+            raise self.unsupported()
+        return text
 
-    def aggregate(self, function: str, *arguments: str, where: str = "") -> str:
+    def integer(self, index: int, default: int = 0) -> int:
+        """An argument that must be an integer literal."""
+        if type(number := self.constant(index, default)) is not int:
+            raise self.unsupported()
+        return number
+
+    def require_utf8(self, index: int) -> None:
+        if self.text(index).lower() != "utf-8":
+            raise UnsupportedSql(f"{self.name} with the character set {self.text(index)}")
+
+    def invoke(self, index: int, *arguments: Value) -> Value:
+        """The body of a lambda argument, given its parameters. Those that it does not declare are dropped."""
+        node = self.nodes[index]
+        if not isinstance(node, exp.Lambda) or len(node.expressions) > len(arguments) or node.find(exp.Query):
+            raise UnsupportedSql(f"this form of {self.name}")
+        parameters = (Field(name.name, value) for name, value in zip(node.expressions, arguments, strict=False))
+        return self.translate(node.this, self.scope.nested(parameters))
+
+    def variable(self, hint: str) -> str:
+        """A name for a DuckDB lambda's parameter, which no enclosing call uses."""
+        return f"{hint}{self.scope.depth}"
+
+    def aggregate(self, function: str, *arguments: str, where: str = "", order: str = "") -> str:
         """A DuckDB aggregate with this call's DISTINCT, FILTER and OVER."""
         conditions = " AND ".join(filter(None, (self.only_where, where)))
         only = f" FILTER (WHERE {conditions})" if conditions else ""
-        return f"({function}({'DISTINCT ' if self.distinct else ''}{', '.join(arguments)}){only}{self.over})"
+        return f"({function}({'DISTINCT ' if self.distinct else ''}{', '.join(arguments)}{order and ' '}{order}){only}{self.over})"
 
     def unsupported(self) -> UnsupportedSql:
         return UnsupportedSql(f"{self.name}({', '.join(str(value.type) for value in self.values)})")
@@ -74,34 +104,47 @@ class Function:
     fewest: int
     most: int
     is_aggregate: bool
+    takes_order: bool
 
     def apply(self, call: Call) -> Value:
         if not self.fewest <= len(call.nodes) <= self.most:
             raise UnsupportedSql(f"{call.name} with {len(call.nodes)} arguments")
         if not self.is_aggregate and (call.distinct or call.ignore_nulls or call.only_where or call.over):
             raise SqlError(f"{call.name} is not an aggregate or window function.")
+        if call.within and not self.takes_order:
+            raise SqlError(f"{call.name} does not take WITHIN GROUP.")
         return self.rule(call)
 
 
 FUNCTIONS: dict[str, Function] = {}
+"""Those of the families that have been imported."""
 
 
-def rule_for(name: str) -> Function:
-    if name not in FUNCTIONS:
-        raise UnsupportedSql(f"the function {name}")
-    return FUNCTIONS[name]
-
-
-def function(names: str, fewest: int, most: int | None = None, *, aggregate: bool = False) -> Callable[[Rule], Rule]:
+def function(
+    names: str, fewest: int, most: int | None = None, *, aggregate: bool = False, ordered: bool = False
+) -> Callable[[Rule], Rule]:
     """Registers a rule under each of the space-separated names."""
 
     def register(rule: Rule) -> Rule:
-        FUNCTIONS.update(dict.fromkeys(names.split(), Function(rule, fewest, most or fewest, aggregate)))
+        entry = Function(rule, fewest, most or fewest, aggregate, ordered)
+        FUNCTIONS.update(dict.fromkeys(names.split(), entry))
         return rule
 
     return register
 
 
-def template(names: str, sql: str, takes: Sequence[Type], gives: Type) -> None:
-    """Registers a function of fixed types. `{0}` in the SQL stands for the first argument."""
-    function(names, len(takes))(lambda call: typed(sql.format(*map(call.arg, range(len(takes)), takes)), gives))
+def formula(sql: str, *operands: str) -> str:
+    """Fills in SQL in which `{0}` stands for the first operand, however often it is mentioned."""
+    if "lambda" in sql or any(sql.count(f"{{{n}}}") > 1 for n in range(len(operands))):
+        return reusing(operands, sql.format)
+    return sql.format(*operands)
+
+
+def template(names: str, sql: str, takes: Sequence[Type], gives: Type, defaults: Sequence[str] = ()) -> None:
+    """Registers a formula of fixed types. `defaults` stand for last arguments that are left out."""
+    fewest = len(takes) - len(defaults)
+
+    def rule(call: Call) -> Value:
+        return typed(formula(sql, *map(call.arg, range(len(takes)), takes, [""] * fewest + [*defaults])), gives)
+
+    function(names, fewest, len(takes))(rule)

@@ -1,37 +1,101 @@
-"""Text, regular expressions and digests."""
+"""Text. Several of these functions also take bytes."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Callable
+from functools import cache
 
-from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.translation.casts import implicit, unify
-from guzzle_magic.sql.translation.functions.registry import MANY, Call, function, template
-from guzzle_magic.sql.translation.values import Value, reusing, string, typed
-from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING
+from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function, template
+from guzzle_magic.sql.translation.values import Value, binding, each, fail, refuse, reusing, string, typed
+from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING, VOID
 
-# RE2 has no look-around, back-references or possessive quantifiers, and reads these differently.
-_ONLY_JAVA = re.compile(r"\(\?(?![:]|[ims]+[:)])|\\[1-9GhHRvVXZpPkce]|[*+?}]\+|&&|\[[^\]]*\[")
+_LOWER = (
+    "CASE WHEN strlen({0}) = length({0}) THEN lower({0})"
+    r" ELSE lower(regexp_replace(replace({0}, 'İ', 'i̇'), '([\p{{Lu}}\p{{Ll}}]\pM*)Σ(\PL|$)', '\1ς\2', 'g')) END"
+)
+# DuckDB's reverse and its kin keep an accent with its letter, where Spark counts code points.
+_REVERSED = "array_to_string(list_reverse(string_split({0}, '')), '')"
+_OVERLAPS = (
+    "list_bool_or(list_transform(range(1, length({1})),"
+    " lambda n: starts_with({1}, {1}[n + 1:]) AND contains({0}, {1}[:n] || {1})))"
+)
 
-template("upper ucase", "upper(replace({0}, 'ß', 'SS'))", [STRING], STRING)
-template("lower lcase", "lower({0})", [STRING], STRING)
-template("contains", "contains({0}, {1})", [STRING, STRING], BOOLEAN)
-template("startswith", "starts_with({0}, {1})", [STRING, STRING], BOOLEAN)
-template("endswith", "ends_with({0}, {1})", [STRING, STRING], BOOLEAN)
+template("lower lcase", _LOWER, [STRING], STRING)
 template("instr", "instr({0}, {1})", [STRING, STRING], INT)
 template("left", "left({0}, CASE WHEN {1} < 0 THEN 0 ELSE {1} END)", [STRING, INT], STRING)
 template("right", "right({0}, CASE WHEN {1} < 0 THEN 0 ELSE {1} END)", [STRING, INT], STRING)
 template("repeat", "repeat({0}, {1})", [STRING, INT], STRING)
-template("translate", "translate({0}, {1}, {2})", [STRING, STRING, STRING], STRING)
+template("space", "repeat(' ', {0})", [INT], STRING)
+template("replace", "replace({0}, {1}, {2})", [STRING] * 3, STRING, ["''"])
+template("translate", "translate({0}, {1}, {2})", [STRING] * 3, STRING)
+template("btrim", "trim({0}, {1})", [STRING, STRING], STRING, ["' '"])
+template("ascii", "ascii({0})", [STRING], INT)
+template("chr char", "CASE WHEN {0} < 0 THEN '' ELSE chr(CAST({0} % 256 AS INT)) END", [BIGINT], STRING)
+template("quote", "'''' || replace({0}, '''', '\\''') || ''''", [STRING], STRING)
 template("uuid", "uuid()", [], STRING)
+template(
+    "locate position",
+    "CASE WHEN {2} IS NULL THEN 0 WHEN {0} || {1} IS NULL THEN NULL WHEN {2} < 1 THEN 0 WHEN {0} = '' THEN 1"
+    " ELSE coalesce(nullif(instr(substring({1}, {2}), {0}), 0) + {2} - 1, 0) END",
+    [STRING, STRING, INT],
+    INT,
+    ["1"],
+)
+template(
+    "find_in_set",
+    "CASE WHEN {0} || {1} IS NOT NULL THEN coalesce(list_position(string_split({1}, ','), {0}), 0) END",
+    [STRING, STRING],
+    INT,
+)
+template(
+    "split_part",
+    "CASE WHEN {0} || {1} || {2} IS NULL THEN NULL WHEN {2} = 0 THEN error('split_part counts from 1 or -1, not 0.')"
+    " WHEN {1} = '' THEN if(abs({2}) = 1, {0}, '') ELSE split_part({0}, {1}, {2}) END",
+    [STRING, STRING, INT],
+    STRING,
+)
+template(
+    "luhn_check",
+    "CASE WHEN NOT regexp_full_match({0}, '\\d+') THEN false ELSE list_sum(list_transform(string_split(reverse({0}), ''),"
+    " lambda d, n: CAST(if(n % 2 = 0, translate(d, '0123456789', '0246813579'), d) AS INT))) % 10 = 0 END",
+    [STRING],
+    BOOLEAN,
+)
 
 
-@function("length len char_length character_length", 1)
+@cache
+def _upper() -> str:
+    """DuckDB maps one letter to one, where Java makes SS of ß and FI of the ligature."""
+    blocks = (range(0xDF, 0x588), range(0x1E96, 0x1FFD), range(0xFB00, 0xFB18))
+    growing = [letter for block in blocks for letter in map(chr, block) if len(letter.upper()) > 1]
+    pairs = " ".join(letter + letter.upper() for letter in growing)
+    replaced = f"list_reduce(string_split('{pairs}', ' '), lambda t, p: replace(t, p[1], p[2:]), {{0}})"
+    return f"upper(CASE WHEN regexp_matches({{0}}, '[ßŉǰΐΰևẖ-ẚὐ-ῼﬀ-ﬗ]') THEN {replaced} ELSE {{0}} END)"
+
+
+@function("upper ucase", 1)
+def _upper_case(call: Call) -> Value:
+    return Value(formula(_upper(), call.arg(0, STRING)), STRING)
+
+
+@function("initcap", 1)
+def _initcap(call: Call) -> Value:
+    words = f"string_split({formula(_LOWER, call.arg(0, STRING))}, ' ')"
+    first = "if({0}[1] = 'ß', 'Ss', upper({0}[1]))"
+    titled = f"CASE WHEN regexp_matches({{0}}, '^[ŉǰΐΰևẖ-ẚὐ-ῼﬀ-ﬗǄ-ǌǱ-ǳა-ჿ]') THEN {{1}} ELSE {first} || {{0}}[2:] END"
+    problem = refuse("initcap of a word that starts with a ligature")
+    return Value(f"array_to_string({each(words, lambda word: titled.format(word, problem))}, ' ')", STRING)
+
+
+@function("length len char_length character_length octet_length bit_length", 1)
 def _length(call: Call) -> Value:
     if call.values[0].type == BINARY:
-        return typed(f"octet_length({call.values[0].sql})", INT)
-    return typed(f"length({call.arg(0, STRING)})", INT)
+        size = f"octet_length({call.values[0].sql})"
+    else:
+        size = f"{'strlen' if call.name in ('octet_length', 'bit_length') else 'length'}({call.arg(0, STRING)})"
+    return typed(f"{size} * 8" if call.name == "bit_length" else size, INT)
 
 
 @function("trim ltrim rtrim", 1, 2)
@@ -41,113 +105,174 @@ def _trim(call: Call) -> Value:
     return Value(f"{call.name}({call.arg(len(call.nodes) - 1, STRING)}, {characters})", STRING)
 
 
-@function("replace", 2, 3)
-def _replace(call: Call) -> Value:
-    return Value(f"replace({call.arg(0, STRING)}, {call.arg(1, STRING)}, {call.arg(2, STRING, string(''))})", STRING)
+@function("reverse", 1)
+def _reverse(call: Call) -> Value:
+    value = call.values[0]
+    if value.type == BINARY:
+        raise call.unsupported()
+    if value.type.kind == "array":
+        return Value(f"list_reverse({value.sql})", value.type)
+    return Value(_REVERSED.format(call.arg(0, STRING)), STRING)
+
+
+def _spelled_out(sql: str) -> str:
+    """Bytes as text of one character each, so that the functions for text serve them too."""
+    letters = each(f"regexp_extract_all(hex({sql}), '..')", lambda byte: f"chr(CAST('0x1' || {byte} AS INT))")
+    return f"array_to_string({letters}, '')"
+
+
+def _as_bytes(sql: str) -> str:
+    digits = each(f"regexp_extract_all({sql}, '.')", lambda letter: f"hex(unicode({letter}))[2:]")
+    return f"unhex(array_to_string({digits}, ''))"
+
+
+def _of_text_or_bytes(call: Call, *indexes: int) -> tuple[list[str], Callable[[str], Value]]:
+    """Those arguments as text, and what gives the result its type."""
+    given = [n for n in indexes if n < len(call.nodes)]
+    if all(call.values[n].type == BINARY for n in given):
+        return [_spelled_out(call.values[n].sql) for n in given], lambda sql: Value(_as_bytes(sql), BINARY)
+    if any(call.values[n].type == BINARY for n in given):
+        raise call.unsupported()
+    return [call.arg(n, STRING) for n in given], lambda sql: Value(sql, STRING)
+
+
+@function("contains startswith endswith", 2)
+def _contains(call: Call) -> Value:
+    texts, _ = _of_text_or_bytes(call, 0, 1)
+    return Value(f"{call.name.replace('swith', 's_with')}({', '.join(texts)})", BOOLEAN)
+
+
+def _cut(text: str, position: str, length: str) -> str:
+    start = "CASE WHEN {1} < 0 THEN length({0}) + {1} WHEN {1} > 0 THEN {1} - 1 ELSE {1} END"
+    cut = f"substring({{0}}, greatest({start}, 0) + 1, greatest(least({start}, 0) + {{2}}, 0))"
+    return formula(f"CASE WHEN {{1}} + {{2}} IS NOT NULL THEN {cut} END", text, f"CAST({position} AS BIGINT)", length)
 
 
 @function("substring substr", 2, 3)
 def _substring(call: Call) -> Value:
-    if call.values[0].type == BINARY:
-        raise call.unsupported()
-    position, length = call.arg(1, INT), call.arg(2, BIGINT, str(2**31 - 1))
-
-    def cut(x: str) -> str:
-        start = (
-            f"CASE WHEN {position} < 0 THEN length({x}) + {position} + 1 WHEN {position} = 0 THEN 1 ELSE {position} END"
-        )
-        return f"substring({x}, {start}, CASE WHEN {length} < 0 THEN 0 ELSE {length} END)"
-
-    return Value(reusing(call.arg(0, STRING), cut), STRING)
+    (text,), result = _of_text_or_bytes(call, 0)
+    numbers = [value.constant for value in call.values[1:]]
+    if all(type(number) is int and 0 < number < 2**31 for number in numbers):
+        return result(f"substring({text}, {', '.join(map(str, numbers))})")
+    position = call.arg(1, INT)
+    if call.values[0].type == BINARY:  # Spark's own arithmetic overflows there.
+        position = formula(f"CASE WHEN {{0}} < {-(2**30)} THEN {refuse('so low a position')} ELSE {{0}} END", position)
+    return result(_cut(text, position, call.arg(2, INT, str(2**31 - 1))))
 
 
-@function("locate", 2)
-def _locate(call: Call) -> Value:
-    return typed(f"instr({call.arg(1, STRING)}, {call.arg(0, STRING)})", INT)
+@function("overlay", 3, 4)
+def _overlay(call: Call) -> Value:
+    texts, result = _of_text_or_bytes(call, 0, 1)
+
+    def laid_over(text: str, patch: str, position: str, length: str) -> str:
+        after = f"{position} + CASE WHEN {length} < 0 THEN length({patch}) ELSE {length} END"
+        return f"({_cut(text, '1', f'({position} - 1)')} || {patch} || {_cut(text, after, str(2**31 - 1))})"
+
+    return result(binding([*texts, call.arg(2, INT), call.arg(3, INT, "-1")], laid_over))
 
 
 @function("lpad rpad", 2, 3)
 def _pad(call: Call) -> Value:
-    if call.values[0].type == BINARY or not call.constant(2, " "):
-        raise call.unsupported()
-    return Value(f"{call.name}({call.arg(0, STRING)}, {call.arg(1, INT)}, {call.arg(2, STRING, string(' '))})", STRING)
+    (text, *filler), result = _of_text_or_bytes(call, 0, 2)
+    default, length = "' '", call.arg(1, INT)
+    if call.values[0].type == BINARY:
+        default = "chr(256)"
+        length = formula(f"CASE WHEN {{0}} < 0 THEN {refuse('a negative length')} ELSE {{0}} END", length)
+    padded = f"CASE WHEN {{2}} = '' THEN left({{0}}, greatest({{1}}, 0) + {{1}} * 0) ELSE {call.name}({{0}}, {{1}}, {{2}}) END"
+    return result(formula(padded, text, length, filler[0] if filler else default))
 
 
-@function("concat", 1, MANY)
+@function("concat", 0, MANY)
 def _concat(call: Call) -> Value:
-    if all(value.type == BINARY for value in call.values) or call.values[0].type.kind == "array":
+    if not call.values:
+        return Value("''", STRING)
+    if call.values[0].type.kind == "array" or all(value.type == BINARY for value in call.values):
         values = unify(call.values)
     else:
         values = [implicit(value, STRING) for value in call.values]
     return Value(f"({' || '.join(value.sql for value in values)})", values[0].type)
 
 
-@function("concat_ws", 2, MANY)
+def java_length(text: str) -> str:
+    """Java counts a character outside the basic plane as two."""
+    return f"length(regexp_replace({text}, '[^\\x00-\uffff]', '..', 'g'))"
+
+
+def join_texts(texts: str, separator: str) -> str:
+    """Leaves out NULLs. DuckDB's own function wants a constant separator."""
+    rest = "list_reduce(list_filter({0}, lambda t: t IS NOT NULL), lambda s, t: s || {1} || t, '')"
+    return formula(f"substring({rest}, length({{1}}) + 1)", texts, separator)
+
+
+@function("concat_ws", 1, MANY)
 def _concat_ws(call: Call) -> Value:
-    separator = call.arg(0, STRING)
-    if any(value.type.kind == "array" for value in call.values):
-        lists = (
-            implicit(v, types.array(STRING)).sql if v.type.kind == "array" else f"[{implicit(v, STRING).sql}]"
-            for v in call.values[1:]
+    separator, parts = call.arg(0, STRING), call.values[1:]
+    if parts and all(part.type.kind != "array" for part in parts):
+        return Value(f"concat_ws({separator}, {', '.join(implicit(part, STRING).sql for part in parts)})", STRING)
+    texts = types.array(STRING)
+    lists = (implicit(v, texts).sql if v.type.kind == "array" else f"[{implicit(v, STRING).sql}]" for v in parts)
+    return Value(join_texts(f"flatten(CAST([{', '.join(lists)}] AS VARCHAR[][]))", separator), STRING)
+
+
+@function("substring_index", 3)
+def _substring_index(call: Call) -> Value:
+    def kept(text: str, separator: str, count: str) -> str:
+        parts = f"string_split({text}, {separator})"
+        joined = join_texts(f"if({count} > 0, {parts}[:{count}], {parts}[{count}:])", separator)
+        # Spark also counts occurrences that overlap.
+        overlaps = f"length({separator}) > 1 AND " + formula(_OVERLAPS, text, separator)
+        return (
+            f"CASE WHEN {text} || {separator} || {count} IS NULL THEN NULL WHEN {separator} = '' OR {count} = 0 THEN ''"
+            f" WHEN {overlaps} THEN {refuse('substring_index where separators overlap')} ELSE {joined} END"
         )
-        joined = f"coalesce(array_to_string(flatten([{', '.join(lists)}]), {string(call.constant(0))}), '')"
-        return Value(joined, STRING)
-    texts = (implicit(value, STRING).sql for value in call.values[1:])
-    return Value(f"concat_ws({separator}, {', '.join(texts)})", STRING)
+
+    return Value(reusing([call.arg(0, STRING), call.arg(1, STRING), call.arg(2, INT)], kept), STRING)
 
 
-@function("like ilike", 2, 3)
-def _like(call: Call) -> Value:
-    escape = call.constant(2, "\\")
-    pattern = call.values[1].constant
-    # Without ESCAPE, DuckDB turns simple patterns into prefix and substring tests.
-    suffix = "" if isinstance(pattern, str) and escape not in pattern else f" ESCAPE {string(escape)}"
-    return Value(f"({call.arg(0, STRING)} {call.name.upper()} {call.arg(1, STRING)}{suffix})", BOOLEAN)
-
-
-def _regex(call: Call, index: int) -> str:
-    pattern = call.constant(index)
-    if _ONLY_JAVA.search(re.sub(r"\\[^A-Za-z0-9]", "_", pattern)):
-        raise UnsupportedSql(f"the regular expression '{pattern}'")
-    return string(pattern)
-
-
-@function("rlike regexp regexp_like", 2)
-def _rlike(call: Call) -> Value:
-    return Value(f"regexp_matches({call.arg(0, STRING)}, {_regex(call, 1)})", BOOLEAN)
-
-
-@function("regexp_extract", 2, 3)
-def _regexp_extract(call: Call) -> Value:
-    return Value(f"regexp_extract({call.arg(0, STRING)}, {_regex(call, 1)}, {int(call.constant(2, 1))})", STRING)
-
-
-@function("regexp_replace", 3)
-def _regexp_replace(call: Call) -> Value:
-    def in_re2(match: re.Match[str]) -> str:
-        return "\\" + match[1] if match[1] else match[2].replace("\\", "\\\\")
-
-    replacement = re.sub(r"\$(\d)|\\(.)", in_re2, call.constant(2))
-    return Value(f"regexp_replace({call.arg(0, STRING)}, {_regex(call, 1)}, {string(replacement)}, 'g')", STRING)
-
-
-@function("split", 2)
-def _split(call: Call) -> Value:
-    return Value(f"string_split_regex({call.arg(0, STRING)}, {_regex(call, 1)})", types.array(STRING))
-
-
-@function("split_part", 3)
-def _split_part(call: Call) -> Value:
-    if not call.constant(1) or not call.constant(2):
+@function("elt", 2, MANY)
+def _elt(call: Call) -> Value:
+    if any(value.type == BINARY for value in call.values):
         raise call.unsupported()
-    parts = f"split_part({call.arg(0, STRING)}, {call.arg(1, STRING)}, {call.arg(2, INT)})"
-    return Value(f"CASE WHEN {call.values[0].sql} IS NOT NULL THEN {parts} END", STRING)
+    branches = " ".join(f"WHEN {n} THEN {call.arg(n, STRING)}" for n in range(1, len(call.nodes)))
+    index = call.arg(0, INT)
+    problem = fail("elt has no argument {}.", quoting=index)
+    return Value(f"CASE {index} {branches} ELSE CASE WHEN {index} IS NOT NULL THEN {problem} END END", STRING)
 
 
-@function("md5 sha sha1", 1)
-@function("sha2", 2)
-def _digest(call: Call) -> Value:
-    if call.name == "sha2" and call.constant(1) not in (0, 256):
-        raise UnsupportedSql(f"sha2 with {call.constant(1)} bits")
-    name = {"md5": "md5", "sha2": "sha256"}.get(call.name, "sha1")
-    return Value(f"{name}({call.arg(0, BINARY)})", STRING)
+@function("mask", 1, 5)
+def _mask(call: Call) -> Value:
+    marks: list[str | None] = ["X", "x", "n", None]
+    for n in range(1, len(call.nodes)):
+        marks[n - 1] = None if call.values[n].type == VOID else call.text(n)
+    if any(mark is not None and len(mark) != 1 for mark in marks):
+        raise call.unsupported()
+
+    def masked(letter: str) -> str:
+        upper, lower, digit, other = (string(mark) if mark else letter for mark in marks)
+        kinds = zip(("Lu", "Ll", "Nd"), (upper, lower, digit), strict=True)
+        branches = " ".join(f"WHEN regexp_matches({letter}, '\\p{{{kind}}}') THEN {mark}" for kind, mark in kinds)
+        # Java sees a character outside the basic plane as two that are no letters.
+        halves = f"{other} || {other}" if marks[3] else letter
+        return f"CASE WHEN unicode({letter}) > 65535 THEN {halves} {branches} ELSE {other} END"
+
+    letters = f"regexp_extract_all({call.arg(0, STRING)}, '(?s).')"
+    return Value(f"array_to_string({each(letters, masked)}, '')", STRING)
+
+
+@function("levenshtein", 2, 3)
+def _levenshtein(call: Call) -> Value:
+    def distance(a: str, b: str) -> str:
+        # DuckDB counts bytes, so each letter is first given one of its own.
+        letters = f"array_to_string(list_distinct(string_split({a} || {b}, '')), '')"
+        plain = "array_to_string(list_transform(range(1, 128), lambda n: chr(CAST(n AS INT))), '')"
+        renamed = ", ".join(f"translate({text}, {letters}, {plain})" for text in (a, b))
+        return (
+            f"CASE WHEN strlen({a} || {b}) = length({a} || {b}) THEN levenshtein({a}, {b})"
+            f" WHEN length({letters}) > 127 THEN {refuse('levenshtein over more than 127 different letters')}"
+            f" ELSE levenshtein({renamed}) END"
+        )
+
+    result = reusing([call.arg(0, STRING), call.arg(1, STRING)], distance)
+    if len(call.nodes) == 3:
+        result = formula("CASE WHEN {0} > {1} THEN -1 WHEN {0} <= {1} THEN {0} END", result, call.arg(2, INT))
+    return typed(result, INT)

@@ -1,0 +1,140 @@
+"""Spark's grammar: sqlglot's parser, corrected where it reads the text another way.
+
+sqlglot normally rewrites each function call into a dialect-neutral form, which loses the
+details on which Spark's answer depends. Here a call stays a name with its arguments.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from sqlglot import Token, TokenType, exp
+from sqlglot.dialects.spark import Spark
+from sqlglot.parsers.spark import SparkParser
+
+SPARK = Spark()
+
+_SPECIAL_SYNTAX = ("CAST", "TRY_CAST", "TRIM", "SUBSTRING", "POSITION", "OVERLAY")
+_ESCAPE = re.compile(r"\\(?:u([\da-fA-F]{4})|U([\da-fA-F]{8})|([01][0-7]{2})|(.))", re.DOTALL)
+_ESCAPED = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a", "%": r"\%", "_": r"\_"}
+_UNIT = r"(?:YEAR|MONTH|WEEK|DAY|HOUR|MINUTE|(?:MILLI|MICRO)?SECOND)S?\b"
+_INTERVAL = re.compile(
+    rf"""INTERVAL\b((?:\s*[+-]?\s*(?:'[^']*'|"[^"]*"|[\d.]+)\s*{_UNIT}(?:\s+TO\s+{_UNIT})?)+|\s*'[^']*'|\s*"[^"]*")""",
+    re.IGNORECASE,
+)
+# The binary operators that bind less tightly than `*`, loosest first.
+_OPERATORS: tuple[dict[str, type[exp.Expr]], ...] = (
+    {"|": exp.BitwiseOr},
+    {"^": exp.BitwiseXor},
+    {"&": exp.BitwiseAnd},
+    {"<<": exp.BitwiseLeftShift, ">>": exp.BitwiseRightShift},
+    {"+": exp.Add, "-": exp.Sub, "||": exp.DPipe},
+)
+_OPERATOR = re.compile(r"\|\||<<|>>|[-+|^&]")
+_LEVELS = {sign: (level, kind) for level, signs in enumerate(_OPERATORS) for sign, kind in signs.items()}
+
+
+def statements_in(sql: str) -> list[exp.Expr]:
+    return [statement for statement in _Parser(dialect=SPARK).parse(tokenize(sql), sql) if statement]
+
+
+def tokenize(sql: str) -> list[Token]:
+    """The tokens, with each run of string literals as the one text that Spark reads."""
+    tokens: list[Token] = []
+    for token in SPARK.tokenize(sql):
+        source = sql[token.start : token.end + 1]
+        if token.token_type is TokenType.STRING and source[0] in "'\"" and source[0] == source[-1]:
+            token.text = _unescaped(source[1:-1])
+            if tokens and (last := tokens[-1]).token_type is TokenType.STRING:
+                doubled_quote = source[0] if last.end + 1 == token.start and sql[last.end] == source[0] else ""
+                last.text, last.end = last.text + doubled_quote + token.text, token.end
+                continue
+        tokens.append(token)
+    return tokens
+
+
+def _unescaped(text: str) -> str:
+    def character(match: re.Match[str]) -> str:
+        if match[4]:
+            return _ESCAPED.get(match[4], match[4])
+        return chr(min(int(match[3], 8) if match[3] else int(match[1] or match[2], 16), 0x10FFFF))
+
+    # Two \u escapes may be the halves of one character.
+    return _ESCAPE.sub(character, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _remembering_text(parse_rule: Callable[..., Any]) -> Callable[..., Any]:
+    def parse_and_remember(parser: Any, *args: Any, **kwargs: Any) -> Any:
+        first = parser._curr
+        node = parse_rule(parser, *args, **kwargs)
+        if first and isinstance(node, exp.Expr):
+            node.meta["text"] = parser.sql[first.start : parser._prev.end + 1]
+        return node
+
+    return parse_and_remember
+
+
+class _Parser(SparkParser):
+    STRICT_CAST = True
+    FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        **{name: SparkParser.FUNCTION_PARSERS[name] for name in _SPECIAL_SYNTAX},
+        "EXTRACT": lambda parser: parser._parse_extract(),
+        "SUBSTR": SparkParser.FUNCTION_PARSERS["SUBSTRING"],
+    }
+    NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {"CASE": SparkParser.NO_PAREN_FUNCTION_PARSERS["CASE"]}
+    UNARY_PARSERS: ClassVar[dict[Any, Any]] = {
+        **SparkParser.UNARY_PARSERS,
+        TokenType.PLUS: lambda parser: exp.Anonymous(this="positive", expressions=[parser._parse_unary()]),
+    }
+    FUNC_TOKENS: ClassVar[set[TokenType]] = {*SparkParser.FUNC_TOKENS, TokenType.BETWEEN}
+
+    _parse_disjunction = _remembering_text(SparkParser._parse_disjunction)
+    _parse_select = _remembering_text(SparkParser._parse_select)
+    _parse_table = _remembering_text(SparkParser._parse_table)
+    _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)
+
+    def _parse_bitwise(self, loosest: int = 0) -> Any:
+        left = self._parse_factor()
+        while left and self._curr and (sign := _OPERATOR.match(self.sql, self._curr.start)):
+            level, kind = _LEVELS[sign[0]]
+            if level < loosest or self._curr.token_type in (TokenType.ARROW, TokenType.PIPE_GT):
+                break
+            is_unsigned = self.sql.startswith(">>>", sign.start())
+            self._skip_to(sign.end() + is_unsigned)
+            right = self._parse_bitwise(level + 1)
+            left = self.expression(kind(this=left, expression=right))
+            if is_unsigned:
+                left = exp.Anonymous(this="shiftrightunsigned", expressions=[left.this, right])
+        if self._match(TokenType.COLLATE):
+            return self.expression(exp.Collate(this=left, expression=self._parse_id_var()))
+        return left
+
+    def _parse_interval(self, *args: Any, **kwargs: Any) -> Any:
+        """An interval literal, with all that follows the keyword as its text."""
+        if self._curr and self._curr.token_type is TokenType.INTERVAL:
+            if literal := _INTERVAL.match(self.sql, self._curr.start):
+                self._skip_to(literal.end())
+                return exp.Interval(this=exp.Var(this=literal[1].strip()))
+            return super()._parse_interval(*args, **kwargs)
+        return None
+
+    def _parse_types(self, *args: Any, **kwargs: Any) -> Any:
+        # sqlglot would take array(x)[0] for a type.
+        is_call = self._next and self._next.token_type is TokenType.L_PAREN
+        if is_call and self._curr.token_type in (TokenType.ARRAY, TokenType.STRUCT, TokenType.MAP):
+            return None
+        return super()._parse_types(*args, **kwargs)
+
+    def _parse_extract(self) -> Any:
+        self._advance()
+        part = exp.Literal.string(self._prev.text)
+        if not self._match(TokenType.FROM):
+            self.raise_error("Expected FROM")
+        return exp.Anonymous(this="extract", expressions=[part, self._parse_bitwise()])
+
+    def _skip_to(self, position: int) -> None:
+        while self._curr and self._curr.start < position:
+            self._advance()

@@ -1,0 +1,129 @@
+"""Dates and timestamps as text, by Java's patterns."""
+
+from __future__ import annotations
+
+import re
+from itertools import groupby
+
+from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.sql.patterns import Field, Text, split_pattern, strftime_format
+from guzzle_magic.sql.translation.casts import cast
+from guzzle_magic.sql.translation.functions.registry import Call, function
+from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, reusing, string
+from guzzle_magic.sql.translation.zones import clock, instant
+from guzzle_magic.sql.types import BIGINT, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
+
+_DEFAULT_PATTERN = "yyyy-MM-dd HH:mm:ss"
+
+
+@function("date_format", 2)
+def _date_format(call: Call) -> Value:
+    return formatted(call.arg(0, TIMESTAMP), call.text(1))
+
+
+@function("from_unixtime", 1, 2)
+def _from_unixtime(call: Call) -> Value:
+    return formatted(f"make_timestamptz({call.arg(0, BIGINT)} * 1000000)", call.text(1, _DEFAULT_PATTERN))
+
+
+def formatted(moment: str, pattern: str) -> Value:
+    runs = groupby(split_pattern(pattern), lambda part: isinstance(part, Text) or bool(part.strftime))
+    pieces = [piece for is_plain, run in runs for piece in ([list(run)] if is_plain else run)]
+
+    def text(x: str) -> str:
+        written = (
+            _written(x, piece.letters)
+            if isinstance(piece, Field)
+            else f"strftime({clock(x)}, {string(strftime_format(piece))})"
+            for piece in pieces
+            if not isinstance(piece, Text)
+        )
+        return f"({' || '.join(written)})"
+
+    if not pieces:
+        raise UnsupportedSql("an empty date pattern")
+    return Value(text(moment) if len(pieces) == 1 and isinstance(pieces[0], list) else reusing(moment, text), STRING)
+
+
+def _written(moment: str, letters: str) -> str:
+    if letters in ("y", "Q"):
+        return f"CAST({'year' if letters == 'y' else 'quarter'}({clock(moment)}) AS VARCHAR)"
+    if letters[0] == "S":
+        return f"strftime({clock(moment)}, '%f')[:{len(letters)}]"
+    offset = f"rpad(strftime({moment}, '%z'), 6, ':00')"
+    offset = offset if len(letters) == 3 else f"replace({offset}, ':', '')"
+    return f"regexp_replace({offset}, '^.00:?00$', 'Z')" if letters[0] == "X" else offset
+
+
+@function("to_date try_to_date to_timestamp try_to_timestamp to_timestamp_ltz to_timestamp_ntz", 1, 2)
+def _to_moment(call: Call) -> Value:
+    target = DATE if call.name.endswith("date") else TIMESTAMP_NTZ if call.name.endswith("ntz") else TIMESTAMP
+    or_null = call.name.startswith("try_")
+    if len(call.nodes) == 1 or call.values[0].type.is_temporal:
+        return Value(cast(call.values[0], target, or_null=or_null).sql, target)
+    if call.values[0].type != STRING and target != DATE:
+        raise call.unsupported()
+    return _parsed(call.arg(0, STRING), call.text(1), target, or_null)
+
+
+@function("unix_timestamp", 0, 2)
+@function("to_unix_timestamp", 1, 2)
+def _unix_timestamp(call: Call) -> Value:
+    if not call.nodes or call.values[0].type.is_temporal:
+        moment = call.arg(0, TIMESTAMP, "now()")
+        moment = (
+            f"make_timestamptz(epoch_us({call.values[0].sql}))"
+            if call.nodes and call.values[0].type == TIMESTAMP_NTZ
+            else moment
+        )
+    else:
+        moment = _parsed(call.arg(0, STRING), call.text(1, _DEFAULT_PATTERN), TIMESTAMP, False).sql
+    return Value(f"(epoch_us({moment}) // 1000000)", BIGINT)
+
+
+def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
+    parts = split_pattern(pattern)
+    offset = parts.pop() if parts and isinstance(parts[-1], Field) and parts[-1].letters[0] in "XxZ" else None
+    fields = [part for part in parts if isinstance(part, Field)]
+    kinds = [field.letters[0] for field in fields]
+    is_parsable = all(field.regex and field.letters[0] not in "XxZ" for field in fields) and len(set(kinds)) == len(
+        kinds
+    )
+    if not is_parsable or "y" not in kinds or ("h" in kinds) != ("a" in kinds) or (offset and target == TIMESTAMP_NTZ):
+        raise UnsupportedSql(f"parsing by the pattern '{pattern}'")
+    # DuckDB's strptime is lenient about widths and spaces, so the shape is checked first.
+    shape = "".join(f"(?:{part.regex})" if isinstance(part, Field) else re.escape(part.text) for part in parts)
+    form = strftime_format([_for_parsing(part) for part in parts])
+    has_words = any(isinstance(part, Text) and part.text.upper() != part.text.lower() for part in parts)
+
+    def local(x: str) -> str:
+        moment = f"try_strptime({f'upper({x})' if has_words else x}, {string(form)})"
+        if "%y" in form:  # Java's two-digit years all lie in 2000 to 2099.
+            return f"({moment} + to_years(if(year({moment}) < 2000, 100, 0)))"
+        return moment
+
+    def attempt(x: str) -> str:
+        if not isinstance(offset, Field):
+            moment = f"CASE WHEN regexp_full_match({x}, {string(f'(?i){shape}')}) THEN {local(x)} END"
+            return instant(moment) if target == TIMESTAMP else moment
+        pieces = f"regexp_extract({x}, {string(f'(?i)^({shape})({offset.regex})$')}, ['clock', 'offset'])"
+        return binding(
+            pieces, lambda p: f"make_timestamptz(epoch_us({local(f'{p}.clock')}) - {_micros(f'{p}.offset')})"
+        )
+
+    def strictly(x: str) -> str:
+        return or_fail(attempt(x), x, fail(f"'{{}}' does not fit the pattern '{pattern}'.", quoting=x))
+
+    result = reusing(text, attempt if or_null else strictly)
+    return Value(f"CAST({result} AS DATE)" if target == DATE else result, target)
+
+
+def _for_parsing(part: Field | Text) -> Field | Text:
+    if isinstance(part, Text):
+        return Text(part.text.upper())  # Java ignores the letter case.
+    return Field("S", "%f") if part.letters[0] == "S" else part
+
+
+def _micros(offset: str) -> str:
+    minutes = f"coalesce(TRY_CAST({offset}[2:3] AS BIGINT) * 60 + TRY_CAST({offset}[-2:] AS BIGINT), 0)"
+    return f"if({offset}[1] = '-', -1, 1) * {minutes} * 60000000"

@@ -1,0 +1,49 @@
+"""OVER clauses and sort orders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.parsing import Node
+from guzzle_magic.sql.translation.scopes import Scope, allow_only
+from guzzle_magic.sql.translation.values import Value, sortable
+
+Translate = Callable[[Node, Scope], Value]
+
+
+def ordering(item: exp.Ordered, sql: str) -> str:
+    direction = "DESC" if item.args.get("desc") else "ASC"
+    return f"{sql} {direction} NULLS {'FIRST' if item.args.get('nulls_first') else 'LAST'}"
+
+
+def order_by(order: exp.Order, scope: Scope, translate: Translate) -> str:
+    return "ORDER BY " + ", ".join(ordering(item, sortable(translate(item.this, scope))) for item in order.expressions)
+
+
+def window(node: exp.Window, scope: Scope, translate: Translate) -> str:
+    if node.alias:
+        if node.alias.lower() not in scope.windows:
+            raise SqlError(f"There is no window '{node.alias}'.")
+        allow_only(node, "this", "alias", "over")
+        return window(scope.windows[node.alias.lower()], scope, translate)
+    allow_only(node, "this", "partition_by", "order", "spec", "over")
+    clauses = []
+    if keys := node.args.get("partition_by"):
+        clauses.append(f"PARTITION BY {', '.join(translate(key, scope).sql for key in keys)}")
+    if order := node.args.get("order"):
+        clauses.append(order_by(order, scope, translate))
+    if frame := node.args.get("spec"):
+        allow_only(frame, "kind", "start", "start_side", "end", "end_side")
+        start, end = (_bound(frame, edge) for edge in ("start", "end"))
+        clauses.append(f"{frame.args['kind']} BETWEEN {start} AND {end}")
+    return " ".join(clauses)
+
+
+def _bound(frame: exp.WindowSpec, edge: str) -> str:
+    bound = frame.args.get(edge) or "CURRENT ROW"
+    if not (isinstance(bound, str) or bound.is_int):
+        raise UnsupportedSql("a window frame whose bound is not a whole number")
+    return f"{bound} {frame.args.get(f'{edge}_side') or ''}"

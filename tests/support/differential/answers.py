@@ -1,0 +1,123 @@
+"""Each engine's answers, in one form that compares exactly."""
+
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from guzzle_magic.engines.embedded.connection import Connection, named
+from guzzle_magic.sql.arrow import spark_schema
+from guzzle_magic.sql.parsing import tables_in
+from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.translation.translator import translate_query
+
+RAISES = "<raises>"
+EXPRESSIONS_PER_QUERY = 60
+
+
+@dataclass(frozen=True)
+class Answer:
+    names: list
+    types: list
+    rows: list
+
+
+class Spark:
+    """An answer of None means that Spark rejected the question."""
+
+    def __init__(self, session, timezone, tables):
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        self.session = session.newSession()
+        self.session.conf.set("spark.sql.session.timeZone", timezone)
+        self.session.conf.set("spark.sql.ansi.enabled", "true")
+        # It would move a shared part of two expressions out of their try_eval.
+        self.session.conf.set("spark.sql.subexpressionElimination.enabled", "false")
+        self.session.conf.set("spark.sql.codegen.wholeStage", "false")
+        self.session.conf.set("spark.sql.shuffle.partitions", "1")
+        self.session.conf.set("spark.sql.leafNodeDefaultParallelism", "1")
+        self._register_try_eval()
+        for name, rows in tables.items():
+            schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+            self.session.createDataFrame(rows, schema).createOrReplaceTempView(name)
+
+    def query(self, sql):
+        from py4j.protocol import Py4JJavaError
+        from pyspark.errors import PySparkException
+
+        try:
+            frame = self.session.sql(sql)
+            types = [_plain(field.dataType.simpleString()) for field in frame.schema]
+            rows = frame.toDF(*(f"c{n}" for n in range(len(types))))
+            if any(re.search("void|interval", type_) for type_ in types):  # PySpark cannot put these into Arrow.
+                as_text = (re.sub(r"void|interval[ a-z]*", "string", type_) for type_ in types)
+                rows = rows.selectExpr(*(f"CAST(c{n} AS {type_}) AS c{n}" for n, type_ in enumerate(as_text)))
+            return Answer(frame.columns, types, python_rows(rows.toArrow()))
+        except (PySparkException, Py4JJavaError):
+            return None
+
+    def expressions(self, table, expressions):
+        """For each expression its type and its value in each row, which may be RAISES."""
+        if len(expressions) > EXPRESSIONS_PER_QUERY:
+            return self._in_two(table, expressions, EXPRESSIONS_PER_QUERY)
+        answer = self.query(f"SELECT {', '.join(f'try_eval(array({e}))' for e in expressions)} FROM {table}")
+        if answer is None:
+            return [None] if len(expressions) == 1 else self._in_two(table, expressions, len(expressions) // 2)
+        return [
+            Answer(
+                [], [type_.removeprefix("array<").removesuffix(">")], [cell[0] if cell else RAISES for cell in cells]
+            )
+            for type_, cells in zip(answer.types, zip(*answer.rows, strict=True), strict=True)
+        ]
+
+    def _in_two(self, table, expressions, cut):
+        return self.expressions(table, expressions[:cut]) + self.expressions(table, expressions[cut:])
+
+    def _register_try_eval(self):
+        # Spark's own expression behind try_add and the like. With it one query shows which rows raise.
+        jvm = self.session._jvm
+        catalyst = jvm.org.apache.spark.sql.catalyst
+        class_ = jvm.java.lang.Class.forName("org.apache.spark.sql.catalyst.expressions.TryEval")
+        tag = jvm.scala.reflect.ClassTag.apply(class_)
+        builder = catalyst.analysis.FunctionRegistryBase.build("try_eval", jvm.scala.Option.empty(), tag)._2()
+        registry = self.session._jsparkSession.sessionState().functionRegistry()
+        registry.createOrReplaceTempFunction("try_eval", builder, "scala_udf")
+
+
+class Embedded:
+    def __init__(self, timezone, tables):
+        self.connection = Connection(timezone)
+        self.tables = {name: self._stored(rows) for name, rows in tables.items()}
+
+    def query(self, sql):
+        query = translate_query(sql, {name: self.tables[str(name).lower()] for name in tables_in(sql)})
+        rows = python_rows(self.connection.arrow(named(query)))
+        return Answer([c.name for c in query.schema], [_plain(str(c.type)) for c in query.schema], rows)
+
+    def _stored(self, rows):
+        stream = self.connection.stream(rows.schema, lambda: iter(rows.to_batches()))
+        return self.connection.store(Query(f"SELECT * FROM {stream}", spark_schema(rows.schema)))
+
+
+def python_rows(table):
+    columns = (column.cast(_comparable(column.type)).to_pylist() for column in table.columns)
+    return list(zip(*columns, strict=True))
+
+
+def _comparable(type_):
+    """Python's dates end at the years 1 and 9999, and Spark's strings may hold any bytes."""
+    if pa.types.is_string(type_):
+        return pa.binary()
+    if pa.types.is_temporal(type_) and type_.bit_width <= 64:
+        return pa.int32() if type_.bit_width == 32 else pa.int64()
+    if pa.types.is_map(type_):
+        return pa.map_(_comparable(type_.key_type), _comparable(type_.item_type))
+    if pa.types.is_list(type_):
+        return pa.list_(type_.value_field.with_type(_comparable(type_.value_type)))
+    if pa.types.is_struct(type_):
+        return pa.struct([field.with_type(_comparable(field.type)) for field in type_])
+    return type_
+
+
+def _plain(type_):
+    return re.sub(r"`|(?<=[,:]) ", "", type_)
