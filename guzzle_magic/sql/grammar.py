@@ -51,6 +51,12 @@ def tokenize(sql: str) -> list[Token]:
                 doubled_quote = source[0] if last.end + 1 == token.start and sql[last.end] == source[0] else ""
                 last.text, last.end = last.text + doubled_quote + token.text, token.end
                 continue
+            if (
+                tokens
+                and sql[tokens[-1].start : tokens[-1].end + 1] in ("x", "X")
+                and re.fullmatch(r"[\da-fA-F]*", token.text)
+            ):
+                token.token_type, token.start = TokenType.HEX_STRING, tokens.pop().start
         tokens.append(token)
     return tokens
 
@@ -96,6 +102,7 @@ class _Parser(SparkParser):
     _parse_table = _remembering_text(SparkParser._parse_table)
     _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)
 
+    @_remembering_text
     def _parse_bitwise(self, loosest: int = 0) -> Any:
         left = self._parse_factor()
         while left and self._curr and (sign := _OPERATOR.match(self.sql, self._curr.start)):

@@ -89,7 +89,8 @@ def _day(p: str) -> str:
 
 def _timestamp(x: str, target: Type) -> str:
     usual = (
-        f"(({x} LIKE '____-__-__ __:__:__' OR {x} LIKE '____-__-__T__:__:__') AND {x} >= '1' AND NOT contains({x}, '  ')"
+        f"(({x} LIKE '____-__-__ __:__:__' OR {x} LIKE '____-__-__T__:__:__')"
+        f" AND {x} >= '1' AND NOT contains({x}, '  ')"
         f" AND NOT ends_with({x}, '24:00:00') AND NOT ends_with({x}, 'Z')) OR regexp_full_match({x}, '{_ISO}')"
     )
     plain = f"TRY_CAST({x} AS TIMESTAMP)"

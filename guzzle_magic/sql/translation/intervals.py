@@ -14,8 +14,13 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 MONTHS = {"year": 12, "quarter": 3, "month": 1}
 MICROSECONDS = {
-    "week": 7 * DAY, "day": DAY, "hour": 3_600 * SECOND, "minute": 60 * SECOND,
-    "second": SECOND, "millisecond": 1_000, "microsecond": 1,
+    "week": 7 * DAY,
+    "day": DAY,
+    "hour": 3_600 * SECOND,
+    "minute": 60 * SECOND,
+    "second": SECOND,
+    "millisecond": 1_000,
+    "microsecond": 1,
 }
 SIZES = MONTHS | MICROSECONDS
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 from guzzle_magic.errors import UnsupportedSql
 
@@ -43,7 +44,7 @@ def java_regex(source: str) -> Regex:
     if ends_anchored := tokens[-1:] == ["$"]:
         tokens.pop()
     pieces = [_in_re2(token, "s" in flags) for token in tokens]
-    is_anchor_misplaced = any(t == "$" and after not in "|)" for t, after in zip(tokens, tokens[1:], strict=False))
+    is_anchor_misplaced = any(t == "$" and after not in "|)" for t, after in pairwise(tokens))
     if None in pieces or is_anchor_misplaced or ("i" in flags and re.search(r"[^\0-~]|\\[upPx]", source)):
         raise refusal
     # With every character as x, Python can tell whether the pattern is sound and matches nothing.

@@ -14,15 +14,14 @@ from guzzle_magic.sql.translation.expressions import RULES
 from guzzle_magic.sql.translation.functions import rule_for
 from guzzle_magic.sql.translation.generators import GENERATORS
 from guzzle_magic.sql.translation.queries import QueryTranslator
-from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.translation.scopes import Query, allow_only
+from guzzle_magic.sql.translation.statement_forms import PARTS, check_form, upkeep_in
 from guzzle_magic.sql.translation.values import is_interval
 from guzzle_magic.sql.types import Schema, Type
 
-STATEMENTS = (exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.TruncateTable, exp.Create, exp.Drop)
 _LEFT_TO_SPARK = (
-    *("ALTER", "ANALYZE", "CACHE", "CALL", "COMMENT", "CONVERT", "COPY", "DECLARE", "DESC", "DESCRIBE", "EXPLAIN"),
-    *("FSCK", "GRANT", "MSCK", "OPTIMIZE", "REFRESH", "REORG", "REPLACE", "RESET", "RESTORE", "REVOKE", "SET"),
-    *("SHOW", "UNCACHE", "USE", "VACUUM"),
+    *("ANALYZE", "CACHE", "CALL", "COMMENT", "CONVERT", "COPY", "DECLARE", "EXPLAIN", "FSCK", "GRANT", "MSCK"),
+    *("REFRESH", "REORG", "REPLACE", "RESET", "REVOKE", "SET", "SHOW", "UNCACHE", "USE"),
 )
 
 
@@ -53,14 +52,24 @@ def survey(statement: str) -> None:
     keyword = first_word(statement)
     if keyword in _LEFT_TO_SPARK:
         raise UnsupportedSql(f"{keyword} statements")
+    if upkeep_in(statement):
+        return
     tree = parse(statement)
     if isinstance(tree, exp.Command):
         raise UnsupportedSql(f"this form of {keyword}")
-    if not isinstance(tree, (exp.Query, exp.Values, *STATEMENTS)):
+    if type(tree) in PARTS:
+        check_form(tree)
+    elif not isinstance(tree, exp.Query | exp.Values):
         raise SqlError(f"A statement cannot start with {keyword}.")
-    for node in tree.walk(prune=lambda node: isinstance(node, exp.Hint)):
+    for node in tree.walk(prune=lambda node: isinstance(node, exp.Hint | exp.Properties)):
         if isinstance(node, exp.Anonymous):
             if node.name.lower() not in (*GENERATORS, "range"):
                 rule_for(node.name.lower())
         elif isinstance(node, exp.Func | exp.Binary) and not isinstance(node, exp.If) and type(node) not in RULES:
             raise UnsupportedSql(f"`{text_of(node)}`")
+        elif isinstance(node, exp.Pivot | exp.TableSample):
+            raise UnsupportedSql("TABLESAMPLE" if isinstance(node, exp.TableSample) else "PIVOT and UNPIVOT")
+        elif isinstance(node, exp.With):
+            allow_only(node, "expressions")
+        elif isinstance(node, exp.Version) and isinstance(node.parent, exp.Table):
+            TableName.of(node.parent)

@@ -42,9 +42,15 @@ def _subscript(call: Call) -> Value:
     outside = fail("The array has no index {}. Use get or try_element_at for NULL.", quoting="{1}")
     sql = {
         "get": "({0})[CASE WHEN {1} >= 0 THEN {1} + 1 END]",
-        "[]": f"CASE WHEN {{0}} IS NOT NULL AND ({{1}} < 0 OR {{1}} >= len({{0}})) THEN {outside} ELSE ({{0}})[{{1}} + 1] END",
+        "[]": (
+            f"CASE WHEN {{0}} IS NOT NULL AND ({{1}} < 0 OR {{1}} >= len({{0}}))"
+            f" THEN {outside} ELSE ({{0}})[{{1}} + 1] END"
+        ),
         "try_element_at": f"CASE WHEN {{0}} IS NOT NULL AND {{1}} = 0 THEN {outside} ELSE ({{0}})[{{1}}] END",
-        "element_at": f"CASE WHEN {{0}} IS NOT NULL AND ({{1}} = 0 OR abs({{1}}) > len({{0}})) THEN {outside} ELSE ({{0}})[{{1}}] END",
+        "element_at": (
+            f"CASE WHEN {{0}} IS NOT NULL AND ({{1}} = 0 OR abs({{1}}) > len({{0}}))"
+            f" THEN {outside} ELSE ({{0}})[{{1}}] END"
+        ),
     }[call.name]
     return Value(formula(sql, container.sql, call.arg(1, BIGINT)), container.type.element)
 
@@ -81,7 +87,8 @@ def _with_element(call: Call) -> Value:
     both = types.array(common_type([items.type.element, item.type]))
     sql, result = {
         "array_contains": (
-            f"CASE WHEN list_contains({{0}}, {{1}}) THEN true WHEN NOT {_HAS_NULL} AND {{1}} IS NOT NULL THEN false END",
+            f"CASE WHEN list_contains({{0}}, {{1}}) THEN true"
+            f" WHEN NOT {_HAS_NULL} AND {{1}} IS NOT NULL THEN false END",
             BOOLEAN,
         ),
         "array_position": (

@@ -31,7 +31,8 @@ from guzzle_magic.sql.types import BOOLEAN, DOUBLE, INT, STRING, TIMESTAMP, TIME
 _STEP = r"\.([^.\[*]+)|\['([^'?*]+)'\]|\[(\d+)\]"
 _WITHOUT_STRINGS = r"""regexp_replace({0}, '"(?:[^"\\]|\\.)*"', '""', 'g')"""
 _DOCUMENT = (
-    rf"CASE WHEN json_valid({{0}}) AND NOT regexp_matches({_WITHOUT_STRINGS}, ',\s*[\]}}}}]|(?i:nan|inf)|-0[^.]') THEN {{0}}"
+    rf"CASE WHEN json_valid({{0}}) AND NOT regexp_matches({_WITHOUT_STRINGS},"
+    rf" ',\s*[\]}}}}]|(?i:nan|inf)|-0[^.]') THEN {{0}}"
     rf" WHEN regexp_matches({{0}}, '^\s*(?:[\[{{{{](?s:.*)[\]}}}}]|[-+\d\x22\x27]|true|false)')"
     f" THEN {refuse('JSON that is only nearly valid')} END"
 )
@@ -114,7 +115,8 @@ def _get(call: Call) -> Value:
             f"CASE WHEN json_type({found}) = 'DOUBLE' AND regexp_matches({found}, '[.eE]')"
             f" THEN {cast(typed(found, DOUBLE), STRING).sql}"
             f" WHEN {is_respelled} THEN {refuse('very large or small numbers inside nested JSON')}"
-            f" WHEN json_type({found}) = 'NULL' THEN {'NULL' if path[-1] not in '$]' or path.endswith(chr(39) + ']') else string('null')}"
+            f" WHEN json_type({found}) = 'NULL'"
+            f" THEN {'NULL' if path[-1] not in '$]' or path.endswith(chr(39) + ']') else string('null')}"
             f" ELSE json_extract_string({found}, '$') END"
         )
 
@@ -177,7 +179,10 @@ def _read(x: str, type_: Type, *, misfit_is_null: bool = False) -> str:
             "true" if type_ == DOUBLE else f"json_type({x}) <> 'DOUBLE' OR length({text}) < 16 AND {type_.scale} < 15"
         )
         kinds, value = ["BIGINT", "UBIGINT", "DOUBLE"], f"if({is_exact}, {number}, {problem})"
-        misfit = f"if(json_type({x}) = 'VARCHAR' AND regexp_matches({text}, '{'NaN|I' if type_ == DOUBLE else '[0-9]'}'), {problem}, {misfit})"
+        misfit = (
+            f"if(json_type({x}) = 'VARCHAR' AND regexp_matches({text},"
+            f" '{'NaN|I' if type_ == DOUBLE else '[0-9]'}'), {problem}, {misfit})"
+        )
     else:
         raise UnsupportedSql(f"from_json to {type_}")
     return f"CASE WHEN json_type({x}) IN {tuple(kinds)} THEN {value} WHEN json_type({x}) <> 'NULL' THEN {misfit} END"

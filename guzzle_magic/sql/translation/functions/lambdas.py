@@ -33,7 +33,10 @@ def _quantifier(call: Call) -> Value:
     items, head, body = _over_items(call)
     tests = f"list_transform({items.sql}, {head} {implicit(body, BOOLEAN).sql})"
     decisive = str(call.name == "exists").lower()
-    verdict = f"CASE WHEN list_contains({{0}}, {decisive}) THEN {decisive} WHEN list_count({{0}}) = len({{0}}) THEN NOT {decisive} END"
+    verdict = (
+        f"CASE WHEN list_contains({{0}}, {decisive}) THEN {decisive}"
+        f" WHEN list_count({{0}}) = len({{0}}) THEN NOT {decisive} END"
+    )
     return Value(binding(tests, verdict.format), BOOLEAN)
 
 

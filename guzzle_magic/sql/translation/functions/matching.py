@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from guzzle_magic.errors import SqlError
+from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.translation.functions.registry import Call, formula, function
 from guzzle_magic.sql.translation.functions.strings import java_length

@@ -65,7 +65,10 @@ def _written(value: Value, form: _Format) -> str:
     def text(whole: str, fraction: str) -> str:
         overflows = f"length(ltrim({whole}, '0')) > {form.digits} OR length({fraction}) > {len(form.fraction)}"
         whole = whole if form.fraction else f"ltrim({whole}, '0')"
-        padded = f"if({overflows}, '{'#' * form.digits}', lpad({whole}, {form.digits}, '{' ' if '9' in form.whole else '0'}'))"
+        padded = (
+            f"if({overflows}, '{'#' * form.digits}', lpad({whole},"
+            f" {form.digits}, '{' ' if '9' in form.whole else '0'}'))"
+        )
         groups = "".join(f"(.{{{len(group)}}})" for group in form.whole.split(","))
         commas = ",".join(f"\\{n + 1}" for n in range(form.whole.count(",") + 1))
         pieces = [

@@ -22,8 +22,14 @@ _OF_ONE_DOUBLE = {
     "asinh": "asinh({0})",
     "acosh": "acosh({0})",
     # Kahan's forms, which keep the digits of a small argument.
-    "expm1": "CASE WHEN exp({0}) = 1 THEN {0} WHEN abs({0}) < 1 THEN (exp({0}) - 1) * {0} / ln(exp({0})) ELSE exp({0}) - 1 END",
-    "log1p": "CASE WHEN 1 + {0} = 1 THEN {0} WHEN {0} > 1 THEN ln(1 + {0}) WHEN {0} > -1 THEN ln(1 + {0}) * {0} / ((1 + {0}) - 1) END",
+    "expm1": (
+        "CASE WHEN exp({0}) = 1 THEN {0} WHEN abs({0}) < 1"
+        " THEN (exp({0}) - 1) * {0} / ln(exp({0})) ELSE exp({0}) - 1 END"
+    ),
+    "log1p": (
+        "CASE WHEN 1 + {0} = 1 THEN {0} WHEN {0} > 1 THEN ln(1 + {0})"
+        " WHEN {0} > -1 THEN ln(1 + {0}) * {0} / ((1 + {0}) - 1) END"
+    ),
     "cot": "1 / tan({0})",
     "sec": "1 / cos({0})",
     "csc": "1 / sin({0})",
@@ -47,7 +53,8 @@ template(
 )
 template(
     "width_bucket",
-    "CASE WHEN {3} <= 0 OR {1} = {2} OR isnan({0}) OR NOT isfinite({1}) OR NOT isfinite({2}) OR {0} + {1} + {2} + {3} IS NULL"
+    "CASE WHEN {3} <= 0 OR {1} = {2} OR isnan({0}) OR NOT isfinite({1})"
+    " OR NOT isfinite({2}) OR {0} + {1} + {2} + {3} IS NULL"
     " THEN NULL WHEN if({1} < {2}, {0} < {1}, {0} > {1}) THEN 0 WHEN if({1} < {2}, {0} >= {2}, {0} <= {2}) THEN {3} + 1"
     " ELSE CAST(trunc({3} * ({0} - {1}) / ({2} - {1})) AS BIGINT) + 1 END",
     [DOUBLE, DOUBLE, DOUBLE, BIGINT],

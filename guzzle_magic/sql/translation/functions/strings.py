@@ -58,7 +58,8 @@ template(
 )
 template(
     "luhn_check",
-    "CASE WHEN NOT regexp_full_match({0}, '\\d+') THEN false ELSE list_sum(list_transform(string_split(reverse({0}), ''),"
+    "CASE WHEN NOT regexp_full_match({0}, '\\d+') THEN false"
+    " ELSE list_sum(list_transform(string_split(reverse({0}), ''),"
     " lambda d, n: CAST(if(n % 2 = 0, translate(d, '0123456789', '0246813579'), d) AS INT))) % 10 = 0 END",
     [STRING],
     BOOLEAN,
@@ -84,7 +85,10 @@ def _upper_case(call: Call) -> Value:
 def _initcap(call: Call) -> Value:
     words = f"string_split({formula(_LOWER, call.arg(0, STRING))}, ' ')"
     first = "if({0}[1] = 'ß', 'Ss', upper({0}[1]))"
-    titled = f"CASE WHEN regexp_matches({{0}}, '^[ŉǰΐΰևẖ-ẚὐ-ῼﬀ-ﬗǄ-ǌǱ-ǳა-ჿ]') THEN {{1}} ELSE {first} || {{0}}[2:] END"
+    titled = (
+        f"CASE WHEN regexp_matches({{0}}, '^[ŉǰΐΰևẖ-ẚὐ-ῼﬀ-ﬗǄ-ǌǱ-ǳ\u10d0-\u10ff]')"
+        f" THEN {{1}} ELSE {first} || {{0}}[2:] END"
+    )
     problem = refuse("initcap of a word that starts with a ligature")
     return Value(f"array_to_string({each(words, lambda word: titled.format(word, problem))}, ' ')", STRING)
 
@@ -178,7 +182,10 @@ def _pad(call: Call) -> Value:
     if call.values[0].type == BINARY:
         default = "chr(256)"
         length = formula(f"CASE WHEN {{0}} < 0 THEN {refuse('a negative length')} ELSE {{0}} END", length)
-    padded = f"CASE WHEN {{2}} = '' THEN left({{0}}, greatest({{1}}, 0) + {{1}} * 0) ELSE {call.name}({{0}}, {{1}}, {{2}}) END"
+    padded = (
+        f"CASE WHEN {{2}} = '' THEN left({{0}}, greatest({{1}}, 0) + {{1}} * 0)"
+        f" ELSE {call.name}({{0}}, {{1}}, {{2}}) END"
+    )
     return result(formula(padded, text, length, filler[0] if filler else default))
 
 

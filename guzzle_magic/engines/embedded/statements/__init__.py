@@ -1,0 +1,52 @@
+"""Spark's statements on Delta tables, as pre and post SQL use them.
+
+Each rule first prepares its statement, which raises for anything unsupported and changes
+nothing, and returns the step that runs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from sqlglot import exp
+
+from guzzle_magic.engines.embedded.statements import changing, defining, upkeep
+from guzzle_magic.engines.embedded.statements.tables import Step, Tables
+from guzzle_magic.plugins.engines import Catalog, Relation
+from guzzle_magic.sql.parsing import Node, parse
+from guzzle_magic.sql.translation.statement_forms import upkeep_in
+from guzzle_magic.sql.translation.translator import survey
+
+if TYPE_CHECKING:
+    from guzzle_magic.engines.embedded.engine import EmbeddedEngine
+
+_RULES: dict[type[Node], Callable[[Tables, Any], Step]] = {
+    exp.Insert: changing.insert,
+    exp.Update: changing.update_or_delete,
+    exp.Delete: changing.update_or_delete,
+    exp.Merge: changing.merge,
+    exp.TruncateTable: changing.truncate,
+    exp.Create: defining.create,
+    exp.Drop: defining.drop,
+}
+
+
+def verify_statement(engine: EmbeddedEngine, statement: str, catalog: Catalog) -> None:
+    _prepare(Tables(engine, catalog), statement)
+
+
+def run_statement(engine: EmbeddedEngine, statement: str, catalog: Catalog) -> Relation | None:
+    result = _prepare(Tables(engine, catalog), statement)()
+    return result if isinstance(result, Relation) else None
+
+
+def _prepare(tables: Tables, statement: str) -> Step:
+    survey(statement)
+    if form := upkeep_in(statement):
+        return upkeep.prepare(tables, form)
+    tree = parse(statement)
+    if type(tree) in _RULES:
+        return _RULES[type(tree)](tables, tree)
+    rows = tables.view(statement)
+    return lambda: rows

@@ -1,0 +1,67 @@
+"""The tables that a statement names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from deltalake.exceptions import CommitFailedError, DeltaError
+from sqlglot import exp
+
+from guzzle_magic.engines.embedded.delta_target import DeltaTarget
+from guzzle_magic.errors import DataError, SqlError, WriteConflict, nearest
+from guzzle_magic.plugins.engines import Catalog, Relation
+from guzzle_magic.plugins.targets import missing_table
+from guzzle_magic.sql.parsing import TableName
+from guzzle_magic.sql.translation.scopes import allow_only
+from guzzle_magic.sql.types import Column, find
+
+if TYPE_CHECKING:
+    from guzzle_magic.engines.embedded.engine import EmbeddedEngine
+
+Step = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Tables:
+    engine: EmbeddedEngine
+    catalog: Catalog
+
+    def view(self, query: str) -> Relation:
+        return self.engine.view(query, self.catalog)
+
+    def named(self, table: exp.Table | TableName, *also_understood: str) -> DeltaTarget:
+        if isinstance(table, exp.Table):
+            allow_only(table, "this", "db", "catalog", "alias", *also_understood)
+            table = TableName.of(table)
+        return self.engine.delta_table(self.catalog.locate(table.parts))
+
+    def existing(self, table: exp.Table | TableName, *also_understood: str) -> DeltaTarget:
+        if (target := self.named(table, *also_understood)).state is None:
+            raise missing_table(target.location)
+        return target
+
+
+def column_of(target: DeltaTarget, name: str) -> Column:
+    if (column := find(target.schema, name)) is None:
+        raise SqlError(f"{target.name} has no column '{name}'.", cure=nearest(name, (c.name for c in target.schema)))
+    return column
+
+
+def partition_column_of(target: DeltaTarget, name: str) -> Column:
+    if (column := column_of(target, name)).name not in target.partition_by:
+        raise SqlError(f"{target.name} is not partitioned by '{name}'.")
+    return column
+
+
+@contextmanager
+def explaining(target: DeltaTarget) -> Iterator[None]:
+    """For deltalake's own operations."""
+    try:
+        yield
+    except CommitFailedError:
+        raise WriteConflict("Another writer changed the table meanwhile.", where=target.name) from None
+    except (DeltaError, OSError) as error:
+        raise DataError(f"The table cannot be changed: {error}", where=target.name) from None
