@@ -235,3 +235,9 @@ def test_a_stop_cancels_the_query_and_commits_nothing(home):
     threading.Timer(0.5, session.stop.set).start()
     assert run_job(session, "job", {}).status == "ABORTED"
     assert not home.path().exists()
+
+
+def test_an_empty_partition_value_in_a_key_is_not_inserted_again(home):
+    home.put("src", [{"area": "", "note": "x" * 100, "id": 1}])
+    home.processing("merge", primary_key_columns=["area", "id"], partition_columns=["area", "note"])
+    assert [home.run().inserted for _ in range(2)] == [1, 0]

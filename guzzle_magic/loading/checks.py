@@ -24,6 +24,7 @@ from guzzle_magic.plugins.engines import (
     RAW,
     READ_COLUMNS,
     RECORD,
+    Catalog,
     Engine,
     Relation,
     preparsed,
@@ -57,6 +58,8 @@ class CheckPlan:
     filter: str | None = None
     offered: Mapping[str, str] = field(default_factory=dict)
     """What rules see under a name: a cleaned source value, or something added like the file's name."""
+    catalog: Catalog | None = None
+    """Where the rules' subqueries find their tables."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,8 @@ class Checks:
         cleaned += [f"{quote(c.name)} AS _guzzle_raw_{n}" for n, c in enumerate(self.source_columns)]
         self.inputs = engine.view(
             f"SELECT *, {', '.join(self._transforms())}"
-            f" FROM (SELECT {', '.join([*cleaned, *self._internal])} FROM {source})"
+            f" FROM (SELECT {', '.join([*cleaned, *self._internal])} FROM {source})",
+            plan.catalog,
         )
         """Each column's value before it is given its type, under `input_of`."""
         types = {column.name: column.type for column in self.inputs.schema}
@@ -126,7 +130,8 @@ class Checks:
                        _guzzle_wanted AND {PROBLEM.name} IS NULL AND NOT {discarded} AS {KEEP.name}
                 FROM (SELECT {", ".join(["*", *flags])}
                       FROM (SELECT *, {wanted} AS _guzzle_wanted
-                            FROM (SELECT {", ".join(typed)} FROM {self.inputs})))"""
+                            FROM (SELECT {", ".join(typed)} FROM {self.inputs})))""",
+            self._plan.catalog,
         )
 
     def _transforms(self) -> list[str]:

@@ -6,13 +6,14 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import cast
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.errors import Stopped
 from guzzle_magic.events import Listener, Progress
 from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.plugins.engines import Catalog, Engine
 from guzzle_magic.plugins.results import Block
 from guzzle_magic.repository.protocol import Repository
 from guzzle_magic.repository.records import Run
@@ -52,6 +53,11 @@ class RunContext:
     @property
     def business_date(self) -> datetime:
         return self.run.business_date
+
+    def catalog(self, endpoint: str) -> Catalog | None:
+        """Where a subquery in one of the job's expressions finds its tables."""
+        datastore = self.datastore(endpoint)
+        return cast(Catalog, datastore) if datastore.speaks_spark_sql else None
 
     def progress(self, activity: str, fraction: float | None = None) -> None:
         if self.stop.is_set():

@@ -163,8 +163,7 @@ class _Load:
 
     def _incoming_partitions(self, shape: Shape, rows: Relation) -> str:
         def stored(name: str) -> str:
-            # Delta reads an empty partition value back as NULL.
-            return f"nullif(CAST({quote(name)} AS string), '')" if name in shape.supplied else "NULL"
+            return f"CAST({quote(name)} AS string)" if name in shape.supplied else "NULL"
 
         def typed(name: str, text: str | None) -> str:
             return f"CAST({literal(text)} AS {shape.type_of(name)})"

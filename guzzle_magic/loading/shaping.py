@@ -86,7 +86,7 @@ def with_job_columns(context: RunContext, section: TargetSection, rows: Relation
     if not added and len(kept) == len(rows.schema):
         return rows
     items = [*kept, *(f"{sql} AS {quote(name)}" for name, sql in added.items())]
-    return context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
+    return context.engine.view(f"SELECT {', '.join(items)} FROM {rows}", context.catalog(section.endpoint))
 
 
 def decide_shape(section: TargetSection, target: Target, rows: Relation, always_added: Sequence[str] = ()) -> Shape:
@@ -149,6 +149,9 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
         name: convert_or_fail(name, quote(column.name), column.type, shape.type_of(name))
         for name, column in shape.supplied.items()
     }
+    for name in values.keys() & set(shape.partition_by):
+        # Delta stores an empty partition value as NULL. A key must be compared as it will be stored.
+        values[name] = f"nullif({values[name]}, '')" if shape.type_of(name) == STRING else values[name]
     values |= {name: name for name in rows.names if name.startswith(INTERNAL_PREFIX)}
     for number, name in enumerate(shape.section.keep_latest_by):
         stored = _match(shape.schema, name)

@@ -26,7 +26,6 @@ INDEXED_COLUMNS = 32
 LONGEST_INDEXED_TEXT = 64
 # Giving up early on a dictionary that will not pay saves a fifth of the time, and no space is lost.
 _FAST_WRITING = "PRESERVE_ORDER false, WRITE_BLOOM_FILTER false, DICTIONARY_SIZE_LIMIT 4000"
-_PARTITION = "_guzzle_partition"
 
 
 class DataFiles:
@@ -55,19 +54,20 @@ class DataFiles:
         outputs = [f"{values[column.name]} AS {identifier(column.name)}" for column in stored]
         layout = f"FILE_SIZE_BYTES '{FILE_SIZE}'"
         types = {column.name: column.type for column in rows.schema}
-        if self._partition_by:
+        keys = [f"_guzzle_partition_{number}" for number in range(len(self._partition_by))]
+        if keys:
             # DuckDB's folder names cannot tell NULL from 'NULL', so the values go in hex.
-            texts = ", ".join(_partition_text(values[name], types[name]) for name in self._partition_by)
-            outputs.append(f"'p' || hex(to_json([{texts}])) AS {_PARTITION}")
-            layout = f"PARTITION_BY ({_PARTITION})"
+            texts = (_partition_text(values[name], types[name]) for name in self._partition_by)
+            outputs += [f"concat('p', hex({text})) AS {key}" for text, key in zip(texts, keys, strict=True)]
+            layout = f"PARTITION_BY ({', '.join(keys)})"
         folder = self._waiting / uuid.uuid4().hex
         written = self._connection.rows(
             f"COPY (SELECT {', '.join(outputs)} FROM ({positional(rows)})) TO {string(str(folder))}"
             f" (FORMAT parquet, {layout}, {_FAST_WRITING}, RETURN_STATS)"
         )
-        for path, count, size, _, column_stats, keys, *_ in written:
+        for path, count, size, _, column_stats, in_hex, *_ in written:
             if count:
-                parts = json.loads(bytes.fromhex(keys[_PARTITION][1:])) if keys else []
+                parts = [bytes.fromhex(in_hex[key][1:]).decode() or None for key in keys]
                 partition = dict(zip(self._partition_by, parts, strict=True))
                 stats = _stats(count, stored, column_stats)
                 action = AddAction(_path_for(partition), size, partition, int(time.time() * 1000), True, stats)
@@ -92,7 +92,7 @@ def _partition_text(sql: str, type_: Type) -> str:
         raise DataError(f"A column of type {type_} cannot be a partition column.")
     if type_ == TIMESTAMP:
         return f"strftime(make_timestamp(epoch_us({sql})), '%Y-%m-%dT%H:%M:%S.%fZ')"
-    return f"nullif(CAST({sql} AS VARCHAR), '')"
+    return f"CAST({sql} AS VARCHAR)"
 
 
 def _path_for(partition: Mapping[str, str | None]) -> str:

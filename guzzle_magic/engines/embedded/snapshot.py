@@ -73,7 +73,7 @@ class Snapshot:
         except TableNotFoundError:
             return None
         except DeltaProtocolError as error:
-            raise UnsupportedSql(f"reads of {location}: {error}") from None
+            raise UnsupportedSql(f"reads of {location} ({error})") from None
         except (DeltaError, OSError) as error:
             raise DataError(f"The table cannot be opened: {error}", where=str(location)) from None
 
@@ -115,7 +115,9 @@ class Snapshot:
         protocol = self.handle.protocol()
         features = set(protocol.reader_features or ())
         is_local = "://" not in str(self.location.path)
-        return is_local and protocol.min_reader_version != 2 and features <= _TRANSPARENT_TO_READERS
+        is_transparent = is_local and protocol.min_reader_version != 2 and features <= _TRANSPARENT_TO_READERS
+        # A shallow clone names files outside its folder.
+        return is_transparent and not any(re.match(r"/|\w+:/", file.logged_path) for file in self.files)
 
     @cached_property
     def is_plain_to_write(self) -> bool:
@@ -140,7 +142,10 @@ class Snapshot:
     def rows(self, connection: Connection) -> Query:
         if self.is_plain_to_read:
             return self.read_files(self.files)
-        schema = pa.schema(self.handle.scan().schema)
+        try:
+            schema = pa.schema(self.handle.scan().schema)
+        except DeltaError as error:
+            raise UnsupportedSql(f"reads of {self.location} ({error})") from None
 
         def batches() -> Iterator[pa.RecordBatch]:
             yield from pa.RecordBatchReader.from_stream(self.handle.scan())

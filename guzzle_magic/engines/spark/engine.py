@@ -157,11 +157,14 @@ class SparkEngine:
 
     def detail(self, location: TableLocation) -> Any | None:
         try:
-            return self.collect(f"DESCRIBE DETAIL {spark_name(location)}")[0]
+            (detail,) = self.collect(f"DESCRIBE DETAIL {spark_name(location)}")
         except SqlError as error:
             if failures.is_missing_table(error):
                 return None
             raise
+        if detail.id is None and location.path is None:
+            raise SqlError(f"{location} is not a Delta table.", cure="Convert it with CONVERT TO DELTA.")
+        return detail if detail.id else None  # A folder without a log is what a crashed first load leaves.
 
     def collect(self, sql: str) -> list[Any]:
         with self.explaining():
