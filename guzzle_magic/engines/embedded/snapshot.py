@@ -132,7 +132,7 @@ class Snapshot:
 
     def refuse_if_unwritable(self) -> None:
         if lacking := sorted(set(self.handle.protocol().writer_features or ()) - _WRITABLE_BY_DELTALAKE):
-            raise UnsupportedSql(f"writes to {self.location}, which has the Delta feature {lacking[0]}")
+            raise UnsupportedSql(f"writes to {self.location}, which uses Delta's {' and '.join(lacking)}")
 
     def refuse_if_deltalake_cannot_remove(self) -> None:
         """To be called before any of deltalake's own operations that remove files."""
