@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, PathText
 from guzzle_magic.config.rendering import render_sql
-from guzzle_magic.errors import ConfigError, listing
+from guzzle_magic.errors import ConfigError, GuzzleError, listing
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.external import Call, Task, TaskRunner
@@ -57,6 +59,17 @@ class ExternalJob(Job):
     config: ExternalConfig = Field(description="The work.")
     lineages: Lineages = Field(Lineages.model_construct(), description="For dependencies and lineage.")
 
+    _sql: str = PrivateAttr("")
+
+    @model_validator(mode="after")
+    def _find_sql(self, info: ValidationInfo) -> Self:
+        """Goes by the script's first word, since a file checked on its own has no endpoint to ask."""
+        script, parameters = self.config.properties.script or "", info.context and info.context.parameters
+        if _SQL_START.match("".join(text for kind, text in regions(script) if kind != "comment")):
+            with suppress(GuzzleError):  # The run reports it, if this is indeed SQL.
+                self._sql = render_sql(script, parameters) if parameters else script
+        return self
+
     def reads(self) -> Iterator[Dataset]:
         return (entry.dataset for entry in self.lineages.source)
 
@@ -64,10 +77,8 @@ class ExternalJob(Job):
         return (entry.dataset for entry in self.lineages.target)
 
     def sql_texts(self) -> Iterator[SqlText]:
-        # A file checked on its own has no endpoint to tell SQL from a shell script.
-        script = self.config.properties.script or ""
-        if _SQL_START.match("".join(text for kind, text in regions(script) if kind != "comment")):
-            yield SqlText(("config", "properties", "script"), script, self.config.endpoint, is_script=True)
+        if self._sql:
+            yield SqlText(("config", "properties", "script"), self._sql, self.config.endpoint, is_script=True)
 
     def run(self, context: RunContext) -> None:
         endpoint, task, run = self.config.endpoint, self.config.properties, context.run
@@ -79,17 +90,10 @@ class ExternalJob(Job):
                 cure=f"It takes {listing(keys, most=10)}.",
             )
         if not isinstance(datastore, TaskRunner):
-            self._run_sql(context)
+            context.run_script(endpoint, (render_sql(str(task.script), context.parameters, datastore.dialect),))
         elif context.is_preview:
             context.report.exhibits.append(Code(datastore.describe(task, context.parameters)))
         else:
             context.report.has_side_effects = True
             label, show = f"{run.name}-{run.job_instance_id}", context.report.exhibits.append
             datastore.perform(Call(task, context.parameters, label, context.home.root, context.progress, show))
-
-    def _run_sql(self, context: RunContext) -> None:
-        template = str(self.config.properties.script)
-        script = render_sql(template, context.parameters)
-        if context.is_preview and script != template:
-            context.report.exhibits[:] = [Code(script.strip())]
-        context.run_script(self.config.endpoint, (script,))
