@@ -58,7 +58,7 @@ class SparkEngine:
         return self.relation(lambda: frame)
 
     def to_arrow(self, rows: Relation) -> pa.Table:
-        columns = self.compute(rows, lambda frame: frame.toArrow()).columns
+        columns = self.compute(rows, lambda frame: _all_nullable(frame).toArrow()).columns
         local = pa.timestamp("us", self._timezone)
         zoned = [c.cast(local) if pa.types.is_timestamp(c.type) and c.type.tz else c for c in columns]
         return pa.Table.from_arrays(zoned, names=rows.names)
@@ -215,3 +215,12 @@ class SparkEngine:
         else:
             return isinstance(tree, exp.Create) and kind in ("DATABASE", "SCHEMA")
         return True
+
+
+def _all_nullable(frame: Any) -> Any:
+    """PySpark cannot convert a NULL struct whose fields are declared NOT NULL."""
+    types = [field.dataType for field in frame.schema.fields]
+    if not any("struct" in type_.simpleString() for type_ in types):
+        return frame
+    frame = frame.toDF(*(f"c{number}" for number in range(len(types))))
+    return frame.select([frame[number].cast(type_.toNullable()) for number, type_ in enumerate(types)])
