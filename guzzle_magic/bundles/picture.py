@@ -35,7 +35,7 @@ class Lane:
 
 def draw(lanes: Sequence[Lane]) -> Picture:
     shown = lanes[:MOST_LANES]
-    columns = [("Gateways", 230)] * any(lane.gateway for lane in shown) + [("Pipelines", 290), ("Schedules", 330)]
+    columns = [("Gateways", 230)] * any(lane.gateway for lane in shown) + [("Pipelines", 290), ("Schedules", 380)]
     lefts = [sum(width + _GAP for _, width in columns[:index]) + 1 for index in range(len(columns))]
     places = [(left, width) for left, (_, width) in zip(lefts, columns, strict=True)]
     parts = [

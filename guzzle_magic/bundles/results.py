@@ -187,10 +187,7 @@ def _schedule(expression: str, zone: str, now: datetime) -> tuple[str, list[date
 
 def _lane(pipeline: Pipeline, record: Mapping[str, Any]) -> Lane:
     gateway, runs = pipeline.gateway, record["next_runs"]
-    times = ", ".join(
-        f"{run:%H:%M}" if n and run.date() == runs[n - 1].date() else f"{run:%Y-%m-%d %H:%M}"
-        for n, run in enumerate(runs)
-    )
+    times = ", ".join(f"{run:%Y-%m-%d %H:%M}" for run in runs)
     upcoming = "Paused" if record["paused"] else f"Next: {times}" if runs else "Runs only when started"
     names = ", ".join(table.name for table in pipeline.tables[:8]) + ", …" * (len(pipeline.tables) > 8)
     return Lane(

@@ -6,11 +6,13 @@ import argparse
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.config.model import Reading
 from guzzle_magic.errors import Stopped, UsageError
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.session import Session
@@ -149,6 +151,23 @@ def _located(session: Session, table: str, endpoint: str | None) -> str:
         raise UsageError(f"The endpoint '{endpoint}' does not hold Delta tables.")
     location = datastore.locate(table.split("."))
     return location.path or str(location)
+
+
+class JobsArguments(Arguments):
+    target: str | None = Field(None, description="Write only this target of conf/databricks-jobs.yml.")
+    output_dir: str = Field("dab_deployment", description="Gets the bundle's folder.")
+
+
+@command(JobsArguments)
+def jobs(session: Session, arguments: JobsArguments) -> Result:
+    """Write a bundle that runs this home's groups and stages as Databricks jobs."""
+    from guzzle_magic.bundles.home_jobs.bundle import write_bundle
+    from guzzle_magic.orchestration.contexts import batch_config, common_path
+
+    home = session.home
+    mappings = batch_config(home, Reading(home.root)).context_stage_mappings if common_path(home) else ()
+    contexts = [(mapping.context, mapping.stage_names) for mapping in mappings]
+    return write_bundle(home, contexts, Path(arguments.output_dir).expanduser(), arguments.target)
 
 
 class DeploymentArguments(Arguments):

@@ -85,3 +85,33 @@ class Desk:
             ]
             for pipeline in self.pipelines(project).values()
         }
+
+
+def write_scheduled_home(home, host, compute="serverless"):
+    """A job in two groups and a context, with two environments and a target for each."""
+    home.ingestion({"id": "int"})
+    for group in ("nightly", "by_hand"):
+        home.conf(f"default/batch-config/job-groups/{group}", {"jobs": ["job"]})
+    mapping = {"context": {"batch": "daily"}, "stages": [{"name": "STG", "job_groups": ["nightly"]}]}
+    home.conf("default/batch-config/common", {"context_stage_mappings": [mapping]})
+    home.conf("instance/environments/dev", {"version": 1})
+    home.conf("instance/environments/live", {"timezone": "Europe/Paris"})
+    settings = {
+        "name": "shop",
+        "targets": {
+            "dev": {"workspace_host": host, "repository": {"schema": "dev.guzzle"}},
+            "prod": {
+                "workspace_host": host,
+                "environment": "live",
+                "compute": compute,
+                "run_as": "loader@example.com",
+                "repository": {"url": "postgresql://guzzle:${secret:db/password}@db/guzzle"},
+            },
+        },
+        "schedules": [
+            {"job_group": "nightly", "schedule": "0 2 * * 1", "parameters": {"region": "EU"}},
+            {"context": {"batch": "daily"}, "schedule": "@daily", "notify_on_failure": "ops@example.com"},
+        ],
+    }
+    home.conf("databricks-jobs", settings)
+    return settings

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,8 @@ from guzzle_magic.bundles.settings import parse_json_object
 from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
 
 KINDS = ("pipelines", "jobs")
-_ROOT_KEYS = {"bundle", "include", "variables", "workspace", "run_as", "targets", "resources"}
-_TARGET_KEYS = {"mode", "default", "variables", "workspace", "run_as"}
+_ROOT_KEYS = {"bundle", "include", "variables", "workspace", "run_as", "targets", "resources", "sync"}
+_TARGET_KEYS = {"mode", "default", "variables", "workspace", "run_as", "resources", "sync"}
 _WORKSPACE_KEYS = {"host", "root_path", "profile"}
 _PATH_KEYS = ("notebook_path", "python_file", "whl", "dependencies", "path")
 
@@ -31,13 +32,16 @@ class Definition:
     run_as: Mapping[str, str] | None
     variables: Mapping[str, Any]
     """None stands for a variable that has no value."""
+    excluded: Sequence[str]
+    """Patterns of files that are not uploaded."""
     resources: dict[str, Document] = field(default_factory=dict)
     """By address, such as `jobs.job_shop_01_p01`."""
 
     def files(self) -> dict[str, Path]:
         """What is uploaded: all but hidden files, by path below the folder."""
         paths = {path.relative_to(self.folder).as_posix(): path for path in sorted(self.folder.rglob("*"))}
-        return {name: path for name, path in paths.items() if path.is_file() and "/." not in f"/{name}"}
+        patterns = [".*", "*/.*", *(form for p in self.excluded for form in (p, f"{p.rstrip('/')}/*"))]
+        return {n: path for n, path in paths.items() if path.is_file() and not any(fnmatchcase(n, p) for p in patterns)}
 
 
 def bundle_folders(given: str) -> list[Path]:
@@ -60,7 +64,8 @@ def read_definition(folder: Path, target: str | None, explicit: Mapping[str, str
         _add_resources(definition, path, root)
         for path in sorted({found for pattern in root.get("include") or () for found in folder.glob(pattern)}):
             document = yaml_text.load(path, typed=True)
-            _refuse_other_keys(document, {"resources"}, path)
+            _refuse_other_keys(document, {"resources", "targets"}, path)
+            _refuse_other_keys((document.get("targets") or {}).get(definition.target) or {}, {"resources"}, path)
             _add_resources(definition, path, document)
     except (LookupError, TypeError, AttributeError, ValueError, NotImplementedError):
         raise ConfigError("The file does not have the shape of a bundle.", where=str(path)) from None
@@ -80,7 +85,11 @@ def definition_of(root: Document, folder: Path, target: str | None, explicit: Ma
         raise ConfigError(f"The mode '{mode}' is neither development nor production.", where=str(path))
     variables = _variables(root.get("variables") or {}, section.get("variables") or {}, folder, target, explicit)
     run_as = section.get("run_as") or root.get("run_as")
-    return Definition(folder, str(root["bundle"]["name"]), target, mode, workspace, run_as, variables)
+    excluded: list[str] = []
+    for sync in (root.get("sync") or {}, section.get("sync") or {}):
+        _refuse_other_keys(sync, {"exclude"}, path)
+        excluded += sync.get("exclude") or []
+    return Definition(folder, str(root["bundle"]["name"]), target, mode, workspace, run_as, variables, excluded)
 
 
 def _chosen_target(targets: Mapping[str, Any], asked: str | None, path: Path) -> str:
@@ -121,7 +130,12 @@ def _variables(
 
 
 def _add_resources(definition: Definition, path: Path, document: Document) -> None:
-    resources = document.get("resources") or {}
+    of_target = (document.get("targets") or {}).get(definition.target) or {}
+    for holder in (document, of_target):
+        _add_section(definition, path, holder.get("resources") or {})
+
+
+def _add_section(definition: Definition, path: Path, resources: Document) -> None:
     _refuse_other_keys(resources, set(KINDS), path)
     for kind, section in resources.items():
         for key, body in (section or {}).items():

@@ -1,0 +1,1 @@
+"""Runs a home on Databricks: the runner notebooks, and the bundle of jobs that call them."""
