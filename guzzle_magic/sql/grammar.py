@@ -95,6 +95,7 @@ class _Parser(SparkParser):
         **SparkParser.UNARY_PARSERS,
         TokenType.PLUS: lambda parser: exp.Anonymous(this="positive", expressions=[parser._parse_unary()]),
     }
+    ARRAY_CONSTRUCTORS: ClassVar[dict[str, Any]] = {}  # Or array(x)[0] would be read as ARRAY[0].
     FUNC_TOKENS: ClassVar[set[TokenType]] = {*SparkParser.FUNC_TOKENS, TokenType.BETWEEN}
 
     _parse_disjunction = _remembering_text(SparkParser._parse_disjunction)
@@ -127,13 +128,6 @@ class _Parser(SparkParser):
                 return exp.Interval(this=exp.Var(this=literal[1].strip()))
             return super()._parse_interval(*args, **kwargs)
         return None
-
-    def _parse_types(self, *args: Any, **kwargs: Any) -> Any:
-        # sqlglot would take array(x)[0] for a type.
-        is_call = self._next and self._next.token_type is TokenType.L_PAREN
-        if is_call and self._curr.token_type in (TokenType.ARRAY, TokenType.STRUCT, TokenType.MAP):
-            return None
-        return super()._parse_types(*args, **kwargs)
 
     def _parse_extract(self) -> Any:
         self._advance()

@@ -43,6 +43,8 @@ def cast(value: Value, target: Type, *, or_null: bool = False) -> Value:
 
 def implicit(value: Value, target: Type) -> Value:
     """The cast that Spark adds when a function wants another type."""
+    if is_interval(value.type):
+        raise UnsupportedSql(f"an interval as {target}")
     if not can_store(value.type, target) and (value.type != STRING or target.is_nested):
         raise SqlError(f"Expected {target}, found {value.type}.", cure="Add a CAST.")
     return cast(value, target)

@@ -52,6 +52,7 @@ _AS_FUNCTION: dict[type[Node], tuple[str, ...]] = {
     exp.BitwiseRightShift: ("shiftright", "this", "expression"),
     exp.StrPosition: ("locate", "substr", "this", "position"),
 }
+_CALLED_WITHOUT_BRACKETS = ("current_time", "user")
 
 
 def translate(node: Node, scope: Scope) -> Value:
@@ -65,7 +66,7 @@ def condition(node: Node, scope: Scope) -> str:
     node = node.this if isinstance(node, exp.Paren) else node
     if isinstance(node, exp.And | exp.Or):
         return f"({f' {node.key.upper()} '.join(condition(term, scope) for term in node.flatten(unnest=False))})"
-    return implicit(translate(node, scope), BOOLEAN).sql
+    return _truth(node, scope)
 
 
 def rule(*kinds: type[Node]) -> Callable[[Callable[[Any, Scope], Value]], Callable[[Any, Scope], Value]]:
@@ -124,7 +125,10 @@ def _interval(node: exp.Interval, scope: Scope) -> Value:
 def _column(node: exp.Column, scope: Scope) -> Value:
     if node.is_star:
         raise UnsupportedSql("`*` as an argument")
-    return scope.resolve([part.name for part in node.parts])
+    parts = [part.name for part in node.parts]
+    if len(parts) == 1 and parts[0].lower() in _CALLED_WITHOUT_BRACKETS and scope.look_up(parts) is None:
+        return _apply(parts[0].lower(), [], scope)
+    return scope.resolve(parts)
 
 
 @rule(exp.Identifier)
@@ -220,13 +224,9 @@ def _between(node: exp.Between, scope: Scope) -> Value:
 @rule(exp.In)
 def _in(node: exp.In, scope: Scope) -> Value:
     allow_only(node, "this", "expressions", "query")
+    if node.args.get("query"):
+        return _in_subquery(node, scope)
     value = translate(node.this, scope)
-    if value.type.is_nested and node.args.get("query"):
-        raise UnsupportedSql("IN with a subquery of several columns")
-    if subquery := node.args.get("query"):
-        rows, item = _single_column(subquery, scope)
-        value, item = unify([value, item])
-        return Value(f"({value.sql} IN (SELECT {item.sql} FROM {rows}))", BOOLEAN)
     items = [translate(item, scope) for item in node.expressions]
     if value.type.kind == "struct":
         if any(item.type.kind != "struct" or _field_types(item) != _field_types(value) for item in items):
@@ -236,20 +236,42 @@ def _in(node: exp.In, scope: Scope) -> Value:
     return Value(f"({sortable(value)} IN ({', '.join(map(sortable, items))}))", BOOLEAN)
 
 
+def _in_subquery(node: exp.In, scope: Scope) -> Value:
+    """Where SQL says NULL, Spark makes both IN and NOT IN false."""
+    is_negated, outside = False, node.parent
+    while isinstance(outside, exp.Paren | exp.Not | exp.And | exp.Or):
+        is_negated, outside = is_negated != isinstance(outside, exp.Not), outside.parent
+    wanted = [
+        translate(item, scope) for item in (node.this.expressions if isinstance(node.this, exp.Tuple) else [node.this])
+    ]
+    if any(value.type.is_nested for value in wanted):
+        raise UnsupportedSql("IN with a subquery of arrays or structs")
+    rows, columns = _columns_of(node.args["query"], scope, len(wanted))
+    if len(wanted) > 1:
+        same = " AND ".join(compare("=", a, b).sql for a, b in zip(wanted, columns, strict=True))
+        return Value(
+            f"(EXISTS (SELECT 1 FROM {rows} WHERE {f'({same}) IS NOT FALSE' if is_negated else same}))", BOOLEAN
+        )
+    value, item = unify([*wanted, *columns])
+    found = f"({value.sql} IN (SELECT {item.sql} FROM {rows}))"
+    return Value(found if isinstance(outside, exp.Where) else f"coalesce({found}, {is_negated})", BOOLEAN)
+
+
 def _field_types(value: Value) -> list[types.Type]:
     return [child.type for child in value.type.children]
 
 
-def _single_column(node: Node, scope: Scope) -> tuple[str, Value]:
-    query = scope.subquery(node, scope)
-    if len(query.schema) != 1:
-        raise SqlError(f"The subquery must give one column, not {len(query.schema)}.")
-    return f"({query.sql}) AS one(c0)", Value("one.c0", query.schema[0].type)
+def _columns_of(subquery: Node, scope: Scope, count: int) -> tuple[str, list[Value]]:
+    query = scope.subquery(subquery, scope)
+    if len(query.schema) != count:
+        raise SqlError(f"The subquery gives {len(query.schema)} columns, where {count} should be.")
+    columns = [Value(f"sub.c{n}", column.type) for n, column in enumerate(query.schema)]
+    return f"({query.sql}) AS sub({', '.join(f'c{n}' for n in range(count))})", columns
 
 
 @rule(exp.Subquery)
 def _scalar_subquery(node: exp.Subquery, scope: Scope) -> Value:
-    rows, item = _single_column(node, scope)
+    rows, (item,) = _columns_of(node, scope, 1)
     return Value(f"(SELECT {item.sql} FROM {rows})", item.type)
 
 
@@ -335,4 +357,15 @@ def _function(node: Node, scope: Scope) -> Value:
     if modifiers.get("distinct") and "over" in modifiers:
         raise SqlError("A window function cannot take DISTINCT.")
     groups_rows = function.is_aggregate and "over" not in modifiers
+    if groups_rows and not node.find_ancestor(exp.Lambda):
+        _refuse_outer_columns(node, rows)
     return function.apply(Call(name, arguments, rows if groups_rows else scope, translate, **modifiers))
+
+
+def _refuse_outer_columns(aggregate: Node, rows: Scope) -> None:
+    own = replace(rows, outer=None)
+    for column in aggregate.walk(prune=lambda node: isinstance(node, exp.Query | exp.Lambda)):
+        if isinstance(column, exp.Column) and not column.is_star:
+            parts = [part.name for part in column.parts]
+            if own.look_up(parts) is None and rows.look_up(parts):
+                raise UnsupportedSql(f"an aggregate of {column.name}, which is an alias or an outer query's column")

@@ -34,7 +34,8 @@ def parse(x: str, target: Type) -> str:
     if target.is_numeric:
         usual = f"{x} >= '-' AND {x} < ':' AND NOT contains({x}, '_') AND NOT ends_with({x}, 'e')"
         if target.is_floating:
-            return f"coalesce(CASE WHEN {usual} THEN nullif({direct}, 'nan') END, {_floating(x, to)})"
+            usual += f" AND ({x} > '.' OR {x} < '-:')"  # Not -nan.
+            return f"coalesce(CASE WHEN {usual} THEN {direct} END, {_floating(x, to)})"
         number = _trimmed(f"translate({x}, '{_OTHER_DIGITS}', '{'0123456789' * 4}')", _NUMBER, _JAVA_BLANKS)
         return f"coalesce(CASE WHEN {usual} THEN {direct} END, {decimal_from(number, target, 'TRY_CAST')})"
     if target == BOOLEAN:

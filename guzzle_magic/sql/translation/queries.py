@@ -92,7 +92,7 @@ class QueryTranslator:
         rows = [[translate(item.unalias(), scope) for item in row.expressions] for row in node.expressions]
         if len({len(row) for row in rows}) != 1:
             raise SqlError("The rows of VALUES differ in length.")
-        columns = [unify(list(column)) for column in zip(*rows, strict=True)]
+        columns = [_of_one_type(list(column)) for column in zip(*rows, strict=True)]
         tuples = (f"({', '.join(value.sql for value in row)})" for row in zip(*columns, strict=True))
         names = [item.alias or f"col{n}" for n, item in enumerate(node.expressions[0].expressions, 1)]
         schema = tuple(Column(name, column[0].type) for name, column in zip(names, columns, strict=True))
@@ -235,6 +235,13 @@ def _groups(node: exp.Select, with_aliases: Scope, outputs: tuple[Field, ...]) -
         keys = (f for f in grouped if any(f.value.sql == key for key in sql.removeprefix(" GROUP BY ").split(", ")))
         tests.append(condition(having.this, replace(with_aliases.nested(keys), ungrouped=rows)))
     return f"{sql} HAVING {' AND '.join(tests)}" if tests else sql
+
+
+def _of_one_type(column: list[Value]) -> list[Value]:
+    kinds = {value.type for value in column} - {types.VOID}
+    if types.STRING in kinds and len(kinds) > 1:
+        raise SqlError("A column of VALUES mixes strings with other types.", cure="Cast them to one type.")
+    return unify(column)
 
 
 def _joined_key(kind: str, left: Value, right: Value) -> Value:

@@ -13,7 +13,7 @@ from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.parsing import Node, TableName, first_word, parse, text_of
 from guzzle_magic.sql.translation.scopes import allow_only
 
-PARTS = {
+PARTS: dict[type[Node], tuple[str, ...]] = {
     exp.Insert: ("this", "expression", "overwrite", "by_name", "where"),
     exp.Update: ("this", "expressions", "where"),
     exp.Delete: ("this", "where"),

@@ -20,7 +20,7 @@ _DUCKDB_TYPES = {
     "timestamp_ntz": "TIMESTAMP",
 }
 _LONGEST_REPEATED_SQL = 400
-_NEVER_REPEATED = re.compile(r"\b(?:random|uuid)\(|\(SELECT ")
+_NEVER_REPEATED = re.compile(r"\b(?:random|uuid)\(|\(SELECT | OVER \(")
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def reusing(operands: str | Sequence[str], build: Callable[..., str]) -> str:
     """Builds an expression that mentions its operands several times, or inside a lambda.
 
     Long or random operands are bound once, so that nested rules do not grow exponentially.
-    So are subqueries, which DuckDB does not allow in a lambda.
+    So are subqueries and windows, which DuckDB does not allow in a lambda.
     """
     operands = [operands] if isinstance(operands, str) else operands
     if all(len(sql) <= _LONGEST_REPEATED_SQL and not _NEVER_REPEATED.search(sql) for sql in operands):

@@ -9,10 +9,22 @@ from guzzle_magic.engines.embedded.connection import Connection, named
 from guzzle_magic.sql.arrow import spark_schema
 from guzzle_magic.sql.parsing import tables_in
 from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.translator import translate_query
+from guzzle_magic.sql.translation.translator import survey, translate_query
 
 RAISES = "<raises>"
 EXPRESSIONS_PER_QUERY = 60
+_SETTINGS = {
+    "ansi.enabled": "true",
+    # Or a part that is used twice would be worked out outside its try_eval.
+    "subexpressionElimination.enabled": "false",
+    "alwaysInlineCommonExpr": "true",
+    # For a few rows, compiling and scheduling are all the cost.
+    "codegen.wholeStage": "false",
+    "codegen.factoryMode": "NO_CODEGEN",
+    "adaptive.enabled": "false",
+    "shuffle.partitions": "1",
+    "leafNodeDefaultParallelism": "1",
+}
 
 
 @dataclass(frozen=True)
@@ -29,13 +41,8 @@ class Spark:
         from pyspark.sql.pandas.types import from_arrow_schema
 
         self.session = session.newSession()
-        self.session.conf.set("spark.sql.session.timeZone", timezone)
-        self.session.conf.set("spark.sql.ansi.enabled", "true")
-        # It would move a shared part of two expressions out of their try_eval.
-        self.session.conf.set("spark.sql.subexpressionElimination.enabled", "false")
-        self.session.conf.set("spark.sql.codegen.wholeStage", "false")
-        self.session.conf.set("spark.sql.shuffle.partitions", "1")
-        self.session.conf.set("spark.sql.leafNodeDefaultParallelism", "1")
+        for name, value in {**_SETTINGS, "session.timeZone": timezone}.items():
+            self.session.conf.set(f"spark.sql.{name}", value)
         self._register_try_eval()
         for name, rows in tables.items():
             schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
@@ -90,6 +97,7 @@ class Embedded:
         self.tables = {name: self._stored(rows) for name, rows in tables.items()}
 
     def query(self, sql):
+        survey(sql)
         query = translate_query(sql, {name: self.tables[str(name).lower()] for name in tables_in(sql)})
         rows = python_rows(self.connection.arrow(named(query)))
         return Answer([c.name for c in query.schema], [_plain(str(c.type)) for c in query.schema], rows)

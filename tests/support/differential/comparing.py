@@ -12,8 +12,9 @@ _LAST_DIGIT_VARIES = re.compile(
     r"|std\w*|var\w*|corr|covar\w+|regr\w+|skewness|kurtosis)\(",
     re.IGNORECASE,
 )
-_CHANGES_BY_ITSELF = re.compile(
-    r"\b(now|current_timestamp|localtimestamp|current_date|curdate|uuid|rand|random)\b|unix_timestamp\(\)"
+_UNSPECIFIED = re.compile(
+    r"\b(now|current_timestamp|localtimestamp|uuid|rand|random)\b"
+    r"|unix_timestamp\(\)|mode\(col, false|SELECT collect_set"
 )
 RAISING_ROWS_TRIED = 12
 
@@ -24,6 +25,11 @@ def same(a, b, *, roughly=False):
     if roughly and isinstance(a, float) and isinstance(b, float) and math.isclose(a, b, rel_tol=1e-13):
         return True
     return repr(a) == repr(b)
+
+
+def is_unspecified(sql):
+    """Whether Spark itself may answer differently next time, so that only the type counts."""
+    return bool(_UNSPECIFIED.search(sql))
 
 
 def query_difference(embedded, sql, expected, *, names=False):
@@ -39,7 +45,7 @@ def query_difference(embedded, sql, expected, *, names=False):
     rows = [answer.rows for answer in (expected, found)]
     if not re.search(r"ORDER BY[^()]*$", sql):
         rows = [sorted(each, key=repr) for each in rows]
-    if _CHANGES_BY_ITSELF.search(sql) or same(*rows, roughly=bool(_LAST_DIGIT_VARIES.search(sql))):
+    if is_unspecified(sql) or same(*rows, roughly=bool(_LAST_DIGIT_VARIES.search(sql))):
         return None
     return f"Spark gives {rows[0]}, embedded {rows[1]}"
 

@@ -10,11 +10,11 @@ SCRIPT = [
     line.split(": ", 1)
     for line in """
 t: CREATE TABLE t (id INT NOT NULL, v VARCHAR(3) COMMENT 'x', d DECIMAL(5,2)) USING delta PARTITIONED BY (p STRING)
-t: INSERT INTO t VALUES (1, 'a', 1.005, 'x'), (2.7, 'b    ', 2, 'y'), (3, 4, NULL, NULL)
+t: INSERT INTO t VALUES (1, 'a', 1.005, 'x'), (2.7, 'b    ', 2, 'y'), (3, '4', NULL, NULL)
 t: INSERT INTO t VALUES (NULL, 'a', 1, 'x')
 t: INSERT INTO t VALUES (4, 'long', 1, 'x')
 t: INSERT INTO t VALUES (4, 'a', 1000, 'x')
-t: INSERT INTO t VALUES (4, 'a', 1, 'x', 'more')
+t: INSERT INTO t VALUES (4, 'a', 1, 'x'), (5, 6, 1, 'x')
 t: INSERT INTO t VALUES ('4', 'a', '1.5', 'x')
 t: INSERT INTO t (p, id) SELECT 'z', max(id) + 10 FROM t
 t: INSERT INTO t BY NAME SELECT 'z' AS p, 20 AS id, 3 AS d, 'n' AS v
@@ -24,7 +24,7 @@ t: INSERT INTO t REPLACE WHERE p = 'z' SELECT 7, 'r', 7, 'elsewhere'
 t: UPDATE t AS u SET d = u.d / 3, v = upper(v) WHERE p <> 'y'
 t: UPDATE t SET v = 'long'
 t: DELETE FROM t WHERE d > 1.9 AND p = 'y'
-c: CREATE TABLE c USING delta COMMENT 'A copy' TBLPROPERTIES ('team' = 'a') AS SELECT * FROM t VERSION AS OF 1
+c: CREATE TABLE c COMMENT 'Old' TBLPROPERTIES ('team' = 'a') AS SELECT id, p, d, p AS v FROM t VERSION AS OF 1
 c: CREATE TABLE c (id INT) USING delta
 c: CREATE TABLE IF NOT EXISTS c (id INT) USING delta
 t: MERGE INTO t USING c ON t.id = c.id WHEN MATCHED THEN UPDATE SET d = 9 WHEN NOT MATCHED AND c.id > 1 THEN INSERT *
@@ -50,7 +50,7 @@ def outcomes(home):
     """For each statement: whether it failed, and its table as deltalake reads it afterwards."""
     for table, statement in SCRIPT:
         try:
-            home.guzzle.sql(statement, endpoint="lake")
+            home.guzzle.sql(f"{statement}; SELECT 1", endpoint="lake")
             failure = None
         except UnsupportedSql:
             raise

@@ -40,6 +40,9 @@ def prepare(tables: Tables, statement: Upkeep) -> Step:
         return lambda: tables.engine.from_arrow(_history(handle, **statement.options))
     if not target.snapshot.is_plain_to_read and "://" not in target.path:
         raise UnsupportedSql(f"this statement on {target.name}, which has deletion vectors or column mapping")
+    target.snapshot.refuse_if_unwritable()
+    if statement.action in ("optimize", "restore", "vacuum"):
+        target.snapshot.refuse_if_deltalake_cannot_remove()
 
     def run() -> None:
         with explaining(target):

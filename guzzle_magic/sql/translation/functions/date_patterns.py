@@ -9,7 +9,7 @@ from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.patterns import Field, Text, split_pattern, strftime_format
 from guzzle_magic.sql.translation.casts import cast
 from guzzle_magic.sql.translation.functions.registry import Call, function
-from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, reusing, string
+from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, refuse, reusing, string
 from guzzle_magic.sql.translation.zones import clock, instant
 from guzzle_magic.sql.types import BIGINT, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
 
@@ -92,7 +92,7 @@ def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
     if not is_parsable or "y" not in kinds or ("h" in kinds) != ("a" in kinds) or (offset and target == TIMESTAMP_NTZ):
         raise UnsupportedSql(f"parsing by the pattern '{pattern}'")
     # DuckDB's strptime is lenient about widths and spaces, so the shape is checked first.
-    shape = "".join(f"(?:{part.regex})" if isinstance(part, Field) else re.escape(part.text) for part in parts)
+    shape = _shape(parts)
     form = strftime_format([_for_parsing(part) for part in parts])
     has_words = any(isinstance(part, Text) and part.text.upper() != part.text.lower() for part in parts)
 
@@ -104,7 +104,9 @@ def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
 
     def attempt(x: str) -> str:
         if not isinstance(offset, Field):
-            moment = f"CASE WHEN regexp_full_match({x}, {string(f'(?i){shape}')}) THEN {local(x)} END"
+            moment = (
+                f"CASE WHEN regexp_full_match({x}, {string(f'(?i){shape}')}) THEN {local(x)}{_if_padded(x, parts)} END"
+            )
             return instant(moment) if target == TIMESTAMP else moment
         pieces = f"regexp_extract({x}, {string(f'(?i)^({shape})({offset.regex})$')}, ['clock', 'offset'])"
         return binding(
@@ -116,6 +118,24 @@ def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
 
     result = reusing(text, attempt if or_null else strictly)
     return Value(f"CAST({result} AS DATE)" if target == DATE else result, target)
+
+
+def _shape(parts: list[Field | Text], zeros: str = "") -> str:
+    return "".join(
+        f"{zeros * _has_any_width(part)}(?:{part.regex})" if isinstance(part, Field) else re.escape(part.text)
+        for part in parts
+    )
+
+
+def _has_any_width(field: Field) -> bool:
+    return field.strftime.startswith("%-")
+
+
+def _if_padded(x: str, parts: list[Field | Text]) -> str:
+    """Java reads 005 by the pattern d, and DuckDB does not."""
+    if (padded := _shape(parts, "0*")) == _shape(parts):
+        return ""
+    return f" WHEN regexp_full_match({x}, {string(f'(?i){padded}')}) THEN {refuse('extra leading zeros in a date')}"
 
 
 def _for_parsing(part: Field | Text) -> Field | Text:

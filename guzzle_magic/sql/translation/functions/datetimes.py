@@ -158,6 +158,8 @@ def _add(call: Call) -> Value:
     unit, start = _unit(call), call.value(2)
     amount = f"({implicit(call.value(1), BIGINT).sql} * {SIZES[unit]})"
     start = start if start.type == TIMESTAMP_NTZ else implicit(start, TIMESTAMP)
+    if start.type == TIMESTAMP and unit not in (*MONTHS, "week", "day"):
+        return Value(f"make_timestamptz(epoch_us({start.sql}) + {amount})", TIMESTAMP)
     return add_interval(start, Value(amount, MONTH_INTERVAL if unit in MONTHS else TIME_INTERVAL))
 
 

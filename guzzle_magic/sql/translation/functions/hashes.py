@@ -5,6 +5,8 @@ DuckDB's integers do not wrap around, so each step is done in a type twice as wi
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, function
 from guzzle_magic.sql.translation.scopes import member
@@ -166,10 +168,14 @@ def _hashed(hash_: _Murmur3 | _XxHash64, value: Value, seed: str) -> str:
         numbers = f"CAST(range(1, coalesce(len({name}.items), 0) + 1) AS {hash_.wide}[])"
         reduced = f"list_reduce({numbers}, lambda {name}h, {name}k: {step}, {name}.seed)"
         return f"list_transform([{{items: {value.sql}, seed: {seed}}}], lambda {name}: {reduced})[1]"
-    if type_.kind == "map" or type_.precision > 18 or type_.kind.startswith("interval"):
+    if type_.kind == "map" or type_.kind.startswith("interval"):
         raise UnsupportedSql(f"hashing a {type_}")
+    method: Callable[[str, str], str] = hash_.of_bytes
     if type_ in (STRING, BINARY):
-        operand, method = f"hex({value.sql})", hash_.of_bytes
+        operand = f"hex({value.sql})"
+    elif type_.precision > 18:  # As the fewest bytes that hold the digits and their sign.
+        digits = f"lpad(hex({unscaled(value)}), 32, '0')"
+        operand = rf"regexp_replace({digits}, '^(?:(?:00)*([0-7])|(?:FF)*([89A-F]))', '\1\2')"
     else:
         bits = 32 if type_.kind in ("boolean", "tinyint", "smallint", "int", "date", "float") else 64
         operand = hash_.number(f"CAST({_bits(value)} AS HUGEINT) & {2**bits - 1}")

@@ -89,7 +89,8 @@ class Call:
         """A DuckDB aggregate with this call's DISTINCT, FILTER and OVER."""
         conditions = " AND ".join(filter(None, (self.only_where, where)))
         only = f" FILTER (WHERE {conditions})" if conditions else ""
-        return f"({function}({'DISTINCT ' if self.distinct else ''}{', '.join(arguments)}{order and ' '}{order}){only}{self.over})"
+        inside = f"{'DISTINCT ' if self.distinct else ''}{', '.join(arguments)} {order}".strip()
+        return f"({function}({inside}){only}{self.over})"
 
     def unsupported(self) -> UnsupportedSql:
         return UnsupportedSql(f"{self.name}({', '.join(str(value.type) for value in self.values)})")

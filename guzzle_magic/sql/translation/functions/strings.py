@@ -24,7 +24,6 @@ _OVERLAPS = (
 
 template("lower lcase", _LOWER, [STRING], STRING)
 template("instr", "instr({0}, {1})", [STRING, STRING], INT)
-template("left", "left({0}, CASE WHEN {1} < 0 THEN 0 ELSE {1} END)", [STRING, INT], STRING)
 template("right", "right({0}, CASE WHEN {1} < 0 THEN 0 ELSE {1} END)", [STRING, INT], STRING)
 template("repeat", "repeat({0}, {1})", [STRING, INT], STRING)
 template("space", "repeat(' ', {0})", [INT], STRING)
@@ -162,6 +161,12 @@ def _substring(call: Call) -> Value:
     if call.values[0].type == BINARY:  # Spark's own arithmetic overflows there.
         position = formula(f"CASE WHEN {{0}} < {-(2**30)} THEN {refuse('so low a position')} ELSE {{0}} END", position)
     return result(_cut(text, position, call.arg(2, INT, str(2**31 - 1))))
+
+
+@function("left", 2)
+def _left(call: Call) -> Value:
+    (text,), result = _of_text_or_bytes(call, 0)
+    return result(formula("left({0}, CASE WHEN {1} < 0 THEN 0 ELSE {1} END)", text, call.arg(1, INT)))
 
 
 @function("overlay", 3, 4)

@@ -1,0 +1,110 @@
+"""The embedded engine gives Spark's values and types, raises where Spark does, or refuses."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.sql.parsing import split_statements
+from support.differential.answers import RAISES, Embedded, Spark
+from support.differential.cases import as_expression, case_files, read_cases, registry_examples
+from support.differential.comparing import expression_differences, is_unspecified, query_difference, runs_embedded
+from support.differential.generating import random_expressions
+from support.differential.statements import outcomes
+from support.differential.tables import edge_tables
+from support.home import Home
+
+WITH_DAYLIGHT_SAVING = "America/New_York"
+PROMISED_GROUPS = "string datetime math agg window conditional predicate conversion hash json collection"
+SEEDS = range(int(os.environ.get("GUZZLE_SQL_SEEDS", "1")))
+
+
+@pytest.fixture(scope="module")
+def engines(spark):
+    return cache(lambda zone="UTC": (Spark(spark, zone, edge_tables()), Embedded(zone, edge_tables())))
+
+
+def differences(spark, embedded, table, cases, *, names=False):
+    """The cases that differ or are refused, each with the reason."""
+    answers = map(spark.query, cases) if table == "queries" else spark.expressions(table, cases)
+    found = {}
+    for case, answer in zip(cases, answers, strict=True):
+        try:
+            if table == "queries":
+                found[case] = query_difference(embedded, case, answer, names=names)
+            else:
+                found[case] = expression_differences(embedded, table, case, answer)
+        except UnsupportedSql as refusal:
+            found[case] = str(refusal)
+    return {case: reason for case, reason in found.items() if reason}
+
+
+@pytest.mark.parametrize(
+    ("name", "zone"),
+    [*((name, "UTC") for name in case_files()), ("casts", WITH_DAYLIGHT_SAVING), ("datetimes", WITH_DAYLIGHT_SAVING)],
+)
+def test_cases(engines, name, zone):
+    found = {}
+    for table, cases in read_cases(name).items():
+        found |= differences(*engines(zone), table, cases, names=True)
+    assert found == {}
+
+
+@pytest.mark.parametrize("zone", ["UTC", WITH_DAYLIGHT_SAVING])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_expressions(engines, zone, seed):
+    spark, embedded = engines(zone)
+    generated = random_expressions(f"{zone} {seed}", 150)
+    translated = [e for e in generated if runs_embedded(embedded, f"SELECT {e} FROM edge WHERE false")]
+    assert len(translated) > 0.9 * len(generated)
+    found = differences(spark, embedded, "edge", translated)
+    # Beside a NULL, Spark may skip an operand that would fail. The embedded engine then fails.
+    stricter = {case for case, rows in found.items() if all(f"embedded '{RAISES}'" in row for row in rows)}
+    assert {case: rows for case, rows in found.items() if case not in stricter} == {}
+    assert len(stricter) < 0.04 * len(translated), stricter
+
+
+def test_the_examples_in_sparks_function_registry(engines, record_property):
+    spark, embedded = engines()
+    examples = registry_examples(spark.session)
+    running = [(group, query) for group, query in examples if runs_embedded(embedded, query)]
+    alone = [query for _, query in running if is_unspecified(query) or not as_expression(query)]
+    together = [as_expression(query) for _, query in running if query not in alone]
+    assert differences(spark, embedded, "one", together) | differences(spark, embedded, "queries", alone) == {}
+
+    run, listed = (Counter(group for group, _ in some) for some in (running, examples))
+    share = sum(run[g] for g in PROMISED_GROUPS.split()) / sum(listed[g] for g in PROMISED_GROUPS.split())
+    record_property("share", share)
+    assert share >= 0.75, {group: (run[group], listed[group]) for group in PROMISED_GROUPS.split()}
+
+
+def test_tpch(spark, tmp_path):
+    generator = Path(sys.executable).with_name("tpchgen-cli")
+    subprocess.run([generator, "parquet", "-s", "0.01", "--output-dir", tmp_path], check=True, capture_output=True)
+    files = {path.stem: path for path in tmp_path.glob("*.parquet")}
+    real, embedded = Spark(spark, "UTC", {}), Embedded("UTC", {name: pq.read_table(p) for name, p in files.items()})
+    for name, path in files.items():
+        real.session.read.parquet(str(path)).createOrReplaceTempView(name)
+    queries = split_statements(Path(__file__).with_name("tpch.sql").read_text())
+    assert len(queries) == 22
+    for query in queries:
+        answer = real.query(query)
+        assert any(value is not None for value in answer.rows[0]), query
+        assert query_difference(embedded, query, answer) is None, query
+
+
+def test_statements_leave_the_same_tables(spark, tmp_path):
+    homes = [Home(tmp_path / compute, compute) for compute in ("spark_default", "embedded")]
+    for (statement, failure, table), (_, our_failure, our_table) in zip(*map(outcomes, homes), strict=True):
+        assert (bool(our_failure), our_table) == (bool(failure), table), (statement, failure, our_failure)
+
+    theirs, ours = (home.guzzle.sql("DESCRIBE HISTORY t LIMIT 2", endpoint="lake").to_arrow() for home in homes)
+    assert ours.column_names == theirs.column_names
+    assert ours["operation"][0] == theirs["operation"][0]
+    assert ours.num_rows == theirs.num_rows
