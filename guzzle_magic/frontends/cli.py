@@ -16,6 +16,7 @@ from guzzle_magic.jobs.session import Session
 def main(words: Sequence[str] | None = None) -> int:
     if words is None:
         words = sys.argv[1:]
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a clean one too.
     try:
         return _run(words)

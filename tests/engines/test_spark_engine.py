@@ -69,8 +69,7 @@ def test_catalog_tables_without_checkpoints_as_on_serverless(spark, home, monkey
         raise RuntimeError("[NOT_SUPPORTED_WITH_SERVERLESS] checkpoint")
 
     monkeypatch.setattr(type(spark.range(1)), "localCheckpoint", refuse)
-    monkeypatch.setenv("DATABRICKS_RUNTIME_VERSION", "client.5")
-    monkeypatch.setattr("guzzle_magic.jobs.frame.open_repository", _sqlite_even_there(home))
+    monkeypatch.setattr("guzzle_magic.jobs.computing.is_on_databricks", lambda: True)
     home.compute = None
     home.conf(
         "instance/physical-endpoints/lake", {"technology": "delta", "catalog": "spark_catalog", "database": "sales"}
@@ -82,11 +81,6 @@ def test_catalog_tables_without_checkpoints_as_on_serverless(spark, home, monkey
     assert home.guzzle.sql("SELECT max(out.v) AS v, count(*) AS n FROM out").to_json() == [{"v": "c", "n": 2}]
     assert spark.table("spark_catalog.sales.out").count() == 2
     assert not [table for table in spark.catalog.listTables("default") if "guzzle_" in table.name]
-
-
-def _sqlite_even_there(home):
-    repository = Session(home.root).repository
-    return lambda *arguments, **options: repository
 
 
 def test_unverified_sql_falls_back_before_any_statement_runs(spark, home):
@@ -126,13 +120,20 @@ def test_a_stop_cancels_the_spark_job(spark, home, compute):
     home.processing("append", sql="SELECT max(hash(id)) AS n FROM range(10000000000000)")
     session, tracker = Session(home.root), spark.sparkContext.statusTracker()
 
+    has_ended, was_forced = threading.Event(), threading.Event()
+
     def stop_once_running():
-        while not tracker.getActiveJobsIds() and not session.stop.wait(0.1):
+        while not tracker.getActiveJobsIds() and not has_ended.wait(0.1):
             pass
         session.stop.set()
+        if not has_ended.wait(60):
+            was_forced.set()
+            spark.sparkContext.cancelAllJobs()
 
     threading.Thread(target=stop_once_running, daemon=True).start()
-    assert run_job(session, "job", {"guzzle.spark.name": compute}).status == "ABORTED"
+    run = run_job(session, "job", {"guzzle.spark.name": compute})
+    has_ended.set()
+    assert (run.status, was_forced.is_set()) == ("ABORTED", False), run.message
     assert home.version() is None
 
 

@@ -89,7 +89,7 @@ class Home:
         return {field.name: getattr(field.type, "type", None) for field in DeltaTable(self.path(table)).schema().fields}
 
     def version(self, table="out"):
-        return DeltaTable(self.path(table)).version() if (self.path(table) / "_delta_log").exists() else None
+        return DeltaTable(self.path(table)).version() if any(self.path(table).glob("_delta_log/*.json")) else None
 
     def run(self, name="job", **parameters):
         return self.guzzle.run_job(name, **parameters)

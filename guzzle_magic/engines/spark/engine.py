@@ -43,8 +43,9 @@ class SparkEngine:
         failures.silence_duplicate_reports()
         with self.explaining():
             self._cleanup.enter_context(settings_for_run(spark, timezone))
-            spark.addTag(self._id)
-            self._cleanup.callback(spark.removeTag, self._id)
+            add_tag, remove_tag, self._interrupt_tag = _tagging(spark)
+            add_tag(self._id)
+            self._cleanup.callback(remove_tag, self._id)
 
     def view(self, query: str, catalog: Catalog | None = None) -> Relation:
         located = self.located(query, catalog)
@@ -102,7 +103,7 @@ class SparkEngine:
 
     def cancel(self) -> None:
         self._is_cancelled = True
-        self.spark.interruptTag(self._id)
+        self._interrupt_tag(self._id)
 
     def close(self) -> None:
         with suppress(Exception):  # The session may be gone, and the run's own outcome matters more.
@@ -224,3 +225,12 @@ def _all_nullable(frame: Any) -> Any:
         return frame
     frame = frame.toDF(*(f"c{number}" for number in range(len(types))))
     return frame.select([frame[number].cast(type_.toNullable()) for number, type_ in enumerate(types)])
+
+
+def _tagging(spark: Any) -> tuple[Callable[[str], object], ...]:
+    """How to tag this thread's Spark jobs, untag them, and cancel them."""
+    if "connect" in type(spark).__module__:
+        return spark.addTag, spark.removeTag, spark.interruptTag
+    # A classic session's own tags do not reach the jobs of a Delta write.
+    context = spark.sparkContext
+    return context.addJobTag, context.removeJobTag, context.cancelJobsWithTag
