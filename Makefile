@@ -21,6 +21,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.dev
+	$(BIN)/python tools/write_reference.py
+
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -86,9 +87,13 @@ class Home:
 
     def write(self, path: Path, text: str) -> None:
         """Replaces a file in one step, so that a run never reads half of it."""
+        path = path.resolve()  # A link stays a link.
         draft = path.with_name(f".{path.name}.{os.getpid()}")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            if path.exists():
+                draft.touch()
+                shutil.copymode(path, draft)
             draft.write_text(text, encoding="utf-8")
             draft.replace(path)
         except OSError as error:

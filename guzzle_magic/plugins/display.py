@@ -14,6 +14,7 @@ from guzzle_magic.redaction import redact
 MAX_ROWS = 100
 MAX_COLUMNS = 40
 MAX_CELL = 200
+LONGEST_UNBROKEN_CELL = 26
 COLOURS = {"good": "#1a7f37", "warning": "#9a6700", "bad": "#cf222e", "plain": "#59636e"}
 # Greys are translucent and text inherits its colour, so that light and dark themes both work.
 _RULE = "1px solid rgba(128,128,128,.3)"
@@ -120,7 +121,11 @@ def _grid_html(grid: Grid) -> str:
     def cell(column: str, value: object) -> str:
         if value is None:
             return '<span style="opacity:.45">NULL</span>'
-        return badge(str(value)) if column == "status" and str(value) in STATUS_TONES else escape(_cell(value))
+        if column == "status" and str(value) in STATUS_TONES:
+            return badge(str(value))
+        text = _cell(value)
+        could_break = len(text) <= LONGEST_UNBROKEN_CELL and (" " in text or "-" in text)
+        return f'<span style="white-space:nowrap">{escape(text)}</span>' if could_break else escape(text)
 
     body = "".join(line("td", map(cell, header, row)) for row in rows)
     caption, footer = (

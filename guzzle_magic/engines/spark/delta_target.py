@@ -79,7 +79,7 @@ class SparkDeltaTarget:
             options["replaceWhere"] = replacing
         if replacing != "true":
             self._reshape()
-        self._save(rows, "overwrite" if replacing else "append" if self.state else "errorifexists", options)
+        self._save(rows, "overwrite" if replacing else "append" if self.state else "error", options)
         metrics = self._committed("numOutputRows", commit.stamp)
         return Counts(
             inserted=int(metrics.get("numOutputRows", 0)) - int(metrics.get("numCopiedRows", 0)), deleted=deleted
