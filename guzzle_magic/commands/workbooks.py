@@ -30,13 +30,13 @@ class ImportArguments(WorkbookArguments):
 @command(ImportArguments)
 def import_excel(session: Session, arguments: ImportArguments) -> Result:
     """Turn each sheet of a mapping workbook into a processing job."""
-    from guzzle_magic.jobs.inspection import Inspector
+    from guzzle_magic.jobs.inspection import Inspector, without_collecting_garbage
     from guzzle_magic.sttm.importing import import_workbook
 
     excel = Path(arguments.excel).expanduser()
     output, log = _path(arguments.output) or excel.parent / "output", _path(arguments.log) or excel.parent / "log"
     environment = arguments.environment or session.defaults.get("environment")
-    with ExitStack() as resources:
+    with without_collecting_garbage(), ExitStack() as resources:
         inspector = None
         # Converting needs no home and no environment, unless one is asked for.
         with suppress(*(() if environment or session.home_path else (UsageError,))):

@@ -61,7 +61,8 @@ class Graph:
         for nodes, index in ((inputs, self.readers), (outputs, self.writers)):
             for node in nodes:
                 index[node].append(process)
-        self._note_unparsed_sql(name, job)
+        if not inputs:
+            self._note_unparsed_sql(name, job)
         return process
 
     def _note_unparsed_sql(self, name: str, job: Job) -> None:

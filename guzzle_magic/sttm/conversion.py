@@ -15,6 +15,7 @@ from guzzle_magic.config.home import is_plain_name
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.config.validation import explain
 from guzzle_magic.errors import ConfigError, nearest
+from guzzle_magic.jobs.inspection import Inspector
 from guzzle_magic.jobs.processing import ProcessingJob
 from guzzle_magic.sql.parsing import first_word, split_statements
 from guzzle_magic.sttm.cells import Cell
@@ -30,12 +31,16 @@ _SPARK_TECHNOLOGIES = ("", "delta", "hive", "spark", "databricks")
 # The parser knows these in full. Others, such as OPTIMIZE, are left to the engine.
 _PARSED_STATEMENTS = ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE", "MERGE", "TRUNCATE")
 _OTHER_STATEMENTS = re.compile(
-    "ALTER|ANALYZE|CACHE|CALL|CREATE|DROP|GRANT|MSCK|OPTIMIZE|REFRESH|RESTORE|SET|USE|VACUUM"
+    "ALTER|ANALYZE|(UN)?CACHE|CALL|COMMENT|CONVERT|COPY|CREATE|DECLARE|DROP|FSCK|GRANT|MSCK|OPTIMIZE|REFRESH|REORG"
+    "|REPLACE|(RE)?SET|RESTORE|REVOKE|USE|VACUUM"
 )
 
 
 class Conversion:
-    def __init__(self, layout: Layout, configuration: Configuration, lookups: Mapping[str, Lookup]) -> None:
+    def __init__(
+        self, layout: Layout, configuration: Configuration, lookups: Mapping[str, Lookup], inspector: Inspector | None
+    ) -> None:
+        self._inspector = inspector
         self.layout, self._configuration, self._lookups = layout, configuration, lookups
         self.name = layout.sheet.name.strip()
         self.document: dict[str, Any] = {"version": 1, "job": {"type": "processing"}, "source": {}, "target": {}}
@@ -51,7 +56,9 @@ class Conversion:
         self._validate()
 
     def speaks_spark_sql(self, side: str) -> bool:
-        technology = self.layout.value(f"{side[0]}_technology")
+        endpoint, technology = (self.layout.value(f"{side[0]}_{field}") for field in ("endpoint", "technology"))
+        if self._inspector and endpoint and (datastore := self._inspector.datastore(endpoint.raw)):
+            return datastore.speaks_spark_sql
         return (technology.raw.lower() if technology else "") in _SPARK_TECHNOLOGIES
 
     @contextmanager

@@ -56,7 +56,7 @@ class Imported(Result):
 
 
 def import_workbook(excel: Path, conf: Path | None, output: Path, log: Path, inspector: Inspector | None) -> Imported:
-    conversions, warnings = _convert(read_workbook(excel), Configuration.find(conf, excel))
+    conversions, warnings = _convert(read_workbook(excel), Configuration.find(conf, excel), inspector)
     mistakes = _check(conversions, inspector)
     if not conversions:
         cure = "`export excel FILE --template` writes an example. For other labels, pass conf=FILE."
@@ -83,7 +83,9 @@ def import_workbook(excel: Path, conf: Path | None, output: Path, log: Path, ins
     return result
 
 
-def _convert(sheets: Sequence[Sheet], configuration: Configuration) -> tuple[list[Conversion], list[ConfigError]]:
+def _convert(
+    sheets: Sequence[Sheet], configuration: Configuration, inspector: Inspector | None
+) -> tuple[list[Conversion], list[ConfigError]]:
     lookups = {field: Lookup(field, sheets, configuration) for field in configuration.lookup_sheets}
     finder, conversions, warnings = LayoutFinder(configuration), [], []
     for sheet in sheets:
@@ -94,7 +96,7 @@ def _convert(sheets: Sequence[Sheet], configuration: Configuration) -> tuple[lis
         if not layout.header and not layout.labels.keys() & {"s_endpoint", "t_endpoint", "t_table"}:
             warnings.append(ConfigError("Skipped: it has no endpoint and no mapping.", where=sheet.name))
             continue
-        conversions.append(conversion := Conversion(layout, configuration, lookups))
+        conversions.append(conversion := Conversion(layout, configuration, lookups, inspector))
         if sheet.unread:
             problem = sheet.unread[0].mistake("Ten blank rows end a sheet, so this and what follows are not read.")
             (conversion.mistakes if any(map(finder.is_part_of_job, sheet.unread)) else warnings).append(problem)

@@ -141,6 +141,8 @@ def test_mistakes_remove_nothing(home):
     home.put("out", march(1, 2), SCHEMA)
     housekeeping(home, ["10 days"], "current_time")
     home.fails("'10 days' is not a retention period")
+    housekeeping(home, [{"retention_strategy": "1d", "partitions": [{"region": None}]}], "current_time")
+    home.fails("An entry has no value")
     housekeeping(home, ["1d"], "current_time", housekeeping_column="shop")
     home.fails("of type int")
     housekeeping(home, ["1d"], "current_time", move=True, properties={"table": "out", "secondary_table": "shop.OUT"})

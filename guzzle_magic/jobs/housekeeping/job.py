@@ -56,6 +56,10 @@ class Strategy(Model):
     )
     strict_retention_grain: Names = Field((), description="Find that latest date for each value of these columns.")
 
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if {} in self.partitions:  # Such as `{region: }`, which would otherwise cover every row.
+            yield ("partitions",), "An entry has no value. To cover all rows, leave `partitions` out."
+
 
 class HousekeepingProperties(Model):
     table: TableText = Field(description="The table to thin out.")
