@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ SCRIPTS = ("s_pre_sql", "s_post_sql", "t_pre_sql", "t_post_sql")
 CLAUSES = tuple(Clauses.model_fields)
 _SPANNING_ROWS = (*SCRIPTS, *CLAUSES, "sql_query", "filter")
 _LONGEST_LABEL = 80
+_CONDITION = re.compile(r"\w\s*(=|<>|[!<>]=?)\s*[\w'(-]|\bis (not )?null\b|\bjoin\b.*\b(on|using)\b", re.I | re.S)
 
 Record = dict[str, Cell]
 
@@ -72,6 +74,7 @@ class LayoutFinder:
             for start, column in value_columns.items():
                 if start in cells and column in cells and cells[start] not in labels:
                     layout.strays.append((cells[start], cells[column]))
+        layout.mistakes += _misplaced_sql(layout, rows)
         return layout
 
     def is_part_of_job(self, cell: Cell) -> bool:
@@ -115,9 +118,10 @@ class LayoutFinder:
     def _ends_table(self, first: Cell, record: Record, span: range) -> bool:
         if not (meanings := self._meanings(first)):
             return False
-        cannot_be_a_name = " " in first.raw or (meanings[0] in ("from_", "join") and first.column <= span.start)
-        is_a_source = record.get("source_column") is first and len(record) == 1
-        return cannot_be_a_name or not ("target_column" in record or is_a_source)
+        is_under_sources = record.get("source_column") is first
+        is_clause = meanings[0] in (("from_", "join") if is_under_sources else CLAUSES) and first.column <= span.start
+        could_be_a_mapping = "target_column" in record or (is_under_sources and len(record) == 1)
+        return is_clause or " " in first.raw or not could_be_a_mapping
 
     def _labels(self, sheet: Sheet, rows: Mapping[int, Mapping[int, Cell]]) -> Iterator[Cell]:
         for cells in rows.values():
@@ -163,3 +167,16 @@ class LayoutFinder:
         if len(values) > 1 and name not in _SPANNING_ROWS:
             what = f"'{label.raw}' already has a value, at {values[0].place}."
             layout.mistakes.append(values.pop().mistake(what, "Keep one."))
+
+
+def _misplaced_sql(layout: Layout, rows: Mapping[int, Mapping[int, Cell]]) -> Iterator[ConfigError]:
+    """A condition below an empty clause, or too far to its right, is no remark: the rows depend on it."""
+    rows_read = {cell.row for cells in layout.values.values() for cell in cells}
+    for name, label in layout.labels.items():
+        last_row = max([label.row, *(cell.row for cell in layout.values[name])])
+        for number in {label.row, last_row + 1} - rows_read if name in _SPANNING_ROWS else ():
+            for cell in rows.get(number, {}).values():
+                if cell.column >= label.column and _CONDITION.search(cell.raw):
+                    yield cell.mistake(
+                        "This SQL is not read where it stands.", "Put it in the column beside the labels."
+                    )

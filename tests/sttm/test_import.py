@@ -201,3 +201,8 @@ def test_a_file_that_is_no_workbook_is_named(convert, tmp_path):
         convert(tmp_path / "m.xlsx")
     with pytest.raises(GuzzleError, match="No such file"):
         convert(tmp_path / "none.xlsx")
+
+
+def test_sql_beside_its_place_is_not_dropped_silently(converted):
+    rows = [*PLAIN, ["From", "t"], ["Filter", None, "x > 0"], ["JOINS", "JOIN u ON true"], ["JOIN v USING (id)"]]
+    assert sorted(mistakes(converted, rows)) == ["job!A8", "job!C6"]
