@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SUITES ?=
+# Tests and benchmarks start many processes, and each would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint bench docs
 
@@ -10,10 +12,10 @@ demo: $(VENV)/.base
 	$(BIN)/guzzle demo
 
 test: lint
-	$(BIN)/pytest -rs
+	$(BIN)/pytest -rs --numprocesses 2 --dist loadfile --durations 15
 
 quick: $(VENV)/.dev
-	$(BIN)/pytest -q -m "not slow and not spark"
+	$(BIN)/pytest -q --numprocesses 2 -m "not (slow or spark or postgres or browser)"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -2,8 +2,12 @@
 
 import shutil
 import socket
+import tempfile
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock
 
 from support.programs import require
 
@@ -39,4 +43,6 @@ def local_spark():
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": connect_url().rpartition(":")[2],
     }
-    return session_for(SparkProfile(config=QUICK | server))
+    # Two first starts would both download Delta's jars into one cache.
+    with FileLock(Path(tempfile.gettempdir(), "guzzle-tests-spark.lock")):
+        return session_for(SparkProfile(config=QUICK | server))
