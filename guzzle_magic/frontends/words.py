@@ -38,5 +38,5 @@ def join_words(words: Iterable[str]) -> str:
 def _quoted(word: str) -> str:
     if re.fullmatch(r"[\w@%+=:,./\\*-]*[\w@%+=:,./*-]", word):
         return word
-    parts = re.findall(r'"+|[^"]+', word) or [""]
+    parts = re.findall(r'"+|[^"]+', word) if "'" in word else [word]
     return "".join(f"'{part}'" if '"' in part else f'"{part}"' for part in parts)

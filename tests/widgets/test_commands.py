@@ -143,7 +143,7 @@ def test_parameters_are_found_through_groups_endpoints_and_defaults(home):
     def found(*words):
         return {p["name"]: p["default"] for p in home.guzzle.command("config", "parameters", *words).to_json()}
 
-    shared = {"region": "${zone}-1", "zone": None, "folder": None, "token": "<hidden 1>"}
+    shared = {"region": "${zone}-1", "zone": None, "folder": None, "token": "<hidden-1>"}
     assert found("job", "job") == shared | dict.fromkeys(["business_date", "table", "system"])
     assert found("job_group", "g") == shared | dict.fromkeys(["business_date", "prefix", "system"])
     assert found("stage", "STG") == shared | {"prefix": None}

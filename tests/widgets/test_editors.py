@@ -108,7 +108,7 @@ def test_format_options_follow_the_format(home):
     assert "Column delimiter" not in ui.set("Format", "json").text
     for _ in range(2):
         source = ui.card("Source")
-        source.click(next(b.description for b in source.controls(w.Button) if "more options" in b.description))
+        source.click(next(b.description for b in source.controls(w.Button) if "more option" in b.description))
     assert "Column delimiter" not in ui.text
     ui.set("Multiline", "true").click("Save")
     assert saved(home, "default/jobs/job")["source"]["properties"]["format_properties"] == {"multiline": True}
@@ -122,7 +122,7 @@ def test_every_key_of_every_job_type_can_be_shown(home, job_type):
     while fresh := [
         b
         for b in ui.controls(w.Button)
-        if b not in clicked and ("more options" in b.description or b.description == "⋯")
+        if b not in clicked and ("more option" in b.description or b.description == "⋯")
     ]:
         View(fresh[0]).click(fresh[0].description)
         clicked.add(fresh[0])
@@ -170,6 +170,14 @@ def test_a_plugin_gets_a_form_that_never_holds_its_secret(home, monkeypatch):
     ui.click("Save").click("Test")
     assert path.read_text().endswith("password: ${env:DW_PASSWORD}\n")
     assert "swordfish" not in widget_state()
+
+
+def test_a_password_typed_into_a_url_is_taken_out(home):
+    ui = open_ui(home, "connections").click("Computes").set("Remote", "sc://127.0.0.1:1/;token=hunter2")
+    assert ui.field("Remote").controls()[0].value == "sc://127.0.0.1:1/;token=${env:PASSWORD}"
+    assert "hunter2" not in widget_state()
+    url = "sc://${env:USER}:${env:WORD}@127.0.0.1:1/a@b"
+    assert ui.set("Remote", url).field("Remote").controls()[0].value == url
 
 
 def test_groups_and_contexts(home):

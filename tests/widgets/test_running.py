@@ -42,7 +42,7 @@ def test_batches_fail_and_resume(shop):
     ui = open_ui(shop, "batches").set("From", "2024-03-01").set("To", "2024-03-02").click("Initialise")
     assert statuses(ui) == ["OPEN"] * 4
     assert statuses(ui.set("tag", "t").click("Run stages")) == ["FAILED", "OPEN", "WARNING", "SUCCESS"]
-    assert "load FAILED 2024-03-02" in ui.click("FAILED").text
+    assert "FAILED load 0 read No file matches" in ui.click("FAILED").text
     shop.file("2024-03-02.csv", "id\n2\n")
     assert statuses(ui.click("Resume")) == ["SUCCESS", "SUCCESS", "WARNING", "SUCCESS"]
     assert shop.rows(table="copy") == [(1, "t"), (2, "t")]
@@ -83,6 +83,13 @@ def test_among_several_environments_none_is_chosen_for_the_user(shop):
     ui.controls(w.Dropdown)[0].value = "dev"
     assert "environment=dev" in ui.lines[0]
     assert ui.field("tag").controls()[0].placeholder == "dev"
+
+
+def test_a_broken_file_shows_its_mistake_wherever_it_is_met(shop):
+    ui = open_ui(shop, "run")
+    shop.conf("default/batch-config/common", "context_stage_mapings: []")
+    assert "Did you mean 'context_stage_mappings'?" in ui.click("Stages").text
+    assert "Did you mean" not in ui.click("Job").text
 
 
 def test_any_command_has_a_form(shop):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.plugins.registry import FORMS
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
@@ -35,15 +35,12 @@ class App:
             self._forms = {**self._forms, name: FORMS.load(name)}
             self._tabs.add(name, self._forms[name].title)
         self._tabs.mark(name)
-        self._problem.value = ""
-        try:
+        with look.reporting_to(self._problem):
             form = self._forms[name]
             if self._find_home() or not form.needs_home:
                 self._pages.show(name, lambda: form.page(self._desk)).enter(**subject)
             else:
                 self._pages.show("", lambda: _Welcome(self._desk, self._reopen))
-        except GuzzleError as error:
-            self._problem.value = look.error_box(error)
 
     def _reopen(self) -> None:
         self.go_to(self._tabs.value)

@@ -41,10 +41,10 @@ class Console:
         return self._stop is not None
 
     def propose(self, words: Sequence[str], cell: str | None = None) -> None:
-        """Shows a line that has not run yet."""
-        if not self.is_busy:
-            self._line.value = f"<pre>{look.safe(self._desk.line(words, cell))}</pre>"
-            self._outcome.value = ""
+        """Shows a line. A result stays for as long as its own line does."""
+        line = f"<pre>{look.safe(self._desk.line(words, cell))}</pre>"
+        if not self.is_busy and line != self._line.value:
+            self._line.value, self._outcome.value = line, ""
 
     def clear(self) -> None:
         if not self.is_busy:
@@ -85,6 +85,7 @@ class Console:
         if self._refuses():
             return
         self.propose(words, cell)
+        self._outcome.value = ""
         stop = self._stop = threading.Event()
         tracker = _Tracker(self._progress, meanwhile)
         self._stop_button.disabled = False

@@ -13,7 +13,7 @@ class ContextChoice:
         self._desk = desk
         self._contexts: dict[str, Any] = {}
         self._dropdown = look.dropdown([], on_change=lambda _: on_change())
-        self.widget = look.field("Context", self._dropdown)
+        self.widget = look.field("Context", self._dropdown, classes="long")
 
     def refresh(self) -> None:
         batches: Any = self._desk.call(["batches", "limit=1", *self._desk.in_environment])

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache, partial
 from html import escape
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 
 import ipywidgets as w
 
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.redaction import redact
 
 Widget = Any
@@ -19,6 +21,7 @@ Action = Callable[[], object]
 OnChange = Callable[[Any], object]
 
 _silenced: set[Widget] = set()
+_banner: ContextVar[Widget] = ContextVar("banner", default=None)
 
 
 @cache
@@ -116,7 +119,7 @@ def field(label: str, control: Widget, hint: str = "", *more: Widget, classes: s
 
 def button(label: str, on_click: Action, classes: str = "", tooltip: str = "") -> Widget:
     made = make(w.Button, classes, description=label, tooltip=tooltip)
-    made.on_click(lambda _: on_click())
+    made.on_click(_guarded(lambda _: on_click()))
     return made
 
 
@@ -160,8 +163,32 @@ def checkbox(label: str = "", value: bool = False, on_change: OnChange | None = 
 
 def watched(widget: Widget, on_change: OnChange | None) -> Widget:
     if on_change:
-        widget.observe(lambda change: widget in _silenced or on_change(change["new"]), "value")
+        handle = _guarded(on_change)
+        widget.observe(lambda change: widget in _silenced or handle(change["new"]), "value")
     return widget
+
+
+@contextmanager
+def reporting_to(banner: Widget) -> Iterator[None]:
+    """Shows the errors of the block, and of the handlers of widgets made in it, which would go to a hidden log."""
+    earlier = _banner.set(banner)
+    banner.value = ""
+    try:
+        yield
+    except GuzzleError as error:
+        banner.value = error_box(error)
+    finally:
+        _banner.reset(earlier)
+
+
+def _guarded(handler: OnChange) -> OnChange:
+    banner = _banner.get()
+
+    def handle(value: Any) -> None:
+        with reporting_to(banner) if banner else nullcontext():
+            handler(value)
+
+    return handle
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from guzzle_magic.commands.hiding import EXAMPLE_REFERENCE, with_references
 from guzzle_magic.commands.yaml_editing import as_yaml
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.errors import ConfigError
@@ -15,7 +16,8 @@ from guzzle_widgets.editor.shapes import Key
 from guzzle_widgets.editor.slots import Slot
 
 Complain = Callable[[str], object]
-_SECRET_SOURCES = {"env": "Variable", "secret": "Secret"}
+MOST_LINES = 16
+_SECRET_SOURCES = {"env": "Env variable", "secret": "Secret scope"}
 _SECRET_EXAMPLES = {"env": "DB_PASSWORD", "secret": "scope/key"}
 
 
@@ -32,10 +34,11 @@ def control(key: Key, slot: Slot, offer: Offer | None, complain: Complain, *, in
     value, kind = slot.get(), key.shape.kind
     if kind == "names" and _are_plain_names(value):
         return _names(key, slot, offer)
-    if kind == "pairs" and _as_pairs(_as_line(value)) == (value or {}):
-        return _pairs(slot, complain)
+    if kind == "pairs" and _fits_a_line(value):
+        return _typed(slot, complain, _as_line, _as_pairs, placeholder="name=value, …")
     if kind in ("other", "names", "pairs") or key.shape.is_compound or not isinstance(value, str | None):
-        return _yaml(slot, complain)
+        lines = _lines_for(_as_yaml(value), least=2)
+        return _typed(slot, complain, _as_yaml, _from_yaml, classes="code", lines=lines, placeholder="YAML")
     if kind == "secret":
         return _secret(slot)
     if kind == "flag" and key.default is not None and value in (None, "true", "false"):
@@ -45,20 +48,49 @@ def control(key: Key, slot: Slot, offer: Offer | None, complain: Complain, *, in
     placeholder = str(key.default) if isinstance(key.default, str | int | float) else ""
     if offer:
         return look.combobox(value or "", offer.names, lambda text: slot.set(text or None), placeholder=placeholder)
-    lines = (value or "").rstrip().count("\n") + 1
-    lines = max(lines, 2) if "\n" in (value or "") or (kind == "code" and not in_grid) else 1
-    return look.text_box(
-        value or "",
-        lambda text: slot.set(text or None),
-        "code" if kind == "code" else "",
-        lines=min(lines + (lines > 2), 16),
-        placeholder=placeholder,
-    )
+    if kind == "code":
+        lines = _lines_for(value or "", least=1 if in_grid else 3)
+        return look.text_box(value or "", lambda text: slot.set(text or None), "code", lines=lines)
+    return _typed(slot, complain, lambda text: text or "", str, lines=_lines_for(value or ""), placeholder=placeholder)
+
+
+def _lines_for(text: str, least: int = 1) -> int:
+    return min(max(text.count("\n") + 1, least), MOST_LINES)
+
+
+def _typed(
+    slot: Slot, complain: Complain, write: Callable[[Any], str], read: Callable[[str], Any], **traits: Any
+) -> look.Widget:
+    """A box of text, from which a password is taken out again as soon as it is typed."""
+
+    def store(text: str) -> None:
+        try:
+            value = read(text) if text else None
+        except ConfigError as error:
+            complain(f"{error.what} The earlier value still stands.")
+            return
+        slot.set(kept := with_references(value))
+        if kept != value:
+            with look.silenced(box):
+                box.value = write(kept)
+            complain(f"The password was replaced by `{EXAMPLE_REFERENCE}`. Name the variable that holds it.")
+
+    box = look.text_box(write(slot.get()), store, **traits)
+    return box
+
+
+def _as_yaml(value: Any) -> str:
+    return "" if value is None else as_yaml(value).rstrip()
+
+
+def _from_yaml(text: str) -> Any:
+    return parse_document("value:\n" + "".join(f"  {line}\n" for line in text.splitlines()), "").get("value")
 
 
 def _are_plain_names(value: Any) -> bool:
-    names = [value] if isinstance(value, str) else value or []
-    return isinstance(names, list) and all(isinstance(n, str) and _split(n) == [n] and "\n" not in n for n in names)
+    if isinstance(value, list):
+        return all(isinstance(name, str) and _split(name) == [name] and "\n" not in name for name in value)
+    return value is None or (isinstance(value, str) and "\n" not in value)
 
 
 def _split(text: str) -> list[str]:
@@ -88,19 +120,18 @@ def _as_line(pairs: Any) -> str:
     return ", ".join(f"{name}={value}" for name, value in pairs.items()) if isinstance(pairs, dict) else ""
 
 
-def _as_pairs(line: str) -> dict[str, str] | None:
+def _as_pairs(line: str) -> dict[str, str]:
     pairs = [[side.strip() for side in part.split("=", 1)] for part in _split(line)]
-    return dict(pairs) if "\n" not in line and all(len(pair) == 2 for pair in pairs) else None
+    if "\n" in line or any(len(pair) != 2 for pair in pairs):
+        raise ConfigError("Write name=value, with commas between. For a value that holds a comma, open the row.")
+    return dict(pairs)
 
 
-def _pairs(slot: Slot, complain: Complain) -> look.Widget:
-    def store(line: str) -> None:
-        if (pairs := _as_pairs(line)) is None:
-            complain("Write name=value, with commas between. For a value that holds a comma, open the row.")
-        else:
-            slot.set(pairs or None)
-
-    return look.text_box(_as_line(slot.get()), store, placeholder="name=value, …")
+def _fits_a_line(pairs: Any) -> bool:
+    try:
+        return _as_pairs(_as_line(pairs)) == (pairs or {})
+    except ConfigError:
+        return False
 
 
 def _flag(slot: Slot, default: bool, classes: str) -> look.Widget:
@@ -130,15 +161,3 @@ def _secret(slot: Slot) -> look.Widget:
     example = "written in the file" if original else _SECRET_EXAMPLES[kind]
     name = look.text_box(reference[2] if reference else "", store, placeholder=example)
     return look.box([source, name], "pair")
-
-
-def _yaml(slot: Slot, complain: Complain) -> look.Widget:
-    def store(text: str) -> None:
-        nested = "".join(f"  {line}\n" for line in text.splitlines())
-        try:
-            slot.set(parse_document(f"value:\n{nested}", "").get("value"))
-        except ConfigError as error:
-            complain(f"{error.what} The earlier value still stands.")
-
-    text = "" if slot.get() is None else as_yaml(slot.get()).rstrip()
-    return look.text_box(text, store, "code", lines=min(text.count("\n") + 2, 16), placeholder="YAML")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
+from guzzle_magic.errors import counted
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_widgets import look
@@ -19,8 +20,9 @@ from guzzle_widgets.editor.tables import Table
 USUAL_KEYS = {
     *("description", "source_file_pattern", "format", "table", "sql", "operation", "primary_key_columns", "columns"),
     *("endpoint", "failure_threshold", "path", "database", "url", "script", "primary_keys", "stages", "job_groups"),
-    *("parallel", "auto_dependency", "period", "remote", "master"),
+    *("parallel", "auto_dependency", "remote", "master"),
 }
+LONG_KEYS = {"description", "source_file_pattern", "path", "url", "remote", "input_config", "timezone"}
 Placed = tuple[Key, Slot]
 
 
@@ -110,12 +112,14 @@ class Editor:
         if not rare:
             return usual
 
+        label = counted(len(rare), "more option")
+
         def toggle() -> None:
             is_opening = not more.children
             look.fill(more, [self._grid(rare)] if is_opening else [])
-            link.description = "Fewer options" if is_opening else f"{len(rare)} more options"
+            link.description = "Fewer options" if is_opening else label
 
-        more, link = look.column(), look.button(f"{len(rare)} more options", toggle, "quiet")
+        more, link = look.column(), look.button(label, toggle, "quiet")
         return look.column(usual, more, link, classes="tight")
 
     def _grid(self, placed: list[Placed]) -> look.Widget:
@@ -127,7 +131,8 @@ class Editor:
             return look.column(heading, self._compound(key, slot, is_nested=True), classes="wide tight")
         note = look.markup(classes="mistake")
         label = f"{key.label} *" if key.is_required else key.label
-        return look.field(label, self.control(key, slot, note), key.hint, note, classes="wide" * _is_wide(key))
+        width = "wide" if _is_wide(key) else "long" if key.name in LONG_KEYS or key.shape.kind == "secret" else ""
+        return look.field(label, self.control(key, slot, note), key.hint, note, classes=width)
 
     def _compound(self, key: Key, slot: Slot, *, is_nested: bool = False) -> look.Widget:
         if key.shape.model is None:

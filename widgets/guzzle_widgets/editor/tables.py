@@ -27,7 +27,8 @@ class Table:
         self._first = 0
         self._opened: set[Entry] = set()
         keys = [own for own in keys_of(self._item.model) if not own.is_idle] if self._item.model else []
-        self._columns = [own for own in keys if not _cell_key(own).shape.is_compound][:MOST_COLUMNS]
+        most = MOST_COLUMNS - 2 * self._entries.is_map
+        self._columns = [own for own in keys if not _cell_key(own).shape.is_compound][:most]
         self._columns.sort(key=lambda own: _cell_key(own).shape.kind == "code")
         # Entries that hold required lists of their own, such as a context's stages, need more room than a row.
         self._is_always_open = any(own.is_required and _cell_key(own).shape.is_compound for own in keys)
@@ -53,7 +54,9 @@ class Table:
 
     def _tracks(self) -> list[str]:
         columns = [] if self._is_always_open else [_cell_key(key) for key in self._columns]
-        widths = ["84px" if key.shape.kind == "flag" else "minmax(0, 1fr)" for key in columns] or ["minmax(0, 2fr)"]
+        widths = [
+            "84px" if key.shape.kind == "flag" else f"minmax(0, {1.5 if key.is_required else 1}fr)" for key in columns
+        ] or ["minmax(0, 2fr)"]
         return [*(["minmax(0, 1fr)"] if self._entries.is_map else []), *widths, "auto"]
 
     def _header(self) -> Iterator[look.Widget]:

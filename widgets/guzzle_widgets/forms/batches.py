@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from guzzle_magic.plugins.results import STATUS_TONES
+from guzzle_magic.commands.monitoring import RUNS_OF_RUNS
+from guzzle_magic.plugins.display import as_html
+from guzzle_magic.plugins.results import STATUS_TONES, Block, Heading, Paragraph
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.context_choice import ContextChoice
@@ -52,13 +54,16 @@ class BatchesPage(Page):
         return look.column(fields, classes="card")
 
     def _overview(self) -> look.Widget:
+        paging = look.row(look.button("Refresh", self._refresh, "quiet"), self._newer, self._older)
+        details = look.column(self._details.widget, self._cell_actions)
         actions = look.row(
             look.button("Run stages", self._run, "primary", "Runs every open or failed stage, oldest date first."),
             look.button("Resume", partial(self._run, "guzzle.stage.resume=y"), "", "Skips the jobs that succeeded."),
-            look.row(look.button("Refresh", self._refresh, "quiet"), self._newer, self._older, classes="end"),
         )
-        parts = (self._grid.widget, self._parameters.widget, actions, self._details.widget, self._cell_actions)
-        return look.card("Batches", *parts, hint="Click a cell for its runs.")
+        halves = look.box([look.column(self._grid.widget, paging, classes="tight"), details], "halves")
+        return look.column(
+            look.card("Batches", halves, hint="Click a cell for its runs."), self._parameters.widget, actions
+        )
 
     def enter(self, **subject: str) -> None:
         self._context.refresh()
@@ -105,7 +110,7 @@ class BatchesPage(Page):
 
     def _open_cell(self, batch: dict[str, Any], stage: str) -> None:
         self._chosen = {"batch": batch["batch_id"], "stage": stage}
-        self._details.run(["runs", *assignments(**self._chosen), "limit=100"])
+        self._details.run(["runs", *assignments(**self._chosen), "limit=30"], render=_as_story)
         look.show(self._cell_actions)
         self._confirm_skip(False)
         look.show(self._skip, batch["status"] in ("OPEN", "FAILED"))
@@ -128,7 +133,7 @@ class BatchesPage(Page):
 class _StatusGrid:
     """Its cells are made once for each list of stages, so that a running command's thread only sets their values."""
 
-    def __init__(self, on_click: Any) -> None:
+    def __init__(self, on_click: Callable[[dict[str, Any], str], object]) -> None:
         self._on_click = on_click
         self._stages: list[str] = []
         self._rows: list[list[look.Widget]] = []
@@ -142,10 +147,10 @@ class _StatusGrid:
             self._rows = [list(self._row(number)) for number in range(PAGE_DATES)]
             header = [look.text("Business date", "label"), *(look.text(stage, "label centred") for stage in stages)]
             cells = [*header, *(cell for row in self._rows for cell in row)]
-            look.fill(self.widget, [look.grid(cells, ["150px", *["minmax(0, 130px)"] * len(stages)]), self._none])
+            look.fill(self.widget, [look.grid(cells, ["max-content", *["minmax(0, 110px)"] * len(stages)]), self._none])
 
     def _row(self, number: int) -> Iterator[look.Widget]:
-        yield look.markup()
+        yield look.markup(classes="date")
         yield from (look.button("", partial(self._click, number, n), "status") for n in range(len(self._stages)))
 
     def show(self, batches: list[dict[str, Any]]) -> None:
@@ -168,6 +173,16 @@ class _StatusGrid:
     def _click(self, number: int, column: int) -> None:
         self.mark(self._rows[number][column + 1])
         self._on_click(self.batches[number], self._stages[column])
+
+
+def _as_story(listed: Any) -> str:
+    """The runs in the order in which they began, with what each job had to say."""
+    blocks: list[Block] = []
+    for run in reversed(listed.to_json()):
+        is_job = run["module"] not in RUNS_OF_RUNS
+        blocks.append(Heading(run["label"], run["status"], f"{run['rows_read']:,} read" if is_job else run["module"]))
+        blocks += [Paragraph(run["message"])] if run["message"] and is_job else []
+    return as_html(blocks or [Paragraph("This stage has not run for this date.")])
 
 
 def _status_of(batch: dict[str, Any], stage: str) -> str:

@@ -60,7 +60,7 @@ class BundlesPage(Page):
             self._generating.widget,
             look.card(
                 "Publish",
-                look.fields(look.field("Bundle", self._folder), look.field("Target", self._target)),
+                look.fields(look.field("Bundle", self._folder, classes="long"), look.field("Target", self._target)),
                 look.row(look.button("Plan", self._plan), self._publish, self._consent),
                 self._publishing.widget,
                 hint="See the plan first. Credentials come from the Databricks SDK's usual places.",

@@ -30,7 +30,7 @@ class JobsPage(FilePage):
         return [self._picker.widget]
 
     def postscript(self) -> list[look.Widget]:
-        return [self._parameters.widget]
+        return [look.card("Preview with", self._parameters.widget, hint="These values are not saved.")]
 
     def further_actions(self) -> list[look.Widget]:
         return [look.button("Run…", lambda: self.go_on_to("run", kind="job"))]

@@ -91,6 +91,7 @@ class MonitorPage(Page):
     def _refresh(self) -> None:
         given = {key: control.value.strip() for key, control in self._filters.items() if control.value != _ANY}
         words = ["runs", *assignments(**self._within, **given), *self._desk.in_environment]
+        self._search.clear()
         self._search.propose(words)
         found = self._search.ask(*words, f"limit={self._first + PAGE_RUNS + 1}") or []
         self._runs = found[self._first : self._first + PAGE_RUNS]

@@ -32,7 +32,7 @@ class RunPage(Page):
         self._last_run = ""
         self._kind = look.Switch(_KINDS, lambda _: self.enter())
         self._name = look.dropdown([], on_change=lambda _: self._show_parameters())
-        self._name_field = look.field("Name", self._name)
+        self._name_field = look.field("Name", self._name, classes="long")
         self._context = ContextChoice(desk, self._show_stages)
         self._stages, self._switches = look.row(classes="switches"), look.row(classes="switches")
         self._stages_field = look.field("Stages", self._stages, classes="wide")
@@ -42,10 +42,11 @@ class RunPage(Page):
         self._run = look.button("Run", lambda: self._console.launch(self._words("run"), self._on_end), "primary")
         self._preview = look.button("Preview", lambda: self._console.start(self._words("preview")))
         self._monitor = look.button("Open in Monitor", lambda: desk.go_to("monitor", run=self._last_run), "hidden")
-        choices = (self._name_field, self._context.widget, look.field("Compute", self._compute), self._stages_field)
+        subject = (self._name_field, self._context.widget, self._parameters.widget)
+        choices = look.fields(*subject, look.field("Compute", self._compute), self._stages_field)
         self.widget = look.column(
             self._kind.widget,
-            look.column(look.fields(*choices), self._nothing, self._parameters.widget, self._switches, classes="card"),
+            look.column(choices, self._nothing, self._switches, classes="card"),
             look.row(self._run, self._preview, self._monitor),
             self._console.widget,
         )
