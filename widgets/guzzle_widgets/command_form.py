@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from guzzle_magic.commands.base import WithParameters
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
@@ -31,7 +32,9 @@ class CommandPage(Page):
     def _call(self) -> tuple[list[str], str | None]:
         model, values = self._command.arguments, dict(self._draft.values)
         cell = values.pop(model.cell, None)
-        if self._desk.environment and "parameters" in model.model_fields:
+        if self._desk.environment and "environment" in model.model_fields:
+            values.setdefault("environment", self._desk.environment)
+        elif self._desk.environment and issubclass(model, WithParameters):
             values["parameters"] = {"environment": self._desk.environment, **values.get("parameters", {})}
         return [*self._name.split(), *self._words(values)], cell
 
