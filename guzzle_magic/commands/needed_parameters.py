@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,9 +19,10 @@ from guzzle_magic.config.settings import Environment
 from guzzle_magic.config.validation import NeedsParameters, validate
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.orchestration.contexts import batch_config, split_names
-from guzzle_magic.orchestration.group_file import JobGroup
 
 ALWAYS_SET = {"environment", "job_config_name", "job_instance_id", "batch_id", "stage_id", "job_group", "stage"}
+# All in a job's text that decides its parameters: references, in comments or not, endpoints and imports.
+_CLUE = re.compile(rb"#.*\$\{.*|\\?\$\{[^}]*\}|endpoint\W+[^,}\n]*|import(?s:.*)")
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|\b([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)\b(?!\s*\()""")
 
 
@@ -39,6 +40,7 @@ def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]
     with suppress(GuzzleError):  # With no environment chosen there are no defaults, and still the same names.
         environment = home.environment(given.get("environment"))[1]
     search = _Search(home, environment)
+    found: Iterable[str]
     found = search.stages(name, given) if kind == "stage" else search.job(name) if kind == "job" else search.group(name)
     names, defaults = list(dict.fromkeys(found)), Hidden(environment.custom_parameters).values
     for known in names:  # A default may refer to further parameters, which join the end of the list.
@@ -49,16 +51,22 @@ def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]
 class _Search:
     def __init__(self, home: Home, environment: Environment) -> None:
         self._home, self._mapping = home, environment.endpoint_mapping
-        self._of_endpoints: dict[str, list[str]] = {}
+        self._of_jobs: dict[tuple[object, ...], list[str]] = {}
 
-    def job(self, name: str) -> Iterator[str]:
-        read = partial(self._home.document, Folder.JOB)
-        job = with_imports(read(name), read, (name,))
-        yield from _names_in(job)
-        for endpoint in (text for key, text in _texts(job) if key == "endpoint"):
-            yield from self._endpoint(endpoint)
+    def job(self, name: str) -> list[str]:
+        """Parsing a thousand jobs takes seconds, and most repeat another's references."""
+        path = self._home.path_of(Folder.JOB, name)
+        clues = tuple(_CLUE.findall(path.read_bytes())) if path else (name,)
+        if clues not in self._of_jobs:
+            read = partial(self._home.document, Folder.JOB)
+            job = with_imports(read(name), read, (name,))
+            endpoints = (text for key, text in _texts(job) if key == "endpoint")
+            self._of_jobs[clues] = [*_names_in(job), *(found for each in endpoints for found in self._endpoint(each))]
+        return self._of_jobs[clues]
 
     def group(self, name: str) -> Iterator[str]:
+        from guzzle_magic.orchestration.group_file import JobGroup
+
         group = self._home.document(Folder.JOB_GROUP, name)
         yield from _names_in(group)
         with suppress(NeedsParameters):  # Its entries cannot be read until those have values.
@@ -72,13 +80,10 @@ class _Search:
         found = (name for group in dict.fromkeys(groups) for name in self.group(group))
         return (name for name in found if name not in (*context.context, "business_date"))
 
-    def _endpoint(self, name: str) -> list[str]:
-        if name not in self._of_endpoints:
-            self._of_endpoints[name] = []
-            physical = self._mapping[name].physical_endpoint if name in self._mapping else name
-            with suppress(GuzzleError):
-                self._of_endpoints[name] += _names_in(self._home.document(Folder.PHYSICAL_ENDPOINT, physical))
-        return self._of_endpoints[name]
+    def _endpoint(self, name: str) -> Iterator[str]:
+        physical = self._mapping[name].physical_endpoint if name in self._mapping else name
+        with suppress(GuzzleError):
+            yield from _names_in(self._home.document(Folder.PHYSICAL_ENDPOINT, physical))
 
 
 def _names_in(value: Any) -> Iterator[str]:

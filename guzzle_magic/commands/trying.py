@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -115,24 +115,34 @@ def _with_draft(session: Session, kind_name: str, name: str, values: str) -> Ses
     return _SessionWithDraft(session.home_path, session.defaults, session.listener, session.stop, draft=draft)
 
 
-def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, str]) -> Attempt:
-    from guzzle_magic.jobs.scope import read_datastore
-
-    scope, document = scope_of(session, given), session.home.document(Folder.PHYSICAL_ENDPOINT, name)
+def _attempt(title: str, document: Mapping[str, Any], connect: Callable[[], str]) -> Attempt:
     try:
-        datastore = read_datastore(document, scope.reading)
-        names = contents(session, scope, datastore)
+        return Attempt(title, "SUCCESS", connect())
     except Stopped:
         raise
     except GuzzleError as error:
-        return Attempt(title, "FAILED", Hidden(document).scrub(str(error)))
-    found = counted(len(names), "file" if datastore.holds_files else "table")
-    return Attempt(title, "SUCCESS", f"It holds {found}{': ' if names else ''}{listing(names)}.")
+        return Attempt(title, "FAILED", Hidden(dict(document)).scrub(str(error)))
+
+
+def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, str]) -> Attempt:
+    from guzzle_magic.jobs.scope import read_datastore
+
+    def connect() -> str:
+        datastore = read_datastore(document, scope.reading)
+        names = contents(session, scope, datastore)
+        found = counted(len(names), "file" if datastore.holds_files else "table")
+        return f"It holds {found}{': ' if names else ''}{listing(names)}."
+
+    scope, document = scope_of(session, given), session.home.document(Folder.PHYSICAL_ENDPOINT, name)
+    return _attempt(title, document, connect)
 
 
 def _try_compute(session: Session, name: str, given: Mapping[str, str]) -> Attempt:
     from guzzle_magic.plugins.engines import fetch
 
-    scope = scope_of(session, {**given, "guzzle.spark.name": name})
-    with_engine(session, scope, lambda engine: fetch(engine, "SELECT 1"))
-    return Attempt(name, "SUCCESS", "Spark answered a query.")
+    def connect() -> str:
+        with_engine(session, scope, lambda engine: fetch(engine, "SELECT 1"))
+        return "Spark answered a query."
+
+    scope, path = scope_of(session, {**given, "guzzle.spark.name": name}), session.home.path_of(Folder.COMPUTE, name)
+    return _attempt(name, session.home.read(path) if path else {}, connect)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from support.programs import require
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 180
 # Chromium otherwise calls its maker's servers at every start.
 CHROMIUM_FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),

@@ -6,6 +6,7 @@ import pytest
 from guzzle_magic import GuzzleError
 from guzzle_magic.plugins.registry import FORMS
 from support.forms import View, open_ui
+from support.workspace import Workspace
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -90,6 +91,36 @@ def test_a_broken_file_shows_its_mistake_wherever_it_is_met(shop):
     shop.conf("default/batch-config/common", "context_stage_mapings: []")
     assert "Did you mean 'context_stage_mappings'?" in ui.click("Stages").text
     assert "Did you mean" not in ui.click("Job").text
+
+
+def test_a_password_written_in_an_environment_stays_out_of_every_tab(shop):
+    shop.conf("instance/environments/dev", {"custom_parameters": {"tag": "t", "db_password": "hunter2"}})
+    ui = open_ui(shop).click("Environments")
+    for tab in ui.having("tabs")[0].children[1:4]:
+        View(tab).click(tab.description)
+    ui.set("Name", "load").set("business_date", "2024-03-01").click("Run").click("Open in Monitor")
+    assert "db_password" in ui.click("Summary").text
+    assert "hunter2" not in str(w.Widget.get_manager_state())
+
+
+def test_a_destructive_plan_is_published_only_with_consent(home, monkeypatch):
+    header = "project_name,source_table_name,target_table_name,target_catalog,target_schema,connection_name\n"
+    monkeypatch.chdir(home.root)
+    with Workspace() as workspace:
+        for name, value in workspace.environment.items():
+            monkeypatch.setenv(name, value)
+        ui = open_ui(home, "bundles").set("Connector", "salesforce").set("Input config", "tables.csv")
+        ui.cell(0, "Workspace host").value = workspace.host
+        (home.root / "tables.csv").write_text(header + "crm,A,a,main,s,sf\ncrm,B,b,main,s,sf\n")
+        assert ui.click("Generate").buttons("Publish")[0].disabled
+        ui.click("Plan").click("Publish")
+        (home.root / "tables.csv").write_text(header + "crm,A,a,main,s,sf\n")
+        assert ui.click("Generate").click("Plan").buttons("Publish")[0].disabled
+        (pipeline,) = workspace.pipelines.values()
+        assert len(pipeline["ingestion_definition"]["objects"]) == 2
+        ui.tick("I agree to what the plan deletes").click("Publish")
+        (pipeline,) = workspace.pipelines.values()
+        assert len(pipeline["ingestion_definition"]["objects"]) == 1
 
 
 def test_any_command_has_a_form(shop):

@@ -23,7 +23,7 @@ class CommandPage(Page):
         arguments = Editor(few_keys=12).section(self._draft, self._command.arguments)
         run = look.button("Run", lambda: self._console.start(*self._call()), "primary")
         self.widget = look.column(
-            look.card(name, arguments, hint=self._command.summary), look.row(run), self._console.widget
+            look.card(name, arguments, hint=self._command.summary), look.row(run), self._console.widget, classes="roomy"
         )
 
     def enter(self, **subject: str) -> None:

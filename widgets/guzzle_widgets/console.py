@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from guzzle_magic.errors import CommandFailed, GuzzleError
@@ -160,7 +161,8 @@ class _Tracker:
             done = [f"<div>{badge(e.status)} {look.safe(e.job)}</div>" for e in self._finished[-MOST_FINISHED_SHOWN:]]
             self._view.value = "".join([*map(_bar, self._running.values()), *reversed(done)])
         if time.monotonic() >= self._next_refresh:
-            self._meanwhile()
+            with suppress(Exception):  # The user may be redrawing the page, and that must not end the run.
+                self._meanwhile()
             self._next_refresh = time.monotonic() + REFRESH_SECONDS
 
 

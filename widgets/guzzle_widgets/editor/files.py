@@ -62,6 +62,11 @@ class FilePage(Page):
         return self.kind.model_for(self.desk.session.home, self.draft.values)
 
     @property
+    def is_quick_to_check(self) -> bool:
+        """Whether mistakes are looked for at each change, and not only on Save."""
+        return True
+
+    @property
     def is_changed(self) -> bool:
         return self.draft.values != self._saved
 
@@ -116,9 +121,9 @@ class FilePage(Page):
             self.draft.values = _known_part(self.draft.values, self.model)
         self.redraw()
 
-    def _review(self) -> None:
+    def _review(self, *, is_asked_for: bool = False) -> None:
         mistakes = []
-        if self._has_tried:
+        if self._has_tried and (self.is_quick_to_check or is_asked_for):
             try:
                 mistakes = self.desk.call(self._words("save", "--check"), self._text).to_json()["mistakes"]
             except GuzzleError as error:
@@ -134,7 +139,7 @@ class FilePage(Page):
         self._has_tried = True
         result = self.console.run(self._words("save", f"revision={self._revision}"), self._text)
         if result is None or result.failure:
-            self._review()
+            self._review(is_asked_for=True)
             return
         name, self.name_box.value = self._chosen_name, ""
         self._list.show(self.desk.names(self.kind.name), name)

@@ -11,6 +11,7 @@ from guzzle_widgets.desk import Desk
 from guzzle_widgets.editor.controls import Offer
 
 USUAL_TYPES = ("string", "int", "bigint", "decimal(18,2)", "double", "boolean", "date", "timestamp", "varchar(100)")
+MOST_REPEATED = 200
 _KINDS_OF_KEY = {
     "physical_endpoint": ("endpoint",),
     "endpoint": ("logical_endpoint", "endpoint"),
@@ -34,7 +35,9 @@ class Offers:
         if key in _KINDS_OF_KEY:
             return Offer(self.names(*_KINDS_OF_KEY[key]))
         if re.fullmatch(r"jobs\[\w+\]\.job", path):
-            return Offer(self.names("job"), False)
+            # Each row is sent its own copy, so a long list is offered only where a name is still to be typed.
+            jobs = self.names("job")
+            return Offer(jobs, False) if len(jobs) <= MOST_REPEATED or "blank" in path else None
         return {"format": Offer(list(FORMATS.entry_points())), "data_type": Offer(USUAL_TYPES, False)}.get(key)
 
     def names(self, *kinds: str) -> Sequence[str]:

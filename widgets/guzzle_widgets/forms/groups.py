@@ -8,13 +8,14 @@ from typing import Any
 from pydantic import Field, create_model
 
 from guzzle_magic.config.model import Model
-from guzzle_magic.orchestration.group_file import Entry, JobGroup
 from guzzle_widgets import look
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.editor.files import FilePage
 from guzzle_widgets.editor.slots import Slot
 from guzzle_widgets.pages import SwitchedPage
 
+# Checking a group reads each of its jobs.
+MOST_JOBS_CHECKED_LIVE = 100
 _FIRST_CONTEXT = {"context_stage_mappings": [{"context": {"batch": "daily"}, "stages": [{"name": "STG"}]}]}
 
 
@@ -27,6 +28,8 @@ class _Named(Model):
 @cache
 def _group_with_rows() -> type[Model]:
     """A file has `- NAME: {keys}`. In a grid, the name is one more key."""
+    from guzzle_magic.orchestration.group_file import Entry, JobGroup
+
     keys: dict[str, Any] = {name: (field.annotation, field) for name, field in Entry.model_fields.items()}
     row: Any = create_model("Row", __base__=_Named, **keys)
     return create_model("Group", __base__=JobGroup, jobs=(tuple[row, ...], Field(description="In starting order.")))
@@ -67,6 +70,10 @@ def _as_entry(row: Any) -> Any:
 class _GroupsPage(FilePage):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "job_group")
+
+    @property
+    def is_quick_to_check(self) -> bool:
+        return len(self.draft.values.get("jobs", ())) <= MOST_JOBS_CHECKED_LIVE
 
     def cards(self) -> list[look.Widget]:
         return self.editor.cards(_AsRows(self.draft), _group_with_rows())

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from guzzle_magic.commands.hiding import Hidden
 from guzzle_magic.commands.monitoring import RUNS_OF_RUNS
 from guzzle_magic.plugins.display import badge
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.redaction import redact
 from guzzle_widgets import look
-from guzzle_widgets.console import Console
+from guzzle_widgets.console import Console, as_blocks
 from guzzle_widgets.desk import Desk, Form, Page, assignments
 
 PAGE_RUNS = 10
-_ANY = "any"
-_STATUSES = (_ANY, "RUNNING", "SUCCESS", "WARNING", "FAILED", "ABORTED")
-_MODULES = (_ANY, "job_group", "stage", "batches")
+_STATUSES = ("RUNNING", "SUCCESS", "WARNING", "FAILED", "ABORTED")
 _TITLES = ("Status", "Name", "Type", "Business date", "Started (UTC)", "Seconds", "Read", "Rejected", "Written")
 _VIEWS = {"summary": "Summary", "timeline": "Timeline", "rejects": "Rejects", "trend": "Trend"}
 
@@ -30,9 +30,9 @@ class MonitorPage(Page):
         self._run: dict[str, Any] = {}
         self._within: dict[str, str] = {}
         self._filters = {
-            "name": look.combobox("", [], self._filter, placeholder=_ANY),
-            "status": look.dropdown(_STATUSES, on_change=self._filter),
-            "module": look.dropdown([*_MODULES, *JOB_TYPES.entry_points()], on_change=self._filter),
+            "name": look.combobox("", [], self._filter, placeholder="any"),
+            "status": look.dropdown(_or_any(_STATUSES), on_change=self._filter),
+            "module": look.dropdown(_or_any([*RUNS_OF_RUNS, *JOB_TYPES.entry_points()]), on_change=self._filter),
             "business_date": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
             "since": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
         }
@@ -69,7 +69,7 @@ class MonitorPage(Page):
         if subject:
             for control in self._filters.values():
                 with look.silenced(control):
-                    control.value = _ANY if _ANY in getattr(control, "options", ())[:1] else ""
+                    control.value = ""
             run = subject.pop("run", None)
             self._run = (run and self._console.ask("runs", run)) or {}
             self._view.mark("rejects" if self._run.get("rows_rejected") else "timeline")
@@ -89,7 +89,7 @@ class MonitorPage(Page):
         self._refresh()
 
     def _refresh(self) -> None:
-        given = {key: control.value.strip() for key, control in self._filters.items() if control.value != _ANY}
+        given = {key: control.value.strip() for key, control in self._filters.items()}
         words = ["runs", *assignments(**self._within, **given), *self._desk.in_environment]
         self._search.clear()
         self._search.propose(words)
@@ -126,7 +126,17 @@ class MonitorPage(Page):
             self._view.mark("timeline" if has_parts else "summary")
         look.show(self._parts, has_parts)
         look.show(self._stop, run["status"] == "RUNNING")
-        self._console.run(views[self._view.value])
+        self._console.run(views[self._view.value], render=_without_passwords)
+
+
+def _without_passwords(result: Any) -> str:
+    """A run records its parameters as they were written."""
+    parameters = getattr(result, "parameters", None)
+    return as_blocks(replace(result, parameters=Hidden(parameters).values) if parameters else result)
+
+
+def _or_any(names: Iterable[str]) -> list[tuple[str, str]]:
+    return [("any", ""), *((name, name) for name in names)]
 
 
 def _is_same(run: dict[str, Any], other: dict[str, Any]) -> bool:
