@@ -103,6 +103,7 @@ def test_a_password_written_in_an_environment_stays_out_of_every_tab(shop):
     assert "hunter2" not in str(w.Widget.get_manager_state())
 
 
+@pytest.mark.slow
 def test_a_destructive_plan_is_published_only_with_consent(home, monkeypatch):
     header = "project_name,source_table_name,target_table_name,target_catalog,target_schema,connection_name\n"
     monkeypatch.chdir(home.root)
