@@ -206,6 +206,20 @@ def test_lost_state_is_rebuilt_from_tags(desk, workspace, published):
     assert json.loads(workspace.files[STATE])["ids"] == ids
 
 
+def test_a_job_that_this_user_may_not_see_is_not_made_again(desk, workspace, published):
+    del workspace.jobs[min(workspace.jobs)]
+    answer = workspace.answer
+
+    def forbid_the_missing(call, token):
+        status, body = answer(call, token)
+        return (403, {"error_code": "PERMISSION_DENIED", "message": "Not yours."}) if status == 400 else (status, body)
+
+    workspace.answer = forbid_the_missing
+    with pytest.raises(GuzzleError, match="PermissionDenied"):
+        desk.publish()
+    assert workspace.writes == []
+
+
 def test_a_namesake_or_a_clone_of_a_job_is_left_alone(desk, workspace, published):
     ours = workspace.job("shop_01_g01_p01")
     others = {workspace.add_job(ours | {"tags": {}}), workspace.add_job(ours)}

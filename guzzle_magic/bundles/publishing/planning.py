@@ -65,20 +65,16 @@ class Plan:
     """The digest of each file that is new or changed."""
     stale_files: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+    has_unrecorded_ids: bool = False
 
     @property
     def destructive(self) -> list[Change]:
         return [change for change in self.changes if change.is_destructive]
 
     @property
-    def unchanged(self) -> list[str]:
-        changing = {change.address for change in self.changes if change.action != "deduplicate"}
-        return [address for address in self.bundle.resources if address not in changing]
-
-    @property
     def is_empty(self) -> bool:
-        is_recorded = self.state.ids == {address: live.id for address, live in self.survey.ours.items()}
-        return is_recorded and not (self.changes or self.uploads or self.stale_files)
+        return not (self.changes or self.uploads or self.stale_files or self.has_unrecorded_ids)
 
 
 def plan_files(bundle: Bundle, state: State, survey: Survey) -> Plan:
@@ -98,13 +94,17 @@ def plan_changes(bundle: Bundle, state: State, survey: Survey) -> Plan:
             plan.changes.append(Change("create", address, body["name"], body=desired, detail=detail))
             continue
         change = _change(address, live, desired, state, places)
-        plan.changes += [change] if change else []
+        if change:
+            plan.changes.append(change)
+        else:
+            plan.unchanged.append(address)
         if change is None or change.action == "update":
             ids[address] = live.id
     for address in sorted(survey.ours.keys() - bundle.resources.keys()):
         live = survey.ours[address]
         at_risk = {table: _fate(table, places, "its pipeline is deleted") for table in tables_of(live.body)}
         plan.changes.append(Change("delete", address, live.name, live, {}, "no longer in the bundle", at_risk))
+    plan.has_unrecorded_ids = state.ids != {address: live.id for address, live in survey.ours.items()}
     _add_twins(plan)
     plan.warnings += _warnings(plan)
     return plan

@@ -33,6 +33,10 @@ def survey(workspace: Workspace, bundle: Bundle, state: State, other_pipelines: 
 
     pipelines = workspace.pipelines(leaving_out={live.id for live in other_pipelines})
     jobs = workspace.get_all("jobs", [header.id for header in workspace.job_headers() if address_of(header)])
+    # A list leaves out what this user may not see, and that must not be taken for deleted and made again.
+    for kind, listed in (("pipelines", pipelines), ("jobs", jobs)):
+        recorded = {id_ for of_kind, id_ in addresses if of_kind == kind}
+        listed += workspace.get_all(kind, recorded - {live.id for live in listed})
     found = Survey(other_pipelines=list(other_pipelines))
     for live in sorted([*pipelines, *jobs], key=rank):
         if (address := address_of(live)) is None:

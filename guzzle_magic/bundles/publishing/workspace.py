@@ -79,7 +79,7 @@ class Workspace:
         like = f"name LIKE '{named}'" if named and not {"'", "\\"} & set(named) else None
         listed = self._client.pipelines.list_pipelines(filter=like, max_results=PAGE_SIZE)
         ids = [str(found.pipeline_id) for found in listed if named in (None, found.name)]
-        return self.get_all("pipelines", [id_ for id_ in ids if id_ not in leaving_out])
+        return self.get_all("pipelines", [id_ for id_ in ids if id_ not in leaving_out], skip_forbidden=True)
 
     def job_headers(self, *, named: str | None = None) -> list[Live]:
         """Jobs with their tags, but without their tasks. The oldest comes first."""
@@ -87,20 +87,25 @@ class Workspace:
         found = (Live("jobs", str(job.job_id), job.settings.as_dict()) for job in listed if job.settings)
         return [job for job in found if named in (None, job.name)]
 
-    def get_all(self, kind: str, ids: Iterable[str]) -> list[Live]:
-        with ThreadPoolExecutor(_READERS) as pool:
-            return [live for live in pool.map(lambda id_: self._get(kind, id_), ids) if live]
+    def get_all(self, kind: str, ids: Iterable[str], *, skip_forbidden: bool = False) -> list[Live]:
+        """Those that still exist."""
 
-    def _get(self, kind: str, id_: str) -> Live | None:
-        with suppress(NotFound, PermissionDenied):
-            if kind == "jobs":
-                job = self._client.jobs.get(int(id_))
-                return Live(kind, id_, job.settings.as_dict() if job.settings else {})
-            found = self._client.pipelines.get(id_)
-            body = found.spec.as_dict() if found.spec else {}
-            body |= {name: value for name, value in found.as_dict().items() if name in ("run_as", "parameters")}
-            return Live(kind, id_, body, found.last_modified)
-        return None
+        def get(id_: str) -> Live | None:
+            with suppress(*((NotFound, PermissionDenied) if skip_forbidden else (NotFound,))):
+                return self._get(kind, id_)
+            return None
+
+        with ThreadPoolExecutor(_READERS) as pool:
+            return [live for live in pool.map(get, ids) if live]
+
+    def _get(self, kind: str, id_: str) -> Live:
+        if kind == "jobs":
+            job = self._client.jobs.get(int(id_))
+            return Live(kind, id_, job.settings.as_dict() if job.settings else {})
+        found = self._client.pipelines.get(id_)
+        body = found.spec.as_dict() if found.spec else {}
+        body |= {name: value for name, value in found.as_dict().items() if name in ("run_as", "parameters")}
+        return Live(kind, id_, body, found.last_modified)
 
     def table_writers(self, catalog: str, schema: str) -> dict[str, str | None]:
         """A schema's tables, each with the pipeline that writes it in any workspace of the metastore."""
