@@ -1,10 +1,13 @@
 from datetime import date
 from decimal import Decimal
+from unittest import mock
 
 import pyarrow as pa
 import pytest
 
 from guzzle_magic import GuzzleError
+from guzzle_magic.errors import Stopped
+from guzzle_magic.loading.context import RunContext
 from support.governance import constraint_checks, housekeeping, recon, shown
 
 SALES = {"id": pa.int64(), "region": pa.string(), "amount": pa.decimal128(12, 2)}
@@ -46,13 +49,23 @@ def test_constraint_checks_count_null_as_a_violation_and_see_other_rows_and_tabl
     assert shown(caught.value.result, "Detail") == [(2, "positive", None, 1), (2, "positive", "-1.00", 1)]
 
 
-def test_housekeeping_moves_what_no_strategy_keeps(home):
+def test_housekeeping_moves_what_no_strategy_keeps_once_though_it_is_stopped_halfway(home):
     days = {"n": [(1, 30), (1, 31), (2, 27), (3, 8), (3, 9), (3, 11)], "s": [(1, 29), (1, 30), (3, 10)], "w": [(1, 2)]}
     rows = [(date(2024, *day), region) for region, listed in days.items() for day in listed]
     home.put("out", [*rows, (None, "n")], {"day": pa.date32(), "region": pa.string()}, partition_by=["day"])
     strategy = {"retention_strategy": "2d, *m", "strict_retention_grain": ["region"]}
     housekeeping(home, [strategy | {"partitions": [{"region": "n"}, {"region": "s"}]}], "2024-03-10", move=True)
+    home.put("archive", [(date(2024, 3, 8), "n")], {"day": pa.date32(), "region": pa.string()})
+    progress = RunContext.progress
+
+    def stopping_after_the_copy(context, activity):
+        if activity == "deleting":
+            raise Stopped("Halfway.")
+        progress(context, activity)
+
+    with mock.patch.object(RunContext, "progress", stopping_after_the_copy):
+        home.fails("Halfway")
     assert home.run().deleted == 3
     moved = [(date(2024, 1, 29), "s"), (date(2024, 1, 30), "n"), (date(2024, 3, 8), "n")]
-    assert home.rows("day", "region", table="archive") == moved
+    assert home.rows("day", "region", table="archive") == [*moved, moved[-1]]
     assert set(home.rows("day", "region")) == {*rows, (None, "n")} - set(moved)
