@@ -142,6 +142,11 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _as_map(value: Any) -> Any:
+    is_list_of_maps = isinstance(value, list) and all(isinstance(entry, dict) for entry in value)
+    return {key: item for entry in value for key, item in entry.items()} if is_list_of_maps else value
+
+
 def _lower_case(value: Any) -> Any:
     return value.lower() if type(value) is str else value
 
@@ -159,6 +164,7 @@ def _from_home(path: str, info: ValidationInfo) -> str:
 
 
 OneOrMany = BeforeValidator(_as_list)
+ListOrMap = BeforeValidator(_as_map)
 AnyCase = BeforeValidator(_lower_case)
 
 Names = Annotated[tuple[str, ...], OneOrMany]

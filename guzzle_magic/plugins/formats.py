@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
@@ -29,6 +30,8 @@ class SourceFile:
     modified_ns: int
     open: Callable[[], pa.NativeFile] = field(compare=False)
     """Opens the bytes, unpacked."""
+    archive: SourceFile | None = None
+    """The zip that holds it."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,18 @@ class Expectations:
     columns: Mapping[str, Type | None] = field(default_factory=dict)
     """The columns that the job or its target knows, by `column_key`, with any declared type."""
 
+    def type_of(self, name: str) -> Type | None:
+        return self.columns.get(column_key(name))
+
 
 class Format(Model, ABC):
     """A format's fields are its `format_properties`. The ones here apply to every format."""
 
     position_unit: ClassVar[str] = "line"
+    file_ending: ClassVar[str | None] = None
+    """Set by the formats that can be written."""
+    writes_nested: ClassVar[bool] = True
+    """Otherwise arrays, maps and structs reach `write` as JSON text."""
 
     null_values: Names = Field((), description="Spellings of NULL besides the empty cell.")
     trim_whitespace: Annotated[Literal["none", "leading", "trailing", "both"], AnyCase] = Field(
@@ -107,10 +117,19 @@ class Format(Model, ABC):
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         """Finds the file's columns, reading as little as it can."""
 
+    def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
+        raise NotImplementedError
+
 
 def column_key(name: str) -> str:
     """What is left of a header once case and spacing are set aside."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def path_steps(path: str) -> list[str | int]:
+    """The keys and indexes in a path such as `$.orders[0].id`. A key with dots goes in double quotes."""
+    steps = re.findall(r'\[(\d+)\]|"([^"]*)"|([^.\[\]"]+)', re.sub(r"^\$(?=[.\[]|$)|\[\*\]$", "", path))
+    return [int(index) if index else quoted or key for index, quoted, key in steps]
 
 
 def undecodable(file: SourceFile, charset: str) -> DataError:

@@ -6,12 +6,14 @@ import csv
 import io
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import AfterValidator, Field, field_validator
 
 from guzzle_connectors.formats.delimited_on_spark import native_read
 from guzzle_connectors.formats.delimited_reading import Layout, read_batches
+from guzzle_connectors.formats.headed import HeadedFormat
 from guzzle_connectors.formats.header import Header, Row, filled, find_header, used_width
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
 from guzzle_magic.config.model import KeyPath
@@ -19,9 +21,11 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 DELIMITERS = ",;\t|"
 HEAD_LINES = 100
-MAX_COLUMNS = 10_000
 
 
 def _one_character(text: str) -> str:
@@ -35,26 +39,19 @@ def _one_character(text: str) -> str:
 Character = Annotated[str, AfterValidator(_one_character)]
 
 
-class Delimited(Format):
-    """CSV and its relatives, plain or gzipped."""
+class Delimited(HeadedFormat):
+    """CSV and its relatives."""
+
+    file_ending: ClassVar[str] = "csv"
+    writes_nested: ClassVar[bool] = False
 
     column_delimiter: Character | None = Field(None, description="Found per file among , ; tab and | if unset.")
     quote_delimiter: Character = Field('"', description="Empty for files that have no quoting.")
     escape_char: Character = Field("", description="Precedes a quote inside quotes. By default quotes are doubled.")
-    contains_header: bool = True
-    skip_lines: int | None = Field(None, ge=0, description="Lines above the header. Found per file if unset.")
-    columns: dict[str, int] = Field({}, description="Selects and names columns by position, counted from 1.")
     multiline: bool = Field(True, description="Accepted for Guzzle's sake: quoted line breaks always work.")
 
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _from_list(cls, columns: Any) -> Any:
-        is_list_of_maps = isinstance(columns, list) and all(isinstance(entry, dict) for entry in columns)
-        return {name: place for entry in columns for name, place in entry.items()} if is_list_of_maps else columns
-
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
-        if any(position < 1 for position in self.columns.values()):
-            yield ("columns",), "Positions are counted from 1."
+        yield from super().mistakes()
         if self.column_delimiter and self.column_delimiter in (self.quote_delimiter, self.escape_char):
             yield ("column_delimiter",), "It must differ from the quote and escape characters."
 
@@ -66,25 +63,10 @@ class Delimited(Format):
             return OpenedFile(file, (), lambda: iter(()))
         delimiter, rows, line_ends, header = max(readings, key=lambda reading: _fit(reading[1], reading[3]))
         assert header
-        if header.is_doubtful:
-            raise DataError(
-                "Line 1 may be a title, or the header of a single column.",
-                where=file.name,
-                cure="In format_properties, set skip_lines: 1 for a title, or skip_lines: 0 for a header.",
-            )
         first = header.index + self.contains_header
         body = [row for row in rows[first:] if filled(row)]
-        names = self._names(rows[header.index], body)
-        if len(names) > MAX_COLUMNS:
-            raise DataError(
-                f"The file has more than {MAX_COLUMNS:,} columns.", where=file.name, cure="Check its format."
-            )
-        if self.columns and max(self.columns.values()) > len(names):
-            raise DataError(
-                f"`columns` asks for position {max(self.columns.values())} of {len(names)}.", where=file.name
-            )
-        selected = {name: position - 1 for name, position in self.columns.items()}.items()
-        columns = list(selected) or [(name, index) for index, name in enumerate(names) if name]
+        names = self.column_names(file, rows, header)
+        columns = self.selected(file, names)
         padded = [len(row) for row in body if len(row) >= len(names) >= used_width(row)]
         layout = Layout(
             *(expected.charset, delimiter, self.quote_delimiter, self._escape),
@@ -97,6 +79,13 @@ class Delimited(Format):
         return OpenedFile(
             file, schema, partial(read_batches, file, layout), native_read(layout, lines[: layout.skip_lines])
         )
+
+    def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
+        from guzzle_connectors.formats.text_writing import copy_to
+
+        options = {"FORMAT": "csv", "DELIMITER": self.column_delimiter or ",", "HEADER": str(self.contains_header)}
+        quote = self.quote_delimiter or '"'
+        copy_to(path, rows, self, options | {"QUOTE": quote, "ESCAPE": self.escape_char or quote})
 
     @property
     def _escape(self) -> str:
@@ -129,17 +118,6 @@ class Delimited(Format):
             same_width = sum(len(row) == len(rows[first]) for row in rows) / len(rows)
             header = Header(first, header.known_names if header.index == first else 0, same_width)
         return delimiter, rows, [line for _, line in numbered], header
-
-    def _names(self, header: Row, body: list[Row]) -> list[str]:
-        """A column with neither a name nor a value is padding, and stays nameless."""
-        if not self.contains_header:
-            width = max({len(row) for row in body}, key=lambda width: (sum(len(row) == width for row in body), width))
-            return [f"col{number}" for number in range(1, width + 1)]
-        names = [
-            " ".join(cell.split()) or (f"col{index + 1}" if any(filled(row[index : index + 1]) for row in body) else "")
-            for index, cell in enumerate(header)
-        ]
-        return names[: used_width(names)]
 
 
 def _fit(rows: list[Row], header: Header | None) -> tuple[int, float, float, int]:

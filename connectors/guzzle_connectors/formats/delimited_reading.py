@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
+from guzzle_connectors.formats.text import MAX_RECORD_BYTES, has_text, open_text, too_long
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Malformed, SourceFile, undecodable
 
@@ -182,7 +182,7 @@ class _Reading:
         padding = [column for index, column in enumerate(batch.columns) if index not in layout.named]
         may_be_blank = all(column.null_count or _starts_with_space(column) for column in batch.columns)
         if may_be_blank or any(column.null_count < len(column) for column in padding):
-            has_value, has_surplus = _has_text(batch.columns), _has_text(padding, batch.num_rows)
+            has_value, has_surplus = has_text(batch.columns), has_text(padding, batch.num_rows)
             for row, line in zip(batch.filter(has_surplus).to_pylist(), lines[has_surplus], strict=True):
                 text = layout.delimiter.join(cell or "" for cell in row.values())
                 malformed.append(Malformed(int(line), text, "a value stands in a column that has no header"))
@@ -222,13 +222,3 @@ def _starts_with_space(column: pa.Array) -> bool:
     _, offsets, data = column.buffers()
     starts = np.frombuffer(offsets, np.int32, len(column))
     return bool(data.size and (np.frombuffer(data, np.uint8).take(starts, mode="clip") <= ord(" ")).any())
-
-
-def _has_text(columns: Sequence[pa.Array], rows: int = 0) -> np.ndarray:
-    import numpy as np
-    import pyarrow.compute as pc
-
-    found = np.zeros(len(columns[0]) if columns else rows, bool)
-    for column in columns:
-        found |= pc.invert(pc.utf8_is_space(column)).fill_null(False).to_numpy(zero_copy_only=False)
-    return found

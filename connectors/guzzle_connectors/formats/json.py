@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
@@ -13,16 +14,21 @@ from guzzle_magic.plugins.formats import NEEDS_OWN_READER, Expectations, Format,
 from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import Schema, array, struct
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 # An array, or an object whose first line stops short and is not followed by another object.
 _SPANS_LINES = re.compile(r"\[|\{(?:[^\n]*[^}\s])?[ \t\r]*\n\s*[^{\s]|\{[^\n]*\[\s*\n")
 
 
 class Json(Format):
-    """JSON objects, plain or gzipped. Each key is a column, and nested values keep their structure."""
+    """JSON objects. Each key is a column, and nested values keep their structure."""
 
     position_unit: ClassVar[str] = "record"
+    file_ending: ClassVar[str] = "json"
 
     multiline: bool | None = Field(None, description="One object or array per file, not one per line. Found if unset.")
+    root_path: str | None = Field(None, description="Where the records are in each document, such as data.items.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         from guzzle_connectors.formats.json_reading import JsonReading
@@ -33,12 +39,19 @@ class Json(Format):
         if spans_lines and self.multiline is False:
             cure = "Set multiline: true in format_properties, or leave it out."
             raise DataError("The JSON is not one object per line.", where=file.name, cure=cure)
-        reading = JsonReading(file, expected, is_document=bool(start) and (spans_lines or bool(self.multiline)))
+        # A lone line is a document too, and so may be longer than a record.
+        is_document = spans_lines or self.multiline or (self.root_path and "\n" not in start.rstrip() and self.multiline is None)
+        reading = JsonReading(file, expected, bool(start and is_document), self.root_path)
         schema = reading.find_schema()
-        is_splittable = schema and not reading.is_document and expected.charset == "utf-8"
+        is_splittable = schema and not (reading.is_document or self.root_path) and expected.charset == "utf-8"
         return OpenedFile(
             file, schema, lambda: reading.batches(schema), _native_read(schema) if is_splittable else None
         )
+
+    def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
+        from guzzle_connectors.formats.text_writing import copy_to
+
+        copy_to(path, rows, self, {"FORMAT": "json", "ARRAY": str(bool(self.multiline))})
 
 
 def _native_read(schema: Schema) -> NativeRead | None:

@@ -13,9 +13,10 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
+from guzzle_connectors.formats.headed import MAX_COLUMNS
+from guzzle_connectors.formats.text import open_text, read_chunks
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Batch, Expectations, Malformed, SourceFile, column_key
+from guzzle_magic.plugins.formats import Batch, Expectations, Malformed, SourceFile, column_key, path_steps
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import ArrowStream, from_numpy
 from guzzle_magic.sql.translation.coercion import holding_both
@@ -23,8 +24,9 @@ from guzzle_magic.sql.translation.values import duckdb_type, string
 from guzzle_magic.sql.types import BIGINT, STRING, VOID, Column, Schema, Type
 
 MAX_DOCUMENT_CHARACTERS = 500_000_000
-MAX_COLUMNS = 10_000
+DEEPEST = 50
 _SCALARS = {"NULL": VOID, "BOOLEAN": types.BOOLEAN, "BIGINT": BIGINT, "UBIGINT": BIGINT, "DOUBLE": types.DOUBLE}
+_ALL_BUT_BRACKETS = r'(?:"(?:[^"\\]|\\.)*"|[^"\[\]{}])+'
 _TRIMMED = "trim(text, e' \\t\\r\\n')"
 _IS_OBJECT = "(regexp_matches(text, '^\\s*\\{') AND json_valid(text))"
 
@@ -34,11 +36,12 @@ class JsonReading:
     file: SourceFile
     expected: Expectations
     is_document: bool
+    root_path: str | None = None
 
     def find_schema(self) -> Schema:
         """From every record, so that a key that appears late is not lost."""
         query = f"SELECT coalesce(json_group_structure(text::JSON), 'null') FROM records WHERE {_IS_OBJECT}"
-        structures = (json.loads(self._query(query, records)[0][0].as_py()) for records in self._records())
+        structures = (json.loads(self._query(query, records)[0][0].as_py()) for records in self.records())
         found = reduce(holding_both, (_type_of(s) for s in structures if isinstance(s, dict) and s), VOID).children
         if len(found) > MAX_COLUMNS:
             raise DataError(f"The objects have more than {MAX_COLUMNS:,} different keys.", where=self.file.name)
@@ -47,7 +50,7 @@ class JsonReading:
 
     def batches(self, schema: Schema) -> Iterator[Batch]:
         structure = string(json.dumps(_structure(types.struct(schema)) if schema else {"": "VARCHAR"}))
-        for records in self._records():
+        for records in self.records():
             rows = self._query(
                 f"SELECT position, unnest(json_transform(text, {structure})) FROM records WHERE {_IS_OBJECT}", records
             )
@@ -64,21 +67,28 @@ class JsonReading:
                 records.nbytes,
             )
 
-    def _records(self) -> Iterator[pa.Table]:
-        with open_text(self.file, self.expected.charset) as text:
-            if self.is_document:
-                yield self._elements(text.read(MAX_DOCUMENT_CHARACTERS + 1))
-                return
-            first = 1
-            while chunk := text.read(MAX_RECORD_BYTES):
-                if len(rest := text.readline(MAX_RECORD_BYTES)) == MAX_RECORD_BYTES:
-                    raise too_long(self.file)
-                data = f"{chunk}{rest}".removesuffix("\n").encode() + b"\n"
-                lines = _numbered(data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1, first)
-                first += lines.num_rows
-                yield self._with_exact_numbers(lines)
+    def records(self) -> Iterator[pa.Table]:
+        """Each record's text and position."""
+        first = 1
+        for texts in self._documents() if self.is_document else self._lines():
+            self._refuse_deep_nesting(texts)
+            texts = self._with_exact_numbers(texts)
+            if self.is_document or self.root_path:
+                texts = self._elements(texts, first)
+            first += texts.num_rows
+            yield texts
 
-    def _elements(self, text: str) -> pa.Table:
+    def _lines(self) -> Iterator[pa.Table]:
+        first = 1
+        for chunk in read_chunks(self.file, self.expected.charset):
+            data = chunk.encode() + b"\n"
+            lines = _numbered(data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1, first)
+            first += lines.num_rows
+            yield lines
+
+    def _documents(self) -> Iterator[pa.Table]:
+        with open_text(self.file, self.expected.charset) as stream:
+            text = stream.read(MAX_DOCUMENT_CHARACTERS + 1)
         if len(text) > MAX_DOCUMENT_CHARACTERS:
             raise DataError(
                 "The document is larger than 500 MB.", where=self.file.name, cure="Write one object per line."
@@ -87,9 +97,31 @@ class JsonReading:
         document = _numbered(data, np.array([len(data)]), 1)
         if not self._query("SELECT json_valid(text) FROM records", document)[0][0].as_py():
             raise self._syntax_error(text)
-        elements = "unnest(if(json_type(text) = 'ARRAY', json_extract(text, '$[*]'), [text::JSON]))::VARCHAR"
-        query = f"SELECT text, row_number() OVER () AS position FROM (SELECT {elements} AS text FROM records)"
-        return self._query(query, self._with_exact_numbers(document))
+        yield document
+
+    def _elements(self, documents: pa.Table, first: int) -> pa.Table:
+        """The records at the root path. A line that is no JSON is passed on, to be reported."""
+        steps = (f"[{step}]" if isinstance(step, int) else f".{json.dumps(step, ensure_ascii=False)}" for step in path_steps(self.root_path or ""))
+        path = "$" + "".join(steps)
+        lacking = f"SELECT 1 FROM records WHERE if(json_valid(text), NOT json_exists(text, {string(path)}), false)"
+        if self.root_path and self._query(lacking, documents).num_rows:
+            raise DataError(f"A document has nothing at '{self.root_path}'.", where=self.file.name, cure="Check root_path.")
+        elements = f"""CASE WHEN NOT json_valid(text) THEN [text]
+                            WHEN json_type(text, {string(path)}) IN ('ARRAY', 'NULL')
+                                 THEN json_extract(text, {string(path + "[*]")})::VARCHAR[]
+                            ELSE [json_extract(text, {string(path)})::VARCHAR] END"""
+        numbered = f"SELECT text, row_number() OVER () + {first - 1} AS position"
+        return self._query(f"{numbered} FROM (SELECT unnest({elements}) AS text FROM records)", documents)
+
+    def _refuse_deep_nesting(self, records: pa.Table) -> None:
+        # Few records have that many brackets, so few need their strings taken out.
+        brackets = "strlen(text) - strlen(replace(replace(text, '{', ''), '[', ''))"
+        bare = f"regexp_replace(text, {string(_ALL_BUT_BRACKETS)}, '', 'g')"
+        suspects = f"SELECT {bare} FROM records WHERE {brackets} > {DEEPEST} AND json_valid(text)"
+        marks = np.frombuffer("".join(self._query(suspects, records)[0].to_pylist()).encode(), np.uint8)
+        if np.where(np.isin(marks, list(b"[{")), 1, -1).cumsum().max(initial=0) > DEEPEST:
+            what = f"Values are nested more than {DEEPEST} deep."
+            raise DataError(what, where=self.file.name, cure="Check that the file is meant to be data.")
 
     def _syntax_error(self, text: str) -> DataError:
         try:
@@ -101,6 +133,8 @@ class JsonReading:
             return DataError(
                 f"This is not valid JSON: {error.msg}.", where=f"{self.file.name} line {error.lineno}", cure=cure
             )
+        except RecursionError:
+            pass
         return DataError("This is not valid JSON.", where=self.file.name)
 
     def _with_exact_numbers(self, records: pa.Table) -> pa.Table:

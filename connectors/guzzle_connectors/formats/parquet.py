@@ -6,13 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from guzzle_magic.errors import DataError
+from guzzle_connectors.formats.unpacking import seekable
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, NativeRead, OpenedFile, SourceFile
 from guzzle_magic.sql.quoting import quote
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 BATCH_ROWS = 122_880
 
@@ -21,6 +25,7 @@ class Parquet(Format):
     """Parquet files. Timestamps keep their microseconds."""
 
     position_unit: ClassVar[str] = "row"
+    file_ending: ClassVar[str] = "parquet"
 
     compression: str = Field("snappy", description="Used when writing.")
 
@@ -37,21 +42,20 @@ class Parquet(Format):
         native = NativeRead("parquet", columns, (("_metadata.row_index + 1 AS _guzzle_row",),), position="_guzzle_row")
         return OpenedFile(file, schema, partial(_batches, file), native if is_sparks else None)
 
+    def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
+        import pyarrow.parquet as pq
+
+        with pq.ParquetWriter(path, rows.schema, compression=self.compression) as writer:
+            for batch in rows:
+                writer.write_batch(batch)
+
 
 @contextmanager
 def _opened(file: SourceFile) -> Iterator[Any]:
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    try:
-        with file.open() as stream:
-            yield pq.ParquetFile(
-                stream if stream.seekable() else pa.BufferReader(stream.read()), coerce_int96_timestamp_unit="us"
-            )
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(
-            f"The file cannot be read as Parquet: {error}", where=file.name, cure="Check that it is complete."
-        ) from None
+    with seekable(file, "Parquet") as stream:
+        yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
 
 
 def _batches(file: SourceFile) -> Iterator[Batch]:

@@ -1,0 +1,149 @@
+"""Workbooks: xlsx, xlsm, xlsb, xls and ods."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from guzzle_connectors.extras import from_extra
+from guzzle_connectors.formats.headed import HeadedFormat
+from guzzle_connectors.formats.header import Header, filled, find_header
+from guzzle_connectors.formats.unpacking import refuse_bomb, whole
+from guzzle_connectors.spool import Spool
+from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
+from guzzle_magic.sql.types import STRING, Column
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+HEAD_ROWS = 100
+_ADDRESS = r"(?:'?(.+?)'?!)?\$?([A-Za-z]{1,3})\$?([1-9]\d*)(?::\$?([A-Za-z]{1,3})\$?([1-9]\d*)?)?"
+# A formula that a program wrote and no spreadsheet has worked out. An empty text result has t="str".
+_NO_RESULT = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+
+
+class Excel(HeadedFormat):
+    """One sheet of a workbook. Cells are read as text, whatever their display format, and typed by the job."""
+
+    position_unit: ClassVar[str] = "row"
+    file_ending: ClassVar[str] = "xlsx"
+    writes_nested: ClassVar[bool] = False
+
+    sheet_name: str | None = Field(None, description="Needed where several visible sheets hold data.")
+    data_address: str | None = Field(
+        None, pattern=f"^{_ADDRESS}$", description="The table's first cell or its range: B3, B3:F90, 'Q1'!B3."
+    )
+    empty_as_null: bool = Field(True, description="Accepted for Guzzle's sake: an empty cell is always NULL.")
+    workbook_password: str | None = Field(None, description="Opens an encrypted workbook. Use a secret reference.")
+
+    def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
+        from guzzle_connectors.formats.excel_cells import CellWriting, SheetLayout, read_rows
+
+        first_row, rows = self._rows(file)
+        head = list(islice(rows, HEAD_ROWS))
+        texts = [[CellWriting().text(cell) or "" for cell in row] for row in head]
+        if (header := find_header(texts, expected.columns)) is None:
+            return OpenedFile(file, (), lambda: iter(()))
+        if self.skip_lines is not None or not self.contains_header or first_row > 1:
+            header = Header(next(index for index, row in enumerate(texts) if filled(row)), 0, 1)
+        names = self.column_names(file, texts, header)
+        columns, start = self.selected(file, names), header.index + self.contains_header
+        layout = SheetLayout(
+            {index: CellWriting.of(self, expected.type_of(name)) for name, index in columns},
+            [index for _, index in columns],
+            named={index for index, name in enumerate(names) if name},
+        )
+        batches = Spool(read_rows([head[start:], rows], first_row + start, layout))
+        return OpenedFile(file, tuple(Column(name, STRING) for name, _ in columns), batches.__iter__)
+
+    def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
+        from guzzle_connectors.formats.excel_cells import write_sheet
+
+        if self.workbook_password:
+            raise DataError("Workbooks are written without encryption.", cure="Remove workbook_password.")
+        write_sheet(rows, path, self.sheet_name or "Sheet1", with_header=self.contains_header)
+
+    def _rows(self, file: SourceFile) -> tuple[int, Iterator[list[Any]]]:
+        """The number of the first row to read, and the cells from there on."""
+        address = re.fullmatch(_ADDRESS, self.data_address or "A1")
+        assert address
+        sheet_name, left, top, right, bottom = address.groups()
+        sheet = self._sheet(file, self.sheet_name or sheet_name)
+        first = int(top) + (self.skip_lines or 0)
+        if sheet is None or sheet.start is None:
+            return first, iter(())
+        rows = islice(sheet.iter_rows(preserve_errors=True, empty_as_none=True), first - 1, bottom and int(bottom))
+        if self.data_address is None and not self.columns:
+            return first, rows
+        # calamine leaves out the empty columns on the left, which addresses and positions count.
+        margin, wanted = [None] * sheet.start[1], slice(_column_number(left) - 1, right and _column_number(right))
+        return first, ((margin + row)[wanted] for row in rows)
+
+    def _sheet(self, file: SourceFile, name: str | None) -> Any:
+        from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+
+        try:
+            content = self._content(file)
+            book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+            if name:
+                chosen = [known for known in book.sheet_names if known.strip().lower() == name.strip().lower()][:1]
+            else:
+                usual = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+                chosen = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == usual]
+            sheets = [sheet for sheet in map(book.get_sheet_by_name, chosen) if name or sheet.start]
+        except PasswordError:
+            cure = "Set workbook_password in format_properties."
+            raise DataError("The workbook is encrypted.", where=file.name, cure=cure) from None
+        except CalamineError as error:
+            what = f"The file cannot be read as a workbook: {error}."
+            raise DataError(what, where=file.name, cure="Check `format`, and that the file is complete.") from None
+        if name and not sheets:
+            raise DataError(f"There is no sheet '{name}'.", where=file.name, cure=nearest(name, book.sheet_names))
+        if len(sheets) > 1:
+            what = f"Several sheets hold data: {listing(sheet.name for sheet in sheets)}."
+            raise DataError(what, where=file.name, cure="Set sheet_name in format_properties.")
+        for sheet in sheets:
+            _refuse_formulas_without_results(file, content, book.sheet_names.index(sheet.name) + 1)
+        return sheets[0] if sheets else None
+
+    def _content(self, file: SourceFile) -> io.BytesIO:
+        content = io.BytesIO(whole(file))
+        if self.workbook_password and not zipfile.is_zipfile(content):
+            crypto, locked, content = from_extra("formats", "msoffcrypto"), content, io.BytesIO()
+            try:
+                book = crypto.OfficeFile(locked)
+                book.load_key(password=self.workbook_password)
+                book.decrypt(content)
+            except (crypto.exceptions.DecryptionError, crypto.exceptions.FileFormatError, OSError):
+                raise DataError("workbook_password does not open the workbook.", where=file.name) from None
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(content) as parts:
+            refuse_bomb(file, sum(part.file_size for part in parts.infolist()))
+        content.seek(0)
+        return content
+
+
+def _refuse_formulas_without_results(file: SourceFile, content: io.BytesIO, number: int) -> None:
+    """They would be read as empty cells. The programs that write them number their sheets in order."""
+    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(content) as parts:
+        if "xl/calcChain.xml" in parts.namelist():  # A spreadsheet has worked them out.
+            return
+        cells = parts.read(f"xl/worksheets/sheet{number}.xml")
+        if b"</f>" in cells and (found := _NO_RESULT.search(cells)):
+            raise DataError(
+                f"The formula in {found[1].decode()} has no saved result.",
+                where=file.name,
+                cure="Open the workbook in a spreadsheet program and save it.",
+            )
+
+
+def _column_number(letters: str) -> int:
+    return sum(26**place * (ord(letter) - ord("A") + 1) for place, letter in enumerate(reversed(letters.upper())))

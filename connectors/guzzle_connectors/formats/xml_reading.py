@@ -1,0 +1,185 @@
+"""Streams an XML file's rows, and learns their shape on the way."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from guzzle_connectors.extras import from_extra
+from guzzle_connectors.formats.headed import MAX_COLUMNS
+from guzzle_connectors.spool import Spool
+from guzzle_magic.errors import DataError, nearest
+from guzzle_magic.plugins.formats import Batch, Expectations, OpenedFile, SourceFile, column_key
+from guzzle_magic.sql import types
+from guzzle_magic.sql.arrow import arrow_type
+from guzzle_magic.sql.types import STRING, Column, Type
+
+if TYPE_CHECKING:
+    from guzzle_connectors.formats.xml import Xml
+
+BATCH_ROWS = 20_000
+DEEPEST = 50
+_SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+
+
+@dataclass
+class _Shape:
+    """What the elements of one name have held so far."""
+
+    fields: dict[str, _Shape] = field(default_factory=dict)
+    has_text: bool = False
+    repeats: bool = False
+
+
+class XmlReading:
+    def __init__(self, file: SourceFile, expected: Expectations, options: Xml) -> None:
+        self._file, self._expected, self._options = file, expected, options
+        self._shape = _Shape()
+
+    def opened(self) -> OpenedFile:
+        rows = self._rows()
+        chunks = Spool(iter(lambda: list(islice(rows, BATCH_ROWS)), []))
+        shape = self._shape
+        if len(shape.fields) > MAX_COLUMNS:
+            raise DataError(f"The rows have more than {MAX_COLUMNS:,} different tags.", where=self._file.name)
+        if not shape.fields and not shape.has_text:
+            return OpenedFile(self._file, (), lambda: iter(()))
+        shape.fields = shape.fields or {self._options.value_tag: _Shape()}
+        for name, inner in shape.fields.items():
+            # Whether a tag repeats may differ from file to file, but a column has one type.
+            inner.repeats |= (self._expected.type_of(name) or STRING).kind == "array"
+        record = self._type_of(shape)
+        is_flat = not shape.has_text and all(column.type == STRING for column in record.children)
+
+        def batches() -> Iterator[Batch]:
+            for chunk in chunks:
+                lines, values = zip(*chunk, strict=True)
+                fitted = values if is_flat else [self._fitted(value, shape) for value in values]
+                yield Batch(pa.array(fitted, arrow_type(record)).flatten(), np.array(lines))
+
+        return OpenedFile(self._file, tuple(map(self._known_name, record.children)), batches)
+
+    def _known_name(self, column: Column) -> Column:
+        """An attribute `id` fills the column `id` where the job expects that one."""
+        bare = column.name.removeprefix(self._options.attribute_prefix)
+        is_expected = column_key(bare) in self._expected.columns and bare not in self._shape.fields
+        return Column(bare, column.type) if is_expected and column_key(column.name) not in self._expected.columns else column
+
+    def _rows(self) -> Iterator[tuple[int, Any]]:
+        etree, tag = from_extra("formats", "lxml.etree"), self._options.row_tag
+        try:
+            with self._file.open() as stream:
+                events = etree.iterparse(
+                    stream,
+                    tag=f"{{*}}{tag.rpartition(':')[2]}" if tag else None,
+                    encoding=None if self._expected.charset == "utf-8" else self._expected.charset,
+                    **{"resolve_entities": False, "no_network": True, "remove_comments": True, "remove_pis": True},
+                )
+                yield from self._rows_among(element for _, element in events)
+                if not self._shape.fields and not self._shape.has_text:
+                    self._refuse_other_tags(events.root)
+        except etree.XMLSyntaxError as error:
+            cure = "Correct it. If the file is not in the encoding that it declares, set source.properties.charset."
+            where = f"{self._file.name} line {error.lineno or 1}"
+            raise DataError(f"This is not well-formed XML: {error.msg}.", where=where, cure=cure) from None
+        except OSError as error:
+            raise DataError(f"The file cannot be read: {error}", where=self._file.name) from None
+
+    def _rows_among(self, elements: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+        last_parent, holds_rows, first_tag = object(), False, None
+        for element in elements:
+            if (parent := element.getparent()) is not last_parent:
+                last_parent, holds_rows = parent, self._holds_rows(parent, element.tag)
+            if not holds_rows:
+                continue
+            if first_tag is None:
+                first_tag = element.tag
+                self._refuse_entities(element)
+            elif element.tag != first_tag and not self._options.row_tag:
+                what = f"Both <{_local(first_tag)}> and <{_local(element.tag)}> could be the rows."
+                raise DataError(what, where=self._file.name, cure="Set row_tag in format_properties.")
+            if (value := self._value(element, self._shape, 1)) is not None:
+                yield element.sourceline, value
+            element.clear()
+            while parent is not None and element.getprevious() is not None:
+                del parent[0]
+
+    def _holds_rows(self, parent: Any, tag: str) -> bool:
+        row_tag, root_tag = self._options.row_tag, self._options.root_tag
+        above = [] if parent is None else [_local(element.tag) for element in (parent, *parent.iterancestors())]
+        if row_tag:
+            return _local(tag) not in above and (not root_tag or root_tag in above)
+        return above[:1] == [root_tag] if root_tag else len(above) == 1
+
+    def _value(self, element: Any, shape: _Shape, depth: int) -> Any:
+        if depth > DEEPEST:
+            what = f"Elements are nested more than {DEEPEST} deep."
+            raise DataError(what, where=f"{self._file.name} line {element.sourceline}", cure="Check row_tag.")
+        values: dict[str, Any] = {}
+        fields, text = shape.fields, element.text or ""
+        for key, value in element.items():
+            if not key.startswith(_SCHEMA_INSTANCE):
+                values[name := self._options.attribute_prefix + _local(key)] = value or None
+                fields.setdefault(name, _Shape())
+        for child in element:
+            if not isinstance(name := child.tag, str):
+                raise self._entity_error()
+            name = sys.intern(_local(name) if name[0] == "{" else name)
+            inner = fields.get(name) or fields.setdefault(name, _Shape())
+            if len(child) or child.keys():
+                value = self._value(child, inner, depth + 1)
+            elif value := (child.text or "").strip() or None:
+                inner.has_text = True
+            if name not in values:
+                values[name] = value
+            elif isinstance(values[name], list):
+                values[name].append(value)
+            else:
+                values[name], inner.repeats = [values[name], value], True
+            text += child.tail or ""
+        if text := text.strip():
+            shape.has_text = True
+            return values | {self._options.value_tag: text} if values else text
+        return values or None
+
+    def _type_of(self, shape: _Shape) -> Type:
+        columns = {name: self._type_of(inner) for name, inner in shape.fields.items()}
+        columns |= {self._options.value_tag: STRING} if shape.has_text else {}
+        one = types.struct(Column(*column) for column in columns.items()) if shape.fields else STRING
+        return types.array(one) if shape.repeats else one
+
+    def _fitted(self, value: Any, shape: _Shape, *, is_item: bool = False) -> Any:
+        """The value in the shape that all rows share: a lone item as a list, bare text as a field."""
+        if value is None:
+            return None
+        if shape.repeats and not is_item:
+            return [self._fitted(item, shape, is_item=True) for item in (value if isinstance(value, list) else [value])]
+        if isinstance(value, str):
+            return {self._options.value_tag: value} if shape.fields else value
+        return {name: self._fitted(item, shape.fields.get(name, _Shape())) for name, item in value.items()}
+
+    def _refuse_entities(self, element: Any) -> None:
+        declared = element.getroottree().docinfo.internalDTD
+        if declared is not None and declared.entities():
+            raise self._entity_error()
+
+    def _entity_error(self) -> DataError:
+        what = "The file uses entities of its own, which are never expanded."
+        return DataError(what, where=self._file.name, cure="Export it with their text written out.")
+
+    def _refuse_other_tags(self, root: Any) -> None:
+        """A root without content is a day without rows. Anything more means that the tag is wrong."""
+        tags = {_local(element.tag) for element in root.iter("*")}
+        for name in (self._options.row_tag, self._options.root_tag):
+            if name and len(root) and name not in tags:
+                raise DataError(f"There is no element <{name}>.", where=self._file.name, cure=nearest(name, tags))
+
+
+def _local(tag: str) -> str:
+    return tag.rpartition("}")[2]

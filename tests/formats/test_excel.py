@@ -1,0 +1,108 @@
+import io
+from datetime import date, datetime, time
+from decimal import Decimal
+
+import pytest
+from openpyxl import Workbook
+
+COLUMNS = {"id": "int", "name": "string", "amount": "decimal(12,3)", "day": "date"}
+HEADER = ["id", "name", "amount", "day"]
+ROWS = [[1, "Zoë", 1.234, date(2024, 3, 14)], [2, "007", 1500, date(2024, 3, 2)]]
+CLEAN = [(1, "Zoë", Decimal("1.234"), date(2024, 3, 14)), (2, "007", Decimal(1500), date(2024, 3, 2))]
+
+
+def workbook(rows, **other_sheets):
+    book = Workbook()
+    for sheet, content in [(book.active, rows), *((book.create_sheet(n), r) for n, r in other_sheets.items())]:
+        for row in content:
+            sheet.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def job(home, content, columns=COLUMNS, reject=None, **options):
+    home.file("a.xlsx", content)
+    properties = {"format": "excel", "format_properties": options}
+    home.ingestion(columns, pattern="*.xlsx", properties=properties, **({} if reject is None else {"reject": reject}))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [HEADER, *ROWS],
+        [["Sales report"], [], HEADER, ROWS[0], [], [" "], ROWS[1]],
+        [[], *([None, *row] for row in [HEADER, *ROWS])],
+        [[" ID", "Name ", "AMOUNT", "Day"], *ROWS],
+        [row[::-1] for row in [HEADER, *ROWS]],
+        [HEADER, ["1", "Zoë", "1,234", "14/03/2024"], ["2", "007", "1500,0", "02/03/2024"]],
+        [HEADER, ROWS[0], ["2", "007", "1500", "2024-03-02"]],
+    ],
+    ids=["clean", "title", "margins", "header", "order", "text", "mixed"],
+)
+def test_sheets_as_people_keep_them(home, rows):
+    job(home, workbook(rows, Empty=[]))
+    home.run()
+    assert home.rows(*HEADER) == CLEAN
+
+
+def test_number_and_date_cells_follow_the_spelling_of_text_cells(home):
+    rows = [HEADER, ROWS[0], [2, "007", "1.500,0", "02/03/2024"]]
+    job(home, workbook(rows))
+    home.fails("invalid row")  # Rather than read 1.234 as 1234.
+    job(home, workbook(rows), decimal_separator=",", date_format="dd/MM/yyyy")
+    home.run()
+    assert home.rows(*HEADER) == CLEAN
+
+
+def test_unlisted_columns_are_plain_text(home):
+    cells = [12345678901234, 0.1 + 0.2, True, datetime(2024, 3, 1, 9, 30), time(9, 30), 1.234]
+    job(home, workbook([list("abcdef"), cells]), None)
+    home.run()
+    assert home.rows() == [("12345678901234", "0.3", "true", "2024-03-01 09:30:00", "09:30:00", "1.234")]
+
+
+def test_an_error_cell_is_an_invalid_row_with_its_row_number(home):
+    job(home, workbook([["Title"], HEADER, ROWS[0], [3, "x", "#DIV/0!", None]]), reject={})
+    assert home.run().rows_rejected == 1
+    assert home.rows("_position", "amount", table="out_rejects") == [(4, "#DIV/0!")]
+
+
+def test_a_formula_without_a_result_is_not_read_as_null(home):
+    job(home, workbook([HEADER, [1, "x", "=1+1", None]]))
+    home.fails("C2 has no saved result")
+
+
+def test_several_sheets_need_a_name(home):
+    content = workbook([["notes"], ["x"]], Q1=[HEADER, *ROWS])
+    job(home, content)
+    home.fails("Several sheets", "sheet_name")
+    job(home, content, sheet_name="Q11")
+    home.fails("Did you mean 'Q1'")
+    job(home, content, sheet_name="q1")
+    home.run()
+    assert home.rows(*HEADER) == CLEAN
+
+
+def test_a_range_and_positions(home):
+    rows = [[], [None, "x"], [None, "aside", 1, "a"], [None, None, 2, "b"], [None, None, "Total", 3]]
+    job(home, workbook(rows), None, data_address="C3:D4", contains_header=False, columns=[{"name": 2}, {"id": 1}])
+    home.run()
+    assert home.rows("id", "name") == [("1", "a"), ("2", "b")]
+
+
+def test_an_encrypted_workbook(home):
+    from msoffcrypto.format.ooxml import OOXMLFile
+
+    OOXMLFile(io.BytesIO(workbook([HEADER, *ROWS]))).encrypt("sesame", locked := io.BytesIO())
+    job(home, locked.getvalue())
+    home.fails("encrypted", "workbook_password")
+    job(home, locked.getvalue(), workbook_password="other")
+    home.fails("does not open")
+    job(home, locked.getvalue(), workbook_password="sesame")
+    home.run()
+    assert home.rows(*HEADER) == CLEAN
+
+
+def test_a_file_that_is_no_workbook(home):
+    job(home, b"id,name\n1,x\n")
+    home.fails("a.xlsx", "cannot be read as a workbook")

@@ -1,0 +1,62 @@
+import pytest
+
+ROWS = '<order id="1"><name>Zoë &amp; Co</name><qty>2</qty></order>\n<order id="2"><name/><qty>3</qty></order>'
+PLAIN = f"<orders>\n{ROWS}\n</orders>"
+
+
+def job(home, content, columns=None, **options):
+    home.file("a.xml", content)
+    home.ingestion(columns, pattern="*.xml", properties={"format": "xml", "format_properties": options})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN,
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        f'<?xml version="1.0" encoding="UTF-16"?>{PLAIN}'.encode("utf-16"),
+        f'<?xml version="1.0" encoding="windows-1252"?>{PLAIN}'.encode("cp1252"),
+        PLAIN.replace("<orders>", '<orders xmlns="urn:shop"><!-- export -->'),
+        PLAIN.replace("Zoë &amp; Co", "\n  <![CDATA[Zoë & Co]]>\n"),
+        PLAIN.replace("<name/>", '<name xmlns:i="http://www.w3.org/2001/XMLSchema-instance" i:nil="true"/>'),
+        PLAIN.replace("<name/>", ""),
+    ],
+    ids=["plain", "windows", "utf-16", "cp1252", "namespace", "cdata", "nil", "absent"],
+)
+@pytest.mark.parametrize("options", [{}, {"row_tag": "order"}], ids=["found", "named"])
+def test_files_as_programs_write_them(home, content, options):
+    job(home, content, {"id": "int", "qty": "int"}, **options)
+    home.run()
+    assert home.rows("id", "name", "qty") == [(1, "Zoë & Co", 2), (2, None, 3)]
+
+
+def test_nested_and_repeated_elements_keep_their_structure(home):
+    rows = '<r k="a"><tag>x</tag><p cur="EUR">5</p></r><r k="b"><tag>y</tag><tag>z</tag><p>6</p></r>'
+    job(home, f"<doc><old><r k='c'/></old><new>{rows}</new></doc>", row_tag="r", root_tag="new")
+    home.run()
+    assert home.rows("_k", "tag", "p") == [
+        ("a", ["x"], {"_cur": "EUR", "_VALUE": "5"}),
+        ("b", ["y", "z"], {"_cur": None, "_VALUE": "6"}),
+    ]
+
+
+def test_an_invalid_row_names_its_line(home):
+    job(home, PLAIN.replace(">3<", ">three<"), {"qty": "int"})
+    home.fails("a.xml line 3", "three")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (PLAIN, {"row_tag": "ordr"}, "Did you mean 'order'"),
+        (PLAIN[:-3], {}, "not well-formed"),
+        (f"<a><title>x</title>{ROWS}</a>", {}, "Set row_tag"),
+        ('<!DOCTYPE a [<!ENTITY e "text">]><a><r><v>&e;</v></r></a>', {}, "never expanded"),
+        ('<!DOCTYPE a [<!ENTITY e "text">]><a><r v="&e;"/></a>', {}, "never expanded"),
+        ('<!DOCTYPE a [<!ENTITY e SYSTEM "a.xml">]><a><r><v>&e;</v></r></a>', {}, "never expanded"),
+        ("<a>" * 60 + "x" + "</a>" * 60, {}, "more than 50 deep"),
+    ],
+)
+def test_refusals(home, content, options, message):
+    job(home, content, **options)
+    home.fails("a.xml", message)
