@@ -5,9 +5,9 @@ from __future__ import annotations
 import pickle
 import uuid
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import BinaryIO, Generic, TypeVar
 
 from guzzle_magic.scratch import scratch_folder
 
@@ -20,6 +20,22 @@ class ScratchFile:
     def __init__(self) -> None:
         self.path = scratch_folder() / uuid.uuid4().hex
         weakref.finalize(self, Path.unlink, self.path, missing_ok=True)
+
+
+class Fetched:
+    """Bytes that are written to a scratch file when they are first needed."""
+
+    def __init__(self, write: Callable[[BinaryIO], None]) -> None:
+        self._write = write
+        self._file: ScratchFile | None = None
+
+    def path(self) -> Path:
+        if self._file is None:
+            file = ScratchFile()
+            with file.path.open("wb") as sink:
+                self._write(sink)
+            self._file = file
+        return self._file.path
 
 
 class Spool(Generic[T]):

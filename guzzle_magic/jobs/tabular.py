@@ -16,13 +16,12 @@ from guzzle_magic.loading.sections import TableProperties, TableText, TargetSect
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.parsing import tables_in
-from guzzle_magic.sql.quoting import quote_all
 
 
 class RelationProperties(TableProperties):
     """Rows named by a table or a query."""
 
-    table: TableText | None = None
+    table: TableText | None = Field(None, description="The table to read.")
     filter: Sql | None = Field(None, description="A condition on the rows.")
     include_columns: Names = Field((), description="Read only these columns.")
     exclude_columns: Names = Field((), description="Leave these columns out.")
@@ -30,6 +29,10 @@ class RelationProperties(TableProperties):
     def own_query(self) -> tuple[str, str | None]:
         """The key that holds a query in this kind of section, and its value."""
         raise NotImplementedError
+
+    @property
+    def plain_table(self) -> str | None:
+        return None if self.own_query()[1] else self.table
 
     def full_query(self) -> str:
         query = (self.own_query()[1] or "").strip().rstrip(";")
@@ -59,14 +62,18 @@ class RelationProperties(TableProperties):
         return [name for name in names if column_key(name) in included]
 
     def read(self, context: RunContext, endpoint: str) -> Relation:
-        rows = context.datastore(endpoint).query(context.engine, self.full_query())
-        lowered = [name.lower() for name in rows.names]
-        if repeated := sorted({name for name in lowered if lowered.count(name) > 1}):
-            raise DataError(
-                f"The source has more than one column named {listing(repeated)}.", cure="Rename one with AS."
-            )
-        wanted = self.wanted_columns(context, rows.names)
-        return rows if wanted == rows.names else context.engine.view(f"SELECT {quote_all(wanted)} FROM {rows}")
+        def choose(names: list[str]) -> list[str]:
+            lowered = [name.lower() for name in names]
+            if repeated := sorted({name for name in lowered if lowered.count(name) > 1}):
+                what = f"The source has more than one column named {listing(repeated)}."
+                raise DataError(what, cure="Rename one with AS.")
+            if not (wanted := self.wanted_columns(context, names)):
+                raise DataError(
+                    "All the source's columns are excluded.", cure="Check include_columns and exclude_columns."
+                )
+            return wanted
+
+        return context.datastore(endpoint).extract(context.engine, self.full_query(), self.plain_table, choose)
 
 
 class SqlRelationProperties(RelationProperties):
@@ -93,4 +100,6 @@ def target_sql(target: TargetSection) -> Iterator[SqlText]:
 
 
 def target_tables(target: TargetSection) -> Iterator[Dataset]:
-    return (Dataset(target.endpoint, name) for name in (target.properties.table, *target.properties.table_dependency))
+    properties = target.properties
+    yield Dataset(target.endpoint, properties.place, "table" if properties.path is None else "files")
+    yield from (Dataset(target.endpoint, name) for name in properties.table_dependency)

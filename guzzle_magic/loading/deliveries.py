@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.errors import DataError, counted, listing
+from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.plugins.formats import SourceFile
@@ -19,6 +19,8 @@ from guzzle_magic.sql.types import find
 
 MARKER = "_delivery"
 """The target column that tells which file a row came from, kept for `on_changed_file: replace`."""
+FORGOTTEN = -1
+"""As a delivery's size, it cancels the earlier deliveries of that path."""
 
 OnChange = Literal["append", "replace"] | None
 
@@ -35,25 +37,40 @@ def delivery_id(job: str, environment: str, delivery: Delivery) -> str:
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
-def select_files(destination: Destination, files: Sequence[SourceFile], on_change: OnChange) -> Selection:
-    context, section = destination.context, destination.section
+def delivery_of(context: RunContext, file: SourceFile) -> Delivery:
     date = context.business_date.strftime(DATE_FORMAT) if context.has_explicit_date else None
-    offered = {f: Delivery(context.home.relative(f.location), f.size, f.modified_ns, date) for f in files}
-    if not section.only_adds or section.properties.pre_sql:
+    return Delivery(context.home.relative(file.location), file.size, file.modified_ns, date)
+
+
+def loaded_versions(deliveries: Iterable[Delivery]) -> dict[str, list[Delivery]]:
+    """Each path's versions that are in the table, oldest first."""
+    history: dict[str, list[Delivery]] = {}
+    for delivery in deliveries:
+        # A replaced version is no longer in the table, so it may be sent again.
+        still_there = [old for old in history.pop(delivery.path, []) if _marker(old) != delivery.marker]
+        if delivery.size != FORGOTTEN:
+            history[delivery.path] = [*still_there, delivery]
+    return history
+
+
+def is_among(delivery: Delivery, versions: Iterable[Delivery]) -> bool:
+    return any((old.size, old.modified_ns) == (delivery.size, delivery.modified_ns) for old in versions)
+
+
+def select_files(destination: Destination, files: Sequence[SourceFile], on_change: OnChange) -> Selection:
+    context, loads_again = destination.context, destination.loads_again
+    offered = {file: delivery_of(context, file) for file in files}
+    if not destination.tracks_files:
         return Selection(files, list(offered.values()))
 
-    history: dict[str, list[Delivery]] = defaultdict(list)
-    for delivery in destination.ledger.deliveries():
-        # A replaced version is no longer in the table, so it may be sent again.
-        still_there = [old for old in history[delivery.path] if _marker(old) != delivery.marker]
-        history[delivery.path] = [*still_there, delivery]
-    loads_again = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
+    paths = None if on_change == "replace" else {delivery.path for delivery in offered.values()}
+    history = loaded_versions(destination.ledger.deliveries(paths))
     chosen: dict[SourceFile, Delivery] = {}
     replaced: list[Delivery] = []
     for file, delivery in offered.items():
         earlier = history.get(delivery.path, [])
-        superseded = [old for old in earlier if date in (None, old.business_date)][-1:]
-        if not loads_again and any((old.size, old.modified_ns) == (file.size, file.modified_ns) for old in earlier):
+        superseded = [old for old in earlier if delivery.business_date in (None, old.business_date)][-1:]
+        if not loads_again and is_among(delivery, earlier):
             continue
         if superseded and on_change is None and not loads_again:
             raise DataError(

@@ -9,6 +9,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import Ledger
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Target
 
 
@@ -29,15 +30,15 @@ def open_table(context: RunContext, endpoint: str, table: str) -> Target:
 class Destination:
     def __init__(self, context: RunContext, section: TargetSection) -> None:
         self.context, self.section = context, section
-        self._place = (context, section.endpoint, section.properties.table)
-        self.target = open_table(*self._place)
-        self.ledger = Ledger(context, address_of(*self._place), self.target)
+        self.target, self.ledger = self._opened()
         self.pending_pre_sql = () if context.is_preview else section.properties.pre_sql
+        self.loads_again = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
+        self.tracks_files = section.only_adds and not section.properties.pre_sql
 
     @classmethod
     @contextmanager
     def open(cls, context: RunContext, section: TargetSection) -> Iterator[Destination]:
-        with locking(context, section.endpoint, section.properties.table):
+        with locking(context, section.endpoint, section.properties.place):
             yield cls(context, section)
 
     def has_appended_in_stage(self) -> bool:
@@ -51,4 +52,24 @@ class Destination:
         if script := self.pending_pre_sql:
             self.pending_pre_sql = ()
             self.context.run_script(self.section.endpoint, script)
-            self.target = open_table(*self._place)
+            self.target = self._open_target()
+
+    def start_over(self) -> None:
+        """Makes ready for another load, after one that failed."""
+        self.target, self.ledger = self._opened()
+
+    def _opened(self) -> tuple[Target, Ledger]:
+        target, section = self._open_target(), self.section
+        return target, Ledger(
+            self.context, address_of(self.context, section.endpoint, section.properties.place), target
+        )
+
+    def _open_target(self) -> Target:
+        context, endpoint, properties = self.context, self.section.endpoint, self.section.properties
+        if not isinstance(format_ := properties.format_properties, Format):
+            return open_table(context, endpoint, properties.table)
+        path = properties.place
+        if properties.is_folder and not properties.preserve_hierarchy:
+            path = f"{path.rstrip('/')}/{context.run.name}.{format_.file_ending}"
+        target = context.datastore(endpoint).file_target(context.engine, path, format_)
+        return PreviewTarget(context, target) if context.is_preview else target

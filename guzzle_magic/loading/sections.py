@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator
 
-from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, Script, Sql, checked
+from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, PathText, Script, Sql, checked
+from guzzle_magic.plugins.formats import Format
+from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import TableName, parse_type
 from guzzle_magic.sql.quoting import literal
 
@@ -22,6 +24,12 @@ def _once_resolved(check: Any) -> AfterValidator:
     return AfterValidator(validate)
 
 
+def _known_format(name: str) -> str:
+    checked(FORMATS.load)(name)
+    return name
+
+
+FormatName = Annotated[str, AnyCase, AfterValidator(_known_format)]
 TypeName = Annotated[str, _once_resolved(parse_type)]
 TableText = Annotated[str, _once_resolved(TableName.parse)]
 
@@ -67,9 +75,9 @@ _OPERATIONS_OF = {
 
 
 class AdditionalColumn(Model):
-    name: str
+    name: str = Field(description="The column.")
     value: str | None = Field(None, description="A literal.")
-    framework_column: Annotated[Framework, AnyCase] | None = None
+    framework_column: Annotated[Framework, AnyCase] | None = Field(None, description="The role that the load gives it.")
     framework_generated: bool = Field(False, description="Ignore `value`, as files before Guzzle 2.1 ask.")
 
     @property
@@ -92,9 +100,9 @@ class AdditionalSqlColumn(AdditionalColumn):
 
 
 class PartitionValue(Model):
-    name: str
-    value: str | None = None
-    data_type: TypeName | None = None
+    name: str = Field(description="The column.")
+    value: str | None = Field(None, description="Its value in the rows to replace.")
+    data_type: TypeName | None = Field(None, description="Its type, where the source lacks the column.")
 
 
 class TableProperties(Model):
@@ -104,24 +112,52 @@ class TableProperties(Model):
 
 
 class WarehouseTuning(Model):
-    max_str_length: int | None = None
-    write_semantics: str | None = None
+    max_str_length: int | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    write_semantics: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
 
 
 class TargetProperties(TableProperties):
-    table: TableText
+    table: TableText = Field("", description="The table to write.")
+    path: PathText | None = Field(None, description="In place of `table`: a file, or a folder, below the endpoint.")
+    format: FormatName = Field("delimited", description="The format of the files under `path`.")
+    preserve_hierarchy: bool = Field(False, description="Write a file for each source file, in the same folders.")
     history_columns: Names = Field((), description="Changes that start a new version. By default, any.")
-    auto_create_table: bool = True
+    auto_create_table: bool = Field(True, description="Create the table if it is missing.")
     merge_schema: bool = Field(False, description="Add the source's new columns to the table.")
     overwrite_schema: bool = Field(False, description="Replace the table's columns by the source's.")
     template: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
-    format_properties: WarehouseTuning | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    format_properties: SerializeAsAny[Format | WarehouseTuning] = Field(
+        {}, validate_default=True, description="How the files under `path` are written."
+    )
+
+    @field_validator("format_properties", mode="plain")
+    @classmethod
+    def _of_the_format(cls, properties: Any, info: ValidationInfo) -> Any:
+        is_files = info.data.get("path") is not None and "format" in info.data
+        model = FORMATS.load(info.data["format"]) if is_files else WarehouseTuning
+        return model.model_validate(properties, context=info.context)
+
+    @property
+    def place(self) -> str:
+        return self.table if self.path is None else self.path
+
+    @property
+    def is_folder(self) -> bool:
+        return "." not in self.place.rpartition("/")[2].strip(".")
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.preserve_hierarchy and (self.path is None or not self.is_folder):
+            yield ("preserve_hierarchy",), "This needs a `path` that names a folder."
+        if bool(self.table) == (self.path is not None):
+            yield ("table",), "Give either a `table`, or a `path` for files."
+        if isinstance(self.format_properties, Format) and not self.format_properties.file_ending:
+            yield ("format",), f"Files of the format {self.format} can be read, but not written."
 
 
 class TargetSection(Model):
-    endpoint: EndpointName
-    operation: Annotated[Operation, AnyCase] = Operation.APPEND
-    properties: TargetProperties
+    endpoint: EndpointName = Field(description="Where the rows go.")
+    operation: Annotated[Operation, AnyCase] = Field(Operation.APPEND, description="How they meet the stored rows.")
+    properties: TargetProperties = Field(description="The table or files.")
     primary_key_columns: Names = Field((), description="The columns that identify a row.")
     merge_columns: Names = Field((), description="The columns that an update writes. By default, all.")
     incremental: bool | None = Field(None, description="The source holds only changes, not every row.")
@@ -129,7 +165,7 @@ class TargetSection(Model):
     keep_latest_by: Names = Field((), description="Of several rows for a key, the one that is highest here wins.")
     delete_when: Sql | None = Field(None, description="Marks the source rows that are deletes.")
     allow_empty_source: bool = Field(False, description="Let an empty source empty the table.")
-    additional_columns: tuple[AdditionalColumn, ...] = ()
+    additional_columns: tuple[AdditionalColumn, ...] = Field((), description="Constant and audit columns.")
     partition_columns: Names = Field((), description="How a new table is partitioned.")
     truncate_partition_columns: tuple[PartitionValue, ...] = Field((), description="The rows to replace.")
     columns_to_be_loaded: Annotated[Literal["common", "target"], AnyCase] | None = Field(
@@ -147,11 +183,17 @@ class TargetSection(Model):
     @property
     def only_adds(self) -> bool:
         """Whether loading the same rows again would double them."""
-        return self.operation is Operation.APPEND and not self.truncate_partition_columns
+        return (
+            self.operation is Operation.APPEND and not self.truncate_partition_columns and self.properties.path is None
+        )
 
     def operation_mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         """For the job to call, once it has added what its source section says about the target."""
         operation = self.operation
+        if self.properties.path is not None and (
+            operation.needs_keys or self.truncate_partition_columns or self.partition_columns
+        ):
+            yield ("properties", "path"), "Files are written whole, so they cannot be merged into or partitioned."
         if operation.needs_keys and not self.primary_key_columns:
             yield ("operation",), f"{operation} needs primary_key_columns."
         if self.keep_latest_by and not self.primary_key_columns:
@@ -182,12 +224,14 @@ class TargetSection(Model):
 
 class RejectProperties(TableProperties):
     table: TableText | None = Field(None, description="By default, the target's name with `_rejects`.")
-    auto_create_table: bool = True
+    auto_create_table: bool = Field(True, description="Create the table if it is missing.")
     merge_schema: bool = Field(True, description="Add new source columns to the reject table.")
 
 
 class RejectSection(Model):
     endpoint: EndpointName | None = Field(None, description="By default, the target's.")
     failure_threshold: float = Field(100, ge=0, le=100, description="The percentage of a file that may be invalid.")
-    columns_to_be_loaded: Annotated[Literal["source", "common", "target"], AnyCase] = "source"
-    properties: RejectProperties = RejectProperties.model_construct()
+    columns_to_be_loaded: Annotated[Literal["source", "common", "target"], AnyCase] = Field(
+        "source", description="With `common` or `target`, the reject table gains no source columns."
+    )
+    properties: RejectProperties = Field(RejectProperties.model_construct(), description="The reject table.")

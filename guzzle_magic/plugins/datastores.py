@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
@@ -10,8 +11,15 @@ from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.settings import File
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.engines import Engine, Relation
-from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.plugins.formats import Format, OpenedFile, SourceFile
 from guzzle_magic.plugins.targets import Target
+from guzzle_magic.sql.quoting import literal, quote, quote_all
+
+if TYPE_CHECKING:
+    from guzzle_magic.plugins.web import Download
+
+OUTPUT_FILE = "_output_file"
+"""A column that tells a file target which of its folder's files a row goes to."""
 
 
 class Datastore(File):
@@ -36,6 +44,15 @@ class Datastore(File):
         """The files that match a glob, in name order."""
         raise self._cannot("holds no files")
 
+    def move(self, name: str, new_name: str) -> None:
+        raise self._cannot("holds no files")
+
+    def file_target(self, engine: Engine, path: str, format_: Format) -> Target:
+        raise self._cannot("holds no files")
+
+    def download(self, download: Download) -> OpenedFile:
+        raise self._cannot("is not a web service")
+
     def table_names(self, engine: Engine) -> list[str]:
         """The tables that need no database in their name."""
         raise self._cannot("holds no tables")
@@ -49,6 +66,21 @@ class Datastore(File):
 
     def query(self, engine: Engine, sql: str) -> Relation:
         raise self._cannot("runs no SQL")
+
+    def extract(
+        self, engine: Engine, sql: str, table: str | None, choose: Callable[[list[str]], list[str]]
+    ) -> Relation:
+        """The chosen columns of a query. `table` is given where the query has just that table's columns."""
+        rows = self.query(engine, sql)
+        chosen = choose(rows.names)
+        return rows if chosen == rows.names else engine.view(f"SELECT {quote_all(chosen)} FROM {rows}")
+
+    def quoted(self, name: str) -> str:
+        return quote(name)
+
+    def at_least(self, column: str, value: object) -> str:
+        """A condition that holds for every row whose column has reached the value, and perhaps for others."""
+        return f"{quote(column)} >= {literal(value)}"
 
     def execute(self, engine: Engine, statement: str) -> Relation | None:
         raise self._cannot("runs no SQL")

@@ -109,6 +109,9 @@ class Format(Model, ABC):
     decimal_separator: Literal[".", ","] | None = Field(None, description="Found per file if unset.")
     infer_schema: bool = Field(False, description="Give a new table's unlisted columns the type that all values fit.")
     clean_column_name: bool = Field(False, description="Replace all but letters and digits in names by `_`.")
+    merge_file: bool = Field(
+        False, description="Accepted for Guzzle's sake: a target is one file unless it preserves folders."
+    )
     source_name_as_column: bool = Field(
         False, description="Accepted for Guzzle's sake: src_filename and src_fullfilepath are always offered."
     )

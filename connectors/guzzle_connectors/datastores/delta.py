@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_connectors.datastores.folders import Bucket
 from guzzle_magic.config.model import HomePath
 from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.datastores import Datastore
@@ -23,9 +24,10 @@ class DeltaStore(Datastore):
 
     speaks_spark_sql: ClassVar[bool] = True
 
-    path: HomePath | None = Field(None, description="The folder that holds the databases.")
+    path: HomePath | None = Field(None, description="The folder of the databases, or an s3://, abfss:// or gs:// URL.")
     database: str = Field("default", description="The database of tables that are named without one.")
     catalog: str | None = Field(None, description="The catalog of tables that are named without one.")
+    storage_options: dict[str, str] = Field({}, description="An object store's credentials and settings.")
 
     def database_name(self) -> str:
         return self.database
@@ -41,7 +43,7 @@ class DeltaStore(Datastore):
         folder = self.path.rstrip("/")
         for part in name:
             folder = f"{folder}/{_as_stored(folder, part)}"
-        return TableLocation(name, folder)
+        return TableLocation(name, folder, self.storage_options)
 
     def table_names(self, engine: Engine) -> list[str]:
         example = self.locate(["_"])
@@ -49,12 +51,18 @@ class DeltaStore(Datastore):
             rows = engine.execute(f"SHOW TABLES IN {'.'.join(map(quote, example.parts[:-1]))}", self)
             found = engine.to_arrow(rows).to_pylist() if rows else []
             return sorted(row["tableName"] for row in found if not row["isTemporary"])
+        if "://" in example.path:
+            return Bucket(str(self.path), self.storage_options).folders("/".join(example.parts[:-1]).lower())
         return example.neighbours()
 
     def address(self, table: str) -> str:
         location = self.locate(TableName.parse(table).parts)
         name = [part.lower() for part in location.parts]
-        return "/".join([os.path.normpath(self.path), *name]) if self.path else ".".join(name)
+        return (
+            "/".join([self.path.rstrip("/") if "://" in self.path else os.path.normpath(self.path), *name])
+            if self.path
+            else ".".join(name)
+        )
 
     def table(self, engine: Engine, name: str) -> Target:
         return engine.delta_table(self.locate(TableName.parse(name).parts))
@@ -75,6 +83,8 @@ class DeltaStore(Datastore):
 
 def _as_stored(folder: str, name: str) -> str:
     """Names ignore letter case, though most file systems do not."""
+    if "://" in folder:
+        return name.lower()
     if os.path.exists(f"{folder}/{name}") or not os.path.isdir(folder):
         return name
     return next((entry for entry in os.listdir(folder) if entry.lower() == name.lower()), name)

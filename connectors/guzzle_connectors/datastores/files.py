@@ -2,50 +2,49 @@
 
 from __future__ import annotations
 
-import glob
-import os
 import re
-import stat
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_connectors.datastores.folders import Bucket, LocalFolder, below
+from guzzle_connectors.formats.unpacking import members
 from guzzle_magic.config.model import HomePath
-from guzzle_magic.errors import ConfigError, DataError
 from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.plugins.formats import Format, SourceFile
+from guzzle_magic.plugins.targets import Target
 
 
 class FileStore(Datastore):
-    """A folder."""
+    """A folder, on this machine or on S3, ADLS or GCS."""
 
     holds_files: ClassVar[bool] = True
 
-    path: HomePath = Field(description="The folder. A relative path starts at the home.")
+    path: HomePath = Field(description="The folder, or an s3://, abfss:// or gs:// URL. Relative to the home.")
     type: str = Field("lfs", description="Accepted for Guzzle's sake: the path says what it is.")
+    storage_options: dict[str, str] = Field({}, description="An object store's credentials and settings.")
 
     def files(self, pattern: str) -> list[SourceFile]:
-        if ".." in re.split(r"[/\\]", pattern):
-            raise ConfigError(f"The pattern '{pattern}' leads out of its endpoint.", cure="Remove the '..'.")
-        if not os.path.isdir(self.path):
-            raise DataError(
-                "The endpoint's folder does not exist.", where=self.path, cure="Create it, or correct `path`."
-            )
-        files = []
-        for name in sorted(set(glob.glob(pattern.lstrip("/\\"), root_dir=self.path, recursive=True))):
-            location = os.path.normpath(os.path.join(self.path, name))
-            try:
-                found = os.stat(location)
-            except OSError as error:
-                raise DataError(f"The file cannot be read: {error.strerror}.", where=name) from None
-            if stat.S_ISREG(found.st_mode):
-                shown = name.replace(os.sep, "/")
-                files.append(SourceFile(location, shown, found.st_size, found.st_mtime_ns, partial(_open, location)))
-        return files
+        inside_zip = re.fullmatch(r"(.*?\.zip)/(.+)", pattern, re.IGNORECASE)
+        pattern, member_pattern = inside_zip.groups() if inside_zip else (pattern, "*")
+        found = sorted(self._folder().files(below(pattern)), key=lambda file: file.name)
+        return [
+            member
+            for file in found
+            for member in (members(file, member_pattern) if file.name.lower().endswith(".zip") else [file])
+        ]
 
+    def move(self, name: str, new_name: str) -> None:
+        self._folder().move(below(name), below(new_name))
 
-def _open(location: str) -> Any:
-    import pyarrow as pa
+    def address(self, table: str) -> str:
+        return f"{self.path.rstrip('/')}/{below(table)}"
 
-    return pa.input_stream(location, compression="gzip" if location.lower().endswith(".gz") else "detect")
+    def file_target(self, engine: Engine, path: str, format_: Format) -> Target:
+        from guzzle_connectors.datastores.file_target import FileTarget
+
+        return FileTarget(engine, self._folder(), below(path), format_)
+
+    def _folder(self) -> LocalFolder | Bucket:
+        return Bucket(self.path, self.storage_options) if "://" in self.path else LocalFolder(self.path)

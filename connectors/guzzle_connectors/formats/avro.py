@@ -20,8 +20,16 @@ from guzzle_magic.sql.types import STRING, Column, Schema, Type
 
 BATCH_ROWS = 20_000
 _PLAIN = {
-    **{"null": types.VOID, "boolean": types.BOOLEAN, "int": types.INT, "long": types.BIGINT, "float": types.FLOAT},
-    **{"double": types.DOUBLE, "bytes": types.BINARY, "fixed": types.BINARY, "string": STRING, "enum": STRING},
+    "null": types.VOID,
+    "boolean": types.BOOLEAN,
+    "int": types.INT,
+    "long": types.BIGINT,
+    "float": types.FLOAT,
+    "double": types.DOUBLE,
+    "bytes": types.BINARY,
+    "fixed": types.BINARY,
+    "string": STRING,
+    "enum": STRING,
 }
 _LOGICAL = {
     "date": types.DATE,

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field
 
 from guzzle_connectors.formats.delimited_on_spark import native_read
 from guzzle_connectors.formats.delimited_reading import Layout, read_batches
@@ -18,7 +18,7 @@ from guzzle_connectors.formats.header import Header, Row, filled, find_header, u
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile
+from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
 
 if TYPE_CHECKING:

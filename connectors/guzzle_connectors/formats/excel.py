@@ -93,13 +93,14 @@ class Excel(HeadedFormat):
 
         try:
             content = self._content(file)
-            book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+            book = CalamineWorkbook.from_filelike(content)
             if name:
                 chosen = [known for known in book.sheet_names if known.strip().lower() == name.strip().lower()][:1]
             else:
                 usual = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
                 chosen = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == usual]
-            sheets = [sheet for sheet in map(book.get_sheet_by_name, chosen) if name or sheet.start]
+            sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in chosen]
+            sheets = [sheet for sheet in sheets if name or sheet.start]
         except PasswordError:
             cure = "Set workbook_password in format_properties."
             raise DataError("The workbook is encrypted.", where=file.name, cure=cure) from None

@@ -40,7 +40,9 @@ class CellWriting:
         if type_ and type_.is_numeric:
             return cls(decimal_separator=options.decimal_separator or ".")
         pattern = options.date_format if type_ == DATE else options.timestamp_format
-        return cls(date_pattern=strftime_format(split_pattern(pattern)) if type_ and type_.is_temporal and pattern else None)
+        return cls(
+            date_pattern=strftime_format(split_pattern(pattern)) if type_ and type_.is_temporal and pattern else None
+        )
 
     def column(self, cells: Sequence[Any]) -> pa.Array:
         kinds = set(map(type, cells)) - {type(None)}

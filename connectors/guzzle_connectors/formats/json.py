@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from guzzle_connectors.formats.text import open_text
+from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER, Expectations, Format, NativeRead, OpenedFile, SourceFile
 from guzzle_magic.sql.quoting import literal, quote
@@ -17,6 +17,9 @@ from guzzle_magic.sql.types import Schema, array, struct
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from guzzle_connectors.formats.json_reading import JsonReading
+
+HEAD_CHARACTERS = 2**16
 # An array, or an object whose first line stops short and is not followed by another object.
 _SPANS_LINES = re.compile(r"\[|\{(?:[^\n]*[^}\s])?[ \t\r]*\n\s*[^{\s]|\{[^\n]*\[\s*\n")
 
@@ -31,21 +34,26 @@ class Json(Format):
     root_path: str | None = Field(None, description="Where the records are in each document, such as data.items.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
-        from guzzle_connectors.formats.json_reading import JsonReading
-
-        with open_text(file, expected.charset) as text:
-            start = text.read(2**16).lstrip()
-        spans_lines = bool(_SPANS_LINES.match(start))
-        if spans_lines and self.multiline is False:
-            cure = "Set multiline: true in format_properties, or leave it out."
-            raise DataError("The JSON is not one object per line.", where=file.name, cure=cure)
-        # A lone line is a document too, and so may be longer than a record.
-        is_document = spans_lines or self.multiline or (self.root_path and "\n" not in start.rstrip() and self.multiline is None)
-        reading = JsonReading(file, expected, bool(start and is_document), self.root_path)
+        reading = self.reading(file, expected)
         schema = reading.find_schema()
         is_splittable = schema and not (reading.is_document or self.root_path) and expected.charset == "utf-8"
         return OpenedFile(
             file, schema, lambda: reading.batches(schema), _native_read(schema) if is_splittable else None
+        )
+
+    def reading(self, file: SourceFile, expected: Expectations) -> JsonReading:
+        from guzzle_connectors.formats.json_reading import JsonReading
+
+        with open_text(file, expected.charset) as text:
+            start = text.read(HEAD_CHARACTERS).lstrip()
+        spans_lines = bool(_SPANS_LINES.match(start))
+        if spans_lines and self.multiline is False:
+            cure = "Set multiline: true in format_properties, or leave it out."
+            raise DataError("The JSON is not one object per line.", where=file.name, cure=cure)
+        # A document on one line may be far longer than a record.
+        is_one_line = self.root_path and self.multiline is None and file.size > MAX_RECORD_BYTES and "\n" not in start
+        return JsonReading(
+            file, expected, bool(start and (spans_lines or self.multiline or is_one_line)), self.root_path
         )
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:

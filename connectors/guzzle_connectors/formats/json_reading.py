@@ -101,11 +101,16 @@ class JsonReading:
 
     def _elements(self, documents: pa.Table, first: int) -> pa.Table:
         """The records at the root path. A line that is no JSON is passed on, to be reported."""
-        steps = (f"[{step}]" if isinstance(step, int) else f".{json.dumps(step, ensure_ascii=False)}" for step in path_steps(self.root_path or ""))
+        steps = (
+            f"[{step}]" if isinstance(step, int) else f".{json.dumps(step, ensure_ascii=False)}"
+            for step in path_steps(self.root_path or "")
+        )
         path = "$" + "".join(steps)
         lacking = f"SELECT 1 FROM records WHERE if(json_valid(text), NOT json_exists(text, {string(path)}), false)"
         if self.root_path and self._query(lacking, documents).num_rows:
-            raise DataError(f"A document has nothing at '{self.root_path}'.", where=self.file.name, cure="Check root_path.")
+            raise DataError(
+                f"A document has nothing at '{self.root_path}'.", where=self.file.name, cure="Check root_path."
+            )
         elements = f"""CASE WHEN NOT json_valid(text) THEN [text]
                             WHEN json_type(text, {string(path)}) IN ('ARRAY', 'NULL')
                                  THEN json_extract(text, {string(path + "[*]")})::VARCHAR[]

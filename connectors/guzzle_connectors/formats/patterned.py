@@ -16,7 +16,9 @@ from guzzle_magic.config.model import AnyCase, KeyPath, Model
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
 
-_GROUP_OR_LITERAL = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|(?P<group>\((?!\?)|\(\?P?<(?P<name>[^=!>][^>]*)>)")
+_GROUP_OR_LITERAL = re.compile(
+    r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|(?P<group>\((?!\?)|\(\?P?<(?P<name>[^=!>][^>]*)>)"
+)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from typing import Any, BinaryIO
 
-from guzzle_connectors.spool import ScratchFile
+from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import SourceFile
 
@@ -76,29 +76,22 @@ def members(archive: SourceFile, pattern: str) -> list[SourceFile]:
             f"{archive.name}/{entry.filename}",
             entry.file_size,
             archive.modified_ns,
-            _Member(archive, entry),
+            partial(open_unpacked, Fetched(partial(_unpack, archive, entry)), entry.filename),
             archive,
         )
         for entry in sorted(entries, key=lambda entry: entry.filename)
     ]
 
 
-class _Member:
-    """Opens a zip's file. Arrow's threads read it, so it is unpacked to disk and not through Python."""
+def _unpack(archive: SourceFile, entry: zipfile.ZipInfo, sink: BinaryIO) -> None:
+    with _opened_zip(archive) as packed, packed.open(entry) as source:
+        shutil.copyfileobj(source, sink, 2**20)
 
-    def __init__(self, archive: SourceFile, entry: zipfile.ZipInfo) -> None:
-        self._archive, self._entry = archive, entry
-        self._copy: ScratchFile | None = None
 
-    def __call__(self) -> Any:
-        import pyarrow as pa
+def open_unpacked(content: str | Fetched, name: str) -> Any:
+    import pyarrow as pa
 
-        if self._copy is None:
-            copy = ScratchFile()
-            with _opened_zip(self._archive) as packed, packed.open(self._entry) as source, copy.path.open("wb") as sink:
-                shutil.copyfileobj(source, sink, 2**20)
-            self._copy = copy
-        return pa.input_stream(str(self._copy.path), compression=compression_of(self._entry.filename))
+    return pa.input_stream(content if isinstance(content, str) else str(content.path()), compression_of(name))
 
 
 def compression_of(name: str) -> str | None:

@@ -69,7 +69,11 @@ class XmlReading:
         """An attribute `id` fills the column `id` where the job expects that one."""
         bare = column.name.removeprefix(self._options.attribute_prefix)
         is_expected = column_key(bare) in self._expected.columns and bare not in self._shape.fields
-        return Column(bare, column.type) if is_expected and column_key(column.name) not in self._expected.columns else column
+        return (
+            Column(bare, column.type)
+            if is_expected and column_key(column.name) not in self._expected.columns
+            else column
+        )
 
     def _rows(self) -> Iterator[tuple[int, Any]]:
         etree, tag = from_extra("formats", "lxml.etree"), self._options.row_tag
@@ -79,7 +83,10 @@ class XmlReading:
                     stream,
                     tag=f"{{*}}{tag.rpartition(':')[2]}" if tag else None,
                     encoding=None if self._expected.charset == "utf-8" else self._expected.charset,
-                    **{"resolve_entities": False, "no_network": True, "remove_comments": True, "remove_pis": True},
+                    resolve_entities=False,
+                    no_network=True,
+                    remove_comments=True,
+                    remove_pis=True,
                 )
                 yield from self._rows_among(element for _, element in events)
                 if not self._shape.fields and not self._shape.has_text:

@@ -5,26 +5,22 @@ from __future__ import annotations
 import time
 
 from guzzle_magic.errors import DataError
+from guzzle_magic.jobs.ingestion.file_handling import matching_files
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.plugins.formats import SourceFile
 
 POLL_SECONDS = 1
-
-
-def matching_files(job: IngestionJob, context: RunContext) -> list[SourceFile]:
-    return context.datastore(job.source.endpoint).files(str(job.source.properties.source_file_pattern))
 
 
 def wait_for_files(job: IngestionJob, context: RunContext) -> None:
     """Until some are there and have stopped growing, or the time is up."""
     deadline = time.monotonic() + (0 if context.is_preview else job.source.wait_minutes * 60)
-    seen = matching_files(job, context)
+    seen = matching_files(job.source, context)
     is_complete = bool(seen)
     while not is_complete and time.monotonic() < deadline:
         context.progress(f"waiting for {job.source.properties.source_file_pattern}")
         context.stop.wait(POLL_SECONDS)
-        earlier, seen = seen, matching_files(job, context)
+        earlier, seen = seen, matching_files(job.source, context)
         is_complete = bool(seen) and seen == earlier
 
 

@@ -1,20 +1,26 @@
-"""Opens an ingestion job's source: its files, or its table."""
+"""Opens an ingestion job's source: its files, its table or its web service."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+from guzzle_magic.jobs.ingestion.column_mapping import mapped
 from guzzle_magic.jobs.ingestion.file_columns import line_up
+from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import known_columns
+from guzzle_magic.jobs.ingestion.watermarks import Watermarks
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.deliveries import MARKER, Selection, delivery_id
+from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Origin, by_file
+from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import FILE, READ_COLUMNS, FileInput, FileRead, Relation
-from guzzle_magic.plugins.formats import Expectations, OpenedFile, column_key
+from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, column_key
 from guzzle_magic.plugins.targets import Target
+from guzzle_magic.plugins.web import Download
 from guzzle_magic.sql.types import find
 
 
@@ -27,54 +33,94 @@ class Intake:
     selection: Selection = field(default_factory=lambda: Selection((), ()))
     files: Sequence[FileInput] = ()
     added_columns: Mapping[str, str] = field(default_factory=dict)
+    state: Mapping[str, object] = field(default_factory=dict)
 
 
-def open_files(job: IngestionJob, context: RunContext, target: Target, selection: Selection) -> Intake:
-    properties, run = job.source.properties, context.run
-    known = known_columns(job, target)
-    expected = Expectations(properties.charset, {key: type_ for key, (_, type_) in known.items()})
-    opened: list[OpenedFile] = []
+def open_files(job: IngestionJob, destination: Destination, selection: Selection, handling: FileHandling) -> Intake:
+    context, properties = destination.context, job.source.properties
+    expected, opened = _expectations(job, destination.target), []
     for file in selection.files:
         context.progress("opening files", len(opened) / len(selection.files))
         opened.append(properties.format_properties.open(file, expected))
-    optional = {column_key(name) for name in optional_columns(job)}
-    schema, files = line_up(
-        opened,
-        {key: name for key, (name, _) in known.items()},
-        optional,
-        clean_names=properties.format_properties.clean_column_name,
-    )
-    types = {name: type_ for name, type_ in known.values() if type_}
-    rows = context.engine.read(FileRead(files, schema, types, partial(context.progress, "reading")))
+    origins = [
+        Origin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
+        for file, delivery in zip(selection.files, selection.deliveries, strict=True)
+    ]
+    intake = _read(job, destination, opened, origins)
 
     mentioned = " ".join([*(c.name for c in job.schema_.columns), *(text.sql for text in job.sql_texts())]).lower()
     about_files = {
         "src_filename": [file.name.rpartition("/")[2] for file in selection.files],
         "src_fullfilepath": [file.location for file in selection.files],
     }
+    if properties.control_file:
+        about_files["src_control_filename"] = [handling.control_name(f).rpartition("/")[2] for f in selection.files]
     added = {
-        name: by_file(texts) for name, texts in about_files.items() if name in mentioned and not find(schema, name)
+        name: texts for name, texts in about_files.items() if name in mentioned and not find(intake.rows.schema, name)
     }
     if selection.deliveries[0].marker:
-        added[MARKER] = by_file([str(delivery.marker) for delivery in selection.deliveries])
-    origins = [
-        Origin(file.name, delivery_id(run.name, run.environment, delivery))
-        for file, delivery in zip(selection.files, selection.deliveries, strict=True)
-    ]
-    loaded = properties.wanted_columns(context, [column.name for column in schema])
-    return Intake(rows, loaded, origins, selection, files, added)
+        added[MARKER] = [str(delivery.marker) for delivery in selection.deliveries]
+    if job.target.properties.preserve_hierarchy and isinstance(
+        written := job.target.properties.format_properties, Format
+    ):
+        added[OUTPUT_FILE] = [f"{without_ending(file.name)}.{written.file_ending}" for file in selection.files]
+    return replace(intake, selection=selection, added_columns={name: by_file(texts) for name, texts in added.items()})
 
 
-def open_table(job: IngestionJob, context: RunContext) -> Intake:
-    properties, run = job.source.properties, context.run
-    rows = properties.read(context, job.source.endpoint)
+def open_service(job: IngestionJob, destination: Destination) -> Intake | None:
+    """None where the service has no records, and so no columns either."""
+    context, properties = destination.context, job.source.properties
+    expected = _expectations(job, destination.target)
+    download = Download(properties, context.parameters, properties.format_properties, expected, context.progress)
+    opened = context.datastore(job.source.endpoint).download(download)
+    return _read(job, destination, [opened], [Origin(opened.file.name, _attempt(context))]) if opened.schema else None
+
+
+def open_table(job: IngestionJob, destination: Destination) -> Intake:
+    context, properties = destination.context, job.source.properties
+    if job.source.incremental_load:
+        increment = Watermarks(job, destination).increment()
+        rows, state, attempt = increment.rows, increment.state, _attempt(context, increment.start)
+    else:
+        # A load that takes no notice of a watermark also makes the stored one untrue.
+        rows, state, attempt = properties.read(context, job.source.endpoint), {}, _attempt(context)
     origin = ", ".join(f"CAST({0 if c == FILE else 'NULL'} AS {c.type}) AS {c.name}" for c in READ_COLUMNS)
-    load_id = f"{run.environment}/{run.name}/{run.business_date if context.has_explicit_date else run.job_instance_id}"
     return Intake(
         context.engine.view(f"SELECT *, {origin} FROM {rows}"),
         rows.names,
-        [Origin(properties.table or "the query", load_id)],
+        [Origin(properties.table or "the query", attempt)],
+        state=state,
     )
+
+
+def _attempt(context: RunContext, start: str | None = None) -> str:
+    run = context.run
+    occasion = start or (run.business_date if context.has_explicit_date else run.job_instance_id)
+    return f"{run.environment}/{run.name}/{occasion}"
+
+
+def _expectations(job: IngestionJob, target: Target) -> Expectations:
+    types = {key: type_ for key, (_, type_) in known_columns(job, target).items()}
+    renamed = {column_key(old): types.get(column_key(new)) for old, new in job.source.column_mapping.items()}
+    return Expectations(job.source.properties.charset, types | renamed)
+
+
+def _read(
+    job: IngestionJob, destination: Destination, opened: Sequence[OpenedFile], origins: Sequence[Origin]
+) -> Intake:
+    context, properties = destination.context, job.source.properties
+    known, optional = known_columns(job, destination.target), {column_key(name) for name in optional_columns(job)}
+    # Spark has other credentials than the endpoint's, so it reads only local files by itself.
+    opened = [replace(one, native=None) if "://" in one.file.location else one for one in opened]
+    schema, files = line_up(
+        [mapped(one, job.source.column_mapping, optional) for one in opened],
+        {key: name for key, (name, _) in known.items()},
+        optional,
+        clean_names=properties.format_properties.clean_column_name,
+    )
+    types = {name: type_ for name, type_ in known.values() if type_}
+    rows = context.engine.read(FileRead(files, schema, types, partial(context.progress, "reading")))
+    return Intake(rows, properties.wanted_columns(context, [column.name for column in schema]), origins, files=files)
 
 
 def optional_columns(job: IngestionJob) -> list[str]:

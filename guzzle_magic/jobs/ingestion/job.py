@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
@@ -21,10 +22,17 @@ from guzzle_magic.sql.quoting import quote
 class IngestionJob(Job):
     """Loads files or a table into a table, checking every row and keeping the invalid ones."""
 
-    source: IngestionSource
-    schema_: SchemaSection = Field(SchemaSection.model_construct(), alias="schema")
-    target: TargetSection
+    source: IngestionSource = Field(description="What to read.")
+    schema_: SchemaSection = Field(SchemaSection.model_construct(), alias="schema", description="The rows' rules.")
+    target: TargetSection = Field(description="What to write.")
     reject: RejectSection | None = Field(None, description="Without it, one invalid row fails the job.")
+
+    @field_validator("reject", mode="before")
+    @classmethod
+    def _at_the_target(cls, reject: Any, info: ValidationInfo) -> Any:
+        """Its SQL is in the dialect of its endpoint, which must therefore be known."""
+        has_target = isinstance(reject, dict) and "target" in info.data
+        return {"endpoint": info.data["target"].endpoint, **reject} if has_target else reject
 
     @cached_property
     def full_target(self) -> TargetSection:
@@ -36,11 +44,24 @@ class IngestionJob(Job):
             update={
                 "partition_columns": target.partition_columns or partitions,
                 "primary_key_columns": target.primary_key_columns or keys,
+                "incremental": True if self.source.incremental_load else target.incremental,
             }
         )
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
-        return ((("target", *key), message) for key, message in self.full_target.operation_mistakes())
+        target, increments = self.full_target, self.source.incremental_load
+        yield from ((("target", *key), message) for key, message in target.operation_mistakes())
+        if increments and self.target.incremental is False and target.operation.is_merge:
+            yield ("target", "incremental"), "The source holds only new rows, so the others would count as deleted."
+        if increments and increments.lookback and not target.operation.needs_keys:
+            yield ("source", "incremental_load", "lookback"), "Rows are read again, so this needs a merge by key."
+        if target.properties.path is not None:
+            if increments:
+                yield ("source", "incremental_load"), "A watermark belongs to a table, and the target is a file."
+            if self.reject and not self.reject.properties.table:
+                yield ("reject",), "The target is a file, so give the rejects an `endpoint` and a `properties.table`."
+        if target.properties.preserve_hierarchy and not self.source.properties.source_file_pattern:
+            yield ("target", "properties", "preserve_hierarchy"), "This needs a source_file_pattern."
 
     def reads(self) -> Iterator[Dataset]:
         if pattern := self.source.properties.source_file_pattern:

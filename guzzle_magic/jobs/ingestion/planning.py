@@ -40,7 +40,7 @@ def plan_checks(
         raise DataError("The `target` strategy needs the table to exist.", where=target.name, cure="Create it first.")
     source = rows.data
     stored = {} if job.target.properties.overwrite_schema else {column_key(c.name): c.type for c in target.schema}
-    offered = {c.name: _cleaned(c, options) for c in source if c.type == STRING} | dict(added)
+    offered = {c.name: cleaned(c, options) for c in source if c.type == STRING} | dict(added)
 
     listed: dict[str, ColumnPlan] = {}
     for rules in section.columns:
@@ -80,7 +80,7 @@ def plan_checks(
         order = [column_key(column.name) for column in source]
         # Transforms keep their listed order, since one may use a column that an earlier one made.
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
-    plans = [replace(plan, spelling=_configured_spelling(plan.type, options)) for plan in columns.values()]
+    plans = [replace(plan, spelling=configured_spelling(plan.type, options)) for plan in columns.values()]
     return CheckPlan(plans, section.filter_sql, offered)
 
 
@@ -113,13 +113,13 @@ def _listed_column(rules: ColumnRules, *, discard_all: bool) -> ColumnPlan:
     )
 
 
-def _cleaned(column: Column, options: Format) -> str:
+def cleaned(column: Column, options: Format) -> str:
     text = _TRIMS[options.trim_whitespace].format(quote(column.name))
     nulls = [*options.null_values, *([""] if options.trim_whitespace != "none" else [])]
     return f"CASE WHEN {text} NOT IN ({', '.join(map(literal, nulls))}) THEN {text} END" if nulls else text
 
 
-def _configured_spelling(type_: Type | None, options: Format) -> Spelling | None:
+def configured_spelling(type_: Type | None, options: Format) -> Spelling | None:
     if type_ and type_.is_numeric and options.decimal_separator:
         return Spelling(decimal_separator=options.decimal_separator)
     pattern = options.date_format if type_ == DATE else options.timestamp_format
@@ -137,11 +137,11 @@ def _inferred_types(engine: Engine, rows: Relation, texts: Mapping[str, str]) ->
 
     if not texts:
         return {}
-    cleaned = ", ".join(f"{sql} AS {quote(name)}" for name, sql in texts.items())
+    values = ", ".join(f"{sql} AS {quote(name)}" for name, sql in texts.items())
     tests = [
         f"array(count({quote(name)}), {', '.join(misfits(quote(name), t) for t in _INFERRED_TYPES)})" for name in texts
     ]
-    (counts,) = fetch(engine, f"SELECT {', '.join(tests)} FROM (SELECT {cleaned} FROM {rows})")
+    (counts,) = fetch(engine, f"SELECT {', '.join(tests)} FROM (SELECT {values} FROM {rows})")
     return {
         name: _INFERRED_TYPES[failures.index(0)]
         for name, (values, *failures) in zip(texts, counts, strict=True)

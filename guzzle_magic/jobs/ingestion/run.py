@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.jobs.ingestion.arrival import matching_files, report_missing_files, wait_for_files
+from guzzle_magic.jobs.ingestion.arrival import report_missing_files, wait_for_files
+from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
-from guzzle_magic.jobs.ingestion.intake import Intake, open_files, open_table, optional_columns
+from guzzle_magic.jobs.ingestion.intake import Intake, open_files, open_service, open_table, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_checks
 from guzzle_magic.loading.checks import Checks, ColumnPlan
-from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Intend, Source, load
 from guzzle_magic.loading.rejects import Rejects, reject_table
-from guzzle_magic.plugins.engines import Findings
+from guzzle_magic.loading.sections import Operation
+from guzzle_magic.plugins.datastores import OUTPUT_FILE
+from guzzle_magic.plugins.engines import FILE, Findings, fetch
 from guzzle_magic.plugins.formats import SourceFile
 
 
@@ -24,27 +28,61 @@ def ingest(job: IngestionJob, context: RunContext) -> None:
     source, target = job.source, job.full_target
     if source.on_missing == "wait":
         wait_for_files(job, context)  # Before the lock, so that other writers of the table go on.
+    handling, reads_files = FileHandling(source, context), bool(source.properties.source_file_pattern)
     with Destination.open(context, target) as destination:
         # Files that are tracked one by one need no second guard, and a late one should still load.
-        tracks_files = source.properties.source_file_pattern and not target.properties.pre_sql
-        if tracks_files or not destination.has_appended_in_stage():
+        is_due = (reads_files and not target.properties.pre_sql) or not destination.has_appended_in_stage()
+        files: list[SourceFile] = []
+        if is_due:
             context.run_script(source.endpoint, source.properties.pre_sql)
-            files = matching_files(job, context) if source.properties.source_file_pattern else None
-            if files == []:
+            if reads_files and not (files := matching_files(source, context)):
                 return report_missing_files(job, context)
-            _load_source(job, destination, files)
+            if destination.target.state is None:
+                destination.run_pre_sql()  # It may create the table, and has no rows to destroy.
+            if reads_files:
+                _load_files(job, destination, files, handling)
+            else:
+                _load_rows(job, destination, handling)
         context.run_script(target.endpoint, target.properties.post_sql)
         context.run_script(source.endpoint, source.properties.post_sql)
+        if moved := handling.move(files):
+            context.report.notes.append(moved)
     return None
 
 
-def _load_source(job: IngestionJob, destination: Destination, files: list[SourceFile] | None) -> None:
-    if destination.target.state is None:
-        destination.run_pre_sql()  # It may create the table, and has no rows to destroy.
-    if files is None:
-        _Ingestion(job, destination, open_table(job, destination.context)).run()
-    elif (selection := select_files(destination, files, job.source.on_changed_file)).files:
-        _Ingestion(job, destination, open_files(job, destination.context, destination.target, selection)).run()
+def _load_rows(job: IngestionJob, destination: Destination, handling: FileHandling) -> None:
+    section = destination.section
+    if intake := (open_table if job.source.properties.uri is None else open_service)(job, destination):
+        _Ingestion(job, destination, intake, handling).run()
+    elif section.operation is Operation.OVERWRITE or section.is_full_merge or section.truncate_partition_columns:
+        what = "The service has no records, so this load would delete the rows that it replaces. Nothing was written."
+        raise DataError(what, where=destination.target.name, cure="If that is intended, delete them with SQL.")
+    else:
+        destination.context.report.notes.append("The service has no records, so nothing was loaded.")
+
+
+def _load_files(job: IngestionJob, destination: Destination, files: list[SourceFile], handling: FileHandling) -> None:
+    """Under partial_load, starts again without the files that fail."""
+    report = destination.context.report
+    notes = list(report.notes)
+    while True:
+        chosen = files = [file for file in files if file not in handling.failed]
+        try:
+            selection = select_files(destination, files, job.source.on_changed_file)
+            if chosen := list(selection.files):
+                totals = handling.control_totals(chosen)
+                _Ingestion(job, destination, open_files(job, destination, selection, handling), handling, totals).run()
+            return handling.report_failures()
+        except DataError as error:
+            can_go_on = handling.blame(error, chosen) and job.source.properties.partial_load
+            if not can_go_on or all(file in handling.failed for file in chosen):
+                cure = f"{error.cure} {handling.move(handling.refused)}".strip()
+                raise DataError(error.what, where=error.where, cure=cure) from None
+        report.notes[:] = notes
+        destination.start_over()
+        if destination.section.is_full_merge:
+            destination.section = destination.section.model_copy(update={"incremental": True})
+            report.warnings.append("No absent key was marked as deleted, since it may be in a file that failed.")
 
 
 class _OtherSpellings(Exception):
@@ -53,8 +91,16 @@ class _OtherSpellings(Exception):
 
 
 class _Ingestion:
-    def __init__(self, job: IngestionJob, destination: Destination, intake: Intake) -> None:
+    def __init__(
+        self,
+        job: IngestionJob,
+        destination: Destination,
+        intake: Intake,
+        handling: FileHandling,
+        control_totals: Mapping[SourceFile, int] | None = None,
+    ) -> None:
         self.job, self.destination, self.intake = job, destination, intake
+        self.handling, self.control_totals = handling, control_totals or {}
         self.context, self.engine = destination.context, destination.context.engine
 
     def run(self) -> None:
@@ -68,8 +114,8 @@ class _Ingestion:
         plan = plan_checks(
             job, self.engine, intake.rows, intake.loaded_columns, self.destination.target, intake.added_columns
         )
-        if MARKER in intake.added_columns:
-            plan = replace(plan, columns=[*plan.columns, ColumnPlan(MARKER)])
+        own = [ColumnPlan(name) for name in (MARKER, OUTPUT_FILE) if name in intake.added_columns]
+        plan = replace(plan, columns=[*plan.columns, *own])
         checks = Checks(self.engine, intake.rows, plan)
         try:
             guessed = guess_from_heads(self.engine, intake.files, intake.rows, plan) if checks.parsed else {}
@@ -95,6 +141,7 @@ class _Ingestion:
             optional_columns(self.job),
             "list it in schema.columns with `optional: true`",
             review,
+            intake.state,
             overwrites_by_partition=True,
             replacing=intake.selection.replacing,
             own_columns=[MARKER],
@@ -104,6 +151,9 @@ class _Ingestion:
     def _review(self, findings: Findings, columns: list[str], intend: Intend) -> None:
         context, job, selection = self.context, self.job, self.intake.selection
         self._refuse_files_that_changed()
+        self.handling.compare_totals(
+            self.control_totals, {file: findings.rows_by_file.get(n, 0) for n, file in enumerate(selection.files)}
+        )
         unit = job.source.properties.format_properties.position_unit
         rejects = Rejects(context, self.intake.origins, columns, findings, unit)
         context.report.rows_read, context.report.rows_rejected = sum(findings.rows_by_file.values()), rejects.total
@@ -118,11 +168,40 @@ class _Ingestion:
         endpoint, table = reject_table(job.reject, job.target)
         if job.reject:
             rejects.store(job.reject, endpoint, table, replaces_earlier=is_repeat)
-        rejects.judge(job.reject, table)
+        with_rejects = self._with_rejects(findings)
+        try:
+            rejects.judge(job.reject, table)
+        except DataError as error:
+            verdicts = {file: self._verdict(n, findings, columns, table) for n, file in with_rejects.items()}
+            raise RefusedFiles(error, {file: verdict for file, verdict in verdicts.items() if verdict}) from None
+        self.handling.with_rejects.update(with_rejects.values())
+
+    def _with_rejects(self, findings: Findings) -> dict[int, SourceFile]:
+        """Left unanswered where no file has a fate of its own."""
+        properties = self.job.source.properties
+        if findings.invalid is None or not (properties.partial_load or properties.processed_file_path is not None):
+            return {}
+        numbers = {number for (number,) in fetch(self.engine, f"SELECT DISTINCT {FILE.name} FROM {findings.invalid}")}
+        return {number: file for number, file in enumerate(self.intake.selection.files) if number in numbers}
+
+    def _verdict(self, number: int, findings: Findings, columns: list[str], table: str) -> DataError | None:
+        """What would be said of one file, had it come alone."""
+        invalid = self.engine.view(f"SELECT * FROM {findings.invalid} WHERE {FILE.name} = {number}")
+        alone, unit = (
+            Findings({number: findings.rows_by_file[number]}, invalid),
+            self.job.source.properties.format_properties.position_unit,
+        )
+        try:
+            Rejects(replace(self.context, report=Report()), self.intake.origins, columns, alone, unit).judge(
+                self.job.reject, table
+            )
+        except DataError as error:
+            return error
+        return None
 
     def _refuse_files_that_changed(self) -> None:
         if files := self.intake.selection.files:
-            unchanged = set(matching_files(self.job, self.context))
+            unchanged = set(matching_files(self.job.source, self.context))
             for file in (file for file in files if file not in unchanged):
                 raise DataError(
                     "The file changed or disappeared while it was read. Nothing was loaded.",

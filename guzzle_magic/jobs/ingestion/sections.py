@@ -6,13 +6,15 @@ import codecs
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
-from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, PathText, Sql, checked
+from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, ListOrMap, Model, PathText, Sql
+from guzzle_magic.jobs.ingestion.incremental import IncrementalLoad
 from guzzle_magic.jobs.tabular import RelationProperties
-from guzzle_magic.loading.sections import TypeName
+from guzzle_magic.loading.sections import FormatName, TypeName
 from guzzle_magic.plugins.formats import Format, column_key
 from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.plugins.web import WebRequest
 
 
 def _known_charset(name: str) -> str:
@@ -23,17 +25,33 @@ def _known_charset(name: str) -> str:
     return codecs.lookup(name).name
 
 
-def _known_format(name: str) -> str:
-    checked(FORMATS.load)(name)
-    return name
+class ControlFile(Model):
+    shorthand = "extension"
+
+    extension: str = Field(min_length=1, description="stock.csv pairs with stock.ctl, which holds `count, 42`.")
+    path: PathText | None = Field(None, description="Their folder below the endpoint. By default, the data file's.")
+
+    @property
+    def ending(self) -> str:
+        return f".{self.extension.lstrip('.')}"
 
 
-class SourceProperties(RelationProperties):
+class SourceProperties(WebRequest, RelationProperties):
     query: Sql | None = Field(None, description="A query, in place of `table`.")
     source_file_pattern: PathText | None = Field(None, description="A glob below the endpoint; `**` recurses.")
-    format: Annotated[str, AnyCase, AfterValidator(_known_format)] = "delimited"
-    charset: Annotated[str, AfterValidator(_known_charset)] = "utf-8"
-    format_properties: SerializeAsAny[Format] = Field({}, validate_default=True)
+    format: FormatName = Field("delimited", description="The files' format. For a web service, json by default.")
+    charset: Annotated[str, AfterValidator(_known_charset)] = Field("utf-8", description="The files' encoding.")
+    format_properties: SerializeAsAny[Format] = Field({}, validate_default=True, description="The format's options.")
+    partial_load: bool = Field(False, description="When some files fail, load the others.")
+    control_file: ControlFile | None = Field(None, description="Check each file's number of records.")
+    processed_file_path: PathText | None = Field(
+        None, description="Move files to processed, partial or rejected in this folder below the endpoint."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _json_for_services(cls, data: Any) -> Any:
+        return {"format": "json", **data} if isinstance(data, dict) and "uri" in data else data
 
     @field_validator("format_properties", mode="plain")
     @classmethod
@@ -46,15 +64,22 @@ class SourceProperties(RelationProperties):
         return "query", self.query
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
-        if bool(self.source_file_pattern) == bool(self.table or self.query):
-            yield (), "Give either a `source_file_pattern`, or a `table` or `query`."
-        if self.source_file_pattern and self.filter:
+        if bool(self.source_file_pattern) + bool(self.table or self.query) + (self.uri is not None) != 1:
+            yield (), "Give either a `source_file_pattern`, or a `table` or `query`, or a `uri`."
+        for key in ("control_file", "processed_file_path"):
+            if getattr(self, key) is not None and not self.source_file_pattern:
+                yield (key,), "This needs a source_file_pattern."
+        if self.filter and not (self.table or self.query):
             yield ("filter",), "To filter the rows of files, use schema.filter_sql."
 
 
 class IngestionSource(Model):
-    endpoint: EndpointName
-    properties: SourceProperties
+    endpoint: EndpointName = Field(description="Where the rows come from.")
+    properties: SourceProperties = Field(description="The files, table, query or call.")
+    incremental_load: IncrementalLoad | None = Field(None, description="Read only a table's or query's new rows.")
+    column_mapping: Annotated[dict[str, str], ListOrMap] = Field(
+        {}, description="New names for a file's columns or nested values, as in `customer.name: customer_name`."
+    )
     on_missing: Annotated[Literal["fail", "skip", "wait"], AnyCase] = Field(
         "fail", description="What to do when no file matches."
     )
@@ -62,6 +87,13 @@ class IngestionSource(Model):
     on_changed_file: Annotated[Literal["append", "replace"], AnyCase] | None = Field(
         None, description="What to do with a new version of a loaded file. By default, fail."
     )
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        is_table = bool(self.properties.table or self.properties.query)
+        if self.incremental_load and not is_table:
+            yield ("incremental_load",), "This needs a `table` or `query`. Files that are loaded are skipped anyway."
+        if self.column_mapping and is_table:
+            yield ("column_mapping",), "This is for files and web services. Rename a table's columns in a `query`."
 
 
 class Rule(Model):
@@ -71,22 +103,22 @@ class Rule(Model):
 
 
 class TypeRule(Rule):
-    value: TypeName | None = None
+    value: TypeName | None = Field(None, description="A Spark type, or varchar(n).")
     validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: types are always checked.")
 
 
 class FlagRule(Rule):
-    value: bool | None = None
+    value: bool | None = Field(None, description="Switches the rule.")
 
 
 class SqlRule(Rule):
-    value: Sql | None = None
+    value: Sql | None = Field(None, description="A SQL expression.")
 
 
 class ColumnRules(Model):
     shorthand = "name"
 
-    name: str
+    name: str = Field(description="The column.")
     transform_sql: SqlRule | None = Field(None, description="Computes the value. `@` is the column as it came.")
     data_type: TypeRule | None = Field(None, description="A Spark type, or varchar(n).")
     nullable: FlagRule | None = Field(None, description="false requires a value.")
@@ -106,7 +138,7 @@ class SchemaSection(Model):
     )
     discard: bool = Field(False, description="Discard invalid rows whatever each rule says.")
     filter_sql: Sql | None = Field(None, description="Load only the rows for which this holds.")
-    columns: tuple[ColumnRules, ...] = ()
+    columns: tuple[ColumnRules, ...] = Field((), description="Types, transforms and rules, by column.")
     strict_schema_check: bool = Field(False, description="Accepted for Guzzle's sake, and ignored.")
 
     @field_validator("columns", mode="before")

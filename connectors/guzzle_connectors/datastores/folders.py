@@ -1,0 +1,136 @@
+"""The two kinds of place that hold files: a folder on this machine, and a prefix in an object store."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+import stat
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from guzzle_connectors.extras import from_extra
+from guzzle_connectors.formats.unpacking import open_unpacked
+from guzzle_connectors.spool import Fetched
+from guzzle_magic.errors import ConfigError, DataError
+from guzzle_magic.plugins.formats import SourceFile
+
+
+def below(name: str) -> str:
+    """A path or pattern that is sure to stay inside its endpoint."""
+    if ".." in re.split(r"[/\\]", name):
+        raise ConfigError(f"'{name}' leads out of its endpoint.", cure="Remove the '..'.")
+    return name.lstrip("/\\")
+
+
+class LocalFolder:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def files(self, pattern: str) -> Iterator[SourceFile]:
+        if not os.path.isdir(self._path):
+            raise DataError(
+                "The endpoint's folder does not exist.", where=self._path, cure="Create it, or correct `path`."
+            )
+        for name in set(glob.glob(pattern, root_dir=self._path, recursive=True)):
+            location = os.path.normpath(os.path.join(self._path, name))
+            with _explaining("read", name):
+                found = os.stat(location)
+            if stat.S_ISREG(found.st_mode):
+                opener = partial(open_unpacked, location, name)
+                yield SourceFile(location, name.replace(os.sep, "/"), found.st_size, found.st_mtime_ns, opener)
+
+    def move(self, name: str, new_name: str) -> None:
+        with _explaining("moved", name):
+            shutil.move(Path(self._path, name), self._with_folder(new_name))
+
+    def put(self, source: Path, name: str) -> None:
+        """Readers see the old file or the new one, never a part."""
+        with _explaining("written", name):
+            path = self._with_folder(name)
+            hidden = path.with_name(f".{uuid.uuid4().hex}")
+            try:
+                shutil.move(source, hidden)
+                hidden.replace(path)
+            finally:
+                hidden.unlink(missing_ok=True)
+
+    def _with_folder(self, name: str) -> Path:
+        (path := Path(self._path, name)).parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+
+@contextmanager
+def _explaining(action: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"The file cannot be {action}: {error.strerror}.", where=name) from None
+
+
+class Bucket:
+    def __init__(self, url: str, options: Mapping[str, str]) -> None:
+        self._url = url.rstrip("/")
+        settings = {key.lower(): value for key, value in options.items()}
+        allows_http = any(settings.pop(key) == "true" for key in list(settings) if key.endswith("allow_http"))
+        with self._explaining():
+            self._store = from_extra("cloud", "obstore.store").from_url(
+                self._url, config=settings, client_options={"allow_http": allows_http, "timeout": "1h"}
+            )
+
+    def files(self, pattern: str) -> list[SourceFile]:
+        parts = pattern.removeprefix("./").split("/")
+        prefix = "/".join(takewhile(lambda part: not re.search(r"[*?[]", part), parts[:-1]))
+        with self._explaining():
+            found = [entry for page in self._store.list(prefix or None) for entry in page]
+        return [self._file(entry) for entry in found if _matches(entry["path"].split("/"), parts)]
+
+    def folders(self, name: str) -> list[str]:
+        with self._explaining():
+            return sorted(path.rpartition("/")[2] for path in self._store.list_with_delimiter(name)["common_prefixes"])
+
+    def move(self, name: str, new_name: str) -> None:
+        with self._explaining():
+            self._store.rename(name, new_name)
+
+    def put(self, source: Path, name: str) -> None:
+        with self._explaining():
+            self._store.put(name, source)
+
+    def _file(self, entry: Mapping[str, Any]) -> SourceFile:
+        name = entry["path"]
+
+        def download(sink: Any) -> None:
+            with self._explaining():
+                sink.writelines(self._store.get(name).stream())
+
+        modified_ns = round(entry["last_modified"].timestamp() * 1000) * 10**6
+        return SourceFile(
+            f"{self._url}/{name}", name, entry["size"], modified_ns, partial(open_unpacked, Fetched(download), name)
+        )
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (from_extra("cloud", "obstore.exceptions").BaseError, OSError, ValueError) as error:
+            what = f"The object store refused: {str(error).splitlines()[0]}"
+            raise DataError(what, where=self._url, cure="Check the endpoint's path and storage_options.") from None
+
+
+def _matches(name: Sequence[str], pattern: Sequence[str]) -> bool:
+    """As a local glob does: `**` spans folders, and wildcards pass over hidden names."""
+    if not name or not pattern:
+        return not name and not pattern
+    is_visible = not name[0].startswith(".")
+    if pattern[0] == "**":
+        return _matches(name, pattern[1:] or ["*"]) or (is_visible and _matches(name[1:], pattern))
+    fits = fnmatchcase(name[0], pattern[0]) and (is_visible or pattern[0].startswith("."))
+    return fits and _matches(name[1:], pattern[1:])

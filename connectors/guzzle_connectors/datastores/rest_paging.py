@@ -1,0 +1,115 @@
+"""Walks a web service's pages, and gathers their records into one file."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from functools import partial
+from typing import Any, BinaryIO
+from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
+
+import pyarrow as pa
+
+from guzzle_connectors.datastores.rest_client import Client, Page, shown
+from guzzle_connectors.formats.json import Json
+from guzzle_connectors.formats.json_reading import JsonReading
+from guzzle_connectors.spool import Fetched
+from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile, path_steps
+from guzzle_magic.plugins.web import Download, Paging
+
+# Where services usually put the next page's address.
+_USUAL_NEXT_PATHS = ("next", "next_page", "nextLink", '"@odata.nextLink"', "links.next", "paging.next")
+
+
+def read_pages(client: Client, url: str, download: Download) -> OpenedFile:
+    paging = download.request.paging
+    if not isinstance(download.format, Json):
+        page = client.page(url)
+        if paging.type != "none" and (paging.model_fields_set or "next" in page.response.links):
+            raise DataError(
+                "Only JSON can be read in pages.", where=shown(url), cure="To read one, set `paging: none`."
+            )
+        return download.format.open(_as_file(page), download.expected)
+    records = Fetched(partial(_write_records, client, url, download, download.format))
+    file = SourceFile(shown(url), shown(url), records.path().stat().st_size, 0, lambda: pa.OSFile(str(records.path())))
+    return Json(multiline=False).open(file, Expectations(columns=download.expected.columns))
+
+
+def _write_records(client: Client, first_url: str, download: Download, format_: Json, sink: BinaryIO) -> None:
+    paging, fetched = download.request.paging, set()
+    position = (paging.type == "page") if paging.start is None else paging.start
+    is_counted = paging.type in ("page", "offset")
+    url = _with_parameter(first_url, paging, int(position)) if is_counted else first_url
+    for number in range(1, paging.max_pages + 1):
+        download.progress(f"reading page {number:,}")
+        page = client.page(url)
+        count = _append(format_.reading(_as_file(page), download.expected), sink)
+        if count and (digest := hashlib.sha256(page.content).digest()) in fetched:
+            what = f"Page {number} repeats an earlier one."
+            raise DataError(what, where=shown(url), cure="Check `paging`: the service seems to ignore its parameter.")
+        if count:
+            fetched.add(digest)
+        if is_counted:
+            position += 1 if paging.type == "page" else count
+            following = count and _with_parameter(first_url, paging, position)
+        else:
+            following = paging.type != "none" and _next_url(page, first_url, paging)
+        if not following:
+            return
+        url = following
+    raise DataError(
+        f"There are more than {paging.max_pages:,} pages. Nothing was loaded.",
+        where=shown(url),
+        cure="Ask for larger pages, or raise paging.max_pages.",
+    )
+
+
+def _append(reading: JsonReading, sink: BinaryIO) -> int:
+    count = 0
+    for records in reading.records():
+        texts = [text.strip() for text in records["text"].to_pylist() if text.strip()]
+        if texts and not reading.is_document and not texts[0].startswith("{"):
+            what = f"The answer is not JSON: {texts[0][:80]}"
+            raise DataError(what, where=reading.file.name, cure="Check the uri, the credentials and `format`.")
+        sink.write("".join(f"{text}\n" for text in texts).encode())
+        count += len(texts)
+    return count
+
+
+def _next_url(page: Page, first_url: str, paging: Paging) -> str | None:
+    if link := page.response.links.get("next") if not paging.next_path else None:
+        return urljoin(page.url, link["url"])
+    try:
+        answer = json.loads(page.content)
+    except ValueError:
+        return None
+    if not paging.next_path:
+        if path := next((path for path in _USUAL_NEXT_PATHS if str(_at(answer, path)).startswith(("http", "/"))), None):
+            cure = f"Set `paging: {{next_path: {path}}}`, or `paging: none` to read only this one."
+            raise DataError("The answer names a next page.", where=shown(page.url), cure=cure)
+        return None
+    if (following := _at(answer, paging.next_path)) in (None, "", False):
+        return None
+    return (
+        _with_parameter(first_url, paging, following) if paging.type == "cursor" else urljoin(page.url, str(following))
+    )
+
+
+def _at(value: Any, path: str) -> Any:
+    try:
+        for step in path_steps(path):
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
+def _with_parameter(url: str, paging: Paging, value: object) -> str:
+    parts, name = urlsplit(url), paging.parameter or paging.type
+    others = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if pair[0] != name]
+    return parts._replace(query=urlencode([*others, (name, value)])).geturl()
+
+
+def _as_file(page: Page) -> SourceFile:
+    return SourceFile(shown(page.url), shown(page.url), len(page.content), 0, partial(pa.BufferReader, page.content))

@@ -1,0 +1,110 @@
+"""Looking at and correcting a job's loaded files and watermarks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import command
+from guzzle_magic.commands.running import JobArguments
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Block, Grid, Message, Paragraph, Result
+
+if TYPE_CHECKING:
+    from guzzle_magic.events import Listener
+    from guzzle_magic.jobs.ingestion.state import JobState
+    from guzzle_magic.plugins.engines import Engine
+
+T = TypeVar("T")
+SHOWN_FILES = 20
+
+
+@dataclass(frozen=True, repr=False)
+class State(Result):
+    table: str
+    watermarks: Sequence[Mapping[str, object]]
+    files: Sequence[Mapping[str, object]]
+
+    def blocks(self) -> Iterable[Block]:
+        if self.watermarks:
+            yield Grid.of(self.watermarks, f"Watermarks for {self.table}")
+        if self.files:
+            yield Grid.of(self.files[::-1][:SHOWN_FILES], f"Files in {self.table}, newest first", len(self.files))
+        if not self.watermarks and not self.files:
+            yield Paragraph(f"The job has no watermark or loaded file for {self.table}.")
+
+
+@command(JobArguments, role="reader")
+def show(session: Session, arguments: JobArguments) -> Result:
+    """Show a job's watermarks and loaded files."""
+    return _with_state(session, arguments, lambda s: State(s.destination.target.name, s.watermarks(), s.files()))
+
+
+@command(JobArguments, role="contributor")
+def set_watermark(session: Session, arguments: JobArguments) -> Result:
+    """Count the rows up to COLUMN=VALUE as loaded."""
+    return Message(_with_state(session, arguments, lambda state: state.set_watermark(arguments.parameters)))
+
+
+class ResetArguments(JobArguments):
+    yes: bool = Field(False, description="Confirms that the next run may load again what the table holds.")
+
+
+@command(ResetArguments, role="contributor")
+def reset(session: Session, arguments: ResetArguments) -> Result:
+    """Forget a job's watermark and loaded files."""
+    if not arguments.yes:
+        raise UsageError(
+            "After a reset the job reads its whole source, and an append adds the table's rows again.",
+            cure="Add --yes to go on.",
+        )
+    return Message(_with_state(session, arguments, lambda state: state.reset()))
+
+
+class MarkArguments(JobArguments):
+    positional = ("name", "pattern")
+
+    pattern: str | None = Field(None, description="Only the job's files that also match this glob.")
+
+
+@command(MarkArguments, role="contributor")
+def mark_loaded(session: Session, arguments: MarkArguments) -> Result:
+    """Count all that the source holds now as loaded, without loading it."""
+    return Message(_with_state(session, arguments, lambda state: state.mark_loaded(arguments.pattern)))
+
+
+def _with_state(session: Session, arguments: JobArguments, work: Callable[[JobState], T]) -> T:
+    from guzzle_magic.config.parameters import Layer
+    from guzzle_magic.jobs.computing import Compute
+    from guzzle_magic.jobs.ingestion.job import IngestionJob
+    from guzzle_magic.jobs.ingestion.state import JobState
+    from guzzle_magic.jobs.interrupts import interruptibly
+    from guzzle_magic.jobs.reading import job_document, read_job
+    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.loading.context import RunContext
+    from guzzle_magic.loading.destination import Destination
+    from guzzle_magic.repository.records import Run, new_id, utc_now
+
+    name, run_id = arguments.name, new_id()
+    own = Layer("", {"job_config_name": name, "job_instance_id": str(run_id)})
+    scope = Scope(session.home, {**session.defaults, **arguments.parameters}, given=(own,))
+    if not isinstance(job := read_job(job_document(session.home, name), scope.reading), IngestionJob):
+        raise UsageError(f"'{name}' is not an ingestion job, so it has no watermark or loaded files.")
+    run, compute = (
+        Run(run_id, name, "ingestion", scope.environment_name, scope.business_date, utc_now()),
+        Compute(scope),
+    )
+
+    def on_engine(engine: Engine, listener: Listener) -> T:
+        context = RunContext(
+            *(run, scope.home, scope.parameters, engine, session.repository, scope.datastore, listener),
+            *(session.stop, scope.has_explicit_date),
+        )
+        with Destination.open(context, job.full_target) as destination:
+            return work(JobState(job, destination))
+
+    return interruptibly(session, lambda listener: compute.run(lambda e: on_engine(e, listener)), compute.cancel)

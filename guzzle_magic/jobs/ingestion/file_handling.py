@@ -1,0 +1,149 @@
+"""What becomes of each source file: its control total, its failure on its own, and its move."""
+
+from __future__ import annotations
+
+import glob
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from guzzle_magic.errors import DataError, counted
+from guzzle_magic.jobs.ingestion.sections import IngestionSource
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.plugins.formats import SourceFile
+
+CONTROL_FILE_BYTES = 4096
+MOST_FAILURES_SHOWN = 3
+OUTCOME_FOLDERS = ("processed", "partial", "rejected")
+_COUNT = re.compile(rb"(?im)^\W*count\W*?[,;:=\t ][ \"]*(\d+)[\" ]*\r?$")
+_ENDING = re.compile(r"(\.[^./]+)?(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
+
+
+class RefusedFiles(DataError):
+    """Files whose rows were read, and found wanting."""
+
+    def __init__(self, summary: DataError, errors: Mapping[SourceFile, DataError]) -> None:
+        super().__init__(summary.what, where=summary.where, cure=summary.cure)
+        self.errors = errors
+
+
+def delivered(file: SourceFile) -> SourceFile:
+    """The file as it lies at the endpoint."""
+    return file.archive or file
+
+
+def without_ending(name: str) -> str:
+    return _ENDING.sub("", name, count=1)
+
+
+def matching_files(source: IngestionSource, context: RunContext) -> list[SourceFile]:
+    """Without control files, and without what earlier runs have moved."""
+    properties = source.properties
+    files = context.datastore(source.endpoint).files(str(properties.source_file_pattern))
+    if properties.processed_file_path is not None:
+        moved = tuple(f"{_joined(properties.processed_file_path, folder)}/" for folder in OUTCOME_FOLDERS)
+        files = [file for file in files if not posixpath.normpath(file.name).startswith(moved)]
+    if control := properties.control_file:
+        files = [file for file in files if not file.name.endswith(control.ending)]
+    return files
+
+
+@dataclass
+class FileHandling:
+    source: IngestionSource
+    context: RunContext
+    failed: dict[SourceFile, DataError] = field(default_factory=dict)
+    refused: set[SourceFile] = field(default_factory=set)
+    """Of the failed files, those whose rows are at fault. The others may load once the job is corrected."""
+    with_rejects: set[SourceFile] = field(default_factory=set)
+
+    def control_totals(self, files: Sequence[SourceFile]) -> dict[SourceFile, int]:
+        has_controls = self.source.properties.control_file is not None
+        return {file: self._control_total(file) for file in map(delivered, files) if has_controls}
+
+    def compare_totals(self, totals: Mapping[SourceFile, int], rows_read: Mapping[SourceFile, int]) -> None:
+        found: Counter[SourceFile] = Counter()
+        for file, rows in rows_read.items():
+            found[delivered(file)] += rows
+        errors = {
+            file: DataError(
+                f"The file has {counted(found[whole], 'record')},"
+                f" but {self.control_name(whole)} says {totals[whole]:,}.",
+                where=whole.name,
+                cure="Have it sent again.",
+            )
+            for file in rows_read
+            if (whole := delivered(file)) in totals and totals[whole] != found[whole]
+        }
+        if errors:
+            raise RefusedFiles(next(iter(errors.values())), errors)
+
+    def control_name(self, file: SourceFile) -> str:
+        control = self.source.properties.control_file
+        assert control
+        folder, name = posixpath.split(without_ending(delivered(file).name) + control.ending)
+        return _joined(folder if control.path is None else control.path, name)
+
+    def blame(self, error: DataError, files: Sequence[SourceFile]) -> bool:
+        """Notes the files that the error is about, and tells whether there are any."""
+        if isinstance(error, RefusedFiles):
+            self.refused.update(error.errors)
+            errors = dict(error.errors)
+        else:
+            place = re.sub(r" line \d+$", "", error.where)
+            errors = {file: error for file in files if place in (file.name, delivered(file).name)}
+        self.failed |= errors
+        return bool(errors)
+
+    def report_failures(self) -> None:
+        reasons = [
+            f"{file.name} was left out: {error.what.replace(' Nothing was loaded.', '')} {error.cure}".strip()
+            for file, error in self.failed.items()
+        ]
+        more = len(reasons) - MOST_FAILURES_SHOWN
+        self.context.report.warnings += reasons[:MOST_FAILURES_SHOWN] + [f"So were {more:,} more."] * (more > 0)
+
+    def move(self, files: Collection[SourceFile]) -> str:
+        """Moves the files by their outcome, and says where to."""
+        folder, context = self.source.properties.processed_file_path, self.context
+        if folder is None or context.is_preview or not files:
+            return ""
+        outcomes: dict[SourceFile, str | None] = {delivered(file): "processed" for file in files}
+        for group, outcome in ((self.with_rejects, "partial"), (self.failed, None), (self.refused, "rejected")):
+            outcomes |= {delivered(file): outcome for file in group if delivered(file) in outcomes}
+        # A file that has been replaced since it was read is the next run's.
+        unchanged = set(map(delivered, matching_files(self.source, context)))
+        moves = {file: _joined(folder, outcome) for file, outcome in outcomes.items() if outcome and file in unchanged}
+        for file, destination in moves.items():
+            self._move(file.name, destination)
+        for name, destination in {
+            control.name: to for file, to in moves.items() for control in self._controls(file)
+        }.items():
+            self._move(name, destination)
+        return " ".join(f"Moved {counted(n, 'file')} to {to}." for to, n in Counter(moves.values()).items())
+
+    def _move(self, name: str, folder: str) -> None:
+        stem = without_ending(name)
+        stamped = f"{stem}_{self.context.run.job_instance_id}{name.removeprefix(stem)}"
+        self.context.datastore(self.source.endpoint).move(name, _joined(folder, stamped))
+
+    def _controls(self, file: SourceFile) -> list[SourceFile]:
+        if self.source.properties.control_file is None:
+            return []
+        return self.context.datastore(self.source.endpoint).files(glob.escape(self.control_name(file)))
+
+    def _control_total(self, file: SourceFile) -> int:
+        name = self.control_name(file)
+        for control in self._controls(file):
+            with control.open() as stream:
+                # Digits are the same bytes in every usual charset, but for the zeros of UTF-16.
+                if count := _COUNT.search(stream.read(CONTROL_FILE_BYTES).replace(b"\0", b"")):
+                    return int(count[1])
+            raise DataError(f"{name} gives no count.", where=file.name, cure="It needs a line such as `count, 42`.")
+        raise DataError(f"Its control file {name} is missing.", where=file.name, cure="Run again when it is there.")
+
+
+def _joined(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name)).lstrip("/")

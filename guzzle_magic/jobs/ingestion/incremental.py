@@ -1,0 +1,77 @@
+"""The `incremental_load` section of an ingestion job, and what is remembered for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from guzzle_magic.config.model import KeyPath, Model, OneOrMany
+from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.loading.ledger import Ledger
+from guzzle_magic.loading.sections import TypeName
+from guzzle_magic.plugins.external import Unrendered
+
+
+class WatermarkColumn(Model):
+    shorthand = "name"
+
+    name: str = Field(description="A timestamp, date or integer column that grows.")
+    value: str | None = Field(None, description="The first run reads only the rows above this.")
+    data_type: TypeName | None = Field(None, description="Needed where the source holds the values as text.")
+
+
+class WatermarkKey(Model):
+    shorthand = "name"
+
+    name: str = Field(description="A parameter, or any name if `value` is given.")
+    value: str | None = Field(None, description="By default, the parameter's value.")
+    data_type: TypeName | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+
+
+class IncrementalLoad(Model):
+    shorthand = "watermarking_columns"
+
+    watermarking_columns: Annotated[tuple[WatermarkColumn, ...], OneOrMany] = Field(
+        min_length=1, description="A row is new if any of these has reached its stored value."
+    )
+    watermarking_key_columns: Annotated[tuple[WatermarkKey, ...], OneOrMany] = Field(
+        (), description="Each combination of these values has a watermark of its own."
+    )
+    filter: Unrendered | None = Field(None, description="Your own condition, with @1, @2 for the stored values.")
+    lookback: str | None = Field(
+        None,
+        pattern=r"^\d{1,9} ?[dhms]?$",
+        description="Read this far back again: 2d, 6h, 15m, 30s or a number of ids.",
+    )
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.filter and "@1" not in self.filter:
+            yield ("filter",), "It must use @1, the first column's stored value."
+
+    def key(self, parameters: Parameters) -> str:
+        return ", ".join(
+            f"{key.name}={parameters.substitute(f'${{{key.name}}}') if key.value is None else key.value}"
+            for key in self.watermarking_key_columns
+        )
+
+
+@dataclass(frozen=True)
+class Mark:
+    values: Mapping[str, str] = field(default_factory=dict)
+    """Each column's highest value so far, by `column_key`."""
+    seen: Mapping[str, int] | None = None
+    """Counts the loaded rows that are at those values or have none, by fingerprint. None means all such rows."""
+    fingerprinted: Sequence[str] = ()
+
+
+def stored_marks(ledger: Ledger) -> dict[str, Mark]:
+    last = ledger.last_load()
+    stored: Any = last.state.get("watermarks", {}) if last else {}
+    return {key: Mark(**mark) for key, mark in stored.items()}
+
+
+def as_state(marks: Mapping[str, Mark]) -> dict[str, object]:
+    return {"watermarks": {key: asdict(mark) for key, mark in marks.items()}} if marks else {}

@@ -1,0 +1,127 @@
+import gzip
+
+import pytest
+
+from guzzle_connectors.formats import unpacking
+from support.sources import command, zipped
+
+COLUMNS = {"id": "int"}
+
+
+def inbox(home, run=None):
+    folder = home.root / "data/inbox"
+    names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    return [name.replace(f"_{run.job_instance_id}", "_ID") if run else name for name in names]
+
+
+@pytest.mark.parametrize("control", ["count, 2", "\ufeffCount;2\r\n", "count, 2".encode("utf-16"), '"count","2"'])
+def test_a_control_file_gives_the_number_of_records(home, control):
+    home.ingestion(COLUMNS | {"src_control_filename": "string"}, pattern="*", properties={"control_file": ".ctl"})
+    home.file("a.csv", "id\n1\n")
+    home.fails("a.csv", "a.ctl is missing")
+    home.file("a.ctl", control)
+    home.fails("has 1 record, but a.ctl says 2")
+    home.file("a.csv", "id\n1\n\n2\n")
+    home.run()
+    assert home.rows() == [(1, "a.ctl"), (2, "a.ctl")]
+
+
+def test_partial_load_leaves_out_each_failing_file_and_moves_all_by_outcome(home):
+    properties = {"partial_load": True, "processed_file_path": "done"}
+    home.ingestion(COLUMNS, pattern="**/*.csv", properties=properties, reject={"failure_threshold": 50})
+    for name, content in {"good": "id\n1\n", "some": "id\n2\nx\n", "bad": "id\n3\nx\ny\n", "odd": b"\xff"}.items():
+        home.file(f"{name}.csv", content)
+    run = home.run()
+    assert (run.status, run.inserted) == ("WARNING", 2)
+    assert "bad.csv was left out" in run.message and "odd.csv was left out" in run.message
+    assert home.rows() == [(1,), (2,)]
+    assert home.rows("_source_file", table="out_rejects") == [("bad.csv",), ("bad.csv",), ("some.csv",)]
+    moved = ["done/partial/some_ID.csv", "done/processed/good_ID.csv", "done/rejected/bad_ID.csv"]
+    assert inbox(home, run) == [*moved, "odd.csv"]
+    home.fails("odd.csv")
+
+
+def test_a_failed_job_leaves_its_good_files_in_place(home):
+    home.ingestion(COLUMNS, properties={"processed_file_path": "done"}, reject={"failure_threshold": 0})
+    home.file("good.csv", "id\n1\n")
+    home.file("bad.csv", "id\nx\n")
+    home.fails("Moved 1 file to done/rejected")
+    assert inbox(home)[1:] == ["good.csv"]
+    command(home, "preview job job")
+    assert inbox(home)[1:] == ["good.csv"]
+
+
+def test_a_file_that_was_loaded_but_not_moved_is_moved_by_the_next_run(home):
+    properties = {"processed_file_path": "done", "control_file": {"extension": "ctl", "path": "controls"}}
+    home.file("a.csv.gz", gzip.compress(b"id\n1\n"))
+    home.file("controls/a.ctl", "count, 1")
+    home.ingestion(
+        COLUMNS, pattern="*.gz", properties=properties, target={"properties": {"post_sql": "SELECT * FROM no"}}
+    )
+    with pytest.raises(Exception, match="were committed"):
+        home.run()
+    home.ingestion(COLUMNS, pattern="*.gz", properties=properties)
+    assert inbox(home, home.run()) == ["done/processed/a_ID.csv.gz", "done/processed/controls/a_ID.ctl"]
+    assert home.rows() == [(1,)]
+
+
+def test_a_full_merge_deletes_nothing_when_a_file_is_left_out(home):
+    flag = [{"name": "current", "framework_column": "w_current_record_flag"}]
+    target = {"operation": "merge", "primary_key_columns": "id", "additional_columns": flag}
+    home.ingestion(COLUMNS, properties={"partial_load": True}, target=target)
+    home.file("a.csv", "id\n1\n")
+    home.file("b.csv", "id\n2\n")
+    home.run()
+    home.file("b.csv", "id\n2\nx\n")
+    home.run()
+    assert home.rows("id", "current") == [(1, "Y"), (2, "Y")]
+
+
+def test_a_zip_holds_files(home):
+    home.ingestion(COLUMNS | {"src_filename": "string"}, pattern="*.zip/*.csv")
+    home.file("x.zip", zipped({"a.csv": "id\n1\n", "in/b.csv": "id;\n2;\n", "__MACOSX/._a.csv": "?", "read.me": "?"}))
+    assert [home.run().inserted, home.run().inserted] == [2, 0]
+    assert home.rows() == [(1, "a.csv"), (2, "b.csv")]
+    home.file("y.zip", b"PK broken")
+    home.fails("y.zip", "zip cannot be read")
+
+
+def test_a_zip_that_unpacks_too_far_is_refused(home, monkeypatch):
+    monkeypatch.setattr(unpacking, "HARMLESS_BYTES", 10**6)
+    home.ingestion(pattern="*.zip")
+    home.file("x.zip", zipped({"a.csv": "0" * 2 * 10**6}))
+    home.fails("more than 500 times its size")
+
+
+def test_files_can_be_marked_as_loaded_and_forgotten(home):
+    home.ingestion(COLUMNS)
+    home.file("a.csv", "id\n1\n")
+    home.run()
+    home.file("b.csv", "id\n2\n")
+    home.file("c.csv", "id\n3\n")
+    assert command(home, "state mark-loaded job b*").message == "Marked 1 file as loaded."
+    home.run()
+    assert home.rows() == [(1,), (3,)]
+    assert [file["rows"] for file in command(home, "state show job").files] == [1, 0, 1]
+    command(home, "state reset job --yes")
+    assert command(home, "state show job").files == []
+    assert [home.run().inserted, home.run().inserted] == [3, 0]
+
+
+def test_a_root_path_and_a_column_mapping(home):
+    mapping = {"ID": "order_id", "$.to.city": "city", "items[1].sku": "second"}
+    properties = {"format": "json", "format_properties": {"root_path": "$.data.orders[*]"}}
+    properties["exclude_columns"] = ["to", "items"]
+    home.ingestion(pattern="*.json", properties=properties, source={"column_mapping": mapping})
+    orders = '{"id": 1, "to": {"city": "Oslo"}, "items": [{"sku": "a"}, {"sku": "b"}]}, {"id": 2, "items": []}'
+    home.file("a.json", f'{{"data": {{"orders": [{orders}]}}}}')
+    home.run()
+    assert home.rows("order_id", "city", "second") == [(1, "Oslo", "b"), (2, None, None)]
+    home.file("b.json", '{"error": "no"}')
+    home.fails("b.json", "nothing at '$.data.orders[*]'")
+
+
+def test_deep_json_is_refused(home):
+    home.ingestion(pattern="*.json", properties={"format": "json"})
+    home.file("a.json", '{"a":' * 100_000 + "1" + "}" * 100_000)
+    home.fails("nested more than 50 deep")

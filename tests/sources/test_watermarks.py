@@ -1,0 +1,134 @@
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+
+from guzzle_magic import GuzzleError
+from guzzle_magic.loading.ledger import Ledger
+from support.sources import command
+
+NUMBERS = {"id": pa.int64(), "n": pa.int64()}
+
+
+def job(home, columns="n", *, target=None, properties=None, **options):
+    source = {"endpoint": "lake", "properties": {"table": "src", **(properties or {})}}
+    source["incremental_load"] = {"watermarking_columns": columns, **options}
+    target = {"endpoint": "lake", "properties": {"table": "out"}, **(target or {})}
+    home.job("job", {"job": "ingestion", "source": source, "target": target})
+
+
+def load(home, rows, schema=NUMBERS, **parameters):
+    home.put("src", rows, schema)
+    return home.run(**parameters)
+
+
+def watermarks(home):
+    return {mark["column"]: mark["value"] for mark in command(home, "state show job").watermarks}
+
+
+def test_zero_is_a_stored_value_and_an_empty_read_keeps_it(home):
+    job(home)
+    load(home, [(1, -1), (2, 0)])
+    assert load(home, []).inserted == 0
+    assert watermarks(home) == {"n": "0"}
+    assert load(home, [(1, -1), (2, 0), (3, 1)]).inserted == 1
+
+
+def test_a_late_row_with_the_stored_value_loads_once(home):
+    job(home)
+    load(home, [(1, 5)])
+    late = [(1, 5), (2, 5), (2, 5)]
+    assert [load(home, late).rows_read, home.run().rows_read, load(home, [*late, (2, 5)]).rows_read] == [2, 0, 1]
+    assert home.rows() == [*late, (2, 5)]
+
+
+def test_rows_without_a_value_load_once_and_are_reported(home):
+    job(home)
+    assert "1 row of the source had no watermark value" in load(home, [(1, None)]).message
+    load(home, [(1, None), (2, 7)])
+    assert "2 rows" in load(home, [(1, None), (2, 7), (3, None)]).message
+    assert home.rows() == [(1, None), (2, 7), (3, None)]
+
+
+def test_one_of_two_columns_advancing_is_enough(home):
+    job(home, ["id", "n"])
+    load(home, [(1, 9), (5, 2)])
+    load(home, [(1, 9), (5, 2), (6, 1), (2, 10)])
+    assert home.run().inserted == 0
+    assert home.rows() == [(1, 9), (2, 10), (5, 2), (6, 1)]
+    assert watermarks(home) == {"id": "6", "n": "10"}
+
+
+def test_a_zoned_column_across_the_hour_that_happens_twice(home):
+    home.conf("instance/environments/dev", {"timezone": "Europe/Paris"})
+    job(home, "at")
+    schema = {"id": pa.int64(), "at": pa.timestamp("us", "UTC")}
+    # 02:30 summer time, then 02:10 and 02:40 winter time.
+    times = [(0, 30), (1, 10), (1, 40)]
+    rows = [(n, datetime(2024, 10, 27, *time, 0, 123456, UTC)) for n, time in enumerate(times)]
+    assert [load(home, rows[:count], schema).inserted for count in (1, 2, 3, 3)] == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize("target", [{}, {"operation": "merge", "primary_key_columns": "id"}], ids=["append", "merge"])
+def test_a_crash_between_the_commit_and_the_audit(home, monkeypatch, target):
+    job(home, target=target)
+    load(home, [(1, 1)])
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Ledger, "confirm", lambda *_: 1 / 0)
+        load(home, [(1, 1), (2, 2)])
+    assert load(home, [(1, 1), (2, 2), (3, 3)]).rows_read == 1
+    assert home.rows() == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_restored_table_takes_its_watermark_back(home):
+    job(home)
+    load(home, [(1, 1)])
+    load(home, [(1, 1), (2, 2)])
+    DeltaTable(home.path()).restore(0)
+    home.run()
+    assert home.rows() == [(1, 1), (2, 2)]
+
+
+def test_lookback_finds_a_row_that_committed_late(home):
+    job(home, lookback="3")
+    home.put("src", [(1, 10)], NUMBERS)
+    home.fails("needs a merge")
+    job(home, lookback="3", target={"operation": "merge", "primary_key_columns": "id"})
+    home.run()
+    load(home, [(1, 10), (2, 7), (3, 6)])
+    assert home.rows() == [(1, 10), (2, 7)]
+
+
+def test_a_start_value_an_own_filter_and_an_excluded_cursor(home):
+    job(home, [{"name": "n", "value": 1}], filter="n > @1 + 0", properties={"exclude_columns": "n"})
+    load(home, [(1, 1), (2, 2)])
+    load(home, [(1, 1), (2, 2), (3, 2), (4, 3)])
+    assert home.rows() == [(2,), (4,)]
+
+
+def test_each_key_has_its_own_watermark(home):
+    job(home, watermarking_key_columns="shop", properties={"filter": "id = ${shop}"})
+    load(home, [(1, 9), (2, 3)], shop="1")
+    assert [home.run(shop=shop).inserted for shop in "221"] == [1, 0, 0]
+
+
+def test_a_table_with_rows_and_no_state_is_refused_until_told(home):
+    job(home)
+    home.put("out", [(1, 1)], NUMBERS)
+    home.put("src", [(1, 1), (2, 2)], NUMBERS)
+    home.fails("state set job", "state mark-loaded job", "state reset job", "state show job")
+    with pytest.raises(GuzzleError, match="not a valid bigint"):
+        command(home, "state set job n=soon")
+    command(home, "state set job n=1")
+    assert home.run().inserted == 1
+
+    home.put("src", [(1, 1), (2, 2), (3, 3)], NUMBERS)
+    command(home, "state mark-loaded job")
+    assert home.run().inserted == 0
+
+    with pytest.raises(GuzzleError, match="--yes"):
+        command(home, "state reset job")
+    command(home, "state reset job --yes")
+    assert home.run().inserted == 3
+    assert home.run(**{"guzzle.ingestion.load_type": "F"}).inserted == 3
