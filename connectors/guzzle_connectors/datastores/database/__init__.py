@@ -1,0 +1,1 @@
+"""Relational databases, as sources and as targets."""

@@ -1,0 +1,140 @@
+from datetime import date, datetime
+from decimal import Decimal
+
+import pytest
+
+from guzzle_connectors.datastores.database.urls import parse_url
+from guzzle_magic import GuzzleError
+from guzzle_magic.loading.ledger import Ledger
+from support.home import counts, framework
+from support.sources import copy_job
+
+on_postgres = pytest.mark.parametrize("database", [pytest.param("postgres", marks=pytest.mark.postgres)], indirect=True)
+FILES = {"source_file_pattern": "*.csv"}
+TYPED = {"columns": {"id": "int", "price": "decimal(8,2)", "at": "timestamp"}}
+
+
+def test_a_table_keeps_its_types_even_while_empty(home, database):
+    database.execute("CREATE TABLE t (id bigint, price numeric(8,2), day date, at timestamp, ok boolean, secret text)")
+    copy_job(home, "db", {"table": "t", "exclude_columns": "SECRET"})
+    home.run()
+    database.execute("INSERT INTO t VALUES (1, 2.5, '2024-03-01', '2024-03-01 09:30:00.25', true, 'x')")
+    home.run()
+    assert home.rows() == [(1, Decimal("2.50"), date(2024, 3, 1), datetime(2024, 3, 1, 9, 30, 0, 250000), True)]
+
+
+def test_a_parameter_stays_a_value_in_the_databases_dialect(home, database):
+    value = "x\\' OR 1=1 --%s"
+    database.execute("CREATE TABLE t (name text)", "INSERT INTO t VALUES ('x\\'' OR 1=1 --%s'), ('other')")
+    post_sql = "DELETE FROM t WHERE name = '${name}'; DELETE FROM t WHERE name = 'a;b';"
+    copy_job(home, "db", {"query": "SELECT * FROM t WHERE name = '${name}' AND name LIKE 'x%';", "post_sql": post_sql})
+    home.guzzle.run_job("job", name=value)
+    assert home.rows() == [(value,)]
+    assert home.guzzle.sql("SELECT name FROM t WHERE name <> '${v}'", "db", v=value).to_json() == [{"name": "other"}]
+
+
+def test_a_watermark_on_a_timestamp(home, database):
+    database.execute('CREATE TABLE t (id int, "Changed At" timestamp)', "INSERT INTO t VALUES (1, '2024-03-01T09:00:00')")
+    copy_job(home, "db", {"table": "t"}, source_keys={"incremental_load": "changed_at"})
+    home.run()
+    database.execute("INSERT INTO t VALUES (0, '2024-03-01 08:00:00'), (2, '2024-03-01 09:00:00'), (3, NULL)")
+    assert [home.run().inserted, home.run().inserted] == [2, 0]
+    assert home.rows("id") == [(1,), (2,), (3,)]
+
+
+@on_postgres
+def test_postgres_types_that_spark_lacks_are_text_and_zones_are_kept(home, database):
+    query = """SELECT '{"a": 1}'::jsonb j, ARRAY[[1], [2]] a, '1 day'::interval i, 1 / 3.0 n, 'ab'::bytea b,
+                      '2024-03-01 09:00+02'::timestamptz at, '00000000-0000-0000-0000-000000000007'::uuid u"""
+    copy_job(home, "db", {"query": query}, source_keys={"incremental_load": "at"})
+    assert [home.run().inserted, home.run().inserted] == [1, 0]
+    third, key = Decimal("0." + "3" * 18), "00000000-0000-0000-0000-000000000007"
+    assert home.rows() == [('{"a": 1}', "{{1},{2}}", "1 day", third, b"ab", datetime(2024, 3, 1, 7), key)]
+
+
+@on_postgres
+@pytest.mark.parametrize("value", ["'infinity'::date", "'-infinity'::timestamp", "'NaN'::numeric", "1 / (n - 9000)"])
+def test_postgres_values_that_cannot_be_held_fail_the_job(home, database, value):
+    copy_job(home, "db", {"query": f"SELECT {value} AS x FROM generate_series(1, 9000) n"})
+    home.fails("division by zero" if "/" in value else "cannot hold")
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_a_sqlite_value_of_the_wrong_type_is_an_invalid_row(home, database):
+    database.execute("CREATE TABLE t (id integer)", "INSERT INTO t VALUES (1), ('n/a'), (2.5)")
+    copy_job(home, "db", {"table": "t"}, schema={"columns": {"id": "int"}}, reject={})
+    assert (home.run().rows_rejected, home.rows()) == (2, [(1,)])
+
+
+def test_an_append_lands_once_through_a_crash_with_its_rejects(home, database, monkeypatch):
+    copy_job(home, "inbox", FILES, "db", schema=TYPED, reject={})
+    home.file("a.csv", 'id,price,at,note\n1,2.50,2024-03-01 09:00:00,"a ""b"",\nc"\nx,,,\n')
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Ledger, "confirm", lambda *_: 1 / 0)
+        home.run()
+    assert "already loaded" in home.run().message
+    assert database.rows("SELECT id, price FROM out WHERE note LIKE 'a \"b\",_c'") == [(1, 2.5)]
+    assert database.rows("SELECT id FROM out_rejects") == [("x",)]
+    database.execute("DROP TABLE out")
+    assert home.run().inserted == 1
+    assert database.rows("SELECT id FROM out_rejects") == [("x",)]
+
+
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+def test_a_merge_is_one_transaction(home, database, key):
+    database.execute(
+        f"CREATE TABLE out (id int {key}, price numeric(8,2) CHECK (price < 99), at timestamp, kept text)",
+        "INSERT INTO out VALUES (1, 1, '2024-03-01 09:00:00', 'k'), (2, 2, NULL, 'k'), (3, 3, NULL, 'k')",
+    )
+    merge = {"operation": "merge", "primary_key_columns": "id", "delete_when": "price < 0"}
+    copy_job(home, "inbox", FILES, "db", written={"table": "OUT", "merge_schema": True}, target_keys=merge, schema=TYPED)
+    changes = "id,price,at,extra\n1,1,2024-03-01 09:00:00,\n2,2.5,2024-03-02 00:00:00,e\n3,-1,,\n4,{},,\n"
+    home.file("a.csv", changes.format(100))
+    with pytest.raises(GuzzleError, match=r"(?i)check constraint"):
+        home.run()
+    assert database.rows("SELECT * FROM out WHERE id > 1 ORDER BY id") == [(2, 2, None, "k"), (3, 3, None, "k")]
+    home.file("a.csv", changes.format(4))
+    assert [counts(home.run()), counts(home.run())] == [(1, 1, 1), (0, 0, 0)]
+    assert database.rows("SELECT id, price, kept, extra FROM out ORDER BY id") == [
+        (1, 1, "k", None),
+        (2, 2.5, "k", "e"),
+        (4, 4, None, None),
+    ]
+
+
+def test_history_and_overwrites_in_a_database(home, database):
+    dated = framework(valid_from="w_eff_start_date_ts", valid_to="w_eff_end_date_ts")
+    home.processing("effective_date_merge", endpoint="db", primary_key_columns="id", additional_columns=dated)
+    copy_job(home, "lake", {"table": "src"}, "db", written={"table": "now"}, name="now", target_keys={"operation": "overwrite"})
+    for day, name in (("2024-03-01", "a"), ("2024-03-02", "b")):
+        home.put("src", [{"id": 1, "name": name}])
+        home.run(business_date=day)
+        home.run("now")
+    history = database.rows("SELECT name, substr(CAST(valid_to AS text), 1, 19) FROM out ORDER BY name")
+    assert history == [("a", "2024-03-01 23:59:59"), ("b", None)]
+    assert database.rows("SELECT * FROM now") == [(1, "b")]
+
+
+@on_postgres
+def test_a_serial_key_is_left_to_the_database_and_lengths_are_checked(home, database):
+    database.execute("CREATE TABLE out (id serial PRIMARY KEY, code varchar(2))")
+    copy_job(home, "inbox", FILES, "db", reject={"endpoint": "lake"})
+    home.file("a.csv", "code\nab\nabc\n")
+    assert home.run().rows_rejected == 1
+    assert database.rows("SELECT * FROM out") == [(1, "ab")]
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [
+        ("jdbc:postgresql://h:5/d?user=u&ssl=true", "postgresql+psycopg://u@h:5/d?sslmode=verify-full"),
+        ("jdbc:mysql://h/d", "mysql+pymysql://h/d"),
+        ("jdbc:oracle:thin:@//h:1521/s", "oracle+oracledb://h:1521?service_name=s"),
+        (
+            "jdbc:sqlserver://h:1433;databaseName=d;user=u;encrypt=true;",
+            "mssql+pyodbc://u@h:1433/d?Encrypt=yes&driver=ODBC+Driver+18+for+SQL+Server",
+        ),
+    ],
+)
+def test_jdbc_urls(given, meant):
+    assert str(parse_url(given, None, None)) == meant
