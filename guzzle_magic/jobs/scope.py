@@ -55,7 +55,9 @@ class Scope:
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.home.root, self.parameters, self.physical_endpoint)
+        return Reading(
+            self.home.root, self.parameters, self.physical_endpoint, lambda name: self.datastore(name).dialect
+        )
 
     def is_on(self, switch: str) -> bool:
         value = self.parameters.get(switch) or "n"

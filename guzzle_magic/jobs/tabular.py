@@ -43,8 +43,7 @@ class RelationProperties(TableProperties):
     def tables(self, endpoint: str) -> Iterator[Dataset]:
         names = [*self.table_dependency, *([self.table] if self.table else [])]
         if query := self.own_query()[1]:
-            with suppress(GuzzleError):  # SQL that cannot be parsed relies on table_dependency.
-                names += map(str, tables_in(REFERENCE.sub(r"_", query)))
+            names += tables_named(query)
         return (Dataset(endpoint, name) for name in dict.fromkeys(names))
 
     def sql_texts(self, section: str, endpoint: str) -> Iterator[SqlText]:
@@ -85,6 +84,12 @@ class SqlRelationProperties(RelationProperties):
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if not self.table and not self.sql:
             yield (), "Give a `table` or `sql`."
+
+
+def tables_named(query: str) -> list[str]:
+    with suppress(GuzzleError):  # SQL that cannot be parsed relies on table_dependency.
+        return list(map(str, tables_in(REFERENCE.sub(r"_", query))))
+    return []
 
 
 def scripts(section: str, endpoint: str, properties: TableProperties) -> Iterator[SqlText]:

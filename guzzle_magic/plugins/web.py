@@ -58,3 +58,4 @@ class Download:
     expected: Expectations
     progress: Callable[[str], None]
     """To be called often. It raises once the run is stopped."""
+    note: Callable[[str], None]

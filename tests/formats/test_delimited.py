@@ -180,3 +180,10 @@ def test_preparsing_in_arrow_changes_no_outcome(home, monkeypatch, type_):
         home.ingestion({"n": "int", "v": type_}, properties=options, target={"properties": {"table": table}}, reject={})
         home.run()
     assert repr(home.rows(table="preparsed")) == repr(home.rows(table="checked"))
+
+
+def test_a_space_after_each_separator_is_not_part_of_the_value(home):
+    home.ingestion({"id": "int"})
+    home.file("a.csv", 'id, name, note\n1, Zoë, "a, b"\n"2", ,  x\n')
+    home.run()
+    assert home.rows() == [(1, "Zoë", "a, b"), (2, None, " x")]

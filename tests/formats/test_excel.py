@@ -20,10 +20,10 @@ def workbook(rows, **other_sheets):
     return content.getvalue()
 
 
-def job(home, content, columns=COLUMNS, reject=None, **options):
+def job(home, content, types=COLUMNS, reject=None, **options):
     home.file("a.xlsx", content)
     properties = {"format": "excel", "format_properties": options}
-    home.ingestion(columns, pattern="*.xlsx", properties=properties, **({} if reject is None else {"reject": reject}))
+    home.ingestion(types, pattern="*.xlsx", properties=properties, **({} if reject is None else {"reject": reject}))
 
 
 @pytest.mark.parametrize(

@@ -66,3 +66,12 @@ def test_nested_fields_go_by_name(home):
 def test_a_bad_file_names_its_fault(home, content, options, message):
     load(home, content, **options)
     home.fails(message)
+
+
+def test_lone_carriage_returns_end_lines_and_a_file_without_objects_is_named(home):
+    home.ingestion(pattern="*.json", properties={"format": "json"})
+    home.file("a.json", "id,name\n1,x\n")
+    home.fails("a.json", "Record 1 is: id,name")
+    home.file("a.json", '{"id": 1}\r{"id": 2}\r')
+    home.run()
+    assert home.rows() == [(1,), (2,)]

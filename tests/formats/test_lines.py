@@ -5,9 +5,9 @@ import pytest
 WIDTHS = [{"id": 3}, {"name": 5}, {"note": 4}]
 
 
-def job(home, content, format_, columns=None, **options):
+def job(home, content, format_, types=None, **options):
     home.file("a.txt", content)
-    home.ingestion(columns, pattern="*.txt", properties={"format": format_, "format_properties": options}, reject={})
+    home.ingestion(types, pattern="*.txt", properties={"format": format_, "format_properties": options}, reject={})
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])

@@ -34,7 +34,9 @@ def test_a_parameter_stays_a_value_in_the_databases_dialect(home, database):
 
 
 def test_a_watermark_on_a_timestamp(home, database):
-    database.execute('CREATE TABLE t (id int, "Changed At" timestamp)', "INSERT INTO t VALUES (1, '2024-03-01T09:00:00')")
+    database.execute(
+        'CREATE TABLE t (id int, "Changed At" timestamp)', "INSERT INTO t VALUES (1, '2024-03-01T09:00:00')"
+    )
     copy_job(home, "db", {"table": "t"}, source_keys={"incremental_load": "changed_at"})
     home.run()
     database.execute("INSERT INTO t VALUES (0, '2024-03-01 08:00:00'), (2, '2024-03-01 09:00:00'), (3, NULL)")
@@ -87,7 +89,9 @@ def test_a_merge_is_one_transaction(home, database, key):
         "INSERT INTO out VALUES (1, 1, '2024-03-01 09:00:00', 'k'), (2, 2, NULL, 'k'), (3, 3, NULL, 'k')",
     )
     merge = {"operation": "merge", "primary_key_columns": "id", "delete_when": "price < 0"}
-    copy_job(home, "inbox", FILES, "db", written={"table": "OUT", "merge_schema": True}, target_keys=merge, schema=TYPED)
+    copy_job(
+        home, "inbox", FILES, "db", written={"table": "OUT", "merge_schema": True}, target_keys=merge, schema=TYPED
+    )
     changes = "id,price,at,extra\n1,1,2024-03-01 09:00:00,\n2,2.5,2024-03-02 00:00:00,e\n3,-1,,\n4,{},,\n"
     home.file("a.csv", changes.format(100))
     with pytest.raises(GuzzleError, match=r"(?i)check constraint"):
@@ -105,7 +109,15 @@ def test_a_merge_is_one_transaction(home, database, key):
 def test_history_and_overwrites_in_a_database(home, database):
     dated = framework(valid_from="w_eff_start_date_ts", valid_to="w_eff_end_date_ts")
     home.processing("effective_date_merge", endpoint="db", primary_key_columns="id", additional_columns=dated)
-    copy_job(home, "lake", {"table": "src"}, "db", written={"table": "now"}, name="now", target_keys={"operation": "overwrite"})
+    copy_job(
+        home,
+        "lake",
+        {"table": "src"},
+        "db",
+        written={"table": "now"},
+        name="now",
+        target_keys={"operation": "overwrite"},
+    )
     for day, name in (("2024-03-01", "a"), ("2024-03-02", "b")):
         home.put("src", [{"id": 1, "name": name}])
         home.run(business_date=day)

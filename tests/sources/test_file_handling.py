@@ -125,3 +125,10 @@ def test_deep_json_is_refused(home):
     home.ingestion(pattern="*.json", properties={"format": "json"})
     home.file("a.json", '{"a":' * 100_000 + "1" + "}" * 100_000)
     home.fails("nested more than 50 deep")
+
+
+def test_a_rule_can_look_into_the_targets_lake(home):
+    home.put("customers", [{"id": 1}])
+    home.ingestion({"id": {"data_type": "int", "validate_sql": "@ IN (SELECT id FROM customers)"}}, reject={})
+    home.file("a.csv", "id\n1\n2\n")
+    assert (home.run().rows_rejected, home.rows()) == (1, [(1,)])

@@ -18,6 +18,7 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile, path_steps
 from guzzle_magic.plugins.web import Download, Paging
 
+_ABSENT = object()
 # Where services usually put the next page's address.
 _USUAL_NEXT_PATHS = ("next", "next_page", "nextLink", '"@odata.nextLink"', "links.next", "paging.next")
 
@@ -54,7 +55,7 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
             position += 1 if paging.type == "page" else count
             following = count and _with_parameter(first_url, paging, position)
         else:
-            following = paging.type != "none" and _next_url(page, first_url, paging)
+            following = paging.type != "none" and _next_url(page, first_url, download, is_first=number == 1)
         if not following:
             return
         url = following
@@ -77,7 +78,8 @@ def _append(reading: JsonReading, sink: BinaryIO) -> int:
     return count
 
 
-def _next_url(page: Page, first_url: str, paging: Paging) -> str | None:
+def _next_url(page: Page, first_url: str, download: Download, *, is_first: bool) -> str | None:
+    paging = download.request.paging
     if link := page.response.links.get("next") if not paging.next_path else None:
         return urljoin(page.url, link["url"])
     try:
@@ -89,19 +91,22 @@ def _next_url(page: Page, first_url: str, paging: Paging) -> str | None:
             cure = f"Set `paging: {{next_path: {path}}}`, or `paging: none` to read only this one."
             raise DataError("The answer names a next page.", where=shown(page.url), cure=cure)
         return None
-    if (following := _at(answer, paging.next_path)) in (None, "", False):
+    if (following := _at(answer, paging.next_path, _ABSENT)) is _ABSENT and is_first:
+        # A misspelt path looks like a service with one page, so it is at least said.
+        download.note(f"The answer has no '{paging.next_path}', so it was taken for the only page.")
+    if following in (_ABSENT, None, "", False):
         return None
     return (
         _with_parameter(first_url, paging, following) if paging.type == "cursor" else urljoin(page.url, str(following))
     )
 
 
-def _at(value: Any, path: str) -> Any:
+def _at(value: Any, path: str, otherwise: object = None) -> Any:
     try:
         for step in path_steps(path):
             value = value[step]
     except (LookupError, TypeError):
-        return None
+        return otherwise
     return value
 
 

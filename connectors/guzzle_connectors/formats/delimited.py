@@ -63,13 +63,17 @@ class Delimited(HeadedFormat):
             return OpenedFile(file, (), lambda: iter(()))
         delimiter, rows, line_ends, header = max(readings, key=lambda reading: _fit(reading[1], reading[3]))
         assert header
+        later_names = rows[header.index][1 : used_width(rows[header.index])] if self.contains_header else []
+        if is_spaced := bool(later_names) and all(name.startswith(" ") for name in later_names):
+            _, rows, line_ends, header = self._read_head(head, delimiter, expected, is_spaced=True)
+            assert header
         first = header.index + self.contains_header
         body = [row for row in rows[first:] if filled(row)]
         names = self.column_names(file, rows, header)
         columns = self.selected(file, names)
         padded = [len(row) for row in body if len(row) >= len(names) >= used_width(row)]
         layout = Layout(
-            *(expected.charset, delimiter, self.quote_delimiter, self._escape),
+            *(expected.charset, delimiter, self.quote_delimiter, self._escape, is_spaced),
             skip_lines=(self.skip_lines or 0) + (line_ends[first - 1] if first else 0),
             width=max(set(padded), key=padded.count, default=len(names)),
             named=tuple(index for index, name in enumerate(names) if name),
@@ -106,10 +110,10 @@ class Delimited(HeadedFormat):
         return self.column_delimiter or "".join(d for d in DELIMITERS if d in head or d in ",;")
 
     def _read_head(
-        self, head: str, delimiter: str, expected: Expectations
+        self, head: str, delimiter: str, expected: Expectations, *, is_spaced: bool = False
     ) -> tuple[str, list[Row], list[int], Header | None]:
-        layout = Layout(expected.charset, delimiter, self.quote_delimiter, self._escape)
-        reader = csv.reader(io.StringIO(layout.with_doubled_quotes(head), newline=""), **layout.dialect)
+        layout = Layout(expected.charset, delimiter, self.quote_delimiter, self._escape, is_spaced)
+        reader = csv.reader(io.StringIO(layout.as_rfc_4180(head), newline=""), **layout.dialect)
         numbered = [(row, reader.line_num) for row in reader]
         rows: list[Row] = [row for row, _ in numbered]
         header = find_header(rows, expected.columns)

@@ -12,7 +12,7 @@ from guzzle_magic.sql.quoting import all_of, literal
 
 def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None:
     """`lines_above` are the header and any title. Spark's CSV source can neither skip nor count like we do."""
-    if layout.charset != "utf-8" or layout.escape:
+    if layout.charset != "utf-8" or layout.needs_rewriting:
         return None
     d, q = (f"\\x{ord(character):02x}" for character in (layout.delimiter, layout.quote or "\0"))
     # Java splits without a regex where the pattern is one plain or escaped character.

@@ -29,6 +29,8 @@ class Layout:
     delimiter: str
     quote: str
     escape: str
+    is_spaced: bool = False
+    """Whether a space follows each delimiter, as when a file is typed by hand."""
     skip_lines: int = 0
     width: int = 0
     """The usual number of fields in a line, padding included."""
@@ -40,7 +42,19 @@ class Layout:
         quoting = {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
         return {"delimiter": self.delimiter, **quoting}
 
-    def with_doubled_quotes(self, text: str) -> str:
+    @property
+    def needs_rewriting(self) -> bool:
+        return bool(self.escape) or self.is_spaced
+
+    def as_rfc_4180(self, text: str) -> str:
+        return self._with_doubled_quotes(self._without_spaces(text) if self.is_spaced else text)
+
+    def _without_spaces(self, text: str) -> str:
+        d, q, e = (re.escape(character or "\0") for character in (self.delimiter, self.quote, self.escape))
+        quoted = rf"{q}(?:[^{q}{e}]|{e}.|{q}{q})*+{q}"
+        return re.sub(rf"(?:({d}) ?|(?<![^\r\n])(?={q}))({quoted})?", r"\1\2", text, flags=re.DOTALL)
+
+    def _with_doubled_quotes(self, text: str) -> str:
         """Parsers would drop the escape character everywhere, so that C:\\data became C:data."""
         if not self.escape or not self.quote or self.escape not in text:
             return text
@@ -101,7 +115,7 @@ class _Reading:
             self._ragged.append((row.number, row.text))
             return "skip"
 
-        with self._rewritten() if layout.escape else self._file.open() as stream:
+        with self._rewritten() if layout.needs_rewriting else self._file.open() as stream:
             yield arrow_csv.open_csv(
                 stream,
                 # Arrow numbers the ragged lines only when one thread parses.
@@ -110,7 +124,7 @@ class _Reading:
                     block_size=MAX_RECORD_BYTES,
                     skip_rows=layout.skip_lines,
                     column_names=names,
-                    encoding="utf8" if layout.escape else layout.charset,
+                    encoding="utf8" if layout.needs_rewriting else layout.charset,
                 ),
                 arrow_csv.ParseOptions(
                     delimiter=layout.delimiter,
@@ -131,12 +145,12 @@ class _Reading:
             pending = ""
             while lines := text.readlines(MAX_RECORD_BYTES):
                 pending += "".join(lines)
-                rewritten = self._layout.with_doubled_quotes(pending)
+                rewritten = self._layout.as_rfc_4180(pending)
                 # An odd number of quotes means that a quoted field goes on in the next lines.
                 if rewritten.count(self._layout.quote) % 2 == 0 or len(pending) > 2 * MAX_RECORD_BYTES:
                     copy.write(rewritten.encode())
                     pending = ""
-            copy.write(self._layout.with_doubled_quotes(pending).encode())
+            copy.write(self._layout.as_rfc_4180(pending).encode())
         copy.seek(0)
         return copy
 
@@ -157,7 +171,7 @@ class _Reading:
         layout = self._layout
         opened = (
             io.TextIOWrapper(self._rewritten(), "utf-8", newline="")
-            if layout.escape
+            if layout.needs_rewriting
             else open_text(self._file, layout.charset)
         )
         with opened as text:

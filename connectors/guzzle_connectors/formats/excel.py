@@ -91,8 +91,8 @@ class Excel(HeadedFormat):
     def _sheet(self, file: SourceFile, name: str | None) -> Any:
         from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
+        content = self._content(file)
         try:
-            content = self._content(file)
             book = CalamineWorkbook.from_filelike(content)
             if name:
                 chosen = [known for known in book.sheet_names if known.strip().lower() == name.strip().lower()][:1]
@@ -101,10 +101,10 @@ class Excel(HeadedFormat):
                 chosen = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == usual]
             sheets = [book.get_sheet_by_name(title, load_merged_cells=False) for title in chosen]
             sheets = [sheet for sheet in sheets if name or sheet.start]
-        except PasswordError:
-            cure = "Set workbook_password in format_properties."
-            raise DataError("The workbook is encrypted.", where=file.name, cure=cure) from None
         except CalamineError as error:
+            if isinstance(error, PasswordError) or "EncryptedPackage".encode("utf-16-le") in content.getvalue():
+                cure = "Set workbook_password in format_properties."
+                raise DataError("The workbook is encrypted.", where=file.name, cure=cure) from None
             what = f"The file cannot be read as a workbook: {error}."
             raise DataError(what, where=file.name, cure="Check `format`, and that the file is complete.") from None
         if name and not sheets:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
-from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text
+from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, with_line_feeds
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER, Expectations, Format, NativeRead, OpenedFile, SourceFile
 from guzzle_magic.sql.quoting import literal, quote
@@ -45,7 +45,7 @@ class Json(Format):
         from guzzle_connectors.formats.json_reading import JsonReading
 
         with open_text(file, expected.charset) as text:
-            start = text.read(HEAD_CHARACTERS).lstrip()
+            start = with_line_feeds(text.read(HEAD_CHARACTERS)).lstrip()
         spans_lines = bool(_SPANS_LINES.match(start))
         if spans_lines and self.multiline is False:
             cure = "Set multiline: true in format_properties, or leave it out."

@@ -43,6 +43,9 @@ class JsonReading:
         query = f"SELECT coalesce(json_group_structure(text::JSON), 'null') FROM records WHERE {_IS_OBJECT}"
         structures = (json.loads(self._query(query, records)[0][0].as_py()) for records in self.records())
         found = reduce(holding_both, (_type_of(s) for s in structures if isinstance(s, dict) and s), VOID).children
+        for bad in (bad for batch in (() if found else self.batches(())) for bad in batch.malformed):
+            what = f"No record is a JSON object. Record {bad.position} is: {bad.text[:80]}"
+            raise DataError(what, where=self.file.name, cure="Check `format` and root_path.")
         if len(found) > MAX_COLUMNS:
             raise DataError(f"The objects have more than {MAX_COLUMNS:,} different keys.", where=self.file.name)
         is_text = {key for key, type_ in self.expected.columns.items() if type_ == STRING}

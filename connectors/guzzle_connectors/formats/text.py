@@ -34,7 +34,11 @@ def read_chunks(file: SourceFile, charset: str) -> Iterator[str]:
         while chunk := text.read(MAX_RECORD_BYTES):
             if len(rest := text.readline(MAX_RECORD_BYTES)) == MAX_RECORD_BYTES:
                 raise too_long(file)
-            yield f"{chunk}{rest}".removesuffix("\n").removesuffix("\r")
+            yield with_line_feeds(chunk + rest).removesuffix("\n")
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_lines(file: SourceFile, charset: str, skip: int) -> Iterator[tuple[pa.Array, np.ndarray]]:
@@ -45,8 +49,7 @@ def read_lines(file: SourceFile, charset: str, skip: int) -> Iterator[tuple[pa.A
 
     first = 1
     for chunk in read_chunks(file, charset):
-        text = chunk.replace("\r\n", "\n").replace("\r", "\n") if "\r" in chunk else chunk
-        lines = pc.split_pattern(pa.array([text]), "\n").flatten()
+        lines = pc.split_pattern(pa.array([chunk]), "\n").flatten()
         numbers = np.arange(first, first + len(lines))
         wanted = has_text([lines]) & (pc.binary_length(lines).to_numpy() > 0) & (numbers > skip)
         yield (lines, numbers) if wanted.all() else (lines.filter(wanted), numbers[wanted])

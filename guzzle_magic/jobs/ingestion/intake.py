@@ -71,7 +71,14 @@ def open_service(job: IngestionJob, destination: Destination) -> Intake | None:
     """None where the service has no records, and so no columns either."""
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
-    download = Download(properties, context.parameters, properties.format_properties, expected, context.progress)
+    download = Download(
+        properties,
+        context.parameters,
+        properties.format_properties,
+        expected,
+        context.progress,
+        context.report.notes.append,
+    )
     opened = context.datastore(job.source.endpoint).download(download)
     return _read(job, destination, [opened], [Origin(opened.file.name, _attempt(context))]) if opened.schema else None
 

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
 from guzzle_magic.jobs.ingestion.sections import IngestionSource, SchemaSection
-from guzzle_magic.jobs.tabular import scripts, target_sql, target_tables
+from guzzle_magic.jobs.tabular import scripts, tables_named, target_sql, target_tables
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.rejects import reject_table
 from guzzle_magic.loading.sections import RejectSection, TargetSection
@@ -67,6 +67,8 @@ class IngestionJob(Job):
         if pattern := self.source.properties.source_file_pattern:
             yield Dataset(self.source.endpoint, pattern, "files")
         yield from self.source.properties.tables(self.source.endpoint)
+        for rule in (text.sql for text in self.sql_texts() if text.key[0] == "schema"):
+            yield from (Dataset(self.target.endpoint, name) for name in tables_named(f"SELECT {rule}\n"))
 
     def writes(self) -> Iterator[Dataset]:
         yield from target_tables(self.target)

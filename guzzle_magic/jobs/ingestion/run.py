@@ -115,7 +115,7 @@ class _Ingestion:
             job, self.engine, intake.rows, intake.loaded_columns, self.destination.target, intake.added_columns
         )
         own = [ColumnPlan(name) for name in (MARKER, OUTPUT_FILE) if name in intake.added_columns]
-        plan = replace(plan, columns=[*plan.columns, *own])
+        plan = replace(plan, columns=[*plan.columns, *own], catalog=self.context.catalog(job.target.endpoint))
         checks = Checks(self.engine, intake.rows, plan)
         try:
             guessed = guess_from_heads(self.engine, intake.files, intake.rows, plan) if checks.parsed else {}

@@ -22,8 +22,16 @@ from guzzle_magic.sql.types import STRING, Column, Schema, Type
 DRIVER = "postgresql+psycopg"
 _NUMERIC = 1700
 _BY_OID = {
-    **{16: types.BOOLEAN, 17: types.BINARY, 20: types.BIGINT, 21: types.SMALLINT, 23: types.INT, 700: types.FLOAT},
-    **{701: types.DOUBLE, 1082: types.DATE, 1114: types.TIMESTAMP_NTZ, 1184: types.TIMESTAMP},
+    16: types.BOOLEAN,
+    17: types.BINARY,
+    20: types.BIGINT,
+    21: types.SMALLINT,
+    23: types.INT,
+    700: types.FLOAT,
+    701: types.DOUBLE,
+    1082: types.DATE,
+    1114: types.TIMESTAMP_NTZ,
+    1184: types.TIMESTAMP,
 }
 _DAYS = range((date.min - date(1970, 1, 1)).days - 1, (date.max - date(1970, 1, 1)).days + 2)
 
@@ -38,7 +46,9 @@ def read(
     columns = {f"c{n}": Column(c.name, _type_of(c)) for n, c in enumerate(described) if c.name in chosen}
     values = ", ".join(_as_sent(alias, column.type) for alias, column in columns.items())
     query = f"SELECT {values} FROM ({sql}\n) AS q({', '.join(f'c{n}' for n in range(len(described)))})"
-    login = from_extra("postgres", "psycopg.conninfo").make_conninfo(driver.info.dsn, password=driver.info.password or None)
+    login = from_extra("postgres", "psycopg.conninfo").make_conninfo(
+        driver.info.dsn, password=driver.info.password or None
+    )
     schema = tuple(columns.values())
     return schema, _batches(server, login, query, schema)
 

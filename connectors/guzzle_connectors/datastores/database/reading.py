@@ -126,7 +126,9 @@ def _offered(engine: Engine, server: Server, expected: Schema, chunks: Iterable[
             yield Batch(columns, np.arange(first, first := first + len(columns[0])))
 
     spool = Spool(batches())
-    schema = tuple(Column(f"c{n}", c.type if t == VOID else t) for n, (c, t) in enumerate(zip(expected, found, strict=True)))
+    schema = tuple(
+        Column(f"c{n}", c.type if t == VOID else t) for n, (c, t) in enumerate(zip(expected, found, strict=True))
+    )
     source = OpenedFile(SourceFile(server.address, server.address, 0, 0, lambda: None), schema, spool.__iter__)
     rows = engine.read(FileRead([FileInput(source, range(len(schema)))], schema))
     return engine.view(f"SELECT {', '.join(f'c{n} AS {quote(c.name)}' for n, c in enumerate(expected))} FROM {rows}")

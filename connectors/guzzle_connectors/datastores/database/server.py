@@ -85,7 +85,11 @@ def reflect(connection: sa.Connection, name: TableName) -> sa.Table | None:
     known = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
     matches = sorted((found for found in known if found.lower() == name.parts[-1].lower()), key=name.parts[-1].__ne__)
     with warnings.catch_warnings(action="ignore", category=SAWarning):  # A type that it does not know is text to us.
-        return sa.Table(matches[0], sa.MetaData(), schema=schema, autoload_with=connection, resolve_fks=False) if matches else None
+        return (
+            sa.Table(matches[0], sa.MetaData(), schema=schema, autoload_with=connection, resolve_fks=False)
+            if matches
+            else None
+        )
 
 
 def schema_of(name: TableName) -> str | None:

@@ -70,7 +70,9 @@ class Database(Datastore):
     def query(self, engine: Engine, sql: str) -> Relation:
         return self.extract(engine, sql, None, lambda names: names)
 
-    def extract(self, engine: Engine, sql: str, table: str | None, choose: Callable[[list[str]], list[str]]) -> Relation:
+    def extract(
+        self, engine: Engine, sql: str, table: str | None, choose: Callable[[list[str]], list[str]]
+    ) -> Relation:
         from guzzle_connectors.datastores.database.reading import read_query
 
         return read_query(engine, self.server, sql, TableName.parse(table) if table else None, choose)

@@ -62,11 +62,15 @@ class DatabaseTarget:
         with self._committing(commit.stamp) as connection:
             identity = self._lock(connection)
             carried = {alias: f"{quote(merge.target_alias)}.{alias}" for alias in identity}
-            changes = engine.stage(engine.view(merge.changes(self._read(identity).name, self.schema, carried), merge.catalog))
+            changes = engine.stage(
+                engine.view(merge.changes(self._read(identity).name, self.schema, carried), merge.catalog)
+            )
             rows_by_clause = dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM {changes} GROUP BY 1"))
             table = self._shaped(connection)
             # Inserts come last, so that a unique index never meets a row that is about to go or change.
-            for number in sorted(rows_by_clause, key=lambda n: ["delete", "update", "insert"].index(merge.clauses[n].action)):
+            for number in sorted(
+                rows_by_clause, key=lambda n: ["delete", "update", "insert"].index(merge.clauses[n].action)
+            ):
                 clause, condition = merge.clauses[number], f"{CLAUSE} = {number}"
                 if clause.action == "insert":
                     self._insert(connection, table, changes, condition)
@@ -117,7 +121,10 @@ class DatabaseTarget:
 
     def _read(self, identity: Mapping[str, str]) -> Relation:
         """The stored rows in the defined shape. A time without a zone is in the session's."""
-        values = [f"CAST({quote(c.name) if find(self._stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}" for c in self.schema]
+        values = [
+            f"CAST({quote(c.name) if find(self._stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
+            for c in self.schema
+        ]
         if self._table is None:
             return self._engine.view(f"SELECT {', '.join(values)} LIMIT 0")
         columns = ", ".join(["stored.*", *(f'{name} AS "{alias}"' for alias, name in identity.items())])
@@ -147,7 +154,9 @@ class DatabaseTarget:
         }
         for batch in self._batches(rows, {c.name: c.name for c in self.schema}, condition):
             # A serial key or the like is left to the database where the source gives none.
-            batch = batch.select([n for n in batch.schema.names if n not in generated or batch[n].null_count < len(batch)])
+            batch = batch.select(
+                [n for n in batch.schema.names if n not in generated or batch[n].null_count < len(batch)]
+            )
             if self._server.url.drivername == postgresql.DRIVER and pa.binary() not in batch.schema.types:
                 postgresql.copy_in(connection, self._server, table, batch)
             else:
@@ -164,7 +173,11 @@ class DatabaseTarget:
     ) -> None:
         """Updates the columns, or deletes the rows where none is given."""
         aliases = {f"_guzzle_value_{number}": name for number, name in enumerate(columns)}
-        statement: Any = table.update().values({name: _parameter(alias) for alias, name in aliases.items()}) if columns else table.delete()
+        statement: Any = (
+            table.update().values({name: _parameter(alias) for alias, name in aliases.items()})
+            if columns
+            else table.delete()
+        )
         statement = statement.where(*(sa.literal_column(name) == _parameter(alias) for alias, name in identity.items()))
         for batch in self._batches(rows, aliases | {alias: alias for alias in identity}, condition):
             changed = connection.execute(statement, batch.to_pylist()).rowcount

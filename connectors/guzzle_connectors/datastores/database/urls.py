@@ -30,7 +30,9 @@ def _from_jdbc(text: str) -> URL:
     if text.startswith("sqlserver://"):
         place, *pairs = text.split(";")
         given = {key.strip().lower(): value for key, _, value in (pair.partition("=") for pair in pairs)}
-        options = {name: "yes" if given[key] == "true" else "no" for key, name in _SQL_SERVER_OPTIONS.items() if key in given}
+        options = {
+            name: "yes" if given[key] == "true" else "no" for key, name in _SQL_SERVER_OPTIONS.items() if key in given
+        }
         return make_url(place).set(
             *("mssql+pyodbc", given.get("user"), given.get("password")),
             database=given.get("databasename") or given.get("database"),

@@ -1,0 +1,76 @@
+"""Against an S3 server on this machine."""
+
+import logging
+from itertools import count
+
+import pytest
+
+from support.sources import command, copy_job, zipped
+
+pytestmark = pytest.mark.slow
+_numbers = count()
+
+
+@pytest.fixture(scope="module")
+def server():
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    server.stop()
+
+
+@pytest.fixture
+def bucket(server, home, monkeypatch):
+    import boto3
+
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
+    bucket = boto3.resource("s3", "us-east-1", endpoint_url=server, **keys).create_bucket(Bucket=f"b{next(_numbers)}-x")
+    options = keys | {"aws_endpoint_url": server, "aws_region": "us-east-1", "aws_allow_http": True}
+    for name, technology in (("inbox", "file"), ("lake", "delta")):
+        endpoint = {"technology": technology, "path": f"s3://{bucket.name}/{name}", "storage_options": options}
+        home.conf(f"instance/physical-endpoints/{name}", endpoint)
+    return bucket
+
+
+def names(bucket, prefix):
+    return sorted(found.key.removeprefix(prefix) for found in bucket.objects.filter(Prefix=prefix))
+
+
+def test_files_load_once_into_a_table_and_are_moved(home, bucket):
+    contents = {
+        "in/a.csv": "id\n1\n",
+        "in/deep/b c.zip": zipped({"b.csv": "id\n2\nx\n"}),
+        "in/.part": "?",
+        "c.csv": "?",
+    }
+    for name, content in contents.items():
+        bucket.put_object(Key=f"inbox/{name}", Body=content)
+    home.ingestion({"id": "int"}, pattern="in/**", reject={})
+    assert [home.run().inserted, home.run().inserted] == [2, 0]
+    home.ingestion({"id": "int"}, pattern="in/**", properties={"processed_file_path": "in/done"})
+    run = home.run().job_instance_id
+    moved = [f"done/processed/in/a_{run}.csv", f"done/processed/in/deep/b c_{run}.zip"]
+    assert names(bucket, "inbox/in/") == [".part", *moved]
+    assert home.guzzle.sql("SELECT sum(id) AS n FROM OUT").to_json() == [{"n": 3}]
+    assert [row["name"] for row in command(home, "browse lake").to_json()] == ["out", "out_rejects"]
+
+
+def test_a_merge_and_an_export(home, bucket):
+    home.ingestion({"id": "int"}, target={"operation": "merge", "primary_key_columns": "id"})
+    for content in ("id,v\n1,a\n2,b\n", "id,v\n2,c\n"):
+        bucket.put_object(Key="inbox/a.csv", Body=content)
+        home.run()
+    copy_job(home, "lake", {"query": "SELECT * FROM out ORDER BY id"}, "inbox", written={"path": "out/all.csv"})
+    home.run()
+    assert bucket.Object("inbox/out/all.csv").get()["Body"].read() == b"id,v\n1,a\n2,c\n"
+
+
+def test_a_missing_bucket(home, bucket):
+    home.ingestion()
+    home.conf("instance/physical-endpoints/lake", {"technology": "delta", "path": "lake"})
+    bucket.delete()
+    home.fails("object store refused", "storage_options")

@@ -1,0 +1,140 @@
+import base64
+import json
+import threading
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from support.sources import copy_job
+
+RECORDS = [{"id": 1}, {"id": 2}, {"id": 3, "late": "x"}]
+LOADED = [(1, None), (2, None), (3, "x")]
+IN_DATA = {"format_properties": {"root_path": "data"}}
+
+
+@pytest.fixture
+def serve():
+    """`answer` takes the query and returns a status, a JSON value and headers. Gives the URL and the calls."""
+
+    def start(answer):
+        calls = []
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                calls.append(self)
+                status, value, headers = answer(dict(parse_qsl(urlsplit(self.path).query)))
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(json.dumps(value, indent=1).encode())
+
+            do_POST = do_GET
+
+            def log_message(self, *arguments):
+                pass
+
+        server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        stack.callback(server.shutdown)
+        return f"http://127.0.0.1:{server.server_port}", calls
+
+    with ExitStack() as stack:
+        yield start
+
+
+def job(home, url, endpoint=None, **properties):
+    home.conf("instance/physical-endpoints/api", {"technology": "rest", "url": url, **(endpoint or {})})
+    copy_job(home, "api", {"uri": "orders", "retry_interval_seconds": 0, **properties})
+
+
+def by_link(query):
+    start = int(query.get("from", 0))
+    return 200, RECORDS[start : start + 2], {} if start else {"Link": '<orders?from=2>; rel="next"'}
+
+
+def by_body(query):
+    start = int(query.get("cursor", 0))
+    return 200, {"data": RECORDS[start : start + 2], **({} if start else {"more": 2, "next": "/orders?cursor=2"})}, {}
+
+
+@pytest.mark.parametrize(
+    ("answer", "properties"),
+    [
+        (by_link, {}),
+        (by_body, {"paging": {"type": "cursor", "next_path": "more"}, **IN_DATA}),
+        (by_body, {"paging": {"next_path": "next"}, **IN_DATA}),
+        (lambda q: (200, RECORDS[int(q["page"]) * 2 - 2 :][:2], {}), {"paging": "page"}),
+        (lambda q: (200, RECORDS[int(q["skip"]) :][:2], {}), {"paging": {"type": "offset", "parameter": "skip"}}),
+    ],
+    ids=["link", "cursor", "address", "page", "offset"],
+)
+def test_paging(home, serve, answer, properties):
+    job(home, serve(answer)[0], **properties)
+    home.run()
+    assert home.rows("id", "late") == LOADED
+
+
+@pytest.mark.parametrize(
+    ("answer", "properties", "message"),
+    [
+        (by_body, IN_DATA, "next_path: next"),
+        (lambda q: (200, RECORDS, {}), {"paging": "page"}, "repeats an earlier one"),
+        (lambda q: (200, [q], {}), {"paging": {"type": "page", "max_pages": 3}}, "more than 3 pages"),
+        (lambda q: by_link(q) if not q else (503, "down", {}), {"retries": 1}, "503"),
+        (lambda q: (429, "", {"Retry-After": "7200"}), {}, "wait of 7,200 s"),
+    ],
+)
+def test_a_read_that_would_be_incomplete_loads_nothing(home, serve, answer, properties, message):
+    job(home, serve(answer)[0], **properties)
+    home.fails(message)
+
+
+def test_retry_after_is_obeyed_in_place_of_the_interval(home, serve):
+    answers = iter([(429, "", {"Retry-After": "0"}), (503, "", {"Retry-After": "Mon, 01 Jan 2024 00:00:00 GMT"})])
+    url, calls = serve(lambda _: next(answers, (200, RECORDS, {})))
+    job(home, url, retry_interval_seconds=3600)
+    assert (home.run().inserted, len(calls)) == (3, 3)
+
+
+def test_a_service_that_never_answers(home, serve):
+    done = threading.Event()
+    job(home, serve(lambda _: done.wait() and (200, [], {}))[0], timeout_seconds=0.1, retries=0)
+    try:
+        home.fails("timed out")
+    finally:
+        done.set()
+
+
+@pytest.mark.parametrize("status", [302, 307, 200])
+def test_credentials_stay_at_their_host(home, serve, status):
+    other, foreign_calls = serve(lambda _: (200, RECORDS, {}))
+    url, calls = serve(lambda _: (status, [], {"Location": other, "Link": f'<{other}>; rel="next"'}))
+    login = {"basic_authentication": {"username": "ann", "password": "sesame"}}
+    job(home, url, {"headers": {"X-Key": "sesame"}}, http_method="post", body='{"key": "sesame"}', **login)
+    assert home.run().inserted == 3
+    assert calls[0].headers["Authorization"] == f"Basic {base64.b64encode(b'ann:sesame').decode()}"
+    assert calls[0].headers["X-Key"] == "sesame"
+    assert [(c.headers["Authorization"], c.headers["X-Key"], c.body) for c in foreign_calls] == [(None, None, b"")]
+
+
+def test_an_expired_token_is_renewed(home, serve):
+    issuer, issued = serve(lambda _: (200, {"access_token": f"token-{len(issued)}"}, {}))
+    url, calls = serve(lambda q: (401, "", {}) if len(calls) == 2 else by_link(q))
+    job(home, url, {"oauth2": {"token_url": issuer, "client_id": "me", "client_secret": "hush"}})
+    assert home.run().inserted == 3
+    assert [call.headers["Authorization"] for call in calls] == ["Bearer token-1", "Bearer token-1", "Bearer token-2"]
+    assert issued[0].body == b"grant_type=client_credentials&client_id=me&client_secret=hush"
+
+
+def test_a_day_without_records(home, serve):
+    job(home, serve(lambda _: (200, {"data": []}, {}))[0], **IN_DATA)
+    assert "no records" in home.run().message
+
+
+def test_a_cursor_that_is_nowhere_is_reported(home, serve):
+    job(home, serve(by_body)[0], paging={"type": "cursor", "next_path": "mroe"}, **IN_DATA)
+    assert "no 'mroe'" in home.run().message
