@@ -86,7 +86,7 @@ def _connect(url: str) -> Any:
             socket.create_connection((address.hostname, address.port or 15002), timeout=10).close()
             from pyspark.sql.connect.session import SparkSession
 
-            _remote_sessions[url] = SparkSession(connection=url)
+            _remote_sessions[url] = SparkSession.builder.remote(url).create()
         except ImportError:
             raise GuzzleError("Spark Connect's client is missing.", cure=_INSTALL) from None
         except (OSError, ValueError):
