@@ -99,6 +99,7 @@ class _Parser(SparkParser):
     FUNC_TOKENS: ClassVar[set[TokenType]] = {*SparkParser.FUNC_TOKENS, TokenType.BETWEEN}
 
     _parse_disjunction = _remembering_text(SparkParser._parse_disjunction)
+    _parse_type = _remembering_text(SparkParser._parse_type)
     _parse_select = _remembering_text(SparkParser._parse_select)
     _parse_table = _remembering_text(SparkParser._parse_table)
     _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)

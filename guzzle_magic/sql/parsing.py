@@ -155,7 +155,7 @@ def type_of(node: exp.DataType) -> Type:
     if kind == "STRUCT" and all(isinstance(part, exp.ColumnDef) for part in parts):
         return types.struct(Column(part.name, type_of(part.args["kind"])) for part in parts)
     if kind not in _PLAIN_TYPES or node.args.get("collate"):
-        raise UnsupportedSql(f"the type {node.sql(dialect=SPARK)}")
+        raise UnsupportedSql(f"the type {kind or node.sql(dialect=SPARK)}")
     return _PLAIN_TYPES[kind]
 
 

@@ -58,7 +58,10 @@ def test_a_constraint_is_dropped(home, sql):
         ("INSERT OVERWRITE out PARTITION (id = 1) SELECT 'a'", "not partitioned by 'id'"),
         ("INSERT INTO out REPLACE WHERE p = 'a' SELECT 3, 'b'", "do not meet REPLACE WHERE"),
         ("UPDATE out SET idd = 1", "no column 'idd'"),
-        ("MERGE INTO out USING VALUES (1), (1) s(k) ON id = k WHEN MATCHED THEN UPDATE SET id = 5", "Several source rows"),
+        (
+            "MERGE INTO out USING VALUES (1), (1) s(k) ON id = k WHEN MATCHED THEN UPDATE SET id = 5",
+            "Several source rows",
+        ),
         ("ALTER TABLE out ADD COLUMN ID int", "already has a column 'ID'"),
         ("CREATE TABLE out (a int)", "already exists"),
         ("RESTORE out TO VERSION AS OF 9", "no version 9"),

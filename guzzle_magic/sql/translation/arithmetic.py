@@ -14,6 +14,7 @@ from guzzle_magic.sql.types import (
     DATE,
     DOUBLE,
     MONTH_INTERVAL,
+    STRING,
     TIME_INTERVAL,
     TIMESTAMP,
     TIMESTAMP_NTZ,
@@ -25,10 +26,10 @@ DAY_INTERVAL = interval_type(["day"])
 
 def calculate(operator: str, a: Value, b: Value, *, or_null: bool = False) -> Value:
     """`or_null` turns overflow and division by zero into NULL."""
-    if any(v.type.is_temporal or is_interval(v.type) for v in (a, b)):
-        if or_null and operator not in ("+", "-"):
-            raise UnsupportedSql(f"a try_ function of {a.type} and {b.type}")
-    else:
+    has_time = any(v.type.is_temporal or is_interval(v.type) for v in (a, b))
+    if or_null and (STRING in (a.type, b.type) or (has_time and operator not in ("+", "-"))):
+        raise UnsupportedSql(f"a try_ function of {a.type} and {b.type}")
+    if not has_time:
         a, b = _operands(operator, a, b)
     if operator in ("/", "%", "div"):
         b = _divisor(a, b, or_null)

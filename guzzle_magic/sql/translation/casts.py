@@ -43,8 +43,8 @@ def cast(value: Value, target: Type, *, or_null: bool = False) -> Value:
 
 def implicit(value: Value, target: Type) -> Value:
     """The cast that Spark adds when a function wants another type."""
-    if is_interval(value.type):
-        raise UnsupportedSql(f"an interval as {target}")
+    if is_interval(value.type) or (value.type, target) == (STRING, BOOLEAN):
+        raise UnsupportedSql(f"{value.type} where {target} is expected, without a CAST")
     if not can_store(value.type, target) and (value.type != STRING or target.is_nested):
         raise SqlError(f"Expected {target}, found {value.type}.", cure="Add a CAST.")
     return cast(value, target)
@@ -83,8 +83,8 @@ def _text(value: Value) -> str:
     source, x = value.type, value.sql
     if source.is_floating:
         return reusing(x, _floating_text)
-    if source == TIMESTAMP:
-        return f"CAST({clock(x)} AS VARCHAR)"
+    if source.is_temporal:
+        return reusing(clock(x) if source == TIMESTAMP else x, _time_text)
     if source == BINARY:
         problem = refuse("strings that are not UTF-8")
         return reusing(
@@ -92,11 +92,21 @@ def _text(value: Value) -> str:
         )
     if source.is_decimal and source.precision == source.scale:
         return f"regexp_replace(CAST({x} AS VARCHAR), '^(-?)\\.', '\\10.')"
-    if source.is_numeric or source.is_temporal or source == BOOLEAN:
+    if source.is_numeric or source == BOOLEAN:
         return f"CAST({x} AS VARCHAR)"
     if source.is_nested:
         return reusing(x, lambda nested: _nested_text(nested, source))
     raise UnsupportedSql(f"a cast from {source} to string")
+
+
+def _time_text(x: str) -> str:
+    year = f"printf(if(year({x}) = 0, '%04d', '%+05d'), year({x}))"
+    far = f"{year} || regexp_replace(CAST({x} AS VARCHAR), '^\\d+| .BC.', '', 'g')"
+    return f"CASE WHEN {has_usual_year(x)} THEN CAST({x} AS VARCHAR) ELSE {far} END"
+
+
+def has_usual_year(x: str) -> str:
+    return f"({x} >= DATE '0001-01-01' AND {x} < DATE '10000-01-01')"
 
 
 def _floating_text(x: str) -> str:

@@ -44,6 +44,8 @@ def _wider(a: Type, b: Type) -> Type:
     elif a.kind == b.kind and _field_names(a) == _field_names(b):
         pairs = zip(a.children, b.children, strict=True)
         return replace(a, children=tuple(Column(x.name, _wider(x.type, y.type)) for x, y in pairs))
+    elif a.kind == b.kind == "struct" and len(a.children) == len(b.children):
+        raise UnsupportedSql("structs whose fields have different names, side by side")
     raise SqlError(f"The types {a} and {b} do not go together.", cure="Cast one of them.")
 
 

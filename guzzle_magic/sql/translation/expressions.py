@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
-from decimal import Decimal
 from typing import Any
 
 from sqlglot import exp
@@ -17,10 +15,12 @@ from guzzle_magic.sql.translation.arithmetic import calculate
 from guzzle_magic.sql.translation.casts import cast, compare, implicit, unify
 from guzzle_magic.sql.translation.functions import Call, rule_for
 from guzzle_magic.sql.translation.intervals import interval_literal
+from guzzle_magic.sql.translation.literals import number_in
 from guzzle_magic.sql.translation.scopes import Scope, allow_only, member
-from guzzle_magic.sql.translation.values import Value, sortable, string, typed
+from guzzle_magic.sql.translation.subqueries import columns_of, in_subquery, refuse_outer_columns
+from guzzle_magic.sql.translation.values import Value, sortable, string
 from guzzle_magic.sql.translation.windows import window
-from guzzle_magic.sql.types import BIGINT, BOOLEAN, DOUBLE, INT, STRING, VOID
+from guzzle_magic.sql.types import BOOLEAN, STRING, VOID
 
 RULES: dict[type[Node], Callable[[Any, Scope], Value]] = {}
 
@@ -77,26 +77,9 @@ def rule(*kinds: type[Node]) -> Callable[[Callable[[Any, Scope], Value]], Callab
     return register
 
 
-def _text(text: str) -> Value:
-    return Value(string(text), STRING, text)
-
-
-def _number(text: str) -> Value:
-    if "e" in text.lower():
-        return replace(typed(string(text), DOUBLE), constant=float(text))
-    if "." not in text and -(2**63) <= int(text) < 2**63:
-        return replace(typed(text, INT if -(2**31) <= int(text) < 2**31 else BIGINT), constant=int(text))
-    number = Decimal(text)
-    scale = len(text.partition(".")[2])
-    precision = max(len(number.as_tuple().digits), scale)
-    if precision > types.MAX_PRECISION:
-        raise SqlError(f"The number {text} has more than 38 digits.")
-    return replace(typed(string(f"{number:f}"), types.decimal(precision, scale)), constant=number)
-
-
 @rule(exp.Literal, exp.RawString)
 def _literal(node: Node, scope: Scope) -> Value:
-    return _number(node.name) if node.is_number else _text(node.name)
+    return number_in(node) or Value(string(node.name), STRING, node.name)
 
 
 @rule(exp.HexString)
@@ -161,14 +144,10 @@ def _brackets(node: exp.Paren, scope: Scope) -> Value:
 @rule(exp.Cast, exp.TryCast)
 def _cast(node: exp.Cast, scope: Scope) -> Value:
     allow_only(node, "this", "to", "safe", "requires_string")
-    given, target = translate(node.this, scope), type_of(node.to)
-    value = cast(given, target, or_null=isinstance(node, exp.TryCast))
-    return replace(value, constant=given.constant if _is_suffixed_number(node) and target.is_integer else None)
-
-
-def _is_suffixed_number(node: Node) -> bool:
-    """Whether it is a literal such as 5L, which sqlglot gives as a cast."""
-    return isinstance(node, exp.Cast) and bool(re.fullmatch(r"-?\s*\d+[LSY]", node.meta.get("text", "").upper()))
+    if number := number_in(node):
+        return number
+    value = cast(translate(node.this, scope), type_of(node.to), or_null=isinstance(node, exp.TryCast))
+    return replace(value, constant=None)
 
 
 @rule(*_ARITHMETIC)
@@ -225,7 +204,7 @@ def _between(node: exp.Between, scope: Scope) -> Value:
 def _in(node: exp.In, scope: Scope) -> Value:
     allow_only(node, "this", "expressions", "query")
     if node.args.get("query"):
-        return _in_subquery(node, scope)
+        return in_subquery(node, scope, translate)
     value = translate(node.this, scope)
     items = [translate(item, scope) for item in node.expressions]
     if value.type.kind == "struct":
@@ -236,42 +215,13 @@ def _in(node: exp.In, scope: Scope) -> Value:
     return Value(f"({sortable(value)} IN ({', '.join(map(sortable, items))}))", BOOLEAN)
 
 
-def _in_subquery(node: exp.In, scope: Scope) -> Value:
-    """Where SQL says NULL, Spark makes both IN and NOT IN false."""
-    is_negated, outside = False, node.parent
-    while isinstance(outside, exp.Paren | exp.Not | exp.And | exp.Or):
-        is_negated, outside = is_negated != isinstance(outside, exp.Not), outside.parent
-    wanted = [
-        translate(item, scope) for item in (node.this.expressions if isinstance(node.this, exp.Tuple) else [node.this])
-    ]
-    if any(value.type.is_nested for value in wanted):
-        raise UnsupportedSql("IN with a subquery of arrays or structs")
-    rows, columns = _columns_of(node.args["query"], scope, len(wanted))
-    if len(wanted) > 1:
-        same = " AND ".join(compare("=", a, b).sql for a, b in zip(wanted, columns, strict=True))
-        return Value(
-            f"(EXISTS (SELECT 1 FROM {rows} WHERE {f'({same}) IS NOT FALSE' if is_negated else same}))", BOOLEAN
-        )
-    value, item = unify([*wanted, *columns])
-    found = f"({value.sql} IN (SELECT {item.sql} FROM {rows}))"
-    return Value(found if isinstance(outside, exp.Where) else f"coalesce({found}, {is_negated})", BOOLEAN)
-
-
 def _field_types(value: Value) -> list[types.Type]:
     return [child.type for child in value.type.children]
 
 
-def _columns_of(subquery: Node, scope: Scope, count: int) -> tuple[str, list[Value]]:
-    query = scope.subquery(subquery, scope)
-    if len(query.schema) != count:
-        raise SqlError(f"The subquery gives {len(query.schema)} columns, where {count} should be.")
-    columns = [Value(f"sub.c{n}", column.type) for n, column in enumerate(query.schema)]
-    return f"({query.sql}) AS sub({', '.join(f'c{n}' for n in range(count))})", columns
-
-
 @rule(exp.Subquery)
 def _scalar_subquery(node: exp.Subquery, scope: Scope) -> Value:
-    rows, (item,) = _columns_of(node, scope, 1)
+    rows, (item,) = columns_of(node, scope, 1)
     return Value(f"(SELECT {item.sql} FROM {rows})", item.type)
 
 
@@ -308,19 +258,10 @@ def _case(node: exp.Case, scope: Scope) -> Value:
 
 @rule(*_AS_FUNCTION)
 def _special_syntax(node: Node, scope: Scope) -> Value:
-    if isinstance(node, exp.Neg) and (literal := _negative_literal(node.this, scope)):
+    if isinstance(node, exp.Neg) and (literal := number_in(node.this, "-")):
         return literal
     name, *parts = _AS_FUNCTION[type(node)]
     return _apply(name, [node.args[part] for part in parts if node.args.get(part)], scope)
-
-
-def _negative_literal(digits: Node, scope: Scope) -> Value | None:
-    """The sign belongs to the literal, or the smallest integer of each type could not be written."""
-    if isinstance(digits, exp.Literal) and digits.is_number:
-        return _number(f"-{digits.name}")
-    if isinstance(digits, exp.Cast) and digits.this.is_int and type_of(digits.to).is_integer:
-        return cast(_number(f"-{digits.this.name}"), type_of(digits.to))
-    return None
 
 
 @rule(exp.Trim)
@@ -358,14 +299,5 @@ def _function(node: Node, scope: Scope) -> Value:
         raise SqlError("A window function cannot take DISTINCT.")
     groups_rows = function.is_aggregate and "over" not in modifiers
     if groups_rows and not node.find_ancestor(exp.Lambda):
-        _refuse_outer_columns(node, rows)
+        refuse_outer_columns(node, rows)
     return function.apply(Call(name, arguments, rows if groups_rows else scope, translate, **modifiers))
-
-
-def _refuse_outer_columns(aggregate: Node, rows: Scope) -> None:
-    own = replace(rows, outer=None)
-    for column in aggregate.walk(prune=lambda node: isinstance(node, exp.Query | exp.Lambda)):
-        if isinstance(column, exp.Column) and not column.is_star:
-            parts = [part.name for part in column.parts]
-            if own.look_up(parts) is None and rows.look_up(parts):
-                raise UnsupportedSql(f"an aggregate of {column.name}, which is an alias or an outer query's column")

@@ -6,7 +6,7 @@ different rules for aliases and letter case cannot pick another column than Spar
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -80,6 +80,8 @@ class QueryTranslator:
             raise SqlError(f"The sides of {node.key.upper()} have {len(left.schema)} and {len(right.schema)} columns.")
         pairs = zip(left.schema, right.schema, strict=True)
         schema = tuple(Column(a.name, common_type([a.type, b.type])) for a, b in pairs)
+        if node.args.get("distinct") or not isinstance(node, exp.Union):
+            _refuse_maps(column.type for column in schema)
         sides = []
         for side in (left, right):
             rows = self._aliased(f"({side.sql})", side.schema)
@@ -113,6 +115,8 @@ class QueryTranslator:
         outputs = select_list(node, scope, generated)
         with_aliases = replace(scope.nested(outputs), ungrouped=scope)
 
+        if node.args.get("distinct"):
+            _refuse_maps(field.value.type for field in outputs)
         items = ", ".join(field.value.sql for field in outputs)
         sql = f"SELECT {'DISTINCT ' if node.args.get('distinct') else ''}{items}"
         if rows.sql:
@@ -235,6 +239,11 @@ def _groups(node: exp.Select, with_aliases: Scope, outputs: tuple[Field, ...]) -
         keys = (f for f in grouped if any(f.value.sql == key for key in sql.removeprefix(" GROUP BY ").split(", ")))
         tests.append(condition(having.this, replace(with_aliases.nested(keys), ungrouped=rows)))
     return f"{sql} HAVING {' AND '.join(tests)}" if tests else sql
+
+
+def _refuse_maps(compared: Iterable[types.Type]) -> None:
+    if any("map<" in str(type_) for type_ in compared):
+        raise SqlError("Rows with a map cannot be compared, as DISTINCT and set operations would.")
 
 
 def _of_one_type(column: list[Value]) -> list[Value]:

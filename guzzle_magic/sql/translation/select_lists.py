@@ -13,6 +13,7 @@ from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import Node, text_of
 from guzzle_magic.sql.translation.casts import implicit
 from guzzle_magic.sql.translation.expressions import translate
+from guzzle_magic.sql.translation.functions import is_aggregate
 from guzzle_magic.sql.translation.generators import generator_in
 from guzzle_magic.sql.translation.scopes import Field, Scope, allow_only, member
 from guzzle_magic.sql.translation.values import sortable, typed
@@ -120,13 +121,25 @@ def grouping_keys(node: exp.Select, scope: Scope) -> list[str]:
 
 def order_and_limit(node: Node, scope: Scope, outputs: tuple[Field, ...]) -> str:
     sql = ""
-    if order := node.args.get("order"):
-        sql += f" ORDER BY {', '.join(_sort_keys(order, scope, outputs))}"
+    if (order := node.args.get("order")) and (keys := ", ".join(_sort_keys(order, scope, outputs))):
+        sql += f" ORDER BY {keys}"
     for clause in ("limit", "offset"):
         if limit := node.args.get(clause):
             allow_only(limit, "expression")
             sql += f" {clause.upper()} {implicit(translate(limit.expression, scope), types.BIGINT).sql}"
     return sql
+
+
+def _refuse_aggregates_of_aliases(item: Node, scope: Scope) -> None:
+    """In ORDER BY, Spark may take the name inside an aggregate for the select list's alias."""
+    for call in item.find_all(exp.Anonymous):
+        for column in call.find_all(exp.Column) if is_aggregate(call.name.lower()) else ():
+            if (
+                scope.ungrouped
+                and not column.table
+                and scope.look_up([column.name]) != scope.ungrouped.look_up([column.name])
+            ):
+                raise UnsupportedSql(f"ORDER BY an aggregate of '{column.name}', which is also an alias")
 
 
 def _sort_keys(order: exp.Order, scope: Scope, outputs: tuple[Field, ...]) -> Iterator[str]:
@@ -137,7 +150,8 @@ def _sort_keys(order: exp.Order, scope: Scope, outputs: tuple[Field, ...]) -> It
         elif position := _by_position(item.this, outputs):
             values = [outputs[position - 1].value]
         else:
-            values = [translate(item.this, scope)]
+            _refuse_aggregates_of_aliases(item, scope)
+            values = [value for value in [translate(item.this, scope)] if value.constant is None]
         for key in map(sortable, values):
             if key not in positions and order.parent and order.parent.args.get("distinct") and scope.ungrouped:
                 raise UnsupportedSql("SELECT DISTINCT ordered by anything but its columns")

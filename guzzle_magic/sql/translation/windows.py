@@ -38,6 +38,8 @@ def window(node: exp.Window, scope: Scope, translate: Translate) -> str:
     if frame := node.args.get("spec"):
         allow_only(frame, "kind", "start", "start_side", "end", "end_side")
         start, end = (_bound(frame, edge) for edge in ("start", "end"))
+        if "FOLLOWING" in start.upper() and "FOLLOWING" not in end.upper():
+            raise UnsupportedSql("a window frame that ends before it starts")
         clauses.append(f"{frame.args['kind']} BETWEEN {start} AND {end}")
     return " ".join(clauses)
 

@@ -1,5 +1,6 @@
 """Each engine's answers, in one form that compares exactly."""
 
+import logging
 import re
 from dataclasses import dataclass
 
@@ -40,6 +41,7 @@ class Spark:
     def __init__(self, session, timezone, tables):
         from pyspark.sql.pandas.types import from_arrow_schema
 
+        logging.getLogger("SQLQueryContextLogger").disabled = True  # Errors are answers here.
         self.session = session.newSession()
         for name, value in {**_SETTINGS, "session.timeZone": timezone}.items():
             self.session.conf.set(f"spark.sql.{name}", value)
@@ -65,20 +67,26 @@ class Spark:
 
     def expressions(self, table, expressions):
         """For each expression its type and its value in each row, which may be RAISES."""
-        if len(expressions) > EXPRESSIONS_PER_QUERY:
-            return self._in_two(table, expressions, EXPRESSIONS_PER_QUERY)
-        answer = self.query(f"SELECT {', '.join(f'try_eval(array({e}))' for e in expressions)} FROM {table}")
-        if answer is None:
-            return [None] if len(expressions) == 1 else self._in_two(table, expressions, len(expressions) // 2)
-        return [
-            Answer(
-                [], [type_.removeprefix("array<").removesuffix(">")], [cell[0] if cell else RAISES for cell in cells]
-            )
-            for type_, cells in zip(answer.types, zip(*answer.rows, strict=True), strict=True)
-        ]
+        answers = {}
+        for start in range(0, len(expressions), EXPRESSIONS_PER_QUERY):
+            if batch := self._accepted(table, expressions[start : start + EXPRESSIONS_PER_QUERY]):
+                answer = self.query(_trying(table, batch))
+                assert answer, f"An error escaped try_eval in one of {batch}"
+                for expression, type_, cells in zip(batch, answer.types, zip(*answer.rows, strict=True), strict=True):
+                    values = [cell[0] if cell else RAISES for cell in cells]
+                    answers[expression] = Answer([], [type_.removeprefix("array<").removesuffix(">")], values)
+        return [answers.get(expression) for expression in expressions]
 
-    def _in_two(self, table, expressions, cut):
-        return self.expressions(table, expressions[:cut]) + self.expressions(table, expressions[cut:])
+    def _accepted(self, table, expressions):
+        from pyspark.errors import PySparkException
+
+        try:
+            self.session.sql(_trying(table, expressions))
+        except PySparkException:
+            middle = len(expressions) // 2
+            halves = (expressions[:middle], expressions[middle:]) if middle else ()
+            return [expression for half in halves for expression in self._accepted(table, half)]
+        return expressions
 
     def _register_try_eval(self):
         # Spark's own expression behind try_add and the like. With it one query shows which rows raise.
@@ -105,6 +113,10 @@ class Embedded:
     def _stored(self, rows):
         stream = self.connection.stream(rows.schema, lambda: iter(rows.to_batches()))
         return self.connection.store(Query(f"SELECT * FROM {stream}", spark_schema(rows.schema)))
+
+
+def _trying(table, expressions):
+    return f"SELECT {', '.join(f'try_eval(array({expression}))' for expression in expressions)} FROM {table}"
 
 
 def python_rows(table):

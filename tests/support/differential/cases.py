@@ -40,7 +40,8 @@ def as_expression(query):
         tree = parse(query)
         if {part for part, content in tree.args.items() if content} == {"expressions"} and len(tree.expressions) == 1:
             item = tree.expressions[0]
-            return None if generator_in(item) else text_of(item.unalias())
+            # Inside array(...), Spark would take >> for the end of a type.
+            return None if generator_in(item) or ">>" in query else text_of(item.unalias())
     return None
 
 

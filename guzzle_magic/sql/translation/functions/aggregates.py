@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from sqlglot import exp
 
-from guzzle_magic.errors import SqlError
+from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.translation.casts import implicit
 from guzzle_magic.sql.translation.decimals import divide
@@ -117,6 +119,8 @@ def _grouping(call: Call) -> Value:
 def _over(call: Call) -> str:
     if "ORDER BY" not in call.over:
         raise SqlError(f"{call.name} needs OVER (ORDER BY ...).")
+    if call.name != "nth_value" and re.search(r"(?i) (ROWS|RANGE) BETWEEN ", call.over):
+        raise UnsupportedSql(f"{call.name} with a window frame")
     return call.over
 
 

@@ -39,6 +39,8 @@ def _subscript(call: Call) -> Value:
         if common_type([key, call.values[1].type]) != key:
             raise call.unsupported()
         return Value(f"({container.sql})[{call.arg(1, key)}]", container.type.element)
+    if not call.values[1].type.is_integer or (call.values[1].type == BIGINT and call.name.endswith("element_at")):
+        raise call.unsupported()
     outside = fail("The array has no index {}. Use get or try_element_at for NULL.", quoting="{1}")
     sql = {
         "get": "({0})[CASE WHEN {1} >= 0 THEN {1} + 1 END]",
@@ -52,7 +54,7 @@ def _subscript(call: Call) -> Value:
             f" THEN {outside} ELSE ({{0}})[{{1}}] END"
         ),
     }[call.name]
-    return Value(formula(sql, container.sql, call.arg(1, BIGINT)), container.type.element)
+    return Value(formula(sql, container.sql, f"CAST({call.arg(1, INT)} AS BIGINT)"), container.type.element)
 
 
 def _comparable(call: Call) -> Value:
@@ -85,6 +87,8 @@ def _with_element(call: Call) -> Value:
     if (STRING in (items.type.element, item.type) and items.type.element != item.type) or item.type == VOID:
         raise call.unsupported()
     both = types.array(common_type([items.type.element, item.type]))
+    if call.name.endswith("pend") and both != items.type:
+        raise call.unsupported()
     sql, result = {
         "array_contains": (
             f"CASE WHEN list_contains({{0}}, {{1}}) THEN true"

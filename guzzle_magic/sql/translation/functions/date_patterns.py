@@ -7,7 +7,7 @@ from itertools import groupby
 
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.patterns import Field, Text, split_pattern, strftime_format
-from guzzle_magic.sql.translation.casts import cast
+from guzzle_magic.sql.translation.casts import cast, has_usual_year
 from guzzle_magic.sql.translation.functions.registry import Call, function
 from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, refuse, reusing, string
 from guzzle_magic.sql.translation.zones import clock, instant
@@ -32,17 +32,16 @@ def formatted(moment: str, pattern: str) -> Value:
 
     def text(x: str) -> str:
         written = (
-            _written(x, piece.letters)
-            if isinstance(piece, Field)
-            else f"strftime({clock(x)}, {string(strftime_format(piece))})"
-            for piece in pieces
-            if not isinstance(piece, Text)
+            _written(x, p.letters) if isinstance(p, Field) else f"strftime({clock(x)}, {string(strftime_format(p))})"
+            for p in pieces
+            if not isinstance(p, Text)
         )
-        return f"({' || '.join(written)})"
+        problem = refuse("date patterns for years before 1 or after 9999")
+        return f"CASE WHEN NOT {has_usual_year(clock(x))} THEN {problem} ELSE {' || '.join(written)} END"
 
     if not pieces:
         raise UnsupportedSql("an empty date pattern")
-    return Value(text(moment) if len(pieces) == 1 and isinstance(pieces[0], list) else reusing(moment, text), STRING)
+    return Value(reusing(moment, text), STRING)
 
 
 def _written(moment: str, letters: str) -> str:

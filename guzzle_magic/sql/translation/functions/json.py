@@ -12,6 +12,7 @@ from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.translation.casts import cast
+from guzzle_magic.sql.translation.functions.date_patterns import formatted
 from guzzle_magic.sql.translation.functions.registry import Call, formula, function
 from guzzle_magic.sql.translation.scopes import member
 from guzzle_magic.sql.translation.values import (
@@ -28,6 +29,7 @@ from guzzle_magic.sql.translation.values import (
 )
 from guzzle_magic.sql.types import BOOLEAN, DOUBLE, INT, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
 
+_TIMESTAMP_PATTERN = "\"yyyy-MM-dd'T'HH:mm:ss.SSSXXX\""
 _STEP = r"\.([^.\[*]+)|\['([^'?*]+)'\]|\[(\d+)\]"
 _WITHOUT_STRINGS = r"""regexp_replace({0}, '"(?:[^"\\]|\\.)*"', '""', 'g')"""
 _DOCUMENT = (
@@ -66,9 +68,9 @@ def _json(value: Value) -> str:
     if type_.is_nested:
         return reusing(value.sql, enclosed)
     if type_ in (TIMESTAMP, TIMESTAMP_NTZ):
-        offset = f"strftime({value.sql}, '%z')"
-        zone = f"CASE WHEN {offset} = '+00' THEN 'Z' ELSE rpad({offset}, 6, ':00') END" if type_ == TIMESTAMP else "''"
-        return f"""('"' || strftime({value.sql}, '%Y-%m-%dT%H:%M:%S.%g') || {zone} || '"')"""
+        return formatted(
+            value.sql, _TIMESTAMP_PATTERN if type_ == TIMESTAMP else _TIMESTAMP_PATTERN.replace("X", "")
+        ).sql
     text = f"base64({value.sql})" if type_ == types.BINARY else cast(value, STRING).sql
     if type_.is_floating:
         return f"CASE WHEN isfinite({value.sql}) THEN {text} ELSE CAST(to_json({text}) AS VARCHAR) END"

@@ -13,7 +13,8 @@ from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING, VOID
 
 _LOWER = (
     "CASE WHEN strlen({0}) = length({0}) THEN lower({0})"
-    r" ELSE lower(regexp_replace(replace({0}, 'İ', 'i̇'), '([\p{{Lu}}\p{{Ll}}]\pM*)Σ(\PL|$)', '\1ς\2', 'g')) END"
+    r" ELSE lower(regexp_replace(replace({0}, 'İ', 'i̇'),"
+    r" '([\p{{Lu}}\p{{Ll}}]\pM*)Σ([.'':]*(?:[^\pL.'':]|$))', '\1ς\2', 'g')) END"
 )
 # DuckDB's reverse and its kin keep an accent with its letter, where Spark counts code points.
 _REVERSED = "array_to_string(list_reverse(string_split({0}, '')), '')"

@@ -63,7 +63,8 @@ def _contains_key(call: Call) -> Value:
     given = call.nested(0, "map")
     if call.values[1].type != given.type.children[0].type:
         raise call.unsupported()
-    return Value(f"list_contains(map_keys({given.sql}), {call.values[1].sql})", BOOLEAN)
+    sql = "CASE WHEN {1} IS NOT NULL THEN map_contains({0}, {1}) END"
+    return Value(formula(sql, given.sql, call.values[1].sql), BOOLEAN)
 
 
 @function("map_from_arrays", 2)
