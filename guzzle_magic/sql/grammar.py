@@ -57,6 +57,8 @@ def tokenize(sql: str) -> list[Token]:
                 and re.fullmatch(r"[\da-fA-F]*", token.text)
             ):
                 token.token_type, token.start = TokenType.HEX_STRING, tokens.pop().start
+        elif token.token_type is TokenType.HEX_STRING and source[0] == "0":
+            token.token_type, token.text = TokenType.VAR, source  # To Spark, 0x1F is a name.
         tokens.append(token)
     return tokens
 
@@ -100,6 +102,7 @@ class _Parser(SparkParser):
 
     _parse_disjunction = _remembering_text(SparkParser._parse_disjunction)
     _parse_type = _remembering_text(SparkParser._parse_type)
+    _parse_types = _remembering_text(SparkParser._parse_types)
     _parse_select = _remembering_text(SparkParser._parse_select)
     _parse_table = _remembering_text(SparkParser._parse_table)
     _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)

@@ -141,7 +141,16 @@ _PLAIN_TYPES = {
 }
 
 
+# sqlglot also takes other databases' names, and some for another type: INT8 for TINYINT.
+_SPARK_NAMES = re.compile(
+    r"(?i)(void|boolean|(tiny|small|big)?int|integer|byte|short|long|float|real|double|dec|decimal|numeric|string"
+    r"|(var)?char|binary|date|timestamp(_[ln]tz)?|array|map|struct)\b|$|\d|\.\d"
+)
+
+
 def type_of(node: exp.DataType) -> Type:
+    if not _SPARK_NAMES.match(written := node.meta.get("text", "")):
+        raise UnsupportedSql(f"the type {written}")
     kind, parts = node.this.name if isinstance(node.this, exp.DType) else "", node.expressions
     if kind == "DECIMAL":
         precision, scale = [*(int(part.name) for part in parts), 0][:2] if parts else (10, 0)

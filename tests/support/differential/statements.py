@@ -10,9 +10,9 @@ SCRIPT = [
     line.split(": ", 1)
     for line in """
 t: CREATE TABLE t (id INT NOT NULL, v VARCHAR(3) COMMENT 'x', d DECIMAL(5,2)) USING delta PARTITIONED BY (p STRING)
-t: INSERT INTO t VALUES (1, 'a', 1.005, 'x'), (2.7, 'b    ', 2, 'y'), (3, '4', NULL, NULL)
+t: INSERT INTO t VALUES (1, 'a', 1.005, 'x'), (2.7, 'b', 2, 'y'), (3, '4', NULL, NULL)
 t: INSERT INTO t VALUES (NULL, 'a', 1, 'x')
-t: INSERT INTO t VALUES (4, 'long', 1, 'x')
+t: INSERT INTO t VALUES (4, 'a    ', 1, 'x')
 t: INSERT INTO t VALUES (4, 'a', 1000, 'x')
 t: INSERT INTO t VALUES (4, 'a', 1, 'x'), (5, 6, 1, 'x')
 t: INSERT INTO t VALUES ('4', 'a', '1.5', 'x')

@@ -61,7 +61,7 @@ def _stored(value: str, column: Column) -> str:
     if (most := column.type.max_length) is None:
         return value
     problem = literal(f"A value is longer than the {most} characters that the column {column.name} holds.")
-    return f"CASE WHEN length(rtrim({value})) > {most} THEN raise_error({problem}) ELSE left({value}, {most}) END"
+    return f"CASE WHEN length({value}) > {most} THEN raise_error({problem}) ELSE {value} END"
 
 
 def _replace_where(tables: Tables, target: DeltaTarget, rows: Relation, where: Node) -> Step:
