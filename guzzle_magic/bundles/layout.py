@@ -64,7 +64,7 @@ def objects_of(pipeline: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def earlier_project(name: str, definitions: Mapping[str, Any], values: Mapping[str, str]) -> Project:
-    """The layout in a bundle's `resources.pipelines`, whoever wrote it."""
+    """The layout in a bundle's `resources.pipelines`, whoever wrote it. An object may be just its destination."""
 
     def location(definition: Mapping[str, Any]) -> tuple[str, str] | None:
         catalog, schema = definition.get("catalog"), definition.get("schema")
@@ -75,7 +75,8 @@ def earlier_project(name: str, definitions: Mapping[str, Any], values: Mapping[s
     for key, definition in definitions.items():
         if "ingestion_definition" not in definition:
             continue
-        known = [filled_in(destination_of(ingested), values).lower() for ingested in objects_of(definition)]
+        destinations = (entry if isinstance(entry, str) else destination_of(entry) for entry in objects_of(definition))
+        known = [filled_in(destination, values).lower() for destination in destinations]
         pipeline = Pipeline(key, definition.get("name") or key, known=known, location=location(definition))
         if found := _GATEWAY_REFERENCE.fullmatch(definition["ingestion_definition"].get("ingestion_gateway_id") or ""):
             earlier = definitions.get(found[1], {})

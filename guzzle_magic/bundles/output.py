@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,14 @@ from guzzle_magic.errors import listing
 
 _MARK = "# Written by `guzzle bundle"
 _GENERATED = (ROOT_FILE, GATEWAYS_FILE, PIPELINES_FILE, JOBS_FILE)
+# Only its destination matters here, and cutting an object down to that spares the YAML parser nine tenths of its work.
+_USUAL_OBJECT = re.compile(
+    r"^( +)- (?:table|report):\n(?:\1    source_\w+: .*\n)+"
+    r"\1    destination_catalog: ([\w${}.-]+)\n"
+    r"\1    destination_schema: ([\w${}.-]+)\n"
+    r"\1    destination_table: ([\w${}.-]+)\n(?:\1    .*\n)*",
+    re.MULTILINE,
+)
 
 
 def heading(command: str) -> str:
@@ -80,10 +89,13 @@ def _read_project(folder: Path) -> Project:
         definitions: dict[str, Any] = {}
         for path in (folder / GATEWAYS_FILE, folder / PIPELINES_FILE):
             if path.exists():
-                definitions |= yaml_text.load(path)["resources"]["pipelines"] or {}
+                text = _USUAL_OBJECT.sub(
+                    lambda found: "{}- '{}.{}.{}'\n".format(*found.groups()), yaml_text.read_text(path)
+                )
+                definitions |= yaml_text.parse(text, path)["resources"]["pipelines"] or {}
         return earlier_project(folder.name, definitions, usual_values(root))
     except (ConfigurationError, LookupError, TypeError, AttributeError, ValueError) as error:
-        reason = str(error) if isinstance(error, ConfigurationError) else "It does not have the shape of a bundle."
+        reason = error.what if isinstance(error, ConfigurationError) else "It does not have the shape of a bundle."
         raise ConfigurationError(
             f"The earlier output cannot be read, so tables might move. {reason}",
             where=str(folder),

@@ -69,9 +69,13 @@ def read_text(path: Path) -> str:
 
 
 def load(path: Path, *, typed: bool = False) -> dict[str, Any]:
-    """The file's mapping. Scalars are text or None; `typed` also reads plain booleans and whole numbers."""
+    return parse(read_text(path), path, typed=typed)
+
+
+def parse(text: str, path: Path, *, typed: bool = False) -> dict[str, Any]:
+    """A file's mapping. Scalars are text or None; `typed` also reads plain booleans and whole numbers."""
     try:
-        root = yaml.compose(read_text(path), Loader=_LOADER)
+        root = yaml.compose(text, Loader=_LOADER)
         document = _Builder(typed).build(root) if root else {}
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)

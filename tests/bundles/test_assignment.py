@@ -31,6 +31,16 @@ def test_random_edits_never_move_a_table_or_overfill_a_pipeline(desk, connector)
         places = now
 
 
+def test_earlier_output_is_understood_however_its_objects_are_written(desk):
+    records = [row("a", include_columns="x"), row("008"), row("é'"), row("d")]
+    desk.generate(records, limit=1)
+    path = desk.output / "shop/resources/pipelines.yml"
+    edited = path.read_text("utf-8").replace("destination_table: d", "destination_table: d  # by hand")
+    path.write_text(edited, "utf-8", newline="\r\n")
+    result = desk.generate(records[::-1], limit=1)
+    assert (result.changes, list(desk.layout().values())) == ([], [["a"], ["008"], ["é'"], ["d"]])
+
+
 def test_numbers_are_not_reused_below_the_highest(desk):
     desk.generate(rows("ab"), limit=1)
     desk.generate(rows("b"), limit=1)

@@ -224,6 +224,7 @@ def test_a_namesake_or_a_clone_of_a_job_is_left_alone(desk, workspace, published
     ours = workspace.job("shop_01_g01_p01")
     others = {workspace.add_job(ours | {"tags": {}}), workspace.add_job(ours)}
     regenerate(desk, rows("abc", schedule="@daily"))
+    del workspace.files[STATE]
     assert "left alone" in repr(desk.publish())
     assert {workspace.jobs[id_]["schedule"]["quartz_cron_expression"] for id_ in others} == {"0 */15 * * * ?"}
 

@@ -145,7 +145,8 @@ def _add_twins(plan: Plan) -> None:
     """A create that was sent twice leaves an exact copy, and no id in the state. Any other twin is someone's clone."""
     for address, twin in plan.survey.twins:
         kept = plan.survey.ours[address]
-        if twin.kind == "jobs" and twin.body == kept.body and plan.state.ids.get(address) != kept.id:
+        was_being_created = bool(plan.state.files) and plan.state.ids.get(address) != kept.id
+        if twin.kind == "jobs" and twin.body == kept.body and was_being_created:
             plan.changes.append(Change("deduplicate", address, twin.name, twin, detail="created twice by a retry"))
         else:
             plan.warnings.append(f"{twin.name} ({twin.id}) carries the tags of {address}, and is left alone.")

@@ -55,7 +55,8 @@ class Workspace:
         try:
             yield
         except OSError as error:  # The SDK's errors, its timeout and those of requests all derive from it.
-            raise GuzzleError(f"{type(error).__name__}: {error}", where=self.host, cure=cure) from error
+            reason = str(error).partition(" Config:")[0].rstrip(".")
+            raise GuzzleError(f"{type(error).__name__}: {reason}.", where=self.host, cure=cure) from error
 
     def read(self, path: str) -> bytes | None:
         with suppress(NotFound), self._client.workspace.download(path) as stream:
