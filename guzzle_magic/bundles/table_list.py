@@ -143,7 +143,7 @@ def _sheet_rows(path: Path, sheet: str | None, known: Collection[str]) -> list[l
                 sheets[each.title] = [[" ".join(cell_text(c).splitlines()) for c in row] for row in each.values]
     except Exception as error:  # A damaged workbook raises whatever its ZIP or XML reader does.
         raise ConfigurationError(
-            f"This is not a workbook: {error}", where=str(path), cure="Save it as .xlsx."
+            f"This is not a workbook: {error}.", where=str(path), cure="Save it as .xlsx."
         ) from None
     if sheet is not None:
         if sheet not in sheets:
