@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from guzzle_magic.commands.base import Arguments, WithParameters, command
 from guzzle_magic.commands.browsing import AnyStatus, Id, Moment, MomentOrDayEnd
+from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.jobs.session import Session
@@ -90,7 +91,10 @@ def batches(session: Session, arguments: BatchesArguments) -> Result:
 
     home, given = session.home, dict(arguments.parameters)
     environment = given.pop("environment", session.defaults.get("environment"))
-    reading = Scope(home, {"environment": environment}).reading if environment else Reading()
+    is_one_environment = environment or len(home.files(Folder.ENVIRONMENT)) < 2
+    reading = (
+        Scope(home, {"environment": environment} if environment else {}).reading if is_one_environment else Reading()
+    )
     config = batch_config(home, reading) if common_path(home) or given else None
     for name in given.keys() - set(config.columns) if config else ():
         raise UsageError(f"There is no context column '{name}'.", cure=nearest(name, config.columns if config else ()))

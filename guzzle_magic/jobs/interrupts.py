@@ -42,10 +42,12 @@ def interruptibly(
     relay = _Relay(session.listener)
     while not (outcome.done() and events.empty()):
         try:
-            check()
-            if session.stop.is_set():
-                cancel()
-            relay.pass_on(events)
+            try:
+                check()
+                if session.stop.is_set():
+                    cancel()
+            finally:  # The queue must drain, whatever else fails.
+                relay.pass_on(events)
         except (KeyboardInterrupt, Exception) as error:  # A listener's failure must not leave the work running.
             interrupt = interrupt or error
             session.stop.set()

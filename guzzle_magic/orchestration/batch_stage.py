@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from guzzle_magic.config.parameters import DATE_FORMAT, Layer, Text
+from guzzle_magic.config.parameters import DATE_FORMAT, Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, UsageError
 from guzzle_magic.jobs.frame import Frame
@@ -14,7 +14,6 @@ from guzzle_magic.orchestration.contexts import COMMON_FILE, BatchConfig, Contex
 from guzzle_magic.orchestration.groups import GroupRunner
 from guzzle_magic.orchestration.results import ParentResult, short_date, summed
 from guzzle_magic.repository.records import Batch, Status
-from guzzle_magic.sql.lexing import regions
 
 PARTIAL, RESUME = "guzzle.stage.partial", "guzzle.stage.resume"
 
@@ -76,7 +75,7 @@ class BatchStage:
             return
         stages = {name for context in self._config.context_stage_mappings for name in context.stage_names}
         try:
-            query = self._rendered(self._stage.validate_sql)
+            query = render_sql(self._stage.validate_sql, self._scope.parameters, self._frame.repository.dialect)
             rows = self._frame.repository.ask(query, self.batch.environment, self._config.columns, sorted(stages))
         except (SqlError, ConfigError) as error:
             raise ConfigError(f"The validate_sql of {self._stage.name} failed: {error}", where=COMMON_FILE) from None
@@ -85,17 +84,3 @@ class BatchStage:
                 f"{self._label} did not pass its validate_sql, so the run stopped there.",
                 cure="Run again once it does.",
             )
-
-    def _rendered(self, query: str) -> str:
-        """As for Spark SQL, but a string is escaped in the repository's own way."""
-        parameters = self._scope.parameters
-
-        def escaped(_: str, value: Text) -> str:
-            return self._frame.repository.literal(value.text)[1:-1]
-
-        return "".join(
-            parameters.substitute(text, escaped)
-            if kind == "string" and text[0] == "'"
-            else render_sql(text, parameters)
-            for kind, text in regions(query)
-        )

@@ -53,7 +53,7 @@ class Stage(Model):
 
 class Context(Model):
     context: dict[str, str] = Field(min_length=1, description="A value for each context column.")
-    stages: tuple[Stage, ...] = Field(min_length=1, description="In running order.")
+    stages: tuple[Stage, ...] = Field(description="In running order.")
     period: Period = Field(timedelta(days=1), description="From one batch to the next: days, or 6h, 15m, 30s.")
     rerun_batch: bool = Field(False, description="Allow a batch for a date that is not after the latest.")
     stage_pairs: Annotated[tuple[CommaList, ...], OneOrMany] = Field(
@@ -75,7 +75,8 @@ class Context(Model):
         return lanes
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
-        names = self.stage_names
+        if not (names := self.stage_names):
+            yield ("stages",), "List at least one stage."
         for number in _repeats([name.lower() for name in names]):
             yield ("stages", number, "name"), f"'{names[number]}' is listed twice."
         for column in self.context.keys() & RESERVED:
@@ -89,7 +90,7 @@ class Context(Model):
 
 
 class BatchConfig(File):
-    context_stage_mappings: tuple[Context, ...] = Field(min_length=1, description="Each context and its stages.")
+    context_stage_mappings: tuple[Context, ...] = Field(description="Each context and its stages.")
 
     @property
     def columns(self) -> list[str]:
@@ -109,6 +110,8 @@ class BatchConfig(File):
         return found[0]
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if not self.context_stage_mappings:
+            yield ("context_stage_mappings",), "List at least one context."
         for number in _repeats([each.context for each in self.context_stage_mappings]):
             yield ("context_stage_mappings", number, "context"), "This context is listed twice."
 

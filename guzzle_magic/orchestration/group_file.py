@@ -60,7 +60,7 @@ class JobGroup(File):
     auto_dependency: bool = Field(False, description="Make the readers of a table wait for its writers.")
     retry: Retry = Field(Retry.model_construct(), description="For each job that fails.")
     jobs: Annotated[tuple[Annotated[dict[str, Entry], BeforeValidator(_as_named_entry)], ...], OneOrMany] = Field(
-        min_length=1, description="Jobs, in starting order: each a name, or a name with its keys."
+        description="Jobs, in starting order: each a name, or a name with its keys."
     )
 
     @property
@@ -68,6 +68,8 @@ class JobGroup(File):
         return [named for listed in self.jobs for named in listed.items()]
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if not self.jobs:
+            yield ("jobs",), "List at least one job."
         ids = [entry.id for _, entry in self.entries]
         known = {name for job, entry in self.entries for name in (job, entry.id) if name}
         for number, (job, entry) in enumerate(self.entries):

@@ -153,8 +153,12 @@ class GroupRunner:
 
 
 def _summary(ran: Sequence[Run], skipped: Sequence[Run], done_before: int) -> str:
-    parts = [f"{counted(sum(run.status.is_done for run in ran), 'job')} succeeded"]
-    parts += [f"{done_before:,} had succeeded before"] if done_before else []
-    for runs, outcome in (([run for run in ran if run.status.is_failure], "failed"), (skipped, "did not start")):
-        parts += [f"{len(runs):,} {outcome} ({listing(run.label for run in runs)})"] if runs else []
-    return ", ".join(parts) + "."
+    failed = [run for run in ran if run.status.is_failure]
+    outcomes = {
+        "succeeded": len(ran) - len(failed),
+        "had succeeded before": done_before,
+        f"failed ({listing(run.label for run in failed)})": len(failed),
+        f"did not start ({listing(run.label for run in skipped)})": len(skipped),
+    }
+    told = [f"{counted(number, 'job')} {outcome}" for outcome, number in outcomes.items() if number]
+    return f"{', '.join(told)}." if told else "There was no job to run."

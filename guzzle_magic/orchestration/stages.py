@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from guzzle_magic.config.parameters import parse_date
-from guzzle_magic.errors import GuzzleError, Stopped, UsageError, counted, nearest
+from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, UsageError, counted, nearest
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.frame import Frame, supervised
 from guzzle_magic.jobs.results import RunResult
@@ -17,6 +18,7 @@ from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.orchestration.batch_stage import PARTIAL, RESUME, BatchStage
 from guzzle_magic.orchestration.checking import refuse_broken_groups
 from guzzle_magic.orchestration.contexts import Context, Stage, batch_config, describe, split_names
+from guzzle_magic.orchestration.planning import fingerprint
 from guzzle_magic.orchestration.results import ParentResult, command_line, short_date, summed
 from guzzle_magic.repository.records import UNFINISHED, Batch, Status
 
@@ -28,7 +30,7 @@ def run_stages(session: Session, arguments: Mapping[str, str]) -> ParentResult:
 
 
 class StageRunner:
-    """Every runner walks the dates upward and waits for a batch that another holds, so none overtakes."""
+    """A lane is a stage, or a run of paired stages. One runner at a time walks it; the others wait, and do the rest."""
 
     def __init__(self, frame: Frame) -> None:
         self._frame, self._scope, self._repository = frame, frame.scope(), frame.repository
@@ -53,20 +55,28 @@ class StageRunner:
             try:
                 for lane in self._context.lanes():
                     if any(stage.name in self._wanted for stage in lane):
-                        self._walk(lane, active)
+                        with self._holding(lane, active):
+                            self._walk(lane, active)
             except GuzzleError as caught:
                 error = caught
             ran = [result.run for result in self._results]
             run = replace(summed(active.run, ran), status=self._status(error), message=self._message(error))
             run = frame.finish(run)
-        is_misconfigured = any(result.is_misconfigured for result in self._results)
+        is_misconfigured = isinstance(error, ConfigError) or any(result.is_misconfigured for result in self._results)
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=ran, detail=detail)
+
+    def _holding(self, lane: Sequence[Stage], active: Active) -> AbstractContextManager[None]:
+        name = f"lane {fingerprint([self._scope.environment_name, self._context.context, lane[0].name])}"
+        waiting = f"waiting for another runner of {lane[0].name}"
+        return self._repository.lock(name, lambda: self._progress(active, waiting))
 
     def _walk(self, lane: Sequence[Stage], active: Active) -> None:
         """Takes each date through the lane's stages before the next date."""
         pending = [batch for batch in self._batches(statuses=UNFINISHED) if _next_stage(batch, lane)]
         known = self._batches(since=pending[0].business_date) if pending else []
         latest_done = {s.name: b.business_date for b in known for s in lane if b.status_of(s.name).is_done}
+        # A date that is halfway through a pair goes first, or a past date's rerun would overwrite its input.
+        pending.sort(key=lambda batch: not batch.status_of(lane[0].name).is_done)
         blocker = None
         for number, batch in enumerate(pending):
             is_asked_for = self._only_date in (None, batch.business_date)
@@ -77,6 +87,8 @@ class StageRunner:
             if is_asked_for:
                 self._progress(active, f"{lane[0].name} {short_date(batch.business_date)}", number / len(pending))
                 batch = self._advance(batch, lane, latest_done, active)
+                for name in (stage.name for stage in lane if batch.status_of(stage.name).is_done):
+                    latest_done[name] = max(batch.business_date, latest_done.get(name, datetime.min))
             if stage := _next_stage(batch, lane):
                 # A date that is out of turn, by being past or passed over, blocks only once it is begun.
                 is_in_turn = is_asked_for and not _is_past(batch, stage, latest_done)

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from sqlalchemy import Executable, Table
 
+from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.errors import GuzzleError, WriteConflict
 
 Row = Mapping[str, Any]
@@ -30,6 +31,7 @@ class KeyTaken(WriteConflict):
 
 class Database(Protocol):
     location: str
+    dialect: Dialect
     poll_seconds: float
     """How often a run can afford to look for a request to stop."""
 

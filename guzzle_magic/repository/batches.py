@@ -72,10 +72,6 @@ class BatchStore(Backed):
             f" SELECT * FROM (\n{query.strip().rstrip(';')}\n) answer LIMIT 2"
         )
 
-    def literal(self, text: str) -> str:
-        """The text as a value in the repository's own SQL."""
-        return self._database.literal(text)
-
     def _batches(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Batch]:
         latest_first = batch_info.c.business_date.desc(), batch_info.c.batch_id.desc()
         return [

@@ -16,6 +16,7 @@ from sqlalchemy import JSON, DateTime, Integer, Table, func, select
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
+from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.repository import tables
 from guzzle_magic.repository.backend import Put, Row
 from guzzle_magic.repository.records import new_id
@@ -24,6 +25,7 @@ from guzzle_magic.sql.quoting import literal, quote
 
 
 class DeltaDatabase:
+    dialect: Dialect = "spark"
     poll_seconds = 10.0
 
     def __init__(self, schema: SparkSchema) -> None:
@@ -40,8 +42,8 @@ class DeltaDatabase:
     def write(self, changes: Sequence[Put]) -> None:
         revision = new_id()
         entries = [_entry(change.table, row) | {"revision": revision} for change in changes for row in change.rows]
-        rows = f"inline(from_json(:entries, 'array<struct<{JOURNAL_COLUMNS}>>'))"
-        self._schema.run(f"INSERT INTO {self._schema.journal} SELECT {rows}", {"entries": json.dumps(entries)})
+        rows = f"inline(from_json({literal(json.dumps(entries))}, 'array<struct<{JOURNAL_COLUMNS}>>'))"
+        self._schema.run(f"INSERT INTO {self._schema.journal} SELECT {rows}")
 
     def ask(self, query: str) -> Sequence[Sequence[Any]]:
         return self._schema.run(self._with_tables(f"SELECT * FROM ({query})"), is_users=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from guzzle_magic.engines.spark.failures import in_users_terms, is_from_spark
+from guzzle_magic.engines.spark.failures import in_users_terms, is_from_spark, silence_duplicate_reports
 from guzzle_magic.errors import SqlError, WriteConflict
 from guzzle_magic.repository.backend import unusable
 from guzzle_magic.sql.parsing import TableName
@@ -49,6 +49,7 @@ class SparkSchema:
 
     def create(self, views: Sequence[str]) -> None:
         """Makes only what is missing, since even IF NOT EXISTS needs the right to create."""
+        silence_duplicate_reports()
         try:
             present = {row.tableName for row in self.run(f"SHOW TABLES IN {self._quoted}", is_users=True)}
         except SqlError:
@@ -58,12 +59,12 @@ class SparkSchema:
             for statement in (*self.table_statements(), *views):
                 self.run(statement)
 
-    def run(self, sql: str, values: Mapping[str, Any] | None = None, *, is_users: bool = False) -> list[Any]:
+    def run(self, sql: str, *, is_users: bool = False) -> list[Any]:
         """With `is_users`, a mistake in the SQL is the caller's to explain."""
         attempts = 0
         while True:
             try:
-                return _threads.submit(lambda: self._spark.sql(sql, values).collect()).result()
+                return _threads.submit(lambda: self._spark.sql(sql).collect()).result()
             except Exception as caught:
                 if not (is_from_spark(caught) or isinstance(caught, OSError)):
                     raise

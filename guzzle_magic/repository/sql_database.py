@@ -26,6 +26,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError, IntegrityError, SQLAlchemyError
 
+from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.errors import SqlError
 from guzzle_magic.repository import tables
 from guzzle_magic.repository.backend import KeyTaken, Put, Row, unusable
@@ -34,6 +35,7 @@ BUSY_SECONDS = 60
 
 
 class SqlDatabase:
+    dialect: Dialect = "standard"
     poll_seconds = 0.3
 
     def __init__(self, engine: Engine, location: str) -> None:

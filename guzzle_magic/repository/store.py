@@ -16,7 +16,7 @@ from guzzle_magic.repository.tables import VERSION
 class Store(RunStore, BatchStore, LoadStore):
     def __init__(self, database: Database, locks: Locks) -> None:
         super().__init__(database, locks)
-        self.location, self.poll_seconds = database.location, database.poll_seconds
+        self.location, self.dialect, self.poll_seconds = database.location, database.dialect, database.poll_seconds
         if self._stored_version() < VERSION:
             with locks.hold("schema", lambda: None):
                 if (stored := self._stored_version()) < VERSION:

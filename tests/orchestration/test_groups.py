@@ -60,7 +60,7 @@ def test_a_failure_halts_the_group_and_its_line_resumes_it(home, script):
     error = failure(home.guzzle.run_job_group, "g", colour="dark red")
     assert outcomes(error.result) == {"a": "SUCCESS", "b": "FAILED", "c": "NOT_STARTED"}
     for shown in (str(error), repr(error.result)):
-        assert "b FAILED. It broke." in shown and "1 did not start (c)" in shown and error.result.resume in shown
+        assert "b FAILED. It broke." in shown and "1 job did not start (c)" in shown and error.result.resume in shown
 
     script.actions = {"c": script.fail}
     again = failure(home.guzzle.command, *shlex.split(error.result.resume)[1:])

@@ -2,6 +2,8 @@ import shlex
 
 import pytest
 
+from guzzle_magic.config.home import Home
+from guzzle_magic.orchestration.checking import batch_verdicts, check_batch_file
 from support.batches import contexts, failure, grid, group
 
 SHOP = {"system": "shop", "location": "north"}
@@ -143,6 +145,16 @@ def test_a_past_date_needs_each_stages_own_leave_and_blocks_nothing(home, script
     assert [row[1] for row in grid(home, "end_date=2024-03-01")] == ["SUCCESS", "ABORTED", "OPEN"]
 
 
+def test_a_date_halfway_through_a_pair_finishes_before_a_past_one_starts(home, script, configure):
+    configure(rerun_batch=True, stage_pairs="A,B", stages={name: {"rerun_batch": True} for name in "AB"})
+    script.actions["b", 2] = script.fail
+    failure(home.guzzle.run_stage, "A", "B")
+    home.guzzle.init_batch(business_date="2024-02-09")
+    script.actions, script.contexts = {}, []
+    home.guzzle.run_stage("A", "B")
+    assert script.take(True) == "b2 a9 b9"
+
+
 @pytest.mark.parametrize(("resume", "ran"), [("n", "a d e"), ("y", "e")])
 def test_a_failed_stage_starts_over_unless_resumed(home, script, configure, resume, ran):
     configure(days=1, stages={"A": {"job_groups": ["a", "rest"]}})
@@ -236,3 +248,14 @@ def test_mistakes_in_common_yml_name_their_line(home, configure, keys, settings,
     home.conf("guzzle", settings)
     error = str(failure(home.guzzle.init_batch))
     assert told in error and "common.yml:" in error
+
+
+def test_validate_checks_groups_and_contexts_offline(home, configure):
+    configure(days=0, stages={"C": {"job_groups": ["cc"]}})
+    for name, table, source in [("x", "t", "u"), ("y", "u", "t")]:
+        home.processing("overwrite", name=name, sql=f"SELECT * FROM {source}", properties={"table": table})
+    group(home, "a", ["x", "y"], auto_dependency=True)
+    wrong = group(home, "b", [{"b": {"retyr": 1}}], parallel="${n}")
+    problems = " ".join(problem for verdict in batch_verdicts(Home(home.root)) for problem in verdict.problems)
+    assert all(told in problems for told in ("x waits for y", "Did you mean 'retry'?", "no job group 'cc'"))
+    assert len(check_batch_file(wrong).problems) == 1

@@ -5,6 +5,8 @@ from datetime import datetime
 
 import pytest
 
+from guzzle_magic.config.parameters import Layer, Parameters
+from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import SqlError, Stopped, UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.targets import Restore
@@ -96,7 +98,8 @@ def test_a_held_batch_is_nobody_elses_and_a_dropped_one_has_failed(store):
     assert store.batches("held") == [
         replace(batch, status=Status.FAILED, stages={"STG": Status.SUCCESS, "FND": Status.FAILED})
     ]
-    query = f"select stg_status, fnd_status from batch_control where system = {store.literal(AWKWARD)}"
+    query = "select stg_status, fnd_status from batch_control where system = '${system}'"
+    query = render_sql(query, Parameters([Layer("", {"system": AWKWARD})]), store.dialect)
     assert [tuple(row) for row in store.ask(query, "held", context, batch.stages)] == [("SUCCESS", "FAILED")]
     with pytest.raises(SqlError):
         store.ask("delete from batch_info", "held", [], [])

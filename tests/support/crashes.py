@@ -114,13 +114,13 @@ def kill_at_random(root, chance, kills):
     """Each kill follows the start of a random job, or of the attempt itself, by a random part of a job's time."""
     days = len(list(Path(root, "data/inbox").iterdir()))
     tally, job_seconds = Counter(), 0.05
-    for day in sorted(chance.randrange(days) for _ in range(kills)):
+    for day in (number * (days - 1) // kills for number in range(kills)):
         reading, writing = os.pipe()
         pid = fork(partial(signalling_backfill, root, random.Random(chance.random()), day, writing))
         os.close(writing)
         with open(reading) as signals:
             job_seconds = float(signals.readline() or 0) or job_seconds
-            time.sleep(chance.uniform(0, 1.5 * job_seconds))
+            time.sleep(chance.uniform(0, job_seconds))
             os.kill(pid, signal.SIGKILL)
         tally["kills" if was_killed(pid) else "too late"] += 1
     assert not was_killed(fork(partial(backfill, root, chance)))
@@ -128,7 +128,9 @@ def kill_at_random(root, chance, kills):
 
 
 def signalling_backfill(root, chance, day, pipe):
-    days_to_go, jobs_to_go = day - days_done(root), chance.randrange(JOBS_A_DAY + 1)
+    days_to_go = day - days_done(root)
+    # A backfill that is ahead of its share of kills gets less far, so that it lasts for all of them.
+    jobs_to_go = chance.randint(0, 1 if days_to_go < 0 else JOBS_A_DAY // 2)
     started, seconds = {}, 0
 
     def listen(event):
