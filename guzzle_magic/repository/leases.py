@@ -19,8 +19,8 @@ _NOW = "unix_seconds(current_timestamp())"
 
 
 class Leases:
-    def __init__(self, schema: SparkSchema, seconds: int = LEASE_SECONDS) -> None:
-        self._schema, self._table, self._seconds = schema, schema.leases, seconds
+    def __init__(self, schema: SparkSchema, seconds: int | None = None) -> None:
+        self._schema, self._table, self._seconds = schema, schema.leases, seconds or LEASE_SECONDS
         self._holders: dict[str, str] = {}
         """By the lock's name."""
         self._safe_until: dict[str, float] = {}

@@ -33,7 +33,9 @@ DAY = datetime(2024, 3, 1)
 
 @pytest.fixture(scope="module", params=STORES)
 def home(request, tmp_path_factory):
-    return keep_repository_on(request.param, Home(tmp_path_factory.mktemp("home")), request)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("guzzle_magic.repository.leases.LEASE_SECONDS", 10**5)  # However slow the machine.
+        yield keep_repository_on(request.param, Home(tmp_path_factory.mktemp("home")), request)
 
 
 @pytest.fixture
