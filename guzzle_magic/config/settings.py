@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.model import KeyPath, Model, Names
@@ -26,7 +26,7 @@ def _known_zone(name: str) -> str:
     return name
 
 
-Unrendered = Annotated[Template, PlainValidator(_one_value, json_schema_input_type=str)]
+Unrendered = Annotated[Template, PlainValidator(_one_value), WithJsonSchema({"type": "string"})]
 """Text whose `${...}` are filled in later than the file is read."""
 ParameterValues = dict[str, Unrendered]
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import SUFFIXES, Home
@@ -35,7 +35,7 @@ def split_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
-Period = Annotated[timedelta, PlainValidator(as_period, json_schema_input_type=str)]
+Period = Annotated[timedelta, PlainValidator(as_period), WithJsonSchema({"type": "string"})]
 CommaList = Annotated[tuple[str, ...], BeforeValidator(split_names)]
 
 
