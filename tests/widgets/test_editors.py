@@ -114,6 +114,13 @@ def test_format_options_follow_the_format(home):
     assert saved(home, "default/jobs/job")["source"]["properties"]["format_properties"] == {"multiline": True}
 
 
+def test_two_quotes_stand_for_an_empty_value(home):
+    home.ingestion(properties={"format_properties": {"quote_delimiter": "|"}})
+    ui = open_ui(home, "jobs").set("Quote delimiter", "''").click("Save")
+    assert saved(home, "default/jobs/job")["source"]["properties"]["format_properties"] == {"quote_delimiter": ""}
+    assert ui.field("Quote delimiter").controls()[0].value == "''"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("job_type", JOB_TYPES.entry_points())
 def test_every_key_of_every_job_type_can_be_shown(home, job_type):

@@ -17,6 +17,8 @@ from guzzle_widgets.editor.slots import Slot
 
 Complain = Callable[[str], object]
 MOST_LINES = 16
+EMPTY_TEXT = "''"
+"""What to type for an empty value, since an empty box removes the key."""
 _SECRET_SOURCES = {"env": "Env variable", "secret": "Secret scope"}
 _SECRET_EXAMPLES = {"env": "DB_PASSWORD", "secret": "scope/key"}
 
@@ -51,7 +53,7 @@ def control(key: Key, slot: Slot, offer: Offer | None, complain: Complain, *, in
     if kind == "code":
         lines = _lines_for(value or "", least=1 if in_grid else 3)
         return look.text_box(value or "", lambda text: slot.set(text or None), "code", lines=lines)
-    return _typed(slot, complain, lambda text: text or "", str, lines=_lines_for(value or ""), placeholder=placeholder)
+    return _typed(slot, complain, _as_text, _from_text, lines=_lines_for(value or ""), placeholder=placeholder)
 
 
 def _lines_for(text: str, least: int = 1) -> int:
@@ -77,6 +79,14 @@ def _typed(
 
     box = look.text_box(write(slot.get()), store, **traits)
     return box
+
+
+def _as_text(value: str | None) -> str:
+    return EMPTY_TEXT if value == "" else value or ""
+
+
+def _from_text(text: str) -> str:
+    return "" if text == EMPTY_TEXT else text
 
 
 def _as_yaml(value: Any) -> str:

@@ -109,7 +109,10 @@ class Entries:
 
     def store(self) -> None:
         rows = self.filled
-        self.slot.set(({r.name: r.value or "" for r in rows} if self.is_map else [r.value for r in rows]) or None)
+        self.slot.set(
+            ({r.name: "" if r.value is None else r.value for r in rows} if self.is_map else [r.value for r in rows])
+            or None
+        )
 
 
 class Entry(Slot):

@@ -46,9 +46,9 @@ class BatchesPage(Page):
     def _new_batches(self) -> look.Widget:
         fields = look.fields(
             self._context.widget,
-            look.field("From", self._range["start_date"], "By default, after the latest."),
+            look.field("From", self._range["start_date"], "By default, the next."),
             look.field("To", self._range["end_date"], "By default, today."),
-            look.field("Period", self._range["period"], "By default, the context's."),
+            look.field("Period", self._range["period"], "By default, as defined."),
             look.field("\N{NO-BREAK SPACE}", look.row(look.button("Initialise", self._initialise))),
         )
         return look.column(fields, classes="card")
