@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from guzzle_magic.jobs.ingestion.planning import _cleaned as cleaned
-from guzzle_magic.jobs.ingestion.planning import _configured_spelling as configured_spelling
+from guzzle_magic.jobs.ingestion.planning import cleaned, configured_spelling
 from guzzle_magic.loading.conversions import STANDARD, Spelling, convert
 from guzzle_magic.loading.spellings import Ambiguous, decide, tally
 from guzzle_magic.plugins.engines import FILE, Engine, Relation, fetch

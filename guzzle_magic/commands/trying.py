@@ -18,6 +18,7 @@ from guzzle_magic.config.documents import Section, parse_document
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.results import Block, Heading, Paragraph, Result
 
 
@@ -115,9 +116,11 @@ def _with_draft(session: Session, kind_name: str, name: str, values: str) -> Ses
     return _SessionWithDraft(session.home_path, session.defaults, session.listener, session.stop, draft=draft)
 
 
-def _attempt(title: str, document: Mapping[str, Any], connect: Callable[[], str]) -> Attempt:
+def _attempt(title: str, document: Mapping[str, Any], connect: Callable[[], str | None]) -> Attempt:
     try:
-        return Attempt(title, "SUCCESS", connect())
+        if found := connect():
+            return Attempt(title, "SUCCESS", found)
+        return Attempt(title, "WARNING", "Its settings are valid. It has nothing to list, so it was not contacted.")
     except Stopped:
         raise
     except GuzzleError as error:
@@ -127,8 +130,10 @@ def _attempt(title: str, document: Mapping[str, Any], connect: Callable[[], str]
 def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, str]) -> Attempt:
     from guzzle_magic.jobs.scope import read_datastore
 
-    def connect() -> str:
+    def connect() -> str | None:
         datastore = read_datastore(document, scope.reading)
+        if not datastore.holds_files and type(datastore).table_names is Datastore.table_names:
+            return None
         names = contents(session, scope, datastore)
         found = counted(len(names), "file" if datastore.holds_files else "table")
         return f"It holds {found}{': ' if names else ''}{listing(names)}."

@@ -1,6 +1,8 @@
 """The commands that the forms are built on."""
 
 import random
+import sqlite3
+from contextlib import closing
 
 import pyarrow as pa
 import pytest
@@ -122,6 +124,14 @@ def test_try_connects_to_a_draft_and_to_an_environments_endpoints(home):
     with pytest.raises(GuzzleError, match="folder does not exist") as caught:
         home.guzzle.command("config", "try", "environment", "dev")
     assert [attempt.status for attempt in caught.value.result.attempts] == ["FAILED", "SUCCESS"]
+
+
+def test_try_reaches_a_database_and_says_when_it_contacted_nothing(home):
+    with closing(sqlite3.connect(home.root / "a.db")) as database:
+        database.execute("CREATE TABLE t (id int)")
+    values = f"{{technology: database, url: 'sqlite:///{home.root / 'a.db'}'}}"
+    assert "It holds 1 table: t." in str(home.guzzle.command("config", "try", "endpoint", "db", cell=values))
+    assert "not contacted" in str(home.guzzle.command("config", "try", "endpoint", "sh", cell="technology: shell"))
 
 
 def test_try_asks_a_compute(home, spark):

@@ -34,6 +34,11 @@ def saved(home, name):
     return yaml.safe_load((home.root / f"conf/{name}.yml").read_text())
 
 
+def unfold(view):
+    while folded := [button for button in view.controls(w.Button) if "more option" in button.description]:
+        View(folded[0]).click(folded[0].description)
+
+
 def widget_state():
     return json.dumps(w.Widget.get_manager_state(), default=str)
 
@@ -67,15 +72,21 @@ def test_saving_changes_only_what_was_edited_and_its_line_does_the_same(home):
 def test_mistakes_stand_beside_their_fields_and_stop_the_save(home):
     path = home.job("job", JOB)
     ui = open_ui(home, "jobs")
-    ui.card("Target").set("Table", "")
+    ui.card("Target").set("Table", "a b c")
     ui.card("Schema").cell(1, "Data type").value = "integr"
     assert "Not saved: 2 mistakes" in ui.click("Save").text
-    assert "required" in ui.card("Target").field("Table").text
+    assert "a b c" in ui.card("Target").field("Table").text
     assert "integr" in ui.card("Schema").text
     assert "gz-wrong" in ui.card("Schema").cell(1, "Data type")._dom_classes
     assert path.read_text() == dedent(JOB)
     ui.card("Target").set("Table", "t")
-    assert "required" not in ui.card("Target").text
+    assert "a b c" not in ui.card("Target").text
+
+
+def test_a_missing_section_marks_its_required_fields(home):
+    ui = open_ui(home, "jobs")
+    ui.controls(w.Text)[0].value = "new"
+    assert "required" in ui.click("Save").card("Target").field("Endpoint").text
 
 
 def test_a_change_on_disk_is_never_overwritten(home):
@@ -106,9 +117,7 @@ def test_format_options_follow_the_format(home):
     home.job("job", JOB)
     ui = open_ui(home, "jobs")
     assert "Column delimiter" not in ui.set("Format", "json").text
-    for _ in range(2):
-        source = ui.card("Source")
-        source.click(next(b.description for b in source.controls(w.Button) if "more option" in b.description))
+    unfold(ui.card("Source"))
     assert "Column delimiter" not in ui.text
     ui.set("Multiline", "true").click("Save")
     assert saved(home, "default/jobs/job")["source"]["properties"]["format_properties"] == {"multiline": True}
@@ -125,14 +134,7 @@ def test_two_quotes_stand_for_an_empty_value(home):
 @pytest.mark.parametrize("job_type", JOB_TYPES.entry_points())
 def test_every_key_of_every_job_type_can_be_shown(home, job_type):
     ui = open_ui(home, "jobs").set("Type", job_type)
-    clicked = set()
-    while fresh := [
-        b
-        for b in ui.controls(w.Button)
-        if b not in clicked and ("more option" in b.description or b.description == "⋯")
-    ]:
-        View(fresh[0]).click(fresh[0].description)
-        clicked.add(fresh[0])
+    unfold(ui)
     for button in [b for b in ui.controls(w.Button) if b.description.startswith("+ Add")]:
         View(button).click(button.description)
     titles = {field.alias or name for name, field in JOB_TYPES.load(job_type).model_fields.items()} - {"version"}

@@ -147,6 +147,3 @@ def _inferred_types(engine: Engine, rows: Relation, texts: Mapping[str, str]) ->
         for name, (values, *failures) in zip(texts, counts, strict=True)
         if values and 0 in failures
     }
-
-
-_cleaned, _configured_spelling = cleaned, configured_spelling

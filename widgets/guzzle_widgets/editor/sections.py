@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel
 
 from guzzle_magic.errors import counted
-from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_widgets import look
 from guzzle_widgets.editor.controls import Offer, control
@@ -22,6 +21,7 @@ USUAL_KEYS = {
     *("endpoint", "failure_threshold", "path", "database", "url", "script", "primary_keys", "stages", "job_groups"),
     *("parallel", "auto_dependency", "remote", "master"),
 }
+UNUSUAL_PLACES = {"target.properties.path", "target.properties.format"}
 LONG_KEYS = {"description", "source_file_pattern", "path", "url", "remote", "input_config", "timezone"}
 Placed = tuple[Key, Slot]
 
@@ -94,7 +94,7 @@ class Editor:
         values, keys = as_section(slot.get(), model), (*keys_of(model), *extra)
         for key in keys:
             own = KeySlot(slot, model, key.name, stays_when_empty=_is_switchable(key))
-            if key.shape.model is Format:
+            if key.name == "format_properties" and "format" in model.model_fields:
                 key = _with_chosen_format(key, values.get("format"), keys)
             if key.name == "properties" and key.shape.model and _fits(key.shape, own.get()):
                 yield from self._placed(own, key.shape.model)
@@ -105,7 +105,8 @@ class Editor:
 
     def _fields(self, placed: list[Placed]) -> look.Widget:
         def is_usual(key: Key, slot: Slot) -> bool:
-            return len(placed) <= self._few_keys or key.is_required or key.name in USUAL_KEYS or slot.get() is not None
+            is_often_set = key.name in USUAL_KEYS and slot.path not in UNUSUAL_PLACES
+            return len(placed) <= self._few_keys or key.is_required or is_often_set or slot.get() is not None
 
         rare = [entry for entry in placed if not is_usual(*entry)]
         usual = self._grid([entry for entry in placed if entry not in rare])
