@@ -54,7 +54,10 @@ class Stage(Model):
 class Context(Model):
     context: dict[str, str] = Field(min_length=1, description="A value for each context column.")
     stages: tuple[Stage, ...] = Field(description="In running order.")
-    period: Period = Field(timedelta(days=1), description="From one batch to the next: days, or 6h, 15m, 30s.")
+    period: Period = Field(
+        default_factory=lambda: timedelta(days=1),
+        description="Days from one batch to the next (1 by default), or 6h, 15m, 30s.",
+    )
     rerun_batch: bool = Field(False, description="Allow a batch for a date that is not after the latest.")
     stage_pairs: Annotated[tuple[CommaList, ...], OneOrMany] = Field(
         (), description="Neighbouring stages, such as 'STG,FND', that finish one date before they start the next."
