@@ -12,6 +12,7 @@ from guzzle_magic.config import secrets
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, Text
+from guzzle_magic.config.settings import Environment
 from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.reading import job_document, read_job
@@ -66,9 +67,13 @@ def without_collecting_garbage() -> Iterator[None]:
 class Inspector:
     def __init__(self, home: Home, arguments: Mapping[str, str], resources: ExitStack) -> None:
         self.home, self._resources = home, resources
-        self._environment_name, self._environment = home.environment(arguments.get("environment"))
+        name = arguments.get("environment")
+        # With several environments and no choice, nothing that depends on one has a value.
+        is_open = name is None and len(home.files(Folder.ENVIRONMENT)) > 1
+        self._environment_name, self._environment = ("", Environment()) if is_open else home.environment(name)
+        self.has_environment = not is_open
         self._layers = [
-            Layer("", {"environment": self._environment_name}),
+            Layer("", {} if is_open else {"environment": self._environment_name}),
             Layer("the arguments", arguments),
             Layer("the environment", self._environment.custom_parameters),
         ]

@@ -14,7 +14,7 @@ from guzzle_magic.config.model import Model, Reading
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import File, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
-from guzzle_magic.errors import ConfigError, GuzzleError, counted, nearest
+from guzzle_magic.errors import ConfigError, GuzzleError, UsageError, counted, nearest
 from guzzle_magic.jobs.inspection import Inspector, with_references
 from guzzle_magic.lineage.graph import Graph, Node, Process
 from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Result
@@ -88,6 +88,8 @@ def sync(inspector: Inspector) -> Synced:
 
 def _settings(inspector: Inspector) -> AtlasSettings:
     home = inspector.home
+    if not inspector.has_environment:
+        raise UsageError("Tables are named in Atlas by one environment's databases.", cure="Add environment=NAME.")
     if not (home.root / SETTINGS).exists():
         raise ConfigError(f"There is no {SETTINGS}.", cure="Add it, with atlas: {url, username, password}.")
     document, jobs = home.read(home.root / SETTINGS), home.files(Folder.JOB)

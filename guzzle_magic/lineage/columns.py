@@ -14,7 +14,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.inspection import with_references
 from guzzle_magic.jobs.processing import ProcessingJob
 from guzzle_magic.jobs.recon import ReconJob
-from guzzle_magic.jobs.tabular import RelationProperties
+from guzzle_magic.jobs.tabular import RelationProperties, target_tables
 from guzzle_magic.lineage.graph import Graph, Node, Process
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.sql.lexing import about_column
@@ -136,6 +136,9 @@ class _FlowReader:
 
     def _ingested(self, job: IngestionJob) -> Output:
         rows, schema = self._read(job.source.endpoint, job.source.properties), job.schema_
+        if mapping := job.source.column_mapping:
+            renamed = [Derived(new, frozenset({(_FILES, old.lower())}), old) for old, new in mapping.items()]
+            rows = _with(_without(rows, mapping), renamed)
         listed = [
             self._derived(c.name, c.transform_sql.value if c.transform_sql else None, rows) for c in schema.columns
         ]
@@ -146,7 +149,8 @@ class _FlowReader:
 
     def _derived(self, name: str, sql: str | None, rows: Output) -> Derived:
         expression = about_column(sql, quote(name)) if sql else quote(name)
-        return Derived(name, self._tracer.expression(expression, rows), expression[1:-1] if sql else name)
+        as_it_came = next((column.sql for column in rows.columns if column.name.lower() == name.lower()), name)
+        return Derived(name, self._tracer.expression(expression, rows), expression[1:-1] if sql else as_it_came)
 
     def _load(self, rows: Output, target: TargetSection) -> None:
         added = [
@@ -165,7 +169,7 @@ class _FlowReader:
             None, [target.delete_when, *map(quote, (*target.primary_key_columns, *target.keep_latest_by))]
         ):
             self._tracer.steering |= self._tracer.expression(sql, rows)
-        self._write(Dataset(target.endpoint, target.properties.table), rows)
+        self._write(next(target_tables(target)), rows)
 
     def _check(self, section: CheckedRows, expressions: Sequence[str], names: Sequence[str]) -> None:
         rows = self._read(section.endpoint, section.properties)
@@ -201,7 +205,10 @@ class _FlowReader:
         return frozenset(Field(self._node(table), column) for table, column in origins)
 
     def _node(self, table: str) -> Node:
-        return self._process.inputs[0] if table == _FILES else self._flows.graph.node(Dataset(self._endpoint, table))
+        if table != _FILES:
+            return self._flows.graph.node(Dataset(self._endpoint, table))
+        files = (node for node in self._process.inputs if node.dataset.kind == "files")
+        return next(files, None) or self._flows.graph.node(Dataset(self._endpoint, "(web service)", "files"))
 
 
 def _without(rows: Output, names: Iterable[str]) -> Output:

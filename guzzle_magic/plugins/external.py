@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import Field
 
-from guzzle_magic.config.documents import Template
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, PathText
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.settings import Unrendered as Unrendered
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.results import Block, Code
@@ -21,17 +21,9 @@ from guzzle_magic.redaction import redact
 MOST_CHARACTERS_SHOWN = 10_000
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("Expected text. Put it in quotes, or below a `|`.")
-    return value
-
-
-Unrendered = Annotated[Template, PlainValidator(_text, json_schema_input_type=str)]
-"""Text whose parameters the endpoint fills in, since it alone knows how they stay data."""
-
-
 class Task(Model):
+    """The endpoint fills in the parameters of `Unrendered` text, since it alone knows how they stay data."""
+
     script: Unrendered | None = Field(None, description="Shell commands or SQL statements, as the endpoint takes.")
     notebook: PathText | None = Field(None, description="A notebook: a file, or a path in a Databricks workspace.")
     job: str | None = Field(None, description="The id or name of a Databricks job.")

@@ -95,7 +95,7 @@ class ColumnCheck:
         return None if is_changing else self._stored(source.endpoint, table)
 
     def _stored(self, endpoint: str, table: str) -> list[str] | None:
-        schema = self._inspector.schema(endpoint, table) if self._inspector else None
+        schema = self._inspector.schema(endpoint, table) if self._inspector and table else None
         return [column.name for column in schema] if schema else None
 
     def _rendered(self, sql: str) -> str:

@@ -76,7 +76,8 @@ class Conversion:
         layout, configuration = self.layout, self._configuration
         fields = dict(configuration.fields)
         for name in _REQUIRED:
-            if not layout.value(name):
+            is_to_files = name == "t_table" and any("path:" in cell.raw for cell in layout.values["other_settings"])
+            if not layout.value(name) and not is_to_files:
                 what = "has no value to its right" if name in layout.labels else "is nowhere on the sheet"
                 self.mistakes.append(layout.place_of(name).mistake(f"The label '{fields[name]}' {what}."))
         for name in ("source_column", "target_column") if layout.header else ():

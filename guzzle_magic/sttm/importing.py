@@ -73,7 +73,7 @@ def import_workbook(excel: Path, conf: Path | None, output: Path, log: Path, ins
             {
                 "job": conversion.name,
                 "operation": target["operation"],
-                "table": target["properties"]["table"],
+                "table": target["properties"].get("table", ""),
                 "file": change,
             }
         )
@@ -115,6 +115,12 @@ def _check(conversions: Sequence[Conversion], inspector: Inspector | None) -> li
         if conversion.job and conversion.speaks_spark_sql("source"):
             mistakes += ColumnCheck(conversion, conversion.job, inspector, rewritten).mistakes()
         for cell in filter(None, map(layout.value, ("s_endpoint", "t_endpoint"))):
-            if inspector and "${" not in cell.raw and not cell.is_error and inspector.datastore(cell.text) is None:
+            if (
+                inspector
+                and inspector.has_environment
+                and "${" not in cell.raw
+                and not cell.is_error
+                and inspector.datastore(cell.text) is None
+            ):
                 conversion.warnings.append(cell.mistake(f"This home has no usable endpoint '{cell.text}'."))
     return mistakes

@@ -114,3 +114,10 @@ def test_job_metadata_as_excel(pipeline, tmp_path):
     )
     with pytest.raises(GuzzleError, match="Did you mean 'recon'"):
         pipeline.guzzle.command("export", "job_metadata", "job_type=recons")
+
+
+def test_renamed_file_columns_are_followed_without_choosing_an_environment(home):
+    for name in ("dev", "prod"):
+        home.conf(f"instance/environments/{name}", {})
+    home.ingestion({"who": "string"}, source={"column_mapping": {"customer": "who"}})
+    assert lines(lineage(home, "out.who").upstream) == ["inbox:*.csv.customer -> [job] -> out.who"]

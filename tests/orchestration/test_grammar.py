@@ -16,6 +16,7 @@ DATE = "2024-01-01 00:00:00"
 @pytest.fixture(params=["shell", "magic"])
 def guzzle(home, request, monkeypatch):
     home.conf("instance/environments/prod-endpoints", {"custom_parameters": {"colour": "blue"}})
+    home.conf("instance/environments/dev-endpoints", {})
     home.processing("append", name="stage_sales", sql="SELECT '${colour}' AS colour, '${business_date}' AS day")
     group(home, "asia", ["stage_sales"])
     stages = [{"name": name, "job_groups": ["asia"]} for name in ("STG", "FND")]
