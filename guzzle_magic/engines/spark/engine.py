@@ -108,6 +108,8 @@ class SparkEngine:
     def close(self) -> None:
         with suppress(Exception):  # The session may be gone, and the run's own outcome matters more.
             self._cleanup.close()
+        self._views.clear()  # Spark frees a checkpoint once nothing refers to it.
+        self._frames.clear()
 
     def relation(self, make_frame: Callable[[], Any]) -> Relation:
         name = f"{self._id}_{len(self._views)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import re
 import shutil
@@ -87,6 +88,8 @@ def _connect(url: str) -> Any:
             from pyspark.sql.connect.session import SparkSession
 
             _remote_sessions[url] = SparkSession.builder.remote(url).create()
+            # While the client is open, leftover checkpoints call the server as Python shuts down, and hang.
+            atexit.register(_remote_sessions[url].client.close)
         except ImportError:
             raise GuzzleError("Spark Connect's client is missing.", cure=_INSTALL) from None
         except (OSError, ValueError):
