@@ -22,6 +22,7 @@ def workbook(rows, **other_sheets):
 
 def job(home, content, types=COLUMNS, reject=None, **options):
     home.file("a.xlsx", content)
+    home.file("~$a.xlsx", "It is open in Excel.")
     properties = {"format": "excel", "format_properties": options}
     home.ingestion(types, pattern="*.xlsx", properties=properties, **({} if reject is None else {"reject": reject}))
 

@@ -132,3 +132,14 @@ def test_a_table_with_rows_and_no_state_is_refused_until_told(home):
     command(home, "state reset job --yes")
     assert home.run().inserted == 3
     assert home.run(**{"guzzle.ingestion.load_type": "F"}).inserted == 3
+
+
+def test_a_column_that_the_job_gains_needs_a_value(home):
+    job(home)
+    load(home, [(1, 1), (2, 2)])
+    job(home, ["n", "id"])
+    home.fails("no watermark")
+    with pytest.raises(GuzzleError, match="Add id=VALUE"):
+        command(home, "state set job n=2")
+    command(home, "state set job id=2")
+    assert load(home, [(1, 1), (2, 2), (3, 0)]).inserted == 1

@@ -65,6 +65,8 @@ class Mark:
     seen: Mapping[str, int] | None = None
     """Counts the loaded rows that are at those values or have none, by fingerprint. None means all such rows."""
     fingerprinted: Sequence[str] = ()
+    cursors: Sequence[str] = ()
+    """The watermark columns at the time, including those that have had no value."""
 
 
 def stored_marks(ledger: Ledger) -> dict[str, Mark]:

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
-from guzzle_magic.errors import DataError, counted, nearest
+from guzzle_magic.errors import DataError, UsageError, counted, nearest
 from guzzle_magic.jobs.ingestion.incremental import Mark, WatermarkColumn, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.conversions import as_text
@@ -62,6 +62,7 @@ class Watermarks:
         self._context, self._engine = destination.context, destination.context.engine
         self._store = self._context.datastore(job.source.endpoint)
         self._marks, self._key = stored_marks(destination.ledger), self._options.key(self._context.parameters)
+        self._cursor_keys = [column_key(column.name) for column in self._options.watermarking_columns]
 
     def increment(self) -> Increment:
         mark = self._start()
@@ -86,17 +87,23 @@ class Watermarks:
 
     def state_at(self, values: Mapping[str, str]) -> Mapping[str, object]:
         """The state after loading the rows up to these values. Other columns keep theirs."""
-        mark = Mark({**self._marks.get(self._key, Mark()).values, **values})
+        mark = Mark({**self._marks.get(self._key, Mark()).values, **values}, cursors=self._cursor_keys)
+        for key in (key for key in self._cursor_keys if key not in mark.values):
+            raise UsageError(
+                f"'{key}' has no stored value, so all its rows would count as new.", cure=f"Add {key}=VALUE."
+            )
         self._cursors(self._probe(), mark)
         return as_state(self._marks | {self._key: mark})
 
     def _start(self) -> Mark:
         if self._destination.loads_again:
             return Mark(seen={})
-        if self._key in self._marks:
-            return self._marks[self._key]
+        mark = self._marks.get(self._key)
+        # A column that the job has gained since would make every row look new.
+        if mark and (not mark.cursors or set(self._cursor_keys) <= set(mark.cursors)):
+            return mark
         target, name = self._destination.target, self._context.run.name
-        is_unknown = not self._marks and self._job.full_target.only_adds and target.state
+        is_unknown = (mark or not self._marks) and self._job.full_target.only_adds and target.state
         if is_unknown and fetch(self._engine, f"SELECT 1 FROM {target.rows()} LIMIT 1"):
             raise DataError(
                 "The table has rows, but this job has no watermark for it, so it might add them again.",
@@ -208,11 +215,11 @@ class Watermarks:
                 f"More than {MOST_FINGERPRINTS:,} rows share the highest watermark value, or have none.",
                 cure="Choose a finer column, add a second one for the rows without a value, or merge by key.",
             )
-        if moved == cursors and mark.values and not seen:
+        if moved == cursors and mark.seen and not seen:
             return mark
         if moved == cursors and list(mark.fingerprinted) == names:
             seen |= Counter(mark.seen)
-        return Mark(values, {} if seen.total() > MOST_FINGERPRINTS else dict(seen), names)
+        return Mark(values, {} if seen.total() > MOST_FINGERPRINTS else dict(seen), names, self._cursor_keys)
 
     def _unseen(self, rows: Relation, cursors: list[_Cursor], mark: Mark) -> Relation:
         if mark.seen is None and mark.values:
