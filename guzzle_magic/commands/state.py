@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import command
+from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.running import JobArguments
 from guzzle_magic.errors import UsageError
 from guzzle_magic.jobs.session import Session
@@ -65,9 +65,10 @@ def reset(session: Session, arguments: ResetArguments) -> Result:
     return Message(_with_state(session, arguments, lambda state: state.reset()))
 
 
-class MarkArguments(JobArguments):
+class MarkArguments(WithParameters):
     positional = ("name", "pattern")
 
+    name: str = Field(description="The job.")
     pattern: str | None = Field(None, description="Only the job's files that also match this glob.")
 
 
@@ -77,7 +78,7 @@ def mark_loaded(session: Session, arguments: MarkArguments) -> Result:
     return Message(_with_state(session, arguments, lambda state: state.mark_loaded(arguments.pattern)))
 
 
-def _with_state(session: Session, arguments: JobArguments, work: Callable[[JobState], T]) -> T:
+def _with_state(session: Session, arguments: JobArguments | MarkArguments, work: Callable[[JobState], T]) -> T:
     from guzzle_magic.config.parameters import Layer
     from guzzle_magic.jobs.computing import Compute
     from guzzle_magic.jobs.ingestion.job import IngestionJob

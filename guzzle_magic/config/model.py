@@ -79,9 +79,10 @@ class Model(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _fill_parameters(cls, value: Any, info: ValidationInfo) -> Any:
-        parameters = info.context.parameters if info.context else None
-        if parameters and info.field_name == "properties" and info.context.dialect_of and info.data.get("endpoint"):
-            value = _in_dialect(value, lambda: checked(info.context.dialect_of)(info.data["endpoint"]))
+        reading = info.context or Reading()
+        parameters, dialect_of = reading.parameters, reading.dialect_of
+        if dialect_of and info.field_name == "properties" and info.data.get("endpoint"):
+            value = _in_dialect(value, lambda: checked(dialect_of)(info.data["endpoint"]))
         renderer = _renderer_of(cls, info.field_name)
         return _render(value, renderer, parameters) if parameters and renderer else value
 

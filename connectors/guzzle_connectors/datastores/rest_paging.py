@@ -53,9 +53,9 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
             fetched.add(digest)
         if is_counted:
             position += 1 if paging.type == "page" else count
-            following = count and _with_parameter(first_url, paging, position)
+            following = _with_parameter(first_url, paging, position) if count else None
         else:
-            following = paging.type != "none" and _next_url(page, first_url, download, is_first=number == 1)
+            following = None if paging.type == "none" else _next_url(page, first_url, download, is_first=number == 1)
         if not following:
             return
         url = following

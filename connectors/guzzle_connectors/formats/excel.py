@@ -81,7 +81,9 @@ class Excel(HeadedFormat):
         first = int(top) + (self.skip_lines or 0)
         if sheet is None or sheet.start is None:
             return first, iter(())
-        rows = islice(sheet.iter_rows(preserve_errors=True, empty_as_none=True), first - 1, bottom and int(bottom))
+        rows = islice(
+            sheet.iter_rows(preserve_errors=True, empty_as_none=True), first - 1, int(bottom) if bottom else None
+        )
         if self.data_address is None and not self.columns:
             return first, rows
         # calamine leaves out the empty columns on the left, which addresses and positions count.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -51,8 +52,14 @@ class CellWriting:
             return pc.if_else(pc.equal(texts, ""), None, texts)
         if kinds == {date} and not self.date_pattern:
             return pa.array(cells, pa.date32()).cast(pa.string())
-        if kinds == {float} and all(cell is None or (cell.is_integer() and abs(cell) < 2**53) for cell in cells):
-            return pa.array(cells, pa.float64()).cast(pa.int64()).cast(pa.string())
+        if kinds <= {date, datetime} and not self.date_pattern:
+            return pa.array([cell and str(cell) for cell in cells], pa.string())
+        if kinds == {float}:
+            numbers = pa.array(cells, pa.float64())
+            with suppress(pa.ArrowInvalid):
+                return numbers.cast(pa.int64()).cast(pa.string())
+            if self.decimal_separator == ".":  # The column's type will drop any floating-point noise.
+                return numbers.cast(pa.string())
         return pa.array(list(map(self.text, cells)), pa.string())
 
     def text(self, cell: Any) -> str | None:

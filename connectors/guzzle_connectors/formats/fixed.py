@@ -14,6 +14,7 @@ from guzzle_magic.config.model import AnyCase, KeyPath, ListOrMap
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
 
+_TRIMS = {"leading": "ascii_ltrim", "trailing": "ascii_rtrim", "both": "ascii_trim"}
 _PLACE = re.compile(r"(?:([1-9]\d{0,6}) *- *)?([1-9]\d{0,6})")
 
 
@@ -63,5 +64,7 @@ class FixedWidth(Format):
                 cells = [pc.binary_slice(lines.view(pa.binary()), *span).view(pa.string()) for span in spans]
             else:
                 cells = [pc.utf8_slice_codeunits(lines, *span) for span in spans]
+            if trim := _TRIMS.get(self.trim_whitespace):  # Here too, since padding would defeat the fast casts.
+                cells = [pc.call_function(trim, [column], pc.TrimOptions(" ")) for column in cells]
             columns = [pc.if_else(pc.equal(column, ""), None, column) for column in cells]
             yield Batch(columns, numbers, malformed, lines.nbytes)

@@ -43,7 +43,7 @@ class JsonReading:
         query = f"SELECT coalesce(json_group_structure(text::JSON), 'null') FROM records WHERE {_IS_OBJECT}"
         structures = (json.loads(self._query(query, records)[0][0].as_py()) for records in self.records())
         found = reduce(holding_both, (_type_of(s) for s in structures if isinstance(s, dict) and s), VOID).children
-        for bad in (bad for batch in (() if found else self.batches(())) for bad in batch.malformed):
+        for bad in (bad for records in (() if found else self.records()) for bad in self._malformed(records)):
             what = f"No record is a JSON object. Record {bad.position} is: {bad.text[:80]}"
             raise DataError(what, where=self.file.name, cure="Check `format` and root_path.")
         if len(found) > MAX_COLUMNS:
@@ -57,11 +57,7 @@ class JsonReading:
             rows = self._query(
                 f"SELECT position, unnest(json_transform(text, {structure})) FROM records WHERE {_IS_OBJECT}", records
             )
-            malformed = []
-            if rows.num_rows < records.num_rows:
-                others = f"SELECT position, {_TRIMMED} FROM records WHERE NOT {_IS_OBJECT} AND {_TRIMMED} <> ''"
-                found = zip(*(column.to_pylist() for column in self._query(others, records).columns), strict=True)
-                malformed = [Malformed(position, text, "not a JSON object") for position, text in found]
+            malformed = self._malformed(records) if rows.num_rows < records.num_rows else []
             positions, *columns = (column.combine_chunks() for column in rows.columns)
             yield Batch(
                 columns,
@@ -69,6 +65,11 @@ class JsonReading:
                 malformed,
                 records.nbytes,
             )
+
+    def _malformed(self, records: pa.Table) -> list[Malformed]:
+        others = f"SELECT position, {_TRIMMED} FROM records WHERE NOT {_IS_OBJECT} AND {_TRIMMED} <> ''"
+        found = zip(*(column.to_pylist() for column in self._query(others, records).columns), strict=True)
+        return [Malformed(position, text, "not a JSON object") for position, text in found]
 
     def records(self) -> Iterator[pa.Table]:
         """Each record's text and position."""
@@ -123,9 +124,13 @@ class JsonReading:
 
     def _refuse_deep_nesting(self, records: pa.Table) -> None:
         # Few records have that many brackets, so few need their strings taken out.
-        brackets = "strlen(text) - strlen(replace(replace(text, '{', ''), '[', ''))"
+        _, offsets, data = records["text"].chunk(0).buffers()
+        characters = np.frombuffer(data, np.uint8)
+        openings = np.flatnonzero((characters == ord("[")) | (characters == ord("{")))
+        if np.diff(openings.searchsorted(np.frombuffer(offsets, np.int32))).max() <= DEEPEST:
+            return
         bare = f"regexp_replace(text, {string(_ALL_BUT_BRACKETS)}, '', 'g')"
-        suspects = f"SELECT {bare} FROM records WHERE {brackets} > {DEEPEST} AND json_valid(text)"
+        suspects = f"SELECT {bare} FROM records WHERE json_valid(text)"
         marks = np.frombuffer("".join(self._query(suspects, records)[0].to_pylist()).encode(), np.uint8)
         if np.where(np.isin(marks, list(b"[{")), 1, -1).cumsum().max(initial=0) > DEEPEST:
             what = f"Values are nested more than {DEEPEST} deep."

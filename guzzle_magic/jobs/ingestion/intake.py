@@ -38,7 +38,8 @@ class Intake:
 
 def open_files(job: IngestionJob, destination: Destination, selection: Selection, handling: FileHandling) -> Intake:
     context, properties = destination.context, job.source.properties
-    expected, opened = _expectations(job, destination.target), []
+    expected = _expectations(job, destination.target)
+    opened: list[OpenedFile] = []
     for file in selection.files:
         context.progress("opening files", len(opened) / len(selection.files))
         opened.append(properties.format_properties.open(file, expected))
