@@ -226,7 +226,8 @@ def _all_nullable(frame: Any) -> Any:
     if not any("struct" in type_.simpleString() for type_ in types):
         return frame
     frame = frame.toDF(*(f"c{number}" for number in range(len(types))))
-    return frame.select([frame[number].cast(type_.toNullable()) for number, type_ in enumerate(types)])
+    nullable = (type_.toNullable() if hasattr(type_, "toNullable") else type_ for type_ in types)
+    return frame.select([frame[number].cast(type_) for number, type_ in enumerate(nullable)])
 
 
 def _tagging(spark: Any) -> tuple[Callable[[str], object], ...]:
