@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -16,7 +17,7 @@ from guzzle_magic.plugins.formats import Batch
 from guzzle_magic.sql.arrow import arrow_schema, arrow_type, from_numpy
 from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type
 
-FEWEST_ROWS_TO_PREPARSE = 5000
+SMALL_INPUT_BYTES = 2**20
 BATCHES_AHEAD = 2
 
 
@@ -35,8 +36,23 @@ class FileBatches:
         self.schema = (*request.schema, *self._parsed.values(), *READ_COLUMNS)
         self.arrow_schema = arrow_schema(self.schema)
         self.rows_by_file: dict[int, int] = {}
+        self._all: list[pa.RecordBatch] | None = None
+
+    def read_now_if_small(self) -> None:
+        """Planning the checks takes longer than reading a small file. This finds which are not needed."""
+        if sum(source.opened.file.size for source in self._files.values()) <= SMALL_INPUT_BYTES:
+            self._all = [part for file, batch in self._read() for part in self._widened(file, batch)]
+            complete = {
+                column.name
+                for index, column in self._parsed.items()
+                if all(batch[column.name].null_count == batch[index].null_count for batch in self._all)
+            }
+            self.schema = tuple(replace(c, nullable=c.name not in complete) for c in self.schema)
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
+        return self._streamed() if self._all is None else iter(self._all)
+
+    def _streamed(self) -> Iterator[pa.RecordBatch]:
         # Reading a file is serial, so the casts are done beside it.
         ahead: deque[Future[list[pa.RecordBatch]]] = deque()
         with ThreadPoolExecutor(BATCHES_AHEAD) as pool:
@@ -104,7 +120,7 @@ def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
 def _preparse(texts: pa.Array, type_: Type) -> pa.Array:
     """Arrow's casts are strict and three times as fast as the checks' SQL, but all or nothing."""
     nothing = pa.nulls(len(texts), arrow_type(type_))
-    if len(texts) < FEWEST_ROWS_TO_PREPARSE or texts.null_count == len(texts):
+    if texts.null_count == len(texts):
         return nothing
     # Arrow would take 0x10 for sixteen, and 1e999 for infinity.
     letters = (b"x", b"X") if type_.is_integer else (b"e", b"E") if type_.is_numeric else ()

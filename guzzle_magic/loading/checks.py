@@ -76,13 +76,13 @@ class Checks:
         self.source_columns = source.data
         visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
         self._visible = list(visible)
-        self._internal = [name for name in source.names if name.startswith(INTERNAL_PREFIX)]
+        self._offers = {column.name: column for column in source.schema if column.name.startswith(INTERNAL_PREFIX)}
         self._carried = [c.name for c in READ_COLUMNS] + [f"_guzzle_raw_{n}" for n in range(len(self.source_columns))]
         cleaned = [f"{sql} AS {quote(name)}" for name, sql in visible.items()]
         cleaned += [f"{quote(c.name)} AS _guzzle_raw_{n}" for n, c in enumerate(self.source_columns)]
         self.inputs = engine.view(
             f"SELECT *, {', '.join(self._transforms())}"
-            f" FROM (SELECT {', '.join([*cleaned, *self._internal])} FROM {source})",
+            f" FROM (SELECT {', '.join([*cleaned, *self._offers])} FROM {source})",
             plan.catalog,
         )
         """Each column's value before it is given its type, under `input_of`."""
@@ -107,7 +107,8 @@ class Checks:
         typed += [quote(name) for name in self._visible if name.lower() not in names]
         typed += [self.input_of(column.name) for column in columns] + self._carried
 
-        misfit_rules = [rule for column in columns if (rule := self._type_rule(column))]
+        doubtful = (column for column in columns if not self._always_fits(column, spellings))
+        misfit_rules = [rule for column in doubtful if (rule := self._type_rule(column))]
         wanted = "true"
         if self._plan.filter:
             # A row that the filter cannot judge, because a value is unreadable, must not vanish.
@@ -156,14 +157,22 @@ class Checks:
             if name == column.name and spelling != STANDARD:
                 files.setdefault(spelling, []).append(str(file))
         usual = convert(x, source, column.type, column.spelling or STANDARD)
-        if preparsed(column.name) in self._internal and not column.transform and not column.spelling:
-            ready = f"CASE WHEN {x} IS NOT NULL THEN CAST({preparsed(column.name)} AS {column.type}) END"
-            usual = f"coalesce({ready}, {usual})"
+        if offer := self._offer(column):
+            ready = f"CASE WHEN {x} IS NOT NULL THEN CAST({offer.name} AS {column.type}) END"
+            usual = f"coalesce({ready}, {usual})" if offer.nullable else ready
         branches = " ".join(
             f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {convert(x, source, column.type, spelling)}"
             for spelling, indexes in files.items()
         )
         return f"CASE {branches} ELSE {usual} END" if branches else usual
+
+    def _offer(self, column: ColumnPlan) -> Column | None:
+        return None if column.transform or column.spelling else self._offers.get(preparsed(column.name))
+
+    def _always_fits(self, column: ColumnPlan, spellings: Mapping[Place, Spelling]) -> bool:
+        offer = self._offer(column)
+        is_respelled = any(name == column.name and way != STANDARD for (_, name), way in spellings.items())
+        return offer is not None and not offer.nullable and not is_respelled
 
     def _type_rule(self, column: ColumnPlan) -> _Rule | None:
         x, source = self.input_of(column.name), self.input_types[column.name]

@@ -66,7 +66,10 @@ class FileRead:
 
 
 def preparsed(name: str) -> str:
-    """The column in which an engine may offer a text column's typed values, and NULL where it has none."""
+    """The column in which an engine may offer a text column's typed values, and NULL where it has none.
+
+    It is marked as not nullable if the engine knows that it has them all.
+    """
     return f"_guzzle_parsed_{name.encode().hex()}"
 
 

@@ -5,9 +5,11 @@ import random
 from datetime import date, datetime
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from guzzle_magic.engines import file_batches
+from guzzle_magic.sql.arrow import arrow_type
 
 COLUMNS = {"order_id": "int", "name": "string", "amount": "decimal(8,2)", "day": "date"}
 CLEAN = "order_id,name,amount,day\n1,Zoë,1234.50,2024-03-01\n2,O'Neil #2,7.00,2024-03-25\n"
@@ -175,8 +177,9 @@ def test_preparsing_in_arrow_changes_no_outcome(home, monkeypatch, type_):
         home.file(f"{number}.csv", f"n,v\n{number},{text}\n")
     options = {"format_properties": {"column_delimiter": ","}}
     monkeypatch.setattr("guzzle_magic.jobs.ingestion.run.reconsider", lambda *arguments: arguments[-1])
-    for table, fewest in (("checked", 10), ("preparsed", 1)):
-        monkeypatch.setattr(file_batches, "FEWEST_ROWS_TO_PREPARSE", fewest)
+    for table in ("preparsed", "checked"):
+        if table == "checked":
+            monkeypatch.setattr(file_batches, "_preparse", lambda texts, type_: pa.nulls(len(texts), arrow_type(type_)))
         home.ingestion({"n": "int", "v": type_}, properties=options, target={"properties": {"table": table}}, reject={})
         home.run()
     assert repr(home.rows(table="preparsed")) == repr(home.rows(table="checked"))

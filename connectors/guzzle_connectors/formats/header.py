@@ -24,11 +24,14 @@ class Header:
 
 
 def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def used_width(row: Row) -> int:
-    return max((number for number, cell in enumerate(row, 1) if cell.strip()), default=0)
+    width = len(row)
+    while width and not row[width - 1].strip():
+        width -= 1
+    return width
 
 
 def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:

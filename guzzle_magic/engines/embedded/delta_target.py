@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 
 
+TIDY_EVERY = 5
+
+
 class DeltaTarget:
     name: str
     state: TableState | None
@@ -79,7 +82,8 @@ class DeltaTarget:
         return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
 
     def tidy(self) -> None:
-        if self.snapshot is None or self.snapshot.handle.version() < MOST_SMALL_FILES / 4:
+        # Listing the files takes a fifth of a small job's time, so it is not done after every commit.
+        if self.snapshot is None or (self.snapshot.handle.version() + 1) % TIDY_EVERY:
             return
         small = [file for file in self.snapshot.files if file.size < SMALL_FILE_BYTES]
         partitions = len({tuple(file.partition.values()) for file in small})

@@ -72,6 +72,7 @@ class EmbeddedEngine:
         batches = FileBatches(request)
         if request.most_rows:
             return self.from_arrow(batches.head(request.most_rows))
+        batches.read_now_if_small()
         sql = f"SELECT * FROM {self.connection.stream(batches.arrow_schema, batches)} AS files"
         self._file_streams[sql] = batches
         return self.relation(Query(sql, batches.schema))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -49,8 +50,8 @@ class DataFile:
 
     @property
     def path(self) -> str:
-        """Below the table's folder."""
-        return unquote(self.logged_path)
+        """Below the table's folder, except in a shallow clone."""
+        return unquote(self.logged_path).removeprefix("file:")
 
     @property
     def is_removable_by_deltalake(self) -> bool:
@@ -115,9 +116,7 @@ class Snapshot:
         protocol = self.handle.protocol()
         features = set(protocol.reader_features or ())
         is_local = "://" not in str(self.location.path)
-        is_transparent = is_local and protocol.min_reader_version != 2 and features <= _TRANSPARENT_TO_READERS
-        # A shallow clone names files outside its folder.
-        return is_transparent and not any(re.match(r"/|\w+:/", file.logged_path) for file in self.files)
+        return is_local and protocol.min_reader_version != 2 and features <= _TRANSPARENT_TO_READERS
 
     @cached_property
     def is_plain_to_write(self) -> bool:
@@ -170,7 +169,9 @@ class Snapshot:
                 outputs.append(f"c{number}")
         outputs += ["CAST(file_index AS BIGINT)", "file_row_number"] * numbered
         # DuckDB reads each path as a glob.
-        paths = (string(re.sub(r"[*?[]", r"[\g<0>]", f"{self.location.path}/{file.path}")) for file in files)
+        paths = (
+            string(re.sub(r"[*?[]", r"[\g<0>]", os.path.join(str(self.location.path), file.path))) for file in files
+        )
         return Query(
             f"SELECT {', '.join(outputs)} FROM read_parquet([{', '.join(paths)}],"
             f" hive_partitioning = false, schema = MAP {{{', '.join(stored)}}})",
