@@ -29,6 +29,15 @@ from guzzle_magic.sql.types import find
 
 EXAMPLES = 5
 DELIVERY_ID = "_delivery_id"
+_OWN_COLUMNS = (
+    "_source_file",
+    "_position",
+    "_validation_error",
+    "_raw_record",
+    "_job_instance_id",
+    "_rejected_at",
+    DELIVERY_ID,
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,8 @@ class Rejects:
     def __init__(
         self, context: RunContext, origins: Sequence[Origin], columns: Sequence[str], findings: Findings, unit: str
     ) -> None:
-        self._context, self._origins, self._columns, self._unit = context, origins, columns, unit
+        self._context, self._origins, self._unit = context, origins, unit
+        self._columns = [f"source{name}" if name.lower() in _OWN_COLUMNS else name for name in columns]
         self._rows_by_file, self._invalid = findings.rows_by_file, findings.invalid
         counts = []
         if self._invalid:

@@ -37,7 +37,8 @@ _LEVELS = {sign: (level, kind) for level, signs in enumerate(_OPERATORS) for sig
 
 
 def statements_in(sql: str) -> list[exp.Expr]:
-    return [statement for statement in _Parser(dialect=SPARK).parse(tokenize(sql), sql) if statement]
+    parsed = _Parser(dialect=SPARK).parse(tokenize(sql), sql)
+    return [statement for statement in parsed if statement and not isinstance(statement, exp.Semicolon)]
 
 
 def tokenize(sql: str) -> list[Token]:

@@ -140,8 +140,23 @@ def test_options(home, text, options, rows):
     assert home.rows() == rows
 
 
-def test_one_word_above_words_is_ambiguous(home):
-    home.file("a.csv", "name\nSmith, J\nJones, K\n")
+def test_a_title_above_a_header_of_years(home):
+    home.file("a.csv", "Sales\n\nregion,2023,2024\nnorth,1,2\n")
+    home.ingestion()
+    home.run()
+    assert home.rows("region", "2024") == [("north", "2")]
+
+
+def test_a_source_column_named_like_one_of_the_reject_tables_own(home):
+    home.file("a.csv", "id,_position\n1,a\nx,b\n")
+    home.ingestion({"id": "int"}, reject={})
+    home.run()
+    assert home.rows("source_position", "_position", table="out_rejects") == [("b", 3)]
+
+
+@pytest.mark.parametrize("text", ["name\nSmith, J\nJones, K\n", "id,v\na,b,c,d\ne,f,g,h\n"])
+def test_a_few_words_above_words_are_ambiguous(home, text):
+    home.file("a.csv", text)
     home.ingestion()
     home.fails("skip_lines")
 

@@ -75,3 +75,16 @@ def test_lone_carriage_returns_end_lines_and_a_file_without_objects_is_named(hom
     home.file("a.json", '{"id": 1}\r{"id": 2}\r')
     home.run()
     assert home.rows() == [(1,), (2,)]
+
+
+def test_keys_that_hold_nothing_yet(home):
+    load(home, '{"id": 1, "note": null, "tags": [], "to": {"zip": null, "all": [null]}}')
+    home.run()
+    home.file("b.json", '{"id": 2, "note": null, "tags": [], "to": {"zip": null, "all": []}}')
+    home.file("c.json", '{"id": 3, "note": "x", "tags": ["a"], "to": {"zip": "1", "all": ["b"]}}')
+    home.run()
+    assert home.rows() == [
+        (1, None, [], {"zip": None, "all": [None]}),
+        (2, None, [], {"zip": None, "all": []}),
+        (3, "x", ["a"], {"zip": "1", "all": ["b"]}),
+    ]

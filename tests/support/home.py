@@ -100,7 +100,7 @@ class Home:
         with pytest.raises(GuzzleError) as caught:
             self.run(name, **parameters)
         for fragment in fragments:
-            assert fragment in str(caught.value)
+            assert fragment in str(caught.value), caught.value
         assert self.version() == before
         return caught.value
 

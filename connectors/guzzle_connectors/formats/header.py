@@ -59,11 +59,13 @@ def _below_titles(rows: Sequence[Row], present: Sequence[int]) -> tuple[int, boo
         row, is_set_apart = rows[index], index + 1 < len(rows) and not filled(rows[index + 1])
         if filled(row) * 2 <= width or (is_set_apart and used_width(row) < width):
             continue
-        if index == present[0] or not _reads_as_header(row):
+        # Below a gap, a row may be a header although it names years.
+        follows_gap = index > 0 and not filled(rows[index - 1])
+        if index == present[0] or not _reads_as_header(row[:1] if follows_gap else row):
             break
-        # One word above rows of words may be the header of a single column whose values hold commas.
-        is_lone_word = index == 1 and len(rows[0]) == 1 and " " not in rows[0][0].strip()
-        return index, is_lone_word and all(_reads_as_header(rows[other]) for other in present)
+        # A few words straight above rows of words may as well be a header that has too few names.
+        is_bare = index == 1 and all(len(cell.split()) == 1 for cell in rows[0])
+        return index, is_bare and all(_reads_as_header(rows[other]) for other in present)
     return present[0], False
 
 

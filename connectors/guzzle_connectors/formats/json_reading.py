@@ -210,4 +210,6 @@ def _type_of(structure: Any) -> Type:
 def _structure(type_: Type) -> Any:
     if type_.kind == "struct":
         return {child.name: _structure(child.type) for child in type_.children}
-    return [_structure(type_.element)] if type_.kind == "array" else duckdb_type(type_)
+    if type_.kind == "array":
+        return [_structure(type_.element)]
+    return "NULL" if type_ == VOID else duckdb_type(type_)
