@@ -10,6 +10,7 @@ import os
 import random
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections import Counter
@@ -87,6 +88,8 @@ def backfill(root, chance, listener=lambda event: None):
 def kill_at_commits(root, chance):
     marks = Path(root, "kills")
     marks.mkdir()
+    # Otherwise a parallel job's kill could fall between this job's commit and its own kill.
+    one_at_a_time = threading.Lock()
 
     def die_once(table, side):
         if not (mark := marks / f"{side} {Path(table).name} {days_done(root)}").exists():
@@ -95,9 +98,10 @@ def kill_at_commits(root, chance):
 
     def around(commit, table_of):
         def deadly(table, *arguments, **options):
-            die_once(table_of(table), "before")
-            commit(table, *arguments, **options)
-            die_once(table_of(table), "after")
+            with one_at_a_time:
+                die_once(table_of(table), "before")
+                commit(table, *arguments, **options)
+                die_once(table_of(table), "after")
 
         return deadly
 
