@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.engines import READ_COLUMNS, FileRead, preparsed
+from guzzle_magic.plugins.engines import READ_COLUMNS, Engine, FileRead, Relation, preparsed
 from guzzle_magic.plugins.formats import Batch
 from guzzle_magic.sql.arrow import arrow_schema, arrow_type, from_numpy
-from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type
+from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Schema, Type
 
 SMALL_INPUT_BYTES = 2**20
 BATCHES_AHEAD = 2
@@ -42,12 +42,7 @@ class FileBatches:
         """Planning the checks takes longer than reading a small file. This finds which are not needed."""
         if sum(source.opened.file.size for source in self._files.values()) <= SMALL_INPUT_BYTES:
             self._all = [part for file, batch in self._read() for part in self._widened(file, batch)]
-            complete = {
-                column.name
-                for index, column in self._parsed.items()
-                if all(batch[column.name].null_count == batch[index].null_count for batch in self._all)
-            }
-            self.schema = tuple(replace(c, nullable=c.name not in complete) for c in self.schema)
+            self.schema = self._knowing_complete(self._all)
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
         return self._streamed() if self._all is None else iter(self._all)
@@ -63,9 +58,18 @@ class FileBatches:
             for widened in ahead:
                 yield from widened.result()
 
-    def head(self, most_rows: int) -> pa.Table:
+    def head(self, engine: Engine, most_rows: int) -> Relation:
         batches = [part for file, batch in islice(self._read(), 1) for part in self._widened(file, batch)]
-        return pa.Table.from_batches(batches, self.arrow_schema).slice(0, most_rows)
+        rows = engine.from_arrow(pa.Table.from_batches(batches, self.arrow_schema).slice(0, most_rows))
+        return replace(rows, schema=self._knowing_complete(batches))
+
+    def _knowing_complete(self, batches: Sequence[pa.RecordBatch]) -> Schema:
+        complete = {
+            column.name
+            for index, column in self._parsed.items()
+            if all(batch[column.name].null_count == batch[index].null_count for batch in batches)
+        }
+        return tuple(replace(column, nullable=column.name not in complete) for column in self.schema)
 
     def _read(self) -> Iterator[tuple[int, Batch]]:
         total, done = sum(source.opened.file.size for source in self._files.values()) or 1, 0

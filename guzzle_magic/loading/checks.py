@@ -96,6 +96,12 @@ class Checks:
         ]
         """The columns whose spelling is left to each file. RAW holds their text after the source's values."""
 
+    @property
+    def is_surely_standard(self) -> bool:
+        """Whether the engine has already read every date and number in the standard spelling."""
+        names = {column.name for column in self.parsed}
+        return all(self._always_fits(column, {}) for column in self._plan.columns if column.name in names)
+
     def input_of(self, name: str) -> str:
         return f"_guzzle_input_{name.encode().hex()}"
 

@@ -71,7 +71,7 @@ class EmbeddedEngine:
     def read(self, request: FileRead) -> Relation:
         batches = FileBatches(request)
         if request.most_rows:
-            return self.from_arrow(batches.head(request.most_rows))
+            return batches.head(self, request.most_rows)
         batches.read_now_if_small()
         sql = f"SELECT * FROM {self.connection.stream(batches.arrow_schema, batches)} AS files"
         self._file_streams[sql] = batches

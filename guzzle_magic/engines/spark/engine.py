@@ -81,7 +81,7 @@ class SparkEngine:
 
     def read(self, request: FileRead) -> Relation:
         if request.most_rows:
-            return self.from_arrow(FileBatches(request).head(request.most_rows))
+            return FileBatches(request).head(self, request.most_rows)
         return self.relation(lambda: read_files(self, request, natively=self._reads_natively))
 
     def sift(self, checked: Relation) -> Sifted:

@@ -8,6 +8,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+# Serverless hides these settings.
+_WHERE_ALLOWED = {
+    "spark.sql.sources.default": "delta",
+    "spark.sql.sources.partitionOverwriteMode": "STATIC",
+    # The checks make long methods, which the JVM would interpret rather than compile.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+}
 _changing = threading.Condition()
 
 
@@ -51,11 +58,7 @@ def _apply(spark: Any, timezone: str) -> dict[str, str]:
 
     change("spark.sql.session.timeZone", timezone)
     change("spark.sql.ansi.enabled", "true")
-    # Serverless hides these, and already behaves so.
-    for name, value in {
-        "spark.sql.sources.default": "delta",
-        "spark.sql.sources.partitionOverwriteMode": "STATIC",
-    }.items():
+    for name, value in _WHERE_ALLOWED.items():
         with suppress(Exception):
             change(name, value)
     return originals

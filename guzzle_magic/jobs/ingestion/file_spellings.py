@@ -20,11 +20,13 @@ Spellings = Mapping[Place, Spelling]
 
 def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: CheckPlan) -> Spellings:
     """A look at the start of each large file, which saves reading it twice."""
-    guesses = {}
+    guesses, types = {}, {column.name: column.type for column in plan.columns if column.type}
     for index, file in enumerate(files):
         if file.opened.file.size >= LARGE_FILE_BYTES:
-            alone = engine.read(FileRead([file], rows.data, most_rows=HEAD_ROWS))
+            alone = engine.read(FileRead([file], rows.data, types, most_rows=HEAD_ROWS))
             checks = Checks(engine, alone, plan)
+            if checks.is_surely_standard:
+                continue
             for (_, name), spelling in decide(_shapes(engine, checks), checks.parsed).items():
                 if isinstance(spelling, Spelling):
                     guesses[index, name] = spelling
