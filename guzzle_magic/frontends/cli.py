@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -16,6 +18,9 @@ from guzzle_magic.jobs.session import Session
 def main(words: Sequence[str] | None = None) -> int:
     if words is None:
         words = sys.argv[1:]
+        # Imports make a million objects that all stay in use. Searching them for garbage is wasted time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a clean one too.
     try:

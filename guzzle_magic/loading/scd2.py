@@ -21,7 +21,7 @@ from guzzle_magic.loading.sections import Framework
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.merge import Clause, Merge, Side
-from guzzle_magic.sql.quoting import all_of, quote, quote_all
+from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 
 START, END, VERSION, CREATED = Framework.START, Framework.END, Framework.VERSION, Framework.CREATED
 
@@ -49,35 +49,45 @@ class _History:
         values = self.values
         cases = self.engine.stage(self._cases(source))
         self._refuse_earlier_dates(cases, marks_absent)
+        occurring = {case for (case,) in fetch(self.engine, f"SELECT DISTINCT _guzzle_case FROM {cases}")}
+        by_case = {case: clauses for case, clauses in self._clauses_by_case().items() if case in occurring}
+        # Other rows meet the table only where that keeps their keys from counting as absent.
+        meeting = ", ".join(map(literal, sorted(occurring - {"new"} if marks_absent else by_case))) or "NULL"
         sequence = (
             values.next_sequence(self.table.name, "s._guzzle_meets_active") if values.has(Framework.SEQUENCE) else "0"
         )
         # A new version needs two rows: one meets the active row and closes it, the other meets none.
         rows = self.engine.view(
             f"""SELECT s.*, {sequence} AS {SEQUENCE} FROM (
-                    SELECT *, true AS _guzzle_meets_active FROM {cases} WHERE _guzzle_case <> 'new'
+                    SELECT *, true AS _guzzle_meets_active FROM {cases} WHERE _guzzle_case IN ({meeting})
                     UNION ALL SELECT *, NULL FROM {cases} WHERE _guzzle_case IN ('new', 'version')) s"""
         )
-        refreshed = values.refreshed(is_current=True)
-        in_place = values.copied(self.untracked) | refreshed
         inserted = values.inserted() | values.setting(
             {START: "s._guzzle_start", VERSION: "s._guzzle_version", CREATED: "s._guzzle_created"}
         )
-        clauses = [
-            Clause("matched", "update", "s._guzzle_case = 'version'", self._closing("matched")),
-            Clause("matched", "update", "s._guzzle_case = 'correct'", in_place | values.copied(self.tracked)),
-            Clause("source_only", "insert", "s._guzzle_meets_active IS NULL", inserted),
-        ]
-        if self.untracked:
-            clauses.append(Clause("matched", "update", "s._guzzle_case = 'update'", in_place))
-        if values.has(Framework.REFRESHED):
-            clauses.append(Clause("matched", "update", "s._guzzle_case = 'same'", refreshed))
-        if values.shape.section.delete_when:
-            clauses += self._deletes("matched", "s._guzzle_case = 'close'")
+        clauses = [clause for clauses in by_case.values() for clause in clauses]
+        clauses.append(Clause("source_only", "insert", "s._guzzle_meets_active IS NULL", inserted))
         if marks_absent:
             clauses += self._deletes("target_only", "true")
         on = f"{values.same_key} AND s._guzzle_meets_active = ({values.stored(END)} IS NULL)"
         return Merge(rows.name, on, clauses, self.is_active)
+
+    def _clauses_by_case(self) -> dict[str, list[Clause]]:
+        """What each case does to the active row."""
+        values = self.values
+        refreshed = values.refreshed(is_current=True)
+        in_place = values.copied(self.untracked) | refreshed
+        updates = {
+            "version": self._closing("matched"),
+            "correct": in_place | values.copied(self.tracked),
+            "update": in_place,
+        }
+        if values.has(Framework.REFRESHED):
+            updates["same"] = refreshed
+        clauses = {
+            case: [Clause("matched", "update", f"s._guzzle_case = '{case}'", new)] for case, new in updates.items()
+        }
+        return clauses | {"close": self._deletes("matched", "s._guzzle_case = 'close'")}
 
     def _start(self, *, has_source_row: bool = True) -> str:
         business_date = f"'{self.values.context.business_date.strftime(DATE_FORMAT)}'"
