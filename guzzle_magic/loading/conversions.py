@@ -91,7 +91,7 @@ def _from_text(x: str, target: Type, spelling: Spelling) -> str:
         # 12.0 is how pandas saves integers. 12.000 could be twelve thousand.
         return f"coalesce({cast}, try_cast(regexp_replace({x}, '[.]00? *$', '') AS {target}))"
     if target.is_decimal:
-        may_round = f"{x} LIKE '%.{'_' * (target.scale + 1)}%' OR instr({x}, '-') > 1"
+        may_round = f"instr({x}, '.') BETWEEN 1 AND length({x}) - {target.scale + 1} OR instr({x}, '-') > 1"
         return f"CASE WHEN {may_round} THEN {_unless_rounded(cast, f'try_cast({x} AS double)')} ELSE {cast} END"
     if target.is_floating:
         # Java would read 5d as 5, and 1e999 as infinity.

@@ -29,7 +29,7 @@ def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None
     cells = f"CASE WHEN is_valid_utf8(value) THEN {cells} ELSE raise_error('{NEEDS_OWN_READER}') END"
     width = layout.named[-1] + 1
     nameless = [f"trim(cells[{index}]) = ''" for index in range(width) if index not in layout.named]
-    no_surplus = f"size(cells) = {width} OR forall(slice(cells, {width + 1}, size(cells)), x -> trim(x) = '')"
+    no_surplus = f"size(cells) = {width} OR trim(concat_ws('', slice(cells, {width + 1}, size(cells)))) = ''"
     problem = f"""CASE WHEN size(cells) < {width} OR NOT ({no_surplus})
                             THEN concat('expected {width} fields, found ', size(cells))
                        WHEN NOT {all_of(nameless)} THEN 'a value stands in a column that has no header' END"""
