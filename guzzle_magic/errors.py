@@ -70,6 +70,11 @@ class UnsupportedSql(GuzzleError):
 class WriteConflict(GuzzleError):
     """Another writer changed the table after it was read. Nothing was written."""
 
+    def __init__(
+        self, what: str = "Another writer changed the table meanwhile.", *, where: str = "", cure: str = ""
+    ) -> None:
+        super().__init__(what, where=where, cure=cure)
+
 
 class Stopped(GuzzleError):
     """The work was cancelled before it committed."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from guzzle_magic.commands.parsing import usage
-from guzzle_magic.config.model import Model
+from guzzle_magic.config.model import Model, nested_types
 from guzzle_magic.config.settings import Environment, Settings
 from guzzle_magic.engines.spark.profile import SparkProfile
 from guzzle_magic.plugins.formats import Format
@@ -72,12 +72,6 @@ def key_rows(model, prefix, title, shown, inherited=()):
             shown[section] = f'`{key}` of "{title}"'
             is_map = any(get_origin(part) is dict for part in parts)
             yield from key_rows(section, f"{key}.{'NAME.' * is_map}", title, shown)
-
-
-def nested_types(annotation):
-    yield annotation
-    for argument in get_args(annotation):
-        yield from nested_types(argument)
 
 
 def choices(parts):

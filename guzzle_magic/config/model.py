@@ -93,16 +93,16 @@ class Model(BaseModel):
         return self
 
 
-def _parts(annotation: Any) -> Iterator[Any]:
+def nested_types(annotation: Any) -> Iterator[Any]:
     yield annotation
     for argument in get_args(annotation):
-        yield from _parts(argument)
+        yield from nested_types(argument)
 
 
 @cache
 def _renderer_of(model: type[Model], name: str) -> Renderer | None:
     field = model.model_fields[name]
-    parts = [*field.metadata, *_parts(field.annotation)]
+    parts = [*field.metadata, *nested_types(field.annotation)]
     if any(part is Template or (isinstance(part, type) and issubclass(part, Model)) for part in parts):
         return None  # Rendered later, or by the nested model, which knows what its text is.
     return next((part.renderer for part in parts if isinstance(part, _RenderedBy)), render_text)

@@ -118,7 +118,7 @@ class DeltaTarget:
             yield
         except (DeltaError, OSError) as error:
             if isinstance(error, CommitFailedError) or self._has_moved_on():
-                raise WriteConflict("Another writer changed the table meanwhile.", where=self.name) from None
+                raise WriteConflict(where=self.name) from None
             raise DataError(f"The table cannot be written: {error}", where=self.name) from None
         handle = (
             self.snapshot.handle if self.snapshot else DeltaTable(self.path, None, dict(self.location.storage_options))

@@ -154,7 +154,7 @@ class SparkDeltaTarget:
 
     def _refuse_if_stale(self) -> None:
         if self.state and self._latest_commits(1)[0]["version"] != self.state.version:
-            raise WriteConflict("Another writer changed the table meanwhile.", where=self.name)
+            raise WriteConflict(where=self.name)
 
     def _committed(self, metric: str, stamp: Stamp | None) -> dict[str, str]:
         """Moves the state on to this object's commit, and gives its metrics: none if nothing changed."""

@@ -37,7 +37,7 @@ def is_missing_table(error: GuzzleError) -> bool:
 def in_users_terms(error: Exception) -> GuzzleError:
     text = str(error)
     if _CONFLICT.search(text):
-        return WriteConflict("Another writer changed the table meanwhile.")
+        return WriteConflict()
     if raised := re.search(r"\[USER_RAISED_EXCEPTION\] (.*?) SQLSTATE", text, re.DOTALL):
         return SqlError(raised[1])
     # The innermost coded message is the cause; the outer ones only say that a task failed.

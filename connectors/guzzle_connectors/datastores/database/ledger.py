@@ -44,7 +44,7 @@ def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp
     try:
         connection.execute(LEDGER.insert(), row | (vars(stamp) if stamp else {}))
     except IntegrityError:
-        raise WriteConflict("Another writer changed the table meanwhile.", where=table) from None
+        raise WriteConflict(where=table) from None
 
 
 def _exists(connection: sa.Connection) -> bool:

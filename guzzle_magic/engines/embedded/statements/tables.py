@@ -62,6 +62,6 @@ def explaining(target: DeltaTarget) -> Iterator[None]:
     try:
         yield
     except CommitFailedError:
-        raise WriteConflict("Another writer changed the table meanwhile.", where=target.name) from None
+        raise WriteConflict(where=target.name) from None
     except (DeltaError, OSError) as error:
         raise DataError(f"The table cannot be changed: {error}", where=target.name) from None
