@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny, ValidationInfo, field_validator
 
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, PathText, Script, Sql, checked
 from guzzle_magic.plugins.formats import Format
@@ -32,6 +32,16 @@ def _known_format(name: str) -> str:
 FormatName = Annotated[str, AnyCase, AfterValidator(_known_format)]
 TypeName = Annotated[str, _once_resolved(parse_type)]
 TableText = Annotated[str, _once_resolved(TableName.parse)]
+
+
+def _format_options(properties: Any, info: ValidationInfo) -> Any:
+    if "format" not in info.data:
+        return None  # The format's own error says enough.
+    return FORMATS.load(info.data["format"]).model_validate(properties, context=info.context)
+
+
+FormatOptions = SerializeAsAny[Annotated[Format, PlainValidator(_format_options)]]
+"""The `format_properties` of the `format` that is named before them."""
 
 
 class Operation(StrEnum):
@@ -133,9 +143,9 @@ class TargetProperties(TableProperties):
     @field_validator("format_properties", mode="plain")
     @classmethod
     def _of_the_format(cls, properties: Any, info: ValidationInfo) -> Any:
-        is_files = info.data.get("path") is not None and "format" in info.data
-        model = FORMATS.load(info.data["format"]) if is_files else WarehouseTuning
-        return model.model_validate(properties, context=info.context)
+        if info.data.get("path") is None:
+            return WarehouseTuning.model_validate(properties, context=info.context)
+        return _format_options(properties, info)
 
     @property
     def place(self) -> str:
@@ -224,6 +234,9 @@ class TargetSection(Model):
 
 class RejectProperties(TableProperties):
     table: TableText | None = Field(None, description="By default, the target's name with `_rejects`.")
+    path: PathText | None = Field(None, description="In place of `table`: a folder, which gets a file for each run.")
+    format: FormatName = Field("delimited", description="The format of the files under `path`.")
+    format_properties: FormatOptions = Field({}, validate_default=True, description="How they are written.")
     auto_create_table: bool = Field(True, description="Create the table if it is missing.")
     merge_schema: bool = Field(True, description="Add new source columns to the reject table.")
 
