@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from guzzle_magic.commands.calling import Line, as_json, call
-from guzzle_magic.errors import CommandFailed, GuzzleError
+from guzzle_magic.errors import CommandFailed, GuzzleError, UsageError
 from guzzle_magic.frontends.progress import TerminalProgress
 from guzzle_magic.jobs.session import Session
 
@@ -45,4 +45,9 @@ def _run(words: Sequence[str]) -> int:
         print(error if wants_json else failure, file=sys.stderr)
         return error.exit_status
     print(as_json(result.to_json()) if wants_json else result)
-    return 0
+    if result.question is None:
+        return 0
+    if wants_json or not sys.stdin.isatty():
+        return UsageError.exit_status  # A script that forgot --yes must not pass for having done the work.
+    print(f"{result.question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return _run([*words, "--yes"]) if sys.stdin.readline().strip().lower() in ("y", "yes") else 1

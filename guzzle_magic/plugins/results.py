@@ -69,6 +69,11 @@ class Result:
         return None
 
     @property
+    def question(self) -> str | None:
+        """Set where the result only shows a plan, which the same words with `--yes` carry out."""
+        return None
+
+    @property
     def exit_status(self) -> int:
         return 1 if self.failure else 0
 
