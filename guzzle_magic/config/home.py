@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +26,8 @@ class Folder(Enum):
     PHYSICAL_ENDPOINT = "conf/instance/physical-endpoints"
     ENVIRONMENT = "conf/instance/environments"
     COMPUTE = "conf/instance/spark"
+    SCHEDULE = "conf/schedules"
+    UPLOAD_TEMPLATE = "conf/uploads"
 
     @property
     def noun(self) -> str:
@@ -35,6 +37,8 @@ class Folder(Enum):
 @dataclass(frozen=True)
 class Home:
     root: Path
+    is_served: bool = field(default=False, kw_only=True)
+    """Whether the work is for an API caller, who has no rights of their own to the files."""
 
     @classmethod
     def find(cls, given: str | os.PathLike[str] | None = None) -> Home:

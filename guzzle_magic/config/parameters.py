@@ -39,6 +39,9 @@ class Parameters:
     def get(self, name: str) -> str | None:
         return self._look_up(name).text if self._layer_of(name) else None
 
+    def is_trusted(self, name: str) -> bool:
+        return self._look_up(name).is_trusted
+
     def unresolved(self) -> dict[str, str]:
         """Every value as it was given, so with secrets still as references."""
         return {name: str(value) for layer in reversed(self.layers) for name, value in layer.values.items()}

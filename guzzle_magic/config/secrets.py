@@ -1,15 +1,23 @@
-"""Resolves `${env:NAME}` and `${secret:scope/key}`."""
+"""Resolves `${env:NAME}` and `${secret:scope/key}`, and recognises a secret that is written out instead."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
+from typing import Any
 
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.redaction import conceal
+from guzzle_magic.redaction import MASK, conceal
 from guzzle_magic.sql.quoting import escape
 
 PREFIXES = ("env:", "secret:")
+
+_SECRET_WORD = (
+    r"(?:password|passwd|pwd|secret|token|credentials?|authorization|(?:api|access|account|private)[._-]?key)"
+)
+_SECRET_KEY = re.compile(rf"(?i)(?:^|[._-]|(?<=[a-z])(?-i:(?=[A-Z]))){_SECRET_WORD}(?:$|\.|[._-]?key$)")
+_SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/\s:@]*:)([^\s/]+)(?=@)|([;?&]\w*(?:{_SECRET_WORD}|sig)=)([^;&\s]+)")
 
 
 def reveal(reference: str) -> str:
@@ -17,9 +25,45 @@ def reveal(reference: str) -> str:
     value = os.environ.get(name) if kind == "env" else _from_scope(name)
     if value is None:
         raise ConfigError(f"The environment variable {name} is not set.", cure="Set it, then run again.")
-    conceal(value)
-    conceal(escape(value))
-    return value
+    return concealed(value)
+
+
+def concealed(secret: str) -> str:
+    """The same text, which from now on is masked in all that this process shows or stores."""
+    conceal(secret)
+    conceal(escape(secret))
+    return secret
+
+
+def is_secret_key(key: str) -> bool:
+    return bool(_SECRET_KEY.search(key))
+
+
+def replacing_secrets(value: Any, replace: Callable[[str], str]) -> Any:
+    """Finds them under keys such as `password`, and inside URLs and connection strings."""
+
+    def unless_reference(secret: str) -> str:
+        return secret if not secret or ("${" in secret and secret.endswith("}")) else replace(secret)
+
+    def change(key: str, text: str) -> str:
+        if is_secret_key(key):
+            return unless_reference(text)
+        return _SECRET_IN_TEXT.sub(lambda m: (m[1] or m[3]) + unless_reference(m[2] or m[4]), text)
+
+    return changing_texts(value, change)
+
+
+def masked(value: Any) -> Any:
+    return replacing_secrets(value, lambda _: MASK)
+
+
+def changing_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    """`change` is given each text in the value, after its key."""
+    if isinstance(value, dict):
+        return {name: changing_texts(item, change, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [changing_texts(item, change, key) for item in value]
+    return value and change(key, str(value)) if isinstance(value, str) else value
 
 
 def _from_scope(name: str) -> str:

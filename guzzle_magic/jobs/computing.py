@@ -12,12 +12,11 @@ from guzzle_magic.engines.selection import EMBEDDED, open_engine
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SIZING, SparkProfile
 from guzzle_magic.engines.spark.sessions import active_session, is_on_databricks, why_no_local_spark
 from guzzle_magic.errors import UnsupportedSql, UsageError, listing
-from guzzle_magic.jobs.scope import Scope
+from guzzle_magic.jobs.scope import SPARK, Scope
 from guzzle_magic.plugins.engines import Engine
 
 T = TypeVar("T")
 NAME = "guzzle.spark.name"
-PREFIX = "guzzle.spark."
 
 
 class Compute:
@@ -59,17 +58,17 @@ class Compute:
 
     def _overrides(self) -> dict[str, str]:
         parameters = self._scope.parameters
-        names = (name for name in parameters.unresolved() if name.startswith(PREFIX) and name != NAME)
+        names = (name for name in parameters.unresolved() if name.startswith(SPARK) and name != NAME)
         return {name: str(parameters.get(name)) for name in names}
 
     def _profile(self, name: str) -> SparkProfile:
         home, profile = self._scope.home, SparkProfile()
         if name != DEFAULT_PROFILE or home.path_of(Folder.COMPUTE, name):
             try:
-                profile = validate(SparkProfile, home.document(Folder.COMPUTE, name), self._scope.reading)
+                profile = validate(SparkProfile, self._scope.connection_file(Folder.COMPUTE, name), self._scope.reading)
             except UsageError as error:
                 known = listing([EMBEDDED, DEFAULT_PROFILE, *home.files(Folder.COMPUTE)], most=20)
                 raise UsageError(error.what, cure=f"Choose from: {known}.") from None
-        overrides = {name.removeprefix(PREFIX): value for name, value in self._overrides().items()}
+        overrides = {name.removeprefix(SPARK): value for name, value in self._overrides().items()}
         settings = profile.settings | {SIZING.get(key, f"spark.{key}"): value for key, value in overrides.items()}
         return SparkProfile(remote=profile.remote, master=profile.master, config=settings)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -10,8 +12,10 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import DATE_FORMAT, Layer, Parameters, parse_date
+from guzzle_magic.config.secrets import concealed, replacing_secrets
 from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.engines.spark.profile import require_tuning
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.registry import DATASTORES
@@ -26,27 +30,42 @@ INTERNAL_PARAMETERS = (
     "guzzle.batch.catchup",
     "guzzle.spark.name",
 )
+SPARK = "guzzle.spark."
 YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
 
 
 class Scope:
     def __init__(
-        self, home: Home, arguments: Mapping[str, str], *, given: tuple[Layer, ...] = (), now: datetime | None = None
+        self,
+        home: Home,
+        arguments: Mapping[str, str],
+        *,
+        given: tuple[Layer, ...] = (),
+        now: datetime | None = None,
+        endpoints: Mapping[str, Section] | None = None,
     ) -> None:
-        """`given` are layers that outrank the caller's arguments, such as a group entry's parameters."""
+        """`given` are layers that outrank the caller's arguments, such as a group entry's parameters.
+
+        `endpoints` are physical endpoints that have no file.
+        """
         self.home = home
         self.environment_name, self.environment = home.environment(arguments.get("environment"))
         self._datastores: dict[str, Datastore] = {}
-        layers = [
-            *given,
-            Layer("the arguments", arguments, is_trusted=False),
-            Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters),
-        ]
+        self._endpoints = endpoints or {}
+        self._arguments = Layer("the arguments", arguments, is_trusted=False)
+        defaults = Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters)
+        layers = [*given, self._arguments, defaults]
+        # Not the arguments: a server's caller could then have any word masked for everyone.
+        for layer in (*given, defaults):
+            replacing_secrets(dict(layer.values), concealed)
         self.has_explicit_date = any("business_date" in layer.values for layer in layers)
         today = (now or datetime.now(UTC)).astimezone(ZoneInfo(self.environment.timezone))
         layers.append(Layer("", {"business_date": today.strftime(DATE_FORMAT)}))
         self.business_date = parse_date(str(Parameters(layers).get("business_date")))
-        fixed = {"environment": self.environment_name, "business_date": self.business_date.strftime(DATE_FORMAT)}
+        fixed = {"business_date": self.business_date.strftime(DATE_FORMAT)}
+        # A home without environments accepts any name, which therefore stays the caller's text.
+        if "environment" not in arguments or home.files(Folder.ENVIRONMENT):
+            fixed["environment"] = self.environment_name
         self.parameters = Parameters(
             [Layer("", fixed), *layers, Layer("", {"batch_id": "-1", "stage_id": "-1"})],
             lambda name: self.datastore(name).database_name(),
@@ -66,11 +85,24 @@ class Scope:
         return value.lower() in YES
 
     def physical_endpoint(self, name: str) -> str:
+        if name in self._endpoints:
+            return name
         return physical_endpoint(self.home, name, self.environment_name, self.environment.endpoint_mapping)
+
+    def connection_file(self, folder: Folder, name: str) -> Section:
+        """The file of a physical endpoint or a compute."""
+        document = self.home.document(folder, name)
+        if self.home.is_served:
+            from guzzle_magic.config.connection_files import refuse_callers_values
+
+            layers = [replace(layer, is_trusted=layer is not self._arguments) for layer in self.parameters.layers]
+            refuse_callers_values(document, replace(self.parameters, layers=layers))
+        return document
 
     def datastore(self, endpoint: str) -> Datastore:
         if endpoint not in self._datastores:
-            document = self.home.document(Folder.PHYSICAL_ENDPOINT, self.physical_endpoint(endpoint))
+            name = self.physical_endpoint(endpoint)
+            document = self._endpoints.get(name) or self.connection_file(Folder.PHYSICAL_ENDPOINT, name)
             self._datastores[endpoint] = read_datastore(document, Reading(self.home.root, self.parameters))
             if self.home.path_of(Folder.LOGICAL_ENDPOINT, endpoint):
                 validate(LogicalEndpoint, self.home.document(Folder.LOGICAL_ENDPOINT, endpoint), Reading())
@@ -78,7 +110,11 @@ class Scope:
 
     def _check_internal_parameters(self) -> None:
         for name, value in self.parameters.unresolved().items():
-            if name.startswith("guzzle.") and not name.startswith("guzzle.spark.") and name not in INTERNAL_PARAMETERS:
+            if name.startswith(SPARK) and name not in INTERNAL_PARAMETERS:
+                with suppress(ConfigError):  # It may refer to a parameter that only a group's job has.
+                    if not self.parameters.is_trusted(name):
+                        require_tuning(name.removeprefix(SPARK), str(self.parameters.get(name)))
+            elif name.startswith("guzzle.") and name not in INTERNAL_PARAMETERS:
                 raise UsageError(f"There is no internal parameter '{name}'.", cure=nearest(name, INTERNAL_PARAMETERS))
             if name == "guzzle.ingestion.load_type" and value.upper() not in ("I", "F"):
                 raise UsageError(f"{name} is '{value}'.", cure="Use I (incremental) or F (full).")

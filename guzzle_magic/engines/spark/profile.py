@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from pydantic import Field
 
 from guzzle_magic.config.settings import File
+from guzzle_magic.errors import UsageError
 
 DEFAULT_PROFILE = "spark_default"
 SIZING = {
@@ -16,6 +18,13 @@ SIZING = {
     "executor_memory": "spark.executor.memory",
     "executor_cores": "spark.executor.cores",
 }
+_TUNING = re.compile(
+    r"""(driver|executor)\.(memory|memoryOverhead|cores|instances|maxResultSize) | dynamicAllocation\.\w+
+      | default\.parallelism | sql\.adaptive\.[\w.]+
+      | sql\.(shuffle\.partitions|autoBroadcastJoinThreshold|broadcastTimeout|files\.maxPartitionBytes)""",
+    re.VERBOSE,
+)
+_AMOUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?([kmgt]?b?|m?s|min)|true|false", re.IGNORECASE)
 
 
 class SparkProfile(File):
@@ -35,3 +44,14 @@ class SparkProfile(File):
     def settings(self) -> dict[str, str]:
         sizes = {setting: str(value) for key, setting in SIZING.items() if (value := getattr(self, key)) is not None}
         return {**self.config, **sizes}
+
+
+def require_tuning(key: str, value: str) -> None:
+    """Checks a caller's `guzzle.spark.KEY`. Most of Spark's settings can load code, name a server or change answers."""
+    if key not in SIZING and not _TUNING.fullmatch(key):
+        raise UsageError(
+            f"guzzle.spark.{key} cannot be given with a call: only sizes and tuning settings can.",
+            cure="Put it under `config` in a compute's file, and choose that with guzzle.spark.name.",
+        )
+    if not _AMOUNT.fullmatch(value):
+        raise UsageError(f"guzzle.spark.{key} is '{value}'.", cure="Give a number, a size such as 4g, true or false.")
