@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+from guzzle_magic.config.documents import Section
+from guzzle_magic.config.git import config_version
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.events import JobFinished, JobStarted, Listener
 from guzzle_magic.jobs.interrupts import interruptibly
 from guzzle_magic.jobs.scope import Scope
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.session import Session, Ticket
 from guzzle_magic.jobs.supervision import Active, Supervisor
 from guzzle_magic.redaction import redact
 from guzzle_magic.repository.opening import open_repository
@@ -39,29 +41,47 @@ class Frame:
     parent: Run | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     """The business date of every run in the command that is given none."""
+    origin: Mapping[str, Any] = field(default_factory=dict)
+    """The fields that all the command's runs share: who started them, and on which configuration."""
+    ticket: Ticket | None = None
+    """Of the outermost run, if it was queued."""
+    endpoints: Mapping[str, Section] = field(default_factory=dict)
+    """Physical endpoints that have no file."""
+
+    @property
+    def work_key(self) -> str | None:
+        """Names a queued job's work, so that its append lands once however often it is started."""
+        return f"run {self.ticket.job_instance_id}" if self.ticket else None
+
+    @property
+    def is_carried_on(self) -> bool:
+        return self.ticket is not None and self.ticket.is_carried_on
 
     def scope(self, *given: Layer) -> Scope:
-        return Scope(self.home, self.arguments, given=(*given, *self.given), now=self.now)
+        return Scope(self.home, self.arguments, given=(*given, *self.given), now=self.now, endpoints=self.endpoints)
 
     def with_layers(self, *given: Layer) -> Frame:
         return replace(self, given=(*given, *self.given))
 
     def inside(self, run: Run) -> Frame:
         arguments = {name: value for name, value in self.arguments.items() if name != CHOSEN_ID}
-        return replace(self, arguments=arguments, parent=run)
+        return replace(self, arguments=arguments, parent=run, ticket=None)
 
     def new_run(self, name: str, module: str, scope: Scope, **fields: Any) -> Run:
         if parent := self.parent:
             root = parent.job_instance_id if parent.root_job_instance_id is None else parent.root_job_instance_id
             fields = {"batch_id": parent.batch_id, "stage": parent.stage, **fields}
             fields |= {"parent_job_instance_id": parent.job_instance_id, "root_job_instance_id": root}
-        run_id = _run_id(self.arguments.get(CHOSEN_ID))
+        run_id = self.ticket.job_instance_id if self.ticket else chosen_or_new_id(self.arguments)
+        fields = {**self.origin, **fields}
         return Run(run_id, name, module, scope.environment_name, scope.business_date, utc_now(), **fields)
 
     @contextmanager
     def running(self, run: Run, scope: Scope, detail: Detail | None = None) -> Iterator[Active]:
         parameters = {name: value for name, value in scope.parameters.unresolved().items() if name != CHOSEN_ID}
-        recorded = self.repository.running(run, parameters, detail, is_id_chosen=CHOSEN_ID in self.arguments)
+        recorded = self.repository.running(
+            run, parameters, detail, is_id_chosen=CHOSEN_ID in self.arguments, was_queued=self.ticket is not None
+        )
         with nullcontext(run) if self.is_preview else recorded as run, self.supervisor.watching(run) as active:
             self.listener(JobStarted(run.job_instance_id, run.label or run.name))
             yield active
@@ -86,15 +106,21 @@ def supervised(
     repository = open_repository(session.home, create=not is_preview)
     supervisor = Supervisor(repository, session.stop)
     arguments = {**session.defaults, **arguments}
+    commit, is_modified = config_version(session.home.root)
+    shared: dict[str, Any] = {
+        "now": session.ticket.accepted if session.ticket else datetime.now(UTC),
+        "origin": {"started_by": session.caller.name, "config_commit": commit, "config_modified": is_modified},
+        "ticket": session.ticket,
+    }
     return interruptibly(
         session,
-        lambda listener: work(Frame(session.home, repository, supervisor, listener, arguments, is_preview)),
+        lambda listener: work(Frame(session.home, repository, supervisor, listener, arguments, is_preview, **shared)),
         check=supervisor.check,
     )
 
 
-def _run_id(given: str | None) -> int:
-    if given is None:
+def chosen_or_new_id(arguments: Mapping[str, str]) -> int:
+    if (given := arguments.get(CHOSEN_ID)) is None:
         return new_id()
     if not (given.isascii() and given.isdigit() and len(given) <= 18):
         raise UsageError(f"job_instance_id is '{given}'.", cure="Pass a whole number of up to 18 digits, or none.")

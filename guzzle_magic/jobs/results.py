@@ -64,7 +64,7 @@ class RunList(Result):
     def blocks(self) -> Iterable[Block]:
         shown = {"run": "job_instance_id", "name": "label", "status": "status", "business date": "business_date"}
         shown |= {"started (UTC)": "start_time", "seconds": "seconds", "read": "rows_read", "rejected": "rows_rejected"}
-        shown |= {"inserted": "inserted", "updated": "updated", "deleted": "deleted"}
+        shown |= {"inserted": "inserted", "updated": "updated", "deleted": "deleted", "by": "started_by"}
         rows = [[fields[key] for key in shown.values()] for fields in self.to_json()]
         yield Grid(list(shown), rows) if rows else Paragraph("No runs found.")
 
@@ -86,5 +86,7 @@ def run_fields(run: Run) -> dict[str, Any]:
         "start_time": run.start_time.strftime(DATE_FORMAT),
         "end_time": run.end_time.strftime(DATE_FORMAT) if run.end_time else None,
         "seconds": round((run.end_time - run.start_time).total_seconds(), 3) if run.end_time else None,
-        **{name: getattr(run, name) for name in ("engine", *COUNTS, "message")},
+        **{name: getattr(run, name) for name in ("engine", *COUNTS, "message", "started_by")},
+        "config_commit": run.config_commit or None,
+        "config_modified": run.config_modified if run.config_commit else None,
     }

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import getpass
 import os
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,6 +17,46 @@ from guzzle_magic.events import Listener, ignore
 
 if TYPE_CHECKING:
     from guzzle_magic.repository.store import Store
+
+
+class Role(StrEnum):
+    """Each may do all that those before it may."""
+
+    READER = "reader"
+    OPERATOR = "operator"
+    CONTRIBUTOR = "contributor"
+    ADMIN = "admin"
+
+    def includes(self, other: str) -> bool:
+        return list(Role).index(self) >= list(Role).index(Role(other))
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    role: Role | None = None
+    """A token's. Users at a shell or a notebook have none: they have their own rights to the files."""
+
+    def has(self, role: str) -> bool:
+        return self.role is None or self.role.includes(role)
+
+
+def local_user() -> Caller:
+    try:
+        return Caller(os.environ.get("JUPYTERHUB_USER") or getpass.getuser())
+    except (KeyError, OSError):  # A container's user may have no name.
+        return Caller("unknown")
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Says that the command's run was accepted earlier, and has waited in the queue."""
+
+    job_instance_id: int
+    accepted: datetime
+    """What counts as now, with its zone."""
+    is_carried_on: bool = False
+    """Whether a crash broke off an earlier start."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +69,12 @@ class Session:
     listener: Listener = ignore
     stop: threading.Event = field(default_factory=threading.Event)
     """Set it, from any thread, to stop the command."""
+    caller: Caller = field(default_factory=local_user)
+    ticket: Ticket | None = None
 
     @cached_property
     def home(self) -> Home:
-        return Home.find(self.home_path)
+        return replace(Home.find(self.home_path), is_served=self.caller.role is not None)
 
     @cached_property
     def repository(self) -> Store:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -78,6 +78,25 @@ class Backed:
         self._locks.confirm()
         if filled := [change for change in changes if change.rows]:
             self._database.write(filled)
+
+    @contextmanager
+    def _holding_if_free(self, name: str) -> Iterator[bool]:
+        """Yields whether the lock was taken."""
+
+        def give_up() -> None:
+            raise _Busy
+
+        with ExitStack() as held:
+            try:
+                held.enter_context(self._locks.hold(name, give_up))
+                is_taken = True
+            except _Busy:
+                is_taken = False
+            yield is_taken
+
+
+class _Busy(Exception):
+    pass
 
 
 def unusable(location: str, reason: object) -> GuzzleError:

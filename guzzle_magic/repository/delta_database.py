@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, DateTime, Integer, Table, func, select
+from sqlalchemy import JSON, Boolean, DateTime, Integer, Table, func, select
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
@@ -85,7 +85,8 @@ def latest_rows(schema: SparkSchema, table: Table) -> str:
 
 
 def _spark_type(kind: object) -> str:
-    return "bigint" if isinstance(kind, Integer) else "timestamp_ntz" if isinstance(kind, DateTime) else "string"
+    names = {Integer: "bigint", DateTime: "timestamp_ntz", Boolean: "boolean"}
+    return next((name for known, name in names.items() if isinstance(kind, known)), "string")
 
 
 def _entry(table: Table, row: Row) -> dict[str, Any]:
@@ -110,3 +111,4 @@ class _Preparer(IdentifierPreparer):
 class _Spark(DefaultDialect):
     statement_compiler = _Compiler
     preparer = _Preparer
+    supports_native_boolean = True

@@ -30,7 +30,7 @@ class FileLocks:
 
     def is_held(self, name: str) -> bool:
         lock = FileLock(self._path(name))
-        is_free = _acquire(lock, POLL_SECONDS)
+        is_free = _acquire(lock, 0)
         lock.release()
         return not is_free
 
@@ -47,7 +47,7 @@ class FileLocks:
 
 def _acquire(lock: FileLock, seconds: float) -> bool:
     try:
-        lock.acquire(seconds, poll_interval=seconds / 4)
+        lock.acquire(seconds, poll_interval=POLL_SECONDS / 4)
     except Timeout:
         return False
     except OSError as error:

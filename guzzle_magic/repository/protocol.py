@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from guzzle_magic.repository.records import Delivery, Load, TableHistory, TableKey
+from guzzle_magic.repository.records import Delivery, Load, Run, TableHistory, TableKey
 
 
 class Repository(Protocol):
@@ -30,6 +30,9 @@ class Repository(Protocol):
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         """Whether any load of the job, however it ended, named one of the files."""
+
+    def files_of_later_batches(self, run: Run, paths: Collection[str]) -> set[str]:
+        """Those files that the run's job has loaded only in batches of later dates, which were then undone."""
 
     def table_history(self, table: TableKey) -> TableHistory | None: ...
 

@@ -20,6 +20,8 @@ class Status(StrEnum):
     WARNING = "WARNING"
     FAILED = "FAILED"
     ABORTED = "ABORTED"
+    UNDONE = "UNDONE"
+    """Of a run: `undo` or `replay` has taken its work back."""
 
     @property
     def is_done(self) -> bool:
@@ -61,6 +63,11 @@ class Run:
     """What tells a job from the others in its group."""
     resume_key: str | None = None
     """Shared by the runs that are attempts at the same work."""
+    started_by: str = ""
+    """A user, a token's name, or `schedule NAME`."""
+    config_commit: str = ""
+    """Git's commit, where `conf/` is in a repository."""
+    config_modified: bool = False
 
 
 @dataclass(frozen=True)
@@ -147,6 +154,10 @@ class Load:
     source_columns: Sequence[str] = ()
     state: Mapping[str, object] = field(default_factory=dict)
     """What the job wants back next time, such as a watermark. It holds only while the load does."""
+    endpoint: str = ""
+    table_name: str = ""
+    operation: str = ""
+    """The target's operation, or one of those in `loading.side_writes`."""
 
 
 @dataclass(frozen=True)

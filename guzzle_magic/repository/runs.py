@@ -10,27 +10,48 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
+from guzzle_magic.config.secrets import masked
 from guzzle_magic.errors import UsageError
 from guzzle_magic.redaction import redact
 from guzzle_magic.repository.backend import Backed, KeyTaken, Put
 from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
-from guzzle_magic.repository.tables import job_info, job_info_detail, job_info_param, stop_request, unindexed
+from guzzle_magic.repository.tables import (
+    job_info,
+    job_info_detail,
+    job_info_param,
+    run_request,
+    stop_request,
+    unindexed,
+)
 
 Detail = Mapping[str, Any]
 """What a run keeps beyond its row, as JSON: a group's edges, say, or a check's findings."""
+MOST_STARTS = 3
+"""Of one queued run. It may be the run itself that ends its process, by using up the memory."""
+REPEATABLE = {"ingestion", "processing", "recon", "constraint_checks", "housekeeping", "job_group", "stage", "batches"}
+"""The modules that can tell what a broken-off start has done. Nobody can tell that of a script."""
 
 
 class RunStore(Backed):
     @contextmanager
     def running(
-        self, run: Run, parameters: Mapping[str, str], detail: Detail | None = None, *, is_id_chosen: bool = False
+        self,
+        run: Run,
+        parameters: Mapping[str, str],
+        detail: Detail | None = None,
+        *,
+        is_id_chosen: bool = False,
+        was_queued: bool = False,
     ) -> Iterator[Run]:
         """Records the run's start, under another id if its own is taken and was not the caller's choice.
 
         It counts as alive until the block of its outermost run ends or the process dies.
         """
         with ExitStack() as held:
-            while not self._start(run, parameters, detail, held, is_id_chosen):
+            if was_queued:
+                held.enter_context(self._locks.hold(_lock_of(run), lambda: None))
+                self._write(*starting(run, parameters, is_new=False), _detail(run, detail))
+            while not (was_queued or self._start(run, parameters, detail, held, is_id_chosen)):
                 if is_id_chosen:
                     raise UsageError(f"job_instance_id {run.job_instance_id} is in use.", cure="Pass another, or none.")
                 run = replace(run, job_instance_id=new_id())
@@ -46,8 +67,10 @@ class RunStore(Backed):
             self.finish_run(run, detail, [replace(child, job_instance_id=new_id()) for child in never_started])
 
     def run(self, job_instance_id: int) -> Run | None:
-        self._abort_dead_runs()
-        return next(iter(self._runs(job_info.c.job_instance_id == job_instance_id)), None)
+        found = self._runs(is_this := job_info.c.job_instance_id == job_instance_id)
+        if found and found[0].status is Status.RUNNING and self._settle_if_dead(found[0]):
+            found = self._runs(is_this)
+        return next(iter(found), None)
 
     def runs(
         self,
@@ -92,16 +115,12 @@ class RunStore(Backed):
         def refuse() -> None:
             raise KeyTaken("Another run has this id.")
 
-        rows = [
-            {"job_instance_id": run.job_instance_id, "parameter_name": name, "parameter_value": _storable(value)}
-            for name, value in parameters.items()
-        ]
         try:
             if run.root_job_instance_id is None:
                 held.enter_context(self._locks.hold(_lock_of(run), refuse))
             if is_id_chosen and self._runs(job_info.c.job_instance_id == run.job_instance_id):
                 refuse()
-            self._write(Put(job_info, [_row(run)], True), Put(job_info_param, rows, True), _detail(run, detail))
+            self._write(*starting(run, parameters), _detail(run, detail))
         except KeyTaken:
             held.close()
             return False
@@ -112,29 +131,58 @@ class RunStore(Backed):
         return [Run(**{**row, "status": Status(row["status"])}) for row in self._database.read(query)]
 
     def _abort_dead_runs(self) -> None:
-        is_running = job_info.c.status == Status.RUNNING
-        locks = {_lock_of(run) for run in self._runs(is_running)}
-        if released := {lock for lock in locks if not self._locks.is_held(lock)}:
+        for run in {_root_of(run): run for run in self._runs(job_info.c.status == Status.RUNNING)}.values():
+            self._settle_if_dead(run)
+
+    def _settle_if_dead(self, run: Run) -> bool:
+        """If its process is gone, aborts all the runs of its command. A queued one may wait to be carried on."""
+        lock, root = _lock_of(run), _root_of(run)
+        if self._locks.is_held(lock):
+            return False
+        with self._holding_if_free(lock) as is_dead:
+            if not is_dead:
+                return False
             # Read again: a run may have ended in good order since the first look.
-            dead = (run for run in self._runs(is_running) if _lock_of(run) in released)
-            outcome = {"status": Status.ABORTED, "message": "Its process ended before the run did."}
-            self._write(Put(job_info, [vars(run) | outcome for run in dead]))
-            for lock in released:
-                self._locks.forget(lock)
+            dead = [run for run in self._runs(job_info.c.status == Status.RUNNING) if _root_of(run) == root]
+            goes_on = all(run.module in REPEATABLE for run in dead) and self._may_start_again(root)
+            aborted = {"status": Status.ABORTED, "message": "Its process ended before the run did."}
+            waiting = {"status": Status.NOT_STARTED, "message": "Its process ended. It waits to be carried on."}
+            rows = [vars(run) | (waiting if goes_on and run.job_instance_id == root else aborted) for run in dead]
+            self._write(Put(job_info, rows))
+        if not goes_on:
+            self._locks.forget(lock)
+        return True
+
+    def _may_start_again(self, job_instance_id: int) -> bool:
+        request = select(run_request.c.starts).filter_by(job_instance_id=job_instance_id, is_open=True)
+        has_starts_left = any(row["starts"] < MOST_STARTS for row in self._database.read(request))
+        return has_starts_left and not self.stop_requests([job_instance_id])
+
+
+def starting(run: Run, parameters: Mapping[str, str], *, is_new: bool = True) -> list[Put]:
+    rows = [
+        {"job_instance_id": run.job_instance_id, "parameter_name": name, "parameter_value": storable(value)}
+        for name, value in masked(dict(parameters)).items()
+    ]
+    return [Put(job_info, [_row(run)], is_new), Put(job_info_param, rows, is_new)]
+
+
+def _root_of(run: Run) -> int:
+    return run.job_instance_id if run.root_job_instance_id is None else run.root_job_instance_id
 
 
 def _lock_of(run: Run) -> str:
-    return f"run {run.job_instance_id if run.root_job_instance_id is None else run.root_job_instance_id}"
+    return f"run {_root_of(run)}"
 
 
-def _storable(text: str) -> str:
+def storable(text: str) -> str:
     """Messages quote users' data, which may hold a NUL or half a character. PostgreSQL takes neither."""
     return redact(text).replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 def _row(run: Run) -> dict[str, Any]:
-    return vars(run) | {"message": _storable(run.message), "label": _storable(run.label)}
+    return vars(run) | {"message": storable(run.message), "label": storable(run.label)}
 
 
 def _detail(run: Run, detail: Detail | None) -> Put:
-    return Put(job_info_detail, [{"job_instance_id": run.job_instance_id, "detail": detail}] if detail else [])
+    return Put(job_info_detail, [{"job_instance_id": run.job_instance_id, "detail": masked(detail)}] if detail else [])

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.repository.backend import Database, Locks
+from guzzle_magic.repository.backend import Backed, Database, Locks
 from guzzle_magic.repository.batches import BatchStore
 from guzzle_magic.repository.loads import LoadStore
 from guzzle_magic.repository.runs import RunStore
 from guzzle_magic.repository.tables import VERSION
+
+Part = TypeVar("Part", bound=Backed)
 
 
 class Store(RunStore, BatchStore, LoadStore):
@@ -24,6 +27,10 @@ class Store(RunStore, BatchStore, LoadStore):
 
     def lock(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
         return self._locks.hold(name, while_waiting)
+
+    def part(self, kind: type[Part]) -> Part:
+        """A part that no job needs, such as the tokens, and that is therefore not imported for one."""
+        return kind(self._database, self._locks)
 
     def _stored_version(self) -> int:
         if (stored := self._database.stored_version()) > VERSION:

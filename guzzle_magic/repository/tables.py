@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import (
     JSON,
     BigInteger,
+    Boolean,
     Column,
     ColumnElement,
     Connection,
@@ -49,6 +50,8 @@ job_info = Table(
     Column("start_time", DateTime, nullable=False),
     Column("end_time", DateTime),
     *(Column(name, BigInteger, nullable=False) for name in COUNTS),
+    *(Column(name, Text, nullable=False) for name in ("started_by", "config_commit")),
+    Column("config_modified", Boolean, nullable=False),
     Index("job_info_by_time", "start_time"),
     *(Index(f"job_info_by_{field.name}", field.name, "start_time") for field in fields(RunFilter)),
 )
@@ -93,6 +96,7 @@ load_info = Table(
     Column("load_id", BigInteger, primary_key=True, autoincrement=False),
     Column("job_instance_id", BigInteger, nullable=False),
     *(Column(name, Text, nullable=False) for name in ("job", "environment", "address", "status")),
+    *(Column(name, Text, nullable=False) for name in ("endpoint", "table_name", "operation")),
     Column("table_id", Text),
     Column("stage_key", Text),
     Column("base_version", BigInteger, nullable=False),
@@ -100,6 +104,7 @@ load_info = Table(
     Column("source_columns", JSON, nullable=False),
     Column("state", JSON, nullable=False),
     Index("load_info_by_stage", "table_id", "job", "stage_key", "version", "load_id"),
+    Index("load_info_by_run", "job_instance_id"),
     Index("load_info_by_address", "address", "status"),
     Index("load_info_by_table", "table_id", "job", "version", "load_id"),
 )
@@ -122,6 +127,54 @@ table_info = Table(
     Column("address", Text, primary_key=True),
     Column("seen_version", BigInteger, nullable=False),
     Column("restores", JSON, nullable=False),
+)
+
+run_request = Table(
+    "run_request",
+    metadata,
+    Column("job_instance_id", BigInteger, primary_key=True, autoincrement=False),
+    *(Column(name, Text, nullable=False) for name in ("command", "caller", "fingerprint")),
+    *(Column(name, Text) for name in ("role", "idempotency_key")),
+    Column("arguments", JSON, nullable=False),
+    Column("accepted", DateTime, nullable=False),
+    Column("starts", Integer, nullable=False),
+    Column("is_open", Boolean, nullable=False),
+    Index("run_request_by_state", "is_open", "accepted"),
+    Index("run_request_by_key", "idempotency_key"),
+)
+
+api_token = Table(
+    "api_token",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("name", "role", "created_by")),
+    Column("created", DateTime, nullable=False),
+    Column("revoked", DateTime),
+)
+
+schedule_info = Table(
+    "schedule_info",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("timing", "problem")),
+    Column("done_until", DateTime, nullable=False),
+    Column("job_instance_id", BigInteger),
+)
+
+upload_info = Table(
+    "upload_info",
+    metadata,
+    Column("upload_id", BigInteger, primary_key=True, autoincrement=False),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("template", "job", "environment", "file", "sha256", "status", "message")
+    ),
+    Column("size", BigInteger, nullable=False),
+    *(Column(name, JSON, nullable=False) for name in ("parameters", "preview")),
+    *(Column(name, Text, nullable=False) for name in ("uploaded_by", "reviewed_by")),
+    Column("uploaded", DateTime, nullable=False),
+    Column("reviewed", DateTime),
+    Index("upload_info_by_content", "sha256"),
 )
 
 MIGRATIONS: list[Callable[[Connection], None]] = []
