@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from guzzle_magic.config.model import KeyPath, Model, Names
+from guzzle_magic.config.model import KeyPath, Mistakes, Model, Names
 from guzzle_magic.config.settings import File
+from guzzle_magic.jobs.check_section import Check
 from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.sections import TargetSection
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ class JobHeader(Model):
 
 class Job(File, ABC):
     job: JobHeader
+    checks: tuple[Check, ...] = Field((), description="What must hold for the target before a load is committed.")
+
+    @property
+    def checked_target(self) -> TargetSection | None:
+        """Where the job makes its one commit, if it makes one."""
+        return getattr(self, "full_target", None)
 
     @abstractmethod
     def reads(self) -> Iterator[Dataset]: ...
@@ -51,8 +60,64 @@ class Job(File, ABC):
 
     @abstractmethod
     def sql_texts(self) -> Iterator[SqlText]:
-        """All the job's SQL, from which its engine is chosen."""
+        """The SQL in the job type's own sections."""
 
     @abstractmethod
     def run(self, context: RunContext) -> None:
         """Does the work and fills in `context.report`. In a preview it must change nothing."""
+
+    def perform(self, context: RunContext) -> None:
+        """Runs the job under its checks."""
+        with self.checked(context) as checking:
+            self.run(checking)
+
+    @contextmanager
+    def checked(self, context: RunContext) -> Iterator[RunContext]:
+        if not self.checks:
+            yield context
+            return
+        from guzzle_magic.jobs import table_checks
+
+        if self.checked_target:
+            yield table_checks.before_commit(context, self.checks, self.checked_target)
+        else:
+            with table_checks.afterwards(context, () if context.is_preview else self.checks):
+                yield context
+
+    def all_sql(self) -> Iterator[SqlText]:
+        """All the job's SQL, from which its engine is chosen."""
+        yield from self.sql_texts()
+        for number, check in enumerate(self.checks):
+            yield from (SqlText(("checks", number, key), f"({sql}\n)") for key, sql in check.expressions().items())
+
+    def needs(self) -> Iterator[Dataset]:
+        """What must be loaded first: what the job reads, and what its checks look up."""
+        from guzzle_magic.jobs.tabular import tables_named
+
+        yield from self.reads()
+        for check in self.checks:
+            endpoint = self.checked_target.endpoint if self.checked_target else str(check.endpoint)
+            if check.table:
+                yield Dataset(endpoint, check.table)
+            if check.references:
+                yield Dataset(check.references.endpoint or endpoint, check.references.table)
+            for sql in check.expressions().values():
+                yield from (Dataset(endpoint, name) for name in tables_named(f"SELECT {sql}\n"))
+
+    @model_validator(mode="after")
+    def _checks_fit_the_job(self) -> Self:
+        if found := [(("checks", n), why) for n, check in enumerate(self.checks) if (why := self._misfit(check))]:
+            raise Mistakes(found)
+        return self
+
+    def _misfit(self, check: Check) -> str | None:
+        if (target := self.checked_target) is None:
+            return None if check.table else "This job has no target, so name the `endpoint` and `table` to check."
+        if check.table:
+            return "This job's checks are about its target. Check other tables in a constraint_checks job."
+        if target.properties.pre_sql and check.on_violation == "fail":
+            return (
+                "The target's pre_sql would change the table before this check could stop the load. Use"
+                " `operation: overwrite` or truncate_partition_columns in its place, or set `on_violation: warn`."
+            )
+        return None

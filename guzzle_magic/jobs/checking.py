@@ -31,9 +31,7 @@ class CheckedRows(Model):
 
     @property
     def alias(self) -> str:
-        """Lets expressions write `orders.id` for a column of the table `shop.orders`."""
-        table = self.properties.table
-        return quote(TableName.parse(table).parts[-1] if table and "${" not in table else "source")
+        return alias_of(self.properties.table)
 
     def read(self, context: RunContext) -> Relation:
         context.run_script(self.endpoint, self.properties.pre_sql)
@@ -47,6 +45,11 @@ class Results(Model):
 
     def tables(self, prefix: str) -> list[Dataset]:
         return [Dataset(self.endpoint, f"{prefix}_{part}") for part in ("summary", "detail")]
+
+
+def alias_of(table: str | None) -> str:
+    """Lets expressions write `orders.id` for a column of the table `shop.orders`."""
+    return quote(TableName.parse(table).parts[-1] if table and "${" not in table else "source")
 
 
 def columns_of(rows: Relation, names: Sequence[str], option: str) -> list[str]:

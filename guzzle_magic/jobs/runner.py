@@ -113,7 +113,7 @@ class JobRunner:
                 *(active.stop, scope.has_explicit_date, frame.is_preview, self._report, self._stage_key),
             )
             try:
-                return job.run(context)
+                return job.perform(context)
             except WriteConflict:
                 # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
                 if not attempts_left or self._report.is_committed:

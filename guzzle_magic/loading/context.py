@@ -13,7 +13,7 @@ from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.errors import Stopped
 from guzzle_magic.events import Listener, Progress
 from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.engines import Catalog, Engine
+from guzzle_magic.plugins.engines import Catalog, Engine, Relation
 from guzzle_magic.plugins.results import Block
 from guzzle_magic.repository.protocol import Repository
 from guzzle_magic.repository.records import Run
@@ -49,6 +49,8 @@ class RunContext:
     report: Report = field(default_factory=Report)
     stage_key: str | None = None
     """Names this job's place in one stage of one batch, where an append must not repeat."""
+    check_outcome: Callable[[Relation, Relation], None] | None = None
+    """Is shown the target's rows as they are and as the commit would leave them, and may raise."""
 
     @property
     def business_date(self) -> datetime:

@@ -11,6 +11,7 @@ from guzzle_magic.errors import DataError, listing
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.keys import one_row_per_key
 from guzzle_magic.loading.merges import plan_merge
+from guzzle_magic.loading.outcome import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.scd2 import plan_scd2
 from guzzle_magic.loading.sections import Framework, Operation
@@ -93,6 +94,7 @@ class _Load:
             or self.destination.pending_pre_sql
             or self._replaces_incoming_partitions(shape)
             or self._must_stay_in_partition
+            or self.context.check_outcome
         )
 
     def _staged(self, rows: Relation) -> Relation:
@@ -138,9 +140,11 @@ class _Load:
             replacing = "true" if is_whole else replacing
         new = values.inserted()
         items = (f"CAST({new.get(c.name, 'NULL')} AS {c.type}) AS {quote(c.name)}" for c in shape.schema)
-        return self.destination.target.write(
-            self.engine.view(f"SELECT {', '.join(items)} FROM {rows} s"), commit, replacing
-        )
+        target, rows = self.destination.target, self.engine.view(f"SELECT {', '.join(items)} FROM {rows} s")
+        if check := self.context.check_outcome:
+            stored = target.rows()
+            check(stored, after_write(self.engine, stored, rows, replacing))
+        return target.write(rows, commit, replacing)
 
     def _merge(self, values: RowValues, rows: Relation, commit: Commit) -> Counts:
         report, target = self.context.report, self.destination.target
@@ -149,7 +153,10 @@ class _Load:
             marks_absent = False
             report.warnings.append("No absent key was marked as deleted, since it may be among the rejects.")
         plan = plan_scd2 if self.section.operation is Operation.SCD2 else plan_merge
-        merge = plan(values, rows, target.rows(), marks_absent=marks_absent)
+        stored = target.rows()
+        merge = plan(values, rows, stored, marks_absent=marks_absent)
+        if check := self.context.check_outcome:
+            check(stored, after_merge(self.engine, stored, merge))
         return target.merge(merge, commit) if merge.clauses else Counts()
 
     def _replaces_incoming_partitions(self, shape: Shape) -> bool:

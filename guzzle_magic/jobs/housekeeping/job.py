@@ -13,7 +13,7 @@ from guzzle_magic.config.parameters import parse_date
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
 from guzzle_magic.jobs.housekeeping.retention import parse_terms
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.sections import TableText
+from guzzle_magic.loading.sections import TableText, TargetSection
 
 
 def _retention_text(text: str) -> str:
@@ -77,6 +77,10 @@ class HousekeepingSection(Model):
     reference_point: ReferencePoint = Field(ReferencePoint.model_construct(), description="Where counting starts.")
     retention_strategies: tuple[Strategy, ...] = Field(min_length=1, description="A row stays if any of them keeps it.")
 
+    @property
+    def target(self) -> TargetSection:
+        return TargetSection.model_validate({"endpoint": self.endpoint, "properties": {"table": self.properties.table}})
+
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.operation == "move" and not self.properties.secondary_table:
             yield ("operation",), "This needs properties.secondary_table."
@@ -88,6 +92,10 @@ class HousekeepingJob(Job):
     """Deletes, or moves to another table, the dates that no retention strategy keeps."""
 
     housekeeping: HousekeepingSection = Field(description="The table, and what it keeps.")
+
+    @property
+    def checked_target(self) -> TargetSection:
+        return self.housekeeping.target
 
     def reads(self) -> Iterator[Dataset]:
         section = self.housekeeping

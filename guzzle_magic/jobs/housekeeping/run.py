@@ -11,6 +11,7 @@ from guzzle_magic.jobs.housekeeping.plan import Plan
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination, address_of
 from guzzle_magic.loading.load import Source, load
+from guzzle_magic.loading.outcome import after_merge
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import Commit
@@ -21,8 +22,7 @@ from guzzle_magic.sql.types import Schema, find
 
 def keep_house(section: HousekeepingSection, context: RunContext) -> None:
     context, report = replace(context, stage_key=None), context.report
-    target = {"endpoint": section.endpoint, "properties": {"table": section.properties.table}}
-    with Destination.open(context, TargetSection.model_validate(target)) as primary:
+    with Destination.open(context, section.target) as primary:
         table = primary.target
         if table.state is None:
             raise DataError("The table does not exist.", where=table.name, cure="Create or load it first.")
@@ -33,11 +33,13 @@ def keep_house(section: HousekeepingSection, context: RunContext) -> None:
         if not plan.expired_rows:
             report.notes.append("No row has expired.")
             return
+        removal = Merge(plan.expired.name, plan.is_in_cell, [Clause("matched", "delete")])
+        if check := context.check_outcome:
+            check(table.rows(), after_merge(context.engine, table.rows(), removal))
         move = _copy(section, primary, plan) if section.operation == "move" else {}
         context.progress("deleting")
         if not context.is_preview:
             primary.ledger.intend(table, (), (), move)
-        removal = Merge(plan.expired.name, plan.is_in_cell, [Clause("matched", "delete")])
         report.counts = replace(report.counts, deleted=table.merge(removal, Commit(primary.ledger.stamp)).deleted)
         report.is_committed = report.has_side_effects = not context.is_preview
         primary.ledger.confirm(table)
@@ -55,7 +57,7 @@ def _copy(section: HousekeepingSection, primary: Destination, plan: Plan) -> Map
     rows = context.engine.view(f"SELECT t.* FROM {table.rows()} t JOIN {plan.expired} s ON {plan.is_in_cell}")
     properties = {"table": name, "merge_schema": True}
     archive = {"endpoint": section.endpoint, "properties": properties, "partition_columns": table.partition_by}
-    copying = replace(context, report=Report())
+    copying = replace(context, report=Report(), check_outcome=None)
     with Destination.open(copying, TargetSection.model_validate(archive)) as secondary:
         last_copy, last_delete = secondary.ledger.last_load(), primary.ledger.last_load()
         table_id = table.state and table.state.id
