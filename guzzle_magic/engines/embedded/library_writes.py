@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 from deltalake import Schema, write_deltalake
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
@@ -97,10 +98,13 @@ def _write_all(target: DeltaTarget, rows: Query, commit: Commit, *, overwrite: b
         options = {"mode": "overwrite" if overwrite else "append"}
         if (target.schema, target.partition_by) != (snapshot.schema, snapshot.partition_by):
             options["schema_mode"] = "overwrite" if overwrite else "merge"
+    schema = arrow_schema(target.schema)
     with target.engine.connection.reader(named(rows)) as reader:
+        # pyarrow 15, which Databricks 16.4 has, can cast only a table.
+        batches = (part for batch in reader for part in pa.Table.from_batches([batch]).cast(schema).to_batches())
         write_deltalake(
             snapshot.handle if snapshot else target.path,
-            reader.cast(arrow_schema(target.schema)),
+            pa.RecordBatchReader.from_batches(schema, batches),
             partition_by=list(target.partition_by),
             commit_properties=target.commit_properties(commit.stamp),
             **options,
