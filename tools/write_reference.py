@@ -7,8 +7,7 @@ from typing import Literal, get_args, get_origin
 
 from guzzle_magic.commands.parsing import usage
 from guzzle_magic.config.model import Model, nested_types
-from guzzle_magic.config.settings import Environment, Settings
-from guzzle_magic.engines.spark.profile import SparkProfile
+from guzzle_magic.editing.kinds import KINDS
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.registry import COMMANDS, DATASTORES, FORMATS, JOB_TYPES
 
@@ -36,14 +35,13 @@ def commands_page():
 
 def files_page():
     lines = [NOTICE, "# Files", "", "Every key of every file. `[]` marks a list, and bold a required key."]
+    lines[-1] += " [`guzzle init editor`](home.md#editors) teaches them to your editor."
     sections = {
-        "conf/guzzle.yml": Settings,
-        "Environment": Environment,
-        "Compute": SparkProfile,
         **{f"Job: {name}": model for name, model in built_in(JOB_TYPES).items()},
         "format_properties of every format": Format,
         **{f"Format: {name}": model for name, model in built_in(FORMATS).items()},
         **{f"Endpoint: {name}": model for name, model in built_in(DATASTORES).items()},
+        **{f"`{kind.patterns[0]}`": kind.base_model for kind in KINDS.values() if kind.name not in ("job", "endpoint")},
     }
     shown = {}
     for title, model in sections.items():

@@ -24,15 +24,15 @@ class ValidateArguments(WithParameters):
 @command(ValidateArguments, role="operator")
 def validate(session: Session, arguments: ValidateArguments) -> Result:
     """Check jobs without running them, and tell which engine each needs."""
-    from guzzle_magic.jobs.validating import HomeCheck, Validation, check_file
-    from guzzle_magic.orchestration.checking import batch_verdicts, check_batch_file
+    from guzzle_magic.editing.checking import file_verdict, home_verdicts
+    from guzzle_magic.jobs.validating import HomeCheck, Validation
 
     environment = {**session.defaults, **arguments.parameters}.get("environment")
     if not arguments.names:
-        return Validation([*HomeCheck(session.home, environment).everything(), *batch_verdicts(session.home)])
+        return Validation(list(home_verdicts(session.home, environment)))
     return Validation(
         [
-            (check_batch_file(Path(name)) or check_file(Path(name)))
+            file_verdict(Path(name))
             if name.lower().endswith(SUFFIXES)
             else HomeCheck(session.home, environment).job(name)
             for name in arguments.names

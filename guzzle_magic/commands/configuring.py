@@ -13,11 +13,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, WithParameters, command
-from guzzle_magic.commands.config_kinds import KINDS, NEW, KindName
 from guzzle_magic.commands.hiding import Hidden
-from guzzle_magic.commands.yaml_editing import as_yaml, rewritten
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import Home
+from guzzle_magic.editing.kinds import KINDS, NEW, KindName
+from guzzle_magic.editing.yaml_text import as_yaml, rewritten
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Listing, Paragraph, Result
@@ -40,7 +40,7 @@ class FileArguments(Arguments):
     positional = ("kind", "name")
 
     kind: KindName = Field(description="The kind of file.")
-    name: str = Field("", description="Its name. `settings` and `contexts` are one file each, and need none.")
+    name: str = Field("", description="Its name. A kind that has one file, such as `settings`, needs none.")
 
 
 @dataclass(frozen=True, repr=False)

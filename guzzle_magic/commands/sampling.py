@@ -14,7 +14,7 @@ from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Grid, Listing, Paragraph, Result
 
 if TYPE_CHECKING:
-    from guzzle_magic.commands.proposing import Proposal
+    from guzzle_magic.editing.proposing import Proposal
     from guzzle_magic.jobs.ingestion.sections import SourceProperties
     from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.plugins.datastores import Datastore
@@ -93,8 +93,8 @@ class SampleArguments(WithParameters):
 @command(SampleArguments, role="contributor")
 def sample(session: Session, arguments: SampleArguments) -> Result:
     """Show the first rows of a file or table, and propose a type for each column."""
-    from guzzle_magic.commands.proposing import Proposal, propose_types
     from guzzle_magic.config.rendering import render_path
+    from guzzle_magic.editing.proposing import Proposal, propose_types
     from guzzle_magic.plugins.engines import fetch
     from guzzle_magic.sql.quoting import quote_all
 

@@ -1,7 +1,8 @@
-"""Making a home and its repository."""
+"""Making a home, its repository and its schemas for editors."""
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,8 @@ STARTER_FILES = {
     f"{Folder.PHYSICAL_ENDPOINT.value}/lake.yml": "technology: delta\npath: data/lake\ndatabase: main\n",
     ".gitignore": ".guzzle/\ndata/\n",
 }
+SCHEMAS = ".schemas"
+EDITOR_SETTINGS = ".vscode/settings.json"
 
 
 class InitHomeArguments(Arguments):
@@ -41,6 +44,25 @@ def init_home(session: Session, arguments: InitHomeArguments) -> Result:
         if not (home.root / name).exists():
             home.write(home.root / name, text)
     return Message(f"Made a home in {home.root}. Put files in data/inbox and jobs in {Folder.JOB.value}.")
+
+
+@command(Arguments)
+def init_editor(session: Session, arguments: Arguments) -> Result:
+    """Write JSON Schemas of the home's files, plugins included, so that an editor completes and checks them."""
+    from guzzle_magic.editing.json_schema import json_schema
+    from guzzle_magic.editing.kinds import KINDS
+
+    home, patterns = session.home, {}
+    for kind in KINDS.values():
+        home.write(home.root / SCHEMAS / f"{kind.name}.json", json.dumps(json_schema(kind), indent=1) + "\n")
+        patterns[f"./{SCHEMAS}/{kind.name}.json"] = kind.patterns
+    settings, path = json.dumps({"yaml.schemas": patterns}, indent=2) + "\n", home.root / EDITOR_SETTINGS
+    if not path.exists():
+        home.write(path, settings)
+    if all(schema.encode() in path.read_bytes() for schema in patterns):
+        return Message(f"Wrote {len(patterns)} schemas to {SCHEMAS}. {EDITOR_SETTINGS} maps the home's files to them.")
+    # The file may hold comments, which rewriting it would lose.
+    return Message(f"Wrote {len(patterns)} schemas to {SCHEMAS}. Add this to your {EDITOR_SETTINGS}:", settings)
 
 
 class InitRepositoryArguments(Arguments):

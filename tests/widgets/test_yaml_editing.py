@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.commands.yaml_editing import as_yaml, rewritten
+from guzzle_magic.editing.yaml_text import as_yaml, rewritten
 
 JOB = """\
 # Loads the orders.

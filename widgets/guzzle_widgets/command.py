@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.registry import COMMANDS, FORMS
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
@@ -64,11 +63,7 @@ def ui(session: Session, arguments: UiArguments) -> Ui:
 
 
 def _all_forms() -> dict[str, Form]:
-    forms: dict[str, Form] = {}
-    for name in FORMS.entry_points():
-        with suppress(GuzzleError):  # `plugins` says why it is broken.
-            forms[name] = FORMS.load(name)
-    return dict(sorted(forms.items(), key=lambda entry: entry[1].position))
+    return dict(sorted(FORMS.working().items(), key=lambda entry: entry[1].position))
 
 
 def _one_form(name: str) -> Form:

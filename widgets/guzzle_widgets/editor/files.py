@@ -5,8 +5,8 @@ from __future__ import annotations
 from copy import deepcopy
 from typing import Any
 
-from guzzle_magic.commands.config_kinds import KINDS, NEW
-from guzzle_magic.commands.yaml_editing import as_yaml
+from guzzle_magic.editing.kinds import KINDS, NEW
+from guzzle_magic.editing.yaml_text import as_yaml
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_widgets import look
 from guzzle_widgets.console import Console

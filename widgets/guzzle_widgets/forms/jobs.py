@@ -6,8 +6,8 @@ import glob
 import re
 from typing import Any
 
-from guzzle_magic.commands.yaml_editing import as_yaml
 from guzzle_magic.config.imports import Import
+from guzzle_magic.editing.yaml_text import as_yaml
 from guzzle_magic.plugins.formats import column_key
 from guzzle_widgets import look
 from guzzle_widgets.console import Console, as_blocks

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from typing import Any, Literal
 
 from guzzle_magic.config.documents import Section, parse_document
-from guzzle_magic.config.home import Folder, Home, is_plain_name
+from guzzle_magic.config.home import SUFFIXES, Folder, Home, is_plain_name
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Model, Reading
 from guzzle_magic.config.validation import NeedsParameters, validate
@@ -18,7 +18,18 @@ from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.orchestration.contexts import COMMON_FILE, common_path
 from guzzle_magic.plugins.registry import DATASTORES, JOB_TYPES
 
-KindName = Literal["job", "job_group", "contexts", "endpoint", "logical_endpoint", "environment", "compute", "settings"]
+KindName = Literal[
+    "job",
+    "job_group",
+    "contexts",
+    "endpoint",
+    "logical_endpoint",
+    "environment",
+    "compute",
+    "settings",
+    "atlas",
+    "databricks_jobs",
+]
 NEW = "new"
 """The revision of a file that does not exist."""
 
@@ -32,6 +43,15 @@ class Kind:
     folder: Folder | None = None
     file: str = ""
     """Where the home has just one file of the kind."""
+
+    @property
+    def base_model(self) -> type[Model]:
+        return resolve_name(self.model)
+
+    @property
+    def patterns(self) -> list[str]:
+        """Globs for its files, from the home."""
+        return [f"{self.folder.value}/*{suffix}" for suffix in SUFFIXES] if self.folder else [self.file]
 
     def names(self, home: Home) -> list[str]:
         return list(home.files(self.folder)) if self.folder else [self.file] * self.path(home, "").exists()
@@ -48,7 +68,7 @@ class Kind:
 
     def model_for(self, home: Home, values: dict[str, Any]) -> type[Model]:
         """The model that the values choose, or the kind's base model while they choose none."""
-        return resolve_name(self.model)
+        return self.base_model
 
     def problems(self, home: Home, name: str, document: Section) -> Sequence[str]:
         try:
@@ -78,7 +98,7 @@ class _Endpoints(Kind):
 
 class _Jobs(Kind):
     def model_for(self, home: Home, values: dict[str, Any]) -> type[Model]:
-        from guzzle_magic.commands.yaml_editing import as_yaml
+        from guzzle_magic.editing.yaml_text import as_yaml
         from guzzle_magic.jobs.reading import job_type_of
 
         with suppress(GuzzleError):
@@ -131,5 +151,12 @@ KINDS = {
         Kind("environment", "environment", "guzzle_magic.config.settings:Environment", Folder.ENVIRONMENT),
         Kind("compute", "compute", "guzzle_magic.engines.spark.profile:SparkProfile", Folder.COMPUTE),
         Kind("settings", "settings file", "guzzle_magic.config.settings:Settings", file="conf/guzzle.yml"),
+        Kind("atlas", "Atlas settings file", "guzzle_magic.lineage.atlas:AtlasSettings", file="conf/atlas.yml"),
+        Kind(
+            "databricks_jobs",
+            "list of Databricks jobs",
+            "guzzle_magic.bundles.home_jobs.settings:HomeSettings",
+            file="conf/databricks-jobs.yml",
+        ),
     )
 }

@@ -1,0 +1,1 @@
+"""What forms and editors need to know and do about a home's files."""

@@ -1,0 +1,37 @@
+"""Checks every kind of file offline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from guzzle_magic.config.documents import read_document
+from guzzle_magic.config.home import Home
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.validation import validate
+from guzzle_magic.editing.kinds import KINDS, Kind
+from guzzle_magic.jobs.validating import HomeCheck, Verdict, check_file, verdict_of
+from guzzle_magic.orchestration.checking import batch_verdicts, check_batch_file
+
+# These refer to no other file, so their models say all that there is to check.
+_SELF_CONTAINED = [KINDS[name] for name in ("compute", "atlas", "databricks_jobs")]
+
+
+def home_verdicts(home: Home, environment: str | None) -> Iterator[Verdict]:
+    yield from HomeCheck(home, environment).everything()
+    yield from batch_verdicts(home)
+    for kind in _SELF_CONTAINED:
+        for path in (kind.path(home, name) for name in kind.names(home)):
+            yield _by_model(kind, path, home.relative(path))
+
+
+def file_verdict(path: Path) -> Verdict:
+    """A file on its own. Its place tells its kind, or else its keys do."""
+    for kind in (KINDS["settings"], *_SELF_CONTAINED):
+        if any(map(path.absolute().match, kind.patterns)):
+            return _by_model(kind, path, str(path))
+    return check_batch_file(path) or check_file(path)
+
+
+def _by_model(kind: Kind, path: Path, shown_as: str) -> Verdict:
+    return verdict_of(shown_as, lambda: validate(kind.base_model, read_document(path, shown_as), Reading()))
