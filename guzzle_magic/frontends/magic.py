@@ -10,6 +10,7 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 from guzzle_magic.errors import CommandFailed
 from guzzle_magic.frontends.completion import register_completer
 from guzzle_magic.frontends.words import split_words
+from guzzle_magic.plugins import registry
 
 
 def register(shell: Any) -> None:
@@ -20,6 +21,7 @@ def register(shell: Any) -> None:
         """Run a guzzle command. `%guzzle help` lists them, and {{name}} passes a Python variable."""
         return _run(split_words(line, {**shell.user_ns, **(local_ns or {})}), cell)
 
+    registry.look_again()  # So that `%reload_ext` finds a plugin that `%pip` has just installed.
     shell.register_magic_function(guzzle, "line_cell", "guzzle")
     register_completer(shell)
 

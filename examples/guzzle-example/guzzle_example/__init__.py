@@ -1,0 +1,1 @@
+"""An example plugin. docs/plugins.md in guzzle-magic explains it."""

@@ -1,0 +1,95 @@
+"""The manual's examples run where they stand alone, and are checked offline where they need a server or data."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+from guzzle_magic.commands.calling import Line
+from guzzle_magic.commands.parsing import find_command, parse_arguments
+from guzzle_magic.editing.checking import file_verdict
+from guzzle_magic.frontends.cli import main
+from guzzle_magic.plugins.registry import COMMANDS
+from support.manual import PAGES, ROOT, examples
+
+# The plugins page needs its example installed, and has tests of its own.
+CORE_PAGES = [page for page in PAGES if page.name != "plugins.md"]
+_CHANGING = re.compile(r"\(\d[\d.]* m?s, (\w+), run \d+\)")
+
+
+def page(name):
+    return [ROOT / name]
+
+
+def command_lines(example):
+    lines = re.findall(r"(?m)^(?:\w+ = )?%?guzzle (?!=)(.*)", example.text.replace("\\\n", " "))
+    lines = (re.sub(r" \[([^]|]*)[^]]*\]", r" \1", line) for line in lines)  # A synopsis: [key=this|that].
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.slow
+def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    printed, shown = "", 0
+    for example in examples(pages=page("docs/tutorial.md")):
+        if example.language in ("yaml", "csv"):
+            for path, text in example.files:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                Path(path).write_text(text.partition("\n")[2])
+        elif example.language == "sh":
+            for words in (shlex.split(line, comments=True) for line in example.text.splitlines()):
+                if words[0] == "cd":
+                    monkeypatch.chdir(words[1])
+                else:
+                    assert words[0] == "guzzle" and main(words[1:]) == 0, capsys.readouterr()
+            printed = _CHANGING.sub(r"\1", capsys.readouterr().out)
+        elif example.language == "python":
+            exec(example.text, {})
+            printed = capsys.readouterr().out
+        else:
+            assert _CHANGING.sub(r"\1", example.text) in printed, example
+            shown += 1
+    assert shown > 5
+
+
+def test_the_readmes_cells_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shell = InteractiveShell.instance()
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    for cell in examples("python", pages=page("README.md")):
+        outcome = shell.run_cell(cell.text)
+        outcome.raise_error()
+    assert outcome.result.to_json() == [{"orders": 7}]
+
+
+def test_the_jobs_of_the_job_pages_run(home):
+    home.file("customers.csv", "Customer ID,Name,City,Joined\n007,Mill Books, york ,2024-03-01\n")
+    for name in ("ingestion", "processing"):
+        [(path, job)] = examples("yaml", pages=page(f"docs/{name}.md"))[0].files
+        home.job(Path(path).stem, job)
+        assert home.run(Path(path).stem).inserted == 1
+    assert home.rows("customer_id", "city", table="dim_customer") == [("007", "YORK")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", [e for e in examples(pages=CORE_PAGES) if command_lines(e)], ids=str)
+def test_command_lines_parse(example):
+    for words in command_lines(example):
+        name, given = find_command(Line.of(words).words)
+        command = COMMANDS.load(name)
+        reads_input = command.arguments.cell and command.arguments.cell not in command.arguments.positional
+        parse_arguments(name, command, given, "" if reads_input else None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", examples("yaml", pages=CORE_PAGES), ids=str)
+def test_whole_files_are_valid(example, tmp_path):
+    for path, text in example.files:
+        if (path or "").startswith("conf/") or re.search(r"(?m)^(job|technology):", text):
+            file = tmp_path / (path or "example.yml")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(text)
+            assert list(file_verdict(file).problems) == []
