@@ -48,7 +48,7 @@ class SqlReview:
 
 def review_sql(job: Job, document: Section, speaks_spark_sql: Callable[[str], bool]) -> SqlReview:
     review = SqlReview()
-    for text in job.sql_texts():
+    for text in job.all_sql():
         if text.endpoint is None or speaks_spark_sql(text.endpoint):
             try:
                 for statement in _statements(text):

@@ -94,7 +94,7 @@ class Checks:
             if c.type and c.spelling is None and self.input_types[c.name] == STRING
             if c.type.is_numeric or c.type.is_temporal
         ]
-        """The columns whose spelling is left to each file. RAW holds their text after the source's values."""
+        """The columns whose spelling is left to each file. After the source's values, RAW holds their unread text."""
 
     @property
     def is_surely_standard(self) -> bool:
@@ -126,7 +126,8 @@ class Checks:
         messages = [f"CASE WHEN {flag} THEN {rule.message} END" for flag, rule in zip(broken, rules, strict=True)]
         discarded = any_of(flag for flag, rule in zip(broken, rules, strict=True) if rule.discards)
         raw = [as_text(f"_guzzle_raw_{n}", column.type) for n, column in enumerate(self.source_columns)]
-        raw += [self.input_of(column.name) for column in self.parsed]
+        parsed = ((self.input_of(column.name), quote(column.name)) for column in self.parsed)
+        raw += [f"CASE WHEN {value} IS NULL THEN {text} END" for text, value in parsed]
         is_invalid = f"_guzzle_wanted AND {any_of(broken)}"
         return self._engine.view(
             f"""SELECT {", ".join(quote(column.name) for column in columns)}, {FILE.name}, {POSITION.name},

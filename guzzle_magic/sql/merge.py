@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from guzzle_magic.sql.quoting import all_of, quote
+from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.types import Column, Schema
 
 CLAUSE = "_guzzle_clause"
@@ -54,6 +55,8 @@ class Merge:
     target_alias: str = "t"
     catalog: Any = None
     """Where the tables that the conditions' subqueries name are found."""
+    reach: Reach = ()
+    """Takes in every target row that can match or change. A target may skip the others."""
 
     @classmethod
     def replacing(cls, where: str, rows: str, schema: Schema) -> Merge:

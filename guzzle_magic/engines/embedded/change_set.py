@@ -10,6 +10,7 @@ from guzzle_magic.engines.embedded.connection import positional
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.merge import Action, Counts, Merge
 from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.reach import within
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.types import Column
 
@@ -31,7 +32,9 @@ class ChangeSet:
     def compute(cls, target: DeltaTarget, merge: Merge, rows: Query, identity: Sequence[Column]) -> ChangeSet:
         engine = target.engine
         carried = {f"_guzzle_old_{n}": f"{quote(merge.target_alias)}.{quote(c.name)}" for n, c in enumerate(identity)}
-        changes = engine.view(merge.changes(engine.relation(rows).name, target.schema, carried), merge.catalog)
+        # A view of its own, so that the long query's text, and with it its translation, is the same every day.
+        near = engine.view(f"SELECT * FROM {engine.relation(rows)} t WHERE {within(merge.reach, 't')}")
+        changes = engine.view(merge.changes(near.name, target.schema, carried), merge.catalog)
         sql = positional(engine.connection.store(engine.query_of(changes)))
         *columns, clause = (f"c{n}" for n in range(len(changes.schema)))
         counts = merge.count(dict(engine.connection.rows(f"SELECT {clause}, count(*) FROM ({sql}) GROUP BY 1")))

@@ -24,6 +24,7 @@ from guzzle_magic.plugins.targets import (
     TableState,
 )
 from guzzle_magic.sql.merge import Counts, Merge
+from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.types import Schema
 
@@ -39,7 +40,7 @@ class DeltaTarget:
     state: TableState | None
     schema: Schema
     partition_by: tuple[str, ...]
-    _rows: Query | None
+    _rows: dict[str | None, Query]
 
     def __init__(self, engine: EmbeddedEngine, location: TableLocation) -> None:
         self.engine, self.location = engine, location
@@ -50,14 +51,15 @@ class DeltaTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema, self.partition_by = schema, tuple(partition_by)
 
-    def rows(self) -> Relation:
-        return self.engine.relation(self.current_rows())
+    def rows(self, reach: Reach = ()) -> Relation:
+        return self.engine.relation(self.current_rows(reach))
 
-    def current_rows(self) -> Query:
+    def current_rows(self, reach: Reach = ()) -> Query:
         if self.snapshot is None:
             return no_rows(self.schema)
-        self._rows = self._rows or self.snapshot.rows(self.engine.connection)
-        return reshaped(self._rows, self.schema)
+        if (partitions := self.snapshot.partition_filter(reach)) not in self._rows or self.snapshot.is_plain_to_read:
+            self._rows[partitions] = self.snapshot.rows(self.engine.connection, reach)
+        return reshaped(self._rows[partitions], self.schema)
 
     def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
         with self._committing():
@@ -131,7 +133,7 @@ class DeltaTarget:
 
     def _adopt(self, snapshot: Snapshot | None) -> None:
         self.snapshot = snapshot
-        self._rows = None
+        self._rows = {}
         self.state = TableState(str(snapshot.handle.metadata().id), snapshot.handle.version()) if snapshot else None
         self.schema = snapshot.schema if snapshot else ()
         self.partition_by = snapshot.partition_by if snapshot else ()

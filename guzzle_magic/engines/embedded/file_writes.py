@@ -20,6 +20,7 @@ from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote_all
+from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.translation.scopes import Query
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | 
 
 
 def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
-    connection, existing = target.engine.connection, _files(target)
+    connection, existing = target.engine.connection, _files(target, merge.reach)
     changes = ChangeSet.compute(target, merge, _numbered(target, existing), (FILE_INDEX, ROW_INDEX))
     file, row = changes.identity
     gone = f"SELECT {file} AS file, {row} AS row FROM ({changes.sql}) WHERE {changes.does('update', 'delete')}"
@@ -78,8 +79,8 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     return changes.counts
 
 
-def _files(target: DeltaTarget) -> list[DataFile]:
-    return target.snapshot.files if target.snapshot else []
+def _files(target: DeltaTarget, reach: Reach = ()) -> list[DataFile]:
+    return target.snapshot.files_within(reach) if target.snapshot else []
 
 
 def _numbered(target: DeltaTarget, files: Sequence[DataFile]) -> Query:

@@ -45,10 +45,8 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     connection, schema = target.engine.connection, target.schema
     if target.snapshot:
         target.snapshot.refuse_if_deltalake_cannot_remove()
-    numbered = Query(
-        f"SELECT *, row_number() OVER () FROM ({positional(target.current_rows())})", (*schema, _ROW_NUMBER)
-    )
-    numbered = connection.store(numbered)
+    stored = positional(target.current_rows(() if target.needs_rewriting else merge.reach))
+    numbered = connection.store(Query(f"SELECT *, row_number() OVER () FROM ({stored})", (*schema, _ROW_NUMBER)))
     changes = ChangeSet.compute(target, merge, numbered, numbered.schema)
     *old_values, row = changes.identity
     if connection.rows(f"SELECT count({row}) > count(DISTINCT {row}) FROM ({changes.sql})")[0][0]:
@@ -72,11 +70,12 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     )
     same_row = [f"(t.{quote(c.name)} IS NOT DISTINCT FROM s.{old})" for c, old in zip(schema, old_values, strict=True)]
     new_values = {quote(c.name): f"s.{new}" for c, new in zip(schema, changes.values, strict=True)}
+    partitions = target.snapshot.partition_filter(merge.reach, "t.")
     add_new_columns(target)
     with connection.reader(source) as reader:
         merger = target.snapshot.handle.merge(
             reader,
-            " AND ".join(["s.action <> 'insert'", *same_row]),
+            " AND ".join(filter(None, ["s.action <> 'insert'", partitions, *same_row])),
             source_alias="s",
             target_alias="t",
             commit_properties=target.commit_properties(commit.stamp),

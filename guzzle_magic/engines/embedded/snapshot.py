@@ -19,6 +19,8 @@ from guzzle_magic.engines.embedded.connection import Connection
 from guzzle_magic.errors import DataError, UnsupportedSql
 from guzzle_magic.plugins.targets import TableLocation
 from guzzle_magic.sql.arrow import spark_type
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.translation.casts import cast
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.translation.values import Value, duckdb_type, string, typed
@@ -138,16 +140,31 @@ class Snapshot:
         if not all(file.is_removable_by_deltalake for file in self.files):
             raise UnsupportedSql(f"this change to {self.location}, whose partition folders have special characters")
 
-    def rows(self, connection: Connection) -> Query:
+    def files_within(self, reach: Reach) -> list[DataFile]:
+        keys = [key for key in reach if key.column.name in self.partition_by]
+        return [file for file in self.files if all(key.may_include(file.partition[key.column.name]) for key in keys)]
+
+    def partition_filter(self, reach: Reach, alias: str = "") -> str | None:
+        """The reach's partitions in deltalake's SQL, as far as their values mean the same there."""
+        conditions = (
+            f"{alias}{quote(key.column.name)} IN ({', '.join(map(string, key.listed))})"
+            for key in reach
+            if key.listed and not key.has_null and key.column.name in self.partition_by
+            if all(re.fullmatch(r"[\w -]+", text, re.ASCII) for text in (key.column.name, *key.listed))
+        )
+        return " AND ".join(conditions) or None
+
+    def rows(self, connection: Connection, reach: Reach = ()) -> Query:
+        """At least the rows within the reach."""
         if self.is_plain_to_read:
-            return self.read_files(self.files)
+            return self.read_files(self.files_within(reach))
         try:
             schema = pa.schema(self.handle.scan().schema)
         except DeltaError as error:
             raise UnsupportedSql(f"reads of {self.location} ({error})") from None
 
         def batches() -> Iterator[pa.RecordBatch]:
-            yield from pa.RecordBatchReader.from_stream(self.handle.scan())
+            yield from pa.RecordBatchReader.from_stream(self.handle.scan(predicate=self.partition_filter(reach)))
 
         # A scan that feeds a write directly can deadlock inside deltalake, so it is drained first.
         return connection.store(Query(f"SELECT * FROM {connection.stream(schema, batches)}", self.schema))

@@ -24,6 +24,7 @@ from guzzle_magic.plugins.targets import (
 )
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.reach import Reach, within
 from guzzle_magic.sql.types import Schema, find
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class SparkDeltaTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema, self.partition_by = schema, tuple(partition_by)
 
-    def rows(self) -> Relation:
+    def rows(self, reach: Reach = ()) -> Relation:
         stored = self._stored[0]
         items = (
             f"CAST({quote(c.name) if find(stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
@@ -93,7 +94,7 @@ class SparkDeltaTarget:
         commit.approve(lambda: False)
         counts = None
         if needs_own_count(merge):
-            changes = merge.changes(self.rows().name, ())
+            changes = merge.changes(f"(SELECT * FROM {self.rows()} t WHERE {within(merge.reach, 't')})", ())
             counts = merge.count(dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM ({changes}) GROUP BY 1")))
         self._refuse_if_stale()
         self._reshape()

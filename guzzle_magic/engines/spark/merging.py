@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from guzzle_magic.sql.merge import Clause, Counts, Merge
 from guzzle_magic.sql.quoting import all_of, quote
+from guzzle_magic.sql.reach import within
 from guzzle_magic.sql.types import Schema
 
 _SIDES = {"matched": "MATCHED", "source_only": "NOT MATCHED", "target_only": "NOT MATCHED BY SOURCE"}
@@ -20,9 +21,10 @@ _METRICS = {
 
 def merge_statement(merge: Merge, table: str, schema: Schema) -> str:
     clauses = sorted(merge.clauses, key=lambda clause: list(_SIDES).index(clause.side))
+    on = all_of([merge.on, merge.scope, within(merge.reach, quote(merge.target_alias))])
     return (
         f"MERGE INTO {table} AS {quote(merge.target_alias)} USING {merge.source} AS {quote(merge.source_alias)}"
-        f" ON {all_of([merge.on, merge.scope])} {' '.join(_when(merge, clause, schema) for clause in clauses)}"
+        f" ON {on} {' '.join(_when(merge, clause, schema) for clause in clauses)}"
     )
 
 

@@ -12,7 +12,7 @@ from datetime import datetime
 from guzzle_magic.errors import SqlError
 from guzzle_magic.sql.translation.values import binding, duckdb_type, refuse, string
 from guzzle_magic.sql.translation.zones import REGION, SESSION, instant, instant_in
-from guzzle_magic.sql.types import BOOLEAN, DATE, MAX_PRECISION, TIMESTAMP, Type
+from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, MAX_PRECISION, SMALLINT, TIMESTAMP, TINYINT, Type
 
 _BLANKS = r"[\x00-\x20\x7f]*"
 _JAVA_BLANKS = r"[\x00-\x20]*"
@@ -23,6 +23,7 @@ _ZONE = rf"(?:UTC|GMT|UT)?([+-])(0\d|1[0-7]|\d\b)(?::?([0-5]?\d)(?::([0-5]\d))?)
 _ISO = r"[1-9]\d{3}-\d\d-\d\d[ T]([01]\d|2[0-3]):\d\d:\d\d(\.\d{1,6})?"
 # Java reads a decimal in any script. These are the fullwidth, Arabic, Persian and Devanagari digits.
 _OTHER_DIGITS = "".join(chr(zero + n) for zero in (0xFF10, 0x660, 0x6F0, 0x966) for n in range(10))
+_BITS = {TINYINT: 8, SMALLINT: 16, INT: 32, BIGINT: 64}
 
 
 def parse(x: str, target: Type) -> str:
@@ -32,12 +33,17 @@ def parse(x: str, target: Type) -> str:
         digits = _trimmed(x, r"[+-]?\d+")
         return f"CASE WHEN CAST({direct} AS VARCHAR) = {x} THEN {direct} ELSE TRY_CAST({digits} AS {to}) END"
     if target.is_numeric:
-        usual = f"{x} >= '-' AND {x} < ':' AND NOT contains({x}, '_') AND NOT ends_with({x}, 'e')"
+        usual = f"{x} >= '-' AND {x} < ':' AND NOT contains({x}, '_')"
         if target.is_floating:
-            usual += f" AND ({x} > '.' OR {x} < '-:')"  # Not -nan.
+            usual += f" AND NOT ends_with({x}, 'e') AND ({x} > '.' OR {x} < '-:')"  # Not -nan.
             return f"coalesce(CASE WHEN {usual} THEN {direct} END, {_floating(x, to)})"
         number = _trimmed(f"translate({x}, '{_OTHER_DIGITS}', '{'0123456789' * 4}')", _NUMBER, _JAVA_BLANKS)
-        return f"coalesce(CASE WHEN {usual} THEN {direct} END, {decimal_from(number, target, 'TRY_CAST')})"
+        # Spark counts the digits that an exponent adds even to zero.
+        exponent = f"TRY_CAST(regexp_extract({x}, '^\\s*[+-]?[0.]+[eE]\\+?(\\d+)', 1) AS DOUBLE)"
+        is_too_long = f"{exponent} - length(regexp_extract({x}, '[.](0*)', 1)) >= {MAX_PRECISION}"
+        other = f"CASE WHEN {is_too_long} THEN NULL ELSE {decimal_from(number, target, 'TRY_CAST')} END"
+        usual += f" AND NOT contains({x}, 'e') AND NOT contains({x}, 'E')"
+        return f"coalesce(CASE WHEN {usual} THEN {direct} END, {other})"
     if target == BOOLEAN:
         word = f"lower({_trimmed(x, '[[:alnum:]]+')})"
         return (
@@ -54,7 +60,10 @@ def parse(x: str, target: Type) -> str:
 
 
 def parse_literal(text: str, target: Type) -> str | None:
-    """A constant for a date or time in its usual spelling, which lets DuckDB skip files by it."""
+    """A constant for an integer, date or time in its usual spelling, which lets DuckDB skip files by it."""
+    if target.is_integer and re.fullmatch(r"-?[0-9]{1,19}", text):
+        limit = 2 ** (_BITS[target] - 1)
+        return f"CAST({string(text)} AS {duckdb_type(target)})" if -limit <= int(text) < limit else None
     if target.is_temporal and re.fullmatch(r"\d{4}-\d\d-\d\d( [0-2]\d:\d\d:\d\d(\.\d{1,6})?)?", text, re.ASCII):
         with suppress(ValueError):
             constant = f"TIMESTAMP {string(str(datetime.fromisoformat(text)))}"

@@ -1,0 +1,26 @@
+"""Plans the change set of any operation that goes by keys."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from guzzle_magic.loading.merges import plan_merge
+from guzzle_magic.loading.reach import reach_of
+from guzzle_magic.loading.row_values import RowValues
+from guzzle_magic.loading.scd2 import plan_scd2
+from guzzle_magic.loading.sections import Framework, Operation
+from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.plugins.targets import Target
+from guzzle_magic.sql.merge import Merge
+from guzzle_magic.sql.reach import within
+
+
+def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_absent: bool) -> Merge:
+    engine, shape = values.context.engine, values.shape
+    marks_absent &= values.has(Framework.CURRENT) or values.has(Framework.END)
+    # Absent keys, and the highest sequence number, may be anywhere.
+    needs_all = marks_absent or values.has(Framework.SEQUENCE) or target.state is None
+    reach = () if needs_all else reach_of(engine, shape, source)
+    table = engine.view(f"SELECT * FROM {target.rows(reach)} t WHERE {within(reach, 't')}")
+    plan = plan_scd2 if shape.section.operation is Operation.SCD2 else plan_merge
+    return replace(plan(values, source, table, marks_absent=marks_absent), reach=reach)
