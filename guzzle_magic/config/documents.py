@@ -33,6 +33,10 @@ class Template(str):
     """Text from a file that may still hold `${...}`. Rendering gives a plain string, just once."""
 
 
+class Quoted(Template):
+    """In a document that holds rows: a scalar that was written in quotes, and so is text whatever it looks like."""
+
+
 class Section(dict[str, Any]):
     def __init__(self, place: Place) -> None:
         super().__init__()
@@ -47,7 +51,7 @@ class Items(list[Any]):
     places: list[Place]
 
 
-def read_document(path: Path, shown_as: str) -> Section:
+def read_document(path: Path, shown_as: str, *, holds_rows: bool = False) -> Section:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError("The file is larger than 5 MB.", where=shown_as)
@@ -56,13 +60,14 @@ def read_document(path: Path, shown_as: str) -> Section:
         raise ConfigError("The file is not UTF-8 text.", where=shown_as, cure="Save it as UTF-8.") from None
     except OSError as error:
         raise ConfigError(f"The file cannot be read: {error.strerror}.", where=shown_as) from None
-    return parse_document(text, shown_as)
+    return parse_document(text, shown_as, holds_rows=holds_rows)
 
 
-def parse_document(text: str, file: str) -> Section:
+def parse_document(text: str, file: str, *, holds_rows: bool = False) -> Section:
+    """A key without a value is left out, unless the document `holds_rows`, in which NULL is a value."""
     try:
         root = yaml.compose(text, Loader=_LOADER)
-        document = _Builder(file).build(root) if root else Section(Place(file))
+        document = _Builder(file, holds_rows).build(root) if root else Section(Place(file))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(
@@ -78,8 +83,8 @@ def parse_document(text: str, file: str) -> Section:
 
 
 class _Builder:
-    def __init__(self, file: str) -> None:
-        self._file = file
+    def __init__(self, file: str, holds_rows: bool) -> None:
+        self._file, self._holds_rows = file, holds_rows
         self._nodes = 0
 
     def build(self, node: yaml.Node) -> Any:
@@ -87,6 +92,8 @@ class _Builder:
         if self._nodes > MAX_NODES:
             raise ConfigError(f"The file expands to more than {MAX_NODES:,} values.", where=self._file)
         if isinstance(node, yaml.ScalarNode):
+            if self._holds_rows and (node.style or _is_null(node)):
+                return Quoted(node.value) if node.style else None
             return Template(node.value) if "$" in node.value else node.value
         if isinstance(node, yaml.SequenceNode):
             items = Items(map(self.build, node.value))
@@ -100,7 +107,7 @@ class _Builder:
             if key == "<<":
                 bases = self.build(value)
                 inherited = bases if isinstance(bases, list) else [bases]
-            elif not _is_null(value):
+            elif self._holds_rows or not _is_null(value):
                 section.put(key, self.build(value), place)
         for base in inherited:
             for key in base if isinstance(base, Section) else ():

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from datetime import datetime, time
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.config.documents import Template
-from guzzle_magic.config.model import KeyPath, Model, Names
+from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names, OneOrMany
 
 
 def _one_value(value: Any) -> str:
@@ -26,6 +27,16 @@ def _known_zone(name: str) -> str:
     return name
 
 
+def _time_of_day(value: Any) -> time:
+    try:
+        return datetime.strptime(str(value), "%H:%M").time()
+    except ValueError:
+        raise ValueError(f"'{value}' is not a time of day. Write it as 06:30 or 18:00.") from None
+
+
+TimeOfDay = Annotated[time, PlainValidator(_time_of_day), WithJsonSchema({"type": "string"})]
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WEEKDAYS = get_args(Weekday)
 Unrendered = Annotated[Template, PlainValidator(_one_value), WithJsonSchema({"type": "string"})]
 """Text whose `${...}` are filled in later than the file is read."""
 ParameterValues = dict[str, Unrendered]
@@ -53,12 +64,73 @@ class OpenLineageSettings(Model):
     api_key: str | None = Field(None, description="A bearer token, as a secret reference.")
 
 
+class Webhook(Model):
+    shorthand = "url"
+
+    # Filled in when a notice is sent, so that a machine without these secrets can still run jobs.
+    url: Unrendered = Field(description="Where JSON is posted. A chat service's address is a secret: refer to it.")
+    headers: dict[str, Unrendered] = Field({}, description="Such as Authorization.")
+
+
+class Email(Model):
+    to: Names = Field(min_length=1, description="The addresses.")
+    sender: str = Field(alias="from", description="The sender's address.")
+    host: Unrendered = Field(description="The SMTP server.")
+    port: int | None = Field(None, ge=1, le=65535, description="By default 587, 465 or 25, as `security` has it.")
+    security: Annotated[Literal["starttls", "tls", "none"], AnyCase] = Field("starttls", description="The encryption.")
+    username: Unrendered | None = Field(None, description="The user, if the server wants one.")
+    password: Unrendered | None = Field(None, description="The password, as a secret reference.")
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.username and self.security == "none":
+            yield ("security",), "A password is not sent unencrypted. Use starttls or tls."
+
+
+class Deadline(Model):
+    job: str | None = Field(None, description="The job that must have run.")
+    job_group: str | None = Field(None, description="Or the job group.")
+    stage: str | None = Field(None, description="Or the stage.")
+    context: dict[str, str] = Field({}, description="Count only runs in this context's batches.")
+    by: TimeOfDay = Field(description="When it must have ended well, in the environment's time zone.")
+    after: TimeOfDay = Field(time(0), description="Runs that ended before this time do not count.")
+    days: Annotated[tuple[Annotated[Weekday, AnyCase], ...], OneOrMany] = Field(
+        WEEKDAYS, min_length=1, description="The days on which it is due. By default, all."
+    )
+
+    @property
+    def subject(self) -> str:
+        return " ".join([str(self.job or self.job_group or self.stage), *(f"{k}={v}" for k, v in self.context.items())])
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if bool(self.job) + bool(self.job_group) + bool(self.stage) != 1:
+            yield (), "Give one of `job`, `job_group` and `stage`."
+
+
+class Recipient(Model):
+    webhook: Webhook | None = Field(None, description="Post notices here.")
+    email: Email | None = Field(None, description="Or mail them.")
+    on: Annotated[tuple[Annotated[Literal["failure", "warning"], AnyCase], ...], OneOrMany] = Field(
+        ("failure",), description="The outcomes to tell of. By default, failures."
+    )
+    names: Names = Field((), description="Only jobs, groups and stages of these names; * matches any text.")
+    environments: Names = Field((), description="Only these environments.")
+    deadlines: tuple[Deadline, ...] = Field((), description="Also tell when one of these is missed.")
+
+    def hears_of(self, environment: str) -> bool:
+        return not self.environments or environment in self.environments
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if bool(self.webhook) == bool(self.email):
+            yield (), "Give either a `webhook` or an `email`. Each starts with its own `-`."
+
+
 class Settings(File):
     context_columns: Names = Field((), description="If given, the only columns that a context may have.")
     stages: Names = Field((), description="If given, the only stages that a context may have, in running order.")
     default_spark: str | None = Field(None, description="The Spark compute for jobs that need Spark.")
     repository: RepositorySettings = RepositorySettings.model_construct()
     openlineage: OpenLineageSettings | None = Field(None, description="Where run events are sent. By default, nowhere.")
+    notify: tuple[Recipient, ...] = Field((), description="Who is told of failures, warnings and missed deadlines.")
 
 
 class MappedEndpoint(Model):

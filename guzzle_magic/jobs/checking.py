@@ -113,7 +113,8 @@ class Findings:
         section = TargetSection.model_validate({"endpoint": endpoint, "properties": {"table": self.table}})
         # A report of its own, since the run's counts are about the rows that were checked.
         with Destination.open(replace(context, report=Report(), stage_key=None), section) as destination:
-            load(destination, Source(rows, rows.names))
+            earlier_try = f"job_instance_id = {run.job_instance_id}" if destination.ledger.last_load() else None
+            load(destination, Source(rows, rows.names, replacing=earlier_try))
         context.report.has_side_effects = True
 
 

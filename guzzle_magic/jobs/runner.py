@@ -48,6 +48,7 @@ class JobRunner:
         self, frame: Frame, name: str, document: Section, *, label: str = "", stage_key: str | None = None
     ) -> None:
         """`stage_key` names the job's place in a group's work, where its append must not repeat."""
+        stage_key = stage_key or frame.work_key
         self._frame, self._document, self._stage_key = frame, document, stage_key
         self._own_parameters = {"job_config_name": name}
         self._scope = frame.scope(Layer("", self._own_parameters))

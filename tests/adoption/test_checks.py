@@ -196,3 +196,16 @@ def test_mistakes(home, check, target, message):
     with_checks(home.processing("append", sql="SELECT 1 AS id", **target), check)
     with pytest.raises(GuzzleError, match=message):
         home.run()
+
+
+def test_a_retried_constraint_check_stores_its_findings_once(home):
+    home.put("src", [{"id": -1}])
+    source = {"endpoint": "lake", "properties": {"table": "src"}}
+    home.job(
+        "job", {"job": "constraint_checks", "source": source, "validation_rules": {"r": "id > 0"}, "results": "lake"}
+    )
+    home.conf("default/batch-config/job-groups/group", {"jobs": ["job"], "retry": 1})
+    for runs in (1, 2):
+        with pytest.raises(GuzzleError, match="Tried 2 times"):
+            home.guzzle.command("run", "job_group", "group")
+        assert home.rows("violations", table="constraint_check_summary") == [(1,)] * runs

@@ -1,0 +1,54 @@
+"""Trying out `notify`, and looking for missed deadlines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Listing, Result
+
+
+@dataclass(frozen=True, repr=False)
+class Deliveries(Listing):
+    @property
+    def failure(self) -> str | None:
+        problems = dict.fromkeys(str(record["problem"]) for record in self.records if record["problem"])
+        return f"A notice was not delivered: {' '.join(problems)}" if problems else None
+
+
+@command(Arguments, role="admin")
+def send_test(session: Session, arguments: Arguments) -> Result:
+    """Send a test notice to each entry under `notify`."""
+    from guzzle_magic.notices.sending import Notice, send
+
+    if not (recipients := session.home.settings.notify):
+        raise UsageError(
+            "There is nobody to notify.", cure="List webhooks or e-mails under `notify` in conf/guzzle.yml."
+        )
+    notice = Notice("test", f"Test notice from {session.home.root.name}", "Notices from this home will arrive here.")
+    records = []
+    for number, recipient in enumerate(recipients, 1):
+        problem, to = send(recipient, notice), ", ".join(recipient.email.to) if recipient.email else "webhook"
+        records.append(
+            {"entry": number, "to": to, "status": "FAILED" if problem else "SUCCESS", "problem": problem or ""}
+        )
+    return Deliveries(records)
+
+
+class DeadlineArguments(Arguments):
+    environment: str | None = Field(None, description="The environment whose runs count.")
+
+
+@command(DeadlineArguments, role="operator")
+def deadlines(session: Session, arguments: DeadlineArguments) -> Result:
+    """Tell of each deadline that was missed, once."""
+    from guzzle_magic.notices.deadlines import look_at_deadlines
+
+    environment = arguments.environment or session.defaults.get("environment")
+    found = look_at_deadlines(session.home, session.repository, environment, datetime.now(UTC))
+    return Deliveries([vars(finding) for finding in found], "No deadline is set for this environment.")

@@ -1,0 +1,1 @@
+"""Tells people of failures, warnings and missed deadlines."""
