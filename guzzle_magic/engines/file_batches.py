@@ -19,6 +19,7 @@ from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NT
 
 SMALL_INPUT_BYTES = 2**20
 BATCHES_AHEAD = 2
+DOUBLE_DIGITS = 15
 
 
 class FileBatches:
@@ -30,8 +31,7 @@ class FileBatches:
         self._parsed = {
             index: Column(preparsed(column.name), TIMESTAMP_NTZ if type_ == TIMESTAMP else type_)
             for index, column in enumerate(request.schema)
-            if column.type == STRING and (type_ := request.expected_types.get(column.name))
-            if type_.is_integer or type_.is_decimal or type_ in (DOUBLE, DATE, TIMESTAMP)
+            if (type_ := request.expected_types.get(column.name)) and _can_preparse(column.type, type_)
         }
         self.schema = (*request.schema, *self._parsed.values(), *READ_COLUMNS)
         self.arrow_schema = arrow_schema(self.schema)
@@ -59,8 +59,10 @@ class FileBatches:
                 yield from widened.result()
 
     def head(self, engine: Engine, most_rows: int) -> Relation:
-        batches = [part for file, batch in islice(self._read(), 1) for part in self._widened(file, batch)]
-        rows = engine.from_arrow(pa.Table.from_batches(batches, self.arrow_schema).slice(0, most_rows))
+        batches = [
+            part for file, batch in islice(self._read(), 1) for part in self._widened(file, _first(batch, most_rows))
+        ]
+        rows = engine.from_arrow(pa.Table.from_batches(batches, self.arrow_schema))
         return replace(rows, schema=self._knowing_complete(batches))
 
     def _knowing_complete(self, batches: Sequence[pa.RecordBatch]) -> Schema:
@@ -112,6 +114,11 @@ class FileBatches:
         return pa.RecordBatch.from_arrays([*columns, *parsed, *origin, *reasons], schema=self.arrow_schema)
 
 
+def _first(batch: Batch, rows: int) -> Batch:
+    columns = [column[:rows] for column in batch.columns]
+    return Batch(columns, batch.positions[:rows], batch.malformed[: max(rows - len(batch.positions), 0)])
+
+
 def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
     if values.type == type_:
         return values
@@ -121,11 +128,32 @@ def _cast(values: pa.Array, type_: pa.DataType) -> pa.Array:
     return values.cast(options=pc.CastOptions(type_, allow_time_truncate=True))
 
 
+def _can_preparse(source: Type, target: Type) -> bool:
+    if source == DOUBLE:
+        return target.is_decimal and target.scale <= DOUBLE_DIGITS
+    return source == STRING and (target.is_integer or target.is_decimal or target in (DOUBLE, DATE, TIMESTAMP))
+
+
+def _decimals(numbers: pa.Array, type_: Type) -> pa.Array:
+    """The doubles that are exactly the nearest to a short decimal. SQL would find out by way of text."""
+    values = np.frombuffer(numbers.buffers()[1], np.float64, len(numbers), 8 * numbers.offset)
+    with np.errstate(all="ignore"):
+        units = np.rint(values * 10.0**type_.scale)
+        fits = (units / 10.0**type_.scale == values) & (np.abs(units) < 10.0 ** min(type_.precision, DOUBLE_DIGITS))
+    if numbers.null_count:
+        fits &= numbers.is_valid().to_numpy(zero_copy_only=False)
+    low = np.where(fits, units, 0).astype(np.int64)
+    buffers = [np.packbits(fits, bitorder="little"), np.column_stack([low, low >> 63])]
+    return pa.Array.from_buffers(arrow_type(type_), len(numbers), list(map(pa.py_buffer, buffers)))
+
+
 def _preparse(texts: pa.Array, type_: Type) -> pa.Array:
     """Arrow's casts are strict and three times as fast as the checks' SQL, but all or nothing."""
     nothing = pa.nulls(len(texts), arrow_type(type_))
     if texts.null_count == len(texts):
         return nothing
+    if texts.type == pa.float64():
+        return _decimals(texts, type_)
     # Arrow would take 0x10 for sixteen, and 1e999 for infinity.
     letters = (b"x", b"X") if type_.is_integer else (b"e", b"E") if type_.is_numeric else ()
     data = texts.buffers()[2].to_pybytes() if letters else b""

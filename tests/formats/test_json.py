@@ -88,3 +88,38 @@ def test_keys_that_hold_nothing_yet(home):
         (2, None, [], {"zip": None, "all": []}),
         (3, "x", ["a"], {"zip": "1", "all": ["b"]}),
     ]
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "first", "last"),
+    [
+        ("1", "2.5", 1.0, 2.5),
+        ("1", '"x"', "1", "x"),
+        ("1.5", "true", "1.5", "true"),
+        ("null", "[1]", None, [1]),
+        ('"2024-03-01"', "7", "2024-03-01", "7"),
+        ('{"a": 1}', '{"b": "x"}', {"a": 1, "b": None}, {"a": None, "b": "x"}),
+    ],
+)
+def test_a_type_that_changes_far_into_the_file_holds_both(home, monkeypatch, early, late, first, last):
+    monkeypatch.setattr("guzzle_connectors.formats.text.FIRST_CHUNK_CHARACTERS", 40)
+    lines = [f'{{"id": {n}, "v": {early}}}' for n in range(5)] + [f'{{"v": {late}, "id": 5, "new": 1}}']
+    load(home, "\n".join(lines))
+    home.run()
+    assert home.rows("id", "v", "new") == [*((n, first, None) for n in range(5)), (5, last, 1)]
+
+
+@pytest.mark.parametrize(
+    "lines", ['{"id": 2}{"id": 3}\n{"id":\n4}', '{"id": 2}{"id": 3}', '{"id": 2, "a": {"b": 1}\n}']
+)
+def test_objects_that_share_or_span_lines_are_invalid(home, lines):
+    load(home, f'{{"id": 1}}\n{lines}\n')
+    home.fails("record 2: not a JSON object")
+
+
+def test_numbers_become_decimals_only_where_nothing_is_lost(home):
+    numbers = ["-0.29", "1.1", "7", "null", "0.30000000000000004", "1.005", "10000.0", "1e300"]
+    home.file("a.json", "".join(f'{{"id": {n}, "v": {number}}}\n' for n, number in enumerate(numbers)))
+    home.ingestion({"v": "decimal(6,2)"}, pattern="*.json", properties={"format": "json"}, reject={})
+    assert home.run().rows_rejected == 3
+    assert [str(value) for _, value in home.rows()] == ["-0.29", "1.10", "7.00", "None", "0.30"]

@@ -60,3 +60,21 @@ def test_an_invalid_row_names_its_line(home):
 def test_refusals(home, content, options, message):
     job(home, content, **options)
     home.fails("a.xml", message)
+
+
+@pytest.mark.parametrize(
+    ("late", "first", "last"),
+    [
+        ("<v>b</v><v>c</v>", ["a"], ["b", "c"]),
+        ('<v k="1">b</v>', {"_k": None, "_VALUE": "a"}, {"_k": "1", "_VALUE": "b"}),
+        ("<v><w>b</w></v>", {"w": None, "_VALUE": "a"}, {"w": "b", "_VALUE": None}),
+        ('<n:v xmlns:n="urn:n"> b </n:v><other/>', "a", "b"),
+    ],
+)
+def test_a_shape_that_changes_far_into_the_file_holds_both(home, monkeypatch, late, first, last):
+    monkeypatch.setattr("guzzle_connectors.formats.xml_reading.GROUP_ROWS", 2)
+    monkeypatch.setattr("guzzle_connectors.formats.xml_reading.BATCH_ROWS", 3)
+    rows = "".join(f'<r id="{n}">{late if n == 6 else "<v>a</v>"}</r>' for n in range(7))
+    job(home, f"<doc>{rows}</doc>", {"id": "int"})
+    home.run()
+    assert home.rows("id", "v") == [*((n, first) for n in range(6)), (6, last)]

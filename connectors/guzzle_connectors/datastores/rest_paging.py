@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from guzzle_connectors.datastores.rest_client import Client, Page, shown
 from guzzle_connectors.formats.json import Json
-from guzzle_connectors.formats.json_reading import JsonReading
+from guzzle_connectors.formats.json_records import JsonRecords
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile, path_steps
@@ -45,7 +45,7 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
     for number in range(1, paging.max_pages + 1):
         download.progress(f"reading page {number:,}")
         page = client.page(url)
-        count = _append(format_.reading(_as_file(page), download.expected), sink)
+        count = _append(format_.records(_as_file(page), download.expected), sink)
         if count and (digest := hashlib.sha256(page.content).digest()) in fetched:
             what = f"Page {number} repeats an earlier one."
             raise DataError(what, where=shown(url), cure="Check `paging`: the service seems to ignore its parameter.")
@@ -66,13 +66,13 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
     )
 
 
-def _append(reading: JsonReading, sink: BinaryIO) -> int:
+def _append(records: JsonRecords, sink: BinaryIO) -> int:
     count = 0
-    for records in reading.records():
-        texts = [text.strip() for text in records["text"].to_pylist() if text.strip()]
-        if texts and not reading.is_document and not texts[0].startswith("{"):
+    for chunk in records:
+        texts = [text.strip() for text in chunk["text"].to_pylist() if text.strip()]
+        if texts and not records.is_document and not texts[0].startswith("{"):
             what = f"The answer is not JSON: {texts[0][:80]}"
-            raise DataError(what, where=reading.file.name, cure="Check the uri, the credentials and `format`.")
+            raise DataError(what, where=records.file.name, cure="Check the uri, the credentials and `format`.")
         sink.write("".join(f"{text}\n" for text in texts).encode())
         count += len(texts)
     return count

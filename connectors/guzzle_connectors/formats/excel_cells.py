@@ -14,10 +14,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from python_calamine import CellError
 
-from guzzle_connectors.formats.text import has_text
+from guzzle_connectors.formats.text import empty_as_null, has_text
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Format, Malformed
 from guzzle_magic.sql.patterns import split_pattern, strftime_format
@@ -48,8 +47,7 @@ class CellWriting:
     def column(self, cells: Sequence[Any]) -> pa.Array:
         kinds = set(map(type, cells)) - {type(None)}
         if kinds <= {str}:
-            texts = pa.array(cells, pa.string())
-            return pc.if_else(pc.equal(texts, ""), None, texts)
+            return empty_as_null(pa.array(cells, pa.string()))
         if kinds == {date} and not self.date_pattern:
             return pa.array(cells, pa.date32()).cast(pa.string())
         if kinds <= {date, datetime} and not self.date_pattern:

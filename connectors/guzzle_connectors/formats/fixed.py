@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from guzzle_connectors.formats.text import matching_lines, read_lines
+from guzzle_connectors.formats.text import empty_as_null, matching_lines, read_lines
 from guzzle_magic.config.model import AnyCase, KeyPath, ListOrMap
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
@@ -55,16 +55,16 @@ class FixedWidth(Format):
         # Widths describe the whole line. Places may pick from a longer one.
         is_whole_line = not any("-" in place for place in self.columns.values())
         for lines, numbers in read_lines(file, charset, self.skip_lines + self.contains_header):
+            is_ascii = (lengths := pc.utf8_length(lines)).equals(pc.binary_length(lines))
             # Editors strip trailing spaces, so the last column may be short or missing.
-            fits = pc.greater_equal(pc.utf8_length(lines), last_start)
-            if is_whole_line:
+            fits = pc.greater_equal(lengths, last_start)
+            if is_whole_line and (pc.max(lengths).as_py() or 0) > end:
                 fits = pc.and_(fits, pc.less_equal(pc.utf8_length(pc.ascii_rtrim_whitespace(lines)), end))
             lines, numbers, malformed = matching_lines(lines, numbers, fits, f"the line is not {end} characters long")
-            if pc.all(pc.string_is_ascii(lines)).as_py():
+            if is_ascii:
                 cells = [pc.binary_slice(lines.view(pa.binary()), *span).view(pa.string()) for span in spans]
             else:
                 cells = [pc.utf8_slice_codeunits(lines, *span) for span in spans]
             if trim := _TRIMS.get(self.trim_whitespace):  # Here too, since padding would defeat the fast casts.
                 cells = [pc.call_function(trim, [column], pc.TrimOptions(" ")) for column in cells]
-            columns = [pc.if_else(pc.equal(column, ""), None, column) for column in cells]
-            yield Batch(columns, numbers, malformed, lines.nbytes)
+            yield Batch(list(map(empty_as_null, cells)), numbers, malformed, lines.nbytes)

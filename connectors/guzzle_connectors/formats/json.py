@@ -17,7 +17,7 @@ from guzzle_magic.sql.types import Schema, array, struct
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from guzzle_connectors.formats.json_reading import JsonReading
+    from guzzle_connectors.formats.json_records import JsonRecords
 
 HEAD_CHARACTERS = 2**16
 # An array, or an object whose first line stops short and is not followed by another object.
@@ -34,15 +34,16 @@ class Json(Format):
     root_path: str | None = Field(None, description="Where the records are in each document, such as data.items.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
-        reading = self.reading(file, expected)
-        schema = reading.find_schema()
-        is_splittable = schema and not (reading.is_document or self.root_path) and expected.charset == "utf-8"
+        from guzzle_connectors.formats.json_reading import JsonReading
+
+        reading = JsonReading(records := self.records(file, expected))
+        is_splittable = reading.schema and not (records.is_document or self.root_path) and expected.charset == "utf-8"
         return OpenedFile(
-            file, schema, lambda: reading.batches(schema), _native_read(schema) if is_splittable else None
+            file, reading.schema, reading.batches, _native_read(reading.schema) if is_splittable else None
         )
 
-    def reading(self, file: SourceFile, expected: Expectations) -> JsonReading:
-        from guzzle_connectors.formats.json_reading import JsonReading
+    def records(self, file: SourceFile, expected: Expectations) -> JsonRecords:
+        from guzzle_connectors.formats.json_records import JsonRecords
 
         with open_text(file, expected.charset) as text:
             start = with_line_feeds(text.read(HEAD_CHARACTERS)).lstrip()
@@ -52,7 +53,7 @@ class Json(Format):
             raise DataError("The JSON is not one object per line.", where=file.name, cure=cure)
         # A document on one line may be far longer than a record.
         is_one_line = self.root_path and self.multiline is None and file.size > MAX_RECORD_BYTES and "\n" not in start
-        return JsonReading(
+        return JsonRecords(
             file, expected, bool(start and (spans_lines or self.multiline or is_one_line)), self.root_path
         )
 

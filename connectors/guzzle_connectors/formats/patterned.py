@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from guzzle_connectors.formats.grok import as_regex
-from guzzle_connectors.formats.text import matching_lines, read_lines
+from guzzle_connectors.formats.text import empty_as_null, matching_lines, read_lines
 from guzzle_magic.config.model import AnyCase, KeyPath, Model
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
@@ -85,5 +85,5 @@ class PatternedText(Format):
                 continue
             groups = pc.extract_regex(lines, expression.regex)
             _, numbers, malformed = matching_lines(lines, numbers, groups.is_valid(), "the line misses the pattern")
-            columns = [pc.if_else(pc.equal(group, ""), None, group) for group in groups.drop_null().flatten()]
+            columns = list(map(empty_as_null, groups.drop_null().flatten()))
             yield Batch(columns, numbers, malformed, lines.nbytes)

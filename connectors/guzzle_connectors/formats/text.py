@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MAX_RECORD_BYTES = 4 * 2**20
+CHUNK_CHARACTERS = 2**21
+FIRST_CHUNK_CHARACTERS = 2**18
+"""Small, since the start of a large file is read twice."""
 
 
 @contextmanager
@@ -28,13 +31,26 @@ def open_text(file: SourceFile, charset: str) -> Iterator[TextIO]:
         raise DataError(f"The file cannot be read: {error}", where=file.name) from None
 
 
-def read_chunks(file: SourceFile, charset: str) -> Iterator[str]:
-    """A few megabytes of whole lines at a time, without the last line's end."""
+def read_chunks(file: SourceFile, charset: str) -> Iterator[pa.Array]:
+    """A few megabytes of lines at a time. Each ends in a line feed."""
+    import numpy as np
+
     with open_text(file, charset) as text:
-        while chunk := text.read(MAX_RECORD_BYTES):
+        size = FIRST_CHUNK_CHARACTERS
+        while chunk := text.read(size):
             if len(rest := text.readline(MAX_RECORD_BYTES)) == MAX_RECORD_BYTES:
                 raise too_long(file)
-            yield with_line_feeds(chunk + rest).removesuffix("\n")
+            chunk += rest if (rest or chunk).endswith("\n") else f"{rest}\n"
+            data, size = with_line_feeds(chunk).encode(), CHUNK_CHARACTERS
+            yield cut_at(data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
+
+
+def cut_at(data: bytes, ends: np.ndarray) -> pa.Array:
+    import numpy as np
+    import pyarrow as pa
+
+    offsets = np.concatenate([[0], ends]).astype(np.int32)
+    return pa.Array.from_buffers(pa.string(), len(ends), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def with_line_feeds(text: str) -> str:
@@ -44,12 +60,11 @@ def with_line_feeds(text: str) -> str:
 def read_lines(file: SourceFile, charset: str, skip: int) -> Iterator[tuple[pa.Array, np.ndarray]]:
     """The lines that are not blank, with their numbers."""
     import numpy as np
-    import pyarrow as pa
     import pyarrow.compute as pc
 
     first = 1
     for chunk in read_chunks(file, charset):
-        lines = pc.split_pattern(pa.array([chunk]), "\n").flatten()
+        lines = pc.binary_replace_slice(chunk, -1, 2**31, "")
         numbers = np.arange(first, first + len(lines))
         wanted = has_text([lines]) & (pc.binary_length(lines).to_numpy() > 0) & (numbers > skip)
         yield (lines, numbers) if wanted.all() else (lines.filter(wanted), numbers[wanted])
@@ -63,6 +78,13 @@ def matching_lines(
         return lines, numbers, []
     others = zip(numbers[~is_match].tolist(), lines.filter(~is_match).to_pylist(), strict=True)
     return lines.filter(is_match), numbers[is_match], [Malformed(number, text, reason) for number, text in others]
+
+
+def empty_as_null(texts: pa.Array) -> pa.Array:
+    import pyarrow.compute as pc
+
+    is_empty = pc.equal(texts, "")
+    return pc.if_else(is_empty, None, texts) if is_empty.true_count else texts
 
 
 def has_text(columns: Sequence[pa.Array], rows: int = 0) -> np.ndarray:

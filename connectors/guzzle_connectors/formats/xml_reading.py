@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -24,7 +23,9 @@ if TYPE_CHECKING:
     from guzzle_connectors.formats.xml import Xml
 
 BATCH_ROWS = 20_000
+GROUP_ROWS = 200
 DEEPEST = 50
+_HAS_STRUCTURE = "boolean($rows/*/*) or boolean($rows/*/@*) or boolean($rows/text()[normalize-space()])"
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
@@ -37,17 +38,27 @@ class _Shape:
     repeats: bool = False
 
 
+class _Names(dict[Any, str]):
+    """Each tag without its namespace."""
+
+    def __init__(self, file: SourceFile) -> None:
+        self._file = file
+
+    def __missing__(self, tag: Any) -> str:
+        if not isinstance(tag, str):
+            raise _entity_error(self._file)
+        return self.setdefault(tag, _local(tag))
+
+
 class XmlReading:
     def __init__(self, file: SourceFile, expected: Expectations, options: Xml) -> None:
         self._file, self._expected, self._options = file, expected, options
-        self._shape = _Shape()
+        self._shape, self._name_of = _Shape(), _Names(file)
 
     def opened(self) -> OpenedFile:
         rows = self._rows()
-        chunks = Spool(iter(lambda: list(islice(rows, BATCH_ROWS)), []))
+        chunks = Spool(map(self._chunk, iter(lambda: list(islice(rows, BATCH_ROWS)), [])))
         shape = self._shape
-        if len(shape.fields) > MAX_COLUMNS:
-            raise DataError(f"The rows have more than {MAX_COLUMNS:,} different tags.", where=self._file.name)
         if not shape.fields and not shape.has_text:
             return OpenedFile(self._file, (), lambda: iter(()))
         shape.fields = shape.fields or {self._options.value_tag: _Shape()}
@@ -55,15 +66,25 @@ class XmlReading:
             # Whether a tag repeats may differ from file to file, but a column has one type.
             inner.repeats |= (self._expected.type_of(name) or STRING).kind == "array"
         record = self._type_of(shape)
-        is_flat = not shape.has_text and all(column.type == STRING for column in record.children)
 
         def batches() -> Iterator[Batch]:
-            for chunk in chunks:
-                lines, values = zip(*chunk, strict=True)
-                fitted = values if is_flat else [self._fitted(value, shape) for value in values]
-                yield Batch(pa.array(fitted, arrow_type(record)).flatten(), np.array(lines))
+            for values, lines in chunks:
+                # Later rows may have shown more of the shape.
+                fitted = values if values.type == arrow_type(record) else self._array(values.to_pylist())
+                yield Batch(fitted.flatten(), lines)
 
         return OpenedFile(self._file, tuple(map(self._known_name, record.children)), batches)
+
+    def _chunk(self, rows: list[tuple[int, Any]]) -> tuple[pa.Array, np.ndarray]:
+        if len(self._shape.fields) > MAX_COLUMNS:
+            raise DataError(f"The rows have more than {MAX_COLUMNS:,} different tags.", where=self._file.name)
+        lines, values = zip(*rows, strict=True)
+        return self._array(values), np.array(lines)
+
+    def _array(self, values: Sequence[Any]) -> pa.Array:
+        shape, record = self._shape, self._type_of(self._shape)
+        is_flat = not shape.has_text and all(column.type == STRING for column in record.children)
+        return pa.array(values if is_flat else [self._fitted(value, shape) for value in values], arrow_type(record))
 
     def _known_name(self, column: Column) -> Column:
         """An attribute `id` fills the column `id` where the job expects that one."""
@@ -88,7 +109,10 @@ class XmlReading:
                     remove_comments=True,
                     remove_pis=True,
                 )
-                yield from self._rows_among(element for _, element in events)
+                elements, has_structure = self._rows_among(events), etree.XPath(_HAS_STRUCTURE)
+                while group := list(islice(elements, GROUP_ROWS)):
+                    yield from self._rows_of(group, is_flat=not has_structure(group[0], rows=group))
+                    _forget(group)
                 if not self._shape.fields and not self._shape.has_text:
                     self._refuse_other_tags(events.root)
         except etree.XMLSyntaxError as error:
@@ -98,9 +122,9 @@ class XmlReading:
         except OSError as error:
             raise DataError(f"The file cannot be read: {error}", where=self._file.name) from None
 
-    def _rows_among(self, elements: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+    def _rows_among(self, events: Iterator[tuple[str, Any]]) -> Iterator[Any]:
         last_parent, holds_rows, first_tag = object(), False, None
-        for element in elements:
+        for _, element in events:
             if (parent := element.getparent()) is not last_parent:
                 last_parent, holds_rows = parent, self._holds_rows(parent, element.tag)
             if not holds_rows:
@@ -111,11 +135,34 @@ class XmlReading:
             elif element.tag != first_tag and not self._options.row_tag:
                 what = f"Both <{_local(first_tag)}> and <{_local(element.tag)}> could be the rows."
                 raise DataError(what, where=self._file.name, cure="Set row_tag in format_properties.")
-            if (value := self._value(element, self._shape, 1)) is not None:
-                yield element.sourceline, value
-            element.clear()
-            while parent is not None and element.getprevious() is not None:
-                del parent[0]
+            yield element
+
+    def _rows_of(self, elements: list[Any], *, is_flat: bool) -> Iterator[tuple[int, Any]]:
+        values = (is_flat and self._familiar(elements)) or [self._value(e, self._shape, 1) for e in elements]
+        return ((element.sourceline, value) for element, value in zip(elements, values, strict=True) if value)
+
+    def _familiar(self, elements: list[Any]) -> list[dict[str, Any]] | None:
+        """Flat rows' values, in a third of the time, unless they would add to the shape."""
+        name_of, fields = self._name_of, self._shape.fields
+        rows = [{name_of[child.tag]: (child.text or "").strip() or None for child in row} for row in elements]
+        expected = sum(map(len, elements))
+        without_text = [name for name in set().union(*rows) if name not in fields or not fields[name].has_text]
+        if any(name not in fields or any(row.get(name) for row in rows) for name in without_text):
+            return None
+        for row, element in zip(rows, elements, strict=True):
+            if element.keys():
+                row |= (attributes := self._attributes(element, self._shape))
+                expected += len(attributes)
+        return rows if sum(map(len, rows)) == expected else None
+
+    def _attributes(self, element: Any, shape: _Shape) -> dict[str, Any]:
+        values = {}
+        for key, value in element.items():
+            if not key.startswith(_SCHEMA_INSTANCE):
+                values[name := self._options.attribute_prefix + self._name_of[key]] = value or None
+                if name not in shape.fields:
+                    shape.fields[name] = _Shape()
+        return values
 
     def _holds_rows(self, parent: Any, tag: str) -> bool:
         row_tag, root_tag = self._options.row_tag, self._options.root_tag
@@ -128,16 +175,9 @@ class XmlReading:
         if depth > DEEPEST:
             what = f"Elements are nested more than {DEEPEST} deep."
             raise DataError(what, where=f"{self._file.name} line {element.sourceline}", cure="Check row_tag.")
-        values: dict[str, Any] = {}
-        fields, text = shape.fields, element.text or ""
-        for key, value in element.items():
-            if not key.startswith(_SCHEMA_INSTANCE):
-                values[name := self._options.attribute_prefix + _local(key)] = value or None
-                fields.setdefault(name, _Shape())
+        values, fields, text = self._attributes(element, shape), shape.fields, element.text or ""
         for child in element:
-            if not isinstance(name := child.tag, str):
-                raise self._entity_error()
-            name = sys.intern(_local(name) if name[0] == "{" else name)
+            name = self._name_of[child.tag]
             inner = fields.get(name) or fields.setdefault(name, _Shape())
             if len(child) or child.keys():
                 value = self._value(child, inner, depth + 1)
@@ -174,11 +214,7 @@ class XmlReading:
     def _refuse_entities(self, element: Any) -> None:
         declared = element.getroottree().docinfo.internalDTD
         if declared is not None and declared.entities():
-            raise self._entity_error()
-
-    def _entity_error(self) -> DataError:
-        what = "The file uses entities of its own, which are never expanded."
-        return DataError(what, where=self._file.name, cure="Export it with their text written out.")
+            raise _entity_error(self._file)
 
     def _refuse_other_tags(self, root: Any) -> None:
         """A root without content is a day without rows. Anything more means that the tag is wrong."""
@@ -186,6 +222,21 @@ class XmlReading:
         for name in (self._options.row_tag, self._options.root_tag):
             if name and len(root) and name not in tags:
                 raise DataError(f"There is no element <{name}>.", where=self._file.name, cure=nearest(name, tags))
+
+
+def _forget(rows: list[Any]) -> None:
+    """Frees the rows and what stands before them. The parser may still be adding to the last one's tail."""
+    last_rows = {row.getparent(): row for row in rows}
+    rows.clear()
+    for parent, row in last_rows.items():
+        row.clear(keep_tail=True)
+        if parent is not None:
+            del parent[: parent.index(row)]
+
+
+def _entity_error(file: SourceFile) -> DataError:
+    what = "The file uses entities of its own, which are never expanded."
+    return DataError(what, where=file.name, cure="Export it with their text written out.")
 
 
 def _local(tag: str) -> str:

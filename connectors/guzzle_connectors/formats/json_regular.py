@@ -1,0 +1,57 @@
+"""Parses regular JSON with Arrow, which is fast and strict, but all or nothing."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import json as arrow_json
+
+from guzzle_magic.sql import types
+from guzzle_magic.sql.arrow import arrow_schema, spark_type
+from guzzle_magic.sql.types import STRING, VOID, Column, Schema, Type
+
+SAMPLE_LINES = 200
+BLOCK_BYTES = 2**19
+
+
+def line_bytes(lines: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of all the lines, and where each starts and the last one ends."""
+    _, offsets, data = lines.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[lines.offset : lines.offset + len(lines) + 1]
+    return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def sampled_type(lines: pa.Array) -> Type:
+    """A guess from the first lines."""
+    rows = _parse(lines.slice(0, SAMPLE_LINES), arrow_json.ParseOptions())
+    return _as_written(spark_type(pa.struct(rows.schema))) if rows is not None and rows.num_columns else VOID
+
+
+def parsed_as(lines: pa.Array, schema: Schema) -> pa.Table | None:
+    """None unless each line is one object, with no other keys or types than the schema's."""
+    options = arrow_json.ParseOptions(arrow_schema(schema), unexpected_field_behavior="error")
+    return _parse(lines, options) if schema else None
+
+
+def _parse(lines: pa.Array, options: arrow_json.ParseOptions) -> pa.Table | None:
+    data, bounds = line_bytes(lines)
+    # Arrow pays no heed to line ends, but no JSON value can go on from `}` to `{`.
+    if not len(lines) or (data[bounds[:-1]] != ord("{")).any() or (data[bounds[1:] - 2] != ord("}")).any():
+        return None
+    block_size = BLOCK_BYTES + int(np.diff(bounds).max())
+    reading = arrow_json.ReadOptions(use_threads=len(data) > block_size, block_size=block_size)
+    try:
+        rows = arrow_json.read_json(pa.BufferReader(data), reading, options)
+        rows.validate(full=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
+    return rows if rows.num_rows == len(lines) else None
+
+
+def _as_written(guess: Type) -> Type:
+    """Arrow takes text for timestamps, and has structs without fields."""
+    if guess.kind == "array":
+        return types.array(_as_written(guess.element))
+    if guess.children:
+        return types.struct(Column(child.name, _as_written(child.type)) for child in guess.children)
+    return STRING if guess.is_temporal or guess.kind == "struct" else guess
