@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
@@ -17,7 +17,9 @@ from guzzle_magic.plugins.formats import Batch
 from guzzle_magic.sql.arrow import arrow_schema, arrow_type, from_numpy
 from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Schema, Type
 
-SMALL_INPUT_BYTES = 2**20
+SMALL_INPUT_BYTES = 2 * 2**20
+"""For each column that has to be parsed."""
+MOST_KEPT_BYTES = 256 * 2**20
 BATCHES_AHEAD = 2
 DOUBLE_DIGITS = 15
 
@@ -39,10 +41,11 @@ class FileBatches:
         self._all: list[pa.RecordBatch] | None = None
 
     def read_now_if_small(self) -> None:
-        """Planning the checks takes longer than reading a small file. This finds which are not needed."""
-        if sum(source.opened.file.size for source in self._files.values()) <= SMALL_INPUT_BYTES:
-            self._all = [part for file, batch in self._read() for part in self._widened(file, batch)]
-            self.schema = self._knowing_complete(self._all)
+        """Planning a column's checks takes longer than reading a small file. This finds which are not needed."""
+        size = sum(source.opened.file.size for source in self._files.values())
+        if size <= SMALL_INPUT_BYTES * max(len(self._parsed), 1):
+            self._all = list(self._streamed()) if size <= MOST_KEPT_BYTES else None
+            self.schema = self._knowing_complete(self())
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
         return self._streamed() if self._all is None else iter(self._all)
@@ -65,12 +68,10 @@ class FileBatches:
         rows = engine.from_arrow(pa.Table.from_batches(batches, self.arrow_schema))
         return replace(rows, schema=self._knowing_complete(batches))
 
-    def _knowing_complete(self, batches: Sequence[pa.RecordBatch]) -> Schema:
-        complete = {
-            column.name
-            for index, column in self._parsed.items()
-            if all(batch[column.name].null_count == batch[index].null_count for batch in batches)
-        }
+    def _knowing_complete(self, batches: Iterable[pa.RecordBatch]) -> Schema:
+        complete = {column.name: index for index, column in self._parsed.items()}
+        for batch in batches:
+            complete = {name: n for name, n in complete.items() if batch[name].null_count == batch[n].null_count}
         return tuple(replace(column, nullable=column.name not in complete) for column in self.schema)
 
     def _read(self) -> Iterator[tuple[int, Batch]]:

@@ -19,6 +19,7 @@ from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import literal, quote
+from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.types import Schema
 
 
@@ -34,7 +35,7 @@ class FileTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema = schema
 
-    def rows(self) -> Relation:
+    def rows(self, reach: Reach = ()) -> Relation:
         return self._engine.from_arrow(arrow_schema(self.schema).empty_table())
 
     def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:

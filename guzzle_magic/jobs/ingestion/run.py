@@ -118,7 +118,9 @@ class _Ingestion:
         plan = replace(plan, columns=[*plan.columns, *own], catalog=self.context.catalog(job.target.endpoint))
         checks = Checks(self.engine, intake.rows, plan)
         try:
-            guessed = guess_from_heads(self.engine, intake.files, intake.rows, plan) if checks.parsed else {}
+            guessed = (
+                guess_from_heads(self.engine, intake.files, intake.rows, plan) if not checks.is_surely_standard else {}
+            )
             self._load(checks, guessed, are_settled=False)
         except _OtherSpellings as found:
             self._load(checks, found.spellings, are_settled=True)

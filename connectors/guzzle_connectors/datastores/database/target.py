@@ -20,6 +20,7 @@ from guzzle_magic.plugins.targets import Commit, Restore, Stamp, TableState
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.types import TIMESTAMP, Column, Schema, find
 
 _ROW_ADDRESSES = {"sqlite": ("_rowid_",), "postgresql": ("tableoid", "ctid")}
@@ -41,7 +42,7 @@ class DatabaseTarget:
             raise DataError(what, where=self.name, cure="Change it with ALTER TABLE, or drop it.")
         self.schema = schema
 
-    def rows(self) -> Relation:
+    def rows(self, reach: Reach = ()) -> Relation:
         return self._read({})
 
     def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
