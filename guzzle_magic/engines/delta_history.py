@@ -11,6 +11,9 @@ from guzzle_magic.plugins.targets import Restore, Stamp
 History = Sequence[Mapping[str, Any]]
 """Commits with `version`, `timestamp` in milliseconds, `operation` and their other fields."""
 
+EMPTIER = "guzzle: undo"
+"""The writer of a commit that takes a table back to before its first version, which RESTORE cannot."""
+
 
 def stamp_text(stamp: Stamp) -> str:
     return f"{stamp.writer} load {stamp.load_id}"
@@ -24,7 +27,9 @@ def version_of(stamp: Stamp, history: History) -> int | None:
 def restores_in(history: History, whole_history: Callable[[], History]) -> list[Restore]:
     restores = []
     for commit in history:
-        if commit.get("operation") == "RESTORE":
+        if str(commit.get("userMetadata")).startswith(EMPTIER):
+            restores.append(Restore(commit["version"], -1))
+        elif commit.get("operation") == "RESTORE":
             parameters = dict(commit["operationParameters"])
             if str(parameters.get("version")).isdigit():
                 version = int(parameters["version"])

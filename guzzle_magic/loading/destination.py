@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.ledger import Ledger
+from guzzle_magic.loading.ledger import FILES, Ledger
+from guzzle_magic.loading.ledger import address_of as address_of
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Target
 
 
-def address_of(context: RunContext, endpoint: str, table: str) -> str:
-    return context.home.relative(context.datastore(endpoint).address(table))
+def lock_of(address: str) -> str:
+    return f"table {address}"
 
 
 def locking(context: RunContext, endpoint: str, table: str) -> AbstractContextManager[None]:
-    name = f"table {address_of(context, endpoint, table)}"
+    name = lock_of(address_of(context, endpoint, table))
     return context.repository.lock(name, lambda: context.progress(f"waiting for another writer of {table}"))
 
 
@@ -32,7 +33,9 @@ class Destination:
         self.context, self.section = context, section
         self.target, self.ledger = self._opened()
         self.pending_pre_sql = () if context.is_preview else section.properties.pre_sql
-        self.loads_again = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
+        is_full = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
+        # An append that an earlier attempt at the same work has made in full is not made again.
+        self.loads_again = is_full and not (section.only_adds and self.ledger.has_loaded_in_stage())
         self.tracks_files = section.only_adds and not section.properties.pre_sql
 
     @classmethod
@@ -60,9 +63,8 @@ class Destination:
 
     def _opened(self) -> tuple[Target, Ledger]:
         target, section = self._open_target(), self.section
-        return target, Ledger(
-            self.context, address_of(self.context, section.endpoint, section.properties.place), target
-        )
+        operation = section.operation if section.properties.path is None else FILES
+        return target, Ledger(self.context, target, section.endpoint, section.properties.place, str(operation))
 
     def _open_target(self) -> Target:
         context, endpoint, properties = self.context, self.section.endpoint, self.section.properties

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from guzzle_magic.loading.context import RunContext
-from guzzle_magic.plugins.targets import Restore, Stamp, Target
+from guzzle_magic.plugins.targets import Restore, Stamp, TableState, Target
 from guzzle_magic.repository.records import Delivery, Load, LoadStatus, TableHistory, TableKey, new_id
+
+if TYPE_CHECKING:
+    from guzzle_magic.loading.context import RunContext
+
+FILES = "files"
+"""The operation of a load whose target is not a table."""
 
 
 class Ledger:
     """To be used only under the table's lock."""
 
-    def __init__(self, context: RunContext, address: str, target: Target) -> None:
+    def __init__(self, context: RunContext, target: Target, endpoint: str, table: str, operation: str = "") -> None:
         self._repository, self._run = context.repository, context.run
+        self._load = new_load(context, endpoint, table, operation)
+        self._is_intended, address = False, self._load.address
         self._address, self._stage_key = address, context.stage_key
         self._key = TableKey(target.state.id, context.run.environment, address) if target.state else None
         self._history: TableHistory | None = None
-        self._load: Load | None = None
-        self._load_id = new_id()
         self._follow_restores(target, has_recovered=self._settle(target))
 
     @property
     def stamp(self) -> Stamp:
-        return _stamp(self._run.environment, self._run.name, self._load_id)
+        return stamp_of(self._load)
+
+    @property
+    def restores(self) -> Sequence[Restore]:
+        return self._history.restores if self._history else ()
 
     def last_load(self) -> Load | None:
         return self._repository.last_load(self._run.name, self._key) if self._key else None
@@ -36,21 +46,22 @@ class Ledger:
     def deliveries(self, paths: Collection[str] | None = None) -> list[Delivery]:
         return self._repository.deliveries(self._run.name, self._key, paths) if self._key else []
 
+    def first_load_by_any_job(self) -> Load | None:
+        return self._repository.first_load(self._key) if self._key else None
+
+    def deliveries_by_any_job(self, paths: Collection[str]) -> list[Delivery]:
+        return self._repository.deliveries(None, self._key, paths) if self._key else []
+
     def intend(
         self, target: Target, columns: Sequence[str], deliveries: Sequence[Delivery], state: Mapping[str, object]
     ) -> None:
-        run, table = self._run, target.state
-        table_id, version = (table.id, table.version) if table else (None, -1)
-        self._load = Load(
-            *(self._load_id, run.job_instance_id, run.name, run.environment, self._address, table_id, version),
-            stage_key=self._stage_key,
-            source_columns=list(columns),
-            state=dict(state),
-        )
+        load = based_on(self._load, target.state)
+        self._load = replace(load, stage_key=self._stage_key, source_columns=list(columns), state=dict(state))
+        self._is_intended = True
         self._repository.open_load(self._load, deliveries)
 
     def confirm(self, target: Target) -> None:
-        if self._load and target.state:
+        if self._is_intended and target.state:
             table = target.state
             history = self._history if self._key and self._key.table_id == table.id else None
             history = history or TableHistory(-1)
@@ -67,7 +78,7 @@ class Ledger:
             settled = replace(load, status=LoadStatus.ABANDONED)
             if table := target.state:
                 after = load.base_version if load.table_id == table.id else -1
-                version = target.landed(_stamp(load.environment, load.job, load.load_id), after)
+                version = target.landed(stamp_of(load), after)
                 if version is not None:
                     settled = replace(load, status=LoadStatus.DONE, table_id=table.id, version=version)
             self._repository.close_load(settled)
@@ -96,5 +107,19 @@ def versions_in_effect(current: int, restores: Sequence[Restore]) -> list[range]
     return [*ranges, range(current + 1)]
 
 
-def _stamp(environment: str, job: str, load_id: int) -> Stamp:
-    return Stamp(f"guzzle {environment}/{job}", load_id)
+def address_of(context: RunContext, endpoint: str, table: str) -> str:
+    return context.home.relative(context.datastore(endpoint).address(table))
+
+
+def new_load(context: RunContext, endpoint: str, table: str, operation: str) -> Load:
+    run, address = context.run, address_of(context, endpoint, table) if table else ""
+    load = Load(new_id(), run.job_instance_id, run.name, run.environment, address, None, -1)
+    return replace(load, endpoint=endpoint, table_name=table, operation=operation)
+
+
+def based_on(load: Load, table: TableState | None) -> Load:
+    return replace(load, table_id=table.id if table else None, base_version=table.version if table else -1)
+
+
+def stamp_of(load: Load) -> Stamp:
+    return Stamp(f"guzzle {load.environment}/{load.job}", load.load_id)

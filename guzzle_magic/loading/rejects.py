@@ -10,6 +10,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.sections import RejectSection, TargetSection
 from guzzle_magic.loading.shaping import now
+from guzzle_magic.loading.side_writes import recording_rejects
 from guzzle_magic.plugins.engines import (
     FILE,
     FINDING_COLUMNS,
@@ -29,7 +30,12 @@ from guzzle_magic.sql.types import find
 
 EXAMPLES = 5
 DELIVERY_ID = "_delivery_id"
-_OWN_COLUMNS = (
+WAS_LOADED = "_was_loaded"
+"""True for a row that broke only rules with `discard: false`."""
+RETRY_ID = "_retry_id"
+"""The load that took the row, once it was repaired. It counts only while that load is in the target."""
+REJECT_ID = "_reject_id"
+OWN_COLUMNS = (
     "_source_file",
     "_position",
     "_validation_error",
@@ -37,6 +43,9 @@ _OWN_COLUMNS = (
     "_job_instance_id",
     "_rejected_at",
     DELIVERY_ID,
+    WAS_LOADED,
+    RETRY_ID,
+    REJECT_ID,
 )
 
 
@@ -52,7 +61,7 @@ class Rejects:
         self, context: RunContext, origins: Sequence[Origin], columns: Sequence[str], findings: Findings, unit: str
     ) -> None:
         self._context, self._origins, self._unit = context, origins, unit
-        self._columns = [f"source{name}" if name.lower() in _OWN_COLUMNS else name for name in columns]
+        self._columns = list(map(stored_name, columns))
         self._rows_by_file, self._invalid = findings.rows_by_file, findings.invalid
         counts = []
         if self._invalid:
@@ -96,7 +105,7 @@ class Rejects:
                 return
             if target.state is None and not properties.auto_create_table:
                 raise DataError("The reject table does not exist.", where=target.name, cure="Create it first.")
-            rows = self._as_table_rows()
+            rows = self.as_table_rows()
             grows = target.state is None or (properties.merge_schema and section.columns_to_be_loaded == "source")
             added = [
                 c for c in rows.schema if not find(target.schema, c.name) and (grows or c.name not in self._columns)
@@ -108,11 +117,12 @@ class Rejects:
             )
             same_load = f"{DELIVERY_ID} IN ({', '.join(literal(origin.delivery_id) for origin in self._origins)})"
             rows = context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
-            target.write(rows, Commit(), same_load if replaces_earlier else None)
+            with recording_rejects(context, endpoint, table, target) as stamp:
+                target.write(rows, Commit(stamp), same_load if replaces_earlier else None)
             target.tidy()
             context.run_script(endpoint, properties.post_sql)
 
-    def _as_table_rows(self) -> Relation:
+    def as_table_rows(self) -> Relation:
         nothing = ", ".join(f"CAST(NULL AS {column.type}) AS {column.name}" for column in FINDING_COLUMNS)
         values = [f"get({RAW.name}, {n}) AS {quote(name)}" for n, name in enumerate(self._columns)]
         return self._context.engine.view(
@@ -120,7 +130,7 @@ class Rejects:
                        {POSITION.name} AS _position, {PROBLEM.name} AS _validation_error, {RECORD.name} AS _raw_record,
                        CAST({self._context.run.job_instance_id} AS bigint) AS _job_instance_id,
                        {now(self._context)} AS _rejected_at,
-                       {by_file([o.delivery_id for o in self._origins])} AS {DELIVERY_ID}
+                       {by_file([o.delivery_id for o in self._origins])} AS {DELIVERY_ID}, {KEEP.name} AS {WAS_LOADED}
                 FROM {self._invalid or f"(SELECT {nothing} LIMIT 0)"}"""
         )
 
@@ -145,6 +155,11 @@ def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[
     table = target.properties.table
     default = f"{table[:-1]}_rejects`" if table.endswith("`") else f"{table}_rejects"
     return (section and section.endpoint) or target.endpoint, (section and section.properties.table) or default
+
+
+def stored_name(column: str) -> str:
+    """What a source's column is called in the reject table."""
+    return f"source{column}" if column.lower() in OWN_COLUMNS else column
 
 
 def by_file(texts: Sequence[str]) -> str:

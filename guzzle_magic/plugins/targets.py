@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from guzzle_magic.errors import SqlError, nearest
 from guzzle_magic.sql.merge import Counts, Merge
+from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.types import Schema
 
 if TYPE_CHECKING:
@@ -85,7 +86,8 @@ class Target(Protocol):
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         """Gives the table this shape from its next write on. `rows` shows it at once."""
 
-    def rows(self) -> Relation: ...
+    def rows(self, reach: Reach = ()) -> Relation:
+        """The stored rows. Those outside the reach may be left out."""
 
     def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
         """Adds rows that have the table's schema, and deletes those for which `replacing` holds."""

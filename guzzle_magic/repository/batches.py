@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -12,12 +12,9 @@ from sqlalchemy import ColumnElement, select
 
 from guzzle_magic.errors import UsageError
 from guzzle_magic.repository.backend import Backed, Put
-from guzzle_magic.repository.records import Batch, Status
-from guzzle_magic.repository.tables import batch_info
-
-
-class _Busy(Exception):
-    pass
+from guzzle_magic.repository.loads import in_parts
+from guzzle_magic.repository.records import Batch, Run, Status
+from guzzle_magic.repository.tables import batch_info, job_info
 
 
 class BatchStore(Backed):
@@ -29,11 +26,7 @@ class BatchStore(Backed):
     def holding_batch(self, batch_id: int, while_waiting: Callable[[], None]) -> Iterator[Batch]:
         """The batch as it is now, which nobody else can change until the block ends."""
         with self._locks.hold(_lock_of(batch_id), while_waiting):
-            if (batch := self.batch(batch_id)) is None:
-                raise UsageError(f"There is no batch {batch_id}.", cure="`batches` lists the latest.")
-            if batch.status is Status.RUNNING:  # A living runner would be holding the lock.
-                self.save_batches([batch := batch.after_crash()])
-            yield batch
+            yield self._as_held(batch_id)
 
     def batch(self, batch_id: int) -> Batch | None:
         return next(iter(self._batches(batch_info.c.batch_id == batch_id)), None)
@@ -57,6 +50,15 @@ class BatchStore(Backed):
         conditions += [column.business_date >= since] if since else []
         conditions += [column.business_date <= until] if until else []
         return self._batches(*conditions, limit=limit)
+
+    def runs_of_batches(self, batch_ids: Iterable[int]) -> list[Run]:
+        """Their stages, groups and jobs, oldest first."""
+        queries = (select(job_info).where(job_info.c.batch_id.in_(some)) for some in in_parts(batch_ids))
+        rows = (row for query in queries for row in self._database.read(query))
+        return sorted((Run(**{**row, "status": Status(row["status"])}) for row in rows), key=lambda run: run.start_time)
+
+    def mark_undone(self, runs: Iterable[Run]) -> None:
+        self._write(Put(job_info, [vars(run) | {"status": Status.UNDONE} for run in runs]))
 
     def ask(
         self, query: str, environment: str, context_columns: Iterable[str], stages: Iterable[str]
@@ -84,13 +86,18 @@ class BatchStore(Backed):
         ][::-1]
 
     def _fail_dead_batches(self) -> None:
-        def give_up() -> None:
-            raise _Busy
-
         for batch in self._batches(batch_info.c.status == Status.RUNNING):
-            if not self._locks.is_held(_lock_of(batch.batch_id)):
-                with suppress(_Busy), self.holding_batch(batch.batch_id, give_up):
-                    pass
+            if not self._locks.is_held(lock := _lock_of(batch.batch_id)):
+                with self._holding_if_free(lock) as is_free:
+                    if is_free:
+                        self._as_held(batch.batch_id)
+
+    def _as_held(self, batch_id: int) -> Batch:
+        if (batch := self.batch(batch_id)) is None:
+            raise UsageError(f"There is no batch {batch_id}.", cure="`batches` lists the latest.")
+        if batch.status is Status.RUNNING:  # A living runner would be holding the lock.
+            self.save_batches([batch := batch.after_crash()])
+        return batch
 
 
 def _lock_of(batch_id: int) -> str:
