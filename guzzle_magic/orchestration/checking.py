@@ -83,7 +83,7 @@ def _literal_access(document: Section) -> Access:
     with suppress(GuzzleError):
         job = read_job(document, Reading())
         reads, writes = (
-            {f"{d.endpoint}:{d.name}".lower(): d.name for d in side} for side in (job.reads(), job.writes())
+            {f"{d.endpoint}:{d.name}".lower(): d.name for d in side} for side in (job.needs(), job.writes())
         )
         if not any("${" in address for address in (*reads, *writes)):
             return Access(reads, writes)

@@ -67,11 +67,12 @@ class Context(Model):
     def stage_names(self) -> list[str]:
         return [stage.name for stage in self.stages]
 
-    def lanes(self) -> list[list[Stage]]:
+    def lanes(self, implied_pairs: Sequence[Sequence[str]] = ()) -> list[list[Stage]]:
         """The stages in order, with those that go date by date together."""
         lanes: list[list[Stage]] = []
+        pairs = [*self.stage_pairs, *implied_pairs]
         for stage in self.stages:
-            if lanes and any({lanes[-1][-1].name, stage.name} <= set(pair) for pair in self.stage_pairs):
+            if lanes and any({lanes[-1][-1].name, stage.name} <= set(pair) for pair in pairs):
                 lanes[-1].append(stage)
             else:
                 lanes.append([stage])

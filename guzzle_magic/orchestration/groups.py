@@ -55,6 +55,8 @@ class GroupRunner:
         frame, run = self._frame, self._frame.new_run(self._name, "job_group", self._scope)
         run = replace(run, resume_key=self._resume_key(run))
         earlier = self._resumption(run) if self._resumes else Resumption()
+        if frame.is_carried_on:
+            earlier = self._carrying_on(run)
         graph = GroupPlan.of(self._name, self.plan).to_json()
         detail = {**graph, "attempts": earlier.attempts, "resume": self._resume_line(run)}
         with frame.running(run, self._scope, detail) as active:
@@ -139,9 +141,16 @@ class GroupRunner:
             note = "No failed run has this business date and these parameters, so this is a fresh run."
             return Resumption(note="" if run.stage else note)
         attempts = [*repository.run_detail(last.job_instance_id)["attempts"], last.job_instance_id]
-        jobs = (job for attempt in attempts for job in repository.children(attempt))
-        done = {str(job.resume_key): job for job in jobs if job.status.is_done}
-        return Resumption(attempts, done, f"Resumed run {last.job_instance_id}.")
+        return Resumption(attempts, self._done_in(attempts), f"Resumed run {last.job_instance_id}.")
+
+    def _carrying_on(self, run: Run) -> Resumption:
+        """Takes over from the start of this same run that a crash broke off."""
+        attempts = self._frame.repository.run_detail(run.job_instance_id).get("attempts", [])
+        return Resumption(attempts, self._done_in([*attempts, run.job_instance_id]), "Carried on after a crash.")
+
+    def _done_in(self, attempts: Sequence[int]) -> dict[str, Run]:
+        jobs = (job for attempt in attempts for job in self._frame.repository.children(attempt))
+        return {str(job.resume_key): job for job in jobs if job.status.is_done}
 
     def _resume_line(self, run: Run) -> str:
         if run.stage:

@@ -185,4 +185,4 @@ def _access(frame: Frame, step: Step, document: Section) -> Access:
                 return frame.home.relative(scope.datastore(dataset.endpoint).address(dataset.name))
         return f"{scope.physical_endpoint(dataset.endpoint)}:{dataset.name}"
 
-    return Access(*({address(dataset): dataset.name for dataset in side} for side in (job.reads(), job.writes())))
+    return Access(*({address(dataset): dataset.name for dataset in side} for side in (job.needs(), job.writes())))

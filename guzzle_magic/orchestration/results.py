@@ -10,6 +10,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.config.secrets import masked
 from guzzle_magic.jobs.results import RunResult, run_fields
 from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Paragraph, Result
 from guzzle_magic.redaction import redact
@@ -67,7 +68,7 @@ class PastRun(ParentResult):
 
     def blocks(self) -> Iterable[Block]:
         yield from super().blocks()
-        yield Grid(["parameter", "value"], sorted(self.parameters.items()))
+        yield Grid(["parameter", "value"], sorted(self.parameters.items()), "Parameters")
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,7 +161,7 @@ def summed(parent: Run, children: Sequence[Run]) -> Run:
 
 def command_line(words: Sequence[str], arguments: Mapping[str, str]) -> str:
     """A line to type in a shell or after `%`."""
-    assignments = (f"{name}={value}" for name, value in arguments.items() if name != "job_instance_id")
+    assignments = (f"{name}={value}" for name, value in masked(dict(arguments)).items() if name != "job_instance_id")
     return redact(" ".join(map(quote, ["guzzle", *words, *assignments])))
 
 

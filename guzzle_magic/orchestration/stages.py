@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -18,8 +18,10 @@ from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.orchestration.batch_stage import PARTIAL, RESUME, BatchStage
 from guzzle_magic.orchestration.checking import refuse_broken_groups
 from guzzle_magic.orchestration.contexts import Context, Stage, batch_config, describe, split_names
+from guzzle_magic.orchestration.pairing import lanes_of
 from guzzle_magic.orchestration.planning import fingerprint
 from guzzle_magic.orchestration.results import ParentResult, command_line, short_date, summed
+from guzzle_magic.redaction import redact
 from guzzle_magic.repository.records import UNFINISHED, Batch, Status
 
 MOST_HOLDS_TOLD = 3
@@ -32,11 +34,13 @@ def run_stages(session: Session, arguments: Mapping[str, str]) -> ParentResult:
 class StageRunner:
     """A lane is a stage, or a run of paired stages. One runner at a time walks it; the others wait, and do the rest."""
 
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, *, has_lanes: bool = False) -> None:
+        """`has_lanes` says that the caller already holds them all."""
+        self._has_lanes = has_lanes
         self._frame, self._scope, self._repository = frame, frame.scope(), frame.repository
         self._config = batch_config(frame.home, self._scope.reading)
         self._context = self._config.only_match(frame.arguments)
-        self._wanted = _wanted_stages(self._context, frame.arguments.get("stage", ""))
+        self._wanted = wanted_stages(self._context, frame.arguments.get("stage", ""))
         self._only_date = parse_date(date) if (date := frame.arguments.get("business_date")) else None
         self._results: list[RunResult] = []
         self._holds: list[str] = []
@@ -49,11 +53,12 @@ class StageRunner:
         frame, label = self._frame, f"{','.join(self._wanted)} of {describe(self._context.context)}"
         self._refuse_missing_batches()
         run = frame.new_run(",".join(self._wanted), "batches", self._scope, label=label)
-        detail = {"resume": command_line(["run", "stage"], {**frame.arguments, RESUME: "y"})}
+        detail: dict[str, Any] = {"resume": command_line(["run", "stage"], {**frame.arguments, RESUME: "y"})}
+        detail |= {"arguments": {name: redact(value) for name, value in frame.arguments.items()}}
         with frame.running(run, self._scope, detail) as active:
             error = None
             try:
-                for lane in self._context.lanes():
+                for lane in lanes_of(frame.home, self._context):
                     if any(stage.name in self._wanted for stage in lane):
                         with self._holding(lane, active):
                             self._walk(lane, active)
@@ -66,9 +71,7 @@ class StageRunner:
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=ran, detail=detail)
 
     def _holding(self, lane: Sequence[Stage], active: Active) -> AbstractContextManager[None]:
-        name = f"lane {fingerprint([self._scope.environment_name, self._context.context, lane[0].name])}"
-        waiting = f"waiting for another runner of {lane[0].name}"
-        return self._repository.lock(name, lambda: self._progress(active, waiting))
+        return nullcontext() if self._has_lanes else holding_lane(self._frame, self._context, lane, active)
 
     def _walk(self, lane: Sequence[Stage], active: Active) -> None:
         """Takes each date through the lane's stages before the next date."""
@@ -85,7 +88,9 @@ class StageRunner:
                     self._holds.append(f"{_name(batch, stage)} waits for {_name(blocker, _next_stage(blocker, lane))}.")
                 return
             if is_asked_for:
-                self._progress(active, f"{lane[0].name} {short_date(batch.business_date)}", number / len(pending))
+                _progress(
+                    self._frame, active, f"{lane[0].name} {short_date(batch.business_date)}", number / len(pending)
+                )
                 batch = self._advance(batch, lane, latest_done, active)
                 for name in (stage.name for stage in lane if batch.status_of(stage.name).is_done):
                     latest_done[name] = max(batch.business_date, latest_done.get(name, datetime.min))
@@ -100,7 +105,7 @@ class StageRunner:
     ) -> Batch:
         """Runs what it can of the lane for one batch, and gives the batch as it then stands."""
         waiting = f"waiting for another runner of {short_date(batch.business_date)}"
-        with self._repository.holding_batch(batch.batch_id, lambda: self._progress(active, waiting)) as batch:
+        with self._repository.holding_batch(batch.batch_id, lambda: _progress(self._frame, active, waiting)) as batch:
             while (stage := _next_stage(batch, lane)) and stage.name in self._wanted:
                 if hold := self._reason_to_hold(batch, stage, latest_done):
                     self._holds.append(hold)
@@ -152,13 +157,20 @@ class StageRunner:
             sentences.append(f"{len(self._holds) - MOST_HOLDS_TOLD:,} more are held back.")
         return " ".join([*sentences, *([str(error)] if error else [])]) or "Nothing was left to run."
 
-    def _progress(self, active: Active, activity: str, fraction: float | None = None) -> None:
-        if active.stop.is_set():
-            raise Stopped("The run was stopped.")
-        self._frame.listener(Progress(active.run.job_instance_id, active.run.label, activity, fraction))
+
+def holding_lane(frame: Frame, context: Context, lane: Sequence[Stage], active: Active) -> AbstractContextManager[None]:
+    name = f"lane {fingerprint([active.run.environment, context.context, lane[0].name])}"
+    waiting = f"waiting for another runner of {lane[0].name}"
+    return frame.repository.lock(name, lambda: _progress(frame, active, waiting))
 
 
-def _wanted_stages(context: Context, given: str) -> list[str]:
+def _progress(frame: Frame, active: Active, activity: str, fraction: float | None = None) -> None:
+    if active.stop.is_set():
+        raise Stopped("The run was stopped.")
+    frame.listener(Progress(active.run.job_instance_id, active.run.label or active.run.name, activity, fraction))
+
+
+def wanted_stages(context: Context, given: str) -> list[str]:
     known = {name.lower(): name for name in context.stage_names}
     names = split_names(given) or context.stage_names
     for name in (name for name in names if name.lower() not in known):
