@@ -67,7 +67,7 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
     from guzzle_magic.jobs.scope import Scope
 
     scope = Scope(session.home, {**session.defaults, **arguments.parameters})
-    datastore = scope.datastore(arguments.endpoint or _only_delta_endpoint(scope))
+    datastore = scope.datastore(arguments.endpoint or only_delta_endpoint(scope))
     script, compute = render_sql(arguments.query, scope.parameters, datastore.dialect), Compute(scope)
     has_started = False
 
@@ -82,7 +82,7 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
     return Rows(table, compute.engine_name, " ".join(compute.notes))
 
 
-def _only_delta_endpoint(scope: Scope) -> str:
+def only_delta_endpoint(scope: Scope) -> str:
     from guzzle_magic.config.home import Folder
 
     names = list(scope.environment.endpoint_mapping) or list(scope.home.files(Folder.PHYSICAL_ENDPOINT))

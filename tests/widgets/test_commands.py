@@ -159,17 +159,6 @@ def test_parameters_are_found_through_groups_endpoints_and_defaults(home):
     assert found("stage", "STG") == shared | {"prefix": None}
 
 
-def test_show_rejects_gives_only_that_runs_rows_from_the_table_that_its_parameters_name(home):
-    home.ingestion({"id": "int"}, target={"properties": {"table": "t_${region}"}}, reject={})
-    home.file("a.csv", "id\n1\nx\n")
-    first = home.run(region="north")
-    home.file("b.csv", "id\n2\ny\n")
-    home.run(region="north")
-    assert home.guzzle.command("show", "rejects", first.job_instance_id).to_json() == [
-        {"(file)": "a.csv", "(position)": 3, "(reason)": "id: 'x' is not a valid int", "id": "x"}
-    ]
-
-
 def test_a_line_splits_into_the_words_it_was_joined_from():
     chance = random.Random(6)
     for _ in range(2000):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from guzzle_magic.commands.hiding import Hidden
-from guzzle_magic.commands.monitoring import RUNS_OF_RUNS
+from guzzle_magic.orchestration.family import RUNS_OF_RUNS
 from guzzle_magic.plugins.display import badge
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.redaction import redact
@@ -119,7 +119,11 @@ class MonitorPage(Page):
             return
         has_parts, run_id = run["module"] in RUNS_OF_RUNS, run["job_instance_id"]
         views = {"summary": ["runs", run_id], "trend": ["show", "trend", run["name"], *self._desk.in_environment]}
-        views |= {"timeline": ["show", "timeline", run_id]} if has_parts else {"rejects": ["show", "rejects", run_id]}
+        views |= (
+            {"timeline": ["show", "timeline", run_id]}
+            if has_parts
+            else {"rejects": ["rejects", "show", run["name"], f"run={run_id}"]}
+        )
         for view, button in self._view.buttons.items():
             look.show(button, view in views)
         if self._view.value not in views:

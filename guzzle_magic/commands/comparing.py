@@ -1,0 +1,81 @@
+"""Comparing a table's versions, and a job's environments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pydantic import Field, create_model
+
+from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.commands.browsing import Id
+from guzzle_magic.config.model import KeyPath
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.loading.sections import TableText
+from guzzle_magic.orchestration.contexts import CommaList
+from guzzle_magic.plugins.results import Result
+
+
+class _Comparing(WithParameters):
+    key: CommaList | None = Field(None, description="The columns that pair rows. By default, the job's keys.")
+    ignore: CommaList | None = Field(None, description="Columns to leave out.")
+
+
+class _DiffOptions(_Comparing):
+    positional = ("table",)
+
+    table: TableText = Field(description="A Delta table.")
+    to: Id | None = Field(None, description="A version, or a run or batch that wrote it. By default, the latest.")
+    run: Id | None = Field(None, description="In place of from and to: what this run or batch changed.")
+    endpoint: str | None = Field(None, description="Needed where the home has more than one Delta endpoint.")
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.run is not None and (self.to, getattr(self, "from")) != (None, None):
+            yield ("run",), "Give this, or from and to."
+
+
+# `from` is a keyword, so a class body cannot declare it.
+_START = {"from": (Id | None, Field(None, description="Like `to`. By default, just before the last change."))}
+DiffArguments = create_model("DiffArguments", __base__=_DiffOptions, **_START)  # type: ignore[call-overload]
+
+
+@command(DiffArguments, role="contributor")
+def diff(session: Session, arguments: _DiffOptions) -> Result:
+    """Count the rows added, removed and changed between two versions of a table, by column."""
+    from guzzle_magic.commands.querying import only_delta_endpoint
+    from guzzle_magic.commands.sampling import with_engine
+    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.repair.comparing import Span, VersionComparison
+    from guzzle_magic.repair.past import Past
+    from guzzle_magic.repository.opening import open_repository
+
+    scope = Scope(session.home, {**session.defaults, **arguments.parameters})
+    past = Past(session.home, open_repository(session.home, create=False))
+    place = arguments.endpoint or only_delta_endpoint(scope), arguments.table
+    wanted = Span(getattr(arguments, "from"), arguments.to, arguments.run), arguments.key, arguments.ignore or ()
+    return with_engine(session, scope, lambda engine: VersionComparison(engine, scope, past, *place).compare(*wanted))
+
+
+class DiffJobArguments(_Comparing):
+    positional = ("name",)
+
+    name: str = Field(description="The job.")
+    against: str = Field(description="The environment to compare with.")
+
+
+@command(DiffJobArguments, role="contributor")
+def diff_job(session: Session, arguments: DiffJobArguments) -> Result:
+    """Compare a job's table with the same job's table in another environment."""
+    from guzzle_magic.commands.sampling import with_engine
+    from guzzle_magic.config.parameters import Layer
+    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.repair.comparing import compare_environments
+
+    name, given = arguments.name, {**session.defaults, **arguments.parameters}
+    own = (Layer("", {"job_config_name": name, "job_instance_id": "0"}),)
+    ours, theirs = (Scope(session.home, given | other, given=own) for other in ({}, {"environment": arguments.against}))
+    if ours.environment_name == theirs.environment_name:
+        raise UsageError(f"Both sides are {ours.environment_name}.", cure="Name this side with environment=NAME.")
+    return with_engine(
+        session, ours, lambda engine: compare_environments(engine, name, ours, theirs, arguments.key, arguments.ignore)
+    )

@@ -1,0 +1,68 @@
+"""Looking at a job's rejects, and loading them once they are repaired."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import command
+from guzzle_magic.commands.browsing import Id
+from guzzle_magic.commands.running import JobArguments
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Result
+
+if TYPE_CHECKING:
+    from guzzle_magic.repair.rejects import Subject
+
+
+class OfJob(JobArguments):
+    run: Id | None = Field(None, description="Only the rejects of this run.")
+
+    @property
+    def subject(self) -> Subject:
+        from guzzle_magic.repair.rejects import Subject
+
+        return Subject(self.name, self.run, self.parameters)
+
+
+class ShowArguments(OfJob):
+    limit: int = Field(100, ge=1, le=100_000, description="How many rows.")
+
+
+@command(ShowArguments, role="contributor")
+def show(session: Session, arguments: ShowArguments) -> Result:
+    """List a job's open rejects, or one run's, with their reasons."""
+    from guzzle_magic.repair import rejects
+
+    return rejects.show(session, arguments.subject, arguments.limit)
+
+
+class ExportArguments(OfJob):
+    file: Path | None = Field(None, description="An .xlsx or .csv file. By default, JOB_rejects.xlsx.")
+    yes: bool = Field(False, description="Replace the file if it exists.")
+
+
+@command(ExportArguments)
+def export(session: Session, arguments: ExportArguments) -> Result:
+    """Write a job's open rejects to a file, to be corrected there."""
+    from guzzle_magic.repair import rejects
+
+    path = arguments.file or Path(f"{Path(arguments.name).name}_rejects.xlsx")
+    return rejects.export(session, arguments.subject, path.expanduser(), may_replace=arguments.yes)
+
+
+class RetryArguments(OfJob):
+    file: Path | None = Field(None, description="Corrected rows from `rejects export`. By default, all as they came.")
+    charset: str = Field("utf-8", description="Of a .csv file.")
+    yes: bool = Field(False, description="Load them. Without this, it only shows which would pass.")
+
+
+@command(RetryArguments)
+def retry(session: Session, arguments: RetryArguments) -> Result:
+    """Check a job's open rejects against its rules of today, and load those that pass, once."""
+    from guzzle_magic.repair import rejects
+
+    path = arguments.file and arguments.file.expanduser()
+    return rejects.retry(session, arguments.subject, path, arguments.charset, is_confirmed=arguments.yes)

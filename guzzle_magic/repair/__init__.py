@@ -1,0 +1,1 @@
+"""The day after a load: undoing, replaying, retrying rejects and comparing tables."""

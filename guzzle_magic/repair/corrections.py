@@ -1,0 +1,69 @@
+"""The file in which people correct rejects: writing it, and reading it back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from guzzle_magic.errors import DataError, UsageError, listing, nearest
+from guzzle_magic.loading.rejects import REJECT_ID
+from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileInput, FileRead, Relation, fetch
+from guzzle_magic.plugins.formats import Expectations, Format, SourceFile, column_key
+from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.spreadsheets import as_csv, as_xlsx, write_files
+from guzzle_magic.sql.quoting import any_of, quote
+from guzzle_magic.sql.types import STRING, Column
+
+ABOUT = ("_source_file", "_position", "_validation_error", "_raw_record")
+"""Columns that inform the reader, and are not read back."""
+_FORMATS = {".csv": "delimited", ".xlsx": "excel"}
+_GUARDED = r"^\'([=+@\\t\\r-])"
+"""The apostrophe that keeps a spreadsheet from computing a CSV cell."""
+
+
+def format_of(path: Path) -> str:
+    if path.suffix.lower() not in _FORMATS:
+        raise UsageError("The name must end in .xlsx or .csv.", where=str(path))
+    return _FORMATS[path.suffix.lower()]
+
+
+def write_corrections(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    texts = [["" if value is None else str(value) for value in row] for row in rows]
+    write_files({path: as_xlsx("rejects", header, texts) if format_of(path) == "excel" else as_csv(header, texts)})
+
+
+def read_corrections(engine: Engine, path: Path, columns: Sequence[str], charset: str) -> Relation:
+    """REJECT_ID and the file's columns, under the names that the reject table has for them."""
+    reader: Format = FORMATS.load(format_of(path)).model_validate({})
+    if not path.is_file():
+        raise UsageError("There is no such file.", where=str(path), cure="`rejects export` writes one.")
+    found = path.stat()
+    file = SourceFile(str(path.resolve()), str(path), found.st_size, found.st_mtime_ns, lambda: pa.OSFile(str(path)))
+    known = {column_key(name): name for name in (*ABOUT, REJECT_ID, *columns)}
+    opened = reader.open(file, Expectations(charset, dict.fromkeys(known)))
+    names = [known.get(column_key(column.name), column.name) for column in opened.schema]
+    if REJECT_ID not in names:
+        raise DataError(f"It has no column {REJECT_ID}.", where=str(path), cure="Start from `rejects export`.")
+    for name in names:
+        if name not in known.values() or names.count(name) > 1:
+            what = f"The rejects have no column '{name}', or the file has it twice."
+            raise DataError(what, where=str(path), cure=nearest(name, columns, otherwise="Remove it."))
+    request = FileRead([FileInput(opened, range(len(names)))], tuple(Column(name, STRING) for name in names))
+    rows = engine.stage(engine.read(request))
+    _refuse_broken_lines(engine, rows, path)
+    unguarded = "{}" if format_of(path) == "excel" else f"regexp_replace({{}}, '{_GUARDED}', '$1')"
+    values = [f"{unguarded.format(quote(name))} AS {quote(name)}" for name in names if name in columns]
+    return engine.view(f"SELECT {', '.join([f'lower(trim({REJECT_ID})) AS {REJECT_ID}', *values])} FROM {rows}")
+
+
+def _refuse_broken_lines(engine: Engine, rows: Relation, path: Path) -> None:
+    is_broken = any_of([f"{PROBLEM.name} IS NOT NULL", f"{REJECT_ID} IS NULL"])
+    query = f"SELECT {POSITION.name}, {PROBLEM.name} FROM {rows} WHERE {is_broken} ORDER BY 1 LIMIT 1"
+    for position, problem in fetch(engine, query):
+        where = f"{path} line {position}" if position else str(path)
+        raise DataError(f"{problem or f'The row has no {REJECT_ID}'}. Nothing was loaded.", where=where)
+    if twice := fetch(engine, f"SELECT lower(trim({REJECT_ID})) FROM {rows} GROUP BY 1 HAVING count(*) > 1 LIMIT 3"):
+        what = f"These rejects are there more than once: {listing(id_ for (id_,) in twice)}. Nothing was loaded."
+        raise DataError(what, where=str(path), cure="Keep one row for each.")

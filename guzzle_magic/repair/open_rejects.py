@@ -1,0 +1,112 @@
+"""Tells which of a job's stored rejects are still missing from its table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.base import Job
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.deliveries import delivery_id, loaded_versions
+from guzzle_magic.loading.ledger import Ledger, address_of
+from guzzle_magic.loading.rejects import DELIVERY_ID, OWN_COLUMNS, REJECT_ID, RETRY_ID, WAS_LOADED, reject_table
+from guzzle_magic.plugins.engines import Relation, fetch
+from guzzle_magic.repository.records import Delivery, Load, TableKey
+from guzzle_magic.repository.store import Store
+from guzzle_magic.sql.quoting import literal, quote, quote_all
+from guzzle_magic.sql.types import BIGINT, BOOLEAN, STRING, Column, find
+
+FATE = "_fate"
+OPEN, RETRIED, LOADED, NOT_LOADED = "open", "retried", "loaded anyway", "load not in table"
+LATE_COLUMNS = (Column(WAS_LOADED, BOOLEAN), Column(RETRY_ID, BIGINT), Column(REJECT_ID, STRING))
+"""Those that a reject table may lack."""
+
+
+def with_reject_table(name: str, job: Job) -> IngestionJob:
+    if not isinstance(job, IngestionJob) or job.reject is None:
+        raise UsageError(f"'{name}' keeps no rejects.", cure="Only an ingestion job with a `reject` section does.")
+    if (path := job.reject.properties.path) is not None:
+        raise UsageError(f"The rejects of '{name}' are files under {path}, not a table.")
+    return job
+
+
+class StoredRejects:
+    """To be used only under the lock of the job's target."""
+
+    def __init__(self, context: RunContext, repository: Store, name: str, job: IngestionJob) -> None:
+        self._context, self._repository, self._name = context, repository, name
+        self.endpoint, self.table_name = reject_table(job.reject, job.target)
+        self.table = context.datastore(self.endpoint).table(context.engine, self.table_name)
+        self.columns = [column.name for column in self.table.schema if column.name not in OWN_COLUMNS]
+        endpoint, place = job.target.endpoint, job.target.properties.place
+        target = None if job.target.properties.path else context.datastore(endpoint).table(context.engine, place)
+        self._key: TableKey | None = None
+        if target and target.state:
+            Ledger(context, target, endpoint, place)  # Which settles what crashes left open, and follows restores.
+            self._key = TableKey(target.state.id, context.run.environment, address_of(context, endpoint, place))
+
+    @cached_property
+    def standing(self) -> list[Load]:
+        """The loads that are in the target, oldest first."""
+        return self._repository.loads_of_table(self._key) if self._key else []
+
+    @cached_property
+    def loads(self) -> dict[int, Load]:
+        """The job's own, by run. What `state` commands recorded has no rows."""
+        return {load.job_instance_id: load for load in self.standing if load.job == self._name}
+
+    @cached_property
+    def deliveries(self) -> dict[str, Delivery]:
+        """The files that are in the target, by their id in the reject table."""
+        found = self._repository.deliveries(self._name, self._key) if self._key else []
+        environments = {load.environment for load in self.loads.values()}
+        kept = (delivery for versions in loaded_versions(found).values() for delivery in versions)
+        return {delivery_id(self._name, env, delivery): delivery for delivery in kept for env in environments}
+
+    def run_ids(self) -> list[int]:
+        """The job's runs that have rows in the table, which other jobs may share."""
+        if self.table.state is None:
+            return []
+        found = fetch(self._context.engine, f"SELECT DISTINCT _job_instance_id FROM {self.table.rows()} ORDER BY 1")
+        return [run_id for (run_id,) in found if run_id in self.loads or self._is_jobs(run_id)]
+
+    def rows(self, run_ids: Sequence[int]) -> Relation:
+        """Those runs' rows, each with a REJECT_ID and a FATE."""
+        engine, stored = self._context.engine, self.table.rows()
+        late = [f"CAST(NULL AS {c.type}) AS {c.name}" for c in LATE_COLUMNS if not find(stored.schema, c.name)]
+        # NULLs are left out, so that an id survives the table's gaining a column.
+        identity = ["_job_instance_id", DELIVERY_ID, "_position", "_raw_record", *self.columns]
+        texts = ", ".join(f"concat({literal(name + '=')}, CAST({quote(name)} AS string))" for name in identity)
+        items = ["*", *late, f"substr(sha2(concat_ws('|', {texts}), 256), 1, 20) AS _guzzle_digest"]
+        rows = engine.view(f"SELECT {', '.join(items)} FROM {stored} WHERE {among('_job_instance_id', run_ids)}")
+        # Rows that are alike in everything differ only by this number, which the first retry stores.
+        twin = "CAST(row_number() OVER (PARTITION BY _guzzle_digest ORDER BY _guzzle_digest) AS string)"
+        kept = quote_all(column.name for column in rows.data if column.name != REJECT_ID)
+        named = f"coalesce({REJECT_ID}, concat('r', _guzzle_digest, '-', {twin})) AS {REJECT_ID}"
+        return engine.stage(engine.view(f"SELECT {kept}, {named}, {self._fate(rows, run_ids)} AS {FATE} FROM {rows}"))
+
+    def _fate(self, rows: Relation, run_ids: Sequence[int]) -> str:
+        ids = (id_ for (id_,) in fetch(self._context.engine, f"SELECT DISTINCT {DELIVERY_ID} FROM {rows}"))
+        # The id of rows from a table or a service is a path that names the job. There the run alone tells.
+        landed = among(DELIVERY_ID, (id_ for id_ in ids if id_ in self.deliveries or "/" in str(id_)))
+        retries = [load.load_id for load in self.standing if load.job == retry_name(self._name)]
+        return f"""CASE WHEN NOT ({landed} AND {among("_job_instance_id", self.loads.keys() & run_ids)})
+                             THEN {literal(NOT_LOADED)}
+                        WHEN {WAS_LOADED} THEN {literal(LOADED)}
+                        WHEN {among(RETRY_ID, retries)} THEN {literal(RETRIED)} ELSE {literal(OPEN)} END"""
+
+    def _is_jobs(self, run_id: int) -> bool:
+        run = self._repository.run(run_id)
+        return run is not None and run.name == self._name
+
+
+def retry_name(job: str) -> str:
+    """The name of a retry's runs and loads. It is not the job's, whose watermark must stay as it is."""
+    return f"rejects retry {job}"
+
+
+def among(column: str, values: Iterable[object]) -> str:
+    listed = ", ".join(map(literal, values))
+    return f"({column} IN ({listed}))" if listed else "(false)"

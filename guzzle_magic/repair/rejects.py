@@ -1,0 +1,226 @@
+"""Shows, exports and retries a job's rejects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from guzzle_magic.config.parameters import Layer
+from guzzle_magic.errors import DataError, UsageError, counted, listing
+from guzzle_magic.jobs.frame import Frame, supervised
+from guzzle_magic.jobs.reading import job_document, read_job
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.destination import Destination, locking
+from guzzle_magic.loading.rejects import REJECT_ID
+from guzzle_magic.loading.sections import Operation, TargetSection
+from guzzle_magic.orchestration.results import command_line
+from guzzle_magic.plugins.engines import Relation, count_rows, fetch
+from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Message, Paragraph, Result
+from guzzle_magic.repair.corrections import format_of, read_corrections, write_corrections
+from guzzle_magic.repair.open_rejects import FATE, OPEN, StoredRejects, retry_name, with_reject_table
+from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.results import RepairResult
+from guzzle_magic.repair.retrying import MOST_SHOWN, Retry
+from guzzle_magic.repair.working import Work
+from guzzle_magic.repository.records import Load, Run, RunFilter
+from guzzle_magic.sql.merge import Counts
+from guzzle_magic.sql.quoting import literal, quote_all
+
+T = TypeVar("T")
+MOST_EXPORTED = 1_000_000
+_RUNS_SEARCHED = 200
+_IS_OPEN = f"{FATE} = {literal(OPEN)}"
+_TITLES = {"_source_file": "(file)", "_position": "(position)", "_validation_error": "(reason)"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    job: str
+    run_id: int | None
+    """Only this run's rejects."""
+    arguments: Mapping[str, str]
+
+
+@dataclass(frozen=True, repr=False)
+class RejectList(Result):
+    heading: Heading
+    fates: Mapping[str, int]
+    rows: Grid
+
+    def blocks(self) -> Iterable[Block]:
+        yield self.heading
+        yield Facts(self.fates) if self.fates else Paragraph("None are stored.")
+        if self.rows.rows:
+            yield self.rows
+
+    def to_json(self) -> Any:
+        return [dict(zip(self.rows.columns, row, strict=True)) for row in self.rows.rows]
+
+
+def show(session: Session, subject: Subject, limit: int) -> RejectList:
+    """One run's rejects, or the job's that are open. If none is, those of its latest run that has any."""
+
+    def look(task: _Task) -> RejectList:
+        engine, stored = task.context.engine, task.stored
+        heading = Heading(f"Rejects of {subject.job}", detail=f"run {subject.run_id}" if subject.run_id else "")
+        if not task.run_ids:
+            return RejectList(heading, {}, Grid((), ()))
+        rows = stored.rows(task.run_ids)
+        fates = dict(fetch(engine, f"SELECT {FATE}, count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"))
+        is_open = OPEN in fates and not subject.run_id
+        where = _IS_OPEN if is_open else f"_job_instance_id = {task.run_ids[-1]}"
+        titles = _TITLES | ({} if is_open or len(fates) == 1 else {FATE: "(fate)"})
+        titles |= {name: name for name in (*stored.columns, *_raw_column(task, rows, where))}
+        order = "ORDER BY _job_instance_id, _source_file, _position"
+        found = fetch(engine, f"SELECT {quote_all(titles)} FROM {rows} WHERE {where} {order} LIMIT {limit}")
+        grid = Grid(list(titles.values()), found, f"From {stored.table.name}", count_rows(engine, rows, where))
+        return RejectList(heading, fates, grid)
+
+    return _with_rejects(session, subject, look, is_preview=True)[1]
+
+
+def export(session: Session, subject: Subject, path: Path, *, may_replace: bool) -> Message:
+    format_of(path)
+    if path.exists() and not may_replace:
+        raise UsageError("The file exists, and may hold corrections.", where=str(path), cure="Add --yes to replace it.")
+
+    def write(task: _Task) -> int:
+        engine, rows = task.context.engine, task.stored.rows(task.run_ids) if task.run_ids else None
+        if rows is None or not (total := count_rows(engine, rows, _IS_OPEN)):
+            return 0
+        if total > MOST_EXPORTED:
+            raise UsageError(f"{total:,} rejects are more than a sheet holds.", cure="Choose a run with run=ID.")
+        header = [REJECT_ID, *_TITLES, *task.stored.columns, *_raw_column(task, rows, _IS_OPEN)]
+        query = f"SELECT {quote_all(header)} FROM {rows} WHERE {_IS_OPEN} ORDER BY _job_instance_id, 2, 3"
+        write_corrections(path, header, fetch(engine, query))
+        return total
+
+    if not (total := _with_rejects(session, subject, write, is_preview=True)[1]):
+        return Message(f"{subject.job} has no open rejects, so nothing was written.")
+    told = f"Wrote {counted(total, 'open reject')} to {path}. Correct the values there, then:"
+    chosen = {**subject.arguments, **({"run": str(subject.run_id)} if subject.run_id else {}), "file": str(path)}
+    return Message(told, command_line(["rejects", "retry", subject.job], chosen))
+
+
+def retry(session: Session, subject: Subject, path: Path | None, charset: str, *, is_confirmed: bool) -> RepairResult:
+    work, _ = _with_rejects(session, subject, lambda task: _retry(task, path, charset), is_preview=not is_confirmed)
+    has_changes = work.run.rows_read > work.run.rows_rejected
+    asks = "Load them?" if has_changes and not is_confirmed else None
+    return RepairResult(work.run, work.report.exhibits, not is_confirmed, asks=asks)
+
+
+@dataclass(frozen=True)
+class _Task:
+    context: RunContext
+    past: Past
+    stored: StoredRejects
+    run_ids: Sequence[int]
+
+
+def _with_rejects(
+    session: Session, subject: Subject, step: Callable[[_Task], T], *, is_preview: bool
+) -> tuple[Work, T]:
+    """The step has the lock of the job's target."""
+
+    def in_frame(frame: Frame) -> tuple[Work, T]:
+        past, run = Past(frame.home, frame.repository), None
+        if subject.run_id is not None:
+            if (run := frame.repository.run(subject.run_id)) is None or run.name != subject.job:
+                raise UsageError(f"{subject.job} has no run {subject.run_id}.", cure=f"See `runs name={subject.job}`.")
+            frame = replace(frame, arguments={**frame.arguments, "environment": run.environment})
+        work = Work(frame.with_layers(Layer("", {"job_config_name": subject.job})), retry_name(subject.job), "retry")
+        if run is None:  # The latest run's parameters stand in for those that the job needs and was not given.
+            run = _latest_run(past, subject, work)
+        scope = past.scope(run) if run else work.frame.scope(Layer("", {"job_instance_id": "0"}))
+        job = with_reject_table(subject.job, read_job(job_document(frame.home, subject.job), scope.reading))
+
+        def on_engine(context: RunContext) -> T:
+            context = replace(context, parameters=scope.parameters, datastore=scope.datastore)
+            with locking(context, job.target.endpoint, job.target.properties.place):
+                stored = StoredRejects(context, frame.repository, subject.job, job)
+                run_ids = [run_id for run_id in stored.run_ids() if subject.run_id in (None, run_id)]
+                return step(_Task(context, past, stored, run_ids))
+
+        return work, work.carry_out(lambda active: work.on_engine(active, on_engine))
+
+    return supervised(session, subject.arguments, in_frame, is_preview=is_preview)
+
+
+def _latest_run(past: Past, subject: Subject, work: Work) -> Run | None:
+    given = {name: value for name, value in subject.arguments.items() if not name.startswith("guzzle.")}
+    given.pop("business_date", None)
+    runs = past.repository.runs(RunFilter(name=subject.job, environment=work.run.environment), limit=_RUNS_SEARCHED)
+    return next((r for r in runs if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
+
+
+def _raw_column(task: _Task, rows: Relation, where: str) -> list[str]:
+    return ["_raw_record"] * bool(count_rows(task.context.engine, rows, f"{where} AND _raw_record IS NOT NULL"))
+
+
+def _retry(task: _Task, path: Path | None, charset: str) -> None:
+    context, stored, report = task.context, task.stored, task.context.report
+    rows = stored.rows(task.run_ids) if task.run_ids else None
+    corrections = read_corrections(context.engine, path, stored.columns, charset) if path else None
+    if corrections:
+        report.notes += _about_corrections(context, corrections, rows, str(path))
+    opened = fetch(context.engine, f"SELECT DISTINCT _job_instance_id FROM {rows} WHERE {_IS_OPEN}") if rows else []
+    still_invalid: list[tuple[Any, ...]] = []
+    for origin in (load for run_id, load in stored.loads.items() if (run_id,) in opened):
+        own = Report()
+        still_invalid += _retry_run(replace(task, context=replace(context, report=own)), origin, corrections)
+        report.rows_read, report.rows_rejected = (
+            report.rows_read + own.rows_read,
+            report.rows_rejected + own.rows_rejected,
+        )
+        report.counts = Counts(*map(sum, zip(astuple(report.counts), astuple(own.counts), strict=True)))
+        report.warnings += own.warnings
+        report.exhibits += own.exhibits if len(opened) == 1 else []
+    if not report.rows_read:
+        report.notes.append("No open reject is left to retry.")
+        return
+    passed = {"passed": report.rows_read - report.rows_rejected, "still invalid": report.rows_rejected}
+    report.exhibits.insert(0, Facts({**passed, **{name: n for name, n in vars(report.counts).items() if n}}))
+    if still_invalid:
+        report.warnings.append(f"{counted(report.rows_rejected, 'row')} still invalid, and left open.")
+        shown = Grid(["file", "position", "reason"], still_invalid[:MOST_SHOWN], "Still invalid", report.rows_rejected)
+        report.exhibits.append(shown)
+
+
+def _retry_run(task: _Task, origin: Load, corrections: Relation | None) -> list[tuple[Any, ...]]:
+    """With that run's parameters and business date, so that its rows get the values that their neighbours got."""
+    past, stored = task.past, task.stored
+    run = past.repository.run(origin.job_instance_id)
+    assert run
+    job = with_reject_table(run.name, past.job(run))
+    context = past.context(task.context, run)
+    context = replace(context, run=replace(context.run, business_date=run.business_date))
+    later = stored.standing[stored.standing.index(origin) + 1 :]
+    is_overtaken = any(x.job not in ("", context.run.name) and past.repository.run(x.job_instance_id) for x in later)
+    with job.checked(context) as context:
+        destination = Destination(context, _for_single_rows(job.full_target))
+        (attempt := Retry(job, destination, stored, origin)).run(corrections, is_overtaken=is_overtaken)
+    return attempt.still_invalid
+
+
+def _for_single_rows(target: TargetSection) -> TargetSection:
+    """A few rows are no snapshot: what they lack is not deleted."""
+    operation = Operation.APPEND if target.operation is Operation.OVERWRITE else target.operation
+    properties = target.properties.model_copy(update={"overwrite_schema": False})
+    changes = {"operation": operation, "incremental": True, "allow_empty_source": True, "properties": properties}
+    return target.model_copy(update=changes)
+
+
+def _about_corrections(context: RunContext, corrections: Relation, rows: Relation | None, path: str) -> list[str]:
+    known = f"SELECT {REJECT_ID}, {FATE} FROM {rows}" if rows else f"SELECT '' AS {REJECT_ID}, '' AS {FATE}"
+    joined = f"{corrections} c LEFT JOIN ({known}) r ON r.{REJECT_ID} = c.{REJECT_ID}"
+    if strays := fetch(context.engine, f"SELECT c.{REJECT_ID} FROM {joined} WHERE {FATE} IS NULL ORDER BY 1 LIMIT 3"):
+        raise DataError(
+            f"These are not among the job's rejects: {listing(id_ for (id_,) in strays)}. Nothing was loaded.",
+            where=path,
+            cure="If their file has been loaded again since, export afresh.",
+        )
+    closed = fetch(context.engine, f"SELECT {FATE}, count(*) FROM {joined} WHERE NOT {_IS_OPEN} GROUP BY 1 ORDER BY 1")
+    return [f"Skipped {counted(count, 'row')} of the file ({fate})." for fate, count in closed]

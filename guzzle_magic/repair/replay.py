@@ -1,0 +1,176 @@
+"""Rewinds a context to before a date, and runs its batches from there again, date by date."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
+from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.supervision import Active
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.sections import Operation
+from guzzle_magic.orchestration.batch_stage import RESUME
+from guzzle_magic.orchestration.checking import refuse_broken_groups
+from guzzle_magic.orchestration.contexts import BatchConfig, batch_config, describe
+from guzzle_magic.orchestration.pairing import lanes_of
+from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.orchestration.stages import StageRunner, holding_lane
+from guzzle_magic.plugins.results import Paragraph
+from guzzle_magic.redaction import MASK
+from guzzle_magic.repair.inputs import Inputs
+from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.results import RepairResult
+from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
+from guzzle_magic.repair.working import Work
+from guzzle_magic.repository.records import Batch, Run, Status
+from guzzle_magic.sql.merge import Counts
+
+
+@dataclass(frozen=True)
+class Request:
+    since: datetime
+    values: Sequence[str] = ()
+    """Of context columns, given without their names."""
+    also_undo: Sequence[int] = ()
+    accepts_doubts: bool = False
+
+
+def replay(session: Session, request: Request, arguments: Mapping[str, str], *, is_confirmed: bool) -> RepairResult:
+    if "business_date" in arguments or "stage" in arguments:
+        raise UsageError("A replay takes no business_date or stage.", cure="It runs all that had run since from=DATE.")
+    work = supervised(session, arguments, lambda frame: _Replay(frame, request).run(), is_preview=not is_confirmed)
+    return RepairResult(work.run, work.report.exhibits, not is_confirmed, asks=None if is_confirmed else "Replay this?")
+
+
+class _Replay:
+    def __init__(self, frame: Frame, request: Request) -> None:
+        self._frame, self._request, self._repository = frame, request, frame.repository
+        self._past, scope = Past(frame.home, frame.repository), frame.scope()
+        config = batch_config(frame.home, scope.reading)
+        self._context = config.only_match({**_by_column(config, request.values), **frame.arguments})
+        refuse_broken_groups(frame.home, self._context.stages)
+        self._name = describe(self._context.context)
+        self._work = Work(frame, f"replay {self._name} from {short_date(request.since)}", "replay")
+        self._runs: list[Run] = []
+        self._stage_runs: dict[int, dict[str, Run]] = {}
+        """For each batch that has begun, the latest run of each stage."""
+        self._batches: list[Batch] = []
+
+    def run(self) -> Work:
+        self._work.carry_out(self._replay)
+        return self._work
+
+    def _replay(self, active: Active) -> None:
+        frame, environment = self._frame, self._work.scope.environment_name
+        with ExitStack() as held:
+            for lane in () if frame.is_preview else lanes_of(frame.home, self._context):
+                held.enter_context(holding_lane(frame, self._context, lane, active))
+            self._find_batches(environment)
+            self._work.on_engine(active, self._rewind)
+            for batch in () if frame.is_preview else self._to_run:
+                self._run_again(batch, active)
+        dates = " to ".join(dict.fromkeys(short_date(self._batches[place].business_date) for place in (0, -1)))
+        told = "Rewinds, then runs {} again: {}." if frame.is_preview else "Rewound, and ran {} again: {}."
+        self._work.report.notes.insert(0, told.format(counted(len(self._to_run), "date"), dates))
+
+    @property
+    def _to_run(self) -> list[Batch]:
+        """One batch for each date. Running a date runs all of its batches."""
+        return list({b.business_date: b for b in self._batches if b.status is not Status.ABORTED}.values())
+
+    def _find_batches(self, environment: str) -> None:
+        since = self._request.since
+        batches = self._repository.batches(environment, [self._context.context], since=since)
+        self._repository.runs(limit=1)  # Which notices the runs whose process has died.
+        self._runs = self._repository.runs_of_batches(batch.batch_id for batch in batches)
+        for run in (run for run in self._runs if run.module == "stage"):
+            self._stage_runs.setdefault(run.batch_id, {})[run.stage] = run
+        self._batches = [batch for batch in batches if batch.batch_id in self._stage_runs]
+        if not self._batches:
+            raise UsageError(
+                f"No batch of {self._name} has run for {short_date(since)} or later.", cure="See `batches`."
+            )
+
+    def _rewind(self, context: RunContext) -> None:
+        others = [run for run_id in self._request.also_undo for run in self._past.runs_of(run_id)]
+        rewind, report = Rewind(context, self._past, [*self._runs, *others]), context.report
+        with rewind.holding_tables():
+            rewind.refuse_losses(self._with_runs)
+            inputs = Inputs(context, self._past, rewind)
+            doubts = [*inputs.doubts, *self._doubts(rewind)]
+            if doubts and not self._request.accepts_doubts:
+                raise DataError(
+                    "\n  ".join(["These dates cannot be run as they were, so nothing was changed:", *_first(doubts)]),
+                    cure="Put that right, or add --anyway to replay with what there is.",
+                )
+            report.exhibits[:] = [*rewind.describe(), *inputs.describe()]
+            report.exhibits += [Paragraph(f"Not reversed: {'; '.join(t)}.") for t in [rewind.irreversible()] if t]
+            report.warnings[:] = _first(doubts)
+            if not context.is_preview:
+                stages = {run.batch_id: [run.stage] for run in others if run.stage}
+                rewind.apply(stages | {batch.batch_id: list(batch.stages) for batch in self._batches})
+
+    def _doubts(self, rewind: Rewind) -> Iterator[str]:
+        for table in dict.fromkeys(x.table_name for x in rewind.in_databases if x.operation != Operation.OVERWRITE):
+            yield f"{table} is in a database, which has no versions to go back to."
+        runs = (run for stages in self._stage_runs.values() for run in stages.values())
+        secrets = {name for run in runs for name, value in self._arguments_of(run).items() if MASK in value}
+        for name in sorted(secrets - self._frame.arguments.keys()):
+            yield f"{name} was typed when the batches ran, and is a secret that was not stored. Give it again."
+        for batch in (batch for batch in self._batches if batch.status is Status.ABORTED):
+            if done := [name for name in batch.stages if batch.status_of(name).is_done]:
+                date = short_date(batch.business_date)
+                yield f"{date} was skipped after {listing(done)}. It stays skipped, so that work does not come back."
+
+    def _with_runs(self, later: Sequence[int]) -> str:
+        ids = ",".join(map(str, [*self._request.also_undo, *later]))
+        return f"To take those runs back too, add undo={ids}. They are not run again."
+
+    def _run_again(self, batch: Batch, active: Active) -> None:
+        """Stages that were never paired may still have taken turns, so each date is finished before the next."""
+        if active.stop.is_set():
+            raise Stopped("The replay was stopped.", cure="Run it again to finish it.")
+        frame, report = self._frame.inside(active.run), self._work.report
+        stage_runs = {
+            name: run for name, run in self._stage_runs[batch.batch_id].items() if name in self._context.stage_names
+        }
+        arguments = {name: value for run in stage_runs.values() for name, value in self._arguments_of(run).items()}
+        arguments |= {**frame.arguments, **self._context.context, "stage": ",".join(stage_runs)}
+        arguments["business_date"] = batch.business_date.strftime(DATE_FORMAT)
+        result = StageRunner(replace(frame, arguments=arguments), has_lanes=True).run()
+        run, counts = result.run, report.counts
+        report.rows_read, report.rows_rejected = (
+            report.rows_read + run.rows_read,
+            report.rows_rejected + run.rows_rejected,
+        )
+        report.counts = Counts(
+            counts.inserted + run.inserted, counts.updated + run.updated, counts.deleted + run.deleted
+        )
+        now = self._repository.batch(batch.batch_id) or batch
+        if not all(now.status_of(name).is_done for name in stage_runs):
+            jobs = (job for job in self._past.runs_of(run.job_instance_id) if job.status.is_failure)
+            reason = [f"{job.label or job.name}: {job.message}" for job in jobs][-1:] or [run.message]
+            error = partial(Stopped if run.status is Status.ABORTED else GuzzleError, cure="Run it again to finish it.")
+            raise error(f"The replay got as far as {short_date(batch.business_date)}.\n  {reason[0]}")
+
+    def _arguments_of(self, stage: Run) -> dict[str, str]:
+        """What was typed when the stage last ran, but for what concerned only that attempt or that machine."""
+        typed = self._repository.run_detail(stage.parent_job_instance_id or -1).get("arguments", {})
+        return {k: v for k, v in typed.items() if k not in (RESUME, CHOSEN_ID) and not k.startswith("guzzle.spark.")}
+
+
+def _by_column(config: BatchConfig, values: Sequence[str]) -> dict[str, str]:
+    columns = {value: column for each in config.context_stage_mappings for column, value in each.context.items()}
+    for value in (value for value in values if value not in columns):
+        raise UsageError(f"No context has the value '{value}'.", cure=nearest(value, columns))
+    return {columns[value]: value for value in values}
+
+
+def _first(lines: Sequence[str]) -> list[str]:
+    return [*lines[:MOST_NAMED], *([f"And {len(lines) - MOST_NAMED:,} more."] if len(lines) > MOST_NAMED else [])]

@@ -1,0 +1,39 @@
+"""What a repair returns: its plan, or the same as the record of what it did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from guzzle_magic.jobs.results import RunResult
+from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph
+
+
+@dataclass(frozen=True, repr=False)
+class RepairResult(RunResult):
+    asks: str | None = None
+    """The question, where there is something to do and `--yes` was not given."""
+
+    @property
+    def question(self) -> str | None:
+        return self.asks
+
+    def to_json(self) -> dict[str, Any]:
+        grids = (block for block in self.exhibits if isinstance(block, Grid))
+        results = {g.caption or "tables": [dict(zip(g.columns, row, strict=True)) for row in g.rows] for g in grids}
+        notes = [block.text for block in self.exhibits if isinstance(block, Paragraph)]
+        planned = {"status": "PLANNED", "job_instance_id": None} if self.is_preview else {}
+        return super().to_json() | planned | {"results": results, "notes": notes}
+
+    def blocks(self) -> Iterable[Block]:
+        run = self.run
+        if self.is_preview:
+            yield Heading(run.name, "PLAN", "nothing was changed")
+        else:
+            yield Heading(run.name, run.status, f"{run.engine}, run {run.job_instance_id}")
+        if run.message:
+            yield Paragraph(run.message)
+        yield from self.exhibits
+        if self.asks:
+            yield Paragraph("Add --yes to carry this out.")

@@ -1,0 +1,194 @@
+"""Checks one run's open rejects again, and loads those that now pass, once.
+
+The rows are first marked in the reject table with the id of the load that is about to take them. A mark counts
+only while that load is in the target, so a crash between the two commits, or a restore, opens them again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, cast
+
+from guzzle_magic.errors import DataError, listing
+from guzzle_magic.jobs.ingestion.file_spellings import reconsider
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.planning import plan_checks
+from guzzle_magic.loading.checks import Checks, ColumnPlan
+from guzzle_magic.loading.deliveries import MARKER
+from guzzle_magic.loading.destination import Destination, locking
+from guzzle_magic.loading.load import Intend, Source, load
+from guzzle_magic.loading.rejects import DELIVERY_ID, REJECT_ID, RETRY_ID, Origin, by_file, stored_name
+from guzzle_magic.loading.side_writes import recording_rejects
+from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.targets import Commit, Target
+from guzzle_magic.repair.open_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
+from guzzle_magic.repository.records import Load
+from guzzle_magic.sql.merge import Counts
+from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
+from guzzle_magic.sql.types import find
+
+MOST_SHOWN = 10
+_OVERTAKEN = "later loads may hold newer values: correct the file and replay instead"
+
+
+class Retry:
+    """`job` and `destination` have the parameters of the run that rejected the rows."""
+
+    def __init__(self, job: IngestionJob, destination: Destination, stored: StoredRejects, origin: Load) -> None:
+        self._job, self._destination, self._stored, self._origin = job, destination, stored, origin
+        self._context, self._engine = destination.context, destination.context.engine
+        self._all = stored.rows([origin.job_instance_id])
+        self.still_invalid: list[tuple[Any, ...]] = []
+        """A few, with file, position and reason."""
+
+    def run(self, corrections: Relation | None, *, is_overtaken: bool) -> None:
+        engine, report = self._engine, self._context.report
+        candidates = self._candidates(corrections)
+        if not (total := count_rows(engine, candidates)):
+            return
+        checked = self._checked(candidates)
+        if is_overtaken and not (self._job.full_target.only_adds and not self._job.target.properties.pre_sql):
+            checked = self._without_overtaken(checked)
+        invalid = f"{PROBLEM.name} IS NOT NULL AND NOT {KEEP.name}"
+        judged = f"{candidates} r JOIN {checked} c ON r.{POSITION.name} = c.{POSITION.name}"
+        self.still_invalid = fetch(
+            engine,
+            f"SELECT r._source_file, r._position, c.{PROBLEM.name} FROM {judged} WHERE c.{invalid}"
+            f" ORDER BY 1, 2, 3 LIMIT {MOST_SHOWN}",
+        )
+        if (rejected := count_rows(engine, checked, invalid)) < total:
+            settled = engine.view(f"SELECT r.{REJECT_ID} FROM {judged} WHERE NOT (c.{invalid})")
+            self._load(checked, settled)
+        report.rows_read, report.rows_rejected = total, rejected
+
+    def _candidates(self, corrections: Relation | None) -> Relation:
+        """The open rows with their corrected values, numbered by POSITION."""
+
+        def value(name: str) -> str:
+            is_corrected = corrections is not None and find(corrections.schema, name)
+            return f"CAST({'c' if is_corrected else 'r'}.{quote(name)} AS string) AS {quote(name)}"
+
+        about = f"r.{REJECT_ID}, r.{DELIVERY_ID}, r._source_file, r._position, r._raw_record, r._validation_error"
+        chosen = f"JOIN {corrections} c ON c.{REJECT_ID} = r.{REJECT_ID}" if corrections else ""
+        query = f"""SELECT {", ".join(map(value, self._stored.columns))}, {about},
+                           CAST(row_number() OVER (ORDER BY r.{REJECT_ID}) AS bigint) AS {POSITION.name}
+                    FROM {self._all} r {chosen} WHERE r.{FATE} = {literal(OPEN)}"""
+        return self._engine.stage(self._engine.view(query))
+
+    def _checked(self, candidates: Relation) -> Relation:
+        """As a run would check them, with each file's rows apart."""
+        engine, job = self._engine, self._job
+        files = fetch(engine, f"SELECT DISTINCT _source_file, {DELIVERY_ID} FROM {candidates} ORDER BY 1, 2")
+        origins = [Origin(*file) for file in files]
+        columns = self._source_columns()
+        is_blank = all_of(f"{quote(stored_name(name))} IS NULL" for name in columns)
+        numbers = " ".join(f"WHEN {literal(origin.delivery_id)} THEN {n}" for n, origin in enumerate(origins))
+        rows = engine.view(
+            f"""SELECT {", ".join(f"{quote(stored_name(name))} AS {quote(name)}" for name in columns)},
+                       CASE {DELIVERY_ID} {numbers} END AS {FILE.name}, {POSITION.name}, _raw_record AS {RECORD.name},
+                       CASE WHEN _raw_record IS NOT NULL AND {is_blank} THEN _validation_error END AS {PROBLEM.name}
+                FROM {candidates}"""
+        )
+        added = self._about_files(origins, rows)
+        loaded = job.source.properties.wanted_columns(self._context, columns)
+        plan = plan_checks(job, engine, rows, loaded, self._destination.target, added)
+        own = [ColumnPlan(MARKER)] if MARKER in added else []
+        plan = replace(plan, columns=[*plan.columns, *own], catalog=self._context.catalog(job.target.endpoint))
+        checks = Checks(engine, rows, plan)
+        checked = engine.stage(checks.apply({}))
+        invalid = engine.view(f"SELECT * FROM {checked} WHERE {PROBLEM.name} IS NOT NULL")
+        spellings = reconsider(engine, checks, invalid, origins, {})
+        return engine.stage(checks.apply(spellings)) if spellings else checked
+
+    def _source_columns(self) -> list[str]:
+        """Those that the run loaded, and those that it read only for its rules."""
+        stored, loaded = {name.lower() for name in self._stored.columns}, list(self._origin.source_columns)
+        if missing := [name for name in loaded if stored_name(name).lower() not in stored]:
+            raise DataError(
+                f"The reject table has no column for {listing(missing)}, so its rows are not whole.",
+                where=self._stored.table.name,
+                cure="Correct the file, and undo or replay its load.",
+            )
+        properties, keys = self._job.source.properties, {column_key(name) for name in loaded}
+        others = [name for name in self._stored.columns if column_key(name) not in keys]
+        excluded = {column_key(name) for name in properties.exclude_columns}
+        return loaded + [name for name in others if column_key(name) in excluded or properties.include_columns]
+
+    def _about_files(self, origins: list[Origin], rows: Relation) -> dict[str, str]:
+        deliveries = [self._stored.deliveries.get(origin.delivery_id) for origin in origins]
+        if not (files := [delivery for delivery in deliveries if delivery]):
+            return {}
+        root = self._context.home.root
+        texts = {
+            "src_filename": [origin.name.rpartition("/")[2] for origin in origins],
+            "src_fullfilepath": [file.path if "://" in file.path else str(root / file.path) for file in files],
+        }
+        texts = {name: values for name, values in texts.items() if not find(rows.schema, name)}
+        # With its file's marker, the row goes when the file is sent again.
+        texts |= {MARKER: [str(file.marker) for file in files]} if all(file.marker for file in files) else {}
+        return {name: by_file(values) for name, values in texts.items()}
+
+    def _without_overtaken(self, checked: Relation) -> Relation:
+        """An old row must not undo a newer one. It is safe only for a key that changes never removed or brought."""
+        section, target = self._destination.section, self._destination.target
+        wanted = [column_key(name) for name in section.primary_key_columns]
+        keys = [name for name in checked.names if column_key(name) in wanted and find(target.schema, name)]
+        job_target = self._job.full_target
+        only_gains_keys = job_target.operation.is_merge and not (job_target.is_full_merge or job_target.delete_when)
+        known, is_overtaken = "", "true"
+        if only_gains_keys and len(keys) == len(wanted):
+            aliases = ", ".join(f"{quote(key)} AS _guzzle_key_{n}" for n, key in enumerate(keys))
+            same = all_of(f"{quote(key)} <=> _guzzle_key_{n}" for n, key in enumerate(keys))
+            known = f"LEFT JOIN (SELECT DISTINCT {aliases}, true AS _guzzle_known FROM {target.rows()}) k ON {same}"
+            is_overtaken = "_guzzle_known IS NOT NULL"
+        held = f"({KEEP.name} AND {is_overtaken})"
+        query = f"""SELECT {quote_all(column.name for column in checked.data)}, {POSITION.name},
+                           CASE WHEN {held} THEN {literal(_OVERTAKEN)} ELSE {PROBLEM.name} END AS {PROBLEM.name},
+                           {KEEP.name} AND NOT {held} AS {KEEP.name} FROM {checked} {known}"""
+        return self._engine.stage(self._engine.view(query))
+
+    def _load(self, checked: Relation, settled: Relation) -> None:
+        def review(intend: Intend) -> None:
+            intend(())
+            if not self._context.is_preview:
+                self._mark(settled)
+
+        destination, names = self._destination, [column.name for column in checked.data]
+        destination.target, destination.pending_pre_sql = cast(Target, _OnlyAdding(destination.target)), ()
+        rows = self._engine.view(f"SELECT {quote_all(names)} FROM {checked} WHERE {KEEP.name}")
+        load(destination, Source(rows, (), review=review, overwrites_by_partition=True, own_columns=[MARKER]))
+
+    def _mark(self, settled: Relation) -> None:
+        context, stored = self._context, self._stored
+        with locking(context, stored.endpoint, stored.table_name):
+            table = context.datastore(stored.endpoint).table(self._engine, stored.table_name)
+            table.define(
+                (*table.schema, *(c for c in LATE_COLUMNS if not find(table.schema, c.name))), table.partition_by
+            )
+            mark = (
+                f"CASE WHEN s.{REJECT_ID} IS NULL THEN r.{RETRY_ID} ELSE {self._destination.ledger.stamp.load_id} END"
+            )
+            values = {c.name: f"r.{quote(c.name)}" for c in self._all.schema} | {RETRY_ID: mark}
+            items = ", ".join(
+                f"CAST({values.get(c.name, 'NULL')} AS {c.type}) AS {quote(c.name)}" for c in table.schema
+            )
+            rows = self._engine.view(
+                f"SELECT {items} FROM {self._all} r LEFT JOIN {settled} s ON s.{REJECT_ID} = r.{REJECT_ID}"
+            )
+            with recording_rejects(context, stored.endpoint, stored.table_name, table) as stamp:
+                table.write(rows, Commit(stamp), f"_job_instance_id = {self._origin.job_instance_id}")
+            stored.table = table
+
+
+class _OnlyAdding:
+    """The target of an overwrite, which here only gains the rows that the overwrite lacked."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
+        return self._target.write(rows, commit)

@@ -1,0 +1,156 @@
+"""Takes back the work of some runs. Each step can be repeated, so running it again finishes a broken one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NoReturn
+
+from guzzle_magic.errors import DataError, GuzzleError, counted, listing
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.destination import lock_of
+from guzzle_magic.loading.ledger import FILES
+from guzzle_magic.orchestration.family import RUNS_OF_RUNS
+from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.plugins.results import Block, Grid, Paragraph
+from guzzle_magic.repair.moved_files import moved_files
+from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.table_rewind import TableRewind, plan_table
+from guzzle_magic.repository.records import Batch, Load, LoadStatus, Run, Status
+
+MOST_NAMED = 8
+_AUDITS = ("recon", "constraint_checks")
+"""Job types whose findings are history, like the runs themselves."""
+_KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", "retry", "tail", "upload", *_AUDITS, *RUNS_OF_RUNS)
+
+
+class Rewind:
+    def __init__(self, context: RunContext, past: Past, runs: Iterable[Run]) -> None:
+        self._context, self._past, self._repository = context, past, past.repository
+        self.runs = {run.job_instance_id: run for run in runs}
+        for run in (run for run in self.runs.values() if run.status is Status.RUNNING):
+            raise GuzzleError(
+                f"Run {run.job_instance_id} ({run.label or run.name}) is still running.",
+                cure=f"Wait for it, or end it with `stop {run.job_instance_id}`.",
+            )
+        loads = self._repository.loads_of_runs(self.runs)
+        self.loads = [x for x in loads if not (x.job and self.runs[x.job_instance_id].module in _AUDITS)]
+        self.in_databases = [x for x in self.loads if x.job and x.operation != FILES and not self._is_versioned(x)]
+        """Their runs are left whole: a database keeps its rows, so their rejects and state must stay too."""
+        self._left = {x.job_instance_id for x in self.in_databases if x.status is not LoadStatus.ABANDONED}
+        self.tables: list[TableRewind] = []
+        self.moved = moved_files(past, (run for run_id, run in self.runs.items() if run_id not in self._left))
+
+    @contextmanager
+    def holding_tables(self) -> Iterator[None]:
+        """Keeps other runs out of the tables, and plans each."""
+        by_table: dict[str, list[Load]] = defaultdict(list)
+        for load in self.loads:
+            if load.job_instance_id not in self._left and load.operation != FILES and self._is_versioned(load):
+                by_table[load.address].append(load)
+        with ExitStack() as held:
+            # Waiting for one lock while holding others could deadlock with a job that takes them in another order.
+            for address in by_table:
+                held.enter_context(self._repository.lock(lock_of(address), partial(_refuse_busy, address)))
+            for address, loads in by_table.items():
+                self._context.progress(f"looking at {address}")
+                context = self._past.context(self._context, self.runs[loads[0].job_instance_id])
+                if table := plan_table(context, self._repository, loads, self.runs):
+                    self.tables.append(table)
+            yield
+
+    @property
+    def undone_runs(self) -> list[Run]:
+        """Those that counted as done, or left rows behind."""
+        with_rows = {load.job_instance_id for table in self.tables for load in table.loads if load.job}
+        with_parts_left = {run_id for left in self._left for run_id in self._lineage(left)}
+        return [
+            run
+            for run_id, run in self.runs.items()
+            if run.status is not Status.UNDONE and run_id not in with_parts_left
+            if run.status.is_done or run_id in with_rows
+        ]
+
+    def refuse_losses(self, with_runs: Callable[[Sequence[int]], str]) -> None:
+        """`with_runs` gives the command that would take back the later runs too."""
+        lines, cures = [], []
+        for each in self.tables:
+            name, versions = each.table.name, each.later_versions
+            lines += [f"  {name}: run {run.job_instance_id} ({_named(run)})" for run in each.later_runs]
+            lines += [f"  {name}: version {v.number} ({v.operation} {v.made}), which no run made" for v in versions]
+            if versions and (before := min(version.number for version in versions) - 1) >= 0:
+                cures.append(f"To give up what no run made, first run `{each.table.restore_statement(before)}`.")
+        later = list(dict.fromkeys(run.job_instance_id for each in self.tables for run in each.later_runs))
+        if lines:
+            more = [f"  and {len(lines) - MOST_NAMED:,} more"] * (len(lines) > MOST_NAMED)
+            what = "\n".join(["Later writes would be lost, so nothing was changed:", *lines[:MOST_NAMED], *more])
+            raise DataError(what, cure=" ".join([*([with_runs(later)] if later else []), *cures]))
+
+    def describe(self) -> Iterator[Block]:
+        if self.tables:
+            yield Grid.of([table.describe() for table in self.tables])
+        standing = [load for table in self.tables for load in table.loads if load.job]
+        deliveries = self._repository.deliveries_of_loads(load.load_id for load in standing)
+        if paths := list(dict.fromkeys(delivery.path for some in deliveries.values() for delivery in some)):
+            yield Paragraph(f"No longer counted as loaded: {counted(len(paths), 'file')} ({listing(paths, most=3)}).")
+        if jobs := list(dict.fromkeys(load.job for load in standing if load.state.get("watermarks"))):
+            yield Paragraph(f"Watermarks that go back: {listing(jobs)}.")
+        if self.moved:
+            yield Paragraph(f"Moved back to where they came: {listing(sorted(file.name for file in self.moved))}.")
+        for table in self.tables:
+            if numbers := listing(version.number for version in table.assumed):
+                yield Paragraph(f"Version {numbers} of {table.table.name} is put down to a run that was killed then.")
+
+    def irreversible(self) -> list[str]:
+        """What stays as the runs left it."""
+        made = {load.table_id for load in self.loads if load.base_version < 0}
+        told = [
+            f"{x.table_name} at the database {x.endpoint}" for x in self.in_databases if x.job_instance_id in self._left
+        ]
+        for load in self.loads:
+            if load.operation == FILES and not self.runs[load.job_instance_id].status.is_failure:
+                told.append(f"the files written to {load.address}")
+            elif not load.table_name:
+                told.append(f"the pre or post SQL sent to {load.endpoint}")
+            elif "dropped" in load.state and load.state["dropped"] not in made:
+                told.append(f"the dropping of {load.table_name} by pre or post SQL")
+        ran = (run for run in self.runs.values() if run.status is not Status.NOT_STARTED)
+        told += [f"whatever the {run.module} job {run.name} did" for run in ran if run.module not in _KNOWN_EFFECTS]
+        return list(dict.fromkeys(told))
+
+    def apply(self, stages: Mapping[int, Iterable[str]]) -> None:
+        """`stages` are those to open again, by batch and oldest first."""
+        # Records go first. Should the rest never happen, work is done again; it is never missing and called done.
+        for batch_id in reversed(list(stages)):
+            with self._repository.holding_batch(batch_id, partial(_refuse_busy, f"Batch {batch_id}")) as batch:
+                self._repository.save_batches([_reopened(batch, stages[batch_id])])
+        self._repository.mark_undone(self.undone_runs)
+        for number, table in enumerate(self.tables):
+            self._context.progress(f"restoring {table.table.name}", number / len(self.tables))
+            table.apply()
+        for file in self.moved:
+            file.move_back()
+
+    def _is_versioned(self, load: Load) -> bool:
+        return self._past.scope(self.runs[load.job_instance_id]).datastore(load.endpoint).speaks_spark_sql
+
+    def _lineage(self, run_id: int | None) -> Iterator[int]:
+        while run_id is not None and run_id in self.runs:
+            yield run_id
+            run_id = self.runs[run_id].parent_job_instance_id
+
+
+def _reopened(batch: Batch, stages: Iterable[str]) -> Batch:
+    opened = batch.with_stages({**batch.stages, **dict.fromkeys(stages, Status.OPEN)})
+    return replace(opened, status=Status.ABORTED) if batch.status is Status.ABORTED else opened
+
+
+def _named(run: Run) -> str:
+    return f"{run.label or run.name}, {short_date(run.business_date)}" if run.batch_id >= 0 else run.label or run.name
+
+
+def _refuse_busy(what: str) -> NoReturn:
+    raise GuzzleError(f"{what} is in use by another run.", cure="Run this again once that has ended.")

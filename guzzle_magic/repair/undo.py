@@ -1,0 +1,92 @@
+"""Undoes jobs, groups, stages and batches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from guzzle_magic.errors import UsageError, counted, listing
+from guzzle_magic.jobs.frame import supervised
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.orchestration.contexts import describe
+from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.plugins.results import Paragraph
+from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.results import RepairResult
+from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
+from guzzle_magic.repair.working import Work
+from guzzle_magic.repository.opening import open_repository
+from guzzle_magic.repository.records import Run
+
+
+def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], *, is_confirmed: bool) -> RepairResult:
+    past = Past(session.home, open_repository(session.home, create=False))
+    runs = [run for run_or_batch_id in ids for run in past.runs_of(run_or_batch_id)]
+    if not runs:
+        raise UsageError(f"Batch {ids[0]} has not run, so there is nothing to undo.")
+    for run in (run for run in runs if run.module == "undo"):
+        raise UsageError(
+            f"Run {run.job_instance_id} is itself an undo.",
+            cure=f"Run the job again, or RESTORE its tables to the versions that `runs {run.job_instance_id}` lists.",
+        )
+    work, has_changes = supervised(
+        session,
+        {**arguments, "environment": runs[0].environment},
+        lambda frame: _Undo(Work(frame, f"undo {_subject(past, ids)}", "undo"), past, ids, runs).run(),
+        is_preview=not is_confirmed,
+    )
+    asks = "Undo this?" if has_changes and not is_confirmed else None
+    return RepairResult(work.run, work.report.exhibits, not is_confirmed, asks=asks)
+
+
+class _Undo:
+    def __init__(self, work: Work, past: Past, ids: Sequence[int], runs: Sequence[Run]) -> None:
+        self._work, self._past, self._ids, self._runs = work, past, ids, runs
+
+    def run(self) -> tuple[Work, bool]:
+        work = self._work
+        return work, work.carry_out(lambda active: work.on_engine(active, self._rewind))
+
+    def _rewind(self, context: RunContext) -> bool:
+        """Tells whether there is anything to change."""
+        rewind, report = Rewind(context, self._past, self._runs), context.report
+        with rewind.holding_tables():
+            rewind.refuse_losses(self._with_runs)
+            stages: dict[int, dict[str, None]] = {}
+            for run in sorted(rewind.undone_runs, key=lambda run: run.business_date):
+                if run.stage:
+                    stages.setdefault(run.batch_id, {})[run.stage] = None
+            report.exhibits[:] = [*rewind.describe(), *map(Paragraph, self._about_batches(stages))]
+            report.warnings[:] = [f"Not reversed: {'; '.join(told)}." for told in [rewind.irreversible()] if told]
+            if not (rewind.tables or rewind.moved or stages):
+                report.notes.append("There is nothing to take back: no table holds this work.")
+                return False
+            if not context.is_preview:
+                rewind.apply(stages)
+        return True
+
+    def _with_runs(self, later: Sequence[int]) -> str:
+        to_replay = "To correct an earlier date, use `replay`." if self._runs[-1].batch_id >= 0 else ""
+        if len(later) > MOST_NAMED:
+            return to_replay or "Undo those runs first, or name them here too."
+        return f"To take those back too: `undo {' '.join(map(str, [*self._ids, *later]))}`. {to_replay}".strip()
+
+    def _about_batches(self, stages: Mapping[int, Mapping[str, None]]) -> Iterator[str]:
+        batches = [batch for batch in map(self._past.repository.batch, stages) if batch]
+        if batches:
+            opened = (f"{','.join(stages[batch.batch_id])} {short_date(batch.business_date)}" for batch in batches)
+            yield f"Open again, for `run stage`: {listing(opened)}."
+        for batch in batches:
+            names = list(batch.stages)
+            first = min((names.index(name) for name in stages[batch.batch_id] if name in names), default=len(names))
+            if stale := [n for n in names[first:] if n not in stages[batch.batch_id] and batch.status_of(n).is_done]:
+                yield f"What {listing(stale)} made of these rows stays. `undo {batch.batch_id}` takes the whole batch."
+
+
+def _subject(past: Past, ids: Sequence[int]) -> str:
+    if len(ids) > 1:
+        return counted(len(ids), "run")
+    if run := past.repository.run(ids[0]):
+        return run.label or run.name
+    batch = past.repository.batch(ids[0])
+    return f"{describe(batch.context)} {short_date(batch.business_date)}" if batch else str(ids[0])
