@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from guzzle_magic.commands.hiding import Hidden, is_secret_key
+from guzzle_magic.commands.hiding import Hidden
 from guzzle_magic.config import secrets
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
@@ -45,7 +45,7 @@ def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]
     names, defaults = list(dict.fromkeys(found)), Hidden(environment.custom_parameters).values
     for known in names:  # A default may refer to further parameters, which join the end of the list.
         names += [further for further in dict.fromkeys(_names_in(defaults.get(known, ""))) if further not in names]
-    return [Parameter(known, defaults.get(known), is_secret_key(known)) for known in names]
+    return [Parameter(known, defaults.get(known), secrets.is_secret_key(known)) for known in names]
 
 
 class _Search:

@@ -12,25 +12,15 @@ from guzzle_magic.commands.needed_parameters import needed_parameters
 from guzzle_magic.commands.parsing import find_command
 from guzzle_magic.config.model import Reading
 from guzzle_magic.editing.kinds import KINDS
+from guzzle_magic.editing.naming import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.scope import INTERNAL_PARAMETERS
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import BatchConfig, batch_config
-from guzzle_magic.plugins.registry import COMMANDS, FORMATS, FORMS, JOB_TYPES, LAKEFLOW_SOURCES
+from guzzle_magic.plugins.registry import COMMANDS
 
-_KINDS_OF_KEY = {
-    "environment": ("environment",),
-    "endpoint": ("logical_endpoint", "endpoint"),
-    "guzzle.spark.name": ("compute",),
-    **dict.fromkeys(("name", "names", "job", "job_name"), ("job",)),
-}
-_PLUGINS_OF_KEY = {
-    "connector": LAKEFLOW_SOURCES,
-    "form": FORMS,
-    "format": FORMATS,
-    "job_type": JOB_TYPES,
-    "words": COMMANDS,
-}
+_KINDS_OF_KEY = KINDS_OF_KEY | dict.fromkeys(("name", "job"), ("job",))
+_PLUGINS_OF_KEY = PLUGINS_OF_KEY | {"words": COMMANDS}
 
 
 def suggest(words: Sequence[str], typed: str, later: Sequence[str] = ()) -> list[str]:

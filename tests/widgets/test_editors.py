@@ -9,7 +9,9 @@ import yaml
 from pydantic import Field
 
 from guzzle_magic import Guzzle
+from guzzle_magic.commands.calling import Line, call
 from guzzle_magic.frontends.words import split_words
+from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.registry import DATASTORES, JOB_TYPES
 from support.forms import View, open_ui
@@ -218,3 +220,17 @@ def test_replaced_widgets_are_freed(home):
     before = len(w.Widget.get_manager_state()["state"])
     ui.choose("b").choose("a")
     assert len(w.Widget.get_manager_state()["state"]) == before
+
+
+def test_a_row_shows_what_it_has_no_column_for(home):
+    strategies = ["1d", {"retention_strategy": "*d", "partitions": [{"city": "Hull"}], "day_of_week": 1}]
+    section = {"endpoint": "lake", "housekeeping_column": "day", "retention_strategies": strategies}
+    home.job("job", {"job": "housekeeping", "housekeeping": section | {"properties": {"table": "sales"}}})
+    assert open_ui(home, "jobs").text.count("Also partitions: [{city: Hull}]") == 1
+
+
+def test_a_commands_form_offers_the_homes_names_and_needs_no_home(home, tmp_path, monkeypatch):
+    assert open_ui(home, "sql").field("Endpoint").controls()[0].options == ("", "inbox", "lake")
+    assert open_ui(home, "export", "job_metadata").field("Format").controls()[0].options == ("csv", "xlsx", "excel")
+    monkeypatch.chdir(tmp_path)
+    assert "Environment" in View(call(Session(), Line(("ui", "import", "excel"))).app.widget).text

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
-
 from guzzle_magic.commands.base import WithParameters
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_widgets import look
+from guzzle_widgets.command_words import command_words
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Page
+from guzzle_widgets.editor.offers import Offers
 from guzzle_widgets.editor.sections import Editor
-from guzzle_widgets.editor.shapes import keys_of
 from guzzle_widgets.editor.slots import Draft
 
 
@@ -20,7 +18,7 @@ class CommandPage(Page):
         self._desk, self._name, self._command = desk, name, COMMANDS.load(name)
         self._console = Console(desk)
         self._draft = Draft({}, self.enter)
-        arguments = Editor(few_keys=12).section(self._draft, self._command.arguments)
+        arguments = Editor(Offers(desk), few_keys=12).section(self._draft, self._command.arguments)
         run = look.button("Run", lambda: self._console.start(*self._call()), "primary")
         self.widget = look.column(
             look.card(name, arguments, hint=self._command.summary), look.row(run), self._console.widget, classes="roomy"
@@ -36,18 +34,4 @@ class CommandPage(Page):
             values.setdefault("environment", self._desk.environment)
         elif self._desk.environment and issubclass(model, WithParameters):
             values["parameters"] = {"environment": self._desk.environment, **values.get("parameters", {})}
-        return [*self._name.split(), *self._words(values)], cell
-
-    def _words(self, values: dict[str, Any]) -> Iterator[str]:
-        model = self._command.arguments
-        flags = {key.name for key in keys_of(model) if key.shape.kind == "flag"}
-        for key in model.positional:
-            value = values.pop(key, [])
-            yield from [value] if isinstance(value, str) else value
-        yield from (f"{key}={value}" for key, value in values.pop("parameters", {}).items())
-        for key, value in values.items():
-            text, flag = value if isinstance(value, str) else ",".join(value), f"--{key.replace('_', '-')}"
-            if key in flags and text == "true":
-                yield flag
-            else:
-                yield from (flag, text) if self._command.parser else (f"{key}={text}",)
+        return list(command_words(self._name, values)), cell

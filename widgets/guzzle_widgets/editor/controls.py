@@ -46,13 +46,15 @@ def control(key: Key, slot: Slot, offer: Offer | None, complain: Complain, *, in
     if kind == "flag" and key.default is not None and value in (None, "true", "false"):
         return _flag(slot, key.default, "centred" if in_grid else "")
     if kind in ("flag", "choice") or (offer and offer.is_complete):
-        return _choice(key, slot, offer.names if offer else key.shape.choices or ("true", "false"))
+        return _choice(key, slot, key.shape.choices or (offer.names if offer else ("true", "false")))
     placeholder = str(key.default) if isinstance(key.default, str | int | float) else ""
     if offer:
         return look.combobox(value or "", offer.names, lambda text: slot.set(text or None), placeholder=placeholder)
     if kind == "code":
         lines = _lines_for(value or "", least=1 if in_grid else 3)
         return look.text_box(value or "", lambda text: slot.set(text or None), "code", lines=lines)
+    if kind == "script":
+        return _typed(slot, complain, _as_text, _from_text, classes="code", lines=_lines_for(value or "", least=3))
     return _typed(slot, complain, _as_text, _from_text, lines=_lines_for(value or ""), placeholder=placeholder)
 
 

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
-from guzzle_magic.plugins.registry import DATASTORES, FORMATS, JOB_TYPES
+from guzzle_magic.editing.naming import KINDS_OF_KEY, PLUGINS_OF_KEY
+from guzzle_magic.errors import UsageError
 from guzzle_widgets.desk import Desk
 from guzzle_widgets.editor.controls import Offer
 
 USUAL_TYPES = ("string", "int", "bigint", "decimal(18,2)", "double", "boolean", "date", "timestamp", "varchar(100)")
 MOST_REPEATED = 200
-_KINDS_OF_KEY = {
-    "physical_endpoint": ("endpoint",),
-    "endpoint": ("logical_endpoint", "endpoint"),
-    "job_groups": ("job_group",),
-    "parent": ("job",),
-    "default_spark": ("compute",),
-}
-_PLUGINS_OF_PATH = {"job.type": JOB_TYPES, "technology": DATASTORES}
+# Keys that mean here what they do not mean elsewhere.
+_MEANINGS = {"job.type": "job_type", "import.parent": "job_name", "job": "job_name", "openlineage.endpoint": ""}
 
 
 class Offers:
@@ -29,16 +25,17 @@ class Offers:
         self._desk, self._names = desk, cache(desk.names)
 
     def __call__(self, path: str) -> Offer | None:
-        key = path.removesuffix(".value").rpartition(".")[2]
-        if path in _PLUGINS_OF_PATH:
-            return Offer(list(_PLUGINS_OF_PATH[path].entry_points()))
-        if key in _KINDS_OF_KEY:
-            return Offer(self.names(*_KINDS_OF_KEY[key]))
+        key = _MEANINGS.get(path, path.removesuffix(".value").rpartition(".")[2])
+        if key in PLUGINS_OF_KEY:
+            return Offer(list(PLUGINS_OF_KEY[key].entry_points()))
+        if key in KINDS_OF_KEY:
+            with suppress(UsageError):  # A command's form may have no home.
+                return Offer(self.names(*KINDS_OF_KEY[key]))
         if re.fullmatch(r"jobs\[\w+\]\.job", path):
             # Each row is sent its own copy, so a long list is offered only where a name is still to be typed.
             jobs = self.names("job")
             return Offer(jobs, False) if len(jobs) <= MOST_REPEATED or "blank" in path else None
-        return {"format": Offer(list(FORMATS.entry_points())), "data_type": Offer(USUAL_TYPES, False)}.get(key)
+        return Offer(USUAL_TYPES, False) if key == "data_type" else None
 
     def names(self, *kinds: str) -> Sequence[str]:
         return list(dict.fromkeys(name for kind in kinds for name in self._names(kind)))

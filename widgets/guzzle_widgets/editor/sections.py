@@ -23,6 +23,7 @@ USUAL_KEYS = {
 }
 UNUSUAL_PLACES = {"target.properties.path", "target.properties.format"}
 LONG_KEYS = {"description", "source_file_pattern", "path", "url", "remote", "input_config", "timezone"}
+LONGEST_SHORT_LABEL = 20
 Placed = tuple[Key, Slot]
 
 
@@ -48,11 +49,15 @@ class Editor:
         # A section that is small and optional, such as a group's retries, is one of the first card's options.
         minor = [entry for entry in large if plain and entry[0].shape.model and not entry[0].is_required]
         large = [entry for entry in large if entry not in minor]
+        large.sort(key=lambda entry: not entry[0].is_required and entry[0].name in _inherited(model))
         first = [look.column(self._fields(plain + minor), classes="card")] if plain else []
         return first + [look.card(key.label, self._compound(key, own), hint=key.hint) for key, own in large]
 
-    def section(self, slot: Slot, model: type[BaseModel]) -> look.Widget:
-        return self._fields(list(self._placed(slot, model)))
+    def section(self, slot: Slot, model: type[BaseModel], *, is_optional: bool = False) -> look.Widget:
+        """An optional section is left out by clearing the key that stands for it."""
+        clearable = shorthand_of(model) if is_optional else None
+        placed = self._placed(slot, model)
+        return self._fields([(replace(k, is_required=False) if k.name == clearable else k, own) for k, own in placed])
 
     def control(self, key: Key, slot: Slot, note: look.Widget, *, in_grid: bool = False) -> look.Widget:
         def complain(message: str) -> None:
@@ -132,7 +137,8 @@ class Editor:
             return look.column(heading, self._compound(key, slot, is_nested=True), classes="wide tight")
         note = look.markup(classes="mistake")
         label = f"{key.label} *" if key.is_required else key.label
-        width = "wide" if _is_wide(key) else "long" if key.name in LONG_KEYS or key.shape.kind == "secret" else ""
+        is_long = key.name in LONG_KEYS or key.shape.kind == "secret" or len(label) > LONGEST_SHORT_LABEL
+        width = "wide" if _is_wide(key) else "long" if is_long else ""
         return look.field(label, self.control(key, slot, note), key.hint, note, classes=width)
 
     def _compound(self, key: Key, slot: Slot, *, is_nested: bool = False) -> look.Widget:
@@ -146,7 +152,7 @@ class Editor:
             look.fill(body, [self.section(slot, model)] if is_on else [])
 
         if not _is_switchable(key) or slot.get() is not None:
-            look.fill(body, [self.section(slot, model)])
+            look.fill(body, [self.section(slot, model, is_optional=not key.is_required and not _is_switchable(key))])
         toggle = [look.checkbox("Use this section", slot.get() is not None, switch)] if _is_switchable(key) else []
         return look.column(*toggle, body, self.note(slot), classes=f"tight {inset}")
 
@@ -159,6 +165,11 @@ def _paths_to_blame(key: str, message: str, notes: Mapping[str, _Note]) -> list[
     return sorted((path for path in notes if key == path or key.startswith((f"{path}.", f"{path}["))), key=len)[-1:]
 
 
+def _inherited(model: type[BaseModel]) -> set[str]:
+    """Pydantic lists a base's keys first, though its optional ones matter least."""
+    return {name for base in model.__bases__ for name in getattr(base, "model_fields", ())}
+
+
 def _is_switchable(key: Key) -> bool:
     """Whether the section means something by being there, even with every key at its default."""
     model = key.shape.model
@@ -166,7 +177,7 @@ def _is_switchable(key: Key) -> bool:
 
 
 def _is_wide(key: Key) -> bool:
-    return key.shape.is_compound or key.shape.kind in ("code", "other")
+    return key.shape.is_compound or key.shape.kind in ("code", "script", "other")
 
 
 def _fits(shape: Shape, value: object) -> bool:

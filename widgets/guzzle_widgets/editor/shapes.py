@@ -12,11 +12,15 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
-from guzzle_magic.commands.hiding import is_secret_key
 from guzzle_magic.config.model import Sql
+from guzzle_magic.config.secrets import is_secret_key
 
-Kind = Literal["text", "code", "secret", "flag", "choice", "names", "pairs", "section", "list", "map", "other"]
+Kind = Literal[
+    "text", "code", "script", "secret", "flag", "choice", "names", "pairs", "section", "list", "map", "other"
+]
 _SQL_MARK = get_args(Sql)[1]
+_SCRIPT_KEYS = ("script", "body", "query", "text")
+_LABELS = {"yes": "Confirm", "conf": "Configuration", "dir": "Folder"}
 _CAPITALS = {"sql": "SQL", "url": "URL", "id": "ID", "uri": "URI", "http": "HTTP", "yaml": "YAML"}
 
 
@@ -44,7 +48,7 @@ class Key:
     @property
     def label(self) -> str:
         words = " ".join(_CAPITALS.get(word, word) for word in self.name.split("_"))
-        return words[:1].upper() + words[1:]
+        return _LABELS.get(self.name, words[:1].upper() + words[1:])
 
     @property
     def is_idle(self) -> bool:
@@ -65,6 +69,8 @@ def _key(name: str, field: FieldInfo) -> Key:
     shape = shape_of(field.annotation, field.metadata)
     if shape.kind == "text" and is_secret_key(name):
         shape = Shape("secret")
+    elif shape.kind == "text" and name in _SCRIPT_KEYS:
+        shape = Shape("script")
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     default = default.value if isinstance(default, Enum) else default
     return Key(name, shape, field.description or "", field.is_required(), default)

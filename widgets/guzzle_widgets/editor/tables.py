@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.commands.hiding import is_secret_key
+from guzzle_magic.config.secrets import is_secret_key
+from guzzle_magic.editing.yaml_text import as_yaml
 from guzzle_widgets import look
 from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
-from guzzle_widgets.editor.slots import Entries, Entry, KeySlot, Slot
+from guzzle_widgets.editor.slots import Entries, Entry, KeySlot, Slot, as_section
 
 if TYPE_CHECKING:
     from guzzle_widgets.editor.sections import Editor
@@ -54,9 +55,7 @@ class Table:
 
     def _tracks(self) -> list[str]:
         columns = [] if self._is_always_open else [_cell_key(key) for key in self._columns]
-        widths = [
-            "84px" if key.shape.kind == "flag" else f"minmax(0, {1.5 if key.is_required else 1}fr)" for key in columns
-        ] or ["minmax(0, 2fr)"]
+        widths = [_width_of(key) for key in columns] or ["minmax(0, 2fr)"]
         return [*(["minmax(0, 1fr)"] if self._entries.is_map else []), *widths, "auto"]
 
     def _header(self) -> Iterator[look.Widget]:
@@ -87,7 +86,18 @@ class Table:
                     slot = KeySlot(slot, key.shape.model, _cell_key(key).name)
                 yield self._editor.control(_cell_key(key), slot, note, in_grid=True)
         yield self._tools(row)
+        if is_whole and not (self._is_always_open or row in self._opened) and (rest := self._unshown(row)):
+            yield look.text(f"Also `{as_yaml(rest, flow=True).strip()[1:-1]}`", "hint wide")
         yield note
+
+    def _unshown(self, row: Entry) -> dict[str, Any]:
+        """The keys that a row sets and has no column for."""
+        if self._item.model is None:
+            return {}
+        shown = {key.name for key in self._columns}
+        defaults = {key.name: str(key.default).lower() for key in keys_of(self._item.model)}
+        values = as_section(row.value, self._item.model)
+        return {name: value for name, value in values.items() if name not in shown and value != defaults.get(name)}
 
     def _spanning(self, widget: look.Widget) -> look.Widget:
         look.set_class(widget, "after-name" if self._entries.is_map else "before-tools", True)
@@ -123,6 +133,12 @@ class Table:
     def _turn(self, pages: int) -> None:
         self._first = max(self._first + pages * PAGE_ROWS, 0)
         self._draw()
+
+
+def _width_of(key: Key) -> str:
+    if key.shape.kind == "flag":
+        return "84px"
+    return f"minmax(0, {(2.5 if key.shape.kind == 'code' else 1.5) if key.is_required else 1}fr)"
 
 
 def _cell_key(key: Key) -> Key:

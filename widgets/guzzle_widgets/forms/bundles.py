@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from functools import cache
 from typing import Any
 
@@ -13,6 +12,7 @@ from guzzle_magic.commands.bundles import GenerateArguments
 from guzzle_magic.config.model import Model
 from guzzle_magic.plugins.registry import LAKEFLOW_SOURCES
 from guzzle_widgets import look
+from guzzle_widgets.command_words import command_words
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.editor.controls import Offer
@@ -68,17 +68,9 @@ class BundlesPage(Page):
         )
 
     def _words(self, verb: str) -> list[str]:
-        values = dict(self._draft.values)
-        words = ["bundle", verb, values.pop("connector")]
-        if targets := values.pop("targets", None):
-            values["targets"] = {name: target for name, target in targets.items() if target}
-        for key, value in values.items():
-            flag = f"--{key.replace('_', '-')}"
-            if GenerateArguments.model_fields[key].annotation is bool:
-                words.append(flag)
-            elif value:
-                words += [flag, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
-        return words
+        values = self._draft.values
+        targets = {name: target for name, target in values.get("targets", {}).items() if target}
+        return list(command_words(f"bundle {verb}", values | {"targets": targets}))
 
     def _show_columns(self) -> None:
         self._generating.run(["bundle", "preview", self._draft.values["connector"], "--info"])

@@ -1,0 +1,105 @@
+"""Starts an ingestion job from a file or table."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from guzzle_magic.editing.drafting import Origin, reading_from, section_of
+from guzzle_magic.editing.naming import ENDPOINT_KINDS
+from guzzle_magic.editing.yaml_text import as_yaml
+from guzzle_widgets import look
+from guzzle_widgets.console import Console, as_blocks
+from guzzle_widgets.desk import Desk, assignments
+from guzzle_widgets.editor.files import FilePage
+from guzzle_widgets.editor.offers import Offers
+
+
+class Picker:
+    def __init__(self, desk: Desk, page: FilePage) -> None:
+        self._desk, self._page, self._console = desk, page, Console(desk)
+        self._sample: dict[str, Any] = {}
+        self._job: str | None = None
+        self._holds_files = True
+        self._endpoint = look.dropdown([], on_change=lambda _: self._browse())
+        self._item = look.dropdown([], on_change=lambda _: self._take_sample())
+        self._use = look.button("Use these columns", self._fill_in, "primary hidden")
+        self._card = look.card(
+            "Start from data",
+            look.fields(look.field("Look in", self._endpoint), look.field("File or table", self._item)),
+            self._console.widget,
+            look.row(self._use),
+            hint="See its first rows, and the types that fit them.",
+        )
+        self._link = look.button("Take columns from a file or table", lambda: self._unfold(True), "quiet")
+        self.widget = look.column(self._link, self._card)
+
+    def follow(self, job: str, *, is_wanted: bool) -> None:
+        look.show(self.widget, is_wanted)
+        look.offer(
+            self._endpoint,
+            Offers(self._desk).names(*ENDPOINT_KINDS),
+            self._endpoint.value,
+            or_first=False,
+        )
+        if job != self._job:
+            self._job = job
+            self._unfold(not job)
+
+    def _unfold(self, is_open: bool) -> None:
+        look.show(self._card, is_open)
+        look.show(self._link, not is_open)
+        look.offer(self._endpoint, self._endpoint.options, None, or_first=False)
+        self._list([])
+
+    def _list(self, names: list[str]) -> None:
+        look.offer(self._item, names, None, or_first=False)
+        look.show(self._use, False)
+        self._console.clear()
+
+    def _browse(self) -> None:
+        def listed(result: Any) -> None:
+            if result and (found := result.to_json()):
+                self._holds_files = found[0]["kind"] == "file"
+                look.offer(self._item, [entry["name"] for entry in found], None, or_first=False)
+
+        self._list([])
+        self._console.start(
+            ["browse", self._endpoint.value, *self._desk.in_environment], then=listed, render=_only_if_empty
+        )
+
+    @property
+    def _origin(self) -> Origin:
+        return Origin(self._endpoint.value, self._item.value, self._holds_files)
+
+    def _take_sample(self) -> None:
+        def sampled(result: Any) -> None:
+            self._sample = result.to_json() if result else {}
+            look.show(self._use, bool(result))
+
+        given = section_of(section_of(self._page.draft.values, "source"), "properties")
+        options = given.get("format_properties")
+        words = assignments(charset=given.get("charset"), options=options and as_yaml(options, flow=True).strip())
+        look.show(self._use, False)
+        name = self._origin.pattern
+        named = assignments(name=name) if "=" in name or name.startswith("-") else [name]
+        self._console.start(["sample", self._endpoint.value, *named, *words, *self._desk.in_environment], then=sampled)
+
+    def _fill_in(self) -> None:
+        page, name = self._page, f"load_{self._origin.subject}"
+        page.draft.values = reading_from(page.draft.values, self._origin, self._sample, self._lake())
+        if not page.name and not page.name_box.value and name not in self._desk.names("job"):
+            page.name_box.value = name
+        self._unfold(False)
+        page.redraw()
+
+    def _lake(self) -> str | None:
+        """The target, where only one endpoint could be it."""
+        for kind in ENDPOINT_KINDS:
+            files = {name: self._console.ask("config", "show", kind, name) for name in self._desk.names(kind)}
+            if lakes := [name for name, file in files.items() if file and file["values"].get("technology") == "delta"]:
+                return lakes[0] if len(lakes) == 1 else None
+        return None
+
+
+def _only_if_empty(listing: Any) -> str:
+    return "" if listing.records else as_blocks(listing)
