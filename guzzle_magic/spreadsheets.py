@@ -1,12 +1,10 @@
-"""Writes files that people open in a spreadsheet. Text stays text, and a file appears whole or not at all."""
+"""Makes files that people open in a spreadsheet. Text stays text."""
 
 from __future__ import annotations
 
 import csv
 import io
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from guzzle_magic.errors import GuzzleError
@@ -58,21 +56,3 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bytes:
     guarded = ([f"'{text}" if text.startswith(_FORMULA_STARTS) else text for text in map(redact, row)] for row in rows)
     csv.writer(buffer := io.StringIO()).writerows([header, *guarded])
     return buffer.getvalue().encode("utf-8-sig")
-
-
-def write_files(contents: Mapping[Path, bytes]) -> None:
-    """No file is replaced until all have been written beside their places."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}") for path in contents}
-    try:
-        for path, content in contents.items():
-            if path.is_dir():
-                raise GuzzleError("A folder has this file's name.", where=str(path))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            drafts[path].write_bytes(content)
-        for path in contents:
-            drafts.pop(path).replace(path)
-    except OSError as error:
-        raise GuzzleError(f"The file cannot be written: {error.strerror}.", where=str(path)) from None
-    finally:
-        for draft in filter(os.path.exists, drafts.values()):
-            draft.unlink()

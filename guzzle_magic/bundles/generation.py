@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import csv
-import gc
 import io
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +23,7 @@ from guzzle_magic.bundles.settings import Settings
 from guzzle_magic.bundles.table_list import TableList, read_table_list
 from guzzle_magic.bundles.tables import read_tables
 from guzzle_magic.bundles.targets import Variables, check_targets, usual_values
+from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
 
@@ -117,19 +116,7 @@ class Generation:
         replace_files(files, self.stale)
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """All that is built here stays in use, so searching it for garbage would only double the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_collection()
+@without_collecting_garbage()
 def generate(request: Request) -> Generation:
     connector, source = find_source(request.connector)
     settings, known, variables = request.settings, known_columns(source), Variables(request.settings.targets)

@@ -15,7 +15,8 @@ from guzzle_magic.bundles.layout import Project, earlier_project
 from guzzle_magic.bundles.problems import ConfigurationError, YAMLGenerationError
 from guzzle_magic.bundles.resources import GATEWAYS_FILE, JOBS_FILE, PIPELINES_FILE, ROOT_FILE
 from guzzle_magic.bundles.targets import usual_values
-from guzzle_magic.errors import listing
+from guzzle_magic.errors import GuzzleError, listing
+from guzzle_magic.writing import write_files
 
 _MARK = "# Written by `guzzle bundle"
 _GENERATED = (ROOT_FILE, GATEWAYS_FILE, PIPELINES_FILE, JOBS_FILE)
@@ -104,22 +105,14 @@ def _read_project(folder: Path) -> Project:
 
 
 def replace_files(files: Mapping[Path, bytes], stale: Iterable[Path] = ()) -> None:
-    """Writes every file beside its place first, so that a full disk leaves the earlier output whole."""
-    drafts: dict[Path, Path] = {}
     try:
-        for path, content in files.items():
-            if not path.is_file() or path.read_bytes() != content:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path] = path.with_name(f".{path.name}.{os.getpid()}")
-                drafts[path].write_bytes(content)
-        for path, draft in drafts.items():
-            draft.replace(path)
-        for path in stale:
+        write_files(files)
+    except GuzzleError as error:
+        raise YAMLGenerationError(error.what, where=error.where) from None
+    for path in stale:
+        try:
             path.unlink()
-            with suppress(OSError):
-                os.removedirs(path.parent)
-    except OSError as error:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
-        raise YAMLGenerationError(f"The output cannot be written: {error.strerror}.", where=str(path)) from None
+        except OSError as error:
+            raise YAMLGenerationError(f"The file cannot be removed: {error.strerror}.", where=str(path)) from None
+        with suppress(OSError):
+            os.removedirs(path.parent)

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import codecs
-import csv
-import io
 import json
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from guzzle_magic.bundles.problems import ConfigurationError, Findings, InputNotFound
 from guzzle_magic.bundles.settings import Settings
-from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.formats import Expectations, SourceFile, column_key, undecodable
 from guzzle_magic.plugins.registry import FORMATS
 
 MAX_ROWS = 500_000
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+HEAD_ROWS = 30
+_RAGGED_HINT = " Put quotes around a cell that holds the separator, and keep the separators of empty cells."
 
 
 @dataclass(slots=True)
@@ -63,14 +63,13 @@ def read_table_list(source: Any, known: Collection[str], settings: Settings, spa
         return _from_frame(source, TableList(Findings("The DataFrame", "row"), known))
     name = os.fspath(source)
     path = Path(name).expanduser()
-    if path.suffix.lower() not in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES, ".xls") and not path.is_file():
+    if path.suffix.lower() not in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES) and not path.is_file():
         return _from_frame(_delta_table(name, spark), TableList(Findings(name, "row"), known))
     if not path.is_file():
         raise InputNotFound("There is no such file.", where=name)
     try:
-        if path.suffix.lower() in (*WORKBOOK_SUFFIXES, ".xls"):
-            return _from_workbook(path, settings.sheet, TableList(Findings(name, "row"), known))
-        return _from_text(lambda: path.open("rb"), _charset(settings.encoding), TableList(Findings(name), known))
+        unit = "row" if path.suffix.lower() in WORKBOOK_SUFFIXES else "line"
+        return _from_file(path, settings, TableList(Findings(name, unit), known))
     except OSError as error:
         raise ConfigurationError(f"The file cannot be read: {error.strerror}.", where=name) from None
 
@@ -100,65 +99,53 @@ def _charset(encoding: str) -> str:
         raise ConfigurationError(f"There is no encoding '{encoding}'.", cure="Try cp1252 or utf-16.") from None
 
 
-def _from_text(open_file: Callable[[], Any], charset: str, table_list: TableList, **options: Any) -> TableList:
+def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableList:
     findings = table_list.findings
-    with open_file() as stream:
-        if stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            charset = "utf-16"
-    file = SourceFile(findings.origin, findings.origin, 0, 0, open_file)
-    expected = Expectations(charset, dict.fromkeys(table_list.known))
+    file = SourceFile(findings.origin, findings.origin, path.stat().st_size, 0, lambda: path.open("rb"))
+    with file.open() as stream:
+        is_utf16 = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    charset = "utf-16" if is_utf16 else _charset(settings.encoding)
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        sheet = settings.sheet or _sheet_with_list(path, table_list.known)
+        format_ = FORMATS.load("excel").model_construct(sheet_name=sheet)
+    else:
+        format_ = FORMATS.load("delimited").model_construct()
     try:
-        opened = FORMATS.load("delimited").model_construct(**options).open(file, expected)
+        opened = format_.open(file, Expectations(charset, dict.fromkeys(table_list.known)))
         table_list.set_header(column.name for column in opened.schema)
         for batch in opened.read():
             table_list.add(batch.positions.tolist(), zip(*(c.to_pylist() for c in batch.columns), strict=True))
             for record in batch.malformed:
-                hint = "Put quotes around a cell that holds the separator, and keep the separators of empty cells."
-                findings.reject(record.position, table_list.columns[-1], f"{record.reason.capitalize()}. {hint}")
+                hint = _RAGGED_HINT * (findings.unit == "line")
+                findings.reject(record.position, table_list.columns[-1], f"{record.reason.capitalize()}.{hint}")
     except DataError as error:
+        # A format's cures name the keys of a job, which a table list does not have.
         is_encoding = error.what == undecodable(file, charset).what
-        cure = "Name its encoding, as in --encoding cp1252." if is_encoding else "Check that it is a table list."
+        cure = "Check that it is a table list." if "format" in error.cure else error.cure
+        cure = "Name its encoding, as in --encoding cp1252." if is_encoding else cure
         raise ConfigurationError(error.what, where=error.where, cure=cure) from None
     table_list.rows.sort(key=lambda row: row.line)
     return table_list
 
 
-def _from_workbook(path: Path, sheet: str | None, table_list: TableList) -> TableList:
-    """Reads the sheet as CSV, one line per row, so that the header is found in the same way."""
-    text = io.StringIO()
-    rows = _sheet_rows(path, sheet, table_list.known)
-    width = max(map(len, rows), default=0)
-    csv.writer(text).writerows([*row, *[""] * (width - len(row))] for row in rows)
-    return _from_text(lambda: io.BytesIO(text.getvalue().encode()), "utf-8", table_list, column_delimiter=",")
+def _sheet_with_list(path: Path, known: Collection[str]) -> str | None:
+    from python_calamine import CalamineError, CalamineWorkbook
 
-
-def _sheet_rows(path: Path, sheet: str | None, known: Collection[str]) -> list[list[str]]:
-    import openpyxl
+    def holds_list(name: str) -> bool:
+        head = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=HEAD_ROWS)
+        return any(sum(column_key(str(cell)) in known for cell in row) > 1 for row in head)
 
     try:
-        with path.open("rb") as stream:
-            sheets = {}
-            for each in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-                each.reset_dimensions()  # Some programs record a size that leaves rows out.
-                sheets[each.title] = [[" ".join(cell_text(c).splitlines()) for c in row] for row in each.values]
-    except Exception as error:  # A damaged workbook raises whatever its ZIP or XML reader does.
-        raise ConfigurationError(
-            f"This is not a workbook: {error}.", where=str(path), cure="Save it as .xlsx."
-        ) from None
-    if sheet is not None:
-        if sheet not in sheets:
-            raise ConfigurationError(f"There is no sheet '{sheet}'.", where=str(path), cure=nearest(sheet, sheets))
-        return sheets[sheet]
-    lists = [
-        title
-        for title, rows in sheets.items()
-        if any(sum(column_key(cell) in known for cell in row) > 1 for row in rows[:30])
-    ]
+        with CalamineWorkbook.from_path(path) as workbook:
+            names = workbook.sheet_names
+            lists = list(filter(holds_list, names)) if len(names) > 1 else []
+    except CalamineError:
+        return None  # The format says what is wrong with the file.
     if len(lists) > 1:
         raise ConfigurationError(
             f"The sheets {listing(lists)} all hold a table list.", where=str(path), cure="Choose one with --sheet."
         )
-    return sheets[lists[0] if lists else next(iter(sheets))]
+    return next(iter(lists or names), None)
 
 
 def _from_frame(frame: Any, table_list: TableList) -> TableList:

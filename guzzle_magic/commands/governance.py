@@ -4,24 +4,18 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.config.model import AnyCase
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.orchestration.contexts import CommaList
 from guzzle_magic.plugins.results import Result
 
 if TYPE_CHECKING:
     from guzzle_magic.jobs.inspection import Inspector
-
-
-def _split(value: Any) -> Any:
-    return [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
-
-
-CommaList = Annotated[tuple[str, ...], BeforeValidator(_split)]
 
 
 def _inspecting(session: Session, arguments: WithParameters) -> AbstractContextManager[Inspector]:

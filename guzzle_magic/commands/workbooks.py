@@ -8,9 +8,10 @@ from pathlib import Path
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.commands.governance import CommaList
 from guzzle_magic.errors import UsageError
+from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.orchestration.contexts import CommaList
 from guzzle_magic.plugins.results import Result
 
 
@@ -30,7 +31,7 @@ class ImportArguments(WorkbookArguments):
 @command(ImportArguments)
 def import_excel(session: Session, arguments: ImportArguments) -> Result:
     """Turn each sheet of a mapping workbook into a processing job."""
-    from guzzle_magic.jobs.inspection import Inspector, without_collecting_garbage
+    from guzzle_magic.jobs.inspection import Inspector
     from guzzle_magic.sttm.importing import import_workbook
 
     excel = Path(arguments.excel).expanduser()

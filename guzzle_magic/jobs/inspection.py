@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -14,6 +13,7 @@ from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, Text
 from guzzle_magic.config.settings import Environment
 from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.reading import job_document, read_job
 from guzzle_magic.jobs.scope import physical_endpoint, read_datastore
@@ -50,18 +50,6 @@ def with_references(text: str) -> str:
 
 def lacks_values(text: str) -> bool:
     return _STAND_IN.search(text) is not None
-
-
-@contextmanager
-def without_collecting_garbage() -> Iterator[None]:
-    """Reading many jobs makes syntax trees that all stay in use. Searching them takes a seventh of the time."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 class Inspector:

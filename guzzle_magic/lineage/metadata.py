@@ -21,9 +21,10 @@ from guzzle_magic.loading.preview import SAMPLE_ROWS
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.plugins.results import Block, Grid, Heading, Result
-from guzzle_magic.spreadsheets import as_csv, as_xlsx, write_files
+from guzzle_magic.spreadsheets import as_csv, as_xlsx
 from guzzle_magic.sql.origins import ANY_COLUMN
 from guzzle_magic.sql.types import find
+from guzzle_magic.writing import write_files
 
 JOB_HEADER = ("job", "type", "description", "tags", "sources", "targets", "operation", "primary_key")
 COLUMN_HEADER = ("job", "type", "table", "column", "expression", "source_columns", "data_type", "rules", "role")

@@ -18,6 +18,7 @@ from guzzle_magic.errors import ConfigError, UsageError
 BLANK_ROWS_THAT_END_A_SHEET = 10
 MOST_UNPACKED_BYTES = 200_000_000
 
+_NO_RESULT = "(a formula)"
 _ODD_SPACES = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u2007": " ", "\u200b": "", "\ufeff": ""})
 _SQL_PIECES = re.compile(
     r"""(?P<kept>--[^\n]* | /\*.*?\*/ | `[^`]*` | '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*")
@@ -56,6 +57,8 @@ class Cell(NamedTuple):
         return ConfigError(what, where=self.place, cure=cure)
 
     def _checked(self) -> str:
+        if self.is_error and self.raw == _NO_RESULT:
+            raise self.mistake("The formula has no saved result.", "Open the workbook in a spreadsheet and save it.")
         if self.is_error:
             raise self.mistake(f"The cell shows the error {self.raw}.", "Correct its formula, or type the text.")
         return self.raw
@@ -86,9 +89,12 @@ def read_workbook(path: Path) -> list[Sheet]:
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They are about features that saving would lose.
-            if sum(part.file_size for part in ZipFile(file).infolist()) > MOST_UNPACKED_BYTES:
+            parts = ZipFile(file)
+            if sum(part.file_size for part in parts.infolist()) > MOST_UNPACKED_BYTES:
                 raise UsageError("The workbook unpacks to more than 200 MB.", where=str(path), cure="Split it.")
             workbook = load_workbook(file, data_only=True, keep_links=False)
+            if any(b"</f>" in parts.read(name) for name in parts.namelist() if name.startswith("xl/worksheets/")):
+                _mark_formulas_without_results(workbook, load_workbook(file, keep_links=False))
     except UsageError:
         raise
     except Exception as error:  # A damaged file fails in zipfile, the XML parser or openpyxl, each in its own way.
@@ -97,6 +103,15 @@ def read_workbook(path: Path) -> list[Sheet]:
         cure = "Save it from Excel as .xlsx, without a password."
         raise UsageError("This is not a readable Excel workbook.", where=str(path), cure=cure) from None
     return [_sheet(worksheet) for worksheet in workbook.worksheets]
+
+
+def _mark_formulas_without_results(values: Any, formulas: Any) -> None:
+    """A program that writes a formula leaves the result out, and an empty cell would drop a filter unnoticed."""
+    for sheet in formulas.worksheets:
+        for place in (place for place, cell in sheet._cells.items() if cell.data_type == "f"):
+            result = values[sheet.title].cell(*place)
+            if result.value is None and result.data_type == "n":
+                result.value, result.data_type = _NO_RESULT, "e"
 
 
 def _sheet(worksheet: Any) -> Sheet:

@@ -10,7 +10,6 @@ from typing import Any
 from guzzle_magic.errors import ConfigError, counted
 from guzzle_magic.jobs.inspection import Inspector
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
-from guzzle_magic.spreadsheets import write_files
 from guzzle_magic.sttm.cells import Sheet, read_workbook
 from guzzle_magic.sttm.columns import ColumnCheck, reshapes, table_key
 from guzzle_magic.sttm.conversion import Conversion
@@ -18,6 +17,7 @@ from guzzle_magic.sttm.labels import Configuration
 from guzzle_magic.sttm.layout import LayoutFinder
 from guzzle_magic.sttm.lookups import Lookup
 from guzzle_magic.sttm.places import as_yaml
+from guzzle_magic.writing import write_files
 
 
 @dataclass(frozen=True, repr=False)

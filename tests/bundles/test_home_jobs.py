@@ -115,3 +115,10 @@ def test_an_ingestion_bundle_of_the_same_name_is_not_overwritten(desk, home):
     desk.generate(rows("a"))
     with pytest.raises(ConfigError, match="holds something else"):
         desk.bundle("jobs", "--home", home.root)
+
+
+def test_a_password_that_is_written_out_is_not_uploaded(desk, home, settings):
+    home.conf("instance/physical-endpoints/erp", {"technology": "database", "url": "postgresql://etl:hunter22@db/erp"})
+    with pytest.raises(ConfigError, match=r"written out in conf/instance/physical-endpoints/erp\.yml") as caught:
+        desk.bundle("jobs", "--home", home.root)
+    assert "hunter22" not in str(caught.value)

@@ -17,6 +17,15 @@ JOB, GROUP = "conf/default/jobs/a.yml", "conf/default/batch-config/job-groups/a.
 ENDPOINT = "conf/instance/physical-endpoints/a.yml"
 
 
+class EditorsLoader(yaml.SafeLoader):
+    """In YAML 1.2, `on` and `no` are text."""
+
+    yaml_implicit_resolvers = {
+        first: [] if first in list("oOyYN") else [r for r in resolvers if first != "n" or r[0].endswith("null")]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
 @pytest.fixture(scope="module")
 def mistakes(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("home"))
@@ -28,7 +37,7 @@ def mistakes(tmp_path_factory):
 
     def find(path, text):
         [validator] = (found for pattern, found in validators.items() if PurePath(path).match(pattern))
-        values = json.loads(json.dumps(yaml.safe_load(text), default=str))
+        values = json.loads(json.dumps(yaml.load(text, EditorsLoader), default=str))
         return [error.message for error in validator.iter_errors(values)]
 
     return find

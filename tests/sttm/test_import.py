@@ -206,3 +206,9 @@ def test_a_file_that_is_no_workbook_is_named(convert, tmp_path):
 def test_sql_beside_its_place_is_not_dropped_silently(converted):
     rows = [*PLAIN, ["From", "t"], ["Filter", None, "x > 0"], ["JOINS", "JOIN u ON true"], ["JOIN v USING (id)"]]
     assert sorted(mistakes(converted, rows)) == ["job!A8", "job!C6"]
+
+
+@pytest.mark.parametrize("rows", [[["Filter On Source", '="amount"&" > 0"']], [HEADER, [None, "=A1", None, "id"]]])
+def test_a_formula_that_was_never_computed_is_not_taken_for_an_empty_cell(converted, rows):
+    with pytest.raises(GuzzleError, match=r"job!B\d: The formula has no saved result"):
+        converted([*PLAIN, ["Source Schema.Source Table", "orders"], *rows])

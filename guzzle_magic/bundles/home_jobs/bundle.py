@@ -18,8 +18,9 @@ from guzzle_magic.bundles.schedule_words import in_words
 from guzzle_magic.bundles.settings import given
 from guzzle_magic.bundles.targets import check_targets, target_sections
 from guzzle_magic.config.documents import Section
-from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.home import SUFFIXES, Folder, Home
 from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.config.secrets import masked
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, ConfigErrors, UsageError, listing, nearest
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
@@ -60,6 +61,7 @@ def write_bundle(home: Home, contexts: Contexts, output: Path, only_target: str 
     warnings = check_targets(targets, bundles=1)
     if mistakes := [*_schedule_mistakes(home, settings, contexts), *_other_mistakes(home, settings, targets)]:
         raise ConfigErrors([problem_at(document, path, message) for path, message in mistakes])
+    _refuse_written_secrets(home, settings)
     entries = _entries(home, settings, contexts)
     wheel_name, wheel = own_wheel()
     files = {f"notebooks/{path.name}": path.read_bytes() for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
@@ -181,10 +183,24 @@ def _repository(home: Home, target: HomeTarget) -> dict[str, str]:
     return given(**_home_settings(home).get("repository") or {})
 
 
-def _home_files(home: Home, settings: HomeSettings, target: HomeTarget) -> dict[str, bytes]:
+def _uploaded_paths(home: Home, settings: HomeSettings) -> dict[str, Path]:
     roots = [home.root / name for name in ("conf", *settings.include)]
     paths = {home.relative(path): path for root in roots for path in (root, *sorted(root.rglob("*"))) if path.is_file()}
-    files = {name: path.read_bytes() for name, path in paths.items() if "/." not in f"/{name}"}
+    return {name: path for name, path in paths.items() if "/." not in f"/{name}"}
+
+
+def _refuse_written_secrets(home: Home, settings: HomeSettings) -> None:
+    paths = _uploaded_paths(home, settings).items()
+    documents = {name: home.read(path) for name, path in paths if name.startswith("conf/") and path.suffix in SUFFIXES}
+    if leaking := [name for name, document in documents.items() if masked(document) != document]:
+        raise ConfigError(
+            f"A password or token is written out in {listing(leaking)}, which would be uploaded to the workspace.",
+            cure="Write ${secret:scope/key} in its place.",
+        )
+
+
+def _home_files(home: Home, settings: HomeSettings, target: HomeTarget) -> dict[str, bytes]:
+    files = {name: path.read_bytes() for name, path in _uploaded_paths(home, settings).items()}
     return files | {_HOME_SETTINGS: _yaml(_home_settings(home) | {"repository": _repository(home, target)})}
 
 
