@@ -1,0 +1,1 @@
+"""Tests of jobs: fixture rows in, expected rows out."""
