@@ -34,6 +34,7 @@ def _time_of_day(value: Any) -> time:
         raise ValueError(f"'{value}' is not a time of day. Write it as 06:30 or 18:00.") from None
 
 
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
 TimeOfDay = Annotated[time, PlainValidator(_time_of_day), WithJsonSchema({"type": "string"})]
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS = get_args(Weekday)
@@ -142,7 +143,7 @@ class MappedEndpoint(Model):
 class Environment(File):
     endpoint_mapping: dict[str, MappedEndpoint] = Field({}, description="Logical to physical endpoint.")
     custom_parameters: ParameterValues = Field({}, description="Parameter values for every job.")
-    timezone: Annotated[str, AfterValidator(_known_zone)] = Field(
+    timezone: TimeZone = Field(
         "UTC", description="The zone of business dates, and of timestamps written without one."
     )
 

@@ -8,12 +8,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import DataError, listing
+from guzzle_magic.loading.changes import plan_changes
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.keys import one_row_per_key
-from guzzle_magic.loading.merges import plan_merge
 from guzzle_magic.loading.outcome import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
-from guzzle_magic.loading.scd2 import plan_scd2
 from guzzle_magic.loading.sections import Framework, Operation
 from guzzle_magic.loading.shaping import Shape, conform, decide_shape, with_job_columns
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch
@@ -152,10 +151,9 @@ class _Load:
         if marks_absent and report.rows_rejected and (values.has(Framework.CURRENT) or values.has(Framework.END)):
             marks_absent = False
             report.warnings.append("No absent key was marked as deleted, since it may be among the rejects.")
-        plan = plan_scd2 if self.section.operation is Operation.SCD2 else plan_merge
-        stored = target.rows()
-        merge = plan(values, rows, stored, marks_absent=marks_absent)
+        merge = plan_changes(values, rows, target, marks_absent=marks_absent)
         if check := self.context.check_outcome:
+            stored = target.rows()
             check(stored, after_merge(self.engine, stored, merge))
         return target.merge(merge, commit) if merge.clauses else Counts()
 
