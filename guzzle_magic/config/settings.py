@@ -143,9 +143,7 @@ class MappedEndpoint(Model):
 class Environment(File):
     endpoint_mapping: dict[str, MappedEndpoint] = Field({}, description="Logical to physical endpoint.")
     custom_parameters: ParameterValues = Field({}, description="Parameter values for every job.")
-    timezone: TimeZone = Field(
-        "UTC", description="The zone of business dates, and of timestamps written without one."
-    )
+    timezone: TimeZone = Field("UTC", description="The zone of business dates, and of timestamps written without one.")
 
 
 class LogicalEndpoint(File):

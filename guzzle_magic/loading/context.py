@@ -12,6 +12,7 @@ from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.errors import Stopped
 from guzzle_magic.events import Listener, Progress
+from guzzle_magic.loading.side_writes import recording_sql
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Catalog, Engine, Relation
 from guzzle_magic.plugins.results import Block
@@ -69,6 +70,7 @@ class RunContext:
     def run_script(self, endpoint: str, script: tuple[str, ...]) -> None:
         """Runs pre or post SQL. A preview runs none."""
         for statement in () if self.is_preview else script:
-            self.report.has_side_effects = True
-            if rows := self.datastore(endpoint).execute(self.engine, statement):
-                self.engine.stage(rows)  # A query is run for the errors that it may raise.
+            with recording_sql(self, endpoint, statement):
+                self.report.has_side_effects = True
+                if rows := self.datastore(endpoint).execute(self.engine, statement):
+                    self.engine.stage(rows)  # A query is run for the errors that it may raise.

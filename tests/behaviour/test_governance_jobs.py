@@ -52,7 +52,8 @@ def test_constraint_checks_count_null_as_a_violation_and_see_other_rows_and_tabl
 def test_housekeeping_moves_what_no_strategy_keeps_once_though_it_is_stopped_halfway(home):
     days = {"n": [(1, 30), (1, 31), (2, 27), (3, 8), (3, 9), (3, 11)], "s": [(1, 29), (1, 30), (3, 10)], "w": [(1, 2)]}
     rows = [(date(2024, *day), region) for region, listed in days.items() for day in listed]
-    home.put("out", [*rows, (None, "n")], {"day": pa.date32(), "region": pa.string()}, partition_by=["day"])
+    schema = {"day": pa.date32(), "region": pa.string(), "notes": pa.map_(pa.string(), pa.string())}
+    home.put("out", [(*row, [("by", "hand")]) for row in [*rows, (None, "n")]], schema, partition_by=["day"])
     strategy = {"retention_strategy": "2d, *m", "strict_retention_grain": ["region"]}
     housekeeping(home, [strategy | {"partitions": [{"region": "n"}, {"region": "s"}]}], "2024-03-10", move=True)
     home.put("archive", [(date(2024, 3, 8), "n")], {"day": pa.date32(), "region": pa.string()})
