@@ -33,9 +33,10 @@ TRIALS = {
     "base": Trial(
         "frontends config behaviour/test_ingestion.py behaviour/test_processing.py sttm/test_export.py"
         " formats/test_delimited.py formats/test_excel.py formats/test_json.py widgets/test_editors.py"
-        " widgets/test_completion.py bundles/test_adopting.py orchestration/test_grammar.py",
+        " widgets/test_completion.py bundles/test_adopting.py orchestration/test_grammar.py"
+        " docs/test_json_schema.py",
         "not (spark or connect or kernel or encrypted)",
-        "jupyter-client",
+        "jupyter-client jsonschema",
     ),
     "lab": Trial("widgets/test_browser.py", helpers="playwright"),
     "spark": Trial("behaviour/test_sources.py", "watermark"),
@@ -59,7 +60,7 @@ class Way:
 
 
 LOWEST, NEWEST = Way("uv", "wheel", "lowest"), Way("pip", "git", "newest")
-# These only install and run the demo, since they bring the same versions as NEWEST.
+# These only run the demo and the example plugin, since they bring the same versions as NEWEST.
 FURTHER_WAYS = [Way("pip", "wheel", "newest"), Way("uv", "git", "newest")]
 
 
@@ -80,7 +81,10 @@ def steps(extra, way, clone, place):
         yield [*uv_install, package]
     yield [UV, "pip", "freeze", "--python", python]
     yield [place / "env/bin/guzzle", "demo"]
-    if way not in FURTHER_WAYS:
+    if way in FURTHER_WAYS:
+        yield [*uv_install, clone / "examples/guzzle-example"]
+        yield [place / "env/bin/guzzle", "bundle", "preview", "helpdesk", "--info"]
+    else:
         trial = TRIALS[extra]
         yield [*uv_install, "pytest", *trial.helpers.split()]
         tests = [clone / "tests" / path for path in trial.tests.split()]

@@ -27,6 +27,9 @@ def validate(session: Session, arguments: ValidateArguments) -> Result:
     from guzzle_magic.editing.checking import file_verdict, home_verdicts
     from guzzle_magic.jobs.validating import HomeCheck, Validation
 
+    # A file's mistakes quote it, so a path would let a caller read any YAML file on the server.
+    if session.caller.role and any(name.lower().endswith(SUFFIXES) for name in arguments.names):
+        raise UsageError("Over REST, `validate` takes jobs' names and no paths.")
     environment = {**session.defaults, **arguments.parameters}.get("environment")
     if not arguments.names:
         return Validation(list(home_verdicts(session.home, environment)))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.commands.engine_work import contents, scope_of
+from guzzle_magic.commands.engine_work import with_engine as with_engine
 from guzzle_magic.errors import DataError, UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Grid, Listing, Paragraph, Result
@@ -16,35 +19,17 @@ from guzzle_magic.plugins.results import Block, Grid, Listing, Paragraph, Result
 if TYPE_CHECKING:
     from guzzle_magic.editing.proposing import Proposal
     from guzzle_magic.jobs.ingestion.sections import SourceProperties
-    from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.plugins.datastores import Datastore
     from guzzle_magic.plugins.engines import Engine, Relation
 
-T = TypeVar("T")
 SAMPLED_ROWS = 1000
 SHOWN_ROWS = 6
 MOST_TYPED_COLUMNS = 500
-_FORMAT_OF_ENDING = {"jsonl": "json", "ndjson": "json", "xlsx": "excel"}
-
-
-def scope_of(session: Session, parameters: Mapping[str, str]) -> Scope:
-    from guzzle_magic.jobs.scope import Scope
-
-    return Scope(session.home, {**session.defaults, **parameters})
-
-
-def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> T:
-    from guzzle_magic.jobs.computing import Compute
-    from guzzle_magic.jobs.interrupts import interruptibly
-
-    compute = Compute(scope)
-    return interruptibly(session, lambda _: compute.run(work), compute.cancel)
-
-
-def contents(session: Session, scope: Scope, datastore: Datastore, pattern: str = "**") -> list[str]:
-    if datastore.holds_files:
-        return [file.name for file in datastore.files(pattern)]
-    return with_engine(session, scope, datastore.table_names)
+_FORMAT_OF_ENDING = {
+    **dict.fromkeys(("csv", "tsv", "txt"), "delimited"),
+    **dict.fromkeys(("jsonl", "ndjson"), "json"),
+    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "excel"),
+}
 
 
 class BrowseArguments(WithParameters):
@@ -148,6 +133,7 @@ def _head_of_file(
 def _format_of(file_name: str) -> str:
     from guzzle_magic.plugins.registry import FORMATS
 
-    ending = file_name.lower().removesuffix(".gz").rpartition(".")[2]
-    name = _FORMAT_OF_ENDING.get(ending, ending)
-    return name if name in FORMATS.entry_points() else "delimited"
+    # The last ending may be that of a compression, as in orders.json.zst.
+    endings = (suffix[1:] for suffix in reversed(PurePath(file_name.lower()).suffixes[-2:]))
+    names = (_FORMAT_OF_ENDING.get(ending, ending) for ending in endings)
+    return next((name for name in names if name in FORMATS.entry_points()), "delimited")

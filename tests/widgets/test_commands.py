@@ -1,3 +1,5 @@
+import bz2
+
 """The commands that the forms are built on."""
 
 import random
@@ -31,6 +33,11 @@ def test_sample_proposes_the_type_that_nearly_all_values_fit(home):
 def test_sample_reads_files_as_people_save_them(home):
     home.file("a.csv", "Report\n\nDay;Unit Price;Ratio;Blank\n13.03.2024;1.234,50;0,125;\n01.04.2024;2,00;1,5;\n")
     assert proposed(home) == {"Day": "date", "Unit Price": "decimal(18,2)", "Ratio": "double", "Blank": "string"}
+
+
+def test_sample_knows_a_packed_files_format(home):
+    home.file("a.2024.jsonl.bz2", bz2.compress(b'{"id": 1}\n'))
+    assert home.guzzle.command("sample", "inbox", "a.*").format == "json"
 
 
 def test_sample_does_not_guess_between_day_and_month(home):

@@ -1,0 +1,35 @@
+"""For commands that use an engine or an endpoint outside a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from guzzle_magic.jobs.session import Session
+
+if TYPE_CHECKING:
+    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.plugins.datastores import Datastore
+    from guzzle_magic.plugins.engines import Engine
+
+T = TypeVar("T")
+
+
+def scope_of(session: Session, parameters: Mapping[str, str]) -> Scope:
+    from guzzle_magic.jobs.scope import Scope
+
+    return Scope(session.home, {**session.defaults, **parameters})
+
+
+def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> T:
+    from guzzle_magic.jobs.computing import Compute
+    from guzzle_magic.jobs.interrupts import interruptibly
+
+    compute = Compute(scope)
+    return interruptibly(session, lambda _: compute.run(work), compute.cancel)
+
+
+def contents(session: Session, scope: Scope, datastore: Datastore, pattern: str = "**") -> list[str]:
+    if datastore.holds_files:
+        return [file.name for file in datastore.files(pattern)]
+    return with_engine(session, scope, datastore.table_names)
