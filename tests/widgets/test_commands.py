@@ -1,7 +1,6 @@
-import bz2
-
 """The commands that the forms are built on."""
 
+import bz2
 import random
 import sqlite3
 from contextlib import closing
