@@ -24,7 +24,7 @@ class _Comparing(WithParameters):
 class _DiffOptions(_Comparing):
     positional = ("table",)
 
-    table: TableText = Field(description="A Delta table.")
+    table: TableText | None = Field(None, description="A Delta table. With `run`, by default the job's target.")
     to: Id | None = Field(None, description="A version, or a run or batch that wrote it. By default, the latest.")
     run: Id | None = Field(None, description="In place of from and to: what this run or batch changed.")
     endpoint: str | None = Field(None, description="Needed where the home has more than one Delta endpoint.")
@@ -32,6 +32,8 @@ class _DiffOptions(_Comparing):
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.run is not None and (self.to, getattr(self, "from")) != (None, None):
             yield ("run",), "Give this, or from and to."
+        if self.run is None and self.table is None:
+            yield ("table",), "Name a table, or a job's run with run=ID."
 
 
 # `from` is a keyword, so a class body cannot declare it.
@@ -45,15 +47,21 @@ def diff(session: Session, arguments: _DiffOptions) -> Result:
     from guzzle_magic.commands.querying import only_delta_endpoint
     from guzzle_magic.commands.sampling import with_engine
     from guzzle_magic.jobs.scope import Scope
-    from guzzle_magic.repair.comparing import Span, VersionComparison
+    from guzzle_magic.repair.comparing import Span, VersionComparison, only_load
     from guzzle_magic.repair.past import Past
     from guzzle_magic.repository.opening import open_repository
 
-    scope = Scope(session.home, {**session.defaults, **arguments.parameters})
     past = Past(session.home, open_repository(session.home, create=False))
-    place = arguments.endpoint or only_delta_endpoint(scope), arguments.table
+    given = {**session.defaults, **arguments.parameters}
+    if arguments.table is None:
+        run, load = only_load(past, arguments.run or 0)
+        scope = Scope(session.home, given | {"environment": run.environment})
+        place = past.scope(run), load.endpoint, load.table_name
+    else:
+        scope = Scope(session.home, given)
+        place = scope, arguments.endpoint or only_delta_endpoint(scope), arguments.table
     wanted = Span(getattr(arguments, "from"), arguments.to, arguments.run), arguments.key, arguments.ignore or ()
-    return with_engine(session, scope, lambda engine: VersionComparison(engine, scope, past, *place).compare(*wanted))
+    return with_engine(session, scope, lambda engine: VersionComparison(engine, past, *place).compare(*wanted))
 
 
 class DiffJobArguments(_Comparing):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from guzzle_magic.errors import DataError, UsageError
+from guzzle_magic.errors import DataError, UsageError, listing
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.reading import job_document, read_job
 from guzzle_magic.jobs.scope import Scope
@@ -18,7 +18,7 @@ from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.results import Block, Heading, Result
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.versions import VersionedTable
-from guzzle_magic.repository.records import Load, LoadStatus, TableKey
+from guzzle_magic.repository.records import Load, LoadStatus, Run, TableKey
 
 _VERSIONS_AT_A_TIME = 20
 _AUDIT_COLUMNS = (Framework.CREATED, Framework.REFRESHED, Framework.SEQUENCE)
@@ -58,7 +58,7 @@ class Span:
 
 
 class VersionComparison:
-    def __init__(self, engine: Engine, scope: Scope, past: Past, endpoint: str, name: str) -> None:
+    def __init__(self, engine: Engine, past: Past, scope: Scope, endpoint: str, name: str) -> None:
         datastore = scope.datastore(endpoint)
         if not datastore.speaks_spark_sql:
             raise UsageError(f"The tables at {endpoint} have no versions.", cure="`diff job` compares environments.")
@@ -116,6 +116,20 @@ class VersionComparison:
         run = repository.run(load.job_instance_id) if load else None
         target = _target_of(self._past.job_if_readable(run)) if run else None
         return _keys_of(target, rows) if target else []
+
+
+def only_load(past: Past, run_or_batch_id: int) -> tuple[Run, Load]:
+    """A load of the one target that the run wrote, and the run that made it."""
+    runs = {run.job_instance_id: run for run in past.runs_of(run_or_batch_id)}
+    loads = {
+        load.address: load for load in past.repository.loads_of_runs(runs) if load.job and load.version is not None
+    }
+    if len(loads) != 1:
+        names = listing((load.table_name for load in loads.values()), most=20)
+        cure = "Name one: `diff TABLE run=ID`." if loads else ""
+        raise UsageError(f"{run_or_batch_id} wrote {names or 'no table'}.", cure=cure)
+    (load,) = loads.values()
+    return runs[load.job_instance_id], load
 
 
 def compare_environments(

@@ -50,7 +50,7 @@ def test_runs_stand_for_versions_and_the_job_gives_the_key(home):
         home.put("src", rows)
         runs.append(home.run().job_instance_id)
     DeltaTable(home.path()).optimize.compact()
-    assert diff(home, "out", f"run={runs[0]}").added == 1
+    assert diff(home, f"run={runs[0]}").added == 1
     last = diff(home, "out", f"run={runs[2]}")
     assert (last.by_column, last.notes) == ({"v": 1, "tags": 1}, ["The column tags was added."])
     assert "'a' → 'c'" in str(last)

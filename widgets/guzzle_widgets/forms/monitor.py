@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from guzzle_magic.commands.hiding import Hidden
 from guzzle_magic.orchestration.family import RUNS_OF_RUNS
 from guzzle_magic.plugins.display import badge
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.redaction import redact
 from guzzle_widgets import look
-from guzzle_widgets.console import Console, as_blocks
+from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page, assignments
+from guzzle_widgets.forms.repair import RepairPanel
 
 PAGE_RUNS = 10
-_STATUSES = ("RUNNING", "SUCCESS", "WARNING", "FAILED", "ABORTED")
+_STATUSES = ("RUNNING", "SUCCESS", "WARNING", "FAILED", "ABORTED", "UNDONE")
 _TITLES = ("Status", "Name", "Type", "Business date", "Started (UTC)", "Seconds", "Read", "Rejected", "Written")
-_VIEWS = {"summary": "Summary", "timeline": "Timeline", "rejects": "Rejects", "trend": "Trend"}
+_VIEWS = {name: name.title() for name in ("summary", "timeline", "changes", "rejects", "trend", "repair")}
 
 
 class MonitorPage(Page):
@@ -32,7 +31,9 @@ class MonitorPage(Page):
         self._filters = {
             "name": look.combobox("", [], self._filter, placeholder="any"),
             "status": look.dropdown(_or_any(_STATUSES), on_change=self._filter),
-            "module": look.dropdown(_or_any([*RUNS_OF_RUNS, *JOB_TYPES.entry_points()]), on_change=self._filter),
+            "module": look.dropdown(
+                _or_any([*RUNS_OF_RUNS, "undo", "retry", *JOB_TYPES.entry_points()]), on_change=self._filter
+            ),
             "business_date": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
             "since": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
         }
@@ -47,8 +48,11 @@ class MonitorPage(Page):
         self._stop = look.button(
             "Stop this run", lambda: self._console.run(["stop", self._run["job_instance_id"]]), "danger"
         )
+        self._repair = RepairPanel(desk, self._refresh)
         self._details = look.column(
-            look.row(self._view.widget, self._parts, self._stop), self._console.widget, classes="card"
+            look.row(self._view.widget, self._parts, self._stop),
+            *(self._console.widget, self._repair.widget),
+            classes="card",
         )
         self.widget = look.column(self._history(), self._details)
 
@@ -119,24 +123,27 @@ class MonitorPage(Page):
             return
         has_parts, run_id = run["module"] in RUNS_OF_RUNS, run["job_instance_id"]
         views = {"summary": ["runs", run_id], "trend": ["show", "trend", run["name"], *self._desk.in_environment]}
-        views |= (
-            {"timeline": ["show", "timeline", run_id]}
-            if has_parts
-            else {"rejects": ["rejects", "show", run["name"], f"run={run_id}"]}
-        )
+        if has_parts:
+            views["timeline"] = ["show", "timeline", run_id]
+        elif run["inserted"] or run["updated"] or run["deleted"]:
+            views["changes"] = ["diff", f"run={run_id}"]
+        if run["module"] == "ingestion" and run["rows_rejected"]:
+            views["rejects"] = ["rejects", "show", run["name"], f"run={run_id}"]
+        if run["status"] not in ("RUNNING", "NOT_STARTED"):
+            views["repair"] = []
         for view, button in self._view.buttons.items():
             look.show(button, view in views)
         if self._view.value not in views:
             self._view.mark("timeline" if has_parts else "summary")
         look.show(self._parts, has_parts)
         look.show(self._stop, run["status"] == "RUNNING")
-        self._console.run(views[self._view.value], render=_without_passwords)
-
-
-def _without_passwords(result: Any) -> str:
-    """A run records its parameters as they were written."""
-    parameters = getattr(result, "parameters", None)
-    return as_blocks(replace(result, parameters=Hidden(parameters).values) if parameters else result)
+        words = views[self._view.value]
+        look.show(self._console.widget, bool(words))
+        look.show(self._repair.widget, not words)
+        if words:
+            self._console.run(words)
+        else:
+            self._repair.offer_for(run)
 
 
 def _or_any(names: Iterable[str]) -> list[tuple[str, str]]:
@@ -161,8 +168,8 @@ def _run_cells(run: dict[str, Any]) -> str:
 
 FORM = Form(
     "Monitor",
-    "Search runs, and see their timelines, trends and rejects.",
-    "runs, show timeline, show trend, show rejects",
+    "Search runs, see their timelines, changes and rejects, and undo or replay them.",
+    "runs, show timeline, show trend, rejects, diff, undo, replay",
     MonitorPage,
     60,
 )
