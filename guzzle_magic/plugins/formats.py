@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
@@ -119,6 +119,10 @@ class Format(Model, ABC):
     @abstractmethod
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         """Finds the file's columns, reading as little as it can."""
+
+    def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
+        """The files of one load."""
+        return [self.open(file, expected) for file in files]
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         raise NotImplementedError

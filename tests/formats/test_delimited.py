@@ -190,11 +190,12 @@ def test_preparsing_in_arrow_changes_no_outcome(home, monkeypatch, type_):
         texts.append(usual[:at] + rng.choice(["", *"0123469 -.:T+Z"]) + usual[at + rng.choice([0, 1, 1, 3, 20]) :])
     for number, text in enumerate(texts):  # A file each, since one odd value spoils a whole batch.
         home.file(f"{number}.csv", f"n,v\n{number},{text}\n")
+    monkeypatch.setattr(file_batches, "GROUP_CELLS", 1)
     options = {"format_properties": {"column_delimiter": ","}}
     monkeypatch.setattr("guzzle_magic.jobs.ingestion.run.reconsider", lambda *arguments: arguments[-1])
     for table in ("preparsed", "checked"):
         if table == "checked":
-            monkeypatch.setattr(file_batches, "_preparse", lambda texts, type_: pa.nulls(len(texts), arrow_type(type_)))
+            monkeypatch.setattr(file_batches, "preparse", lambda texts, type_: pa.nulls(len(texts), arrow_type(type_)))
         home.ingestion({"n": "int", "v": type_}, properties=options, target={"properties": {"table": table}}, reject={})
         home.run()
     assert repr(home.rows(table="preparsed")) == repr(home.rows(table="checked"))

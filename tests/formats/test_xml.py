@@ -78,3 +78,14 @@ def test_a_shape_that_changes_far_into_the_file_holds_both(home, monkeypatch, la
     job(home, f"<doc>{rows}</doc>", {"id": "int"})
     home.run()
     assert home.rows("id", "v") == [*((n, first) for n in range(6)), (6, last)]
+
+
+def test_what_repeats_or_is_left_out_may_differ_from_file_to_file(home):
+    job(home, '<d><r id="1"><items><item><p>5</p></item></items></r></d>')
+    items = '<item><p cur="EUR">6</p></item><item><p>7</p></item>'
+    home.file("b.xml", f'<d><r id="2"><items>{items}</items><note>x</note></r></d>')
+    home.run()
+    home.file("c.xml", '<d><r id="3"><items><item><p>8</p></item></items><note/></r></d>')
+    home.run()
+    prices = [[item["p"]["_VALUE"] for item in items["item"]] for _, items in home.rows("_id", "items")]
+    assert prices == [["5"], ["6", "7"], ["8"]]

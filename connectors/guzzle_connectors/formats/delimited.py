@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 DELIMITERS = ",;\t|"
 HEAD_LINES = 100
 
+_HeadReading = tuple[str, list[Row], list[int], Header | None]
+"""A delimiter, the rows that it gives, the line on which each ends, and the header among them."""
+
 
 def _one_character(text: str) -> str:
     if len(text) > 1 and text.startswith("\\"):  # Guzzle's files write \t, \\ and \u0001.
@@ -58,8 +61,7 @@ class Delimited(HeadedFormat):
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         lines = self._head(file, expected.charset)
         head = "".join(lines[self.skip_lines or 0 :])
-        readings = [self._read_head(head, delimiter, expected) for delimiter in self._candidates(head)]
-        if not (readings := [reading for reading in readings if reading[3]]):
+        if not (readings := self._readings(head, expected)):
             return OpenedFile(file, (), lambda: iter(()))
         delimiter, rows, line_ends, header = max(readings, key=lambda reading: _fit(reading[1], reading[3]))
         assert header
@@ -106,12 +108,18 @@ class Delimited(HeadedFormat):
             raise DataError("The file is not delimited text.", where=file.name, cure="Check `format` and `charset`.")
         return lines
 
-    def _candidates(self, head: str) -> str:
-        return self.column_delimiter or "".join(d for d in DELIMITERS if d in head or d in ",;")
+    def _readings(self, head: str, expected: Expectations) -> list[_HeadReading]:
+        readings, has_names = [], False
+        for delimiter in self.column_delimiter or DELIMITERS:
+            # A delimiter that is absent gives one column, which cannot beat two known names.
+            if self.column_delimiter or delimiter in head or (delimiter in ",;" and not has_names):
+                reading = self._read_head(head, delimiter, expected)
+                if header := reading[3]:
+                    readings.append(reading)
+                    has_names |= header.known_names > 1
+        return readings
 
-    def _read_head(
-        self, head: str, delimiter: str, expected: Expectations, *, is_spaced: bool = False
-    ) -> tuple[str, list[Row], list[int], Header | None]:
+    def _read_head(self, head: str, delimiter: str, expected: Expectations, *, is_spaced: bool = False) -> _HeadReading:
         layout = Layout(expected.charset, delimiter, self.quote_delimiter, self._escape, is_spaced)
         reader = csv.reader(io.StringIO(layout.as_rfc_4180(head), newline=""), **layout.dialect)
         numbered = [(row, reader.line_num) for row in reader]

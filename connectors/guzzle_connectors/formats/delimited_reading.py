@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
 
+PIECE_BYTES = 2**17
+
 csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
 
 
@@ -96,9 +98,12 @@ class _Reading:
         with self._open() as reader:
             for batch in reader:
                 numbers = np.arange(self._next_record, self._next_record + batch.num_rows + len(self._ragged))
-                numbers = np.setdiff1d(numbers, [n for n, _ in self._ragged], assume_unique=True)[: batch.num_rows]
+                if self._ragged:
+                    numbers = np.setdiff1d(numbers, [n for n, _ in self._ragged], assume_unique=True)[: batch.num_rows]
                 self._next_record = int(numbers[-1]) + 1 if batch.num_rows else self._next_record
-                if any(self._may_hide_lines(column.buffers()[2].to_pybytes()) for column in batch.columns):
+                if self._start_lines is None and any(
+                    self._may_hide_lines(column.buffers()[2]) for column in batch.columns
+                ):
                     self._read_strictly()
                 yield from self._whole_rows(batch, self._lines(numbers))
                 yield from self._ragged_rows(before=self._next_record)
@@ -116,7 +121,9 @@ class _Reading:
             return "skip"
 
         with self._rewritten() if layout.needs_rewriting else self._file.open() as stream:
-            yield arrow_csv.open_csv(
+            # A stream starts a thread, which takes longer than parsing a small file.
+            is_small = not layout.needs_rewriting and stream.seekable() and stream.size() <= PIECE_BYTES
+            rows = (arrow_csv.read_csv if is_small else arrow_csv.open_csv)(
                 stream,
                 # Arrow numbers the ragged lines only when one thread parses.
                 arrow_csv.ReadOptions(
@@ -137,6 +144,7 @@ class _Reading:
                     column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
                 ),
             )
+            yield rows.to_batches() if is_small else rows
 
     def _rewritten(self) -> Any:
         """The file in UTF-8 with RFC 4180 quoting."""
@@ -154,13 +162,17 @@ class _Reading:
         copy.seek(0)
         return copy
 
-    def _may_hide_lines(self, text: bytes) -> bool:
+    def _may_hide_lines(self, text: bytes | pa.Buffer) -> bool:
         """Whether a value shows signs of quoting that went wrong, which Arrow would not complain of."""
-        return (
-            b"\n" in text
-            or b"\r" in text
-            or (b"\\" in text and bool(self._layout.quote) and self._layout.quote.encode() in text)
-        )
+        view, quote = memoryview(text), self._layout.quote.encode()
+        found: set[bytes] = set()
+        # Only bytes can be searched fast, and small copies stay in the processor's cache.
+        for start in range(0, len(view), PIECE_BYTES):
+            piece = bytes(view[start : start + PIECE_BYTES])
+            if b"\n" in piece or b"\r" in piece:
+                return True
+            found.update(mark for mark in (b"\\", quote) if mark and mark in piece)
+        return len(found) == 2
 
     def _read_strictly(self) -> None:
         """Checks all the quoting, and notes the line on which each record starts."""
@@ -192,15 +204,18 @@ class _Reading:
         return records if self._start_lines is None else self._start_lines[records - self._layout.skip_lines - 1]
 
     def _whole_rows(self, batch: pa.RecordBatch, lines: np.ndarray) -> Iterator[Batch]:
+        import pyarrow as pa
+
         layout, size, malformed = self._layout, batch.nbytes - 3 * batch.num_rows * batch.num_columns, []
         padding = [column for index, column in enumerate(batch.columns) if index not in layout.named]
         may_be_blank = all(column.null_count or _starts_with_space(column) for column in batch.columns)
         if may_be_blank or any(column.null_count < len(column) for column in padding):
             has_value, has_surplus = has_text(batch.columns), has_text(padding, batch.num_rows)
-            for row, line in zip(batch.filter(has_surplus).to_pylist(), lines[has_surplus], strict=True):
+            for row, line in zip(batch.filter(pa.array(has_surplus)).to_pylist(), lines[has_surplus], strict=True):
                 text = layout.delimiter.join(cell or "" for cell in row.values())
                 malformed.append(Malformed(int(line), text, "a value stands in a column that has no header"))
-            batch, lines = batch.filter(has_value & ~has_surplus), lines[has_value & ~has_surplus]
+            is_row = has_value & ~has_surplus
+            batch, lines = batch.filter(pa.array(is_row)), lines[is_row]
         yield Batch([batch.column(index) for index in layout.selected], lines, malformed, size)
 
     def _ragged_rows(self, before: int | None) -> Iterator[Batch]:

@@ -106,7 +106,8 @@ def read_rows(parts: Iterable[Iterable[list[Any]]], first_row: int, layout: Shee
             for row in np.flatnonzero(has_surplus)
         ]
         is_row = has_text(columns) & ~has_surplus
-        yield Batch([columns[index].filter(is_row) for index in layout.selected], numbers[is_row], malformed)
+        mask = pa.array(is_row)
+        yield Batch([columns[index].filter(mask) for index in layout.selected], numbers[is_row], malformed)
         first_row += len(chunk)
 
 

@@ -40,8 +40,12 @@ def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
     if not present:
         return None
     candidates = present[:MOST_TITLE_ROWS]
-    matches = {index: len({column_key(cell) for cell in rows[index]} & set(known)) for index in candidates}
-    best = max(candidates, key=lambda index: matches[index])
+    matches, most = {}, min(len(known), max(len(rows[index]) for index in candidates))
+    for index in candidates:
+        matches[index] = sum(key in known for key in set(map(column_key, rows[index])))
+        if matches[index] == most:
+            break
+    best = max(matches, key=lambda index: matches[index])
     is_doubtful = False
     # One known name proves little further down, where it could be a value.
     is_chance = matches[best] == 1 and best != present[0] and (len(known) > 1 or not _reads_as_header(rows[best]))

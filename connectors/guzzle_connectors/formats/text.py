@@ -60,6 +60,7 @@ def with_line_feeds(text: str) -> str:
 def read_lines(file: SourceFile, charset: str, skip: int) -> Iterator[tuple[pa.Array, np.ndarray]]:
     """The lines that are not blank, with their numbers."""
     import numpy as np
+    import pyarrow as pa
     import pyarrow.compute as pc
 
     first = 1
@@ -67,17 +68,19 @@ def read_lines(file: SourceFile, charset: str, skip: int) -> Iterator[tuple[pa.A
         lines = pc.binary_replace_slice(chunk, -1, 2**31, "")
         numbers = np.arange(first, first + len(lines))
         wanted = has_text([lines]) & (pc.binary_length(lines).to_numpy() > 0) & (numbers > skip)
-        yield (lines, numbers) if wanted.all() else (lines.filter(wanted), numbers[wanted])
+        yield (lines, numbers) if wanted.all() else (lines.filter(pa.array(wanted)), numbers[wanted])
         first += len(lines)
 
 
 def matching_lines(
     lines: pa.Array, numbers: np.ndarray, matches: pa.Array, reason: str
 ) -> tuple[pa.Array, np.ndarray, list[Malformed]]:
+    import pyarrow.compute as pc
+
     if (is_match := matches.to_numpy(zero_copy_only=False)).all():
         return lines, numbers, []
-    others = zip(numbers[~is_match].tolist(), lines.filter(~is_match).to_pylist(), strict=True)
-    return lines.filter(is_match), numbers[is_match], [Malformed(number, text, reason) for number, text in others]
+    others = zip(numbers[~is_match].tolist(), lines.filter(pc.invert(matches)).to_pylist(), strict=True)
+    return lines.filter(matches), numbers[is_match], [Malformed(number, text, reason) for number, text in others]
 
 
 def empty_as_null(texts: pa.Array) -> pa.Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from pydantic import Field
 
 from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile
@@ -16,6 +18,9 @@ class Xml(Format):
     value_tag: str = Field("_VALUE", description="The field for the text of an element that has attributes too.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
-        from guzzle_connectors.formats.xml_reading import XmlReading
+        return self.open_all([file], expected)[0]
 
-        return XmlReading(file, expected, self).opened()
+    def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
+        from guzzle_connectors.formats.xml_reading import read_files
+
+        return read_files(files, expected, self)

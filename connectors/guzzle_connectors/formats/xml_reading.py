@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.headed import MAX_COLUMNS
+from guzzle_connectors.formats.xml_shapes import Shape
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.plugins.formats import Batch, Expectations, OpenedFile, SourceFile, column_key
-from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_type
-from guzzle_magic.sql.types import STRING, Column, Type
+from guzzle_magic.sql.types import Column
 
 if TYPE_CHECKING:
     from guzzle_connectors.formats.xml import Xml
@@ -29,13 +29,23 @@ _HAS_STRUCTURE = "boolean($rows/*/*) or boolean($rows/*/@*) or boolean($rows/tex
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
-@dataclass
-class _Shape:
-    """What the elements of one name have held so far."""
+def read_files(files: Iterable[SourceFile], expected: Expectations, options: Xml) -> list[OpenedFile]:
+    shape = Shape(options.value_tag)
+    readings = [_Reading(file, expected, options, shape) for file in files]
+    if shape.has_text and not shape.fields:
+        shape.inner(options.value_tag)
+    for name, inner in shape.fields.items():
+        inner.allow(expected.type_of(name))
+    record = shape.type()
 
-    fields: dict[str, _Shape] = field(default_factory=dict)
-    has_text: bool = False
-    repeats: bool = False
+    def known_name(column: Column) -> Column:
+        """An attribute `id` fills the column `id` where the job expects that one."""
+        bare = column.name.removeprefix(options.attribute_prefix)
+        is_expected = column_key(bare) in expected.columns and column_key(column.name) not in expected.columns
+        return Column(bare, column.type) if is_expected and bare not in shape.fields else column
+
+    schema = tuple(map(known_name, record.children))
+    return [OpenedFile(reading.file, schema, partial(reading.batches, arrow_type(record))) for reading in readings]
 
 
 class _Names(dict[Any, str]):
@@ -50,56 +60,28 @@ class _Names(dict[Any, str]):
         return self.setdefault(tag, _local(tag))
 
 
-class XmlReading:
-    def __init__(self, file: SourceFile, expected: Expectations, options: Xml) -> None:
-        self._file, self._expected, self._options = file, expected, options
-        self._shape, self._name_of = _Shape(), _Names(file)
-
-    def opened(self) -> OpenedFile:
+class _Reading:
+    def __init__(self, file: SourceFile, expected: Expectations, options: Xml, shape: Shape) -> None:
+        self.file, self._expected, self._options = file, expected, options
+        self._shape, self._name_of = shape, _Names(file)
         rows = self._rows()
-        chunks = Spool(map(self._chunk, iter(lambda: list(islice(rows, BATCH_ROWS)), [])))
-        shape = self._shape
-        if not shape.fields and not shape.has_text:
-            return OpenedFile(self._file, (), lambda: iter(()))
-        shape.fields = shape.fields or {self._options.value_tag: _Shape()}
-        for name, inner in shape.fields.items():
-            # Whether a tag repeats may differ from file to file, but a column has one type.
-            inner.repeats |= (self._expected.type_of(name) or STRING).kind == "array"
-        record = self._type_of(shape)
+        self._chunks = Spool(map(self._chunk, iter(lambda: list(islice(rows, BATCH_ROWS)), [])))
 
-        def batches() -> Iterator[Batch]:
-            for values, lines in chunks:
-                # Later rows may have shown more of the shape.
-                fitted = values if values.type == arrow_type(record) else self._array(values.to_pylist())
-                yield Batch(fitted.flatten(), lines)
-
-        return OpenedFile(self._file, tuple(map(self._known_name, record.children)), batches)
+    def batches(self, record: pa.DataType) -> Iterator[Batch]:
+        for values, lines in self._chunks:
+            # Later rows may have shown more of the shape.
+            yield Batch((values if values.type == record else self._shape.array(values.to_pylist())).flatten(), lines)
 
     def _chunk(self, rows: list[tuple[int, Any]]) -> tuple[pa.Array, np.ndarray]:
         if len(self._shape.fields) > MAX_COLUMNS:
-            raise DataError(f"The rows have more than {MAX_COLUMNS:,} different tags.", where=self._file.name)
+            raise DataError(f"The rows have more than {MAX_COLUMNS:,} different tags.", where=self.file.name)
         lines, values = zip(*rows, strict=True)
-        return self._array(values), np.array(lines)
-
-    def _array(self, values: Sequence[Any]) -> pa.Array:
-        shape, record = self._shape, self._type_of(self._shape)
-        is_flat = not shape.has_text and all(column.type == STRING for column in record.children)
-        return pa.array(values if is_flat else [self._fitted(value, shape) for value in values], arrow_type(record))
-
-    def _known_name(self, column: Column) -> Column:
-        """An attribute `id` fills the column `id` where the job expects that one."""
-        bare = column.name.removeprefix(self._options.attribute_prefix)
-        is_expected = column_key(bare) in self._expected.columns and bare not in self._shape.fields
-        return (
-            Column(bare, column.type)
-            if is_expected and column_key(column.name) not in self._expected.columns
-            else column
-        )
+        return self._shape.array(values), np.array(lines)
 
     def _rows(self) -> Iterator[tuple[int, Any]]:
         etree, tag = from_extra("formats", "lxml.etree"), self._options.row_tag
         try:
-            with self._file.open() as stream:
+            with self.file.open() as stream:
                 events = etree.iterparse(
                     stream,
                     tag=f"{{*}}{tag.rpartition(':')[2]}" if tag else None,
@@ -110,17 +92,19 @@ class XmlReading:
                     remove_pis=True,
                 )
                 elements, has_structure = self._rows_among(events), etree.XPath(_HAS_STRUCTURE)
+                has_rows = False
                 while group := list(islice(elements, GROUP_ROWS)):
                     yield from self._rows_of(group, is_flat=not has_structure(group[0], rows=group))
                     _forget(group)
-                if not self._shape.fields and not self._shape.has_text:
+                    has_rows = True
+                if not has_rows:
                     self._refuse_other_tags(events.root)
         except etree.XMLSyntaxError as error:
             cure = "Correct it. If the file is not in the encoding that it declares, set source.properties.charset."
-            where = f"{self._file.name} line {error.lineno or 1}"
+            where = f"{self.file.name} line {error.lineno or 1}"
             raise DataError(f"This is not well-formed XML: {error.msg}.", where=where, cure=cure) from None
         except OSError as error:
-            raise DataError(f"The file cannot be read: {error}", where=self._file.name) from None
+            raise DataError(f"The file cannot be read: {error}", where=self.file.name) from None
 
     def _rows_among(self, events: Iterator[tuple[str, Any]]) -> Iterator[Any]:
         last_parent, holds_rows, first_tag = object(), False, None
@@ -134,7 +118,7 @@ class XmlReading:
                 self._refuse_entities(element)
             elif element.tag != first_tag and not self._options.row_tag:
                 what = f"Both <{_local(first_tag)}> and <{_local(element.tag)}> could be the rows."
-                raise DataError(what, where=self._file.name, cure="Set row_tag in format_properties.")
+                raise DataError(what, where=self.file.name, cure="Set row_tag in format_properties.")
             yield element
 
     def _rows_of(self, elements: list[Any], *, is_flat: bool) -> Iterator[tuple[int, Any]]:
@@ -155,13 +139,12 @@ class XmlReading:
                 expected += len(attributes)
         return rows if sum(map(len, rows)) == expected else None
 
-    def _attributes(self, element: Any, shape: _Shape) -> dict[str, Any]:
+    def _attributes(self, element: Any, shape: Shape) -> dict[str, Any]:
         values = {}
         for key, value in element.items():
             if not key.startswith(_SCHEMA_INSTANCE):
                 values[name := self._options.attribute_prefix + self._name_of[key]] = value or None
-                if name not in shape.fields:
-                    shape.fields[name] = _Shape()
+                shape.inner(name)
         return values
 
     def _holds_rows(self, parent: Any, tag: str) -> bool:
@@ -171,14 +154,14 @@ class XmlReading:
             return _local(tag) not in above and (not root_tag or root_tag in above)
         return above[:1] == [root_tag] if root_tag else len(above) == 1
 
-    def _value(self, element: Any, shape: _Shape, depth: int) -> Any:
+    def _value(self, element: Any, shape: Shape, depth: int) -> Any:
         if depth > DEEPEST:
             what = f"Elements are nested more than {DEEPEST} deep."
-            raise DataError(what, where=f"{self._file.name} line {element.sourceline}", cure="Check row_tag.")
-        values, fields, text = self._attributes(element, shape), shape.fields, element.text or ""
+            raise DataError(what, where=f"{self.file.name} line {element.sourceline}", cure="Check row_tag.")
+        values, text = self._attributes(element, shape), element.text or ""
         for child in element:
             name = self._name_of[child.tag]
-            inner = fields.get(name) or fields.setdefault(name, _Shape())
+            inner = shape.inner(name)
             if len(child) or child.keys():
                 value = self._value(child, inner, depth + 1)
             elif value := (child.text or "").strip() or None:
@@ -195,33 +178,17 @@ class XmlReading:
             return values | {self._options.value_tag: text} if values else text
         return values or None
 
-    def _type_of(self, shape: _Shape) -> Type:
-        columns = {name: self._type_of(inner) for name, inner in shape.fields.items()}
-        columns |= {self._options.value_tag: STRING} if shape.has_text else {}
-        one = types.struct(Column(*column) for column in columns.items()) if shape.fields else STRING
-        return types.array(one) if shape.repeats else one
-
-    def _fitted(self, value: Any, shape: _Shape, *, is_item: bool = False) -> Any:
-        """The value in the shape that all rows share: a lone item as a list, bare text as a field."""
-        if value is None:
-            return None
-        if shape.repeats and not is_item:
-            return [self._fitted(item, shape, is_item=True) for item in (value if isinstance(value, list) else [value])]
-        if isinstance(value, str):
-            return {self._options.value_tag: value} if shape.fields else value
-        return {name: self._fitted(item, shape.fields.get(name, _Shape())) for name, item in value.items()}
-
     def _refuse_entities(self, element: Any) -> None:
         declared = element.getroottree().docinfo.internalDTD
         if declared is not None and declared.entities():
-            raise _entity_error(self._file)
+            raise _entity_error(self.file)
 
     def _refuse_other_tags(self, root: Any) -> None:
         """A root without content is a day without rows. Anything more means that the tag is wrong."""
         tags = {_local(element.tag) for element in root.iter("*")}
         for name in (self._options.row_tag, self._options.root_tag):
             if name and len(root) and name not in tags:
-                raise DataError(f"There is no element <{name}>.", where=self._file.name, cure=nearest(name, tags))
+                raise DataError(f"There is no element <{name}>.", where=self.file.name, cure=nearest(name, tags))
 
 
 def _forget(rows: list[Any]) -> None:

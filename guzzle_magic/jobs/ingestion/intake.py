@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from guzzle_magic.jobs.ingestion.column_mapping import mapped
 from guzzle_magic.jobs.ingestion.file_columns import line_up
@@ -18,10 +18,12 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Origin, by_file
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import FILE, READ_COLUMNS, FileInput, FileRead, Relation
-from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, column_key
+from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.plugins.web import Download
 from guzzle_magic.sql.types import find
+
+PROGRESS_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,7 @@ class Intake:
 def open_files(job: IngestionJob, destination: Destination, selection: Selection, handling: FileHandling) -> Intake:
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
-    opened: list[OpenedFile] = []
-    for file in selection.files:
-        context.progress("opening files", len(opened) / len(selection.files))
-        opened.append(properties.format_properties.open(file, expected))
+    opened = properties.format_properties.open_all(_with_progress(context, selection.files), expected)
     origins = [
         Origin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
         for file, delivery in zip(selection.files, selection.deliveries, strict=True)
@@ -101,6 +100,26 @@ def open_table(job: IngestionJob, destination: Destination) -> Intake:
     )
 
 
+def _with_progress(context: RunContext, files: Sequence[SourceFile]) -> Iterator[SourceFile]:
+    report = _now_and_then(context, "opening files")
+    for number, file in enumerate(files):
+        report(number / len(files))
+        yield file
+
+
+def _now_and_then(context: RunContext, activity: str) -> Callable[[float], None]:
+    """An event wakes another thread, which takes as long as reading a small file."""
+    due = 0.0
+
+    def report(fraction: float) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due or fraction == 1:
+            due = now + PROGRESS_SECONDS
+            context.progress(activity, fraction)
+
+    return report
+
+
 def _attempt(context: RunContext, start: str | None = None) -> str:
     run = context.run
     occasion = start or (run.business_date if context.has_explicit_date else run.job_instance_id)
@@ -127,7 +146,7 @@ def _read(
         clean_names=properties.format_properties.clean_column_name,
     )
     types = {name: type_ for name, type_ in known.values() if type_}
-    rows = context.engine.read(FileRead(files, schema, types, partial(context.progress, "reading")))
+    rows = context.engine.read(FileRead(files, schema, types, _now_and_then(context, "reading")))
     return Intake(rows, properties.wanted_columns(context, [column.name for column in schema]), origins, files=files)
 
 
