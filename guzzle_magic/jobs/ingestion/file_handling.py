@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.ingestion.sections import IngestionSource
 from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.replayed_files import due_files
 from guzzle_magic.plugins.formats import SourceFile
 
 CONTROL_FILE_BYTES = 4096
@@ -47,7 +48,7 @@ def matching_files(source: IngestionSource, context: RunContext) -> list[SourceF
         files = [file for file in files if not posixpath.normpath(file.name).startswith(moved)]
     if control := properties.control_file:
         files = [file for file in files if not file.name.endswith(control.ending)]
-    return files
+    return due_files(context, files)
 
 
 @dataclass

@@ -6,14 +6,13 @@ import codecs
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, ListOrMap, Model, PathText, Sql
 from guzzle_magic.jobs.ingestion.incremental import IncrementalLoad
 from guzzle_magic.jobs.tabular import RelationProperties
-from guzzle_magic.loading.sections import FormatName, TypeName
-from guzzle_magic.plugins.formats import Format, column_key
-from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.loading.sections import FormatName, FormatOptions, TypeName
+from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.web import WebRequest
 
 
@@ -41,7 +40,7 @@ class SourceProperties(WebRequest, RelationProperties):
     source_file_pattern: PathText | None = Field(None, description="A glob below the endpoint; `**` recurses.")
     format: FormatName = Field("delimited", description="The files' format. For a web service, json by default.")
     charset: Annotated[str, AfterValidator(_known_charset)] = Field("utf-8", description="The files' encoding.")
-    format_properties: SerializeAsAny[Format] = Field({}, validate_default=True, description="The format's options.")
+    format_properties: FormatOptions = Field({}, validate_default=True, description="The format's options.")
     partial_load: bool = Field(False, description="When some files fail, load the others.")
     control_file: ControlFile | None = Field(None, description="Check each file's number of records.")
     processed_file_path: PathText | None = Field(
@@ -52,13 +51,6 @@ class SourceProperties(WebRequest, RelationProperties):
     @classmethod
     def _json_for_services(cls, data: Any) -> Any:
         return {"format": "json", **data} if isinstance(data, dict) and "uri" in data else data
-
-    @field_validator("format_properties", mode="plain")
-    @classmethod
-    def _of_the_format(cls, properties: Any, info: ValidationInfo) -> Any:
-        if "format" not in info.data:
-            return None  # The format's own error says enough.
-        return FORMATS.load(info.data["format"]).model_validate(properties, context=info.context)
 
     def own_query(self) -> tuple[str, str | None]:
         return "query", self.query
