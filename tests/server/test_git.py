@@ -1,0 +1,101 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from guzzle_magic.config import git as calls
+from support.batches import failure
+from support.programs import require
+
+
+@pytest.fixture(autouse=True)
+def _git_without_the_users_settings(monkeypatch):
+    require(shutil.which("git"), "Git", "git")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("JUPYTERHUB_USER", "ana")
+
+
+@pytest.fixture
+def home(home):
+    home.conf("instance/physical-endpoints/here", {"technology": "shell"})
+    home.job("job", {"job": {"type": "external"}, "config": {"endpoint": "here", "properties": {"script": ":"}}})
+    return home
+
+
+def real_git(folder, *words):
+    command = ["git", "-c", "user.name=ben", "-c", "user.email=ben@example.com", *words]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def git(home, *words):
+    return home.guzzle.command("git", *words).to_json()
+
+
+def version(home):
+    run = home.guzzle.command("runs", home.run().job_instance_id)
+    return run.config_commit, run.config_modified
+
+
+def test_a_run_records_the_commit_and_asks_git_only_after_a_change(home, monkeypatch):
+    assert version(home) == (None, None) and home.run().started_by == "ana"
+    real_git(top := home.root.parent, "init")
+    real_git(top, "add", "home/conf")
+    real_git(top, "commit", "-m", "First")
+    first = real_git(top, "rev-parse", "HEAD")
+    assert version(home) == (first, False)
+    with monkeypatch.context() as patch:
+        patch.setattr(calls, "git", None)
+        assert version(home) == (first, False)
+    home.conf("instance/physical-endpoints/here", {"technology": "shell", "shell": "sh"})
+    assert version(home) == (first, True)
+    real_git(top, "commit", "-am", "Second")
+    assert version(home) == (real_git(top, "rev-parse", "HEAD"), False)
+    real_git(top, "reset", "--soft", first)
+    assert version(home) == (first, True)
+
+
+def test_a_repository_that_ignores_the_home_says_nothing_about_it(home):
+    real_git(top := home.root.parent, "init")
+    (top / ".gitignore").write_text("home/\n")
+    real_git(top, "commit", "--allow-empty", "-m", "First")
+    assert version(home) == (None, None) and "not kept in Git" in str(failure(git, home, "log"))
+
+
+def test_commits_branches_and_history(home):
+    git(home, "init")
+    (home.root / "notes.txt").write_text("Staged by hand.")
+    real_git(home.root, "add", "notes.txt")
+    assert "Committed 4 files" in git(home, "commit", "Start the home")["message"]
+    assert real_git(home.root, "status", "--short", "-uno") == "A  notes.txt"
+    assert "no change" in str(failure(git, home, "commit", "Nothing"))
+
+    git(home, "branch", "trial", "--create")
+    home.job("new é", "job: {type: external}\n")
+    (home.root / "conf/instance/physical-endpoints/inbox.yml").unlink()
+    new, deleted = "conf/default/jobs/new é.yml", "conf/instance/physical-endpoints/inbox.yml"
+    assert git(home, "status")["changes"] == [{"file": new, "change": "new"}, {"file": deleted, "change": "deleted"}]
+    before = git(home, "diff", new)["diff"]
+    assert before.endswith("+job: {type: external}\n") and "-technology: file" in git(home, "diff")["diff"]
+    git(home, "commit", "Add a job", new)
+    latest, first = git(home, "log")
+    assert (latest["author"], latest["subject"], first["subject"]) == ("ana", "Add a job", "Start the home")
+    assert git(home, "diff", f"commit={latest['commit']}")["diff"] == before
+    assert "+technology: delta" in git(home, "diff", f"commit={first['commit']}")["diff"]
+
+    assert "Did you mean 'main'?" in str(failure(git, home, "branch", "mian"))
+    git(home, "branch", "main")
+    assert not (home.root / new).exists() and git(home, "status")["branches"] == ["main", "trial"]
+    for words in (("diff", "conf/../notes.txt"), ("commit", "x", "notes.txt"), ("branch", "name=--orphan", "--create")):
+        assert failure(git, home, *words).exit_status == 2
+
+
+def test_a_diff_hides_passwords(home):
+    git(home, "init")
+    home.conf("a", "password: before-1\nprivate_key: |\n  line-one\n  line-two\nb: 1\nc: 2\n")
+    git(home, "commit", "Start")
+    home.conf("a", "password: after-2\nprivate_key: |\n  line-one\n  line-two\nb: 1\nc: 3\n# pwd: old\n")
+    home.conf("broken", "a: {token: 'in-flow', url: 'ftp://u:in-url@h', key: '${env:KEY}'\n")
+    diff = git(home, "diff")["diff"]
+    assert "-password: ***\n+password: ***" in diff and "+c: 3" in diff and "${env:KEY}" in diff
+    assert [text for text in ("before-1", "after-2", "line-", "old", "in-flow", "in-url") if text in diff] == []
