@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from pydantic import Field
 
 from guzzle_magic.config.model import Model
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Result
+
+if TYPE_CHECKING:
+    from guzzle_magic.jobs.scope import Scope
 
 
 class Arguments(Model):
@@ -30,6 +33,16 @@ A = TypeVar("A", bound=Arguments)
 
 
 @dataclass(frozen=True)
+class Outline:
+    """What is known of a run before it starts."""
+
+    name: str
+    module: str
+    scope: Scope
+    resume_key: str | None = None
+
+
+@dataclass(frozen=True)
 class Command(Generic[A]):
     arguments: type[A]
     handler: Callable[[Session, A], Result]
@@ -37,6 +50,8 @@ class Command(Generic[A]):
     """Replaces the default parser, for a command that keeps another tool's flags."""
     role: str | None = None
     """The least role that may call it over REST. None keeps it off the API."""
+    outline: Callable[[Session, A], Outline] | None = None
+    """For a command that is one run: refuses what is plainly wrong. Over REST, such a command is queued."""
 
     @property
     def summary(self) -> str:

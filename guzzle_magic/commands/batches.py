@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.commands.base import Arguments, Outline, WithParameters, command
 from guzzle_magic.commands.browsing import AnyStatus, Id, Moment, MomentOrDayEnd
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import KeyPath, Reading
@@ -24,7 +24,12 @@ class GroupArguments(WithParameters):
     name: str = Field(description="The job group.")
 
 
-@command(GroupArguments, role="operator")
+def _outline_group(session: Session, arguments: GroupArguments) -> Outline:
+    session.home.require(Folder.JOB_GROUP, arguments.name)
+    return Outline(arguments.name, "job_group", session.scope(arguments.parameters))
+
+
+@command(GroupArguments, role="operator", outline=_outline_group)
 def run_job_group(session: Session, arguments: GroupArguments) -> Result:
     """Run a job group."""
     from guzzle_magic.orchestration import groups
@@ -44,12 +49,23 @@ class StageArguments(WithParameters):
     stage: str = Field("", description="Stages, such as STG,FND. By default, all of the context's.")
 
 
-@command(StageArguments, role="operator")
+def _outline_stages(session: Session, arguments: StageArguments) -> Outline:
+    from guzzle_magic.orchestration.stages import wanted_stages
+
+    scope = session.scope(arguments.parameters)
+    context = batch_config(session.home, scope.reading).only_match(arguments.parameters)
+    return Outline(",".join(wanted_stages(context, arguments.stage)), "batches", scope)
+
+
+@command(StageArguments, role="operator", outline=_outline_stages)
 def run_stage(session: Session, arguments: StageArguments) -> Result:
     """Run stages for a context's open and failed batches, oldest first."""
+    from guzzle_magic.orchestration.batch_stage import RESUME
     from guzzle_magic.orchestration.stages import run_stages
 
-    return run_stages(session, arguments.parameters | ({"stage": arguments.stage} if arguments.stage else {}))
+    stages = {"stage": arguments.stage} if arguments.stage else {}
+    resuming = {RESUME: "y"} if session.ticket and session.ticket.is_carried_on else {}
+    return run_stages(session, arguments.parameters | stages | resuming)
 
 
 class InitBatchArguments(WithParameters):
@@ -126,9 +142,16 @@ class StopArguments(ById):
 
 @command(StopArguments, role="operator")
 def stop(session: Session, arguments: StopArguments) -> Result:
-    """Stop a running job, group, stage or batch, in whichever process it is."""
+    """Stop a job, group, stage or batch, in whichever process it is or while it is queued."""
     from guzzle_magic.orchestration.batches import request_stop
+    from guzzle_magic.repository.run_queue import RunQueue
 
+    run = session.repository.run(arguments.id)
+    if run and run.status is Status.NOT_STARTED and run.parent_job_instance_id is None:
+        # The request reaches it if a worker takes it at this very moment.
+        session.repository.request_stop(arguments.id, Status(arguments.status))
+        was_waiting = session.repository.part(RunQueue).withdraw(arguments.id)
+        return Message(f"Run {arguments.id} {'is out of the queue' if was_waiting else 'is starting, and will stop'}.")
     return Message(request_stop(session.repository, arguments.id, Status(arguments.status)))
 
 

@@ -13,9 +13,9 @@ from typing import Any, Literal
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, WithParameters, command
-from guzzle_magic.commands.hiding import Hidden
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import Home
+from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.editing.kinds import KINDS, NEW, KindName
 from guzzle_magic.editing.yaml_text import as_yaml, rewritten
 from guzzle_magic.errors import GuzzleError, counted

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from guzzle_magic.commands.hiding import Hidden
 from guzzle_magic.config import secrets
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
@@ -17,6 +16,7 @@ from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.settings import Environment
 from guzzle_magic.config.validation import NeedsParameters, validate
+from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.orchestration.contexts import batch_config, split_names
 

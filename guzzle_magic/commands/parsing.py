@@ -13,7 +13,8 @@ from guzzle_magic.config.validation import explain
 from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.plugins.registry import COMMANDS
 
-_ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
+PARAMETER_NAME = re.compile(r"[A-Za-z_][\w.-]*")
+_ASSIGNMENT = re.compile(rf"({PARAMETER_NAME.pattern})=(.*)", re.DOTALL)
 
 
 def find_command(words: Sequence[str]) -> tuple[str, list[str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.commands.base import Outline, WithParameters, command
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Result
 
@@ -15,7 +15,14 @@ class JobArguments(WithParameters):
     name: str = Field(description="The job.")
 
 
-@command(JobArguments, role="operator")
+def _outline_job(session: Session, arguments: JobArguments) -> Outline:
+    from guzzle_magic.jobs.reading import job_document, job_type_of
+
+    module = job_type_of(job_document(session.home, arguments.name))
+    return Outline(arguments.name, module, session.scope(arguments.parameters))
+
+
+@command(JobArguments, role="operator", outline=_outline_job)
 def run_job(session: Session, arguments: JobArguments) -> Result:
     """Run a job."""
     from guzzle_magic.jobs import runner

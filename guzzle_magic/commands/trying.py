@@ -12,9 +12,9 @@ from pydantic import Field
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.configuring import drafted
 from guzzle_magic.commands.engine_work import contents, scope_of, with_engine
-from guzzle_magic.commands.hiding import Hidden
 from guzzle_magic.config.documents import Section, parse_document
 from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.editing.kinds import KINDS
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.jobs.session import Session

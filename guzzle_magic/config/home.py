@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -14,7 +13,8 @@ from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import Environment, Settings
 from guzzle_magic.config.validation import validate
-from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
+from guzzle_magic.errors import UsageError, listing, nearest
+from guzzle_magic.writing import write_files
 
 SUFFIXES = (".yml", ".yaml")
 
@@ -26,6 +26,7 @@ class Folder(Enum):
     PHYSICAL_ENDPOINT = "conf/instance/physical-endpoints"
     ENVIRONMENT = "conf/instance/environments"
     COMPUTE = "conf/instance/spark"
+    JOB_TEST = "conf/default/tests"
     SCHEDULE = "conf/schedules"
     UPLOAD_TEMPLATE = "conf/uploads"
 
@@ -80,28 +81,21 @@ class Home:
         candidates = (self.root / folder.value / f"{name}{suffix}" for suffix in SUFFIXES)
         return next((path for path in candidates if is_plain_name(name) and path.is_file()), None)
 
-    def document(self, folder: Folder, name: str) -> Section:
+    def require(self, folder: Folder, name: str) -> Path:
         if (path := self.path_of(folder, name)) is None:
             cure = nearest(name, self.files(folder)) or f"Add {folder.value}/{name}.yml."
             raise UsageError(f"There is no {folder.noun} '{name}'.", cure=cure)
-        return self.read(path)
+        return path
+
+    def document(self, folder: Folder, name: str) -> Section:
+        return self.read(self.require(folder, name))
 
     def read(self, path: Path) -> Section:
         return read_document(path, self.relative(path))
 
     def write(self, path: Path, text: str) -> None:
         """Replaces a file in one step, so that a run never reads half of it."""
-        path = path.resolve()  # A link stays a link.
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.exists():
-                draft.touch()
-                shutil.copymode(path, draft)
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(path)
-        except OSError as error:
-            raise GuzzleError(f"The file cannot be written: {error.strerror}.", where=self.relative(path)) from None
+        write_files({path: text.encode()})
 
     def relative(self, path: str | Path) -> str:
         """A path as it is shown and remembered, so that the home can move."""
@@ -119,4 +113,5 @@ class Home:
 
 
 def is_plain_name(name: str) -> bool:
-    return 0 < len(name) <= 200 and not name.startswith(".") and not any(c in name for c in "/\\\0")
+    fits = 0 < len(name.encode(errors="replace")) <= 200
+    return fits and not name.startswith(".") and not any(c in name for c in "/\\\0")

@@ -20,7 +20,15 @@ from pydantic import (
 
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Parameters
-from guzzle_magic.config.rendering import Dialect, EndpointTemplate, Renderer, render_path, render_sql, render_text
+from guzzle_magic.config.rendering import (
+    Dialect,
+    EndpointTemplate,
+    Renderer,
+    render_path,
+    render_sql,
+    render_text,
+    render_url,
+)
 from guzzle_magic.errors import GuzzleError
 
 KeyPath = tuple[str | int, ...]
@@ -172,5 +180,6 @@ Names = Annotated[tuple[str, ...], OneOrMany]
 Sql = Annotated[str, _RenderedBy(render_sql)]
 Script = Annotated[tuple[Sql, ...], OneOrMany]
 PathText = Annotated[str, _RenderedBy(render_path)]
+UrlText = Annotated[str, _RenderedBy(render_url)]
 HomePath = Annotated[PathText, AfterValidator(_from_home)]
 EndpointName = Annotated[str, AfterValidator(_known_endpoint)]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
 from typing import Literal
+from urllib.parse import quote
 
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Parameters, Text
@@ -30,6 +31,20 @@ class EndpointTemplate(Template):
 
 def render_text(template: str, parameters: Parameters) -> str:
     return parameters.substitute(template)
+
+
+def render_url(template: str, parameters: Parameters) -> str:
+    """A user or a password may hold any character, so values are percent-encoded there."""
+
+    def encoded(_: str, value: Text) -> str:
+        text = quote(value.text, safe="")
+        if redact(value.text) != value.text:
+            conceal(text)
+        return text
+
+    if (parts := re.fullmatch(r"(.*?://)(.*)(@.*)", template)) is None:
+        return parameters.substitute(template)
+    return parameters.substitute(parts[1]) + parameters.substitute(parts[2], encoded) + parameters.substitute(parts[3])
 
 
 def render_path(template: str, parameters: Parameters) -> str:

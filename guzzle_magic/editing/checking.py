@@ -12,6 +12,8 @@ from guzzle_magic.config.validation import validate
 from guzzle_magic.editing.kinds import KINDS, Kind
 from guzzle_magic.jobs.validating import HomeCheck, Verdict, check_file, verdict_of
 from guzzle_magic.orchestration.checking import batch_verdicts, check_batch_file
+from guzzle_magic.schedules.schedule_file import schedule_verdicts
+from guzzle_magic.uploads.template import template_verdicts
 
 # These refer to no other file, so their models say all that there is to check.
 _SELF_CONTAINED = [KINDS[name] for name in ("compute", "atlas", "databricks_jobs")]
@@ -20,6 +22,8 @@ _SELF_CONTAINED = [KINDS[name] for name in ("compute", "atlas", "databricks_jobs
 def home_verdicts(home: Home, environment: str | None) -> Iterator[Verdict]:
     yield from HomeCheck(home, environment).everything()
     yield from batch_verdicts(home)
+    yield from schedule_verdicts(home)
+    yield from template_verdicts(home)
     for kind in _SELF_CONTAINED:
         for path in (kind.path(home, name) for name in kind.names(home)):
             yield _by_model(kind, path, home.relative(path))
@@ -27,7 +31,7 @@ def home_verdicts(home: Home, environment: str | None) -> Iterator[Verdict]:
 
 def file_verdict(path: Path) -> Verdict:
     """A file on its own. Its place tells its kind, or else its keys do."""
-    for kind in (KINDS["settings"], *_SELF_CONTAINED):
+    for kind in (KINDS["settings"], KINDS["schedule"], KINDS["upload_template"], *_SELF_CONTAINED):
         if any(map(path.absolute().match, kind.patterns)):
             return _by_model(kind, path, str(path))
     return check_batch_file(path) or check_file(path)

@@ -29,6 +29,8 @@ KindName = Literal[
     "settings",
     "atlas",
     "databricks_jobs",
+    "schedule",
+    "upload_template",
 ]
 NEW = "new"
 """The revision of a file that does not exist."""
@@ -151,6 +153,10 @@ KINDS = {
         Kind("environment", "environment", "guzzle_magic.config.settings:Environment", Folder.ENVIRONMENT),
         Kind("compute", "compute", "guzzle_magic.engines.spark.profile:SparkProfile", Folder.COMPUTE),
         Kind("settings", "settings file", "guzzle_magic.config.settings:Settings", file="conf/guzzle.yml"),
+        Kind("schedule", "schedule", "guzzle_magic.schedules.schedule_file:Schedule", Folder.SCHEDULE),
+        Kind(
+            "upload_template", "upload template", "guzzle_magic.uploads.template:UploadTemplate", Folder.UPLOAD_TEMPLATE
+        ),
         Kind("atlas", "Atlas settings file", "guzzle_magic.lineage.atlas:AtlasSettings", file="conf/atlas.yml"),
         Kind(
             "databricks_jobs",

@@ -78,7 +78,7 @@ class Frame:
 
     @contextmanager
     def running(self, run: Run, scope: Scope, detail: Detail | None = None) -> Iterator[Active]:
-        parameters = {name: value for name, value in scope.parameters.unresolved().items() if name != CHOSEN_ID}
+        parameters = recorded_parameters(scope)
         recorded = self.repository.running(
             run, parameters, detail, is_id_chosen=CHOSEN_ID in self.arguments, was_queued=self.ticket is not None
         )
@@ -95,6 +95,8 @@ class Frame:
         except GuzzleError as error:
             told = run.message if run.status.is_failure else "The work was done, but its end was not recorded."
             run = replace(run, status=Status.FAILED, message=told if str(error) in told else f"{told} {error}")
+        if self.parent is None and not self.is_preview:
+            run = announced(self.home, self.repository, run)
         self.listener(JobFinished(run.job_instance_id, run.label or run.name, run.status, run.message))
         return run
 
@@ -108,7 +110,7 @@ def supervised(
     arguments = {**session.defaults, **arguments}
     commit, is_modified = config_version(session.home.root)
     shared: dict[str, Any] = {
-        "now": session.ticket.accepted if session.ticket else datetime.now(UTC),
+        "now": session.now,
         "origin": {"started_by": session.caller.name, "config_commit": commit, "config_modified": is_modified},
         "ticket": session.ticket,
     }
@@ -117,6 +119,19 @@ def supervised(
         lambda listener: work(Frame(session.home, repository, supervisor, listener, arguments, is_preview, **shared)),
         check=supervisor.check,
     )
+
+
+def announced(home: Home, repository: Store, run: Run) -> Run:
+    """Tells those who asked to hear of an outermost run's end."""
+    if not home.settings.notify:
+        return run
+    from guzzle_magic.notices.outcomes import notified
+
+    return notified(home.settings.notify, repository, run)
+
+
+def recorded_parameters(scope: Scope) -> dict[str, str]:
+    return {name: value for name, value in scope.parameters.unresolved().items() if name != CHOSEN_ID}
 
 
 def chosen_or_new_id(arguments: Mapping[str, str]) -> int:

@@ -47,8 +47,9 @@ class RunResult(Result):
         yield Heading(run.label or run.name, run.status, ", ".join(filter(None, details)))
         counts = {"read": run.rows_read, "rejected": run.rows_rejected, "inserted": run.inserted}
         counts |= {"updated": run.updated, "deleted": run.deleted}
-        if run.status.is_done or any(counts.values()):
-            yield Facts({name: count for name, count in counts.items() if count or name in ("read", "inserted")})
+        shown_if_zero = ("read", "inserted") if run.module in ("ingestion", "processing") else ()
+        if any(counts.values()) or (run.status.is_done and shown_if_zero):
+            yield Facts({name: count for name, count in counts.items() if count or name in shown_if_zero})
         if run.message:
             yield Paragraph(run.message)
         yield from self.exhibits

@@ -7,15 +7,17 @@ import os
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from guzzle_magic.config.home import Home
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.events import Listener, ignore
 
 if TYPE_CHECKING:
+    from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.repository.store import Store
 
 
@@ -29,6 +31,10 @@ class Role(StrEnum):
 
     def includes(self, other: str) -> bool:
         return list(Role).index(self) >= list(Role).index(Role(other))
+
+
+class Forbidden(GuzzleError):
+    """The caller's role does not allow it."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +59,6 @@ class Ticket:
     """Says that the command's run was accepted earlier, and has waited in the queue."""
 
     job_instance_id: int
-    accepted: datetime
-    """What counts as now, with its zone."""
     is_carried_on: bool = False
     """Whether a crash broke off an earlier start."""
 
@@ -71,6 +75,17 @@ class Session:
     """Set it, from any thread, to stop the command."""
     caller: Caller = field(default_factory=local_user)
     ticket: Ticket | None = None
+    moment: datetime | None = None
+    """What counts as now, for a run that was accepted or scheduled for an earlier time."""
+
+    @property
+    def now(self) -> datetime:
+        return self.moment or datetime.now(UTC)
+
+    def scope(self, arguments: Mapping[str, str]) -> Scope:
+        from guzzle_magic.jobs.scope import Scope
+
+        return Scope(self.home, {**self.defaults, **arguments}, now=self.now)
 
     @cached_property
     def home(self) -> Home:

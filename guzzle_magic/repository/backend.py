@@ -29,6 +29,10 @@ class KeyTaken(WriteConflict):
     """Ids come from the clock, so two processes can draw the same one."""
 
 
+class Unavailable(GuzzleError):
+    """The repository cannot be reached or written just now."""
+
+
 class Database(Protocol):
     location: str
     dialect: Dialect
@@ -99,8 +103,8 @@ class _Busy(Exception):
     pass
 
 
-def unusable(location: str, reason: object) -> GuzzleError:
-    return GuzzleError(
+def unusable(location: str, reason: object) -> Unavailable:
+    return Unavailable(
         f"The repository cannot be used: {str(reason).strip().splitlines()[0].rstrip('.')}.",
         where=location,
         cure="Check that it is reachable, writable and has free space, then run again.",

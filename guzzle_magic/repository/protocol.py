@@ -25,8 +25,11 @@ class Repository(Protocol):
     def last_load(self, job: str, table: TableKey, stage_key: str | None = None) -> Load | None:
         """The job's latest load that is in the table."""
 
-    def deliveries(self, job: str, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
-        """The files of the job's loads that are in the table, oldest first: all, or those with these paths."""
+    def first_load(self, table: TableKey) -> Load | None:
+        """The earliest load by any job that is in the table."""
+
+    def deliveries(self, job: str | None, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
+        """The files of the job's loads (or any job's) in the table, oldest first: all, or those with these paths."""
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         """Whether any load of the job, however it ended, named one of the files."""

@@ -53,7 +53,7 @@ class RunStore(Backed):
                 self._write(*starting(run, parameters, is_new=False), _detail(run, detail))
             while not (was_queued or self._start(run, parameters, detail, held, is_id_chosen)):
                 if is_id_chosen:
-                    raise UsageError(f"job_instance_id {run.job_instance_id} is in use.", cure="Pass another, or none.")
+                    raise id_in_use(run)
                 run = replace(run, job_instance_id=new_id())
             yield run
         if run.root_job_instance_id is None:
@@ -165,6 +165,10 @@ def starting(run: Run, parameters: Mapping[str, str], *, is_new: bool = True) ->
         for name, value in masked(dict(parameters)).items()
     ]
     return [Put(job_info, [_row(run)], is_new), Put(job_info_param, rows, is_new)]
+
+
+def id_in_use(run: Run) -> UsageError:
+    return UsageError(f"job_instance_id {run.job_instance_id} is in use.", cure="Pass another, or none.")
 
 
 def _root_of(run: Run) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from guzzle_magic.commands.hiding import EXAMPLE_REFERENCE, with_references
 from guzzle_magic.config.documents import parse_document
+from guzzle_magic.editing.hiding import EXAMPLE_REFERENCE, with_references
 from guzzle_magic.editing.yaml_text import as_yaml
 from guzzle_magic.errors import ConfigError
 from guzzle_widgets import look

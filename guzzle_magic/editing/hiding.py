@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 from guzzle_magic.config.secrets import changing_texts, replacing_secrets
-from guzzle_magic.config.secrets import is_secret_key as is_secret_key
 from guzzle_magic.errors import UsageError
 from guzzle_magic.redaction import SHORTEST_SECRET
 

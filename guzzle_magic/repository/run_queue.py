@@ -1,0 +1,132 @@
+"""Runs that were accepted, and wait for a worker.
+
+Each has its row in `job_info`, as NOT_STARTED, and a request that says what to call. A worker holds the
+request's lock from before the start until it has closed the request, so a dead worker's is free at once.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select
+
+from guzzle_magic.config.secrets import masked
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.repository.backend import KeyTaken, Put
+from guzzle_magic.repository.records import Run, Status, new_id, utc_now
+from guzzle_magic.repository.runs import MOST_STARTS, RunStore, id_in_use, starting
+from guzzle_magic.repository.tables import run_request
+
+MOST_WORKERS = 200
+"""Of all the servers that share a repository. That many of the oldest requests may be taken already."""
+
+# A server's threads line up here, since the repository's lock has them poll.
+_accepting = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Request:
+    job_instance_id: int
+    command: str
+    arguments: Mapping[str, Any]
+    caller: str
+    role: str | None
+    accepted: datetime
+    idempotency_key: str | None
+    fingerprint: str
+    """Of the command and its arguments."""
+    starts: int = 0
+    is_open: bool = True
+
+
+class QueueFull(GuzzleError):
+    pass
+
+
+class RunQueue(RunStore):
+    def accepted_before(self, request: Request) -> int | None:
+        """The run that the same call has already started."""
+        if request.idempotency_key is None:
+            return None
+        for earlier in self._requests(run_request.c.idempotency_key == request.idempotency_key):
+            if earlier.fingerprint != request.fingerprint:
+                raise GuzzleError(
+                    f"This Idempotency-Key was used for another call, which started run {earlier.job_instance_id}.",
+                    cure="Use a new key for each new run.",
+                )
+            return earlier.job_instance_id
+        return None
+
+    def accept(
+        self, request: Request, run: Run, parameters: Mapping[str, str], *, is_id_chosen: bool, limit: int | None
+    ) -> int:
+        with _accepting, self._locks.hold("queue", lambda: None):
+            if (earlier := self.accepted_before(request)) is not None:
+                return earlier
+            if limit is not None and self._length() >= limit:
+                raise QueueFull(f"The queue is full: {limit:,} runs are waiting or running.", cure="Call again later.")
+            while True:
+                row = vars(request) | {"job_instance_id": run.job_instance_id}
+                try:
+                    self._write(*starting(run, parameters), Put(run_request, [row], are_new=True))
+                    return run.job_instance_id
+                except KeyTaken:
+                    if is_id_chosen:
+                        raise id_in_use(run) from None
+                    run = replace(run, job_instance_id=new_id())
+
+    def work_on_next(self, perform: Callable[[Request], str | None], tell: Callable[[Run], object]) -> bool:
+        """Tells whether there was a request that no other worker has. `perform` gives its failure, if any.
+
+        `tell` gets a run that could not report its own end: one that failed to start, or died for good.
+        """
+
+        def act(request: Request) -> None:
+            run, failure = self.run(request.job_instance_id), None
+            if run and run.status is Status.NOT_STARTED and request.starts < MOST_STARTS:
+                self._write(Put(run_request, [vars(request := replace(request, starts=request.starts + 1))]))
+                failure = perform(request)
+            if run := self._close(request, Status.FAILED, failure or "Its worker ended each time that it began."):
+                tell(run)
+
+        oldest = select(run_request.c.job_instance_id).filter_by(is_open=True).order_by(run_request.c.accepted)
+        ids = (row["job_instance_id"] for row in self._database.read(oldest.limit(MOST_WORKERS)))
+        return any(self._if_unclaimed(run_id, act) for run_id in ids)
+
+    def withdraw(self, job_instance_id: int) -> bool:
+        """Aborts a waiting run, unless a worker has just taken it."""
+        message = "It was stopped before it started."
+        return self._if_unclaimed(job_instance_id, lambda request: self._close(request, Status.ABORTED, message))
+
+    def _if_unclaimed(self, job_instance_id: int, act: Callable[[Request], object]) -> bool:
+        lock = f"request {job_instance_id}"
+        if self._locks.is_held(lock):
+            return False
+        with self._holding_if_free(lock) as is_mine:
+            if not is_mine or ((run := self.run(job_instance_id)) and run.status is Status.RUNNING):
+                return False
+            found = self._requests(run_request.c.job_instance_id == job_instance_id, run_request.c.is_open)
+            for request in found:
+                act(request)
+        self._locks.forget(lock)
+        return bool(found)
+
+    def _close(self, request: Request, status: Status, message: str) -> Run | None:
+        """Gives the run if it had recorded no end of its own. `status` and `message` are for one that is waiting."""
+        run = self.run(request.job_instance_id)
+        unended = run if run and run.end_time is None else None
+        if unended and unended.status is Status.NOT_STARTED:
+            self.finish_run(unended := replace(unended, status=status, message=message, end_time=utc_now()))
+        self._write(Put(run_request, [vars(request) | {"is_open": False, "arguments": masked(request.arguments)}]))
+        return unended
+
+    def _length(self) -> int:
+        count = select(func.count().label("length")).select_from(run_request).filter_by(is_open=True)
+        return self._database.read(count)[0]["length"]
+
+    def _requests(self, *conditions: ColumnElement[bool]) -> list[Request]:
+        return [Request(**row) for row in self._database.read(select(run_request).where(*conditions))]

@@ -1,0 +1,33 @@
+"""How far each schedule has come."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+
+from guzzle_magic.repository.backend import Backed, Put
+from guzzle_magic.repository.runs import storable
+from guzzle_magic.repository.tables import schedule_info
+
+
+@dataclass(frozen=True)
+class ScheduleState:
+    name: str
+    timing: str
+    """What `done_until` was reached under. A schedule whose timing changes starts afresh."""
+    done_until: datetime
+    """In UTC. Every time up to this one has fired or been passed over."""
+    job_instance_id: int | None = None
+    """Its latest run."""
+    problem: str = ""
+    """Why the time that is due could not fire."""
+
+
+class ScheduleStates(Backed):
+    def by_name(self) -> dict[str, ScheduleState]:
+        return {row["name"]: ScheduleState(**row) for row in self._database.read(select(schedule_info))}
+
+    def save(self, state: ScheduleState) -> None:
+        self._write(Put(schedule_info, [vars(state) | {"problem": storable(state.problem)}]))

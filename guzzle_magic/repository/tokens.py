@@ -1,0 +1,59 @@
+"""The API's tokens, of which only hashes are kept."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, select
+
+from guzzle_magic.errors import UsageError, nearest
+from guzzle_magic.repository.backend import Backed, Put
+from guzzle_magic.repository.records import utc_now
+from guzzle_magic.repository.tables import api_token
+
+
+@dataclass(frozen=True)
+class Token:
+    hash: str
+    name: str
+    role: str
+    created_by: str
+    created: datetime
+    revoked: datetime | None = None
+
+
+class Tokens(Backed):
+    def create(self, name: str, role: str, created_by: str) -> str:
+        """Gives the token's text, which cannot be had again."""
+        text = f"guzzle_{secrets.token_hex(32)}"
+        with self._locks.hold("tokens", lambda: None):
+            if name in self._valid():
+                raise UsageError(
+                    f"There is already a token '{name}'.", cure=f"Choose another name, or `token revoke {name}`."
+                )
+            self._write(Put(api_token, [vars(Token(_hash(text), name, role, created_by, utc_now()))]))
+        return text
+
+    def revoke(self, name: str) -> None:
+        if name not in (valid := self._valid()):
+            raise UsageError(f"There is no valid token '{name}'.", cure=nearest(name, valid))
+        self._write(Put(api_token, [vars(replace(valid[name], revoked=utc_now()))]))
+
+    def find(self, text: str) -> Token | None:
+        """None also for a revoked one."""
+        return next(iter(self.listed(api_token.c.hash == _hash(text), api_token.c.revoked.is_(None))), None)
+
+    def listed(self, *conditions: ColumnElement[bool]) -> list[Token]:
+        query = select(api_token).where(*conditions).order_by(api_token.c.created)
+        return [Token(**row) for row in self._database.read(query)]
+
+    def _valid(self) -> dict[str, Token]:
+        return {token.name: token for token in self.listed(api_token.c.revoked.is_(None))}
+
+
+def _hash(text: str) -> str:
+    """256 random bits cannot be guessed, so they need neither salt nor a slow hash."""
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,93 @@
+"""The audit of uploaded files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import select
+
+from guzzle_magic.repository.backend import Put
+from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.repository.runs import RunStore, storable
+from guzzle_magic.repository.tables import job_info, upload_info
+
+
+class UploadStatus(StrEnum):
+    REFUSED = "REFUSED"
+    """By its check."""
+    PENDING = "PENDING"
+    REJECTED = "REJECTED"
+    """By a person."""
+    READY = "READY"
+    # The rest are never stored: the upload's runs tell them.
+    QUEUED = "QUEUED"
+    LOADING = "LOADING"
+    LOADED = "LOADED"
+    FAILED = "FAILED"
+    UNDONE = "UNDONE"
+
+
+_BY_RUN = {
+    Status.SUCCESS: UploadStatus.LOADED,
+    Status.WARNING: UploadStatus.LOADED,
+    Status.RUNNING: UploadStatus.LOADING,
+    Status.NOT_STARTED: UploadStatus.QUEUED,
+}
+
+
+@dataclass(frozen=True)
+class Upload:
+    upload_id: int
+    template: str
+    job: str
+    environment: str
+    file: str
+    size: int
+    sha256: str
+    parameters: Mapping[str, str]
+    uploaded_by: str
+    uploaded: datetime
+    status: UploadStatus = UploadStatus.PENDING
+    message: str = ""
+    preview: Mapping[str, Any] = field(default_factory=dict)
+    reviewed_by: str = ""
+    reviewed: datetime | None = None
+    runs: Sequence[Run] = ()
+    """Its attempts to load, newest first."""
+
+    @property
+    def work_key(self) -> str:
+        return f"upload {self.upload_id}"
+
+    @property
+    def run(self) -> Run | None:
+        """The attempt that came furthest."""
+        furthest = (run for status in _BY_RUN for run in self.runs if run.status is status)
+        return next(furthest, next(iter(self.runs), None))
+
+    @property
+    def state(self) -> UploadStatus:
+        if self.status is not UploadStatus.READY or self.run is None:
+            return self.status
+        return _BY_RUN.get(self.run.status) or (
+            UploadStatus.UNDONE if self.run.status is Status.UNDONE else UploadStatus.FAILED
+        )
+
+
+class Uploads(RunStore):
+    def save(self, upload: Upload) -> None:
+        row = {column.name: getattr(upload, column.name) for column in upload_info.columns}
+        self._write(Put(upload_info, [row | {"message": storable(upload.message)}]))
+
+    def find(self, limit: int | None = None, **wanted: object) -> list[Upload]:
+        """Newest first. Each value that is given must equal the upload's."""
+        given = {name: value for name, value in wanted.items() if value is not None}
+        query = select(upload_info).filter_by(**given).order_by(upload_info.c.upload_id.desc()).limit(limit)
+        found = [Upload(**{**row, "status": UploadStatus(row["status"])}) for row in self._database.read(query)]
+        self._abort_dead_runs()
+        runs = self._runs(job_info.c.resume_key.in_([upload.work_key for upload in found]))
+        return [replace(upload, runs=[run for run in runs if run.resume_key == upload.work_key]) for upload in found]

@@ -1,0 +1,1 @@
+"""Schedules: their files, and when each fires."""

@@ -1,0 +1,1 @@
+"""Files that people upload by hand: checked, perhaps approved, and then loaded by an ingestion job."""

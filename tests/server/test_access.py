@@ -1,0 +1,170 @@
+"""Tokens, roles, and what an operator's parameters cannot do."""
+
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from support.batches import failure, group
+from support.server import ROLES, bearer, new_token
+
+LEAST_ROLES = {
+    "reader": """
+        GET job/1/status, GET batches/run_stage_status/1, GET job_audits/1, batches, config/list, config/parameters,
+        git/log, git/status, jobs, lineage, plugins, runs, schedules, show/timeline, show/trend, state/show,
+        upload/templates, uploads""",
+    "operator": """
+        PUT execute/job, POST execute/job, PUT batches/run_job_group, POST batches/run_job_group,
+        PUT batches/initialize, POST batches/initialize, PUT batches/run_stage, POST batches/run_stage,
+        PUT job/1/stop, POST job/1/stop, PUT uploads/1/1, init/batch, run/job, run/job_group, run/stage, skip/batch,
+        notify/deadlines, stop, sync/atlas, upload/load, upload/reject, upload/show, validate""",
+    "contributor": """
+        browse, git/branch, git/commit, git/diff, job, preview/job, preview/job_group, sample, sql,
+        state/mark-loaded, state/reset, state/set, upload/approve, diff, diff/job, rejects/show, replay, undo, test""",
+    "admin": "git/init, init/repository, notify/test, token/create, token/list, token/revoke",
+}
+"""A route that is added must be added here: that is the moment to ask what its arguments let a caller do."""
+
+
+def expected_routes():
+    for role, listed in LEAST_ROLES.items():
+        for route in map(str.strip, listed.split(",")):
+            method, path = route.split() if " " in route else ("POST", f"commands/{route}")
+            yield (method, f"/api/{path}"), role
+
+
+@pytest.mark.slow
+def test_every_route_with_every_role_with_no_token_and_with_a_revoked_one(home, api):
+    revoked = new_token(home, "former", "admin")
+    home.guzzle.command("token", "revoke", "former")
+    schema = api.send("GET", "/openapi.json", by="reader").json()
+    served = {
+        (method.upper(), re.sub(r"\{\w+\}", "1", path)): operation.get("x-role")
+        for path, operations in schema["paths"].items()
+        for method, operation in operations.items()
+    }
+    assert served.pop(("GET", "/health")) is None and api.client.get("/health").json() == {"status": "UP"}
+    assert served.items() ^ set(expected_routes()) == set()
+    for (method, path), least in [*expected_routes(), (("GET", "/openapi.json"), "reader"), (("GET", "/x"), "reader")]:
+        for headers in ({}, bearer(revoked)):
+            assert api.client.request(method, path, headers=headers).status_code == 401, path
+        for role in ROLES:
+            # A body that no command takes, so that nothing is done.
+            status = api.send(method, path, [], by=role).status_code
+            assert status in ((200, 400, 404) if ROLES.index(role) >= ROLES.index(least) else (403,)), (path, role)
+
+
+@pytest.mark.slow
+def test_basic_works_too_and_only_a_hash_is_stored(home, api):
+    token = api.command("token create", "admin", name="adf", role="ROLE_READER").json()["token"]
+    assert api.client.post("/api/commands/jobs", auth=("adf", token)).status_code == 200
+    for header in ("Basic !", "Basic /w==", f"Basic {token}", f"Bearer {token[:-1]}", "Bearer", token):
+        assert api.client.post("/api/commands/jobs", headers={"Authorization": header}).status_code == 401
+    with closing(sqlite3.connect(home.root / ".guzzle/repository.db")) as database:
+        assert token[-20:] not in "".join(database.iterdump())
+    assert api.command("token revoke", "admin", name="adf").status_code == 200
+    assert api.client.post("/api/commands/jobs", auth=("adf", token)).status_code == 401
+
+
+def test_a_name_is_free_again_once_revoked(home):
+    new_token(home, "adf", "reader")
+    assert "already a token 'adf'" in str(failure(new_token, home, "adf", "admin"))
+    assert "Did you mean 'operator'?" in str(failure(new_token, home, "airflow", "operater"))
+    assert "Did you mean 'adf'?" in str(failure(home.guzzle.command, "token", "revoke", "adff"))
+    home.guzzle.command("token", "revoke", "adf")
+    new_token(home, "adf", "admin")
+    listed = home.guzzle.command("token", "list").to_json()
+    assert [(token["role"], bool(token["revoked"])) for token in listed] == [("reader", True), ("admin", False)]
+
+
+@pytest.mark.slow
+def test_parameters_do_not_become_sql_or_shell_or_paths(home, api):
+    hostile = "x' AS a UNION SELECT 'y\\' $(touch made) `touch made`; touch made ${env:HOME}"
+    home.processing("append", name="quoted", sql="SELECT '${p}' AS a")
+    home.processing("append", name="bare", sql="SELECT 'z' AS a WHERE 1 = ${p} AND '' <> ${environment}")
+    home.processing("append", name="table", sql="SELECT 1 AS a", properties={"table": "${p}"})
+    home.ingestion(name="files", pattern="${p}.csv")
+    home.conf("instance/physical-endpoints/here", {"technology": "shell"})
+    script = {"endpoint": "here", "properties": {"script": "printf %s ${p} > said"}}
+    home.job("script", {"job": {"type": "external"}, "config": script})
+    group(home, "G", [{"bare": {"job_parameters": {"p": "${q}"}}}])
+    (home.root / "data/private.csv").write_text("a\nprivate\n")
+
+    assert api.outcome(api.submit("quoted", p=hostile))["status"] == "SUCCESS"
+    assert api.outcome(api.submit("script", p=hostile))["status"] == "SUCCESS"
+    for told, reply in [
+        ("'p' is written into SQL", api.submit("bare", p="1 OR true")),
+        ("'environment' is written into SQL", api.submit("bare", p="1", environment="'' OR true")),
+        ("(bare)", api.command("run job_group", name="G", q="1 OR true")),
+        ("not a table name", api.submit("table", p="../../escaped")),
+        ("not a table name", api.submit("table", p=f"delta.`{home.root}/escaped`")),
+        ("out of its folder", api.submit("files", p="../private")),
+        ("out of its folder", api.submit("files", p=str(home.root / "data/private"))),
+        ("There is no job", api.submit("../jobs/quoted")),
+        ("no paths", api.command("validate", names=[str(home.root / "conf/instance/physical-endpoints/lake.yml")])),
+    ]:
+        outcome = api.outcome(reply)
+        assert outcome["status"] == "FAILED" and told in outcome["message"]
+    assert "'p' is written into SQL" in home.guzzle.command("runs", "name=bare").runs[0].message
+    assert home.rows() == [(hostile,)] and (home.root / "said").read_text() == hostile
+    assert not [*home.root.rglob("made"), *home.root.rglob("escaped")]
+
+
+@pytest.mark.slow
+def test_parameters_do_not_choose_servers_folders_or_code(home, api, monkeypatch):
+    monkeypatch.setenv("SERVICE_KEY", "s3cret-of-the-service")
+    defaults = {"host": "127.0.0.1:1", "root": "data/inbox", "region": "sg", "address": "http://${host}"}
+    defaults |= {"options": "-Dx=1", "guzzle.spark.driver.extraJavaOptions": "${options}"}
+    home.conf("instance/environments/test-endpoints", {"custom_parameters": defaults})
+    service = {"technology": "rest", "url": "${address}", "headers": {"Authorization": "${env:SERVICE_KEY}"}}
+    home.conf("instance/physical-endpoints/service", service)
+    home.conf("instance/physical-endpoints/inbox", {"technology": "file", "path": "${root}/${region}"})
+    home.conf("instance/spark/cluster", {"remote": "sc://${host}"})
+    home.job("call", {"job": {"type": "external"}, "config": {"endpoint": "service", "properties": {"uri": "x"}}})
+    home.ingestion()
+    home.file("my/a.csv", "a\n1\n")
+
+    assert api.outcome(api.submit(region="my", **{"guzzle.spark.driver_memory": "4g"}))["status"] == "SUCCESS"
+    for told, name, parameters in [
+        ("service.yml:2: url: A parameter from an API call", "call", {"host": "127.0.0.1:2"}),
+        ("inbox.yml:2: path: A parameter from an API call", "job", {"root": "conf"}),
+        ("inbox.yml:2: path: A parameter from an API call", "job", {"region": "my/.."}),
+        ("cluster.yml:1: remote: A parameter from", "job", {"host": "127.0.0.1:2", "guzzle.spark.name": "cluster"}),
+        ("no compute 'sc://127.0.0.1:2'", "job", {"guzzle.spark.name": "sc://127.0.0.1:2"}),
+        ("extraJavaOptions cannot be given", "job", {"options": "-javaagent:x.jar"}),
+        ("guzzle.spark.remote cannot be given", "job", {"guzzle.spark.remote": "sc://127.0.0.1:2"}),
+    ]:
+        assert told in api.outcome(api.submit(name, **parameters))["message"]
+    assert home.rows() == [("1",)]
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "told"),
+    [
+        ("jars", "x.jar", "cannot be given"),
+        ("sql.extensions", "x.Y", "cannot be given"),
+        ("sql.ansi.enabled", "false", "cannot be given"),
+        ("driver_memory", "1g -javaagent:x.jar", "Give a number"),
+        ("sql.adaptive.customCostEvaluatorClass", "x.Y", "Give a number"),
+    ],
+)
+def test_spark_settings_that_no_caller_may_give(home, key, value, told):
+    home.processing("append", sql="SELECT 1 AS n")
+    home.fails(told, **{f"guzzle.spark.{key}": value})
+
+
+@pytest.mark.slow
+def test_written_out_passwords_are_neither_stored_nor_shown(home, api):
+    secrets = ("in-the-environment", "in-a-url", "in-the-group", "from-the-caller")
+    defaults = {"db_password": secrets[0], "link": f"postgresql://etl:{secrets[1]}@db/x", "colour": "red"}
+    home.conf("instance/environments/test-endpoints", {"custom_parameters": defaults})
+    home.processing("append", sql="SELECT CAST('${db_password}' AS int) AS n")
+    group(home, "G", [{"job": {"job_parameters": {"apiKey": secrets[2]}}}])
+    assert api.outcome(api.command("run job_group", name="G", ftp_pwd=secrets[3]))["status"] == "FAILED"
+    runs = [home.guzzle.command("runs", run["job_instance_id"]) for run in home.guzzle.command("runs").to_json()]
+    assert runs[0].parameters["link"] == "postgresql://etl:***@db/x" and runs[0].parameters["colour"] == "red"
+    assert "***" in runs[0].message
+    with closing(sqlite3.connect(home.root / ".guzzle/repository.db")) as database:
+        stored = "".join(database.iterdump())
+    assert [secret for secret in secrets if secret in stored] == []
