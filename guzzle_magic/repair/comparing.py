@@ -18,7 +18,7 @@ from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.results import Block, Heading, Result
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.versions import VersionedTable
-from guzzle_magic.repository.records import Load, LoadStatus, Run, TableKey
+from guzzle_magic.repository.records import Load, Run, TableKey
 
 _VERSIONS_AT_A_TIME = 20
 _AUDIT_COLUMNS = (Framework.CREATED, Framework.REFRESHED, Framework.SEQUENCE)
@@ -92,8 +92,7 @@ class VersionComparison:
 
     def _loads_of(self, run_or_batch_id: int) -> list[Load]:
         loads = self._past.repository.loads_of_runs(run.job_instance_id for run in self._past.runs_of(run_or_batch_id))
-        landed = (load for load in loads if load.status in (LoadStatus.DONE, LoadStatus.UNDONE))
-        if not (own := [load for load in landed if load.table_id == self._key.table_id]):
+        if not (own := [load for load in loads if load.table_id == self._key.table_id and load.version is not None]):
             raise UsageError(f"{run_or_batch_id} did not write {self._table.name}.", cure="Name a run that did.")
         return own
 

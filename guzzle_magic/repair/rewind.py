@@ -18,7 +18,7 @@ from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.results import Block, Grid, Paragraph
 from guzzle_magic.repair.moved_files import moved_files
 from guzzle_magic.repair.past import Past
-from guzzle_magic.repair.table_rewind import TableRewind, plan_table
+from guzzle_magic.repair.table_rewind import RESTORE, TableRewind, plan_table
 from guzzle_magic.repository.records import Batch, Load, LoadStatus, Run, Status
 
 MOST_NAMED = 8
@@ -36,7 +36,7 @@ class Rewind:
                 f"Run {run.job_instance_id} ({run.label or run.name}) is still running.",
                 cure=f"Wait for it, or end it with `stop {run.job_instance_id}`.",
             )
-        loads = self._repository.loads_of_runs(self.runs)
+        loads = (load for load in self._repository.loads_of_runs(self.runs) if load.operation != RESTORE)
         self.loads = [x for x in loads if not (x.job and self.runs[x.job_instance_id].module in _AUDITS)]
         self.in_databases = [x for x in self.loads if x.job and x.operation != FILES and not self._is_versioned(x)]
         """Their runs are left whole: a database keeps its rows, so their rejects and state must stay too."""

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.ledger import Ledger, address_of, versions_in_effect
+from guzzle_magic.loading.ledger import Ledger, address_of, new_load, versions_in_effect
 from guzzle_magic.loading.side_writes import SQL
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.repair.versions import Version, VersionedTable
 from guzzle_magic.repository.records import Load, LoadStatus, Run, TableKey
 from guzzle_magic.repository.store import Store
 
+RESTORE = "restore"
+"""The operation that records a rewind itself, for `diff`. It is nobody's work, so nothing is lost with it."""
 _UNSTAMPED = ("MERGE", "ADD COLUMN", "ADD COLUMNS", "SET TBLPROPERTIES")
 """The commits of a load that may lack its stamp."""
 
@@ -59,7 +61,11 @@ class TableRewind:
                 self.context.repository.close_load(replace(load, status=LoadStatus.ABANDONED))
         if self.has_commits:
             self.table.go_back(self.to_version, self.context.run.job_instance_id)
-            _ledger(self.context, self.table, self.loads[0])
+            _ledger(self.context, self.table, first := self.loads[0])
+            if state := self.table.target.state:
+                record = new_load(self.context, first.endpoint, first.table_name, RESTORE)
+                record = replace(record, job="", table_id=state.id, base_version=self.version, version=state.version)
+                self.context.repository.open_load(replace(record, status=LoadStatus.DONE), ())
 
 
 def plan_table(
@@ -78,6 +84,7 @@ def plan_table(
         return None
     since = min(load.base_version for load in loads)
     standing = repository.loads_of_table(TableKey(state.id, first.environment, address), since)
+    standing = [load for load in standing if load.operation != RESTORE]
     claimed = {version for load in standing for version in range(load.base_version + 1, (load.version or 0) + 1)}
     explained, lineage = (
         claimed | {restore.version for restore in restores},
