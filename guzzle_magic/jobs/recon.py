@@ -100,15 +100,14 @@ class ReconJob(Job):
         differing_keys = 0
         if self.detailed_metrics:
             by_key = _Comparison(engine, [side.by_key() for side in sides], self.detailed_metrics)
-            differing = engine.stage(by_key.joined(only_mismatches=True))
-            differing_keys = count_rows(engine, differing)
-            detail = engine.view(f"SELECT * FROM {by_key.by_metric(differing)} WHERE {_MISMATCH}")
+            mismatches = engine.stage(by_key.joined(only_mismatches=True))
+            differing_keys = count_rows(engine, mismatches)
+            detail = engine.view(f"SELECT * FROM {by_key.by_metric(mismatches)} WHERE {_MISMATCH}")
             findings.append(Findings("Detail", "recon_detail", detail, FIELDS, groups, self.keys_of("source")))
-        rows_read = f"SELECT sum(coalesce(source_rows, 0) + coalesce(target_rows, 0)) FROM {totals}"
-        context.report.rows_read = fetch(engine, rows_read)[0][0] or 0
+        context.report.rows_read, compared, differing = by_group.score(totals)
         for found in findings:
             found.publish(context, self.results)
-        self._judge(context, summary, differing_keys, by_group.is_inexact)
+        self._judge(context, compared, differing, differing_keys, by_group.is_inexact)
         for side in self.sides.values():
             context.run_script(side.endpoint, side.properties.post_sql)
 
@@ -127,8 +126,7 @@ class ReconJob(Job):
             rows = context.engine.stage(context.engine.view(f"SELECT {quote_all(wanted)} FROM {rows}"))
         return _Side(side, f"{rows} AS {section.alias}", group_columns, key_columns)
 
-    def _judge(self, context: RunContext, summary: Relation, differing_keys: int, is_inexact: bool) -> None:
-        [(compared, differing)] = fetch(context.engine, f"SELECT count(*), count_if({_MISMATCH}) FROM {summary}")
+    def _judge(self, context: RunContext, compared: int, differing: int, differing_keys: int, is_inexact: bool) -> None:
         if not differing and not differing_keys:
             if context.report.rows_read:
                 context.report.notes.append(f"No mismatch in {counted(compared, 'comparison')}.")
@@ -184,9 +182,16 @@ class _Comparison:
         items += [name for name in self._types if name not in self._by]
         on = all_of(f"s.{name} <=> t.{name}" for name in self._by)
         join = f"FULL JOIN {self._target} t ON {on}" if self._by else f"CROSS JOIN {self._target} t"
-        differences = (f"NOT {self._agrees(number, metric)}" for number, metric in enumerate(self._metrics.values()))
-        where = any_of(["source_rows IS NULL", "target_rows IS NULL", *differences]) if only_mismatches else "true"
+        where = any_of(self._mismatches()) if only_mismatches else "true"
         return self._engine.view(f"SELECT {', '.join(items)} FROM {self._source} s {join} WHERE {where}")
+
+    def score(self, joined: Relation) -> tuple[int, int, int]:
+        """How many rows were read, how many comparisons were made, and how many of those differ."""
+        counts = ", ".join(f"count_if({mismatch})" for mismatch in self._mismatches())
+        [(source, target, groups, *differing)] = fetch(
+            self._engine, f"SELECT sum(source_rows), sum(target_rows), count(*), {counts} FROM {joined}"
+        )
+        return (source or 0) + (target or 0), groups * len(differing), sum(differing)
 
     def by_metric(self, joined: Relation) -> Relation:
         """One row for each group and metric, with the FIELDS."""
@@ -200,6 +205,10 @@ class _Comparison:
             items = (f"CAST({sql} AS string) AS {field}" for field, sql in zip(FIELDS, (*values, outcome), strict=True))
             selects.append(f"SELECT {', '.join([*self._by, *items])} FROM {joined}")
         return self._engine.view(" UNION ALL ".join(selects))
+
+    def _mismatches(self) -> Iterator[str]:
+        for number, metric in enumerate(self._metrics.values()):
+            yield f"source_rows IS NULL OR target_rows IS NULL OR NOT {self._agrees(number, metric)}"
 
     def _totals(self, grain: _Grain) -> Relation:
         side = grain.side

@@ -77,11 +77,15 @@ class Checks:
         visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
         self._visible = list(visible)
         self._offers = {column.name: column for column in source.schema if column.name.startswith(INTERNAL_PREFIX)}
-        self._carried = [c.name for c in READ_COLUMNS] + [f"_guzzle_raw_{n}" for n in range(len(self.source_columns))]
+        raw = {column.name: f"_guzzle_raw_{n}" for n, column in enumerate(self.source_columns)}
+        self._carried = [*(column.name for column in READ_COLUMNS), *raw.values()]
+        changed = {name.lower() for name in (*plan.offered, *(c.name for c in plan.columns if c.transform))}
+        # Spark copies every column at each step, so a value that stays as it came is carried once.
+        self._untouched = {name: column for name, column in raw.items() if name.lower() not in changed}
         cleaned = [f"{sql} AS {quote(name)}" for name, sql in visible.items()]
-        cleaned += [f"{quote(c.name)} AS _guzzle_raw_{n}" for n, c in enumerate(self.source_columns)]
+        cleaned += [f"{quote(name)} AS {column}" for name, column in raw.items()]
         self.inputs = engine.view(
-            f"SELECT *, {', '.join(self._transforms())}"
+            f"SELECT {', '.join(['*', *self._transforms()])}"
             f" FROM (SELECT {', '.join([*cleaned, *self._offers])} FROM {source})",
             plan.catalog,
         )
@@ -103,7 +107,7 @@ class Checks:
         return all(self._always_fits(column, {}) for column in self._plan.columns if column.name in names)
 
     def input_of(self, name: str) -> str:
-        return f"_guzzle_input_{name.encode().hex()}"
+        return self._untouched.get(name) or f"_guzzle_input_{name.encode().hex()}"
 
     def apply(self, spellings: Mapping[Place, Spelling]) -> Relation:
         """The loaded columns, followed by the FINDING_COLUMNS."""
@@ -111,7 +115,7 @@ class Checks:
         names = {column.name.lower() for column in columns}
         typed = [f"{self._typed(column, spellings)} AS {quote(column.name)}" for column in columns]
         typed += [quote(name) for name in self._visible if name.lower() not in names]
-        typed += [self.input_of(column.name) for column in columns] + self._carried
+        typed += dict.fromkeys([*(self.input_of(column.name) for column in columns), *self._carried])
 
         doubtful = (column for column in columns if not self._always_fits(column, spellings))
         misfit_rules = [rule for column in doubtful if (rule := self._type_rule(column))]
@@ -145,7 +149,7 @@ class Checks:
     def _transforms(self) -> list[str]:
         known = [Column(name, STRING) for name in self._visible]
         items = []
-        for column in self._plan.columns:
+        for column in (column for column in self._plan.columns if column.name not in self._untouched):
             name = quote(column.name)
             if column.transform and not find(known, column.name):
                 # Under its own name too, so that later transforms can use it.

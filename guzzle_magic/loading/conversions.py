@@ -91,7 +91,8 @@ def _from_text(x: str, target: Type, spelling: Spelling) -> str:
         # 12.0 is how pandas saves integers. 12.000 could be twelve thousand.
         return f"coalesce({cast}, try_cast(regexp_replace({x}, '[.]00? *$', '') AS {target}))"
     if target.is_decimal:
-        may_round = f"instr({x}, '.') BETWEEN 1 AND length({x}) - {target.scale + 1} OR instr({x}, '-') > 1"
+        has_more_places = f"instr({x}, '.') < octet_length({x}) - {target.scale} AND contains({x}, '.')"
+        may_round = f"({has_more_places}) OR instr({x}, '-') > 1"
         return f"CASE WHEN {may_round} THEN {_unless_rounded(cast, f'try_cast({x} AS double)')} ELSE {cast} END"
     if target.is_floating:
         # Java would read 5d as 5, and 1e999 as infinity.
@@ -123,7 +124,7 @@ def _moment(x: str, target: Type, patterns: tuple[str, ...]) -> str:
         # Spark alone would take '2024' for a date, and '2024-01-01 junk' too.
         to = "timestamp_ntz" if target == DATE else target
         moment = f"CASE WHEN {x} RLIKE '^ *[0-9]{{4}}-[0-9][0-9]?-[0-9]' THEN try_cast({x} AS {to}) END"
-        usual = f"WHEN length({x}) = {10 if target == DATE else 19} THEN try_cast({x} AS {target})"
+        usual = f"WHEN octet_length({x}) = {10 if target == DATE else 19} THEN try_cast({x} AS {target})"
     fits = f"CAST({moment} AS string) LIKE '% 00:00:00'" if target == DATE else "true"
     return f"CASE {usual} WHEN {fits} THEN CAST({moment} AS {target}) END"
 

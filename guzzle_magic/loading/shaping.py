@@ -107,7 +107,7 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
         source = [column for column in source if column_key(column.name) in used]
 
     steering = {name.lower() for name in section.keep_latest_by} | columns_in(section.delete_when or "NULL")
-    configured = {column.name for column in section.additional_columns}
+    configured = {column.name for column in framework_columns.values()}
     supplied: dict[str, Column] = {}
     homeless = []
     for column in source:

@@ -4,8 +4,9 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pytest
 
-from support.home import counts, framework
+from support.home import counts, framework, in_order
 
 KV = {"k": pa.string(), "v": pa.int64()}
 FEED = {"k": pa.string(), "v": pa.int64(), "seq": pa.int64(), "op": pa.string()}
@@ -188,3 +189,21 @@ def test_statements_and_errors_read_alike(home):
 
     home.processing("append", sql="SELECT * FROM ot")
     home.fails("There is no table shop.ot", "Did you mean 'out'?")
+
+
+@pytest.mark.parametrize("operation", ["merge", "effective_date_merge"])
+def test_a_merge_reads_and_rewrites_only_the_partitions_of_its_keys(home, operation):
+    schema, history = {"shop": pa.string(), **KV}, {"additional_columns": DATED} if operation != "merge" else {}
+    layout = {"primary_key_columns": ["shop", "k"], "partition_columns": ["shop"], "incremental": True}
+    home.processing(operation, **layout, **history)
+    load(home, [(shop, k, 1) for shop in ("a", "b'", "c", "d", "e", None) for k in ("x", None)], schema)
+    others = {file: file.read_bytes() for file in home.path().glob("shop=[ace]/*.parquet")}
+    assert len(others) >= 3
+    for file in others:
+        file.write_bytes(b"unreadable")
+    changes = [("b'", "x", 2), ("d", None, 2), (None, "x", 2), ("d", "y", 2)]
+    assert load(home, changes, schema, on=2) == (4 if history else 1, 3, 0)
+    for file, content in others.items():
+        file.write_bytes(content)
+    assert [row for row in home.rows("shop", "k", "v") if row[2] == 2] == in_order(changes)
+    assert len(home.rows()) == (16 if history else 13)

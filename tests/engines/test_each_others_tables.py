@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from support.home import framework, in_order
+from support.home import counts, framework, in_order
 
 AREAS = [None, "a b", "x/y", "é=ü%20", "NULL", "a:b+c#?[1]"]
 SCHEMA = {"k": pa.int64(), "area": pa.string(), "unit price": pa.decimal128(20, 4), "at": pa.timestamp("us", "UTC")}
@@ -90,6 +90,16 @@ def test_tables_with_features_are_continued(spark, home, feature):
         )
         kinds = sorted((row.k, row._change_type) for row in changes.collect())
         assert kinds == [(0, "insert"), (1, "update_postimage"), (1, "update_preimage")]
+
+
+def test_a_merge_finds_its_partition_under_column_mapping(spark, home):
+    layout = f"PARTITIONED BY (shop, day) TBLPROPERTIES ({FEATURES['column mapping']})"
+    rows = "SELECT 'shop ' || id % 2 AS shop, DATE '2024-01-01' + int(id div 2) AS day, 0 AS v FROM range(0, 4, 1, 1)"
+    spark.sql(f"CREATE TABLE delta.`{home.path()}` USING delta {layout} AS {rows}")
+    change = "SELECT 'shop 1' AS shop, DATE '2024-01-02' AS day, 5 AS v"
+    home.processing("merge", sql=change, primary_key_columns=["shop", "day"])
+    assert counts(home.run()) == (0, 1, 0)
+    assert spark_rows(spark, home, "v") == [(0,), (0,), (0,), (5,)]
 
 
 def test_what_the_embedded_engine_cannot_write_safely_is_refused(spark, home):

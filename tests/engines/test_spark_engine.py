@@ -1,7 +1,9 @@
 """What only the Spark engine does: its readers, catalog tables, the fall-back, stopping."""
 
+import csv
 import io
 import json
+import random
 import socket
 import threading
 from datetime import datetime
@@ -14,6 +16,7 @@ from guzzle_magic.engines.spark import reading
 from guzzle_magic.jobs.runner import run_job
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.loading.ledger import Ledger
+from support.home import in_order
 from support.spark import connect_url, require_spark
 
 NEEDS_SPARK = "SELECT reflect('java.lang.Math', 'abs', -2) AS n"
@@ -51,6 +54,21 @@ def test_sparks_own_readers_give_the_embedded_engines_rows(spark, home, monkeypa
     reasons = ("id", "v", "_source_file", "_validation_error", "_raw_record")
     assert home.rows(table="spark") == home.rows(table="embedded")
     assert home.rows(*reasons, table="spark_rejects") == home.rows(*reasons, table="embedded_rejects")
+
+
+def test_spark_cuts_quoted_lines_as_they_were_written(spark, home, monkeypatch):
+    monkeypatch.setattr(reading, "FEWEST_NATIVE_BYTES", 0)
+    monkeypatch.setattr(reading, "_uploaded", None)
+    choose, text = random.Random(3), io.StringIO()
+    pieces = ["a", ",", '"', '""', "$1", "é", "\u2028"]
+    rows = [["".join(choose.choices(pieces, k=choose.randrange(4))) for _ in "ab"] + [str(n)] for n in range(500)]
+    for row in [["a", "b", "id"], *rows]:
+        csv.writer(text, quoting=choose.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])).writerow(row)
+    home.compute = "spark_default"
+    home.file("a.csv", text.getvalue())
+    home.ingestion()
+    home.run()
+    assert home.rows() == in_order(tuple(cell or None for cell in row) for row in rows)
 
 
 def test_a_file_that_spark_cannot_split_is_read_by_our_reader(spark, home, monkeypatch):

@@ -18,13 +18,15 @@ def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None
     # Java splits without a regex where the pattern is one plain or escaped character.
     cells = f"split(value, {literal(re.sub(r'[^A-Za-z0-9]', _escaped, layout.delimiter))}, -1)"
     if layout.quote:
-        field = f"(?:{q}(?:[^{q}]++|{q}{q})*+{q}|(?!{q})[^{d}]*+)"
-        fields = f"regexp_extract_all(concat(value, {literal(layout.delimiter)}), {literal(f'({field}){d}')}, 1)"
-        quote, doubled = literal(layout.quote), literal(layout.quote * 2)
-        unquoted = f"if(startswith(x, {quote}), replace(substring(x, 2, length(x) - 2), {doubled}, {quote}), x)"
-        well_formed = literal(f"^{field}(?:{d}{field})*+$")
+        inside, bare = f"(?:[^{q}]++|{q}{q})*+", f"(?!{q})(?:[^{d}{q}]++|{q}(?!{q}))*+"
+        field = f"{d}(?:{q}({inside}){q}|({bare}))"
+        well_formed = rf"^(?:{field})++\z"
+        line, quote = f"concat({literal(layout.delimiter)}, value)", literal(layout.quote)
+        # One field to a line. A lambda over the fields would keep Spark from compiling the whole stage.
+        fields = f"substring(regexp_replace({line}, {literal(field)}, '\\n$1$2'), 2)"
         cells = f"""CASE WHEN NOT contains(value, {quote}) THEN {cells}
-                         WHEN value RLIKE {well_formed} THEN transform({fields}, x -> {unquoted})
+                         WHEN {line} RLIKE {literal(well_formed)}
+                              THEN split(replace({fields}, {literal(layout.quote * 2)}, {quote}), '\\n', -1)
                          ELSE raise_error('{NEEDS_OWN_READER}') END"""
     cells = f"CASE WHEN is_valid_utf8(value) THEN {cells} ELSE raise_error('{NEEDS_OWN_READER}') END"
     width = layout.named[-1] + 1

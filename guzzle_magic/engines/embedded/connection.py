@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator
@@ -13,12 +14,13 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from guzzle_magic.errors import GuzzleError, SqlError, Stopped
+from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, Stopped
 from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.arrow import ArrowStream
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.translation.values import duckdb_type, identifier, string
 
+MEMORY_LIMIT = "GUZZLE_MEMORY_LIMIT"
 _opening = threading.Lock()
 _numbers = count()
 
@@ -26,7 +28,7 @@ _numbers = count()
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
     # Opening a database takes longer than a small job, so runs share one and get a cursor each.
-    return duckdb.connect(
+    database = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             # It would work out a CASE's rare, slow branches for every row.
@@ -35,6 +37,12 @@ def _database() -> duckdb.DuckDBPyConnection:
             "temp_directory": str(scratch_folder() / "spill"),
         }
     )
+    if limit := os.environ.get(MEMORY_LIMIT):
+        try:
+            database.execute(f"SET memory_limit = {string(limit)}")
+        except duckdb.Error:
+            raise ConfigError(f"{MEMORY_LIMIT} is '{limit}'.", cure="Give a size, such as 4GB.") from None
+    return database
 
 
 class Connection:
@@ -130,7 +138,10 @@ class Connection:
 
 def _in_users_terms(error: duckdb.Error) -> GuzzleError:
     message = re.sub(r"^[\w ]+ Error: ", "", str(error).split("\n")[0])
-    if isinstance(error, duckdb.IOException | duckdb.PermissionException | duckdb.OutOfMemoryException):
+    if isinstance(error, duckdb.OutOfMemoryException):
+        cure = f"Raise {MEMORY_LIMIT}, free space in the temporary folder, or run the job on Spark."
+        return GuzzleError(f"Out of memory: {message.rstrip('.')}.", cure=cure)
+    if isinstance(error, duckdb.IOException | duckdb.PermissionException):
         return GuzzleError(f"{message.rstrip('.')}.", cure="Check the free space and the permissions there.")
     if "GROUP BY clause" in message:
         return SqlError("A selected column is neither in GROUP BY nor inside an aggregate function.")

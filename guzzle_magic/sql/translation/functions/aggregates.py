@@ -29,7 +29,7 @@ def _count(call: Call) -> Value:
 
 @function("count_if", 1, aggregate=True)
 def _count_if(call: Call) -> Value:
-    return Value(call.aggregate("count", f"nullif({call.arg(0, BOOLEAN)}, false)"), BIGINT)
+    return typed(f"coalesce({call.aggregate('count_if', call.arg(0, BOOLEAN))}, 0)", BIGINT)
 
 
 @function("min max", 1, aggregate=True)
