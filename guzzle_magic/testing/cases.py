@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from guzzle_magic.config.model import KeyPath, Model, Names
+from guzzle_magic.config.documents import Section, read_document
+from guzzle_magic.config.home import Home
+from guzzle_magic.config.model import KeyPath, Model, Names, Reading
 from guzzle_magic.config.settings import File, ParameterValues
+from guzzle_magic.config.validation import validate
 from guzzle_magic.loading.sections import TypeName
 
 Row = dict[str, Any]
@@ -67,6 +70,11 @@ class JobTest(Step):
 class JobTests(File):
     job: str | None = Field(None, description="The job. By default, the one that has this file's name.")
     tests: dict[str, JobTest] = Field(min_length=1, description="The tests, by name.")
+
+
+def read_tests(home: Home, path: Path) -> tuple[Section, JobTests]:
+    document = read_document(path, home.relative(path), holds_rows=True)
+    return document, validate(JobTests, document, Reading())
 
 
 def _leaves_its_folder(name: str) -> bool:

@@ -16,11 +16,11 @@ from zoneinfo import ZoneInfo
 from deltalake import write_deltalake
 from deltalake.exceptions import DeltaError
 
-from guzzle_magic.config.documents import Section, locate, read_document
+from guzzle_magic.config.documents import Section, locate
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.config.model import KeyPath
 from guzzle_magic.config.parameters import Layer
-from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.config.validation import problem_at
 from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, nearest
@@ -39,7 +39,7 @@ from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.plugins.results import Block, Paragraph
 from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.parsing import TableName
-from guzzle_magic.testing.cases import InputFile, JobTest, JobTests, Row, Step, Table
+from guzzle_magic.testing.cases import InputFile, JobTest, Row, Step, Table, read_tests
 from guzzle_magic.testing.comparing import difference
 from guzzle_magic.testing.fixtures import schema_of, typed_rows
 from guzzle_magic.testing.results import Outcome, Outcomes
@@ -78,11 +78,6 @@ def run_tests(session: Session, patterns: Sequence[str], arguments: Mapping[str,
         return done
 
     return Outcomes(interruptibly(session, outcomes, check=supervisor.check))
-
-
-def read_tests(home: Home, path: Path) -> tuple[Section, JobTests]:
-    document = read_document(path, home.relative(path), holds_rows=True)
-    return document, validate(JobTests, document, Reading())
 
 
 def _cases(home: Home) -> Iterator[Case]:

@@ -1,0 +1,1 @@
+"""Copies a Guzzle home into one that runs here, and says what differs."""

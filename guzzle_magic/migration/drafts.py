@@ -1,0 +1,78 @@
+"""A file on its way from the old home to the new one, and the edits that any kind of file may need."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from guzzle_magic.config.model import KeyPath, Model, Reading, UnknownKey
+from guzzle_magic.config.secrets import changing_texts, replacing_secrets
+
+GUZZLE_ENCRYPTED = "{ENC}"
+
+
+@dataclass
+class Draft:
+    name: str
+    values: dict[str, Any]
+    changes: list[str] = field(default_factory=list)
+    """How the file, or what it does, differs from before."""
+    obstacles: list[str] = field(default_factory=list)
+    """Why it does not work here."""
+
+    @classmethod
+    def of(cls, name: str, document: dict[str, Any]) -> Draft:
+        return cls(name, json.loads(json.dumps(document)))
+
+    def section(self, *path: str | int) -> Any:
+        return section_of(self.values, *path)
+
+    def put(self, path: KeyPath, value: str) -> None:
+        section: Any = self.values
+        for key in path[:-1]:
+            section = section.setdefault(key, {})
+        section[path[-1]] = value
+
+    def unknown_keys(self, model: type[Model]) -> Iterator[KeyPath]:
+        try:
+            model.model_validate(self.values, context=Reading())
+        except ValidationError as error:
+            paths = (detail["loc"] for detail in error.errors() if isinstance(detail["input"], UnknownKey))
+            yield from (path for path in paths if path[-1] in self.section(*path[:-1]))
+
+    def leave_out(self, paths: list[KeyPath], reason: str) -> None:
+        for path in paths:
+            del self.section(*path[:-1])[path[-1]]
+        if paths:
+            self.changes.append(f"Left out {', '.join('.'.join(map(str, path)) for path in paths)}: {reason}.")
+
+    def refer_to_secrets(self, section: dict[str, Any], keys: list[str]) -> None:
+        """Passwords that are written out, or that only Guzzle can decrypt, become environment variables."""
+        variables: list[str] = []
+
+        def reference(key: str) -> str:
+            name = re.sub(r"\W", "_", f"{self.name}_{key}", flags=re.ASCII).upper()
+            variables.append(f"{name}_{len(variables) + 1}" if name in variables else name)
+            return f"${{env:{variables[-1]}}}"
+
+        def referring(key: str, text: str) -> str:
+            if text.startswith(GUZZLE_ENCRYPTED):
+                return reference(key)
+            return replacing_secrets({key: text}, lambda secret: reference(key if secret == text else "password"))[key]
+
+        section |= changing_texts({key: section[key] for key in keys if key in section}, referring)
+        if variables:
+            self.changes.append(f"Secrets were not copied. Set {', '.join(variables)}.")
+
+
+def section_of(values: Any, *path: str | int) -> Any:
+    """The section or list at the path. Empty where there is none."""
+    for step in path:
+        is_there = step in (values if isinstance(values, dict) else range(len(values)))
+        values = values[step] if is_there and isinstance(values[step], dict | list) else {}
+    return values
