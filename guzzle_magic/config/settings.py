@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.config.documents import Template
-from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names, OneOrMany
+from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names, OneOrMany, UrlText
 
 
 def _one_value(value: Any) -> str:
@@ -48,7 +48,7 @@ class File(Model):
 
 
 class RepositorySettings(Model):
-    url: str | None = Field(None, description="SQLAlchemy URL. By default, SQLite in `.guzzle/`.")
+    url: UrlText | None = Field(None, description="SQLAlchemy URL. By default, SQLite in `.guzzle/`.")
     schema_: str | None = Field(
         None, alias="schema", description="In place of `url`: the schema in Spark's catalog for a Delta repository."
     )

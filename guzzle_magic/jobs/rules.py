@@ -83,7 +83,7 @@ class Tally:
         items = numbered("group", columns_of(rows, self._groups, "grouping_columns"))
         items |= numbered("key", columns_of(rows, self._keys, "primary_keys"))
         for number, _, rule in self._rules:
-            items[f"_guzzle_breaks{number}"] = f"NOT coalesce(({rule.sql}\n), false)"
+            items[f"_guzzle_breaks{number}"] = f"({rule.sql}\n) IS DISTINCT FROM true"
             items[f"_guzzle_data{number}"] = f"({(rule.detail_check_enabled and rule.constraint_data) or 'NULL'}\n)"
         return f"SELECT {select_list(items)}"
 

@@ -16,7 +16,7 @@ from guzzle_magic.config.secrets import changing_texts
 from guzzle_magic.editing.kinds import KINDS, Kind
 from guzzle_magic.editing.yaml_text import as_yaml, rewritten
 from guzzle_magic.errors import ConfigError, GuzzleError, UsageError
-from guzzle_magic.jobs.inspection import without_collecting_garbage
+from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.reading import job_document
 from guzzle_magic.migration.drafts import Draft, section_of
 from guzzle_magic.migration.endpoints import convert_logical, convert_physical
