@@ -1,0 +1,1 @@
+"""`guzzle tail`: loads arriving files by rule, exactly once, into Delta or BigQuery."""

@@ -1,0 +1,112 @@
+"""Runs a rule's actions. Each is noted when done, so only the one that a crash cut short runs again."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from guzzle_magic.config.documents import MAX_BYTES
+from guzzle_magic.errors import GuzzleError, Stopped
+from guzzle_magic.tail import messages
+from guzzle_magic.tail.destinations import Destination, Surroundings, Work
+from guzzle_magic.tail.files import File
+from guzzle_magic.tail.rules import FILE_ACTIONS, Action, Request
+from guzzle_magic.tail.storage import resolved
+from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.variables import Variables
+
+
+class Actions:
+    def __init__(self, around: Surroundings, destination: Destination, work: Work) -> None:
+        self._around, self._storage, self._destination, self._work = around, around.storage, destination, work
+        self._files: list[File] = []
+
+    def on_success(self) -> None:
+        rule, batch = self._work.rule, self._work.batch
+        # Rows that were there already have had their actions, but their files still want tidying.
+        actions = [action for action in rule.on_success if action.takes_loaded_files or not batch.is_repeat]
+        self._start(actions, "success", batch.good_files)
+
+    def on_bad_files(self) -> None:
+        batch = self._work.batch
+        reasons = "\n".join(f"{url}: {reason}" for url, (_, reason) in batch.refused.items())
+        self._start(self._work.rule.on_failure, "quarantine", batch.bad_files, reasons)
+
+    def on_failed_load(self, error: GuzzleError) -> None:
+        try:
+            self._start(self._work.rule.on_failure, "failure", self._work.batch.good_files, str(error))
+        except GuzzleError as second:
+            self._around.report.warn(f"OnFailure failed too: {second}")
+
+    def _start(self, actions: Sequence[Action], step: str, files: list[File], error: str = "") -> None:
+        if actions and files:
+            self._files = self._destination.loaded_as(self._work, files)
+            urls, source = ",".join(file.url for file in self._files), files[0].url
+            bucket = source.split("/")[2] if source.startswith("gs://") else ""
+            values = {"URLs": urls, "LoadURIs": urls, "Source": source, "Error": error, "Response": ""}
+            self._run(actions, step, self._work.variables.with_values(TriggerBucket=bucket, **values))
+
+    def _run(self, actions: Sequence[Action], parent: str, variables: Variables) -> None:
+        done = self._work.batch.steps_done
+        for number, action in enumerate(actions):
+            step = f"{parent}_{number}"
+            if step in done or not self._is_wanted(action, variables):
+                continue
+            self._around.pause()
+            self._around.debug(f"action {action.action}")
+            try:
+                response = self._do(action, step, variables)
+            except Stopped:
+                raise
+            except GuzzleError as error:
+                self._run(action.after_failure, f"{step}_failure", variables.with_values(Error=str(error)))
+                raise GuzzleError(str(error), where=f"action {action.action}") from None
+            self._run(action.after_success, f"{step}_success", variables.with_values(Response=response))
+            done.append(step)
+            self._work.save()
+
+    def _is_wanted(self, action: Action, variables: Variables) -> bool:
+        tables = [action.when.exists, action.request.table if action.action == "tableExists" else ""]
+        return all(self._destination.has_table(Table.parse(variables.in_text(name))) for name in tables if name)
+
+    def _do(self, action: Action, step: str, variables: Variables) -> str:
+        name, request = action.action, action.request
+        if name == "call":
+            return messages.call(self._around.google, request, variables, self._text_at(request.body_url, variables))
+        if name == "notify":
+            messages.notify(request, variables)
+        elif name == "push":
+            messages.push(self._around.google, request, variables)
+        elif name in FILE_ACTIONS:
+            for file in self._files if action.takes_loaded_files else self._named_files(request, variables):
+                self._take_away(file, request, variables)
+        elif name != "tableExists":
+            work = self._work
+            sql = variables.in_sql(request.sql or self._text_at(request.sql_url, variables))
+            self._destination.act(Work(work.rule, work.batch, variables, work.save), action, sql, step)
+        return ""
+
+    def _take_away(self, file: File, request: Request, variables: Variables) -> None:
+        if request.dest_url and self._storage.is_current(file):
+            folder = resolved(variables.in_path(request.dest_url))
+            self._storage.keep(file, folder if request.is_dest_absolute_url else folder + file.path)
+        self._storage.at(file.url).delete(file)
+
+    def _named_files(self, request: Request, variables: Variables) -> list[File]:
+        files = []
+        for name in filter(None, (*request.urls, *request.source_urls, request.source_url)):
+            if name in ("$LoadURIs", "$URLs"):
+                files += self._files
+            elif file := self._storage.at(url := resolved(variables.in_path(name))).find(url):
+                files.append(file._replace(path=re.sub("^gs://[^/]*", "", url)))
+        return files
+
+    def _text_at(self, location: str, variables: Variables) -> str:
+        """A relative path starts at the rule's folder."""
+        if not location:
+            return ""
+        location = variables.in_path(location)
+        if "://" not in location and not location.startswith("~"):
+            location = posixpath.join(posixpath.dirname(self._work.rule.info.url), location)
+        return self._storage.read(location, MAX_BYTES).decode("utf-8-sig", "replace")

@@ -1,0 +1,77 @@
+"""A stream that runs beside a notebook's cells."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from guzzle_magic.engines.spark.sessions import is_on_databricks
+from guzzle_magic.errors import CommandFailed, GuzzleError
+from guzzle_magic.events import ignore
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.registry import FORMS
+from guzzle_magic.plugins.results import Block, Result
+from guzzle_magic.tail.report import TailReport
+from guzzle_magic.tail.starting import Plan, run
+
+_running: dict[str, Stream] = {}
+
+
+def can_run_in_background() -> bool:
+    """On Databricks a stream keeps its cell: a job's cluster would not wait for a thread."""
+    return not is_on_databricks()
+
+
+class Stream(Result):
+    def __init__(self, key: str, session: Session, plan: Plan, report: TailReport) -> None:
+        self.report, self._key = report, key
+        self._session = replace(session, listener=ignore, stop=threading.Event())
+        self._thread = threading.Thread(target=self._run, args=[plan], name="guzzle-tail", daemon=True)
+
+    @classmethod
+    def start(cls, key: str, session: Session, plan: Plan, report: TailReport) -> Stream:
+        """Running a cell again gives its stream back, so that none is left without a Stop."""
+        stream = _running.get(key)
+        if stream is None or stream._session.stop.is_set():
+            stream = _running[key] = cls(key, session, plan, report)
+            stream._thread.start()
+        return stream
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
+    def ask_to_stop(self) -> None:
+        self._session.stop.set()
+
+    def stop(self) -> TailReport:
+        """A load that is cut short is finished by the next run."""
+        self.ask_to_stop()
+        return self.wait()
+
+    def wait(self, seconds: float | None = None) -> TailReport:
+        """Until it ends, or that long. Raises if it has failed."""
+        self._thread.join(seconds)
+        if self.report.failure:
+            raise CommandFailed(self.report.failure, self.report)
+        return self.report
+
+    def blocks(self) -> Iterable[Block]:
+        return self.report.blocks()
+
+    def to_json(self) -> dict[str, Any]:
+        return self.report.to_json()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return FORMS.load("tail").live_view(self)
+
+    def _run(self, plan: Plan) -> None:
+        try:
+            run(self._session, plan, self.report)
+        except Exception as error:  # A thread's traceback would go where nobody looks.
+            self.report.errors.append(str(error) if isinstance(error, GuzzleError) else f"Unexpected {error!r}")
+        finally:
+            if _running.get(self._key) is self:
+                del _running[self._key]

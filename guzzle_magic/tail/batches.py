@@ -1,0 +1,137 @@
+"""The files that are loaded together, and how far their load has come."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from guzzle_magic.tail.files import CSV, File
+from guzzle_magic.tail.rules import Rule, SourceFormat
+from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.variables import Variables
+
+MOST_SHARED_FILES = 10_000
+MOST_SHARED_BYTES = 2**30
+
+Fault = Literal["corrupted", "invalid_schema"]
+
+
+@dataclass
+class Batch:
+    """Saved before anything is written, so that after a crash the same files are tried under the same id."""
+
+    id: str
+    scope: str
+    table: str
+    format: SourceFormat
+    files: list[File]
+    stage: Literal["claimed", "prepared", "loaded"] = "claimed"
+    refused: dict[str, tuple[Fault, str]] = field(default_factory=dict)
+    dropped: list[str] = field(default_factory=list)
+    """Files that vanished or changed before they were read. A later scan finds what is there."""
+    rows: int = 0
+    rejects: int = 0
+    is_repeat: bool = False
+    """The destination held all of it before the history knew."""
+    marks: dict[str, str] = field(default_factory=dict)
+    """The state in which it left each table, where tables keep a record of their files."""
+    steps_done: list[str] = field(default_factory=list)
+
+    @property
+    def good_files(self) -> list[File]:
+        left_out = {*self.refused, *self.dropped}
+        return [file for file in self.files if file.url not in left_out]
+
+    @property
+    def bad_files(self) -> list[File]:
+        return [file for file in self.files if file.url in self.refused]
+
+    def to_text(self) -> str:
+        return json.dumps(vars(self))
+
+    @classmethod
+    def from_text(cls, text: str) -> Batch:
+        fields = json.loads(text)
+        return cls(**fields | {"files": [File(*file) for file in fields["files"]]})
+
+
+class Arrival(NamedTuple):
+    """A file, with what its rule makes of it."""
+
+    file: File
+    rule: Rule
+    table: str
+    values: tuple[str, ...]
+    """What else must be the same for all files of a load."""
+
+    @classmethod
+    def of(cls, file: File, rule: Rule) -> Arrival:
+        dest = rule.dest
+        if not rule.varies_by_file:
+            return cls(file, rule, dest.table, ())
+        variables = variables_of(rule, file)
+        values = [variables.in_sql(sql) for sql in dest.expressions()]
+        values += [variables.in_text(name) for name in dest.other_tables()]
+        values += [variables.in_text(one.expression) for one in dest.parameters]
+        values += [variables.in_path(action.request.dest_url) for _, action in rule.actions()]
+        if rule.batch and rule.batch.use_pattern_hash:
+            values += [value for name, value in variables.values.items() if name.isdigit()]
+        return cls(file, rule, str(table_of(rule, dest.table, variables)), tuple(values))
+
+    @property
+    def window(self) -> int | None:
+        return self.file.modified_ns // self.rule.batch.window_ns if self.rule.batch else None
+
+    @property
+    def closes_ns(self) -> int:
+        return (self.window + 1) * self.rule.batch.window_ns if self.rule.batch and self.window is not None else 0
+
+
+def variables_of(rule: Rule, file: File) -> Variables:
+    return Variables.of_file(rule, file.url, file.path, file.modified_ns)
+
+
+def table_of(rule: Rule, name: str, variables: Variables) -> Table:
+    """A table that the rule loads, with its partition."""
+    table = Table.parse(variables.in_text(name))
+    partition = variables.in_text(rule.dest.partition)
+    return Table.parse(str(replace(table, partition=partition))) if partition else table
+
+
+def grouped(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
+    """The loads to make, oldest first."""
+    streams: dict[object, dict[object, list[Arrival]]] = defaultdict(lambda: defaultdict(list))
+    for arrival in sorted(arrivals, key=lambda arrival: (arrival.file.modified_ns, arrival.file.url)):
+        file, rule = arrival.file, arrival.rule
+        spans_folders = rule.can_share_loads or (rule.batch and rule.batch.multi_path)
+        stream = (id(rule), arrival.table, arrival.values, file.ending, spans_folders or posixpath.dirname(file.url))
+        streams[stream][arrival.window if rule.batch else file.url].append(arrival)
+    loads = [load for windows in streams.values() for load in _shared(windows.values())]
+    return sorted(loads, key=lambda load: load[-1].file.modified_ns)
+
+
+def new_batch(scope: str, arrivals: list[Arrival]) -> Batch:
+    first, files = arrivals[0], [arrival.file for arrival in arrivals]
+    identity = repr([scope, first.table, [(file.url, file.size, file.modified_ns) for file in files]])
+    format_ = first.file.format or first.rule.dest.source_format or CSV
+    return Batch(hashlib.sha256(identity.encode()).hexdigest()[:20], scope, first.table, format_, files)
+
+
+def _shared(windows: Iterable[list[Arrival]]) -> Iterator[list[Arrival]]:
+    """A backlog goes in few loads where the rule cannot tell the difference."""
+    load: list[Arrival] = []
+    size = 0
+    for window in windows:
+        added = sum(arrival.file.size for arrival in window)
+        has_room = len(load) + len(window) <= MOST_SHARED_FILES and size + added <= MOST_SHARED_BYTES
+        if load and not (window[0].rule.can_share_loads and has_room):
+            yield load
+            load, size = [], 0
+        load += window
+        size += added
+    yield load

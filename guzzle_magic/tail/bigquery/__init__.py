@@ -1,0 +1,1 @@
+"""The BigQuery destination: jobs whose ids make them safe to repeat."""

@@ -1,0 +1,142 @@
+"""BigQuery as tail's destination."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from google.cloud import bigquery
+
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.tail.batches import Batch
+from guzzle_magic.tail.bigquery.catalog import Catalog
+from guzzle_magic.tail.bigquery.jobs import Jobs
+from guzzle_magic.tail.bigquery.options import disposition, load_config, load_options
+from guzzle_magic.tail.bigquery.uploads import Uploads
+from guzzle_magic.tail.bigquery.writing import BatchWriter, staging_table
+from guzzle_magic.tail.destinations import Destination, Surroundings, Work
+from guzzle_magic.tail.files import CSV, JSON, File
+from guzzle_magic.tail.google import explaining
+from guzzle_magic.tail.rules import Action, Request, Rule
+from guzzle_magic.tail.tables import Table
+
+Submit = Callable[..., Any]
+
+
+class BigQueryDestination(Destination):
+    def __init__(self, around: Surroundings, bucket: str | None) -> None:
+        self._around, self._client, self._project = around, around.google.bigquery, around.google.project
+        self._catalog = Catalog(around.google)
+        own = around.source.split("/")[2] if around.source.startswith("gs://") else None
+        self._bucket = (bucket or "").removeprefix("gs://").strip("/") or own
+        self._bucket = self._bucket or f"{self._project.replace('-', '_')}_bqtail"
+
+    def scope(self, rule: Rule) -> str:
+        table = rule.dest.table.strip("`").replace(":", ".")
+        return f"bigquery {table if table.count('.') > 1 else f'{self._project}.{table}'}"
+
+    def names(self, rule: Rule, batch: Batch) -> dict[str, str]:
+        table = self._catalog.full(Table.parse(batch.table).whole)
+        return {"DestTable": str(table), "ProjectID": self._project, "TempTable": str(self._staging(rule, batch) or "")}
+
+    def loads_in_place(self, rule: Rule) -> bool:
+        source = self._around.source
+        return (
+            source.startswith("gs://")
+            and bool(rule.prefix)
+            and rule.prefix in f"/{source.partition('//')[2].partition('/')[2]}/"
+        )
+
+    def can_continue(self, rule: Rule, file: File) -> bool:
+        """Not where only BigQuery knows whether the file has a header."""
+        dest = rule.dest
+        finds_header = (dest.detects_schema or dest.adds_fields) and dest.skip_leading_rows is None
+        is_wide = (dest.encoding or "").upper().startswith(("UTF-16", "UTF-32"))
+        return (file.format or dest.source_format) == JSON or not (finds_header or is_wide)
+
+    def load(self, work: Work) -> None:
+        with explaining():
+            BatchWriter(self._around, self._catalog, work, self._uploads(work)).run()
+
+    def loaded_as(self, work: Work, files: list[File]) -> list[File]:
+        return uploads.copies(files) if (uploads := self._uploads(work)) else files
+
+    def clean_up(self, work: Work) -> None:
+        with explaining():
+            if staging := self._staging(work.rule, work.batch):
+                self._catalog.drop(staging)
+        if uploads := self._uploads(work):
+            uploads.remove()
+
+    def has_table(self, table: Table) -> bool:
+        with explaining():
+            return self._catalog.find(table) is not None
+
+    def act(self, work: Work, action: Action, sql: str, step: str) -> None:
+        request, catalog = action.request, self._catalog
+        with explaining():
+            if dropped := work.named(request.table):
+                catalog.drop(dropped)
+                return
+            source, table = work.named(request.source), work.named(request.dest)
+            if table:
+                catalog.find_or_copy(table, work.named(request.template))
+            writes = disposition(request.append or action.action == "insert")
+            if sql:
+                submit = self._query(request, sql, table, writes)
+            elif source and table:
+                config = bigquery.CopyJobConfig(write_disposition=writes)
+                submit = partial(self._client.copy_table, *map(catalog.reference, (source, table)), job_config=config)
+            elif source:
+                submit = self._export(work, request, source)
+            else:
+                submit = self._load(work, request, Table.parse(work.variables.in_text(request.dest)), writes)
+            location = catalog.location(table or source or next(iter(work.targets)))
+            Jobs(self._around, work.batch.id, location).run(step, submit)
+
+    def _query(self, request: Request, sql: str, table: Table | None, writes: str) -> Submit:
+        self._around.debug(sql)
+        config = bigquery.QueryJobConfig(use_legacy_sql=request.use_legacy)
+        if request.dataset_id:
+            config.default_dataset = f"{self._project}.{request.dataset_id}"
+        if table:
+            config.destination, config.write_disposition = self._catalog.reference(table), writes
+        return partial(self._client.query, sql, job_config=config, job_retry=None)
+
+    def _export(self, work: Work, request: Request, source: Table) -> Submit:
+        url = work.variables.in_path(request.dest_url)
+        file = File(url, url, 0, 0)
+        settings = {
+            "destinationFormat": request.format or file.format or CSV,
+            "compression": request.compression or ("GZIP" if file.ending[1] == ".gz" else None),
+            "fieldDelimiter": request.field_delimiter,
+            "printHeader": request.include_header,
+            "useAvroLogicalTypes": request.use_avro_logical_types
+            if (request.format or file.format) == "AVRO"
+            else None,
+        }
+        config = bigquery.ExtractJobConfig.from_api_repr(
+            {"extract": {k: v for k, v in settings.items() if v is not None}}
+        )
+        return partial(self._client.extract_table, self._catalog.reference(source), url, job_config=config)
+
+    def _load(self, work: Work, request: Request, table: Table, writes: str) -> Submit:
+        reference = self._catalog.reference(table)
+        if request.data:
+            if (found := self._catalog.find(table)) is None:
+                raise GuzzleError("The table does not exist.", where=str(table), cure="Create it, or name a Template.")
+            config = bigquery.LoadJobConfig(schema=found.schema, write_disposition=writes)
+            records = work.variables.in_data(request.records)
+            return partial(self._client.load_table_from_json, records, reference, job_config=config)
+        named = [work.variables.in_path(uri) for uri in request.source_uris if uri not in ("$LoadURIs", "$URLs")]
+        uris = named or [file.url for file in self.loaded_as(work, work.batch.good_files)]
+        options = {"sourceFormat": File("", uris[0], 0, 0).format or CSV, "writeDisposition": writes}
+        config = load_config(options | load_options(request))
+        return partial(self._client.load_table_from_uri, uris, reference, job_config=config)
+
+    def _staging(self, rule: Rule, batch: Batch) -> Table | None:
+        return staging_table(rule, self._catalog.full(Table.parse(batch.table)), batch.id, len(batch.files))
+
+    def _uploads(self, work: Work) -> Uploads | None:
+        return None if self.loads_in_place(work.rule) else Uploads(self._around, str(self._bucket), work)

@@ -1,0 +1,82 @@
+"""Runs BigQuery jobs under ids that follow from the batch, so that no job's work is done twice."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from google.api_core.exceptions import Conflict, NotFound
+
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.tail.destinations import Surroundings
+from guzzle_magic.tail.tables import Table
+
+PASSING_REASONS = ("rateLimitExceeded", "jobRateLimitExceeded", "backendError", "internalError", "jobBackendError")
+MOST_RETRIES = 8
+FIRST_BACKOFF_SECONDS = 1.0
+LONGEST_POLL_SECONDS = 2.0
+
+
+class JobFailed(GuzzleError):
+    """BigQuery says so, which means that the job changed nothing."""
+
+    def __init__(self, job: Any) -> None:
+        self.errors: list[dict[str, str]] = [job.error_result, *(job.errors or ())]
+        is_quota = job.error_result.get("reason") == "quotaExceeded"
+        cure = "Make fewer loads, with a longer Batch.Window." if is_quota else ""
+        super().__init__(job.error_result.get("message", "It failed."), where=f"job {job.job_id}", cure=cure)
+
+
+@dataclass(frozen=True)
+class Done:
+    job: Any
+    was_found: bool
+    """An earlier run had started it."""
+
+
+class Jobs:
+    def __init__(self, around: Surroundings, batch_id: str, location: str | None, project: str | None = None) -> None:
+        self._around, self._client, self._batch_id = around, around.google.bigquery, batch_id
+        self._place = {"location": location, "project": project or self._client.project}
+
+    def run(self, step: str, submit: Callable[..., Any], fills: Table | None = None) -> Done:
+        """A new id is taken only when BigQuery has confirmed that the last one's work is not there.
+
+        `submit` takes job_id, location and project.
+        """
+        retries = 0
+        for attempt in count(1):
+            done = self._attempt(f"guzzle_{self._batch_id}_{step}_{attempt}", submit)
+            if not (error := done.job.error_result):
+                if not (done.was_found and fills and self._has_lost_work(done.job, fills)):
+                    return done
+            elif not done.was_found:
+                if error.get("reason") not in PASSING_REASONS or retries == MOST_RETRIES:
+                    raise JobFailed(done.job)
+                self._around.show(f"waiting after {error['reason']}")
+                self._around.pause(FIRST_BACKOFF_SECONDS * 2**retries * random.uniform(0.5, 1))
+                retries += 1
+        raise AssertionError
+
+    def _attempt(self, job_id: str, submit: Callable[..., Any]) -> Done:
+        self._around.pause()
+        self._around.debug(f"job {job_id}")
+        try:
+            job, was_found = submit(job_id=job_id, **self._place), False
+        except Conflict:
+            job, was_found = self._client.get_job(job_id, **self._place), True
+        seconds = 0.05
+        while job.state != "DONE":
+            self._around.pause(seconds := min(seconds * 1.5, LONGEST_POLL_SECONDS))
+            job = self._client.get_job(job_id, **self._place)
+        return Done(job, was_found)
+
+    def _has_lost_work(self, job: Any, table: Table) -> bool:
+        """Whether the table has been dropped since."""
+        try:
+            return bool(self._client.get_table(str(table.whole)).created > job.ended)
+        except NotFound:
+            return True

@@ -1,0 +1,98 @@
+"""A Delta endpoint, and the recorded runs in which tail changes its tables."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+from guzzle_magic.errors import GuzzleError, Stopped, UsageError, WriteConflict
+from guzzle_magic.jobs.computing import Compute
+from guzzle_magic.jobs.frame import Frame
+from guzzle_magic.jobs.runner import ATTEMPTS_AFTER_CONFLICT
+from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.destination import Destination, open_table
+from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.plugins.targets import Target
+from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.tail.tables import Table
+
+T = TypeVar("T")
+LOADS = "tail"
+"""The job under which the ledger keeps every rule's files, so that renaming a rule reloads nothing."""
+
+
+class Lake:
+    def __init__(self, frame: Frame, endpoint: str, stop: threading.Event) -> None:
+        self._stop = stop
+        self._frame, self._scope, self.endpoint = frame, frame.scope(), endpoint
+        self.datastore = self._scope.datastore(endpoint)
+        if not self.datastore.speaks_spark_sql:
+            raise UsageError(f"'{endpoint}' is not a Delta endpoint.", cure="Name one with `technology: delta`.")
+
+    def name_of(self, table: Table) -> str:
+        """A dataset is a database. A project means something only in a catalog."""
+        has_catalogs = not getattr(self.datastore, "path", None)
+        return ".".join(map(quote, filter(None, (table.project * has_catalogs, table.dataset, table.name))))
+
+    def open(self, context: RunContext, table: Table) -> Target:
+        return open_table(context, self.endpoint, self.name_of(table))
+
+    def template(self, context: RunContext, table: Table | None) -> Target | None:
+        found = self.open(context, table) if table else None
+        if found and found.state is None:
+            raise GuzzleError("The template does not exist.", where=found.name, cure="Create it, or remove the key.")
+        return found
+
+    def section(self, table: Table, properties: dict[str, Any] | None = None, **keys: Any) -> TargetSection:
+        properties = {"table": self.name_of(table), **(properties or {})}
+        return TargetSection.model_validate({"endpoint": self.endpoint, "properties": properties, **keys})
+
+    def look(self, work: Callable[[RunContext], T]) -> T:
+        """For work that changes nothing."""
+        run = self._frame.new_run(LOADS, "tail", self._scope)
+        return Compute(self._scope).run(lambda engine: work(self._context(run, engine, Report(), None)))
+
+    def run(self, name: str, label: str, work: Callable[[RunContext], None], stage_key: str | None = None) -> None:
+        """`work` must be safe to repeat: it is, after a conflict, and on Spark if its SQL needs that."""
+        frame, compute, report = self._frame, Compute(self._scope), Report()
+        with frame.running(frame.new_run(name, "tail", self._scope, label=label), self._scope) as active:
+            active.cancel = compute.cancel
+            status, message = Status.FAILED, "It ended unexpectedly."
+            try:
+                compute.run(lambda engine: _persevering(work, self._context(active.run, engine, report, stage_key)))
+                status = Status.WARNING if report.warnings else Status.SUCCESS
+                message = " ".join([*report.warnings, *report.notes, *compute.notes])
+            except GuzzleError as error:
+                status, message = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED, str(error)
+                raise
+            finally:
+                counts = {"rows_read": report.rows_read, "rows_rejected": report.rows_rejected, **asdict(report.counts)}
+                frame.finish(replace(active.run, status=status, message=message, engine=compute.engine_name, **counts))
+
+    def _context(self, run: Run, engine: Engine, report: Report, stage_key: str | None) -> RunContext:
+        frame, scope = self._frame, self._scope
+        return RunContext(
+            *(run, scope.home, scope.parameters, engine, frame.repository, scope.datastore, frame.listener, self._stop),
+            report=report,
+            stage_key=stage_key,
+        )
+
+
+def mark_of(destination: Destination) -> str:
+    last = destination.ledger.last_load()
+    return str(last.load_id) if last else ""
+
+
+def _persevering(work: Callable[[RunContext], None], context: RunContext) -> None:
+    for _ in range(ATTEMPTS_AFTER_CONFLICT - 1):
+        try:
+            return work(context)
+        except WriteConflict:
+            time.sleep(random.uniform(0, 0.2))
+    return work(context)

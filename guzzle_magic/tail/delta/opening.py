@@ -1,0 +1,202 @@
+"""Opens a batch's files, and turns away those whose columns do not go with the table."""
+
+from __future__ import annotations
+
+import shutil
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from guzzle_magic.errors import DataError, listing
+from guzzle_magic.jobs.ingestion.file_columns import line_up
+from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile, column_key
+from guzzle_magic.sql.types import STRING, Schema
+from guzzle_magic.tail.batches import Fault
+from guzzle_magic.tail.delta.formats import charset
+from guzzle_magic.tail.delta.joining import Joined, join
+from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.files import CSV, JSON
+
+LINES_PER_FILE = 2**40
+"""A row's position is its file's number times this, plus its line."""
+
+
+class WrongColumns(DataError):
+    pass
+
+
+@dataclass(frozen=True)
+class Input:
+    opened: OpenedFile
+    lines: Mapping[int, int | None]
+    """Its files by number, with the rows that each must give if they are joined."""
+
+
+class Opener:
+    def __init__(
+        self, around: Surroundings, work: Work, format_: Format, known: Schema, made: Collection[str], folder: Path
+    ) -> None:
+        """`known` are the columns that files may have; those that are `made` by the rule, they need not have."""
+        self._around, self._dest, self._batch = around, work.rule.dest, work.batch
+        self._format, self._known, self._made, self._folder = format_, known, made, folder
+        self._types = {column_key(column.name): column.type for column in known}
+        self._expected = Expectations(charset(self._dest), self._types)
+        self._usual: frozenset[str] = frozenset()
+        self._header_lines = 0
+        if self._batch.format == CSV:
+            self._header_lines = getattr(format_, "contains_header", 0) + (getattr(format_, "skip_lines", 0) or 0)
+
+    def refuse(self, number: int, error: DataError) -> None:
+        fault: Fault = "invalid_schema" if isinstance(error, WrongColumns) else "corrupted"
+        line = error.where.removeprefix(self._batch.files[number].path).strip()
+        what = error.what.replace(" Nothing was loaded.", "")
+        reason = f"{line + ': ' if line.startswith('line') else ''}{what} {error.cure}".strip()
+        reason = reason.replace("source.properties.charset", "Dest.Encoding")
+        self._batch.refused[self._batch.files[number].url] = (
+            fault,
+            reason.replace("format_properties", "FormatProperties"),
+        )
+
+    def open(self, numbers: Iterable[int]) -> Iterator[Input]:
+        can_join = self._batch.format in (CSV, JSON) and self._expected.charset == "utf-8"
+        small = {}
+        for number in numbers:
+            file = self._batch.files[number]
+            if can_join and not file.ending[1]:
+                small[number] = self._local_path(number)
+            else:
+                yield from self.open_alone(number)
+        for part in join(small, self._header_lines, self._folder):
+            yield from self._open_joined(part) if isinstance(part, Joined) else self.open_alone(part)
+
+    def open_alone(self, number: int) -> Iterator[Input]:
+        self._around.pause()
+        try:
+            opened = self._fitted(self._source(number))
+        except DataError as error:
+            self.refuse(number, error)
+        else:
+            if opened.schema:
+                yield Input(_placed(opened, lambda lines: lines + number * LINES_PER_FILE), {number: None})
+
+    def open_halves(self, numbers: Collection[int]) -> Iterator[Input]:
+        ordered, middle = list(numbers), len(numbers) // 2
+        yield from self.open(ordered[:middle])
+        yield from self.open(ordered[middle:])
+
+    def agreeing(self, inputs: list[Input]) -> list[Input]:
+        """For a new table, the commonest header is the right one."""
+        if self._known or self._batch.format != CSV or self._dest.adds_fields or not inputs:
+            return inputs
+        headers: Counter[frozenset[str]] = Counter()
+        for one in inputs:
+            headers[_keys(one.opened)] += len(one.lines)
+        self._usual = max(headers, key=lambda keys: (headers[keys], len(keys)))
+        others = [number for one in inputs if _keys(one.opened) != self._usual for number in one.lines]
+        return [*(one for one in inputs if _keys(one.opened) == self._usual), *self.open(others)]
+
+    def is_readable(self, one: Input) -> bool:
+        try:
+            _count_records(one.opened)
+        except DataError as error:
+            self.refuse(next(iter(one.lines)), error)
+            return False
+        return True
+
+    def _open_joined(self, joined: Joined) -> Iterator[Input]:
+        first, path = next(iter(joined.lines)), str(joined.path)
+        try:
+            opened = self._fitted(SourceFile(path, path, joined.path.stat().st_size, 0, partial(pa.OSFile, path)))
+            # The header must be where the join took it to be.
+            alone = self._fitted(self._source(first))
+            is_sound = _count_records(alone) == joined.lines[first]
+            is_sound &= self._batch.format == JSON or alone.schema == opened.schema
+        except DataError:
+            is_sound = False
+        if not is_sound:
+            yield from self.open_halves(joined.lines)
+            return
+        numbers, counts = np.array(list(joined.lines)), np.array(list(joined.lines.values()))
+        lines_before = counts.cumsum() - counts
+
+        def place(lines: np.ndarray) -> np.ndarray:
+            member = (lines_before.searchsorted(lines - self._header_lines) - 1).clip(0)
+            return numbers[member] * LINES_PER_FILE + lines - lines_before[member]
+
+        yield Input(_placed(opened, place), joined.lines)
+
+    def _fitted(self, file: SourceFile) -> OpenedFile:
+        opened, dest = self._format.open(file, self._expected), self._dest
+        if self._batch.format == CSV and self._known and opened.schema and not _keys(opened) & self._types.keys():
+            opened = self._by_position(file, opened)
+        line_up([opened], {}, (), clean_names=False)
+        if self._usual and opened.schema and _keys(opened) != self._usual:
+            raise WrongColumns(f"Its columns are not the other files' {listing(sorted(self._usual))}.")
+        if not (self._known and opened.schema):
+            return opened
+        unknown = [repr(column.name) for column in opened.schema if column_key(column.name) not in self._types]
+        if unknown and not (dest.adds_fields or dest.ignore_unknown_values):
+            cure = "To add such columns, set AllowFieldAddition; to leave them out, IgnoreUnknownValues."
+            raise WrongColumns(f"The table has no column {listing(unknown)}.", cure=cure)
+        lacking = sorted(self._types.keys() - _keys(opened) - set(self._made))
+        if lacking and self._batch.format == CSV and not (dest.adds_fields or dest.allow_jagged_rows):
+            raise WrongColumns(f"It lacks the column {listing(lacking)}.", cure="If it may, set AllowJaggedRows.")
+        return opened
+
+    def _by_position(self, file: SourceFile, opened: OpenedFile) -> OpenedFile:
+        """As BigQuery reads every CSV file. Here, only one whose first line names no column."""
+        if self._dest.skip_leading_rows is None:
+            if all(column.type == STRING for column in self._known):  # A header would pass for a row.
+                cure = "Set SkipLeadingRows to load by position: 0 without a header, 1 with one."
+                raise WrongColumns("Its first line names none of the table's columns.", cure=cure)
+            opened = self._format.model_copy(update={"contains_header": False}).open(file, self._expected)
+        supplied = [column for column in self._known if column_key(column.name) not in self._made]
+        columns = supplied if len(supplied) == len(opened.schema) else self._known
+        surplus = len(opened.schema) - len(columns)
+        if (surplus > 0 and not self._dest.ignore_unknown_values) or (surplus < 0 and not self._dest.allow_jagged_rows):
+            what = (
+                f"It has no header that the table knows, and {len(opened.schema)} columns in place of {len(columns)}."
+            )
+            raise DataError(what)
+        renamed = [replace(given, name=known.name) for given, known in zip(opened.schema, columns, strict=False)]
+        return replace(opened, schema=(*renamed, *opened.schema[len(renamed) :]))
+
+    def _source(self, number: int) -> SourceFile:
+        file = self._batch.files[number]
+        opener = partial(pa.input_stream, self._local_path(number), "detect")
+        return SourceFile(file.url, file.path, file.size, file.modified_ns, opener)
+
+    def _local_path(self, number: int) -> str:
+        file = self._batch.files[number]
+        if not file.url.startswith("gs://"):
+            return file.url
+        if not (path := self._folder / f"{number}{file.ending[1]}").exists():
+            with self._around.storage.at(file.url).open(file) as content, path.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+        return str(path)
+
+
+def _keys(opened: OpenedFile) -> frozenset[str]:
+    return frozenset(column_key(column.name) for column in opened.schema)
+
+
+def _count_records(opened: OpenedFile) -> int:
+    try:
+        return sum(len(batch.positions) + len(batch.malformed) for batch in opened.read())
+    except (OSError, pa.ArrowException) as error:
+        raise DataError(f"The file cannot be read: {error}") from None
+
+
+def _placed(opened: OpenedFile, place: Callable[[np.ndarray], np.ndarray]) -> OpenedFile:
+    def read() -> Iterator[Batch]:
+        for batch in opened.read():
+            places = place(np.array([record.position for record in batch.malformed], np.int64)).tolist()
+            malformed = [replace(record, position=at) for record, at in zip(batch.malformed, places, strict=True)]
+            yield replace(batch, positions=place(batch.positions.astype(np.int64)), malformed=malformed)
+
+    return replace(opened, read=read, native=None)

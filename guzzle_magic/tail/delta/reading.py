@@ -1,0 +1,188 @@
+"""Reads and checks a batch's files together. Only one that raises a doubt is looked at alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from guzzle_magic.errors import DataError
+from guzzle_magic.jobs.ingestion.file_columns import line_up
+from guzzle_magic.jobs.ingestion.file_spellings import reconsider
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.planning import plan_checks
+from guzzle_magic.loading.checks import CheckPlan, Checks, ColumnPlan
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Relation, fetch
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.targets import Target
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.types import Schema
+from guzzle_magic.tail.delta.formats import READERS, format_properties
+from guzzle_magic.tail.delta.opening import LINES_PER_FILE, Input, Opener
+from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.files import File
+from guzzle_magic.tail.rules import Dest
+
+_CONVERTS = re.compile(r"\b((try_)?(cast|to_\w+)|from_\w+|unix_timestamp)\s*\(", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Checked:
+    rows: Relation
+    """Typed columns and the FINDING_COLUMNS. FILE is the number in the batch."""
+    source_columns: Sequence[str]
+    """What RAW holds."""
+
+
+class Reader:
+    def __init__(
+        self,
+        around: Surroundings,
+        context: RunContext,
+        work: Work,
+        target: Target,
+        known: Schema,
+        made: Collection[str],
+        folder: Path,
+    ) -> None:
+        self._around, self._context, self._engine, self._target = around, context, context.engine, target
+        self._batch, self._dest = work.batch, work.rule.dest
+        self._job = _as_job(work, known, made)
+        self._format = self._job.source.properties.format_properties
+        self._known = {column_key(column.name): column.name for column in known}
+        self._types = {c.name: c.type for c in known if not _converts_itself(self._dest, c.name)}
+        self._opener = Opener(around, work, self._format, known, made, folder)
+        self._cleared: dict[int, Mapping[str, Spelling]] = {}
+
+    def read(self, numbers: Sequence[int]) -> Checked | None:
+        """The rows of the files that are fit to load, if any has a column. The others are noted in the batch."""
+        inputs = self._opener.agreeing(list(self._opener.open(numbers)))
+        while inputs:
+            try:
+                checks, staged = self._check(inputs)
+            except DataError as error:
+                inputs = self._without_unreadable(inputs, error)
+                continue
+            rows = self._numbered(staged)
+            if not (doubtful := self._doubtful(inputs, rows)):
+                return Checked(self._new_lines(rows, inputs), [column.name for column in checks.source_columns])
+            sound = [one for one in inputs if doubtful.isdisjoint(one.lines)]
+            others = [n for one in inputs if not doubtful.isdisjoint(one.lines) for n in one.lines if n not in doubtful]
+            cleared = [one for n in sorted(doubtful) for one in self._opener.open_alone(n) if self._is_fit(n, one)]
+            inputs = [*sound, *self._opener.open(others), *cleared]
+        return None
+
+    def _check(self, inputs: Sequence[Input]) -> tuple[Checks, Relation]:
+        opened = [one.opened for one in inputs]
+        every_key = {column_key(column.name) for one in opened for column in one.schema}
+        schema, files = line_up(opened, self._known, every_key, clean_names=self._format.clean_column_name)
+        rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
+        plan = plan_checks(self._job, self._engine, rows, [column.name for column in schema], self._target, {})
+        checks = Checks(self._engine, rows, _untyped(plan, self._dest))
+        spellings = {
+            (index, name): spelling
+            for index, one in enumerate(inputs)
+            for name, spelling in self._cleared.get(next(iter(one.lines)), {}).items()
+        }
+        return checks, self._engine.stage(checks.apply(spellings))
+
+    def _numbered(self, rows: Relation) -> Relation:
+        places = {FILE.name: f"CAST({POSITION.name} DIV {LINES_PER_FILE} AS int)"}
+        places[POSITION.name] = f"{POSITION.name} % {LINES_PER_FILE}"
+        items = (f"{places.get(name, quote(name))} AS {quote(name)}" for name in rows.names)
+        return self._engine.view(f"SELECT {', '.join(items)} FROM {rows}")
+
+    def _doubtful(self, inputs: Sequence[Input], rows: Relation) -> set[int]:
+        counts = fetch(self._engine, f"SELECT {FILE.name}, count(*), count({PROBLEM.name}) FROM {rows} GROUP BY 1")
+        found = {number: total for number, total, _ in counts}
+        miscounted = {n for one in inputs for n, lines in one.lines.items() if lines not in (None, found.get(n, 0))}
+        return (miscounted | {number for number, _, invalid in counts if invalid}) - self._cleared.keys()
+
+    def _is_fit(self, number: int, one: Input) -> bool:
+        """Finds the file's own spelling of dates and numbers, and judges the rows that are invalid even so."""
+        self._cleared[number] = {}
+        try:
+            checks, rows = self._check([one])
+            origins = [Origin(self._batch.files[number].path, "")]
+            if spellings := reconsider(self._engine, checks, self._invalid(rows), origins, {}):
+                self._cleared[number] = {name: spelling for (_, name), spelling in spellings.items()}
+                _, rows = self._check([one])
+            first = f"SELECT count(*) OVER (), {POSITION.name}, {PROBLEM.name} FROM {self._invalid(rows)} ORDER BY 2"
+            for invalid, position, problem in fetch(self._engine, f"{first} LIMIT 1"):
+                if invalid > self._dest.max_bad_records:
+                    what = f"{self._format.position_unit} {position % LINES_PER_FILE}: {problem}."
+                    raise DataError(what + f" {invalid - 1:,} more rows are invalid." * (invalid > 1))
+        except DataError as error:
+            self._opener.refuse(number, error)
+            return False
+        return True
+
+    def _invalid(self, rows: Relation) -> Relation:
+        return self._engine.view(f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NOT NULL")
+
+    def _without_unreadable(self, inputs: list[Input], error: DataError) -> list[Input]:
+        name = re.sub(r" line \d+$", "", error.where)
+        culprit = next((one for one in inputs if one.opened.file.name == name), None)
+        if culprit is None:
+            raise error
+        # All lone files are tried now, or each further bad one would cost another pass.
+        rest = [one for one in inputs if one is not culprit and (len(one.lines) > 1 or self._opener.is_readable(one))]
+        if len(culprit.lines) > 1:
+            return [*rest, *self._opener.open_halves(culprit.lines)]
+        self._opener.refuse(next(iter(culprit.lines)), error)
+        return rest
+
+    def _new_lines(self, rows: Relation, inputs: Sequence[Input]) -> Relation:
+        files = {number: self._batch.files[number] for one in inputs for number in one.lines}
+        old = [f"WHEN {n} THEN {self._lines_loaded(file)}" for n, file in files.items() if file.loaded_bytes]
+        new = f"{POSITION.name} > CASE {FILE.name} {' '.join(old)} ELSE 0 END"
+        return self._engine.view(f"SELECT * FROM {rows} WHERE {new}") if old else rows
+
+    def _lines_loaded(self, file: File) -> int:
+        lines = size = 0
+        with open(file.url, encoding="latin-1", newline="") as text:
+            while size < file.loaded_bytes and (line := text.readline()):
+                lines, size = lines + 1, size + len(line)
+        return lines
+
+
+def _converts_itself(dest: Dest, name: str) -> bool:
+    """`ts: to_timestamp(ts, ...)` wants the file's text, where `amount: amount * 2` wants the table's type."""
+    expressions = (sql for key, sql in dest.transform.items() if column_key(key) == column_key(name))
+    return not dest.transient.template and any(map(_CONVERTS.search, expressions))
+
+
+def _untyped(plan: CheckPlan, dest: Dest) -> CheckPlan:
+    columns = [ColumnPlan(c.name) if _converts_itself(dest, c.name) else c for c in plan.columns]
+    return replace(plan, columns=columns)
+
+
+def _as_job(work: Work, known: Schema, made: Collection[str]) -> IngestionJob:
+    """The ingestion job that would check these files."""
+    columns = [
+        {
+            "name": column.name,
+            "data_type": str(column.type),
+            "nullable": column.nullable or column_key(column.name) in made,
+            "optional": True,
+        }
+        for column in known
+    ]
+    properties = {
+        "source_file_pattern": "*",
+        "format": READERS[work.batch.format],
+        "format_properties": format_properties(work.rule.dest, work.batch.format),
+    }
+    return IngestionJob.model_validate(
+        {
+            "job": {"type": "ingestion"},
+            "source": {"endpoint": "", "properties": properties},
+            "schema": {"columns": columns},
+            "target": {"endpoint": "", "properties": {"table": "t"}},
+        }
+    )

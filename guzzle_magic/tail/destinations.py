@@ -1,0 +1,102 @@
+"""What the loader needs of a destination."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from guzzle_magic.errors import Stopped
+from guzzle_magic.tail.batches import Batch, table_of
+from guzzle_magic.tail.files import File
+from guzzle_magic.tail.google import Google
+from guzzle_magic.tail.report import TailReport
+from guzzle_magic.tail.rules import Action, Rule
+from guzzle_magic.tail.storage import Storage
+from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.variables import Variables
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    source: str
+    storage: Storage
+    google: Google
+    report: TailReport
+    stop: threading.Event
+    show: Callable[[str], None]
+    """Says what is going on."""
+    debug: Callable[[str], None]
+
+    def pause(self, seconds: float = 0) -> None:
+        if self.stop.wait(seconds):
+            raise Stopped("The loader was stopped.")
+
+
+@dataclass(frozen=True)
+class Work:
+    rule: Rule
+    batch: Batch
+    variables: Variables
+    save: Callable[[], None]
+    """Writes the batch, as it is now, to the history."""
+
+    @property
+    def table(self) -> Table:
+        return Table.parse(self.batch.table)
+
+    @property
+    def targets(self) -> dict[Table, list[str]]:
+        """Each table that gets rows, with the conditions of Split that lead to it."""
+        targets: dict[Table, list[str]] = {}
+        for route in self.rule.dest.routes:
+            table = table_of(self.rule, route.then, self.variables)
+            targets.setdefault(table, []).append(self.variables.in_sql(route.when))
+        return targets or {self.table: []}
+
+    def named(self, name: str) -> Table | None:
+        return Table.parse(self.variables.in_text(name)) if name else None
+
+
+class Destination(ABC):
+    @abstractmethod
+    def scope(self, rule: Rule) -> str:
+        """Names where a rule's files go. The history is kept under it."""
+
+    @abstractmethod
+    def names(self, rule: Rule, batch: Batch) -> dict[str, str]:
+        """The values of $DestTable and its like."""
+
+    @abstractmethod
+    def load(self, work: Work) -> None:
+        """Loads the batch's good files, and notes the others in it. However often it is called, a row lands once."""
+
+    @abstractmethod
+    def has_table(self, table: Table) -> bool: ...
+
+    @abstractmethod
+    def act(self, work: Work, action: Action, sql: str, step: str) -> None:
+        """Does an action on tables, once for each batch and step."""
+
+    def loads_in_place(self, rule: Rule) -> bool:
+        """Otherwise it loads copies, and actions touch only those."""
+        return True
+
+    def loaded_as(self, work: Work, files: list[File]) -> list[File]:
+        return files
+
+    def can_continue(self, rule: Rule, file: File) -> bool:
+        """Whether it can load just the lines that a file has gained."""
+        return True
+
+    def mark(self, table: str) -> str:
+        """Changes when the table is dropped or restored."""
+        return ""
+
+    def holdings(self, table: str) -> Callable[[str, int], bool]:
+        """Tells by URL and size whether the table holds a file."""
+        return lambda url, size: True
+
+    def clean_up(self, work: Work) -> None:  # noqa: B027
+        """Removes what the load left behind, once the actions no longer need it."""

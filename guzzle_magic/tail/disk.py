@@ -1,0 +1,165 @@
+"""Files on this machine."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+import signal
+import stat
+import sys
+import time
+import uuid
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, BinaryIO
+
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.tail.files import File
+
+if TYPE_CHECKING:
+    from guzzle_magic.tail.storage import Entry
+
+FULL_WALK_SECONDS = 30
+COARSEST_CLOCK_NS = 2 * 10**9
+CHUNK_BYTES = 2**20
+
+
+class Disk:
+    def __init__(self) -> None:
+        self._listed: dict[str, tuple[int, list[str]]] = {}
+        self._next_full_walk = 0.0
+
+    def find(self, url: str) -> File | None:
+        with _explaining(url), suppress(FileNotFoundError, NotADirectoryError):
+            if stat.S_ISREG((found := os.stat(url)).st_mode):
+                return File(url, url, found.st_size, found.st_mtime_ns)
+        return None
+
+    def is_folder(self, url: str) -> bool:
+        return os.path.isdir(url)
+
+    def starts(self, folder: str, start: str) -> bool:
+        with _explaining(folder):
+            return any(f"{name}/".startswith(start) for name in os.listdir(folder))
+
+    def listings(self, root: str, busy: Collection[str]) -> Iterator[tuple[str, set[Entry]]]:
+        """A folder's own time tells of new names. Only a full walk notices a file that changed in place."""
+        if time.monotonic() >= self._next_full_walk:
+            self._listed, self._next_full_walk = {}, time.monotonic() + FULL_WALK_SECONDS
+        folders = [root]
+        while folders:
+            folder = folders.pop()
+            with _explaining(folder), suppress(*([] if folder == root else [FileNotFoundError])):
+                changed_ns = os.stat(folder).st_ctime_ns
+                listed_ns, below = self._listed.get(folder, (None, []))
+                if changed_ns != listed_ns or folder in busy:
+                    # Within one tick of the file system's clock, a second change would go unseen.
+                    is_old = time.time_ns() - changed_ns > COARSEST_CLOCK_NS
+                    entries, below = _list(folder)
+                    self._listed[folder] = (changed_ns if is_old else 0, below)
+                    yield folder, entries
+                folders += below
+
+    def is_being_written(self, file: File) -> bool:
+        """Linux grants a read lease only on a file that no process has open for writing."""
+        if sys.platform != "linux":
+            return False
+        import fcntl
+
+        try:
+            descriptor = os.open(file.url, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal would end this process.
+                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            return error.errno == errno.EAGAIN and _grants_leases(os.path.dirname(file.url))
+        return False
+
+    def fingerprinted(self, file: File) -> File | None:
+        with _explaining(file.url), suppress(FileNotFoundError), open(file.url, "rb", 0) as content:
+            checksum, after = _checksum(content, file.size), os.fstat(content.fileno())
+            if (after.st_size, after.st_mtime_ns) == (file.size, file.modified_ns):
+                return file._replace(checksum=checksum)
+        return None
+
+    def extends(self, file: File, size: int, checksum: str) -> bool:
+        with self.open(file) as content:
+            if file.size <= size or _checksum(content, size) != checksum:
+                return False
+            content.seek(size - 1)
+            last, following = content.read(2)
+            return last in b"\r\n" or following in b"\r\n"
+
+    @contextmanager
+    def open(self, file: File) -> Iterator[BinaryIO]:
+        with _explaining(file.url), open(file.url, "rb") as content:
+            yield content
+
+    def create(self, url: str, content: BinaryIO) -> None:
+        folder = os.path.dirname(url)
+        hidden = os.path.join(folder, f".{uuid.uuid5(uuid.NAMESPACE_URL, url).hex}")
+        with _explaining(url):
+            os.makedirs(folder, exist_ok=True)
+            with open(hidden, "wb") as copy:
+                shutil.copyfileobj(content, copy, CHUNK_BYTES)
+                copy.flush()
+                os.fsync(copy.fileno())  # The original may be deleted next.
+            os.replace(hidden, url)
+
+    def delete(self, file: File) -> None:
+        found = self.find(file.url)
+        if found and (found.size, found.modified_ns) == (file.size, file.modified_ns):
+            with _explaining(file.url), suppress(FileNotFoundError):
+                os.unlink(file.url)
+
+
+def _list(folder: str) -> tuple[set[Entry], list[str]]:
+    entries: set[Entry] = set()
+    below: list[str] = []
+    with os.scandir(folder) as found:
+        for entry in found:
+            if entry.is_file():
+                try:
+                    facts = entry.stat()
+                except FileNotFoundError:
+                    continue
+                entries.add((entry.name, facts.st_size, facts.st_mtime_ns))
+            elif entry.name == "_delta_log":
+                return set(), []  # A table's own files are no arrivals.
+            elif entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
+                below.append(f"{folder}/{entry.name}")
+    return entries, below
+
+
+def _grants_leases(folder: str) -> bool:
+    """NFS and SMB clients refuse leases that their server has not handed them, whoever is writing."""
+    with suppress(OSError), open("/proc/self/mounts") as table:
+        mounts = [line.split()[1:3] for line in table]
+        above = [mount for mount in mounts if f"{folder}/".startswith(f"{mount[0].rstrip('/')}/")]
+        return not max(reversed(above), key=lambda mount: len(mount[0]))[1].startswith(("nfs", "cifs", "smb"))
+    return True
+
+
+def _checksum(content: BinaryIO, size: int) -> str:
+    crc = 0
+    while size and (chunk := content.read(min(size, CHUNK_BYTES))):
+        crc, size = zlib.crc32(chunk, crc), size - len(chunk)
+    return f"{crc:08x}"
+
+
+class _explaining:
+    """A class, since a generator's overhead would show over 10,000 files."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, OSError):
+            raise GuzzleError(f"{error.strerror or error}.", where=self._path) from None

@@ -1,0 +1,41 @@
+"""One version of one file."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from guzzle_magic.tail.rules import SourceFormat
+
+CSV: SourceFormat = "CSV"
+JSON: SourceFormat = "NEWLINE_DELIMITED_JSON"
+STAGING_FOLDER = "guzzle-tail-staging"
+_FORMATS: dict[str, SourceFormat] = {"csv": CSV, "tsv": CSV, "json": JSON, "jsonl": JSON, "ndjson": JSON}
+_FORMATS |= {"avro": "AVRO", "parquet": "PARQUET", "orc": "ORC"}
+_ENDING = re.compile(r"(?:\.([^./]*))??(\.(?:gz|bz2|zst|lz4))?$")
+
+
+class File(NamedTuple):
+    url: str
+    """An absolute path, or a gs:// URL."""
+    path: str
+    """What rules see."""
+    size: int
+    modified_ns: int
+    checksum: str = ""
+    generation: int | None = None
+    loaded_bytes: int = 0
+    """How much of a file that has grown is in the table already."""
+    is_successor: bool = False
+    """Whether the history knows an earlier version, and has decided that this one is to be loaded too."""
+
+    @property
+    def ending(self) -> tuple[str, str]:
+        """In lower case, such as ("csv", ".gz")."""
+        found = _ENDING.search(self.path, self.path.rfind("/"))
+        assert found
+        return (found[1] or "").lower(), found[2] or ""
+
+    @property
+    def format(self) -> SourceFormat | None:
+        return _FORMATS.get(self.ending[0])

@@ -1,0 +1,199 @@
+"""Remembers which files were loaded where, and the batches that are under way."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.repository.file_locks import FileLocks
+from guzzle_magic.tail.batches import Batch
+from guzzle_magic.tail.files import File
+from guzzle_magic.tail.storage import Entry
+
+FORMAT = 1
+_SCHEMA = f"""
+BEGIN;
+-- size and modified_ns are of the version last dealt with; loaded_size and checksum, of what the table holds.
+CREATE TABLE file (
+    scope TEXT, folder TEXT, name TEXT, size INTEGER, modified_ns INTEGER, is_gone INTEGER DEFAULT 0,
+    loaded_size INTEGER, checksum TEXT, tables TEXT, PRIMARY KEY (scope, folder, name)
+) WITHOUT ROWID;
+CREATE INDEX present_file ON file (scope, folder, name, size, modified_ns, is_gone) WHERE is_gone = 0;
+CREATE TABLE scope (scope TEXT PRIMARY KEY, rules TEXT);
+CREATE TABLE batch (id TEXT PRIMARY KEY, scope TEXT, state TEXT);
+CREATE TABLE mark (scope TEXT, "table" TEXT, mark TEXT, PRIMARY KEY (scope, "table"));
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Loaded(NamedTuple):
+    size: int
+    checksum: str
+
+
+class History:
+    """A scope is one rule's destination. All but `locked` is to be used under that lock."""
+
+    def __init__(self, folder: Path, scopes: Collection[str]) -> None:
+        self._folder, self._scopes = folder, sorted(set(scopes))
+        self._locks = FileLocks(folder / "locks")
+        with self._explaining():
+            (folder / "locks").mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(folder / "history.sqlite", timeout=60)
+            with self._locks.hold("format", lambda: None):
+                self._database.execute("PRAGMA journal_mode = WAL")
+                (found,) = self._database.execute("PRAGMA user_version").fetchone()
+                if not found:
+                    self._database.executescript(_SCHEMA)
+        if found > FORMAT:
+            raise GuzzleError("A later version wrote this history.", where=str(folder), cure="Upgrade guzzle-magic.")
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def locked(self, while_waiting: Callable[[], None]) -> Iterator[None]:
+        with ExitStack() as held:
+            for scope in self._scopes:
+                held.enter_context(self._locks.hold(scope, while_waiting))
+            yield
+
+    def unknown(self, folder: str, entries: set[Entry]) -> set[Entry]:
+        """Takes the versions that have been dealt with out of a folder's listing."""
+        query = (
+            "SELECT name, size, modified_ns FROM file INDEXED BY present_file"
+            " WHERE scope = ? AND folder = ? AND is_gone = 0"
+        )
+        with self._explaining():
+            for scope in self._scopes if entries and is_storable(folder) else ():
+                entries.difference_update(self._database.execute(query, (scope, folder)))
+        return entries
+
+    def loaded(self, scope: str, file: File) -> Loaded | None:
+        query = (
+            "SELECT loaded_size, checksum FROM file WHERE scope = ? AND folder = ? AND name = ? AND loaded_size >= 0"
+        )
+        row = self._database.execute(query, (scope, *_split(file.url))).fetchone()
+        return Loaded(*row) if row else None
+
+    def pass_over(self, scope: str, files: Iterable[File]) -> None:
+        """Notes that these versions need no load."""
+        with self._changing():
+            self._see(scope, files, ())
+
+    def unfinished(self) -> list[Batch]:
+        rows = self._rows("SELECT scope, state FROM batch ORDER BY rowid")
+        return [Batch.from_text(state) for scope, state in rows if scope in self._scopes]
+
+    def save(self, batch: Batch) -> None:
+        with self._changing():
+            self._database.execute(
+                "INSERT INTO batch VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET state = excluded.state",
+                (batch.id, batch.scope, batch.to_text()),
+            )
+
+    def finish(self, batch: Batch, gone: Collection[str]) -> None:
+        tables = json.dumps(list(batch.marks))
+        with self._changing():
+            self._see(batch.scope, batch.bad_files, gone)
+            self._database.executemany(
+                "INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    (batch.scope, *_split(f.url), f.size, f.modified_ns, f.url in gone, f.size, f.checksum, tables)
+                    for f in batch.good_files
+                ),
+            )
+            self._mark(batch.scope, batch.marks)
+            self._database.execute("DELETE FROM batch WHERE id = ?", (batch.id,))
+
+    def marks(self) -> list[tuple[str, str, str]]:
+        """For each scope and table, what the destination said of its state after the last load."""
+        return [row for row in self._rows("SELECT * FROM mark") if row[0] in self._scopes]
+
+    def rewind(self, scope: str, table: str, mark: str, holds: Callable[[str, int], bool]) -> None:
+        """Forgets the files that a table no longer holds."""
+        query = (
+            "SELECT folder, file.name, loaded_size FROM file, json_each(tables) AS one"
+            " WHERE scope = ? AND one.value = ?"
+        )
+        lost = [row[:2] for row in self._rows(query, scope, table) if not holds(f"{row[0]}/{row[1]}", row[2])]
+        with self._changing():
+            self._database.executemany(
+                "DELETE FROM file WHERE scope = ? AND folder = ? AND name = ?", ((scope, *row) for row in lost)
+            )
+            self._mark(scope, {table: mark})
+
+    def follow_rules(self, scope: str, fingerprint: str) -> None:
+        """Files that were turned away get another chance once their rule has changed."""
+        if self._rows("SELECT rules FROM scope WHERE scope = ?", scope) != [(fingerprint,)]:
+            with self._changing():
+                self._database.execute("UPDATE file SET size = -1 WHERE scope = ? AND size IS NOT loaded_size", [scope])
+                self._database.execute("INSERT OR REPLACE INTO scope VALUES (?, ?)", (scope, fingerprint))
+
+    def by_bqtail(self, file: File) -> bool | None:
+        """Whether this is the version that BqTail loaded, if its files in the folder name the path."""
+        seconds = self._bqtail_times.get(file.url)
+        if seconds is None:
+            return None
+        return abs(file.modified_ns / 1e9 - seconds) < (1 if seconds.is_integer() else 0.001)
+
+    @cached_property
+    def _bqtail_times(self) -> dict[str, float]:
+        times = {}
+        for path in self._folder.rglob("*=.json"):  # Their names are in base64, which may hold a slash.
+            try:
+                for event in json.loads(path.read_bytes())["Events"] or ():
+                    if event["Status"] == "ok":
+                        url = event["URL"] if event["URL"].startswith("gs://") else urlsplit(event["URL"]).path
+                        times[url] = datetime.fromisoformat(event["Time"]).timestamp()
+            except (ValueError, KeyError, TypeError) as error:
+                cure = "Repair or remove it; without it, its files are loaded again."
+                raise GuzzleError(f"BqTail's history cannot be read: {error}.", where=str(path), cure=cure) from None
+        return times
+
+    def _see(self, scope: str, files: Iterable[File], gone: Collection[str]) -> None:
+        self._database.executemany(
+            "INSERT INTO file (scope, folder, name, size, modified_ns, is_gone) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT"
+            " DO UPDATE SET size = excluded.size, modified_ns = excluded.modified_ns, is_gone = excluded.is_gone",
+            ((scope, *_split(file.url), file.size, file.modified_ns, file.url in gone) for file in files),
+        )
+
+    def _mark(self, scope: str, marks: dict[str, str]) -> None:
+        self._database.executemany("INSERT OR REPLACE INTO mark VALUES (?, ?, ?)", ((scope, *m) for m in marks.items()))
+
+    def _rows(self, query: str, *values: str) -> Sequence[Any]:
+        with self._explaining():
+            return self._database.execute(query, values).fetchall()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._explaining(), self._database:
+            yield
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            cure = "Check the free space and the permissions there, or name another folder with -H."
+            raise GuzzleError(f"The history cannot be used: {error}.", where=str(self._folder), cure=cure) from None
+
+
+def is_storable(url: str) -> bool:
+    """A name that is not UTF-8 is not."""
+    with suppress(UnicodeError):
+        return bool(url.encode())
+    return False
+
+
+def _split(url: str) -> list[str]:
+    return url.rsplit("/", 1)

@@ -1,0 +1,193 @@
+"""The loop: finish what is under way, scan, and take each batch through load, quarantine and actions."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from guzzle_magic.errors import GuzzleError, Stopped, counted
+from guzzle_magic.tail.actions import Actions
+from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch, variables_of
+from guzzle_magic.tail.destinations import Destination, Surroundings, Work
+from guzzle_magic.tail.history import History
+from guzzle_magic.tail.rules import Rule
+from guzzle_magic.tail.scanning import Scan, Scanner
+from guzzle_magic.tail.storage import resolved
+from guzzle_magic.tail.versions import Versions
+
+IDLE_SECONDS = 1.0
+SHORTEST_PAUSE = 0.05
+
+
+class Loader:
+    def __init__(
+        self,
+        around: Surroundings,
+        rules: Sequence[Rule],
+        destination: Destination,
+        history: History,
+        *,
+        ops: str,
+        keeps_journal: bool,
+        settle_seconds: float,
+    ) -> None:
+        self._around, self._rules, self._destination, self._history = around, rules, destination, history
+        self._report, self._storage = around.report, around.storage
+        self._ops, self._keeps_journal, self._settle_seconds = ops, keeps_journal, settle_seconds
+        self._scanner = Scanner(around, rules, history, settle_seconds, self._own_folders())
+        self._versions = Versions(around, destination, history)
+        self._failed: dict[str, Batch] = {}
+        self._last_replaced = ""
+        self._has_checked_tables = False
+
+    def run_once(self) -> None:
+        """Loads what is there, without waiting for windows to close."""
+        with self._history.locked(self._wait_for_other_loader):
+            scan = self._scan()
+            if scan.seconds_to_settle > 0:
+                self._around.show(f"waiting for {counted(len(scan.waiting), 'new file')} to stay unchanged")
+                self._around.pause(scan.seconds_to_settle + SHORTEST_PAUSE)
+                scan = self._scan()
+            self._load(scan.ready)
+        self._report.counters.waiting = len(scan.waiting)
+        if scan.waiting:
+            self._report.warn(f"Left {counted(len(scan.waiting), 'file')} still being written for the next run.")
+
+    def stream(self) -> None:
+        """Until it is stopped, or a batch fails."""
+        while not self._failed:
+            loads = self._report.counters.loads
+            self.load_closed_windows()
+            if self._report.counters.loads == loads:
+                self._around.show("watching for files")
+            self._around.pause(max(SHORTEST_PAUSE, min(IDLE_SECONDS, self._settle_seconds)))
+
+    def load_closed_windows(self) -> None:
+        with self._history.locked(self._wait_for_other_loader):
+            closed_ns = time.time_ns() - self._settle_seconds * 1e9
+            scan = self._scan()
+            ready = [arrival for arrival in scan.ready if arrival.closes_ns <= closed_ns]
+            self._report.counters.waiting = len(scan.waiting) + len(scan.ready) - len(ready)
+            self._load(ready)
+
+    def _scan(self) -> Scan:
+        for batch in self._history.unfinished():
+            if batch.id not in self._failed:
+                self._carry_out(self._rule_of(batch), batch)
+        if not self._has_checked_tables:
+            self._has_checked_tables = True
+            self._follow_changes()
+        return self._scanner.scan({file.url for batch in self._failed.values() for file in batch.files})
+
+    def _follow_changes(self) -> None:
+        """A table may have been dropped or restored, or a rule corrected, since the last run."""
+        for scope, table, known in self._history.marks():
+            if (mark := self._destination.mark(table)) != known:
+                self._history.rewind(scope, table, mark, self._destination.holdings(table))
+        for scope in set(map(self._destination.scope, self._rules)):
+            rules = [
+                (rule.dest, rule.on_changed_file) for rule in self._rules if self._destination.scope(rule) == scope
+            ]
+            self._history.follow_rules(scope, hashlib.sha256(repr(rules).encode()).hexdigest())
+
+    def _load(self, arrivals: list[Arrival]) -> None:
+        for load in grouped(arrivals):
+            self._around.pause()
+            rule, table = load[0].rule, load[0].table
+            # Loads keep their order, so that an older one never replaces a newer one.
+            is_held_up = any(batch.table == table and batch.stage != "loaded" for batch in self._failed.values())
+            if not is_held_up and (due := list(self._versions.due(load))):
+                batch = new_batch(self._destination.scope(rule), due)
+                self._history.save(batch)
+                self._report.counters.published += len(due)
+                self._report.counters.batched += len(due) if rule.batch else 0
+                self._carry_out(rule, batch)
+
+    def _carry_out(self, rule: Rule, batch: Batch) -> None:
+        """A batch that fails stays in the history, and the next run takes it up where it stopped."""
+        names = {"EventID": batch.id, "GroupID": batch.id, "RuleURL": rule.info.url}
+        variables = variables_of(rule, batch.files[0]).with_names(**names, **self._destination.names(rule, batch))
+        work = Work(rule, batch, variables, partial(self._history.save, batch))
+        actions = Actions(self._around, self._destination, work)
+        try:
+            if batch.stage != "loaded":
+                self._write(work, actions)
+            self._quarantine(work, actions)
+            actions.on_success()
+            self._destination.clean_up(work)
+        except Stopped:
+            raise
+        except GuzzleError as error:
+            self._failed[batch.id] = batch
+            what = "was loaded, but a later step failed" if batch.stage == "loaded" else "was not loaded"
+            self._report.errors.append(f"{batch.table} {what}: {error}")
+            self._record("errors", batch, error=str(error))
+            return
+        if self._keeps_journal:
+            self._record("journal", batch, rows=batch.rows)
+        may_be_gone = batch.files if rule.removes_loaded_files else []
+        self._history.finish(batch, {file.url for file in may_be_gone if not self._storage.is_current(file)})
+
+    def _write(self, work: Work, actions: Actions) -> None:
+        batch, started = work.batch, time.monotonic()
+        self._around.show(f"loading {counted(len(batch.files), 'file')} into {batch.table}")
+        try:
+            self._destination.load(work)
+        except GuzzleError as error:
+            if not isinstance(error, Stopped):
+                actions.on_failed_load(error)
+            raise
+        batch.stage = "loaded"
+        work.save()
+        if batch.good_files and not batch.is_repeat:
+            self._report.add_load(batch.table, len(batch.good_files), batch.rows, time.monotonic() - started)
+            if work.rule.dest.replaces and self._last_replaced == batch.table and not self._report.is_stream:
+                self._report.warn(f"Each load replaced {batch.table}. To load files together, give a window (-w).")
+            self._last_replaced = batch.table
+        if batch.rejects:
+            self._report.counters.rejected += batch.rejects
+            self._report.warn(f"Rows that are invalid or match no Split were set aside in {work.table.rejects}.")
+
+    def _quarantine(self, work: Work, actions: Actions) -> None:
+        """The source keeps its file, unless the rule takes loaded files away too."""
+        rule, batch = work.rule, work.batch
+        if not batch.refused:
+            return
+        self._record("errors", batch, quarantined={url: reason for url, (_, reason) in batch.refused.items()})
+        kept = [file for file in batch.bad_files if self._storage.is_current(file)]
+        for file in kept:
+            fault, reason = batch.refused[file.url]
+            url = self._storage.keep(file, self._quarantine_folder(rule, fault) + file.path)
+            self._report.counters.quarantined += 1
+            self._report.warn(f"Quarantined as {url}: {reason}")
+        actions.on_bad_files()
+        for file in kept if rule.removes_loaded_files and self._destination.loads_in_place(rule) else ():
+            self._storage.at(file.url).delete(file)
+
+    def _quarantine_folder(self, rule: Rule, fault: Fault) -> str:
+        own = rule.corrupted_file_url if fault == "corrupted" else rule.invalid_schema_url
+        return resolved(own) if own else f"{self._ops}/{fault}"
+
+    def _record(self, folder: str, batch: Batch, **facts: object) -> None:
+        record = {"EventID": batch.id, "table": batch.table, **facts, "files": [file.url for file in batch.good_files]}
+        self._storage.write(f"{self._ops}/{folder}/{batch.id}.json", json.dumps(record, indent=2).encode())
+
+    def _own_folders(self) -> list[str]:
+        folders = [f"{self._ops}/{name}/" for name in ("errors", "journal")]
+        for rule in self._rules:
+            folders += [f"{self._quarantine_folder(rule, fault)}/" for fault in ("corrupted", "invalid_schema")]
+            for url in filter(None, (action.request.dest_url for _, action in rule.actions())):
+                fixed, varies, _ = resolved(url).partition("$")
+                folders.append(fixed if varies else f"{fixed}/")
+        return folders
+
+    def _rule_of(self, batch: Batch) -> Rule:
+        rules = [rule for rule in self._rules if self._destination.scope(rule) == batch.scope]
+        return next((rule for rule in rules if rule.matches(batch.files[0].path)), rules[0])
+
+    def _wait_for_other_loader(self) -> None:
+        self._around.show("waiting for another loader")
+        self._around.pause()

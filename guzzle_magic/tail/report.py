@@ -1,0 +1,117 @@
+"""What a loader has done so far. Its size is bounded, however long the loader runs."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from guzzle_magic.plugins.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
+
+MOST_REMEMBERED = 10
+
+
+@dataclass
+class Counters:
+    loaded: int = 0
+    rows: int = 0
+    loads: int = 0
+    rejected: int = 0
+    quarantined: int = 0
+    waiting: int = 0
+    unmatched: int = 0
+    published: int = 0
+    batched: int = 0
+    uploaded: int = 0
+
+
+@dataclass(repr=False)
+class TailReport(Result):
+    """The counters are also attributes."""
+
+    title: str
+    is_stream: bool = False
+    log: Callable[[str], None] = lambda line: None
+    counters: Counters = field(default_factory=Counters)
+    errors: list[str] = field(default_factory=list)
+    warnings: deque[str] = field(default_factory=lambda: deque(maxlen=MOST_REMEMBERED))
+    loads_made: deque[dict[str, object]] = field(default_factory=lambda: deque(maxlen=MOST_REMEMBERED))
+    activity: str = "starting"
+    started: float = field(default_factory=time.monotonic)
+    seconds: float | None = None
+    """Set when it has ended."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Counters.__dataclass_fields__:
+            return getattr(self.counters, name)
+        raise AttributeError(name)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.log(text)
+
+    def refuse(self, text: str) -> None:
+        """A file was left where it is. That fails a single pass, but must not end a stream."""
+        if self.is_stream:
+            self.warn(text)
+        elif text not in self.errors and len(self.errors) < MOST_REMEMBERED:
+            self.errors.append(text)
+
+    def add_load(self, table: str, files: int, rows: int, seconds: float) -> None:
+        self.counters.loads += 1
+        self.counters.loaded += files
+        self.counters.rows += rows
+        at = datetime.now(UTC).strftime("%H:%M:%S")
+        self.loads_made.appendleft(
+            {"time (UTC)": at, "table": table, "files": files, "rows": rows, "seconds": round(seconds, 2)}
+        )
+        self.log(f"{at} {table}: {rows:,} rows from {files:,} files")
+
+    @property
+    def failure(self) -> str | None:
+        if self.errors:
+            return "\n".join(self.errors[:MOST_REMEMBERED])
+        if self.counters.quarantined and not self.counters.loaded and not self.is_stream:
+            return "\n".join(["Every new file was quarantined.", *self.warnings])
+        return None
+
+    @property
+    def status(self) -> str:
+        if self.seconds is None:
+            return "RUNNING"
+        return "FAILED" if self.failure else "WARNING" if self.warnings else "SUCCESS"
+
+    def to_json(self) -> dict[str, Any]:
+        messages = {"errors": list(self.errors), "warnings": list(self.warnings)}
+        return {"status": self.status, **asdict(self.counters), **messages}
+
+    def blocks(self) -> Iterable[Block]:
+        yield Heading(self.title, self.status, self.activity if self.seconds is None else f"{self.seconds:.1f} s")
+        yield Facts({name: n for name, n in asdict(self.counters).items() if n or name in ("loaded", "rows")})
+        yield from map(Paragraph, [*self.errors[:MOST_REMEMBERED], *self.warnings.copy()])
+        if loads := list(self.loads_made.copy()):
+            yield Grid.of(loads, "Latest loads")
+
+
+@dataclass(frozen=True, repr=False)
+class ValidRules(Result):
+    rules: list[dict[str, Any]]
+    text: str
+    destination: str
+    warnings: list[str]
+    idle_keys: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        status = "WARNING" if self.warnings else "SUCCESS"
+        return {"status": status, "rules": self.rules, "warnings": self.warnings, "without_effect": self.idle_keys}
+
+    def blocks(self) -> Iterable[Block]:
+        yield Heading(f"Valid for {self.destination}", self.to_json()["status"], "nothing was loaded")
+        yield from map(Paragraph, self.warnings)
+        if self.idle_keys:
+            yield Paragraph(f"Accepted, and without effect here: {', '.join(self.idle_keys)}.")
+        yield Code(self.text)

@@ -1,0 +1,104 @@
+"""Puts a loader together for one command, and runs it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from guzzle_magic.errors import Stopped, UsageError
+from guzzle_magic.events import Listener, Progress
+from guzzle_magic.jobs.interrupts import interruptibly
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.tail.destinations import Destination, Surroundings
+from guzzle_magic.tail.google import Google
+from guzzle_magic.tail.history import History
+from guzzle_magic.tail.loader import Loader
+from guzzle_magic.tail.report import TailReport
+from guzzle_magic.tail.rules import Rule
+from guzzle_magic.tail.storage import Storage, resolved
+
+BIGQUERY_HISTORY = "~/.bqtail"
+
+
+@dataclass(frozen=True)
+class Plan:
+    rules: Sequence[Rule]
+    source: str
+    google: Google
+    endpoint: str | None
+    parameters: Mapping[str, str]
+    bucket: str | None
+    history: str | None
+    ops: str | None
+    settle_seconds: float
+    debug: Callable[[str], None]
+
+
+def run(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader], None] | None = None) -> TailReport:
+    """For a stream, being stopped is the usual end."""
+    work = work or (Loader.stream if report.is_stream else Loader.run_once)
+    try:
+        with suppress(*((Stopped, KeyboardInterrupt) if report.is_stream else ())):
+            (_on_delta if plan.endpoint else _on_bigquery)(session, plan, report, work)
+    finally:
+        report.seconds = time.monotonic() - report.started
+    return report
+
+
+def _on_delta(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader], None]) -> None:
+    from guzzle_magic.engines.spark.sessions import is_on_databricks
+    from guzzle_magic.jobs.frame import Frame, supervised
+    from guzzle_magic.tail.delta.destination import DeltaDestination
+    from guzzle_magic.tail.delta.lake import Lake
+
+    own_folder = str(session.home.state_folder / "tail")
+    # SQLite is not safe on Databricks' file systems. There the ledger alone outlives the process.
+    history = str(scratch_folder() / "tail") if is_on_databricks() else own_folder
+
+    def start(frame: Frame) -> None:
+        around = _surroundings(session, plan, report, frame.listener)
+        destination = DeltaDestination(around, Lake(frame, str(plan.endpoint), session.stop))
+        with _loader(around, plan, destination, plan.history or history, plan.history or own_folder) as loader:
+            work(loader)
+
+    supervised(session, plan.parameters, start)
+
+
+def _on_bigquery(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader], None]) -> None:
+    def start(listener: Listener) -> None:
+        around, history = _surroundings(session, plan, report, listener), plan.history or BIGQUERY_HISTORY
+        plan.google.sign_in()
+        from guzzle_magic.tail.bigquery.destination import BigQueryDestination
+
+        with _loader(around, plan, BigQueryDestination(around, plan.bucket), history, history) as loader:
+            work(loader)
+
+    interruptibly(session, start)
+
+
+def _surroundings(session: Session, plan: Plan, report: TailReport, listener: Listener) -> Surroundings:
+    def show(activity: str) -> None:
+        report.activity = activity
+        listener(Progress(0, "tail", activity))
+
+    return Surroundings(plan.source, Storage(plan.google), plan.google, report, session.stop, show, plan.debug)
+
+
+@contextmanager
+def _loader(around: Surroundings, plan: Plan, destination: Destination, history: str, ops: str) -> Iterator[Loader]:
+    if "://" in (history := resolved(history)):
+        raise UsageError("The history needs locks, which a bucket does not have.", cure="Give -H a local folder.")
+    with closing(History(Path(history), [destination.scope(rule) for rule in plan.rules])) as opened:
+        yield Loader(
+            around,
+            plan.rules,
+            destination,
+            opened,
+            ops=resolved(plan.ops or ops),
+            keeps_journal=bool(plan.ops),
+            settle_seconds=plan.settle_seconds,
+        )

@@ -1,0 +1,108 @@
+"""Files by their URL, on this machine or in Cloud Storage."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property
+from io import BytesIO
+from typing import TYPE_CHECKING, BinaryIO, Protocol
+from urllib.parse import unquote, urlsplit
+
+from guzzle_magic.errors import ConfigError, UsageError
+from guzzle_magic.tail.disk import Disk
+from guzzle_magic.tail.files import File
+
+if TYPE_CHECKING:
+    from guzzle_magic.tail.google import Google
+
+Entry = tuple[str, int, int]
+"""A file's name, size and modification time."""
+
+
+class Place(Protocol):
+    def find(self, url: str) -> File | None: ...
+
+    def is_folder(self, url: str) -> bool: ...
+
+    def listings(self, root: str, busy: Collection[str]) -> Iterator[tuple[str, set[Entry]]]:
+        """Each folder's files. One that is not `busy` may be left out if it cannot have changed."""
+
+    def starts(self, folder: str, start: str) -> bool:
+        """Whether anything in the folder has a path below it that starts so."""
+
+    def is_being_written(self, file: File) -> bool: ...
+
+    def fingerprinted(self, file: File) -> File | None:
+        """With its checksum and generation, unless it is no longer this version."""
+
+    def extends(self, file: File, size: int, checksum: str) -> bool:
+        """Whether the file consists of those earlier whole lines, and more."""
+
+    def open(self, file: File) -> AbstractContextManager[BinaryIO]: ...
+
+    def create(self, url: str, content: BinaryIO) -> None:
+        """Readers see all of it or none."""
+
+    def delete(self, file: File) -> None:
+        """Only if it is still this version."""
+
+
+def resolved(location: str) -> str:
+    """A gs:// URL, or an absolute path."""
+    if location.startswith("gs://"):
+        return location.rstrip("/")
+    if location.startswith("file://"):
+        location = unquote(urlsplit(location).path)
+    if "://" in location:
+        raise UsageError(f"{location.partition(':')[0]}:// is not supported.", cure="Give a path or a gs:// URL.")
+    return os.path.realpath(os.path.expanduser(location)).replace(os.sep, "/")
+
+
+class Storage:
+    def __init__(self, google: Google) -> None:
+        self._google, self._disk = google, Disk()
+
+    def at(self, url: str) -> Place:
+        return self._buckets if url.startswith("gs://") else self._disk
+
+    def is_current(self, file: File) -> bool:
+        found = self.at(file.url).find(file.url)
+        return found is not None and (found.size, found.modified_ns) == (file.size, file.modified_ns)
+
+    def read(self, location: str, most_bytes: int) -> bytes:
+        url = resolved(location)
+        if (file := self.at(url).find(url)) is None:
+            raise ConfigError("There is no such file.", where=location)
+        if file.size > most_bytes:
+            raise ConfigError(f"The file is larger than {most_bytes:,} bytes.", where=location)
+        with self.at(url).open(file) as content:
+            return content.read()
+
+    def write(self, url: str, content: bytes) -> None:
+        self.at(url).create(url, BytesIO(content))
+
+    def keep(self, file: File, url: str) -> str:
+        """Copies a file without overwriting another, and says where it is."""
+        if url == file.url:
+            raise ConfigError("The file would be moved onto itself.", where=url, cure="Name another folder.")
+        if (occupant := self.at(url).find(url)) is None:
+            with self.at(file.url).open(file) as content:
+                self.at(url).create(url, content)
+        elif not self._are_equal(file, occupant):
+            stem, ending = posixpath.splitext(url)
+            return self.keep(file, f"{stem}_{file.modified_ns}{ending}")
+        return url
+
+    def _are_equal(self, one: File, other: File) -> bool:
+        with self.at(one.url).open(one) as first, self.at(other.url).open(other) as second:
+            chunks = iter(lambda: first.read(2**20), b"")
+            return one.size == other.size and all(chunk == second.read(2**20) for chunk in chunks)
+
+    @cached_property
+    def _buckets(self) -> Place:
+        from guzzle_magic.tail.buckets import Buckets
+
+        return Buckets(self._google)

@@ -1,0 +1,138 @@
+"""Loads a folder once, or watches it with a live view and Stop."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from guzzle_widgets import look
+from guzzle_widgets.command import WIDGET_VIEW
+from guzzle_widgets.console import REFRESH_SECONDS, Console, as_blocks
+from guzzle_widgets.desk import Desk, Form, Page
+
+if TYPE_CHECKING:
+    from guzzle_magic.tail.background import Stream
+
+BIGQUERY = "BigQuery"
+_SWITCHES = {"Detect column types": "-a", "Partition by the file's date": "-n", "Each load replaces the rows": "-o"}
+
+
+class LiveView:
+    def __init__(self, stream: Stream, on_end: look.Action = lambda: None) -> None:
+        self._stream, self._on_end = stream, on_end
+        self._report = look.markup(as_blocks(stream))
+        self._stop = look.button("Stop", self._ask_to_stop, "danger")
+        self._controls = look.row(self._stop)
+        self.widget = look.column(self._controls, self._report, classes="tight")
+        threading.Thread(target=self._follow, name="guzzle-tail-view", daemon=True).start()
+
+    def _ask_to_stop(self) -> None:
+        self._stop.disabled = True
+        self._stream.ask_to_stop()
+
+    def _follow(self) -> None:
+        while self._stream.is_running:
+            self._report.value = as_blocks(self._stream)
+            time.sleep(REFRESH_SECONDS)
+        self._report.value = as_blocks(self._stream)
+        look.show(self._controls, False)
+        self._on_end()
+
+
+class TailPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._console = desk, Console(desk)
+        self._boxes: dict[str, look.Widget] = {}
+        self._endpoint = look.dropdown([], on_change=lambda _: self._propose())
+        self._switches = [look.checkbox(label, False, lambda _: self._propose()) for label in _SWITCHES]
+        self._kind = look.Switch({"table": "One table", "rule": "A rule file"}, lambda _: self._propose())
+        self._google = [self._field("Project", "-p"), self._field("Staging bucket", "-b", "PROJECT_bqtail")]
+        self._rule = look.fields(self._field("Rule file", "-r", "orders.yaml", "long"))
+        self._table = look.column(
+            look.fields(
+                self._field("Table", "-d", "sales.orders", "long"),
+                self._field("Files that end in", "-S", ".csv"),
+                self._field("One row for each", "-D", "order_id"),
+                self._field("Window, in seconds", "-w"),
+            ),
+            look.row(*self._switches, classes="switches"),
+        )
+        source = self._field("Folder or file", "-s", "data/inbox or gs://bucket/folder", "long")
+        self._buttons = [
+            look.button("Load once", lambda: self._console.launch(self._words(), lambda _: None), "primary"),
+            look.button("Watch", self._watch, tooltip="Keep loading new files"),
+            look.button("Check the rule", lambda: self._console.run([*self._words(), "-V"])),
+        ]
+        self._live = look.column()
+        self._is_watching = False
+        self.widget = look.column(
+            look.card("From and to", look.fields(source, look.field("Destination", self._endpoint), *self._google)),
+            look.card("Rule", self._kind.widget, self._table, self._rule),
+            look.row(*self._buttons),
+            self._console.widget,
+            self._live,
+        )
+
+    def enter(self, **subject: str) -> None:
+        lakes = [
+            endpoint["name"]
+            for endpoint in self._desk.ask("config", "list", "physical_endpoint")
+            if endpoint.get("type") == "delta"
+        ]
+        choices = [*lakes, *self._desk.names("logical_endpoint"), BIGQUERY]
+        look.offer(self._endpoint, dict.fromkeys(choices), self._endpoint.value)
+        self._propose()
+
+    def _field(self, label: str, flag: str, example: str = "", classes: str = "") -> look.Widget:
+        self._boxes[flag] = look.text_box("", lambda _: self._propose(), placeholder=example)
+        return look.field(label, self._boxes[flag], classes=classes)
+
+    def _words(self) -> list[str]:
+        has_rule, is_bigquery = self._kind.value == "rule", self._endpoint.value == BIGQUERY
+        flags = ["-s", *(["-r"] if has_rule else ["-d", "-S", "-D", "-w"]), *["-p", "-b"] * is_bigquery]
+        words = ["tail"]
+        for flag in flags:
+            if value := self._boxes[flag].value.strip():
+                words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+        words += [_SWITCHES[box.description] for box in self._switches if box.value and not has_rule]
+        return words if is_bigquery else [*words, "--endpoint", self._endpoint.value, *self._desk.in_environment]
+
+    def _propose(self) -> None:
+        look.show(self._rule, self._kind.value == "rule")
+        look.show(self._table, self._kind.value != "rule")
+        for field in self._google:
+            look.show(field, self._endpoint.value == BIGQUERY)
+        if not self._is_watching:
+            self._console.propose(self._words())
+
+    def _watch(self) -> None:
+        from guzzle_magic.tail.background import Stream, can_run_in_background
+
+        if not can_run_in_background():
+            return self._console.launch([*self._words(), "-X"], lambda _: None)
+        if isinstance(stream := self._console.run([*self._words(), "-X", "--background"], render=lambda _: ""), Stream):
+            self._set_watching(True)
+            look.fill(self._live, [LiveView(stream, lambda: self._set_watching(False)).widget])
+        return None
+
+    def _set_watching(self, is_watching: bool) -> None:
+        self._is_watching = is_watching
+        for button in self._buttons:
+            button.disabled = is_watching
+
+
+def _live_view(stream: Stream) -> dict[str, Any]:
+    view = look.column(look.stylesheet(), LiveView(stream).widget, classes="app")
+    return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": view.model_id}}
+
+
+@dataclass(frozen=True)
+class TailForm(Form):
+    live_view: Callable[[Stream], dict[str, Any]] = _live_view
+    """What a cell shows for `%guzzle tail -X`."""
+
+
+FORM = TailForm("Tail", "Load arriving files, once or as they come.", "tail", TailPage, 65)
