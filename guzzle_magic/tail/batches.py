@@ -34,6 +34,8 @@ class Batch:
     refused: dict[str, tuple[Fault, str]] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
     """Files that vanished or changed before they were read. A later scan finds what is there."""
+    changed: list[str] = field(default_factory=list)
+    """Files of which the table holds another version, though the history did not know."""
     rows: int = 0
     rejects: int = 0
     is_repeat: bool = False
@@ -44,7 +46,7 @@ class Batch:
 
     @property
     def good_files(self) -> list[File]:
-        left_out = {*self.refused, *self.dropped}
+        left_out = {*self.refused, *self.dropped, *self.changed}
         return [file for file in self.files if file.url not in left_out]
 
     @property

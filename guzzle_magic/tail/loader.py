@@ -41,7 +41,7 @@ class Loader:
         self._versions = Versions(around, destination, history)
         self._failed: dict[str, Batch] = {}
         self._last_replaced = ""
-        self._has_checked_tables = False
+        self._has_scanned = False
 
     def run_once(self) -> None:
         """Loads what is there, without waiting for windows to close."""
@@ -74,24 +74,26 @@ class Loader:
             self._load(ready)
 
     def _scan(self) -> Scan:
+        is_first, self._has_scanned = not self._has_scanned, True
+        if is_first:
+            self._follow_rules()
         for batch in self._history.unfinished():
             if batch.id not in self._failed:
                 self._carry_out(self._rule_of(batch), batch)
-        if not self._has_checked_tables:
-            self._has_checked_tables = True
-            self._follow_changes()
+        if is_first:
+            self._follow_tables()
         return self._scanner.scan({file.url for batch in self._failed.values() for file in batch.files})
 
-    def _follow_changes(self) -> None:
-        """A table may have been dropped or restored, or a rule corrected, since the last run."""
+    def _follow_rules(self) -> None:
+        for scope in set(map(self._destination.scope, self._rules)):
+            settings = [(rule.dest, rule.on_changed_file) for rule in self._rules_of(scope)]
+            self._history.follow_rules(scope, hashlib.sha256(repr(settings).encode()).hexdigest())
+
+    def _follow_tables(self) -> None:
+        """A table may have been dropped or restored since the last run."""
         for scope, table, known in self._history.marks():
             if (mark := self._destination.mark(table)) != known:
                 self._history.rewind(scope, table, mark, self._destination.holdings(table))
-        for scope in set(map(self._destination.scope, self._rules)):
-            rules = [
-                (rule.dest, rule.on_changed_file) for rule in self._rules if self._destination.scope(rule) == scope
-            ]
-            self._history.follow_rules(scope, hashlib.sha256(repr(rules).encode()).hexdigest())
 
     def _load(self, arrivals: list[Arrival]) -> None:
         for load in grouped(arrivals):
@@ -99,7 +101,7 @@ class Loader:
             rule, table = load[0].rule, load[0].table
             # Loads keep their order, so that an older one never replaces a newer one.
             is_held_up = any(batch.table == table and batch.stage != "loaded" for batch in self._failed.values())
-            if not is_held_up and (due := list(self._versions.due(load))):
+            if not is_held_up and (due := self._versions.due(load)):
                 batch = new_batch(self._destination.scope(rule), due)
                 self._history.save(batch)
                 self._report.counters.published += len(due)
@@ -142,6 +144,8 @@ class Loader:
             raise
         batch.stage = "loaded"
         work.save()
+        changed = set(batch.changed)
+        self._versions.leave_alone(work.rule, [file for file in batch.files if file.url in changed])
         if batch.good_files and not batch.is_repeat:
             self._report.add_load(batch.table, len(batch.good_files), batch.rows, time.monotonic() - started)
             if work.rule.dest.replaces and self._last_replaced == batch.table and not self._report.is_stream:
@@ -184,8 +188,11 @@ class Loader:
                 folders.append(fixed if varies else f"{fixed}/")
         return folders
 
+    def _rules_of(self, scope: str) -> list[Rule]:
+        return [rule for rule in self._rules if self._destination.scope(rule) == scope]
+
     def _rule_of(self, batch: Batch) -> Rule:
-        rules = [rule for rule in self._rules if self._destination.scope(rule) == batch.scope]
+        rules = self._rules_of(batch.scope)
         return next((rule for rule in rules if rule.matches(batch.files[0].path)), rules[0])
 
     def _wait_for_other_loader(self) -> None:

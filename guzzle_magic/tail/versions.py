@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from typing import Literal
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.batches import Arrival
@@ -12,55 +13,58 @@ from guzzle_magic.tail.history import History, Loaded
 from guzzle_magic.tail.rules import Rule
 
 
-def changed_after_loading(file: File) -> str:
-    return (
-        f"{file.path} changed after it was loaded, and was left alone."
-        " Set OnChangedFile in the rule: append to load it again whole, or skip."
-    )
-
-
 class Versions:
     def __init__(self, around: Surroundings, destination: Destination, history: History) -> None:
         self._around, self._destination, self._history = around, destination, history
         self._place = around.storage.at(around.source)
-        self._left_alone: set[File] = set()
+        self._left_alone: dict[str, int] = {}
 
-    def due(self, arrivals: list[Arrival]) -> Iterator[Arrival]:
+    def due(self, arrivals: list[Arrival]) -> list[Arrival]:
         """Those that have rows to give, with their checksums. They all have one rule."""
-        rule = arrivals[0].rule
-        scope, passed_over = self._destination.scope(rule), []
+        rule, due = arrivals[0].rule, []
+        scope, others = self._destination.scope(rule), defaultdict(list)
         for arrival in arrivals:
             try:
-                file = None if arrival.file in self._left_alone else self._place.fingerprinted(arrival.file)
-                verdict = file and self._judge(rule, file, self._history.loaded(scope, file))
+                is_left_alone = self._left_alone.get(arrival.file.url) == arrival.file.modified_ns
+                if is_left_alone or (file := self._place.fingerprinted(arrival.file)) is None:
+                    continue
+                verdict = self._judge(rule, file, self._history.loaded(scope, file))
             except GuzzleError as error:
-                self._left_alone.add(arrival.file)
-                self._around.report.refuse(str(error))
+                self._refuse(arrival.file, str(error))
                 continue
-            if verdict:
-                yield arrival._replace(file=verdict)
-            elif file:
-                passed_over.append(file)
-        if passed_over:
-            self._history.pass_over(scope, passed_over)
+            if isinstance(verdict, File):
+                due.append(arrival._replace(file=verdict))
+            else:
+                others[verdict].append(file)
+        self._history.pass_over(scope, others["same"])
+        self.leave_alone(rule, others["changed"])
+        return due
 
-    def _judge(self, rule: Rule, file: File, loaded: Loaded | None) -> File | None:
+    def leave_alone(self, rule: Rule, changed: list[File]) -> None:
+        if rule.on_changed_file == "skip":
+            self._history.pass_over(self._destination.scope(rule), changed)
+            return
+        cure = "Set OnChangedFile in the rule: append to load it again whole, or skip."
+        for file in changed:
+            self._refuse(file, f"{file.url} changed after it was loaded, and was left alone. {cure}")
+
+    def _refuse(self, file: File, why: str) -> None:
+        self._left_alone[file.url] = file.modified_ns
+        self._around.report.refuse(why)
+
+    def _judge(self, rule: Rule, file: File, loaded: Loaded | None) -> File | Literal["same", "changed"]:
         if loaded is None:
             if (is_same := self._history.by_bqtail(file)) is None:
                 return file
             if is_same:
-                return None
+                return "same"
         elif loaded == (file.size, file.checksum):
-            return None
+            return "same"
         elif not loaded.size:
             return file._replace(is_successor=True)
         elif self._has_gained_lines(rule, file, loaded):
             return file._replace(is_successor=True, loaded_bytes=loaded.size)
-        if takes_new_versions(rule, self._destination):
-            return file._replace(is_successor=True)
-        if rule.on_changed_file == "skip":
-            return None
-        raise GuzzleError(changed_after_loading(file))
+        return file._replace(is_successor=True) if takes_new_versions(rule, self._destination) else "changed"
 
     def _has_gained_lines(self, rule: Rule, file: File, loaded: Loaded) -> bool:
         is_plain_text = (file.format or rule.dest.source_format or CSV) in (CSV, JSON) and not file.ending[1]

@@ -131,8 +131,8 @@ class BigQueryDestination(Destination):
             return partial(self._client.load_table_from_json, records, reference, job_config=config)
         named = [work.variables.in_path(uri) for uri in request.source_uris if uri not in ("$LoadURIs", "$URLs")]
         uris = named or [file.url for file in self.loaded_as(work, work.batch.good_files)]
-        options = {"sourceFormat": File("", uris[0], 0, 0).format or CSV, "writeDisposition": writes}
-        config = load_config(options | load_options(request))
+        format_ = File("", uris[0], 0, 0).format or request.source_format or CSV
+        config = load_config({"writeDisposition": writes} | load_options(request, format_))
         return partial(self._client.load_table_from_uri, uris, reference, job_config=config)
 
     def _staging(self, rule: Rule, batch: Batch) -> Table | None:

@@ -7,8 +7,11 @@ from typing import Any
 from google.cloud import bigquery
 from pydantic.alias_generators import to_camel
 
-from guzzle_magic.tail.rules import LoadOptions
+from guzzle_magic.tail.files import CSV
+from guzzle_magic.tail.rules import LoadOptions, SourceFormat
 
+_CSV_OPTIONS = {"skip_leading_rows", "field_delimiter", "quote", "null_marker", "null_markers", "allow_jagged_rows"}
+_CSV_OPTIONS |= {"allow_quoted_newlines", "preserve_ascii_control_characters", "source_column_match"}
 TABLE_OPTIONS = (
     *("timePartitioning", "rangePartitioning", "clustering", "createDisposition"),
     *("destinationTableProperties", "destinationEncryptionConfiguration"),
@@ -16,9 +19,11 @@ TABLE_OPTIONS = (
 """Those that are about the destination, and not about reading the files."""
 
 
-def load_options(options: LoadOptions) -> dict[str, Any]:
-    given = (name for name, _ in options.given() if name in LoadOptions.model_fields)
-    return {to_camel(name): _in_api_terms(getattr(options, name)) for name in given}
+def load_options(options: LoadOptions, format_: SourceFormat) -> dict[str, Any]:
+    """One rule may serve several formats, and BigQuery refuses CSV's options for the others."""
+    given = {name for name, _ in options.given() if name in LoadOptions.model_fields}
+    names = given if format_ == CSV else given - _CSV_OPTIONS
+    return {to_camel(name): _in_api_terms(getattr(options, name)) for name in names} | {"sourceFormat": format_}
 
 
 def load_config(options: dict[str, Any]) -> Any:

@@ -48,7 +48,7 @@ class BatchWriter:
         self._staging = staging_table(work.rule, catalog.full(work.table), work.batch.id, len(work.batch.files))
         self._location = catalog.location(next(iter(self._targets)))
         self._jobs = Jobs(around, work.batch.id, self._location, self._dest.transient.project_id)
-        self._options = load_options(self._dest) | {"sourceFormat": work.batch.format}
+        self._options = load_options(self._dest, work.batch.format)
         self._disposition = self._dest.write_disposition or disposition(True)
         self._disposition = disposition(False) if self._dest.replaces else self._disposition
         self._writes: list[Done] = []
@@ -207,7 +207,7 @@ class BatchWriter:
         dest, method, target = self._dest, self._dest.transient.copy_method, self._catalog.reference(table)
         shape = {key: value for key, value in self._options.items() if key in TABLE_OPTIONS}
         is_laid_out = bool(
-            shape or table.partition or (found and (found.partitioning_type or found.range_partitioning))
+            shape or table.partition or (found and (found.time_partitioning or found.range_partitioning))
         )
         is_same = found is None or (found.schema == staged.schema and not found.clustering_fields)
         if method == "COPY" and is_same and not (dest.needs_query or is_laid_out):

@@ -30,7 +30,6 @@ from guzzle_magic.tail.delta.reading import Checked, Reader
 from guzzle_magic.tail.destinations import Surroundings, Work
 from guzzle_magic.tail.queries import NO_ROUTE, Clauses
 from guzzle_magic.tail.tables import Table
-from guzzle_magic.tail.versions import changed_after_loading
 
 PARTITION_COLUMN = "_partition"
 
@@ -74,9 +73,7 @@ class BatchWriter:
             known = {n: history[one.path] for n, one in enumerate(self._deliveries) if one.path in history}
             self._held[table] = {n for n, versions in known.items() if is_among(self._deliveries[n], versions)}
             changed |= {n for n in known.keys() - self._held[table] if not (self._takes_new or files[n].is_successor)}
-        for number in sorted(changed):
-            self._batch.dropped.append(files[number].url)
-            self._around.report.refuse(changed_after_loading(files[number]))
+        self._batch.changed = [files[number].url for number in sorted(changed)]
         everywhere = set.intersection(*self._held.values())
         return [number for number in range(len(files)) if number not in everywhere and number not in changed]
 
@@ -208,7 +205,8 @@ class BatchWriter:
             return Counts()
         if dest.write_disposition == "WRITE_EMPTY" and self._has_rows(destination.target):
             raise DataError("The table has rows, and WriteDisposition is WRITE_EMPTY.", where=str(table))
-        values, keys = self._columns(table, rows), {}
+        values = self._columns(table, rows)
+        keys: dict[str, object] = {}
         if self._template:
             keys["partition_columns"] = self._template.partition_by
         if column := self._partition_column(table):

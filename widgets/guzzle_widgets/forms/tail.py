@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from guzzle_magic.errors import GuzzleError
 from guzzle_widgets import look
 from guzzle_widgets.command import WIDGET_VIEW
 from guzzle_widgets.console import REFRESH_SECONDS, Console, as_blocks
@@ -77,14 +79,18 @@ class TailPage(Page):
         )
 
     def enter(self, **subject: str) -> None:
-        lakes = [
-            endpoint["name"]
-            for endpoint in self._desk.ask("config", "list", "physical_endpoint")
-            if endpoint.get("type") == "delta"
-        ]
+        lakes = filter(self._is_delta, self._desk.names("endpoint"))
         choices = [*lakes, *self._desk.names("logical_endpoint"), BIGQUERY]
         look.offer(self._endpoint, dict.fromkeys(choices), self._endpoint.value)
         self._propose()
+
+    def _is_delta(self, endpoint: str) -> bool:
+        with suppress(GuzzleError):  # Connections says what is wrong with it.
+            return (
+                str(self._desk.ask("config", "show", "endpoint", endpoint)["values"].get("technology")).lower()
+                == "delta"
+            )
+        return False
 
     def _field(self, label: str, flag: str, example: str = "", classes: str = "") -> look.Widget:
         self._boxes[flag] = look.text_box("", lambda _: self._propose(), placeholder=example)
