@@ -41,13 +41,13 @@ class State(Result):
 @command(JobArguments, role="reader")
 def show(session: Session, arguments: JobArguments) -> Result:
     """Show a job's watermarks and loaded files."""
-    return _with_state(session, arguments, lambda s: State(s.destination.target.name, s.watermarks(), s.files()))
+    return with_state(session, arguments, lambda s: State(s.destination.target.name, s.watermarks(), s.files()))
 
 
 @command(JobArguments, role="contributor")
 def set_watermark(session: Session, arguments: JobArguments) -> Result:
     """Count the rows up to COLUMN=VALUE as loaded."""
-    return Message(_with_state(session, arguments, lambda state: state.set_watermark(arguments.parameters)))
+    return Message(with_state(session, arguments, lambda state: state.set_watermark(arguments.parameters)))
 
 
 class ResetArguments(JobArguments):
@@ -62,7 +62,7 @@ def reset(session: Session, arguments: ResetArguments) -> Result:
             "After a reset the job reads its whole source, and an append adds the table's rows again.",
             cure="Add --yes to go on.",
         )
-    return Message(_with_state(session, arguments, lambda state: state.reset()))
+    return Message(with_state(session, arguments, lambda state: state.reset()))
 
 
 class MarkArguments(WithParameters):
@@ -75,10 +75,10 @@ class MarkArguments(WithParameters):
 @command(MarkArguments, role="contributor")
 def mark_loaded(session: Session, arguments: MarkArguments) -> Result:
     """Count all that the source holds now as loaded, without loading it."""
-    return Message(_with_state(session, arguments, lambda state: state.mark_loaded(arguments.pattern)))
+    return Message(with_state(session, arguments, lambda state: state.mark_loaded(arguments.pattern)))
 
 
-def _with_state(session: Session, arguments: JobArguments | MarkArguments, work: Callable[[JobState], T]) -> T:
+def with_state(session: Session, arguments: JobArguments | MarkArguments, work: Callable[[JobState], T]) -> T:
     from guzzle_magic.config.parameters import Layer
     from guzzle_magic.jobs.computing import Compute
     from guzzle_magic.jobs.ingestion.job import IngestionJob

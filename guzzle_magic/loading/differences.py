@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from guzzle_magic.errors import UsageError, counted, listing, nearest
@@ -158,8 +159,15 @@ class _Pair:
 
 def _cell(change: str, old: object, new: object) -> object:
     if change == "changed" and repr(old) != repr(new):
-        return " → ".join("NULL" if v is None else repr(v) if isinstance(v, str) else str(v) for v in (old, new))
+        return f"{_shown(old)} → {_shown(new)}"
     return old if change == "removed" else new
+
+
+def _shown(value: object) -> str:
+    """Text is quoted, so that a stray space shows."""
+    if isinstance(value, datetime):
+        value = value.replace(tzinfo=None)
+    return "NULL" if value is None else repr(value) if isinstance(value, str) else str(value)
 
 
 def _shared_columns(before: Schema, after: Schema) -> Schema:

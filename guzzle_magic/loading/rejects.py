@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.conversions import STANDARD, Spelling
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.sections import RejectSection, TargetSection
 from guzzle_magic.loading.shaping import now
 from guzzle_magic.loading.side_writes import recording_rejects
+from guzzle_magic.loading.spellings import Place
 from guzzle_magic.plugins.engines import (
     FILE,
     FINDING_COLUMNS,
@@ -155,6 +157,14 @@ def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[
     table = target.properties.table
     default = f"{table[:-1]}_rejects`" if table.endswith("`") else f"{table}_rejects"
     return (section and section.endpoint) or target.endpoint, (section and section.properties.table) or default
+
+
+def spellings_state(origins: Sequence[Origin], spellings: Mapping[Place, Spelling]) -> dict[str, object]:
+    """For the load to keep. A few rejects alone might not show that their file's 1.234 is over a thousand."""
+    unusual = [
+        [origins[file].delivery_id, name, *astuple(way)] for (file, name), way in spellings.items() if way != STANDARD
+    ]
+    return {"spellings": unusual} if unusual else {}
 
 
 def stored_name(column: str) -> str:

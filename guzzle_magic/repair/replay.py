@@ -87,8 +87,7 @@ class _Replay:
     def _find_batches(self, environment: str) -> None:
         since = self._request.since
         batches = self._repository.batches(environment, [self._context.context], since=since)
-        self._repository.runs(limit=1)  # Which notices the runs whose process has died.
-        self._runs = self._repository.runs_of_batches(batch.batch_id for batch in batches)
+        self._runs = self._past.runs_of_batches(batch.batch_id for batch in batches)
         for run in (run for run in self._runs if run.module == "stage"):
             self._stage_runs.setdefault(run.batch_id, {})[run.stage] = run
         self._batches = [batch for batch in batches if batch.batch_id in self._stage_runs]

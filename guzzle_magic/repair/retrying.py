@@ -14,11 +14,13 @@ from guzzle_magic.jobs.ingestion.file_spellings import reconsider
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_checks
 from guzzle_magic.loading.checks import Checks, ColumnPlan
+from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.deliveries import MARKER
 from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.load import Intend, Source, load
 from guzzle_magic.loading.rejects import DELIVERY_ID, REJECT_ID, RETRY_ID, Origin, by_file, stored_name
 from guzzle_magic.loading.side_writes import recording_rejects
+from guzzle_magic.loading.spellings import Place
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Commit, Target
@@ -29,6 +31,7 @@ from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 from guzzle_magic.sql.types import find
 
 MOST_SHOWN = 10
+_ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
 _OVERTAKEN = "later loads may hold newer values: correct the file and replay instead"
 
 
@@ -96,10 +99,22 @@ class Retry:
         own = [ColumnPlan(MARKER)] if MARKER in added else []
         plan = replace(plan, columns=[*plan.columns, *own], catalog=self._context.catalog(job.target.endpoint))
         checks = Checks(engine, rows, plan)
+        if known := self._spellings(origins):
+            return engine.stage(checks.apply(known))
         checked = engine.stage(checks.apply({}))
         invalid = engine.view(f"SELECT * FROM {checked} WHERE {PROBLEM.name} IS NOT NULL")
         spellings = reconsider(engine, checks, invalid, origins, {})
         return engine.stage(checks.apply(spellings)) if spellings else checked
+
+    def _spellings(self, origins: list[Origin]) -> dict[Place, Spelling]:
+        """How the files wrote dates and numbers. A corrected date may also be in the standard spelling."""
+        numbers = {origin.delivery_id: number for number, origin in enumerate(origins)}
+        kept: Any = self._origin.state.get("spellings", ())
+        return {
+            (numbers[delivery], name): Spelling((*patterns, *_ISO) if patterns else (), separator)
+            for delivery, name, patterns, separator in kept
+            if delivery in numbers
+        }
 
     def _source_columns(self) -> list[str]:
         """Those that the run loaded, and those that it read only for its rules."""

@@ -30,6 +30,7 @@ _KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", "retry", "tail", "u
 class Rewind:
     def __init__(self, context: RunContext, past: Past, runs: Iterable[Run]) -> None:
         self._context, self._past, self._repository = context, past, past.repository
+        self._has_versions: dict[str, bool] = {}
         self.runs = {run.job_instance_id: run for run in runs}
         for run in (run for run in self.runs.values() if run.status is Status.RUNNING):
             raise GuzzleError(
@@ -135,7 +136,10 @@ class Rewind:
             file.move_back()
 
     def _is_versioned(self, load: Load) -> bool:
-        return self._past.scope(self.runs[load.job_instance_id]).datastore(load.endpoint).speaks_spark_sql
+        if load.endpoint not in self._has_versions:
+            scope = self._past.scope(self.runs[load.job_instance_id])
+            self._has_versions[load.endpoint] = scope.datastore(load.endpoint).speaks_spark_sql
+        return self._has_versions[load.endpoint]
 
     def _lineage(self, run_id: int | None) -> Iterator[int]:
         while run_id is not None and run_id in self.runs:

@@ -24,6 +24,8 @@ def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], *, 
     runs = [run for run_or_batch_id in ids for run in past.runs_of(run_or_batch_id)]
     if not runs:
         raise UsageError(f"Batch {ids[0]} has not run, so there is nothing to undo.")
+    if len(environments := sorted({run.environment for run in runs})) > 1:
+        raise UsageError(f"The runs are from {listing(environments)}.", cure="Undo one environment at a time.")
     for run in (run for run in runs if run.module == "undo"):
         raise UsageError(
             f"Run {run.job_instance_id} is itself an undo.",

@@ -1,7 +1,15 @@
+import pytest
+
 from support.batches import contexts, group
 from support.home import framework
 
 
+def on(spark):
+    """Each test takes one of the two kinds of Spark session, since it makes many commits."""
+    return pytest.mark.parametrize("home", ["embedded", pytest.param(spark, marks=pytest.mark.spark)], indirect=True)
+
+
+@on("connect")
 def test_a_load_is_compared_undone_and_its_rejects_retried(home):
     target = {"operation": "merge", "primary_key_columns": ["id"], "incremental": True}
     target["properties"] = {"merge_schema": True}
@@ -20,6 +28,7 @@ def test_a_load_is_compared_undone_and_its_rejects_retried(home):
     assert home.rows() == [(1, 1), (2, 9)]
 
 
+@on("spark_default")
 def test_a_replay_corrects_history_from_the_very_first_date(home):
     dated = framework(start="w_eff_start_date_ts", end="w_eff_end_date_ts")
     target = {"operation": "effective_date_merge", "primary_key_columns": ["id"], "additional_columns": dated}

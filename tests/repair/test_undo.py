@@ -43,7 +43,11 @@ def test_without_yes_it_shows_the_plan_and_changes_nothing(home, loaded):
     version, plan = home.version(), undo(home, loaded[1], yes=False)
     assert plan.question and plan.status == "PLANNED" and "b.csv" in str(plan)
     assert plan.results["tables"][0] == {
-        "table": "shop.out", "version": version, "change": "back to version 0", "rows": 2, "rows after": 1
+        "table": "shop.out",
+        "version": version,
+        "change": "back to version 0",
+        "rows": 2,
+        "rows after": 1,
     }
     assert home.version() == version
     assert len(home.guzzle.command("runs").runs) == 2
