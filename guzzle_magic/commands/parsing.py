@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, get_origin
 
 from pydantic import ValidationError
@@ -40,8 +40,7 @@ def parse_arguments(name: str, command: Command[Any], words: Sequence[str], cell
     if command.parser:
         return command.parser(words)
     values: dict[str, Any] = {model.cell: cell} if model.cell and cell is not None else {}
-    placed: dict[str, Any] = {}
-    places = [field for field in model.positional if field not in values]
+    bare: list[str] = []
     remaining = list(words)
     while remaining:
         word = remaining.pop(0)
@@ -55,16 +54,27 @@ def parse_arguments(name: str, command: Command[Any], words: Sequence[str], cell
         elif assignment := _ASSIGNMENT.fullmatch(word):
             if values.setdefault(assignment[1], assignment[2]) != assignment[2]:
                 raise UsageError(f"{assignment[1]} is given twice.", cure="Keep one.")
-        elif not places:
+        else:
+            bare.append(word)
+    # Where parameters are taken, `name=x` beside a bare name is one of them.
+    given = [model.cell] * (cell is not None) if "parameters" in model.model_fields else values
+    return build_arguments(name, model, _placed(name, model, bare, given), values)
+
+
+def _placed(name: str, model: type[Arguments], words: Sequence[str], given: Container[str]) -> dict[str, Any]:
+    placed: dict[str, Any] = {}
+    places = [field for field in model.positional if field not in given]
+    for word in words:
+        if not places:
             raise UsageError(
                 f"`{name}` does not expect '{word}'.",
                 cure=f"Put quotes around a value that has spaces. Usage: {usage(name, model)}",
             )
-        elif get_origin(model.model_fields[places[0]].annotation) is tuple:
+        if get_origin(model.model_fields[places[0]].annotation) is tuple:
             placed.setdefault(places[0], []).append(word)
         else:
             placed[places.pop(0)] = word
-    return build_arguments(name, model, placed, values)
+    return placed
 
 
 def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], named: dict[str, Any]) -> Arguments:
