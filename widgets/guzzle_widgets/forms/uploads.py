@@ -1,0 +1,138 @@
+"""Uploads a file, and reviews and loads what was uploaded."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ipywidgets as w
+
+from guzzle_magic.config.home import is_plain_name
+from guzzle_magic.errors import UsageError
+from guzzle_magic.scratch import scratch_folder
+from guzzle_widgets import look
+from guzzle_widgets.console import Console
+from guzzle_widgets.desk import Desk, Form, Page, assignments
+from guzzle_widgets.editor.files import FilePage
+from guzzle_widgets.pages import SwitchedPage
+from guzzle_widgets.parameter_fields import ParameterFields
+from guzzle_widgets.selects import fill_select, select
+
+SHOWN_UPLOADS = 50
+_LOADABLE = ("READY", "FAILED", "UNDONE")
+
+
+class UploadsPage(Page):
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._console = desk, Console(desk)
+        self._templates: dict[str, Any] = {}
+        self._uploads: dict[str, Any] = {}
+        self._received: Path | None = None
+        self._template = look.dropdown([], on_change=lambda _: self._show_template())
+        self._about, self._parameters = look.markup(classes="hint"), ParameterFields(desk)
+        self._chooser = look.watched(look.make(w.FileUpload, description="Choose a file"), self._receive)
+        self._path = look.text_box(placeholder="data/budget.csv")
+        self._check = look.button("Upload and check", self._add, "primary")
+        self._list = select(5, lambda _: self._show_upload())
+        self._note = look.text_box(placeholder="A note, kept with the review")
+        self._steps = {
+            "approve": look.button("Approve", partial(self._review, "approve"), "primary"),
+            "load": look.button("Load", self._load, "primary"),
+            "reject": look.button("Reject", partial(self._review, "reject")),
+        }
+        path_hint = "Choose one of up to 5 MB, or type the path of a file that the notebook can read."
+        choices = look.fields(
+            look.field("Template", self._template, classes="long"),
+            look.field("File", look.box([self._chooser, self._path], "pair"), path_hint, classes="wide"),
+            self._parameters.widget,
+        )
+        self._actions = look.column(self._note, look.row(*self._steps.values()), classes="tight")
+        self._history = look.card("Uploads", self._list, self._actions, hint="Newest first.")
+        new = look.card("New upload", choices, self._about, look.row(self._check), hint="Checking loads nothing.")
+        self.widget = look.column(new, self._history, self._console.widget)
+
+    def enter(self, **subject: str) -> None:
+        self._templates = {template["name"]: template for template in self._desk.ask("upload", "templates")}
+        look.offer(self._template, self._templates, self._template.value)
+        self._show_template()
+        self._refresh(self._list.value)
+
+    def _show_template(self) -> None:
+        template = self._templates.get(self._template.value)
+        self._check.disabled = not (template and template["job"])
+        self._parameters.show("job", (template and template["job"]) or "", always=["business_date"])
+        about = "There is no template yet. Make one under Templates."
+        if template:
+            approval = "Someone else must approve each file." if template["approval"] else ""
+            about = " ".join(
+                [template["description"], f"Loaded by `{template['job']}`." * bool(template["job"]), approval]
+            )
+        self._about.value = look.prose(about)
+
+    def _receive(self, value: Any) -> None:
+        """ipywidgets 7 has a dict of files, and 8 a tuple."""
+        files = value.items() if isinstance(value, dict) else ((file["name"], file) for file in value)
+        for name, file in files:
+            if not is_plain_name(name):
+                raise UsageError(f"'{name}' cannot be the file's name.", cure="Rename it.")
+            if self._received:
+                shutil.rmtree(self._received.parent)
+            self._received = Path(tempfile.mkdtemp(dir=scratch_folder()), name)
+            self._received.write_bytes(file["content"])
+            self._path.value = str(self._received)
+
+    def _add(self) -> None:
+        if not (path := self._path.value.strip()):
+            raise UsageError("Choose a file first.")
+        words = [
+            "upload",
+            "add",
+            self._template.value,
+            str(Path(path).expanduser().absolute()),
+            *self._desk.in_environment,
+        ]
+        self._console.start([*words, *self._parameters.words()], then=lambda new: self._refresh(new and new.upload_id))
+
+    def _refresh(self, chosen: str | None) -> None:
+        found = self._desk.ask("uploads", f"limit={SHOWN_UPLOADS}", *self._desk.in_environment)
+        self._uploads = {upload["upload_id"]: upload for upload in found}
+        label = "{status} · {file} · {template} · by {uploaded_by}, {uploaded} UTC".format_map
+        fill_select(self._list, [(label(upload), upload_id) for upload_id, upload in self._uploads.items()], chosen)
+        look.show(self._history, bool(found))
+        self._offer_steps()
+
+    def _offer_steps(self) -> None:
+        status = self._uploads.get(self._list.value, {}).get("status")
+        is_open = status in ("PENDING", *_LOADABLE)
+        for step, is_due in {"approve": status == "PENDING", "load": status in _LOADABLE, "reject": is_open}.items():
+            look.show(self._steps[step], is_due)
+        look.show(self._actions, is_open)
+
+    def _show_upload(self) -> None:
+        self._offer_steps()
+        if self._list.value:
+            self._console.run(["upload", "show", self._list.value])
+
+    def _review(self, verb: str) -> None:
+        if self._console.run(["upload", verb, self._list.value, *assignments(note=self._note.value.strip())]):
+            self._note.value = ""
+        self._refresh(self._list.value)
+
+    def _load(self) -> None:
+        self._console.launch(["upload", "load", self._list.value], lambda _: self._refresh(self._list.value))
+
+
+def _page(desk: Desk) -> Page:
+    return SwitchedPage({"Files": lambda: UploadsPage(desk), "Templates": lambda: FilePage(desk, "upload_template")})
+
+
+FORM = Form(
+    "Uploads",
+    "Upload a file, check it, approve it and load it.",
+    "upload add, upload approve, upload load, uploads",
+    _page,
+    65,
+)
