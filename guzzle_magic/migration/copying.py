@@ -24,18 +24,10 @@ from guzzle_magic.migration.jobs import convert_job, refer_to_job_secrets
 from guzzle_magic.migration.report import Entry, Migration
 from guzzle_magic.scratch import scratch_folder
 
-# Jobs come last, since they take on what is wrong with their endpoints.
-_COPIED = (
-    "settings",
-    "atlas",
-    "compute",
-    "logical_endpoint",
-    "environment",
-    "endpoint",
-    "job_group",
-    "contexts",
-    "job",
-)
+_COPIED = [
+    *("settings", "atlas", "compute", "logical_endpoint", "environment", "endpoint"),
+    *("job", "job_group", "contexts"),
+]
 _ONLY_INCOMPLETE = "This key is required."
 
 

@@ -52,7 +52,7 @@ class WatermarkImport(Result):
         return list(self.records)
 
     def blocks(self) -> Iterable[Block]:
-        yield Grid.of(self.records, "Watermarks") if self.records else Paragraph("The file has no watermark to import.")
+        yield Grid.of(self.records, "Watermarks") if self.records else Paragraph("The file has no watermark for this environment.")
         if self.question:
             yield Paragraph("Nothing has changed yet. Add --yes to set them.")
 
