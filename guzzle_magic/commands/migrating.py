@@ -11,7 +11,7 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.running import JobArguments
-from guzzle_magic.commands.state import _with_state as with_state
+from guzzle_magic.commands.state import with_state
 from guzzle_magic.commands.undoing import Confirmable
 from guzzle_magic.config.home import Home
 from guzzle_magic.errors import GuzzleError, Stopped, UsageError
