@@ -100,9 +100,11 @@ def _charset(encoding: str) -> str:
 
 
 def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableList:
+    import pyarrow as pa
+
     findings = table_list.findings
-    file = SourceFile(findings.origin, findings.origin, path.stat().st_size, 0, lambda: path.open("rb"))
-    with file.open() as stream:
+    file = SourceFile(findings.origin, findings.origin, path.stat().st_size, 0, lambda: pa.OSFile(str(path)))
+    with path.open("rb") as stream:
         is_utf16 = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     charset = "utf-16" if is_utf16 else _charset(settings.encoding)
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
