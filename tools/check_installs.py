@@ -48,6 +48,8 @@ TRIALS = {
         "atlas or openlineage or notebook",
         "jsonschema",
     ),
+    "server": Trial("server/test_real_server.py server/test_schedules.py", "schedules or lets_the_run", "httpx2"),
+    "bigquery": Trial("tail/test_bigquery.py"),
     "all": Trial("frontends/test_magic.py formats/test_binary.py lineage/test_openlineage.py"),
 }
 

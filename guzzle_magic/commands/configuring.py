@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -115,7 +114,7 @@ def save(session: Session, arguments: SaveArguments) -> Result:
     if problems or arguments.check:
         return Saving(file, [_mistake(hidden.scrub(problem), file) for problem in problems])
     _require_revision(path, revision, file)
-    has_crlf = path.exists() and b"\r\n" in path.read_bytes() and os.linesep != "\r\n"
+    has_crlf = path.exists() and b"\r\n" in path.read_bytes()
     home.write(path, text.replace("\n", "\r\n") if has_crlf else text)
     return Saving(file, (), _revision(path))
 
@@ -168,7 +167,7 @@ class ParametersArguments(WithParameters):
 @command(ParametersArguments, role="reader")
 def parameters(session: Session, arguments: ParametersArguments) -> Result:
     """List the parameters that a run refers to, with the values that the environment gives them."""
-    from guzzle_magic.commands.needed_parameters import needed_parameters
+    from guzzle_magic.editing.needed_parameters import needed_parameters
 
     given = {**session.defaults, **arguments.parameters}
     found = needed_parameters(session.home, arguments.kind, arguments.name, given)

@@ -15,8 +15,7 @@ from guzzle_magic.orchestration.checking import batch_verdicts, check_batch_file
 from guzzle_magic.schedules.schedule_file import schedule_verdicts
 from guzzle_magic.uploads.template import template_verdicts
 
-# These refer to no other file, so their models say all that there is to check.
-_SELF_CONTAINED = [KINDS[name] for name in ("compute", "atlas", "databricks_jobs")]
+_CHECKED_BY_MODEL = [KINDS[name] for name in ("compute", "job_tests", "atlas", "databricks_jobs")]
 
 
 def home_verdicts(home: Home, environment: str | None) -> Iterator[Verdict]:
@@ -24,18 +23,21 @@ def home_verdicts(home: Home, environment: str | None) -> Iterator[Verdict]:
     yield from batch_verdicts(home)
     yield from schedule_verdicts(home)
     yield from template_verdicts(home)
-    for kind in _SELF_CONTAINED:
+    for kind in _CHECKED_BY_MODEL:
         for path in (kind.path(home, name) for name in kind.names(home)):
             yield _by_model(kind, path, home.relative(path))
 
 
 def file_verdict(path: Path) -> Verdict:
     """A file on its own. Its place tells its kind, or else its keys do."""
-    for kind in (KINDS["settings"], KINDS["schedule"], KINDS["upload_template"], *_SELF_CONTAINED):
+    for kind in (KINDS["settings"], KINDS["schedule"], KINDS["upload_template"], *_CHECKED_BY_MODEL):
         if any(map(path.absolute().match, kind.patterns)):
             return _by_model(kind, path, str(path))
     return check_batch_file(path) or check_file(path)
 
 
 def _by_model(kind: Kind, path: Path, shown_as: str) -> Verdict:
-    return verdict_of(shown_as, lambda: validate(kind.base_model, read_document(path, shown_as), Reading()))
+    def check() -> None:
+        validate(kind.base_model, read_document(path, shown_as, holds_rows=kind.holds_rows), Reading())
+
+    return verdict_of(shown_as, check)

@@ -45,6 +45,8 @@ class Kind:
     folder: Folder | None = None
     file: str = ""
     """Where the home has just one file of the kind."""
+    holds_rows: bool = False
+    """Then NULLs and quotes count, which saving would lose, so `KindName` leaves the kind out."""
 
     @property
     def base_model(self) -> type[Model]:
@@ -157,6 +159,7 @@ KINDS = {
         Kind(
             "upload_template", "upload template", "guzzle_magic.uploads.template:UploadTemplate", Folder.UPLOAD_TEMPLATE
         ),
+        Kind("job_tests", "file of tests", "guzzle_magic.testing.cases:JobTests", Folder.JOB_TEST, holds_rows=True),
         Kind("atlas", "Atlas settings file", "guzzle_magic.lineage.atlas:AtlasSettings", file="conf/atlas.yml"),
         Kind(
             "databricks_jobs",

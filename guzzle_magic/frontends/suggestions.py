@@ -8,11 +8,11 @@ from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
 from guzzle_magic.commands.calling import Line
-from guzzle_magic.commands.needed_parameters import needed_parameters
 from guzzle_magic.commands.parsing import find_command
 from guzzle_magic.config.model import Reading
 from guzzle_magic.editing.kinds import KINDS
 from guzzle_magic.editing.naming import KINDS_OF_KEY, PLUGINS_OF_KEY
+from guzzle_magic.editing.needed_parameters import needed_parameters
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.scope import INTERNAL_PARAMETERS
 from guzzle_magic.jobs.session import Session

@@ -5,7 +5,7 @@ from guzzle_magic.commands.calling import Line, call
 from guzzle_magic.jobs.session import Caller, Role, Session
 
 
-@pytest.mark.parametrize("name", ["guzzle", "atlas", "databricks-jobs", "instance/spark/big"])
+@pytest.mark.parametrize("name", ["guzzle", "atlas", "databricks-jobs", "instance/spark/big", "default/tests/job"])
 def test_validate_finds_a_mistake_in_the_home_and_in_the_file_alone(home, name):
     path = home.conf(name, {"mastr": "local"})
     for words in ([], [str(path)]):

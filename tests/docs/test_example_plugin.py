@@ -85,6 +85,15 @@ def test_its_format_and_job_type_run_from_the_magic(home, shell):
     assert "[profile_readings] -> lake.shop.readings_profile" in repr(magic(shell, "lineage readings"))
 
 
+def test_its_job_type_gets_checks(home, shell):
+    magic(shell, "run job load_readings")
+    job = home.root / "conf/default/jobs/profile_readings.yml"
+    job.write_text(job.read_text() + "checks: [missing = 0]\n")
+    with pytest.raises(GuzzleError, match="missing = 0"):
+        magic(shell, "run job profile_readings")
+    assert home.version("readings_profile") is None
+
+
 def test_its_format_is_written_unpacked_and_refuses_other_files(home, shell):
     home.put("src", READINGS)
     source = {"endpoint": "lake", "properties": {"table": "src"}}

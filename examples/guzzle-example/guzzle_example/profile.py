@@ -26,6 +26,10 @@ class ProfileJob(Job):
     target: TargetSection = Field(description="Gets a row for each column.")
     count_distinct: bool = Field(True, description="Also count distinct values, which takes longer.")
 
+    @property
+    def checked_target(self) -> TargetSection:
+        return self.target
+
     def reads(self) -> Iterator[Dataset]:
         return self.source.properties.tables(self.source.endpoint)
 

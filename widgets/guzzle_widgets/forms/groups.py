@@ -1,4 +1,4 @@
-"""Job groups, and the contexts whose stages run them."""
+"""Job groups, and the contexts and schedules that run them."""
 
 from __future__ import annotations
 
@@ -95,7 +95,13 @@ class _ContextsPage(FilePage):
 
 
 def _page(desk: Desk) -> Page:
-    return SwitchedPage({"Job groups": lambda: _GroupsPage(desk), "Contexts and stages": lambda: _ContextsPage(desk)})
+    return SwitchedPage(
+        {
+            "Job groups": lambda: _GroupsPage(desk),
+            "Contexts and stages": lambda: _ContextsPage(desk),
+            "Schedules": lambda: FilePage(desk, "schedule"),
+        }
+    )
 
 
-FORM = Form("Groups", "Edit job groups, contexts and stages.", "config save", _page, 30)
+FORM = Form("Groups", "Edit job groups, contexts, stages and schedules.", "config save", _page, 30)

@@ -11,11 +11,15 @@ from guzzle_widgets.pages import SwitchedPage
 _TOOLS = {
     "SQL": "sql",
     "Validate": "validate",
+    "Test": "test",
     "Lineage": "lineage",
     "Import Excel": "import excel",
     "Export Excel": "export excel",
     "Export jobs": "export job_metadata",
     "Export columns": "export column_metadata",
+    "Migrate": "migrate",
+    "Import watermarks": "state import",
+    "Notify": "notify test",
 }
 
 
@@ -23,4 +27,10 @@ def _page(desk: Desk) -> Page:
     return SwitchedPage({label: partial(CommandPage, desk, name) for label, name in _TOOLS.items()})
 
 
-FORM = Form("Tools", "Query, validate, trace, import and export.", "sql, validate, lineage, import, export", _page, 80)
+FORM = Form(
+    "Tools",
+    "Query, validate, test, trace, import, export and migrate.",
+    "sql, validate, test, lineage, import, export, migrate",
+    _page,
+    80,
+)
