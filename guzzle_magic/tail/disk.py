@@ -88,7 +88,7 @@ class Disk:
 
     def extends(self, file: File, size: int, checksum: str) -> bool:
         with self.open(file) as content:
-            if file.size <= size or _checksum(content, size) != checksum:
+            if not 0 < size < file.size or _checksum(content, size) != checksum:
                 return False
             content.seek(size - 1)
             last, following = content.read(2)

@@ -188,3 +188,14 @@ def test_sql_that_needs_spark_runs_there(home, tail, spark):
     tail.rule({"Transform": {"name": "soundex(name)"}, "UniqueColumns": ["id"]})()
     assert home.rows() == [(1, "R163")]
     assert home.guzzle.command("runs").to_json()[0]["engine"] == "spark"
+
+
+def test_a_split_that_stops_halfway_is_finished_with_the_version_that_it_began_with(home, tail):
+    home.put("odd", [(-1, "old")], COLUMNS)
+    home.file("a.json", lines((1, "a"), (2, "b")))
+    routes = [{"When": "id % 2 = 0", "Then": "even"}, {"When": "id % 2 = 1", "Then": "odd"}]
+    split = {"Schema": {"Split": {"Mapping": routes}}}
+    tail.rule(split | {"WriteDisposition": "WRITE_EMPTY"}).fails("odd", "WRITE_EMPTY")
+    home.file("a.json", lines((1, "a"), (2, "b"), (3, "c"), (4, "d")))
+    tail.rule(split)()
+    assert (home.rows("id", table="even"), home.rows("id", table="odd")) == ([(2,), (4,)], [(-1,), (1,), (3,)])

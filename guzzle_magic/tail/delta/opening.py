@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +15,7 @@ from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.sql.types import STRING, Schema
 from guzzle_magic.tail.batches import Fault
+from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import charset
 from guzzle_magic.tail.delta.joining import Joined, join
 from guzzle_magic.tail.destinations import Surroundings, Work
@@ -39,11 +38,11 @@ class Input:
 
 class Opener:
     def __init__(
-        self, around: Surroundings, work: Work, format_: Format, known: Schema, made: Collection[str], folder: Path
+        self, around: Surroundings, work: Work, format_: Format, known: Schema, made: Collection[str], copies: Copies
     ) -> None:
         """`known` are the columns that files may have; those that are `made` by the rule, they need not have."""
         self._around, self._dest, self._batch = around, work.rule.dest, work.batch
-        self._format, self._known, self._made, self._folder = format_, known, made, folder
+        self._format, self._known, self._made, self._copies = format_, known, made, copies
         self._types = {column_key(column.name): column.type for column in known}
         self._expected = Expectations(charset(self._dest), self._types)
         self._usual: frozenset[str] = frozenset()
@@ -68,10 +67,10 @@ class Opener:
         for number in numbers:
             file = self._batch.files[number]
             if can_join and not file.ending[1]:
-                small[number] = self._local_path(number)
+                small[number] = self._copies.path(number)
             else:
                 yield from self.open_alone(number)
-        for part in join(small, self._header_lines, self._folder):
+        for part in join(small, self._header_lines, self._copies.folder):
             yield from self._open_joined(part) if isinstance(part, Joined) else self.open_alone(part)
 
     def open_alone(self, number: int) -> Iterator[Input]:
@@ -168,17 +167,8 @@ class Opener:
 
     def _source(self, number: int) -> SourceFile:
         file = self._batch.files[number]
-        opener = partial(pa.input_stream, self._local_path(number), "detect")
+        opener = partial(pa.input_stream, self._copies.path(number), "detect")
         return SourceFile(file.url, file.path, file.size, file.modified_ns, opener)
-
-    def _local_path(self, number: int) -> str:
-        file = self._batch.files[number]
-        if not file.url.startswith("gs://"):
-            return file.url
-        if not (path := self._folder / f"{number}{file.ending[1]}").exists():
-            with self._around.storage.at(file.url).open(file) as content, path.open("wb") as copy:
-                shutil.copyfileobj(content, copy)
-        return str(path)
 
 
 def _keys(opened: OpenedFile) -> frozenset[str]:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.file_columns import line_up
@@ -22,6 +21,7 @@ from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Schema
+from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import READERS, format_properties
 from guzzle_magic.tail.delta.opening import LINES_PER_FILE, Input, Opener
 from guzzle_magic.tail.destinations import Surroundings, Work
@@ -48,7 +48,7 @@ class Reader:
         target: Target,
         known: Schema,
         made: Collection[str],
-        folder: Path,
+        copies: Copies,
     ) -> None:
         self._around, self._context, self._engine, self._target = around, context, context.engine, target
         self._batch, self._dest = work.batch, work.rule.dest
@@ -56,7 +56,7 @@ class Reader:
         self._format = self._job.source.properties.format_properties
         self._known = {column_key(column.name): column.name for column in known}
         self._types = {c.name: c.type for c in known if not _converts_itself(self._dest, c.name)}
-        self._opener = Opener(around, work, self._format, known, made, folder)
+        self._opener = Opener(around, work, self._format, known, made, copies)
         self._cleared: dict[int, Mapping[str, Spelling]] = {}
 
     def read(self, numbers: Sequence[int]) -> Checked | None:

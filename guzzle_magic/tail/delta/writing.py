@@ -25,6 +25,7 @@ from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import DATE, Column, Schema
+from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.lake import Lake, mark_of
 from guzzle_magic.tail.delta.reading import Checked, Reader
 from guzzle_magic.tail.destinations import Surroundings, Work
@@ -78,16 +79,16 @@ class BatchWriter:
         return [number for number in range(len(files)) if number not in everywhere and number not in changed]
 
     def _load(self, due: list[int], folder: Path) -> bool:
+        copies = Copies(self._around.storage, self._batch.files, folder)
         while True:
             self._batch.refused = {}
-            checked = self._reader(folder).read(due) if due else None
+            checked = self._reader(copies).read(due) if due else None
             # A file that changed meanwhile may have been read half old and half new.
-            unsettled = {n for n in due if not self._around.storage.is_current(self._batch.files[n])}
-            if not unsettled:
+            if not (unsettled := [number for number in due if not copies.is_as_claimed(number)]):
                 break
-            landed = set().union(*self._held.values())
-            self._batch.dropped += [self._batch.files[number].url for number in unsettled - landed]
-            due = [number for number in due if number not in unsettled]
+            lost = {number for number in unsettled if not copies.recover(number)}
+            self._give_up(lost)
+            due = [number for number in due if number not in lost]
         if checked is None:
             return False
         rows = self._shaped(checked, due)
@@ -104,13 +105,21 @@ class BatchWriter:
         self._context.report.rows_read, self._batch.rows = inserted + self._batch.rejects, inserted
         return bool(inserted)
 
-    def _reader(self, folder: Path) -> Reader:
+    def _give_up(self, numbers: Collection[int]) -> None:
+        for number in numbers:
+            url = self._batch.files[number].url
+            if any(number in held for held in self._held.values()):
+                self._around.report.refuse(f"{url} changed or vanished when only some tables of Split had its rows.")
+            else:
+                self._batch.dropped.append(url)
+
+    def _reader(self, copies: Copies) -> Reader:
         staging = self._lake.template(self._context, self._work.named(self._dest.transient.template))
         known = staging.schema if staging else tuple(self._stored_columns().values())
         made = {column_key(name) for name in self._dest.transform}
         made |= {column_key(name) for table in self._targets if (name := self._partition_column(table))}
         target = next(iter(self._tables.values())).target
-        return Reader(self._around, self._context, self._work, target, known, made, folder)
+        return Reader(self._around, self._context, self._work, target, known, made, copies)
 
     def _schema(self, table: Table) -> Schema:
         return self._tables[table].target.schema or (self._template.schema if self._template else ())
