@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.errors import counted
 from guzzle_magic.plugins.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
 
 MOST_REMEMBERED = 10
@@ -65,11 +67,11 @@ class TailReport(Result):
         self.counters.loads += 1
         self.counters.loaded += files
         self.counters.rows += rows
-        at = datetime.now(UTC).strftime("%H:%M:%S")
+        at = datetime.now(UTC).strftime(DATE_FORMAT)
         self.loads_made.appendleft(
-            {"time (UTC)": at, "table": table, "files": files, "rows": rows, "seconds": round(seconds, 2)}
+            {"table": table, "files": files, "rows": rows, "ended (UTC)": at, "seconds": round(seconds, 2)}
         )
-        self.log(f"{at} {table}: {rows:,} rows from {files:,} files")
+        self.log(f"{at} {table}: {counted(rows, 'row')} from {counted(files, 'file')}")
 
     @property
     def failure(self) -> str | None:

@@ -75,7 +75,7 @@ def test_a_bad_file_does_not_shape_a_new_table(home, tail):
     home.file("c.csv", "id,name\n2,y\n")
     home.file("d.csv", "<html>\nBad gateway\n")
     assert tail("-d", "out", "-a").quarantined == 2
-    assert (home.rows(), home.types()) == ([(1, "x"), (2, "y")], {"id": "integer", "name": "string"})
+    assert (home.rows(), home.types()) == ([(1, "x"), (2, "y")], {"id": "long", "name": "string"})
 
 
 def test_unknown_columns_are_quarantined_added_or_ignored(home, tail):

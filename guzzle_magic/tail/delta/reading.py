@@ -12,7 +12,7 @@ from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_spellings import reconsider
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_checks
-from guzzle_magic.loading.checks import CheckPlan, Checks, ColumnPlan
+from guzzle_magic.loading.checks import Checks, ColumnPlan
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.rejects import Origin
@@ -20,12 +20,12 @@ from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Rela
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.types import Schema
+from guzzle_magic.sql.types import BIGINT, INT, Schema
 from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import READERS, format_properties
 from guzzle_magic.tail.delta.opening import LINES_PER_FILE, Input, Opener
 from guzzle_magic.tail.destinations import Surroundings, Work
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.files import CSV, File
 from guzzle_magic.tail.rules import Dest
 
 _CONVERTS = re.compile(r"\b((try_)?(cast|to_\w+)|from_\w+|unix_timestamp)\s*\(", re.IGNORECASE)
@@ -83,13 +83,20 @@ class Reader:
         schema, files = line_up(opened, self._known, every_key, clean_names=self._format.clean_column_name)
         rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
         plan = plan_checks(self._job, self._engine, rows, [column.name for column in schema], self._target, {})
-        checks = Checks(self._engine, rows, _untyped(plan, self._dest))
+        checks = Checks(self._engine, rows, replace(plan, columns=[self._adjusted(column) for column in plan.columns]))
         spellings = {
             (index, name): spelling
             for index, one in enumerate(inputs)
             for name, spelling in self._cleared.get(next(iter(one.lines)), {}).items()
         }
         return checks, self._engine.stage(checks.apply(spellings))
+
+    def _adjusted(self, column: ColumnPlan) -> ColumnPlan:
+        if _converts_itself(self._dest, column.name):
+            return ColumnPlan(column.name)
+        # The first files say little about how large later numbers will be.
+        is_detected = self._batch.format == CSV and column_key(column.name) not in self._known
+        return replace(column, type=BIGINT) if is_detected and column.type == INT else column
 
     def _numbered(self, rows: Relation) -> Relation:
         places = {FILE.name: f"CAST({POSITION.name} DIV {LINES_PER_FILE} AS int)"}
@@ -155,11 +162,6 @@ def _converts_itself(dest: Dest, name: str) -> bool:
     """`ts: to_timestamp(ts, ...)` wants the file's text, where `amount: amount * 2` wants the table's type."""
     expressions = (sql for key, sql in dest.transform.items() if column_key(key) == column_key(name))
     return not dest.transient.template and any(map(_CONVERTS.search, expressions))
-
-
-def _untyped(plan: CheckPlan, dest: Dest) -> CheckPlan:
-    columns = [ColumnPlan(c.name) if _converts_itself(dest, c.name) else c for c in plan.columns]
-    return replace(plan, columns=columns)
 
 
 def _as_job(work: Work, known: Schema, made: Collection[str]) -> IngestionJob:
