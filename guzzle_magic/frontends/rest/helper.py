@@ -28,11 +28,12 @@ Step = Callable[[], bool]
 
 
 def _worker(root: Path) -> Step:
+    # A large job uses every core, and status calls come first. Threads that imports start must inherit this.
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
     from guzzle_magic.commands.queueing import work_on_next
     from guzzle_magic.engines.embedded import engine  # noqa: F401 - Now, and not during the first run.
 
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)  # A large job uses every core, and status calls come first.
     return lambda: work_on_next(root)
 
 

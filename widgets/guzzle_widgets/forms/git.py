@@ -53,7 +53,7 @@ class GitPage(Page):
         )
         changes = [(f"{change['change']} · {change['file']}", change["file"]) for change in status["changes"]]
         commits = self._desk.ask("git", "log", f"limit={SHOWN_COMMITS}") if status["commit"] else []
-        fill_select(self._changes, [(f"All {len(changes):,}", ""), *changes], "")
+        fill_select(self._changes, [("all changes", ""), *changes], "")
         label = "{commit} · {date:.16} · {author} · {subject}".format_map
         fill_select(self._commits, [(label(commit), commit["commit"]) for commit in commits], None)
         self._clean.value = "" if changes else "conf/ has no uncommitted change."

@@ -45,13 +45,13 @@ class UploadsPage(Page):
         }
         path_hint = "Choose one of up to 5 MB, or type the path of a file that the notebook can read."
         choices = look.fields(
-            look.field("Template", self._template, classes="long"),
+            look.field("Template", self._template, "", self._about, classes="wide"),
             look.field("File", look.box([self._chooser, self._path], "pair"), path_hint, classes="wide"),
             self._parameters.widget,
         )
         self._actions = look.column(self._note, look.row(*self._steps.values()), classes="tight")
         self._history = look.card("Uploads", self._list, self._actions, hint="Newest first.")
-        new = look.card("New upload", choices, self._about, look.row(self._check), hint="Checking loads nothing.")
+        new = look.card("New upload", choices, look.row(self._check), hint="Checking loads nothing.")
         self.widget = look.column(new, self._history, self._console.widget)
 
     def enter(self, **subject: str) -> None:
