@@ -6,7 +6,7 @@ SUITES ?=
 # Tests and benchmarks start many processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint bench docs
+.PHONY: demo test quick lint bench docs emulators
 
 demo: $(VENV)/.base
 	$(BIN)/guzzle demo
@@ -28,6 +28,14 @@ docs: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
+
+# The BigQuery and Cloud Storage emulators need other versions of DuckDB and sqlglot, and so their own environment.
+emulators: .venv-emulators/.installed
+
+.venv-emulators/.installed: tests/emulator-requirements.txt
+	$(PYTHON) -m venv .venv-emulators
+	.venv-emulators/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
