@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from guzzle_magic.plugins.formats import NEEDS_OWN_READER
 from guzzle_magic.plugins.targets import TableLocation, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
+from guzzle_magic.sql.types import Schema, struct
 
 T = TypeVar("T")
 BATCH_ROWS = 500_000
@@ -83,6 +84,15 @@ class SparkEngine:
         if request.most_rows:
             return FileBatches(request).head(self, request.most_rows)
         return self.relation(lambda: read_files(self, request, natively=self._reads_natively))
+
+    def gather(self, schema: Schema, parts: Sequence[Callable[[], Iterator[pa.RecordBatch]]]) -> Relation:
+        def read(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch in numbers:
+                for number in batch[0].to_pylist():
+                    yield from parts[number]()
+
+        tasks = self.spark.range(0, len(parts), 1, len(parts))
+        return self.stage(self.relation(lambda: tasks.mapInArrow(read, str(struct(schema)))))
 
     def sift(self, checked: Relation) -> Sifted:
         return sift_staged(self, checked)

@@ -40,6 +40,8 @@ def in_users_terms(error: Exception) -> GuzzleError:
         return WriteConflict()
     if raised := re.search(r"\[USER_RAISED_EXCEPTION\] (.*?) SQLSTATE", text, re.DOTALL):
         return SqlError(raised[1])
+    if ours := re.search(r"^guzzle_magic\.errors\.\w+: (.+)", text, re.MULTILINE):  # From a Python worker.
+        return GuzzleError(ours[1])
     # The innermost coded message is the cause; the outer ones only say that a task failed.
     if coded := re.findall(r"\[[A-Z][A-Z_.0-9]{5,}\] [^\n]*", text):
         return SqlError(re.sub(r"\s*SQLSTATE: \w+.*", "", coded[-1]))

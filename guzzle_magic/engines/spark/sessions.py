@@ -107,6 +107,8 @@ def _start(profile: SparkProfile) -> Any:
     from pyspark.sql import SparkSession
 
     master = profile.master or "local[*]"
+    if master.startswith("local"):  # Otherwise Python workers start as whichever python3 is on PATH.
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     local = _LOCAL_SETTINGS | {"spark.sql.warehouse.dir": str(scratch_folder() / "warehouse")}
     settings = _SETTINGS | (local if master.startswith("local") else {}) | profile.settings
     builder = SparkSession.builder.master(master).appName("guzzle-magic").config(map=settings)
