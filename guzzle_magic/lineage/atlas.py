@@ -9,6 +9,8 @@ from typing import Any
 
 from pydantic import Field
 
+from guzzle_magic.config.connection_files import refuse_callers_values
+from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import Model, Reading
 from guzzle_magic.config.parameters import Layer, Parameters
@@ -94,6 +96,8 @@ def _settings(inspector: Inspector) -> AtlasSettings:
         raise ConfigError(f"There is no {SETTINGS}.", cure="Add it, with atlas: {url, username, password}.")
     document, jobs = home.read(home.root / SETTINGS), home.files(Folder.JOB)
     parameters = Parameters([Layer("the arguments or the environment", {}), *inspector.parameters({}).layers])
+    if home.is_served and isinstance(server := document.get("atlas"), Section):
+        refuse_callers_values(server, parameters)
     settings = validate(AtlasSettings, document, Reading(home.root, parameters))
     for name in settings.job_configs.keys() - jobs:
         raise problem_at(document, ("job_configs", name), f"There is no job '{name}'. {nearest(name, jobs)}")
