@@ -43,8 +43,10 @@ def convert(x: str, source: Type, target: Type, spelling: Spelling = STANDARD, *
     cast = f"try_cast({x} AS {target})"
     if source.is_numeric and target.is_floating and not source.is_integer:
         return f"CASE WHEN abs({cast}) < CAST('inf' AS float) OR {cast} <=> {x} THEN {cast} END"
-    if source.is_numeric and target.is_decimal:
-        return cast if rounds or not source.is_floating else _unless_rounded(cast, x)
+    if source.is_numeric and target.is_decimal and (rounds or source.is_integer):
+        return cast
+    if source.is_floating and target.is_decimal:
+        return _unless_rounded(cast, x)
     if all(t.is_numeric or t == BOOLEAN for t in (source, target)) or (source.is_temporal and target.is_temporal):
         return f"CASE WHEN try_cast({cast} AS {source}) = {x} THEN {cast} END"
     return f"CAST(NULL AS {target})"

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import fastavro
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
 
@@ -55,3 +56,12 @@ def test_avro_values_that_spark_has_no_type_for_become_text(home):
     job(home, "avro", as_avro([{"key": key, "either": 5, "at": moment}], fields))
     home.run()
     assert home.rows() == [(str(key), "5", datetime(2024, 3, 1, 9))]
+
+
+def test_a_decimal_that_would_be_rounded_is_an_invalid_row(home):
+    prices = pa.array([Decimal("1.230"), Decimal("1.239"), None], pa.decimal128(6, 3))
+    pq.write_table(pa.table({"id": [1, 2, 3], "price": prices}), home.file("a.parquet", b""))
+    home.ingestion({"price": "decimal(6,2)"}, pattern="*.parquet", properties={"format": "parquet"}, reject={})
+    home.run()
+    assert home.rows("id", "price") == [(1, Decimal("1.23")), (3, None)]
+    assert home.rows("price", table="out_rejects") == [("1.239",)]
