@@ -118,7 +118,7 @@ def copies(start, shape):
     while True:
         with scratch(start) as home:
             yield shutil.copytree(start, home, ignore=shutil.ignore_patterns("inbox"), dirs_exist_ok=True)
-            expect_rows(home / "lake/default/t", shape.stored + new)
+            expect_rows(home / "lake/default/t", shape.stored + new * min(shape.commits, 2))
 
 
 def guzzle_load(start, title):
@@ -126,7 +126,9 @@ def guzzle_load(start, title):
 
     for home in copies(start, SHAPES[title]):
         (guzzle := Guzzle(home)).command("init", "repository")
-        yield lambda guzzle=guzzle: guzzle.run_job("load")
+        if SHAPES[title].commits > 1:
+            guzzle.run_job("load")  # The first load reads the table's whole history, once.
+        yield lambda guzzle=guzzle: guzzle.run_job("load", **{"guzzle.ingestion.load_type": "F"})
 
 
 def bare_load(start, title):
@@ -155,4 +157,6 @@ def bare_load(start, title):
         return merging.when_matched_update_all().when_not_matched_insert_all().execute()
 
     for home in copies(start, shape):
+        if shape.commits > 1:
+            load(str(home / "lake/default/t"))
         yield lambda home=home: load(str(home / "lake/default/t"))

@@ -21,6 +21,7 @@ def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_a
     # Absent keys, and the highest sequence number, may be anywhere.
     needs_all = marks_absent or values.has(Framework.SEQUENCE) or target.state is None
     reach = () if needs_all else reach_of(engine, shape, source)
+    if shape.section.operation is not Operation.SCD2:
+        return replace(plan_merge(values, source, target, marks_absent=marks_absent), reach=reach)
     table = engine.view(f"SELECT * FROM {target.rows(reach)} t WHERE {within(reach, 't')}")
-    plan = plan_scd2 if shape.section.operation is Operation.SCD2 else plan_merge
-    return replace(plan(values, source, table, marks_absent=marks_absent), reach=reach)
+    return replace(plan_scd2(values, source, table, marks_absent=marks_absent), reach=reach)

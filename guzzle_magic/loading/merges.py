@@ -5,11 +5,12 @@ from __future__ import annotations
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
 from guzzle_magic.loading.sections import Framework, Operation
 from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.merge import Clause, Merge, Side
 from guzzle_magic.sql.quoting import all_of, any_of, quote_all
 
 
-def plan_merge(values: RowValues, source: Relation, table: Relation, *, marks_absent: bool) -> Merge:
+def plan_merge(values: RowValues, source: Relation, target: Target, *, marks_absent: bool) -> Merge:
     section, shape = values.shape.section, values.shape
     scope = shape.truncated("t.")
     is_fresh = f"NOT {values.is_stale()}"
@@ -28,7 +29,7 @@ def plan_merge(values: RowValues, source: Relation, table: Relation, *, marks_ab
     if marks_absent and values.has(Framework.CURRENT):
         clauses += _flag_deleted(values, "target_only", "true", {})
     if values.has(Framework.SEQUENCE):
-        source = _with_sequence(values, source, table, scope)
+        source = _with_sequence(values, source, target.rows(), scope)
     return Merge(source.name, values.same_key, clauses, scope)
 
 

@@ -15,6 +15,11 @@ def quote_all(names: Iterable[str]) -> str:
     return ", ".join(map(quote, names))
 
 
+def with_suffix(table: str, suffix: str) -> str:
+    """The name of a table's companion."""
+    return f"{table[:-1]}{suffix}`" if table.endswith("`") else f"{table}{suffix}"
+
+
 def escape(text: str) -> str:
     """The text as it stands inside a string literal of either quote style."""
     # Spark expands ${...} before it parses, even in literals, so that pair is split.

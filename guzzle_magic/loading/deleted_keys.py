@@ -1,0 +1,60 @@
+"""Remembers a change feed's deletes, so that an older change that arrives later cannot bring a row back."""
+
+from __future__ import annotations
+
+from guzzle_magic.loading.destination import Destination, open_table
+from guzzle_magic.loading.shaping import IS_DELETE, Shape, order_column
+from guzzle_magic.plugins.engines import Relation, fetch
+from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.sql.quoting import all_of, literal, quote, with_suffix
+
+
+def without_superseded(destination: Destination, shape: Shape, rows: Relation) -> Relation:
+    """Leaves out the rows that are older than an earlier run's delete, and stores this run's deletes."""
+    context, section, engine = destination.context, destination.section, destination.context.engine
+    if not (section.delete_when and section.keep_latest_by):
+        return rows
+    partition = shape.named([pair.name for pair in section.truncate_partition_columns], "truncate_partition_columns")
+    order = [order_column(number) for number in range(len(section.keep_latest_by))]
+    keys = {f"key_{n}": quote(name) for n, name in enumerate([*shape.keys, *partition])}
+    moments = {f"order_{n}": name for n, name in enumerate(order)}
+    job = literal(context.run.name)
+    items = {"job": job, "load_id": f"CAST({destination.ledger.stamp.load_id} AS bigint)", **keys, **moments}
+    deletes = engine.view(
+        f"SELECT {', '.join(f'{sql} AS {name}' for name, sql in items.items())} FROM {rows} WHERE {IS_DELETE}"
+    )
+
+    table = open_table(context, section.endpoint, with_suffix(section.properties.table, "_deleted_keys"))
+    # They are written before the table's commit, so they count only once their load has landed, and until it is undone.
+    void, fresh = "true", rows
+    if [column.name for column in table.schema] == deletes.names:
+        void = f"job = {job} AND load_id > {_last_load_in_effect(destination)}"
+        is_older = f"struct({_fields('s', order)}) < struct({_fields('d', list(moments))})"
+        same_key = all_of(f"s.{key} <=> d.{name}" for name, key in keys.items())
+        fresh = engine.stage(
+            engine.view(
+                f"SELECT s.* FROM {rows} s LEFT ANTI JOIN (SELECT * FROM {table.rows()} WHERE job = {job}"
+                f" AND NOT ({void})) d ON {same_key} AND {is_older}"
+            )
+        )
+    else:
+        table.define(deletes.schema, ())
+    news = f"SELECT 1 FROM {deletes} UNION ALL SELECT 1 FROM {table.rows()} WHERE {void} LIMIT 1"
+    if not context.is_preview and fetch(engine, news):
+        stored = ", ".join(f"CAST({column.name} AS {column.type}) AS {column.name}" for column in table.schema)
+        table.write(engine.view(f"SELECT {stored} FROM {deletes}"), Commit(), void)
+        table.tidy()
+    return fresh
+
+
+def _last_load_in_effect(destination: Destination) -> int:
+    last, target = destination.ledger.last_load(), destination.target
+    if last is None or target.state is None:
+        return 0
+    is_changed_by_hand = target.state.version != last.version
+    is_emptied = is_changed_by_hand and not fetch(destination.context.engine, f"SELECT 1 FROM {target.rows()} LIMIT 1")
+    return 0 if is_emptied else last.load_id
+
+
+def _fields(alias: str, names: list[str]) -> str:
+    return ", ".join(f"{alias}.{name} AS o{number}" for number, name in enumerate(names))
