@@ -16,6 +16,8 @@ from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.sql.quoting import any_of, literal
 
 TABLE_PREFIX = "constraint_check"
+# Spark fails where it pushes a correlated subquery down into a UNION ALL. It pushes none past this.
+_FENCE = " LATERAL VIEW explode(array(1)) _guzzle_fence AS _guzzle_once"
 
 
 class Rule(Model):
@@ -45,7 +47,10 @@ class Tally:
         self._detailed = [(number, name) for number, name, rule in self._rules if rule.detail_check_enabled]
         self._group_columns = list(numbered("group", groups))
         self._key_columns = list(numbered("key", keys)) if self._detailed else []
-        flagged = self._engine.view(f"{self._verdicts(rows)} FROM {rows} AS {alias}", context.catalog(endpoint))
+        fence = (
+            _FENCE if any("select" in f"{rule.sql} {rule.constraint_data}".lower() for rule in rules.values()) else ""
+        )
+        flagged = self._engine.view(f"{self._verdicts(rows)} FROM {rows} AS {alias}{fence}", context.catalog(endpoint))
         context.progress("checking")
         self._counts = self._engine.stage(self._counted(flagged))
 

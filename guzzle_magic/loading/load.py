@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.loading.changes import plan_changes
+from guzzle_magic.loading.deleted_keys import without_superseded
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.keys import one_row_per_key
 from guzzle_magic.loading.outcome import after_merge, after_write
@@ -73,6 +74,7 @@ class _Load:
         if section.operation.needs_keys or section.keep_latest_by:
             rows = one_row_per_key(self.engine, shape, rows)
         destination.run_pre_sql()
+        rows = without_superseded(destination, shape, rows)
 
         target = destination.target
         target.define(shape.schema, shape.partition_by)

@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PlainValidator, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, PathText, Script, Sql, checked
 from guzzle_magic.plugins.formats import Format
@@ -71,6 +79,7 @@ class Framework(StrEnum):
     VERSION = "w_version_key"
 
 
+_FORMATS_BY_ENDING = {"json": "json", "jsonl": "json", "parquet": "parquet", "orc": "orc", "xlsx": "excel"}
 _MERGES = {Operation.MERGE, Operation.SCD2}
 _OPERATIONS_OF = {
     None: set(Operation) - {Operation.DELETE},
@@ -129,7 +138,7 @@ class WarehouseTuning(Model):
 class TargetProperties(TableProperties):
     table: TableText = Field("", description="The table to write.")
     path: PathText | None = Field(None, description="In place of `table`: a file, or a folder, below the endpoint.")
-    format: FormatName = Field("delimited", description="The format of the files under `path`.")
+    format: FormatName = Field("delimited", description="The files' format. By default, what the path's ending says.")
     preserve_hierarchy: bool = Field(False, description="Write a file for each source file, in the same folders.")
     history_columns: Names = Field((), description="Changes that start a new version. By default, any.")
     auto_create_table: bool = Field(True, description="Create the table if it is missing.")
@@ -139,6 +148,13 @@ class TargetProperties(TableProperties):
     format_properties: SerializeAsAny[Format | WarehouseTuning] = Field(
         {}, validate_default=True, description="How the files under `path` are written."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _format_by_ending(cls, data: Any) -> Any:
+        path = str(data.get("path")) if isinstance(data, dict) else ""
+        named = _FORMATS_BY_ENDING.get(path.lower().removesuffix(".gz").rpartition(".")[2]) if "." in path else None
+        return {"format": named, **data} if named else data
 
     @field_validator("format_properties", mode="plain")
     @classmethod
@@ -234,7 +250,7 @@ class TargetSection(Model):
 
 class RejectProperties(TableProperties):
     table: TableText | None = Field(None, description="By default, the target's name with `_rejects`.")
-    path: PathText | None = Field(None, description="In place of `table`: a folder, which gets a file for each run.")
+    path: PathText | None = Field(None, description="In place of `table`: a folder, with a file for each source file.")
     format: FormatName = Field("delimited", description="The format of the files under `path`.")
     format_properties: FormatOptions = Field({}, validate_default=True, description="How they are written.")
     auto_create_table: bool = Field(True, description="Create the table if it is missing.")

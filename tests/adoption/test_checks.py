@@ -127,16 +127,6 @@ def test_a_percentage_does_not_bound_the_first_load(home):
     home.fails("from 1 to 2 rows")
 
 
-def test_a_table_that_refers_to_itself_finds_its_new_rows(home):
-    home.ingestion(
-        {"id": "int", "boss": "int"}, checks=[{"references": {"columns": "boss", "table": "OUT", "to": "id"}}]
-    )
-    home.file("a.csv", "id,boss\n1,\n2,1\n")
-    home.run()
-    home.file("b.csv", "id,boss\n3,4\n")
-    home.fails("boss references OUT (1 row)")
-
-
 def test_a_database_target_is_checked_against_a_delta_table_by_two_columns(home):
     home.conf("instance/physical-endpoints/db", {"technology": "database", "url": "sqlite:///shop.db"})
     home.put("pairs", [{"a": 1, "b": "x"}, {"a": 2, "b": "y"}])

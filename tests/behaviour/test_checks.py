@@ -25,3 +25,11 @@ def test_every_kind_of_check_stops_a_bad_load_and_passes_the_corrected_one(home)
     home.file("a.csv", "id,customer,status\n1,1,paid\n3,,new\n")
     assert "5 checks passed" in home.run().message
     assert home.rows() == [(1, 1, "paid"), (3, None, "new")]
+
+
+def test_an_append_that_refers_to_its_own_table_finds_old_and_new_rows(home):
+    home.put("out", [{"id": 1, "boss": 1}])
+    reference = {"references": {"columns": "boss", "table": "OUT", "to": "id"}, "on_violation": "warn"}
+    home.ingestion({"id": "bigint", "boss": "bigint"}, checks=[reference])
+    home.file("a.csv", "id,boss\n2,1\n3,2\n4,\n5,9\n")
+    assert [row["constraint_data"] for row in home.run().results["Violations"]] == ["boss=9"]
