@@ -80,7 +80,7 @@ class RunsArguments(InEnvironment):
 def runs(session: Session, arguments: RunsArguments) -> Result:
     """List the latest runs, or show one."""
     from guzzle_magic.jobs.exhibits import restored_exhibits
-    from guzzle_magic.jobs.results import RunList
+    from guzzle_magic.jobs.results import RunList, origin_of
     from guzzle_magic.orchestration.results import PastRun
     from guzzle_magic.repository.opening import open_repository
 
@@ -98,7 +98,7 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
     detail = repository.run_detail(arguments.id)
     return PastRun(
         run,
-        restored_exhibits(detail.get("exhibits", ())),
+        [*restored_exhibits(detail.get("exhibits", ())), *origin_of(run)],
         runs=repository.children(arguments.id),
         detail=detail,
         parameters=repository.run_parameters(arguments.id),

@@ -44,7 +44,12 @@ class Parameters:
 
     def unresolved(self) -> dict[str, str]:
         """Every value as it was given, so with secrets still as references."""
-        return {name: str(value) for layer in reversed(self.layers) for name, value in layer.values.items()}
+        return {name: value.text for name, value in self.as_given().items()}
+
+    def as_given(self) -> dict[str, Text]:
+        """The unresolved values, each with the trust of its own layer."""
+        given = ((layer, name, value) for layer in reversed(self.layers) for name, value in layer.values.items())
+        return {name: Text(str(value), layer.is_trusted) for layer, name, value in given}
 
     def substitute(self, template: str, fit: Callable[[str, Text], str] = lambda _, value: value.text) -> str:
         """Replaces each reference by its value, which `fit` may escape or refuse."""

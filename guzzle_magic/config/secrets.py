@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from guzzle_magic.errors import ConfigError
@@ -55,6 +55,23 @@ def replacing_secrets(value: Any, replace: Callable[[str], str]) -> Any:
 
 def masked(value: Any) -> Any:
     return replacing_secrets(value, lambda _: MASK)
+
+
+def secrets_in(value: Any) -> list[str]:
+    found: list[str] = []
+
+    def note(secret: str) -> str:
+        found.append(secret)
+        return secret
+
+    replacing_secrets(value, note)
+    return found
+
+
+def without(secrets: Collection[str], text: str) -> str:
+    """Masks each where it stands as a whole word, so that a short one garbles nothing else."""
+    choices = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{choices})(?!\w)", MASK, text) if secrets else text
 
 
 def changing_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:

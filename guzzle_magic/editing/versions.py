@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.git import CONF, WorkingCopy, git, working_copy
 from guzzle_magic.config.home import SUFFIXES, Home
-from guzzle_magic.config.secrets import replacing_secrets
+from guzzle_magic.config.secrets import secrets_in, without
 from guzzle_magic.errors import GuzzleError, UsageError, nearest
-from guzzle_magic.redaction import MASK
 
 _KEY_AND_VALUE = re.compile(r"""([\w.-]+)["']?:[ \t]+((?:\$\{[^}]*\}|[^\s{[])(?:\$\{[^}]*\}|[^,}\n])*)""")
 
@@ -112,21 +111,13 @@ def _diff(path: str, before: str, after: str) -> str:
     name = f"{CONF}/{path}"
     if not path.endswith(SUFFIXES):
         return f"--- {name}\n+++ {name}\nChanged. Only YAML files are shown.\n"
-    secrets = sorted({*_secrets_in(before), *_secrets_in(after)}, key=len, reverse=True)
     lines = unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")
-    text = "".join(f"{line}\n" for line in lines)
-    return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, secrets))})(?!\w)", MASK, text) if secrets else text
+    return without(_secret_lines(before) | _secret_lines(after), "".join(f"{line}\n" for line in lines))
 
 
-def _secrets_in(text: str) -> list[str]:
-    """Line by line as well, which finds those in comments and in a file that is not valid YAML."""
-    found: list[str] = []
-
-    def note(secret: str) -> str:
-        found.extend(line.strip() for line in secret.splitlines() if line.strip(" |>-"))
-        return secret
-
+def _secret_lines(text: str) -> set[str]:
+    """Looks line by line as well, which finds those in comments and in a file that is not valid YAML."""
+    found = secrets_in([{key: value.strip().strip("\"'")} for key, value in _KEY_AND_VALUE.findall(text)])
     with suppress(GuzzleError):
-        replacing_secrets(parse_document(text, ""), note)
-    replacing_secrets([{key: value.strip().strip("\"'")} for key, value in _KEY_AND_VALUE.findall(text)], note)
-    return found
+        found += secrets_in(parse_document(text, ""))
+    return {line.strip() for secret in found for line in secret.splitlines() if line.strip().strip("|>-")}

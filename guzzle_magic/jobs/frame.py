@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.git import config_version
 from guzzle_magic.config.home import Home
-from guzzle_magic.config.parameters import Layer
+from guzzle_magic.config.parameters import Layer, Text
+from guzzle_magic.config.secrets import secrets_in, without
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.events import JobFinished, JobStarted, Listener
 from guzzle_magic.jobs.interrupts import interruptibly
@@ -88,7 +89,7 @@ class Frame:
 
     def finish(self, run: Run, detail: Detail | None = None, never_started: Sequence[Run] = ()) -> Run:
         """Records the end of a run that has its status. One whose end cannot be recorded has failed."""
-        run = replace(run, end_time=utc_now(), message=redact(run.message))
+        run = replace(run, end_time=utc_now(), message=redact(without(secrets_in(dict(self.arguments)), run.message)))
         try:
             if not self.is_preview:
                 self.repository.finish_run(run, detail, never_started)
@@ -130,8 +131,8 @@ def announced(home: Home, repository: Store, run: Run) -> Run:
     return notified(home.settings.notify, repository, run)
 
 
-def recorded_parameters(scope: Scope) -> dict[str, str]:
-    return {name: value for name, value in scope.parameters.unresolved().items() if name != CHOSEN_ID}
+def recorded_parameters(scope: Scope) -> dict[str, Text]:
+    return {name: value for name, value in scope.parameters.as_given().items() if name != CHOSEN_ID}
 
 
 def chosen_or_new_id(arguments: Mapping[str, str]) -> int:

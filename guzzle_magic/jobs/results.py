@@ -70,6 +70,12 @@ class RunList(Result):
         yield Grid(list(shown), rows) if rows else Paragraph("No runs found.")
 
 
+def origin_of(run: Run) -> Iterable[Block]:
+    changes = ", with uncommitted changes" if run.config_modified else ""
+    version = f" on commit {run.config_commit[:10]}{changes}" if run.config_commit else ""
+    return [Paragraph(f"Started by {run.started_by}{version}.")] if run.started_by else []
+
+
 def run_fields(run: Run) -> dict[str, Any]:
     parent = run.parent_job_instance_id
     return {

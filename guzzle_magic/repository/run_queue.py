@@ -14,6 +14,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, func, select
 
+from guzzle_magic.config.parameters import Text
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.repository.backend import KeyTaken, Put
@@ -62,7 +63,7 @@ class RunQueue(RunStore):
         return None
 
     def accept(
-        self, request: Request, run: Run, parameters: Mapping[str, str], *, is_id_chosen: bool, limit: int | None
+        self, request: Request, run: Run, parameters: Mapping[str, Text], *, is_id_chosen: bool, limit: int | None
     ) -> int:
         with _accepting, self._locks.hold("queue", lambda: None):
             if (earlier := self.accepted_before(request)) is not None:

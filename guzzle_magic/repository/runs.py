@@ -10,9 +10,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, select
 
+from guzzle_magic.config.documents import Template
+from guzzle_magic.config.parameters import Layer, Text
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.errors import UsageError
-from guzzle_magic.redaction import redact
+from guzzle_magic.redaction import MASK, redact
 from guzzle_magic.repository.backend import Backed, KeyTaken, Put
 from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
 from guzzle_magic.repository.tables import (
@@ -37,7 +39,7 @@ class RunStore(Backed):
     def running(
         self,
         run: Run,
-        parameters: Mapping[str, str],
+        parameters: Mapping[str, Text],
         detail: Detail | None = None,
         *,
         is_id_chosen: bool = False,
@@ -96,6 +98,16 @@ class RunStore(Backed):
         rows = self._database.read(select(job_info_param).filter_by(job_instance_id=job_instance_id))
         return {row["parameter_name"]: row["parameter_value"] for row in rows}
 
+    def run_layers(self, job_instance_id: int) -> tuple[Layer, Layer]:
+        """Its parameters, to read files with again. A caller's stay values, and masked ones are left out."""
+        rows = self._database.read(select(job_info_param).filter_by(job_instance_id=job_instance_id))
+        kept = [(row["parameter_name"], row["parameter_value"], row["is_trusted"]) for row in rows]
+        kept = [entry for entry in kept if MASK not in entry[1]]
+        return (
+            Layer("the run's parameters", {name: Template(value) for name, value, is_trusted in kept if is_trusted}),
+            Layer("", {name: value for name, value, is_trusted in kept if not is_trusted}, is_trusted=False),
+        )
+
     def run_detail(self, job_instance_id: int) -> Detail:
         rows = self._database.read(select(job_info_detail).filter_by(job_instance_id=job_instance_id))
         return rows[0]["detail"] if rows else {}
@@ -110,7 +122,7 @@ class RunStore(Backed):
         return {row["job_instance_id"]: Status(row["batch_status"]) for row in rows}
 
     def _start(
-        self, run: Run, parameters: Mapping[str, str], detail: Detail | None, held: ExitStack, is_id_chosen: bool
+        self, run: Run, parameters: Mapping[str, Text], detail: Detail | None, held: ExitStack, is_id_chosen: bool
     ) -> bool:
         def refuse() -> None:
             raise KeyTaken("Another run has this id.")
@@ -159,10 +171,15 @@ class RunStore(Backed):
         return has_starts_left and not self.stop_requests([job_instance_id])
 
 
-def starting(run: Run, parameters: Mapping[str, str], *, is_new: bool = True) -> list[Put]:
+def starting(run: Run, parameters: Mapping[str, Text], *, is_new: bool = True) -> list[Put]:
     rows = [
-        {"job_instance_id": run.job_instance_id, "parameter_name": name, "parameter_value": storable(value)}
-        for name, value in masked(dict(parameters)).items()
+        {
+            "job_instance_id": run.job_instance_id,
+            "parameter_name": name,
+            "parameter_value": storable(text),
+            "is_trusted": parameters[name].is_trusted,
+        }
+        for name, text in masked({name: value.text for name, value in parameters.items()}).items()
     ]
     return [Put(job_info, [_row(run)], is_new), Put(job_info_param, rows, is_new)]
 

@@ -88,6 +88,7 @@ job_info_param = Table(
     Column("job_instance_id", BigInteger, primary_key=True, autoincrement=False),
     Column("parameter_name", Text, primary_key=True),
     Column("parameter_value", Text, nullable=False),
+    Column("is_trusted", Boolean, nullable=False),
 )
 
 load_info = Table(

@@ -4,7 +4,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from sqlalchemy import make_url
 
+from guzzle_magic.jobs.session import Session
 from guzzle_magic.repository import records, tables
 from support.batches import failure, grid
 from support.home import Home
@@ -71,3 +73,10 @@ def test_an_id_that_another_process_drew_too_is_replaced(home, monkeypatch):
     monkeypatch.setattr("guzzle_magic.jobs.frame.new_id", lambda: taken)
     fresh = home.run().run.job_instance_id
     assert home.rows() == [(taken,), (fresh,)] and taken < fresh < records.new_id()
+
+
+def test_a_password_may_hold_any_character(home, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "p@ss/w:rd%41?")
+    home.conf("guzzle", {"repository": {"url": "postgresql://etl:${env:PASSWORD}@127.0.0.1/guzzle"}})
+    url = make_url(Session(home.root).home.settings.repository.url)
+    assert (url.password, url.host) == ("p@ss/w:rd%41?", "127.0.0.1")

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from guzzle_magic.config.parameters import Layer, Parameters
+from guzzle_magic.config.parameters import Layer, Parameters, Text
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import SqlError, Stopped, UsageError
 from guzzle_magic.jobs.session import Session
@@ -23,6 +23,7 @@ from guzzle_magic.repository.records import (
     new_id,
     utc_now,
 )
+from guzzle_magic.repository.uploads import Upload, Uploads
 from support.batches import contexts, failure, group
 from support.home import Home
 from support.stores import STORES, keep_repository_on
@@ -48,11 +49,11 @@ def give_up():
 
 
 def test_a_run_comes_back_as_it_went_in(store):
-    run = Run(new_id(), AWKWARD, "job_group", "dev", DAY, utc_now())
+    run = Run(new_id(), AWKWARD, "job_group", "dev", DAY, utc_now(), started_by="ana", config_modified=True)
     child = replace(run, job_instance_id=new_id(), name="child", status=Status.NOT_STARTED)
     child = replace(child, parent_job_instance_id=run.job_instance_id, root_job_instance_id=run.job_instance_id)
     ended = replace(run, status=Status.FAILED, end_time=utc_now(), inserted=2**40, message="NUL \0")
-    with store.running(run, {"colour": AWKWARD}, {"edges": [AWKWARD]}):
+    with store.running(run, {"colour": Text(AWKWARD, is_trusted=False)}, {"edges": [AWKWARD]}):
         assert store.run(run.job_instance_id) == run
         store.finish_run(ended, None, [child])
     assert store.runs(RunFilter(name=AWKWARD, environment="dev"), since=run.start_time) == [
@@ -71,6 +72,12 @@ def test_a_run_that_nobody_holds_is_dead(store):
         store.request_stop(run.job_instance_id, Status.ABORTED)
         assert store.stop_requests([1, run.job_instance_id]) == {run.job_instance_id: Status.ABORTED}
     assert store.run(run.job_instance_id).status is Status.ABORTED
+
+
+def test_an_upload_comes_back_as_it_went_in(store):
+    upload = Upload(new_id(), "budget", "job", "dev", AWKWARD, 2**33, "sha", {"p": AWKWARD}, "ana", utc_now(), runs=[])
+    store.part(Uploads).save(upload)
+    assert store.part(Uploads).find(sha256="sha") == [upload]
 
 
 def test_loads_follow_their_table_through_a_restore(store):

@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from guzzle_magic.jobs.scope import Scope
+from guzzle_magic.jobs.session import Session
 from support.batches import failure, group
 from support.server import ROLES, bearer, new_token
 
@@ -159,12 +161,24 @@ def test_written_out_passwords_are_neither_stored_nor_shown(home, api):
     secrets = ("in-the-environment", "in-a-url", "in-the-group", "from-the-caller")
     defaults = {"db_password": secrets[0], "link": f"postgresql://etl:{secrets[1]}@db/x", "colour": "red"}
     home.conf("instance/environments/test-endpoints", {"custom_parameters": defaults})
-    home.processing("append", sql="SELECT CAST('${db_password}' AS int) AS n")
+    home.processing("append", sql="SELECT CAST('${db_password} ${ftp_pwd}' AS int) AS n")
     group(home, "G", [{"job": {"job_parameters": {"apiKey": secrets[2]}}}])
     assert api.outcome(api.command("run job_group", name="G", ftp_pwd=secrets[3]))["status"] == "FAILED"
     runs = [home.guzzle.command("runs", run["job_instance_id"]) for run in home.guzzle.command("runs").to_json()]
     assert runs[0].parameters["link"] == "postgresql://etl:***@db/x" and runs[0].parameters["colour"] == "red"
-    assert "***" in runs[0].message
+    assert "*** ***" in runs[0].message
     with closing(sqlite3.connect(home.root / ".guzzle/repository.db")) as database:
         stored = "".join(database.iterdump())
     assert [secret for secret in secrets if secret in stored] == []
+
+
+def test_a_callers_value_stays_one_when_the_run_is_looked_at_again(home, monkeypatch):
+    monkeypatch.setenv("ANSWER", "forty-two")
+    defaults = {"password": "written-out", "from_file": "${env:ANSWER}"}
+    home.conf("instance/environments/test-endpoints", {"custom_parameters": defaults})
+    home.processing("append", sql="SELECT 1 AS n")
+    run = home.run(from_caller="${env:ANSWER}").run
+    session = Session(home.root)
+    again = Scope(session.home, {}, given=session.repository.run_layers(run.job_instance_id)).parameters
+    assert [again.get(name) for name in (*defaults, "from_caller")] == ["written-out", "forty-two", "${env:ANSWER}"]
+    assert not again.is_trusted("from_caller")
