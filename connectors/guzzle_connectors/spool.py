@@ -45,6 +45,7 @@ class Spool(Generic[T]):
             for chunk in chunks:
                 pickle.dump(chunk, stream, protocol=5)
                 self._count += 1
+            self.size = stream.tell()
 
     def __iter__(self) -> Iterator[T]:
         with self._file.path.open("rb") as stream:

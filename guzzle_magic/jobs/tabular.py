@@ -13,6 +13,7 @@ from guzzle_magic.errors import DataError, GuzzleError, listing
 from guzzle_magic.jobs.base import Dataset, SqlText
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TableProperties, TableText, TargetSection
+from guzzle_magic.plugins.datastores import ParallelRead
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.parsing import tables_in
@@ -25,6 +26,7 @@ class RelationProperties(TableProperties):
     filter: Sql | None = Field(None, description="A condition on the rows.")
     include_columns: Names = Field((), description="Read only these columns.")
     exclude_columns: Names = Field((), description="Leave these columns out.")
+    parallel_read: ParallelRead | None = Field(None, description="On Spark, split a PostgreSQL table among executors.")
 
     def own_query(self) -> tuple[str, str | None]:
         """The key that holds a query in this kind of section, and its value."""
@@ -33,6 +35,10 @@ class RelationProperties(TableProperties):
     @property
     def plain_table(self) -> str | None:
         return None if self.own_query()[1] else self.table
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.parallel_read and not self.plain_table:
+            yield ("parallel_read",), "This needs a `table`, since a query might give other rows each time it runs."
 
     def full_query(self) -> str:
         query = (self.own_query()[1] or "").strip().rstrip(";")
@@ -72,7 +78,8 @@ class RelationProperties(TableProperties):
                 )
             return wanted
 
-        return context.datastore(endpoint).extract(context.engine, self.full_query(), self.plain_table, choose)
+        store = context.datastore(endpoint)
+        return store.extract(context.engine, self.full_query(), self.plain_table, choose, self.parallel_read)
 
 
 class SqlRelationProperties(RelationProperties):
@@ -82,6 +89,7 @@ class SqlRelationProperties(RelationProperties):
         return "sql", self.sql
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        yield from super().mistakes()
         if not self.table and not self.sql:
             yield (), "Give a `table` or `sql`."
 

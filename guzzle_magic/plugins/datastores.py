@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
 
 from pydantic import Field
 
+from guzzle_magic.config.model import Model
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.settings import File
 from guzzle_magic.errors import ConfigError
@@ -14,12 +15,30 @@ from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import Format, OpenedFile, SourceFile
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import literal, quote, quote_all
+from guzzle_magic.sql.types import Schema
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from guzzle_magic.plugins.web import Download
 
 OUTPUT_FILE = "_output_file"
 """A column that tells a file target which of its folder's files a row goes to."""
+
+
+class ParallelRead(Model):
+    shorthand = "column"
+
+    column: str = Field(description="An integer, date or timestamp column, best an indexed one.")
+    partitions: int = Field(8, ge=1, le=1000, description="How many ranges of it to read, each over a connection.")
+
+
+@runtime_checkable
+class Cluster(Protocol):
+    """An engine with workers, which can read a source side by side."""
+
+    def gather(self, schema: Schema, parts: Sequence[Callable[[], Iterator[pa.RecordBatch]]]) -> Relation:
+        """Sends each part to a worker, and stages the rows that they give."""
 
 
 class Datastore(File):
@@ -68,7 +87,12 @@ class Datastore(File):
         raise self._cannot("runs no SQL")
 
     def extract(
-        self, engine: Engine, sql: str, table: str | None, choose: Callable[[list[str]], list[str]]
+        self,
+        engine: Engine,
+        sql: str,
+        table: str | None,
+        choose: Callable[[list[str]], list[str]],
+        parallel: ParallelRead | None = None,
     ) -> Relation:
         """The chosen columns of a query. `table` is given where the query has just that table's columns."""
         rows = self.query(engine, sql)

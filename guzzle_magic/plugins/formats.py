@@ -32,6 +32,8 @@ class SourceFile:
     """Opens the bytes, unpacked."""
     archive: SourceFile | None = None
     """The zip that holds it."""
+    open_packed: Callable[[], pa.NativeFile] | None = field(default=None, compare=False)
+    """Opens the bytes as they are stored, where `open` might unpack them."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import pytest
 
+from guzzle_connectors.datastores.database import postgresql, target
 from guzzle_connectors.datastores.database.urls import parse_url
 from guzzle_magic import GuzzleError
 from guzzle_magic.loading.ledger import Ledger
@@ -50,12 +51,14 @@ def test_postgres_types_that_spark_lacks_are_text_and_zones_are_kept(home, datab
                       '2024-03-01 09:00+02'::timestamptz at, '00000000-0000-0000-0000-000000000007'::uuid u"""
     copy_job(home, "db", {"query": query}, source_keys={"incremental_load": "at"})
     assert [home.run().inserted, home.run().inserted] == [1, 0]
-    third, key = Decimal("0." + "3" * 18), "00000000-0000-0000-0000-000000000007"
+    third, key = Decimal("0." + "3" * 20), "00000000-0000-0000-0000-000000000007"
     assert home.rows() == [('{"a": 1}', "{{1},{2}}", "1 day", third, b"ab", datetime(2024, 3, 1, 7), key)]
 
 
 @on_postgres
-@pytest.mark.parametrize("value", ["'infinity'::date", "'-infinity'::timestamp", "'NaN'::numeric", "1 / (n - 9000)"])
+@pytest.mark.parametrize(
+    "value", ["'infinity'::date", "'-infinity'::timestamp", "'NaN'::numeric", "1e30 + 1e-9", "1 / (n - 9000)"]
+)
 def test_postgres_values_that_cannot_be_held_fail_the_job(home, database, value):
     copy_job(home, "db", {"query": f"SELECT {value} AS x FROM generate_series(1, 9000) n"})
     home.fails("division by zero" if "/" in value else "cannot hold")
@@ -150,3 +153,71 @@ def test_a_serial_key_is_left_to_the_database_and_lengths_are_checked(home, data
 )
 def test_jdbc_urls(given, meant):
     assert str(parse_url(given, None, None)) == meant
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("values", "type_"),
+    [(["-1.50", "0"], "38,18"), (["0." + "1" * 38], "38,38"), (["-1" + "0" * 29 + ".5", "0.25" + "0" * 40], "38,8")],
+)
+def test_a_numeric_without_a_precision_keeps_every_digit(home, database, values, type_):
+    database.execute("CREATE TABLE t (n numeric)", f"INSERT INTO t VALUES (NULL), ({'), ('.join(values)})")
+    copy_job(home, "db", {"table": "t"})
+    home.run()
+    assert set(home.arrow()["n"].to_pylist()) == {None, *map(Decimal, values)}
+    assert home.types() == {"n": f"decimal({type_})"}
+
+
+@pytest.mark.parametrize("type_", ["int", "text"])
+def test_a_merge_reads_only_the_rows_of_its_keys(home, database, monkeypatch, type_):
+    keys = [str(n) if type_ == "int" else f"{n}'%s\\" for n in range(300)]
+    stored = ", ".join("('{}', 'old')".format(key.replace("'", "''")) for key in keys[1:])
+    database.execute(f"CREATE TABLE out (k {type_}, v text)", f"INSERT INTO out VALUES (NULL, 'old'), {stored}")
+    merge = {"operation": "merge", "primary_key_columns": "k", "delete_when": "v = 'gone'"}
+    copy_job(home, "inbox", FILES, "db", target_keys=merge)
+    home.file("a.csv", f"k,v\n,new\n{keys[0]},new\n{keys[1]},new\n{keys[299]},gone\n")
+    read, read_query = [], target.read_query
+
+    def counting(engine, *arguments):
+        read.append(len(engine.to_arrow(rows := read_query(engine, *arguments))))
+        return rows
+
+    monkeypatch.setattr(target, "read_query", counting)
+    monkeypatch.setattr(target, "FEWEST_COPIED_CHANGES", 1)
+    assert counts(home.run()) == (1, 2, 1)
+    assert read[-1] == 3
+    assert database.rows("SELECT v, count(*) FROM out GROUP BY v ORDER BY v") == [("new", 3), ("old", 297)]
+
+
+@on_postgres
+def test_a_table_that_was_created_again_is_loaded_again(home, database):
+    copy_job(home, "inbox", FILES, "db")
+    home.file("a.csv", "id\n1\n")
+    assert [home.run().inserted, home.run().inserted] == [1, 0]
+    database.execute("DROP TABLE out", "CREATE TABLE out (id int)")
+    assert home.run().inserted == 1
+
+
+@on_postgres
+@pytest.mark.spark
+def test_executors_read_ranges_of_one_snapshot(home, database, spark, monkeypatch):
+    database.execute(
+        """CREATE TABLE t AS SELECT n AS id, timestamptz '2024-03-01Z' + nullif(n, 7) * interval '1 hour' AS at,
+                                    n / 4.0 AS share, timestamp '2024-03-01' AS plain FROM generate_series(1, 20) n"""
+    )
+    copy_job(home, "db", {"table": "t", "parallel_read": {"column": "AT", "partitions": 3}})
+    home.run()
+    expected, parts, split = home.rows(), [], postgresql.Extract.split
+
+    def changing_the_table(*arguments):
+        parts.extend(split(*arguments))
+        database.execute("UPDATE t SET at = at + interval '9 hours', share = 0")
+        return parts
+
+    monkeypatch.setattr(postgresql.Extract, "split", changing_the_table)
+    home.compute = "spark_default"
+    assert (home.run().inserted, len(parts)) == (20, 3)
+    assert home.rows() == [row for row in expected for _ in "ab"]
+    monkeypatch.undo()
+    database.execute("UPDATE t SET plain = 'infinity'")
+    home.fails("'plain' has a value that a timestamp_ntz cannot hold")

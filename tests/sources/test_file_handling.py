@@ -1,4 +1,7 @@
+import csv
 import gzip
+import hashlib
+import os
 
 import pytest
 
@@ -132,3 +135,45 @@ def test_a_rule_can_look_into_the_targets_lake(home):
     home.ingestion({"id": {"data_type": "int", "validate_sql": "@ IN (SELECT id FROM customers)"}}, reject={})
     home.file("a.csv", "id\n1\n2\n")
     assert (home.run().rows_rejected, home.rows()) == (1, [(1,)])
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "control"),
+    [("md5", "count, 1\r\nchecksum, {}\r\n"), ("sha256", "{}  a.csv.gz\n"), ("sha1", "SHA1 (a.csv.gz) = {}")],
+)
+def test_a_checksum_is_of_the_file_as_it_was_sent(home, algorithm, control):
+    home.ingestion(COLUMNS, pattern="*.gz", properties={"control_file": "ctl"})
+    sent, damaged = gzip.compress(b"id\n1\n"), gzip.compress(b"id\n7\n")
+    home.file("a.csv.gz", damaged)
+    home.file("a.ctl", "count, 1\nchecksum, 1234")
+    home.fails("'1234', which cannot be checked")
+    home.file("a.ctl", control.format(hashlib.new(algorithm, sent).hexdigest().upper()))
+    home.fails(f"{algorithm} is {hashlib.new(algorithm, damaged).hexdigest()}, but a.ctl says")
+    home.file("a.csv.gz", sent)
+    assert home.run().inserted == 1
+
+
+def test_rejects_can_go_to_a_file_for_each_delivery(home):
+    reject = {"endpoint": "inbox", "failure_threshold": 50, "properties": {"path": "bad"}}
+    home.ingestion(COLUMNS, reject=reject)
+    home.file("a.csv", "id\n1\nx\n")
+    home.file("b.csv", "id\n2\ny\nz\n")
+    home.fails("All are in bad")
+    home.ingestion(COLUMNS, reject=reject | {"failure_threshold": 70})
+    assert "3 invalid rows set aside in bad" in home.run().message
+    files = sorted((home.root / "data/inbox/bad").iterdir())
+    found = [[(row["id"], row["_position"]) for row in csv.DictReader(file.read_text().splitlines())] for file in files]
+    assert found == [[("x", "3")], [("y", "3"), ("z", "4")]]
+
+
+@pytest.mark.parametrize(("cure", "inserted"), [("mark-loaded job old.csv", 1), ("reset job --yes", 2)])
+def test_a_first_append_refuses_files_that_are_older_than_the_tables_rows(home, cure, inserted):
+    os.utime(home.file("old.csv", "id\n1\n"), (1e9, 1e9))
+    home.put("out", [{"id": 1}])
+    home.file("new.csv", "id\n2\n")
+    home.ingestion(name="newer", pattern="new.csv")
+    assert home.run("newer").inserted == 1
+    home.ingestion()
+    home.fails("no record of loading new.csv, old.csv", "state mark-loaded job", "state reset job")
+    command(home, f"state {cure}")
+    assert home.run().inserted == inserted

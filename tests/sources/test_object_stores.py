@@ -74,3 +74,14 @@ def test_a_missing_bucket(home, bucket):
     home.conf("instance/physical-endpoints/lake", {"technology": "delta", "path": "lake"})
     bucket.delete()
     home.fails("object store refused", "storage_options")
+
+
+@pytest.mark.spark
+def test_spark_loads_the_files_and_writes_others(home, bucket, spark):
+    home.conf("instance/physical-endpoints/lake", {"technology": "delta", "path": "data/lake", "database": "shop"})
+    bucket.put_object(Key="inbox/a.csv", Body="id\n1\n")
+    home.ingestion({"id": "int"})
+    copy_job(home, "lake", {"table": "out"}, "inbox", written={"path": "out/all.json", "format": "json"}, name="export")
+    home.compute = "spark_default"
+    assert [home.run().engine, home.run("export").engine] == ["spark", "spark"]
+    assert bucket.Object("inbox/out/all.json").get()["Body"].read() == b'{"id":1}\n'

@@ -138,3 +138,29 @@ def test_a_day_without_records(home, serve):
 def test_a_cursor_that_is_nowhere_is_reported(home, serve):
     job(home, serve(by_body)[0], paging={"type": "cursor", "next_path": "mroe"}, **IN_DATA)
     assert "no 'mroe'" in home.run().message
+
+
+@pytest.mark.parametrize("operation", ["append", "merge"])
+def test_a_watermark_is_sent_to_the_service_and_no_record_loads_twice(home, serve, operation):
+    records, asked = [{"id": 1, "at": "2024-03-01T08:00:00Z"}, {"id": 2, "at": "2024-03-01T11:00:00+02:00", "x": 1}], []
+
+    def answer(query):
+        asked.append(query)
+        return 200, records, {}
+
+    home.conf("instance/physical-endpoints/api", {"technology": "rest", "url": serve(answer)[0]})
+    copy_job(
+        *(home, "api", {"uri": "orders", "parameters": {"since": "@1"}, "exclude_columns": "x"}),
+        source_keys={"incremental_load": {"watermarking_columns": [{"name": "at", "data_type": "timestamp"}]}},
+        target_keys={"operation": operation, "primary_key_columns": "id"},
+        reject={},
+    )
+    assert home.run().inserted == 2
+    records += [{"id": 3, "at": "2024-03-01T09:00:00Z"}, "no object"]
+    assert [(run.inserted, run.rows_rejected) for run in [home.run()]] == [(1, 1)]
+    del records[2:]
+    assert home.run().inserted == 0
+    records.clear()
+    assert "no records" in home.run().message
+    assert home.rows("id") == [(1,), (2,), (3,)]
+    assert asked == [{}, *[{"since": "2024-03-01T09:00:00Z"}] * 3]

@@ -30,6 +30,11 @@ def below(name: str) -> str:
     return name.lstrip("/\\")
 
 
+def _source_file(location: str, name: str, size: int, modified_ns: int, content: str | Fetched) -> SourceFile:
+    unpacked, packed = partial(open_unpacked, content, name), partial(open_unpacked, content, "")
+    return SourceFile(location, name, size, modified_ns, unpacked, open_packed=packed)
+
+
 class LocalFolder:
     def __init__(self, path: str) -> None:
         self._path = path
@@ -44,8 +49,7 @@ class LocalFolder:
             with _explaining("read", name):
                 found = os.stat(location)
             if stat.S_ISREG(found.st_mode):
-                opener = partial(open_unpacked, location, name)
-                yield SourceFile(location, name.replace(os.sep, "/"), found.st_size, found.st_mtime_ns, opener)
+                yield _source_file(location, name.replace(os.sep, "/"), found.st_size, found.st_mtime_ns, location)
 
     def move(self, name: str, new_name: str) -> None:
         with _explaining("moved", name):
@@ -112,9 +116,7 @@ class Bucket:
                 sink.writelines(self._store.get(name).stream())
 
         modified_ns = round(entry["last_modified"].timestamp() * 1000) * 10**6
-        return SourceFile(
-            f"{self._url}/{name}", name, entry["size"], modified_ns, partial(open_unpacked, Fetched(download), name)
-        )
+        return _source_file(f"{self._url}/{name}", name, entry["size"], modified_ns, Fetched(download))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

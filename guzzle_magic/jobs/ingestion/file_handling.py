@@ -10,15 +10,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import DataError, counted
+from guzzle_magic.jobs.ingestion.control_files import Control
 from guzzle_magic.jobs.ingestion.sections import IngestionSource
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.replayed_files import due_files
 from guzzle_magic.plugins.formats import SourceFile
 
-CONTROL_FILE_BYTES = 4096
 MOST_FAILURES_SHOWN = 3
 OUTCOME_FOLDERS = ("processed", "partial", "rejected")
-_COUNT = re.compile(rb"(?im)^\W*count\W*?[,;:=\t ][ \"]*(\d+)[\" ]*\r?$")
 _ENDING = re.compile(r"(\.[^./]+)?(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
 
 
@@ -61,8 +60,14 @@ class FileHandling:
     with_rejects: set[SourceFile] = field(default_factory=set)
 
     def control_totals(self, files: Sequence[SourceFile]) -> dict[SourceFile, int]:
-        has_controls = self.source.properties.control_file is not None
-        return {file: self._control_total(file) for file in map(delivered, files) if has_controls}
+        """Refuses the files that fail their checksums."""
+        if self.source.properties.control_file is None:
+            return {}
+        controls = {file: self._control(file) for file in dict.fromkeys(map(delivered, files))}
+        damaged = {file: error for file, control in controls.items() if (error := control.checksum_error(file))}
+        if errors := {file: damaged[delivered(file)] for file in files if delivered(file) in damaged}:
+            raise RefusedFiles(next(iter(errors.values())), errors)
+        return {file: control.count for file, control in controls.items() if control.count is not None}
 
     def compare_totals(self, totals: Mapping[SourceFile, int], rows_read: Mapping[SourceFile, int]) -> None:
         found: Counter[SourceFile] = Counter()
@@ -135,15 +140,11 @@ class FileHandling:
             return []
         return self.context.datastore(self.source.endpoint).files(glob.escape(self.control_name(file)))
 
-    def _control_total(self, file: SourceFile) -> int:
-        name = self.control_name(file)
+    def _control(self, file: SourceFile) -> Control:
         for control in self._controls(file):
-            with control.open() as stream:
-                # Digits are the same bytes in every usual charset, but for the zeros of UTF-16.
-                if count := _COUNT.search(stream.read(CONTROL_FILE_BYTES).replace(b"\0", b"")):
-                    return int(count[1])
-            raise DataError(f"{name} gives no count.", where=file.name, cure="It needs a line such as `count, 42`.")
-        raise DataError(f"Its control file {name} is missing.", where=file.name, cure="Run again when it is there.")
+            return Control.read(control, file)
+        what = f"Its control file {self.control_name(file)} is missing."
+        raise DataError(what, where=file.name, cure="Run again when it is there.")
 
 
 def _joined(folder: str, name: str) -> str:

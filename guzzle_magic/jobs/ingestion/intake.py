@@ -1,4 +1,4 @@
-"""Opens an ingestion job's source: its files, its table or its web service."""
+"""Opens an ingestion job's source: its files, or a web service's answer."""
 
 from __future__ import annotations
 
@@ -11,16 +11,15 @@ from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import known_columns
-from guzzle_magic.jobs.ingestion.watermarks import Watermarks
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.deliveries import MARKER, Selection, delivery_id
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Origin, by_file
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
-from guzzle_magic.plugins.engines import FILE, READ_COLUMNS, FileInput, FileRead, Relation
+from guzzle_magic.plugins.engines import FileInput, FileRead, Relation
 from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.plugins.targets import Target
-from guzzle_magic.plugins.web import Download
+from guzzle_magic.plugins.web import Download, WebRequest
 from guzzle_magic.sql.types import find
 
 PROGRESS_SECONDS = 0.05
@@ -67,12 +66,12 @@ def open_files(job: IngestionJob, destination: Destination, selection: Selection
     return replace(intake, selection=selection, added_columns={name: by_file(texts) for name, texts in added.items()})
 
 
-def open_service(job: IngestionJob, destination: Destination) -> Intake | None:
+def open_service(job: IngestionJob, destination: Destination, request: WebRequest) -> Intake | None:
     """None where the service has no records, and so no columns either."""
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
     download = Download(
-        properties,
+        request,
         context.parameters,
         properties.format_properties,
         expected,
@@ -80,24 +79,7 @@ def open_service(job: IngestionJob, destination: Destination) -> Intake | None:
         context.report.notes.append,
     )
     opened = context.datastore(job.source.endpoint).download(download)
-    return _read(job, destination, [opened], [Origin(opened.file.name, _attempt(context))]) if opened.schema else None
-
-
-def open_table(job: IngestionJob, destination: Destination) -> Intake:
-    context, properties = destination.context, job.source.properties
-    if job.source.incremental_load:
-        increment = Watermarks(job, destination).increment()
-        rows, state, attempt = increment.rows, increment.state, _attempt(context, increment.start)
-    else:
-        # A load that takes no notice of a watermark also makes the stored one untrue.
-        rows, state, attempt = properties.read(context, job.source.endpoint), {}, _attempt(context)
-    origin = ", ".join(f"CAST({0 if c == FILE else 'NULL'} AS {c.type}) AS {c.name}" for c in READ_COLUMNS)
-    return Intake(
-        context.engine.view(f"SELECT *, {origin} FROM {rows}"),
-        rows.names,
-        [Origin(properties.table or "the query", attempt)],
-        state=state,
-    )
+    return _read(job, destination, [opened], [Origin(opened.file.name, attempt_of(context))]) if opened.schema else None
 
 
 def _with_progress(context: RunContext, files: Sequence[SourceFile]) -> Iterator[SourceFile]:
@@ -120,7 +102,7 @@ def _now_and_then(context: RunContext, activity: str) -> Callable[[float], None]
     return report
 
 
-def _attempt(context: RunContext, start: str | None = None) -> str:
+def attempt_of(context: RunContext, start: str | None = None) -> str:
     run = context.run
     occasion = start or (run.business_date if context.has_explicit_date else run.job_instance_id)
     return f"{run.environment}/{run.name}/{occasion}"
@@ -147,7 +129,10 @@ def _read(
     )
     types = {name: type_ for name, type_ in known.values() if type_}
     rows = context.engine.read(FileRead(files, schema, types, _now_and_then(context, "reading")))
-    return Intake(rows, properties.wanted_columns(context, [column.name for column in schema]), origins, files=files)
+    names = [column.name for column in schema]
+    return Intake(
+        rows, names if job.source.incremental_load else properties.wanted_columns(context, names), origins, files=files
+    )
 
 
 def optional_columns(job: IngestionJob) -> list[str]:

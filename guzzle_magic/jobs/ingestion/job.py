@@ -58,8 +58,18 @@ class IngestionJob(Job):
         if target.properties.path is not None:
             if increments:
                 yield ("source", "incremental_load"), "A watermark belongs to a table, and the target is a file."
-            if self.reject and not self.reject.properties.table:
-                yield ("reject",), "The target is a file, so give the rejects an `endpoint` and a `properties.table`."
+            if self.reject and not self.reject.properties.table and self.reject.properties.path is None:
+                yield (
+                    ("reject",),
+                    "The target is a file, so give the rejects a `properties.path`, or a `properties.table`.",
+                )
+        if self.reject and (kept := self.reject.properties).path is not None:
+            if kept.table:
+                yield ("reject", "properties", "path"), "Give either a `table`, or a `path` for files."
+            if not kept.format_properties.file_ending:
+                yield ("reject", "properties", "format"), f"Files of the format {kept.format} cannot be written."
+        if increments and self.source.properties.uri is not None and not target.primary_key_columns:
+            yield ("source", "incremental_load"), "To know a service's records again, this needs primary_key_columns."
         if target.properties.preserve_hierarchy and not self.source.properties.source_file_pattern:
             yield ("target", "properties", "preserve_hierarchy"), "This needs a source_file_pattern."
 
@@ -73,7 +83,8 @@ class IngestionJob(Job):
     def writes(self) -> Iterator[Dataset]:
         yield from target_tables(self.target)
         if self.reject:
-            yield Dataset(*reject_table(self.reject, self.target))
+            (endpoint, table), path = reject_table(self.reject, self.target), self.reject.properties.path
+            yield Dataset(endpoint, table) if path is None else Dataset(endpoint, path, "files")
 
     def sql_texts(self) -> Iterator[SqlText]:
         yield from self.source.properties.sql_texts("source", self.source.endpoint)

@@ -9,9 +9,12 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.arrival import report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
-from guzzle_magic.jobs.ingestion.intake import Intake, open_files, open_service, open_table, optional_columns
+from guzzle_magic.jobs.ingestion.first_append import refuse_files_that_may_be_loaded
+from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_checks
+from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
+from guzzle_magic.jobs.ingestion.row_sources import open_rows
 from guzzle_magic.loading.checks import Checks, ColumnPlan
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
@@ -52,7 +55,7 @@ def ingest(job: IngestionJob, context: RunContext) -> None:
 
 def _load_rows(job: IngestionJob, destination: Destination, handling: FileHandling) -> None:
     section = destination.section
-    if intake := (open_table if job.source.properties.uri is None else open_service)(job, destination):
+    if intake := open_rows(job, destination):
         _Ingestion(job, destination, intake, handling).run()
     elif section.operation is Operation.OVERWRITE or section.is_full_merge or section.truncate_partition_columns:
         what = "The service has no records, so this load would delete the rows that it replaces. Nothing was written."
@@ -70,6 +73,7 @@ def _load_files(job: IngestionJob, destination: Destination, files: list[SourceF
         try:
             selection = select_files(destination, files, job.source.on_changed_file)
             if chosen := list(selection.files):
+                refuse_files_that_may_be_loaded(destination, selection)
                 totals = handling.control_totals(chosen)
                 _Ingestion(job, destination, open_files(job, destination, selection, handling), handling, totals).run()
             return handling.report_failures()
@@ -168,7 +172,10 @@ class _Ingestion:
             ]
         )
         endpoint, table = reject_table(job.reject, job.target)
-        if job.reject:
+        if job.reject and job.reject.properties.path is not None:
+            write_reject_files(context, rejects, endpoint, job.reject.properties)
+            table = job.reject.properties.path
+        elif job.reject:
             rejects.store(job.reject, endpoint, table, replaces_earlier=is_repeat)
         with_rejects = self._with_rejects(findings)
         try:

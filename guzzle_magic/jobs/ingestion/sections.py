@@ -27,7 +27,9 @@ def _known_charset(name: str) -> str:
 class ControlFile(Model):
     shorthand = "extension"
 
-    extension: str = Field(min_length=1, description="stock.csv pairs with stock.ctl, which holds `count, 42`.")
+    extension: str = Field(
+        min_length=1, description="stock.csv pairs with stock.ctl, which holds a count or a checksum."
+    )
     path: PathText | None = Field(None, description="Their folder below the endpoint. By default, the data file's.")
 
     @property
@@ -42,7 +44,7 @@ class SourceProperties(WebRequest, RelationProperties):
     charset: Annotated[str, AfterValidator(_known_charset)] = Field("utf-8", description="The files' encoding.")
     format_properties: FormatOptions = Field({}, validate_default=True, description="The format's options.")
     partial_load: bool = Field(False, description="When some files fail, load the others.")
-    control_file: ControlFile | None = Field(None, description="Check each file's number of records.")
+    control_file: ControlFile | None = Field(None, description="Check each file's number of records, or checksum.")
     processed_file_path: PathText | None = Field(
         None, description="Move files to processed, partial or rejected in this folder below the endpoint."
     )
@@ -56,6 +58,7 @@ class SourceProperties(WebRequest, RelationProperties):
         return "query", self.query
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        yield from super().mistakes()
         if bool(self.source_file_pattern) + bool(self.table or self.query) + (self.uri is not None) != 1:
             yield (), "Give either a `source_file_pattern`, or a `table` or `query`, or a `uri`."
         for key in ("control_file", "processed_file_path"):
@@ -68,7 +71,9 @@ class SourceProperties(WebRequest, RelationProperties):
 class IngestionSource(Model):
     endpoint: EndpointName = Field(description="Where the rows come from.")
     properties: SourceProperties = Field(description="The files, table, query or call.")
-    incremental_load: IncrementalLoad | None = Field(None, description="Read only a table's or query's new rows.")
+    incremental_load: IncrementalLoad | None = Field(
+        None, description="Read only the new rows of a table, query or service."
+    )
     column_mapping: Annotated[dict[str, str], ListOrMap] = Field(
         {}, description="New names for a file's columns or nested values, as in `customer.name: customer_name`."
     )
@@ -82,8 +87,10 @@ class IngestionSource(Model):
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         is_table = bool(self.properties.table or self.properties.query)
-        if self.incremental_load and not is_table:
-            yield ("incremental_load",), "This needs a `table` or `query`. Files that are loaded are skipped anyway."
+        if self.incremental_load and self.properties.source_file_pattern:
+            yield ("incremental_load",), "This is not for files. Those that are loaded are skipped anyway."
+        if self.incremental_load and self.incremental_load.filter and not is_table:
+            yield ("incremental_load", "filter"), "For a service, put @1 into one of properties.parameters."
         if self.column_mapping and is_table:
             yield ("column_mapping",), "This is for files and web services. Rename a table's columns in a `query`."
 

@@ -19,17 +19,20 @@ import pyarrow as pa
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import DataError, UsageError, counted, nearest
+from guzzle_magic.jobs.ingestion.fingerprints import fingerprint
+from guzzle_magic.jobs.ingestion.first_append import refuse_unless_empty
 from guzzle_magic.jobs.ingestion.incremental import Mark, WatermarkColumn, as_state, stored_marks
+from guzzle_magic.jobs.ingestion.intake import open_service
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import Relation, fetch
+from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote, quote_all
-from guzzle_magic.sql.types import BINARY, STRING, TIMESTAMP, VOID, Column, Type
+from guzzle_magic.sql.types import STRING, VOID, Column, Type, find
 
 MOST_FINGERPRINTS = 1_000_000
+_PLACEHOLDER = re.compile(r"@\d\b")
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -63,17 +66,24 @@ class Watermarks:
         self._store = self._context.datastore(job.source.endpoint)
         self._marks, self._key = stored_marks(destination.ledger), self._options.key(self._context.parameters)
         self._cursor_keys = [column_key(column.name) for column in self._options.watermarking_columns]
+        self._is_service = job.source.properties.uri is not None
+        # A service's records change their shape from call to call, so only their keys can be fingerprinted.
+        self._rereads = self._options.lookback or (self._is_service and job.target.operation.needs_keys)
 
-    def increment(self) -> Increment:
+    def increment(self) -> Increment | None:
+        """None where a service has no records."""
         mark = self._start()
-        rows = self._read(mark)
+        if (rows := self._read(mark)) is None:
+            return None
         cursors = self._cursors(rows, mark)
         if mark.values and not self._options.filter:
             reached = (cursor.compared(">=", self._looking_back(cursor.stored)) for cursor in cursors)
             rows = self._engine.view(f"SELECT * FROM {rows} WHERE {any_of([*reached, _have_no_value(cursors)])}")
         advanced = self._advanced(rows, cursors, mark)
-        wanted = self._job.source.properties.wanted_columns(self._context, rows.names)
-        new = rows if self._options.lookback else self._unseen(rows, cursors, mark)
+        names = [column.name for column in rows.data]
+        wanted = self._job.source.properties.wanted_columns(self._context, names)
+        wanted += [column.name for column in READ_COLUMNS if find(rows.schema, column.name)]
+        new = rows if self._rereads else self._unseen(rows, cursors, mark)
         return Increment(
             self._engine.view(f"SELECT {quote_all(wanted)} FROM {new}"),
             as_state(self._marks | {self._key: advanced}),
@@ -82,7 +92,7 @@ class Watermarks:
 
     def state_at_present(self) -> Mapping[str, object]:
         """The state after loading all that the source holds now."""
-        rows = self._read(Mark())
+        rows = self._read(Mark()) or self._probe()
         return as_state(self._marks | {self._key: self._advanced(rows, self._cursors(rows, Mark()), Mark())})
 
     def state_at(self, values: Mapping[str, str]) -> Mapping[str, object]:
@@ -102,20 +112,15 @@ class Watermarks:
         # A column that the job has gained since would make every row look new.
         if mark and (not mark.cursors or set(self._cursor_keys) <= set(mark.cursors)):
             return mark
-        target, name = self._destination.target, self._context.run.name
-        is_unknown = (mark or not self._marks) and self._job.full_target.only_adds and target.state
-        if is_unknown and fetch(self._engine, f"SELECT 1 FROM {target.rows()} LIMIT 1"):
-            raise DataError(
-                "The table has rows, but this job has no watermark for it, so it might add them again.",
-                where=target.name,
-                cure=f"Say what is loaded with `state set {name} COLUMN=VALUE` or `state mark-loaded {name}`,"
-                f" or load everything after `state reset {name} --yes`. `state show {name}` shows the result.",
-            )
+        if (mark or not self._marks) and self._job.full_target.only_adds:
+            refuse_unless_empty(self._destination, "no watermark for it", ["set {} COLUMN=VALUE", "mark-loaded {}"])
         columns = self._options.watermarking_columns
         return Mark({column_key(column.name): column.value for column in columns if column.value is not None})
 
-    def _read(self, mark: Mark) -> Relation:
+    def _read(self, mark: Mark) -> Relation | None:
         """The source's rows from about the mark on, with the cursor columns even where they are excluded."""
+        if self._is_service:
+            return self._download(mark)
         properties, cursors = self._job.source.properties, [c.name for c in self._options.watermarking_columns]
         conditions = [f"({condition}\n)" for condition in (properties.filter, self._condition(mark)) if condition]
         included = properties.include_columns
@@ -129,7 +134,23 @@ class Watermarks:
         self._context.report.notes[:] = notes  # What is wrong with the column lists is said once, later.
         return self._engine.stage(rows)
 
+    def _download(self, mark: Mark) -> Relation | None:
+        """With the stored values for @1 and @2 in the call's query. A parameter that lacks one is left out."""
+        properties, cursors = self._job.source.properties, self._cursors(self._probe(), mark)
+        starts = {f"@{number}": self._looking_back(cursor.stored) for number, cursor in enumerate(cursors, 1)}
+        query = {
+            name: _PLACEHOLDER.sub(lambda found: _in_iso(starts.get(found[0], found[0])), text)
+            for name, text in properties.parameters.items()
+            if all(starts.get(found, found) is not None for found in _PLACEHOLDER.findall(text))
+        }
+        intake = open_service(self._job, self._destination, properties.model_copy(update={"parameters": query}))
+        return self._engine.stage(intake.rows) if intake else None
+
     def _probe(self) -> Relation:
+        if self._is_service:
+            columns = self._options.watermarking_columns
+            values = (f"CAST(NULL AS {column.data_type or 'bigint'}) AS {quote(column.name)}" for column in columns)
+            return self._engine.view(f"SELECT {', '.join(values)} LIMIT 0")
         nothing = self._job.source.properties.model_copy(update={"filter": "1 = 0"})
         return self._store.extract(self._engine, nothing.full_query(), nothing.plain_table, lambda names: names)
 
@@ -180,7 +201,9 @@ class Watermarks:
         return cursors
 
     def _typed(self, text: str | None, type_: Type) -> Any:
-        return _in_utc(fetch(self._engine, f"SELECT try_cast({literal(text)} AS {type_})")[0][0]) if text else None
+        if not text or (type_.is_temporal and text.strip().isdigit()):  # Spark would take digits for a year.
+            return None
+        return _in_utc(fetch(self._engine, f"SELECT try_cast({literal(text)} AS {type_})")[0][0])
 
     def _looking_back(self, value: Any) -> Any:
         if not (lookback := self._options.lookback) or value is None or isinstance(value, str):
@@ -207,9 +230,9 @@ class Watermarks:
         keys = () if target.operation.needs_keys else target.primary_key_columns
         identifying = {*map(column_key, keys), *(cursor.key for cursor in cursors)}
         is_keyed = keys and identifying <= set(map(column_key, rows.names))
-        names = [name for name in rows.names if not is_keyed or column_key(name) in identifying]
-        prints = f"SELECT {_fingerprint(rows, names)} FROM {rows} WHERE {_at_edge(moved)} LIMIT {MOST_FINGERPRINTS + 1}"
-        seen = Counter(found for (found,) in ([] if self._options.lookback else fetch(self._engine, prints)))
+        names = [c.name for c in rows.data if not is_keyed or column_key(c.name) in identifying]
+        prints = f"SELECT {fingerprint(rows, names)} FROM {rows} WHERE {_at_edge(moved)} LIMIT {MOST_FINGERPRINTS + 1}"
+        seen = Counter(found for (found,) in ([] if self._rereads else fetch(self._engine, prints)))
         if seen.total() > MOST_FINGERPRINTS and not target.operation.needs_keys:
             raise DataError(
                 f"More than {MOST_FINGERPRINTS:,} rows share the highest watermark value, or have none.",
@@ -230,8 +253,8 @@ class Watermarks:
         if not mark.seen:
             return rows
         seen = self._engine.from_arrow(pa.table({"fingerprint": list(mark.seen), "copies": list(mark.seen.values())}))
-        fingerprint = _fingerprint(rows, list(mark.fingerprinted))
-        edge = f"SELECT *, {fingerprint} AS _guzzle_print FROM {rows} WHERE {_at_edge(cursors)}"
+        print_ = fingerprint(rows, list(mark.fingerprinted))
+        edge = f"SELECT *, {print_} AS _guzzle_print FROM {rows} WHERE {_at_edge(cursors)}"
         numbered = "row_number() OVER (PARTITION BY _guzzle_print ORDER BY _guzzle_print) AS _guzzle_copy"
         return self._engine.view(
             f"""SELECT * FROM {rows} WHERE NOT {_at_edge(cursors)}
@@ -257,6 +280,10 @@ def _in_utc(value: Any) -> Any:
     return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
 
 
+def _in_iso(value: Any) -> str:
+    return value.isoformat().replace("+00:00", "Z") if isinstance(value, date) else str(value)
+
+
 def _have_no_value(cursors: list[_Cursor]) -> str:
     return all_of(f"{cursor.sql} IS NULL" for cursor in cursors)
 
@@ -264,22 +291,3 @@ def _have_no_value(cursors: list[_Cursor]) -> str:
 def _at_edge(cursors: list[_Cursor]) -> str:
     """The rows that a read from these values would meet again."""
     return any_of([*(cursor.compared("=", cursor.stored) for cursor in cursors), _have_no_value(cursors)])
-
-
-def _fingerprint(rows: Relation, names: list[str]) -> str:
-    """The same on both engines, in any time zone, and for 5 and 5.0."""
-    types, parts = {column.name.lower(): column.type for column in rows.schema}, []
-    for name in names:
-        if (type_ := types.get(name.lower())) is None:
-            what = f"The source no longer has '{name}', so the rows at the watermark cannot be recognised."
-            raise DataError(what, cure="Restore it, or confirm the stored value with `state set`.")
-        text = as_text(x := quote(name), type_)
-        if type_ == TIMESTAMP:
-            text = f"CAST(unix_micros({x}) AS string)"
-        elif type_ == BINARY:
-            text = f"md5({x})"
-        elif type_.is_floating or type_.is_decimal:
-            whole = f"try_cast({x} AS bigint)"
-            text = f"CASE WHEN {whole} = {x} THEN CAST({whole} AS string) ELSE {text} END"
-        parts.append(f"coalesce(md5({text}), '-')")
-    return f"left(md5(concat({', '.join(parts)})), 16)"

@@ -11,7 +11,7 @@ from guzzle_magic.sql import types
 from guzzle_magic.sql.types import STRING, Type
 
 ANY_NUMBER = types.decimal(38, 18)
-"""For a NUMERIC without a precision, as in Spark."""
+"""For a NUMERIC without a precision, as in Spark, unless its values need another."""
 SQLITE_DIGITS = 15
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -11,15 +13,18 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 from pyarrow import csv
 
-from guzzle_connectors.datastores.database.column_types import ANY_NUMBER, number_type
+from guzzle_connectors.datastores.database.column_types import number_type
 from guzzle_connectors.datastores.database.server import Server, first_line
 from guzzle_connectors.extras import from_extra
-from guzzle_magic.errors import DataError, SqlError
+from guzzle_magic.errors import DataError, SqlError, nearest
+from guzzle_magic.plugins.datastores import ParallelRead
+from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_type
 from guzzle_magic.sql.types import STRING, Column, Schema, Type
 
 DRIVER = "postgresql+psycopg"
+ROW = "_guzzle_row_"
 _NUMERIC = 1700
 _BY_OID = {
     16: types.BOOLEAN,
@@ -36,24 +41,76 @@ _BY_OID = {
 _DAYS = range((date.min - date(1970, 1, 1)).days - 1, (date.max - date(1970, 1, 1)).days + 2)
 
 
-def read(
-    connection: sa.Connection, server: Server, sql: str, choose: Callable[[list[str]], list[str]]
-) -> tuple[Schema, Iterator[Sequence[pa.Array]]]:
-    driver: Any = connection.connection.driver_connection
-    described = driver.execute(f"SELECT * FROM ({sql}\n) AS q LIMIT 0").description
-    connection.connection.rollback()  # Its lock would block a waiting writer, which would block the read.
-    chosen = choose([column.name for column in described])
-    columns = {f"c{n}": Column(c.name, _type_of(c)) for n, c in enumerate(described) if c.name in chosen}
-    values = ", ".join(_as_sent(alias, column.type) for alias, column in columns.items())
-    query = f"SELECT {values} FROM ({sql}\n) AS q({', '.join(f'c{n}' for n in range(len(described)))})"
-    login = from_extra("postgres", "psycopg.conninfo").make_conninfo(
-        driver.info.dsn, password=driver.info.password or None
-    )
-    schema = tuple(columns.values())
-    return schema, _batches(server, login, query, schema)
+@dataclass(frozen=True)
+class Copy:
+    """A query's rows, for any process to fetch over a connection of its own."""
+
+    address: str
+    login: str = field(repr=False)
+    query: str
+    schema: Schema
+    unbounded_numbers: Sequence[str]
+    """The `numeric` columns without a precision, which arrive as text."""
+    setup: Sequence[str] = ()
+
+    def __call__(self) -> Iterator[pa.RecordBatch]:
+        adbc = from_extra("postgres", "adbc_driver_postgresql.dbapi")
+        try:
+            with adbc.connect(self.login, autocommit=True) as connection, connection.cursor() as cursor:
+                for statement in (*self.setup, self.query):
+                    cursor.execute(statement)
+                for batch in cursor.fetch_record_batch():
+                    columns = list(map(_typed, batch.columns, self.schema))
+                    yield pa.RecordBatch.from_arrays(columns, [column.name for column in self.schema])
+        except (adbc.Error, OSError, pa.ArrowException) as error:
+            raise SqlError(first_line(error).rpartition("ERROR: ")[2].strip(), where=self.address) from None
 
 
-def copy_in(connection: sa.Connection, server: Server, table: sa.Table, batch: pa.RecordBatch) -> None:
+class Extract:
+    def __init__(
+        self, connection: sa.Connection, server: Server, sql: str, choose: Callable[[list[str]], list[str]]
+    ) -> None:
+        driver: Any = connection.connection.driver_connection
+        self._driver, self._server = driver, server
+        described = self._driver.execute(f"SELECT * FROM ({sql}\n) AS q LIMIT 0").description
+        self._driver.rollback()  # Its lock would block a waiting writer, which would block the read.
+        self._aliases = {column.name: f"c{n}" for n, column in enumerate(described)}
+        self._rows = f"({sql}\n) AS q({', '.join(f'c{n}' for n in range(len(described)))})"
+        chosen = choose([column.name for column in described])
+        wanted = {f"c{n}": column for n, column in enumerate(described) if column.name in chosen}
+        values = (f"{alias}::text" if _type_of(column) == STRING else alias for alias, column in wanted.items())
+        login = from_extra("postgres", "psycopg.conninfo").make_conninfo(
+            self._driver.info.dsn, password=self._driver.info.password or None
+        )
+        self.whole = Copy(
+            *(server.address, login, f"SELECT {', '.join(values)} FROM {self._rows}"),
+            tuple(Column(column.name, _type_of(column)) for column in wanted.values()),
+            [column.name for column in wanted.values() if _is_unbounded(column)],
+        )
+
+    def split(self, parallel: ParallelRead) -> list[Copy]:
+        """Even ranges of a column. All see the table as it is now, for as long as the connection stays open."""
+        found = [alias for name, alias in self._aliases.items() if column_key(name) == column_key(parallel.column)]
+        if not found:
+            what = f"The source has no column '{parallel.column}' for parallel_read."
+            raise DataError(what, cure=nearest(parallel.column, self._aliases))
+        isolation = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        self._driver.execute(isolation)
+        x, parts = found[0], parallel.partitions
+        bounds = f"SELECT pg_export_snapshot(), min({x}), max({x}) FROM {self._rows}"
+        snapshot, low, high = self._driver.execute(bounds).fetchone()
+        if not isinstance(low, int | date | None):
+            what = f"parallel_read cannot split the values of '{parallel.column}'."
+            raise DataError(what, cure="Choose an integer, date or timestamp column.")
+        cuts = [] if low is None else sorted({low + (high - low) * n // parts for n in range(1, parts)})
+        edges = list(map(self._server.literal, cuts))
+        between = (f"{x} >= {start} AND {x} < {end}" for start, end in pairwise(edges))
+        conditions = [f"{x} < {edges[0]} OR {x} IS NULL", *between, f"{x} >= {edges[-1]}"] if edges else ["true"]
+        setup = ("BEGIN", isolation, f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+        return [replace(self.whole, query=f"{self.whole.query} WHERE {where}", setup=setup) for where in conditions]
+
+
+def copy_in(connection: sa.Connection, server: Server, table: sa.TableClause, batch: pa.RecordBatch) -> None:
     name, columns = server.dialect.identifier_preparer.format_table(table), map(server.quoted, batch.schema.names)
     csv.write_csv(batch, text := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
     driver: Any = connection.connection.driver_connection
@@ -61,26 +118,35 @@ def copy_in(connection: sa.Connection, server: Server, table: sa.Table, batch: p
         copy.write(memoryview(text.getvalue()))
 
 
+def change_from_copy(
+    connection: sa.Connection, server: Server, table: sa.Table, names: Mapping[str, str], batch: pa.RecordBatch
+) -> int | None:
+    """Updates or deletes many rows in one statement, if the user may make a temporary table.
+
+    `names` gives the table's column for each of the batch's. Those that start with ROW identify a row.
+    """
+    if not connection.scalar(sa.text("SELECT has_database_privilege(current_database(), 'TEMP')")):
+        return None
+    driver: Any = connection.connection.driver_connection
+    name, changes = server.dialect.identifier_preparer.format_table(table), sa.table("_guzzle_changes")
+    same_row = " AND ".join(f"stored.{names[alias]} = {alias}" for alias in names if alias.startswith(ROW))
+    new = ", ".join(f"{names[alias]} = {alias}" for alias in names if not alias.startswith(ROW))
+    columns = ", ".join(f"{column} AS {alias}" for alias, column in names.items())
+    driver.execute(f"CREATE TEMPORARY TABLE {changes} AS SELECT {columns} FROM {name} LIMIT 0")
+    copy_in(connection, server, changes, batch)
+    change = f"UPDATE {name} stored SET {new} FROM" if new else f"DELETE FROM {name} stored USING"
+    changed = driver.execute(f"{change} {changes} WHERE {same_row}").rowcount
+    driver.execute(f"DROP TABLE {changes}")
+    return int(changed)
+
+
+def _is_unbounded(column: Any) -> bool:
+    return bool(column.type_code == _NUMERIC and column.precision is None)
+
+
 def _type_of(column: Any) -> Type:
-    is_number = column.type_code == _NUMERIC
-    return number_type(column.precision, column.scale) if is_number else _BY_OID.get(column.type_code, STRING)
-
-
-def _as_sent(alias: str, type_: Type) -> str:
-    if type_ == ANY_NUMBER:
-        return f"round({alias}, {ANY_NUMBER.scale})"
-    return f"{alias}::text" if type_ == STRING else alias
-
-
-def _batches(server: Server, login: str, query: str, schema: Schema) -> Iterator[Sequence[pa.Array]]:
-    adbc = from_extra("postgres", "adbc_driver_postgresql.dbapi")
-    try:
-        with adbc.connect(login, autocommit=True) as connection, connection.cursor() as cursor:
-            cursor.execute(query)
-            for batch in cursor.fetch_record_batch():
-                yield [_typed(values, column) for values, column in zip(batch.columns, schema, strict=True)]
-    except (adbc.Error, OSError, pa.ArrowException) as error:
-        raise SqlError(first_line(error).rpartition("ERROR: ")[2].strip(), where=server.address) from None
+    is_decimal = column.type_code == _NUMERIC and not _is_unbounded(column)
+    return number_type(column.precision, column.scale) if is_decimal else _BY_OID.get(column.type_code, STRING)
 
 
 def _typed(values: pa.Array, column: Column) -> pa.Array:

@@ -15,9 +15,11 @@ import pyarrow as pa
 
 from guzzle_connectors.datastores.database import postgresql
 from guzzle_connectors.datastores.database.column_types import spark_type_of
+from guzzle_connectors.datastores.database.exact_numbers import with_exact_numbers
 from guzzle_connectors.datastores.database.server import Server, reflect
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.datastores import Cluster, ParallelRead
 from guzzle_magic.plugins.engines import Engine, FileInput, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile
 from guzzle_magic.sql import types
@@ -34,14 +36,19 @@ Columns = Sequence[pa.Array]
 
 
 def read_query(
-    engine: Engine, server: Server, sql: str, table: TableName | None, choose: Callable[[list[str]], list[str]]
+    engine: Engine,
+    server: Server,
+    sql: str,
+    table: TableName | None,
+    choose: Callable[[list[str]], list[str]],
+    parallel: ParallelRead | None = None,
 ) -> Relation:
     if server.is_missing:
         raise DataError("The database file does not exist.", where=server.address, cure="Check the endpoint's url.")
     sql = sql.strip().rstrip(";")
     with server.connection() as connection:
         if server.url.drivername == postgresql.DRIVER:
-            return _offered(engine, server, *postgresql.read(connection, server, sql, choose))
+            return _copied(engine, server, postgresql.Extract(connection, server, sql, choose), parallel)
         stored = reflect(connection, table) if table else None
         declared = {} if stored is None else {c.name: spark_type_of(c.type, server.kind) for c in stored.columns}
         result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(sql)
@@ -63,6 +70,15 @@ def run_script(engine: Engine, server: Server, script: str) -> Relation | None:
                 return None
             names = [column[0] for column in cursor.description]
             return _from_rows(engine, server, names, iter(lambda: list(cursor.fetchmany(BATCH_ROWS)), []), names, {})
+
+
+def _copied(engine: Engine, server: Server, extract: postgresql.Extract, parallel: ParallelRead | None) -> Relation:
+    whole = extract.whole
+    if parallel and isinstance(engine, Cluster):
+        rows = engine.gather(whole.schema, extract.split(parallel))
+    else:
+        rows = _offered(engine, server, whole.schema, (batch.columns for batch in whole()))
+    return with_exact_numbers(engine, rows, whole.unbounded_numbers)
 
 
 def _sqlite_statements(script: str) -> Iterator[str]:
@@ -129,6 +145,6 @@ def _offered(engine: Engine, server: Server, expected: Schema, chunks: Iterable[
     schema = tuple(
         Column(f"c{n}", c.type if t == VOID else t) for n, (c, t) in enumerate(zip(expected, found, strict=True))
     )
-    source = OpenedFile(SourceFile(server.address, server.address, 0, 0, lambda: None), schema, spool.__iter__)
+    source = OpenedFile(SourceFile(server.address, server.address, spool.size, 0, lambda: None), schema, spool.__iter__)
     rows = engine.read(FileRead([FileInput(source, range(len(schema)))], schema))
     return engine.view(f"SELECT {', '.join(f'c{n} AS {quote(c.name)}' for n, c in enumerate(expected))} FROM {rows}")

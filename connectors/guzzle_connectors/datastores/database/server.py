@@ -73,9 +73,10 @@ class Server:
         return self.dialect.identifier_preparer.quote(name).replace("%%", "%")
 
     def literal(self, value: object) -> str:
-        """A number, date or timestamp."""
-        if isinstance(value, date):
-            return str(sa.literal(value).compile(dialect=self.dialect, compile_kwargs={"literal_binds": True}))
+        """A number, text, date or timestamp."""
+        if isinstance(value, date | str):
+            text = str(sa.literal(value).compile(dialect=self.dialect, compile_kwargs={"literal_binds": True}))
+            return text.replace("%%", "%") if self.dialect.paramstyle.endswith("format") else text
         return str(value)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from guzzle_magic.config.rendering import Dialect
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import Datastore, ParallelRead
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.parsing import TableName
@@ -71,11 +71,16 @@ class Database(Datastore):
         return self.extract(engine, sql, None, lambda names: names)
 
     def extract(
-        self, engine: Engine, sql: str, table: str | None, choose: Callable[[list[str]], list[str]]
+        self,
+        engine: Engine,
+        sql: str,
+        table: str | None,
+        choose: Callable[[list[str]], list[str]],
+        parallel: ParallelRead | None = None,
     ) -> Relation:
         from guzzle_connectors.datastores.database.reading import read_query
 
-        return read_query(engine, self.server, sql, TableName.parse(table) if table else None, choose)
+        return read_query(engine, self.server, sql, TableName.parse(table) if table else None, choose, parallel)
 
     def execute(self, engine: Engine, statement: str) -> Relation | None:
         from guzzle_connectors.datastores.database.reading import run_script

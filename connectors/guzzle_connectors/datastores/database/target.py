@@ -5,12 +5,13 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 
-from guzzle_connectors.datastores.database import ledger, postgresql
+from guzzle_connectors.datastores.database import ledger, narrowing, postgresql
 from guzzle_connectors.datastores.database.column_types import database_type_of, spark_type_of
 from guzzle_connectors.datastores.database.reading import read_query
 from guzzle_connectors.datastores.database.server import Server, reflect, schema_of
@@ -20,9 +21,10 @@ from guzzle_magic.plugins.targets import Commit, Restore, Stamp, TableState
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.reach import Reach
+from guzzle_magic.sql.reach import KeyRange, Reach
 from guzzle_magic.sql.types import TIMESTAMP, Column, Schema, find
 
+FEWEST_COPIED_CHANGES = 200
 _ROW_ADDRESSES = {"sqlite": ("_rowid_",), "postgresql": ("tableoid", "ctid")}
 
 
@@ -43,7 +45,7 @@ class DatabaseTarget:
         self.schema = schema
 
     def rows(self, reach: Reach = ()) -> Relation:
-        return self._read({})
+        return self._read({}, reach)
 
     def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
         rows = self._engine.stage(rows)
@@ -59,13 +61,12 @@ class DatabaseTarget:
 
     def merge(self, merge: Merge, commit: Commit) -> Counts:
         commit.approve(lambda: False)
-        engine = self._engine
+        engine, reach = self._engine, [self._listing(key, merge.source) for key in merge.reach]
         with self._committing(commit.stamp) as connection:
             identity = self._lock(connection)
             carried = {alias: f"{quote(merge.target_alias)}.{alias}" for alias in identity}
-            changes = engine.stage(
-                engine.view(merge.changes(self._read(identity).name, self.schema, carried), merge.catalog)
-            )
+            stored = self._read(identity, reach)
+            changes = engine.stage(engine.view(merge.changes(stored.name, self.schema, carried), merge.catalog))
             rows_by_clause = dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM {changes} GROUP BY 1"))
             table = self._shaped(connection)
             # Inserts come last, so that a unique index never meets a row that is about to go or change.
@@ -91,13 +92,17 @@ class DatabaseTarget:
 
     def _look(self) -> None:
         self._table: sa.Table | None = None
-        latest = TableState("", 0)
+        latest, incarnation = TableState("", 0), ""
         if not self._server.is_missing:
             with self._server.connection() as connection:
                 self._table, latest = reflect(connection, self._name), ledger.latest(connection, self.name)
+                if self._table is not None and self._server.kind == "postgresql":
+                    # It changes when someone else drops the table and creates it again.
+                    oid = sa.text("SELECT CAST(CAST(:name AS regclass) AS oid)")
+                    incarnation = f" {connection.scalar(oid, {'name': self._sql_name(self._table).replace('%%', '%')})}"
         columns = () if self._table is None else self._table.columns
         self.schema = self._stored = tuple(Column(c.name, spark_type_of(c.type, self._server.kind)) for c in columns)
-        self.state = None if self._table is None else latest
+        self.state = None if self._table is None else replace(latest, id=latest.id + incarnation)
         self._next_state = TableState(latest.id if self.state else uuid.uuid4().hex, latest.version + 1)
 
     @contextmanager
@@ -118,9 +123,16 @@ class DatabaseTarget:
         has_row_ids = kind == "sqlite" and table.dialect_options["sqlite"]["with_rowid"]
         if not (names := (keys if not has_row_ids else ()) or _ROW_ADDRESSES.get(kind)):
             raise DataError("Rows can be changed only in a table with a primary key.", where=self.name, cure="Add one.")
-        return {f"_guzzle_row_{number}": name for number, name in enumerate(names)}
+        return {f"{postgresql.ROW}{number}": name for number, name in enumerate(names)}
 
-    def _read(self, identity: Mapping[str, str]) -> Relation:
+    def _listing(self, key: KeyRange, source: str) -> KeyRange:
+        """With the source's values, if the database can take that many."""
+        name, most = quote(key.column.name), narrowing.most_listed(self._server)
+        values = f"SELECT DISTINCT CAST({name} AS string) FROM {source} WHERE {name} IS NOT NULL LIMIT {most + 1}"
+        found = [value for (value,) in fetch(self._engine, values)]
+        return replace(key, listed=found) if len(found) <= most else key
+
+    def _read(self, identity: Mapping[str, str], reach: Reach) -> Relation:
         """The stored rows in the defined shape. A time without a zone is in the session's."""
         values = [
             f"CAST({quote(c.name) if find(self._stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
@@ -129,7 +141,8 @@ class DatabaseTarget:
         if self._table is None:
             return self._engine.view(f"SELECT {', '.join(values)} LIMIT 0")
         columns = ", ".join(["stored.*", *(f'{name} AS "{alias}"' for alias, name in identity.items())])
-        sql = f"SELECT {columns} FROM {self._sql_name(self._table)} stored"
+        where = " AND ".join(narrowing.conditions(self._server, self._table, reach)) or "1 = 1"
+        sql = f"SELECT {columns} FROM {self._sql_name(self._table)} stored WHERE {where}"
         rows = read_query(self._engine, self._server, sql, self._name, lambda names: names)
         return self._engine.view(f"SELECT {', '.join([*values, *identity])} FROM {rows}")
 
@@ -158,7 +171,7 @@ class DatabaseTarget:
             batch = batch.select(
                 [n for n in batch.schema.names if n not in generated or batch[n].null_count < len(batch)]
             )
-            if self._server.url.drivername == postgresql.DRIVER and pa.binary() not in batch.schema.types:
+            if self._can_copy(batch):
                 postgresql.copy_in(connection, self._server, table, batch)
             else:
                 connection.execute(table.insert(), batch.to_pylist())
@@ -181,7 +194,12 @@ class DatabaseTarget:
         )
         statement = statement.where(*(sa.literal_column(name) == _parameter(alias) for alias, name in identity.items()))
         for batch in self._batches(rows, aliases | {alias: alias for alias in identity}, condition):
-            changed = connection.execute(statement, batch.to_pylist()).rowcount
+            changed = None
+            if self._can_copy(batch) and len(batch) >= FEWEST_COPIED_CHANGES:
+                names = {alias: self._server.quoted(name) for alias, name in aliases.items()} | dict(identity)
+                changed = postgresql.change_from_copy(connection, self._server, table, names, batch)
+            if changed is None:
+                changed = connection.execute(statement, batch.to_pylist()).rowcount
             if connection.dialect.supports_sane_multi_rowcount and changed != len(batch):
                 what = f"The database changed {changed:,} rows in place of {len(batch):,}. Nothing was written."
                 raise DataError(what, where=self.name, cure="Look for other writers, triggers and row security.")
@@ -200,6 +218,9 @@ class DatabaseTarget:
 
         values = ", ".join(f"{sent(name)} AS {quote(alias)}" for alias, name in columns.items())
         return filter(len, self._engine.batches(self._engine.view(f"SELECT {values} FROM {rows} WHERE {condition}")))
+
+    def _can_copy(self, batch: pa.RecordBatch) -> bool:
+        return self._server.url.drivername == postgresql.DRIVER and pa.binary() not in batch.schema.types
 
     def _sql_name(self, table: sa.Table) -> str:
         return self._server.dialect.identifier_preparer.format_table(table)

@@ -1,0 +1,60 @@
+"""Refuses a job's first append to a table that may already hold the same rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from guzzle_magic.errors import DataError, listing
+from guzzle_magic.loading.deliveries import Selection, is_among, loaded_versions
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.plugins.engines import fetch
+from guzzle_magic.plugins.formats import SourceFile
+
+# File times come from a coarser clock than commit times.
+CLOCK_TICK_MS = 10
+
+
+def refuse_unless_empty(destination: Destination, lacks: str, cures: Sequence[str]) -> None:
+    """`cures` are the `state` commands that say what is loaded, with {} for the job's name."""
+    target, name = destination.target, destination.context.run.name
+    if target.state and fetch(destination.context.engine, f"SELECT 1 FROM {target.rows()} LIMIT 1"):
+        commands = " or ".join(f"`state {cure.format(name)}`" for cure in cures)
+        raise DataError(
+            f"The table has rows, but this job has {lacks}, so it might add them again.",
+            where=target.name,
+            cure=f"Say what is loaded with {commands},"
+            f" or load everything after `state reset {name} --yes`. `state show {name}` shows the result.",
+        )
+
+
+def refuse_files_that_may_be_loaded(destination: Destination, selection: Selection) -> None:
+    """Those that another job has loaded, and those that are older than rows of unknown origin."""
+    ledger, state = destination.ledger, destination.target.state
+    if state is None or not destination.tracks_files or destination.loads_again or ledger.last_load():
+        return
+    first = ledger.first_load_by_any_job()
+    if first is None and ledger.restores:  # Its loads have been undone, and are meant to run again.
+        return
+    by_others = loaded_versions(ledger.deliveries_by_any_job({delivery.path for delivery in selection.deliveries}))
+    unknown_until = _commit_time_ms(destination, first.base_version if first else state.version)
+    doubtful: list[SourceFile] = [
+        file
+        for file, delivery in zip(selection.files, selection.deliveries, strict=True)
+        if file.modified_ns / 10**6 + CLOCK_TICK_MS < unknown_until
+        or is_among(delivery, by_others.get(delivery.path, []))
+    ]
+    if doubtful:
+        lacks = f"no record of loading {listing((file.name for file in doubtful), most=3)}"
+        refuse_unless_empty(destination, lacks, ["mark-loaded {} [PATTERN]"])
+
+
+def _commit_time_ms(destination: Destination, version: int) -> float:
+    """Infinite where the table does not say."""
+    context, section = destination.context, destination.section
+    if version < 0:
+        return float("-inf")
+    store, statement = context.datastore(section.endpoint), f"DESCRIBE HISTORY {section.properties.table}"
+    if not store.speaks_spark_sql:
+        return float("inf")
+    commits = f"SELECT min(unix_millis(`timestamp`)) FROM {store.execute(context.engine, statement)}"
+    return float(fetch(context.engine, f"{commits} WHERE version >= {version}")[0][0] or "inf")
