@@ -20,7 +20,7 @@ from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Intend, Source, load
-from guzzle_magic.loading.rejects import Rejects, reject_table
+from guzzle_magic.loading.rejects import Rejects, reject_table, spellings_state
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import FILE, Findings, fetch
@@ -147,7 +147,7 @@ class _Ingestion:
             optional_columns(self.job),
             "list it in schema.columns with `optional: true`",
             review,
-            intake.state,
+            {**intake.state, **spellings_state(intake.origins, spellings)},
             overwrites_by_partition=True,
             replacing=intake.selection.replacing,
             own_columns=[MARKER],
