@@ -52,7 +52,7 @@ def latest_per_key(step):
     return chosen
 
 
-def apply_to_current(table, step):
+def apply_to_current(table, step, deletes):
     """The table after a step. `made` and `seen` hold step numbers where the job holds clock times."""
     fresh = {"flag": "Y", "made": step.number, "seen": step.number}
     is_full = step.operation == "merge" and not step.incremental and not step.is_feed
@@ -61,6 +61,9 @@ def apply_to_current(table, step):
     if step.operation in ("append", "overwrite"):
         return (table if step.operation == "append" else []) + [data_of(row) | fresh for row in step.source]
     source, after = latest_per_key(step), []
+    if step.is_feed:
+        source = {key: row for key, row in source.items() if row["seq"] >= deletes.get(key, 0)}
+        deletes.update({key: row["seq"] for key, row in source.items() if row["op"] == "D"})
     for old in table:
         new = source.get(key_of(old))
         if new is None:
@@ -160,14 +163,14 @@ def write_job(home, step, partitions):
 @pytest.mark.parametrize("keeps_history", [False, True], ids=["current", "history"])
 @pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] if n > 1 else []) for n in range(SEEDS)])
 def test_random_loads_end_as_the_model_says(home, seed, keeps_history):
-    rng, table, step_at = random.Random(seed), [], {}
+    rng, table, step_at, deletes = random.Random(seed), [], {}, {}
     partitions = [[], ["k2"], ["x"]][seed % 3]
     for number in range(STEPS):
         step = random_step(rng, number, keeps_history)
         home.put("src", pa.Table.from_pylist(step.source, pa.schema(SOURCE)))
         write_job(home, step, partitions)
         try:
-            table = (apply_to_history if keeps_history else apply_to_current)(table, step)
+            table = apply_to_history(table, step) if keeps_history else apply_to_current(table, step, deletes)
         except Refused:
             assert isinstance(home.fails(business_date=step.date), GuzzleError), step
             continue

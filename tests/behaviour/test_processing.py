@@ -100,6 +100,9 @@ def test_a_change_feed(home):
     assert load(home, [("a", 9, 4, "U"), ("b", None, 2, "D"), ("c", None, 4, "D")], FEED) == (0, 0, 1)
     assert home.rows("k", "v") == [("a", 2), ("c", 1)]
 
+    assert load(home, [("b", 7, 1, "U"), ("d", 7, 2, "I")], FEED) == (1, 0, 0)
+    assert home.rows("k", "v") == [("a", 2), ("c", 1), ("d", 7)]
+
     home.put("src", [("a", 1, 7, "U"), ("a", 2, 7, "U")], FEED)
     home.fails("tie on seq")
 

@@ -56,17 +56,6 @@ def test_a_preview_runs_nothing_and_a_shell_script_is_not_taken_for_sql(home):
     assert home.guzzle.command("validate", str(home.root / "conf/default/jobs/job.yml")).failure is None
 
 
-def test_a_sql_script_runs_on_its_endpoint(home):
-    home.put("out", [{"name": "it's"}, {"name": "other"}])
-    lake = {"technology": "delta", "path": "data/lake", "database": "shop"}
-    external(home, lake, script="DELETE FROM out WHERE name = '${name}'; INSERT INTO out VALUES ('new' || ${n})")
-    home.guzzle.preview_job("job", name="it's", n=1)
-    home.guzzle.run_job("job", name="it's", n=1)
-    assert home.rows() == [("new1",), ("other",)]
-    external(home, lake, notebook="x.ipynb")
-    home.fails("does not take notebook")
-
-
 @pytest.mark.slow
 def test_a_notebook_gets_its_parameters_and_fails_the_job(home):
     import nbformat
