@@ -206,3 +206,17 @@ def test_a_space_after_each_separator_is_not_part_of_the_value(home):
     home.file("a.csv", 'id, name, note\n1, Zoë, "a, b"\n"2", ,  x\n')
     home.run()
     assert home.rows() == [(1, "Zoë", "a, b"), (2, None, " x")]
+
+
+def test_a_broken_only_row_does_not_turn_the_header_into_one_name(home):
+    home.ingestion()
+    home.file("a.csv", 'id,name,day\n9,"x\n')
+    home.fails("a.csv line 2: expected 3 fields")
+
+
+def test_inferred_types_hold_beyond_the_first_rows(home, monkeypatch):
+    monkeypatch.setattr("guzzle_magic.jobs.ingestion.inferring.HEAD_ROWS", 1)
+    home.ingestion(properties={"format_properties": {"infer_schema": True}})
+    home.file("a.csv", "a,b,c,d,e\n1,1,1,,\n2,2.5,x,true,\n")
+    home.run()
+    assert list(home.types().values()) == ["integer", "double", "string", "boolean", "string"]

@@ -63,7 +63,7 @@ class Delimited(HeadedFormat):
         head = "".join(lines[self.skip_lines or 0 :])
         if not (readings := self._readings(head, expected)):
             return OpenedFile(file, (), lambda: iter(()))
-        delimiter, rows, line_ends, header = max(readings, key=lambda reading: _fit(reading[1], reading[3]))
+        delimiter, rows, line_ends, header = max(readings, key=self._fit)
         assert header
         later_names = rows[header.index][1 : used_width(rows[header.index])] if self.contains_header else []
         if is_spaced := bool(later_names) and all(name.startswith(" ") for name in later_names):
@@ -131,9 +131,10 @@ class Delimited(HeadedFormat):
             header = Header(first, header.known_names if header.index == first else 0, same_width)
         return delimiter, rows, [line for _, line in numbered], header
 
-
-def _fit(rows: list[Row], header: Header | None) -> tuple[int, float, float, int]:
-    """How well a delimiter explains the head."""
-    assert header
-    width = used_width(rows[header.index])
-    return header.known_names, header.agreement * (len(rows[header.index]) > 1), header.agreement, width
+    def _fit(self, reading: _HeadReading) -> tuple[float, ...]:
+        """How well a delimiter explains the head."""
+        _, rows, _, header = reading
+        assert header
+        splits, width = len(rows[header.index]) > 1, used_width(rows[header.index])
+        splits_names = width > 1 and self.contains_header
+        return header.known_names, header.agreement * splits, splits_names, header.agreement, width

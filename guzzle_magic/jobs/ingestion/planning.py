@@ -6,19 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.jobs.ingestion.inferring import inferred_types
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
 from guzzle_magic.loading.checks import CheckPlan, ColumnPlan
-from guzzle_magic.loading.conversions import Spelling, convert
-from guzzle_magic.plugins.engines import Engine, Relation, fetch
+from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import Format, column_key
 from guzzle_magic.plugins.targets import Target
-from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type, find
 
-_INFERRED_TYPES = (types.INT, types.BIGINT, types.DOUBLE, DATE, TIMESTAMP, types.BOOLEAN)
 _TRIMS = {"none": "{}", "leading": "ltrim({})", "trailing": "rtrim({})", "both": "trim({})"}
 
 
@@ -71,7 +70,7 @@ def plan_checks(
             )
         natural = {c.name: TIMESTAMP for c in new if c.type == TIMESTAMP_NTZ}
         if options.infer_schema:
-            natural |= _inferred_types(engine, rows, {c.name: offered[c.name] for c in new if c.type == STRING})
+            natural |= inferred_types(engine, rows, {c.name: offered[c.name] for c in new if c.type == STRING})
         for column in unlisted:
             key = column_key(column.name)
             columns[key] = ColumnPlan(
@@ -124,26 +123,3 @@ def configured_spelling(type_: Type | None, options: Format) -> Spelling | None:
         return Spelling(decimal_separator=options.decimal_separator)
     pattern = options.date_format if type_ == DATE else options.timestamp_format
     return Spelling((pattern,)) if type_ and type_.is_temporal and pattern else None
-
-
-def _inferred_types(engine: Engine, rows: Relation, texts: Mapping[str, str]) -> dict[str, Type]:
-    """The first type that every value of a column fits. A code such as 007 stays text."""
-
-    def misfits(x: str, type_: Type) -> str:
-        is_code = f" OR {x} RLIKE '^ *(0[0-9]|[+]|[0-9]{{16}})'" if type_ == types.DOUBLE else ""
-        is_code = f" OR CAST(try_cast({x} AS bigint) AS string) <> trim({x})" if type_.is_integer else is_code
-        is_code = f" OR lower({x}) NOT IN ('true', 'false')" if type_ == types.BOOLEAN else is_code
-        return f"count_if({x} IS NOT NULL AND ({convert(x, STRING, type_)} IS NULL{is_code}))"
-
-    if not texts:
-        return {}
-    values = ", ".join(f"{sql} AS {quote(name)}" for name, sql in texts.items())
-    tests = [
-        f"array(count({quote(name)}), {', '.join(misfits(quote(name), t) for t in _INFERRED_TYPES)})" for name in texts
-    ]
-    (counts,) = fetch(engine, f"SELECT {', '.join(tests)} FROM (SELECT {values} FROM {rows})")
-    return {
-        name: _INFERRED_TYPES[failures.index(0)]
-        for name, (values, *failures) in zip(texts, counts, strict=True)
-        if values and 0 in failures
-    }
