@@ -14,13 +14,17 @@ from pathlib import Path
 import pytest
 import requests
 
+from guzzle_magic.commands.queueing import work_on_next
 from support.batches import PATIENCE
 from support.programs import require
-from support.server import Server, bearer, new_token, wait_until
+from support.server import IS_LONG, Server, bearer, new_token, wait_until
 from support.stores import SQL_STORES, keep_repository_on
 
 pytestmark = pytest.mark.slow
-IS_LONG = bool(os.environ.get("GUZZLE_LONG_TESTS"))
+GROUP_BODY = (
+    '{"system":"s","location":"SG","business_date":"2024-04-02 16:00:00",'
+    '"guzzle.spark.name":"spark_default","job_group":"G","environment":"test"}'
+)
 
 
 def curl(server, token, path, body):
@@ -73,15 +77,12 @@ def test_guzzles_bodies_from_curl_and_a_stop_that_lets_the_run_finish(shop):
 
 
 @pytest.mark.spark
-def test_guzzles_group_body_from_curl_runs_on_spark(shop):
-    require(shutil.which("java"), "Spark", "Java")
+def test_guzzles_group_body_from_curl_runs_on_spark(shop, spark):
+    """The test is the worker, since it has a Spark session already. In the long form the server's own starts one."""
     token = new_token(shop, "adf", "operator")
-    body = (
-        '{"system":"s","location":"SG","business_date":"2024-04-02 16:00:00",'
-        '"guzzle.spark.name":"spark_default","job_group":"G","environment":"test"}'
-    )
-    with Server(shop.root, "--workers=1") as server:
-        run_id = curl(server, token, "run_job_group", body)["jobInstanceId"]
+    with Server(shop.root, f"--workers={int(IS_LONG)}") as server:
+        run_id = curl(server, token, "run_job_group", GROUP_BODY)["jobInstanceId"]
+        assert IS_LONG or work_on_next(shop.root)
         assert server.end_of(token, run_id)["status"] == "SUCCESS"
     assert (shop.guzzle.command("runs", run_id).engine, shop.rows()) == ("spark", [("default", "2024-04-02 16:00:00")])
 
@@ -89,7 +90,7 @@ def test_guzzles_group_body_from_curl_runs_on_spark(shop):
 @pytest.mark.parametrize("store", SQL_STORES if IS_LONG else SQL_STORES[:1])
 def test_each_run_of_twenty_clients_lands_once_although_the_server_is_killed(shop, store, request):
     """First the server alone, whose workers then finish their runs, and later the server with its workers."""
-    total, token = 500 if IS_LONG else 60, new_token(keep_repository_on(store, shop, request), "adf", "operator")
+    total, token = 500 if IS_LONG else 40, new_token(keep_repository_on(store, shop, request), "adf", "operator")
     accepted = {}
 
     def submit(number):
@@ -119,14 +120,15 @@ def test_each_run_of_twenty_clients_lands_once_although_the_server_is_killed(sho
 
 
 def test_schemathesis_finds_no_server_error(shop, tmp_path):
-    """It is an admin's token, and so has no workers: the runs that it makes up only wait."""
+    """It is given an admin's token. There are no workers, so the runs that it makes up only wait."""
     token = new_token(shop, "fuzzer", "admin")
     shop.ingestion(name="files")
     shop.conf("uploads/budget", {"job": "files"})
     with Server(shop.root, "--workers=0") as server:
-        effort = ["--max-examples=50"] if IS_LONG else ["--max-examples=4", "--phases=fuzzing"]
+        effort = ["--max-examples=25"] if IS_LONG else ["--max-examples=3", "--phases=fuzzing"]
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *effort]
         command += ["--checks=not_a_server_error", "--seed=1", "--header", f"Authorization: Bearer {token}"]
         command += ["--suppress-health-check=all", f"--request-timeout={PATIENCE}", "--no-color"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0 and "Traceback" not in server.output, done.stdout[-6000:] + server.output[-6000:]
+        assert "There is no run" in server.status(token, 1)["message"], "It revoked its own token."

@@ -13,6 +13,7 @@ import requests
 
 from support.batches import PATIENCE
 
+IS_LONG = bool(os.environ.get("GUZZLE_LONG_TESTS"))
 ROLES = ("reader", "operator", "contributor", "admin")
 
 
