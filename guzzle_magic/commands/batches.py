@@ -151,7 +151,9 @@ def stop(session: Session, arguments: StopArguments) -> Result:
         # The request reaches it if a worker takes it at this very moment.
         session.repository.request_stop(arguments.id, Status(arguments.status))
         was_waiting = session.repository.part(RunQueue).withdraw(arguments.id)
-        return Message(f"Run {arguments.id} {'is out of the queue' if was_waiting else 'is starting, and will stop'}.")
+        return Message(
+            f"Run {arguments.id} {'is out of the queue' if was_waiting else 'is starting, and was asked to stop'}."
+        )
     return Message(request_stop(session.repository, arguments.id, Status(arguments.status)))
 
 

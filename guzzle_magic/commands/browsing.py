@@ -98,7 +98,7 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
     detail = repository.run_detail(arguments.id)
     return PastRun(
         run,
-        [*restored_exhibits(detail.get("exhibits", ())), *origin_of(run)],
+        [*origin_of(run), *restored_exhibits(detail.get("exhibits", ()))],
         runs=repository.children(arguments.id),
         detail=detail,
         parameters=repository.run_parameters(arguments.id),

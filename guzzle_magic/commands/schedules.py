@@ -68,14 +68,16 @@ def _queue_run(root: Path, name: str, schedule: Schedule, moment: datetime) -> i
     session = Session(root, caller=Caller(f"schedule {name}"), moment=moment)
     (kind, subject), parameters = schedule.runs, schedule.parameters_at(moment)
     if schedule.init_batch:
-        _make_batches(session, parameters)
+        parameters = _with_batches_made(session, parameters)
     words, field = f"run {kind}", "stage" if kind == "stage" else "name"
     arguments = build_arguments(words, COMMANDS.load(words).arguments, {field: subject}, parameters)
     return submit(session, words, arguments, key=moment.isoformat())
 
 
-def _make_batches(session: Session, parameters: dict[str, str]) -> None:
-    """Up to the run's business date, so that doing it twice makes no more."""
+def _with_batches_made(session: Session, parameters: dict[str, str]) -> dict[str, str]:
+    """Makes those up to the business date. The run is not held to that date, so it does the earlier ones too."""
     from guzzle_magic.orchestration.batches import Dates, init_batches
 
-    init_batches(session, Dates(end=session.scope(parameters).business_date), parameters)
+    undated = {name: value for name, value in parameters.items() if name != "business_date"}
+    init_batches(session, Dates(end=session.scope(parameters).business_date), undated)
+    return undated

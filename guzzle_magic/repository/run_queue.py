@@ -24,6 +24,7 @@ from guzzle_magic.repository.tables import run_request
 
 MOST_WORKERS = 200
 """Of all the servers that share a repository. That many of the oldest requests may be taken already."""
+STOPPED = "It was stopped while it waited."
 
 # A server's threads line up here, since the repository's lock has them poll.
 _accepting = threading.Lock()
@@ -86,13 +87,16 @@ class RunQueue(RunStore):
         `tell` gets a run that could not report its own end: one that failed to start, or died for good.
         """
 
-        def act(request: Request) -> None:
-            run, failure = self.run(request.job_instance_id), None
-            if run and run.status is Status.NOT_STARTED and request.starts < MOST_STARTS:
+        def act(request: Request, run: Run) -> None:
+            failure = None
+            if self.stop_requests([run.job_instance_id]):
+                self._close(request, Status.ABORTED, STOPPED)
+                return
+            if run.status is Status.NOT_STARTED and request.starts < MOST_STARTS:
                 self._write(Put(run_request, [vars(request := replace(request, starts=request.starts + 1))]))
                 failure = perform(request)
-            if run := self._close(request, Status.FAILED, failure or "Its worker ended each time that it began."):
-                tell(run)
+            if unended := self._close(request, Status.FAILED, failure or "Its worker ended each time that it began."):
+                tell(unended)
 
         oldest = select(run_request.c.job_instance_id).filter_by(is_open=True).order_by(run_request.c.accepted)
         ids = (row["job_instance_id"] for row in self._database.read(oldest.limit(MOST_WORKERS)))
@@ -100,19 +104,18 @@ class RunQueue(RunStore):
 
     def withdraw(self, job_instance_id: int) -> bool:
         """Aborts a waiting run, unless a worker has just taken it."""
-        message = "It was stopped before it started."
-        return self._if_unclaimed(job_instance_id, lambda request: self._close(request, Status.ABORTED, message))
+        return self._if_unclaimed(job_instance_id, lambda request, _: self._close(request, Status.ABORTED, STOPPED))
 
-    def _if_unclaimed(self, job_instance_id: int, act: Callable[[Request], object]) -> bool:
+    def _if_unclaimed(self, job_instance_id: int, act: Callable[[Request, Run], object]) -> bool:
         lock = f"request {job_instance_id}"
         if self._locks.is_held(lock):
             return False
         with self._holding_if_free(lock) as is_mine:
-            if not is_mine or ((run := self.run(job_instance_id)) and run.status is Status.RUNNING):
+            if not is_mine or (run := self.run(job_instance_id)) is None or run.status is Status.RUNNING:
                 return False
             found = self._requests(run_request.c.job_instance_id == job_instance_id, run_request.c.is_open)
             for request in found:
-                act(request)
+                act(request, run)
         self._locks.forget(lock)
         return bool(found)
 

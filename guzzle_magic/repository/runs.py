@@ -161,7 +161,8 @@ class RunStore(Backed):
             waiting = {"status": Status.NOT_STARTED, "message": "Its process ended. It waits to be carried on."}
             rows = [vars(run) | (waiting if goes_on and run.job_instance_id == root else aborted) for run in dead]
             self._write(Put(job_info, rows))
-        if not goes_on:
+            is_waiting = self._runs(job_info.c.job_instance_id == root, job_info.c.status == Status.NOT_STARTED)
+        if not is_waiting:  # A worker may be taking its lock at this moment.
             self._locks.forget(lock)
         return True
 

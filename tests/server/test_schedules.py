@@ -83,9 +83,9 @@ def test_nothing_is_made_up_for_while_it_was_off_or_gone(shop):
 
 @pytest.mark.slow
 def test_stages_get_their_batches(shop):
-    stages = {"stage": "STG,FND", "init_batch": True, "parameters": {"system": "s"}}
-    shop.conf("schedules/s", {"cron": "0 2 * * *", **stages})
-    tick(shop, "2024-03-01 00:00", "2024-03-01 02:00", "2024-03-03 09:00")
+    parameters = {"system": "s", "business_date": "${date_add(scheduled_time, -1)}"}
+    shop.conf("schedules/s", {"cron": "0 2 * * *", "stage": "STG,FND", "init_batch": True, "parameters": parameters})
+    tick(shop, "2024-03-02 00:00", "2024-03-02 02:00", "2024-03-04 09:00")
     assert grid(shop) == [(day, "SUCCESS", "SUCCESS", "SUCCESS") for day in (1, 2, 3)]
 
 
