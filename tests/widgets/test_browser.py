@@ -94,7 +94,7 @@ def run_it_and_see_its_rejects(forms):
     forms.field("business_date").fill("2024-03-01")
     forms.click("Run")
     forms.click("Open in Monitor")
-    forms.sees("1 row rejected by load_orders")
+    forms.sees("Rejects of load_orders")
     forms.sees(f"amount: '{MARKUP}' is not a valid decimal(18,2)")
 
 

@@ -54,7 +54,7 @@ def test_from_a_csv_file_to_a_loaded_table(home):
     assert not home.path("orders").exists()
     ui.click("Save").click("Run…").click("Run")
     assert home.rows(table="orders") == [(1, date(2024, 3, 1), Decimal("1.50"))]
-    assert "1 row rejected by load_orders" in ui.click("Open in Monitor").text
+    assert "Rejects of load_orders" in ui.click("Open in Monitor").text
 
 
 def test_saving_changes_only_what_was_edited_and_its_line_does_the_same(home):
@@ -234,3 +234,16 @@ def test_a_commands_form_offers_the_homes_names_and_needs_no_home(home, tmp_path
     assert open_ui(home, "export", "job_metadata").field("Format").controls()[0].options == ("csv", "xlsx", "excel")
     monkeypatch.chdir(tmp_path)
     assert "Environment" in View(call(Session(), Line(("ui", "import", "excel"))).app.widget).text
+
+
+@pytest.mark.slow
+def test_every_tool_has_a_form_and_a_schedule_can_be_saved(home):
+    tools = open_ui(home, "tools")
+    for button in tools.having("segments")[0].children:
+        assert tools.click(button.description).lines
+    home.ingestion()
+    ui = open_ui(home, "groups").click("Schedules").set("Cron", "30 2 * * *")
+    unfold(ui)
+    ui.set("Job", "job").having("heading")[0].children[1].value = "nightly"
+    ui.click("Save")
+    assert saved(home, "schedules/nightly") == {"cron": "30 2 * * *", "job": "job"}

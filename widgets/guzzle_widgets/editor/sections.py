@@ -19,7 +19,7 @@ from guzzle_widgets.editor.tables import Table
 USUAL_KEYS = {
     *("description", "source_file_pattern", "format", "table", "sql", "operation", "primary_key_columns", "columns"),
     *("endpoint", "failure_threshold", "path", "database", "url", "script", "primary_keys", "stages", "job_groups"),
-    *("parallel", "auto_dependency", "remote", "master"),
+    *("parallel", "auto_dependency", "remote", "master", "job", "job_group", "stage"),
 }
 UNUSUAL_PLACES = {"target.properties.path", "target.properties.format"}
 LONG_KEYS = {"description", "source_file_pattern", "path", "url", "remote", "input_config", "timezone"}
