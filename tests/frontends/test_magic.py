@@ -77,7 +77,10 @@ def test_interrupting_a_real_kernel_aborts_the_run(home):
         while "<progress" not in str(client.get_iopub_msg(timeout=120)["content"].get("data")):
             time.sleep(0.01)
         manager.interrupt_kernel()
-        assert client.get_shell_msg(timeout=60)["content"]["ename"] == "KeyboardInterrupt"
+        # A slow start leaves replies to the client's repeated greetings.
+        while (reply := client.get_shell_msg(timeout=60))["msg_type"] != "execute_reply":
+            continue
+        assert reply["content"]["ename"] == "KeyboardInterrupt"
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
