@@ -18,6 +18,9 @@ from typing import TYPE_CHECKING, BinaryIO
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.files import File
 
+if sys.platform == "linux":
+    import fcntl
+
 if TYPE_CHECKING:
     from guzzle_magic.tail.storage import Entry
 
@@ -32,10 +35,13 @@ class Disk:
         self._next_full_walk = 0.0
 
     def find(self, url: str) -> File | None:
-        with _explaining(url), suppress(FileNotFoundError, NotADirectoryError):
-            if stat.S_ISREG((found := os.stat(url)).st_mode):
-                return File(url, url, found.st_size, found.st_mtime_ns)
-        return None
+        try:
+            found = os.stat(url)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise _explained(error, url) from None
+        return File(url, url, found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
     def is_folder(self, url: str) -> bool:
         return os.path.isdir(url)
@@ -66,8 +72,6 @@ class Disk:
         """Linux grants a read lease only on a file that no process has open for writing."""
         if sys.platform != "linux":
             return False
-        import fcntl
-
         try:
             descriptor = os.open(file.url, os.O_RDONLY | os.O_NONBLOCK)
             try:
@@ -80,11 +84,14 @@ class Disk:
         return False
 
     def fingerprinted(self, file: File) -> File | None:
-        with _explaining(file.url), suppress(FileNotFoundError), open(file.url, "rb", 0) as content:
-            checksum, after = _checksum(content, file.size), os.fstat(content.fileno())
-            if (after.st_size, after.st_mtime_ns) == (file.size, file.modified_ns):
-                return file._replace(checksum=checksum)
-        return None
+        """Should it change meanwhile, the look that follows every load's reading tells."""
+        try:
+            with open(file.url, "rb", 0) as content:
+                return File(*file[:4], _checksum(content, file.size))
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise _explained(error, file.url) from None
 
     def extends(self, file: File, size: int, checksum: str) -> bool:
         with self.open(file) as content:
@@ -151,15 +158,13 @@ def _checksum(content: BinaryIO, size: int) -> str:
     return f"{crc:08x}"
 
 
-class _explaining:
-    """A class, since a generator's overhead would show over 10,000 files."""
+@contextmanager
+def _explaining(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _explained(error, path) from None
 
-    def __init__(self, path: str) -> None:
-        self._path = path
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if isinstance(error, OSError):
-            raise GuzzleError(f"{error.strerror or error}.", where=self._path) from None
+def _explained(error: OSError, path: str) -> GuzzleError:
+    return GuzzleError(f"{error.strerror or error}.", where=path)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 from guzzle_magic.tail.rules import SourceFormat
@@ -12,7 +11,7 @@ JSON: SourceFormat = "NEWLINE_DELIMITED_JSON"
 STAGING_FOLDER = "guzzle-tail-staging"
 _FORMATS: dict[str, SourceFormat] = {"csv": CSV, "tsv": CSV, "json": JSON, "jsonl": JSON, "ndjson": JSON}
 _FORMATS |= {"avro": "AVRO", "parquet": "PARQUET", "orc": "ORC"}
-_ENDING = re.compile(r"(?:\.([^./]*))??(\.(?:gz|bz2|zst|lz4))?$")
+_PACKINGS = ("gz", "bz2", "zst", "lz4")
 
 
 class File(NamedTuple):
@@ -32,9 +31,10 @@ class File(NamedTuple):
     @property
     def ending(self) -> tuple[str, str]:
         """In lower case, such as ("csv", ".gz")."""
-        found = _ENDING.search(self.path, self.path.rfind("/"))
-        assert found
-        return (found[1] or "").lower(), found[2] or ""
+        stem, _, ending = self.path.rpartition(".")
+        packing = f".{ending}" if ending in _PACKINGS else ""
+        ending = stem.rpartition(".")[2] if packing else ending
+        return "" if "/" in ending else ending.lower(), packing
 
     @property
     def format(self) -> SourceFormat | None:

@@ -78,12 +78,14 @@ class History:
                 entries.difference_update(self._database.execute(query, (scope, folder)))
         return entries
 
-    def loaded(self, scope: str, file: File) -> Loaded | None:
+    def loaded(self, scope: str, files: Sequence[File]) -> dict[str, Loaded]:
+        """What the tables hold of these paths, by URL."""
         query = (
-            "SELECT loaded_size, checksum FROM file WHERE scope = ? AND folder = ? AND name = ? AND loaded_size >= 0"
+            "SELECT folder, name, loaded_size, checksum FROM json_each(?) AS one CROSS JOIN file WHERE scope = ?"
+            " AND folder = json_extract(one.value, '$[0]') AND name = json_extract(one.value, '$[1]')"
         )
-        row = self._database.execute(query, (scope, *_split(file.url))).fetchone()
-        return Loaded(*row) if row else None
+        rows = self._rows(query, json.dumps([_split(file.url) for file in files], ensure_ascii=False), scope)
+        return {f"{folder}/{name}": Loaded(size, crc) for folder, name, size, crc in rows if size is not None}
 
     def pass_over(self, scope: str, files: Iterable[File]) -> None:
         """Notes that these versions need no load."""

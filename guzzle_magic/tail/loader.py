@@ -59,10 +59,8 @@ class Loader:
     def stream(self) -> None:
         """Until it is stopped, or a batch fails."""
         while not self._failed:
-            loads = self._report.counters.loads
             self.load_closed_windows()
-            if self._report.counters.loads == loads:
-                self._around.show("watching for files")
+            self._around.show("watching for files")
             self._around.pause(max(SHORTEST_PAUSE, min(IDLE_SECONDS, self._settle_seconds)))
 
     def load_closed_windows(self) -> None:

@@ -314,11 +314,11 @@ class Rule(Part):
     on_load: Any = None
 
     def matches(self, path: str) -> bool:
-        when = self.when
+        when, pattern = self.when, self.when.filter or self.dest.pattern
         return bool(
             path.startswith(self.prefix)
             and path.endswith(when.suffix)
-            and re.search(when.filter or self.dest.pattern, path)
+            and (not pattern or re.search(pattern, path))
             and not (when.exclusion and re.search(when.exclusion, path))
         )
 

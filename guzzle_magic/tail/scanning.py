@@ -15,9 +15,8 @@ from guzzle_magic.tail.files import STAGING_FOLDER, File
 from guzzle_magic.tail.history import History, is_storable
 from guzzle_magic.tail.rules import Rule
 
-_TEMPORARY = re.compile(
-    rf"/(\.|~\$|_temporary/|_SUCCESS$|{STAGING_FOLDER}/)|(\.(tmp|temp|part|partial|filepart|crdownload)|~)$", re.I
-)
+_HIDDEN = re.compile(rf"/(\.|~\$|_temporary/|_SUCCESS$|{STAGING_FOLDER}/)")
+_UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~")
 
 
 @dataclass
@@ -50,16 +49,17 @@ class Scanner:
 
     def scan(self, claimed: Collection[str]) -> Scan:
         scan, busy, watched = Scan(), set(), {}
+        now, is_bucket = time.time(), self._root.startswith("gs://")
         for arrival in self._arrivals():
             file = arrival.file
             busy.add(file.url.rpartition("/")[0])
             if file.url in claimed:
                 continue
-            # The file's own time may be ahead of this machine's clock.
-            watched[file] = self._watched_since.get(file) or time.monotonic()
-            quiet = max(time.time() - file.modified_ns / 1e9, time.monotonic() - watched[file])
-            remaining = 0 if file.url.startswith("gs://") else self._settle_seconds - quiet
-            scan.seconds_to_settle = max(scan.seconds_to_settle, remaining)
+            remaining = 0 if is_bucket else self._settle_seconds - (now - file.modified_ns / 1e9)
+            if remaining > 0:  # The file's own time may be ahead of this machine's clock.
+                watched[file] = self._watched_since.get(file) or time.monotonic()
+                remaining = min(remaining, self._settle_seconds - (time.monotonic() - watched[file]))
+                scan.seconds_to_settle = max(scan.seconds_to_settle, remaining)
             is_ready = remaining <= 0 and not self._place.is_being_written(file)
             (scan.ready if is_ready else scan.waiting).append(arrival)
         self._busy, self._watched_since = busy, watched
@@ -73,7 +73,7 @@ class Scanner:
             for name, size, modified_ns in self._history.unknown(folder, entries):
                 url = f"{folder}/{name}"
                 below = url[len(self._root) :]
-                if url.startswith(self._own_folders) or (_TEMPORARY.search(below) and not self._is_one_file):
+                if url.startswith(self._own_folders) or (_is_temporary(below) and not self._is_one_file):
                     continue
                 base = self._base() if base is None else base
                 try:
@@ -118,3 +118,7 @@ class Scanner:
         top, slash, _ = prefix[1:].partition("/")
         is_like_bucket = others or not slash or not path or self._place.starts(self._root, top + slash)
         return "" if is_like_bucket else prefix.rstrip("/")
+
+
+def _is_temporary(path: str) -> bool:
+    return path.lower().endswith(_UNFINISHED) or bool(_HIDDEN.search(path))

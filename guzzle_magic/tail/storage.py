@@ -36,7 +36,7 @@ class Place(Protocol):
     def is_being_written(self, file: File) -> bool: ...
 
     def fingerprinted(self, file: File) -> File | None:
-        """With its checksum and generation, unless it is no longer this version."""
+        """With its checksum and generation, unless it is gone."""
 
     def extends(self, file: File, size: int, checksum: str) -> bool:
         """Whether the file consists of those earlier whole lines, and more."""

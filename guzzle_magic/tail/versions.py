@@ -23,17 +23,18 @@ class Versions:
         """Those that have rows to give, with their checksums. They all have one rule."""
         rule, due = arrivals[0].rule, []
         scope, others = self._destination.scope(rule), defaultdict(list)
+        loaded = self._history.loaded(scope, [arrival.file for arrival in arrivals])
         for arrival in arrivals:
             try:
                 is_left_alone = self._left_alone.get(arrival.file.url) == arrival.file.modified_ns
                 if is_left_alone or (file := self._place.fingerprinted(arrival.file)) is None:
                     continue
-                verdict = self._judge(rule, file, self._history.loaded(scope, file))
+                verdict = self._judge(rule, file, loaded.get(file.url))
             except GuzzleError as error:
                 self._refuse(arrival.file, str(error))
                 continue
             if isinstance(verdict, File):
-                due.append(arrival._replace(file=verdict))
+                due.append(Arrival(verdict, *arrival[1:]))
             else:
                 others[verdict].append(file)
         self._history.pass_over(scope, others["same"])

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-SMALL_FILE_BYTES = 2**18
 JOINED_BYTES = 2**25
 
 
@@ -28,11 +27,11 @@ def join(paths: Mapping[int, str], header_lines: int, folder: Path) -> Iterator[
     for number, path in paths.items():
         try:
             with open(path, "rb", 0) as file:
-                content = file.read(SMALL_FILE_BYTES)
+                content = file.read()
         except OSError:
             content = b""
         *header, body = content.rstrip(b"\r\n").split(b"\n", header_lines)
-        if len(content) < SMALL_FILE_BYTES and len(header) == header_lines and body and _is_plain(content, body):
+        if len(header) == header_lines and body and _is_plain(content, body):
             bodies[b"".join(line + b"\n" for line in header)][number] = body
             size += len(body)
         else:
@@ -50,8 +49,8 @@ def _is_plain(content: bytes, body: bytes) -> bool:
     except UnicodeError:
         return False
     has_blank_line = b"\n\n" in body or b"\n\r\n" in body or body[:1] in b"\r\n"
-    has_lone_return = content.count(b"\r") != content.count(b"\r\n")
-    has_open_quote = body.count(b'"') % 2 and not body.startswith(b"{")
+    has_lone_return = b"\r" in content and content.count(b"\r") != content.count(b"\r\n")
+    has_open_quote = not body.startswith(b"{") and body.count(b'"') % 2
     return not (has_blank_line or has_lone_return or has_open_quote or body.startswith(b"\xef\xbb\xbf"))
 
 

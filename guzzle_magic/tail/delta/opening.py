@@ -21,6 +21,7 @@ from guzzle_magic.tail.delta.joining import Joined, join
 from guzzle_magic.tail.destinations import Surroundings, Work
 from guzzle_magic.tail.files import CSV, JSON
 
+SMALL_FILE_BYTES = 2**18
 LINES_PER_FILE = 2**40
 """A row's position is its file's number times this, plus its line."""
 
@@ -66,7 +67,7 @@ class Opener:
         small = {}
         for number in numbers:
             file = self._batch.files[number]
-            if can_join and not file.ending[1]:
+            if can_join and file.size < SMALL_FILE_BYTES and not file.ending[1]:
                 small[number] = self._copies.path(number)
             else:
                 yield from self.open_alone(number)

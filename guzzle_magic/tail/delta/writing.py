@@ -6,7 +6,6 @@ import re
 import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from guzzle_magic.errors import DataError, GuzzleError, SqlError
@@ -29,6 +28,7 @@ from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.lake import Lake, mark_of
 from guzzle_magic.tail.delta.reading import Checked, Reader
 from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.files import File
 from guzzle_magic.tail.queries import NO_ROUTE, Clauses
 from guzzle_magic.tail.tables import Table
 
@@ -40,9 +40,6 @@ class BatchWriter:
         """`takes_new` says whether a new version of a path that a table holds is to be loaded too."""
         self._around, self._lake, self._context, self._engine = around, lake, context, context.engine
         self._work, self._batch, self._dest, self._takes_new = work, work.batch, work.rule.dest, takes_new
-        self._deliveries = [
-            Delivery(context.home.relative(file.url), file.size, file.modified_ns, None) for file in work.batch.files
-        ]
         self._targets = work.targets
         self._template = lake.template(context, work.named(self._dest.schema_.template))
         self._tables: dict[Table, Destination] = {}
@@ -68,15 +65,19 @@ class BatchWriter:
 
     def _due(self) -> list[int]:
         """The files that some table lacks. The ledger decides, so a lost history doubles nothing."""
-        paths, files, changed = {delivery.path for delivery in self._deliveries}, self._batch.files, set()
+        files, changed = self._batch.files, set()
+        paths = [self._context.home.relative(file.url) for file in files]
         for table, destination in self._tables.items():
-            history = loaded_versions(destination.ledger.deliveries(paths))
-            known = {n: history[one.path] for n, one in enumerate(self._deliveries) if one.path in history}
-            self._held[table] = {n for n, versions in known.items() if is_among(self._deliveries[n], versions)}
+            history = loaded_versions(destination.ledger.deliveries(set(paths)))
+            known = {number: history[path] for number, path in enumerate(paths) if path in history}
+            self._held[table] = {n for n, versions in known.items() if is_among(self._delivery(files[n]), versions)}
             changed |= {n for n in known.keys() - self._held[table] if not (self._takes_new or files[n].is_successor)}
         self._batch.changed = [files[number].url for number in sorted(changed)]
         everywhere = set.intersection(*self._held.values())
         return [number for number in range(len(files)) if number not in everywhere and number not in changed]
+
+    def _delivery(self, file: File, rows: int = 0) -> Delivery:
+        return Delivery(self._context.home.relative(file.url), file.size, file.modified_ns, None, rows=rows)
 
     def _load(self, due: list[int], folder: Path) -> bool:
         copies = Copies(self._around.storage, self._batch.files, folder)
@@ -191,10 +192,7 @@ class BatchWriter:
                 f" WHERE {RAW.name} IS NOT NULL"
             )
         run, files = self._context.run, self._batch.files
-        origins = [
-            Origin(file.path, delivery_id(run.name, run.environment, delivery))
-            for file, delivery in zip(files, self._deliveries, strict=True)
-        ]
+        origins = [Origin(file.path, delivery_id(run.name, run.environment, self._delivery(file))) for file in files]
         findings = Findings({}, self._engine.view(invalid))
         rejects = Rejects(self._context, origins, checked.source_columns, findings, "line")
         if rejects.total:
@@ -229,7 +227,7 @@ class BatchWriter:
         properties = {"merge_schema": True, "auto_create_table": dest.create_disposition != "CREATE_NEVER"}
         destination.section = self._lake.section(table, properties, operation=operation, **keys)
         items = ", ".join(f"{sql} AS {quote(name)}" for name, sql in values.items())
-        deliveries = [replace(self._deliveries[number], rows=by_file.get(number, 0)) for number in due]
+        deliveries = [self._delivery(self._batch.files[number], by_file.get(number, 0)) for number in due]
         selected = self._engine.view(f"SELECT {items} FROM {rows} WHERE {wanted}")
         load(destination, Source(selected, (), review=lambda intend: intend(deliveries)))
         return self._context.report.counts

@@ -131,7 +131,7 @@ class TailPage(Page):
 
 
 def _live_view(stream: Stream) -> dict[str, Any]:
-    view = look.column(look.stylesheet(), LiveView(stream).widget, classes="app")
+    view = look.column(look.stylesheet(), look.column(LiveView(stream).widget, classes="page"), classes="app flush")
     return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": view.model_id}}
 
 
