@@ -55,6 +55,7 @@ class TailArguments(WithParameters):
     help: bool = Field(False, description="Show the flags.")
 
 
+_SEE_HELP = "`guzzle tail -h` lists the flags."
 _SHORT = {
     "src": "s",
     "rule": "r",
@@ -99,7 +100,7 @@ class _BqTailFlags(argparse.ArgumentParser):
         self.add_argument("--reg expr pattern", dest="pattern", help=argparse.SUPPRESS)
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message[0].upper()}{message[1:]}.", cure="`guzzle tail -h` lists the flags.")
+        raise UsageError(f"{message[0].upper()}{message[1:]}.", cure=_SEE_HELP)
 
 
 def _parse(words: Sequence[str]) -> Any:
@@ -110,7 +111,10 @@ def _parse(words: Sequence[str]) -> Any:
         if not re.match(r"[A-Za-z_][\w.]*=", word):
             parser.error(f"'{word}' is not a flag of tail")
     parameters = dict(word.split("=", 1) for word in others)
-    return build_arguments("tail", TailArguments, vars(flags), parameters)
+    try:
+        return build_arguments("tail", TailArguments, vars(flags), parameters)
+    except UsageError as error:
+        raise UsageError(f"--{error.what}", cure=_SEE_HELP) from None
 
 
 @command(TailArguments, parser=_parse)
@@ -150,7 +154,8 @@ def tail(session: Session, arguments: TailArguments) -> Result:
         from guzzle_magic.tail.background import Stream
 
         home = session.home.root if arguments.endpoint else None
-        return Stream.start(repr((home, plan.source, arguments, book.rules)), session, plan, report)
+        key = repr((home, plan.source, arguments.endpoint, arguments.parameters, arguments.rule or arguments.dest))
+        return Stream.start(key, repr((arguments, book.rules)), session, plan, report)
     return starting.run(session, plan, report)
 
 
@@ -182,7 +187,7 @@ def _default_rule(given: TailArguments) -> dict[str, Any]:
             "Override": given.dest_override,
             "UniqueColumns": [name.strip() for names in given.dedupe_columns for name in names.split(",")],
             "Pattern": given.pattern,
-            "SourceFormat": given.source_format,
+            "SourceFormat": (given.source_format or "").upper(),
             "Transient": {"Dataset": not given.endpoint and "temp", "Template": given.transient_template},
             "Schema": {"Template": given.template, "Autodetect": given.autodetect},
         },

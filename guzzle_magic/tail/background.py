@@ -25,18 +25,20 @@ def can_run_in_background() -> bool:
 
 
 class Stream(Result):
-    def __init__(self, key: str, session: Session, plan: Plan, report: TailReport) -> None:
-        self.report, self._key = report, key
+    def __init__(self, key: str, settings: str, session: Session, plan: Plan, report: TailReport) -> None:
+        self.report, self._key, self._settings = report, key, settings
         self._session = replace(session, listener=ignore, stop=threading.Event())
         self._thread = threading.Thread(target=self._run, args=[plan], name="guzzle-tail", daemon=True)
 
     @classmethod
-    def start(cls, key: str, session: Session, plan: Plan, report: TailReport) -> Stream:
-        """Running a cell again gives its stream back, so that none is left without a Stop."""
-        stream = _running.get(key)
-        if stream is None or stream._session.stop.is_set():
-            stream = _running[key] = cls(key, session, plan, report)
-            stream._thread.start()
+    def start(cls, key: str, settings: str, session: Session, plan: Plan, report: TailReport) -> Stream:
+        """A cell that is run again gets its stream back, or replaces it, so that none is left without a Stop."""
+        if earlier := _running.get(key):
+            if earlier._settings == settings and not earlier._session.stop.is_set():
+                return earlier
+            earlier.ask_to_stop()
+        stream = _running[key] = cls(key, settings, session, plan, report)
+        stream._thread.start()
         return stream
 
     @property

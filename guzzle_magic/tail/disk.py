@@ -137,7 +137,7 @@ def _list(folder: str) -> tuple[set[Entry], list[str]]:
                 entries.add((entry.name, facts.st_size, facts.st_mtime_ns))
             elif entry.name == "_delta_log":
                 return set(), []  # A table's own files are no arrivals.
-            elif entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
+            elif entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "lost+found")):
                 below.append(f"{folder}/{entry.name}")
     return entries, below
 

@@ -27,7 +27,7 @@ CREATE TABLE file (
     loaded_size INTEGER, checksum TEXT, tables TEXT, PRIMARY KEY (scope, folder, name)
 ) WITHOUT ROWID;
 CREATE INDEX present_file ON file (scope, folder, name, size, modified_ns, is_gone) WHERE is_gone = 0;
-CREATE TABLE scope (scope TEXT PRIMARY KEY, rules TEXT);
+CREATE TABLE rule (scope TEXT, command TEXT, fingerprint TEXT, PRIMARY KEY (scope, command));
 CREATE TABLE batch (id TEXT PRIMARY KEY, scope TEXT, state TEXT);
 CREATE TABLE mark (scope TEXT, "table" TEXT, mark TEXT, PRIMARY KEY (scope, "table"));
 PRAGMA user_version = {FORMAT};
@@ -134,12 +134,13 @@ class History:
             )
             self._mark(scope, {table: mark})
 
-    def follow_rules(self, scope: str, fingerprint: str) -> None:
+    def follow_rules(self, scope: str, command: str, fingerprint: str) -> None:
         """Files that were turned away get another chance once their rule has changed."""
-        if self._rows("SELECT rules FROM scope WHERE scope = ?", scope) != [(fingerprint,)]:
+        known = self._rows("SELECT fingerprint FROM rule WHERE scope = ? AND command = ?", scope, command)
+        if known != [(fingerprint,)]:
             with self._changing():
                 self._database.execute("UPDATE file SET size = -1 WHERE scope = ? AND size IS NOT loaded_size", [scope])
-                self._database.execute("INSERT OR REPLACE INTO scope VALUES (?, ?)", (scope, fingerprint))
+                self._database.execute("INSERT OR REPLACE INTO rule VALUES (?, ?, ?)", (scope, command, fingerprint))
 
     def by_bqtail(self, file: File) -> bool | None:
         """Whether this is the version that BqTail loaded, if its files in the folder name the path."""

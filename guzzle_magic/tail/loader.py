@@ -76,16 +76,19 @@ class Loader:
         if is_first:
             self._follow_rules()
         for batch in self._history.unfinished():
-            if batch.id not in self._failed:
-                self._carry_out(self._rule_of(batch), batch)
+            if batch.id not in self._failed and (rule := self._rule_of(batch)):
+                self._carry_out(rule, batch)
         if is_first:
             self._follow_tables()
-        return self._scanner.scan({file.url for batch in self._failed.values() for file in batch.files})
+        unfinished = self._history.unfinished()
+        return self._scanner.scan({file.url: batch.id in self._failed for batch in unfinished for file in batch.files})
 
     def _follow_rules(self) -> None:
         for scope in set(map(self._destination.scope, self._rules)):
-            settings = [(rule.dest, rule.on_changed_file) for rule in self._rules_of(scope)]
-            self._history.follow_rules(scope, hashlib.sha256(repr(settings).encode()).hexdigest())
+            rules = self._rules_of(scope)
+            settings = repr([(rule.dest, rule.on_changed_file) for rule in rules])
+            command = f"{self._around.source} {rules[0].info.url}"
+            self._history.follow_rules(scope, command, hashlib.sha256(settings.encode()).hexdigest())
 
     def _follow_tables(self) -> None:
         """A table may have been dropped or restored since the last run."""
@@ -189,9 +192,12 @@ class Loader:
     def _rules_of(self, scope: str) -> list[Rule]:
         return [rule for rule in self._rules if self._destination.scope(rule) == scope]
 
-    def _rule_of(self, batch: Batch) -> Rule:
-        rules = self._rules_of(batch.scope)
-        return next((rule for rule in rules if rule.matches(batch.files[0].path)), rules[0])
+    def _rule_of(self, batch: Batch) -> Rule | None:
+        """None for the batch of another command that loads the same table."""
+        first = batch.files[0]
+        if not all(f"{file.url}/".startswith(f"{self._around.source}/") for file in batch.files):
+            return None
+        return next((rule for rule in self._rules_of(batch.scope) if rule.matches(first.path)), None)
 
     def _wait_for_other_loader(self) -> None:
         self._around.show("waiting for another loader")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import GuzzleError, UsageError, listing
@@ -47,13 +47,16 @@ class Scanner:
         self._unmatched: dict[str, int] = {}
         self._watched_since: dict[File, float] = {}
 
-    def scan(self, claimed: Collection[str]) -> Scan:
+    def scan(self, claimed: Mapping[str, bool]) -> Scan:
+        """`claimed` are the files of unfinished batches, with whether this run has already reported them."""
         scan, busy, watched = Scan(), set(), {}
         now, is_bucket = time.time(), self._root.startswith("gs://")
         for arrival in self._arrivals():
             file = arrival.file
             busy.add(file.url.rpartition("/")[0])
             if file.url in claimed:
+                if not claimed[file.url]:
+                    self._around.report.refuse(f"{file.url} is in a batch that another command began. Run that again.")
                 continue
             remaining = 0 if is_bucket else self._settle_seconds - (now - file.modified_ns / 1e9)
             if remaining > 0:  # The file's own time may be ahead of this machine's clock.

@@ -12,7 +12,7 @@ import re
 import threading
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -44,7 +44,7 @@ class Cloud:
         """May raise Refused, which fails the job."""
         self.after_job = lambda job_id, configuration: None
         """May raise Refused, which loses the answer."""
-        self.conflicts, self.tokens = Counter(), set()
+        self.conflicts = Counter()
         self.lock = threading.RLock()
 
     def put(self, url, content):
@@ -259,11 +259,14 @@ def serving_cloud():
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
 
+        def handle(self):
+            with suppress(ConnectionError):  # The client was killed.
+                super().handle()
+
         def respond(self):
             address, length = urlsplit(self.path), int(self.headers.get("Content-Length", 0))
             if len(body := self.rfile.read(length)) < length:
-                return  # The client was killed.
-            cloud.tokens.add(self.headers.get("Authorization"))
+                raise ConnectionResetError
             with cloud.lock:
                 try:
                     status, value = 200, cloud.answer(self.command, address.path, dict(parse_qsl(address.query)), body)

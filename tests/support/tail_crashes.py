@@ -9,6 +9,7 @@ import random
 import signal
 import sqlite3
 import sys
+import threading
 import time
 from collections import Counter
 from contextlib import closing
@@ -17,12 +18,22 @@ from itertools import count
 from pathlib import Path
 
 from guzzle_magic import Guzzle
-from guzzle_magic.events import Progress
+from guzzle_magic.engines.embedded import engine  # noqa: F401 - Imported once, for all loaders.
+from guzzle_magic.engines.embedded.data_files import DataFiles
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.loading.ledger import Ledger
+from guzzle_magic.tail.bigquery.jobs import Jobs
+from guzzle_magic.tail.history import History
+from guzzle_magic.tail.scanning import Scanner
+from guzzle_magic.tail.storage import Storage
 from support.crashes import fork, was_killed
 from support.tailing import lines
 
 ROWS_PER_FILE = 6
-MOST_FILES_PER_KILL = 8
+FILES_PER_KILL = 4
+MOST_STEPS = 12
+STEPS = [(Scanner, "scan"), (History, "save"), (History, "finish"), (Ledger, "intend"), (Ledger, "confirm")]
+STEPS += [(DataFiles, "move_in"), (Jobs, "_attempt"), (Storage, "keep")]
 
 
 def rows_of(number):
@@ -67,61 +78,54 @@ def write_files(root, chance, may_grow):
         write_file(root / "data/inbox", number, chance, may_grow)
 
 
-class Loader:
-    def __init__(self, root, words):
-        reading, writing = os.pipe()
+def doomed_loader(root, words, steps, delay):
+    """Dies a moment after it begins its nth step, so that kills reach every stage on a machine of any speed."""
+    steps_left = count(steps - 1, -1)
 
-        def tell(event):
-            if isinstance(event, Progress) and event.run_id == 0:
-                os.write(writing, f"{event.activity}\n".encode())
+    def counting(method):
+        def step(*arguments, **options):
+            if next(steps_left) == 0:
+                threading.Timer(delay, os.kill, (os.getpid(), signal.SIGKILL)).start()
+            return method(*arguments, **options)
 
-        self.pid = fork(partial(Guzzle(root, listener=tell).command, *words, "-X"))
-        os.close(writing)
-        self._activities = open(reading)  # noqa: SIM115
+        return step
 
-    def wait_for(self, *activities):
-        assert any(line.startswith(activities) for line in self._activities), "The loader ended by itself."
-
-    def kill(self):
-        os.kill(self.pid, signal.SIGKILL)
-        assert was_killed(self.pid)
-        self._activities.close()
+    for owner, name in STEPS:
+        setattr(owner, name, counting(getattr(owner, name)))
+    Guzzle(root).command(*words, "-X")
 
 
 def main(root, chance, kills, at_once, words):
     def allow_more_files():
         (root / "quota").write_text(str(next(quota)))
 
-    quota, tally = count(MOST_FILES_PER_KILL, MOST_FILES_PER_KILL), Counter()
+    quota, tally, loaders = count(FILES_PER_KILL, FILES_PER_KILL), Counter(), set()
     allow_more_files()
     rule = (root / "rule.json").read_text()
     writer = fork(partial(write_files, root, random.Random(chance.random()), "OnSuccess" not in rule))
-    loaders = []
     try:
-        loaders.append(Loader(root, words))
-        loaders[0].wait_for("loading")
-        started = time.monotonic()
-        loaders[0].wait_for("watching")
-        busy_seconds = time.monotonic() - started
         for _ in range(kills):
-            loaders += [Loader(root, words) for _ in range(at_once - len(loaders))]
+            while len(loaders) < at_once:
+                delay = chance.uniform(0, 0.03) * chance.random()
+                loaders.add(fork(partial(doomed_loader, root, words, chance.randint(2, MOST_STEPS), delay)))
             allow_more_files()
-            loaders[-1].wait_for("loading", "waiting", "watching")
-            time.sleep(chance.uniform(0, busy_seconds) * chance.random())
-            loaders.pop(chance.randrange(len(loaders))).kill()
-            with closing(sqlite3.connect(root / ".guzzle/tail/history.sqlite")) as history:
+            dead = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT).si_pid
+            loaders.remove(dead)
+            assert was_killed(dead)
+            with closing(sqlite3.connect(root / ".guzzle/tail/history.sqlite", timeout=60)) as history:
                 stages = [json.loads(state)["stage"] for (state,) in history.execute("SELECT state FROM batch")]
             tally[stages[0] if stages else "between batches"] += 1
     finally:
         (root / "enough").touch()
-        assert not was_killed(writer)
-        for loader in loaders:
-            loader.kill()
+        for pid in loaders:
+            os.kill(pid, signal.SIGKILL)
+        assert all([*map(was_killed, loaders)]) and not was_killed(writer)
     return tally
 
 
 if __name__ == "__main__":
     root, seed, kills, at_once, *words = sys.argv[1:]
     Guzzle(root).command(*words, "-V")  # Builds the models.
+    IngestionJob.model_rebuild()
     __import__(f"guzzle_magic.tail.{'delta' if '--endpoint' in words else 'bigquery'}.writing")
     print(json.dumps(main(Path(root), random.Random(seed), int(kills), int(at_once), words)))

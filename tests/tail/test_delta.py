@@ -199,3 +199,16 @@ def test_a_split_that_stops_halfway_is_finished_with_the_version_that_it_began_w
     home.file("a.json", lines((1, "a"), (2, "b"), (3, "c"), (4, "d")))
     tail.rule(split)()
     assert (home.rows("id", table="even"), home.rows("id", table="odd")) == ([(2,), (4,)], [(-1,), (1,), (3,)])
+
+
+def test_a_file_of_other_types_takes_no_neighbour_down_with_it(home, tail):
+    home.put("out", [], {"id": pa.int64(), "box": pa.struct({"a": pa.int64()})})
+    pq.write_table(pa.table({"id": [-1], "box": [{"a": 1}]}), tail.inbox / "good.parquet")
+    pq.write_table(pa.table({"id": [-2], "box": [[1]]}), tail.inbox / "list.parquet")
+    odd = {7: "text", 30: {"a": 1, "b": 2}}
+    for number in range(40):
+        home.file(f"{number}.json", lines(id=number, box=odd.get(number, {"a": 1})))
+    home.file("cut.json.gz", gzip.compress(lines(id=99).encode())[:-9])
+    tail.rule(When={"Prefix": "/in/"})()
+    assert home.rows() == [(number, {"a": 1}) for number in range(-1, 40) if number not in odd]
+    assert tail.names("corrupted") == ["in/30.json", "in/7.json", "in/cut.json.gz", "in/list.parquet"]

@@ -140,3 +140,15 @@ def test_a_file_that_two_rules_match_or_that_names_no_table_holds_up_no_other(ho
     tail.rule_file.write_text(json.dumps(rules))
     tail.fails("ab.json was not loaded: It matches the rules for second, t_$1", "'t_c;drop' is not a table name")
     assert [path.name for path in home.path().parent.iterdir()] == ["t_b"]
+
+
+def test_an_unfinished_batch_is_left_to_the_command_that_began_it(home, tail):
+    home.file("de/a.json", lines(id=1))
+    home.file("fr/a.json", lines(id=2))
+    tail.source = tail.inbox / "de"
+    tail.rule({"Transform": {"country": "nothing"}}).fails("nothing")
+    tail.source = tail.inbox / "fr"
+    tail.rule({"Transform": {"country": "'fr'"}})()
+    tail.source = tail.inbox / "de"
+    tail.rule({"Transform": {"country": "'de'"}})()
+    assert home.rows() == [(1, "de"), (2, "fr")]

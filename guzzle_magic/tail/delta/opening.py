@@ -84,11 +84,6 @@ class Opener:
             if opened.schema:
                 yield Input(_placed(opened, lambda lines: lines + number * LINES_PER_FILE), {number: None})
 
-    def open_halves(self, numbers: Collection[int]) -> Iterator[Input]:
-        ordered, middle = list(numbers), len(numbers) // 2
-        yield from self.open(ordered[:middle])
-        yield from self.open(ordered[middle:])
-
     def agreeing(self, inputs: list[Input]) -> list[Input]:
         """For a new table, the commonest header is the right one."""
         if self._known or self._batch.format != CSV or self._dest.adds_fields or not inputs:
@@ -99,14 +94,6 @@ class Opener:
         self._usual = max(headers, key=lambda keys: (headers[keys], len(keys)))
         others = [number for one in inputs if _keys(one.opened) != self._usual for number in one.lines]
         return [*(one for one in inputs if _keys(one.opened) == self._usual), *self.open(others)]
-
-    def is_readable(self, one: Input) -> bool:
-        try:
-            _count_records(one.opened)
-        except DataError as error:
-            self.refuse(next(iter(one.lines)), error)
-            return False
-        return True
 
     def _open_joined(self, joined: Joined) -> Iterator[Input]:
         first, path = next(iter(joined.lines)), str(joined.path)
@@ -119,7 +106,8 @@ class Opener:
         except DataError:
             is_sound = False
         if not is_sound:
-            yield from self.open_halves(joined.lines)
+            for half in in_halves(joined.lines):
+                yield from self.open(half)
             return
         numbers, counts = np.array(list(joined.lines)), np.array(list(joined.lines.values()))
         lines_before = counts.cumsum() - counts
@@ -170,6 +158,10 @@ class Opener:
         file = self._batch.files[number]
         opener = partial(pa.input_stream, self._copies.path(number), "detect")
         return SourceFile(file.url, file.path, file.size, file.modified_ns, opener)
+
+
+def in_halves(numbers: Collection[int]) -> list[list[int]]:
+    return [list(numbers)[: len(numbers) // 2], list(numbers)[len(numbers) // 2 :]]
 
 
 def _keys(opened: OpenedFile) -> frozenset[str]:

@@ -23,11 +23,12 @@ from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import BIGINT, INT, Schema
 from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import READERS, format_properties
-from guzzle_magic.tail.delta.opening import LINES_PER_FILE, Input, Opener
+from guzzle_magic.tail.delta.opening import LINES_PER_FILE, Input, Opener, WrongColumns, in_halves
 from guzzle_magic.tail.destinations import Surroundings, Work
 from guzzle_magic.tail.files import CSV, File
 from guzzle_magic.tail.rules import Dest
 
+MOST_DOUBTS = 32
 _CONVERTS = re.compile(r"\b((try_)?(cast|to_\w+)|from_\w+|unix_timestamp)\s*\(", re.IGNORECASE)
 
 
@@ -61,21 +62,45 @@ class Reader:
 
     def read(self, numbers: Sequence[int]) -> Checked | None:
         """The rows of the files that are fit to load, if any has a column. The others are noted in the batch."""
-        inputs = self._opener.agreeing(list(self._opener.open(numbers)))
+        return self._sift(self._opener.agreeing(list(self._opener.open(numbers))))[1]
+
+    def _sift(self, inputs: list[Input]) -> tuple[list[Input], Checked | None]:
+        may_halve = True
         while inputs:
             try:
                 checks, staged = self._check(inputs)
             except DataError as error:
-                inputs = self._without_unreadable(inputs, error)
+                inputs = self._without_cause(inputs, error)
                 continue
             rows = self._numbered(staged)
             if not (doubtful := self._doubtful(inputs, rows)):
-                return Checked(self._new_lines(rows, inputs), [column.name for column in checks.source_columns])
+                return inputs, Checked(self._new_lines(rows, inputs), [c.name for c in checks.source_columns])
+            # One file can give a whole column another type, and so cast doubt on all the others.
+            if may_halve and len(doubtful) > MOST_DOUBTS:
+                inputs, may_halve = self._sift_halves(inputs), False
+                continue
             sound = [one for one in inputs if doubtful.isdisjoint(one.lines)]
             others = [n for one in inputs if not doubtful.isdisjoint(one.lines) for n in one.lines if n not in doubtful]
             cleared = [one for n in sorted(doubtful) for one in self._opener.open_alone(n) if self._is_fit(n, one)]
             inputs = [*sound, *self._opener.open(others), *cleared]
-        return None
+        return [], None
+
+    def _sift_halves(self, inputs: list[Input]) -> list[Input]:
+        halves = [inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]]
+        if len(inputs) == 1:
+            halves = [list(self._opener.open(half)) for half in in_halves(inputs[0].lines)]
+        return [one for half in halves for one in self._sift(half)[0]]
+
+    def _without_cause(self, inputs: list[Input], error: DataError) -> list[Input]:
+        numbers = [number for one in inputs for number in one.lines]
+        rest = self._sift_halves(inputs) if len(numbers) > 1 else inputs
+        if sum(len(one.lines) for one in rest) < len(numbers):
+            return rest
+        # Either it is alone, or each half is fine and their types clash.
+        culprit = next((one for one in rest if error.where.startswith(one.opened.file.name)), rest[-1])
+        for number in culprit.lines:
+            self._opener.refuse(number, error)
+        return [one for one in rest if one is not culprit]
 
     def _check(self, inputs: Sequence[Input]) -> tuple[Checks, Relation]:
         opened = [one.opened for one in inputs]
@@ -108,12 +133,15 @@ class Reader:
         counts = fetch(self._engine, f"SELECT {FILE.name}, count(*), count({PROBLEM.name}) FROM {rows} GROUP BY 1")
         found = {number: total for number, total, _ in counts}
         miscounted = {n for one in inputs for n, lines in one.lines.items() if lines not in (None, found.get(n, 0))}
-        return (miscounted | {number for number, _, invalid in counts if invalid}) - self._cleared.keys()
+        allowed = dict.fromkeys(self._cleared, self._dest.max_bad_records)
+        return miscounted | {number for number, _, invalid in counts if invalid > allowed.get(number, 0)}
 
     def _is_fit(self, number: int, one: Input) -> bool:
         """Finds the file's own spelling of dates and numbers, and judges the rows that are invalid even so."""
-        self._cleared[number] = {}
         try:
+            if number in self._cleared:
+                raise WrongColumns("Its types do not go with those of the other files.")
+            self._cleared[number] = {}
             checks, rows = self._check([one])
             origins = [Origin(self._batch.files[number].path, "")]
             if spellings := reconsider(self._engine, checks, self._invalid(rows), origins, {}):
@@ -131,18 +159,6 @@ class Reader:
 
     def _invalid(self, rows: Relation) -> Relation:
         return self._engine.view(f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NOT NULL")
-
-    def _without_unreadable(self, inputs: list[Input], error: DataError) -> list[Input]:
-        name = re.sub(r" line \d+$", "", error.where)
-        culprit = next((one for one in inputs if one.opened.file.name == name), None)
-        if culprit is None:
-            raise error
-        # All lone files are tried now, or each further bad one would cost another pass.
-        rest = [one for one in inputs if one is not culprit and (len(one.lines) > 1 or self._opener.is_readable(one))]
-        if len(culprit.lines) > 1:
-            return [*rest, *self._opener.open_halves(culprit.lines)]
-        self._opener.refuse(next(iter(culprit.lines)), error)
-        return rest
 
     def _new_lines(self, rows: Relation, inputs: Sequence[Input]) -> Relation:
         files = {number: self._batch.files[number] for one in inputs for number in one.lines}

@@ -26,6 +26,7 @@ from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import DATE, Column, Schema
 from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.lake import Lake, mark_of
+from guzzle_magic.tail.delta.opening import in_halves
 from guzzle_magic.tail.delta.reading import Checked, Reader
 from guzzle_magic.tail.destinations import Surroundings, Work
 from guzzle_magic.tail.files import File
@@ -96,9 +97,8 @@ class BatchWriter:
         good = [number for number in due if self._batch.files[number].url not in self._batch.refused]
         if not good:
             return False
-        if self._batch.stage == "claimed" and not any(self._held.values()):
-            self._batch.stage = "prepared"
-            self._work.save()
+        self._batch.stage = "prepared"
+        self._work.save()
         self._store_rejects(checked, rows, good)
         counts = [self._write(table, rows, good) for table in self._targets]
         inserted, deleted = sum(one.inserted for one in counts), sum(one.deleted for one in counts)
@@ -151,7 +151,7 @@ class BatchWriter:
         if len(numbers) == 1:
             self._batch.refused[self._batch.files[numbers[0]].url] = "corrupted", f"The rule's SQL fails on it: {error}"
             return
-        for half in (numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]):
+        for half in in_halves(numbers):
             try:
                 self._engine.stage(self._transformed(checked, _among(half)))
             except SqlError as own:
