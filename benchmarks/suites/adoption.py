@@ -15,7 +15,7 @@ CHECKS = [{"unique": "id"}, {"not_null": ["id", "amount"]}, {"accepted_values": 
 
 
 def compare(work):
-    home = write_tests(work / "tested", jobs=20, tests_each=5)
+    home = write_tests(work / "tested", jobs=max(1, int(20 * SCALE)), tests_each=5)
     seconds = median(whole_process("-m", "guzzle_magic", "test", "--home", home) for _ in range(3))
     yield Comparison("100 job tests, from a shell", seconds, "the budget", 5, at_most=1)
     warm = measure(tests_in_kernel, home)

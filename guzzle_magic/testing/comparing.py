@@ -38,7 +38,7 @@ def difference(engine: Engine, table: str, rows: Relation, expected: Sequence[Ro
         if 2 * max(likeness, default=0) >= len(names):
             other = surplus.pop(likeness.index(max(likeness)))
             cells = (
-                b if _same(a, b) else f"{_shown(b, zone)}, not {_shown(a, zone)}"
+                b if _same(a, b) else f"{_shown(b, zone)}, expected {_shown(a, zone)}"
                 for a, b in zip(row, other, strict=True)
             )
             lines.append(["differs", *cells])
