@@ -5,6 +5,8 @@ import pytest
 from guzzle_magic import Guzzle, GuzzleError
 from support.home import Home
 
+pytestmark = pytest.mark.slow
+
 COPY_ORDERS = """\
     # Loads the day's orders.
     version: 1

@@ -17,6 +17,8 @@ from guzzle_magic.repository.records import Batch, Run, Status, new_id
 from support.loopback import serving
 from support.programs import require
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def hook():
@@ -130,7 +132,6 @@ def test_a_failure_is_mailed_and_a_line_break_adds_no_header(home, mail_server):
     assert "1 rejected" in message.get_content() and "Alice" not in message.as_string()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("security", ["starttls", "tls"])
 def test_a_password_goes_only_to_a_trusted_server(home, mail_server, tmp_path, monkeypatch, security):
     require(shutil.which("openssl"), "mail", "openssl")
