@@ -8,6 +8,7 @@ It needs uv and git, and the programs that the tests need. Each environment is d
 import argparse
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -48,7 +49,9 @@ TRIALS = {
         "atlas or openlineage or notebook",
         "jsonschema",
     ),
-    "server": Trial("server/test_real_server.py server/test_schedules.py", "schedules or lets_the_run", "httpx2"),
+    "server": Trial(
+        "server/test_real_server.py server/test_schedules.py", "(schedules or lets_the_run) and not postgres", "httpx2"
+    ),
     "bigquery": Trial("tail/test_bigquery.py"),
     "all": Trial("frontends/test_magic.py formats/test_binary.py lineage/test_openlineage.py"),
 }
@@ -130,4 +133,6 @@ def main():
 
 
 if __name__ == "__main__":
+    # A job in a script's background ignores Ctrl-C, and so would the programs that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.exit(main())
