@@ -21,6 +21,8 @@ from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.translation.values import duckdb_type, identifier, string
 
 MEMORY_LIMIT = "GUZZLE_MEMORY_LIMIT"
+BYTES_PER_THREAD = 300 * 10**6
+"""What each thread needs before it can spill."""
 _opening = threading.Lock()
 _numbers = count()
 
@@ -38,11 +40,16 @@ def _database() -> duckdb.DuckDBPyConnection:
         }
     )
     if limit := os.environ.get(MEMORY_LIMIT):
-        try:
-            database.execute(f"SET memory_limit = {string(limit)}")
-        except duckdb.Error:
-            raise ConfigError(f"{MEMORY_LIMIT} is '{limit}'.", cure="Give a size, such as 4GB.") from None
+        _limit_memory(database, limit)
     return database
+
+
+def _limit_memory(database: duckdb.DuckDBPyConnection, limit: str) -> None:
+    query = f"SELECT coalesce(TRY(parse_formatted_bytes({string(limit)})), 0), current_setting('threads')"
+    [(size, cores)] = database.sql(query).fetchall()
+    if size < BYTES_PER_THREAD:
+        raise ConfigError(f"{MEMORY_LIMIT} is '{limit}'.", cure="Give a size of at least 300MB, such as 4GB.")
+    database.execute(f"SET memory_limit = '{size}B'; SET threads = {min(cores, size // BYTES_PER_THREAD)}")
 
 
 class Connection:

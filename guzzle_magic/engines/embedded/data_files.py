@@ -22,6 +22,8 @@ from guzzle_magic.sql.translation.values import duckdb_type, fail, identifier, s
 from guzzle_magic.sql.types import BINARY, DATE, STRING, TIMESTAMP, Column, Type
 
 FILE_SIZE = "128MB"
+ROW_GROUP_SIZE = "64MB"
+"""Each thread holds one in memory, which matters where rows are long."""
 INDEXED_COLUMNS = 32
 LONGEST_INDEXED_TEXT = 64
 # Giving up early on a dictionary that will not pay saves a fifth of the time, and no space is lost.
@@ -63,7 +65,7 @@ class DataFiles:
         folder = self._waiting / uuid.uuid4().hex
         written = self._connection.rows(
             f"COPY (SELECT {', '.join(outputs)} FROM ({positional(rows)})) TO {string(str(folder))}"
-            f" (FORMAT parquet, {layout}, {_FAST_WRITING}, RETURN_STATS)"
+            f" (FORMAT parquet, {layout}, ROW_GROUP_SIZE_BYTES '{ROW_GROUP_SIZE}', {_FAST_WRITING}, RETURN_STATS)"
         )
         for path, count, size, _, column_stats, in_hex, *_ in written:
             if count:
