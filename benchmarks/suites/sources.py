@@ -1,6 +1,7 @@
 """Each format against its library used bare, at two sizes, and PostgreSQL against dlt and COPY.
 
-A bare contender reads with the same library, casts in DuckDB and writes with deltalake.
+A bare contender reads with the same library, casts in DuckDB and writes with deltalake, and checks
+nothing. For JSON it is DuckDB's reader, which is faster than the Arrow one that the format uses.
 GUZZLE_BENCH_SCALE=0.01 shrinks every size, to try the suite out.
 """
 
@@ -26,7 +27,7 @@ OPTIONS |= {"xml": {"row_tag": "order"}}
 def compare(work):
     for format_, usual in USUAL_ROWS.items():
         timings = []
-        for rows, repeats in ((int(usual * SCALE), 3), (int(10 * usual * SCALE), 1)):
+        for rows, repeats in ((int(usual * SCALE), 5), (int(10 * usual * SCALE), 1 if usual < 100_000 else 3)):
             file = _write(format_, write_orders(work / "orders.csv", rows), work / f"{rows}.{format_}")
             ours, bare = (measure(c, format_, file, rows, repeats=repeats) for c in (guzzle_file, bare_file))
             yield Comparison(f"{rows:,} rows of {format_}", ours.seconds, "bare script", bare.seconds, at_most=1.5)

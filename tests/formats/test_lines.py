@@ -74,3 +74,10 @@ def test_a_bad_pattern_is_a_mistake_in_the_job(home, parser, message):
 def test_an_endless_line_is_refused(home):
     job(home, "x" * 9 * 2**20, "text")
     home.fails("longer than 4 MB")
+
+
+def test_spaces_at_a_lines_end_do_not_make_it_miss(home):
+    options = {"parser": {"pattern": r"^(?<id>\d+) (?<word>\w+)$"}}
+    home.ingestion(pattern="*.log", properties={"format": "text", "format_properties": options}, reject={})
+    home.file("a.log", "1 a\n2 b \t\n3 c d\n")
+    assert (home.run().rows_rejected, home.rows()) == (1, [("1", "a"), ("2", "b")])

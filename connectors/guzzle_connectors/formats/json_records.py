@@ -134,7 +134,7 @@ class JsonRecords:
         fraction = "|".join(rf"\d{{{n}}}\.\d{{{most_digits - n}}}" for n in range(most_digits))
         digits = rf"0\.0*[1-9]\d{{{most_digits}}}|[1-9]({fraction}|\d{{{most_digits},}}[.eE]|\d{{18}})"
         is_long = pc.match_substring_regex(texts, rf"[:,\[]\s*-?({digits})")
-        if not is_long.true_count:
+        if not pc.any(is_long).as_py():
             return texts
         exact = [_exact(text, most_digits) for text in texts.filter(is_long).to_pylist()]
         return pc.replace_with_mask(texts, is_long, pa.array(exact, pa.string()))

@@ -84,6 +84,8 @@ class PatternedText(Format):
                 yield Batch([lines], numbers, file_bytes=lines.nbytes)
                 continue
             groups = pc.extract_regex(lines, expression.regex)
+            if groups.null_count:  # Spaces at a line's end cannot be seen, so they should not make it miss.
+                groups = pc.coalesce(groups, pc.extract_regex(pc.ascii_rtrim_whitespace(lines), expression.regex))
             _, numbers, malformed = matching_lines(lines, numbers, groups.is_valid(), "the line misses the pattern")
             columns = list(map(empty_as_null, groups.drop_null().flatten()))
             yield Batch(columns, numbers, malformed, lines.nbytes)

@@ -87,7 +87,7 @@ def empty_as_null(texts: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
     is_empty = pc.equal(texts, "")
-    return pc.if_else(is_empty, None, texts) if is_empty.true_count else texts
+    return pc.if_else(is_empty, None, texts) if pc.any(is_empty).as_py() else texts
 
 
 def has_text(columns: Sequence[pa.Array], rows: int = 0) -> np.ndarray:
