@@ -11,7 +11,7 @@ from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.git import CONF, WorkingCopy, git, working_copy
 from guzzle_magic.config.home import SUFFIXES, Home
 from guzzle_magic.config.secrets import secrets_in, without
-from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
 
 _KEY_AND_VALUE = re.compile(r"""([\w.-]+)["']?:[ \t]+((?:\$\{[^}]*\}|[^\s{[])(?:\$\{[^}]*\}|[^,}\n])*)""")
 
@@ -50,8 +50,13 @@ class Versions:
 
     def commit(self, message: str, files: Sequence[str], author: str, *, is_own: bool) -> None:
         """`is_own` says that Git's configured identity, if there is one, is the author's."""
-        if not self._changed(paths := self._paths(files)):
+        if not (changed := self._changed(paths := self._paths(files))):
             raise UsageError("There is no change to commit.")
+        if leaking := [f"{CONF}/{p}" for p in changed if p.endswith(SUFFIXES) and _secret_lines(self._text_now(p))]:
+            raise UsageError(
+                f"Nothing was committed, because a password or key is written out in {listing(leaking)}.",
+                cure="Write ${env:NAME} in its place. If it is no secret, commit with Git itself.",
+            )
         identity = ["-c", f"user.name={author}", "-c", "user.email="]
         with suppress(GuzzleError):
             if is_own and self._git("config", "user.name") and self._git("config", "user.email"):

@@ -90,10 +90,12 @@ def test_commits_branches_and_history(home):
         assert failure(git, home, *words).exit_status == 2
 
 
-def test_a_diff_hides_passwords(home):
+def test_passwords_are_neither_committed_nor_shown(home):
     git(home, "init")
     home.conf("a", "password: before-1\nprivate_key: |\n  line-one\n  line-two\nb: 1\nc: 2\n")
-    git(home, "commit", "Start")
+    assert "written out in conf/a.yml" in str(failure(git, home, "commit", "Start"))
+    real_git(home.root, "add", "conf")
+    real_git(home.root, "commit", "-m", "Start")
     home.conf("a", "password: after-2\nprivate_key: |\n  line-one\n  line-two\nb: 1\nc: 3\n# pwd: old\n")
     home.conf("broken", "a: {token: 'in-flow', url: 'ftp://u:in-url@h', key: '${env:KEY}'\n")
     diff = git(home, "diff")["diff"]

@@ -108,7 +108,8 @@ def test_each_run_of_twenty_clients_lands_once_although_the_server_is_killed(sho
         wait_until(lambda: len(accepted) >= total // 3, pause=0.005)
         server.kill(with_workers=False)
         server.start()
-        wait_until(lambda: (shop.version() or 0) >= total // 2)
+        for landed in range(10, total // 2 + 1, 10):  # In steps, since patience is for one wait.
+            wait_until(lambda landed=landed: (shop.version() or 0) >= landed)
         server.kill(with_workers=True)
         server.start()
         list(submitting)
