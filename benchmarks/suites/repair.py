@@ -57,7 +57,7 @@ def bare_diff(home, whole=""):
             kinds = ["a.id IS NULL", " OR ".join(differs), "b.id IS NULL", *differs]
             counts = ", ".join(f"count_if({kind})" for kind in kinds)
             query = f"SELECT {counts} FROM {old} a FULL JOIN {new} b ON a.id = b.id"
-        assert sum(duckdb.sql(query).fetchone()[:2]) == CHANGES
+        assert sum(duckdb.sql(query).fetchall()[0][:2]) == CHANGES
 
     while True:
         yield diff

@@ -84,12 +84,23 @@ class _Pair:
         if self._head_repeats(keys):
             return None
         others = [place for place in range(len(self._names)) if place not in keys]
-        differs = [f"is_old AND is_new AND NOT (old{place} <=> new{place})" for place in others]
-        kinds = ["is_old IS NULL", "is_new IS NULL", any_of(differs), *differs]
-        # The same pass notes a key of each kind, so that the examples need no second join of everything.
-        measures = ", ".join(f"count_if({kind}), min(CASE WHEN {kind} THEN first_key END)" for kind in kinds)
+        differs = {f"differs{place}": f"NOT (old{place} <=> new{place})" for place in others}
+        is_paired = "is_old AND is_new"
+        kinds = [
+            "is_old IS NULL",
+            "is_new IS NULL",
+            *(f"{is_paired} AND {flag}" for flag in (any_of(differs), *differs)),
+        ]
+        flagged = ", ".join(["*", *(f"{test} AS {flag}" for flag, test in differs.items())])
+        # Rows fall into a few patterns of change. Noting a key of each spares the examples a second join of everything.
+        pattern = ", ".join(["is_old", "is_new", *differs])
+        patterns = (
+            f"SELECT {pattern}, count(*) AS size, min(coalesce(new{keys[0]}, old{keys[0]})) AS first_key"
+            f" FROM (SELECT {flagged} FROM ({self._joined(keys, 'true')})) GROUP BY {pattern}"
+        )
+        measures = (f"sum(CASE WHEN {kind} THEN size END), min(CASE WHEN {kind} THEN first_key END)" for kind in kinds)
         ((paired, *measured),) = fetch(
-            self._engine, f"SELECT count_if(is_old AND is_new), {measures} FROM ({self._joined(keys, 'true')})"
+            self._engine, f"SELECT sum(CASE WHEN {is_paired} THEN size END), {', '.join(measures)} FROM ({patterns})"
         )
         added, removed, changed, *by_column = (count or 0 for count in measured[::2])
         paired = paired or 0
@@ -98,7 +109,7 @@ class _Pair:
         noted = (key for count, key in zip(measured[::2], measured[1::2], strict=True) if count)
         among = any_of(dict.fromkeys(f"c{keys[0]} <=> {literal(key)}" for key in noted))
         is_small = max(self._sizes) <= SMALL_ROWS
-        rows = self._keyed_examples(keys, kinds[:3], "true" if is_small else among) if added + removed + changed else []
+        rows = self._keyed_examples(keys, "true" if is_small else among) if added + removed + changed else []
         return Difference(
             *(added, removed, changed, paired - changed),
             [self._names[place] for place in keys],
@@ -136,12 +147,11 @@ class _Pair:
             return f"(SELECT {values}, true AS is_{age} FROM {rows} WHERE {where}) {age}_rows"
 
         same_key = " AND ".join(f"old{place} <=> new{place}" for place in keys)
-        return (
-            f"SELECT *, coalesce(new{keys[0]}, old{keys[0]}) AS first_key"
-            f" FROM {side('old', self._before)} FULL JOIN {side('new', self._after)} ON {same_key}"
-        )
+        return f"SELECT * FROM {side('old', self._before)} FULL JOIN {side('new', self._after)} ON {same_key}"
 
-    def _keyed_examples(self, keys: Sequence[int], kinds: Sequence[str], where: str) -> list[list[object]]:
+    def _keyed_examples(self, keys: Sequence[int], where: str) -> list[list[object]]:
+        differs = (f"NOT (old{place} <=> new{place})" for place in range(len(self._names)))
+        kinds = ["is_old IS NULL", "is_new IS NULL", *differs]
         order = ", ".join(f"coalesce(new{place}, old{place})" for place in keys)
         change = f"CASE WHEN {kinds[0]} THEN 'added' WHEN {kinds[1]} THEN 'removed' ELSE 'changed' END"
         values = ", ".join(f"old{place}, new{place}" for place in range(len(self._names)))

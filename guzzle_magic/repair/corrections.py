@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError, UsageError, listing, nearest
+from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileInput, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import Expectations, Format, SourceFile, column_key
@@ -34,8 +35,9 @@ def write_corrections(path: Path, header: Sequence[str], rows: Sequence[Sequence
     write_files({path: as_xlsx("rejects", header, texts) if format_of(path) == "excel" else as_csv(header, texts)})
 
 
-def read_corrections(engine: Engine, path: Path, columns: Sequence[str], charset: str) -> Relation:
+def read_corrections(context: RunContext, path: Path, columns: Sequence[str], charset: str) -> Relation:
     """REJECT_ID and the file's columns, under the names that the reject table has for them."""
+    engine = context.engine
     reader: Format = FORMATS.load(format_of(path)).model_validate({})
     if not path.is_file():
         raise UsageError("There is no such file.", where=str(path), cure="`rejects export` writes one.")
@@ -47,9 +49,13 @@ def read_corrections(engine: Engine, path: Path, columns: Sequence[str], charset
     if REJECT_ID not in names:
         raise DataError(f"It has no column {REJECT_ID}.", where=str(path), cure="Start from `rejects export`.")
     for name in names:
-        if name not in known.values() or names.count(name) > 1:
-            what = f"The rejects have no column '{name}', or the file has it twice."
-            raise DataError(what, where=str(path), cure=nearest(name, columns, otherwise="Remove it."))
+        if names.count(name) > 1:
+            raise DataError(f"It has two columns named '{name}'.", where=str(path), cure="Remove one.")
+        # People add columns for their remarks. One that stands where another is missing may be a misspelling.
+        if name not in known.values() and (missing := set(columns) - set(names)):
+            raise DataError(f"The rejects have no column '{name}'.", where=str(path), cure=nearest(name, missing))
+        if name not in known.values():
+            context.report.notes.append(f"Not loaded: the file's column {name}.")
     request = FileRead([FileInput(opened, range(len(names)))], tuple(Column(name, STRING) for name in names))
     rows = engine.stage(engine.read(request))
     _refuse_broken_lines(engine, rows, path)

@@ -163,7 +163,7 @@ def _raw_column(task: _Task, rows: Relation, where: str) -> list[str]:
 def _retry(task: _Task, path: Path | None, charset: str) -> None:
     context, stored, report = task.context, task.stored, task.context.report
     rows = stored.rows(task.run_ids) if task.run_ids else None
-    corrections = read_corrections(context.engine, path, stored.columns, charset) if path else None
+    corrections = read_corrections(context, path, stored.columns, charset) if path else None
     if corrections:
         report.notes += _about_corrections(context, corrections, rows, str(path))
     opened = fetch(context.engine, f"SELECT DISTINCT _job_instance_id FROM {rows} WHERE {_IS_OPEN}") if rows else []

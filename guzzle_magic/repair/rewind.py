@@ -10,11 +10,12 @@ from functools import partial
 from typing import NoReturn
 
 from guzzle_magic.errors import DataError, GuzzleError, counted, listing
+from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import lock_of
 from guzzle_magic.loading.ledger import FILES
-from guzzle_magic.orchestration.family import RUNS_OF_RUNS
 from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.plugins.results import Block, Grid, Paragraph
 from guzzle_magic.repair.moved_files import moved_files
 from guzzle_magic.repair.past import Past
@@ -24,7 +25,7 @@ from guzzle_magic.repository.records import Batch, Load, LoadStatus, Run, Status
 MOST_NAMED = 8
 _AUDITS = ("recon", "constraint_checks")
 """Job types whose findings are history, like the runs themselves."""
-_KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", "retry", "tail", "upload", *_AUDITS, *RUNS_OF_RUNS)
+_KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", *_AUDITS)
 
 
 class Rewind:
@@ -118,8 +119,13 @@ class Rewind:
                 told.append(f"the pre or post SQL sent to {load.endpoint}")
             elif "dropped" in load.state and load.state["dropped"] not in made:
                 told.append(f"the dropping of {load.table_name} by pre or post SQL")
-        ran = (run for run in self.runs.values() if run.status is not Status.NOT_STARTED)
-        told += [f"whatever the {run.module} job {run.name} did" for run in ran if run.module not in _KNOWN_EFFECTS]
+        opaque = JOB_TYPES.entry_points().keys() - set(_KNOWN_EFFECTS)
+        for run in self.runs.values():
+            if run.module in opaque and run.status is not Status.NOT_STARTED:
+                told.append(f"whatever the {run.module} job {run.name} did")
+            job = self._past.job_if_readable(run) if run.rows_rejected and run.module == "ingestion" else None
+            if isinstance(job, IngestionJob) and job.reject and job.reject.properties.path is not None:
+                told.append(f"the reject files under {job.reject.properties.path}")
         return list(dict.fromkeys(told))
 
     def apply(self, stages: Mapping[int, Iterable[str]]) -> None:

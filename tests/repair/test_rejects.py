@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from guzzle_magic.repair import retrying
-from support.batches import failure
+from support.batches import failure, group
 from support.home import framework
 
 
@@ -58,6 +58,13 @@ def test_repaired_rows_load_once_and_the_rest_stay_open(home, loaded):
     assert home.rows() == [(1, 1), (2, -2), (3, 3), (4, 4)]
 
 
+def test_a_column_of_remarks_is_left_out_and_named(home, loaded):
+    file, path = correct(home, line3={"id": "2"}), home.root / "fix.csv"
+    path.write_text("".join(f"{line},Remarks\n" for line in path.read_text().splitlines()))
+    assert "Not loaded: the file's column Remarks" in rejects(home, "retry", file, "--yes").message
+    assert home.rows() == [(1, 1), (2, -2)]
+
+
 def test_a_workbook_is_the_default_and_keeps_text_as_text(home, monkeypatch):
     home.ingestion({"code": "string", "day": "date"}, reject={})
     home.file("a.csv", "code,day\n1,2024-03-01\n007,soon\n=1+1,never\n")
@@ -84,6 +91,26 @@ def test_a_changed_rule_needs_no_file_and_rows_get_their_own_runs_date(home):
     for _ in range(2):
         rejects(home, "retry", "--yes")
     assert home.rows() == [(1, "01"), (2, "02"), (6, "01"), (6, "01"), (7, "02")]
+
+
+def test_a_groups_reference_is_followed_again_and_a_callers_stays_text(home, monkeypatch):
+    monkeypatch.setenv("PRIVATE", "hidden")
+    target = {"additional_columns": [{"name": name, "value": f"${{{name}}}"} for name in ("day", "note")]}
+    home.ingestion({"id": {"data_type": "int", "validate_sql": "@ < 2"}}, target=target, reject={})
+    group(home, "g", [{"job": {"job_parameters": {"day": "${business_date[8..9]}"}}}])
+    home.file("a.csv", "id\n1\n2\n")
+    home.guzzle.run_job_group("g", business_date="2024-03-07", note="${env:PRIVATE}")
+    home.ingestion({"id": "int"}, target=target, reject={})
+    rejects(home, "retry", "--yes")
+    assert home.rows() == [(1, "07", "${env:PRIVATE}"), (2, "07", "${env:PRIVATE}")]
+
+
+def test_values_are_read_in_their_files_spelling(home):
+    home.ingestion({"id": "int", "n": "decimal(9,3)", "day": "date"}, reject={})
+    home.file("a.csv", "id;n;day\n1;1.000,5;13/04/2024\nx;1.234;03/04/2024\n3;2,5;soon\n")
+    home.run()
+    rejects(home, "retry", correct(home, line3={"id": "2"}, line4={"day": "2024-04-05"}), "--yes")
+    assert home.rows()[1:] == [(2, 1234, date(2024, 4, 3)), (3, 2.5, date(2024, 4, 5))]
 
 
 def test_rows_that_were_loaded_anyway_or_whose_file_failed_are_not_retried(home):
