@@ -27,7 +27,7 @@ from guzzle_magic.plugins.engines import (
 )
 from guzzle_magic.plugins.results import Grid
 from guzzle_magic.plugins.targets import Commit
-from guzzle_magic.sql.quoting import literal, quote
+from guzzle_magic.sql.quoting import literal, quote, with_suffix
 from guzzle_magic.sql.types import find
 
 EXAMPLES = 5
@@ -154,8 +154,7 @@ class Rejects:
 
 def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[str, str]:
     """The endpoint and name of a job's reject table."""
-    table = target.properties.table
-    default = f"{table[:-1]}_rejects`" if table.endswith("`") else f"{table}_rejects"
+    default = with_suffix(target.properties.table, "_rejects")
     return (section and section.endpoint) or target.endpoint, (section and section.properties.table) or default
 
 

@@ -32,7 +32,7 @@ from guzzle_magic.sql.types import find
 
 MOST_SHOWN = 10
 _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
-_OVERTAKEN = "later loads may hold newer values: correct the file and replay instead"
+_OVERTAKEN = "the table may hold newer values: correct the file and replay instead"
 
 
 class Retry:
@@ -51,7 +51,10 @@ class Retry:
         if not (total := count_rows(engine, candidates)):
             return
         checked = self._checked(candidates)
-        if is_overtaken and not (self._job.full_target.only_adds and not self._job.target.properties.pre_sql):
+        section = self._job.full_target
+        # In a feed of changes, the newer one may have come in the very same file.
+        is_overtaken |= bool(section.keep_latest_by or section.delete_when)
+        if is_overtaken and not (section.only_adds and not section.properties.pre_sql):
             checked = self._without_overtaken(checked)
         invalid = f"{PROBLEM.name} IS NOT NULL AND NOT {KEEP.name}"
         judged = f"{candidates} r JOIN {checked} c ON r.{POSITION.name} = c.{POSITION.name}"
@@ -145,7 +148,7 @@ class Retry:
         return {name: by_file(values) for name, values in texts.items()}
 
     def _without_overtaken(self, checked: Relation) -> Relation:
-        """An old row must not undo a newer one. It is safe only for a key that changes never removed or brought."""
+        """An old row must not undo a newer one. It is safe only where keys never go, and the table lacks its key."""
         section, target = self._destination.section, self._destination.target
         wanted = [column_key(name) for name in section.primary_key_columns]
         keys = [name for name in checked.names if column_key(name) in wanted and find(target.schema, name)]

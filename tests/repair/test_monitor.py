@@ -1,7 +1,10 @@
+import pytest
+
 from support.batches import contexts, group
 from support.forms import open_ui
 
 
+@pytest.mark.slow
 def test_a_run_is_compared_repaired_replayed_and_undone_in_the_monitor(home, monkeypatch):
     monkeypatch.chdir(home.root)
     home.ingestion({"id": {"data_type": "int", "validate_sql": "@ < 2"}}, reject={})

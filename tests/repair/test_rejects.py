@@ -8,6 +8,8 @@ from guzzle_magic.repair import retrying
 from support.batches import failure, group
 from support.home import framework
 
+pytestmark = pytest.mark.slow
+
 
 def rejects(home, action, *words):
     return home.guzzle.command("rejects", action, "job", *map(str, words))
@@ -176,6 +178,15 @@ def test_an_old_reject_never_overwrites_a_newer_value(home):
     run = rejects(home, "retry", correct(home, line3={"n": "10"}, line4={"n": "10"}), "--yes")
     assert home.rows() == [(0, 0), (1, 20), (2, 10)]
     assert "newer values" in run.results["Still invalid"][0]["reason"]
+
+
+def test_a_reject_does_not_bring_back_a_key_that_its_own_file_deleted(home):
+    target = {"operation": "merge", "primary_key_columns": ["id"], "keep_latest_by": "seq", "delete_when": "op = 'D'"}
+    home.ingestion({"id": "int", "n": "int", "seq": "int"}, target=target, reject={})
+    home.file("a.csv", "id,n,seq,op\n0,0,1,U\n1,x,1,U\n1,,2,D\n")
+    home.run()
+    assert rejects(home, "retry", correct(home, line3={"n": "1"}), "--yes").rows_rejected == 1
+    assert home.rows("id") == [(0,)]
 
 
 def test_a_retry_leaves_the_watermark_as_it_is(home):

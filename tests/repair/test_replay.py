@@ -3,6 +3,8 @@ import pytest
 from support.batches import contexts, failure, grid, group
 from support.home import framework
 
+pytestmark = pytest.mark.slow
+
 
 def replay(home, *words, since="2024-03-02"):
     return home.guzzle.command("replay", f"from={since}", *map(str, words))

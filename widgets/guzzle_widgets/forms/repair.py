@@ -21,15 +21,15 @@ class RepairPanel:
             look.button("Undo its batch…", lambda: self._plan("undo", self._run["batch_id"])),
             look.button("Replay from its date…", self._plan_replay),
         ]
-        self._file = look.text_box(placeholder="none: retry the rows as they came")
+        self._file = look.text_box(placeholder="optional")
         self._rejects = look.row(
-            look.field("File of corrections", self._file),
+            *(look.text("File of corrections", "label"), self._file),
             look.button("Export rejects", self._export),
             look.button("Retry rejects…", lambda: self._plan(*self._about_rejects("retry"))),
         )
         self._other = look.dropdown([])
         self._environments = look.row(
-            look.field("Other environment", self._other), look.button("Compare its table", self._compare)
+            look.text("Other environment", "label"), self._other, look.button("Compare its table", self._compare)
         )
         self._confirm = look.button("Carry this out", self._carry_out, "danger hidden")
         self.widget = look.column(
