@@ -9,7 +9,6 @@ from typing import Any
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.redaction import redact
-from guzzle_magic.writing import write_files as write_files
 
 MOST_CHARACTERS_IN_CELL = 32_767
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

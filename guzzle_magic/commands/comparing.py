@@ -44,8 +44,8 @@ DiffArguments = create_model("DiffArguments", __base__=_DiffOptions, **_START)  
 @command(DiffArguments, role="contributor")
 def diff(session: Session, arguments: _DiffOptions) -> Result:
     """Count the rows added, removed and changed between two versions of a table, by column."""
+    from guzzle_magic.commands.engine_work import with_engine
     from guzzle_magic.commands.querying import only_delta_endpoint
-    from guzzle_magic.commands.sampling import with_engine
     from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.repair.comparing import Span, VersionComparison, only_load
     from guzzle_magic.repair.past import Past
@@ -74,7 +74,7 @@ class DiffJobArguments(_Comparing):
 @command(DiffJobArguments, role="contributor")
 def diff_job(session: Session, arguments: DiffJobArguments) -> Result:
     """Compare a job's table with the same job's table in another environment."""
-    from guzzle_magic.commands.sampling import with_engine
+    from guzzle_magic.commands.engine_work import with_engine
     from guzzle_magic.config.parameters import Layer
     from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.repair.comparing import compare_environments

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
-from guzzle_magic.commands.engine_work import contents, scope_of
-from guzzle_magic.commands.engine_work import with_engine as with_engine
+from guzzle_magic.commands.engine_work import contents, scope_of, with_engine
 from guzzle_magic.errors import DataError, UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Grid, Listing, Paragraph, Result

@@ -5,21 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
-from guzzle_magic.config.documents import Template
-from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Layer
-from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.reading import job_document, read_job
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.orchestration.family import with_descendants
-from guzzle_magic.orchestration.group_file import JobGroup
-from guzzle_magic.redaction import MASK
 from guzzle_magic.repository.records import Run
 from guzzle_magic.repository.store import Store
 
@@ -44,8 +38,8 @@ class Past:
     def scope(self, run: Run) -> Scope:
         """The run's own values, so that a table name that depends on them comes out the same."""
         if (run_id := run.job_instance_id) not in self._scopes:
-            recorded = Layer("the run's parameters", self._values(run) | {"job_instance_id": str(run_id)})
-            self._scopes[run_id] = Scope(self.home, {"environment": run.environment}, given=(recorded,))
+            layers = Layer("", {"job_instance_id": str(run_id)}), *self.repository.run_layers(run_id)
+            self._scopes[run_id] = Scope(self.home, {"environment": run.environment}, given=layers)
         return self._scopes[run_id]
 
     def job(self, run: Run) -> Job:
@@ -60,21 +54,3 @@ class Past:
     def context(self, context: RunContext, run: Run) -> RunContext:
         scope = self.scope(run)
         return replace(context, parameters=scope.parameters, datastore=scope.datastore)
-
-    def _values(self, run: Run) -> dict[str, str]:
-        """References are followed only where a file has them. In a caller's or a row's text they stay text."""
-        defaults = self.home.environment(run.environment)[1].custom_parameters
-        return {
-            name: Template(value) if "${" in value and value in self._group_values else value
-            for name, value in self.repository.run_parameters(run.job_instance_id).items()
-            if not (name in defaults and (value == defaults[name] or MASK in value))
-        }
-
-    @cached_property
-    def _group_values(self) -> set[str]:
-        values: set[str] = set()
-        for name in self.home.files(Folder.JOB_GROUP):
-            with suppress(GuzzleError):
-                group = validate(JobGroup, self.home.document(Folder.JOB_GROUP, name), Reading())
-                values.update(value for _, entry in group.entries for value in entry.job_parameters.values())
-        return values

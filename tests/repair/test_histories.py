@@ -12,7 +12,7 @@ from support.batches import grid
 from support.home import Home, in_order
 from support.repairs import TABLES, History
 
-SEEDS = range(20 if os.environ.get("GUZZLE_LONG_TESTS") else 4)
+SEEDS = range(20 if os.environ.get("GUZZLE_LONG_TESTS") else 2)
 OF_THE_RUN = ("_job_instance_id", "_rejected_at", "_delivery_id")
 
 

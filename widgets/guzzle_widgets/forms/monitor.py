@@ -136,7 +136,8 @@ class MonitorPage(Page):
         if self._view.value not in views:
             self._view.mark("timeline" if has_parts else "summary")
         look.show(self._parts, has_parts)
-        look.show(self._stop, run["status"] == "RUNNING")
+        is_queued = run["status"] == "NOT_STARTED" and run["parent_job_instance_id"] is None
+        look.show(self._stop, run["status"] == "RUNNING" or is_queued)
         words = views[self._view.value]
         look.show(self._console.widget, bool(words))
         look.show(self._repair.widget, not words)
