@@ -41,7 +41,7 @@ class Batch:
     is_repeat: bool = False
     """The destination held all of it before the history knew."""
     marks: dict[str, str] = field(default_factory=dict)
-    """The state in which it left each table, where tables keep a record of their files."""
+    """The state in which it left each table."""
     steps_done: list[str] = field(default_factory=list)
 
     @property

@@ -90,13 +90,13 @@ class Destination(ABC):
         """Whether it can load just the lines that a file has gained."""
         return True
 
+    @abstractmethod
     def mark(self, table: str) -> str:
-        """Changes when the table is dropped or restored."""
-        return ""
+        """Changes when the table is dropped, made anew or restored."""
 
-    def holdings(self, table: str) -> Callable[[str, int], bool]:
-        """Tells by URL and size whether the table holds a file."""
-        return lambda url, size: True
+    def holdings(self, table: str) -> Callable[[str, int], bool] | None:
+        """Tells by URL and size whether the table holds a file, if the table keeps a record."""
+        return None
 
     def clean_up(self, work: Work) -> None:  # noqa: B027
         """Removes what the load left behind, once the actions no longer need it."""

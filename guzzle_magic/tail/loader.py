@@ -94,7 +94,13 @@ class Loader:
         """A table may have been dropped or restored since the last run."""
         for scope, table, known in self._history.marks():
             if (mark := self._destination.mark(table)) != known:
-                self._history.rewind(scope, table, mark, self._destination.holdings(table))
+                holds = self._destination.holdings(table)
+                self._history.rewind(scope, table, mark, holds or (lambda url, size: True))
+                if holds is None:
+                    self._report.warn(
+                        f"{table} was dropped or made anew. It may have kept its rows, so its earlier files are not"
+                        " loaded again. If it is empty and they should be, give -H a new folder."
+                    )
 
     def _load(self, arrivals: list[Arrival]) -> None:
         for load in grouped(arrivals):
@@ -120,6 +126,8 @@ class Loader:
                 self._write(work, actions)
             self._quarantine(work, actions)
             actions.on_success()
+            if batch.steps_done and not rule.can_share_loads:  # What an action did to a table is no surprise later.
+                batch.marks = {table: self._destination.mark(table) for table in batch.marks}
             self._destination.clean_up(work)
         except Stopped:
             raise

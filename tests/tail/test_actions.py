@@ -79,3 +79,10 @@ def test_slack_hears_of_quarantined_files_and_its_refusal_counts(home, tail, mon
         tail.fails("Every new file was quarantined")
     assert (requests[1].path, requests[1].headers["Authorization"]) == ("/chat.postMessage", "Bearer xoxb-dummy")
     assert "&lt;!channel&gt;.json: No record is a JSON object" in requests[1].body["text"]
+
+
+def test_a_table_that_the_rule_drops_does_not_bring_its_files_back(home, tail):
+    home.put("final", [{"id": 0}])
+    home.file("a.json", lines(id=1))
+    tail.rule(OnSuccess=[action("query", SQL="INSERT INTO final SELECT * FROM out"), action("drop", Table="out")])
+    assert [tail().loaded, tail().loaded, home.rows(table="final")] == [1, 0, [(0,), (1,)]]

@@ -88,8 +88,9 @@ def test_a_lost_history_repeats_no_batch_unless_the_table_is_new(home, bq, cloud
     bq.rule(way)()
     shutil.rmtree(bq.ops)
     assert (bq().loaded, cloud.rows("shop.out")) == (0, [(1, "a")])
-    shutil.rmtree(bq.ops)
     cloud.create("shop.out", id="INTEGER", name="STRING")
+    assert "shop.out was dropped or made anew" in str(bq())
+    shutil.rmtree(bq.ops)
     assert (bq().loaded, cloud.rows("shop.out")) == (1, [(1, "a")])
 
 

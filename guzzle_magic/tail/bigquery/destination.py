@@ -58,6 +58,13 @@ class BigQueryDestination(Destination):
     def load(self, work: Work) -> None:
         with explaining():
             BatchWriter(self._around, self._catalog, work, self._uploads(work)).run()
+        tables = () if work.rule.dest.expiry else (str(table.whole) for table in work.targets)
+        work.batch.marks = {table: self.mark(table) for table in tables}
+
+    def mark(self, table: str) -> str:
+        with explaining():
+            found = self._catalog.find(Table.parse(table))
+        return str(found.created) if found else ""
 
     def loaded_as(self, work: Work, files: list[File]) -> list[File]:
         return uploads.copies(files) if (uploads := self._uploads(work)) else files

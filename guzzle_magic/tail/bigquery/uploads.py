@@ -12,8 +12,8 @@ from guzzle_magic.tail.buckets import Buckets
 from guzzle_magic.tail.destinations import Surroundings, Work
 from guzzle_magic.tail.files import CSV, STAGING_FOLDER, File
 
-AT_A_TIME = 10
-"""As many connections as the client keeps open."""
+AT_A_TIME = 8
+"""Within the ten connections that the client keeps open."""
 
 
 class Uploads:

@@ -151,7 +151,7 @@ class Reader:
             for invalid, position, problem in fetch(self._engine, f"{first} LIMIT 1"):
                 if invalid > self._dest.max_bad_records:
                     what = f"{self._format.position_unit} {position % LINES_PER_FILE}: {problem}."
-                    raise DataError(what + f" {invalid - 1:,} more rows are invalid." * (invalid > 1))
+                    raise DataError(what + f" In all, {invalid:,} rows are invalid." * (invalid > 1))
         except DataError as error:
             self._opener.refuse(number, error)
             return False
