@@ -54,7 +54,8 @@ def _postgres(work, rows):
             connection.execute("VACUUM FREEZE ANALYZE orders")
         ours = measure(guzzle_table, server.url(), file, rows).seconds
         theirs = {
-            b: measure(dlt_table, server.url(), file, rows, b, repeats=1).seconds for b in ("connectorx", "pyarrow")
+            backend: measure(dlt_table, server.url(), file, rows, backend, repeats=repeats).seconds
+            for backend, repeats in {"connectorx": 3, "pyarrow": 1}.items()
         }
         fastest = min(theirs, key=theirs.get)
         yield Comparison(name, ours, f"dlt with {fastest}", theirs[fastest], 2)
@@ -116,7 +117,8 @@ def bare_copy(url):
 
     def run():
         with adbc.connect(url) as connection, connection.cursor() as cursor:
-            cursor.execute("SELECT * FROM orders")
+            # The driver is slow at binary decimals, so this is its fastest form.
+            cursor.execute(f"SELECT {', '.join(TYPES).replace('amount', 'amount::text')} FROM orders")
             for _ in cursor.fetch_record_batch():
                 pass
 

@@ -78,7 +78,9 @@ class Extract:
         self._rows = f"({sql}\n) AS q({', '.join(f'c{n}' for n in range(len(described)))})"
         chosen = choose([column.name for column in described])
         wanted = {f"c{n}": column for n, column in enumerate(described) if column.name in chosen}
-        values = (f"{alias}::text" if _type_of(column) == STRING else alias for alias, column in wanted.items())
+        # The driver makes text of a decimal in any case, and takes three times as long as the server.
+        as_text = {alias for alias, c in wanted.items() if c.type_code == _NUMERIC or _type_of(c) == STRING}
+        values = (f"{alias}::text" if alias in as_text else alias for alias in wanted)
         login = from_extra("postgres", "psycopg.conninfo").make_conninfo(
             self._driver.info.dsn, password=self._driver.info.password or None
         )
