@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 
 import pytest
 
@@ -123,3 +124,19 @@ def test_numbers_become_decimals_only_where_nothing_is_lost(home):
     home.ingestion({"v": "decimal(6,2)"}, pattern="*.json", properties={"format": "json"}, reject={})
     assert home.run().rows_rejected == 3
     assert [str(value) for _, value in home.rows()] == ["-0.29", "1.10", "7.00", "None", "0.30"]
+
+
+def test_an_array_is_cut_where_pythons_parser_cuts_it():
+    from guzzle_connectors.formats.json_regular import array_objects
+
+    rng = random.Random(7)
+
+    def value(depth):
+        text = "".join(rng.choices('\\"{}[],é\n', k=rng.randrange(4)))
+        return rng.choice([text, 1, *([[value(depth - 1)], {text: value(depth - 1)}] if depth else [])])
+
+    for _ in range(200):
+        elements = [value(3) if rng.random() < 0.1 else {"v": value(3)} for _ in range(rng.randrange(1, 4))]
+        lines = array_objects(json.dumps(elements, indent=rng.choice([None, 1]), ensure_ascii=False).encode())
+        expected = elements if all(isinstance(element, dict | list) for element in elements) else None
+        assert (lines and list(map(json.loads, lines.to_pylist()))) == expected

@@ -12,7 +12,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from guzzle_connectors.formats.json_regular import line_bytes
+from guzzle_connectors.formats.json_regular import array_objects, line_bytes
 from guzzle_connectors.formats.text import cut_at, open_text, read_chunks
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, SourceFile, path_steps
@@ -71,6 +71,9 @@ class JsonRecords:
 
     def _elements(self, documents: pa.Array) -> pa.Array:
         """The records at the root path. A line that is no JSON is passed on, to be reported."""
+        is_whole = self.is_document and not self.root_path and self._each("json_valid(text)", documents)[0].as_py()
+        if is_whole and (objects := array_objects(line_bytes(documents)[0].tobytes())):
+            return objects
         steps = (
             f"[{step}]" if isinstance(step, int) else f".{json.dumps(step, ensure_ascii=False)}"
             for step in path_steps(self.root_path or "")

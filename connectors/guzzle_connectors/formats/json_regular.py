@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
+from guzzle_connectors.formats.text import cut_at
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_schema, spark_type
 from guzzle_magic.sql.types import STRING, VOID, Column, Schema, Type
@@ -19,6 +20,24 @@ def line_bytes(lines: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, data = lines.buffers()
     bounds = np.frombuffer(offsets, np.int32)[lines.offset : lines.offset + len(lines) + 1]
     return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def array_objects(document: bytes) -> pa.Array | None:
+    """A valid document's elements, a line each, if it is an array of objects. DuckDB takes four times as long."""
+    import pyarrow.compute as pc
+
+    unescaped = document.replace(b"\\\\", b"__").replace(b'\\"', b"__") if b"\\" in document else document
+    data = np.frombuffer(unescaped, np.uint8)
+    braces = data | 0x20  # Brackets differ from braces by one bit.
+    marks = np.flatnonzero((braces == ord("{")) | (braces == ord("}")))
+    marks = marks[np.flatnonzero(data == ord('"')).searchsorted(marks) % 2 == 0]
+    opens = braces[marks] == ord("{")
+    depths = np.where(opens, 1, -1).cumsum()
+    edges = (marks + ~opens)[depths - opens == 1]
+    pieces = cut_at(document.replace(b"\n", b" ").replace(b"\r", b" "), np.append(edges, len(document)))
+    if not pc.all(pc.match_substring_regex(pieces[::2], r"^\s*[\[,\]]\s*$")).as_py():
+        return None
+    return pc.binary_join_element_wise(pieces[1::2], "\n", "")
 
 
 def sampled_type(lines: pa.Array) -> Type:
