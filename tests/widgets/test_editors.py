@@ -247,3 +247,14 @@ def test_every_tool_has_a_form_and_a_schedule_can_be_saved(home):
     ui.set("Job", "job").having("heading")[0].children[1].value = "nightly"
     ui.click("Save")
     assert saved(home, "schedules/nightly") == {"cron": "30 2 * * *", "job": "job"}
+
+
+def test_a_source_shows_the_keys_and_the_format_that_go_with_it(home):
+    target = {"endpoint": "lake", "properties": {"table": "out"}}
+    for name, properties in (("api", {"uri": "orders"}), ("copy", {"table": "orders"})):
+        home.job(name, {"job": "ingestion", "source": {"endpoint": "lake", "properties": properties}, "target": target})
+    ui = open_ui(home, "jobs")
+    assert ui.card("Source").field("Format").controls()[0].value == "json"
+    unfold(ui.card("Source"))
+    assert "Root path" in ui.card("Source").text
+    assert "Format" not in ui.choose("copy").card("Source").text

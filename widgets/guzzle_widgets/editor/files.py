@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import deepcopy
+from pathlib import PurePath
 from typing import Any
 
 from guzzle_magic.editing.kinds import KINDS, NEW
@@ -185,7 +186,9 @@ class FilePage(Page):
 
 def _formats_in(values: dict[str, Any]) -> list[object]:
     nested = (found for value in values.values() if isinstance(value, dict) for found in _formats_in(value))
-    return [*([values["format"]] if "format" in values else []), *nested]
+    # A service's address and a written file's ending imply one.
+    clues = [values.get("format"), "uri" in values, PurePath(str(values.get("path"))).suffixes]
+    return [*([clues] if clues != [None, False, []] else []), *nested]
 
 
 def _known_part(values: dict[str, Any], model: Any) -> dict[str, Any]:

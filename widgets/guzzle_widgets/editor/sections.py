@@ -11,7 +11,7 @@ from guzzle_magic.errors import counted
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_widgets import look
 from guzzle_widgets.editor.controls import Offer, control
-from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
+from guzzle_widgets.editor.shapes import Key, Shape, keys_for, shorthand_of
 from guzzle_widgets.editor.slots import KeySlot, Slot, as_section
 from guzzle_widgets.editor.tables import Table
 
@@ -22,7 +22,22 @@ USUAL_KEYS = {
     *("parallel", "auto_dependency", "remote", "master", "job", "job_group", "stage"),
 }
 UNUSUAL_PLACES = {"target.properties.path", "target.properties.format"}
-LONG_KEYS = {"description", "source_file_pattern", "path", "url", "remote", "input_config", "timezone"}
+RULED_OUT_BY = {
+    "source_file_pattern": ("table",),
+    "uri": ("table", "source_file_pattern"),
+    **dict.fromkeys(("table", "query"), ("source_file_pattern", "format")),
+}
+LONG_KEYS = {
+    "pattern",
+    "uri",
+    "description",
+    "source_file_pattern",
+    "path",
+    "url",
+    "remote",
+    "input_config",
+    "timezone",
+}
 LONGEST_SHORT_LABEL = 20
 Placed = tuple[Key, Slot]
 
@@ -96,7 +111,8 @@ class Editor:
 
     def _placed(self, slot: Slot, model: type[BaseModel], extra: Sequence[Key] = ()) -> Iterator[Placed]:
         """The model's keys, with `properties` laid out among them, and then any that the file has by mistake."""
-        values, keys = as_section(slot.get(), model), (*keys_of(model), *extra)
+        values = as_section(slot.get(), model)
+        keys = (*keys_for(model, values), *extra)
         for key in keys:
             own = KeySlot(slot, model, key.name, stays_when_empty=_is_switchable(key))
             if key.name == "format_properties" and "format" in model.model_fields:
@@ -109,8 +125,11 @@ class Editor:
             yield Key(name, Shape("other"), "Clear this to remove the key."), KeySlot(slot, model, name)
 
     def _fields(self, placed: list[Placed]) -> look.Widget:
+        given = [key.name for key, slot in placed if slot.get() is not None]
+        ruled_out = {name for key in given for name in RULED_OUT_BY.get(key, ())}
+
         def is_usual(key: Key, slot: Slot) -> bool:
-            is_often_set = key.name in USUAL_KEYS and slot.path not in UNUSUAL_PLACES
+            is_often_set = key.name in USUAL_KEYS - ruled_out and slot.path not in UNUSUAL_PLACES
             return len(placed) <= self._few_keys or key.is_required or is_often_set or slot.get() is not None
 
         rare = [entry for entry in placed if not is_usual(*entry)]

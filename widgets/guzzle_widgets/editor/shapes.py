@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import types
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -59,6 +59,16 @@ class Key:
 @cache
 def keys_of(model: type[BaseModel]) -> tuple[Key, ...]:
     return tuple(_key(field.alias or name, field) for name, field in model.model_fields.items())
+
+
+def keys_for(model: type[BaseModel], values: dict[str, Any]) -> tuple[Key, ...]:
+    """The keys with the defaults that these values imply, such as the format json for a `uri`."""
+    implied = values
+    for validator in model.__pydantic_decorators__.model_validators.values():
+        if validator.info.mode == "before":
+            implied = validator.func(implied)
+    added = implied.keys() - values.keys()
+    return tuple(replace(key, default=implied[key.name]) if key.name in added else key for key in keys_of(model))
 
 
 def shorthand_of(model: type[BaseModel] | None) -> str | None:
