@@ -14,7 +14,7 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import Reading, checked
 from guzzle_magic.config.parameters import parse_date
 from guzzle_magic.errors import GuzzleError, UsageError
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.session import Role, Session
 from guzzle_magic.plugins.registry import COMMANDS, KINDS
 from guzzle_magic.plugins.results import Listing, Message, Result
 from guzzle_magic.repository.records import RunFilter, Status
@@ -96,9 +96,11 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
     if (run := repository.run(arguments.id)) is None:
         raise UsageError(f"There is no run {arguments.id}.", cure="`runs` lists the latest.")
     detail = repository.run_detail(arguments.id)
+    # They hold rows, and what scripts printed.
+    exhibits = detail.get("exhibits", ()) if session.caller.has(Role.CONTRIBUTOR) else ()
     return PastRun(
         run,
-        [*origin_of(run), *restored_exhibits(detail.get("exhibits", ()))],
+        [*origin_of(run), *restored_exhibits(exhibits)],
         runs=repository.children(arguments.id),
         detail=detail,
         parameters=repository.run_parameters(arguments.id),

@@ -17,7 +17,11 @@ _SECRET_WORD = (
     r"(?:password|passwd|pwd|secret|token|credentials?|authorization|(?:api|access|account|private)[._-]?key)"
 )
 _SECRET_KEY = re.compile(rf"(?i)(?:^|[._-]|(?<=[a-z])(?-i:(?=[A-Z]))){_SECRET_WORD}(?:$|\.|[._-]?key$)")
-_SECRET_IN_TEXT = re.compile(rf"(?i)(://[^/\s:@]*:)([^\s/]+)(?=@)|([;?&]\w*(?:{_SECRET_WORD}|sig)=)([^;&\s]+)")
+_SECRET_IN_TEXT = re.compile(
+    rf"""(://[^/\s:@]*: | oracle:\w+:[^/\s:@]+/) ([^\s/]+) (?=@)
+       | ([;?&]\s*\w*(?:{_SECRET_WORD}|sig)=) (\{{[^}}]*\}} | [^;&\s]+)""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def reveal(reference: str) -> str:

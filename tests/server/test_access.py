@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from guzzle_magic.config.secrets import masked
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
 from support.batches import failure, group
@@ -182,3 +183,24 @@ def test_a_callers_value_stays_one_when_the_run_is_looked_at_again(home, monkeyp
     again = Scope(session.home, {}, given=session.repository.run_layers(run.job_instance_id)).parameters
     assert [again.get(name) for name in (*defaults, "from_caller")] == ["written-out", "forty-two", "${env:ANSWER}"]
     assert not again.is_trusted("from_caller")
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("jdbc:oracle:thin:scott/hunter7@host:1521:x", "jdbc:oracle:thin:scott/***@host:1521:x"),
+        ("jdbc:sqlserver://h; Password={a;b};user=u", "jdbc:sqlserver://h; Password=***;user=u"),
+        ("https://h/c?sv=1&sig=abc&se=2", "https://h/c?sv=1&sig=***&se=2"),
+        ("postgresql://etl:${env:P}@h/d;pwd=${env:P}", "postgresql://etl:${env:P}@h/d;pwd=${env:P}"),
+    ],
+)
+def test_passwords_inside_connection_strings(text, shown):
+    assert masked({"url": text}) == {"url": shown}
+
+
+@pytest.mark.slow
+def test_a_runs_rows_are_for_contributors(home, api):
+    home.ingestion({"id": "int"}, reject={"failure_threshold": 100})
+    home.file("a.csv", "id\n1\nprivate\n")
+    run_id = home.run().job_instance_id
+    assert ["private" in api.command("runs", role, id=run_id).text for role in ROLES] == [False, False, True, True]

@@ -111,6 +111,7 @@ def test_a_command_answers_as_json_does_and_a_run_is_queued(shop, api):
     assert api.outcome(api.command("run job", name="job", parameters={"name": "x"}, p="a"))["status"] == "SUCCESS"
     assert api.command("sql", "contributor", query="SELECT p FROM out").json() == [{"p": "a"}]
     assert api.command("runs", "reader", limit=1).json() == shop.guzzle.command("runs").to_json()
+    assert api.command("validate", names="job").status_code == 200
     shop.job("broken", {"job": {"type": "processing"}})
     failed = api.command("validate", names=["job", "broken"])
     assert failed.status_code == 422 and failed.json()["result"]["files"][1]["name"].endswith("broken")

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.commands.parsing import PARAMETER_NAME
 from guzzle_magic.errors import UsageError
@@ -34,6 +34,8 @@ Value = Annotated[
     str | None, PlainValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean", "null"]})
 ]
 Name = Annotated[Value, AfterValidator(_required), WithJsonSchema({"type": "string"})]
+Names = Annotated[list[Name], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+"""One value stands for a list of one."""
 Values = dict[str, Value] | None
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, create_model
 from guzzle_magic.commands.base import Command
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.frontends.rest.access import CallersSession, needs
-from guzzle_magic.frontends.rest.bodies import Flat, Name, Value
+from guzzle_magic.frontends.rest.bodies import Flat, Names, Value
 from guzzle_magic.frontends.rest.replies import Reply
 from guzzle_magic.frontends.rest.service import IdempotencyKey, Service
 from guzzle_magic.plugins.registry import COMMANDS
@@ -55,7 +55,7 @@ def _body_model(name: str, command: Command[Any]) -> type[Flat]:
     """The command's arguments as text. Its own model checks them next, as it does those of a shell."""
     fields: dict[str, Any] = {}
     for key, field in command.arguments.model_fields.items():
-        kind: Any = list[Name] | None if get_origin(field.annotation) is tuple else Value
+        kind: Any = Names | None if get_origin(field.annotation) is tuple else Value
         if key != "parameters":
             fields[key] = kind, Field(... if field.is_required() else None, description=field.description)
     return create_model(f"{name.title().replace(' ', '')}Arguments", __base__=Flat, **fields)

@@ -55,7 +55,9 @@ class Accepted(BaseModel):
 
 
 class RunStatus(BaseModel):
-    status: str = Field(description="NOT_STARTED or RUNNING, and then SUCCESS, WARNING, FAILED or ABORTED.")
+    status: str = Field(
+        description="NOT_STARTED or RUNNING, and then SUCCESS, WARNING, FAILED or ABORTED. Later, perhaps UNDONE."
+    )
     message: str
 
 
