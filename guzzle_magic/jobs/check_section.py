@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
@@ -66,7 +67,7 @@ class Check(Model):
     accepted_values: AcceptedValues | None = Field(None, description="A column holds only listed values.")
     references: References | None = Field(None, description="Each row has a partner in another table.")
     row_count_change: RowCountChange | None = Field(None, description="The table grows or shrinks within bounds.")
-    sql: Sql | None = Field(None, description="True for every row. False and NULL are violations.")
+    sql: Sql | None = Field(None, description="True for every row, or for their totals. NULL is a violation.")
     where: Sql | None = Field(None, description="Check only the rows for which this holds.")
     name: str | None = Field(None, description="What messages call the check.")
     on_violation: OnViolation = Field("fail", description="With `warn`, the job goes on and ends as WARNING.")
@@ -76,6 +77,10 @@ class Check(Model):
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:
             yield (), f"Give exactly one of {', '.join(KINDS)}. Each check starts with its own `-`."
+        if re.match(r"(?i)\s*select\s", self.sql or ""):
+            yield (), "Give a condition, not a query: `amount >= 0`, `count(*) > 0` or `NOT EXISTS (SELECT ...)`."
+        if slip := re.match(rf"({'|'.join(KINDS)}):", self.sql or ""):
+            yield (), f"This is read as SQL. Write `{slip[1]}: ...` with a space after the colon, and without quotes."
         if bool(self.table) != bool(self.endpoint):
             yield (), "`table` and `endpoint` go together."
 

@@ -40,8 +40,9 @@ class Tally:
         alias: str,
         groups: Sequence[str] = (),
         keys: Sequence[str] = (),
+        where: str | None = None,
     ) -> None:
-        """The rules' subqueries find their tables at `endpoint`."""
+        """The rules' subqueries find their tables at `endpoint`. Their windows see only the rows that pass `where`."""
         self._engine, self._groups, self._keys = context.engine, groups, keys
         self._rules = [(number, name, rule) for number, (name, rule) in enumerate(rules.items())]
         self._detailed = [(number, name) for number, name, rule in self._rules if rule.detail_check_enabled]
@@ -50,7 +51,8 @@ class Tally:
         fence = (
             _FENCE if any("select" in f"{rule.sql} {rule.constraint_data}".lower() for rule in rules.values()) else ""
         )
-        flagged = self._engine.view(f"{self._verdicts(rows)} FROM {rows} AS {alias}{fence}", context.catalog(endpoint))
+        source = f"{rows} AS {alias}{fence}" + (f" WHERE ({where}\n)" if where else "")
+        flagged = self._engine.view(f"{self._verdicts(rows)} FROM {source}", context.catalog(endpoint))
         context.progress("checking")
         self._counts = self._engine.stage(self._counted(flagged))
 

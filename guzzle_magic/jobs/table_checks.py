@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from guzzle_magic.errors import DataError, counted
+from sqlglot import exp
+
+from guzzle_magic.errors import DataError, UnsupportedSql, counted
 from guzzle_magic.jobs.check_section import Check, References
 from guzzle_magic.jobs.checking import alias_of, columns_of
 from guzzle_magic.jobs.rules import Rule, Tally, list_broken
@@ -16,8 +18,9 @@ from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import open_table
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Relation, count_rows
-from guzzle_magic.sql.parsing import columns_in
+from guzzle_magic.sql.parsing import columns_in, parse
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
+from guzzle_magic.sql.translation.functions import is_aggregate
 from guzzle_magic.sql.types import BINARY, find
 
 
@@ -55,6 +58,31 @@ def _counts(context: RunContext, checks: Sequence[Check], rows: Relation) -> lis
 
 
 @dataclass(frozen=True)
+class _Pass:
+    """One reading of the table. Conditions on single rows all share one."""
+
+    where: str | None = None
+    is_total: bool = False
+    """Its conditions are about all the rows together, as `sum(amount) > 0` is."""
+
+    @classmethod
+    def of(cls, check: Check) -> _Pass:
+        if not check.sql:
+            return cls()
+        condition = parse(f"SELECT {check.sql}\n").expressions[0]
+        nodes = list(condition.walk(prune=lambda node: isinstance(node, exp.Query | exp.Window)))
+        if any(isinstance(node, exp.Anonymous) and _is_known_aggregate(node.name) for node in nodes):
+            return cls(check.where, is_total=True)
+        return cls(check.where if any(isinstance(node, exp.Window) for node in nodes) else None)
+
+
+def _is_known_aggregate(name: str) -> bool:
+    with suppress(UnsupportedSql):  # Spark has more functions than are known here.
+        return is_aggregate(name.lower())
+    return False
+
+
+@dataclass(frozen=True)
 class _Table:
     context: RunContext
     endpoint: str
@@ -64,7 +92,7 @@ class _Table:
 
     def judge(self, checks: Sequence[Check], counts_before: Sequence[int], consequence: str) -> None:
         names: list[str] = []
-        rules: dict[str, Rule] = {}
+        passes: dict[_Pass, dict[str, Rule]] = {}
         broken: dict[str, str] = {}
         fatal = set()
         for check, before, after in zip(checks, counts_before, _counts(self.context, checks, self.rows), strict=True):
@@ -72,11 +100,10 @@ class _Table:
                 names.append(name := _unused(check.name or title, names))
                 fatal |= {name} if check.on_violation == "fail" else set()
                 if rule:
-                    rules[name] = rule
+                    passes.setdefault(_Pass.of(check), {})[name] = rule
                 elif check.row_count_change and not check.row_count_change.allows(before, after):
                     broken[name] = f"from {before:,} to {counted(after, 'row')}"
-        if rules:
-            broken |= self._broken(rules)
+        broken |= self._broken(passes)
         if fatal & broken.keys():
             raise DataError(f"Checks failed: {list_broken(broken)}.", cure=consequence)
         if broken:
@@ -84,16 +111,27 @@ class _Table:
         else:
             self.context.report.notes.append(f"{counted(len(names), 'check')} passed.")
 
-    def _broken(self, rules: dict[str, Rule]) -> dict[str, str]:
-        alias = alias_of(self.name)
-        tally = Tally(self.context, rules, self.rows, endpoint=self.endpoint, alias=alias, keys=self.keys)
-        if tally.broken:
-            replace(tally.detail(), caption="Violations").publish(self.context, None)
-        return tally.broken
+    def _broken(self, passes: dict[_Pass, dict[str, Rule]]) -> dict[str, str]:
+        context, alias = self.context, alias_of(self.name)
+        broken: dict[str, str] = {}
+        details = []
+        for each, rules in passes.items():
+            keys = () if each.is_total else self.keys
+            tally = Tally(context, rules, self.rows, endpoint=self.endpoint, alias=alias, keys=keys, where=each.where)
+            if each.is_total:
+                broken |= dict.fromkeys(tally.broken, "not true")
+            elif tally.broken:
+                broken |= tally.broken
+                details.append(tally.detail())
+        if details:
+            rows = context.engine.view(" UNION ALL ".join(f"SELECT * FROM {detail.rows}" for detail in details))
+            replace(details[0], caption="Violations", rows=rows).publish(context, None)
+        return broken
 
     def _rules(self, check: Check) -> Iterator[tuple[str, Rule | None]]:
         """What the check asks of each row, under a name for it. A count asks nothing of any one row."""
-        is_checked = f"coalesce(({check.where}\n), false)" if check.where else None
+        its_pass = _Pass.of(check)
+        is_checked = f"coalesce(({check.where}\n), false)" if check.where and not its_pass.where else None
 
         def rule(sql: str, columns: Sequence[str]) -> Rule:
             sql = f"NOT {is_checked} OR ({sql}\n)" if is_checked else sql
@@ -119,7 +157,8 @@ class _Table:
                 rule(self._has_partner(wanted), wanted.columns),
             )
         if check.sql:
-            yield " ".join(check.sql.split()), rule(check.sql, sorted(columns_in(check.sql)))
+            shown = [] if its_pass.is_total else sorted(columns_in(check.sql))
+            yield " ".join(check.sql.split()), rule(check.sql, shown)
         if check.row_count_change:
             yield "row_count_change", None
 

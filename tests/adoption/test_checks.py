@@ -175,6 +175,8 @@ def test_a_job_without_a_target_is_checked_afterwards(home):
     ("check", "target", "message"),
     [
         ({"unique": "id", "not_null": "id"}, {}, r"job.yml:\d+: checks\[0\]: Give exactly one of"),
+        ({"sql": "SELECT * FROM out WHERE id < 0"}, {}, r"checks\[0\]: Give a condition, not a query"),
+        ("unique:id", {}, "Write `unique: ...` with a space"),
         ({"uniqe": "id"}, {}, "Did you mean 'unique'"),
         ({"row_count_change": {"max": "1.5"}}, {}, "neither a number of rows nor a percentage"),
         ({"unique": "id", "table": "x", "endpoint": "lake"}, {}, "about its target"),
@@ -186,6 +188,34 @@ def test_mistakes(home, check, target, message):
     with_checks(home.processing("append", sql="SELECT 1 AS id", **target), check)
     with pytest.raises(GuzzleError, match=message):
         home.run()
+
+
+@pytest.mark.parametrize(
+    ("sql", "where", "verdict"),
+    [
+        ("sum(v) OVER () = 4", "part = 'a'", None),
+        ("sum(v) OVER () = 11", "part = 'a'", "2 rows"),
+        ("count(*) OVER (PARTITION BY part) = 1", "v > 0", None),
+        ("sum(v) = 11", None, None),
+        ("sum(v) = 11", "part = 'a'", "not true"),
+        ("count(*) > 0", "part = 'z'", "not true"),
+    ],
+)
+def test_windows_and_totals_see_only_the_rows_that_are_checked(home, sql, where, verdict):
+    home.put("src", [(1, 5, "a"), (2, -1, "a"), (3, 7, "b")], ROWS)
+    with_checks(home.processing("merge", primary_key_columns="id"), {"sql": sql, "where": where, "name": "c"})
+    if verdict:
+        home.fails(f"Checks failed: c ({verdict})")
+    else:
+        assert "1 check passed" in home.run().message
+
+
+def test_violations_of_all_passes_are_listed_together(home):
+    home.put("src", [(1, 5, "a"), (2, -1, "a"), (3, 7, "b")], ROWS)
+    top = {"sql": "v = max(v) OVER ()", "where": "v > 0", "name": "top"}
+    with_checks(home.processing("merge", primary_key_columns="id"), top, "v > 0", "count(*) > 3")
+    error = home.fails("top (1 row)", "v > 0 (1 row)", "count(*) > 3 (not true)")
+    assert [(row["id"], row["rule"]) for row in error.result.results["Violations"]] == [(1, "top"), (2, "v > 0")]
 
 
 def test_a_retried_constraint_check_stores_its_findings_once(home):
