@@ -40,7 +40,7 @@ def migrate(session: Session, arguments: MigrateArguments) -> Result:
     """Report each job of a Guzzle home as same, changed or unsupported, and write a copy that runs here."""
     from guzzle_magic.migration import copying
 
-    old, target = Home.find(arguments.old_home), arguments.target and Path(arguments.target).expanduser().resolve()
+    old, target = _old_home(arguments.old_home), arguments.target and Path(arguments.target).expanduser().resolve()
     if arguments.watermarks and not target:
         raise UsageError("Watermarks are imported into the copy.", cure="Add target=DIR.")
     migration = copying.migrate(old, target or None, copying.Options(arguments.lake, arguments.drop_unknown_columns))
@@ -53,6 +53,13 @@ def migrate(session: Session, arguments: MigrateArguments) -> Result:
     except GuzzleError as error:
         cure = f"{error.cure} The copy was written, so import the watermarks there with `state import`."
         raise GuzzleError(error.what, where=error.where, cure=cure.strip()) from None
+
+
+def _old_home(path: str) -> Home:
+    try:
+        return Home.find(path)
+    except UsageError as error:
+        raise UsageError(error.what, where=error.where, cure="Name the folder that holds Guzzle's conf.") from None
 
 
 class ImportArguments(Confirmable):

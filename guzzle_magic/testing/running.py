@@ -88,7 +88,8 @@ def _cases(home: Home) -> Iterator[Case]:
 
 def _chosen(cases: list[Case], patterns: Sequence[str]) -> list[Case]:
     def fits(case: Case, pattern: str) -> bool:
-        return fnmatchcase(case.job, pattern) or fnmatchcase(f"{case.job}/{case.name}", pattern)
+        names = (case.job, f"{case.job}/{case.name}", case.document.place.file)
+        return any(fnmatchcase(name, pattern) for name in names)
 
     if not cases:
         raise UsageError("The home has no tests.", cure=f"Add {Folder.JOB_TEST.value}/JOB.yml.")

@@ -187,3 +187,9 @@ def test_sql_that_needs_spark_fails_without_starting_it(home):
 def test_on_request_the_job_runs_on_spark(home, spark):
     home.processing("append", sql="SELECT java_method('java.lang.Math', 'abs', id) AS v FROM src")
     passes(home, "tests: {t: {given: {src: [{id: -1}]}, expect: {out: [{v: 1}]}}}", "guzzle.spark.name=spark_default")
+
+
+def test_tests_are_chosen_by_their_file(home):
+    home.processing("append", sql="SELECT 1 AS id")
+    home.conf("default/tests/other", "{job: job, tests: {wrong: {expect: {out: [{id: 2}]}}}}")
+    passes(home, "tests: {right: {expect: {out: [{id: 1}]}}}", "conf/default/tests/job.yml")

@@ -159,6 +159,11 @@ def test_a_folder_that_holds_anything_is_not_written_to(old):
         migrate(old, f"target={old.root}")
 
 
+def test_the_conf_folder_is_not_taken_for_a_home_to_be_made(old):
+    with pytest.raises(GuzzleError, match="Name the folder that holds Guzzle's conf"):
+        old.guzzle.command("migrate", str(old.root / "conf"))
+
+
 @pytest.fixture
 def incremental(old):
     """Guzzle has loaded the north up to id 2 and the south up to id 3."""
