@@ -1,5 +1,6 @@
 """The parts of sources and targets whose SQL or rows pass through the engine."""
 
+import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -33,3 +34,13 @@ def test_xml_is_merged_into_a_database_and_exported(home):
     copy_job(home, "db", {"table": "out"}, "inbox", written={"path": "b.csv"})
     home.run()
     assert sorted((home.root / "data/inbox/b.csv").read_text().split()) == ["1,2024-03-01", "2,", "id,day"]
+
+
+def test_a_first_append_asks_the_table_how_old_its_rows_are(home):
+    os.utime(home.file("old.csv", "id\n1\n"), (1e9, 1e9))
+    home.put("out", [{"id": 1}])
+    home.ingestion(reject={"endpoint": "inbox", "properties": {"path": "bad"}})
+    home.fails("no record of loading old.csv")
+    home.file("old.csv", "id\n2\nx\n")
+    assert home.run().inserted == 1
+    assert len(list((home.root / "data/inbox/bad").glob("old_csv_*.csv"))) == 1
