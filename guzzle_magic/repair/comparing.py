@@ -135,12 +135,18 @@ def compare_environments(
     engine: Engine, name: str, ours: Scope, theirs: Scope, keys: Sequence[str] | None, ignore: Sequence[str] | None
 ) -> Diff:
     """What this environment's table has that the other's has not, and the reverse."""
+    addresses: set[str] = set()
 
     def side(scope: Scope) -> tuple[TargetSection, str, Relation]:
         target = _target_of(read_job(job_document(scope.home, name), scope.reading))
         if target is None or target.properties.path is not None:
             raise UsageError(f"'{name}' has no target table to compare.")
-        table = scope.datastore(target.endpoint).table(engine, target.properties.table)
+        datastore = scope.datastore(target.endpoint)
+        if (address := datastore.address(target.properties.table)) in addresses:
+            what = f"{ours.environment_name} and {theirs.environment_name} share the table of '{name}'."
+            raise UsageError(what, cure="Name an environment that has its own.")
+        addresses.add(address)
+        table = datastore.table(engine, target.properties.table)
         if table.state is None:
             where = f"{table.name} in {scope.environment_name}"
             raise DataError("The table does not exist.", where=where, cure="Run the job there first.")

@@ -75,10 +75,20 @@ class Inputs:
             elif now and now not in identities:
                 self._changes[path] = [first, "changed"]
 
-        unknown = offered.keys() - loaded.keys()
-        for table in {TableKey(x.table_id, x.environment, x.address) for x in loads if x.table_id and unknown}:
-            unknown -= {delivery.path for delivery in repository.deliveries(runs[0][0].name, table, unknown)}
+        if unknown := offered.keys() - loaded.keys():
+            unknown -= self._in_table(*runs[0], unknown)
         self._changes |= {path: [dates[offered[path][0].job_instance_id], "new"] for path in sorted(unknown)}
+
+    def _in_table(self, run: Run, job: Job, paths: set[str]) -> set[str]:
+        assert isinstance(job, IngestionJob)
+        context, endpoint, properties = (
+            self._past.context(self._context, run),
+            job.target.endpoint,
+            job.target.properties,
+        )
+        state = None if properties.path else context.datastore(endpoint).table(context.engine, properties.table).state
+        key = state and TableKey(state.id, run.environment, address_of(context, endpoint, properties.table))
+        return {delivery.path for delivery in context.repository.deliveries(run.name, key, paths)} if key else set()
 
     def _files(self, run: Run, job: Job) -> dict[str, Identity]:
         assert isinstance(job, IngestionJob)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,9 +24,8 @@ from guzzle_magic.repair.open_rejects import FATE, OPEN, StoredRejects, retry_na
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.retrying import MOST_SHOWN, Retry
-from guzzle_magic.repair.working import Work
-from guzzle_magic.repository.records import Load, Run, RunFilter
-from guzzle_magic.sql.merge import Counts
+from guzzle_magic.repair.working import Work, add_to
+from guzzle_magic.repository.records import Load, Run, RunFilter, Status
 from guzzle_magic.sql.quoting import literal, quote_all
 
 T = TypeVar("T")
@@ -153,7 +152,8 @@ def _latest_run(past: Past, subject: Subject, work: Work) -> Run | None:
     given = {name: value for name, value in subject.arguments.items() if not name.startswith("guzzle.")}
     given.pop("business_date", None)
     runs = past.repository.runs(RunFilter(name=subject.job, environment=work.run.environment), limit=_RUNS_SEARCHED)
-    return next((r for r in runs if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
+    begun = (run for run in runs if run.status is not Status.NOT_STARTED)
+    return next((r for r in begun if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
 
 
 def _raw_column(task: _Task, rows: Relation, where: str) -> list[str]:
@@ -171,11 +171,7 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
     for origin in (load for run_id, load in stored.loads.items() if (run_id,) in opened):
         own = Report()
         still_invalid += _retry_run(replace(task, context=replace(context, report=own)), origin, corrections)
-        report.rows_read, report.rows_rejected = (
-            report.rows_read + own.rows_read,
-            report.rows_rejected + own.rows_rejected,
-        )
-        report.counts = Counts(*map(sum, zip(astuple(report.counts), astuple(own.counts), strict=True)))
+        add_to(report, own.rows_read, own.rows_rejected, own.counts)
         report.warnings += own.warnings
         report.exhibits += own.exhibits if len(opened) == 1 else []
     if not report.rows_read:

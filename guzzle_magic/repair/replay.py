@@ -27,7 +27,7 @@ from guzzle_magic.repair.inputs import Inputs
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
-from guzzle_magic.repair.working import Work
+from guzzle_magic.repair.working import Work, add_to
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.sql.merge import Counts
 
@@ -142,15 +142,8 @@ class _Replay:
         arguments = {name: value for run in stage_runs.values() for name, value in self._arguments_of(run).items()}
         arguments |= {**frame.arguments, **self._context.context, "stage": ",".join(stage_runs)}
         arguments["business_date"] = batch.business_date.strftime(DATE_FORMAT)
-        result = StageRunner(replace(frame, arguments=arguments), has_lanes=True).run()
-        run, counts = result.run, report.counts
-        report.rows_read, report.rows_rejected = (
-            report.rows_read + run.rows_read,
-            report.rows_rejected + run.rows_rejected,
-        )
-        report.counts = Counts(
-            counts.inserted + run.inserted, counts.updated + run.updated, counts.deleted + run.deleted
-        )
+        run = StageRunner(replace(frame, arguments=arguments), has_lanes=True).run().run
+        add_to(report, run.rows_read, run.rows_rejected, Counts(run.inserted, run.updated, run.deleted))
         now = self._repository.batch(batch.batch_id) or batch
         if not all(now.status_of(name).is_done for name in stage_runs):
             jobs = (job for job in self._past.runs_of(run.job_instance_id) if job.status.is_failure)

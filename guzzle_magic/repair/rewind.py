@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NoReturn
 
 from guzzle_magic.errors import DataError, GuzzleError, counted, listing
@@ -94,11 +95,9 @@ class Rewind:
     def describe(self) -> Iterator[Block]:
         if self.tables:
             yield Grid.of([table.describe() for table in self.tables])
-        standing = [load for table in self.tables for load in table.loads if load.job]
-        deliveries = self._repository.deliveries_of_loads(load.load_id for load in standing)
-        if paths := list(dict.fromkeys(delivery.path for some in deliveries.values() for delivery in some)):
+        if paths := self._forgotten_files:
             yield Paragraph(f"No longer counted as loaded: {counted(len(paths), 'file')} ({listing(paths, most=3)}).")
-        if jobs := list(dict.fromkeys(load.job for load in standing if load.state.get("watermarks"))):
+        if jobs := list(dict.fromkeys(load.job for load in self._standing if load.state.get("watermarks"))):
             yield Paragraph(f"Watermarks that go back: {listing(jobs)}.")
         if self.moved:
             yield Paragraph(f"Moved back to where they came: {listing(sorted(file.name for file in self.moved))}.")
@@ -119,6 +118,8 @@ class Rewind:
                 told.append(f"the pre or post SQL sent to {load.endpoint}")
             elif "dropped" in load.state and load.state["dropped"] not in made:
                 told.append(f"the dropping of {load.table_name} by pre or post SQL")
+        if gone := self._gone_files():
+            told.append(f"the moving or deleting of {listing(gone, most=3)}, whose rows no run can load again")
         opaque = JOB_TYPES.entry_points().keys() - set(_KNOWN_EFFECTS)
         for run in self.runs.values():
             if run.module in opaque and run.status is not Status.NOT_STARTED:
@@ -140,6 +141,22 @@ class Rewind:
             table.apply()
         for file in self.moved:
             file.move_back()
+
+    @property
+    def _standing(self) -> list[Load]:
+        return [load for table in self.tables for load in table.loads if load.job]
+
+    @cached_property
+    def _forgotten_files(self) -> list[str]:
+        deliveries = self._repository.deliveries_of_loads(load.load_id for load in self._standing)
+        return list(dict.fromkeys(delivery.path for some in deliveries.values() for delivery in some))
+
+    def _gone_files(self) -> list[str]:
+        """The local ones that are neither where they were loaded from, nor about to be."""
+        home = self._past.home
+        returning = {home.relative(file.location) for file in self.moved}
+        whole = (re.sub(r"(?i)(\.zip)/.*", r"\1", path) for path in self._forgotten_files if "://" not in path)
+        return [path for path in dict.fromkeys(whole) if path not in returning and not (home.root / path).exists()]
 
     def _is_versioned(self, load: Load) -> bool:
         if load.endpoint not in self._has_versions:

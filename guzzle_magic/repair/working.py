@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from typing import TypeVar
 
 from guzzle_magic.errors import GuzzleError, Stopped
@@ -14,8 +14,15 @@ from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.sql.merge import Counts
 
 T = TypeVar("T")
+
+
+def add_to(report: Report, rows_read: int, rows_rejected: int, counts: Counts) -> None:
+    report.rows_read += rows_read
+    report.rows_rejected += rows_rejected
+    report.counts = Counts(*map(sum, zip(astuple(report.counts), astuple(counts), strict=True)))
 
 
 class Work:

@@ -73,5 +73,7 @@ def test_environments_differ_by_their_rows_and_not_by_when_they_ran(home):
     words = "job", "job", "against=prod", "environment=dev"
     assert "shop.t_prod in prod: The table does not exist" in str(failure(diff, home, *words))
     home.run(environment="prod")
+    home.processing("append", name="shared", properties={"table": "src"})
+    assert "share the table" in str(failure(diff, home, "job", "shared", *words[2:]))
     found = diff(home, *words)
     assert (found.by_column, found.unchanged, found.examples.rows) == ({"v": 1}, 1, [["changed", 1, "4 → 3"]])

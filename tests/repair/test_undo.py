@@ -173,6 +173,11 @@ def test_a_database_keeps_its_rows_so_its_rejects_and_loaded_files_stay(home):
         assert database.execute("SELECT * FROM out").fetchall() == [(1,)]
 
 
+def test_a_loaded_file_that_is_gone_is_reported(home, loaded):
+    (home.root / "data/inbox/b.csv").unlink()
+    assert "deleting of data/inbox/b.csv" in undo(home, loaded[1], yes=False).message
+
+
 def test_written_files_are_reported(home):
     home.put("src", [{"id": 1}])
     target = {"endpoint": "inbox", "properties": {"path": "out.csv"}}
