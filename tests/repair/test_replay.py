@@ -49,6 +49,16 @@ def test_each_date_gets_its_own_files_and_arguments_again(home, moves):
     assert [batch[1] for batch in grid(home)] == ["SUCCESS"] * 3 + ["OPEN"]
 
 
+def test_a_file_that_an_earlier_date_loaded_is_not_called_new(home):
+    three_days(home, "*.csv")
+    home.guzzle.init_batch(business_date="2024-03-04")
+    home.guzzle.run_stage(factor=10)
+    home.file("late.csv", "v\n9\n")
+    assert [row["file"] for row in replay(home, since="2024-03-04").results["Files that differ"]] == [
+        "data/inbox/late.csv"
+    ]
+
+
 def test_a_missing_file_stops_it_before_anything_changes(home):
     three_days(home, "${business_date[8..9]}.csv", source={"on_missing": "skip"})
     (home.root / "data/inbox/02.csv").unlink()
