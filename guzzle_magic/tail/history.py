@@ -19,6 +19,7 @@ from guzzle_magic.tail.files import File
 from guzzle_magic.tail.storage import Entry
 
 FORMAT = 1
+_ONE_FILE = "scope = ? AND folder = ? AND name = ?"
 _SCHEMA = f"""
 BEGIN;
 -- size and modified_ns are of the version last dealt with; loaded_size and checksum, of what the table holds.
@@ -27,6 +28,9 @@ CREATE TABLE file (
     loaded_size INTEGER, checksum TEXT, tables TEXT, PRIMARY KEY (scope, folder, name)
 ) WITHOUT ROWID;
 CREATE INDEX present_file ON file (scope, folder, name, size, modified_ns, is_gone) WHERE is_gone = 0;
+-- The earlier lengths of a file that was loaded as it grew.
+CREATE TABLE growth (scope TEXT, folder TEXT, name TEXT, size INTEGER, checksum TEXT);
+CREATE INDEX growth_of_file ON growth (scope, folder, name);
 CREATE TABLE rule (scope TEXT, command TEXT, fingerprint TEXT, PRIMARY KEY (scope, command));
 CREATE TABLE batch (id TEXT PRIMARY KEY, scope TEXT, state TEXT);
 CREATE TABLE mark (scope TEXT, "table" TEXT, mark TEXT, PRIMARY KEY (scope, "table"));
@@ -107,6 +111,10 @@ class History:
         tables = json.dumps(list(batch.marks))
         with self._changing():
             self._see(batch.scope, batch.bad_files, gone)
+            for file in (file for file in batch.good_files if file.is_successor):
+                grown = "INSERT INTO growth SELECT scope, folder, name, loaded_size, checksum FROM file"
+                change = grown if file.loaded_bytes else "DELETE FROM growth"
+                self._database.execute(f"{change} WHERE {_ONE_FILE}", (batch.scope, *_split(file.url)))
             self._database.executemany(
                 "INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (
@@ -122,16 +130,22 @@ class History:
         return [row for row in self._rows("SELECT * FROM mark") if row[0] in self._scopes]
 
     def rewind(self, scope: str, table: str, mark: str, holds: Callable[[str, int], bool]) -> None:
-        """Forgets the files that a table no longer holds."""
+        """Forgets the files that a table no longer holds, or goes back to the length that it does hold."""
         query = (
             "SELECT folder, file.name, loaded_size FROM file, json_each(tables) AS one"
             " WHERE scope = ? AND one.value = ?"
         )
         lost = [row[:2] for row in self._rows(query, scope, table) if not holds(f"{row[0]}/{row[1]}", row[2])]
         with self._changing():
-            self._database.executemany(
-                "DELETE FROM file WHERE scope = ? AND folder = ? AND name = ?", ((scope, *row) for row in lost)
-            )
+            for folder, name in lost:
+                key = (scope, folder, name)
+                lengths = self._rows(f"SELECT size, checksum FROM growth WHERE {_ONE_FILE}", *key)
+                if held := [length for length in lengths if holds(f"{folder}/{name}", length[0])]:
+                    change = f"UPDATE file SET size = -1, loaded_size = ?, checksum = ? WHERE {_ONE_FILE}"
+                    self._database.execute(change, (*max(held), *key))
+                else:
+                    self._database.execute(f"DELETE FROM file WHERE {_ONE_FILE}", key)
+                    self._database.execute(f"DELETE FROM growth WHERE {_ONE_FILE}", key)
             self._mark(scope, {table: mark})
 
     def follow_rules(self, scope: str, command: str, fingerprint: str) -> None:

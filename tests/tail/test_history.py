@@ -152,3 +152,11 @@ def test_an_unfinished_batch_is_left_to_the_command_that_began_it(home, tail):
     tail.source = tail.inbox / "de"
     tail.rule({"Transform": {"country": "'de'"}})()
     assert home.rows() == [(1, "de"), (2, "fr")]
+
+
+def test_lines_that_a_restore_took_out_are_loaded_again(home, tail):
+    for length in (1, 2, 3):
+        home.file("a.json", lines(*[(number, "a") for number in range(length)]))
+        tail()
+    DeltaTable(home.path()).restore(0)
+    assert (tail().rows, home.rows("id")) == (2, [(0,), (1,), (2,)])
