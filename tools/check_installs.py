@@ -36,7 +36,7 @@ TRIALS = {
         " formats/test_delimited.py formats/test_excel.py formats/test_json.py widgets/test_editors.py"
         " widgets/test_completion.py bundles/test_adopting.py orchestration/test_grammar.py"
         " docs/test_json_schema.py",
-        "not (spark or connect or kernel or encrypted)",
+        "not (spark or connect or kernel or encrypted or schedule)",
         "jupyter-client jsonschema",
     ),
     "lab": Trial("widgets/test_browser.py", helpers="playwright"),
