@@ -52,7 +52,11 @@ class WatermarkImport(Result):
         return list(self.records)
 
     def blocks(self) -> Iterable[Block]:
-        yield Grid.of(self.records, "Watermarks") if self.records else Paragraph("The file has no watermark for this environment.")
+        yield (
+            Grid.of(self.records, "Watermarks")
+            if self.records
+            else Paragraph("The file has no watermark for this environment.")
+        )
         if self.question:
             yield Paragraph("Nothing has changed yet. Add --yes to set them.")
 
