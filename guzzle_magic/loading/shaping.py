@@ -150,8 +150,9 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
         for name, column in shape.supplied.items()
     }
     for name in values.keys() & set(shape.partition_by):
-        # Delta stores an empty partition value as NULL. A key must be compared as it will be stored.
-        values[name] = f"nullif({values[name]}, '')" if shape.type_of(name) == STRING else values[name]
+        # Delta stores these partition values as NULL. A key must be compared as it will be stored.
+        if shape.type_of(name) == STRING:
+            values[name] = f"nullif(nullif({values[name]}, ''), '__HIVE_DEFAULT_PARTITION__')"
     values |= {name: name for name in rows.names if name.startswith(INTERNAL_PREFIX)}
     for number, name in enumerate(shape.section.keep_latest_by):
         stored = _match(shape.schema, name)
