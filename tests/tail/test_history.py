@@ -160,3 +160,11 @@ def test_lines_that_a_restore_took_out_are_loaded_again(home, tail):
         tail()
     DeltaTable(home.path()).restore(0)
     assert (tail().rows, home.rows("id")) == (2, [(0,), (1,), (2,)])
+
+
+def test_a_file_that_a_job_has_loaded_is_not_loaded_again(home, tail):
+    home.ingestion({"id": "int"})
+    home.file("a.csv", "id\n1\n")
+    home.run()
+    home.file("b.csv", "id\n2\n")
+    assert (tail().rows, home.rows()) == (1, [(1,), (2,)])

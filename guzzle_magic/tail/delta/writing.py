@@ -65,11 +65,11 @@ class BatchWriter:
         report.warnings[:] = [f"{url} was quarantined: {why}" for url, (_, why) in list(batch.refused.items())[:3]]
 
     def _due(self) -> list[int]:
-        """The files that some table lacks. The ledger decides, so a lost history doubles nothing."""
+        """The files that some table lacks. The ledger decides, so a lost history or an earlier job doubles nothing."""
         files, changed = self._batch.files, set()
         paths = [self._context.home.relative(file.url) for file in files]
         for table, destination in self._tables.items():
-            history = loaded_versions(destination.ledger.deliveries(set(paths)))
+            history = loaded_versions(destination.ledger.deliveries_by_any_job(set(paths)))
             known = {number: history[path] for number, path in enumerate(paths) if path in history}
             self._held[table] = {n for n, versions in known.items() if is_among(self._delivery(files[n]), versions)}
             changed |= {n for n in known.keys() - self._held[table] if not (self._takes_new or files[n].is_successor)}
