@@ -37,8 +37,8 @@ def describe_key(shape: Shape, values: list[object]) -> str:
 
 
 def _duplicates(engine: Engine, keys: str, rows: Relation) -> list[tuple]:  # type: ignore[type-arg]
-    return fetch(
-        engine,
-        f"SELECT {keys}, count(*), count(*) OVER () FROM {rows} GROUP BY {keys} HAVING count(*) > 1"
-        f" ORDER BY {keys} LIMIT {EXAMPLES}",
-    )
+    repeated = f"FROM {rows} GROUP BY {keys} HAVING count(*) > 1"
+    # There are seldom any, and on Spark their count and order take two more stages.
+    if not fetch(engine, f"SELECT 1 {repeated} LIMIT 1"):
+        return []
+    return fetch(engine, f"SELECT {keys}, count(*), count(*) OVER () {repeated} ORDER BY {keys} LIMIT {EXAMPLES}")

@@ -22,7 +22,7 @@ def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None
         field = f"{d}(?:{q}({inside}){q}|({bare}))"
         well_formed = rf"^(?:{field})++\z"
         line, quote = f"concat({literal(layout.delimiter)}, value)", literal(layout.quote)
-        # One field to a line. A lambda over the fields would keep Spark from compiling the whole stage.
+        # One field to a line. A lambda over the fields would be interpreted for every line.
         fields = f"substring(regexp_replace({line}, {literal(field)}, '\\n$1$2'), 2)"
         cells = f"""CASE WHEN NOT contains(value, {quote}) THEN {cells}
                          WHEN {line} RLIKE {literal(well_formed)}
@@ -44,7 +44,9 @@ def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None
         steps=(("_metadata.file_block_start = 0 AS is_at_start", f"{cells} AS cells"), (f"{problem} AS problem",)),
         is_row=f"NOT (is_at_start AND coalesce(value IN ({above}), false)) AND NOT ({is_blank})",
         problem="problem",
-        record="CASE WHEN problem IS NOT NULL THEN value END",
+        # Spark generates no code across a lambda. This one parts cutting from checking, which keeps each
+        # method short enough for the JVM to compile.
+        record="CASE WHEN problem IS NOT NULL THEN transform(array(value), line -> line)[0] END",
     )
 
 

@@ -32,6 +32,8 @@ _LOCAL_SETTINGS = {
     # Spark's defaults of 200 and 50 tasks suit a cluster, and make every small step slow on one machine.
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
     "spark.databricks.delta.snapshotPartitions": "1",
+    # One merge generates more than the default of 100 classes, so each run would compile them all again.
+    "spark.sql.codegen.cache.maxEntries": "2000",
 }
 _SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
