@@ -34,7 +34,7 @@ emulators: .venv-emulators/.installed
 
 .venv-emulators/.installed: tests/emulator-requirements.txt
 	$(PYTHON) -m venv .venv-emulators
-	.venv-emulators/bin/python -m pip install --quiet --requirement $<
+	.venv-emulators/bin/python -m pip install --quiet --no-deps --requirement $<
 	touch $@
 
 $(BIN)/python:
