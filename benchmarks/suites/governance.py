@@ -7,7 +7,7 @@ import yaml
 
 from benchmarks.measuring import Comparison, measure, whole_process
 
-ROWS = int(os.environ.get("GUZZLE_BENCH_ROWS", 5_000_000))
+ROWS = int(5_000_000 * float(os.environ.get("SCALE", 1)))
 SHEETS, MAPPED_COLUMNS, JOBS = 200, 30, 1000
 RULES = {"positive": "amount >= 0", "named": "region IS NOT NULL", "few": "quantity BETWEEN 1 AND 9"}
 METRICS = {"rows": "count(*)", "total": "sum(amount)", "units": "sum(quantity)"}

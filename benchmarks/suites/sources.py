@@ -1,8 +1,8 @@
 """Each format against its library used bare, at two sizes, and PostgreSQL against dlt and COPY.
 
 A bare contender reads with the same library, casts in DuckDB and writes with deltalake, and checks
-nothing. For JSON it is DuckDB's reader, which is faster than the Arrow one that the format uses.
-GUZZLE_BENCH_SCALE=0.01 shrinks every size, to try the suite out.
+nothing. JSON is compared with DuckDB's reader too, which is faster than the Arrow one that it uses.
+SCALE=0.01 shrinks every size, to try the suite out.
 """
 
 import json
@@ -14,7 +14,7 @@ from benchmarks.contenders import expect_rows, scratch
 from benchmarks.measuring import Comparison, measure
 from benchmarks.orders import TYPES, write_home, write_orders
 
-SCALE = float(os.environ.get("GUZZLE_BENCH_SCALE", 1))
+SCALE = float(os.environ.get("SCALE", 1))
 USUAL_ROWS = {"excel": 20_000, "xml": 40_000, "avro": 50_000, "json": 100_000}
 USUAL_ROWS |= {"fixed": 100_000, "text": 100_000, "orc": 300_000}
 DATABASE_ROWS = 2_000_000
@@ -26,16 +26,22 @@ OPTIONS |= {"xml": {"row_tag": "order"}}
 
 def compare(work):
     for format_, usual in USUAL_ROWS.items():
+        if os.environ.get("ONLY", "") not in format_:
+            continue
         timings = []
         for rows, repeats in ((int(usual * SCALE), 5), (int(10 * usual * SCALE), 1 if usual < 100_000 else 3)):
             file = _write(format_, write_orders(work / "orders.csv", rows), work / f"{rows}.{format_}")
             ours, bare = (measure(c, format_, file, rows, repeats=repeats) for c in (guzzle_file, bare_file))
             yield Comparison(f"{rows:,} rows of {format_}", ours.seconds, "bare script", bare.seconds, at_most=1.5)
+            if format_ == "json":
+                arrow = measure(bare_file, "arrow json", file, rows, repeats=repeats).seconds
+                yield Comparison(f"{rows:,} rows of json", ours.seconds, "bare Arrow reader", arrow, at_most=1.5)
             timings.append(ours)
         small, large = timings
         yield Comparison(f"{format_}, ten times the rows", large.seconds, "the usual size", small.seconds, at_most=11)
         yield Comparison(f"{format_}, peak memory", large.peak_gb, "the usual size", small.peak_gb, unit="GB")
-    yield from _postgres(work, int(DATABASE_ROWS * SCALE))
+    if os.environ.get("ONLY", "") in "postgresql":
+        yield from _postgres(work, int(DATABASE_ROWS * SCALE))
 
 
 def _postgres(work, rows):
@@ -153,6 +159,7 @@ def _read_bare(format_, file):
     import pyarrow as pa
     import pyarrow.compute as pc
     from lxml import etree
+    from pyarrow import json as arrow_json
     from pyarrow import orc
     from python_calamine import CalamineWorkbook
 
@@ -165,6 +172,8 @@ def _read_bare(format_, file):
         match format_:
             case "orc":
                 return orc.read_table(file)
+            case "arrow json":
+                return arrow_json.read_json(file)
             case "avro":
                 return pa.Table.from_pylist(list(fastavro.reader(stream)))
             case "xml":

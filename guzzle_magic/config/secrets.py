@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from typing import Any
 
 from guzzle_magic.errors import ConfigError
@@ -39,6 +40,7 @@ def concealed(secret: str) -> str:
     return secret
 
 
+@lru_cache(maxsize=1024)
 def is_secret_key(key: str) -> bool:
     return bool(_SECRET_KEY.search(key))
 
@@ -52,6 +54,8 @@ def replacing_secrets(value: Any, replace: Callable[[str], str]) -> Any:
     def change(key: str, text: str) -> str:
         if is_secret_key(key):
             return unless_reference(text)
+        if "@" not in text and "=" not in text:  # A run's findings may hold thousands of texts.
+            return text
         return _SECRET_IN_TEXT.sub(lambda m: (m[1] or m[3]) + unless_reference(m[2] or m[4]), text)
 
     return changing_texts(value, change)

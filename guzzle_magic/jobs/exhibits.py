@@ -20,6 +20,8 @@ def restored_exhibits(stored: Iterable[Any]) -> list[Block]:
 
 
 def _as_json(value: Any) -> Any:
+    if isinstance(value, str):
+        return redact(value)
     if isinstance(value, Mapping):
         return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
