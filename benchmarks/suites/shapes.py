@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ WIDE = {"id": ORDER["id"]} | {
     for type_, sql in [list(ORDER.values())[1 + n % 3]]
 }
 BY_DAY = ORDER | {"day": ("date", "DATE '2020-01-01' + (i // 50000)::INT")}
+AGAIN = {"guzzle.ingestion.load_type": "F"}
 TEXT_KEYS = {"shop": ("string", "md5((i % 900)::VARCHAR)"), "receipt": ("string", "md5((i // 900)::VARCHAR)")}
 
 
@@ -65,7 +67,7 @@ SHAPES = {
 
 def compare(work):
     for title, shape in SHAPES.items():
-        if os.environ.get("ONLY", "") in title:
+        if re.search(os.environ.get("ONLY", ""), title):
             prepare(start := work / "start", shape)
             ours, theirs = (measure(contender, start, title) for contender in (guzzle_load, bare_load))
             yield Comparison(title, ours.seconds, "bare libraries", theirs.seconds)
@@ -127,8 +129,8 @@ def guzzle_load(start, title):
     for home in copies(start, SHAPES[title]):
         (guzzle := Guzzle(home)).command("init", "repository")
         if SHAPES[title].commits > 1:
-            guzzle.run_job("load")  # The first load reads the table's whole history, once.
-        yield lambda guzzle=guzzle: guzzle.run_job("load", **{"guzzle.ingestion.load_type": "F"})
+            guzzle.run_job("load", **AGAIN)  # The first load reads the table's whole history, once.
+        yield lambda guzzle=guzzle: guzzle.run_job("load", **AGAIN)
 
 
 def bare_load(start, title):
