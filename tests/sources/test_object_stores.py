@@ -1,14 +1,13 @@
 """Against an S3 server on this machine."""
 
 import logging
-from itertools import count
+from uuid import uuid4
 
 import pytest
 
 from support.sources import command, copy_job, zipped
 
 pytestmark = pytest.mark.slow
-_numbers = count()
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +27,7 @@ def bucket(server, home, monkeypatch):
 
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
-    bucket = boto3.resource("s3", "us-east-1", endpoint_url=server, **keys).create_bucket(Bucket=f"b{next(_numbers)}-x")
+    bucket = boto3.resource("s3", "us-east-1", endpoint_url=server, **keys).create_bucket(Bucket=uuid4().hex)
     options = keys | {"aws_endpoint_url": server, "aws_region": "us-east-1", "aws_allow_http": True}
     for name, technology in (("inbox", "file"), ("lake", "delta")):
         endpoint = {"technology": technology, "path": f"s3://{bucket.name}/{name}", "storage_options": options}
