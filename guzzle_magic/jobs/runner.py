@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import random
-import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
@@ -13,10 +11,11 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.engines.selection import EMBEDDED
-from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError, WriteConflict
+from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.computing import Compute
+from guzzle_magic.jobs.conflicts import retrying_conflicts
 from guzzle_magic.jobs.exhibits import stored_exhibits
 from guzzle_magic.jobs.frame import Frame, supervised
 from guzzle_magic.jobs.reading import job_document, job_type_of, read_job, review_sql
@@ -27,8 +26,6 @@ from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.results import Code
 from guzzle_magic.repository.records import Run, Status
-
-ATTEMPTS_AFTER_CONFLICT = 10
 
 
 class Retry(Model):
@@ -105,7 +102,8 @@ class JobRunner:
         if engine.name == EMBEDDED:
             self._verify_sql(job, self._document, engine)
         scope, frame = self._scope, self._frame
-        for attempts_left in reversed(range(ATTEMPTS_AFTER_CONFLICT)):
+
+        def perform() -> None:
             self._report = Report(has_side_effects=self._report.has_side_effects)
             if frame.is_preview:
                 self._report.exhibits += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
@@ -113,14 +111,10 @@ class JobRunner:
                 *(self._run, scope.home, scope.parameters, engine, frame.repository, scope.datastore, frame.listener),
                 *(active.stop, scope.has_explicit_date, frame.is_preview, self._report, self._stage_key),
             )
-            try:
-                return job.perform(context)
-            except WriteConflict:
-                # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
-                if not attempts_left or self._report.is_committed:
-                    raise
-                time.sleep(random.uniform(0, 0.2))
-        return None
+            job.perform(context)
+
+        # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
+        retrying_conflicts(perform, lambda: not self._report.is_committed)
 
     def _verify_sql(self, job: Job, document: Section, engine: Engine) -> None:
         """Settles the engine before any statement runs."""

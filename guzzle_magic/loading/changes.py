@@ -17,7 +17,7 @@ from guzzle_magic.sql.reach import within
 
 def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_absent: bool) -> Merge:
     engine, shape = values.context.engine, values.shape
-    marks_absent &= values.has(Framework.CURRENT) or values.has(Framework.END)
+    marks_absent &= values.can_mark_deleted
     # Absent keys, and the highest sequence number, may be anywhere.
     needs_all = marks_absent or values.has(Framework.SEQUENCE) or target.state is None
     reach = () if needs_all else reach_of(engine, shape, source)

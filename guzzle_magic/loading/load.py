@@ -14,7 +14,7 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.keys import one_row_per_key
 from guzzle_magic.loading.outcome import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
-from guzzle_magic.loading.sections import Framework, Operation
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.shaping import Shape, conform, decide_shape, with_job_columns
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
@@ -150,7 +150,7 @@ class _Load:
     def _merge(self, values: RowValues, rows: Relation, commit: Commit) -> Counts:
         report, target = self.context.report, self.destination.target
         marks_absent = self.section.is_full_merge
-        if marks_absent and report.rows_rejected and (values.has(Framework.CURRENT) or values.has(Framework.END)):
+        if marks_absent and report.rows_rejected and values.can_mark_deleted:
             marks_absent = False
             report.warnings.append("No absent key was marked as deleted, since it may be among the rejects.")
         merge = plan_changes(values, rows, target, marks_absent=marks_absent)

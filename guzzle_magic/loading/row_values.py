@@ -25,6 +25,10 @@ class RowValues:
     def has(self, kind: Framework) -> bool:
         return kind in self.shape.framework
 
+    @property
+    def can_mark_deleted(self) -> bool:
+        return self.has(Framework.CURRENT) or self.has(Framework.END)
+
     def stored(self, kind: Framework) -> str:
         return f"t.{quote(self.shape.framework[kind].name)}"
 

@@ -40,7 +40,7 @@ class DeltaTarget:
     state: TableState | None
     schema: Schema
     partition_by: tuple[str, ...]
-    _rows: dict[str | None, Query]
+    _copies: dict[str | None, Query]
 
     def __init__(self, engine: EmbeddedEngine, location: TableLocation) -> None:
         self.engine, self.location = engine, location
@@ -57,9 +57,12 @@ class DeltaTarget:
     def current_rows(self, reach: Reach = ()) -> Query:
         if self.snapshot is None:
             return no_rows(self.schema)
-        if (partitions := self.snapshot.partition_filter(reach)) not in self._rows or self.snapshot.is_plain_to_read:
-            self._rows[partitions] = self.snapshot.rows(self.engine.connection, reach)
-        return reshaped(self._rows[partitions], self.schema)
+        if self.snapshot.is_plain_to_read:
+            return reshaped(self.snapshot.rows(self.engine.connection, reach), self.schema)
+        # Other tables are copied as they are read, so each choice of partitions is read once.
+        if (partitions := self.snapshot.partition_filter(reach)) not in self._copies:
+            self._copies[partitions] = self.snapshot.rows(self.engine.connection, reach)
+        return reshaped(self._copies[partitions], self.schema)
 
     def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
         with self._committing():
@@ -133,7 +136,7 @@ class DeltaTarget:
 
     def _adopt(self, snapshot: Snapshot | None) -> None:
         self.snapshot = snapshot
-        self._rows = {}
+        self._copies = {}
         self.state = TableState(str(snapshot.handle.metadata().id), snapshot.handle.version()) if snapshot else None
         self.schema = snapshot.schema if snapshot else ()
         self.partition_by = snapshot.partition_by if snapshot else ()

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import random
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, TypeVar
 
-from guzzle_magic.errors import GuzzleError, Stopped, UsageError, WriteConflict
+from guzzle_magic.errors import GuzzleError, Stopped, UsageError
 from guzzle_magic.jobs.computing import Compute
+from guzzle_magic.jobs.conflicts import retrying_conflicts
 from guzzle_magic.jobs.frame import Frame
-from guzzle_magic.jobs.runner import ATTEMPTS_AFTER_CONFLICT
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.sections import TargetSection
@@ -65,7 +64,8 @@ class Lake:
             active.cancel = compute.cancel
             status, message = Status.FAILED, "It ended unexpectedly."
             try:
-                compute.run(lambda engine: _persevering(work, self._context(active.run, engine, report, stage_key)))
+                context = partial(self._context, active.run, report=report, stage_key=stage_key)
+                compute.run(lambda engine: retrying_conflicts(partial(work, context(engine))))
                 status = Status.WARNING if report.warnings else Status.SUCCESS
                 message = " ".join([*report.warnings, *report.notes, *compute.notes])
             except GuzzleError as error:
@@ -87,12 +87,3 @@ class Lake:
 def mark_of(destination: Destination) -> str:
     last = destination.ledger.last_load()
     return str(last.load_id) if last else ""
-
-
-def _persevering(work: Callable[[RunContext], None], context: RunContext) -> None:
-    for _ in range(ATTEMPTS_AFTER_CONFLICT - 1):
-        try:
-            return work(context)
-        except WriteConflict:
-            time.sleep(random.uniform(0, 0.2))
-    return work(context)
