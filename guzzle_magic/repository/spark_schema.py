@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import random
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from guzzle_magic.engines.conflicts import retrying_conflicts
 from guzzle_magic.engines.spark.failures import in_users_terms, is_from_spark, silence_duplicate_reports
-from guzzle_magic.errors import SqlError, WriteConflict
+from guzzle_magic.errors import GuzzleError, SqlError
 from guzzle_magic.repository.backend import unusable
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import literal, quote
@@ -61,15 +60,15 @@ class SparkSchema:
 
     def run(self, sql: str, *, is_users: bool = False) -> list[Any]:
         """With `is_users`, a mistake in the SQL is the caller's to explain."""
-        attempts = 0
-        while True:
-            try:
-                return _threads.submit(lambda: self._spark.sql(sql).collect()).result()
-            except Exception as caught:
-                if not (is_from_spark(caught) or isinstance(caught, OSError)):
-                    raise
-                error = in_users_terms(caught)
-            attempts += 1
-            if not isinstance(error, WriteConflict) or attempts == ATTEMPTS_AFTER_CONFLICT:
-                raise error if is_users and isinstance(error, SqlError) else unusable(self.name, error)
-            time.sleep(random.uniform(0, 1))
+        try:
+            return retrying_conflicts(lambda: self._collect(sql), attempts=ATTEMPTS_AFTER_CONFLICT, seconds=1)
+        except GuzzleError as error:
+            raise (error if is_users and isinstance(error, SqlError) else unusable(self.name, error)) from None
+
+    def _collect(self, sql: str) -> list[Any]:
+        try:
+            return _threads.submit(lambda: self._spark.sql(sql).collect()).result()
+        except Exception as caught:
+            if is_from_spark(caught) or isinstance(caught, OSError):
+                raise in_users_terms(caught) from None
+            raise

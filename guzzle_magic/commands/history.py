@@ -1,0 +1,32 @@
+"""Past runs, as a caller may see them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from guzzle_magic.errors import UsageError
+from guzzle_magic.jobs.session import Caller, Role, Session
+from guzzle_magic.repository.records import Run, Status
+
+WITHHELD = "Its message may quote data, so it needs the operator role."
+_UNTROUBLED = (Status.NOT_STARTED, Status.RUNNING, Status.SUCCESS)
+
+
+class NoSuchRun(UsageError):
+    pass
+
+
+def find_run(session: Session, run_id: int) -> Run:
+    from guzzle_magic.repository.opening import open_repository
+
+    if (run := open_repository(session.home, create=False).run(run_id)) is None:
+        raise NoSuchRun(f"There is no run {run_id}.", cure="`runs` lists the latest.")
+    return shown_to(session.caller, [run])[0]
+
+
+def shown_to(caller: Caller, runs: Iterable[Run]) -> list[Run]:
+    """A failure or a warning quotes the values that caused it, which is not for a reader."""
+    if caller.has(Role.OPERATOR):
+        return list(runs)
+    return [run if run.status in _UNTROUBLED else replace(run, message=WITHHELD) for run in runs]
