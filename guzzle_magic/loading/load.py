@@ -101,8 +101,10 @@ class _Load:
     def _staged(self, rows: Relation) -> Relation:
         rows = self.engine.stage(rows)
         if self.source.review is None:
-            self.context.report.rows_read = count_rows(self.engine, rows)
-        self._approve(lambda: not fetch(self.engine, f"SELECT 1 FROM {rows} LIMIT 1"))
+            self.context.report.rows_read = count = count_rows(self.engine, rows)
+            self._approve(lambda: not count)
+        else:
+            self._approve(lambda: not fetch(self.engine, f"SELECT 1 FROM {rows} LIMIT 1"))
         return rows
 
     def _approve(self, is_empty: Callable[[], bool]) -> None:

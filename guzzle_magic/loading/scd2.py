@@ -24,6 +24,7 @@ from guzzle_magic.sql.merge import Clause, Merge, Side
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 
 START, END, VERSION, CREATED = Framework.START, Framework.END, Framework.VERSION, Framework.CREATED
+_PRECEDES_ACTIVE = "s._guzzle_start < s._guzzle_active_start AND s._guzzle_case NOT IN ('same', 'ignore')"
 
 
 def plan_scd2(values: RowValues, source: Relation, table: Relation, *, marks_absent: bool) -> Merge:
@@ -48,8 +49,9 @@ class _History:
     def plan(self, source: Relation, marks_absent: bool) -> Merge:
         values = self.values
         cases = self.engine.stage(self._cases(source))
-        self._refuse_earlier_dates(cases, marks_absent)
-        occurring = {case for (case,) in fetch(self.engine, f"SELECT DISTINCT _guzzle_case FROM {cases}")}
+        found = fetch(self.engine, f"SELECT _guzzle_case, bool_or({_PRECEDES_ACTIVE}) FROM {cases} s GROUP BY 1")
+        occurring = {case for case, _ in found}
+        self._refuse_earlier_dates(cases, any(is_early for _, is_early in found), "new" in occurring, marks_absent)
         by_case = {case: clauses for case, clauses in self._clauses_by_case().items() if case in occurring}
         # Other rows meet the table only where that keeps their keys from counting as absent.
         meeting = ", ".join(map(literal, sorted(occurring - {"new"} if marks_absent else by_case))) or "NULL"
@@ -138,15 +140,19 @@ class _History:
                 ON {values.same_key}"""
         )
 
-    def _refuse_earlier_dates(self, cases: Relation, marks_absent: bool) -> None:
+    def _refuse_earlier_dates(self, cases: Relation, precedes_active: bool, has_new: bool, marks_absent: bool) -> None:
         """A change dated before the history that it touches would make periods overlap."""
         values, start, end = self.values, self.values.stored(START), self.values.stored(END)
-        clashes = [
-            f"""SELECT {self.keys}, s._guzzle_start, s._guzzle_active_start FROM {cases} s
-                WHERE s._guzzle_start < s._guzzle_active_start AND s._guzzle_case NOT IN ('same', 'ignore')""",
-            f"""SELECT {self.keys}, s._guzzle_start, {end} FROM {cases} s JOIN {self.table} t ON {values.same_key}
-                WHERE s._guzzle_case = 'new' AND {end} > s._guzzle_start AND {end} IS NOT NULL AND {self.scope}""",
-        ]
+        clashes = []
+        if precedes_active:
+            clashes.append(
+                f"SELECT {self.keys}, s._guzzle_start, s._guzzle_active_start FROM {cases} s WHERE {_PRECEDES_ACTIVE}"
+            )
+        if has_new:
+            clashes.append(
+                f"""SELECT {self.keys}, s._guzzle_start, {end} FROM {cases} s JOIN {self.table} t ON {values.same_key}
+                    WHERE s._guzzle_case = 'new' AND {end} > s._guzzle_start AND {end} IS NOT NULL AND {self.scope}"""
+            )
         if marks_absent:
             today = self._start(has_source_row=False)
             clashes.append(
@@ -155,12 +161,12 @@ class _History:
                     LEFT ANTI JOIN {cases} s ON {values.same_key}"""
             )
         columns = ", ".join(f"k{n}" for n in range(len(values.shape.keys)))
-        found = fetch(
-            self.engine,
-            f"SELECT {columns}, CAST(given AS string), CAST(stored AS string)"
-            f" FROM ({' UNION ALL '.join(clashes)}) AS clashes({columns}, given, stored) LIMIT 1",
-        )
-        for *key, given, stored in found:
+        rows = f"({' UNION ALL '.join(clashes)}) AS clashes({columns}, given, stored) LIMIT 1"
+        # Times as text take longer to plan than all the rest, and are seldom needed.
+        if clashes and fetch(self.engine, f"SELECT 1 FROM {rows}"):
+            [(*key, given, stored)] = fetch(
+                self.engine, f"SELECT {columns}, CAST(given AS string), CAST(stored AS string) FROM {rows}"
+            )
             raise DataError(
                 f"The date {given} is earlier than the history of {describe_key(values.shape, key)},"
                 f" which reaches {stored}. Nothing was written.",

@@ -106,6 +106,9 @@ class Engine(Protocol):
 
     def to_arrow(self, rows: Relation) -> pa.Table: ...
 
+    def to_tuples(self, rows: Relation) -> list[tuple[Any, ...]]:
+        """For small results."""
+
     def batches(self, rows: Relation) -> Iterator[pa.RecordBatch]:
         """Staged rows, in bounded memory. The engine does nothing else until they are used up."""
 
@@ -133,8 +136,7 @@ class Engine(Protocol):
 
 def fetch(engine: Engine, query: str) -> list[tuple[Any, ...]]:
     """A small result as Python tuples."""
-    columns = engine.to_arrow(engine.view(query)).columns
-    return list(zip(*(column.to_pylist() for column in columns), strict=True))
+    return engine.to_tuples(engine.view(query))
 
 
 def count_rows(engine: Engine, rows: Relation | str, where: str = "true") -> int:

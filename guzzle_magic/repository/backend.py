@@ -23,6 +23,8 @@ class Put:
     rows: Sequence[Row]
     are_new: bool = False
     """If so, a key that is already there raises KeyTaken, where the database can tell."""
+    must_last: bool = False
+    """Whether they must outlast a power cut that comes straight after. Waiting for the disk takes milliseconds."""
 
 
 class KeyTaken(WriteConflict):

@@ -19,7 +19,8 @@ MOST_LISTED_VALUES = 500
 class LoadStore(Backed):
     def open_load(self, load: Load, deliveries: Sequence[Delivery]) -> None:
         files = [vars(delivery) | {"load_id": load.load_id} for delivery in deliveries]
-        self._write(Put(load_info, [vars(load)], are_new=True), Put(load_file, files, are_new=True))
+        # The table's commit is flushed, and without this record its rows would be loaded again.
+        self._write(Put(load_info, [vars(load)], are_new=True, must_last=True), Put(load_file, files, are_new=True))
 
     def close_load(self, load: Load, history: TableHistory | None = None) -> None:
         known = [_history(load.table_id, load.address, history)] if history and load.table_id else []

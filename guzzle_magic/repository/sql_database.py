@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,9 @@ class SqlDatabase:
 
     def write(self, changes: Sequence[Put]) -> None:
         with self._transaction() as connection:
+            if self._is_sqlite:
+                level = "FULL" if any(change.must_last for change in changes) else "NORMAL"
+                connection.exec_driver_sql(f"PRAGMA synchronous = {level}")
             for change in changes:
                 connection.execute(_insert(change.table, change.are_new), change.rows)
 
@@ -83,7 +86,8 @@ class SqlDatabase:
         with self._transaction() as connection:
             if self._is_sqlite:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")  # Its driver begins no transaction for DDL.
-            for migrate in tables.MIGRATIONS[stored_version - 1 :] if stored_version else [tables.metadata.create_all]:
+            create = partial(tables.metadata.create_all, checkfirst=False)
+            for migrate in tables.MIGRATIONS[stored_version - 1 :] if stored_version else [create]:
                 migrate(connection)
             connection.execute(tables.schema_version.insert(), {"version": tables.VERSION})
 
@@ -119,8 +123,8 @@ def sqlite_engine(path: Path) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        _use_write_ahead_log(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
+        _use_write_ahead_log(connection)
 
     return engine
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -85,6 +86,10 @@ def spark_schema(arrow: pa.Schema) -> Schema:
 def from_numpy(numbers: np.ndarray) -> pa.Array:
     """Like `pa.array`, which would import pandas and so double the time of a first small job."""
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(numbers)])
+
+
+def tuples_of(rows: pa.Table) -> list[tuple[Any, ...]]:
+    return list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
 
 
 class ArrowStream:

@@ -13,6 +13,7 @@ from typing import Any
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.results import Grid
+from guzzle_magic.sql.arrow import tuples_of
 from guzzle_magic.sql.quoting import quote_all
 from guzzle_magic.sql.types import Column, find
 from guzzle_magic.testing.cases import Row
@@ -28,7 +29,7 @@ def difference(engine: Engine, table: str, rows: Relation, expected: Sequence[Ro
     schema = tuple(_column(rows, name) for name in names_in(expected)) or rows.schema
     names = [column.name for column in schema]
     found = fetch(engine, f"SELECT {quote_all(names)} FROM {rows}")
-    wanted = list(zip(*(column.to_pylist() for column in typed_rows(schema, expected, zone).columns), strict=True))
+    wanted = tuples_of(typed_rows(schema, expected, zone))
     missing, surplus = _without(wanted, found), sorted(_without(found, wanted), key=repr)
     if not missing and not surplus:
         return None

@@ -114,8 +114,17 @@ def test_every_function_has_a_case_that_is_put_to_spark():
 def test_a_plain_query_loads_few_of_the_functions():
     program = (
         "import sys; from guzzle_magic.sql.translation.translator import translate_query as t;"
-        "t(\"SELECT coalesce(trim('a'), 'b')\", {}); print(*sys.modules)"
+        "t(\"SELECT coalesce(trim('a'), 'b')\", {}, 'UTC'); print(*sys.modules)"
     )
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "functions.strings" in modules
     assert "functions.hashes" not in modules
+
+
+def test_no_function_fixes_the_time_zone_when_it_is_loaded():
+    # Functions are loaded during some session's translation, and then serve sessions in any zone.
+    program = (
+        "import importlib, pkgutil; from guzzle_magic.sql.translation import functions, zones; zones.IS_UTC = None;"
+        "[importlib.import_module(m.name) for m in pkgutil.iter_modules(functions.__path__, functions.__name__ + '.')]"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""

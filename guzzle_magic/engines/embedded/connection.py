@@ -54,6 +54,7 @@ def _limit_memory(database: duckdb.DuckDBPyConnection, limit: str) -> None:
 
 class Connection:
     def __init__(self, timezone: str) -> None:
+        self.timezone = timezone
         with _opening:
             self._cursor = _database().cursor()
         self._cursor.execute(f"SET TimeZone = {string(timezone)}; SET enable_progress_bar = false")

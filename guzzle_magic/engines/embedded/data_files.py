@@ -16,6 +16,7 @@ from urllib.parse import quote
 from deltalake.transaction import AddAction
 
 from guzzle_magic.engines.embedded.connection import Connection, positional
+from guzzle_magic.engines.embedded.flushing import flush
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.translation.values import duckdb_type, fail, identifier, string
@@ -81,6 +82,8 @@ class DataFiles:
             destination = self._table / action.path
             destination.parent.mkdir(parents=True, exist_ok=True)
             path.rename(destination)
+        added = (Path(action.path) for _, action in self._written)
+        flush({self._table / part for path in added for part in (path, *path.parents)})
         return [action for _, action in self._written]
 
 

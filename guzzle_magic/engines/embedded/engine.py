@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +18,7 @@ from guzzle_magic.engines.sifting import sift_staged
 from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.engines import Catalog, FileRead, Findings, Relation, Sifted
 from guzzle_magic.plugins.targets import TableLocation, missing_table
-from guzzle_magic.sql.arrow import arrow_schema, spark_schema
+from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.parsing import TableName, tables_in
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.translation.translator import translate_query
@@ -43,7 +44,8 @@ class EmbeddedEngine:
         return self._queries[rows.name]
 
     def view(self, query: str, catalog: Catalog | None = None) -> Relation:
-        return self.relation(translate_query(query, {name: self._table(name, catalog) for name in tables_in(query)}))
+        tables = {name: self._table(name, catalog) for name in tables_in(query)}
+        return self.relation(translate_query(query, tables, self.connection.timezone))
 
     def stage(self, rows: Relation) -> Relation:
         return self.relation(self.connection.store(self.query_of(rows)))
@@ -54,6 +56,12 @@ class EmbeddedEngine:
             if column.type == VOID:
                 columns[number] = pa.nulls(len(columns[number]))
         return pa.Table.from_arrays(columns, names=rows.names)
+
+    def to_tuples(self, rows: Relation) -> list[tuple[Any, ...]]:
+        # A result in Arrow is planned twice, but DuckDB's own times and maps are not what Spark's would be.
+        if any(kind in str(column.type) for column in rows.schema for kind in ("timestamp", "map<")):
+            return tuples_of(self.to_arrow(rows))
+        return self.connection.rows(named(self.query_of(rows)))
 
     def batches(self, rows: Relation) -> Iterator[pa.RecordBatch]:
         with self.connection.reader(named(self.query_of(rows))) as reader:

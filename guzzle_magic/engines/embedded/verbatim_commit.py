@@ -19,6 +19,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
 from guzzle_magic.engines.delta_history import stamp_text
+from guzzle_magic.engines.embedded.flushing import flush
 from guzzle_magic.engines.embedded.snapshot import DataFile, Snapshot
 from guzzle_magic.plugins.targets import Stamp
 
@@ -44,7 +45,9 @@ def commit_verbatim(
     draft = log / f".{uuid.uuid4().hex}.tmp"
     draft.write_text("".join(f"{json.dumps(action)}\n" for action in actions))
     try:
+        flush([draft])
         os.link(draft, log / f"{version + 1:020}.json")
+        flush([log])
     except FileExistsError:
         raise CommitFailedError(f"Version {version + 1} already exists.") from None
     finally:

@@ -22,7 +22,7 @@ from guzzle_magic.errors import GuzzleError, SqlError, Stopped
 from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, Sifted, fetch
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER
 from guzzle_magic.plugins.targets import TableLocation, missing_table
-from guzzle_magic.sql.arrow import arrow_schema, spark_schema
+from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
 from guzzle_magic.sql.types import Schema, struct
 
@@ -64,6 +64,9 @@ class SparkEngine:
         local = pa.timestamp("us", self._timezone)
         zoned = [c.cast(local) if pa.types.is_timestamp(c.type) and c.type.tz else c for c in columns]
         return pa.Table.from_arrays(zoned, names=rows.names)
+
+    def to_tuples(self, rows: Relation) -> list[tuple[Any, ...]]:
+        return tuples_of(self.to_arrow(rows))
 
     def batches(self, rows: Relation) -> Iterator[pa.RecordBatch]:
         # Spark has no Arrow stream to the driver, so the rows come a few partitions at a time.

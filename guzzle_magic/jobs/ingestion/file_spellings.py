@@ -9,7 +9,7 @@ from guzzle_magic.loading.checks import CheckPlan, Checks
 from guzzle_magic.loading.conversions import STANDARD, Spelling
 from guzzle_magic.loading.rejects import Origin
 from guzzle_magic.loading.spellings import Ambiguous, Place, Shapes, decide, is_unusual, tally
-from guzzle_magic.plugins.engines import RAW, Engine, FileInput, FileRead, Relation
+from guzzle_magic.plugins.engines import RAW, Engine, FileInput, FileRead, Relation, fetch
 
 LARGE_FILE_BYTES = 4 * 2**20
 HEAD_ROWS = 2000
@@ -40,6 +40,10 @@ def reconsider(
     if invalid is None or not checks.parsed:
         return used
     texts = {c.name: f"get({RAW.name}, {len(checks.source_columns) + n})" for n, c in enumerate(checks.parsed)}
+    # Any date or number has a digit, and this is far quicker to ask than the shapes are.
+    has_digits = f"SELECT 1 FROM {invalid} WHERE concat_ws('', {', '.join(texts.values())}) RLIKE '[0-9]' LIMIT 1"
+    if all(spelling == STANDARD for spelling in used.values()) and not fetch(engine, has_digits):
+        return used
     columns = {column.name: column for column in checks.parsed}
     doubts = (
         used.get(place, STANDARD) != STANDARD or is_unusual(shape, columns[place[1]])

@@ -69,6 +69,9 @@ def parse_literal(text: str, target: Type) -> str | None:
             constant = f"TIMESTAMP {string(str(datetime.fromisoformat(text)))}"
             if " 24:" not in text:
                 return instant(constant) if target == TIMESTAMP else f"CAST({constant} AS {duckdb_type(target)})"
+    if target == TIMESTAMP and re.fullmatch(rf"{_ISO}\+00:00", text, re.ASCII):
+        with suppress(ValueError):
+            return f"TIMESTAMPTZ {string(str(datetime.fromisoformat(text)))}"
     return None
 
 

@@ -17,6 +17,7 @@ from guzzle_magic.sql.translation.queries import QueryTranslator
 from guzzle_magic.sql.translation.scopes import Query, allow_only
 from guzzle_magic.sql.translation.statement_forms import PARTS, check_form, upkeep_in
 from guzzle_magic.sql.translation.values import is_interval
+from guzzle_magic.sql.translation.zones import IS_UTC
 from guzzle_magic.sql.types import Schema, Type
 
 _LEFT_TO_SPARK = (
@@ -25,18 +26,22 @@ _LEFT_TO_SPARK = (
 )
 
 
-def translate_query(sql: str, tables: Mapping[TableName, Query]) -> Query:
+def translate_query(sql: str, tables: Mapping[TableName, Query], timezone: str) -> Query:
     """`tables` gives the DuckDB query for each name in `tables_in(sql)`."""
-    template = _template(sql, tuple((name, table.schema) for name, table in tables.items()))
+    template = _template(sql, tuple((name, table.schema) for name, table in tables.items()), timezone == "UTC")
     sources = list(tables.values())
     return Query(re.sub("\0(\\d+)\0", lambda slot: f"({sources[int(slot[1])].sql})", template.sql), template.schema)
 
 
 @lru_cache(maxsize=512)
-def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...]) -> Query:
+def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...], is_utc: bool) -> Query:
     # Tables are left as slots, so that the translation outlives their current files.
     slots = {name: Query(f"\0{number}\0", schema) for number, (name, schema) in enumerate(schemas)}
-    query = QueryTranslator(slots).query(parse(sql))
+    earlier = IS_UTC.set(is_utc)
+    try:
+        query = QueryTranslator(slots).query(parse(sql))
+    finally:
+        IS_UTC.reset(earlier)
     if interval := next((column for column in query.schema if _holds_interval(column.type)), None):
         raise UnsupportedSql(f"a query whose result has an interval, as '{interval.name}' is")
     return query

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from contextvars import ContextVar
 
 from guzzle_magic.errors import UnsupportedSql
-from guzzle_magic.sql.translation.values import binding, reusing, string
+from guzzle_magic.sql.translation.values import binding, string
 
 SESSION = "current_setting('TimeZone')"
+IS_UTC = ContextVar("is_utc", default=False)
+"""Whether the session is known to be in UTC. Its SQL is then far shorter, and quicker to plan."""
 REGION = r"[A-Z][A-Za-z]+(?:/[A-Z][\w+-]*)*"
 
 
@@ -16,10 +19,7 @@ def clock(instant: str) -> str:
 
 
 def instant(clock_time: str) -> str:
-    # The setting is folded into the plan, and UTC then skips the calendar library.
-    return reusing(
-        clock_time, lambda x: f"if({SESSION} = 'UTC', make_timestamptz(epoch_us({x})), {instant_in(SESSION, x)})"
-    )
+    return f"make_timestamptz(epoch_us({clock_time}))" if IS_UTC.get() else instant_in(SESSION, clock_time)
 
 
 def instant_in(zone: str, clock_time: str) -> str:

@@ -106,7 +106,9 @@ class Embedded:
 
     def query(self, sql):
         survey(sql)
-        query = translate_query(sql, {name: self.tables[str(name).lower()] for name in tables_in(sql)})
+        query = translate_query(
+            sql, {name: self.tables[str(name).lower()] for name in tables_in(sql)}, self.connection.timezone
+        )
         rows = python_rows(self.connection.arrow(named(query)))
         return Answer([c.name for c in query.schema], [_plain(str(c.type)) for c in query.schema], rows)
 

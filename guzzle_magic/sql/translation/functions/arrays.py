@@ -41,6 +41,8 @@ def _subscript(call: Call) -> Value:
         return Value(f"({container.sql})[{call.arg(1, key)}]", container.type.element)
     if not call.values[1].type.is_integer or (call.values[1].type == BIGINT and call.name.endswith("element_at")):
         raise call.unsupported()
+    if call.name == "get" and (index := call.values[1].constant) is not None and 0 <= index < 2**31:
+        return Value(f"({container.sql})[{index + 1}]", container.type.element)
     outside = fail("The array has no index {}. Use get or try_element_at for NULL.", quoting="{1}")
     sql = {
         "get": "({0})[CASE WHEN {1} >= 0 THEN {1} + 1 END]",
