@@ -55,14 +55,18 @@ def reconsider(
     spellings = {}
     for (file, name), spelling in decide(_shapes(engine, checks), checks.parsed).items():
         if isinstance(spelling, Ambiguous):
-            raise DataError(
-                f"In the column '{name}', '{spelling.example}' {spelling.doubt}. Nothing was loaded.",
-                where=origins[file].name,
-                cure=f"Set {spelling.option} in format_properties, for example to {_EXAMPLES[spelling.option]}.",
-            )
+            what, cure = doubt_and_cure(name, spelling)
+            raise DataError(what, where=origins[file].name, cure=cure)
         spellings[file, name] = spelling
     is_same = all(spellings.get(place, STANDARD) == used.get(place, STANDARD) for place in {*spellings, *used})
     return used if is_same else spellings
+
+
+def doubt_and_cure(name: str, found: Ambiguous) -> tuple[str, str]:
+    return (
+        f"In the column '{name}', '{found.example}' {found.doubt}. Nothing was loaded.",
+        f"Set {found.option} in format_properties, for example to {_EXAMPLES[found.option]}.",
+    )
 
 
 def _shapes(engine: Engine, checks: Checks) -> Shapes:
