@@ -143,3 +143,10 @@ def test_a_column_that_the_job_gains_needs_a_value(home):
         command(home, "state set job n=2")
     command(home, "state set job id=2")
     assert load(home, [(1, 1), (2, 2), (3, 0)]).inserted == 1
+
+
+def test_a_job_that_gains_a_key_column_does_not_start_from_nothing(home):
+    job(home)
+    load(home, [(1, 1)])
+    job(home, watermarking_key_columns="shop")
+    home.fails("no watermark", shop="1")

@@ -12,7 +12,7 @@ from guzzle_magic.plugins.formats import SourceFile
 CONTROL_FILE_BYTES = 4096
 _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
 """By the number of hexadecimal digits."""
-_COUNT = re.compile(rb"(?im)^\W*count\W*?[,;:=\t ][ \"]*(\d+)[\" ]*\r?$")
+_COUNT = re.compile(rb"(?im)^\W*count\W*?[,;:=\t ][ \"]*(\d+)[\",;\t ]*\r?$")
 _NAMED_SUM = re.compile(rb"(?im)^\W*(?:checksum|md5|sha-?\d+)(?:sum)?(?: ?\(.*\))?\"?[,;:=\t ]+\"?([^\"\s]*)")
 # As md5sum and sha256sum write it.
 _BARE_SUM = re.compile(rb"(?im)^\W*([0-9a-f]{32,})(?:\s|$)")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
@@ -56,6 +57,10 @@ class IncrementalLoad(Model):
             f"{key.name}={parameters.substitute(f'${{{key.name}}}') if key.value is None else key.value}"
             for key in self.watermarking_key_columns
         )
+
+    def could_have_key(self, key: str) -> bool:
+        """Not if it was stored under other watermarking_key_columns."""
+        return re.findall(r"(?:^|, )([^=,]+)=", key) == [column.name for column in self.watermarking_key_columns]
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,8 @@ class Watermarks:
         # A column that the job has gained since would make every row look new.
         if mark and (not mark.cursors or set(self._cursor_keys) <= set(mark.cursors)):
             return mark
-        if (mark or not self._marks) and self._job.full_target.only_adds:
+        is_new_key = self._marks and not mark and all(map(self._options.could_have_key, self._marks))
+        if not is_new_key and self._job.full_target.only_adds:
             refuse_unless_empty(self._destination, "no watermark for it", ["set {} COLUMN=VALUE", "mark-loaded {}"])
         columns = self._options.watermarking_columns
         return Mark({column_key(column.name): column.value for column in columns if column.value is not None})
