@@ -5,12 +5,13 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from guzzle_magic.config.documents import MAX_BYTES
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.tail import messages
 from guzzle_magic.tail.destinations import Destination, Surroundings, Work
 from guzzle_magic.tail.files import File
+from guzzle_magic.tail.rule_files import read_text
 from guzzle_magic.tail.rules import FILE_ACTIONS, Action, Request
 from guzzle_magic.tail.storage import resolved
 from guzzle_magic.tail.tables import Table
@@ -82,9 +83,8 @@ class Actions:
             for file in self._files if action.takes_loaded_files else self._named_files(request, variables):
                 self._take_away(file, request, variables)
         elif name != "tableExists":
-            work = self._work
             sql = variables.in_sql(request.sql or self._text_at(request.sql_url, variables))
-            self._destination.act(Work(work.rule, work.batch, variables, work.save), action, sql, step)
+            self._destination.act(replace(self._work, variables=variables), action, sql, step)
         return ""
 
     def _take_away(self, file: File, request: Request, variables: Variables) -> None:
@@ -109,4 +109,4 @@ class Actions:
         location = variables.in_path(location)
         if "://" not in location and not location.startswith("~"):
             location = posixpath.join(posixpath.dirname(self._work.rule.info.url), location)
-        return self._storage.read(location, MAX_BYTES).decode("utf-8-sig", "replace")
+        return read_text(self._storage, location)

@@ -33,11 +33,15 @@ class RuleBook:
         return yaml.safe_dump_all(self.as_data(), sort_keys=False, allow_unicode=True)
 
 
-def read_rules(storage: Storage, url: str, kind: DestinationKind) -> RuleBook:
+def read_text(storage: Storage, url: str) -> str:
     try:
-        text = storage.read(url, MAX_BYTES).decode("utf-8-sig")
+        return storage.read(url, MAX_BYTES).decode("utf-8-sig")
     except UnicodeError:
         raise ConfigError("The file is not UTF-8 text.", where=url, cure="Save it as UTF-8.") from None
+
+
+def read_rules(storage: Storage, url: str, kind: DestinationKind) -> RuleBook:
+    text = read_text(storage, url)
     if not text.lstrip().startswith("["):
         return _checked([parse_document(text, url)], url, kind)
     documents = parse_document(f'{{"rules": {text}\n}}', url)["rules"]
