@@ -10,12 +10,12 @@ from pydantic import Field
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Layer
+from guzzle_magic.engines.conflicts import retrying_conflicts
 from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.computing import Compute
-from guzzle_magic.jobs.conflicts import retrying_conflicts
 from guzzle_magic.jobs.exhibits import stored_exhibits
 from guzzle_magic.jobs.frame import Frame, supervised
 from guzzle_magic.jobs.reading import job_document, job_type_of, read_job, review_sql

@@ -35,6 +35,13 @@ class SourceFile:
     open_packed: Callable[[], pa.NativeFile] | None = field(default=None, compare=False)
     """Opens the bytes as they are stored, where `open` might unpack them."""
 
+    @classmethod
+    def local(cls, path: Path, name: str) -> SourceFile:
+        import pyarrow as pa
+
+        found = path.stat()
+        return cls(str(path.resolve()), name, found.st_size, found.st_mtime_ns, lambda: pa.OSFile(str(path)))
+
 
 @dataclass(frozen=True)
 class Malformed:

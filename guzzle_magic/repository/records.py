@@ -183,6 +183,11 @@ def utc_now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+def in_utc(moment: datetime) -> datetime:
+    """As the repository keeps times: with no zone."""
+    return moment.astimezone(UTC).replace(tzinfo=None)
+
+
 def new_id() -> int:
     """Eighteen digits, as Guzzle's are: yyMMddHHmmss and microseconds."""
     global _last_id

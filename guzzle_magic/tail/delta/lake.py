@@ -8,9 +8,9 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from guzzle_magic.engines.conflicts import retrying_conflicts
 from guzzle_magic.errors import GuzzleError, Stopped, UsageError
 from guzzle_magic.jobs.computing import Compute
-from guzzle_magic.jobs.conflicts import retrying_conflicts
 from guzzle_magic.jobs.frame import Frame
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination, open_table

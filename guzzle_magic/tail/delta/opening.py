@@ -96,9 +96,9 @@ class Opener:
         return [*(one for one in inputs if _keys(one.opened) == self._usual), *self.open(others)]
 
     def _open_joined(self, joined: Joined) -> Iterator[Input]:
-        first, path = next(iter(joined.lines)), str(joined.path)
+        first = next(iter(joined.lines))
         try:
-            opened = self._fitted(SourceFile(path, path, joined.path.stat().st_size, 0, partial(pa.OSFile, path)))
+            opened = self._fitted(SourceFile.local(joined.path, str(joined.path)))
             # The header must be where the join took it to be.
             alone = self._fitted(self._source(first))
             is_sound = _count_records(alone) == joined.lines[first]
