@@ -16,7 +16,7 @@ from guzzle_magic.repository.tables import VERSION
 Part = TypeVar("Part", bound=Backed)
 
 
-class Store(RunStore, BatchStore, LoadStore):
+class Store(BatchStore, RunStore, LoadStore):
     def __init__(self, database: Database, locks: Locks) -> None:
         super().__init__(database, locks)
         self.location, self.dialect, self.poll_seconds = database.location, database.dialect, database.poll_seconds

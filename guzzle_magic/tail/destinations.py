@@ -41,6 +41,7 @@ class Work:
     variables: Variables
     save: Callable[[], None]
     """Writes the batch, as it is now, to the history."""
+    history_id: str
 
     @property
     def table(self) -> Table:

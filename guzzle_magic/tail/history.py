@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import secrets
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -35,6 +36,7 @@ CREATE TABLE rule (scope TEXT, command TEXT, fingerprint TEXT, PRIMARY KEY (scop
 CREATE TABLE batch (id TEXT PRIMARY KEY, scope TEXT, state TEXT);
 CREATE TABLE mark (scope TEXT, "table" TEXT, mark TEXT, PRIMARY KEY (scope, "table"));
 PRAGMA user_version = {FORMAT};
+PRAGMA application_id = {{id}};
 COMMIT;
 """
 
@@ -57,7 +59,10 @@ class History:
                 self._database.execute("PRAGMA journal_mode = WAL")
                 (found,) = self._database.execute("PRAGMA user_version").fetchone()
                 if not found:
-                    self._database.executescript(_SCHEMA)
+                    self._database.executescript(_SCHEMA.format(id=secrets.randbits(31)))
+                (number,) = self._database.execute("PRAGMA application_id").fetchone()
+        self.id = f"{number:08x}"
+        """Tells this history from one that is started anew in its place."""
         if found > FORMAT:
             raise GuzzleError("A later version wrote this history.", where=str(folder), cure="Upgrade guzzle-magic.")
 

@@ -119,7 +119,7 @@ class Loader:
         """A batch that fails stays in the history, and the next run takes it up where it stopped."""
         names = {"EventID": batch.id, "GroupID": batch.id, "RuleURL": rule.info.url}
         variables = variables_of(rule, batch.files[0]).with_names(**names, **self._destination.names(rule, batch))
-        work = Work(rule, batch, variables, partial(self._history.save, batch))
+        work = Work(rule, batch, variables, partial(self._history.save, batch), self._history.id)
         actions = Actions(self._around, self._destination, work)
         try:
             if batch.stage != "loaded":

@@ -70,7 +70,8 @@ def plan_checks(
             )
         natural = {c.name: TIMESTAMP for c in new if c.type == TIMESTAMP_NTZ}
         if options.infer_schema:
-            natural |= inferred_types(engine, rows, {c.name: offered[c.name] for c in new if c.type == STRING})
+            texts = {c.name: offered[c.name] for c in new if c.type == STRING}
+            natural |= inferred_types(engine, rows, texts, lambda type_: configured_spelling(type_, options))
         for column in unlisted:
             key = column_key(column.name)
             columns[key] = ColumnPlan(

@@ -9,7 +9,7 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.arrival import report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
-from guzzle_magic.jobs.ingestion.first_append import refuse_files_that_may_be_loaded
+from guzzle_magic.jobs.ingestion.first_append import refuse_files_that_may_be_loaded, refuse_rows_that_are_there
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_checks
@@ -131,7 +131,10 @@ class _Ingestion:
 
     def _load(self, checks: Checks, spellings: Spellings, *, are_settled: bool) -> None:
         intake = self.intake
-        sifted = self.engine.sift(checks.apply(spellings))
+        checked = checks.apply(spellings)
+        if intake.selection.files:
+            refuse_rows_that_are_there(self.destination, checked, self.job, intake.loaded_columns)
+        sifted = self.engine.sift(checked)
 
         def review(intend: Intend) -> None:
             findings = sifted.findings()
