@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.bundles import yaml_text
 from guzzle_magic.bundles.agreement import settle
 from guzzle_magic.bundles.assignment import Assigner, prefix_of
 from guzzle_magic.bundles.columns import GATEWAY_COLUMNS, known_columns
@@ -23,6 +22,7 @@ from guzzle_magic.bundles.settings import Settings
 from guzzle_magic.bundles.table_list import TableList, read_table_list
 from guzzle_magic.bundles.tables import read_tables
 from guzzle_magic.bundles.targets import Variables, check_targets, usual_values
+from guzzle_magic.config.yaml_writing import as_portable_yaml
 from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
@@ -141,7 +141,7 @@ def generate(request: Request) -> Generation:
     findings.raise_problems()
 
     files = {
-        folder.root / project.name / path: f"{folder.heading}\n{yaml_text.dump(document)}"
+        folder.root / project.name / path: f"{folder.heading}\n{as_portable_yaml(document)}"
         for project in projects
         for path, document in documents_of(project, source, variables).items()
     }

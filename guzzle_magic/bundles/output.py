@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.bundles import yaml_text
+from guzzle_magic.bundles import yaml_files
 from guzzle_magic.bundles.layout import Project, earlier_project
 from guzzle_magic.bundles.problems import ConfigurationError, YAMLGenerationError
 from guzzle_magic.bundles.resources import GATEWAYS_FILE, JOBS_FILE, PIPELINES_FILE, ROOT_FILE
@@ -86,14 +86,14 @@ class OutputFolder:
 
 def _read_project(folder: Path) -> Project:
     try:
-        root = yaml_text.load(folder / ROOT_FILE) if (folder / ROOT_FILE).exists() else {}
+        root = yaml_files.load(folder / ROOT_FILE) if (folder / ROOT_FILE).exists() else {}
         definitions: dict[str, Any] = {}
         for path in (folder / GATEWAYS_FILE, folder / PIPELINES_FILE):
             if path.exists():
                 text = _USUAL_OBJECT.sub(
-                    lambda found: "{}- '{}.{}.{}'\n".format(*found.groups()), yaml_text.read_text(path)
+                    lambda found: "{}- '{}.{}.{}'\n".format(*found.groups()), yaml_files.read_text(path)
                 )
-                definitions |= yaml_text.parse(text, path)["resources"]["pipelines"] or {}
+                definitions |= yaml_files.parse(text, path)["resources"]["pipelines"] or {}
         return earlier_project(folder.name, definitions, usual_values(root))
     except (ConfigurationError, LookupError, TypeError, AttributeError, ValueError) as error:
         reason = error.what if isinstance(error, ConfigurationError) else "It does not have the shape of a bundle."

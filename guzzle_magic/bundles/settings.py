@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from guzzle_magic.bundles import yaml_text
+from guzzle_magic.bundles import yaml_files
 from guzzle_magic.bundles.problems import ConfigurationError
 from guzzle_magic.config.model import AnyCase, KeyPath, Model
 from guzzle_magic.config.validation import explain
@@ -66,8 +66,8 @@ def read_settings_file(path: str | None) -> dict[str, Any]:
         return {}
     file = Path(path).expanduser()
     if file.suffix.lower() in (".yml", ".yaml"):
-        return yaml_text.load(file)
-    return parse_json_object(yaml_text.read_text(file), path)
+        return yaml_files.load(file)
+    return parse_json_object(yaml_files.read_text(file), path)
 
 
 def parse_json_object(text: str, origin: str) -> dict[str, Any]:

@@ -1,22 +1,21 @@
-"""Pictures of runs, as SVG that needs no script. Text takes the page's colour, so they suit light and dark themes."""
+"""Pictures of runs: a timeline, what waits for what, and a trend."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
-from html import escape
 
-from guzzle_magic.lineage.drawing import box_svg, graph_svg
 from guzzle_magic.orchestration.results import short_date
-from guzzle_magic.plugins.results import STATUS_TONES, Picture
-from guzzle_magic.redaction import redact
+from guzzle_magic.plugins import svg
+from guzzle_magic.plugins.graph_drawing import Box, draw_graph
+from guzzle_magic.plugins.results import STATUS_TONES, Paragraph, Picture
 from guzzle_magic.repository.records import Run, Status, utc_now
 
 WIDTH = 900
 LABEL_WIDTH, NOTE_WIDTH, LANE_HEIGHT, MOST_LETTERS = 250, 150, 22, 36
 PLOT_HEIGHT, AXIS_WIDTH, WIDEST_BAR = 110, 62, 36
 # Brighter than the badges' colours, which have white text to carry.
-_COLOURS = {"good": "#2da44e", "warning": "#d4a017", "bad": "#e5484d", "plain": "#8c959f"}
+_COLOURS = {"good": "#2da44e", "warning": "#d4a017", "bad": "#e5484d", "plain": svg.GREY}
 _ROWS = "#4c8df6"
 _FAINT = 'opacity=".7" font-size="11"'
 _SPARKS = "▁▂▃▄▅▆▇█"
@@ -32,13 +31,9 @@ def _seconds(run: Run) -> float:
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds * 1000:.0f} ms"
-        if seconds < 1
-        else f"{seconds:.1f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-    )
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
 def timeline(lanes: Sequence[tuple[int, Run]]) -> Picture:
@@ -52,35 +47,30 @@ def timeline(lanes: Sequence[tuple[int, Run]]) -> Picture:
         x = LABEL_WIDTH + room * quarter / 4
         shapes += [
             _rule(x, 16, x, height),
-            _text(x, 11, _duration(span * quarter / 4), f'{_FAINT} text-anchor="middle"'),
+            svg.text(x, 11, _duration(span * quarter / 4), f'{_FAINT} text-anchor="middle"'),
         ]
     for number, ((depth, run), offset) in enumerate(zip(lanes, offsets, strict=True), 1):
-        name, y = redact(run.label or run.name), number * LANE_HEIGHT
+        name, y = run.label or run.name, number * LANE_HEIGHT
         note = "not started" if run.status is Status.NOT_STARTED else f"{_duration(_seconds(run))}, {run.status}"
-        most = MOST_LETTERS - 2 * depth
-        shapes.append(_text(12 * depth, y + 13, name if len(name) <= most else f"{name[: most - 1]}…"))
+        shapes.append(svg.text(12 * depth, y + 13, svg.shortened(name, MOST_LETTERS - 2 * depth)))
         if run.status is not Status.NOT_STARTED:
             left, width = LABEL_WIDTH + room * offset / span, max(room * _seconds(run) / span, 2)
             shapes.append(_bar(left, y + 2, width, 14, _colour(run.status), f"{name}: {note}"))
-        shapes.append(_text(WIDTH - NOTE_WIDTH + 14, y + 13, note, _FAINT))
+        shapes.append(svg.text(WIDTH - NOTE_WIDTH + 14, y + 13, note, _FAINT))
         lines.append(f"{'  ' * depth}{name}: at +{_duration(offset)}, {note}")
-    return Picture(_svg(shapes, height, "Timeline"), "\n".join(lines))
+    return Picture(svg.drawing(shapes, WIDTH, height, "Timeline"), "\n".join(lines))
 
 
-def graph(statuses: Mapping[str, str], edges: Sequence[Mapping[str, str]]) -> Picture:
+def graph(statuses: Mapping[str, str], edges: Sequence[Mapping[str, str]]) -> Picture | Paragraph:
     """The steps by label, each after those that it waits for."""
     waits = {label: [edge["source"] for edge in edges if edge["target"] == label] for label in statuses}
     ranks: dict[str, int] = {}
     for label in TopologicalSorter(waits).static_order():
         ranks[label] = max((ranks[source] + 1 for source in waits[label]), default=0)
-
-    def draw(box: tuple[str, str], place: tuple[float, float]) -> str:
-        colour, hint = _colour(statuses[box[0]]), f"{box[0]}: {statuses[box[0]]}"
-        return box_svg(box, place, hint, fill=f"{colour}33", stroke=colour, ink="currentColor", radius=5)
-
-    arrows = [((edge["source"], ""), (edge["target"], "")) for edge in edges]
+    boxes = {label: Box(label, f"{label}: {status}", _colour(status)) for label, status in statuses.items()}
+    arrows = [(boxes[edge["source"]], boxes[edge["target"]]) for edge in edges]
     lines = (f"{label} ({statuses[label]}) waits for {', '.join(found)}" for label, found in waits.items() if found)
-    return Picture(graph_svg({(label, ""): rank for label, rank in ranks.items()}, arrows, draw), "\n".join(lines))
+    return draw_graph({boxes[label]: rank for label, rank in ranks.items()}, arrows, "Dependencies", "\n".join(lines))
 
 
 def trend(runs: Sequence[Run]) -> Picture:
@@ -95,16 +85,16 @@ def trend(runs: Sequence[Run]) -> Picture:
         *_bars(half, runs, seconds, max(seconds), [_colour(run.status) for run in runs]),
     ]
     text = f"rows read  {_sparkline(rows)}  up to {most_rows}\nduration   {_sparkline(seconds)}  up to {longest}"
-    return Picture(_svg(shapes, PLOT_HEIGHT + 48, "Rows and durations"), text)
+    return Picture(svg.drawing(shapes, WIDTH, PLOT_HEIGHT + 48, "Rows and durations"), text)
 
 
 def _frame(left: float, title: str, top_label: str, runs: Sequence[Run]) -> Iterator[str]:
     first, last = left + AXIS_WIDTH, left + WIDTH // 2 - 10
-    yield _text(first, 13, title, 'font-weight="600"')
+    yield svg.text(first, 13, title, 'font-weight="600"')
     for y, label in ((26, top_label), (26 + PLOT_HEIGHT, "0")):
-        yield _rule(first, y, last, y) + _text(first - 6, y + 4, label, f'{_FAINT} text-anchor="end"')
+        yield _rule(first, y, last, y) + svg.text(first - 6, y + 4, label, f'{_FAINT} text-anchor="end"')
     dates = " to ".join(dict.fromkeys(short_date(run.business_date) for run in (runs[0], runs[-1])))
-    yield _text(first, PLOT_HEIGHT + 42, f"business date {dates}", _FAINT)
+    yield svg.text(first, PLOT_HEIGHT + 42, f"business date {dates}", _FAINT)
 
 
 def _bars(left: float, runs: Sequence[Run], values: Sequence[float], top: float, colours: list[str]) -> Iterator[str]:
@@ -120,22 +110,9 @@ def _sparkline(values: Sequence[float]) -> str:
     return "".join(_SPARKS[round(value / (max(values) or 1) * (len(_SPARKS) - 1))] for value in values)
 
 
-def _svg(shapes: Sequence[str], height: float, title: str) -> str:
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{title}" width="{WIDTH}" font-size="12"'
-        f' viewBox="0 0 {WIDTH} {height}" fill="currentColor" style="max-width:100%;height:auto">'
-        f"{''.join(shapes)}</svg>"
-    )
-
-
 def _bar(x: float, y: float, width: float, height: float, colour: str, hint: str) -> str:
-    size = f'x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}"'
-    return f'<rect {size} rx="2" fill="{colour}"><title>{escape(hint)}</title></rect>'
+    return svg.with_hint(hint, svg.rectangle(x, y, width, height, f'rx="2" fill="{colour}"'))
 
 
 def _rule(x1: float, y1: float, x2: float, y2: float) -> str:
-    return f'<path d="M{x1:.0f} {y1:.0f}L{x2:.0f} {y2:.0f}" stroke="#888" opacity=".3"/>'
-
-
-def _text(x: float, y: float, text: str, attributes: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" {attributes}>{escape(text)}</text>'
+    return svg.line(f"M{x1:.0f} {y1:.0f}L{x2:.0f} {y2:.0f}", 'opacity=".3"')

@@ -14,9 +14,10 @@ from pydantic import Field
 from guzzle_magic.commands.base import Arguments, WithParameters, command
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import Home
+from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.editing.kinds import KINDS, NEW, KindName
-from guzzle_magic.editing.yaml_text import as_yaml, rewritten
+from guzzle_magic.editing.yaml_text import rewritten
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Listing, Paragraph, Result

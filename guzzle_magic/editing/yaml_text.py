@@ -8,40 +8,9 @@ from typing import Any
 import yaml
 
 from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.yaml_writing import as_yaml as as_yaml
+from guzzle_magic.config.yaml_writing import fits_a_line
 from guzzle_magic.errors import ConfigError
-
-WIDEST_FLOW = 100
-
-
-class _Dumper(yaml.SafeDumper):
-    # Our reader takes every scalar as text, so only what it would drop or merge needs quotes.
-    yaml_implicit_resolvers = {None: [("tag:yaml.org,2002:null", re.compile(r"(|~|null|<<)\Z"))]}
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)
-
-
-def as_yaml(value: Any, *, flow: bool = False) -> str:
-    """Text, lists and sections in the style of the manual's examples."""
-    text = yaml.serialize(_node(value, flow), Dumper=_Dumper, allow_unicode=True, width=10**6)
-    return str(text).removesuffix("...\n")
-
-
-def _node(value: Any, flow: bool) -> yaml.Node:
-    if isinstance(value, dict):
-        pairs = [(_node(key, flow), _node(item, flow)) for key, item in value.items()]
-        return yaml.MappingNode("tag:yaml.org,2002:map", pairs, flow_style=flow)
-    if isinstance(value, list):
-        flow = flow or (_fits_a_line(value) and all(isinstance(item, str) and " " not in item for item in value))
-        items = [_node(item, flow or _fits_a_line(item)) for item in value]
-        return yaml.SequenceNode("tag:yaml.org,2002:seq", items, flow_style=flow)
-    is_block = not flow and value.strip("\n") and not value.endswith("\n\n")
-    style = None if "\n" not in value else "|" if is_block else '"'
-    return yaml.ScalarNode("tag:yaml.org,2002:str", str(value), style=style)
-
-
-def _fits_a_line(value: Any) -> bool:
-    return len(text := repr(value)) <= WIDEST_FLOW and "\\n" not in text
 
 
 def rewritten(text: str, wanted: dict[str, Any], file: str) -> str:
@@ -135,7 +104,7 @@ def _name_of(entry: Any) -> Any:
 
 
 def _list_entry(value: Any) -> str:
-    return "".join(_dashed(_indented(as_yaml(value, flow=_fits_a_line(value)), 2), 0))
+    return "".join(_dashed(_indented(as_yaml(value, flow=fits_a_line(value)), 2), 0))
 
 
 def _dashed(entry: list[str], indent: int) -> list[str]:
@@ -145,11 +114,11 @@ def _dashed(entry: list[str], indent: int) -> list[str]:
 
 def _replaced(lines: list[str], node: yaml.Node, entries: dict[str, Any], indent: int, *, flow: bool) -> list[str]:
     """New lines for `node`, on one line if it was."""
-    if not flow and getattr(node, "flow_style", False) and _fits_a_line(entries):
+    if not flow and getattr(node, "flow_style", False) and fits_a_line(entries):
         ((key, value),) = entries.items()
         text = f"{as_yaml(key).strip()}: {as_yaml(value, flow=True)}"
     else:
-        text = as_yaml(entries, flow=flow and _fits_a_line(entries))
+        text = as_yaml(entries, flow=flow and fits_a_line(entries))
     return _with_remark(_indented(text, indent), lines, node)
 
 

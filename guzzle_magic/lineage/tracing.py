@@ -9,9 +9,9 @@ from typing import Any
 from guzzle_magic.errors import UsageError, counted, listing, nearest
 from guzzle_magic.jobs.inspection import with_references
 from guzzle_magic.lineage.columns import Field, Flows
-from guzzle_magic.lineage.drawing import Step, as_svg
 from guzzle_magic.lineage.graph import Graph, Node, Process, depth_first
-from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Picture, Result
+from guzzle_magic.lineage.steps import Step, draw_steps
+from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
 from guzzle_magic.sql.origins import ANY_COLUMN
 
 MOST_STEPS_DRAWN = 60
@@ -44,7 +44,7 @@ class Lineage(Result):
         sections = {"Comes from": self.upstream, "Feeds": self.downstream} if self.subject else {"Jobs": steps}
         text = "\n".join(f"{title}:\n" + "\n".join(f"  {s}" for s in part) for title, part in sections.items() if part)
         if steps:
-            yield Picture(as_svg(steps, self.subject), text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
+            yield draw_steps(steps, self.subject, text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
         if self.impacts:
             yield Grid.of(list(map(asdict, self.impacts)), "What breaks if it changes")
         elif self.subject:

@@ -13,12 +13,13 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.validation import NeedsParameters
+from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.errors import UsageError, counted
 from guzzle_magic.jobs.reading import job_document, job_type_of, read_job
 from guzzle_magic.plugins.results import Message
 from guzzle_magic.sql.quoting import escape
 from guzzle_magic.sttm.labels import Configuration
-from guzzle_magic.sttm.places import KEYS, LISTS, MARKED_KEYS, SCRIPT_KEYS, as_yaml, leaves, put
+from guzzle_magic.sttm.places import KEYS, LISTS, MARKED_KEYS, SCRIPT_KEYS, leaves, put
 from guzzle_magic.sttm.splitting import split_query
 from guzzle_magic.sttm.workbook import JobSheet, LookupRows, workbook_of
 from guzzle_magic.writing import write_files

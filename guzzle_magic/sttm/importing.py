@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from guzzle_magic.config.yaml_writing import as_portable_yaml
 from guzzle_magic.errors import ConfigError, counted
 from guzzle_magic.jobs.inspection import Inspector
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
@@ -16,7 +17,6 @@ from guzzle_magic.sttm.conversion import Conversion
 from guzzle_magic.sttm.labels import Configuration
 from guzzle_magic.sttm.layout import LayoutFinder
 from guzzle_magic.sttm.lookups import Lookup
-from guzzle_magic.sttm.places import as_yaml
 from guzzle_magic.writing import write_files
 
 
@@ -66,7 +66,7 @@ def import_workbook(excel: Path, conf: Path | None, output: Path, log: Path, ins
     for conversion in () if mistakes else conversions:
         spellings = [output / f"{conversion.name}{suffix}" for suffix in (".yml", ".yaml")]
         path = next((path for path in spellings if path.exists()), spellings[0])
-        files[path] = as_yaml(conversion.document).encode()
+        files[path] = as_portable_yaml(conversion.document).encode()
         change = "new" if not path.is_file() else "same" if path.read_bytes() == files[path] else "replaced"
         target = conversion.document["target"]
         jobs.append(

@@ -1,7 +1,6 @@
 """Inputs, settings, output and preview."""
 
 import csv
-import random
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -12,7 +11,7 @@ from deltalake import write_deltalake
 from openpyxl import Workbook
 
 from guzzle_magic import bundles
-from guzzle_magic.bundles import ConfigurationError, ValidationError, yaml_text
+from guzzle_magic.bundles import ConfigurationError, ValidationError
 from guzzle_magic.frontends.cli import main
 from guzzle_magic.plugins.results import Picture
 from support.bundles import row, rows
@@ -88,13 +87,6 @@ def test_each_application_names_its_objects(desk, connector, kind, source):
         "connection_name": "link",
         "objects": [{kind: source | destination | {"table_configuration": {"primary_keys": ["id"]}}}],
     }
-
-
-def test_any_text_survives_the_yaml_writer():
-    rng, alphabet = random.Random(3), "aZ_09 \t\n:#-?,[]{}&*!|>'\"%@`$/.\\=~é\x00\x7f\x85\u2028\ufeff😀"
-    texts = ["".join(rng.choices(alphabet, k=rng.randint(0, 5))) for _ in range(1500)]
-    document = {"list": texts, "mapping": {text: text for text in texts}, "empty": {}, "rows": [{"a": [], "b": 1}]}
-    assert yaml.safe_load(yaml_text.dump(document)) == document
 
 
 def test_all_bad_rows_are_reported_together_and_nothing_is_written(desk, capsys):

@@ -80,6 +80,21 @@ def test_the_picture_is_well_formed_whatever_the_names(home):
     assert texts == ["inbox:<script>&*.csv", "job", "lake.shop.out"]
 
 
+def test_a_wide_picture_stands_upright_or_gives_way_to_text(home):
+    def shown():
+        return list(lineage(home).blocks())[1]
+
+    for n in range(8):
+        home.processing("append", name=f"job{n}", sql=f"SELECT * FROM t{n}", properties={"table": f"t{n + 1}"})
+    picture = ElementTree.fromstring(shown().svg)
+    assert int(picture.get("width")) < 300
+    tops = [int(text.get("y")) for text in picture.findall(".//{*}text")]
+    assert tops == sorted(set(tops))
+    home.processing("append", sql=" UNION ".join(f"SELECT * FROM other_table_{n}" for n in range(12)))
+    assert not isinstance(shown(), Picture)
+    assert "other_table_11" in shown().text
+
+
 def test_column_metadata_is_filtered_and_stays_text(pipeline, tmp_path, monkeypatch):
     monkeypatch.setenv("SALT", "pepper")
     pipeline.processing("append", name="sign", sql="SELECT -net AS n, '${env:SALT}' AS s FROM clean")

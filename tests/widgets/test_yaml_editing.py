@@ -5,7 +5,8 @@ import pytest
 import yaml
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.editing.yaml_text import as_yaml, rewritten
+from guzzle_magic.config.yaml_writing import as_yaml
+from guzzle_magic.editing.yaml_text import rewritten
 
 JOB = """\
 # Loads the orders.

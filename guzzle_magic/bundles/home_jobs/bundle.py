@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.bundles import yaml_text
+from guzzle_magic.bundles import yaml_files
 from guzzle_magic.bundles.home_jobs.jobs import JobMaker, key_of, title_of
 from guzzle_magic.bundles.home_jobs.settings import SETTINGS_FILE, HomeSettings, HomeTarget, Schedule
 from guzzle_magic.bundles.home_jobs.wheel import own_wheel
@@ -22,6 +22,7 @@ from guzzle_magic.config.home import SUFFIXES, Folder, Home
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.config.yaml_writing import as_portable_yaml
 from guzzle_magic.errors import ConfigError, ConfigErrors, UsageError, listing, nearest
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
 
@@ -174,7 +175,7 @@ def _root_document(name: str, targets: Mapping[str, HomeTarget]) -> Document:
 
 def _home_settings(home: Home) -> dict[str, Any]:
     """As written, so that a secret's reference stays a reference."""
-    return yaml_text.load(home.root / _HOME_SETTINGS) if (home.root / _HOME_SETTINGS).is_file() else {}
+    return yaml_files.load(home.root / _HOME_SETTINGS) if (home.root / _HOME_SETTINGS).is_file() else {}
 
 
 def _repository(home: Home, target: HomeTarget) -> dict[str, str]:
@@ -210,7 +211,7 @@ def _local_endpoints(home: Home, names: Iterable[str]) -> list[str]:
 
 
 def _yaml(document: Document) -> bytes:
-    return f"{HEADING}\n{yaml_text.dump(document)}".encode()
+    return f"{HEADING}\n{as_portable_yaml(document)}".encode()
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:

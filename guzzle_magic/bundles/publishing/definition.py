@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.bundles import yaml_text
+from guzzle_magic.bundles import yaml_files
 from guzzle_magic.bundles.resources import ROOT_FILE, Document
 from guzzle_magic.bundles.settings import parse_json_object
 from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
@@ -59,11 +59,11 @@ def bundle_folders(given: str) -> list[Path]:
 def read_definition(folder: Path, target: str | None, explicit: Mapping[str, str]) -> Definition:
     path = folder / ROOT_FILE
     try:
-        root = yaml_text.load(path, typed=True)
+        root = yaml_files.load(path, typed=True)
         definition = definition_of(root, folder, target, explicit)
         _add_resources(definition, path, root)
         for path in sorted({found for pattern in root.get("include") or () for found in folder.glob(pattern)}):
-            document = yaml_text.load(path, typed=True)
+            document = yaml_files.load(path, typed=True)
             _refuse_other_keys(document, {"resources", "targets"}, path)
             _refuse_other_keys((document.get("targets") or {}).get(definition.target) or {}, {"resources"}, path)
             _add_resources(definition, path, document)
@@ -114,7 +114,7 @@ def _variables(
     declared: Mapping[str, Any], of_target: Mapping[str, Any], folder: Path, target: str, explicit: Mapping[str, str]
 ) -> dict[str, Any]:
     file = folder / ".databricks/bundle" / target / "variable-overrides.json"
-    in_file = parse_json_object(yaml_text.read_text(file), str(file)) if file.exists() else {}
+    in_file = parse_json_object(yaml_files.read_text(file), str(file)) if file.exists() else {}
     if unknown := sorted({*explicit, *in_file, *of_target} - declared.keys()):
         raise UsageError(
             f"The bundle has no variable '{unknown[0]}'.", where=str(folder), cure=nearest(unknown[0], declared)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.hiding import EXAMPLE_REFERENCE, with_references
-from guzzle_magic.editing.yaml_text import as_yaml
 from guzzle_magic.errors import ConfigError
 from guzzle_widgets import look
 from guzzle_widgets.editor.shapes import Key

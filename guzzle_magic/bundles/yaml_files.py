@@ -1,11 +1,8 @@
-"""Writes and reads a bundle's YAML. PyYAML's own dumper and constructor take seconds on a long table list."""
+"""Reads a bundle's YAML. It can be far longer than a home's file, so no line numbers are kept."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,43 +13,6 @@ from guzzle_magic.bundles.problems import ConfigurationError, InputNotFound
 MAX_BYTES = 200_000_000
 MAX_NODES = 20_000_000
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-# Only words go unquoted, so that no reader, of YAML 1.1 or 1.2, can take text for a number or a date.
-_PLAIN = re.compile(r"[A-Za-z_$/][\w${}./-]*(?::/[\w./-]+)?", re.ASCII)
-_KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null", "inf", "infinity", "nan"}
-_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
-
-
-def dump(document: Mapping[str, Any]) -> str:
-    lines: list[str] = []
-    _add_mapping(document, "", "", lines)
-    return "\n".join(lines) + "\n"
-
-
-def _add_mapping(mapping: Mapping[str, Any], lead: str, indent: str, lines: list[str]) -> None:
-    """`lead` starts the first line, which in a list carries the dash."""
-    for key, value in mapping.items():
-        if type(value) is str:
-            lines.append(f"{lead}{_text(key)}: {_text(value)}")
-        elif value and isinstance(value, dict):
-            lines.append(f"{lead}{_text(key)}:")
-            _add_mapping(value, indent + "  ", indent + "  ", lines)
-        elif value and isinstance(value, list):
-            lines.append(f"{lead}{_text(key)}:")
-            for item in value:
-                if isinstance(item, dict):
-                    _add_mapping(item, indent + "  - ", indent + "    ", lines)
-                else:
-                    lines.append(f"{indent}  - {_text(item)}")
-        else:
-            lines.append(f"{lead}{_text(key)}: {json.dumps(value)}")
-        lead = indent
-
-
-@lru_cache(maxsize=1024)
-def _text(text: str) -> str:
-    if _PLAIN.fullmatch(text) and text.lower() not in _KEYWORDS and not text.lstrip("_")[:1].isdigit():
-        return text
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
 def read_text(path: Path) -> str:
