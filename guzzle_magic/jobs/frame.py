@@ -106,19 +106,25 @@ def supervised(
     session: Session, arguments: Mapping[str, str], work: Callable[[Frame], T], *, is_preview: bool = False
 ) -> T:
     """Does a command's work so that Ctrl-C, a notebook's Stop and `stop ID` all reach it."""
-    repository = open_repository(session.home, create=not is_preview)
-    supervisor = Supervisor(repository, session.stop)
-    arguments = {**session.defaults, **arguments}
-    commit, is_modified = config_version(session.home.root)
-    shared: dict[str, Any] = {
-        "now": session.now,
-        "origin": {"started_by": session.caller.name, "config_commit": commit, "config_modified": is_modified},
-        "ticket": session.ticket,
-    }
+    frame = outermost_frame(session, arguments, is_preview=is_preview)
     return interruptibly(
-        session,
-        lambda listener: work(Frame(session.home, repository, supervisor, listener, arguments, is_preview, **shared)),
-        check=supervisor.check,
+        session, lambda listener: work(replace(frame, listener=listener)), check=frame.supervisor.check
+    )
+
+
+def outermost_frame(session: Session, arguments: Mapping[str, str], *, is_preview: bool = False) -> Frame:
+    repository = open_repository(session.home, create=not is_preview)
+    commit, is_modified = config_version(session.home.root)
+    return Frame(
+        session.home,
+        repository,
+        Supervisor(repository, session.stop),
+        session.listener,
+        {**session.defaults, **arguments},
+        is_preview,
+        now=session.now,
+        origin={"started_by": session.caller.name, "config_commit": commit, "config_modified": is_modified},
+        ticket=session.ticket,
     )
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
-
-from sqlalchemy import Executable, Table
+from typing import TYPE_CHECKING, Any, Protocol
 
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.errors import GuzzleError, WriteConflict
+
+if TYPE_CHECKING:
+    from sqlalchemy import Executable, Table
 
 Row = Mapping[str, Any]
 

@@ -16,6 +16,7 @@ from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
 from guzzle_magic.sql import types
 from guzzle_magic.sql.grammar import SPARK, statements_in
 from guzzle_magic.sql.lexing import regions
+from guzzle_magic.sql.quoting import name_parts
 from guzzle_magic.sql.types import Column, Type
 
 Node = exp.Expr
@@ -86,9 +87,7 @@ class TableName:
 
     @classmethod
     def parse(cls, text: str) -> TableName:
-        if not re.fullmatch(r"(?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2}", text):
-            raise SqlError(f"'{text}' is not a table name.", cure="Use letters, digits and '_', as in shop.orders.")
-        return cls(tuple(part.strip("`") for part in re.findall(r"`[^`]+`|\w+", text)))
+        return cls(name_parts(text))
 
 
 def table_references(tree: Node) -> Iterator[exp.Table]:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
+
+from guzzle_magic.errors import SqlError
 
 
 def quote(name: str) -> str:
@@ -13,6 +16,12 @@ def quote(name: str) -> str:
 
 def quote_all(names: Iterable[str]) -> str:
     return ", ".join(map(quote, names))
+
+
+def name_parts(table: str) -> tuple[str, ...]:
+    if not re.fullmatch(r"(?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2}", table):
+        raise SqlError(f"'{table}' is not a table name.", cure="Use letters, digits and '_', as in shop.orders.")
+    return tuple(part.strip("`") for part in re.findall(r"`[^`]+`|\w+", table))
 
 
 def with_suffix(table: str, suffix: str) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.tail.files import CSV, File
 from guzzle_magic.tail.rules import Rule, SourceFormat
 from guzzle_magic.tail.tables import Table
@@ -53,13 +54,13 @@ class Batch:
     def bad_files(self) -> list[File]:
         return [file for file in self.files if file.url in self.refused]
 
-    def to_text(self) -> str:
-        return json.dumps(vars(self))
+    def state_as_text(self) -> str:
+        """All but the files, which are many and never change."""
+        return json.dumps({name: value for name, value in vars(self).items() if name != "files"})
 
     @classmethod
-    def from_text(cls, text: str) -> Batch:
-        fields = json.loads(text)
-        return cls(**fields | {"files": [File(*file) for file in fields["files"]]})
+    def from_texts(cls, state: str, files: str) -> Batch:
+        return cls(**json.loads(state), files=[File(*file) for file in json.loads(files)])
 
 
 class Arrival(NamedTuple):
@@ -105,6 +106,7 @@ def table_of(rule: Rule, name: str, variables: Variables) -> Table:
     return Table.parse(str(replace(table, partition=partition))) if partition else table
 
 
+@without_collecting_garbage()
 def grouped(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
     """The loads to make, oldest first."""
     streams: dict[object, dict[object, list[Arrival]]] = defaultdict(lambda: defaultdict(list))

@@ -95,6 +95,9 @@ class Destination(ABC):
     def mark(self, table: str) -> str:
         """Changes when the table is dropped, made anew or restored."""
 
+    def still_bears(self, table: str, mark: str) -> bool:
+        return self.mark(table) == mark
+
     def holdings(self, table: str) -> Callable[[str, int], bool] | None:
         """Tells by URL and size whether the table holds a file, if the table keeps a record."""
         return None

@@ -11,12 +11,12 @@ import sys
 import time
 import uuid
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.files import SMALL_FILE_BYTES, File
 
 if sys.platform == "linux":
     import fcntl
@@ -27,12 +27,16 @@ if TYPE_CHECKING:
 FULL_WALK_SECONDS = 30
 COARSEST_CLOCK_NS = 2 * 10**9
 CHUNK_BYTES = 2**20
+MOST_KEPT_BYTES = 2**26
 
 
 class Disk:
     def __init__(self) -> None:
         self._listed: dict[str, tuple[int, list[str]]] = {}
         self._next_full_walk = 0.0
+        self.contents: dict[str, bytes] = {}
+        """Of the small files that were just fingerprinted, since opening one costs more than reading it."""
+        self._kept_bytes = 0
 
     def find(self, url: str) -> File | None:
         try:
@@ -86,16 +90,32 @@ class Disk:
     def fingerprinted(self, file: File) -> File | None:
         """Should it change meanwhile, the look that follows every load's reading tells."""
         try:
+            if file.size < SMALL_FILE_BYTES and self._kept_bytes < MOST_KEPT_BYTES:
+                return File(*file[:4], _checksum([self._kept(file)]))
             with open(file.url, "rb", 0) as content:
-                return File(*file[:4], _checksum(content, file.size))
+                return File(*file[:4], _checksum(_chunks(content, file.size)))
         except FileNotFoundError:
             return None
         except OSError as error:
             raise _explained(error, file.url) from None
 
+    def _kept(self, file: File) -> bytes:
+        descriptor = os.open(file.url, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            content, found = os.read(descriptor, file.size), os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+        if (len(content), found.st_size, found.st_mtime_ns) == (file.size, file.size, file.modified_ns):
+            self.contents[file.url] = content
+            self._kept_bytes += file.size
+        return content
+
+    def forget_contents(self) -> None:
+        self.contents, self._kept_bytes = {}, 0
+
     def extends(self, file: File, size: int, checksum: str) -> bool:
         with self.open(file) as content:
-            if not 0 < size < file.size or _checksum(content, size) != checksum:
+            if not 0 < size < file.size or _checksum(_chunks(content, size)) != checksum:
                 return False
             content.seek(size - 1)
             last, following = content.read(2)
@@ -151,10 +171,16 @@ def _grants_leases(folder: str) -> bool:
     return True
 
 
-def _checksum(content: BinaryIO, size: int) -> str:
-    crc = 0
+def _chunks(content: BinaryIO, size: int) -> Iterator[bytes]:
     while size and (chunk := content.read(min(size, CHUNK_BYTES))):
-        crc, size = zlib.crc32(chunk, crc), size - len(chunk)
+        size -= len(chunk)
+        yield chunk
+
+
+def _checksum(chunks: Iterable[bytes]) -> str:
+    crc = 0
+    for chunk in chunks:
+        crc = zlib.crc32(chunk, crc)
     return f"{crc:08x}"
 
 

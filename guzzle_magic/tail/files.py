@@ -8,6 +8,7 @@ from guzzle_magic.tail.rules import SourceFormat
 
 CSV: SourceFormat = "CSV"
 JSON: SourceFormat = "NEWLINE_DELIMITED_JSON"
+SMALL_FILE_BYTES = 2**18
 STAGING_FOLDER = "guzzle-tail-staging"
 _FORMATS: dict[str, SourceFormat] = {"csv": CSV, "tsv": CSV, "json": JSON, "jsonl": JSON, "ndjson": JSON}
 _FORMATS |= {"avro": "AVRO", "parquet": "PARQUET", "orc": "ORC"}

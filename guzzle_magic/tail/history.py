@@ -6,7 +6,7 @@ import json
 import secrets
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +34,7 @@ CREATE TABLE growth (scope TEXT, folder TEXT, name TEXT, size INTEGER, checksum 
 CREATE INDEX growth_of_file ON growth (scope, folder, name);
 CREATE TABLE rule (scope TEXT, command TEXT, fingerprint TEXT, PRIMARY KEY (scope, command));
 CREATE TABLE batch (id TEXT PRIMARY KEY, scope TEXT, state TEXT);
+CREATE TABLE batch_files (id TEXT PRIMARY KEY, files TEXT);
 CREATE TABLE mark (scope TEXT, "table" TEXT, mark TEXT, PRIMARY KEY (scope, "table"));
 PRAGMA user_version = {FORMAT};
 PRAGMA application_id = {{id}};
@@ -102,14 +103,20 @@ class History:
             self._see(scope, files, ())
 
     def unfinished(self) -> list[Batch]:
-        rows = self._rows("SELECT scope, state FROM batch ORDER BY rowid")
-        return [Batch.from_text(state) for scope, state in rows if scope in self._scopes]
+        rows = self._rows("SELECT scope, state, files FROM batch JOIN batch_files USING (id) ORDER BY batch.rowid")
+        return [Batch.from_texts(state, files) for scope, state, files in rows if scope in self._scopes]
+
+    def begin(self, batch: Batch) -> None:
+        with self._changing():
+            files = json.dumps(batch.files)
+            self._database.execute("INSERT OR REPLACE INTO batch_files VALUES (?, ?)", (batch.id, files))
+            self.save(batch)
 
     def save(self, batch: Batch) -> None:
         with self._changing():
             self._database.execute(
                 "INSERT INTO batch VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET state = excluded.state",
-                (batch.id, batch.scope, batch.to_text()),
+                (batch.id, batch.scope, batch.state_as_text()),
             )
 
     def finish(self, batch: Batch, gone: Collection[str]) -> None:
@@ -129,6 +136,7 @@ class History:
             )
             self._mark(batch.scope, batch.marks)
             self._database.execute("DELETE FROM batch WHERE id = ?", (batch.id,))
+            self._database.execute("DELETE FROM batch_files WHERE id = ?", (batch.id,))
 
     def marks(self) -> list[tuple[str, str, str]]:
         """For each scope and table, what the destination said of its state after the last load."""
@@ -212,9 +220,7 @@ class History:
 
 def is_storable(url: str) -> bool:
     """A name that is not UTF-8 is not."""
-    with suppress(UnicodeError):
-        return bool(url.encode())
-    return False
+    return url.isascii() or url.encode(errors="replace").decode() == url
 
 
 def _split(url: str) -> list[str]:

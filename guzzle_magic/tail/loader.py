@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from guzzle_magic.errors import GuzzleError, Stopped, counted
+from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions
 from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch, variables_of
 from guzzle_magic.tail.destinations import Destination, Surroundings, Work
@@ -81,7 +82,9 @@ class Loader:
         if is_first:
             self._follow_tables()
         unfinished = self._history.unfinished()
-        return self._scanner.scan({file.url: batch.id in self._failed for batch in unfinished for file in batch.files})
+        claimed = {file.url: batch.id in self._failed for batch in unfinished for file in batch.files}
+        with without_collecting_garbage():
+            return self._scanner.scan(claimed)
 
     def _follow_rules(self) -> None:
         for scope in set(map(self._destination.scope, self._rules)):
@@ -93,8 +96,8 @@ class Loader:
     def _follow_tables(self) -> None:
         """A table may have been dropped or restored since the last run."""
         for scope, table, known in self._history.marks():
-            if (mark := self._destination.mark(table)) != known:
-                holds = self._destination.holdings(table)
+            if not self._destination.still_bears(table, known):
+                mark, holds = self._destination.mark(table), self._destination.holdings(table)
                 self._history.rewind(scope, table, mark, holds or (lambda url, size: True))
                 if holds is None:
                     self._report.warn(
@@ -108,12 +111,19 @@ class Loader:
             rule, table = load[0].rule, load[0].table
             # Loads keep their order, so that an older one never replaces a newer one.
             is_held_up = any(batch.table == table and batch.stage != "loaded" for batch in self._failed.values())
-            if not is_held_up and (due := self._versions.due(load)):
-                batch = new_batch(self._destination.scope(rule), due)
-                self._history.save(batch)
-                self._report.counters.published += len(due)
-                self._report.counters.batched += len(due) if rule.batch else 0
-                self._carry_out(rule, batch)
+            with self._storage.keeping_contents():
+                if not is_held_up and (batch := self._claim(load)):
+                    self._carry_out(rule, batch)
+
+    @without_collecting_garbage()
+    def _claim(self, load: list[Arrival]) -> Batch | None:
+        if not (due := self._versions.due(load)):
+            return None
+        rule = due[0].rule
+        self._history.begin(batch := new_batch(self._destination.scope(rule), due))
+        self._report.counters.published += len(due)
+        self._report.counters.batched += len(due) if rule.batch else 0
+        return batch
 
     def _carry_out(self, rule: Rule, batch: Batch) -> None:
         """A batch that fails stays in the history, and the next run takes it up where it stopped."""

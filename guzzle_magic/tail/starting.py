@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from guzzle_magic.errors import Stopped, UsageError
 from guzzle_magic.events import Listener, Progress
@@ -20,6 +22,10 @@ from guzzle_magic.tail.loader import Loader
 from guzzle_magic.tail.report import TailReport
 from guzzle_magic.tail.rules import Rule
 from guzzle_magic.tail.storage import Storage, resolved
+
+if TYPE_CHECKING:
+    from guzzle_magic.jobs.supervision import Supervisor
+    from guzzle_magic.tail.delta.lake import Lake
 
 BIGQUERY_HISTORY = "~/.bqtail"
 
@@ -51,21 +57,35 @@ def run(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader
 
 def _on_delta(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader], None]) -> None:
     from guzzle_magic.engines.spark.sessions import is_on_databricks
-    from guzzle_magic.jobs.frame import Frame, supervised
     from guzzle_magic.tail.delta.destination import DeltaDestination
-    from guzzle_magic.tail.delta.lake import Lake
 
-    own_folder = str(session.home.state_folder / "tail")
+    endpoint, own_folder = str(plan.endpoint), str(session.home.state_folder / "tail")
     # SQLite is not safe on Databricks' file systems. There the ledger alone outlives the process.
     history = str(scratch_folder() / "tail") if is_on_databricks() else own_folder
+    datastore = session.scope(plan.parameters).datastore(endpoint)
+    if not datastore.speaks_spark_sql:
+        raise UsageError(f"'{endpoint}' is not a Delta endpoint.", cure="Name one with `technology: delta`.")
+    supervisors: list[Supervisor] = []
 
-    def start(frame: Frame) -> None:
-        around = _surroundings(session, plan, report, frame.listener)
-        destination = DeltaDestination(around, Lake(frame, str(plan.endpoint), session.stop))
+    def open_lake(listener: Listener) -> Lake:
+        from guzzle_magic.jobs.frame import outermost_frame
+        from guzzle_magic.tail.delta.lake import Lake
+
+        frame = replace(outermost_frame(session, plan.parameters), listener=listener)
+        supervisors.append(frame.supervisor)
+        return Lake(frame, endpoint, session.stop)
+
+    def start(listener: Listener) -> None:
+        around = _surroundings(session, plan, report, listener)
+        destination = DeltaDestination(around, datastore, partial(open_lake, listener))
         with _loader(around, plan, destination, plan.history or history, plan.history or own_folder) as loader:
             work(loader)
 
-    supervised(session, plan.parameters, start)
+    def check() -> None:
+        for supervisor in supervisors:
+            supervisor.check()
+
+    interruptibly(session, start, check=check)
 
 
 def _on_bigquery(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader], None]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from io import BytesIO
 from typing import TYPE_CHECKING, BinaryIO, Protocol
@@ -71,6 +71,17 @@ class Storage:
     def is_current(self, file: File) -> bool:
         found = self.at(file.url).find(file.url)
         return found is not None and (found.size, found.modified_ns) == (file.size, file.modified_ns)
+
+    @contextmanager
+    def keeping_contents(self) -> Iterator[None]:
+        """Within it, a small file that is fingerprinted need not be read again."""
+        try:
+            yield
+        finally:
+            self._disk.forget_contents()
+
+    def kept_content(self, file: File) -> bytes | None:
+        return self._disk.contents.get(file.url)
 
     def read(self, location: str, most_bytes: int) -> bytes:
         url = resolved(location)

@@ -15,8 +15,7 @@ from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.targets import TableLocation, Target
-from guzzle_magic.sql.parsing import TableName, split_statements
-from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.quoting import name_parts, quote
 
 
 class DeltaStore(Datastore):
@@ -56,7 +55,7 @@ class DeltaStore(Datastore):
         return example.neighbours()
 
     def address(self, table: str) -> str:
-        location = self.locate(TableName.parse(table).parts)
+        location = self.locate(name_parts(table))
         name = [part.lower() for part in location.parts]
         return (
             "/".join([self.path.rstrip("/") if "://" in self.path else os.path.normpath(self.path), *name])
@@ -65,20 +64,26 @@ class DeltaStore(Datastore):
         )
 
     def table(self, engine: Engine, name: str) -> Target:
-        return engine.delta_table(self.locate(TableName.parse(name).parts))
+        return engine.delta_table(self.locate(name_parts(name)))
 
     def query(self, engine: Engine, sql: str) -> Relation:
         return engine.view(sql, self)
 
     def execute(self, engine: Engine, statement: str) -> Relation | None:
         rows = None
-        for one in split_statements(statement):
+        for one in _statements(statement):
             rows = engine.execute(one, self)
         return rows
 
     def verify(self, engine: Engine, statement: str) -> None:
-        for one in split_statements(statement):
+        for one in _statements(statement):
             engine.verify(one, self)
+
+
+def _statements(script: str) -> list[str]:
+    from guzzle_magic.sql.parsing import split_statements  # It takes a tenth of a second to load.
+
+    return split_statements(script)
 
 
 def _as_stored(folder: str, name: str) -> str:

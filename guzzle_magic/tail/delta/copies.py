@@ -16,9 +16,11 @@ class Copies:
     def __init__(self, storage: Storage, files: Sequence[File], folder: Path) -> None:
         self._storage, self._files, self.folder = storage, files, folder
         self._made: dict[int, str] = {}
+        self._read_in_place: set[int] = set()
 
     def path(self, number: int) -> str:
         file = self._files[number]
+        self._read_in_place.add(number)
         if file.url.startswith("gs://") and number not in self._made:
             try:
                 self._copy(number)
@@ -28,8 +30,18 @@ class Copies:
                 return os.devnull
         return self._made.get(number, file.url)
 
+    def content(self, number: int) -> bytes:
+        """Of a small file. Empty if it cannot be read, which opening it by its path then explains."""
+        if (kept := self._storage.kept_content(self._files[number])) is not None:
+            return kept
+        try:
+            return Path(self.path(number)).read_bytes()
+        except OSError:
+            return b""
+
     def is_as_claimed(self, number: int) -> bool:
-        return number in self._made or self._storage.is_current(self._files[number])
+        is_copied = number in self._made or number not in self._read_in_place
+        return is_copied or self._storage.is_current(self._files[number])
 
     def recover(self, number: int) -> bool:
         """A file that has only gained lines still begins with the claimed version."""

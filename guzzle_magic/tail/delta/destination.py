@@ -1,31 +1,36 @@
-"""Delta tables as tail's destination."""
+"""Delta tables as tail's destination. A run that finds nothing new opens no engine and no repository."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, cast
 
-from guzzle_magic.loading import destination as tables
-from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.deliveries import loaded_versions
-from guzzle_magic.loading.load import Source, load
-from guzzle_magic.plugins.engines import Relation
-from guzzle_magic.plugins.targets import Commit
-from guzzle_magic.sql.quoting import literal, quote
+from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.delta.formats import charset
-from guzzle_magic.tail.delta.lake import LOADS, Lake, mark_of
+from guzzle_magic.tail.delta.glance import glance_at_log
 from guzzle_magic.tail.destinations import Destination, Surroundings, Work
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rules import Action, Rule
 from guzzle_magic.tail.tables import Table
 from guzzle_magic.tail.versions import takes_new_versions
 
+if TYPE_CHECKING:
+    from guzzle_magic.tail.delta.lake import Lake
+
 
 class DeltaDestination(Destination):
-    def __init__(self, around: Surroundings, lake: Lake) -> None:
-        self._around, self._lake = around, lake
-        self._endpoint = lake.datastore.address("_").removesuffix("_")
+    """A table's mark is the id of tail's last load, and what its log looked like then."""
+
+    def __init__(self, around: Surroundings, datastore: Datastore, open_lake: Callable[[], Lake]) -> None:
+        self._around, self._catalog, self._open_lake = around, cast(Catalog, datastore), open_lake
+        self._endpoint = datastore.address("_").removesuffix("_")
+
+    @cached_property
+    def _lake(self) -> Lake:
+        return self._open_lake()
 
     def scope(self, rule: Rule) -> str:
         return f"delta {self._endpoint} {rule.dest.table.lower()}"
@@ -38,8 +43,7 @@ class DeltaDestination(Destination):
         from guzzle_magic.tail.delta.writing import BatchWriter
 
         takes_new = takes_new_versions(work.rule, self)
-        self._lake.run(
-            LOADS,
+        self._lake.load(
             f"tail {work.rule.info.workflow}",
             lambda context: BatchWriter(self._around, self._lake, context, work, takes_new).run(),
         )
@@ -51,54 +55,18 @@ class DeltaDestination(Destination):
         return self._lake.look(lambda context: self._lake.open(context, table).state is not None)
 
     def mark(self, table: str) -> str:
-        def look(context: RunContext) -> str:
-            with tables.Destination.open(context, self._lake.section(Table.parse(table))) as destination:
-                return mark_of(destination)
+        return self._lake.mark(Table.parse(table))
 
-        return self._lake.look(look)
+    def still_bears(self, table: str, mark: str) -> bool:
+        load, _, log = mark.partition(" ")
+        is_untouched = bool(log) and log == glance_at_log(self._catalog, Table.parse(table))
+        return is_untouched or load == self.mark(table).partition(" ")[0]
 
     def holdings(self, table: str) -> Callable[[str, int], bool]:
-        def look(context: RunContext) -> Callable[[str, int], bool]:
-            with tables.Destination.open(context, self._lake.section(Table.parse(table))) as destination:
-                held = loaded_versions(destination.ledger.deliveries())
-            return lambda url, size: any(one.size == size for one in held.get(context.home.relative(url), ()))
-
-        return self._lake.look(look)
+        return self._lake.holdings(Table.parse(table))
 
     def act(self, work: Work, action: Action, sql: str, step: str) -> None:
+        from guzzle_magic.tail.delta.acting import act
+
         label = f"tail {work.rule.info.workflow}: {action.action}"
-        self._lake.run("tail action", label, partial(self._act, work, action, sql), f"{work.batch.id} {step}")
-
-    def _act(self, work: Work, action: Action, sql: str, context: RunContext) -> None:
-        lake, request = self._lake, action.request
-        if dropped := work.named(request.table):
-            sql = f"DROP TABLE IF EXISTS {lake.name_of(dropped)}"
-        if (table := work.named(request.dest)) is None:
-            context.run_script(lake.endpoint, (sql,))
-            return
-        template = lake.template(context, work.named(request.template))
-        appends = request.append or action.action == "insert"
-        section = lake.section(
-            table,
-            {"overwrite_schema": not appends and not template},
-            operation="append" if appends else "overwrite",
-            partition_columns=template.partition_by if template else (),
-            allow_empty_source=True,
-        )
-        with tables.Destination.open(context, section) as destination:
-            if template and destination.target.state is None:
-                destination.target.define(template.schema, template.partition_by)
-                destination.target.write(destination.target.rows(), Commit())
-                destination.start_over()
-            if not destination.has_appended_in_stage():
-                load(destination, Source(self._rows(work, action, sql, context), ()))
-
-    def _rows(self, work: Work, action: Action, sql: str, context: RunContext) -> Relation:
-        if source := work.named(action.request.source):
-            sql = f"SELECT * FROM {self._lake.name_of(source)}"
-        elif not sql:
-            records = work.variables.in_data(action.request.records)
-            names = dict.fromkeys(name for record in records for name in record)
-            rows = (", ".join(f"{literal(record.get(name))} AS {quote(name)}" for name in names) for record in records)
-            sql = " UNION ALL ".join(f"SELECT {row}" for row in rows)
-        return self._lake.datastore.query(context.engine, sql)
+        self._lake.run("tail action", label, partial(act, self._lake, work, action, sql), f"{work.batch.id} {step}")

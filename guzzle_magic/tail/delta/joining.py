@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,16 +20,11 @@ class Joined:
     """How many lines each member has below the header, by the member's number."""
 
 
-def join(paths: Mapping[int, str], header_lines: int, folder: Path) -> Iterator[Joined | int]:
+def join(contents: Iterable[tuple[int, bytes]], header_lines: int, folder: Path) -> Iterator[Joined | int]:
     """Gives the number of each file that is not joined."""
     bodies: dict[bytes, dict[int, bytes]] = defaultdict(dict)
     size = 0
-    for number, path in paths.items():
-        try:
-            with open(path, "rb", 0) as file:
-                content = file.read()
-        except OSError:
-            content = b""
+    for number, content in contents:
         *header, body = content.rstrip(b"\r\n").split(b"\n", header_lines)
         if len(header) == header_lines and body and _is_plain(content, body):
             bodies[b"".join(line + b"\n" for line in header)][number] = body

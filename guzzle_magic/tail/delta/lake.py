@@ -6,19 +6,21 @@ import threading
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from guzzle_magic.engines.conflicts import retrying_conflicts
-from guzzle_magic.errors import GuzzleError, Stopped, UsageError
+from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.jobs.computing import Compute
 from guzzle_magic.jobs.frame import Frame
 from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.deliveries import loaded_versions
 from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.sections import TargetSection
-from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.plugins.engines import Catalog, Engine
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.sql.quoting import quote
+from guzzle_magic.tail.delta.glance import glance_at_log
 from guzzle_magic.tail.tables import Table
 
 T = TypeVar("T")
@@ -31,8 +33,6 @@ class Lake:
         self._stop = stop
         self._frame, self._scope, self.endpoint = frame, frame.scope(), endpoint
         self.datastore = self._scope.datastore(endpoint)
-        if not self.datastore.speaks_spark_sql:
-            raise UsageError(f"'{endpoint}' is not a Delta endpoint.", cure="Name one with `technology: delta`.")
 
     def name_of(self, table: Table) -> str:
         """A dataset is a database. A project means something only in a catalog."""
@@ -51,6 +51,28 @@ class Lake:
     def section(self, table: Table, properties: dict[str, Any] | None = None, **keys: Any) -> TargetSection:
         properties = {"table": self.name_of(table), **(properties or {})}
         return TargetSection.model_validate({"endpoint": self.endpoint, "properties": properties, **keys})
+
+    def mark(self, table: Table) -> str:
+        def read(context: RunContext) -> str:
+            with Destination.open(context, self.section(table)) as destination:
+                return self.mark_of(table, destination)
+
+        return self.look(read)
+
+    def mark_of(self, table: Table, destination: Destination) -> str:
+        last = destination.ledger.last_load()
+        return f"{last.load_id if last else ''} {glance_at_log(cast(Catalog, self.datastore), table)}"
+
+    def holdings(self, table: Table) -> Callable[[str, int], bool]:
+        def read(context: RunContext) -> Callable[[str, int], bool]:
+            with Destination.open(context, self.section(table)) as destination:
+                held = loaded_versions(destination.ledger.deliveries())
+            return lambda url, size: any(one.size == size for one in held.get(context.home.relative(url), ()))
+
+        return self.look(read)
+
+    def load(self, label: str, work: Callable[[RunContext], None]) -> None:
+        self.run(LOADS, label, work)
 
     def look(self, work: Callable[[RunContext], T]) -> T:
         """For work that changes nothing."""
@@ -82,8 +104,3 @@ class Lake:
             report=report,
             stage_key=stage_key,
         )
-
-
-def mark_of(destination: Destination) -> str:
-    last = destination.ledger.last_load()
-    return str(last.load_id) if last else ""

@@ -19,9 +19,8 @@ from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import charset
 from guzzle_magic.tail.delta.joining import Joined, join
 from guzzle_magic.tail.destinations import Surroundings, Work
-from guzzle_magic.tail.files import CSV, JSON
+from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES
 
-SMALL_FILE_BYTES = 2**18
 LINES_PER_FILE = 2**40
 """A row's position is its file's number times this, plus its line."""
 
@@ -64,14 +63,15 @@ class Opener:
 
     def open(self, numbers: Iterable[int]) -> Iterator[Input]:
         can_join = self._batch.format in (CSV, JSON) and self._expected.charset == "utf-8"
-        small = {}
+        small = []
         for number in numbers:
             file = self._batch.files[number]
             if can_join and file.size < SMALL_FILE_BYTES and not file.ending[1]:
-                small[number] = self._copies.path(number)
+                small.append(number)
             else:
                 yield from self.open_alone(number)
-        for part in join(small, self._header_lines, self._copies.folder):
+        contents = ((number, self._copies.content(number)) for number in small)
+        for part in join(contents, self._header_lines, self._copies.folder):
             yield from self._open_joined(part) if isinstance(part, Joined) else self.open_alone(part)
 
     def open_alone(self, number: int) -> Iterator[Input]:

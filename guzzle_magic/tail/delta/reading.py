@@ -52,7 +52,7 @@ class Reader:
         copies: Copies,
     ) -> None:
         self._around, self._context, self._engine, self._target = around, context, context.engine, target
-        self._batch, self._dest = work.batch, work.rule.dest
+        self._batch, self._dest, self._copies = work.batch, work.rule.dest, copies
         self._job = _as_job(work, known, made)
         self._format = self._job.source.properties.format_properties
         self._known = {column_key(column.name): column.name for column in known}
@@ -162,13 +162,13 @@ class Reader:
 
     def _new_lines(self, rows: Relation, inputs: Sequence[Input]) -> Relation:
         files = {number: self._batch.files[number] for one in inputs for number in one.lines}
-        old = [f"WHEN {n} THEN {self._lines_loaded(file)}" for n, file in files.items() if file.loaded_bytes]
+        old = [f"WHEN {n} THEN {self._lines_loaded(n, file)}" for n, file in files.items() if file.loaded_bytes]
         new = f"{POSITION.name} > CASE {FILE.name} {' '.join(old)} ELSE 0 END"
         return self._engine.view(f"SELECT * FROM {rows} WHERE {new}") if old else rows
 
-    def _lines_loaded(self, file: File) -> int:
+    def _lines_loaded(self, number: int, file: File) -> int:
         lines = size = 0
-        with open(file.url, encoding="latin-1", newline="") as text:
+        with open(self._copies.path(number), encoding="latin-1", newline="") as text:
             while size < file.loaded_bytes and (line := text.readline()):
                 lines, size = lines + 1, size + len(line)
         return lines

@@ -25,11 +25,10 @@ from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import DATE, Column, Schema
 from guzzle_magic.tail.delta.copies import Copies
-from guzzle_magic.tail.delta.lake import Lake, mark_of
+from guzzle_magic.tail.delta.lake import Lake
 from guzzle_magic.tail.delta.opening import in_halves
 from guzzle_magic.tail.delta.reading import Checked, Reader
 from guzzle_magic.tail.destinations import Surroundings, Work
-from guzzle_magic.tail.files import File
 from guzzle_magic.tail.queries import NO_ROUTE, Clauses
 from guzzle_magic.tail.tables import Table
 
@@ -43,6 +42,7 @@ class BatchWriter:
         self._work, self._batch, self._dest, self._takes_new = work, work.batch, work.rule.dest, takes_new
         self._targets = work.targets
         self._template = lake.template(context, work.named(self._dest.schema_.template))
+        self._paths = [context.home.relative(file.url) for file in work.batch.files]
         self._tables: dict[Table, Destination] = {}
         self._held: dict[Table, set[int]] = {}
 
@@ -59,7 +59,7 @@ class BatchWriter:
             due, was_partly_there = self._due(), any(self._held.values())
             has_written = self._load(due, folder)
             batch.is_repeat = was_partly_there and not has_written and batch.stage == "claimed"
-            batch.marks = {str(table.whole): mark_of(destination) for table, destination in self._tables.items()}
+            batch.marks = {str(table.whole): self._lake.mark_of(table, one) for table, one in self._tables.items()}
         report = self._context.report
         report.rows_rejected = batch.rejects
         report.warnings[:] = [f"{url} was quarantined: {why}" for url, (_, why) in list(batch.refused.items())[:3]]
@@ -67,18 +67,18 @@ class BatchWriter:
     def _due(self) -> list[int]:
         """The files that some table lacks. The ledger decides, so a lost history or an earlier job doubles nothing."""
         files, changed = self._batch.files, set()
-        paths = [self._context.home.relative(file.url) for file in files]
         for table, destination in self._tables.items():
-            history = loaded_versions(destination.ledger.deliveries_by_any_job(set(paths)))
-            known = {number: history[path] for number, path in enumerate(paths) if path in history}
-            self._held[table] = {n for n, versions in known.items() if is_among(self._delivery(files[n]), versions)}
+            history = loaded_versions(destination.ledger.deliveries_by_any_job(set(self._paths)))
+            known = {number: history[path] for number, path in enumerate(self._paths) if path in history}
+            self._held[table] = {n for n, versions in known.items() if is_among(self._delivery(n), versions)}
             changed |= {n for n in known.keys() - self._held[table] if not (self._takes_new or files[n].is_successor)}
         self._batch.changed = [files[number].url for number in sorted(changed)]
         everywhere = set.intersection(*self._held.values())
         return [number for number in range(len(files)) if number not in everywhere and number not in changed]
 
-    def _delivery(self, file: File, rows: int = 0) -> Delivery:
-        return Delivery(self._context.home.relative(file.url), file.size, file.modified_ns, None, rows=rows)
+    def _delivery(self, number: int, rows: int = 0) -> Delivery:
+        file = self._batch.files[number]
+        return Delivery(self._paths[number], file.size, file.modified_ns, None, rows=rows)
 
     def _load(self, due: list[int], folder: Path) -> bool:
         copies = Copies(self._around.storage, self._batch.files, folder)
@@ -192,7 +192,9 @@ class BatchWriter:
                 f" WHERE {RAW.name} IS NOT NULL"
             )
         run, files = self._context.run, self._batch.files
-        origins = [Origin(file.path, delivery_id(run.name, run.environment, self._delivery(file))) for file in files]
+        origins = [
+            Origin(file.path, delivery_id(run.name, run.environment, self._delivery(n))) for n, file in enumerate(files)
+        ]
         findings = Findings({}, self._engine.view(invalid))
         rejects = Rejects(self._context, origins, checked.source_columns, findings, "line")
         if rejects.total:
@@ -227,7 +229,7 @@ class BatchWriter:
         properties = {"merge_schema": True, "auto_create_table": dest.create_disposition != "CREATE_NEVER"}
         destination.section = self._lake.section(table, properties, operation=operation, **keys)
         items = ", ".join(f"{sql} AS {quote(name)}" for name, sql in values.items())
-        deliveries = [self._delivery(self._batch.files[number], by_file.get(number, 0)) for number in due]
+        deliveries = [self._delivery(number, by_file.get(number, 0)) for number in due]
         selected = self._engine.view(f"SELECT {items} FROM {rows} WHERE {wanted}")
         load(destination, Source(selected, (), review=lambda intend: intend(deliveries)))
         return self._context.report.counts
