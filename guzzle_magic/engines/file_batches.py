@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
@@ -17,11 +15,11 @@ from guzzle_magic.plugins.engines import READ_COLUMNS, Engine, FileRead, Relatio
 from guzzle_magic.plugins.formats import Batch
 from guzzle_magic.sql.arrow import arrow_schema, from_numpy
 from guzzle_magic.sql.types import TIMESTAMP, TIMESTAMP_NTZ, Column, Schema
+from guzzle_magic.threads import map_ahead
 
-SMALL_INPUT_BYTES = 2 * 2**20
+SMALL_INPUT_BYTES = 8 * 2**20
 """For each column that has to be parsed."""
 MOST_KEPT_BYTES = 256 * 2**20
-BATCHES_AHEAD = 2
 GROUP_CELLS = 50_000
 GROUP_BYTES = 2**20
 
@@ -57,14 +55,8 @@ class FileBatches:
 
     def _streamed(self) -> Iterator[pa.RecordBatch]:
         # Reading a file is serial, so the casts are done beside it.
-        ahead: deque[Future[list[pa.RecordBatch]]] = deque()
-        with ThreadPoolExecutor(BATCHES_AHEAD) as pool:
-            for group in self._groups():
-                ahead.append(pool.submit(self._widened, group))
-                if len(ahead) > BATCHES_AHEAD:
-                    yield from ahead.popleft().result()
-            for widened in ahead:
-                yield from widened.result()
+        for batches in map_ahead(self._widened, self._groups()):
+            yield from batches
 
     def head(self, engine: Engine, most_rows: int) -> Relation:
         batches = [
@@ -92,7 +84,8 @@ class FileBatches:
             if cells >= GROUP_CELLS or size >= GROUP_BYTES:
                 yield group
                 group, cells, size = [], 0, 0
-        yield group
+        if group:
+            yield group
 
     def _read(self) -> Iterator[tuple[int, Batch]]:
         total, done = sum(source.opened.file.size for source in self._files.values()) or 1, 0

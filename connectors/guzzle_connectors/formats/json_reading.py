@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from guzzle_connectors.formats.headed import MAX_COLUMNS
 from guzzle_connectors.formats.json_records import JsonRecords
-from guzzle_connectors.formats.json_regular import parsed_as, sampled_type
-from guzzle_connectors.formats.text import CHUNK_CHARACTERS
+from guzzle_connectors.formats.json_regular import SAMPLE_LINES, parsed_as, sampled_type
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Malformed, column_key
@@ -22,12 +21,13 @@ from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.translation.coercion import holding_both
 from guzzle_magic.sql.translation.values import duckdb_type, string
 from guzzle_magic.sql.types import BIGINT, STRING, VOID, Column, Type
+from guzzle_magic.threads import map_ahead
 
 _SCALARS = {"NULL": VOID, "BOOLEAN": types.BOOLEAN, "BIGINT": BIGINT, "UBIGINT": BIGINT, "DOUBLE": types.DOUBLE}
 _TRIMMED = "trim(text, e' \\t\\r\\n')"
 _IS_OBJECT = "(regexp_matches(text, '^\\s*\\{') AND json_valid(text))"
 
-_Parsed = tuple[pa.Table, np.ndarray, int]
+_Parsed = tuple[pa.RecordBatch, np.ndarray, int]
 """Rows, their positions, and the bytes that they came from."""
 
 
@@ -36,7 +36,7 @@ class JsonReading:
 
     def __init__(self, records: JsonRecords) -> None:
         self._records, self._found = records, VOID
-        self._parsed = Spool(map(self._learn, _ahead(records) if records.file.size > CHUNK_CHARACTERS else records))
+        self._parsed = Spool(starmap(self._learn, map_ahead(_attempt, self._with_guesses())))
         for bad in (bad for chunk in (() if self._found.children else records) for bad in self._malformed(chunk)):
             what = f"No record is a JSON object. Record {bad.position} is: {bad.text[:80]}"
             raise DataError(what, where=records.file.name, cure="Check `format` and root_path.")
@@ -55,26 +55,34 @@ class JsonReading:
             parsed = _regular(chunk, types.struct(self.schema))
             yield (parsed and self._widened(*parsed)) or self._irregular(chunk)
 
-    def _learn(self, chunk: pa.RecordBatch) -> _Parsed | None:
-        guess = self._found if self._found.children else sampled_type(chunk["text"])
-        if (parsed := _regular(chunk, guess)) is None:
+    def _with_guesses(self) -> Iterator[tuple[pa.RecordBatch, Type]]:
+        for chunk in self._records:
+            if not self._found.children:
+                self._records.refuse_deep_nesting(sample := chunk["text"].slice(0, SAMPLE_LINES))
+                self._know(sampled_type(sample))
+            yield chunk, self._found
+
+    def _learn(self, chunk: pa.RecordBatch, guess: Type, parsed: _Parsed | None) -> _Parsed | None:
+        if parsed is None and guess != self._found:
+            parsed = _regular(chunk, self._found)
+        if parsed is None:  # What fits a known type is no deeper than that type.
+            self._records.refuse_deep_nesting(chunk["text"])
             query = f"SELECT coalesce(json_group_structure(text::JSON), 'null') FROM records WHERE {_IS_OBJECT}"
             structure = json.loads(self._records.query(query, chunk)[0][0].as_py())
-            guess = holding_both(
-                self._found, _type_of(structure) if structure and isinstance(structure, dict) else VOID
-            )
-        if len(guess.children) > MAX_COLUMNS:
-            raise DataError(
-                f"The objects have more than {MAX_COLUMNS:,} different keys.", where=self._records.file.name
-            )
-        self._found = guess
+            self._know(_type_of(structure) if structure and isinstance(structure, dict) else VOID)
         return parsed
 
-    def _widened(self, rows: pa.Table, positions: np.ndarray, size: int) -> Batch | None:
+    def _know(self, record: Type) -> None:
+        self._found = holding_both(self._found, record)
+        if len(self._found.children) > MAX_COLUMNS:
+            what = f"The objects have more than {MAX_COLUMNS:,} different keys."
+            raise DataError(what, where=self._records.file.name)
+
+    def _widened(self, rows: pa.RecordBatch, positions: np.ndarray, size: int) -> Batch | None:
         """None where later records have changed a type, so that these must be parsed again."""
-        given, columns = dict(zip(rows.column_names, rows.columns, strict=True)), []
+        given, columns = dict(zip(rows.schema.names, rows.columns, strict=True)), []
         for field in arrow_schema(self.schema):
-            values = given[field.name].combine_chunks() if field.name in given else pa.nulls(len(rows))
+            values = given.get(field.name, pa.nulls(len(rows)))
             if values.null_count == len(rows):
                 values = pa.nulls(len(rows), field.type)
             elif (values.type, field.type) == (pa.int64(), pa.string()):
@@ -99,14 +107,8 @@ class JsonReading:
         return [Malformed(position, text, "not a JSON object") for position, text in found]
 
 
-def _ahead(records: JsonRecords) -> Iterator[pa.RecordBatch]:
-    """Reads the next chunk while this one is parsed."""
-    chunks = iter(records)
-    with ThreadPoolExecutor(1) as pool:
-        following = pool.submit(lambda: next(chunks, None))
-        while (chunk := following.result()) is not None:
-            following = pool.submit(lambda: next(chunks, None))
-            yield chunk
+def _attempt(guessed: tuple[pa.RecordBatch, Type]) -> tuple[pa.RecordBatch, Type, _Parsed | None]:
+    return *guessed, _regular(*guessed)
 
 
 def _regular(chunk: pa.RecordBatch, record: Type) -> _Parsed | None:

@@ -41,7 +41,7 @@ class JsonRecords:
             if self.is_document or self.root_path:
                 texts = self._elements(texts)
             for start in range(0, len(texts), BATCH_RECORDS):
-                self._refuse_deep_nesting(part := texts.slice(start, BATCH_RECORDS))
+                part = texts.slice(start, BATCH_RECORDS)
                 positions = from_numpy(np.arange(first, first := first + len(part)))
                 yield pa.RecordBatch.from_arrays([part, positions], ["text", "position"])
 
@@ -98,7 +98,7 @@ class JsonRecords:
             raise DataError(what, where=self.file.name, cure="Check root_path.")
         return found
 
-    def _refuse_deep_nesting(self, texts: pa.Array) -> None:
+    def refuse_deep_nesting(self, texts: pa.Array) -> None:
         data, bounds = line_bytes(texts)
         # Brackets differ from braces by one bit.
         folded = data | 0x20

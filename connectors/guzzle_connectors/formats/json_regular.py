@@ -12,7 +12,7 @@ from guzzle_magic.sql.arrow import arrow_schema, spark_type
 from guzzle_magic.sql.types import STRING, VOID, Column, Schema, Type
 
 SAMPLE_LINES = 200
-BLOCK_BYTES = 2**19
+BLOCK_BYTES = 2**18
 
 
 def line_bytes(lines: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -41,30 +41,29 @@ def array_objects(document: bytes) -> pa.Array | None:
 
 
 def sampled_type(lines: pa.Array) -> Type:
-    """A guess from the first lines."""
-    rows = _parse(lines.slice(0, SAMPLE_LINES), arrow_json.ParseOptions())
+    rows = _parse(lines, arrow_json.ParseOptions())
     return _as_written(spark_type(pa.struct(rows.schema))) if rows is not None and rows.num_columns else VOID
 
 
-def parsed_as(lines: pa.Array, schema: Schema) -> pa.Table | None:
+def parsed_as(lines: pa.Array, schema: Schema) -> pa.RecordBatch | None:
     """None unless each line is one object, with no other keys or types than the schema's."""
     options = arrow_json.ParseOptions(arrow_schema(schema), unexpected_field_behavior="error")
     return _parse(lines, options) if schema else None
 
 
-def _parse(lines: pa.Array, options: arrow_json.ParseOptions) -> pa.Table | None:
+def _parse(lines: pa.Array, options: arrow_json.ParseOptions) -> pa.RecordBatch | None:
     data, bounds = line_bytes(lines)
     # Arrow pays no heed to line ends, but no JSON value can go on from `}` to `{`.
     if not len(lines) or (data[bounds[:-1]] != ord("{")).any() or (data[bounds[1:] - 2] != ord("}")).any():
         return None
     block_size = BLOCK_BYTES + int(np.diff(bounds).max())
-    reading = arrow_json.ReadOptions(use_threads=len(data) > block_size, block_size=block_size)
+    reading = arrow_json.ReadOptions(use_threads=False, block_size=block_size)
     try:
         rows = arrow_json.read_json(pa.BufferReader(data), reading, options)
         rows.validate(full=True)
     except (pa.ArrowException, UnicodeError):
         return None
-    return rows if rows.num_rows == len(lines) else None
+    return rows.combine_chunks().to_batches()[0] if rows.num_rows == len(lines) else None
 
 
 def _as_written(guess: Type) -> Type:

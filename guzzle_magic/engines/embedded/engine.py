@@ -114,6 +114,7 @@ class EmbeddedEngine:
 
     def close(self) -> None:
         self.connection.close()
+        self._file_streams.clear()  # They hold rows, and are in a cycle that would last until garbage is collected.
         for sieve in self._sieves:
             sieve.discard()
 
