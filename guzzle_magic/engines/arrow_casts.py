@@ -5,6 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
+# pyarrow.compute offers the same two, but first spends as long as a small job takes on writing its docstrings.
+from pyarrow._compute import CastOptions, call_function
+
 from guzzle_magic.sql.arrow import arrow_type
 from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, Type
 
@@ -26,10 +29,8 @@ def widen(values: pa.Array, type_: pa.DataType) -> pa.Array:
         values = pa.concat_arrays([values]) if values.offset else values
         elements = widen(values.values, type_.value_type)
         return pa.Array.from_buffers(type_, len(values), values.buffers()[:2], children=[elements])
-    import pyarrow.compute as pc
-
     # Delta keeps microseconds. Any other loss is an error.
-    return values.cast(options=pc.CastOptions(type_, allow_time_truncate=True))
+    return call_function("cast", [values], CastOptions(type_, allow_time_truncate=True))
 
 
 def can_preparse(source: Type, target: Type) -> bool:
@@ -51,7 +52,11 @@ def _from_texts(texts: pa.Array, type_: Type) -> pa.Array | None:
     letters = (b"x", b"X") if type_.is_integer else (b"e", b"E") if type_.is_numeric else ()
     data = texts.buffers()[2].to_pybytes() if letters else b""
     try:
-        return None if any(letter in data for letter in letters) else texts.cast(arrow_type(type_))
+        return (
+            None
+            if any(letter in data for letter in letters)
+            else call_function("cast", [texts], CastOptions(arrow_type(type_)))
+        )
     except pa.ArrowInvalid:
         return None
 

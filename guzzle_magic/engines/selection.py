@@ -11,6 +11,9 @@ EMBEDDED = "embedded"
 def open_engine(timezone: str, profile: SparkProfile | None = None) -> Engine:
     """Spark where there is a profile, and otherwise the embedded engine."""
     if profile is None:
+        from guzzle_magic.engines.embedded import database
+
+        database.start_opening()
         from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 
         return EmbeddedEngine(timezone)

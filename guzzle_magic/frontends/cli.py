@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 
-from guzzle_magic.commands.calling import Line, as_json, call
 from guzzle_magic.errors import CommandFailed, GuzzleError, UsageError
-from guzzle_magic.frontends.progress import TerminalProgress
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.frontends.process import as_whole_process
 
 
 def main(words: Sequence[str] | None = None) -> int:
     if words is None:
-        words = sys.argv[1:]
-        # Imports make a million objects that all stay in use. Searching them for garbage is wasted time.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a clean one too.
+        return as_whole_process(lambda: main(sys.argv[1:]))
     try:
         return _run(words)
     except KeyboardInterrupt:
@@ -34,6 +24,10 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _run(words: Sequence[str]) -> int:
+    from guzzle_magic.commands.calling import Line, as_json, call
+    from guzzle_magic.frontends.progress import TerminalProgress
+    from guzzle_magic.jobs.session import Session
+
     wants_json = "--json" in words
     try:
         with TerminalProgress() as progress:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,9 @@ def _sqlite_store(home: Home, url: URL, create: bool) -> Store:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise unusable(str(path.parent), error.strerror) from None
-    store = Store(SqlDatabase(sqlite_engine(path), home.relative(path)), FileLocks(path.parent / "locks"))
+    # Closing moves the write-ahead log into the file, which is then whole for whoever copies it.
+    atexit.register((engine := sqlite_engine(path)).dispose)
+    store = Store(SqlDatabase(engine, home.relative(path)), FileLocks(path.parent / "locks"))
     _stores[_identity(path)] = store
     return store
 

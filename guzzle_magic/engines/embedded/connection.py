@@ -2,61 +2,28 @@
 
 from __future__ import annotations
 
-import os
 import re
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from itertools import count
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, Stopped
-from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.engines.embedded.database import MEMORY_LIMIT, changing, new_cursor
+from guzzle_magic.errors import GuzzleError, SqlError, Stopped
 from guzzle_magic.sql.arrow import ArrowStream
 from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.translation.values import duckdb_type, identifier, string
 
-MEMORY_LIMIT = "GUZZLE_MEMORY_LIMIT"
-BYTES_PER_THREAD = 300 * 10**6
-"""What each thread needs before it can spill."""
-_opening = threading.Lock()
 _numbers = count()
-
-
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    # Opening a database takes longer than a small job, so runs share one and get a cursor each.
-    database = duckdb.connect(
-        config={
-            "autoinstall_known_extensions": False,
-            # It would work out a CASE's rare, slow branches for every row.
-            "disabled_optimizers": "common_subexpressions",
-            "python_enable_replacements": False,
-            "temp_directory": str(scratch_folder() / "spill"),
-        }
-    )
-    if limit := os.environ.get(MEMORY_LIMIT):
-        _limit_memory(database, limit)
-    return database
-
-
-def _limit_memory(database: duckdb.DuckDBPyConnection, limit: str) -> None:
-    query = f"SELECT coalesce(TRY(parse_formatted_bytes({string(limit)})), 0), current_setting('threads')"
-    [(size, cores)] = database.sql(query).fetchall()
-    if size < BYTES_PER_THREAD:
-        raise ConfigError(f"{MEMORY_LIMIT} is '{limit}'.", cure="Give a size of at least 300MB, such as 4GB.")
-    database.execute(f"SET memory_limit = '{size}B'; SET threads = {min(cores, size // BYTES_PER_THREAD)}")
 
 
 class Connection:
     def __init__(self, timezone: str) -> None:
         self.timezone = timezone
-        with _opening:
-            self._cursor = _database().cursor()
+        self._cursor = new_cursor()
         self._cursor.execute(f"SET TimeZone = {string(timezone)}; SET enable_progress_bar = false")
         self._cancelled = False
         self._failure: BaseException | None = None
@@ -105,7 +72,7 @@ class Connection:
 
         name = f"sink_{next(_numbers)}"
         options: dict[str, Any] = {"type": "arrow", "null_handling": "special", "side_effects": True}
-        with _opening:
+        with changing:
             self._cursor.create_function(name, call, [self._cursor.sqltype(takes)], "BOOLEAN", **options)
         self._functions.append(name)
         return name
@@ -119,7 +86,7 @@ class Connection:
             raise Stopped("The run was stopped.")
 
     def close(self) -> None:
-        with _opening:
+        with changing:
             for name in self._functions:
                 self._cursor.remove_function(name)
         self._cursor.close()

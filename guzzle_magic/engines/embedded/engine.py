@@ -12,7 +12,6 @@ from guzzle_magic.engines.embedded.connection import Connection, named
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.sieve import Sieve
 from guzzle_magic.engines.embedded.snapshot import Snapshot
-from guzzle_magic.engines.embedded.statements import run_statement, verify_statement
 from guzzle_magic.engines.file_batches import FileBatches
 from guzzle_magic.engines.sifting import sift_staged
 from guzzle_magic.errors import SqlError
@@ -102,11 +101,15 @@ class EmbeddedEngine:
         return DeltaTarget(self, location)
 
     def verify(self, statement: str, catalog: Catalog) -> None:
+        from guzzle_magic.engines.embedded.statements import verify_statement
+
         # A table may be missing only because an earlier statement has yet to make it.
         with suppress(SqlError):
             verify_statement(self, statement, catalog)
 
     def execute(self, statement: str, catalog: Catalog) -> Relation | None:
+        from guzzle_magic.engines.embedded.statements import run_statement
+
         return run_statement(self, statement, catalog)
 
     def cancel(self) -> None:

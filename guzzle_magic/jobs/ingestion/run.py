@@ -14,7 +14,6 @@ from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_colu
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_checks
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
-from guzzle_magic.jobs.ingestion.row_sources import open_rows
 from guzzle_magic.loading.checks import Checks, ColumnPlan
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
@@ -54,6 +53,8 @@ def ingest(job: IngestionJob, context: RunContext) -> None:
 
 
 def _load_rows(job: IngestionJob, destination: Destination, handling: FileHandling) -> None:
+    from guzzle_magic.jobs.ingestion.row_sources import open_rows
+
     section = destination.section
     if intake := open_rows(job, destination):
         _Ingestion(job, destination, intake, handling).run()
