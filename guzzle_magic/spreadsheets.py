@@ -53,6 +53,7 @@ def as_xlsx(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) ->
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bytes:
     """With a byte order mark, by which Excel knows UTF-8, and an apostrophe before what it would compute."""
-    guarded = ([f"'{text}" if text.startswith(_FORMULA_STARTS) else text for text in map(redact, row)] for row in rows)
-    csv.writer(buffer := io.StringIO()).writerows([header, *guarded])
+    lines = (map(redact, row) for row in (header, *rows))
+    guarded = ([f"'{text}" if text.startswith(_FORMULA_STARTS) else text for text in line] for line in lines)
+    csv.writer(buffer := io.StringIO()).writerows(guarded)
     return buffer.getvalue().encode("utf-8-sig")

@@ -21,7 +21,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
             if not path.is_file() or path.read_bytes() != content:
                 real = path.resolve()
                 real.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path] = real.with_name(f".{real.name}.{os.getpid()}")
+                drafts[path] = real.with_name(f".{real.name}.{os.urandom(4).hex()}")
                 drafts[path].touch()
                 with suppress(FileNotFoundError):
                     shutil.copymode(real, drafts[path])
