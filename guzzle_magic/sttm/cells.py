@@ -76,13 +76,20 @@ class Sheet:
     name: str
     rows: dict[int, dict[int, Cell]]
     """The cells that hold something, by row and column, in order."""
-    merged_until: dict[tuple[int, int], int]
-    """The last column of each merged range, by its first cell."""
+    merged_until: dict[tuple[int, int], tuple[int, int]]
+    """The last row and column of each merged range, by its first."""
     unread: list[Cell]
     """The cells after the blank rows that end the sheet."""
 
     def column_after(self, cell: Cell) -> int:
-        return self.merged_until.get((cell.row, cell.column), cell.column) + 1
+        return self._end_of(cell)[1] + 1
+
+    def covers(self, cell: Cell, row: int) -> bool:
+        """Whether the cell is merged down to that row."""
+        return row <= self._end_of(cell)[0]
+
+    def _end_of(self, cell: Cell) -> tuple[int, int]:
+        return self.merged_until.get(start := (cell.row, cell.column), start)
 
 
 def read_workbook(path: Path) -> list[Sheet]:
@@ -125,7 +132,7 @@ def _sheet(worksheet: Any) -> Sheet:
                 unread.append(cell)
             else:
                 rows.setdefault(last_row := row, {})[column] = cell
-    merged = {(area.min_row, area.min_col): area.max_col for area in worksheet.merged_cells.ranges}
+    merged = {(area.min_row, area.min_col): (area.max_row, area.max_col) for area in worksheet.merged_cells.ranges}
     return Sheet(name, rows, merged, unread)
 
 

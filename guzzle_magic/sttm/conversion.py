@@ -238,9 +238,8 @@ class Conversion:
                 known = (self.cells.get(path[:length]) for length in range(len(path), 0, -1))
                 cell = next(filter(None, known), None)
                 if cell or not had_mistakes:  # What is missing has been reported as missing from the sheet.
-                    hint = f"Mark them with {self._configuration.column_type.primary_key}." * (
-                        "needs primary" in message
-                    )
+                    mark = self._configuration.column_type.primary_key
+                    hint = f"Mark them with {mark}." if "needs primary" in message else ""
                     what = f"{path[-1]} is missing." if message == "This key is required." else message
                     self.mistakes.append((cell or self.layout.place_of("other_settings")).mistake(what, hint))
 

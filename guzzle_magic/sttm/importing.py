@@ -115,12 +115,7 @@ def _check(conversions: Sequence[Conversion], inspector: Inspector | None) -> li
         if conversion.job and conversion.speaks_spark_sql("source"):
             mistakes += ColumnCheck(conversion, conversion.job, inspector, rewritten).mistakes()
         for cell in filter(None, map(layout.value, ("s_endpoint", "t_endpoint"))):
-            if (
-                inspector
-                and inspector.has_environment
-                and "${" not in cell.raw
-                and not cell.is_error
-                and inspector.datastore(cell.text) is None
-            ):
+            is_a_name = "${" not in cell.raw and not cell.is_error
+            if inspector and inspector.has_environment and is_a_name and inspector.datastore(cell.text) is None:
                 conversion.warnings.append(cell.mistake(f"This home has no usable endpoint '{cell.text}'."))
     return mistakes

@@ -88,7 +88,8 @@ class LayoutFinder:
     def _take_mappings(self, layout: Layout, rows: dict[int, dict[int, Cell]]) -> None:
         """Moves the mapping table out of `rows`, so that a column called `description` is not taken for a label."""
         span = range(0)
-        for cells in rows.values():
+        above: Record = {}
+        for number, cells in rows.items():
             if span:
                 # A label just left of the table has its value under the table.
                 near = [cell for cell in cells.values() if span.start - 1 <= cell.column < span.stop]
@@ -99,6 +100,9 @@ class LayoutFinder:
                     if cell is near[0] or near[0].column not in span
                 ):
                     return
+                above |= record
+                if "target_column" in record:
+                    record = {name: cell for name, cell in above.items() if layout.sheet.covers(cell, number)}
                 layout.mappings += [record] if record else []
             elif len(cells) > 1 and len(header := header_in(cells, self._columns)) > 1:
                 layout.header, layout.span = header, (span := self._span(cells, header))

@@ -80,11 +80,11 @@ def mapped_query(layout: Layout) -> Query:
     if bodies["join"] and not _JOIN.search(bodies["join"]):
         raise cells["join"][0].mistake("This does not say how to join.", "Start with JOIN, LEFT JOIN or the like.")
     tables = f"{bodies['from_']} {bodies['join']}"
-    items = {row["source_column"]: _item(row, tables) for row in layout.mappings if "source_column" in row}
-    lines = ["SELECT", ",\n".join(f"  {item}" for item in items.values()) or "  *"]
+    items = [(row["source_column"], _item(row, tables)) for row in layout.mappings if "source_column" in row]
+    lines = ["SELECT", ",\n".join(f"  {item}" for _, item in items) or "  *"]
     lines += (f"{keyword} {bodies[clause]}".strip() for clause, keyword in KEYWORDS.items() if bodies[clause])
     cells["where"] = [*cells["where"], *layout.values["filter"]]
-    pieces = [(cell, f"SELECT {item}") for cell, item in items.items()]
+    pieces = [(cell, f"SELECT {item}") for cell, item in items]
     return Query(
         "\n".join(lines), [*pieces, *(piece for clause in KEYWORDS for piece in _alone(clause, cells[clause]))]
     )

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.sql.lexing import regions
+from guzzle_magic.sttm.layout import CLAUSES
 
 _CLAUSE = re.compile(
     r"""(?<![.\w])(?: (?P<from_>from) | (?P<where>where) | (?P<group_by>group\s+by) | (?P<having>having)
@@ -20,7 +21,6 @@ _NOT_PLAIN = re.compile(
     r"\b(union|except|intersect|minus|distinct|limit|qualify|window|(sort|cluster|distribute)\s+by)\b", re.I
 )
 _NAME = r"(?:\w+|`[^`]+`)"
-_ORDER = ("from_", "join", "where", "group_by", "having", "order_by")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def split_query(sql: str) -> Pieces | None:
         if not starts or match.start() >= starts[-1][2]:
             starts.append((str(match.lastgroup), *match.span(str(match.lastgroup))))
     names = [name for name, _, _ in starts]
-    if names[:1] != ["from_"] or names != sorted(names, key=_ORDER.index):
+    if names[:1] != ["from_"] or names != sorted(names, key=CLAUSES.index):
         return None
     clauses: dict[str, list[str]] = {}
     for (name, start, keyword_end), (_, end, _) in pairwise([*starts, ("", len(sql), 0)]):

@@ -212,3 +212,11 @@ def test_sql_beside_its_place_is_not_dropped_silently(converted):
 def test_a_formula_that_was_never_computed_is_not_taken_for_an_empty_cell(converted, rows):
     with pytest.raises(GuzzleError, match=r"job!B\d: The formula has no saved result"):
         converted([*PLAIN, ["Source Schema.Source Table", "orders"], *rows])
+
+
+def test_a_cell_merged_down_the_mapping_counts_for_each_of_its_rows(converted):
+    mapping = [["b", "x", None, "one", "P"], [None, "y", None, "two"], ["a", "z", None, "z"], [None, None, None, "w"]]
+    rows = [*PLAIN, HEADER, *mapping, ["From", "a JOIN b ON a.k = b.k"]]
+    job = converted(rows, merged=["A6:A7", "E6:E7", "A8:A9", "B8:B9"])
+    assert job["target"]["primary_key_columns"] == ["one", "two"]
+    assert "b.x AS one, b.y AS two, a.z, a.z AS w FROM" in " ".join(job["source"]["properties"]["sql"].split())
