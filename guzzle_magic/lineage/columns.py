@@ -165,9 +165,8 @@ class _FlowReader:
             if not any(pair.name.lower() == column.name.lower() for column in (*rows.columns, *added))
         )
         rows = _with(rows, added)
-        for sql in filter(
-            None, [target.delete_when, *map(quote, (*target.primary_key_columns, *target.keep_latest_by))]
-        ):
+        keys = (*target.primary_key_columns, *target.keep_latest_by)
+        for sql in filter(None, [target.delete_when, *map(quote, keys)]):
             self._tracer.steering |= self._tracer.expression(sql, rows)
         self._write(next(target_tables(target)), rows)
 

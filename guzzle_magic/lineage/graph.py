@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.inspection import Inspector, with_references
-from guzzle_magic.sql.parsing import tables_in
+from guzzle_magic.jobs.tabular import tables_named
+from guzzle_magic.sql.parsing import split_statements, tables_in
 
 T = TypeVar("T")
 
@@ -78,9 +80,23 @@ class Graph:
             self._nodes[dataset] = self._locate(dataset)
         return self._nodes[dataset]
 
+    @cached_property
+    def mentions(self) -> dict[Node, list[Process]]:
+        """The jobs that name a table in a check or a script, which need not pass its rows on."""
+        mentions: dict[Node, list[Process]] = {}
+        for process in self.processes:
+            job = process.job
+            named = list(job.needs()) if job.checks else []
+            for text in job.sql_texts():
+                for statement in split_statements(text.sql) if text.is_script else ():
+                    named += (Dataset(str(text.endpoint), name) for name in tables_named(statement))
+            for node in {*map(self.node, named)} - {*process.inputs, *process.outputs}:
+                mentions.setdefault(node, []).append(process)
+        return mentions
+
     @property
     def nodes(self) -> list[Node]:
-        return list(self._nodes.values())
+        return [*self.mentions, *self._nodes.values()]
 
     def upstream(self, processes: Iterable[Process]) -> list[Process]:
         """These and all that feed them, the feeding ones first."""

@@ -15,6 +15,7 @@ from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
 from guzzle_magic.sql.origins import ANY_COLUMN
 
 MOST_STEPS_DRAWN = 60
+_MENTIONED = "names the table in a check or in pre or post SQL"
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,8 @@ def trace(graph: Graph, name: str | None) -> Lineage:
 
 def _table_named(graph: Graph, name: str) -> Node | None:
     def is_named(node: Node) -> bool:
-        return node.name.lower() == name or node.name.lower().endswith(
-            f"{'.' if node.dataset.kind == 'table' else ':'}{name}"
-        )
+        separator = "." if node.dataset.kind == "table" else ":"
+        return f"{separator}{node.name.lower()}".endswith(f"{separator}{name}")
 
     found = list(dict.fromkeys(filter(is_named, graph.nodes)))
     if len(found) > 1:
@@ -94,6 +94,8 @@ def _of_table(graph: Graph, table: Node) -> Lineage:
         )
         for process in fed
     ]
+    for node in sorted(affected & graph.mentions.keys(), key=str):
+        impacts += (Impact(process.name, str(node), _MENTIONED) for process in graph.mentions[node])
     feeding = graph.upstream(graph.writers[table])
     return Lineage(table.name, list(map(_step, feeding)), list(map(_step, fed)), impacts, graph.problems)
 
@@ -118,6 +120,8 @@ class _ColumnTrace:
             raise UsageError(f"{subject.table} has no column '{subject.column}'.", cure=nearest(subject.column, known))
         downstream = [Step((str(column),), job, tuple(map(str, targets))) for column, job, targets, _ in uses]
         impacts = [Impact(job, str(column), effect) for column, job, _, effect in uses]
+        for table in dict.fromkeys(column.table for column in reversed(fed)):
+            impacts += (Impact(process.name, str(table), _MENTIONED) for process in self._graph.mentions.get(table, ()))
         return Lineage(str(subject), upstream, downstream, impacts, self._graph.problems)
 
     def _fillers(self, column: Field) -> Iterator[tuple[str, list[Field], str]]:
