@@ -8,8 +8,7 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, WithParameters, command
 from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.home import SUFFIXES, Folder, is_plain_name
-from guzzle_magic.config.imports import with_imports
+from guzzle_magic.config.home import SUFFIXES
 from guzzle_magic.errors import UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Message, Result
@@ -54,14 +53,13 @@ class SaveJobArguments(Arguments):
 @command(SaveJobArguments, role="contributor")
 def save_job(session: Session, arguments: SaveJobArguments) -> Result:
     """Check a job's YAML and save it in the home."""
+    from guzzle_magic.editing.kinds import KINDS, inheriting
     from guzzle_magic.jobs.validating import HomeCheck, Validation
 
     home, name = session.home, arguments.name
-    if not is_plain_name(name):
-        raise UsageError(f"'{name}' cannot be a job's name.", cure="Use a plain file name, such as load_orders.")
-    document = with_imports(parse_document(arguments.text, name), lambda job: home.document(Folder.JOB, job), (name,))
+    path = KINDS["job"].path(home, name)
+    document = inheriting(home, name, parse_document(arguments.text, name))
     if (validation := Validation([HomeCheck(home, None).job(name, document)])).failure:
         return validation
-    path = home.path_of(Folder.JOB, name) or home.root / Folder.JOB.value / f"{name}.yml"
     home.write(path, arguments.text.strip("\n") + "\n")
     return Message(f"Saved {home.relative(path)}.")

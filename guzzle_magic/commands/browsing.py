@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, time
+from functools import cache
+from importlib.metadata import Distribution
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
 from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.commands.history import find_run, shown_to
 from guzzle_magic.commands.parsing import find_command, usage
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.model import Reading, checked
+from guzzle_magic.config.model import checked
 from guzzle_magic.config.parameters import parse_date
-from guzzle_magic.errors import GuzzleError, UsageError
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.session import Role, Session
 from guzzle_magic.plugins.registry import COMMANDS, KINDS
 from guzzle_magic.plugins.results import Listing, Message, Result
@@ -41,23 +45,25 @@ class InEnvironment(Arguments):
 @command(InEnvironment, role="reader")
 def jobs(session: Session, arguments: InEnvironment) -> Result:
     """List the home's jobs, with what each reads and writes."""
-    from guzzle_magic.config.validation import NeedsParameters
-    from guzzle_magic.jobs.reading import job_document, job_type_of, read_job
+    from guzzle_magic.jobs.inspection import Inspector, lacks_values, with_references
+    from guzzle_magic.jobs.reading import job_document, job_type_of
 
-    def describe(name: str) -> dict[str, object]:
-        row = dict.fromkeys(("name", "type", "reads", "writes", "description"), "") | {"name": name}
+    def describe(name: str) -> dict[str, str]:
+        row = {"name": name} | dict.fromkeys(("type", "reads", "writes", "description"), "")
         try:
-            document = job_document(session.home, name)
-            row["type"] = job_type_of(document)
-            job = read_job(document, Reading())
-        except NeedsParameters:
-            return {**row}
-        except GuzzleError:
-            return {**row, "description": f"Has mistakes: see `validate {name}`."}
+            job = inspector.job(name, {})
+        except GuzzleError as error:
+            if not all(lacks_values(str(problem)) for problem in getattr(error, "problems", [error])):
+                row["description"] = f"Has mistakes: see `validate {name}`."
+            with suppress(GuzzleError):
+                row["type"] = job_type_of(job_document(session.home, name))
+            return row
         reads, writes = (", ".join(f"{d.endpoint}:{d.name}" for d in side) for side in (job.reads(), job.writes()))
-        return {**row, "reads": reads, "writes": writes, "description": job.job.description}
+        texts = {"type": job.job.type.lower(), "reads": reads, "writes": writes, "description": job.job.description}
+        return row | {key: with_references(text) for key, text in texts.items()}
 
-    return Listing([describe(name) for name in session.home.files(Folder.JOB)], f"No jobs yet in {Folder.JOB.value}.")
+    with Inspector.open(session.home, {**session.defaults, **arguments.model_dump(exclude_none=True)}) as inspector:
+        return Listing(list(map(describe, session.home.files(Folder.JOB))), f"No jobs yet in {Folder.JOB.value}.")
 
 
 class RunsArguments(InEnvironment):
@@ -92,16 +98,16 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
             batch_id=arguments.batch,
             environment=arguments.environment or session.defaults.get("environment"),
         )
-        return RunList(repository.runs(wanted, since=arguments.since, until=arguments.until, limit=arguments.limit))
-    if (run := repository.run(arguments.id)) is None:
-        raise UsageError(f"There is no run {arguments.id}.", cure="`runs` lists the latest.")
+        found = repository.runs(wanted, since=arguments.since, until=arguments.until, limit=arguments.limit)
+        return RunList(shown_to(session.caller, found))
+    run = find_run(session, arguments.id)
     detail = repository.run_detail(arguments.id)
     # They hold rows, and what scripts printed.
     exhibits = detail.get("exhibits", ()) if session.caller.has(Role.CONTRIBUTOR) else ()
     return PastRun(
         run,
         [*origin_of(run), *restored_exhibits(exhibits)],
-        runs=repository.children(arguments.id),
+        runs=shown_to(session.caller, repository.children(arguments.id)),
         detail=detail,
         parameters=repository.run_parameters(arguments.id),
     )
@@ -111,6 +117,10 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
 def plugins(session: Session, arguments: Arguments) -> Result:
     """List the installed plugins, and why any of them is broken."""
 
+    @cache
+    def title(package: Distribution) -> str:
+        return f"{package.name} {package.version}"
+
     def rows() -> Iterator[dict[str, object]]:
         for kind in KINDS:
             for name, point in kind.entry_points().items():
@@ -119,7 +129,7 @@ def plugins(session: Session, arguments: Arguments) -> Result:
                     state = "ok"
                 except GuzzleError as error:
                     state = f"broken: {type(error.__cause__).__name__}: {error.__cause__}"
-                package = f"{point.dist.name} {point.dist.version}" if point.dist else point.module
+                package = title(point.dist) if point.dist else point.module
                 yield {"kind": kind.noun, "name": name, "package": package, "state": state}
 
     return Listing(list(rows()))
@@ -137,10 +147,11 @@ def show_help(session: Session, arguments: HelpArguments) -> Result:
     if arguments.words:
         name, _ = find_command(arguments.words)
         found = COMMANDS.load(name)
-        fields = [
-            f"{key:<12} {field.description}" for key, field in found.arguments.model_fields.items() if field.description
-        ]
-        return Message(found.summary, "\n".join([usage(name, found.arguments), *([""] if fields else []), *fields]))
+        if found.parser and "help" in found.arguments.model_fields:
+            return found.handler(session, found.parser(["--help"]))
+        hints = {key: field.description for key, field in found.arguments.model_fields.items() if field.description}
+        lines = [f"{key:<{max(map(len, hints))}}  {hint}" for key, hint in hints.items()]
+        return Message(found.summary, "\n".join([usage(name, found.arguments), *([""] if lines else []), *lines]))
 
     def summary(name: str) -> str:
         try:
@@ -148,5 +159,5 @@ def show_help(session: Session, arguments: HelpArguments) -> Result:
         except GuzzleError:
             return "Broken: see `plugins`."
 
-    lines = (f"{name:<24} {summary(name)}" for name in COMMANDS.entry_points())
+    lines = [f"{name:<24} {summary(name)}" for name in COMMANDS.entry_points()]
     return Message("Usage: guzzle WORDS [--home DIR] [--json], or the same words after %guzzle.", "\n".join(lines))

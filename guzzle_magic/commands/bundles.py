@@ -144,9 +144,7 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
 def _located(session: Session, table: str, endpoint: str | None) -> str:
     if endpoint is None:
         return table
-    from guzzle_magic.jobs.scope import Scope
-
-    datastore = Scope(session.home, session.defaults).datastore(endpoint)
+    datastore = session.scope({}).datastore(endpoint)
     if not hasattr(datastore, "locate"):
         raise UsageError(f"The endpoint '{endpoint}' does not hold Delta tables.")
     location = datastore.locate(table.split("."))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -27,13 +28,21 @@ class KindArguments(Arguments):
     positional = ("kind",)
 
     kind: KindName = Field(description="The kind of file.")
+    technology: str | None = Field(None, description="Only the endpoints of this technology, such as delta.")
 
 
 @command(KindArguments, role="reader")
 def list_files(session: Session, arguments: KindArguments) -> Result:
     """List the home's files of one kind."""
-    kind = KINDS[arguments.kind]
-    return Listing([{"name": name} for name in kind.names(session.home)], f"There is no {kind.noun} yet.")
+    home, kind = session.home, KINDS[arguments.kind]
+
+    def has_technology(name: str) -> bool:
+        with suppress(GuzzleError):  # `validate` says what is wrong with it.
+            return str(home.read(kind.path(home, name)).get("technology")).lower() == str(arguments.technology).lower()
+        return False
+
+    names = filter(has_technology, kind.names(home)) if arguments.technology else kind.names(home)
+    return Listing([{"name": name} for name in names], f"There is no {kind.noun} yet.")
 
 
 class FileArguments(Arguments):

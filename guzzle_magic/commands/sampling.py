@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
-from guzzle_magic.commands.engine_work import contents, scope_of, with_engine
+from guzzle_magic.commands.engine_work import contents, with_engine
 from guzzle_magic.errors import DataError, UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Grid, Listing, Paragraph, Result
@@ -42,7 +42,7 @@ class BrowseArguments(WithParameters):
 @command(BrowseArguments, role="contributor")
 def browse(session: Session, arguments: BrowseArguments) -> Result:
     """List an endpoint's files or tables."""
-    scope = scope_of(session, arguments.parameters)
+    scope = session.scope(arguments.parameters)
     datastore = scope.datastore(arguments.endpoint)
     names = contents(session, scope, datastore, arguments.pattern)[: arguments.limit]
     kind = "file" if datastore.holds_files else "table"
@@ -82,7 +82,7 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
     from guzzle_magic.plugins.engines import fetch
     from guzzle_magic.sql.quoting import quote_all
 
-    scope = scope_of(session, arguments.parameters)
+    scope = session.scope(arguments.parameters)
     datastore, name = scope.datastore(arguments.endpoint), render_path(arguments.name, scope.parameters)
 
     def look(engine: Engine) -> Sample:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.configuring import drafted
-from guzzle_magic.commands.engine_work import contents, scope_of, with_engine
+from guzzle_magic.commands.engine_work import contents, with_engine
 from guzzle_magic.config.documents import Section, parse_document
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.editing.hiding import Hidden
@@ -138,7 +138,7 @@ def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, s
         found = counted(len(names), "file" if datastore.holds_files else "table")
         return f"It holds {found}{': ' if names else ''}{listing(names)}."
 
-    scope, document = scope_of(session, given), session.home.document(Folder.PHYSICAL_ENDPOINT, name)
+    scope, document = session.scope(given), session.home.document(Folder.PHYSICAL_ENDPOINT, name)
     return _attempt(title, document, connect)
 
 
@@ -149,5 +149,5 @@ def _try_compute(session: Session, name: str, given: Mapping[str, str]) -> Attem
         with_engine(session, scope, lambda engine: fetch(engine, "SELECT 1"))
         return "Spark answered a query."
 
-    scope, path = scope_of(session, {**given, "guzzle.spark.name": name}), session.home.path_of(Folder.COMPUTE, name)
+    scope, path = session.scope({**given, "guzzle.spark.name": name}), session.home.path_of(Folder.COMPUTE, name)
     return _attempt(name, session.home.read(path) if path else {}, connect)

@@ -13,7 +13,7 @@ _STAND_IN = re.compile(r"<hidden-(\d+)>")
 EXAMPLE_REFERENCE = "${env:PASSWORD}"
 
 
-def with_references(value: Any) -> Any:
+def without_passwords(value: Any) -> Any:
     """The value with a reference wherever a secret is written out."""
     return replacing_secrets(value, lambda secret: secret if _STAND_IN.fullmatch(secret) else EXAMPLE_REFERENCE)
 

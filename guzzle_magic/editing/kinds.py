@@ -14,6 +14,7 @@ from guzzle_magic.config.home import SUFFIXES, Folder, Home, is_plain_name
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Model, Reading
 from guzzle_magic.config.validation import NeedsParameters, validate
+from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.orchestration.contexts import COMMON_FILE, common_path
 from guzzle_magic.plugins.registry import DATASTORES, JOB_TYPES
@@ -102,18 +103,17 @@ class _Endpoints(Kind):
 
 class _Jobs(Kind):
     def model_for(self, home: Home, values: dict[str, Any]) -> type[Model]:
-        from guzzle_magic.editing.yaml_text import as_yaml
         from guzzle_magic.jobs.reading import job_type_of
 
         with suppress(GuzzleError):
             header = parse_document(as_yaml({key: values[key] for key in ("job", "import") if key in values}), "")
-            return JOB_TYPES.load(job_type_of(header) or job_type_of(_inheriting(home, "", header)))
+            return JOB_TYPES.load(job_type_of(header) or job_type_of(inheriting(home, "", header)))
         return super().model_for(home, values)
 
     def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:
         from guzzle_magic.jobs.validating import HomeCheck
 
-        return HomeCheck(home, None).job(name, _inheriting(home, name, document)).problems
+        return HomeCheck(home, None).job(name, inheriting(home, name, document)).problems
 
 
 class _Groups(Kind):
@@ -135,7 +135,7 @@ class _Contexts(Kind):
         return []
 
 
-def _inheriting(home: Home, name: str, job: Section) -> Section:
+def inheriting(home: Home, name: str, job: Section) -> Section:
     return with_imports(job, lambda parent: home.document(Folder.JOB, parent), (name,))
 
 

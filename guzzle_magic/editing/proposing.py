@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from guzzle_magic.jobs.ingestion.planning import cleaned, configured_spelling
@@ -18,6 +19,9 @@ CANDIDATES = (BIGINT, decimal(18, 2), DOUBLE, DATE, TIMESTAMP, BOOLEAN)
 LEAST_SHARE = 0.75
 _CODE = "^ *(0[0-9]|[+]|[0-9]{16})"
 
+Spellings = tuple[Spelling | Ambiguous, ...]
+"""One for each candidate."""
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -28,32 +32,44 @@ class Proposal:
 
 def propose_types(engine: Engine, rows: Relation, options: Format) -> list[Proposal]:
     """`rows` come from one file. Columns that the format has typed keep their type."""
-    texts = [column for column in rows.data if column.type == STRING]
     proposals = {column.name: Proposal(column.name, str(column.type)) for column in rows.data}
-    if texts:
+    if texts := [column for column in rows.data if column.type == STRING]:
         values = ", ".join(f"{cleaned(column, options)} AS {quote(column.name)}" for column in texts)
-        rows = engine.view(f"SELECT {FILE.name}, {values} FROM {rows}")
-        shapes = tally(engine, rows.name, {column.name: quote(column.name) for column in texts})
-        found = {type_: decide(shapes, [Column(column.name, type_) for column in texts]) for type_ in CANDIDATES}
-        for name in (column.name for column in texts):
-            spellings = {t: configured_spelling(t, options) or found[t].get((0, name), STANDARD) for t in CANDIDATES}
-            proposals[name] = _propose(engine, rows, name, spellings)
+        rows = engine.stage(engine.view(f"SELECT {FILE.name}, {values} FROM {rows}"))
+        for spellings, names in _by_spellings(engine, rows, [column.name for column in texts], options).items():
+            proposals |= {proposal.name: proposal for proposal in _propose(engine, rows, names, spellings)}
     return list(proposals.values())
 
 
-def _propose(engine: Engine, rows: Relation, name: str, spellings: Mapping[Type, Spelling | Ambiguous]) -> Proposal:
-    x = quote(name)
-    known = {type_: spelling for type_, spelling in spellings.items() if isinstance(spelling, Spelling)}
-    tests = [f"trim({x}) <> ''", f"{x} RLIKE '{_CODE}'", *(_fits(x, *candidate) for candidate in known.items())]
-    ((values, codes, *fitting),) = fetch(engine, f"SELECT {', '.join(f'count_if({t})' for t in tests)} FROM {rows}")
-    type_, fits = max(zip(known, fitting, strict=True), key=lambda candidate: candidate[1])
-    if not values or fits < LEAST_SHARE * values:
-        doubts = (s for s in spellings.values() if isinstance(s, Ambiguous))
-        notes = (f"'{doubt.example}' {doubt.doubt}. To give it a type, set {doubt.option}." for doubt in doubts)
-        return Proposal(name, "string", next(notes, ""))
-    if codes and type_.is_numeric:
-        return Proposal(name, "string", "It holds codes, which a number would change.")
-    return Proposal(name, str(type_), f"{values - fits:,} of {values:,} would be rejected." if fits < values else "")
+def _by_spellings(engine: Engine, rows: Relation, names: Sequence[str], options: Format) -> dict[Spellings, list[str]]:
+    """Columns that are spelt alike share a query, since planning the conversions takes longer than running them."""
+    shapes = tally(engine, rows.name, {name: quote(name) for name in names})
+    found = {type_: decide(shapes, [Column(name, type_) for name in names]) for type_ in CANDIDATES}
+    groups = defaultdict(list)
+    for name in names:
+        spellings = (configured_spelling(t, options) or found[t].get((0, name), STANDARD) for t in CANDIDATES)
+        groups[tuple(spellings)].append(name)
+    return groups
+
+
+def _propose(engine: Engine, rows: Relation, names: Sequence[str], spellings: Spellings) -> Iterator[Proposal]:
+    known = {t: spelling for t, spelling in zip(CANDIDATES, spellings, strict=True) if isinstance(spelling, Spelling)}
+    tests = ["trim(x) <> ''", f"x RLIKE '{_CODE}'", *(_fits("x", *candidate) for candidate in known.items())]
+    columns = ", ".join(map(quote, names))
+    cells = f"SELECT _place, _text AS x FROM {rows} LATERAL VIEW posexplode(array({columns})) _cells AS _place, _text"
+    query = f"SELECT _place, {', '.join(f'count_if({test})' for test in tests)} FROM ({cells}) GROUP BY 1"
+    doubts = [
+        f"'{s.example}' {s.doubt}. To give it a type, set {s.option}." for s in spellings if isinstance(s, Ambiguous)
+    ]
+    for place, values, codes, *fitting in fetch(engine, query):
+        type_, fits = max(zip(known, fitting, strict=True), key=lambda candidate: candidate[1])
+        if not values or fits < LEAST_SHARE * values:
+            yield Proposal(names[place], "string", next(iter(doubts), ""))
+        elif codes and type_.is_numeric:
+            yield Proposal(names[place], "string", "It holds codes, which a number would change.")
+        else:
+            note = f"{values - fits:,} of {values:,} would be rejected." if fits < values else ""
+            yield Proposal(names[place], str(type_), note)
 
 
 def _fits(x: str, type_: Type, spelling: Spelling) -> str:

@@ -93,10 +93,9 @@ class Versions:
         return file.read_bytes().decode(errors="replace") if file.is_file() else ""
 
     def _paths(self, files: Sequence[str]) -> list[str]:
-        for file in (
-            file for file in files if not f"{file}/".startswith(f"{CONF}/") or ".." in re.split(r"[/\\]", file)
-        ):
-            raise UsageError(f"'{file}' is not in conf/.", cure="Name files as `git status` does.")
+        for file in files:
+            if not f"{file}/".startswith(f"{CONF}/") or ".." in re.split(r"[/\\]", file):
+                raise UsageError(f"'{file}' is not in conf/.", cure="Name files as `git status` does.")
         return [file.removeprefix(CONF).strip("/") or "." for file in files] or ["."]
 
     def _git(self, *arguments: str) -> str:

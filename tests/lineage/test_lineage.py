@@ -136,3 +136,23 @@ def test_renamed_file_columns_are_followed_without_choosing_an_environment(home)
         home.conf(f"instance/environments/{name}", {})
     home.ingestion({"who": "string"}, source={"column_mapping": {"customer": "who"}})
     assert lines(lineage(home, "out.who").upstream) == ["inbox:*.csv.customer -> [job] -> out.who"]
+
+
+def test_jobs_that_name_a_table_only_in_a_script_or_a_check_break_too(home):
+    home.processing("append")
+    script = {"table": "a", "post_sql": "DELETE FROM audit; INSERT INTO audit SELECT count(n) FROM out"}
+    home.processing("append", name="scripted", sql="SELECT 1 AS n", properties=script)
+    check = {"endpoint": "lake", "table": "b", "references": {"columns": ["n"], "table": "out"}}
+    work = {"endpoint": "lake", "properties": {"script": "SELECT 1"}}
+    home.job("checked", {"job": "external", "checks": [check], "config": work})
+    assert effects(lineage(home, "src")).keys() == {"job", "scripted", "checked"}
+    assert effects(lineage(home, "out.n")).keys() == {"scripted", "checked"}
+    assert effects(lineage(home, "audit")) == {"scripted": "names the table in a check or in pre or post SQL"}
+
+
+def test_the_list_of_jobs_shows_parameters_or_the_environments_values(home):
+    for name in ("dev", "prod"):
+        home.conf(f"instance/environments/{name}", {"custom_parameters": {"zone": name}})
+    home.processing("append", sql="SELECT * FROM raw_${zone}")
+    assert home.guzzle.command("jobs").to_json()[0]["reads"] == "lake:raw_${zone}"
+    assert home.guzzle.command("jobs", "environment=prod").to_json()[0]["reads"] == "lake:raw_prod"

@@ -174,3 +174,8 @@ def test_a_line_splits_into_the_words_it_was_joined_from():
             ["{{x}}", *words[::-1]],
         )
         assert not line.endswith(("?", "\\"))
+
+
+def test_help_gives_the_flags_of_a_command_that_keeps_another_tools(home):
+    assert "--input-config" in str(home.guzzle.command("help", "bundle", "generate"))
+    assert str(home.guzzle.command("help", "tail")) == str(home.guzzle.command("tail", "--help"))

@@ -162,3 +162,10 @@ def test_a_page_without_a_kernel_shows_the_commands(home):
     for kind in ("text/html", "text/plain"):
         assert "run job_group" in bundle[kind]
         assert "Box(" not in bundle[kind]
+
+
+def test_only_delta_endpoints_are_offered_to_tail(home):
+    home.conf("default/logical-endpoints/gold", {"technology": "Delta"})
+    home.conf("default/logical-endpoints/drop", {"technology": "file"})
+    home.conf("instance/physical-endpoints/broken", "a: [")
+    assert set(open_ui(home, "tail").field("Destination").controls()[0].options) == {"gold", "lake", "BigQuery"}

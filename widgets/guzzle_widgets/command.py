@@ -19,8 +19,6 @@ from guzzle_widgets.desk import Desk, Form
 if TYPE_CHECKING:
     from guzzle_widgets.app import App
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
-
 
 @dataclass(frozen=True, repr=False)
 class Ui(Result):
@@ -44,7 +42,9 @@ class Ui(Result):
         yield Grid.of(self.to_json())
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": self.app.widget.model_id}}
+        from guzzle_widgets import look
+
+        return look.mime_bundle(self.app.widget)
 
 
 class UiArguments(Arguments):

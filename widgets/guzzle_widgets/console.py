@@ -105,7 +105,9 @@ class Console:
         else:
             threading.Thread(target=work, name=THREAD_NAME, daemon=True).start()
 
-    def launch(self, words: Sequence[str], then: Then, *, meanwhile: look.Action = lambda: None) -> None:
+    def launch(
+        self, words: Sequence[str], then: Then = lambda result: None, *, meanwhile: look.Action = lambda: None
+    ) -> None:
         """Starts what may take hours. Databricks stops updating widgets after minutes, so there it is handed over."""
         if _is_on_databricks():
             self.propose(words)

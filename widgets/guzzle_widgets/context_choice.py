@@ -18,7 +18,7 @@ class ContextChoice:
     def refresh(self) -> None:
         batches: Any = self._desk.call(["batches", "limit=1", *self._desk.in_environment])
         self._contexts = {" ".join(assignments(**each["context"])): each for each in batches.contexts}
-        look.offer(self._dropdown, self._contexts, self._dropdown.value)
+        look.offer(self._dropdown, list(self._contexts), self._dropdown.value)
 
     @property
     def stages(self) -> list[str]:

@@ -40,8 +40,8 @@ class Desk:
         """What the command would print with --json."""
         return self.call(words).to_json()
 
-    def names(self, kind: str) -> list[str]:
-        return [file["name"] for file in self.ask("config", "list", kind)]
+    def names(self, kind: str, technology: str | None = None) -> list[str]:
+        return [file["name"] for file in self.ask("config", "list", kind, *assignments(technology=technology))]
 
     def line(self, words: Sequence[str], cell: str | None = None) -> str:
         """What to paste into a cell to do the same."""

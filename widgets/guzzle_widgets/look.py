@@ -36,6 +36,11 @@ def stylesheet() -> Widget:
     return markup(f"<style>{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>", "hidden")
 
 
+def mime_bundle(view: Widget) -> dict[str, Any]:
+    reference = {"version_major": 2, "version_minor": 0, "model_id": view.model_id}
+    return {"application/vnd.jupyter.widget-view+json": reference}
+
+
 def make(kind: type[Widget], classes: str = "", **traits: Any) -> Widget:
     if hasattr(kind, "style"):
         traits["style"] = _shared(kind.style.klass)
@@ -148,12 +153,16 @@ def dropdown(options: Iterable[Any], value: Any = None, on_change: OnChange | No
     return watched(made, on_change)
 
 
+def select(on_choice: OnChange, rows: int = 5) -> Widget:
+    return watched(make(w.Select, rows=rows), on_choice)
+
+
 def offer(selector: Widget, options: Iterable[str], wanted: str | None, *, or_first: bool = True) -> None:
-    """Sets a selector's options and choice, without its `on_change` hearing of it."""
-    options = tuple(options)
+    """Sets a selector's options and choice, without its `on_change` hearing of it. A mapping gives each a label."""
+    values = tuple(options)
     with silenced(selector), selector.hold_sync():
-        selector.options = options
-        selector.value = wanted if wanted in options else options[0] if options and or_first else None
+        selector.options = [(options[value], value) for value in values] if isinstance(options, Mapping) else values
+        selector.value = wanted if wanted in values else values[0] if values and or_first else None
 
 
 def checkbox(label: str = "", value: bool = False, on_change: OnChange | None = None, classes: str = "") -> Widget:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import ipywidgets as w
-
 from guzzle_widgets import look
 
 SHOWN_ROWS = 14
@@ -17,7 +15,7 @@ class NameList:
         self._chosen: str | None = None
         self._on_choice = on_choice
         self._filter = look.text_box("", lambda _: self._draw(), placeholder="Filter", continuous_update=True)
-        self._select = look.watched(look.make(w.Select), self._on_click)
+        self._select = look.select(self._on_click)
         self.widget = look.column(look.button(f"New {noun}", on_new), self._filter, self._select, classes="tight")
 
     def show(self, names: Sequence[str], chosen: str | None) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.yaml_writing import as_yaml
-from guzzle_magic.editing.hiding import EXAMPLE_REFERENCE, with_references
+from guzzle_magic.editing.hiding import EXAMPLE_REFERENCE, without_passwords
 from guzzle_magic.errors import ConfigError
 from guzzle_widgets import look
 from guzzle_widgets.editor.shapes import Key
@@ -73,7 +73,7 @@ def _typed(
         except ConfigError as error:
             complain(f"{error.what} The earlier value still stands.")
             return
-        slot.set(kept := with_references(value))
+        slot.set(kept := without_passwords(value))
         if kept != value:
             with look.silenced(box):
                 box.value = write(kept)

@@ -95,8 +95,7 @@ class Picker:
     def _lake(self) -> str | None:
         """The target, where only one endpoint could be it."""
         for kind in ENDPOINT_KINDS:
-            files = {name: self._console.ask("config", "show", kind, name) for name in self._desk.names(kind)}
-            if lakes := [name for name, file in files.items() if file and file["values"].get("technology") == "delta"]:
+            if lakes := self._desk.names(kind, "delta"):
                 return lakes[0] if len(lakes) == 1 else None
         return None
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from guzzle_magic.commands.monitoring import RUNS_OF_RUNS
+from guzzle_magic.orchestration.family import RUNS_OF_RUNS
 from guzzle_magic.plugins.display import as_html
 from guzzle_magic.plugins.results import STATUS_TONES, Block, Heading, Paragraph
 from guzzle_widgets import look

@@ -7,7 +7,6 @@ from typing import Any
 from guzzle_widgets import look
 from guzzle_widgets.console import Console, as_blocks
 from guzzle_widgets.desk import Desk, Form, Page
-from guzzle_widgets.selects import fill_select, select
 
 SHOWN_COMMITS = 50
 _TINTS = {"+": "rgba(46, 160, 67, .18)", "-": "rgba(207, 34, 46, .15)", "@": "rgba(128, 128, 128, .12)"}
@@ -18,8 +17,8 @@ class GitPage(Page):
         self._desk, self._console = desk, Console(desk)
         self._branch = look.dropdown([], on_change=lambda name: self._change("branch", f"name={name}"))
         self._new_branch = look.text_box(placeholder="Its name")
-        self._changes = select(5, lambda file: self._diff(*filter(None, [file])))
-        self._commits = select(6, lambda commit: self._diff(f"commit={commit}"))
+        self._changes = look.select(lambda file: self._diff(*filter(None, [file])))
+        self._commits = look.select(lambda commit: self._diff(f"commit={commit}"), rows=6)
         self._clean, self._message = look.markup(classes="hint"), look.text_box(placeholder="Why it was changed")
         commit = look.button("Commit", self._commit, "primary")
         self._committing = look.column(self._changes, look.field("Message", self._message), look.row(commit))
@@ -51,11 +50,11 @@ class GitPage(Page):
         look.offer(
             self._branch, status["branches"] or filter(None, [status["branch"]]), status["branch"], or_first=False
         )
-        changes = [(f"{change['change']} · {change['file']}", change["file"]) for change in status["changes"]]
+        changes = {change["file"]: f"{change['change']} · {change['file']}" for change in status["changes"]}
         commits = self._desk.ask("git", "log", f"limit={SHOWN_COMMITS}") if status["commit"] else []
-        fill_select(self._changes, [("all changes", ""), *changes], "")
+        look.offer(self._changes, {"": "all changes", **changes}, "")
         label = "{commit} · {date:.16} · {author} · {subject}".format_map
-        fill_select(self._commits, [(label(commit), commit["commit"]) for commit in commits], None)
+        look.offer(self._commits, {commit["commit"]: label(commit) for commit in commits}, None, or_first=False)
         self._clean.value = "" if changes else "conf/ has no uncommitted change."
         look.show(self._committing, bool(changes))
         look.show(self._history, bool(commits))

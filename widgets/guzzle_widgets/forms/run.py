@@ -59,7 +59,7 @@ class RunPage(Page):
         for widget in (self._name_field, self._preview):
             look.show(widget, kind != "stage")
         computes = dict.fromkeys(["automatic", "embedded", "spark_default", *self._desk.names("compute")])
-        look.offer(self._compute, computes, self._compute.value)
+        look.offer(self._compute, list(computes), self._compute.value)
         if kind != self._switches_of:
             self._switches_of = kind
             look.fill(

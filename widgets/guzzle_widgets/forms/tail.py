@@ -5,13 +5,10 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.errors import GuzzleError
 from guzzle_widgets import look
-from guzzle_widgets.command import WIDGET_VIEW
 from guzzle_widgets.console import REFRESH_SECONDS, Console, as_blocks
 from guzzle_widgets.desk import Desk, Form, Page
 
@@ -64,7 +61,7 @@ class TailPage(Page):
         )
         source = self._field("Folder or file", "-s", "data/inbox or gs://bucket/folder", "long")
         self._buttons = [
-            look.button("Load once", lambda: self._console.launch(self._words(), lambda _: None), "primary"),
+            look.button("Load once", lambda: self._console.launch(self._words()), "primary"),
             look.button("Watch", self._watch, tooltip="Keep loading new files"),
             look.button("Check the rule", lambda: self._console.run([*self._words(), "-V"])),
         ]
@@ -79,18 +76,9 @@ class TailPage(Page):
         )
 
     def enter(self, **subject: str) -> None:
-        lakes = filter(self._is_delta, self._desk.names("endpoint"))
-        choices = [*lakes, *self._desk.names("logical_endpoint"), BIGQUERY]
-        look.offer(self._endpoint, dict.fromkeys(choices), self._endpoint.value)
+        choices = [*self._desk.names("endpoint", "delta"), *self._desk.names("logical_endpoint", "delta"), BIGQUERY]
+        look.offer(self._endpoint, list(dict.fromkeys(choices)), self._endpoint.value)
         self._propose()
-
-    def _is_delta(self, endpoint: str) -> bool:
-        with suppress(GuzzleError):  # Connections says what is wrong with it.
-            return (
-                str(self._desk.ask("config", "show", "endpoint", endpoint)["values"].get("technology")).lower()
-                == "delta"
-            )
-        return False
 
     def _field(self, label: str, flag: str, example: str = "", classes: str = "") -> look.Widget:
         self._boxes[flag] = look.text_box("", lambda _: self._propose(), placeholder=example)
@@ -118,11 +106,11 @@ class TailPage(Page):
         from guzzle_magic.tail.background import Stream, can_run_in_background
 
         if not can_run_in_background():
-            return self._console.launch([*self._words(), "-X"], lambda _: None)
+            self._console.launch([*self._words(), "-X"])
+            return
         if isinstance(stream := self._console.run([*self._words(), "-X", "--background"], render=lambda _: ""), Stream):
             self._set_watching(True)
             look.fill(self._live, [LiveView(stream, lambda: self._set_watching(False)).widget])
-        return None
 
     def _set_watching(self, is_watching: bool) -> None:
         self._is_watching = is_watching
@@ -132,7 +120,7 @@ class TailPage(Page):
 
 def _live_view(stream: Stream) -> dict[str, Any]:
     view = look.column(look.stylesheet(), look.column(LiveView(stream).widget, classes="page"), classes="app flush")
-    return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": view.model_id}}
+    return look.mime_bundle(view)
 
 
 @dataclass(frozen=True)

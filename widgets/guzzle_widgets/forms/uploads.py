@@ -19,7 +19,6 @@ from guzzle_widgets.desk import Desk, Form, Page, assignments
 from guzzle_widgets.editor.files import FilePage
 from guzzle_widgets.pages import SwitchedPage
 from guzzle_widgets.parameter_fields import ParameterFields
-from guzzle_widgets.selects import fill_select, select
 
 SHOWN_UPLOADS = 50
 _LOADABLE = ("READY", "FAILED", "UNDONE")
@@ -36,7 +35,7 @@ class UploadsPage(Page):
         self._chooser = look.watched(look.make(w.FileUpload, description="Choose a file"), self._receive)
         self._path = look.text_box(placeholder="data/budget.csv")
         self._check = look.button("Upload and check", self._add, "primary")
-        self._list = select(5, lambda _: self._show_upload())
+        self._list = look.select(lambda _: self._show_upload())
         self._note = look.text_box(placeholder="A note, kept with the review")
         self._steps = {
             "approve": look.button("Approve", partial(self._review, "approve"), "primary"),
@@ -56,7 +55,7 @@ class UploadsPage(Page):
 
     def enter(self, **subject: str) -> None:
         self._templates = {template["name"]: template for template in self._desk.ask("upload", "templates")}
-        look.offer(self._template, self._templates, self._template.value)
+        look.offer(self._template, list(self._templates), self._template.value)
         self._show_template()
         self._refresh(self._list.value)
 
@@ -100,7 +99,7 @@ class UploadsPage(Page):
         found = self._desk.ask("uploads", f"limit={SHOWN_UPLOADS}", *self._desk.in_environment)
         self._uploads = {upload["upload_id"]: upload for upload in found}
         label = "{status} · {file} · {template} · by {uploaded_by}, {uploaded} UTC".format_map
-        fill_select(self._list, [(label(upload), upload_id) for upload_id, upload in self._uploads.items()], chosen)
+        look.offer(self._list, {upload["upload_id"]: label(upload) for upload in found}, chosen, or_first=False)
         look.show(self._history, bool(found))
         self._offer_steps()
 
@@ -134,5 +133,5 @@ FORM = Form(
     "Upload a file, check it, approve it and load it.",
     "upload add, upload approve, upload load, uploads",
     _page,
-    65,
+    67,
 )
