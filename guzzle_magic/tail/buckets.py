@@ -22,7 +22,7 @@ class Buckets:
         self._listed: dict[str, File] = {}
 
     def find(self, url: str) -> File | None:
-        bucket, name = _split(url)
+        bucket, name = split(url)
         with explaining(url):
             blob = self._client.bucket(bucket).get_blob(name) if name else None
         return _file(blob) if blob else None
@@ -31,12 +31,12 @@ class Buckets:
         return True  # A prefix exists even while nothing has it.
 
     def starts(self, folder: str, start: str) -> bool:
-        bucket, prefix = _split(f"{folder}/{start}")
+        bucket, prefix = split(f"{folder}/{start}")
         with explaining(folder):
             return any(self._client.list_blobs(bucket, prefix=prefix, max_results=1))
 
     def files_below(self, folder: str) -> dict[str, File]:
-        bucket, prefix = _split(f"{folder}/")
+        bucket, prefix = split(f"{folder}/")
         with explaining(folder):
             return {file.url: file for file in map(_file, self._client.list_blobs(bucket, prefix=prefix))}
 
@@ -87,11 +87,12 @@ class Buckets:
             self._blob(file.url).delete(if_generation_match=file.generation)
 
     def _blob(self, url: str) -> Any:
-        bucket, name = _split(url)
+        bucket, name = split(url)
         return self._client.bucket(bucket).blob(name)
 
 
-def _split(url: str) -> tuple[str, str]:
+def split(url: str) -> tuple[str, str]:
+    """The bucket, and the name in it."""
     bucket, _, name = url.removeprefix("gs://").partition("/")
     return bucket, name
 

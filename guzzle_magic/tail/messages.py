@@ -6,12 +6,13 @@ import base64
 import json
 import os
 import re
+from contextlib import nullcontext
 from html import escape
 from typing import Any
 
 from guzzle_magic.config.secrets import reveal
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.tail.google import Google
+from guzzle_magic.tail.google import Google, explaining
 from guzzle_magic.tail.rules import Request
 from guzzle_magic.tail.variables import Variables
 
@@ -38,9 +39,9 @@ def notify(request: Request, variables: Variables) -> None:
     for channel in request.channels:
         post = {"channel": channel, "text": "\n".join(filter(None, lines))}
         post |= {"username": request.from_} if request.from_ else {}
-        answer = _send("POST", url, json=post, headers={"Authorization": f"Bearer {token}"}).json()
-        if not answer.get("ok"):  # Slack refuses with status 200.
-            raise GuzzleError(f"Slack refused the message: {answer.get('error')}.", where=channel)
+        answer = _send("POST", url, json=post, headers={"Authorization": f"Bearer {token}"}).text
+        if not re.search(r'"ok": ?true', answer):  # Slack refuses with status 200.
+            raise GuzzleError(f"Slack refused the message: {answer[:200]}", where=channel)
 
 
 def push(google: Google, request: Request, variables: Variables) -> None:
@@ -69,10 +70,11 @@ def _send(method: str, url: str, session: Any = None, **options: Any) -> Any:
     import requests
 
     where = url.partition("?")[0]
-    try:
-        answer = (session or requests).request(method, url, timeout=TIMEOUT_SECONDS, **options)
-    except requests.RequestException as error:
-        raise GuzzleError(f"The call failed: {type(error).__name__}.", where=where) from None
+    with explaining() if session else nullcontext():
+        try:
+            answer = (session or requests).request(method, url, timeout=TIMEOUT_SECONDS, **options)
+        except requests.RequestException as error:
+            raise GuzzleError(f"The call failed: {type(error).__name__}.", where=where) from None
     if not answer.ok:
         raise GuzzleError(f"The service answered {answer.status_code}: {answer.text[:200]}", where=where)
     return answer

@@ -38,7 +38,7 @@ _DELTA_OPTIONS = {
     *("write_disposition", "create_disposition", "schema_update_options", "preserve_ascii_control_characters"),
 }
 _IDLE = {"Async", "StalledThresholdInSec", "CounterURL", "OnLoad", "RollOver", "MaxDelayInSec"}
-_IDLE |= {"ClusterColumns", "TimeColumn"}
+_IDLE |= {"ClusterColumns", "TimeColumn", "ProjectionFields", "UseAvroLogicalTypes"}
 _IDLE_ON_DELTA = {"Dataset", "TransientDataset", "ProjectID", "Region", "CopyMethod", "MaxReload"}
 
 
@@ -93,6 +93,8 @@ def _on_bigquery(dest: Dest) -> Findings:
         yield ("FormatProperties",), "This is for Delta. BigQuery takes its own load options, such as DateFormat."
     if dest.needs_query and not dest.staging_dataset:
         yield ("Transient",), "UniqueColumns, Transform, SideInputs, Split and Criteria need Transient.Dataset."
+    if dest.destination_table_properties and dest.staging_dataset:
+        yield ("DestinationTableProperties",), "Only a load sets these, so they do not go with Transient.Dataset."
     if dest.needs_query and dest.detects_schema:
         yield ("Schema", "Autodetect"), "This does not go with UniqueColumns, Transform, SideInputs or Split."
 

@@ -78,6 +78,10 @@ class Cloud:
     def answer(self, method, path, query, body):
         if found := re.fullmatch(r"(?:/upload|/download)?/storage/v1/b/([^/]+)/o(?:/(.+))?", path):
             return self._storage(method, found[1], found[2], query, body)
+        if path.startswith("/upload/bigquery/"):
+            job, content = _multipart(body)
+            self.put(job["configuration"]["load"].setdefault("sourceUris", ["gs://upload/data"])[0], content)
+            return self._insert_job(job)
         parts, resource = unquote(path).split("/")[5:], json.loads(body or "null")
         match method, parts:
             case "POST", ["jobs"]:
@@ -103,9 +107,8 @@ class Cloud:
         if bucket not in self.buckets:
             raise Refused(404, "notFound", "The specified bucket does not exist.")
         if method == "POST" and name is None:
-            _, facts, content, _ = body.split(body.partition(b"\r\n")[0])
-            name = json.loads(facts.partition(b"\r\n\r\n")[2])["name"]
-            return self.put(f"gs://{bucket}/{name}", content.partition(b"\r\n\r\n")[2][:-2])
+            facts, content = _multipart(body)
+            return self.put(f"gs://{bucket}/{facts['name']}", content)
         if name is None:
             start, prefix = int(query.get("pageToken", 0)), f"gs://{bucket}/{query.get('prefix', '')}"
             urls = sorted(url for url in self.objects if url.startswith(prefix))
@@ -208,6 +211,8 @@ class Cloud:
         if partition and "timePartitioning" not in (self.tables[name]["resource"] if name in self.tables else job):
             raise Refused(400, "invalid", "Partitioning specification must be provided to write to a partition.")
         replaces_all = disposition == "WRITE_TRUNCATE" and not partition
+        if replaces_all and job.get("schemaUpdateOptions"):
+            raise Refused(400, "invalid", "Schema update options need WRITE_APPEND, or a partition.")
         may_add = replaces_all or "ALLOW_FIELD_ADDITION" in job.get("schemaUpdateOptions", ())
         if any(known.get(column, type_ if may_add else None) != type_ for column, type_ in columns.items()):
             raise Refused(400, "invalid", f"Provided Schema does not match Table {name}.")
@@ -231,6 +236,11 @@ class Cloud:
 
 def _name(reference):
     return f"{reference['datasetId']}.{reference['tableId']}"
+
+
+def _multipart(body):
+    _, facts, content, _ = body.split(body.partition(b"\r\n")[0])
+    return json.loads(facts.partition(b"\r\n\r\n")[2]), content.partition(b"\r\n\r\n")[2][:-2]
 
 
 def _records(content, load, columns):

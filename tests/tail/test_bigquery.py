@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import time
 
@@ -83,15 +84,25 @@ def test_a_job_whose_answer_is_lost_is_found_again_by_its_id(home, bq, cloud, wa
 
 
 @either_way
-def test_a_lost_history_repeats_no_batch_unless_the_table_is_new(home, bq, cloud, way):
+def test_a_lost_history_is_refused_and_once_admitted_repeats_no_batch_unless_the_table_is_new(home, bq, cloud, way):
     home.file("a.json", lines((1, "a")))
     bq.rule(way)()
     shutil.rmtree(bq.ops)
+    (label,) = re.findall(r"--set_label (\w+):admitted my-project:shop.out", str(bq.fails("another history")))
+    cloud.tables["shop.out"]["resource"]["labels"][label] = "admitted"
     assert (bq().loaded, cloud.rows("shop.out")) == (0, [(1, "a")])
     cloud.create("shop.out", id="INTEGER", name="STRING")
     assert "shop.out was dropped or made anew" in str(bq())
     shutil.rmtree(bq.ops)
     assert (bq().loaded, cloud.rows("shop.out")) == (1, [(1, "a")])
+
+
+def test_a_table_that_a_load_made_is_not_loaded_under_another_history(home, bq, cloud):
+    home.file("a.json", lines((1, "a")))
+    bq("-d", "shop.made", "-a")
+    home.file("b.json", lines((2, "b")))
+    bq.fails("another history", flags=["-d", "shop.made", "-a", "-H", home.root / "other"])
+    assert cloud.rows("shop.made") == [(1, "a")]
 
 
 @either_way

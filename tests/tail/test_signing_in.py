@@ -10,19 +10,28 @@ import pytest
 import requests
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from google.auth import jwt
 
 from guzzle_magic import GuzzleError
 from guzzle_magic.tail.google import Google
+from support.loopback import serving
+from support.tailing import lines
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def token_uri():
+def assertions():
+    return []
+
+
+@pytest.fixture
+def token_uri(assertions):
     class Tokens(BaseHTTPRequestHandler):
         def do_POST(self):
-            grant = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))["grant_type"]
-            token = {"access_token": grant.rpartition(":")[2], "refresh_token": "r", "expires_in": 3600}
+            form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+            assertions.append(form.get("assertion"))
+            token = {"access_token": form["grant_type"].rpartition(":")[2], "refresh_token": "r", "expires_in": 3600}
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps(token).encode())
@@ -108,3 +117,17 @@ def test_a_browser_login_is_made_once_and_kept_private(tmp_path, token_uri, monk
 def test_without_credentials_the_ways_in_are_named():
     with pytest.raises(GuzzleError, match=r"no Google Cloud credentials.*GOOGLE_APPLICATION_CREDENTIALS"):
         Google("p", None).sign_in()
+
+
+def test_a_call_with_auth_bears_a_token_for_its_scopes(home, bq, key_file, assertions, monkeypatch):
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key_file))
+    home.file("a.json", lines((1, "a")))
+    (home.root / "body.json").write_text('{"table": "$DestTable"}')
+    with serving(lambda request: (200, {})) as (url, calls):
+        signed = {"URL": url, "Method": "PUT", "BodyURL": "body.json", "Auth": True, "Scopes": ["only-this"]}
+        bq.rule(OnSuccess=[{"Action": "call", "Request": request} for request in (signed, {"URL": url})])()
+    assert [(call.method, call.headers.get("authorization"), call.body) for call in calls] == [
+        ("PUT", "Bearer jwt-bearer", {"table": "my-project.shop.out"}),
+        ("GET", None, None),
+    ]
+    assert jwt.decode(assertions[-1], verify=False)["scope"] == "only-this"

@@ -14,7 +14,9 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.google import Google
 from guzzle_magic.tail.tables import Table
 
-_DEFINITION = ("schema", "timePartitioning", "rangePartitioning", "clustering", "requirePartitionFilter")
+_DEFINITION = {"schema", "timePartitioning", "rangePartitioning", "clustering", "requirePartitionFilter"}
+_DEFINITION |= {"encryptionConfiguration"}
+_HISTORY_LABEL = "guzzle_tail_"
 
 
 class Catalog:
@@ -74,6 +76,20 @@ class Catalog:
             return table
         table.schema = wider
         return self._client.update_table(table, ["schema"])
+
+    def claim(self, table: Any, history_id: str) -> Any:
+        """Labels a table with the history that knows its files, so that no other loads them again unasked."""
+        if (label := _HISTORY_LABEL + history_id) in table.labels:
+            return table
+        if any(other.startswith(_HISTORY_LABEL) for other in table.labels):
+            name = f"{table.project}:{table.dataset_id}.{table.table_id}"
+            raise GuzzleError(
+                "The table was loaded under another history, so these files may be in it already.",
+                cure="Name that history with -H. If it is lost or is another loader's, take any loaded files out of"
+                f" the source, and admit this one: bq update --set_label {label}:admitted {name}",
+            )
+        table.labels = table.labels | {label: "admitted"}
+        return self._client.update_table(table, ["labels"])
 
     def expire(self, table: Table, seconds: int) -> None:
         if found := self.find(table):

@@ -12,9 +12,10 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.bigquery.catalog import Catalog
 from guzzle_magic.tail.bigquery.jobs import Jobs
-from guzzle_magic.tail.bigquery.options import disposition, load_config, load_options
+from guzzle_magic.tail.bigquery.options import APPEND, REPLACE, load_config, load_options
 from guzzle_magic.tail.bigquery.uploads import Uploads
 from guzzle_magic.tail.bigquery.writing import BatchWriter, staging_table
+from guzzle_magic.tail.buckets import split
 from guzzle_magic.tail.destinations import Destination, Surroundings, Work
 from guzzle_magic.tail.files import CSV, JSON, File
 from guzzle_magic.tail.google import explaining
@@ -28,9 +29,8 @@ class BigQueryDestination(Destination):
     def __init__(self, around: Surroundings, bucket: str | None) -> None:
         self._around, self._client, self._project = around, around.google.bigquery, around.google.project
         self._catalog = Catalog(around.google)
-        own = around.source.split("/")[2] if around.source.startswith("gs://") else None
-        self._bucket = (bucket or "").removeprefix("gs://").strip("/") or own
-        self._bucket = self._bucket or f"{self._project.replace('-', '_')}_bqtail"
+        source_bucket = split(around.source)[0] if around.source.startswith("gs://") else ""
+        self._bucket = split(bucket or "")[0] or source_bucket or f"{self._project.replace('-', '_')}_bqtail"
 
     def scope(self, rule: Rule) -> str:
         table = rule.dest.table.strip("`").replace(":", ".")
@@ -42,11 +42,7 @@ class BigQueryDestination(Destination):
 
     def loads_in_place(self, rule: Rule) -> bool:
         source = self._around.source
-        return (
-            source.startswith("gs://")
-            and bool(rule.prefix)
-            and rule.prefix in f"/{source.partition('//')[2].partition('/')[2]}/"
-        )
+        return source.startswith("gs://") and bool(rule.prefix) and rule.prefix in f"/{split(source)[1]}/"
 
     def can_continue(self, rule: Rule, file: File) -> bool:
         """Not where only BigQuery knows whether the file has a header."""
@@ -89,7 +85,7 @@ class BigQueryDestination(Destination):
             source, table = work.named(request.source), work.named(request.dest)
             if table:
                 catalog.find_or_copy(table, work.named(request.template))
-            writes = disposition(request.append or action.action == "insert")
+            writes = APPEND if request.append or action.action == "insert" else REPLACE
             if sql:
                 submit = self._query(request, sql, table, writes)
             elif source and table:
@@ -98,7 +94,8 @@ class BigQueryDestination(Destination):
             elif source:
                 submit = self._export(work, request, source)
             else:
-                submit = self._load(work, request, Table.parse(work.variables.in_text(request.dest)), writes)
+                assert table
+                submit = self._load(work, request, table, writes)
             location = catalog.location(table or source or next(iter(work.targets)))
             Jobs(self._around, work.batch.id, location).run(step, submit)
 
@@ -114,14 +111,13 @@ class BigQueryDestination(Destination):
     def _export(self, work: Work, request: Request, source: Table) -> Submit:
         url = work.variables.in_path(request.dest_url)
         file = File(url, url, 0, 0)
+        format_ = request.format.upper() or file.format or CSV
         settings = {
-            "destinationFormat": request.format or file.format or CSV,
-            "compression": request.compression or ("GZIP" if file.ending[1] == ".gz" else None),
+            "destinationFormat": format_,
+            "compression": request.compression.upper() or ("GZIP" if file.ending[1] == ".gz" else None),
             "fieldDelimiter": request.field_delimiter,
             "printHeader": request.include_header,
-            "useAvroLogicalTypes": request.use_avro_logical_types
-            if (request.format or file.format) == "AVRO"
-            else None,
+            "useAvroLogicalTypes": request.use_avro_logical_types if format_ == "AVRO" else None,
         }
         config = bigquery.ExtractJobConfig.from_api_repr(
             {"extract": {k: v for k, v in settings.items() if v is not None}}
@@ -146,4 +142,4 @@ class BigQueryDestination(Destination):
         return staging_table(rule, self._catalog.full(Table.parse(batch.table)), batch.id, len(batch.files))
 
     def _uploads(self, work: Work) -> Uploads | None:
-        return None if self.loads_in_place(work.rule) else Uploads(self._around, str(self._bucket), work)
+        return None if self.loads_in_place(work.rule) else Uploads(self._around, self._bucket, work)

@@ -47,9 +47,9 @@ class Jobs:
 
         `submit` takes job_id, location and project.
         """
-        retries = 0
-        for attempt in count(1):
-            done = self._attempt(f"guzzle_{self._batch_id}_{step}_{attempt}", submit)
+        attempts, retries = count(1), 0
+        while True:
+            done = self._attempt(f"guzzle_{self._batch_id}_{step}_{next(attempts)}", submit)
             if not (error := done.job.error_result):
                 if not (done.was_found and fills and self._has_lost_work(done.job, fills)):
                     return done
@@ -59,7 +59,6 @@ class Jobs:
                 self._around.show(f"waiting after {error['reason']}")
                 self._around.pause(FIRST_BACKOFF_SECONDS * 2**retries * random.uniform(0.5, 1))
                 retries += 1
-        raise AssertionError
 
     def _attempt(self, job_id: str, submit: Callable[..., Any]) -> Done:
         self._around.pause()

@@ -24,9 +24,9 @@ class Uploads:
         self._folder = f"gs://{bucket}/{STAGING_FOLDER}/{work.batch.id}"
         self._header_lines = (work.rule.dest.skip_leading_rows or 0) if work.batch.format == CSV else 0
 
-    def url_of(self, file: File) -> str:
+    def url_of(self, path: str) -> str:
         # BigQuery takes an asterisk for a wildcard.
-        return self._folder + file.path.replace("%", "%25").replace("*", "%2A")
+        return self._folder + path.replace("%", "%25").replace("*", "%2A")
 
     def upload(self) -> None:
         files = self._batch.good_files
@@ -37,7 +37,7 @@ class Uploads:
 
     def copies(self, files: list[File]) -> list[File]:
         found = self._buckets.files_below(self._folder)
-        return [copy._replace(path=file.path) for file in files if (copy := found.get(self.url_of(file)))]
+        return [copy._replace(path=file.path) for file in files if (copy := found.get(self.url_of(file.path)))]
 
     def remove(self) -> None:
         with ThreadPoolExecutor(AT_A_TIME) as pool:
@@ -53,15 +53,16 @@ class Uploads:
         return self._around.storage.is_current(file)
 
     def _copy(self, file: File) -> None:
+        url = self.url_of(file.path)
         if file.url.startswith("gs://"):
-            return self._buckets.copy(file, self.url_of(file))
+            return self._buckets.copy(file, url)
         with self._around.storage.at(file.url).open(file) as content:
             if not file.loaded_bytes:
-                return self._buckets.create(self.url_of(file), content)
+                return self._buckets.create(url, content)
             with tempfile.TemporaryFile() as gained:
                 gained.writelines(islice(content, self._header_lines))
                 content.seek(max(content.tell(), file.loaded_bytes - 1))
                 if content.tell() < file.loaded_bytes:
                     content.readline()  # Up to the end of the last line that was loaded.
                 shutil.copyfileobj(content, gained)
-                return self._buckets.create(self.url_of(file), gained)
+                return self._buckets.create(url, gained)

@@ -15,7 +15,7 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.sql.quoting import any_of, literal, quote, quote_all
 from guzzle_magic.tail.bigquery.catalog import Catalog
 from guzzle_magic.tail.bigquery.jobs import Done, JobFailed, Jobs
-from guzzle_magic.tail.bigquery.options import TABLE_OPTIONS, disposition, load_config, load_options
+from guzzle_magic.tail.bigquery.options import APPEND, ENCRYPTION, REPLACE, TABLE_OPTIONS, load_config, load_options
 from guzzle_magic.tail.bigquery.uploads import Uploads
 from guzzle_magic.tail.buckets import Buckets
 from guzzle_magic.tail.destinations import Surroundings, Work
@@ -49,8 +49,9 @@ class BatchWriter:
         self._location = catalog.location(next(iter(self._targets)))
         self._jobs = Jobs(around, work.batch.id, self._location, self._dest.transient.project_id)
         self._options = load_options(self._dest, work.batch.format)
-        self._disposition = self._dest.write_disposition or disposition(True)
-        self._disposition = disposition(False) if self._dest.replaces else self._disposition
+        if uploads and (hive := self._options.get("hivePartitioningOptions", {})).get("sourceUriPrefix"):
+            hive["sourceUriPrefix"] = uploads.url_of(re.sub("^gs://[^/]*", "", hive["sourceUriPrefix"]))
+        self._disposition = REPLACE if self._dest.replaces else self._dest.write_disposition or APPEND
         self._writes: list[Done] = []
 
     def run(self) -> None:
@@ -69,6 +70,8 @@ class BatchWriter:
             raise
         batch.rows = sum(_rows_written(done.job) for done in self._writes)
         batch.is_repeat = is_new and bool(self._writes) and all(done.was_found for done in self._writes)
+        for table in (table for table, found in tables.items() if found is None):
+            self._claimed(self._catalog.find(table))
         for table in self._targets if self._dest.expiry else ():
             self._catalog.expire(table, seconds_in(self._dest.expiry))
 
@@ -80,7 +83,11 @@ class BatchWriter:
         if found is None and not has_columns:
             cure = "Create it, name a template (-t), or let BigQuery find the columns (-a)."
             raise GuzzleError("The table does not exist.", where=str(table.whole), cure=cure)
-        return found
+        return self._claimed(found)
+
+    def _claimed(self, table: Any | None) -> Any | None:
+        """A load that replaces its rows cannot double them."""
+        return table if table is None or self._dest.replaces else self._catalog.claim(table, self._work.history_id)
 
     def _prepare(self) -> None:
         if self._uploads:
@@ -102,6 +109,8 @@ class BatchWriter:
         options |= self._schema_options(self._model(found), is_same_table=found is not None)
         if found is None and table.partition:
             options.setdefault("timePartitioning", {"type": "DAY"})
+        if self._dest.replaces and not table.partition:  # It gets a new schema anyway, and BigQuery refuses these.
+            options.pop("schemaUpdateOptions", None)
         if done := self._load(_write_step(table), self._batch.files, table, options):
             self._writes.append(done)
             if self._dest.adds_fields and self._template:
@@ -111,9 +120,10 @@ class BatchWriter:
         self._catalog.ensure_dataset(staging, self._dest.transient.region or self._location)
         model = self._model(next(filter(None, tables.values()), None))
         options = {key: value for key, value in self._options.items() if key not in TABLE_OPTIONS}
-        options |= {"writeDisposition": disposition(True)} | self._schema_options(model, is_same_table=False)
+        options |= {"writeDisposition": APPEND} | self._schema_options(model, is_same_table=False)
         if "schema" in options and options.get("autodetect"):  # Detection adds to the columns of a table that exists.
-            self._catalog.create(staging, {"schema": options.pop("schema")})
+            definition = {"schema": options.pop("schema"), "encryptionConfiguration": options.get(ENCRYPTION)}
+            self._catalog.create(staging, definition)
         files = self._batch.files
         for start in range(0, len(files), MOST_URIS):
             self._load(f"load{start // MOST_URIS}", files[start : start + MOST_URIS], staging, options)
@@ -160,7 +170,9 @@ class BatchWriter:
         reloads_left = self._work.rule.max_reload
         while True:
             good = set(self._batch.good_files)
-            uris = {self._uploads.url_of(file) if self._uploads else file.url: file for file in files if file in good}
+            uris = {
+                self._uploads.url_of(file.path) if self._uploads else file.url: file for file in files if file in good
+            }
             if not uris:
                 return None
             reference, config = self._catalog.reference(table), load_config(options)
@@ -210,8 +222,10 @@ class BatchWriter:
             shape or table.partition or (found and (found.time_partitioning or found.range_partitioning))
         )
         is_same = found is None or (found.schema == staged.schema and not found.clustering_fields)
+        settings: dict[str, Any] = {"writeDisposition": self._disposition}
+        settings |= {ENCRYPTION: self._options[ENCRYPTION]} if ENCRYPTION in self._options else {}
         if method == "COPY" and is_same and not (dest.needs_query or is_laid_out):
-            config = bigquery.CopyJobConfig(write_disposition=self._disposition)
+            config = bigquery.CopyJobConfig.from_api_repr({"copy": settings})
             return partial(self._client.copy_table, self._catalog.reference(staging), target, job_config=config)
         clauses = Clauses(self._work, self._catalog.quoted)
         values = clauses.values([field.name for field in staged.schema])
@@ -219,11 +233,11 @@ class BatchWriter:
             values = self._for_table(values, staged, found)
         where = any_of(f"{sql}\n" for sql in self._targets[table]) if dest.routes else ""
         sql = clauses.select(values, f"SELECT * FROM {self._catalog.quoted(staging)}", where=where)
-        only_adds = self._disposition == disposition(True) and not table.partition
+        only_adds = self._disposition == APPEND and not table.partition
         has_all = found and {name.lower() for name in values} <= {field.name.lower() for field in found.schema}
         if method != "QUERY" and only_adds and has_all:  # INSERT does not count towards a table's daily changes.
             return self._query(f"INSERT INTO {self._catalog.quoted(table)} ({quote_all(values)})\n{sql}")
-        settings = {"destinationTable": target.to_api_repr(), "writeDisposition": self._disposition}
+        settings["destinationTable"] = target.to_api_repr()
         if found is None:
             settings |= ({"timePartitioning": {"type": "DAY"}} if table.partition else {}) | shape
         elif not has_all and (table.partition or not dest.replaces):
