@@ -49,10 +49,26 @@ def test_sheets_as_people_keep_them(home, rows):
 def test_number_and_date_cells_follow_the_spelling_of_text_cells(home):
     rows = [HEADER, ROWS[0], [2, "007", "1.500,0", "02/03/2024"]]
     job(home, workbook(rows))
-    home.fails("invalid row")  # Rather than read 1.234 as 1234.
+    home.fails("'02/03/2024' is not a valid date")
     job(home, workbook(rows), decimal_separator=",", date_format="dd/MM/yyyy")
     home.run()
     assert home.rows(*HEADER) == CLEAN
+
+
+@pytest.mark.parametrize("types", [dict.fromkeys("abc", "double"), dict.fromkeys("abc", "decimal(9,3)"), None])
+def test_number_cells_keep_their_value_beside_decimal_commas(home, types):
+    rows = [list("abcd"), [1.234, "2,5", -0.05, 1.234], [2.345, "1.500,25", "3,5", "none"]]
+    job(home, workbook(rows), types, infer_schema=True)
+    home.run()
+    assert [(*map(float, row[:3]), row[3]) for row in home.rows()] == [
+        (1.234, 2.5, -0.05, "1.234"),
+        (2.345, 1500.25, 3.5, "none"),
+    ]
+
+
+def test_number_cells_do_not_say_what_a_comma_in_a_text_cell_means(home):
+    job(home, workbook([["a", "b"], [2.5, "1,234"]]), dict.fromkeys("ab", "double"))
+    home.fails("decimal_separator")
 
 
 def test_unlisted_columns_are_plain_text(home):

@@ -46,6 +46,14 @@ class Excel(HeadedFormat):
     workbook_password: str | None = Field(None, description="Opens an encrypted workbook. Use a secret reference.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
+        from guzzle_connectors.formats.excel_cells import LocalNumbers
+
+        try:
+            return self._opened(file, expected, in_exponents=self.decimal_separator == ",")
+        except LocalNumbers:
+            return self._opened(file, expected, in_exponents=True)
+
+    def _opened(self, file: SourceFile, expected: Expectations, *, in_exponents: bool) -> OpenedFile:
         from guzzle_connectors.formats.excel_cells import CellWriting, SheetLayout, read_rows
 
         first_row, rows = self._rows(file)
@@ -58,7 +66,7 @@ class Excel(HeadedFormat):
         names = self.column_names(file, texts, header)
         columns, start = self.selected(file, names), header.index + self.contains_header
         layout = SheetLayout(
-            {index: CellWriting.of(self, expected.type_of(name)) for name, index in columns},
+            {index: CellWriting.of(self, expected.type_of(name), in_exponents=in_exponents) for name, index in columns},
             [index for _, index in columns],
             named={index for index, name in enumerate(names) if name},
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import chain, islice
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CellError
 
 from guzzle_connectors.formats.text import empty_as_null, has_text
@@ -26,26 +27,41 @@ BATCH_ROWS = 30_000
 MOST_ROWS = 1_048_576
 MOST_CHARACTERS = 32_767
 EXACT_DIGITS = 15
+_LOCAL_NUMBER = r"\d,\d|\d\.\d{3}\.\d"
+
+
+class LocalNumbers(Exception):
+    """Text cells spell numbers in a local way, by which the number cell 1.234 could be taken for 1234."""
 
 
 @dataclass(frozen=True)
 class CellWriting:
     """Writes number and date cells the way that the column's text cells will be read."""
 
-    decimal_separator: str | None = None
+    is_numeric: bool | None = False
+    """None where the type is yet to be inferred."""
+    in_exponents: bool = False
+    """1234e-3 means the same under either decimal separator."""
     date_pattern: str | None = None
 
     @classmethod
-    def of(cls, options: Format, type_: Type | None) -> CellWriting:
-        if type_ and type_.is_numeric:
-            return cls(decimal_separator=options.decimal_separator or ".")
-        pattern = options.date_format if type_ == DATE else options.timestamp_format
-        return cls(
-            date_pattern=strftime_format(split_pattern(pattern)) if type_ and type_.is_temporal and pattern else None
-        )
+    def of(cls, options: Format, type_: Type | None, *, in_exponents: bool) -> CellWriting:
+        if type_ is None and options.infer_schema:
+            is_numeric, pattern = None, options.date_format or options.timestamp_format
+        elif type_ and type_.is_temporal:
+            is_numeric, pattern = False, options.date_format if type_ == DATE else options.timestamp_format
+        else:
+            is_numeric, pattern = bool(type_ and type_.is_numeric), None
+        return cls(is_numeric, in_exponents, strftime_format(split_pattern(pattern)) if pattern else None)
 
     def column(self, cells: Sequence[Any]) -> pa.Array:
         kinds = set(map(type, cells)) - {type(None)}
+        if str in kinds and self.is_numeric is not False:
+            texts = pa.array(cells if len(kinds) == 1 else [c for c in cells if isinstance(c, str)], pa.string())
+            if self.is_numeric is None and _any_match(texts, r"\pL"):
+                return replace(self, is_numeric=False).column(cells)
+            if not self.in_exponents and _any_match(texts, _LOCAL_NUMBER):
+                raise LocalNumbers
         if kinds <= {str}:
             return empty_as_null(pa.array(cells, pa.string()))
         if kinds == {date} and not self.date_pattern:
@@ -56,7 +72,7 @@ class CellWriting:
             numbers = pa.array(cells, pa.float64())
             with suppress(pa.ArrowInvalid):
                 return numbers.cast(pa.int64()).cast(pa.string())
-            if self.decimal_separator == ".":  # The column's type will drop any floating-point noise.
+            if self.is_numeric and not self.in_exponents:  # The column's type will drop any floating-point noise.
                 return numbers.cast(pa.string())
         return pa.array(list(map(self.text, cells)), pa.string())
 
@@ -64,9 +80,10 @@ class CellWriting:
         match cell:
             case float():
                 text = f"{cell:.15g}" if abs(cell) < 1e15 else f"{Decimal(repr(cell)):f}".removesuffix(".0")
-                # Beside text cells with decimal commas, 1.234 would be taken for a thousand and more.
-                text += "0" if self.decimal_separator and text[-4:-3] == "." and "e" not in text else ""
-                return text.replace(".", ",") if self.decimal_separator == "," else text
+                if self.in_exponents and self.is_numeric is not False and "." in text:
+                    sign, digits, exponent = Decimal(text).as_tuple()
+                    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+                return text
             case None | "":
                 return None
             case bool():
@@ -81,6 +98,10 @@ class CellWriting:
             case CellError():
                 return cell.value
         return str(cell)
+
+
+def _any_match(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
 @dataclass(frozen=True)
