@@ -164,3 +164,12 @@ def test_a_watermark_is_sent_to_the_service_and_no_record_loads_twice(home, serv
     assert "no records" in home.run().message
     assert home.rows("id") == [(1,), (2,), (3,)]
     assert asked == [{}, *[{"since": "2024-03-01T09:00:00Z"}] * 3]
+
+
+def test_an_external_job_signs_in_with_oauth2_too(home, serve):
+    url, calls = serve(lambda query: (200, {"access_token": "fresh-token"}, {}))
+    oauth2 = {"token_url": f"{url}/token", "client_id": "loader", "client_secret": "dummy"}
+    home.conf("instance/physical-endpoints/api", {"technology": "rest", "url": url, "oauth2": oauth2})
+    home.job("job", {"job": "external", "config": {"endpoint": "api", "properties": {"uri": "refresh"}}})
+    home.run()
+    assert (calls[-1].path, calls[-1].headers["Authorization"]) == ("/refresh", "Bearer fresh-token")

@@ -1,112 +1,60 @@
-"""A web service, as a place to send calls."""
+"""A web service, to read records from or to send calls to."""
 
 from __future__ import annotations
 
-import json
-import re
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import ClassVar
-from urllib.parse import quote, quote_plus, urlencode
 
 from pydantic import Field
 
+from guzzle_connectors.datastores.rest_rendering import address_of, body_of
 from guzzle_magic.config.model import Model
-from guzzle_magic.config.parameters import Parameters, Text
-from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN, Call, Task, TaskRunner
-from guzzle_magic.redaction import conceal, redact
-
-DEFAULT_TIMEOUT_SECONDS = 300
-POLL_SECONDS = 0.2
-_JSON_STRING = re.compile(r'("(?:\$\{[^{}]*\}|[^"\\]|\\.)*")')
-_JSON_SCALAR = re.compile(r"-?\d+(\.\d+)?|true|false|null")
+from guzzle_magic.plugins.formats import OpenedFile
+from guzzle_magic.plugins.web import Download, Login, WebRequest
+from guzzle_magic.redaction import redact
 
 
-class BasicAuthentication(Model):
-    username: str = Field(description="The user.")
-    password: str = Field(description="The password, as a secret reference.")
+class ClientCredentials(Model):
+    token_url: str = Field(pattern="^https?://", description="Where tokens are issued.")
+    client_id: str = Field(description="The client.")
+    client_secret: str = Field(description="Its secret, as a secret reference.")
+    scope: str | None = Field(None, description="What the token is for.")
 
 
-class RestService(TaskRunner):
-    """A web service. A call succeeds if the answer's status is 2xx."""
+class RestEndpoint(TaskRunner):
+    """A web service, to read records from or to send calls to."""
 
     task_keys: ClassVar[tuple[str, ...]] = ("uri", "http_method", "parameters", "headers", "body", "timeout_seconds")
 
     url: str = Field(pattern="^https?://", description="What every call's address starts with.")
     headers: dict[str, str] = Field({}, description="Headers for every call, such as Authorization.")
-    basic_authentication: BasicAuthentication | None = Field(None, description="A user and password.")
+    basic_authentication: Login | None = Field(None, description="A user and password.")
+    oauth2: ClientCredentials | None = Field(None, description="Fetches a bearer token for the calls.")
+
+    def download(self, download: Download) -> OpenedFile:
+        from guzzle_connectors.datastores.rest_client import Client
+        from guzzle_connectors.datastores.rest_paging import read_pages
+
+        request, parameters = download.request, download.parameters
+        with Client(self, request, body_of(request, parameters), download.progress) as client:
+            return read_pages(client, address_of(self.url, request, parameters), download)
 
     def describe(self, task: Task, parameters: Parameters) -> str:
-        return f"{task.http_method.upper()} {self._address(task, parameters)}\n{_body(task, parameters)}".strip()
+        address, body = address_of(self.url, task, parameters), body_of(task, parameters)
+        return f"{task.http_method.upper()} {address}\n{body}".strip()
 
     def perform(self, call: Call) -> None:
-        # The call gets a thread, so that stopping the run need not wait for the service.
-        pool = ThreadPoolExecutor(1)
-        answer = pool.submit(self._send, call.task, call.parameters)
-        pool.shutdown(wait=False)
-        while not wait([answer], POLL_SECONDS).done:
-            call.still_waiting("waiting for the answer")
-        status, text = answer.result()
-        call.show_output(f"{status}\n{redact(text)[: MOST_CHARACTERS_SHOWN // 2]}")
-        if not status.startswith("2"):
-            raise GuzzleError(f"The service answered {status}.", where=self._address(call.task, call.parameters))
+        from guzzle_connectors.datastores.rest_client import Client
 
-    def _send(self, task: Task, parameters: Parameters) -> tuple[str, str]:
-        import requests
-
-        address, body, user = self._address(task, parameters), _body(task, parameters), self.basic_authentication
-        try:
-            with requests.request(
-                task.http_method,
-                address,
-                data=body.encode() or None,
-                headers=({"Content-Type": "application/json"} if body else {}) | self.headers | task.headers,
-                auth=requests.auth.HTTPBasicAuth(user.username.encode(), user.password.encode()) if user else None,
-                timeout=task.timeout_seconds or DEFAULT_TIMEOUT_SECONDS,
-                allow_redirects=False,  # They would carry the endpoint's headers to another host.
-                stream=True,
-            ) as response:
-                start = next(response.iter_content(4 * MOST_CHARACTERS_SHOWN), b"")
-                return f"{response.status_code} {response.reason}", start.decode(errors="replace")
-        except (requests.exceptions.InvalidHeader, UnicodeError):
-            raise ConfigError("A header holds a line break or a character that HTTP forbids.") from None
-        except requests.RequestException as error:
-            raise GuzzleError(f"The call failed: {error}", where=address) from None
-
-    def _address(self, task: Task, parameters: Parameters) -> str:
-        def as_segment(reference: str, value: Text) -> str:
-            if not value.is_trusted and value.text in (".", ".."):
-                raise ConfigError(f"Parameter '{reference}' leads the address out of its path.")
-            return _masked_alike(value.text, quote(value.text, safe="/" if value.is_trusted else ""))
-
-        uri = parameters.substitute(task.uri or "", as_segment)
-        if re.match(r"https?://", uri):
-            raise ConfigError(f"The uri '{uri}' is a whole address.", cure="Give what follows the endpoint's url.")
-        address = f"{self.url.rstrip('/')}/{uri.lstrip('/')}" if uri else self.url
-        for value in task.parameters.values():
-            _masked_alike(value, quote_plus(value))
-        query = urlencode(task.parameters)
-        return f"{address}{'&' if '?' in address else '?'}{query}" if query else address
-
-
-def _body(task: Task, parameters: Parameters) -> str:
-    def in_string(reference: str, value: Text) -> str:
-        return _masked_alike(value.text, json.dumps(value.text)[1:-1])
-
-    def bare(reference: str, value: Text) -> str:
-        if value.is_trusted or _JSON_SCALAR.fullmatch(value.text):
-            return value.text
-        raise ConfigError(
-            f"Parameter '{reference}' is written into JSON as it is, so it must be a number, true, false or null.",
-            cure=f'For text, put it in quotes: "${{{reference}}}".',
+        task, address = call.task, address_of(self.url, call.task, call.parameters)
+        given = task.model_dump(include={"http_method", "headers", "timeout_seconds"}, exclude_none=True)
+        request = WebRequest.model_construct(**given, retries=0)
+        with Client(self, request, body_of(task, call.parameters), call.still_waiting) as client:
+            page = client.send(address, enough_bytes=4 * MOST_CHARACTERS_SHOWN)
+        call.show_output(
+            f"{page.status}\n{redact(page.content.decode(errors='replace'))[: MOST_CHARACTERS_SHOWN // 2]}"
         )
-
-    parts = _JSON_STRING.split(task.body or "")
-    return "".join(parameters.substitute(part, in_string if n % 2 else bare) for n, part in enumerate(parts))
-
-
-def _masked_alike(text: str, encoded: str) -> str:
-    """An encoded secret is still a secret."""
-    if redact(text) != text:
-        conceal(encoded)
-    return encoded
+        if not page.is_success:
+            raise GuzzleError(f"The service answered {page.status}.", where=address)

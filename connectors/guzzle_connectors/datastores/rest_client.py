@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from math import inf
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin, urlsplit
 
@@ -15,14 +16,14 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from guzzle_connectors.datastores.rest import POLL_SECONDS
 from guzzle_magic.errors import ConfigError, DataError
-from guzzle_magic.plugins.web import Download
+from guzzle_magic.plugins.web import WebRequest
 from guzzle_magic.redaction import conceal, redact
 
 if TYPE_CHECKING:
-    from guzzle_connectors.datastores.rest_source import RestEndpoint
+    from guzzle_connectors.datastores.rest import RestEndpoint
 
+POLL_SECONDS = 0.2
 BUSY = {408, 429, 500, 502, 503, 504}
 MOST_REDIRECTS = 10
 LONGEST_WAIT_SECONDS = 900
@@ -35,10 +36,18 @@ class Page:
     response: requests.Response
     content: bytes
 
+    @property
+    def status(self) -> str:
+        return f"{self.response.status_code} {self.response.reason}"
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.response.status_code < 300
+
 
 class Client(AbstractContextManager["Client"]):
-    def __init__(self, endpoint: RestEndpoint, download: Download, body: str) -> None:
-        self._endpoint, self._request, self._progress = endpoint, download.request, download.progress
+    def __init__(self, endpoint: RestEndpoint, request: WebRequest, body: str, progress: Callable[[str], None]) -> None:
+        self._endpoint, self._request, self._progress = endpoint, request, progress
         self._body, self._session = body.encode(), requests.Session()
         # Calls get a thread, so that stopping the run need not wait for the service.
         self._pool = ThreadPoolExecutor(1)
@@ -54,6 +63,11 @@ class Client(AbstractContextManager["Client"]):
             self._token = None  # It may have expired during a long read.
             page = self._retrying(url, lambda: self._following(url))
         return _successful(page)
+
+    def send(self, url: str, enough_bytes: int) -> Page:
+        """A call whose answer is only shown. It follows no redirect."""
+        options = self._own_options(self._body)
+        return self._retrying(url, lambda: self._call(self._request.http_method, url, options, enough_bytes))
 
     def _retrying(self, url: str, call: Callable[[], Page]) -> Page:
         for attempts_left in reversed(range(self._request.retries + 1)):
@@ -114,7 +128,7 @@ class Client(AbstractContextManager["Client"]):
             raise DataError("The answer holds no access_token.", where=shown(page.url)) from None
         return token
 
-    def _call(self, method: str, url: str, options: dict[str, Any]) -> Page:
+    def _call(self, method: str, url: str, options: dict[str, Any], enough_bytes: float = inf) -> Page:
         seconds = self._request.timeout_seconds
         deadline = time.monotonic() + seconds
 
@@ -125,6 +139,8 @@ class Client(AbstractContextManager["Client"]):
                 content = bytearray()
                 for chunk in response.iter_content(2**16):
                     content += chunk
+                    if len(content) >= enough_bytes:
+                        break
                     if time.monotonic() > deadline:
                         raise requests.Timeout(f"the page took longer than {seconds:g} s.")
                     if len(content) > MOST_PAGE_BYTES:
@@ -145,12 +161,10 @@ def shown(url: str) -> str:
 
 
 def _successful(page: Page) -> Page:
-    if not 200 <= (status := page.response.status_code) < 300:
+    if not page.is_success:
         start = " ".join(redact(page.content[:4000].decode(errors="replace")).split())[:300]
-        cure = "Check the endpoint's credentials." if status in (401, 403) else ""
-        raise DataError(
-            f"The service answered {status} {page.response.reason}: {start}", where=shown(page.url), cure=cure
-        )
+        cure = "Check the endpoint's credentials." if page.response.status_code in (401, 403) else ""
+        raise DataError(f"The service answered {page.status}: {start}", where=shown(page.url), cure=cure)
     return page
 
 

@@ -46,11 +46,10 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
         download.progress(f"reading page {number:,}")
         page = client.page(url)
         count = _append(format_.records(_as_file(page), download.expected), sink)
-        if count and (digest := hashlib.sha256(page.content).digest()) in fetched:
+        if (digest := hashlib.sha256(page.content).digest()) in fetched and count:
             what = f"Page {number} repeats an earlier one."
             raise DataError(what, where=shown(url), cure="Check `paging`: the service seems to ignore its parameter.")
-        if count:
-            fetched.add(digest)
+        fetched.add(digest)
         if is_counted:
             position += 1 if paging.type == "page" else count
             following = _with_parameter(first_url, paging, position) if count else None
