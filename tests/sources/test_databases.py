@@ -146,7 +146,7 @@ def test_a_serial_key_is_left_to_the_database_and_lengths_are_checked(home, data
         ("jdbc:mysql://h/d", "mysql+pymysql://h/d"),
         ("jdbc:oracle:thin:@//h:1521/s", "oracle+oracledb://h:1521?service_name=s"),
         (
-            "jdbc:sqlserver://h:1433;databaseName=d;user=u;encrypt=true;",
+            "jdbc:sqlserver://h:1433;databaseName=d;user=u;encrypt=True;",
             "mssql+pyodbc://u@h:1433/d?Encrypt=yes&driver=ODBC+Driver+18+for+SQL+Server",
         ),
     ],

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from guzzle_connectors.extras import from_extra
+from guzzle_connectors.formats.numbering import numbered
 from guzzle_magic.errors import DataError, GuzzleError
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql import types
@@ -68,20 +69,20 @@ def _records(file: SourceFile) -> Iterator[Any]:
 
 
 def _batches(file: SourceFile, schema: Schema) -> Iterator[Batch]:
-    import numpy as np
     import pyarrow as pa
 
     from guzzle_magic.sql.arrow import arrow_type
 
-    record, first = types.struct(schema), 1
+    record = types.struct(schema)
+
+    def columns(chunk: list[Any]) -> Any:
+        try:
+            return pa.array(chunk, arrow_type(record)).flatten()
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            return pa.array(list(map(_with_text(record), chunk)), arrow_type(record)).flatten()
+
     with _records(file) as records:
-        while chunk := list(islice(records, BATCH_ROWS)):
-            try:
-                rows = pa.array(chunk, arrow_type(record))
-            except (pa.ArrowInvalid, pa.ArrowTypeError):
-                rows = pa.array(list(map(_with_text(record), chunk)), arrow_type(record))
-            yield Batch(rows.flatten(), np.arange(first, first + len(chunk)))
-            first += len(chunk)
+        yield from numbered(map(columns, iter(lambda: list(islice(records, BATCH_ROWS)), [])))
 
 
 def _type_of(schema: Any, named: dict[str, Type]) -> Type:

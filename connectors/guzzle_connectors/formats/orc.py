@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
+from guzzle_connectors.formats.numbering import BATCH_ROWS, numbered
 from guzzle_connectors.formats.unpacking import seekable
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-BATCH_ROWS = 122_880
 
 
 class Orc(Format):
@@ -45,14 +44,10 @@ class Orc(Format):
 
 
 def _batches(file: SourceFile) -> Iterator[Batch]:
-    import numpy as np
     from pyarrow import orc
 
     with seekable(file, "ORC") as stream:
-        reader, first = orc.ORCFile(stream), 1
-        for stripe in map(reader.read_stripe, range(reader.nstripes)):
-            for start in range(0, stripe.num_rows, BATCH_ROWS):
-                batch = stripe.slice(start, BATCH_ROWS)
-                share = batch.num_rows * file.size // reader.nrows
-                yield Batch(batch.columns, np.arange(first, first + batch.num_rows), file_bytes=share)
-                first += batch.num_rows
+        reader = orc.ORCFile(stream)
+        stripes = map(reader.read_stripe, range(reader.nstripes))
+        parts = (stripe.slice(start, BATCH_ROWS) for stripe in stripes for start in range(0, len(stripe), BATCH_ROWS))
+        yield from numbered((part.columns for part in parts), file.size / max(reader.nrows, 1))

@@ -11,14 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
+from guzzle_connectors.formats.numbering import BATCH_ROWS, numbered
 from guzzle_connectors.formats.unpacking import seekable
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, NativeRead, OpenedFile, SourceFile
 from guzzle_magic.sql.quoting import quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-BATCH_ROWS = 122_880
 
 
 class Parquet(Format):
@@ -34,13 +33,13 @@ class Parquet(Format):
 
         with _opened(file) as parquet:
             schema = spark_schema(parquet.schema_arrow)
-            is_sparks = not re.search(
+            spark_reads_it = not re.search(
                 r"\[ns|\btime\d|duration|halffloat|extension|\bnull\b", str(parquet.schema_arrow.types)
             )
         # The types are named so that only files with equal ones are read together.
         columns = tuple(f"CAST({quote(column.name)} AS {column.type})" for column in schema)
         native = NativeRead("parquet", columns, (("_metadata.row_index + 1 AS _guzzle_row",),), position="_guzzle_row")
-        return OpenedFile(file, schema, partial(_batches, file), native if is_sparks else None)
+        return OpenedFile(file, schema, partial(_batches, file), native if spark_reads_it else None)
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         import pyarrow.parquet as pq
@@ -59,11 +58,6 @@ def _opened(file: SourceFile) -> Iterator[Any]:
 
 
 def _batches(file: SourceFile) -> Iterator[Batch]:
-    import numpy as np
-
     with _opened(file) as parquet:
-        first = 1
-        for batch in parquet.iter_batches(BATCH_ROWS):
-            share = batch.num_rows * file.size // max(parquet.metadata.num_rows, 1)
-            yield Batch(batch.columns, np.arange(first, first + batch.num_rows), file_bytes=share)
-            first += batch.num_rows
+        chunks = (batch.columns for batch in parquet.iter_batches(BATCH_ROWS))
+        yield from numbered(chunks, file.size / max(parquet.metadata.num_rows, 1))

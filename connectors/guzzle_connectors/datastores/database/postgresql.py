@@ -23,7 +23,6 @@ from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_type
 from guzzle_magic.sql.types import STRING, Column, Schema, Type
 
-DRIVER = "postgresql+psycopg"
 ROW = "_guzzle_row_"
 _NUMERIC = 1700
 _BY_OID = {

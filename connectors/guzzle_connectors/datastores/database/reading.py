@@ -10,18 +10,18 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from guzzle_connectors.datastores.database import postgresql
 from guzzle_connectors.datastores.database.column_types import spark_type_of
 from guzzle_connectors.datastores.database.exact_numbers import with_exact_numbers
 from guzzle_connectors.datastores.database.server import Server, reflect
+from guzzle_connectors.formats.numbering import numbered
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.datastores import Cluster, ParallelRead
 from guzzle_magic.plugins.engines import Engine, FileInput, FileRead, Relation, fetch
-from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile
+from guzzle_magic.plugins.formats import OpenedFile, SourceFile
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_type, spark_type
 from guzzle_magic.sql.parsing import TableName
@@ -47,7 +47,7 @@ def read_query(
         raise DataError("The database file does not exist.", where=server.address, cure="Check the endpoint's url.")
     sql = sql.strip().rstrip(";")
     with server.connection() as connection:
-        if server.url.drivername == postgresql.DRIVER:
+        if server.is_psycopg:
             return _copied(engine, server, postgresql.Extract(connection, server, sql, choose), parallel)
         stored = reflect(connection, table) if table else None
         declared = {} if stored is None else {c.name: spark_type_of(c.type, server.kind) for c in stored.columns}
@@ -64,7 +64,7 @@ def run_script(engine: Engine, server: Server, script: str) -> Relation | None:
         with closing(connection.connection.cursor()) as cursor:
             for statement in _sqlite_statements(script) if server.kind == "sqlite" else [script]:
                 cursor.execute(statement)
-            while server.url.drivername == postgresql.DRIVER and cursor.nextset():
+            while server.is_psycopg and cursor.nextset():
                 pass
             if not cursor.description:
                 return None
@@ -134,14 +134,12 @@ def _offered(engine: Engine, server: Server, expected: Schema, chunks: Iterable[
     """A column has the type of its values, or the expected one where it has none."""
     found = [VOID] * len(expected)
 
-    def batches() -> Iterator[Batch]:
-        first = 1
-        for columns in chunks:
-            fetch(engine, "SELECT 1")  # Raises if the run has been stopped.
-            found[:] = [holding_both(t, spark_type(column.type)) for t, column in zip(found, columns, strict=True)]
-            yield Batch(columns, np.arange(first, first := first + len(columns[0])))
+    def noted(columns: Columns) -> Columns:
+        fetch(engine, "SELECT 1")  # Raises if the run has been stopped.
+        found[:] = [holding_both(t, spark_type(column.type)) for t, column in zip(found, columns, strict=True)]
+        return columns
 
-    spool = Spool(batches())
+    spool = Spool(numbered(map(noted, chunks)))
     schema = tuple(
         Column(f"c{n}", c.type if t == VOID else t) for n, (c, t) in enumerate(zip(expected, found, strict=True))
     )

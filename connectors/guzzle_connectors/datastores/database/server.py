@@ -22,13 +22,14 @@ SQLITE_WAIT_SECONDS = 300
 class Server:
     def __init__(self, url: sa.URL) -> None:
         self.url, self.kind = url, url.get_backend_name()
+        self.is_psycopg = url.drivername == "postgresql+psycopg"
         place = "".join([url.host or "", f":{url.port}" if url.port else "", "/" * bool(url.host), url.database or ""])
         self.address = place if self.kind == "sqlite" else f"{self.kind}://{place}"
         options: dict[str, object] = {}
         if self.kind == "sqlite":
             # The driver's own transactions would leave out CREATE and ALTER.
             options = {"isolation_level": None, "timeout": SQLITE_WAIT_SECONDS}
-        elif url.drivername == "postgresql+psycopg":
+        elif self.is_psycopg:
             from_extra("postgres", "psycopg")
             options = {"connect_timeout": url.query.get("connect_timeout", CONNECT_SECONDS)}
         try:

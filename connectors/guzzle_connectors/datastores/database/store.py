@@ -35,7 +35,7 @@ class Database(Datastore):
     url: Annotated[str, AfterValidator(_from_home)] = Field(
         description="A SQLAlchemy or JDBC URL: postgresql://host/shop, jdbc:postgresql://host/shop, sqlite:///shop.db."
     )
-    username: str | None = Field(None, description="The user, unless the URL names one.")
+    username: str | None = Field(None, description="The user, in place of any that the URL names.")
     password: str | None = Field(None, description="The password, as a secret reference.")
     driver: str | None = Field(None, description="Accepted for Guzzle's sake: the URL says which driver to use.")
 

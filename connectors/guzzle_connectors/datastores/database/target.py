@@ -220,7 +220,7 @@ class DatabaseTarget:
         return filter(len, self._engine.batches(self._engine.view(f"SELECT {values} FROM {rows} WHERE {condition}")))
 
     def _can_copy(self, batch: pa.RecordBatch) -> bool:
-        return self._server.url.drivername == postgresql.DRIVER and pa.binary() not in batch.schema.types
+        return self._server.is_psycopg and pa.binary() not in batch.schema.types
 
     def _sql_name(self, table: sa.Table) -> str:
         return self._server.dialect.identifier_preparer.format_table(table)

@@ -30,9 +30,8 @@ def _from_jdbc(text: str) -> URL:
     if text.startswith("sqlserver://"):
         place, *pairs = text.split(";")
         given = {key.strip().lower(): value for key, _, value in (pair.partition("=") for pair in pairs)}
-        options = {
-            name: "yes" if given[key] == "true" else "no" for key, name in _SQL_SERVER_OPTIONS.items() if key in given
-        }
+        flags = {name: given[key].strip().lower() for key, name in _SQL_SERVER_OPTIONS.items() if key in given}
+        options = {name: {"true": "yes", "false": "no"}.get(flag, flag) for name, flag in flags.items()}
         return make_url(place).set(
             *("mssql+pyodbc", given.get("user"), given.get("password")),
             database=given.get("databasename") or given.get("database"),
@@ -43,7 +42,7 @@ def _from_jdbc(text: str) -> URL:
     url = make_url(text)
     options = {key: str(value) for key, value in url.query.items()}
     if url.drivername == "postgresql":
-        if options.pop("ssl", "false") == "true":
+        if options.pop("ssl", "false").lower() == "true":
             options.setdefault("sslmode", "verify-full")
         if schema := options.pop("currentSchema", None):
             options["options"] = f"{options.get('options', '')} -c search_path={schema}".strip()
