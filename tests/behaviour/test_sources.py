@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 
@@ -36,11 +36,20 @@ def test_xml_is_merged_into_a_database_and_exported(home):
     assert sorted((home.root / "data/inbox/b.csv").read_text().split()) == ["1,2024-03-01", "2,", "id,day"]
 
 
-def test_a_first_append_asks_the_table_how_old_its_rows_are(home):
+def test_types_are_inferred_in_the_files_spelling(home):
+    home.file("a.csv", "n;price;day;code\n1.234;2,5;25.03.2024;007\n")
+    home.ingestion(properties={"format_properties": {"infer_schema": True}})
+    home.run()
+    assert home.rows() == [(1234, 2.5, date(2024, 3, 25), "007")]
+
+
+def test_a_first_append_asks_the_table_for_its_rows_and_their_age(home):
     os.utime(home.file("old.csv", "id\n1\n"), (1e9, 1e9))
     home.put("out", [{"id": 1}])
     home.ingestion(reject={"endpoint": "inbox", "properties": {"path": "bad"}})
     home.fails("no record of loading old.csv")
+    home.file("old.csv", "id\n1\n")
+    home.fails("its files hold too")
     home.file("old.csv", "id\n2\nx\n")
     assert home.run().inserted == 1
     assert len(list((home.root / "data/inbox/bad").glob("old_csv_*.csv"))) == 1

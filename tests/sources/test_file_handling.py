@@ -177,3 +177,12 @@ def test_a_first_append_refuses_files_that_are_older_than_the_tables_rows(home, 
     home.fails("no record of loading new.csv, old.csv", "state mark-loaded job", "state reset job")
     command(home, f"state {cure}")
     assert home.run().inserted == inserted
+
+
+def test_a_first_append_refuses_a_fresh_copy_of_rows_that_the_table_has(home):
+    home.put("out", [{"id": 1, "price": 2.5, "seen": "then"}])
+    home.file("copy.csv", "id;price;seen\n1;2,5;x\n2;3;x\n")
+    home.ingestion({"seen": {"transform_sql": "'now'"}})
+    home.fails("no record of loading those that its files hold too", "state mark-loaded job")
+    home.file("copy.csv", "id;price;seen\n2;3;x\n")
+    assert home.run().inserted == 1

@@ -12,6 +12,7 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import KEEP, Relation, fetch
 from guzzle_magic.plugins.formats import SourceFile, column_key
 from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.types import Column
 
 # File times come from a coarser clock than commit times.
 CLOCK_TICK_MS = 10
@@ -56,23 +57,27 @@ def refuse_rows_that_are_there(
     destination: Destination, checked: Relation, job: IngestionJob, loaded: Collection[str]
 ) -> None:
     """A file's time and path say nothing once it has been copied, so its rows are looked for in the table."""
-    if not _is_first_append(destination):
-        return
-    engine, target = destination.context.engine, destination.target
-    stored = {column_key(column.name): column for column in target.schema}
-    # A transform or a file's name may give the same row another value each time.
-    as_sent = set(map(column_key, loaded)) - {column_key(c.name) for c in job.schema_.columns if c.transform_sql}
-    new_values, old_values = ["1"], ["1"]
-    for new in checked.data:
-        if (key := column_key(new.name)) in as_sent and (old := stored.get(key)):
-            are_comparable = new.type == old.type and not new.type.is_nested
-            for column, values in ((new, new_values), (old, old_values)):
-                values.append(quote(column.name) if are_comparable else as_text(quote(column.name), column.type))
-    incoming = f"SELECT {', '.join(new_values)} FROM {checked} WHERE {KEEP.name}"
-    if fetch(
-        engine, f"SELECT 1 FROM (SELECT {', '.join(old_values)} FROM {target.rows()} INTERSECT {incoming}) LIMIT 1"
-    ):
-        refuse_unless_empty(destination, "no record of loading those that its files hold too", _FILE_CURES)
+    if _is_first_append(destination):
+        # A transform may give the same row another value each time.
+        made = {column_key(column.name) for column in job.schema_.columns if column.transform_sql}
+        kept = destination.context.engine.view(f"SELECT * FROM {checked} WHERE {KEEP.name}")
+        if holds_any_of(destination, kept, set(map(column_key, loaded)) - made):
+            refuse_unless_empty(destination, "no record of loading those that its files hold too", _FILE_CURES)
+
+
+def holds_any_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:
+    """Whether the table has a row that equals one of these in the compared columns, given by `column_key`."""
+    stored = {column_key(column.name): column for column in destination.target.schema}
+    pairs = [(new, stored[key]) for new in rows.data if (key := column_key(new.name)) in compared and key in stored]
+
+    def value(column: Column, other: Column) -> str:
+        is_comparable = column.type == other.type and not column.type.is_nested
+        return quote(column.name) if is_comparable else as_text(quote(column.name), column.type)
+
+    old_values = ", ".join(["1", *(value(old, new) for new, old in pairs)])
+    new_values = ", ".join(["1", *(value(new, old) for new, old in pairs)])
+    shared = f"SELECT {old_values} FROM {destination.target.rows()} INTERSECT SELECT {new_values} FROM {rows}"
+    return bool(fetch(destination.context.engine, f"SELECT 1 FROM ({shared}) LIMIT 1"))
 
 
 def _is_first_append(destination: Destination) -> bool:

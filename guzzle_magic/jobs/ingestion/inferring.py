@@ -23,10 +23,7 @@ Candidates = Mapping[str, Sequence[Type]]
 
 
 def inferred_types(
-    engine: Engine,
-    rows: Relation,
-    texts: Mapping[str, str],
-    configured: Callable[[Type], Spelling | None] = lambda type_: None,
+    engine: Engine, rows: Relation, texts: Mapping[str, str], configured: Callable[[Type], Spelling | None]
 ) -> dict[str, Type]:
     """The first type that every value of a column fits. A code such as 007 stays text."""
     if not texts:
