@@ -11,8 +11,9 @@ import pytest
 from support.batches import grid
 from support.home import Home, in_order
 from support.repairs import TABLES, History
+from support.spark import connect_url
 
-SEEDS = range(20 if os.environ.get("GUZZLE_LONG_TESTS") else 2)
+IS_LONG = bool(os.environ.get("GUZZLE_LONG_TESTS"))
 OF_THE_RUN = ("_job_instance_id", "_rejected_at", "_delivery_id")
 
 
@@ -21,14 +22,26 @@ def contents(home):
     return {table: (home.types(table), home.rows(*names[table], table=table)) for table in TABLES}, grid(home)
 
 
-@pytest.mark.slow
-def test_undo_and_replay_give_the_right_history_however_often_they_are_killed(tmp_path):
-    command = [sys.executable, "-m", "support.repairs", tmp_path, *map(str, SEEDS)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+def check_histories(tmp_path, seeds, **environment):
+    command = [sys.executable, "-m", "support.repairs", tmp_path, *map(str, seeds)]
+    tests = Path(__file__).parents[1]
+    done = subprocess.run(command, cwd=tests, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert sum(json.loads(done.stdout)) >= len(SEEDS)
-    for seed in SEEDS:
+    assert sum(json.loads(done.stdout)) >= len(seeds)
+    for seed in seeds:
         right, repaired = (Home(tmp_path / str(seed) / name) for name in ("right", "repaired"))
         assert contents(repaired) == contents(right), seed
         sent = in_order(row for rows in History(seed).rows.values() for row in rows)
         assert repaired.rows("k", "v", "day", table="landed") == repaired.rows("k", "v", "day", table="copied") == sent
+
+
+@pytest.mark.slow
+def test_undo_and_replay_give_the_right_history_however_often_they_are_killed(tmp_path):
+    check_histories(tmp_path, range(20 if IS_LONG else 2))
+
+
+if IS_LONG:  # Each seed takes minutes.
+
+    @pytest.mark.parametrize("seed", range(4))
+    def test_a_history_repaired_on_spark_equals_the_embedded_engines_right_one(tmp_path, spark, seed):
+        check_histories(tmp_path, [seed], SPARK_URL=connect_url())

@@ -2,7 +2,8 @@
 
 Each seed makes two homes. `right` gets good files. `repaired` gets one bad file, which is then corrected and either
 undone or replayed. Both load one more day afterwards, which shows up any state that was left wrong. Every command runs
-in a fork of this process, which has imported the libraries and started no thread.
+in a fork of this process, which has imported the libraries and started no thread. With SPARK_URL set, `repaired` is
+loaded and repaired on that Spark Connect server.
 """
 
 import json
@@ -26,6 +27,8 @@ from support.home import Home, framework
 
 TABLES = ("landed", "landed_rejects", "today", "stock", "history", "copied", "counted", "recent")
 KILLS = 3
+SPARK_URL = os.environ.get("SPARK_URL")
+COMPUTE = "connect" if SPARK_URL else "embedded"
 
 
 class History:
@@ -83,7 +86,9 @@ class History:
         self.run_days(home, self.rows)
 
     def write_wrong(self, root):
-        self.configure(home := Home(root))
+        self.configure(home := Home(root, COMPUTE))
+        if SPARK_URL:
+            home.conf("instance/spark/connect", {"remote": SPARK_URL})
         self.run_days(home, self.days, self.bad_day)
         self.deliver(home, self.bad_day)
         ids = [str(b.batch_id) for b in home.guzzle.command("batches").batches if b.business_date.day >= self.bad_day]
@@ -93,10 +98,10 @@ class History:
     def repair(self, root, steps_to_live=None):
         if steps_to_live is not None:
             die_after(steps_to_live)
-        Guzzle(root).command(*json.loads(Path(root, "repair.json").read_text()))
+        Guzzle(root, compute=COMPUTE).command(*json.loads(Path(root, "repair.json").read_text()))
 
     def carry_on(self, root):
-        home = Home(root)
+        home = Home(root, COMPUTE)
         for day in [day for day in self.days if day >= self.bad_day] if self.undoes else ():
             home.guzzle.run_stage(business_date=f"2024-03-{day:02}", **{"guzzle.stage.resume": "y"})
         self.run_days(home, [self.days[-1] + 1])
