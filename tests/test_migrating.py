@@ -212,3 +212,12 @@ def test_state_import_asks_first_and_names_what_it_cannot_take(old, incremental,
         incremental.write_text(text)
         with pytest.raises(GuzzleError, match=message):
             new.command("state", "import", str(incremental), "--yes")
+
+
+def test_a_groups_secrets_are_not_copied(old, tmp_path):
+    old.job("refresh_token", COPY_ORDERS)
+    entries = ["refresh_token", {"refresh_token": {"job_parameters": {"password": "hunter2", "p": "{ENC}c2Vj"}}}]
+    old.conf("default/batch-config/job-groups/g", {"jobs": entries})
+    assert "Set G_PASSWORD, G_P." in repr(migrate(old, f"target={tmp_path / 'new'}"))
+    text = (tmp_path / "new/conf/default/batch-config/job-groups/g.yml").read_text()
+    assert text.count("refresh_token") == 2 and "hunter2" not in text and "ENC" not in text

@@ -214,3 +214,12 @@ def test_a_stage_counts_only_in_its_context(home, deadline):
     for batch_id, outcome in enumerate(["missed, told", "met"]):
         record(home, "2024-03-04 05:00", module="stage", batch_id=batch_id)
         assert outcomes(home, "2024-03-04 06:00") == [outcome]
+
+
+def test_a_replay_does_not_make_a_met_deadline_a_missed_one(home, deadline):
+    deadline(job_group="night")
+    record(home, "2024-03-04 05:00", "UNDONE")
+    record(home, "2024-03-04 12:00", module="replay")
+    assert outcomes(home, "2024-03-04 13:00") == ["met"]
+    record(home, "2024-03-05 05:00", "UNDONE")
+    assert outcomes(home, "2024-03-05 06:00") == ["missed, told"]

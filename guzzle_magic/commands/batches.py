@@ -101,20 +101,19 @@ class BatchesArguments(WithParameters):
 @command(BatchesArguments, role="reader")
 def batches(session: Session, arguments: BatchesArguments) -> Result:
     """List the latest batches, with the status of each stage."""
-    from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.orchestration.results import BatchList
     from guzzle_magic.repository.opening import open_repository
 
     home, given = session.home, dict(arguments.parameters)
     environment = given.pop("environment", session.defaults.get("environment"))
     is_one_environment = environment or len(home.files(Folder.ENVIRONMENT)) < 2
-    reading = (
-        Scope(home, {"environment": environment} if environment else {}).reading if is_one_environment else Reading()
-    )
-    config = batch_config(home, reading) if common_path(home) or given else None
-    for name in given.keys() - set(config.columns) if config else ():
-        raise UsageError(f"There is no context column '{name}'.", cure=nearest(name, config.columns if config else ()))
-    contexts = config.matching(given) if config else []
+    reading = session.scope({"environment": environment} if environment else {}).reading if is_one_environment else None
+    contexts = []
+    if common_path(home) or given:
+        config = batch_config(home, reading or Reading())
+        for name in given.keys() - set(config.columns):
+            raise UsageError(f"There is no context column '{name}'.", cure=nearest(name, config.columns))
+        contexts = config.matching(given)
     found = open_repository(home, create=False).batches(
         environment,
         [each.context for each in contexts] if given else None,
@@ -144,16 +143,7 @@ class StopArguments(ById):
 def stop(session: Session, arguments: StopArguments) -> Result:
     """Stop a job, group, stage or batch, in whichever process it is or while it is queued."""
     from guzzle_magic.orchestration.batches import request_stop
-    from guzzle_magic.repository.run_queue import RunQueue
 
-    run = session.repository.run(arguments.id)
-    if run and run.status is Status.NOT_STARTED and run.parent_job_instance_id is None:
-        # The request reaches it if a worker takes it at this very moment.
-        session.repository.request_stop(arguments.id, Status(arguments.status))
-        was_waiting = session.repository.part(RunQueue).withdraw(arguments.id)
-        return Message(
-            f"Run {arguments.id} {'is out of the queue' if was_waiting else 'is starting, and was asked to stop'}."
-        )
     return Message(request_stop(session.repository, arguments.id, Status(arguments.status)))
 
 

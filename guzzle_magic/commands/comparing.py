@@ -46,19 +46,17 @@ def diff(session: Session, arguments: _DiffOptions) -> Result:
     """Count the rows added, removed and changed between two versions of a table, by column."""
     from guzzle_magic.commands.engine_work import with_engine
     from guzzle_magic.commands.querying import only_delta_endpoint
-    from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.repair.comparing import Span, VersionComparison, only_load
     from guzzle_magic.repair.past import Past
     from guzzle_magic.repository.opening import open_repository
 
     past = Past(session.home, open_repository(session.home, create=False))
-    given = {**session.defaults, **arguments.parameters}
     if arguments.table is None:
         run, load = only_load(past, arguments.run or 0)
-        scope = Scope(session.home, given | {"environment": run.environment})
+        scope = session.scope(arguments.parameters | {"environment": run.environment})
         place = past.scope(run), load.endpoint, load.table_name
     else:
-        scope = Scope(session.home, given)
+        scope = session.scope(arguments.parameters)
         place = scope, arguments.endpoint or only_delta_endpoint(scope), arguments.table
     wanted = Span(getattr(arguments, "from"), arguments.to, arguments.run), arguments.key, arguments.ignore or ()
     return with_engine(session, scope, lambda engine: VersionComparison(engine, past, *place).compare(*wanted))

@@ -5,27 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.browsing import Id, InEnvironment
-from guzzle_magic.errors import UsageError, counted
+from guzzle_magic.commands.history import find_run, shown_to
+from guzzle_magic.errors import counted
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.family import RUNS_OF_RUNS as RUNS_OF_RUNS
 from guzzle_magic.orchestration.family import with_descendants
 from guzzle_magic.plugins.results import Block, Heading, Paragraph, Result
-from guzzle_magic.repository.records import Run, RunFilter
-
-if TYPE_CHECKING:
-    from guzzle_magic.repository.store import Store
+from guzzle_magic.repository.records import RunFilter
 
 MOST_BARS = 60
 
 
 @dataclass(frozen=True, repr=False)
-class Report(Result):
+class Drawings(Result):
     shown: Sequence[Block]
     records: Sequence[dict[str, Any]] = ()
 
@@ -42,22 +40,13 @@ class RunArguments(Arguments):
     id: Id = Field(description="The run, as `runs` lists it.")
 
 
-def _find_run(session: Session, run_id: int) -> tuple[Store, Run]:
-    from guzzle_magic.repository.opening import open_repository
-
-    repository = open_repository(session.home, create=False)
-    if (run := repository.run(run_id)) is None:
-        raise UsageError(f"There is no run {run_id}.", cure="`runs` lists the latest.")
-    return repository, run
-
-
 @command(RunArguments, role="reader")
 def show_timeline(session: Session, arguments: RunArguments) -> Result:
     """Draw when each part of a run ran, and a group's graph in the colours of its jobs' statuses."""
     from guzzle_magic.commands import charts
     from guzzle_magic.jobs.results import run_fields
 
-    repository, run = _find_run(session, arguments.id)
+    run, repository = find_run(session, arguments.id), session.repository
     lanes = list(islice(with_descendants(repository, run), MOST_BARS + 1))
     shown: list[Block] = [Heading(run.label or run.name, run.status, f"run {arguments.id}")]
     shown.append(charts.timeline(lanes[:MOST_BARS]))
@@ -69,7 +58,7 @@ def show_timeline(session: Session, arguments: RunArguments) -> Result:
         statuses = {job.label: job.status for attempt in attempts for job in repository.children(attempt)}
         steps = {step["label"]: statuses.get(step["label"], "NOT_STARTED") for step in detail["steps"]}
         shown += [Heading("What waits for what"), charts.graph(steps, detail["edges"])]
-    return Report(shown, [run_fields(own) for _, own in lanes[:MOST_BARS]])
+    return Drawings(shown, list(map(run_fields, shown_to(session.caller, (own for _, own in lanes[:MOST_BARS])))))
 
 
 class TrendArguments(InEnvironment):
@@ -89,6 +78,6 @@ def show_trend(session: Session, arguments: TrendArguments) -> Result:
     wanted = RunFilter(name=arguments.name, environment=arguments.environment or session.defaults.get("environment"))
     found = open_repository(session.home, create=False).runs(wanted, limit=arguments.limit)
     if not (runs := [run for run in reversed(found) if run.end_time]):
-        return Report([Paragraph(f"No run of {arguments.name} has ended yet.")])
+        return Drawings([Paragraph(f"No run of {arguments.name} has ended yet.")])
     heading = Heading(arguments.name, detail=f"the latest {counted(len(runs), 'run')}, oldest first")
-    return Report([heading, charts.trend(runs)], list(map(run_fields, runs)))
+    return Drawings([heading, charts.trend(runs)], list(map(run_fields, shown_to(session.caller, runs))))

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Listing, Result
 
 
 @dataclass(frozen=True, repr=False)
-class Deliveries(Listing):
+class Notices(Listing):
     @property
     def failure(self) -> str | None:
         problems = dict.fromkeys(str(record["problem"]) for record in self.records if record["problem"])
@@ -37,7 +38,7 @@ def send_test(session: Session, arguments: Arguments) -> Result:
         records.append(
             {"entry": number, "to": to, "status": "FAILED" if problem else "SUCCESS", "problem": problem or ""}
         )
-    return Deliveries(records)
+    return Notices(records)
 
 
 class DeadlineArguments(Arguments):
@@ -50,5 +51,14 @@ def deadlines(session: Session, arguments: DeadlineArguments) -> Result:
     from guzzle_magic.notices.deadlines import look_at_deadlines
 
     environment = arguments.environment or session.defaults.get("environment")
-    found = look_at_deadlines(session.home, session.repository, environment, datetime.now(UTC))
-    return Deliveries([vars(finding) for finding in found], "No deadline is set for this environment.")
+    found = look_at_deadlines(session.home, session.repository, environment, session.now)
+    return Notices([vars(finding) for finding in found], "No deadline is set for this environment.")
+
+
+def watch_deadlines(session: Session) -> None:
+    """The server's look, at every environment."""
+    if any(recipient.deadlines for recipient in session.home.settings.notify):
+        environments: list[str | None] = [*session.home.files(Folder.ENVIRONMENT)]
+        for environment in environments or [None]:
+            if failure := deadlines.handler(session, DeadlineArguments(environment=environment)).failure:
+                logging.getLogger(__name__).warning("%s", failure)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import logging
 from datetime import UTC
 from functools import partial
 from pathlib import Path
 
 from guzzle_magic.commands.base import Arguments
-from guzzle_magic.config.secrets import masked
-from guzzle_magic.errors import GuzzleError
+from guzzle_magic.config.secrets import secrets_in
+from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.frame import CHOSEN_ID, announced, chosen_or_new_id, recorded_parameters
 from guzzle_magic.jobs.session import Caller, Role, Session, Ticket
 from guzzle_magic.plugins.registry import COMMANDS
-from guzzle_magic.repository.records import Run, Status, new_id, utc_now
+from guzzle_magic.repository.digests import digest
+from guzzle_magic.repository.records import Run, Status, in_utc, new_id, utc_now
 from guzzle_magic.repository.run_queue import Request, RunQueue
 
 _log = logging.getLogger(__name__)
@@ -25,10 +24,12 @@ def submit(session: Session, name: str, arguments: Arguments, key: str | None, l
     """Stores the run and gives its id. One caller's calls with one `key` share a run."""
     queue, caller, moment = session.repository.part(RunQueue), session.caller, session.now
     values = arguments.model_dump(mode="json", exclude_unset=True)
+    if secrets_in(values):
+        raise UsageError("A queued run's parameters are stored.", cure="Put secrets in the environment.")
     request = Request(
-        *(new_id(), name, values, caller.name, caller.role, moment.astimezone(UTC).replace(tzinfo=None)),
-        idempotency_key=_digest(caller.name, key) if key else None,
-        fingerprint=_digest(name, masked(values)),
+        *(new_id(), name, values, caller.name, caller.role, in_utc(moment)),
+        idempotency_key=digest([caller.name, key]) if key else None,
+        fingerprint=digest([name, values]),
     )
     # First, because a retry must get its run even if the call would be refused by now.
     if (earlier := queue.accepted_before(request)) is not None:
@@ -66,7 +67,3 @@ def _perform(root: Path, request: Request) -> str | None:
     except Exception as error:  # One run's fault must not end the worker.
         _log.exception("Run %s met an unexpected error.", request.job_instance_id)
         return f"Unexpected {type(error).__name__}: {error}"
-
-
-def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()

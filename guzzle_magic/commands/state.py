@@ -95,10 +95,8 @@ def with_state(session: Session, arguments: JobArguments | MarkArguments, work: 
     scope = Scope(session.home, {**session.defaults, **arguments.parameters}, given=(own,))
     if not isinstance(job := read_job(job_document(session.home, name), scope.reading), IngestionJob):
         raise UsageError(f"'{name}' is not an ingestion job, so it has no watermark or loaded files.")
-    run, compute = (
-        Run(run_id, name, "ingestion", scope.environment_name, scope.business_date, utc_now()),
-        Compute(scope),
-    )
+    run = Run(run_id, name, "ingestion", scope.environment_name, scope.business_date, utc_now())
+    compute = Compute(scope)
 
     def on_engine(engine: Engine, listener: Listener) -> T:
         context = RunContext(

@@ -64,7 +64,7 @@ class DiffArguments(FilesArguments):
 
 
 @dataclass(frozen=True, repr=False)
-class Difference(Result):
+class GitDiff(Result):
     diff: str
 
     def blocks(self) -> Iterable[Block]:
@@ -75,9 +75,7 @@ class Difference(Result):
 def diff(session: Session, arguments: DiffArguments) -> Result:
     """Show the uncommitted changes in conf/, or those of one commit, with any password hidden."""
     versions, files = Versions(session.home), arguments.files
-    return Difference(
-        versions.diff_of(arguments.commit, files) if arguments.commit else versions.uncommitted_diff(files)
-    )
+    return GitDiff(versions.diff_of(arguments.commit, files) if arguments.commit else versions.uncommitted_diff(files))
 
 
 class LogArguments(FilesArguments):

@@ -52,9 +52,8 @@ def _event(scope: Scope, namespace: str, run: Run, job: Job) -> Any:
     event_type = _EVENT_TYPES.get(run.status, "COMPLETE")
     run_facets: dict[str, Any] = {}
     if event_type == "FAIL":
-        run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(
-            redact(run.message), "python", producer=PRODUCER
-        )
+        told = f"`guzzle runs {run.job_instance_id}` tells why."  # Its message may quote rows.
+        run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(told, "python", producer=PRODUCER)
     if event_type == "COMPLETE" and hasattr(job, "full_target"):
         statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
         outputs[0].outputFacets = {"outputStatistics": statistics(run.inserted + run.updated, producer=PRODUCER)}

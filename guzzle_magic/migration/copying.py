@@ -117,7 +117,7 @@ class _Copy:
         # The keys of what is unsupported stay, as a guide for whoever rewrites it.
         if not draft.obstacles and (kind.name != "endpoint" or model is not kind.base_model):
             _leave_out_unknown(draft, kind, model)
-        if kind.name not in ("job_group", "contexts"):
+        if kind.name != "contexts":
             draft.refer_to_secrets(draft.values, list(draft.values))
 
     def _relied_on(self, name: str) -> Iterator[tuple[str, Draft]]:

@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pyarrow as pa
-
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.errors import DataError, GuzzleError, UsageError, listing
@@ -54,9 +52,8 @@ def read_watermarks(path: Path, home: Home, environment: str) -> list[Watermark]
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     if not path.is_file():
         raise UsageError("There is no such file.", where=str(path), cure="Export the watermark table as CSV.")
-    file = SourceFile(str(path), path.name, path.stat().st_size, 0, lambda: pa.OSFile(str(path)))
     expected = Expectations(columns=dict.fromkeys(name for names in _HEADERS.values() for name in names))
-    opened = FORMATS.load("delimited")().open(file, expected)
+    opened = FORMATS.load("delimited")().open(SourceFile.local(path, path.name), expected)
     keys = [column_key(column.name) for column in opened.schema]
     for role, spellings in _HEADERS.items():
         if len(places := [place for place, key in enumerate(keys) if key in spellings]) != 1:

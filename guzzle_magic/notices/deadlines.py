@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.settings import WEEKDAYS, Deadline, Recipient
 from guzzle_magic.notices.sending import Notice, send
 from guzzle_magic.plugins.registry import JOB_TYPES
-from guzzle_magic.repository.records import Run, RunFilter, Status, new_id, utc_now
+from guzzle_magic.repository.digests import digest
+from guzzle_magic.repository.records import Run, RunFilter, Status, in_utc, new_id, utc_now
 from guzzle_magic.repository.store import Store
 
 LONGEST_RUN = timedelta(days=7)
@@ -34,7 +34,7 @@ def look_at_deadlines(home: Home, repository: Store, environment: str | None, no
         for deadline in recipient.deadlines if recipient.hears_of(name) else ():
             start, due = _latest_window(deadline, now.astimezone(ZoneInfo(settings.timezone)))
             finding = Finding(deadline.subject, f"{due:%Y-%m-%d %H:%M %Z}", "met")
-            if not _was_met(deadline, repository, name, _in_utc(start), _in_utc(due)):
+            if not _was_met(deadline, repository, name, in_utc(start), in_utc(due)):
                 finding = _report(finding, recipient, repository, name, due)
             yield finding
 
@@ -42,15 +42,23 @@ def look_at_deadlines(home: Home, repository: Store, environment: str | None, no
 def _latest_window(deadline: Deadline, now: datetime) -> tuple[datetime, datetime]:
     days = (now.date() - timedelta(back) for back in range(8))
     times = (datetime.combine(day, deadline.by, now.tzinfo) for day in days if WEEKDAYS[day.weekday()] in deadline.days)
-    due = next(time for time in times if _in_utc(time) <= _in_utc(now))
+    due = next(time for time in times if in_utc(time) <= in_utc(now))
     first_day = due.date() - timedelta(deadline.after >= deadline.by)
     return datetime.combine(first_day, deadline.after, now.tzinfo), due
 
 
 def _was_met(deadline: Deadline, repository: Store, environment: str, start: datetime, due: datetime) -> bool:
+    modules = ["stage"] if deadline.stage else ["job_group"] if deadline.job_group else JOB_TYPES.entry_points()
+
+    def was_repaired_since() -> bool:
+        repairs = (RunFilter(module=module, environment=environment) for module in ("undo", "replay"))
+        return any(repository.runs(wanted, since=due, limit=1) for wanted in repairs)
+
     def counts(run: Run) -> bool:
-        modules = ["stage"] if deadline.stage else ["job_group"] if deadline.job_group else JOB_TYPES.entry_points()
-        if not (run.module in modules and run.status.is_done and run.end_time and start <= run.end_time <= due):
+        if not (run.module in modules and run.end_time and start <= run.end_time <= due):
+            return False
+        # Work that was there in time met the deadline, even if it has been taken back since.
+        if not (run.status.is_done or (run.status is Status.UNDONE and was_repaired_since())):
             return False
         batch = repository.batch(run.batch_id) if deadline.context else None
         return deadline.context.items() <= (batch.context if batch else {}).items()
@@ -62,7 +70,7 @@ def _was_met(deadline: Deadline, repository: Store, environment: str, start: dat
 def _report(finding: Finding, recipient: Recipient, repository: Store, environment: str, due: datetime) -> Finding:
     """The record of a notice is a run, so that the miss shows in the history too."""
     address = recipient.webhook.url if recipient.webhook else recipient.email and recipient.email.to
-    key = hashlib.sha256(repr((finding.deadline, finding.due, environment, address)).encode()).hexdigest()[:32]
+    key = digest([finding.deadline, finding.due, environment, address])
     with repository.lock(f"deadline {key}", lambda: None):
         if repository.runs(RunFilter(resume_key=key), limit=1):
             return replace(finding, outcome="missed, told before")
@@ -77,7 +85,3 @@ def _report(finding: Finding, recipient: Recipient, repository: Store, environme
         with repository.running(run, {}) as run:
             repository.finish_run(replace(run, status=Status.FAILED, end_time=utc_now(), message=text))
     return replace(finding, outcome="missed, told")
-
-
-def _in_utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None)

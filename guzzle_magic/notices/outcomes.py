@@ -20,7 +20,6 @@ from guzzle_magic.repository.records import COUNTS, Run, Status
 from guzzle_magic.repository.store import Store
 
 MOST_JOBS_LISTED = 20
-_PARENTS = ("job_group", "stage", "batches")
 _EVENTS = {Status.FAILED: "failure", Status.ABORTED: "failure", Status.WARNING: "warning"}
 
 
@@ -57,7 +56,8 @@ def _concerns(recipient: Recipient, run: Run) -> bool:
 
 
 def _notice(run: Run, told: Sequence[Run], troubled: Sequence[Run]) -> Notice:
-    inside = (each for each in troubled if each is not run and each.module not in _PARENTS)
+    parents = {each.parent_job_instance_id for each in troubled}
+    inside = (each for each in troubled if each is not run and each.job_instance_id not in parents)
     jobs = sorted(inside, key=lambda job: not job.status.is_failure)
     facts = _facts(run) | {name: getattr(run, name) for name in COUNTS}
     lines = [f"Business date {facts['business_date']}: {run.rows_read:,} read, {run.rows_rejected:,} rejected."]

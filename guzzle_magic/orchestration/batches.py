@@ -13,6 +13,7 @@ from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
 from guzzle_magic.orchestration.results import NewBatches, short_date
 from guzzle_magic.repository.records import UNFINISHED, Batch, RunFilter, Status, new_id
+from guzzle_magic.repository.run_queue import RunQueue
 from guzzle_magic.repository.store import Store
 
 CATCH_UP = "guzzle.batch.catchup"
@@ -32,7 +33,7 @@ class Dates:
 
 
 def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -> NewBatches:
-    scope = Scope(session.home, {**session.defaults, **arguments})
+    scope = session.scope(arguments)
     config = batch_config(session.home, scope.reading)
     context = config.only_match(arguments)
     for name in arguments.keys() - config.columns:
@@ -115,6 +116,8 @@ def abort_batch(repository: Store, batch_id: int) -> Batch:
 
 def request_stop(repository: Store, run_or_batch_id: int, batch_status: Status) -> str:
     if run := repository.run(run_or_batch_id):
+        if run.status is Status.NOT_STARTED and run.parent_job_instance_id is None:
+            return _stop_queued(repository, run.job_instance_id, batch_status)
         if run.status is not Status.RUNNING:
             return f"Run {run.job_instance_id} is not running: it is {run.status}."
     elif batch := repository.batch(run_or_batch_id):
@@ -126,3 +129,9 @@ def request_stop(repository: Store, run_or_batch_id: int, batch_status: Status) 
         raise UsageError(f"There is no run or batch {run_or_batch_id}.", cure="`runs status=RUNNING` lists the runs.")
     repository.request_stop(run.job_instance_id, batch_status)
     return f"Asked run {run.job_instance_id} ({run.label or run.name}) to stop."
+
+
+def _stop_queued(repository: Store, run_id: int, batch_status: Status) -> str:
+    repository.request_stop(run_id, batch_status)  # Which reaches it if a worker takes it at this very moment.
+    was_waiting = repository.part(RunQueue).withdraw(run_id)
+    return f"Run {run_id} {'is out of the queue' if was_waiting else 'is starting, and was asked to stop'}."

@@ -15,9 +15,10 @@ from guzzle_magic.jobs.results import RunResult
 from guzzle_magic.jobs.runner import JobRunner
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.jobs.supervision import Active
-from guzzle_magic.orchestration.planning import Plan, Step, fingerprint, plan_group
+from guzzle_magic.orchestration.dispatching import Dispatcher
+from guzzle_magic.orchestration.planning import Plan, Step, plan_group
 from guzzle_magic.orchestration.results import GroupPlan, ParentResult, command_line, summed
-from guzzle_magic.orchestration.scheduling import Schedule
+from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Run, RunFilter, Status
 
 PARTIAL, RESUME = "guzzle.job_group.partial", "guzzle.job_group.resume"
@@ -66,12 +67,12 @@ class GroupRunner:
             keys = {step.label: f"{work}/{self._name}/{step.key}" for step in self.plan.steps}
             done = [label for label, key in keys.items() if key in earlier.done]
             halts = not (self._is_partial or self.plan.group.auto_dependency)
-            schedule = Schedule(list(keys), self.plan.edges, done, halts=halts)
-            results = self._work_through(schedule, active, keys)
+            dispatcher = Dispatcher(list(keys), self.plan.edges, done, halts=halts)
+            results = self._work_through(dispatcher, active, keys)
 
             ran = [result.run for result in results.values()]
             skipped = [
-                self._never_started(active.run, step, schedule.why_not_started(step.label))
+                self._never_started(active.run, step, dispatcher.why_not_started(step.label))
                 for step in self.plan.steps
                 if step.label not in results and step.label not in done
             ]
@@ -81,22 +82,22 @@ class GroupRunner:
         is_misconfigured = run.status is Status.FAILED and any(result.is_misconfigured for result in results.values())
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=[*ran, *skipped], detail=detail)
 
-    def _work_through(self, schedule: Schedule, active: Active, keys: Mapping[str, str]) -> dict[str, RunResult]:
+    def _work_through(self, dispatcher: Dispatcher, active: Active, keys: Mapping[str, str]) -> dict[str, RunResult]:
         steps, parallel = {step.label: step for step in self.plan.steps}, self.plan.group.parallel
         frame = self._frame.inside(active.run)
         started: dict[str, Future[RunResult]] = {}
         under_way: dict[Future[RunResult], str] = {}
         with ThreadPoolExecutor(parallel, "guzzle-job") as pool:
             while True:
-                while len(under_way) < parallel and not active.stop.is_set() and (label := schedule.take()):
+                while len(under_way) < parallel and not active.stop.is_set() and (label := dispatcher.take()):
                     started[label] = pool.submit(self._run_step, frame, steps[label], keys[label])
                     under_way[started[label]] = label
                 if not under_way:
                     return {label: future.result() for label, future in started.items()}
-                ended, total = len(schedule.statuses), len(steps)
+                ended, total = len(dispatcher.statuses), len(steps)
                 frame.listener(Progress(active.run.job_instance_id, self._name, f"{ended} of {total}", ended / total))
                 for future in wait(under_way, return_when=FIRST_COMPLETED).done:
-                    schedule.end(under_way.pop(future), future.result().run.status)
+                    dispatcher.end(under_way.pop(future), future.result().run.status)
 
     def _run_step(self, frame: Frame, step: Step, key: str) -> RunResult:
         document = self.plan.documents[step.job]
@@ -126,7 +127,7 @@ class GroupRunner:
             return not name.startswith("guzzle.") and name not in ("environment", "business_date", CHOSEN_ID)
 
         parameters = {name: value for name, value in self._frame.arguments.items() if is_users(name)}
-        return fingerprint([run.name, run.environment, str(run.business_date), run.batch_id, run.stage, parameters])
+        return digest([run.name, run.environment, str(run.business_date), run.batch_id, run.stage, parameters])
 
     def _resumption(self, run: Run) -> Resumption:
         repository = self._frame.repository

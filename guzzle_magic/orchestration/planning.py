@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +12,7 @@ from functools import cache, partial
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import DATE_FORMAT, Layer
+from guzzle_magic.config.secrets import masked
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, Stopped, UsageError, nearest
 from guzzle_magic.jobs.base import Dataset
@@ -25,6 +24,7 @@ from guzzle_magic.orchestration.graph import Access, Edge, derived_edges, refuse
 from guzzle_magic.orchestration.group_file import ROW_VALUE, Entry, JobGroup, RowQuery
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.redaction import redact
+from guzzle_magic.repository.digests import digest
 
 MOST_ROWS = 10_000
 
@@ -89,18 +89,14 @@ def labelled(steps: Sequence[Step]) -> list[Step]:
     result = []
     for step in steps:
         label = step.entry.id or step.job
-        if sharing[label] > 1 and (values := step.from_row or step.from_file):
+        if sharing[label] > 1 and (values := masked(dict(step.from_row or step.from_file))):
             label = redact(f"{label} ({', '.join(f'{name}={value}' for name, value in values.items())})")
-        key = f"{step.job} {fingerprint(step.parameters)}"
+        key = f"{step.job} {digest(step.parameters)}"
         labels[label] += 1
         keys[key] += 1
         label += f" #{labels[label]}" if labels[label] > 1 else ""
         result.append(replace(step, label=label, key=f"{key} {keys[key]}"))
     return result
-
-
-def fingerprint(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def job_documents(group: Section, steps: Iterable[Step], read: Callable[[str], Section]) -> dict[str, Section]:

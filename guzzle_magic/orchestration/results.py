@@ -81,10 +81,7 @@ class GroupPlan(Result):
 
     @classmethod
     def of(cls, name: str, plan: Plan) -> GroupPlan:
-        steps = [
-            {"label": step.label, "job": step.job, "parameters": {k: redact(v) for k, v in step.parameters.items()}}
-            for step in plan.steps
-        ]
+        steps = [{"label": step.label, "job": step.job, "parameters": _shown(step.parameters)} for step in plan.steps]
         return cls(name, steps, [{key: str(value) for key, value in vars(edge).items()} for edge in plan.edges])
 
     def to_json(self) -> dict[str, Any]:
@@ -161,8 +158,12 @@ def summed(parent: Run, children: Sequence[Run]) -> Run:
 
 def command_line(words: Sequence[str], arguments: Mapping[str, str]) -> str:
     """A line to type in a shell or after `%`."""
-    assignments = (f"{name}={value}" for name, value in masked(dict(arguments)).items() if name != "job_instance_id")
-    return redact(" ".join(map(quote, ["guzzle", *words, *assignments])))
+    assignments = (f"{name}={value}" for name, value in _shown(arguments).items() if name != "job_instance_id")
+    return " ".join(map(quote, ["guzzle", *words, *assignments]))
+
+
+def _shown(parameters: Mapping[str, str]) -> dict[str, str]:
+    return {name: redact(value) for name, value in masked(dict(parameters)).items()}
 
 
 def _runs_grid(runs: Sequence[Run]) -> Grid:

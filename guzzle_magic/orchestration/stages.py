@@ -19,9 +19,9 @@ from guzzle_magic.orchestration.batch_stage import PARTIAL, RESUME, BatchStage
 from guzzle_magic.orchestration.checking import refuse_broken_groups
 from guzzle_magic.orchestration.contexts import Context, Stage, batch_config, describe, split_names
 from guzzle_magic.orchestration.pairing import lanes_of
-from guzzle_magic.orchestration.planning import fingerprint
 from guzzle_magic.orchestration.results import ParentResult, command_line, short_date, summed
 from guzzle_magic.redaction import redact
+from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import UNFINISHED, Batch, Status
 
 MOST_HOLDS_TOLD = 3
@@ -159,7 +159,7 @@ class StageRunner:
 
 
 def holding_lane(frame: Frame, context: Context, lane: Sequence[Stage], active: Active) -> AbstractContextManager[None]:
-    name = f"lane {fingerprint([active.run.environment, context.context, lane[0].name])}"
+    name = f"lane {digest([active.run.environment, context.context, lane[0].name])}"
     waiting = f"waiting for another runner of {lane[0].name}"
     return frame.repository.lock(name, lambda: _progress(frame, active, waiting))
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import pyarrow as pa
-
 from guzzle_magic.errors import DataError, UsageError, listing, nearest
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.rejects import REJECT_ID
@@ -42,10 +40,8 @@ def read_corrections(context: RunContext, path: Path, columns: Sequence[str], ch
     reader: Format = FORMATS.load(format_of(path)).model_validate({})
     if not path.is_file():
         raise UsageError("There is no such file.", where=str(path), cure="`rejects export` writes one.")
-    found = path.stat()
-    file = SourceFile(str(path.resolve()), str(path), found.st_size, found.st_mtime_ns, lambda: pa.OSFile(str(path)))
     known = {column_key(name): name for name in (*ABOUT, REJECT_ID, *columns)}
-    opened = reader.open(file, Expectations(charset, dict.fromkeys(known)))
+    opened = reader.open(SourceFile.local(path, str(path)), Expectations(charset, dict.fromkeys(known)))
     names = [known.get(column_key(column.name), column.name) for column in opened.schema]
     if REJECT_ID not in names:
         raise DataError(f"It has no column {REJECT_ID}.", where=str(path), cure="Start from `rejects export`.")

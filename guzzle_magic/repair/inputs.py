@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC
 
 from guzzle_magic.errors import GuzzleError, listing
 from guzzle_magic.jobs.base import Job
@@ -17,7 +16,7 @@ from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.results import Block, Grid, Paragraph
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.rewind import Rewind
-from guzzle_magic.repository.records import Delivery, Run, Status, TableKey
+from guzzle_magic.repository.records import Delivery, Run, Status, TableKey, in_utc
 
 Identity = tuple[int, int]
 """A file's size and modification time."""
@@ -81,11 +80,8 @@ class Inputs:
 
     def _in_table(self, run: Run, job: Job, paths: set[str]) -> set[str]:
         assert isinstance(job, IngestionJob)
-        context, endpoint, properties = (
-            self._past.context(self._context, run),
-            job.target.endpoint,
-            job.target.properties,
-        )
+        context = self._past.context(self._context, run)
+        endpoint, properties = job.target.endpoint, job.target.properties
         state = None if properties.path else context.datastore(endpoint).table(context.engine, properties.table).state
         key = state and TableKey(state.id, run.environment, address_of(context, endpoint, properties.table))
         return {delivery.path for delivery in context.repository.deliveries(run.name, key, paths)} if key else set()
@@ -93,9 +89,8 @@ class Inputs:
     def _files(self, run: Run, job: Job) -> dict[str, Identity]:
         assert isinstance(job, IngestionJob)
         context, source = self._past.context(self._context, run), job.source
-        if (
-            key := address_of(context, source.endpoint, str(source.properties.source_file_pattern))
-        ) not in self._listings:
+        key = address_of(context, source.endpoint, str(source.properties.source_file_pattern))
+        if key not in self._listings:
             files = matching_files(source, context)
             self._listings[key] = {context.home.relative(f.location): (f.size, f.modified_ns) for f in files}
         return self._listings[key]
@@ -122,7 +117,7 @@ class Inputs:
         datastore = context.datastore(endpoint)
         history = datastore.execute(context.engine, f"DESCRIBE HISTORY {table} LIMIT 1")
         changed = context.engine.to_arrow(history)["timestamp"][0].as_py() if history else None
-        return bool(changed and changed.astimezone(UTC).replace(tzinfo=None) < since.start_time)
+        return bool(changed and in_utc(changed) < since.start_time)
 
 
 def _latest_attempts(runs: Sequence[Run]) -> list[Run]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -29,11 +28,7 @@ class Past:
             return [each for _, each in with_descendants(self.repository, run)]
         if self.repository.batch(run_or_batch_id) is None:
             raise UsageError(f"There is no run or batch {run_or_batch_id}.", cure="`runs` and `batches` list them.")
-        return self.runs_of_batches([run_or_batch_id])
-
-    def runs_of_batches(self, batch_ids: Iterable[int]) -> list[Run]:
-        self.repository.runs(limit=1)  # Which notices the runs whose process has died.
-        return self.repository.runs_of_batches(batch_ids)
+        return self.repository.runs_of_batches([run_or_batch_id])
 
     def scope(self, run: Run) -> Scope:
         """The run's own values, so that a table name that depends on them comes out the same."""

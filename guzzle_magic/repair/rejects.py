@@ -20,10 +20,10 @@ from guzzle_magic.orchestration.results import command_line
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch
 from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Message, Paragraph, Result
 from guzzle_magic.repair.corrections import format_of, read_corrections, write_corrections
-from guzzle_magic.repair.open_rejects import FATE, OPEN, StoredRejects, retry_name, with_reject_table
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
-from guzzle_magic.repair.retrying import MOST_SHOWN, Retry
+from guzzle_magic.repair.retrying import MOST_SHOWN, RejectRetry
+from guzzle_magic.repair.stored_rejects import FATE, OPEN, StoredRejects, retry_name, with_reject_table
 from guzzle_magic.repair.working import Work, add_to
 from guzzle_magic.repository.records import Load, Run, RunFilter, Status
 from guzzle_magic.sql.quoting import literal, quote_all
@@ -152,8 +152,9 @@ def _latest_run(past: Past, subject: Subject, work: Work) -> Run | None:
     given = {name: value for name, value in subject.arguments.items() if not name.startswith("guzzle.")}
     given.pop("business_date", None)
     runs = past.repository.runs(RunFilter(name=subject.job, environment=work.run.environment), limit=_RUNS_SEARCHED)
-    begun = (run for run in runs if run.status is not Status.NOT_STARTED)
-    return next((r for r in begun if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
+    # One that came to nothing may have been given a wrong value, or one that the server refused.
+    sound = (run for run in runs if run.status.is_done or run.status is Status.UNDONE or run.rows_rejected)
+    return next((r for r in sound if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
 
 
 def _raw_column(task: _Task, rows: Relation, where: str) -> list[str]:
@@ -169,8 +170,9 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
     opened = fetch(context.engine, f"SELECT DISTINCT _job_instance_id FROM {rows} WHERE {_IS_OPEN}") if rows else []
     still_invalid: list[tuple[Any, ...]] = []
     for origin in (load for run_id, load in stored.loads.items() if (run_id,) in opened):
+        assert rows
         own = Report()
-        still_invalid += _retry_run(replace(task, context=replace(context, report=own)), origin, corrections)
+        still_invalid += _retry_run(replace(task, context=replace(context, report=own)), rows, origin, corrections)
         add_to(report, own.rows_read, own.rows_rejected, own.counts)
         report.warnings += own.warnings
         report.exhibits += own.exhibits if len(opened) == 1 else []
@@ -185,7 +187,7 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
         report.exhibits.append(shown)
 
 
-def _retry_run(task: _Task, origin: Load, corrections: Relation | None) -> list[tuple[Any, ...]]:
+def _retry_run(task: _Task, rows: Relation, origin: Load, corrections: Relation | None) -> list[tuple[Any, ...]]:
     """With that run's parameters and business date, so that its rows get the values that their neighbours got."""
     past, stored = task.past, task.stored
     run = past.repository.run(origin.job_instance_id)
@@ -197,7 +199,7 @@ def _retry_run(task: _Task, origin: Load, corrections: Relation | None) -> list[
     is_overtaken = any(x.job not in ("", context.run.name) and past.repository.run(x.job_instance_id) for x in later)
     with job.checked(context) as context:
         destination = Destination(context, _for_single_rows(job.full_target))
-        (attempt := Retry(job, destination, stored, origin)).run(corrections, is_overtaken=is_overtaken)
+        (attempt := RejectRetry(job, destination, stored, rows, origin)).run(corrections, is_overtaken=is_overtaken)
     return attempt.still_invalid
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 
 from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
@@ -26,10 +25,12 @@ from guzzle_magic.redaction import MASK
 from guzzle_magic.repair.inputs import Inputs
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
-from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
+from guzzle_magic.repair.rewind import Rewind, first_few
 from guzzle_magic.repair.working import Work, add_to
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.sql.merge import Counts
+
+_GO_ON = "Run it again to finish it."
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class _Replay:
     def _find_batches(self, environment: str) -> None:
         since = self._request.since
         batches = self._repository.batches(environment, [self._context.context], since=since)
-        self._runs = self._past.runs_of_batches(batch.batch_id for batch in batches)
+        self._runs = self._repository.runs_of_batches(batch.batch_id for batch in batches)
         for run in (run for run in self._runs if run.module == "stage"):
             self._stage_runs.setdefault(run.batch_id, {})[run.stage] = run
         self._batches = [batch for batch in batches if batch.batch_id in self._stage_runs]
@@ -104,13 +105,11 @@ class _Replay:
             inputs = Inputs(context, self._past, rewind)
             doubts = [*inputs.doubts, *self._doubts(rewind)]
             if doubts and not self._request.accepts_doubts:
-                raise DataError(
-                    "\n  ".join(["These dates cannot be run as they were, so nothing was changed:", *_first(doubts)]),
-                    cure="Put that right, or add --anyway to replay with what there is.",
-                )
-            report.exhibits[:] = [*rewind.describe(), *inputs.describe()]
-            report.exhibits += [Paragraph(f"Not reversed: {'; '.join(t)}.") for t in [rewind.irreversible()] if t]
-            report.warnings[:] = _first(doubts)
+                lines = ["These dates cannot be run as they were, so nothing was changed:", *first_few(doubts)]
+                cure = "Put that right, or add --anyway to replay with what there is."
+                raise DataError("\n  ".join(lines), cure=cure)
+            report.exhibits[:] = [*rewind.describe(), *inputs.describe(), *map(Paragraph, rewind.irreversible())]
+            report.warnings[:] = first_few(doubts)
             if not context.is_preview:
                 stages = {run.batch_id: [run.stage] for run in others if run.stage}
                 rewind.apply(stages | {batch.batch_id: list(batch.stages) for batch in self._batches})
@@ -134,7 +133,7 @@ class _Replay:
     def _run_again(self, batch: Batch, active: Active) -> None:
         """Stages that were never paired may still have taken turns, so each date is finished before the next."""
         if active.stop.is_set():
-            raise Stopped("The replay was stopped.", cure="Run it again to finish it.")
+            raise Stopped("The replay was stopped.", cure=_GO_ON)
         frame, report = self._frame.inside(active.run), self._work.report
         stage_runs = {
             name: run for name, run in self._stage_runs[batch.batch_id].items() if name in self._context.stage_names
@@ -148,8 +147,8 @@ class _Replay:
         if not all(now.status_of(name).is_done for name in stage_runs):
             jobs = (job for job in self._past.runs_of(run.job_instance_id) if job.status.is_failure)
             reason = [f"{job.label or job.name}: {job.message}" for job in jobs][-1:] or [run.message]
-            error = partial(Stopped if run.status is Status.ABORTED else GuzzleError, cure="Run it again to finish it.")
-            raise error(f"The replay got as far as {short_date(batch.business_date)}.\n  {reason[0]}")
+            error = Stopped if run.status is Status.ABORTED else GuzzleError
+            raise error(f"The replay got as far as {short_date(batch.business_date)}.\n  {reason[0]}", cure=_GO_ON)
 
     def _arguments_of(self, stage: Run) -> dict[str, str]:
         """What was typed when the stage last ran, but for what concerned only that attempt or that machine."""
@@ -162,7 +161,3 @@ def _by_column(config: BatchConfig, values: Sequence[str]) -> dict[str, str]:
     for value in (value for value in values if value not in columns):
         raise UsageError(f"No context has the value '{value}'.", cure=nearest(value, columns))
     return {columns[value]: value for value in values}
-
-
-def _first(lines: Sequence[str]) -> list[str]:
-    return [*lines[:MOST_NAMED], *([f"And {len(lines) - MOST_NAMED:,} more."] if len(lines) > MOST_NAMED else [])]

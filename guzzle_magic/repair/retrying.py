@@ -24,7 +24,7 @@ from guzzle_magic.loading.spellings import Place
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Commit, Target
-from guzzle_magic.repair.open_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
+from guzzle_magic.repair.stored_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
@@ -35,13 +35,16 @@ _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
 _OVERTAKEN = "the table may hold newer values: correct the file and replay instead"
 
 
-class Retry:
+class RejectRetry:
     """`job` and `destination` have the parameters of the run that rejected the rows."""
 
-    def __init__(self, job: IngestionJob, destination: Destination, stored: StoredRejects, origin: Load) -> None:
+    def __init__(
+        self, job: IngestionJob, destination: Destination, stored: StoredRejects, rows: Relation, origin: Load
+    ) -> None:
+        """`rows` are the stored rejects of any runs, with their fates."""
         self._job, self._destination, self._stored, self._origin = job, destination, stored, origin
         self._context, self._engine = destination.context, destination.context.engine
-        self._all = stored.rows([origin.job_instance_id])
+        self._all = self._engine.view(f"SELECT * FROM {rows} WHERE _job_instance_id = {origin.job_instance_id}")
         self.still_invalid: list[tuple[Any, ...]] = []
         """A few, with file, position and reason."""
 

@@ -82,14 +82,13 @@ class Rewind:
         lines, cures = [], []
         for each in self.tables:
             name, versions = each.table.name, each.later_versions
-            lines += [f"  {name}: run {run.job_instance_id} ({_named(run)})" for run in each.later_runs]
-            lines += [f"  {name}: version {v.number} ({v.operation} {v.made}), which no run made" for v in versions]
+            lines += [f"{name}: run {run.job_instance_id} ({_named(run)})" for run in each.later_runs]
+            lines += [f"{name}: version {v.number} ({v.operation} {v.made}), which no run made" for v in versions]
             if versions and (before := min(version.number for version in versions) - 1) >= 0:
                 cures.append(f"To give up what no run made, first run `{each.table.restore_statement(before)}`.")
         later = list(dict.fromkeys(run.job_instance_id for each in self.tables for run in each.later_runs))
         if lines:
-            more = [f"  and {len(lines) - MOST_NAMED:,} more"] * (len(lines) > MOST_NAMED)
-            what = "\n".join(["Later writes would be lost, so nothing was changed:", *lines[:MOST_NAMED], *more])
+            what = "\n  ".join(["Later writes would be lost, so nothing was changed:", *first_few(lines)])
             raise DataError(what, cure=" ".join([*([with_runs(later)] if later else []), *cures]))
 
     def describe(self) -> Iterator[Block]:
@@ -106,7 +105,7 @@ class Rewind:
                 yield Paragraph(f"Version {numbers} of {table.table.name} is put down to a run that was killed then.")
 
     def irreversible(self) -> list[str]:
-        """What stays as the runs left it."""
+        """A sentence on what stays as the runs left it, if anything does."""
         made = {load.table_id for load in self.loads if load.base_version < 0}
         told = [
             f"{x.table_name} at the database {x.endpoint}" for x in self.in_databases if x.job_instance_id in self._left
@@ -124,10 +123,12 @@ class Rewind:
         for run in self.runs.values():
             if run.module in opaque and run.status is not Status.NOT_STARTED:
                 told.append(f"whatever the {run.module} job {run.name} did")
+            if run.module == "replay":
+                told.append(f"the rewind with which {run.name} began")
             job = self._past.job_if_readable(run) if run.rows_rejected and run.module == "ingestion" else None
             if isinstance(job, IngestionJob) and job.reject and job.reject.properties.path is not None:
                 told.append(f"the reject files under {job.reject.properties.path}")
-        return list(dict.fromkeys(told))
+        return [f"Not reversed: {'; '.join(dict.fromkeys(told))}."] if told else []
 
     def apply(self, stages: Mapping[int, Iterable[str]]) -> None:
         """`stages` are those to open again, by batch and oldest first."""
@@ -168,6 +169,10 @@ class Rewind:
         while run_id is not None and run_id in self.runs:
             yield run_id
             run_id = self.runs[run_id].parent_job_instance_id
+
+
+def first_few(lines: Sequence[str]) -> list[str]:
+    return [*lines[:MOST_NAMED], *([f"And {len(lines) - MOST_NAMED:,} more."] if len(lines) > MOST_NAMED else [])]
 
 
 def _reopened(batch: Batch, stages: Iterable[str]) -> Batch:

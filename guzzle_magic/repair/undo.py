@@ -59,7 +59,7 @@ class _Undo:
                 if run.stage:
                     stages.setdefault(run.batch_id, {})[run.stage] = None
             report.exhibits[:] = [*rewind.describe(), *map(Paragraph, self._about_batches(stages))]
-            report.warnings[:] = [f"Not reversed: {'; '.join(told)}." for told in [rewind.irreversible()] if told]
+            report.warnings[:] = rewind.irreversible()
             if not (rewind.tables or rewind.moved or stages):
                 report.notes.append("There is nothing to take back: no table holds this work.")
                 return False

@@ -11,13 +11,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, select
 
 from guzzle_magic.errors import UsageError
-from guzzle_magic.repository.backend import Backed, Put
+from guzzle_magic.repository.backend import Put
 from guzzle_magic.repository.loads import in_parts
 from guzzle_magic.repository.records import Batch, Run, Status
+from guzzle_magic.repository.runs import RunStore
 from guzzle_magic.repository.tables import batch_info, job_info
 
 
-class BatchStore(Backed):
+class BatchStore(RunStore):
     def save_batches(self, batches: Iterable[Batch]) -> None:
         """Each must be new, or held."""
         self._write(Put(batch_info, [vars(batch) | {"context": _as_text(batch.context)} for batch in batches]))
@@ -53,9 +54,9 @@ class BatchStore(Backed):
 
     def runs_of_batches(self, batch_ids: Iterable[int]) -> list[Run]:
         """Their stages, groups and jobs, oldest first."""
-        queries = (select(job_info).where(job_info.c.batch_id.in_(some)) for some in in_parts(batch_ids))
-        rows = (row for query in queries for row in self._database.read(query))
-        return sorted((Run(**{**row, "status": Status(row["status"])}) for row in rows), key=lambda run: run.start_time)
+        self._abort_dead_runs()
+        runs = (run for some in in_parts(batch_ids) for run in self._runs(job_info.c.batch_id.in_(some)))
+        return sorted(runs, key=lambda run: run.start_time)
 
     def mark_undone(self, runs: Iterable[Run]) -> None:
         self._write(Put(job_info, [vars(run) | {"status": Status.UNDONE} for run in runs]))

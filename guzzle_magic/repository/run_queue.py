@@ -15,7 +15,6 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select
 
 from guzzle_magic.config.parameters import Text
-from guzzle_magic.config.secrets import masked
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.repository.backend import KeyTaken, Put
 from guzzle_magic.repository.records import Run, Status, new_id, utc_now
@@ -125,7 +124,7 @@ class RunQueue(RunStore):
         unended = run if run and run.end_time is None else None
         if unended and unended.status is Status.NOT_STARTED:
             self.finish_run(unended := replace(unended, status=status, message=message, end_time=utc_now()))
-        self._write(Put(run_request, [vars(request) | {"is_open": False, "arguments": masked(request.arguments)}]))
+        self._write(Put(run_request, [vars(replace(request, is_open=False))]))
         return unended
 
     def _length(self) -> int:

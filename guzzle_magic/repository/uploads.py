@@ -89,5 +89,7 @@ class Uploads(RunStore):
         query = select(upload_info).filter_by(**given).order_by(upload_info.c.upload_id.desc()).limit(limit)
         found = [Upload(**{**row, "status": UploadStatus(row["status"])}) for row in self._database.read(query)]
         self._abort_dead_runs()
-        runs = self._runs(job_info.c.resume_key.in_([upload.work_key for upload in found]))
-        return [replace(upload, runs=[run for run in runs if run.resume_key == upload.work_key]) for upload in found]
+        runs: dict[str | None, list[Run]] = {upload.work_key: [] for upload in found}
+        for run in self._runs(job_info.c.resume_key.in_(list(runs))):
+            runs[run.resume_key].append(run)
+        return [replace(upload, runs=runs[upload.work_key]) for upload in found]

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.repository.records import Status
+from guzzle_magic.repository.records import Status, in_utc
 from guzzle_magic.repository.schedules import ScheduleState, ScheduleStates
 from guzzle_magic.repository.store import Store
 from guzzle_magic.schedules.schedule_file import Schedule, read_schedule
@@ -30,7 +30,7 @@ def fire_due(home: Home, repository: Store, now: datetime, start: Start) -> None
     with repository.lock("schedules", lambda: None):
         known, files = states.by_name(), home.files(Folder.SCHEDULE)
         for name in sorted({*files, *known}):
-            before = known.get(name) or ScheduleState(name, "", _stored(now))
+            before = known.get(name) or ScheduleState(name, "", in_utc(now))
             try:
                 if name in files:
                     after = _advanced(before, read_schedule(home, name), repository, now, start)
@@ -49,20 +49,16 @@ def _advanced(
 ) -> ScheduleState:
     state = replace(state, problem="")
     if state.timing != schedule.timing:
-        return replace(state, timing=schedule.timing, done_until=_stored(now))
+        return replace(state, timing=schedule.timing, done_until=in_utc(now))
     passed = takewhile(lambda time: time <= now, schedule.times_after(state.done_until.replace(tzinfo=UTC)))
     if not schedule.enabled or (first := next(passed, None)) is None or _is_under_way(state, repository):
         return state
     due = first if schedule.missed == "all" else next(iter(deque(passed, maxlen=1)), first)
     if schedule.missed == "skip" and now - due > GRACE:
-        return replace(state, done_until=_stored(due))
-    return replace(state, done_until=_stored(due), job_instance_id=start(state.name, schedule, due))
+        return replace(state, done_until=in_utc(due))
+    return replace(state, done_until=in_utc(due), job_instance_id=start(state.name, schedule, due))
 
 
 def _is_under_way(state: ScheduleState, repository: Store) -> bool:
     run = None if state.job_instance_id is None else repository.run(state.job_instance_id)
     return run is not None and run.status in (Status.NOT_STARTED, Status.RUNNING)
-
-
-def _stored(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None)

@@ -66,7 +66,8 @@ class Schedule(File):
         if self.init_batch and not self.stage:
             yield ("init_batch",), "This goes with `stage`."
         for name, value in self.parameters.items():
-            if any(prefix in value.partition("${")[2] for prefix in secrets.PREFIXES):
+            is_reference = any(prefix in value.partition("${")[2] for prefix in secrets.PREFIXES)
+            if is_reference or secrets.secrets_in({name: value}):
                 yield ("parameters", name), "A queued run's parameters are stored. Put secrets in the environment."
                 continue
             try:
@@ -118,7 +119,5 @@ def read_schedule(home: Home, name: str) -> Schedule:
 def schedule_verdicts(home: Home) -> Iterator[Verdict]:
     from guzzle_magic.jobs.validating import verdict_of
 
-    def check(name: str) -> None:
-        read_schedule(home, name)
-
-    return (verdict_of(home.relative(path), partial(check, name)) for name, path in home.files(Folder.SCHEDULE).items())
+    for name, path in home.files(Folder.SCHEDULE).items():
+        yield verdict_of(home.relative(path), partial(read_schedule, home, name))

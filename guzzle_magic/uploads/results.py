@@ -47,7 +47,7 @@ class UploadResult(Result):
         if upload.parameters:
             yield Grid(["parameter", "value"], sorted(upload.parameters.items()))
         if upload.status is not UploadStatus.REFUSED:
-            counts = {f"{count.removeprefix('rows_')}": upload.preview[count] for count in COUNTS}
+            counts = {count.removeprefix("rows_"): upload.preview[count] for count in COUNTS}
             yield Heading("Its check", detail="what a load would have done at that time")
             yield Facts({name: count for name, count in counts.items() if count or name == "read"})
         if upload.preview["message"]:

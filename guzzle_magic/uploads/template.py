@@ -74,11 +74,8 @@ def job_reading(home: Home, template: UploadTemplate, file: str) -> Section:
 def template_verdicts(home: Home) -> Iterator[Verdict]:
     from guzzle_magic.jobs.validating import verdict_of
 
-    def check(name: str) -> None:
-        read_template(home, name)
-
-    files = home.files(Folder.UPLOAD_TEMPLATE)
-    return (verdict_of(home.relative(path), partial(check, name)) for name, path in files.items())
+    for name, path in home.files(Folder.UPLOAD_TEMPLATE).items():
+        yield verdict_of(home.relative(path), partial(read_template, home, name))
 
 
 def _job_document(home: Home, template: UploadTemplate) -> Section:

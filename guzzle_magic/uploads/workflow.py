@@ -12,7 +12,7 @@ from pathlib import Path
 from guzzle_magic.config.documents import Place, Section
 from guzzle_magic.config.home import Home, is_plain_name
 from guzzle_magic.config.parameters import Layer
-from guzzle_magic.config.secrets import masked
+from guzzle_magic.config.secrets import secrets_in
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.exhibits import stored_exhibits
 from guzzle_magic.jobs.frame import Frame, supervised
@@ -31,8 +31,8 @@ def add(
     template, parameters = read_template(session.home, template_name), {**session.defaults, **parameters}
     if not is_plain_name(name) or not name.isprintable():
         raise UsageError(f"'{name}' cannot be the file's name.", cure="Give a plain one, such as budget.csv.")
-    if masked(parameters) != parameters:
-        raise UsageError("An upload's parameters are stored, and so cannot hold a secret.")
+    if secrets_in(parameters):
+        raise UsageError("An upload's parameters are stored.", cure="Put secrets in the environment.")
     with _explaining(source.name):
         template.require_size(size := source.stat().st_size)
     upload = Upload(
@@ -132,7 +132,7 @@ def _refuse_repeat(session: Session, upload: Upload) -> None:
 
 
 def _own(parameters: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in parameters.items() if not name.startswith(("guzzle.", "environment"))}
+    return {k: v for k, v in parameters.items() if k != "environment" and not k.startswith("guzzle.")}
 
 
 def _checked(session: Session, upload: Upload) -> Upload:

@@ -42,7 +42,8 @@ def test_a_run_sends_its_start_and_its_end_and_a_preview_nothing(home, monkeypat
     assert (requests[0].path, requests[0].headers["Authorization"]) == ("/base/api/v1/lineage", "Bearer open sesame")
     assert [(d["namespace"], d["name"]) for d in start["inputs"]] == [("file", str(home.path("src")))]
     assert complete["outputs"][0]["outputFacets"]["outputStatistics"]["rowCount"] == 2
-    assert "zero" in failed["run"]["facets"]["errorMessage"]["message"].lower()
+    run = home.guzzle.command("runs").runs[0]
+    assert failed["run"]["facets"]["errorMessage"]["message"] == f"`guzzle runs {run.job_instance_id}` tells why."
 
 
 def test_a_server_that_refuses_does_not_fail_the_run(home):

@@ -130,14 +130,14 @@ def test_rows_that_were_loaded_anyway_or_whose_file_failed_are_not_retried(home)
 
 def test_a_crash_between_the_two_commits_leaves_the_rows_open(home, loaded, monkeypatch):
     file = correct(home, line3={"id": "2"})
-    mark = retrying.Retry._mark
+    mark = retrying.RejectRetry._mark
 
     def mark_and_crash(*arguments):
         mark(*arguments)
         raise SystemExit
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(retrying.Retry, "_mark", mark_and_crash)
+        patch.setattr(retrying.RejectRetry, "_mark", mark_and_crash)
         rejects(home, "retry", file, "--yes")
     assert rejects(home, "show").fates == {"open": 3}
     run = rejects(home, "retry", file, "--yes")
@@ -218,3 +218,11 @@ def test_a_damaged_file_loads_nothing(home, loaded, edit, message):
     path.write_text(edit(path.read_text()))
     assert message in str(failure(rejects, home, "retry", file, "--yes"))
     assert home.rows() == [(1, 1)]
+
+
+def test_a_run_that_failed_on_a_mistyped_parameter_does_not_hide_the_rejects(home):
+    home.ingestion({"id": "int"}, pattern="${region}.csv", target={"properties": {"table": "t_${region}"}}, reject={})
+    home.file("north.csv", "id\n1\nx\n")
+    home.run(region="north")
+    failure(home.run, region="nroth")
+    assert rejects(home, "show").fates == {"open": 1}

@@ -159,15 +159,17 @@ def test_spark_settings_that_no_caller_may_give(home, key, value, told):
 
 @pytest.mark.slow
 def test_written_out_passwords_are_neither_stored_nor_shown(home, api):
-    secrets = ("in-the-environment", "in-a-url", "in-the-group", "from-the-caller")
+    secrets = ("in-the-environment", "in-a-url", "in-the-group", "from-the-caller", "in-a-job-that-never-starts")
     defaults = {"db_password": secrets[0], "link": f"postgresql://etl:{secrets[1]}@db/x", "colour": "red"}
     home.conf("instance/environments/test-endpoints", {"custom_parameters": defaults})
     home.processing("append", sql="SELECT CAST('${db_password} ${ftp_pwd}' AS int) AS n")
-    group(home, "G", [{"job": {"job_parameters": {"apiKey": secrets[2]}}}])
-    assert api.outcome(api.command("run job_group", name="G", ftp_pwd=secrets[3]))["status"] == "FAILED"
+    group(home, "G", [{"job": {"job_parameters": {"apiKey": key}}} for key in (secrets[2], secrets[4])])
+    refused = api.command("run job_group", name="G", ftp_pwd=secrets[3])
+    assert refused.status_code == 400 and "Put secrets in the environment" in refused.text
+    failure(home.guzzle.run_job_group, "G", ftp_pwd=secrets[3])
     runs = [home.guzzle.command("runs", run["job_instance_id"]) for run in home.guzzle.command("runs").to_json()]
-    assert runs[0].parameters["link"] == "postgresql://etl:***@db/x" and runs[0].parameters["colour"] == "red"
-    assert "*** ***" in runs[0].message
+    assert runs[1].parameters["link"] == "postgresql://etl:***@db/x" and runs[1].parameters["colour"] == "red"
+    assert "*** ***" in runs[1].message
     with closing(sqlite3.connect(home.root / ".guzzle/repository.db")) as database:
         stored = "".join(database.iterdump())
     assert [secret for secret in secrets if secret in stored] == []
@@ -204,3 +206,20 @@ def test_a_runs_rows_are_for_contributors(home, api):
     home.file("a.csv", "id\n1\nprivate\n")
     run_id = home.run().job_instance_id
     assert ["private" in api.command("runs", role, id=run_id).text for role in ROLES] == [False, False, True, True]
+
+
+@pytest.mark.slow
+def test_a_reader_does_not_see_the_values_that_a_failure_quotes(home, api):
+    home.ingestion({"id": "int"})
+    home.file("a.csv", "id\nprivate\n")
+    group(home, "G", ["job"])
+    group_id = failure(home.guzzle.run_job_group, "G").result.job_instance_id
+    job_id = home.guzzle.command("runs", "name=job").runs[0].job_instance_id
+    for role, sees in (("reader", False), ("operator", True)):
+        replies = [
+            *(api.send("GET", path, by=role) for path in (f"/api/job/{job_id}/status", f"/api/job_audits/{job_id}")),
+            *(api.command("runs", role, id=run_id) for run_id in (None, job_id, group_id)),
+            api.command("show timeline", role, id=group_id),
+            api.command("show trend", role, name="job"),
+        ]
+        assert [(reply.status_code, "private" in reply.text) for reply in replies] == [(200, sees)] * 7

@@ -99,6 +99,7 @@ def test_a_broken_one_is_explained_holds_up_no_other_and_fires_once_mended(shop)
         ({"job": "quik"}, "a.yml:2: job: There is no job 'quik'. Did you mean 'quick'?"),
         ({"job_group": "G"}, "Give one of"),
         ({"parameters": {"p": "${env:HOME}"}}, "Put secrets in the environment"),
+        ({"parameters": {"password": "written"}}, "Put secrets in the environment"),
         ({"parameters": {"p": "${today}"}}, "Only scheduled_time"),
     ]:
         shop.conf("schedules/a", hourly | change)

@@ -106,3 +106,11 @@ def test_a_template_must_name_a_job_that_reads_files(home):
     home.processing("append", name="sql")
     home.conf("uploads/budget", {"job": "sql"})
     assert "budget.yml:1: job: 'sql' is not an ingestion job" in str(failure(home.guzzle.command, "validate"))
+
+
+@pytest.mark.slow
+def test_every_query_parameter_is_the_jobs_and_tells_uploads_apart(home, api):
+    for query in ("mode=plan", "mode=actual", "mode=actual&environmental=y"):
+        reply = api.send("PUT", f"/api/uploads/budget/a.csv?{query}", content=GOOD)
+        assert reply.status_code == 200, reply.text
+    assert reply.json()["parameters"] == {"mode": "actual", "environmental": "y"}

@@ -65,7 +65,7 @@ class Api:
             pass
 
     def status(self, accepted):
-        return self.send("GET", f"/api/job/{accepted.json()['jobInstanceId']}/status", by="reader").json()
+        return self.send("GET", f"/api/job/{accepted.json()['jobInstanceId']}/status").json()
 
     def outcome(self, reply):
         """The status of a run once it is over, or the refusal that it got in place of an id."""

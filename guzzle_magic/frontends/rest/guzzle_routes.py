@@ -8,14 +8,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path
 from pydantic import BaseModel, ConfigDict, Field
 
+from guzzle_magic.commands.history import find_run
 from guzzle_magic.errors import UsageError
 from guzzle_magic.frontends.rest.access import CallersSession, needs
 from guzzle_magic.frontends.rest.audits import audit_of
 from guzzle_magic.frontends.rest.bodies import Flat, Name, Value, Values
-from guzzle_magic.frontends.rest.replies import NotFound, Reply
+from guzzle_magic.frontends.rest.replies import Reply
 from guzzle_magic.frontends.rest.service import IdempotencyKey, Service
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.repository.records import Run
 
 RunId = Annotated[int, Path(ge=0, lt=10**18, description="A jobInstanceId.")]
 
@@ -98,23 +97,17 @@ def guzzle_routes(service: Service) -> APIRouter:
     @router.get("/batches/run_stage_status/{id}", response_model=RunStatus, **needs("reader"))
     @router.get("/job/{id}/status", response_model=RunStatus, **needs("reader"))
     def status(id: RunId, session: CallersSession) -> Reply:
-        run = _run(session, id)
+        run = find_run(session, id)
         return Reply({"status": run.status, "message": run.message})
 
     @router.get("/job_audits/{id}", **needs("reader"))
     def audit(id: RunId, session: CallersSession) -> Reply:
-        return Reply(audit_of(session, _run(session, id)))
+        return Reply(audit_of(session, find_run(session, id)))
 
     @put_or_post("/job/{id}/stop", response_model=RunStatus, **needs("operator"))
     def stop(id: RunId, session: CallersSession) -> Reply:
         """A running one takes a moment to stop: follow its status."""
-        told = service.call_now(session, "stop", {"id": _run(session, id).job_instance_id}, {}).to_json()
-        return Reply({"status": _run(session, id).status, "message": told["message"]})
+        told = service.call_now(session, "stop", {"id": find_run(session, id).job_instance_id}, {}).to_json()
+        return Reply({"status": find_run(session, id).status, "message": told["message"]})
 
     return router
-
-
-def _run(session: Session, job_instance_id: int) -> Run:
-    if (run := session.repository.run(job_instance_id)) is None:
-        raise NotFound(f"There is no run {job_instance_id}.")
-    return run

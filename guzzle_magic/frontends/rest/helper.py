@@ -16,7 +16,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.session import Session
 
@@ -38,6 +37,7 @@ def _worker(root: Path) -> Step:
 
 
 def _clock(root: Path) -> Step:
+    from guzzle_magic.commands.notifying import watch_deadlines
     from guzzle_magic.commands.schedules import fire_schedules
 
     last_minute = None
@@ -47,21 +47,10 @@ def _clock(root: Path) -> Step:
         fire_schedules(root, datetime.now(UTC))
         if last_minute != (minute := time.time() // 60):
             last_minute = minute
-            _look_at_deadlines(Session(root))
+            watch_deadlines(Session(root))
         return False
 
     return tick
-
-
-def _look_at_deadlines(session: Session) -> None:
-    from guzzle_magic.notices.deadlines import look_at_deadlines
-
-    if any(recipient.deadlines for recipient in session.home.settings.notify):
-        environments: list[str | None] = [*session.home.files(Folder.ENVIRONMENT)]
-        for environment in environments or [None]:
-            for finding in look_at_deadlines(session.home, session.repository, environment, session.now):
-                if finding.problem:
-                    logging.warning("The missed deadline of %s was not told. %s", finding.deadline, finding.problem)
 
 
 def _repeat(step: Step) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from fastapi.responses import JSONResponse
 
 from guzzle_magic.commands.calling import as_json
+from guzzle_magic.commands.history import NoSuchRun
 from guzzle_magic.errors import CommandFailed, GuzzleError, UsageError
 from guzzle_magic.jobs.session import Forbidden
 from guzzle_magic.repository.backend import Unavailable
@@ -20,14 +21,10 @@ class Unauthenticated(GuzzleError):
     pass
 
 
-class NotFound(GuzzleError):
-    pass
-
-
 _STATUSES: dict[type[GuzzleError], tuple[int, str]] = {
     Unauthenticated: (401, "No token, or one that is unknown or revoked."),
     Forbidden: (403, "The token's role does not allow it."),
-    NotFound: (404, "There is no such run or path."),
+    NoSuchRun: (404, "There is no such run or path."),
     TooLarge: (413, "The body is too large."),
     QueueFull: (429, "The queue is full."),
     Unavailable: (503, "The repository cannot be reached."),

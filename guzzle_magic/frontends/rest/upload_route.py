@@ -17,7 +17,6 @@ from guzzle_magic.frontends.rest.service import Service
 from guzzle_magic.uploads.template import MOST_MEGABYTES, read_template
 
 PREFIX = "/api/uploads"
-_OWN = ("again", "mode")
 _FILE_BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 
@@ -36,7 +35,7 @@ def upload_route(service: Service) -> APIRouter:
         """The body is the file itself. Further query parameters, such as environment, are the job's."""
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise UsageError("The body must be the file itself, not a form.", cure="With curl, use -T FILE.")
-        given = merged(*({name: value} for name, value in request.query_params.multi_items() if name not in _OWN))
+        given = merged(*({name: value} for name, value in request.query_params.multi_items() if name != "again"))
         limits = await to_thread.run_sync(lambda: read_template(session.home, template))
         limits.require_size(int(request.headers.get("content-length", 0)))
         with tempfile.TemporaryDirectory(prefix="guzzle-upload-") as folder:

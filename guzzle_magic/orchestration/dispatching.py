@@ -11,7 +11,7 @@ from guzzle_magic.orchestration.group_file import When
 from guzzle_magic.repository.records import Status
 
 
-class Schedule:
+class Dispatcher:
     """Steps are known by their labels, and start in list order as far as the edges allow."""
 
     def __init__(self, labels: Sequence[str], edges: Sequence[Edge], done: Collection[str], *, halts: bool) -> None:
