@@ -114,9 +114,6 @@ class Checks:
         columns = self._plan.columns
         names = {column.name.lower() for column in columns}
         typed = [f"{self._typed(column, spellings)} AS {quote(column.name)}" for column in columns]
-        typed += [quote(name) for name in self._visible if name.lower() not in names]
-        typed += dict.fromkeys([*(self.input_of(column.name) for column in columns), *self._carried])
-
         doubtful = (column for column in columns if not self._always_fits(column, spellings))
         misfit_rules = [rule for column in doubtful if (rule := self._type_rule(column))]
         wanted = "true"
@@ -125,6 +122,12 @@ class Checks:
             unreadable = any_of([f"{PROBLEM.name} IS NOT NULL", *(rule.broken for rule in misfit_rules)])
             wanted = f"coalesce(({self._plan.filter}\n), {unreadable})"
         rules = [*misfit_rules, *self._value_rules()]
+        if not rules and not self._plan.filter:  # Only a line that could not be cut into columns is invalid.
+            findings = f"CAST(NULL AS {RAW.type}) AS {RAW.name}, {PROBLEM.name} IS NULL AS {KEEP.name}"
+            items = [*typed, *(column.name for column in READ_COLUMNS), findings]
+            return self._engine.view(f"SELECT {', '.join(items)} FROM {self.inputs}")
+        typed += [quote(name) for name in self._visible if name.lower() not in names]
+        typed += dict.fromkeys([*(self.input_of(column.name) for column in columns), *self._carried])
         flags = [f"{rule.broken} AS _guzzle_broken_{n}" for n, rule in enumerate(rules)]
         broken = [f"_guzzle_broken_{n}" for n in range(len(rules))]
         messages = [f"CASE WHEN {flag} THEN {rule.message} END" for flag, rule in zip(broken, rules, strict=True)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
+from functools import cached_property
 
 from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.loading.context import RunContext
@@ -48,7 +49,11 @@ class Shape:
         return self.named(self.section.primary_key_columns, "primary_key_columns")
 
     def type_of(self, name: str) -> Type:
-        return next(column.type for column in self.schema if column.name == name)
+        return self._types[name]
+
+    @cached_property
+    def _types(self) -> dict[str, Type]:
+        return {column.name: column.type for column in self.schema}
 
     def truncated(self, alias: str = "") -> str:
         """The condition for the rows that truncate_partition_columns names."""
@@ -110,8 +115,9 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
     configured = {column.name for column in framework_columns.values()}
     supplied: dict[str, Column] = {}
     homeless = []
+    keys = {column_key(column.name) for column in schema}
     for column in source:
-        if existing := _match(schema, column.name):
+        if column_key(column.name) in keys and (existing := _match(schema, column.name)):
             if existing.name in supplied:
                 raise DataError(f"The source has two columns for '{existing.name}'.", cure="Rename or leave out one.")
             if properties.merge_schema and _widens(existing.type, column.type):
@@ -119,6 +125,7 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
             supplied[existing.name] = column
         elif is_new or properties.merge_schema or column.name in always_added:
             schema.append(Column(column.name, _storable(column.type)))
+            keys.add(column_key(column.name))
             supplied[column.name] = column
         elif column.name in configured or not (section.columns_to_be_loaded or column.name.lower() in steering):
             homeless.append(column.name)

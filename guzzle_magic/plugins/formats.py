@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
@@ -137,6 +138,7 @@ class Format(Model, ABC):
         raise NotImplementedError
 
 
+@lru_cache(maxsize=2**14)
 def column_key(name: str) -> str:
     """What is left of a header once case and spacing are set aside."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar
@@ -59,10 +59,30 @@ class Delimited(HeadedFormat):
             yield ("column_delimiter",), "It must differ from the quote and escape characters."
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
+        return self._opened(file, expected)[0]
+
+    def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
+        from guzzle_connectors.formats.delimited_siblings import Siblings, first_line
+
+        families: dict[bytes, Siblings] = {}
+        found = []
+        for file in files:
+            header = first_line(file) if self.contains_header and expected.charset == "utf-8" else b""
+            if header in families:
+                found.append(families[header].open(file))
+                continue
+            opened, layout = self._opened(file, expected)
+            found.append(opened)
+            if header and layout:
+                families[header] = Siblings(opened, layout, header)
+        return found
+
+    def _opened(self, file: SourceFile, expected: Expectations) -> tuple[OpenedFile, Layout | None]:
+        """With the layout, if the first line alone settles it."""
         lines = self._head(file, expected.charset)
         head = "".join(lines[self.skip_lines or 0 :])
         if not (readings := self._readings(head, expected)):
-            return OpenedFile(file, (), lambda: iter(()))
+            return OpenedFile(file, (), lambda: iter(())), None
         delimiter, rows, line_ends, header = max(readings, key=self._fit)
         assert header
         later_names = rows[header.index][1 : used_width(rows[header.index])] if self.contains_header else []
@@ -82,9 +102,11 @@ class Delimited(HeadedFormat):
             selected=tuple(index for _, index in columns),
         )
         schema = tuple(Column(name, STRING) for name, _ in columns)
-        return OpenedFile(
-            file, schema, partial(read_batches, file, layout), native_read(layout, lines[: layout.skip_lines])
-        )
+        native = native_read(layout, lines[: layout.skip_lines])
+        opened = OpenedFile(file, schema, partial(read_batches, file, layout), native)
+        # Whether a cell without a name is a column or padding depends on the lines below it.
+        is_plain = layout.skip_lines == 1 and 1 < filled(rows[0]) == len(rows[0]) == layout.width
+        return opened, layout if is_plain else None
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         from guzzle_connectors.formats.text_writing import copy_to

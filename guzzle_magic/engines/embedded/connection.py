@@ -123,12 +123,16 @@ def _in_users_terms(error: duckdb.Error) -> GuzzleError:
     return SqlError(re.sub(r" when casting from source column.*", "", message))
 
 
+def as_table(query: Query, alias: str = "q") -> str:
+    """For a FROM clause, with its columns named c0, c1 and so on."""
+    return f"({query.sql}) AS {alias}({', '.join(f'c{n}' for n in range(len(query.schema)))})"
+
+
 def positional(query: Query) -> str:
-    """The query with its columns named c0, c1 and so on."""
-    return f"SELECT * FROM ({query.sql}) AS q({', '.join(f'c{n}' for n in range(len(query.schema)))})"
+    return f"SELECT * FROM {as_table(query)}"
 
 
 def named(query: Query) -> str:
     """The query with its columns under their own names."""
     columns = (f"CAST(c{n} AS {duckdb_type(c.type)}) AS {identifier(c.name)}" for n, c in enumerate(query.schema))
-    return f"SELECT {', '.join(columns)} FROM ({positional(query)})"
+    return f"SELECT {', '.join(columns)} FROM {as_table(query)}"

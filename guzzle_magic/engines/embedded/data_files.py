@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 from deltalake.transaction import AddAction
 
-from guzzle_magic.engines.embedded.connection import Connection, positional
+from guzzle_magic.engines.embedded.connection import Connection, as_table
 from guzzle_magic.engines.embedded.flushing import flush
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.translation.scopes import Query
@@ -65,7 +65,7 @@ class DataFiles:
             layout = f"PARTITION_BY ({', '.join(keys)})"
         folder = self._waiting / uuid.uuid4().hex
         written = self._connection.rows(
-            f"COPY (SELECT {', '.join(outputs)} FROM ({positional(rows)})) TO {string(str(folder))}"
+            f"COPY (SELECT {', '.join(outputs)} FROM {as_table(rows)}) TO {string(str(folder))}"
             f" (FORMAT parquet, {layout}, ROW_GROUP_SIZE_BYTES '{ROW_GROUP_SIZE}', {_FAST_WRITING}, RETURN_STATS)"
         )
         for path, count, size, _, column_stats, in_hex, *_ in written:

@@ -10,7 +10,7 @@ from deltalake import Schema
 from deltalake.transaction import RemoveAction, create_table_with_add_actions
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
-from guzzle_magic.engines.embedded.connection import positional
+from guzzle_magic.engines.embedded.connection import as_table
 from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.engines.embedded.library_writes import add_new_columns
 from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
@@ -69,7 +69,7 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
         old_file, old_row = (f"old.c{len(target.schema) + n}" for n in (0, 1))
         indexes = ", ".join(str(index) for index, _ in touched)
         new_rows += (
-            f" UNION ALL SELECT {values} FROM ({positional(_numbered(target, removed))}) AS old"
+            f" UNION ALL SELECT {values} FROM {as_table(_numbered(target, removed), 'old')}"
             f" ANTI JOIN ({gone}) AS gone ON ([{indexes}][{old_file} + 1]::BIGINT << 40) + {old_row}"
             " = (gone.file << 40) + gone.row"
         )

@@ -8,7 +8,7 @@ import pyarrow as pa
 from deltalake import Schema, write_deltalake
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
-from guzzle_magic.engines.embedded.connection import named, positional
+from guzzle_magic.engines.embedded.connection import as_table, named, positional
 from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.sql.arrow import arrow_schema
@@ -56,7 +56,7 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     if target.snapshot is None or target.needs_rewriting:
         rows = (
             f"SELECT {values} FROM ({changes.sql}) WHERE {changes.does('insert', 'update')} UNION ALL"
-            f" SELECT {values} FROM ({positional(numbered)}) AS old"
+            f" SELECT {values} FROM {as_table(numbered, 'old')}"
             f" ANTI JOIN ({changes.sql}) AS gone ON old.c{len(schema)} = gone.{row}"
         )
         _write_all(target, Query(rows, schema), commit, overwrite=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from guzzle_magic.engines.embedded.connection import Connection, positional
+from guzzle_magic.engines.embedded.connection import Connection, as_table
 from guzzle_magic.plugins.engines import FINDING_COLUMNS, KEEP, PROBLEM
 from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.translation.scopes import Query
@@ -29,7 +29,7 @@ class Sieve:
         finding = ", ".join(f"{c.name} := {column[c.name]}" for c in FINDING_COLUMNS)
         keep = column[KEEP.name]
         return Query(
-            f"SELECT {', '.join(column[name] for name in names)} FROM ({positional(checked)})"
+            f"SELECT {', '.join(column[name] for name in names)} FROM {as_table(checked)}"
             f" WHERE CASE WHEN {column[PROBLEM.name]} IS NULL THEN {keep}"
             f" ELSE coalesce({sink}(struct_pack({finding})), {keep}) END",
             tuple(c for c in checked.schema if c.name in names),

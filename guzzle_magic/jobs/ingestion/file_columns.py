@@ -18,10 +18,12 @@ def line_up(
 ) -> tuple[Schema, list[FileInput]]:
     """`known_names` and `optional` go by `column_key`. A known column takes the known spelling."""
     columns: dict[str, Column] = {}
-    indexes: list[dict[str, int]] = []
-    for opened in files:
-        found: dict[str, int] = {}
-        indexes.append(found)
+    # Thousands of files have only a few different schemas.
+    firsts: dict[Schema, int] = {}
+    alike = [firsts.setdefault(opened.schema, number) for number, opened in enumerate(files)]
+    indexes: dict[int, dict[str, int]] = {number: {} for number in firsts.values()}
+    for number, found in indexes.items():
+        opened = files[number]
         for index, column in enumerate(opened.schema):
             name = re.sub(r"\W", "_", column.name) if clean_names else column.name
             if (key := column_key(name)) in found:
@@ -30,15 +32,14 @@ def line_up(
             found[key] = index
             earlier = columns.get(key) or Column(known_names.get(key, name), VOID)
             columns[key] = replace(earlier, type=holding_both(earlier.type, column.type))
-    for opened, found in zip(files, indexes, strict=True):
+    for number, found in indexes.items():
         for key in columns.keys() - found.keys() - set(optional) if found else ():
             raise DataError(
                 f"The file lacks the column '{columns[key].name}', which other files have. Nothing was loaded.",
-                where=opened.file.name,
+                where=files[number].file.name,
                 cure=nearest(key, found.keys() - known_names.keys(), otherwise="Correct the file.")
                 + " If it may be missing, list it in schema.columns with `optional: true`.",
             )
-    inputs = [
-        FileInput(opened, [found.get(key) for key in columns]) for opened, found in zip(files, indexes, strict=True)
-    ]
+    sources = {number: [found.get(key) for key in columns] for number, found in indexes.items()}
+    inputs = [FileInput(opened, sources[first]) for opened, first in zip(files, alike, strict=True)]
     return tuple(columns.values()), inputs

@@ -34,11 +34,13 @@ class _Rows:
 
     sql: str
     fields: tuple[Field, ...]
+    query: str | None = None
+    """Where it is just one of the given tables."""
 
 
 class QueryTranslator:
     def __init__(self, tables: Mapping[TableName, Query]) -> None:
-        """Each table's `sql` is what stands for it in a FROM clause."""
+        """Each table's `sql` is a query in brackets."""
         self._tables = tables
         self._ctes: dict[str, Query] = {}
         self._numbers = count(1)
@@ -53,7 +55,10 @@ class QueryTranslator:
                 definitions.append(f"{name} AS ({body.sql})")
         query = self._body(node, Scope((), self.query, outer))
         self._ctes = enclosing_ctes
-        return replace(query, sql=f"WITH {', '.join(definitions)} {query.sql}") if definitions else query
+        if not definitions:
+            return query
+        body_sql = query.sql if query.sql.startswith("SELECT") else f"SELECT * FROM ({query.sql})"
+        return replace(query, sql=f"WITH {', '.join(definitions)} {body_sql}")
 
     def _body(self, node: Node, scope: Scope) -> Query:
         if isinstance(node, exp.Select):
@@ -127,6 +132,9 @@ class QueryTranslator:
         if qualify := node.args.get("qualify"):
             sql += f" QUALIFY {condition(qualify.this, replace(scope, outer=replace(scope, fields=outputs)))}"
         sql += order_and_limit(node, with_aliases, outputs)
+        # Loads stack views that only rename, and planning each would cost as much as a small job's rows.
+        if rows.query and sql == f"SELECT {', '.join(field.value.sql for field in rows.fields)} FROM {rows.sql}":
+            sql = rows.query
         return Query(sql, tuple(Column(field.name, field.value.type) for field in outputs))
 
     def _generating(self, node: exp.Select, rows: _Rows, scope: Scope) -> tuple[_Rows, list[Field]]:
@@ -138,7 +146,7 @@ class QueryTranslator:
         if len(items) > 1 or node.args.get("group") or any(is_aggregate(call.name.lower()) for call in calls):
             raise UnsupportedSql("a generator beside another, an aggregate or a window in one select list")
         if where := node.args.get("where"):
-            rows = replace(rows, sql=f"{rows.sql} WHERE {condition(where.this, replace(scope, fields=rows.fields))}")
+            rows = _Rows(f"{rows.sql} WHERE {condition(where.this, replace(scope, fields=rows.fields))}", rows.fields)
         item, generator = items[0]
         names = [name.name for name in item.aliases] if isinstance(item, exp.Aliases) else [item.alias]
         return self._widened(rows, generator, scope, list(filter(None, names)))
@@ -167,7 +175,8 @@ class QueryTranslator:
         else:
             query = self.query(node, scope.outer)
             query = replace(query, sql=f"({query.sql})")
-        return self._aliased(query.sql, _renamed(query.schema, node), (node.alias.lower(),) if node.alias else table)
+        rows = self._aliased(query.sql, _renamed(query.schema, node), (node.alias.lower(),) if node.alias else table)
+        return replace(rows, query=query.sql[1:-1]) if query in self._tables.values() else rows
 
     def _table_function(self, node: exp.Table, scope: Scope) -> _Rows:
         call, nothing = node.this, replace(scope, outer=None)

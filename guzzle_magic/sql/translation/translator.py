@@ -30,13 +30,13 @@ def translate_query(sql: str, tables: Mapping[TableName, Query], timezone: str) 
     """`tables` gives the DuckDB query for each name in `tables_in(sql)`."""
     template = _template(sql, tuple((name, table.schema) for name, table in tables.items()), timezone == "UTC")
     sources = list(tables.values())
-    return Query(re.sub("\0(\\d+)\0", lambda slot: f"({sources[int(slot[1])].sql})", template.sql), template.schema)
+    return Query(re.sub("\0(\\d+)\0", lambda slot: sources[int(slot[1])].sql, template.sql), template.schema)
 
 
 @lru_cache(maxsize=512)
 def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...], is_utc: bool) -> Query:
     # Tables are left as slots, so that the translation outlives their current files.
-    slots = {name: Query(f"\0{number}\0", schema) for number, (name, schema) in enumerate(schemas)}
+    slots = {name: Query(f"(\0{number}\0)", schema) for number, (name, schema) in enumerate(schemas)}
     earlier = IS_UTC.set(is_utc)
     try:
         query = QueryTranslator(slots).query(parse(sql))
