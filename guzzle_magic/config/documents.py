@@ -70,10 +70,11 @@ def parse_document(text: str, file: str, *, holds_rows: bool = False) -> Section
         document = _Builder(file, holds_rows).build(root) if root else Section(Place(file))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cure = "Indent with spaces, and quote values that start with @ or *, or hold ': ' or braces."
+        if "escape" in str(error.problem):
+            cure = "Inside double quotes a backslash is an escape. Double it, or use single quotes or a `|` block."
         raise ConfigError(
-            f"This is not valid YAML: {error.problem}.",
-            where=str(Place(file, line)),
-            cure="Indent with spaces, and quote values that start with @ or *, or hold ': ' or braces.",
+            f"This is not valid YAML: {error.problem}.", where=str(Place(file, line)), cure=cure
         ) from None
     except (yaml.YAMLError, RecursionError) as error:
         raise ConfigError(f"This is not valid YAML: {error}.", where=file) from None

@@ -49,6 +49,7 @@ class UnknownKey:
     """Stands in for an unknown key's value, to carry the known keys to the error message."""
 
     known: Sequence[str]
+    belongs_under: str | None = None
 
 
 class Mistakes(ValueError):
@@ -82,7 +83,10 @@ class Model(BaseModel):
         if cls.model_config["extra"] != "forbid":
             return data
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        return {k: v if k in known or k in cls.model_fields else UnknownKey(known) for k, v in data.items()}
+        return {
+            key: value if key in known or key in cls.model_fields else UnknownKey(known, _section_with(cls, key))
+            for key, value in data.items()
+        }
 
     @field_validator("*", mode="before")
     @classmethod
@@ -105,6 +109,17 @@ def nested_types(annotation: Any) -> Iterator[Any]:
     yield annotation
     for argument in get_args(annotation):
         yield from nested_types(argument)
+
+
+def _section_with(model: type[Model], key: str) -> str | None:
+    """The one section of the model that has this key."""
+    sections = {
+        field.alias or name
+        for name, field in model.model_fields.items()
+        for part in nested_types(field.annotation)
+        if isinstance(part, type) and issubclass(part, Model) and key in part.model_fields
+    }
+    return sections.pop() if len(sections) == 1 else None
 
 
 @cache

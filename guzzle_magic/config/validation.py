@@ -51,7 +51,8 @@ def explain(details: list[Any]) -> Iterator[tuple[KeyPath, str]]:
 def _message(detail: Mapping[str, Any]) -> str:
     kind, given = detail["type"], detail["input"]
     if isinstance(given, UnknownKey):
-        return f"Unknown key '{detail['loc'][-1]}'. {nearest(detail['loc'][-1], given.known)}"
+        key, section = detail["loc"][-1], given.belongs_under
+        return f"Unknown key '{key}'. {f'It belongs under `{section}`.' if section else nearest(key, given.known)}"
     if kind == "missing":
         return "This key is required."
     if kind in ("literal_error", "enum"):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from zoneinfo import ZoneInfo
 
 from guzzle_magic.config.documents import Section
@@ -71,6 +72,7 @@ class Scope:
             lambda name: self.datastore(name).database_name(),
         )
         self._check_internal_parameters()
+        _refuse_slips(arguments)
 
     @property
     def reading(self) -> Reading:
@@ -118,6 +120,14 @@ class Scope:
                 raise UsageError(f"There is no internal parameter '{name}'.", cure=nearest(name, INTERNAL_PARAMETERS))
             if name == "guzzle.ingestion.load_type" and value.upper() not in ("I", "F"):
                 raise UsageError(f"{name} is '{value}'.", cure="Use I (incremental) or F (full).")
+
+
+def _refuse_slips(arguments: Mapping[str, str]) -> None:
+    """Any name may be a parameter, but with these two misspelt a job would quietly run for today, or elsewhere."""
+    for meant in ("business_date", "environment"):
+        for name in () if meant in arguments else arguments:
+            if abs(len(name) - len(meant)) <= 1 and SequenceMatcher(None, name.lower(), meant).ratio() > 0.9:
+                raise UsageError(f"'{name}' looks like a slip for '{meant}'.", cure=f"Correct it, or give {meant} too.")
 
 
 def physical_endpoint(home: Home, name: str, environment: str, mapping: Mapping[str, MappedEndpoint]) -> str:

@@ -139,7 +139,7 @@ def _nested(x: str, source: Type, target: Type) -> str:
     if lost := [child.name for child in source.children if not find(target.children, child.name)]:
         raise DataError(
             f"The source has the nested field '{lost[0]}', which {target} lacks.",
-            cure="Add the field to the table, or select the wanted fields with named_struct.",
+            cure="To add it, set target.properties.merge_schema: true, and name it in any data_type of its column.",
         )
     fields = []
     for wanted in target.children:

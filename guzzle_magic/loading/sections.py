@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PlainValidator,
     SerializeAsAny,
@@ -17,7 +18,7 @@ from pydantic import (
 )
 
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, PathText, Script, Sql, checked
-from guzzle_magic.plugins.formats import Format
+from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import TableName, parse_type
 from guzzle_magic.sql.quoting import literal
@@ -79,7 +80,6 @@ class Framework(StrEnum):
     VERSION = "w_version_key"
 
 
-_FORMATS_BY_ENDING = {"json": "json", "jsonl": "json", "parquet": "parquet", "orc": "orc", "xlsx": "excel"}
 _MERGES = {Operation.MERGE, Operation.SCD2}
 _OPERATIONS_OF = {
     None: set(Operation) - {Operation.DELETE},
@@ -152,8 +152,7 @@ class TargetProperties(TableProperties):
     @model_validator(mode="before")
     @classmethod
     def _format_by_ending(cls, data: Any) -> Any:
-        path = str(data.get("path")) if isinstance(data, dict) else ""
-        named = _FORMATS_BY_ENDING.get(path.lower().removesuffix(".gz").rpartition(".")[2]) if "." in path else None
+        named = format_of(str(data.get("path"))) if isinstance(data, dict) else None
         return {"format": named, **data} if named else data
 
     @field_validator("format_properties", mode="plain")
@@ -257,9 +256,15 @@ class RejectProperties(TableProperties):
     merge_schema: bool = Field(True, description="Add new source columns to the reject table.")
 
 
+def _without_percent_sign(value: Any) -> Any:
+    return value.removesuffix("%").strip() if isinstance(value, str) else value
+
+
 class RejectSection(Model):
     endpoint: EndpointName | None = Field(None, description="By default, the target's.")
-    failure_threshold: float = Field(100, ge=0, le=100, description="The percentage of a file that may be invalid.")
+    failure_threshold: Annotated[float, BeforeValidator(_without_percent_sign)] = Field(
+        100, ge=0, le=100, description="The percentage of a file that may be invalid."
+    )
     columns_to_be_loaded: Annotated[Literal["source", "common", "target"], AnyCase] = Field(
         "source", description="With `common` or `target`, the reject table gains no source columns."
     )

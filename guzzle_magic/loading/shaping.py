@@ -15,6 +15,7 @@ from guzzle_magic.plugins.engines import INTERNAL_PREFIX, Relation
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql import types
+from guzzle_magic.sql.growth import grown
 from guzzle_magic.sql.parsing import columns_in, parse_type
 from guzzle_magic.sql.quoting import all_of, literal, quote
 from guzzle_magic.sql.types import BIGINT, INT, STRING, TIMESTAMP, VOID, Column, Schema, Type, find
@@ -120,8 +121,8 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
         if column_key(column.name) in keys and (existing := _match(schema, column.name)):
             if existing.name in supplied:
                 raise DataError(f"The source has two columns for '{existing.name}'.", cure="Rename or leave out one.")
-            if properties.merge_schema and _widens(existing.type, column.type):
-                schema[schema.index(existing)] = replace(existing, type=column.type)
+            if properties.merge_schema and (wider := widened(existing.type, column.type)) != existing.type:
+                schema[schema.index(existing)] = replace(existing, type=wider)
             supplied[existing.name] = column
         elif is_new or properties.merge_schema or column.name in always_added:
             schema.append(Column(column.name, _storable(column.type)))
@@ -180,10 +181,12 @@ def _match(columns: Sequence[Column], name: str) -> Column | None:
     return find(columns, name) or next((column for column in columns if column_key(column.name) == key), None)
 
 
-def _widens(existing: Type, incoming: Type) -> bool:
-    if existing == VOID:
-        return incoming != VOID
-    return existing in _WIDENING and incoming in _WIDENING[_WIDENING.index(existing) + 1 :]
+def widened(stored: Type, incoming: Type) -> Type:
+    """What `merge_schema` makes of a stored type."""
+    if stored.is_nested:
+        return grown(stored, _storable(incoming))
+    is_wider = stored in _WIDENING and incoming in _WIDENING[_WIDENING.index(stored) + 1 :]
+    return incoming if is_wider or stored == VOID else stored
 
 
 def _storable(type_: Type) -> Type:

@@ -14,11 +14,18 @@ from pydantic import Field
 
 from guzzle_magic.config.model import AnyCase, Model, Names
 from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.types import Schema, Type
 
 if TYPE_CHECKING:
     import numpy as np
     import pyarrow as pa
+
+_FORMAT_OF_ENDING = {
+    **dict.fromkeys(("csv", "tsv", "txt", "text"), "delimited"),
+    **dict.fromkeys(("jsonl", "ndjson"), "json"),
+    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "excel"),
+}
 
 
 @dataclass(frozen=True)
@@ -136,6 +143,13 @@ class Format(Model, ABC):
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         raise NotImplementedError
+
+
+def format_of(file_name: str) -> str | None:
+    """The format that a name's ending stands for. The last ending may be a compression's, as in a.json.zst."""
+    endings = reversed(file_name.lower().rpartition("/")[2].split(".")[1:][-2:])
+    names = (_FORMAT_OF_ENDING.get(ending, ending) for ending in endings)
+    return next((name for name in names if name in FORMATS.entry_points()), None)
 
 
 @lru_cache(maxsize=2**14)

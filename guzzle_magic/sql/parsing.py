@@ -175,4 +175,6 @@ def parse_type(text: str) -> Type:
         return type_of(exp.DataType.build(text, dialect=SPARK))
     except (ParseError, TokenError, UnsupportedSql, ValueError, AttributeError):
         names = {str(type_) for type_ in _PLAIN_TYPES.values()} - {"void"} | {"decimal(p,s)", "varchar(n)"}
-        raise SqlError(f"'{text}' is not a data type.", cure=nearest(text, names)) from None
+        is_cut = text.count("(") > text.count(")") or text.count("<") > text.count(">")
+        cure = "Inside {...} or [...], put a type that has a comma in quotes." if is_cut else nearest(text, names)
+        raise SqlError(f"'{text}' is not a data type.", cure=cure) from None

@@ -266,3 +266,20 @@ def test_a_preview_counts_but_writes_nothing(home):
     assert (preview.rows_read, preview.rows_rejected, *counts(preview)) == (3, 1, 1, 1, 0)
     assert "DELETE FROM out" in repr(preview)
     assert sorted(home.root.rglob("*")) == before
+
+
+def test_merge_schema_adds_nested_fields(home):
+    home.file("a.jsonl", '{"id": 1, "meter": {"n": 5}, "tags": [{"k": "x"}]}\n{"id": 2}\n')
+    merging = {"operation": "merge", "primary_key_columns": "id", "incremental": True}
+    home.ingestion(pattern="*.jsonl", target=merging)
+    home.run()
+    home.file("a.jsonl", '{"id": 3, "meter": {"site": "Oslo", "n": 7}, "tags": [{"v": true}]}\n')
+    home.fails("nested field 'site'", "merge_schema")
+    home.ingestion(pattern="*.jsonl", target=merging | {"properties": {"merge_schema": True}})
+    home.run()
+    assert home.rows() == [
+        (1, {"n": 5, "site": None}, [{"k": "x", "v": None}]),
+        (2, None, None),
+        (3, {"n": 7, "site": "Oslo"}, [{"k": None, "v": True}]),
+    ]
+    assert home.guzzle.sql("SELECT max(meter.site) AS s FROM out", endpoint="lake").to_arrow()["s"][0].as_py() == "Oslo"

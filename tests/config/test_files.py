@@ -161,3 +161,31 @@ def test_the_home_is_found_by_argument_then_variable_then_upward(home, tmp_path,
     assert Guzzle(home.root).home == home.root
     with pytest.raises(GuzzleError, match="init home"):
         Guzzle(tmp_path / "nowhere")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("target: {endpoint: lake, table: out}", "Unknown key 'table'. It belongs under `properties`."),
+        ("schema: {columns: [{name: a, data_type: decimal(8,1)}]}", "put a type that has a comma in quotes"),
+        ("schema: {filter_sql: \"a rlike '\\d'\"}", "a backslash is an escape"),
+    ],
+)
+def test_common_slips_in_yaml_are_named(home, line, message):
+    home.job("job", f"job: ingestion\n{line}")
+    home.fails(message)
+
+
+@pytest.mark.parametrize("slip", ["bussiness_date", "business-date", "Business_Date", "enviroment"])
+def test_a_misspelt_date_or_environment_is_not_taken_for_another_parameter(home, slip):
+    home.file("a.csv", "id\n1\n")
+    home.ingestion()
+    home.fails(f"'{slip}' looks like a slip", **{slip: "2024-03-01"})
+    assert home.run(business_date_to="2024-03-01", business_day="1").inserted == 1
+
+
+def test_a_patterns_ending_names_the_format_and_a_threshold_may_have_its_sign(home):
+    home.file("a.JSON", '{"id": 1, "v": "a"}\n{"id": 2, "v": "b"}\nbroken\n')
+    home.ingestion(pattern="*.JSON", reject={"failure_threshold": "50%"})
+    home.run()
+    assert home.rows() == [(1, "a"), (2, "b")]

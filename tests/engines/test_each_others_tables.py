@@ -124,3 +124,13 @@ def test_a_restore_by_spark_takes_the_state_back(spark, home):
     spark.sql(f"RESTORE TABLE delta.`{home.path()}` TO VERSION AS OF 0")
     assert home.run().inserted == 1
     assert home.rows() == [("a",), ("b",)]
+
+
+def test_nested_fields_that_spark_added_are_null_in_older_files(spark, home):
+    home.ingestion(pattern="*.json", target={"properties": {"merge_schema": True}})
+    for name, home.compute in zip("ab", ENGINES, strict=True):
+        home.file(f"{name}.json", f'{{"s": {{"{name}": 1}}, "list": [{{"{name}": 2}}]}}\n')
+        home.run()
+    home.compute = "embedded"
+    found = home.guzzle.sql("SELECT s.a, s.b, list[0].a AS c, list[0].b AS d FROM out ORDER BY 2").to_json()
+    assert [tuple(row.values()) for row in found] == [(1, None, 2, None), (None, 1, None, 2)]

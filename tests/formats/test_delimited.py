@@ -220,3 +220,33 @@ def test_inferred_types_hold_beyond_the_first_rows(home, monkeypatch):
     home.file("a.csv", "a,b,c,d,e\n1,1,1,,\n2,2.5,x,true,\n")
     home.run()
     assert list(home.types().values()) == ["integer", "double", "string", "boolean", "string"]
+
+
+SIBLINGS = {
+    "plain": ("3,c\n4,d\n", [(3, "c"), (4, "d")], []),
+    "no rows": ("", [], []),
+    "no final line feed": ("3,c", [(3, "c")], []),
+    "other line ends": ("3,c\r\n4,d\r5,e\r\n\r\n", [(3, "c"), (4, "d"), (5, "e")], []),
+    "blank lines": ("\n3,c\n,\nx,d\n", [(3, "c")], [5]),
+    "a quoted line break": ('3,"c\nc"\nx,d\n', [(3, "c\nc")], [4]),
+    "a ragged line": ("3,c\n4,d,e\n", [(3, "c")], [3]),
+    "a misfit": ("3,c\nx,d\n", [(3, "c")], [3]),
+}
+
+
+@pytest.mark.parametrize(("body", "rows", "rejected_lines"), SIBLINGS.values(), ids=SIBLINGS)
+def test_a_small_file_among_siblings_gives_what_it_gives_alone(home, body, rows, rejected_lines):
+    for name, lines in {"a": "1,a\n", "b": "2,b\n", "c": body, "d": "9,z\nlast,z\n"}.items():
+        home.file(f"{name}.csv", f"id,name\n{lines}")
+    home.ingestion({"id": "int"}, reject={})
+    home.run()
+    assert home.rows() == [(1, "a"), (2, "b"), *rows, (9, "z")]
+    rejects = home.rows("_source_file", "_position", table="out_rejects")
+    assert rejects == [*(("c.csv", line) for line in rejected_lines), ("d.csv", 3)]
+
+
+def test_an_open_quote_does_not_reach_into_the_next_file(home):
+    for name, lines in {"a": "1,a\n", "b": '2,"b\n', "c": '3,c"\n'}.items():
+        home.file(f"{name}.csv", f"id,name\n{lines}")
+    home.ingestion({"id": "int"})
+    home.fails("b.csv line 2", "not closed")

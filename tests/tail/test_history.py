@@ -168,3 +168,12 @@ def test_a_file_that_a_job_has_loaded_is_not_loaded_again(home, tail):
     home.run()
     home.file("b.csv", "id\n2\n")
     assert (tail().rows, home.rows()) == (1, [(1,), (2,)])
+
+
+def test_a_run_that_finds_nothing_new_imports_no_engine(home, tail):
+    home.file("a.json", lines((1, "a")))
+    words = ["tail", "-s", "data/inbox", "-d", "out", "-a", "--endpoint", "lake", "--settle", "0"]
+    first, idle = (home.cli(*words, PYTHONPROFILEIMPORTTIME="1") for _ in range(2))
+    assert (first.returncode, idle.returncode, home.rows("id")) == (0, 0, [(1,)])
+    for library in ("duckdb", "pyarrow", "sqlalchemy", "sqlglot"):
+        assert (library in first.stderr, library in idle.stderr) == (True, False)

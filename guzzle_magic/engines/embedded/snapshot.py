@@ -19,6 +19,7 @@ from guzzle_magic.engines.embedded.connection import Connection
 from guzzle_magic.errors import DataError, UnsupportedSql
 from guzzle_magic.plugins.targets import TableLocation
 from guzzle_magic.sql.arrow import spark_type
+from guzzle_magic.sql.growth import grown
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.translation.casts import cast
@@ -205,6 +206,8 @@ def reshaped(query: Query, schema: Schema) -> Query:
     if query.schema == schema:
         return query
     present = {c.name.lower(): Value(f"c{n}", c.type) for n, c in enumerate(query.schema)}
-    values = (cast(present.get(c.name.lower()) or typed("NULL", c.type), c.type).sql for c in schema)
+    given = ((present.get(c.name.lower()) or typed("NULL", c.type), c.type) for c in schema)
+    # DuckDB's own cast pairs a struct's fields by name, and gives new ones NULL.
+    values = ((typed(value.sql, to) if grown(value.type, to) == to else cast(value, to)).sql for value, to in given)
     aliases = ", ".join(value.sql for value in present.values())
     return Query(f"SELECT {', '.join(values)} FROM ({query.sql}) AS q({aliases})", schema)

@@ -22,10 +22,11 @@ from guzzle_magic.plugins.targets import (
     TableLocation,
     TableState,
 )
+from guzzle_magic.sql.growth import as_grown, grown, new_fields
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.reach import Reach, within
-from guzzle_magic.sql.types import Schema, find
+from guzzle_magic.sql.types import Column, Schema, find, struct
 
 if TYPE_CHECKING:
     from guzzle_magic.engines.spark.engine import SparkEngine
@@ -54,11 +55,11 @@ class SparkDeltaTarget:
         self.schema, self.partition_by = schema, tuple(partition_by)
 
     def rows(self, reach: Reach = ()) -> Relation:
-        stored = self._stored[0]
-        items = (
-            f"CAST({quote(c.name) if find(stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
-            for c in self.schema
-        )
+        def value(column: Column) -> str:
+            stored = find(self._stored[0], column.name)
+            return as_grown(quote(column.name), stored.type, column.type) if stored else f"CAST(NULL AS {column.type})"
+
+        items = (f"{value(column)} AS {quote(column.name)}" for column in self.schema)
         source = f"FROM {self._sql_name} VERSION AS OF {self.state.version}" if self.state else "LIMIT 0"
         return self._engine.view(f"SELECT {', '.join(items)} {source}")
 
@@ -144,13 +145,12 @@ class SparkDeltaTarget:
         stored = self._stored[0]
         if self.state is None or self.schema == stored:
             return
-        if self.schema[: len(stored)] != stored:
+        if grown(struct(stored), struct(self.schema)).children != self.schema:
             self._save(self.rows(), "overwrite", {"overwriteSchema": "true"})
             return
-        new = self.schema[len(stored) :]
         if any(_NEEDS_MAPPING.search(column.name) for column in self.schema):
             self._engine.collect(f"ALTER TABLE {self._sql_name} SET TBLPROPERTIES ('{_MAPPING}' = 'name')")
-        columns = ", ".join(f"{quote(column.name)} {column.type}" for column in new)
+        columns = ", ".join(f"{new.name} {new.type}" for new in new_fields(struct(stored), struct(self.schema)))
         self._engine.collect(f"ALTER TABLE {self._sql_name} ADD COLUMNS ({columns})")
 
     def _refuse_if_stale(self) -> None:

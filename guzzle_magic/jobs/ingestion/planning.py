@@ -11,6 +11,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
 from guzzle_magic.loading.checks import CheckPlan, ColumnPlan
 from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.shaping import widened
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import Format, column_key
 from guzzle_magic.plugins.targets import Target
@@ -89,8 +90,9 @@ def _source_column(source: Sequence[Column], name: str) -> Column | None:
 
 
 def _stored_type(job: IngestionJob, stored: Type | None, column: Column) -> Type | None:
-    may_widen = job.target.properties.merge_schema and column.type.is_integer and stored and stored.is_integer
-    return None if may_widen else stored
+    if stored is None or not job.target.properties.merge_schema:
+        return stored
+    return None if stored.is_integer and column.type.is_integer else widened(stored, column.type)
 
 
 def _declared_type(rules: ColumnRules) -> Type | None:

@@ -12,7 +12,7 @@ from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, ListOrMap,
 from guzzle_magic.jobs.ingestion.incremental import IncrementalLoad
 from guzzle_magic.jobs.tabular import RelationProperties
 from guzzle_magic.loading.sections import FormatName, FormatOptions, TypeName
-from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.formats import column_key, format_of
 from guzzle_magic.plugins.web import WebRequest
 
 
@@ -40,7 +40,9 @@ class ControlFile(Model):
 class SourceProperties(WebRequest, RelationProperties):
     query: Sql | None = Field(None, description="A query, in place of `table`.")
     source_file_pattern: PathText | None = Field(None, description="A glob below the endpoint; `**` recurses.")
-    format: FormatName = Field("delimited", description="The files' format. For a web service, json by default.")
+    format: FormatName = Field(
+        "delimited", description="By default, what the pattern's ending names. For a web service, json."
+    )
     charset: Annotated[str, AfterValidator(_known_charset)] = Field("utf-8", description="The files' encoding.")
     format_properties: FormatOptions = Field({}, validate_default=True, description="The format's options.")
     partial_load: bool = Field(False, description="When some files fail, load the others.")
@@ -51,8 +53,11 @@ class SourceProperties(WebRequest, RelationProperties):
 
     @model_validator(mode="before")
     @classmethod
-    def _json_for_services(cls, data: Any) -> Any:
-        return {"format": "json", **data} if isinstance(data, dict) and "uri" in data else data
+    def _format_by_default(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        named = "json" if "uri" in data else format_of(str(data.get("source_file_pattern")))
+        return {"format": named, **data} if named else data
 
     def own_query(self) -> tuple[str, str | None]:
         return "query", self.query

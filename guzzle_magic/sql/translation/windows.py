@@ -8,8 +8,11 @@ from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.parsing import Node
+from guzzle_magic.sql.translation.intervals import counts_months, fields_of, interval_literal
 from guzzle_magic.sql.translation.scopes import Scope, allow_only
 from guzzle_magic.sql.translation.values import Value, sortable
+from guzzle_magic.sql.translation.zones import IS_UTC
+from guzzle_magic.sql.types import DATE, TIMESTAMP, TIMESTAMP_NTZ, Type
 
 Translate = Callable[[Node, Scope], Value]
 
@@ -37,15 +40,29 @@ def window(node: exp.Window, scope: Scope, translate: Translate) -> str:
         clauses.append(order_by(order, scope, translate))
     if frame := node.args.get("spec"):
         allow_only(frame, "kind", "start", "start_side", "end", "end_side")
-        start, end = (_bound(frame, edge) for edge in ("start", "end"))
+        is_by_value = order and len(order.expressions) == 1 and frame.args["kind"].upper() == "RANGE"
+        key = translate(order.expressions[0].this, scope).type if order and is_by_value else None
+        start, end = (_bound(frame, edge, key) for edge in ("start", "end"))
         if "FOLLOWING" in start.upper() and "FOLLOWING" not in end.upper():
             raise UnsupportedSql("a window frame that ends before it starts")
         clauses.append(f"{frame.args['kind']} BETWEEN {start} AND {end}")
     return " ".join(clauses)
 
 
-def _bound(frame: exp.WindowSpec, edge: str) -> str:
+def _bound(frame: exp.WindowSpec, edge: str, key: Type | None) -> str:
+    """`key` is the type that a RANGE is measured in."""
     bound = frame.args.get(edge) or "CURRENT ROW"
-    if not (isinstance(bound, str) or bound.is_int):
+    if isinstance(bound, exp.Interval):
+        bound = _duration(interval_literal(bound.name), key)
+    elif not (isinstance(bound, str) or bound.is_int):
         raise UnsupportedSql("a window frame whose bound is not a whole number")
     return f"{bound} {frame.args.get(f'{edge}_side') or ''}"
+
+
+def _duration(interval: Value, key: Type | None) -> str:
+    # Where clocks change, Spark counts whole days on the calendar and the rest in seconds.
+    is_even = key == TIMESTAMP_NTZ or (key == TIMESTAMP and IS_UTC.get())
+    fits = is_even or (key == DATE and fields_of(interval.type) == ["day"])
+    if not fits or counts_months(interval.type) or interval.constant < 0:
+        raise UnsupportedSql(f"a window frame of an {interval.type} over {key or 'rows'}")
+    return f"to_microseconds({interval.sql})"
