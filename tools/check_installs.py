@@ -41,7 +41,7 @@ TRIALS = {
     ),
     "lab": Trial("widgets/test_browser.py", helpers="playwright"),
     "spark": Trial("behaviour/test_sources.py", "watermark"),
-    "postgres": Trial("sources/test_databases.py repository/test_stores.py", "postgres"),
+    "postgres": Trial("sources/test_databases.py repository/test_stores.py", "postgres and not spark"),
     "formats": Trial("formats/test_xml.py formats/test_binary.py formats/test_excel.py"),
     "cloud": Trial("sources/test_object_stores.py", helpers="moto[s3] flask flask-cors"),
     "governance": Trial(
