@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -17,9 +18,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.plugins.datastores import Datastore
     from guzzle_magic.plugins.engines import Engine
 
 SHOWN_ROWS = 50
+_LOOK = re.compile(r"(?i)\s*(SHOW\s+TABLES|DESC(RIBE)?\s+(TABLE\s+)?(?P<table>([\w.]|`[^`]+`)+))[\s;]*")
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +76,8 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
 
     def run(engine: Engine) -> pa.Table:
         nonlocal has_started
+        if datastore.speaks_spark_sql and getattr(datastore, "path", None) and (look := _LOOK.fullmatch(script)):
+            return _look_in_folder(engine, datastore, look["table"])
         datastore.verify(engine, script)
         has_started = True
         rows = datastore.execute(engine, script)
@@ -80,6 +85,16 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
 
     table = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
     return Rows(table, compute.engine_name, " ".join(compute.notes))
+
+
+def _look_in_folder(engine: Engine, datastore: Datastore, table: str | None) -> pa.Table:
+    """The tables, or one's columns. Spark would list only those of its catalog."""
+    import pyarrow as pa
+
+    if table is None:
+        return pa.table({"tableName": pa.array(datastore.table_names(engine), pa.string())})
+    schema = datastore.query(engine, f"SELECT * FROM {table}").schema
+    return pa.table({"col_name": [c.name for c in schema], "data_type": [str(c.type) for c in schema]})
 
 
 def only_delta_endpoint(scope: Scope) -> str:
