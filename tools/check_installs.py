@@ -43,7 +43,7 @@ TRIALS = {
     "spark": Trial("behaviour/test_sources.py", "watermark"),
     "postgres": Trial("sources/test_databases.py repository/test_stores.py", "postgres and not spark"),
     "formats": Trial("formats/test_xml.py formats/test_binary.py formats/test_excel.py"),
-    "cloud": Trial("sources/test_object_stores.py", helpers="moto[s3] flask flask-cors"),
+    "cloud": Trial("sources/test_object_stores.py", "not spark", helpers="moto[s3] flask flask-cors"),
     "governance": Trial(
         "lineage/test_atlas.py lineage/test_openlineage.py governance/test_external.py",
         "atlas or openlineage or notebook",
