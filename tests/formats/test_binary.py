@@ -51,11 +51,12 @@ def test_avro_values_that_spark_has_no_type_for_become_text(home):
     fields = {
         "key": {"type": "string", "logicalType": "uuid"},
         "either": ["int", "string"],
+        "blob": ["int", "bytes"],
         "at": {"type": "long", "logicalType": "timestamp-millis"},
     }
-    job(home, "avro", as_avro([{"key": key, "either": 5, "at": moment}], fields))
+    job(home, "avro", as_avro([{"key": key, "either": 5, "blob": b"\xff", "at": moment}], fields))
     home.run()
-    assert home.rows() == [(str(key), "5", datetime(2024, 3, 1, 9))]
+    assert home.rows() == [(str(key), "5", "ff", datetime(2024, 3, 1, 9))]
 
 
 def test_a_decimal_that_would_be_rounded_is_an_invalid_row(home):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -14,6 +13,7 @@ from pydantic import Field
 
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.numbering import numbered
+from guzzle_connectors.loose_values import as_text
 from guzzle_magic.errors import DataError, GuzzleError
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql import types
@@ -120,8 +120,6 @@ def _with_text(type_: Type) -> Callable[[Any], Any]:
             return list(map(inner["element"], value))
         if type_.kind == "map":
             return {key: inner["value"](item) for key, item in value.items()}
-        if type_ != STRING:
-            return value
-        return json.dumps(value, default=str) if isinstance(value, dict | list | bool) else str(value)
+        return as_text(value) if type_ == STRING else value
 
     return convert

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
@@ -17,6 +16,7 @@ from guzzle_connectors.datastores.database.column_types import spark_type_of
 from guzzle_connectors.datastores.database.exact_numbers import with_exact_numbers
 from guzzle_connectors.datastores.database.server import Server, reflect
 from guzzle_connectors.formats.numbering import numbered
+from guzzle_connectors.loose_values import as_text
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.datastores import Cluster, ParallelRead
@@ -115,19 +115,13 @@ def _array(values: Sequence[Any], declared: Type | None) -> pa.Array:
         with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
             array = pa.array(values)
     if array is None:
-        array = pa.array(list(map(_as_text, values)), pa.string())
+        array = pa.array(list(map(as_text, values)), pa.string())
     if declared and array.type != arrow_type(declared):
         with suppress(pa.ArrowException):
             return array.cast(pa.string()).cast(arrow_type(declared))  # Through text, which never rounds.
     if pa.types.is_decimal(array.type) and array.type.precision <= types.MAX_PRECISION:
         return array.cast(pa.decimal128(types.MAX_PRECISION, array.type.scale))  # Later rows may be larger.
     return array
-
-
-def _as_text(value: Any) -> str | None:
-    if isinstance(value, dict | list):
-        return json.dumps(value, default=str, ensure_ascii=False)
-    return None if value is None else value.hex() if isinstance(value, bytes) else str(value)
 
 
 def _offered(engine: Engine, server: Server, expected: Schema, chunks: Iterable[Columns]) -> Relation:
