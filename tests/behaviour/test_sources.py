@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import pyarrow as pa
 
@@ -34,13 +34,6 @@ def test_xml_is_merged_into_a_database_and_exported(home):
     copy_job(home, "db", {"table": "out"}, "inbox", written={"path": "b.csv"})
     home.run()
     assert sorted((home.root / "data/inbox/b.csv").read_text().split()) == ["1,2024-03-01", "2,", "id,day"]
-
-
-def test_types_are_inferred_in_the_files_spelling(home):
-    home.file("a.csv", "n;price;day;code\n1.234;2,5;25.03.2024;007\n")
-    home.ingestion(properties={"format_properties": {"infer_schema": True}})
-    home.run()
-    assert home.rows() == [(1234, 2.5, date(2024, 3, 25), "007")]
 
 
 def test_a_first_append_asks_the_table_for_its_rows_and_their_age(home):

@@ -40,6 +40,9 @@ def in_users_terms(error: Exception) -> GuzzleError:
         return WriteConflict()
     if raised := re.search(r"\[USER_RAISED_EXCEPTION\] (.*?) SQLSTATE", text, re.DOTALL):
         return SqlError(raised[1])
+    if scheme := re.search(r'No FileSystem for scheme "(\w+)"', text):
+        cure = "Add its jars and credentials to the compute's `config`. Spark does not read storage_options."
+        return GuzzleError(f"Spark has no connector for {scheme[1]}://.", cure=cure)
     if ours := re.search(r"^guzzle_magic\.errors\.\w+: (.+)", text, re.MULTILINE):  # From a Python worker.
         return GuzzleError(ours[1])
     # The innermost coded message is the cause; the outer ones only say that a task failed.
