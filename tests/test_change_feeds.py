@@ -53,3 +53,20 @@ def test_an_emptied_table_starts_afresh(home):
     DeltaTable(home.path()).delete()
     load(home, (1, 1, "U"))
     assert home.rows("k", "seq") == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_refused"),
+    [
+        *(("9", "10", True), ("9/30/2024", "10/1/2024", True), ("99999998", "99999999", True), ("2.5", "10.5", True)),
+        *(("09", "10", False), ("2024-09-30", "2024-10-01", False), ("20240930", "20241001", False)),
+    ],
+)
+def test_text_orders_changes_only_where_it_sorts_as_its_meaning_does(home, old, new, is_refused):
+    home.file("a.csv", f"id,seq,v\n1,{old},old\n1,{new},new\n")
+    home.ingestion(target={"operation": "merge", "primary_key_columns": "id", "keep_latest_by": "seq"})
+    if is_refused:
+        home.fails("would compare 'seq' as text", "data_type")
+    else:
+        home.run()
+        assert home.rows("v") == [("new",)]

@@ -13,7 +13,7 @@ from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import Environment, Settings
 from guzzle_magic.config.validation import validate
-from guzzle_magic.errors import UsageError, listing, nearest
+from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
 from guzzle_magic.writing import write_files
 
 SUFFIXES = (".yml", ".yaml")
@@ -73,13 +73,23 @@ class Home:
     def files(self, folder: Folder) -> dict[str, Path]:
         paths = (path for path in (self.root / folder.value).glob("[!.]*") if path.suffix in SUFFIXES)
         ending = "-endpoints" if folder is Folder.ENVIRONMENT else ""
-        return dict(sorted((path.stem.removesuffix(ending), path) for path in paths))
+        found: dict[str, Path] = {}
+        for name, path in sorted((path.stem.removesuffix(ending), path) for path in paths):
+            if found.setdefault(name, path) != path:
+                raise self._twins(found[name], path)
+        return found
 
     def path_of(self, folder: Folder, name: str) -> Path | None:
         if folder is Folder.ENVIRONMENT:
             return self.files(folder).get(name)
         candidates = (self.root / folder.value / f"{name}{suffix}" for suffix in SUFFIXES)
-        return next((path for path in candidates if is_plain_name(name) and path.is_file()), None)
+        found = [path for path in candidates if is_plain_name(name) and path.is_file()]
+        if len(found) > 1:
+            raise self._twins(*found[:2])
+        return next(iter(found), None)
+
+    def _twins(self, one: Path, other: Path) -> ConfigError:
+        return ConfigError(f"{other.name} beside it has the same name.", where=self.relative(one), cure="Keep one.")
 
     def require(self, folder: Folder, name: str) -> Path:
         if (path := self.path_of(folder, name)) is None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 
 from pydantic import Field
 
 from guzzle_magic.config.model import KeyPath, Names, Sql
 from guzzle_magic.config.parameters import REFERENCE
-from guzzle_magic.errors import DataError, GuzzleError, listing
+from guzzle_magic.errors import DataError, GuzzleError, listing, nearest
 from guzzle_magic.jobs.base import Dataset, SqlText
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TableProperties, TableText, TargetSection
@@ -60,10 +61,16 @@ class RelationProperties(TableProperties):
 
     def wanted_columns(self, context: RunContext, names: list[str]) -> list[str]:
         keys = {column_key(name) for name in names}
-        if unknown := [name for name in (*self.include_columns, *self.exclude_columns) if column_key(name) not in keys]:
-            context.report.notes.append(f"The source has no {listing(unknown)} to include or exclude.")
-        included = {column_key(name) for name in self.include_columns} or keys
+        included = {column_key(name) for name in self.include_columns} or set(keys)
         included -= {column_key(name) for name in self.exclude_columns}
+        for name in (name for name in self.include_columns if column_key(name) not in keys):
+            context.report.warnings.append(f"The source has no '{name}' to include. {nearest(name, names)}")
+        for name in (name for name in self.exclude_columns if column_key(name) not in keys):
+            # A slip here would load the very column that was to be kept out.
+            for meant in get_close_matches(column_key(name), included & keys, 1, 0.9):
+                what = f"exclude_columns names '{name}', but the source has '{meant}'. Nothing was loaded."
+                raise DataError(what, cure="Correct the name, or take it off the list.")
+            context.report.notes.append(f"The source has no '{name}' to exclude.")
         return [name for name in names if column_key(name) in included]
 
     def read(self, context: RunContext, endpoint: str) -> Relation:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.loading.shaping import Shape, order_column
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.sql.quoting import quote_all
+from guzzle_magic.sql.types import STRING, Column
 
 EXAMPLES = 3
 
@@ -13,6 +16,7 @@ EXAMPLES = 3
 def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
     """`rows` are staged. NULL keys count as equal."""
     keys, order = quote_all(shape.keys), shape.section.keep_latest_by
+    _refuse_misleading_order(engine, order, rows)
     duplicates = _duplicates(engine, keys, rows)
     cure = "Remove the duplicates, or set target.keep_latest_by to the column that tells which is newest."
     if duplicates and order:
@@ -30,6 +34,26 @@ def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
         total = counted(duplicates[0][-1], "duplicate key")
         raise DataError(f"The source has {total}, such as {'; '.join(examples)}. Nothing was written.", cure=cure)
     return rows
+
+
+def _refuse_misleading_order(engine: Engine, order: Sequence[str], rows: Relation) -> None:
+    """ISO times, padded numbers and long numbers of one length sort rightly as text."""
+    for number, name in enumerate(order):
+        x = order_column(number)
+        if Column(x, STRING) not in rows.schema:
+            continue
+        are_numbers = f"bool_and({x} RLIKE '^ *-?(0|[1-9][0-9]*)([.,][0-9]+)? *$')"
+        # From a leading 9, the next run's numbers may be longer.
+        are_even = f"bool_and({x} RLIKE '^[1-8][0-9]{{7,}}$') AND min(length({x})) = max(length({x}))"
+        has_dates = f"bool_or({x} RLIKE '^ *([0-9][0-9]?[-/. ][0-9A-Za-z]+|[A-Za-z]+ [0-9][0-9]?,?)[-/. ][0-9]{{2,4}}')"
+        is_misleading = f"({are_numbers} AND NOT ({are_even})) OR {has_dates}"
+        [(example,)] = fetch(engine, f"SELECT if({is_misleading}, max({x}), NULL) FROM {rows}")
+        if example is not None:
+            raise DataError(
+                f"keep_latest_by would compare '{name}' as text, though it holds values such as '{example}'."
+                " As text, 9 comes after 10. Nothing was written.",
+                cure="Give the column a number or time type, with data_type or CAST.",
+            )
 
 
 def describe_key(shape: Shape, values: list[object]) -> str:

@@ -189,3 +189,17 @@ def test_a_patterns_ending_names_the_format_and_a_threshold_may_have_its_sign(ho
     home.ingestion(pattern="*.JSON", reject={"failure_threshold": "50%"})
     home.run()
     assert home.rows() == [(1, "a"), (2, "b")]
+
+
+def test_two_files_of_one_name_are_refused(home):
+    path = home.ingestion()
+    path.with_suffix(".yaml").write_text(path.read_text())
+    home.fails("job.yaml beside it has the same name")
+
+
+def test_a_slip_in_the_chosen_columns_is_not_passed_over(home):
+    home.file("a.csv", "id,customer_name\n1,Ann\n")
+    home.ingestion(properties={"exclude_columns": ["customer_nmae"]})
+    home.fails("'customer_nmae'", "'customer_name'")
+    home.ingestion(properties={"include_columns": ["id", "customer"], "exclude_columns": ["salary"]})
+    assert (home.run().status, home.rows()) == ("WARNING", [("1",)])

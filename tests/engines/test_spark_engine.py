@@ -33,7 +33,7 @@ NATIVE_FILES = {
         '\ufeffTitle\r\n\r\nid,v\r\n1,"a,""b"""\r\n2,5" nail\r\n , \r\n,\r\n3,""\r\n'
         '4,x,\r\n5\r\n6,x,y\r\nx,é\r\n7,""""',
         "v;id\n;8\n",
-        "v;id\nz;9\n",
+        "v;id\nz;9\n\ufeffv;id\nz;10\n",
     ],
     "json": ['{"id": 1, "v": {"a": [1]}}\n\n{"id": 2.5}\n{"v": {"a": []}, "id": 3}'],
     "parquet": [parquet(id=[1.0, 2.5], v=[datetime(2024, 3, 1), None])],

@@ -41,6 +41,7 @@ SAME_AS_CLEAN = {
     "trailing separator on rows": CLEAN.replace("\n", ",\n").replace("day,", "day"),
     "trailing separator on the header": CLEAN.replace("day", "day,"),
     "trailing separator on one row": CLEAN.replace("03-01", "03-01,"),
+    "exports end to end": CLEAN.replace("\n2,", "\n\ufeff" + CLEAN.splitlines()[0] + "\n2,"),
     "padded numbers": CLEAN.replace("1234.50", " 1234.50 ").replace("\n2,", "\n+2 ,"),
     "integers saved as floats": CLEAN.replace("\n1,", "\n1.0,"),
     "day first": spelled("01/03/2024", "25/03/2024"),
@@ -225,6 +226,7 @@ def test_inferred_types_hold_beyond_the_first_rows(home, monkeypatch):
 SIBLINGS = {
     "plain": ("3,c\n4,d\n", [(3, "c"), (4, "d")], []),
     "no rows": ("", [], []),
+    "only blank rows": (",\n", [], []),
     "no final line feed": ("3,c", [(3, "c")], []),
     "other line ends": ("3,c\r\n4,d\r5,e\r\n\r\n", [(3, "c"), (4, "d"), (5, "e")], []),
     "blank lines": ("\n3,c\n,\nx,d\n", [(3, "c")], [5]),
@@ -250,3 +252,46 @@ def test_an_open_quote_does_not_reach_into_the_next_file(home):
         home.file(f"{name}.csv", f"id,name\n{lines}")
     home.ingestion({"id": "int"})
     home.fails("b.csv line 2", "not closed")
+
+
+def test_a_first_line_that_starts_with_a_number_is_not_taken_for_a_header_unasked(home):
+    home.file("a.csv", "1,Ann\n2,Bob\n")
+    home.ingestion()
+    home.fails("a.csv", "may be a row", "contains_header")
+    home.ingestion(properties={"format_properties": {"contains_header": False}})
+    home.run()
+    assert home.rows() == [("1", "Ann"), ("2", "Bob")]
+
+
+def test_quotes_inside_quotes_that_are_not_doubled_are_refused(home):
+    home.ingestion()
+    home.file("a.csv", 'id,text\n1,"a "b" c"\n')
+    home.fails("a.csv line 2", "Correct the quotes")
+    home.file("a.csv", 'id,text\n1,"a ""b"""\n2,5"\n')
+    home.run()
+    assert home.rows() == [("1", 'a "b"'), ("2", '5"')]
+
+
+def test_commas_in_every_row_do_not_make_the_header_a_title(home):
+    home.file("a.csv", "a;b\nMar 5, 2024;x\nMar 25, 2024;y\n")
+    home.ingestion()
+    home.run()
+    assert home.rows("a", "b") == [("Mar 25, 2024", "y"), ("Mar 5, 2024", "x")]
+
+
+def test_between_semicolons_a_point_before_three_digits_is_in_doubt(home):
+    home.file("a.csv", "id;price\n0;1,50\n")
+    home.file("b.csv", "id;price\n1;1.500\n2;250\n")
+    home.ingestion({"price": "decimal(9,2)"})
+    home.fails("b.csv: '1.500' could have a decimal point or a thousands separator", "decimal_separator")
+    home.ingestion({"price": "decimal(9,2)"}, properties={"format_properties": {"decimal_separator": ","}})
+    home.run()
+    assert home.rows("price") == [(1.5,), (250,), (1500,)]
+
+
+def test_a_value_may_equal_its_columns_name(home):
+    home.file("one.csv", "name\nname\nAnn\n")
+    home.file("two.csv", "name,kind\nname,word\n")
+    home.ingestion({"kind": {"optional": True}})
+    home.run()
+    assert home.rows("name", "kind") == [("Ann", None), ("name", None), ("name", "word")]

@@ -140,3 +140,17 @@ def test_an_array_is_cut_where_pythons_parser_cuts_it():
         lines = array_objects(json.dumps(elements, indent=rng.choice([None, 1]), ensure_ascii=False).encode())
         expected = elements if all(isinstance(element, dict | list) for element in elements) else None
         assert (lines and list(map(json.loads, lines.to_pylist()))) == expected
+
+
+@pytest.mark.parametrize(
+    ("other", "long", "read"), [("2.5", "9007199254740993", "2.5"), ("null", 9007199254740993, None)]
+)
+def test_a_long_integer_beside_a_fraction_keeps_its_digits(home, other, long, read):
+    home.file("flat.json", f'{{"n": 9007199254740993, "x": 0.5}}\n{{"n": {other}, "x": 3}}\n')
+    home.file("nested.json", f'{{"s": {{"n": [9007199254740993], "x": 0.5}}}}\n{{"s": {{"n": [{other}]}}}}\n')
+    home.ingestion(pattern="flat.json")
+    home.run()
+    assert set(home.rows()) == {(long, 0.5), (read, 3.0)}
+    home.ingestion(pattern="nested.json", target={"properties": {"table": "nested"}})
+    home.run()
+    assert home.arrow("nested")["s"].to_pylist() == [{"n": [long], "x": 0.5}, {"n": [read], "x": None}]

@@ -41,8 +41,9 @@ def test_each_file_has_its_own_spelling(home, monkeypatch, texts, options):
 @pytest.mark.slow
 def test_tail_detects_the_same(home):
     home.file("a.csv", GERMAN)
+    home.file("b.csv", CLEAN.replace(",", ";"))
     Tail(home, "--endpoint", "lake")("-d", "out", "-a")
-    assert (home.types(), home.rows()) == (TYPES | {"n": "long"}, ROWS)
+    assert (home.types(), home.rows()) == (TYPES | {"n": "long"}, sorted(ROWS * 2))
 
 
 @pytest.mark.parametrize(

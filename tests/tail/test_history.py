@@ -177,3 +177,12 @@ def test_a_run_that_finds_nothing_new_imports_no_engine(home, tail):
     assert (first.returncode, idle.returncode, home.rows("id")) == (0, 0, [(1,)])
     for library in ("duckdb", "pyarrow", "sqlalchemy", "sqlglot"):
         assert (library in first.stderr, library in idle.stderr) == (True, False)
+
+
+def test_rows_that_are_there_are_refused_when_the_repository_is_lost_too(home, tail):
+    home.put("out", [{"id": 1}])
+    loaded = home.file("a.json", lines(id=1))
+    home.file("b.json", lines(id=2))
+    tail.fails("already has some of these rows")
+    loaded.unlink()
+    assert (tail().loaded, home.rows()) == (1, [(1,), (2,)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
-from guzzle_magic.sql.types import STRING, Column
+from guzzle_magic.sql.types import STRING, Column, Type
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -100,7 +101,10 @@ class Delimited(HeadedFormat):
             width=max(set(padded), key=padded.count, default=len(names)),
             named=tuple(index for index, name in enumerate(names) if name),
             selected=tuple(index for _, index in columns),
+            header=tuple(rows[header.index][: len(names)]) if self.contains_header and len(names) > 1 else (),
         )
+        if delimiter == ";" and self.decimal_separator is None:
+            _refuse_doubtful_points(file, body, [i for name, i in columns if _has_fractions(expected.type_of(name))])
         schema = tuple(Column(name, STRING) for name, _ in columns)
         native = native_read(layout, lines[: layout.skip_lines])
         opened = OpenedFile(file, schema, partial(read_batches, file, layout), native)
@@ -159,4 +163,19 @@ class Delimited(HeadedFormat):
         assert header
         splits, width = len(rows[header.index]) > 1, used_width(rows[header.index])
         splits_names = width > 1 and self.contains_header
-        return header.known_names, header.agreement * splits, splits_names, header.agreement, width
+        return header.known_names, header.agreement * splits, splits_names, header.agreement, -header.index, width
+
+
+def _has_fractions(type_: Type | None) -> bool:
+    return type_ is not None and (type_.is_decimal or type_.is_floating)
+
+
+def _refuse_doubtful_points(file: SourceFile, body: list[Row], indexes: list[int]) -> None:
+    """Semicolons are how spreadsheets save where 1.500 is fifteen hundred."""
+    numbers = [row[n].strip() for row in body for n in indexes if n < len(row) and re.search("[.,][0-9]", row[n])]
+    if numbers and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", number) for number in numbers):
+        raise DataError(
+            f"'{numbers[0]}' could have a decimal point or a thousands separator. Nothing was loaded.",
+            where=file.name,
+            cure="Set decimal_separator in format_properties to '.' or ','.",
+        )

@@ -12,7 +12,8 @@ from guzzle_magic.sql.quoting import all_of, literal
 
 def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None:
     """`lines_above` are the header and any title. Spark's CSV source can neither skip nor count like we do."""
-    if layout.charset != "utf-8" or layout.needs_rewriting:
+    # Those lines are known by their text, which in a single column could be a value's too.
+    if layout.charset != "utf-8" or layout.needs_rewriting or (lines_above and len(layout.named) == 1):
         return None
     d, q = (f"\\x{ord(character):02x}" for character in (layout.delimiter, layout.quote or "\0"))
     # Java splits without a regex where the pattern is one plain or escaped character.
@@ -36,13 +37,15 @@ def native_read(layout: Layout, lines_above: Sequence[str]) -> NativeRead | None
                             THEN concat('expected {width} fields, found ', size(cells))
                        WHEN NOT {all_of(nameless)} THEN 'a value stands in a column that has no header' END"""
     above = ", ".join(literal(line.rstrip("\r\n")) for line in lines_above) or "NULL"
+    headers = [mark + lines_above[-1].rstrip("\r\n") for mark in ("", "\ufeff")] if layout.header else []
+    is_above = f"(is_at_start AND value IN ({above})) OR value IN ({', '.join(map(literal, headers)) or 'NULL'})"
     is_blank = f"ascii(value) IN (0, 9, 32, {ord(layout.delimiter)}, {ord(layout.quote or ' ')}) AND value RLIKE "
     is_blank += literal(f"^(?:[\\s{d}]|{q}\\s*{q}(?!{q}))*+$")
     return NativeRead(
         "text",
         tuple(f"CASE WHEN problem IS NULL THEN nullif(cells[{index}], '') END" for index in layout.selected),
         steps=(("_metadata.file_block_start = 0 AS is_at_start", f"{cells} AS cells"), (f"{problem} AS problem",)),
-        is_row=f"NOT (is_at_start AND coalesce(value IN ({above}), false)) AND NOT ({is_blank})",
+        is_row=f"NOT coalesce({is_above}, false) AND NOT ({is_blank})",
         problem="problem",
         # Spark generates no code across a lambda. This one parts cutting from checking, which keeps each
         # method short enough for the JVM to compile.

@@ -38,6 +38,8 @@ class Layout:
     """The usual number of fields in a line, padding included."""
     named: tuple[int, ...] = ()
     selected: tuple[int, ...] = ()
+    header: tuple[str, ...] = ()
+    """Where exports were put end to end it comes again, and is no row. Empty if a value could be mistaken for it."""
 
     @property
     def dialect(self) -> dict[str, Any]:
@@ -101,9 +103,7 @@ class _Reading:
                 if self._ragged:
                     numbers = np.setdiff1d(numbers, [n for n, _ in self._ragged], assume_unique=True)[: batch.num_rows]
                 self._next_record = int(numbers[-1]) + 1 if batch.num_rows else self._next_record
-                if self._start_lines is None and any(
-                    self._may_hide_lines(column.buffers()[2]) for column in batch.columns
-                ):
+                if self._start_lines is None and any(map(self._may_be_misquoted, batch.columns)):
                     self._read_strictly()
                 yield from self._whole_rows(batch, self._lines(numbers))
                 yield from self._ragged_rows(before=self._next_record)
@@ -162,17 +162,19 @@ class _Reading:
         copy.seek(0)
         return copy
 
-    def _may_hide_lines(self, text: bytes | pa.Buffer) -> bool:
+    def _may_be_misquoted(self, values: pa.Array) -> bool:
         """Whether a value shows signs of quoting that went wrong, which Arrow would not complain of."""
-        view, quote = memoryview(text), self._layout.quote.encode()
+        quote = self._layout.quote.encode()
         found: set[bytes] = set()
-        # Only bytes can be searched fast, and small copies stay in the processor's cache.
-        for start in range(0, len(view), PIECE_BYTES):
-            piece = bytes(view[start : start + PIECE_BYTES])
+        for piece in _pieces(values):
             if b"\n" in piece or b"\r" in piece:
                 return True
             found.update(mark for mark in (b"\\", quote) if mark and mark in piece)
-        return len(found) == 2
+        if quote not in found or b"\\" in found:
+            return quote in found
+        import pyarrow.compute as pc
+
+        return bool(pc.any(pc.ends_with(values, self._layout.quote)).as_py())  # As `"a "b" c"` is read.
 
     def _read_strictly(self) -> None:
         """Checks all the quoting, and notes the line on which each record starts."""
@@ -216,6 +218,11 @@ class _Reading:
                 malformed.append(Malformed(int(line), text, "a value stands in a column that has no header"))
             is_row = has_value & ~has_surplus
             batch, lines = batch.filter(pa.array(is_row)), lines[is_row]
+        if layout.header and any(
+            layout.header[0].encode() in piece for piece in _pieces(batch.column(0), overlap=2**8)
+        ):
+            is_row = ~_repeats(layout.header, batch)
+            batch, lines = batch.filter(pa.array(is_row)), lines[is_row]
         yield Batch([batch.column(index) for index in layout.selected], lines, malformed, size)
 
     def _ragged_rows(self, before: int | None) -> Iterator[Batch]:
@@ -227,7 +234,7 @@ class _Reading:
         if not ready:
             return
         del self._ragged[: len(ready)]
-        if any(self._may_hide_lines(text.encode()) for _, text in ready):
+        if self._may_be_misquoted(pa.array([text for _, text in ready])):
             self._read_strictly()
         layout, rows, lines, malformed = self._layout, [], [], []
         for line, (_, text) in zip(self._lines(np.array([number for number, _ in ready])).tolist(), ready, strict=True):
@@ -242,6 +249,21 @@ class _Reading:
             [pa.array([row[index] or None for row in rows], pa.string()) for index in layout.selected] if rows else []
         )
         yield Batch(columns, np.array(lines), malformed)
+
+
+def _pieces(values: pa.Array, overlap: int = 0) -> Iterator[bytes]:
+    """Only bytes can be searched fast, and small copies stay in the processor's cache."""
+    view = memoryview(values.buffers()[2])
+    return (bytes(view[start : start + PIECE_BYTES + overlap]) for start in range(0, len(view), PIECE_BYTES))
+
+
+def _repeats(header: tuple[str, ...], batch: pa.RecordBatch) -> np.ndarray:
+    import numpy as np
+    import pyarrow.compute as pc
+
+    columns = [pc.utf8_ltrim(batch.column(0), "\ufeff"), *batch.columns[1:]]
+    same = (pc.equal(values.fill_null(""), name) for name, values in zip(header, columns, strict=False))
+    return np.logical_and.reduce([one.to_numpy(zero_copy_only=False) for one in same])
 
 
 def _starts_with_space(column: pa.Array) -> bool:

@@ -13,16 +13,16 @@ import pyarrow as pa
 
 from guzzle_connectors.formats.delimited_reading import Layout, read_batches
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile
+from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile, may_be_thousands
 
 SMALL_FILE_BYTES = 2**16
 GROUP_BYTES = 2**20
 
 
 def first_line(file: SourceFile) -> bytes:
-    """Of a small file that has a line feed, and otherwise nothing."""
-    header, line_feed, _ = _content(file).partition(b"\n")
-    return header + line_feed if line_feed and b"\r" not in header[:-1] else b""
+    """Of a small file that needs no look of its own, and otherwise nothing."""
+    header, line_feed, body = _content(file).partition(b"\n")
+    return header + line_feed if line_feed and b"\r" not in header[:-1] and not may_be_thousands(body) else b""
 
 
 class Siblings:

@@ -34,6 +34,12 @@ class HeadedFormat(Format):
                 where=file.name,
                 cure="In format_properties, set skip_lines: 1 for a title, or skip_lines: 0 for a header.",
             )
+        if header.may_be_a_row and "contains_header" not in self.model_fields_set:
+            raise DataError(
+                f"Its first line starts with {rows[header.index][0].strip()}, so it may be a row and not a header.",
+                where=file.name,
+                cure="In format_properties, set contains_header: false for a row, or true for a header.",
+            )
         body = [row for row in rows[header.index + self.contains_header :] if filled(row)]
         if self.contains_header:
             names = [

@@ -21,6 +21,7 @@ class Header:
     agreement: float
     """The share of the rows below that are as wide as it is."""
     is_doubtful: bool = False
+    may_be_a_row: bool = False
 
 
 def filled(row: Row) -> int:
@@ -53,7 +54,9 @@ def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
         best, is_doubtful = _below_titles(rows, present)
     width = used_width(rows[best])
     below = [used_width(rows[index]) <= width <= len(rows[index]) for index in present if index > best]
-    return Header(best, matches.get(best, 0), sum(below) / len(below) if below else 1, is_doubtful)
+    # Years and dates do name columns, but hardly the first.
+    may_be_a_row = not known and not _reads_as_header(rows[best][:1])
+    return Header(best, matches.get(best, 0), sum(below) / len(below) if below else 1, is_doubtful, may_be_a_row)
 
 
 def _below_titles(rows: Sequence[Row], present: Sequence[int]) -> tuple[int, bool]:

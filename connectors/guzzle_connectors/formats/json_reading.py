@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from guzzle_connectors.formats.headed import MAX_COLUMNS
-from guzzle_connectors.formats.json_records import JsonRecords
+from guzzle_connectors.formats.json_records import HAS_LONG_NUMBERS, JsonRecords
 from guzzle_connectors.formats.json_regular import SAMPLE_LINES, parsed_as, sampled_type
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError
@@ -25,6 +26,7 @@ from guzzle_magic.threads import map_ahead
 
 _SCALARS = {"NULL": VOID, "BOOLEAN": types.BOOLEAN, "BIGINT": BIGINT, "UBIGINT": BIGINT, "DOUBLE": types.DOUBLE}
 _TRIMMED = "trim(text, e' \\t\\r\\n')"
+_LONG_INTEGERS_AS_TRUE = r"regexp_replace(text, '([:,\[]\s*)-?\d{16,}(\s*[,\]}])', '\1true\2', 'g')"
 _IS_OBJECT = "(regexp_matches(text, '^\\s*\\{') AND json_valid(text))"
 
 _Parsed = tuple[pa.RecordBatch, np.ndarray, int]
@@ -36,14 +38,15 @@ class JsonReading:
 
     def __init__(self, records: JsonRecords) -> None:
         self._records, self._found = records, VOID
+        self._long_integers = VOID
+        """A type that is neither a number nor void wherever an integer may be too long for a double."""
         self._parsed = Spool(starmap(self._learn, map_ahead(_attempt, self._with_guesses())))
         for bad in (bad for chunk in (() if self._found.children else records) for bad in self._malformed(chunk)):
             what = f"No record is a JSON object. Record {bad.position} is: {bad.text[:80]}"
             raise DataError(what, where=records.file.name, cure="Check `format` and root_path.")
         is_text = {key for key, type_ in records.expected.columns.items() if type_ == STRING}
-        self.schema = tuple(
-            Column(c.name, STRING) if column_key(c.name) in is_text else c for c in self._found.children
-        )
+        columns = _without_rounding(self._found, self._long_integers).children
+        self.schema = tuple(Column(c.name, STRING) if column_key(c.name) in is_text else c for c in columns)
 
     def batches(self) -> Iterator[Batch]:
         chunks = enumerate(self._records)
@@ -67,10 +70,19 @@ class JsonReading:
             parsed = _regular(chunk, self._found)
         if parsed is None:  # What fits a known type is no deeper than that type.
             self._records.refuse_deep_nesting(chunk["text"])
-            query = f"SELECT coalesce(json_group_structure(text::JSON), 'null') FROM records WHERE {_IS_OBJECT}"
-            structure = json.loads(self._records.query(query, chunk)[0][0].as_py())
-            self._know(_type_of(structure) if structure and isinstance(structure, dict) else VOID)
+            self._know(self._type_in(chunk, "text"))
+        if HAS_LONG_NUMBERS in (chunk.schema.metadata or ()):
+            if parsed and not any(pa.types.is_nested(type_) for type_ in parsed[0].schema.types):
+                marked = types.struct(Column(name, types.BOOLEAN) for name in _columns_beyond_doubles(parsed[0]))
+            else:
+                marked = self._type_in(chunk, _LONG_INTEGERS_AS_TRUE)
+            self._long_integers = holding_both(self._long_integers, marked)
         return parsed
+
+    def _type_in(self, chunk: pa.RecordBatch, text: str) -> Type:
+        query = f"SELECT coalesce(json_group_structure(({text})::JSON), 'null') FROM records WHERE {_IS_OBJECT}"
+        structure = json.loads(self._records.query(query, chunk)[0][0].as_py())
+        return _type_of(structure) if structure and isinstance(structure, dict) else VOID
 
     def _know(self, record: Type) -> None:
         self._found = holding_both(self._found, record)
@@ -114,6 +126,27 @@ def _attempt(guessed: tuple[pa.RecordBatch, Type]) -> tuple[pa.RecordBatch, Type
 def _regular(chunk: pa.RecordBatch, record: Type) -> _Parsed | None:
     rows = parsed_as(chunk["text"], record.children)
     return None if rows is None else (rows, _as_numpy(chunk["position"]), chunk.nbytes)
+
+
+def _columns_beyond_doubles(rows: pa.RecordBatch) -> Iterator[str]:
+    import pyarrow.compute as pc
+
+    for name, values in zip(rows.schema.names, rows.columns, strict=True):
+        is_number = values.type in (pa.int64(), pa.float64())
+        if is_number and any(2**53 <= abs(end or 0) < 2**64 for end in pc.min_max(values).as_py().values()):
+            yield name
+
+
+def _without_rounding(found: Type, long_integers: Type) -> Type:
+    """Text in place of a double, where such integers stand beside fractions."""
+    if found == types.DOUBLE:
+        return found if long_integers == VOID or long_integers.is_numeric else STRING
+    marks = (types.find(long_integers.children, child.name) for child in found.children)
+    children = (
+        Column(child.name, _without_rounding(child.type, mark.type)) if mark else child
+        for child, mark in zip(found.children, marks, strict=True)
+    )
+    return replace(found, children=tuple(children))
 
 
 def _as_numpy(positions: pa.Array) -> np.ndarray:

@@ -23,6 +23,8 @@ MAX_DOCUMENT_CHARACTERS = 500_000_000
 DEEPEST = 50
 BATCH_RECORDS = 50_000
 CACHED_BYTES = 2**17
+HAS_LONG_NUMBERS = b"has long numbers"
+"""In the metadata of a chunk that may have sixteen digits in a row."""
 _ALL_BUT_BRACKETS = r'(?:"(?:[^"\\]|\\.)*"|[^"\[\]{}])+'
 
 
@@ -37,13 +39,15 @@ class JsonRecords:
         """Each record's `text`, which ends in a line feed, and its `position`."""
         first = 1
         for texts in [self._document()] if self.is_document else read_chunks(self.file, self.expected.charset):
-            texts = self._with_exact_numbers(texts)
+            if has_long_numbers := _has_sixteen_digits(line_bytes(texts)[0]):
+                texts = self._with_exact_numbers(texts)
             if self.is_document or self.root_path:
                 texts = self._elements(texts)
+            notes = {HAS_LONG_NUMBERS: b""} if has_long_numbers else None
             for start in range(0, len(texts), BATCH_RECORDS):
                 part = texts.slice(start, BATCH_RECORDS)
                 positions = from_numpy(np.arange(first, first := first + len(part)))
-                yield pa.RecordBatch.from_arrays([part, positions], ["text", "position"])
+                yield pa.RecordBatch.from_arrays([part, positions], ["text", "position"], metadata=notes)
 
     def query(self, sql: str, records: pa.RecordBatch) -> pa.Table:
         parts = pa.Table.from_batches([records]).to_batches(4096)
@@ -127,8 +131,6 @@ class JsonRecords:
 
     def _with_exact_numbers(self, texts: pa.Array) -> pa.Array:
         """Quotes the rare numbers that neither a bigint nor a double can hold, so that no digit is lost."""
-        if not _has_sixteen_digits(line_bytes(texts)[0]):
-            return texts
         import pyarrow.compute as pc
 
         wants_digits = any(type_ and type_.precision > 15 for type_ in self.expected.columns.values())

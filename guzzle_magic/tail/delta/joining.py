@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from guzzle_magic.plugins.formats import may_be_thousands
+
 JOINED_BYTES = 2**25
 
 
@@ -46,6 +48,8 @@ def _is_plain(content: bytes, body: bytes) -> bool:
     has_blank_line = b"\n\n" in body or b"\n\r\n" in body or body[:1] in b"\r\n"
     has_lone_return = b"\r" in content and content.count(b"\r") != content.count(b"\r\n")
     has_open_quote = not body.startswith(b"{") and body.count(b'"') % 2
+    if not body.startswith(b"{") and may_be_thousands(body):
+        return False
     return not (has_blank_line or has_lone_return or has_open_quote or body.startswith(b"\xef\xbb\xbf"))
 
 

@@ -107,7 +107,8 @@ class Reader:
         every_key = {column_key(column.name) for one in opened for column in one.schema}
         schema, files = line_up(opened, self._known, every_key, clean_names=self._format.clean_column_name)
         rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
-        plan = plan_checks(self._job, self._engine, rows, [column.name for column in schema], self._target, {})
+        by_file = self._numbered(rows) if self._format.infer_schema else rows  # Each has its own spelling.
+        plan = plan_checks(self._job, self._engine, by_file, [column.name for column in schema], self._target, {})
         checks = Checks(self._engine, rows, replace(plan, columns=[self._adjusted(column) for column in plan.columns]))
         spellings = {
             (index, name): spelling

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from guzzle_magic.errors import DataError, GuzzleError, SqlError
+from guzzle_magic.jobs.ingestion.first_append import holds_any_of
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import as_text, convert_or_fail
 from guzzle_magic.loading.deliveries import delivery_id, is_among, loaded_versions
@@ -231,8 +232,20 @@ class BatchWriter:
         items = ", ".join(f"{sql} AS {quote(name)}" for name, sql in values.items())
         deliveries = [self._delivery(number, by_file.get(number, 0)) for number in due]
         selected = self._engine.view(f"SELECT {items} FROM {rows} WHERE {wanted}")
+        self._refuse_rows_of_unknown_loads(destination, selected)
         load(destination, Source(selected, (), review=lambda intend: intend(deliveries)))
         return self._context.report.counts
+
+    def _refuse_rows_of_unknown_loads(self, destination: Destination, rows: Relation) -> None:
+        """The repository may be lost along with the history."""
+        is_first = destination.target.state and not destination.ledger.last_load()
+        if is_first and not self._dest.replaces and self._work.rule.on_changed_file != "append":
+            compared = {column_key(name) for name in rows.names} - set(map(column_key, self._dest.transform))
+            if holds_any_of(destination, rows, compared):
+                raise GuzzleError(
+                    "The table already has some of these rows, and there is no record of which files they came from.",
+                    cure="Take any loaded files out of the source. To load rows again, set OnChangedFile: append.",
+                )
 
     def _has_rows(self, target: Target) -> bool:
         return bool(target.state and fetch(self._engine, f"SELECT 1 FROM {target.rows()} LIMIT 1"))

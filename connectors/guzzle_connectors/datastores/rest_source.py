@@ -1,1 +1,0 @@
-from guzzle_connectors.datastores.rest import RestEndpoint as RestEndpoint
