@@ -40,6 +40,7 @@ _DELTA_OPTIONS = {
 _IDLE = {"Async", "StalledThresholdInSec", "CounterURL", "OnLoad", "RollOver", "MaxDelayInSec"}
 _IDLE |= {"ClusterColumns", "TimeColumn", "ProjectionFields", "UseAvroLogicalTypes"}
 _IDLE_ON_DELTA = {"Dataset", "TransientDataset", "ProjectID", "Region", "CopyMethod", "MaxReload"}
+_IDLE_ON_DELTA |= {"AllowQuotedNewlines", "PreserveAsciiControlCharacters"}
 
 
 def refusals(rule: Rule, kind: DestinationKind) -> Findings:
