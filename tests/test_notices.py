@@ -14,6 +14,7 @@ from guzzle_magic import GuzzleError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.notices.deadlines import look_at_deadlines
 from guzzle_magic.repository.records import Batch, Run, Status, new_id
+from support.batches import contexts, failure, group
 from support.loopback import serving
 from support.programs import require
 
@@ -84,6 +85,18 @@ def test_a_partial_group_gives_one_notice_that_names_its_failed_jobs_but_not_the
     [request] = requests
     assert (request.body["event"], request.body["name"], request.body["status"]) == ("failure", "night", "WARNING")
     assert "Jobs: job FAILED, job FAILED." in request.body["text"] and "Alice" not in json.dumps(request.body)
+
+
+def test_a_notice_of_stages_names_the_date_that_failed(home, hook):
+    url, requests, _ = hook
+    home.conf("guzzle", {"notify": [{"webhook": url}]})
+    with_bad_row(home)
+    group(home, "night", ["job"])
+    contexts(home, {"context": {"system": "shop"}, "stages": [{"name": "STG", "job_groups": "night"}]})
+    home.guzzle.init_batch(business_date="2024-03-01")
+    failure(home.guzzle.run_stage)
+    [request] = requests
+    assert request.body["business_date"] == "2024-03-01 00:00:00" and "Jobs: job FAILED." in request.body["text"]
 
 
 def test_a_busy_webhook_is_tried_again_and_a_refusal_is_noted_with_the_run(home, hook):

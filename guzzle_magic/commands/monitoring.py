@@ -14,7 +14,6 @@ from guzzle_magic.commands.browsing import Id, InEnvironment
 from guzzle_magic.commands.history import find_run, shown_to
 from guzzle_magic.errors import counted
 from guzzle_magic.jobs.session import Session
-from guzzle_magic.orchestration.family import RUNS_OF_RUNS as RUNS_OF_RUNS
 from guzzle_magic.orchestration.family import with_descendants
 from guzzle_magic.plugins.results import Block, Heading, Paragraph, Result
 from guzzle_magic.repository.records import RunFilter
@@ -43,8 +42,8 @@ class RunArguments(Arguments):
 @command(RunArguments, role="reader")
 def show_timeline(session: Session, arguments: RunArguments) -> Result:
     """Draw when each part of a run ran, and a group's graph in the colours of its jobs' statuses."""
-    from guzzle_magic.commands import charts
     from guzzle_magic.jobs.results import run_fields
+    from guzzle_magic.orchestration import charts
 
     run, repository = find_run(session, arguments.id), session.repository
     lanes = list(islice(with_descendants(repository, run), MOST_BARS + 1))
@@ -71,8 +70,8 @@ class TrendArguments(InEnvironment):
 @command(TrendArguments, role="reader")
 def show_trend(session: Session, arguments: TrendArguments) -> Result:
     """Draw the rows and durations of a job's latest runs."""
-    from guzzle_magic.commands import charts
     from guzzle_magic.jobs.results import run_fields
+    from guzzle_magic.orchestration import charts
     from guzzle_magic.repository.opening import open_repository
 
     wanted = RunFilter(name=arguments.name, environment=arguments.environment or session.defaults.get("environment"))

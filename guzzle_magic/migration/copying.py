@@ -13,8 +13,9 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.secrets import changing_texts
+from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.kinds import KINDS, Kind
-from guzzle_magic.editing.yaml_text import as_yaml, rewritten
+from guzzle_magic.editing.yaml_text import rewritten
 from guzzle_magic.errors import ConfigError, GuzzleError, UsageError
 from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.reading import job_document

@@ -60,10 +60,12 @@ def _notice(run: Run, told: Sequence[Run], troubled: Sequence[Run]) -> Notice:
     inside = (each for each in troubled if each is not run and each.job_instance_id not in parents)
     jobs = sorted(inside, key=lambda job: not job.status.is_failure)
     facts = _facts(run) | {name: getattr(run, name) for name in COUNTS}
+    first = (jobs or [run])[0]  # A run of stages has no date of its own.
+    facts["business_date"] = _facts(first)["business_date"]
     lines = [f"Business date {facts['business_date']}: {run.rows_read:,} read, {run.rows_rejected:,} rejected."]
     if jobs:
         lines.append(f"Jobs: {listing((f'{job.name} {job.status}' for job in jobs), most=MOST_JOBS_LISTED)}.")
-    lines.append(f"`guzzle runs {(jobs or [run])[0].job_instance_id}` tells why.")
+    lines.append(f"`guzzle runs {first.job_instance_id}` tells why.")
     return Notice(
         "failure" if any(each.status.is_failure for each in told) else "warning",
         f"{run.name} {run.status} in {run.environment}",

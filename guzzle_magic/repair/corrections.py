@@ -41,6 +41,7 @@ def read_corrections(context: RunContext, path: Path, columns: Sequence[str], ch
     if not path.is_file():
         raise UsageError("There is no such file.", where=str(path), cure="`rejects export` writes one.")
     known = {column_key(name): name for name in (*ABOUT, REJECT_ID, *columns)}
+    known = {column_key(f"'{name}"): name for name in columns} | known  # A heading may be guarded too.
     opened = reader.open(SourceFile.local(path, str(path)), Expectations(charset, dict.fromkeys(known)))
     names = [known.get(column_key(column.name), column.name) for column in opened.schema]
     if REJECT_ID not in names:

@@ -169,7 +169,9 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
         report.notes += _about_corrections(context, corrections, rows, str(path))
     opened = fetch(context.engine, f"SELECT DISTINCT _job_instance_id FROM {rows} WHERE {_IS_OPEN}") if rows else []
     still_invalid: list[tuple[Any, ...]] = []
-    for origin in (load for run_id, load in stored.loads.items() if (run_id,) in opened):
+    origins = [load for run_id, load in stored.loads.items() if (run_id,) in opened]
+    # An overtaken row only fills a gap, so of those the newest must come first. Any other may replace them.
+    for origin in sorted(origins, key=lambda load: (_is_overtaken(task, load), load.version or 0), reverse=True):
         assert rows
         own = Report()
         still_invalid += _retry_run(replace(task, context=replace(context, report=own)), rows, origin, corrections)
@@ -195,12 +197,17 @@ def _retry_run(task: _Task, rows: Relation, origin: Load, corrections: Relation 
     job = with_reject_table(run.name, past.job(run))
     context = past.context(task.context, run)
     context = replace(context, run=replace(context.run, business_date=run.business_date))
-    later = stored.standing[stored.standing.index(origin) + 1 :]
-    is_overtaken = any(x.job not in ("", context.run.name) and past.repository.run(x.job_instance_id) for x in later)
     with job.checked(context) as context:
         destination = Destination(context, _for_single_rows(job.full_target))
-        (attempt := RejectRetry(job, destination, stored, rows, origin)).run(corrections, is_overtaken=is_overtaken)
+        attempt = RejectRetry(job, destination, stored, rows, origin)
+        attempt.run(corrections, is_overtaken=_is_overtaken(task, origin))
     return attempt.still_invalid
+
+
+def _is_overtaken(task: _Task, origin: Load) -> bool:
+    """Whether a run has loaded the table since."""
+    later = task.stored.standing[task.stored.standing.index(origin) + 1 :]
+    return any(x.job not in ("", task.context.run.name) and task.past.repository.run(x.job_instance_id) for x in later)
 
 
 def _for_single_rows(target: TargetSection) -> TargetSection:

@@ -62,6 +62,7 @@ class _Replay:
         self._stage_runs: dict[int, dict[str, Run]] = {}
         """For each batch that has begun, the latest run of each stage."""
         self._batches: list[Batch] = []
+        self._warned: list[str] = []
 
     def run(self) -> Work:
         self._work.carry_out(self._replay)
@@ -79,6 +80,8 @@ class _Replay:
         dates = " to ".join(dict.fromkeys(short_date(self._batches[place].business_date) for place in (0, -1)))
         told = "Rewinds, then runs {} again: {}." if frame.is_preview else "Rewound, and ran {} again: {}."
         self._work.report.notes.insert(0, told.format(counted(len(self._to_run), "date"), dates))
+        if self._warned:
+            self._work.report.warnings.append(f"Ended as WARNING: {listing(self._warned)}.")
 
     @property
     def _to_run(self) -> list[Batch]:
@@ -143,6 +146,8 @@ class _Replay:
         arguments["business_date"] = batch.business_date.strftime(DATE_FORMAT)
         run = StageRunner(replace(frame, arguments=arguments), has_lanes=True).run().run
         add_to(report, run.rows_read, run.rows_rejected, Counts(run.inserted, run.updated, run.deleted))
+        if run.status is Status.WARNING:
+            self._warned.append(short_date(batch.business_date))
         now = self._repository.batch(batch.batch_id) or batch
         if not all(now.status_of(name).is_done for name in stage_runs):
             jobs = (job for job in self._past.runs_of(run.job_instance_id) if job.status.is_failure)

@@ -226,3 +226,27 @@ def test_a_run_that_failed_on_a_mistyped_parameter_does_not_hide_the_rejects(hom
     home.run(region="north")
     failure(home.run, region="nroth")
     assert rejects(home, "show").fates == {"open": 1}
+
+
+def test_a_column_whose_heading_looks_like_a_formula_is_read_back(home):
+    home.ingestion({"@id": "int"}, reject={})
+    home.file("a.csv", "@id\n1\nx\n")
+    home.run()
+    rejects(home, "retry", correct(home, line3={"'@id": "2"}), "--yes")
+    assert home.rows() == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("later", [[], ["3,1"]])
+def test_of_a_keys_rejects_in_several_runs_the_newest_stands(home, later):
+    def configure(rule):
+        target = {"operation": "merge", "primary_key_columns": ["id"], "incremental": True}
+        columns = {"id": "int", "v": {"data_type": "int", "validate_sql": rule}}
+        home.ingestion(columns, pattern="${n}.csv", target=target, reject={})
+
+    configure("@ < 5")
+    for number, rows in enumerate(["1,1\n2,7", "1,1\n2,8", *later]):
+        home.file(f"{number}.csv", f"id,v\n{rows}\n")
+        home.run(n=number)
+    configure("@ < 9")
+    rejects(home, "retry", "--yes")
+    assert home.rows()[1] == (2, 8)

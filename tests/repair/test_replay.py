@@ -121,3 +121,10 @@ def test_a_stage_that_overwrites_what_the_next_reads_is_paired_unasked(home):
     home.guzzle.init_batch(start_date="2024-03-01", increments=2)
     home.guzzle.run_stage()
     assert home.rows(table="kept") == [(1,), (2,)]
+
+
+def test_a_replay_that_rejects_rows_is_a_warning(home):
+    three_days(home, "*.csv", reject={})
+    home.file("02.csv", "v\n5\nx\n")
+    result = replay(home, "--yes")
+    assert result.status == "WARNING" and "Ended as WARNING: 2024-03-02." in result.message
