@@ -63,7 +63,19 @@ def _lanes(ranks: Mapping[Box, int], arrows: Sequence[Arrow]) -> dict[Box, int]:
         for box in sorted(wanted, key=lambda box: (not feeders[box], wanted[box])):
             lanes[box] = next(lane for lane in range(int(wanted[box]), len(ranks) + len(arrows)) if lane not in taken)
             taken.add(lanes[box])
+    _close_up(lanes, ranks, arrows)
     return lanes
+
+
+def _close_up(lanes: dict[Box, int], ranks: Mapping[Box, int], arrows: Sequence[Arrow]) -> None:
+    """Moves each box over to the first that it feeds, so that it does not seem to feed its neighbour's."""
+    for box in sorted(lanes, key=lambda box: (ranks[box], lanes[box]), reverse=True):
+        rank, fed = ranks[box], [end for start, end in arrows if start is box]
+        if fed and all(ranks[end] == rank + 1 for end in fed):
+            taken = {lanes[other] for other in lanes if ranks[other] == rank}
+            taken |= {lanes[start] for start, end in arrows if ranks[start] < rank < ranks[end]}
+            if (lane := min(lanes[end] for end in fed)) > lanes[box] and lane not in taken:
+                lanes[box] = lane
 
 
 class _Layout:

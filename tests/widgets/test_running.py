@@ -110,7 +110,7 @@ def test_a_destructive_plan_is_published_only_with_consent(home, monkeypatch):
     with Workspace() as workspace:
         for name, value in workspace.environment.items():
             monkeypatch.setenv(name, value)
-        ui = open_ui(home, "bundles").set("Connector", "salesforce").set("Input config", "tables.csv")
+        ui = open_ui(home, "bundles").set("Connector", "salesforce").set("Table list", "tables.csv")
         ui.cell(0, "Workspace host").value = workspace.host
         (home.root / "tables.csv").write_text(header + "crm,A,a,main,s,sf\ncrm,B,b,main,s,sf\n")
         assert ui.click("Generate").buttons("Publish")[0].disabled

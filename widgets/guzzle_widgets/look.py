@@ -153,8 +153,11 @@ def dropdown(options: Iterable[Any], value: Any = None, on_change: OnChange | No
     return watched(made, on_change)
 
 
-def select(on_choice: OnChange, rows: int = 5) -> Widget:
-    return watched(make(w.Select, rows=rows), on_choice)
+def select(on_choice: OnChange, most_rows: int = 6) -> Widget:
+    """A list that is as high as its options. With one row, browsers would make it a dropdown."""
+    made = make(w.Select, rows=2)
+    made.observe(lambda change: setattr(made, "rows", min(max(len(change["new"]), 2), most_rows)), "options")
+    return watched(made, on_choice)
 
 
 def offer(selector: Widget, options: Iterable[str], wanted: str | None, *, or_first: bool = True) -> None:

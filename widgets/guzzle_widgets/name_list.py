@@ -15,12 +15,11 @@ class NameList:
         self._chosen: str | None = None
         self._on_choice = on_choice
         self._filter = look.text_box("", lambda _: self._draw(), placeholder="Filter", continuous_update=True)
-        self._select = look.select(self._on_click)
+        self._select = look.select(self._on_click, SHOWN_ROWS)
         self.widget = look.column(look.button(f"New {noun}", on_new), self._filter, self._select, classes="tight")
 
     def show(self, names: Sequence[str], chosen: str | None) -> None:
         self._names = names
-        self._select.rows = min(max(len(names), 4), SHOWN_ROWS)
         look.show(self._filter, len(names) > SHOWN_ROWS)
         look.show(self._select, bool(names))
         self.choose(chosen)

@@ -25,7 +25,7 @@ class Picker:
         self._use = look.button("Use these columns", self._fill_in, "primary hidden")
         self._card = look.card(
             "Start from data",
-            look.fields(look.field("Look in", self._endpoint), look.field("File or table", self._item)),
+            look.fields(look.field("Look in", self._endpoint), look.field("File or table", self._item, classes="long")),
             self._console.widget,
             look.row(self._use),
             hint="See its first rows, and the types that fit them.",

@@ -19,26 +19,19 @@ from guzzle_widgets.editor.tables import Table
 USUAL_KEYS = {
     *("description", "source_file_pattern", "format", "table", "sql", "operation", "primary_key_columns", "columns"),
     *("endpoint", "failure_threshold", "path", "database", "url", "script", "primary_keys", "stages", "job_groups"),
-    *("parallel", "auto_dependency", "remote", "master", "job", "job_group", "stage"),
+    *("parallel", "auto_dependency", "remote", "master", "job", "job_group", "stage", "repository"),
 }
-UNUSUAL_PLACES = {"target.properties.path", "target.properties.format"}
+UNUSUAL_PLACES = {
+    *("target.properties.path", "target.properties.format", "endpoint"),
+    *("reject.endpoint", "reject.properties.path", "reject.properties.format"),
+}
 RULED_OUT_BY = {
     "source_file_pattern": ("table",),
     "uri": ("table", "source_file_pattern"),
     **dict.fromkeys(("table", "query"), ("source_file_pattern", "format")),
 }
-LONG_KEYS = {
-    "pattern",
-    "uri",
-    "description",
-    "source_file_pattern",
-    "path",
-    "url",
-    "remote",
-    "input_config",
-    "timezone",
-}
-LONGEST_SHORT_LABEL = 20
+LONG_KEYS = {"pattern", "uri", "description", "source_file_pattern", "path", "url", "remote", "input_config"}
+LONGEST_SHORT_LABEL, LONGEST_SHORT_HINT = 20, 60
 Placed = tuple[Key, Slot]
 
 
@@ -148,7 +141,8 @@ class Editor:
         return look.column(usual, more, link, classes="tight")
 
     def _grid(self, placed: list[Placed]) -> look.Widget:
-        return look.fields(*(self._field(*entry) for entry in sorted(placed, key=lambda entry: _is_wide(entry[0]))))
+        ordered = sorted(placed, key=lambda entry: (_is_wide(entry[0]), entry[0].shape.is_compound))
+        return look.fields(*(self._field(*entry) for entry in ordered))
 
     def _field(self, key: Key, slot: Slot) -> look.Widget:
         if key.shape.is_compound:
@@ -156,8 +150,7 @@ class Editor:
             return look.column(heading, self._compound(key, slot, is_nested=True), classes="wide tight")
         note = look.markup(classes="mistake")
         label = f"{key.label} *" if key.is_required else key.label
-        is_long = key.name in LONG_KEYS or key.shape.kind == "secret" or len(label) > LONGEST_SHORT_LABEL
-        width = "wide" if _is_wide(key) else "long" if is_long else ""
+        width = "wide" if _is_wide(key) else "long" if _is_long(key) else ""
         return look.field(label, self.control(key, slot, note), key.hint, note, classes=width)
 
     def _compound(self, key: Key, slot: Slot, *, is_nested: bool = False) -> look.Widget:
@@ -197,6 +190,11 @@ def _is_switchable(key: Key) -> bool:
 
 def _is_wide(key: Key) -> bool:
     return key.shape.is_compound or key.shape.kind in ("code", "script", "other")
+
+
+def _is_long(key: Key) -> bool:
+    is_wordy = len(key.label) + 2 * key.is_required > LONGEST_SHORT_LABEL or len(key.hint) > LONGEST_SHORT_HINT
+    return is_wordy or key.name in LONG_KEYS or key.shape.kind == "secret"
 
 
 def _fits(shape: Shape, value: object) -> bool:

@@ -18,7 +18,7 @@ class GitPage(Page):
         self._branch = look.dropdown([], on_change=lambda name: self._change("branch", f"name={name}"))
         self._new_branch = look.text_box(placeholder="Its name")
         self._changes = look.select(lambda file: self._diff(*filter(None, [file])))
-        self._commits = look.select(lambda commit: self._diff(f"commit={commit}"), rows=6)
+        self._commits = look.select(lambda commit: self._diff(f"commit={commit}"))
         self._clean, self._message = look.markup(classes="hint"), look.text_box(placeholder="Why it was changed")
         commit = look.button("Commit", self._commit, "primary")
         self._committing = look.column(self._changes, look.field("Message", self._message), look.row(commit))
