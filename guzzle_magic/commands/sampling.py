@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
@@ -24,11 +23,6 @@ if TYPE_CHECKING:
 SAMPLED_ROWS = 1000
 SHOWN_ROWS = 6
 MOST_TYPED_COLUMNS = 500
-_FORMAT_OF_ENDING = {
-    **dict.fromkeys(("csv", "tsv", "txt"), "delimited"),
-    **dict.fromkeys(("jsonl", "ndjson"), "json"),
-    **dict.fromkeys(("xlsx", "xlsm", "xlsb", "xls", "ods"), "excel"),
-}
 
 
 class BrowseArguments(WithParameters):
@@ -109,13 +103,13 @@ def _head_of_file(
     from guzzle_magic.jobs.ingestion.file_columns import line_up
     from guzzle_magic.jobs.ingestion.sections import SourceProperties
     from guzzle_magic.plugins.engines import PROBLEM, FileRead
-    from guzzle_magic.plugins.formats import Expectations
+    from guzzle_magic.plugins.formats import Expectations, format_of
 
     if not (files := datastore.files(pattern)):
         raise UsageError(f"No file matches '{pattern}'.", cure=f"`browse {arguments.endpoint}` lists them.")
     file = files[0]
     given = parse_document("{}", "sample")
-    given.update(source_file_pattern=pattern, format=arguments.format or _format_of(file.name))
+    given.update(source_file_pattern=pattern, format=arguments.format or format_of(file.name) or "delimited")
     given.update(charset=arguments.charset, format_properties=parse_document(arguments.options, "options"))
     source = validate(SourceProperties, given, Reading())
     opened = source.format_properties.open(file, Expectations(source.charset))
@@ -127,12 +121,3 @@ def _head_of_file(
     rows = engine.read(FileRead(inputs, schema, most_rows=SAMPLED_ROWS))
     whole_rows = f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NULL LIMIT {SAMPLED_ROWS}"
     return source, engine.stage(engine.view(whole_rows))
-
-
-def _format_of(file_name: str) -> str:
-    from guzzle_magic.plugins.registry import FORMATS
-
-    # The last ending may be that of a compression, as in orders.json.zst.
-    endings = (suffix[1:] for suffix in reversed(PurePath(file_name.lower()).suffixes[-2:]))
-    names = (_FORMAT_OF_ENDING.get(ending, ending) for ending in endings)
-    return next((name for name in names if name in FORMATS.entry_points()), "delimited")

@@ -7,13 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.git import CONF, WorkingCopy, git, working_copy
 from guzzle_magic.config.home import SUFFIXES, Home
-from guzzle_magic.config.secrets import secrets_in, without
+from guzzle_magic.config.secrets import without
+from guzzle_magic.config.written_secrets import SEARCHED_SUFFIXES, secret_lines
 from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
-
-_KEY_AND_VALUE = re.compile(r"""([\w.-]+)["']?:[ \t]+((?:\$\{[^}]*\}|[^\s{[])(?:\$\{[^}]*\}|[^,}\n])*)""")
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,8 @@ class Versions:
         """`is_own` says that Git's configured identity, if there is one, is the author's."""
         if not (changed := self._changed(paths := self._paths(files))):
             raise UsageError("There is no change to commit.")
-        if leaking := [f"{CONF}/{p}" for p in changed if p.endswith(SUFFIXES) and _secret_lines(self._text_now(p))]:
+        searched = (path for path in changed if path.endswith(SEARCHED_SUFFIXES))
+        if leaking := [f"{CONF}/{path}" for path in searched if secret_lines(self._text_now(path))]:
             raise UsageError(
                 f"Nothing was committed, because a password or key is written out in {listing(leaking)}.",
                 cure="Write ${env:NAME} in its place. If it is no secret, commit with Git itself.",
@@ -116,12 +115,4 @@ def _diff(path: str, before: str, after: str) -> str:
     if not path.endswith(SUFFIXES):
         return f"--- {name}\n+++ {name}\nChanged. Only YAML files are shown.\n"
     lines = unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")
-    return without(_secret_lines(before) | _secret_lines(after), "".join(f"{line}\n" for line in lines))
-
-
-def _secret_lines(text: str) -> set[str]:
-    """Looks line by line as well, which finds those in comments and in a file that is not valid YAML."""
-    found = secrets_in([{key: value.strip().strip("\"'")} for key, value in _KEY_AND_VALUE.findall(text)])
-    with suppress(GuzzleError):
-        found += secrets_in(parse_document(text, ""))
-    return {line.strip() for secret in found for line in secret.splitlines() if line.strip().strip("|>-")}
+    return without(secret_lines(before) | secret_lines(after), "".join(f"{line}\n" for line in lines))

@@ -122,3 +122,12 @@ def test_a_password_that_is_written_out_is_not_uploaded(desk, home, settings):
     with pytest.raises(ConfigError, match=r"written out in conf/instance/physical-endpoints/erp\.yml") as caught:
         desk.bundle("jobs", "--home", home.root)
     assert "hunter22" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.yml", "# password: hunter22\n"), ("a.json", '{"private_key":"hunter22"}')]
+)
+def test_nor_is_one_in_a_comment_or_a_key_file(desk, home, settings, name, text):
+    (home.root / "conf" / name).write_text(text)
+    with pytest.raises(ConfigError, match=f"written out in conf/{name}"):
+        desk.bundle("jobs", "--home", home.root)

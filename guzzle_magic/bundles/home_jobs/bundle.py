@@ -18,10 +18,10 @@ from guzzle_magic.bundles.schedule_words import in_words
 from guzzle_magic.bundles.settings import given
 from guzzle_magic.bundles.targets import check_targets, target_sections
 from guzzle_magic.config.documents import Section
-from guzzle_magic.config.home import SUFFIXES, Folder, Home
+from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath, Reading
-from guzzle_magic.config.secrets import masked
 from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.config.written_secrets import SEARCHED_SUFFIXES, secret_lines
 from guzzle_magic.config.yaml_writing import as_portable_yaml
 from guzzle_magic.errors import ConfigError, ConfigErrors, UsageError, listing, nearest
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
@@ -192,8 +192,8 @@ def _uploaded_paths(home: Home, settings: HomeSettings) -> dict[str, Path]:
 
 def _refuse_written_secrets(home: Home, settings: HomeSettings) -> None:
     paths = _uploaded_paths(home, settings).items()
-    documents = {name: home.read(path) for name, path in paths if name.startswith("conf/") and path.suffix in SUFFIXES}
-    if leaking := [name for name, document in documents.items() if masked(document) != document]:
+    searched = {name: path for name, path in paths if name.startswith("conf/") and name.endswith(SEARCHED_SUFFIXES)}
+    if leaking := [name for name, path in searched.items() if secret_lines(path.read_text("utf-8", "replace"))]:
         raise ConfigError(
             f"A password or token is written out in {listing(leaking)}, which would be uploaded to the workspace.",
             cure="Write ${secret:scope/key} in its place.",
