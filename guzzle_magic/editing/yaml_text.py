@@ -8,8 +8,7 @@ from typing import Any
 import yaml
 
 from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.yaml_writing import as_yaml as as_yaml
-from guzzle_magic.config.yaml_writing import fits_a_line
+from guzzle_magic.config.yaml_writing import as_yaml, fits_a_line
 from guzzle_magic.errors import ConfigError
 
 
