@@ -15,7 +15,7 @@ from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
 from guzzle_magic.sql.origins import ANY_COLUMN
 
 MOST_STEPS_DRAWN = 60
-_MENTIONED = "names the table in a check or in pre or post SQL"
+_MENTIONED = "names the table in a script or a check"
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,7 @@ def test_jobs_that_name_a_table_only_in_a_script_or_a_check_break_too(home):
     home.job("checked", {"job": "external", "checks": [check], "config": work})
     assert effects(lineage(home, "src")).keys() == {"job", "scripted", "checked"}
     assert effects(lineage(home, "out.n")).keys() == {"scripted", "checked"}
-    assert effects(lineage(home, "audit")) == {"scripted": "names the table in a check or in pre or post SQL"}
+    assert effects(lineage(home, "audit")) == {"scripted": "names the table in a script or a check"}
 
 
 def test_the_list_of_jobs_shows_parameters_or_the_environments_values(home):
