@@ -12,7 +12,7 @@ demo: $(VENV)/.base
 	$(BIN)/guzzle demo
 
 test: lint
-	$(BIN)/pytest -rs --numprocesses 2 --dist loadfile --durations 15
+	$(BIN)/pytest -p support.programs --numprocesses 2 --dist loadfile --durations 15
 
 quick: $(VENV)/.dev
 	$(BIN)/pytest -q --numprocesses 2 -m "not (slow or spark or postgres or browser)"
