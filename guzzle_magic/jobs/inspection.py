@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import deepcopy
+from functools import cached_property, reduce
+from operator import getitem
+from typing import Any
+
+from pydantic import ValidationError
 
 from guzzle_magic.config import secrets
+from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, Text
 from guzzle_magic.config.settings import Environment
-from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError
 from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.base import Job
-from guzzle_magic.jobs.reading import job_document, read_job
+from guzzle_magic.jobs.reading import job_document, job_type_of, read_job
 from guzzle_magic.jobs.scope import physical_endpoint, read_datastore
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.sql.types import Schema
 
 _STAND_IN = re.compile(r"_0p([0-9a-f]+)p0_")
@@ -52,6 +59,19 @@ def lacks_values(text: str) -> bool:
     return _STAND_IN.search(text) is not None
 
 
+def _without_unknown_numbers(original: Section, reading: Reading) -> Section:
+    document: Any = deepcopy(original)
+    try:
+        JOB_TYPES.load(job_type_of(document)).model_validate(document, context=reading)
+    except ValidationError as error:
+        for detail in error.errors():
+            if detail["type"].endswith("_parsing") and lacks_values(str(detail["input"])):
+                *path, key = detail["loc"]
+                with suppress(LookupError, TypeError):  # Written in a shorthand, it stays a mistake.
+                    del reduce(getitem, path, document)[key]
+    return document
+
+
 class Inspector:
     def __init__(self, home: Home, arguments: Mapping[str, str], resources: ExitStack) -> None:
         self.home, self._resources = home, resources
@@ -78,8 +98,13 @@ class Inspector:
         return PartialParameters([Layer("", values), *self._layers], self._database_of)
 
     def job(self, name: str, values: Mapping[str, str]) -> Job:
-        parameters = self.parameters({"job_config_name": name, **values})
-        return read_job(job_document(self.home, name), Reading(self.home.root, parameters))
+        """A number or a flag whose parameter has no value keeps its default."""
+        document = job_document(self.home, name)
+        reading = Reading(self.home.root, self.parameters({"job_config_name": name, **values}))
+        try:
+            return read_job(document, reading)
+        except ConfigErrors:
+            return read_job(_without_unknown_numbers(document, reading), reading)
 
     def datastore(self, endpoint: str) -> Datastore | None:
         if endpoint not in self._datastores:

@@ -12,13 +12,13 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import convert_or_fail
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
 from guzzle_magic.plugins.engines import INTERNAL_PREFIX, Relation
-from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.formats import column_key, find_column
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql import types
 from guzzle_magic.sql.growth import grown
 from guzzle_magic.sql.parsing import columns_in, parse_type
 from guzzle_magic.sql.quoting import all_of, literal, quote
-from guzzle_magic.sql.types import BIGINT, INT, STRING, TIMESTAMP, VOID, Column, Schema, Type, find
+from guzzle_magic.sql.types import BIGINT, INT, STRING, TIMESTAMP, VOID, Column, Schema, Type
 
 IS_DELETE = "_guzzle_is_delete"
 _FRAMEWORK_TYPES = {Framework.CURRENT: STRING, Framework.SEQUENCE: BIGINT, Framework.VERSION: INT}
@@ -83,7 +83,7 @@ def with_job_columns(context: RunContext, section: TargetSection, rows: Relation
         if column.sql
     }
     for pair in section.truncate_partition_columns:
-        if not _match([*rows.schema, *(Column(name, STRING) for name in added)], pair.name):
+        if not find_column([*rows.schema, *(Column(name, STRING) for name in added)], pair.name):
             added[pair.name] = f"CAST({literal(pair.value)} AS {parse_type(pair.data_type or 'string')})"
     if section.delete_when:
         added[IS_DELETE] = f"coalesce(({section.delete_when}\n), false)"
@@ -118,7 +118,7 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
     homeless = []
     keys = {column_key(column.name) for column in schema}
     for column in source:
-        if column_key(column.name) in keys and (existing := _match(schema, column.name)):
+        if column_key(column.name) in keys and (existing := find_column(schema, column.name)):
             if existing.name in supplied:
                 raise DataError(f"The source has two columns for '{existing.name}'.", cure="Rename or leave out one.")
             if properties.merge_schema and (wider := widened(existing.type, column.type)) != existing.type:
@@ -140,7 +140,7 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
             + " To add it, set target.properties.merge_schema: true. To leave it out, list it in"
             " source.properties.exclude_columns or set target.columns_to_be_loaded: common.",
         )
-    framework = {kind: found for kind, c in framework_columns.items() if (found := _match(schema, c.name))}
+    framework = {kind: found for kind, c in framework_columns.items() if (found := find_column(schema, c.name))}
     for column in framework.values():
         del supplied[column.name]
     if not supplied:
@@ -163,8 +163,8 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
             values[name] = f"nullif(nullif({values[name]}, ''), '__HIVE_DEFAULT_PARTITION__')"
     values |= {name: name for name in rows.names if name.startswith(INTERNAL_PREFIX)}
     for number, name in enumerate(shape.section.keep_latest_by):
-        stored = _match(shape.schema, name)
-        if (column := _match(rows.schema, name)) is None:
+        stored = find_column(shape.schema, name)
+        if (column := find_column(rows.schema, name)) is None:
             raise DataError(f"keep_latest_by names '{name}', which the source lacks.", cure=nearest(name, rows.names))
         values[order_column(number)] = values[stored.name] if stored else quote(column.name)
     items = (f"{sql} AS {quote(name)}" for name, sql in values.items())
@@ -174,11 +174,6 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
 def now(context: RunContext) -> str:
     """One moment for the whole run, however many statements it takes."""
     return literal(context.run.start_time.replace(tzinfo=UTC))
-
-
-def _match(columns: Sequence[Column], name: str) -> Column | None:
-    key = column_key(name)
-    return find(columns, name) or next((column for column in columns if column_key(column.name) == key), None)
 
 
 def widened(stored: Type, incoming: Type) -> Type:

@@ -80,10 +80,9 @@ def decide(shapes: Shapes, columns: Sequence[Column]) -> dict[Place, Spelling | 
     for (file, name), found in shapes.items():
         if types[name].is_numeric:
             numbers_of_file[file].extend(found)
+    of_file = {file: _separators(numbers) for file, numbers in numbers_of_file.items()}
     return {
-        (file, name): _date_spelling(found)
-        if types[name].is_temporal
-        else _number_spelling(found, numbers_of_file[file])
+        (file, name): _date_spelling(found) if types[name].is_temporal else _number_spelling(found, of_file[file])
         for (file, name), found in shapes.items()
     }
 
@@ -141,10 +140,14 @@ def _evidence(shapes: Sequence[Shape], separator: str) -> int:
     return sum(shape.count for shape in shapes if re.fullmatch(decisive, shape.text))
 
 
-def _number_spelling(column: Sequence[Shape], file: Sequence[Shape]) -> Spelling | Ambiguous:
+def _separators(shapes: Sequence[Shape]) -> tuple[int, int]:
+    """The evidence for a decimal point, and for a decimal comma."""
+    return _evidence(shapes, "."), _evidence(shapes, ",")
+
+
+def _number_spelling(column: Sequence[Shape], of_file: tuple[int, int]) -> Spelling | Ambiguous:
     is_plain = all(re.fullmatch(r"9*\.?9*|.*a.*", shape.text) for shape in column)
-    for shapes in (column, file):
-        point, comma = _evidence(shapes, "."), _evidence(shapes, ",")
+    for point, comma in (_separators(column), of_file):
         if point or comma:
             return Spelling(decimal_separator=",") if comma > point else STANDARD if is_plain else Spelling((), ".")
     doubtful = [shape for shape in column if re.fullmatch("9{1,3},999", shape.text)]

@@ -15,7 +15,7 @@ from pydantic import Field
 from guzzle_magic.config.model import AnyCase, Model, Names
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.registry import FORMATS
-from guzzle_magic.sql.types import Schema, Type
+from guzzle_magic.sql.types import Column, Schema, Type, find
 
 if TYPE_CHECKING:
     import numpy as np
@@ -112,6 +112,8 @@ class Format(Model, ABC):
     """A format's fields are its `format_properties`. The ones here apply to every format."""
 
     position_unit: ClassVar[str] = "line"
+    may_be_empty: ClassVar[bool] = False
+    """Whether a file without rows is also without columns, and none the worse for it."""
     file_ending: ClassVar[str | None] = None
     """Set by the formats that can be written."""
     writes_nested: ClassVar[bool] = True
@@ -156,6 +158,12 @@ def format_of(file_name: str) -> str | None:
 def column_key(name: str) -> str:
     """What is left of a header once case and spacing are set aside."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def find_column(columns: Sequence[Column], name: str) -> Column | None:
+    """The one of that name, or else the one that is spelled like it."""
+    key = column_key(name)
+    return find(columns, name) or next((column for column in columns if column_key(column.name) == key), None)
 
 
 def may_be_thousands(lines: bytes) -> bool:

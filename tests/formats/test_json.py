@@ -154,3 +154,14 @@ def test_a_long_integer_beside_a_fraction_keeps_its_digits(home, other, long, re
     home.ingestion(pattern="nested.json", target={"properties": {"table": "nested"}})
     home.run()
     assert home.arrow("nested")["s"].to_pylist() == [{"n": [long], "x": 0.5}, {"n": [read], "x": None}]
+
+
+@pytest.mark.parametrize("text", ["", "\n", "[]"])
+def test_a_file_without_records_adds_nothing_and_empties_no_table(home, text):
+    home.file("a.json", '{"id": 1}\n')
+    home.ingestion({"id": "int"}, pattern="*.json")
+    home.run()
+    home.file("b.json", text)
+    assert (home.run().status, home.rows()) == ("SUCCESS", [(1,)])
+    home.ingestion({"id": "int"}, pattern="b.json", target={"operation": "overwrite"})
+    home.fails("no records", "would delete")

@@ -105,10 +105,9 @@ class JsonReading:
         return Batch(columns, positions, file_bytes=size)
 
     def _irregular(self, chunk: pa.RecordBatch) -> Batch:
-        structure = string(json.dumps(_structure(types.struct(self.schema)) if self.schema else {"": "VARCHAR"}))
-        rows = self._records.query(
-            f"SELECT position, unnest(json_transform(text, {structure})) FROM records WHERE {_IS_OBJECT}", chunk
-        )
+        structure = string(json.dumps(_structure(types.struct(self.schema))))
+        values = f", unnest(json_transform(text, {structure}))" if self.schema else ""
+        rows = self._records.query(f"SELECT position{values} FROM records WHERE {_IS_OBJECT}", chunk)
         malformed = self._malformed(chunk) if rows.num_rows < chunk.num_rows else []
         positions, *columns = (column.combine_chunks() for column in rows.columns)
         return Batch(columns, _as_numpy(positions), malformed, chunk.nbytes)

@@ -13,11 +13,11 @@ from guzzle_magic.loading.checks import CheckPlan, ColumnPlan
 from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.shaping import widened
 from guzzle_magic.plugins.engines import Engine, Relation
-from guzzle_magic.plugins.formats import Format, column_key
+from guzzle_magic.plugins.formats import Format, column_key, find_column
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import literal, quote
-from guzzle_magic.sql.types import DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type, find
+from guzzle_magic.sql.types import DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type
 
 _TRIMS = {"none": "{}", "leading": "ltrim({})", "trailing": "rtrim({})", "both": "trim({})"}
 
@@ -44,7 +44,7 @@ def plan_checks(
 
     listed: dict[str, ColumnPlan] = {}
     for rules in section.columns:
-        given = _source_column([*source, *(Column(name, STRING) for name in added)], rules.name)
+        given = find_column([*source, *(Column(name, STRING) for name in added)], rules.name)
         plan = _listed_column(rules, discard_all=section.discard)
         if given is None and rules.optional:
             offered[rules.name] = "CAST(NULL AS string)"
@@ -83,10 +83,6 @@ def plan_checks(
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
     plans = [replace(plan, spelling=configured_spelling(plan.type, options)) for plan in columns.values()]
     return CheckPlan(plans, section.filter_sql, offered)
-
-
-def _source_column(source: Sequence[Column], name: str) -> Column | None:
-    return find(source, name) or next((c for c in source if column_key(c.name) == column_key(name)), None)
 
 
 def _stored_type(job: IngestionJob, stored: Type | None, column: Column) -> Type | None:

@@ -55,14 +55,18 @@ def ingest(job: IngestionJob, context: RunContext) -> None:
 def _load_rows(job: IngestionJob, destination: Destination, handling: FileHandling) -> None:
     from guzzle_magic.jobs.ingestion.row_sources import open_rows
 
-    section = destination.section
     if intake := open_rows(job, destination):
         _Ingestion(job, destination, intake, handling).run()
-    elif section.operation is Operation.OVERWRITE or section.is_full_merge or section.truncate_partition_columns:
-        what = "The service has no records, so this load would delete the rows that it replaces. Nothing was written."
-        raise DataError(what, where=destination.target.name, cure="If that is intended, delete them with SQL.")
     else:
-        destination.context.report.notes.append("The service has no records, so nothing was loaded.")
+        _load_nothing(destination, "The service has no records")
+
+
+def _load_nothing(destination: Destination, reason: str) -> None:
+    section = destination.section
+    if section.operation is Operation.OVERWRITE or section.is_full_merge or section.truncate_partition_columns:
+        what = f"{reason}, so this load would delete the rows that it replaces. Nothing was written."
+        raise DataError(what, where=destination.target.name, cure="If that is intended, delete them with SQL.")
+    destination.context.report.notes.append(f"{reason}, so nothing was loaded.")
 
 
 def _load_files(job: IngestionJob, destination: Destination, files: list[SourceFile], handling: FileHandling) -> None:
@@ -110,6 +114,11 @@ class _Ingestion:
 
     def run(self) -> None:
         job, intake = self.job, self.intake
+        may_be_empty = job.source.properties.format_properties.may_be_empty and not intake.selection.replacing
+        if intake.selection.files and may_be_empty and not intake.rows.data:
+            self.handling.compare_totals(self.control_totals, dict.fromkeys(intake.selection.files, 0))
+            _load_nothing(self.destination, "The files have no records")
+            return
         if not intake.loaded_columns:
             raise DataError(
                 "The source has no columns to load: it is empty, or all are excluded.",
