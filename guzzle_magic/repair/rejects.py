@@ -171,7 +171,7 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
     still_invalid: list[tuple[Any, ...]] = []
     origins = [load for run_id, load in stored.loads.items() if (run_id,) in opened]
     # An overtaken row only fills a gap, so of those the newest must come first. Any other may replace them.
-    for origin in sorted(origins, key=lambda load: (_is_overtaken(task, load), load.version or 0), reverse=True):
+    for origin in sorted(origins, key=lambda load: (_is_overtaken(task, load), load.load_id), reverse=True):
         assert rows
         own = Report()
         still_invalid += _retry_run(replace(task, context=replace(context, report=own)), rows, origin, corrections)
