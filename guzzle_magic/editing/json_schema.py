@@ -84,6 +84,8 @@ class _AsWritten(GenerateJsonSchema):
             inner = inner["schema"]
         if is_every_fields or inner["type"] in ("model-fields", "literal", "enum"):
             return declared
+        if inner["type"] in ("int", "float"):  # Such as 5%.
+            return {"anyOf": [declared, _text_like(r".*\d.*")]}
         own = "array" if inner["type"] in ("tuple", "list") else "object"
         return {"anyOf": [declared, {"not": {"type": own}}]}
 

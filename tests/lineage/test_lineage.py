@@ -150,6 +150,11 @@ def test_jobs_that_name_a_table_only_in_a_script_or_a_check_break_too(home):
     assert effects(lineage(home, "audit")) == {"scripted": "names the table in a script or a check"}
 
 
+def test_a_parameter_in_a_number_or_a_flag_does_not_hide_a_job(home):
+    home.ingestion(reject={"failure_threshold": "${most}"}, target={"properties": {"merge_schema": "${grows}"}})
+    assert lines(lineage(home, "out").upstream) == ["inbox:*.csv -> [job] -> out, out_rejects"]
+
+
 def test_the_list_of_jobs_shows_parameters_or_the_environments_values(home):
     for name in ("dev", "prod"):
         home.conf(f"instance/environments/{name}", {"custom_parameters": {"zone": name}})
