@@ -44,7 +44,8 @@ def propose_types(engine: Engine, rows: Relation, options: Format) -> list[Propo
 def _by_spellings(engine: Engine, rows: Relation, names: Sequence[str], options: Format) -> dict[Spellings, list[str]]:
     """Columns that are spelt alike share a query, since planning the conversions takes longer than running them."""
     shapes = tally(engine, rows.name, {name: quote(name) for name in names})
-    found = {type_: decide(shapes, [Column(name, type_) for name in names]) for type_ in CANDIDATES}
+    numbers, dates = (decide(shapes, [Column(name, type_) for name in names]) for type_ in (DOUBLE, DATE))
+    found = {type_: numbers if type_.is_numeric else dates if type_.is_temporal else {} for type_ in CANDIDATES}
     groups = defaultdict(list)
     for name in names:
         spellings = (configured_spelling(t, options) or found[t].get((0, name), STANDARD) for t in CANDIDATES)
