@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from guzzle_magic.jobs.session import Session
@@ -13,12 +13,6 @@ if TYPE_CHECKING:
     from guzzle_magic.plugins.engines import Engine
 
 T = TypeVar("T")
-
-
-def scope_of(session: Session, parameters: Mapping[str, str]) -> Scope:
-    from guzzle_magic.jobs.scope import Scope
-
-    return Scope(session.home, {**session.defaults, **parameters})
 
 
 def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> T:

@@ -49,6 +49,9 @@ class ProcessingJob(Job):
             yield ("source" if is_under_source else "target", *key), message
         if self.target.truncate_partition_columns and self.target.operation is Operation.APPEND:
             yield ("target", "truncate_partition_columns"), "An append deletes nothing. Use `operation: overwrite`."
+        if self.target.primary_key_columns and "operation" not in self.target.model_fields_set:
+            what = "Without an `operation`, every run appends the rows, whatever their keys."
+            yield ("target", "primary_key_columns"), f"{what} Write `operation: merge`, or `append`."
 
     def reads(self) -> Iterator[Dataset]:
         return self.source.properties.tables(self.source.endpoint)
@@ -67,6 +70,8 @@ class ProcessingJob(Job):
         source, target = self.source, self.full_target
         if target.soft_delete and target.operation is not Operation.DELETE and not target.delete_when:
             context.report.notes.append("soft_delete has no effect here: a full merge flags absent keys by itself.")
+        if target.properties.history_columns and target.operation is not Operation.SCD2:
+            context.report.notes.append(f"history_columns has no effect here: only {Operation.SCD2} keeps a history.")
         with Destination.open(context, target) as destination:
             if not destination.has_appended_in_stage():
                 context.run_script(source.endpoint, source.properties.pre_sql)

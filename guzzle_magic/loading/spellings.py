@@ -80,7 +80,7 @@ def decide(shapes: Shapes, columns: Sequence[Column]) -> dict[Place, Spelling | 
     for (file, name), found in shapes.items():
         if types[name].is_numeric:
             numbers_of_file[file].extend(found)
-    of_file = {file: _separators(numbers) for file, numbers in numbers_of_file.items()}
+    of_file = {file: _separators(numbers_of_file[file]) for file in {file for file, _ in shapes}}
     return {
         (file, name): _date_spelling(found) if types[name].is_temporal else _number_spelling(found, of_file[file])
         for (file, name), found in shapes.items()

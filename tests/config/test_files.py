@@ -186,7 +186,7 @@ def test_a_misspelt_date_or_environment_is_not_taken_for_another_parameter(home,
 
 def test_a_patterns_ending_names_the_format_and_a_threshold_may_have_its_sign(home):
     home.file("a.JSON", '{"id": 1, "v": "a"}\n{"id": 2, "v": "b"}\nbroken\n')
-    home.ingestion(pattern="*.JSON", reject={"failure_threshold": "50%"})
+    home.ingestion(pattern="*.json", reject={"failure_threshold": "50%"})
     home.run()
     assert home.rows() == [(1, "a"), (2, "b")]
 
@@ -203,3 +203,9 @@ def test_a_slip_in_the_chosen_columns_is_not_passed_over(home):
     home.fails("'customer_nmae'", "'customer_name'")
     home.ingestion(properties={"include_columns": ["id", "customer"], "exclude_columns": ["salary"]})
     assert (home.run().status, home.rows()) == ("WARNING", [("1",)])
+
+
+def test_keys_without_an_operation_are_not_quietly_appended(home):
+    path = home.processing("append", primary_key_columns="k")
+    path.write_text(path.read_text().replace("  operation: append\n", ""))
+    home.fails("Without an `operation`")

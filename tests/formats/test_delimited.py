@@ -284,6 +284,8 @@ def test_between_semicolons_a_point_before_three_digits_is_in_doubt(home):
     home.file("b.csv", "id;price\n1;1.500\n2;250\n")
     home.ingestion({"price": "decimal(9,2)"})
     home.fails("b.csv: '1.500' could have a decimal point or a thousands separator", "decimal_separator")
+    home.ingestion(properties={"format_properties": {"infer_schema": True}})
+    home.fails("b.csv: '1.500' could")
     home.ingestion({"price": "decimal(9,2)"}, properties={"format_properties": {"decimal_separator": ","}})
     home.run()
     assert home.rows("price") == [(1.5,), (250,), (1500,)]

@@ -28,7 +28,7 @@ class FileStore(Datastore):
     def files(self, pattern: str) -> list[SourceFile]:
         inside_zip = re.fullmatch(r"(.*?\.zip)/(.+)", pattern, re.IGNORECASE)
         pattern, member_pattern = inside_zip.groups() if inside_zip else (pattern, "*")
-        found = sorted(self._folder().files(below(pattern)), key=lambda file: file.name)
+        found = sorted(self._folder().files(below(_with_any_case_of_ending(pattern))), key=lambda file: file.name)
         return [
             member
             for file in found
@@ -49,3 +49,12 @@ class FileStore(Datastore):
 
     def _folder(self) -> LocalFolder | Bucket:
         return Bucket(self.path, self.storage_options) if "://" in self.path else LocalFolder(self.path)
+
+
+def _with_any_case_of_ending(pattern: str) -> str:
+    """`*.csv` is meant to take the `.CSV` of a Windows export too."""
+
+    def either_case(ending: re.Match[str]) -> str:
+        return re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", ending[0])
+
+    return re.sub(r"(\.[A-Za-z0-9]+)+$", either_case, pattern) if re.search(r"[*?][^/]*$", pattern) else pattern

@@ -104,7 +104,9 @@ class Delimited(HeadedFormat):
             header=tuple(rows[header.index][: len(names)]) if self.contains_header and len(names) > 1 else (),
         )
         if delimiter == ";" and self.decimal_separator is None:
-            _refuse_doubtful_points(file, body, [i for name, i in columns if _has_fractions(expected.type_of(name))])
+            _refuse_doubtful_points(
+                file, body, [i for name, i in columns if self._has_fractions(expected.type_of(name))]
+            )
         schema = tuple(Column(name, STRING) for name, _ in columns)
         native = native_read(layout, lines[: layout.skip_lines])
         opened = OpenedFile(file, schema, partial(read_batches, file, layout), native)
@@ -165,14 +167,14 @@ class Delimited(HeadedFormat):
         splits_names = width > 1 and self.contains_header
         return header.known_names, header.agreement * splits, splits_names, header.agreement, -header.index, width
 
-
-def _has_fractions(type_: Type | None) -> bool:
-    return type_ is not None and (type_.is_decimal or type_.is_floating)
+    def _has_fractions(self, type_: Type | None) -> bool:
+        return self.infer_schema if type_ is None else type_.is_decimal or type_.is_floating
 
 
 def _refuse_doubtful_points(file: SourceFile, body: list[Row], indexes: list[int]) -> None:
     """Semicolons are how spreadsheets save where 1.500 is fifteen hundred."""
-    numbers = [row[n].strip() for row in body for n in indexes if n < len(row) and re.search("[.,][0-9]", row[n])]
+    cells = (row[n].strip() for row in body for n in indexes if n < len(row))
+    numbers = [cell for cell in cells if re.fullmatch(r"[-+]?[\d ']*([.,]\d{3})*[.,]\d+", cell)]
     if numbers and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", number) for number in numbers):
         raise DataError(
             f"'{numbers[0]}' could have a decimal point or a thousands separator. Nothing was loaded.",
