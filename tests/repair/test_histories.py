@@ -42,6 +42,5 @@ def test_undo_and_replay_give_the_right_history_however_often_they_are_killed(tm
 
 if IS_LONG:  # Each seed takes minutes.
 
-    @pytest.mark.parametrize("seed", range(4))
-    def test_a_history_repaired_on_spark_equals_the_embedded_engines_right_one(tmp_path, spark, seed):
-        check_histories(tmp_path, [seed], SPARK_URL=connect_url())
+    def test_a_history_repaired_on_spark_equals_the_embedded_engines_right_one(tmp_path, spark):
+        check_histories(tmp_path, range(4), SPARK_URL=connect_url())

@@ -130,10 +130,9 @@ def die_after(steps):
 
     for owner, name in (
         (Backed, "_write"),
-        (DeltaTable, "restore"),
         (DeltaTable, "create_write_transaction"),
         (file_writes, "create_table_with_add_actions"),
-        (versions.VersionedTable, "_set_aside"),
+        (versions.VersionedTable, "go_back"),
         (moved_files.MovedFile, "move_back"),
     ):
         setattr(owner, name, around(getattr(owner, name)))
