@@ -104,10 +104,10 @@ def write_history(home):
             WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {RUNS})
             INSERT INTO job_info (job_instance_id, batch_id, name, module, environment, stage, label, status, engine,
                 message, business_date, start_time, rows_read, rows_rejected, inserted, updated, deleted,
-                started_by, config_commit, config_modified)
+                started_by, config_commit, config_modified, is_served)
             SELECT n, n / {JOBS}, 'job_' || (n % {JOBS}), 'ingestion', 'default', 'STG', '',
                    iif(n % 1000, 'SUCCESS', 'FAILED'), 'embedded', '', datetime('2000-01-01', (n / {JOBS}) || ' days'),
-                   datetime('2020-01-01', n || ' minutes'), 0, 0, 0, 0, 0, 'bench', '', 0
+                   datetime('2020-01-01', n || ' minutes'), 0, 0, 0, 0, 0, 'bench', '', 0, 0
             FROM numbers""")
     return home
 

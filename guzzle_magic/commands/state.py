@@ -86,7 +86,6 @@ def with_state(session: Session, arguments: JobArguments | MarkArguments, work: 
     from guzzle_magic.jobs.interrupts import interruptibly
     from guzzle_magic.jobs.reading import job_document, read_job
     from guzzle_magic.jobs.scope import Scope
-    from guzzle_magic.loading.context import RunContext
     from guzzle_magic.loading.destination import Destination
     from guzzle_magic.repository.records import Run, new_id, utc_now
 
@@ -99,10 +98,7 @@ def with_state(session: Session, arguments: JobArguments | MarkArguments, work: 
     compute = Compute(scope)
 
     def on_engine(engine: Engine, listener: Listener) -> T:
-        context = RunContext(
-            *(run, scope.home, scope.parameters, engine, session.repository, scope.datastore, listener),
-            *(session.stop, scope.has_explicit_date),
-        )
+        context = scope.context(run, engine, session.repository, listener, session.stop)
         with Destination.open(context, job.full_target) as destination:
             return work(JobState(job, destination))
 

@@ -48,9 +48,14 @@ class Job(File, ABC):
     checks: tuple[Check, ...] = Field((), description="What must hold for the target before a load is committed.")
 
     @property
+    def full_target(self) -> TargetSection | None:
+        """Where the job loads rows, with what its other sections say about that."""
+        return None
+
+    @property
     def checked_target(self) -> TargetSection | None:
         """Where the job makes its one commit, if it makes one."""
-        return getattr(self, "full_target", None)
+        return self.full_target
 
     @abstractmethod
     def reads(self) -> Iterator[Dataset]: ...

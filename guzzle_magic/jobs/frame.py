@@ -74,7 +74,7 @@ class Frame:
             fields = {"batch_id": parent.batch_id, "stage": parent.stage, **fields}
             fields |= {"parent_job_instance_id": parent.job_instance_id, "root_job_instance_id": root}
         run_id = self.ticket.job_instance_id if self.ticket else chosen_or_new_id(self.arguments)
-        fields = {**self.origin, **fields}
+        fields = {**self.origin, "is_served": self.home.is_served, **fields}
         return Run(run_id, name, module, scope.environment_name, scope.business_date, utc_now(), **fields)
 
     @contextmanager

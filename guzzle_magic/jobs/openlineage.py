@@ -54,7 +54,7 @@ def _event(scope: Scope, namespace: str, run: Run, job: Job) -> Any:
     if event_type == "FAIL":
         told = f"`guzzle runs {run.job_instance_id}` tells why."  # Its message may quote rows.
         run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(told, "python", producer=PRODUCER)
-    if event_type == "COMPLETE" and hasattr(job, "full_target"):
+    if event_type == "COMPLETE" and job.full_target:
         statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
         outputs[0].outputFacets = {"outputStatistics": statistics(run.inserted + run.updated, producer=PRODUCER)}
     kind = job_type_job.JobTypeJobFacet("BATCH", "GUZZLE", run.module.upper(), producer=PRODUCER)

@@ -22,7 +22,7 @@ from guzzle_magic.jobs.reading import job_document, job_type_of, read_job, revie
 from guzzle_magic.jobs.results import RunResult
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.jobs.supervision import Active
-from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.context import Report
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.results import Code
 from guzzle_magic.repository.records import Run, Status
@@ -107,10 +107,8 @@ class JobRunner:
             self._report = Report(has_side_effects=self._report.has_side_effects)
             if frame.is_preview:
                 self._report.exhibits += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
-            context = RunContext(
-                *(self._run, scope.home, scope.parameters, engine, frame.repository, scope.datastore, frame.listener),
-                *(active.stop, scope.has_explicit_date, frame.is_preview, self._report, self._stage_key),
-            )
+            options = {"is_preview": frame.is_preview, "report": self._report, "stage_key": self._stage_key}
+            context = scope.context(self._run, engine, frame.repository, frame.listener, active.stop, **options)
             job.perform(context)
 
         # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
@@ -124,7 +122,7 @@ class JobRunner:
             raise ConfigErrors(review.mistakes)
         if review.gaps:
             raise review.gaps[0]
-        texts = list(job.sql_texts())
+        texts = list(job.all_sql())
         # Without pre or post SQL nothing runs before the commit, so the run itself is the check.
         for text in texts if any(text.is_script for text in texts) else ():
             if text.endpoint:

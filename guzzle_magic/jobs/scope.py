@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from guzzle_magic.config.documents import Section
@@ -20,6 +21,15 @@ from guzzle_magic.engines.spark.profile import require_tuning
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.registry import DATASTORES
+
+if TYPE_CHECKING:
+    from threading import Event
+
+    from guzzle_magic.events import Listener
+    from guzzle_magic.loading.context import RunContext
+    from guzzle_magic.plugins.engines import Engine
+    from guzzle_magic.repository.protocol import Repository
+    from guzzle_magic.repository.records import Run
 
 INTERNAL_PARAMETERS = (
     "guzzle.ingestion.load_type",
@@ -78,6 +88,16 @@ class Scope:
     def reading(self) -> Reading:
         return Reading(
             self.home.root, self.parameters, self.physical_endpoint, lambda name: self.datastore(name).dialect
+        )
+
+    def context(
+        self, run: Run, engine: Engine, repository: Repository, listener: Listener, stop: Event, **options: Any
+    ) -> RunContext:
+        from guzzle_magic.loading.context import RunContext
+
+        options = {"has_explicit_date": self.has_explicit_date, **options}
+        return RunContext(
+            run, self.home, self.parameters, engine, repository, self.datastore, listener, stop, **options
         )
 
     def is_on(self, switch: str) -> bool:

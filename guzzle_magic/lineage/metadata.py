@@ -10,7 +10,6 @@ from typing import Any
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import GuzzleError, UsageError, counted, nearest
-from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules
 from guzzle_magic.jobs.inspection import Inspector, with_references
@@ -83,7 +82,7 @@ def _chosen_jobs(graph: Graph, types: Sequence[str], patterns: Sequence[str]) ->
 
 def _job_rows(processes: Sequence[Process]) -> Iterator[Sequence[str]]:
     for process in processes:
-        header, target = process.job.job, _target_of(process.job)
+        header, target = process.job.job, process.job.full_target
         operation = getattr(target or getattr(process.job, "housekeeping", None), "operation", "")
         lists = (
             header.tags,
@@ -112,7 +111,7 @@ def _column_rows(graph: Graph, processes: Sequence[Process]) -> Iterator[Sequenc
                 _joined(sorted(map(str, filling.sources))),
                 with_references(declared or (str(column.type) if column else "")),
                 with_references("; ".join(_rules(rules))) if rules else "",
-                _joined(_roles(name, target)) if (target := _target_of(job)) else "",
+                _joined(_roles(name, target)) if (target := job.full_target) else "",
             ]
 
 
@@ -141,10 +140,6 @@ def _roles(name: str, target: TargetSection) -> list[str]:
         "framework": [column.name for column in target.additional_columns if column.framework_column],
     }
     return [role for role, names in roles.items() if name in map(str.lower, names)]
-
-
-def _target_of(job: Job) -> TargetSection | None:
-    return getattr(job, "full_target", None)
 
 
 def _joined(items: Iterable[object]) -> str:

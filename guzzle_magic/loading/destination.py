@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.ledger import FILES, Ledger
-from guzzle_magic.loading.ledger import address_of as address_of
+from guzzle_magic.loading.ledger import FILES, Ledger, address_of
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.formats import Format

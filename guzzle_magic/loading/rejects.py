@@ -12,7 +12,7 @@ from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.sections import RejectSection, TargetSection
 from guzzle_magic.loading.shaping import now
 from guzzle_magic.loading.side_writes import recording_rejects
-from guzzle_magic.loading.spellings import Place
+from guzzle_magic.loading.spellings import FileColumn
 from guzzle_magic.plugins.engines import (
     FILE,
     FINDING_COLUMNS,
@@ -158,7 +158,7 @@ def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[
     return (section and section.endpoint) or target.endpoint, (section and section.properties.table) or default
 
 
-def spellings_state(origins: Sequence[Origin], spellings: Mapping[Place, Spelling]) -> dict[str, object]:
+def spellings_state(origins: Sequence[Origin], spellings: Mapping[FileColumn, Spelling]) -> dict[str, object]:
     """For the load to keep. A few rejects alone might not show that their file's 1.234 is over a thousand."""
     unusual = [
         [origins[file].delivery_id, name, *astuple(way)] for (file, name), way in spellings.items() if way != STANDARD

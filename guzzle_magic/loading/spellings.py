@@ -29,7 +29,7 @@ _DATES = (
 
 
 @dataclass(frozen=True)
-class Shape:
+class ValueShape:
     text: str
     count: int
     example: str
@@ -47,12 +47,12 @@ class Ambiguous:
     option: str
 
 
-Place = tuple[int, str]
+FileColumn = tuple[int, str]
 """A file's index and a column's name."""
-Shapes = Mapping[Place, Sequence[Shape]]
+ValueShapes = Mapping[FileColumn, Sequence[ValueShape]]
 
 
-def tally(engine: Engine, rows: str, texts: Mapping[str, str]) -> Shapes:
+def tally(engine: Engine, rows: str, texts: Mapping[str, str]) -> ValueShapes:
     """The shapes of each named expression over the rows, file by file."""
     cells = ", ".join(f"named_struct('name', {literal(name)}, 'text', trim({x}))" for name, x in texts.items())
     number = "try_cast(regexp_extract(text, '^([0-9][0-9]?)[-/.]([0-9][0-9]?)[-/.]', {}) AS int)"
@@ -68,15 +68,15 @@ def tally(engine: Engine, rows: str, texts: Mapping[str, str]) -> Shapes:
                         WHERE length(cell.text) BETWEEN 1 AND 50 GROUP BY 1, 2, 3))
             GROUP BY 1, 2, 3 ORDER BY 4 DESC, 3 LIMIT 100000""",
     )
-    shapes: dict[Place, list[Shape]] = defaultdict(list)
+    shapes: dict[FileColumn, list[ValueShape]] = defaultdict(list)
     for file, name, *shape in found:
-        shapes[file, name].append(Shape(*shape))
+        shapes[file, name].append(ValueShape(*shape))
     return shapes
 
 
-def decide(shapes: Shapes, columns: Sequence[Column]) -> dict[Place, Spelling | Ambiguous]:
+def decide(shapes: ValueShapes, columns: Sequence[Column]) -> dict[FileColumn, Spelling | Ambiguous]:
     types = {column.name: column.type for column in columns}
-    numbers_of_file: dict[int, list[Shape]] = defaultdict(list)
+    numbers_of_file: dict[int, list[ValueShape]] = defaultdict(list)
     for (file, name), found in shapes.items():
         if types[name].is_numeric:
             numbers_of_file[file].extend(found)
@@ -87,14 +87,14 @@ def decide(shapes: Shapes, columns: Sequence[Column]) -> dict[Place, Spelling | 
     }
 
 
-def is_unusual(shape: Shape, column: Column) -> bool:
+def is_unusual(shape: ValueShape, column: Column) -> bool:
     """Whether a value looks like a date or number in a spelling other than the standard one."""
     if column.type.is_temporal:
         return _date_form(shape) is not None
     return bool(re.fullmatch(f"[9.,{GROUPING_MARKS}]*9", shape.text)) and not re.fullmatch(r"9*\.?9*", shape.text)
 
 
-def _date_form(shape: Shape) -> tuple[tuple[str, ...], str] | None:
+def _date_form(shape: ValueShape) -> tuple[tuple[str, ...], str] | None:
     """The patterns of the date, and the pattern of the time after it."""
     for date, patterns in _DATES:
         if match := re.fullmatch(date + _TIME, shape.text):
@@ -110,8 +110,8 @@ def _time_pattern(match: re.Match[str]) -> str:
     return f"{gap}h:mm{seconds}{match['half'][:-1]}" if match["half"] else f"{gap}H:mm{seconds}"
 
 
-def _date_spelling(shapes: Sequence[Shape]) -> Spelling | Ambiguous:
-    families: dict[tuple[str, ...], list[tuple[Shape, str]]] = defaultdict(list)
+def _date_spelling(shapes: Sequence[ValueShape]) -> Spelling | Ambiguous:
+    families: dict[tuple[str, ...], list[tuple[ValueShape, str]]] = defaultdict(list)
     for shape in shapes:
         if form := _date_form(shape):
             families[form[0]].append((shape, form[1]))
@@ -132,7 +132,7 @@ def _date_spelling(shapes: Sequence[Shape]) -> Spelling | Ambiguous:
     return Spelling(tuple(date.format(a=a, b=b) + time for date in dates for time in times))
 
 
-def _evidence(shapes: Sequence[Shape], separator: str) -> int:
+def _evidence(shapes: Sequence[ValueShape], separator: str) -> int:
     """How many values make sense only with this decimal separator."""
     other = "," if separator == "." else "."
     grouped = f"9{{1,3}}([{other}{GROUPING_MARKS}]999)+"
@@ -140,12 +140,12 @@ def _evidence(shapes: Sequence[Shape], separator: str) -> int:
     return sum(shape.count for shape in shapes if re.fullmatch(decisive, shape.text))
 
 
-def _separators(shapes: Sequence[Shape]) -> tuple[int, int]:
+def _separators(shapes: Sequence[ValueShape]) -> tuple[int, int]:
     """The evidence for a decimal point, and for a decimal comma."""
     return _evidence(shapes, "."), _evidence(shapes, ",")
 
 
-def _number_spelling(column: Sequence[Shape], of_file: tuple[int, int]) -> Spelling | Ambiguous:
+def _number_spelling(column: Sequence[ValueShape], of_file: tuple[int, int]) -> Spelling | Ambiguous:
     is_plain = all(re.fullmatch(r"9*\.?9*|.*a.*", shape.text) for shape in column)
     for point, comma in (_separators(column), of_file):
         if point or comma:

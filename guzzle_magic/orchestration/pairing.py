@@ -12,7 +12,7 @@ from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.reading import job_document, read_job
-from guzzle_magic.loading.sections import Operation, TargetSection
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.side_writes import tables_written
 from guzzle_magic.orchestration.contexts import Context, Stage
 from guzzle_magic.orchestration.group_file import JobGroup
@@ -43,8 +43,7 @@ def _jobs_of(home: Home, stage: Stage) -> Iterator[Job]:
 
 def _replaced_by(job: Job) -> Iterator[Dataset]:
     """The job's target, if each date's rows take the place of the last date's."""
-    target = getattr(job, "full_target", None)
-    if not isinstance(target, TargetSection):
+    if (target := job.full_target) is None:
         return
     table, partitions = next(job.writes()), target.truncate_partition_columns
     keeps_other_partitions = job.job.type.lower() == "ingestion" and bool(target.partition_columns)

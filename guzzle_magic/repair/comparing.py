@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.errors import DataError, UsageError, listing
-from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.reading import job_document, read_job
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.loading.deliveries import MARKER
@@ -113,7 +112,8 @@ class VersionComparison:
         repository = self._past.repository
         load = repository.last_load(None, self._key)
         run = repository.run(load.job_instance_id) if load else None
-        target = _target_of(self._past.job_if_readable(run)) if run else None
+        job = self._past.job_if_readable(run) if run else None
+        target = job.full_target if job else None
         return _keys_of(target, rows) if target else []
 
 
@@ -138,7 +138,7 @@ def compare_environments(
     addresses: set[str] = set()
 
     def side(scope: Scope) -> tuple[TargetSection, str, Relation]:
-        target = _target_of(read_job(job_document(scope.home, name), scope.reading))
+        target = read_job(job_document(scope.home, name), scope.reading).full_target
         if target is None or target.properties.path is not None:
             raise UsageError(f"'{name}' has no target table to compare.")
         datastore = scope.datastore(target.endpoint)
@@ -157,11 +157,6 @@ def compare_environments(
         ignore = [MARKER, *(c.name for c in target.additional_columns if c.framework_column in _AUDIT_COLUMNS)]
     difference = compare(engine, before, after, _keys_of(target, after) if keys is None else keys, ignore)
     return Diff(table, theirs.environment_name, ours.environment_name, difference)
-
-
-def _target_of(job: Job | None) -> TargetSection | None:
-    target = getattr(job, "full_target", None)
-    return target if isinstance(target, TargetSection) else None
 
 
 def _keys_of(target: TargetSection, rows: Relation) -> list[str]:

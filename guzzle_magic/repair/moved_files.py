@@ -6,8 +6,10 @@ import glob
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
+from guzzle_magic.errors import ConfigError
 from guzzle_magic.jobs.ingestion.file_handling import OUTCOME_FOLDERS, delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.plugins.datastores import Datastore
@@ -41,8 +43,9 @@ def moved_files(past: Past, runs: Iterable[Run]) -> list[MovedFile]:
     for run in ingestions.values():
         job = past.job_if_readable(run)
         if isinstance(job, IngestionJob) and (folder := job.source.properties.processed_file_path) is not None:
-            datastore = past.scope(run).datastore(job.source.endpoint)
-            folders[datastore.address(folder)] = datastore, folder
+            with suppress(ConfigError):  # The run itself could not open the endpoint, and so moved nothing.
+                datastore = past.scope(run).datastore(job.source.endpoint)
+                folders[datastore.address(folder)] = datastore, folder
     found = (file for place in folders.values() for file in _stamped_files(*place) if file.run_id in ingestions)
     latest = {file.location: file for file in sorted(found, key=lambda file: ingestions[file.run_id].start_time)}
     return [file for file in latest.values() if not file.datastore.files(glob.escape(file.name))]

@@ -33,8 +33,12 @@ class Past:
     def scope(self, run: Run) -> Scope:
         """The run's own values, so that a table name that depends on them comes out the same."""
         if (run_id := run.job_instance_id) not in self._scopes:
-            layers = Layer("", {"job_instance_id": str(run_id)}), *self.repository.run_layers(run_id)
-            self._scopes[run_id] = Scope(self.home, {"environment": run.environment}, given=layers)
+            from_files, typed = self.repository.run_layers(run_id)
+            # An API caller's run may have failed because its values would have chosen where to connect.
+            home = replace(self.home, is_served=run.is_served and not run.status.is_done)
+            own = Layer("", {"job_instance_id": str(run_id)})
+            arguments = {**typed.values, "environment": run.environment, "business_date": str(run.business_date)}
+            self._scopes[run_id] = Scope(home, arguments, given=(own, from_files))
         return self._scopes[run_id]
 
     def job(self, run: Run) -> Job:

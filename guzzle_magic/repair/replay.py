@@ -144,7 +144,9 @@ class _Replay:
         arguments = {name: value for run in stage_runs.values() for name, value in self._arguments_of(run).items()}
         arguments |= {**frame.arguments, **self._context.context, "stage": ",".join(stage_runs)}
         arguments["business_date"] = batch.business_date.strftime(DATE_FORMAT)
-        run = StageRunner(replace(frame, arguments=arguments), has_lanes=True).run().run
+        is_served = frame.home.is_served or any(run.is_served for run in stage_runs.values())
+        home = replace(frame.home, is_served=is_served)
+        run = StageRunner(replace(frame, home=home, arguments=arguments), has_lanes=True).run().run
         add_to(report, run.rows_read, run.rows_rejected, Counts(run.inserted, run.updated, run.deleted))
         if run.status is Status.WARNING:
             self._warned.append(short_date(batch.business_date))

@@ -1,4 +1,4 @@
-"""Checks one run's open rejects again, and loads those that now pass, once.
+"""RowRules one run's open rejects again, and loads those that now pass, once.
 
 The rows are first marked in the reject table with the id of the load that is about to take them. A mark counts
 only while that load is in the target, so a crash between the two commits, or a restore, opens them again.
@@ -12,15 +12,15 @@ from typing import Any, cast
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.jobs.ingestion.file_spellings import reconsider
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.planning import plan_checks
-from guzzle_magic.loading.checks import Checks, ColumnPlan
+from guzzle_magic.jobs.ingestion.planning import plan_rules
 from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.deliveries import MARKER
 from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.load import Intend, Source, load
 from guzzle_magic.loading.rejects import DELIVERY_ID, REJECT_ID, RETRY_ID, Origin, by_file, stored_name
+from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
 from guzzle_magic.loading.side_writes import recording_rejects
-from guzzle_magic.loading.spellings import Place
+from guzzle_magic.loading.spellings import FileColumn
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Commit, Target
@@ -101,18 +101,18 @@ class RejectRetry:
         )
         added = self._about_files(origins, rows)
         loaded = job.source.properties.wanted_columns(self._context, columns)
-        plan = plan_checks(job, engine, rows, loaded, self._destination.target, added)
+        plan = plan_rules(job, engine, rows, loaded, self._destination.target, added)
         own = [ColumnPlan(MARKER)] if MARKER in added else []
         plan = replace(plan, columns=[*plan.columns, *own], catalog=self._context.catalog(job.target.endpoint))
-        checks = Checks(engine, rows, plan)
+        rules = RowRules(engine, rows, plan)
         if known := self._spellings(origins):
-            return engine.stage(checks.apply(known))
-        checked = engine.stage(checks.apply({}))
+            return engine.stage(rules.apply(known))
+        checked = engine.stage(rules.apply({}))
         invalid = engine.view(f"SELECT * FROM {checked} WHERE {PROBLEM.name} IS NOT NULL")
-        spellings = reconsider(engine, checks, invalid, origins, {})
-        return engine.stage(checks.apply(spellings)) if spellings else checked
+        spellings = reconsider(engine, rules, invalid, origins, {})
+        return engine.stage(rules.apply(spellings)) if spellings else checked
 
-    def _spellings(self, origins: list[Origin]) -> dict[Place, Spelling]:
+    def _spellings(self, origins: list[Origin]) -> dict[FileColumn, Spelling]:
         """How the files wrote dates and numbers. A corrected date may also be in the standard spelling."""
         numbers = {origin.delivery_id: number for number, origin in enumerate(origins)}
         kept: Any = self._origin.state.get("spellings", ())

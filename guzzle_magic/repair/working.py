@@ -49,13 +49,8 @@ class Work:
         frame, scope = self.frame, self.scope
 
         def with_context(engine: Engine) -> T:
-            context = RunContext(
-                *(self.run, scope.home, scope.parameters, engine, frame.repository, scope.datastore, frame.listener),
-                stop=active.stop,
-                is_preview=frame.is_preview,
-                report=self.report,
-            )
-            return step(context)
+            options = {"has_explicit_date": False, "is_preview": frame.is_preview, "report": self.report}
+            return step(scope.context(self.run, engine, frame.repository, frame.listener, active.stop, **options))
 
         return self._compute.run(with_context)
 

@@ -68,6 +68,8 @@ class Run:
     config_commit: str = ""
     """Git's commit, where `conf/` is in a repository."""
     config_modified: bool = False
+    is_served: bool = False
+    """Whether its arguments are an API caller's, which must never choose where to connect."""
 
 
 @dataclass(frozen=True)

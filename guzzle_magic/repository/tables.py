@@ -52,6 +52,7 @@ job_info = Table(
     *(Column(name, BigInteger, nullable=False) for name in COUNTS),
     *(Column(name, Text, nullable=False) for name in ("started_by", "config_commit")),
     Column("config_modified", Boolean, nullable=False),
+    Column("is_served", Boolean, nullable=False),
     Index("job_info_by_time", "start_time"),
     *(Index(f"job_info_by_{field.name}", field.name, "start_time") for field in fields(RunFilter)),
 )

@@ -60,7 +60,7 @@ class Work:
         return Table.parse(self.variables.in_text(name)) if name else None
 
 
-class Destination(ABC):
+class TailDestination(ABC):
     @abstractmethod
     def scope(self, rule: Rule) -> str:
         """Names where a rule's files go. The history is kept under it."""

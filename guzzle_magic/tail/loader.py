@@ -12,7 +12,7 @@ from guzzle_magic.errors import GuzzleError, Stopped, counted
 from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions
 from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch, variables_of
-from guzzle_magic.tail.destinations import Destination, Surroundings, Work
+from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
 from guzzle_magic.tail.scanning import Scan, Scanner
@@ -28,7 +28,7 @@ class Loader:
         self,
         around: Surroundings,
         rules: Sequence[Rule],
-        destination: Destination,
+        destination: TailDestination,
         history: History,
         *,
         ops: str,

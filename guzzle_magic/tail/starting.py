@@ -15,7 +15,7 @@ from guzzle_magic.events import Listener, Progress
 from guzzle_magic.jobs.interrupts import interruptibly
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.scratch import scratch_folder
-from guzzle_magic.tail.destinations import Destination, Surroundings
+from guzzle_magic.tail.destinations import Surroundings, TailDestination
 from guzzle_magic.tail.google import Google
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.loader import Loader
@@ -109,7 +109,7 @@ def _surroundings(session: Session, plan: Plan, report: TailReport, listener: Li
 
 
 @contextmanager
-def _loader(around: Surroundings, plan: Plan, destination: Destination, history: str, ops: str) -> Iterator[Loader]:
+def _loader(around: Surroundings, plan: Plan, destination: TailDestination, history: str, ops: str) -> Iterator[Loader]:
     if "://" in (history := resolved(history)):
         raise UsageError("The history needs locks, which a bucket does not have.", cure="Give -H a local folder.")
     with closing(History(Path(history), [destination.scope(rule) for rule in plan.rules])) as opened:

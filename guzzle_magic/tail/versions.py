@@ -7,14 +7,14 @@ from typing import Literal
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.batches import Arrival
-from guzzle_magic.tail.destinations import Destination, Surroundings
+from guzzle_magic.tail.destinations import Surroundings, TailDestination
 from guzzle_magic.tail.files import CSV, JSON, File
 from guzzle_magic.tail.history import History, Loaded
 from guzzle_magic.tail.rules import Rule
 
 
 class Versions:
-    def __init__(self, around: Surroundings, destination: Destination, history: History) -> None:
+    def __init__(self, around: Surroundings, destination: TailDestination, history: History) -> None:
         self._around, self._destination, self._history = around, destination, history
         self._place = around.storage.at(around.source)
         self._left_alone: dict[str, int] = {}
@@ -73,7 +73,7 @@ class Versions:
         return can_continue and self._place.extends(file, *loaded)
 
 
-def takes_new_versions(rule: Rule, destination: Destination) -> bool:
+def takes_new_versions(rule: Rule, destination: TailDestination) -> bool:
     """Where loaded files are taken away, a name that comes again is a new delivery."""
     if rule.on_changed_file:
         return rule.on_changed_file == "append"

@@ -142,6 +142,17 @@ def test_parameters_do_not_choose_servers_folders_or_code(home, api, monkeypatch
     assert home.rows() == [("1",)]
 
 
+@pytest.mark.slow
+def test_undo_does_not_go_where_a_refused_call_pointed(home, api):
+    home.conf("instance/physical-endpoints/inbox", {"technology": "file", "path": "${root}/inbox"})
+    home.ingestion(properties={"processed_file_path": "done"})
+    run_id = api.outcome(api.submit(root="elsewhere"))["job_instance_id"]
+    (planted := home.root / f"elsewhere/inbox/done/processed/a_{run_id}.csv").parent.mkdir(parents=True)
+    planted.write_text("a\n1\n")
+    home.guzzle.command("undo", str(run_id), "--yes")
+    assert planted.exists()
+
+
 @pytest.mark.parametrize(
     ("key", "value", "told"),
     [

@@ -5,46 +5,46 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.loading.checks import CheckPlan, Checks
 from guzzle_magic.loading.conversions import STANDARD, Spelling
 from guzzle_magic.loading.rejects import Origin
-from guzzle_magic.loading.spellings import Ambiguous, Place, Shapes, decide, is_unusual, tally
+from guzzle_magic.loading.row_rules import RowRules, RulePlan
+from guzzle_magic.loading.spellings import Ambiguous, FileColumn, ValueShapes, decide, is_unusual, tally
 from guzzle_magic.plugins.engines import RAW, Engine, FileInput, FileRead, Relation, fetch
 
 LARGE_FILE_BYTES = 4 * 2**20
 HEAD_ROWS = 2000
 _EXAMPLES = {"date_format": "dd/MM/yyyy", "timestamp_format": "dd/MM/yyyy HH:mm", "decimal_separator": "','"}
 
-Spellings = Mapping[Place, Spelling]
+Spellings = Mapping[FileColumn, Spelling]
 
 
-def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: CheckPlan) -> Spellings:
+def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: RulePlan) -> Spellings:
     """A look at the start of each large file, which saves reading it twice."""
     guesses, types = {}, {column.name: column.type for column in plan.columns if column.type}
     for index, file in enumerate(files):
         if file.opened.file.size >= LARGE_FILE_BYTES:
             alone = engine.read(FileRead([file], rows.data, types, most_rows=HEAD_ROWS))
-            checks = Checks(engine, alone, plan)
-            if checks.is_surely_standard:
+            rules = RowRules(engine, alone, plan)
+            if rules.is_surely_standard:
                 continue
-            for (_, name), spelling in decide(_shapes(engine, checks), checks.parsed).items():
+            for (_, name), spelling in decide(_shapes(engine, rules), rules.parsed).items():
                 if isinstance(spelling, Spelling):
                     guesses[index, name] = spelling
     return guesses
 
 
 def reconsider(
-    engine: Engine, checks: Checks, invalid: Relation | None, origins: Sequence[Origin], used: Spellings
+    engine: Engine, rules: RowRules, invalid: Relation | None, origins: Sequence[Origin], used: Spellings
 ) -> Spellings:
     """The spellings that all the rows call for, if the invalid ones cast doubt on those that were used."""
-    if invalid is None or not checks.parsed:
+    if invalid is None or not rules.parsed:
         return used
-    texts = {c.name: f"get({RAW.name}, {len(checks.source_columns) + n})" for n, c in enumerate(checks.parsed)}
+    texts = {c.name: f"get({RAW.name}, {len(rules.source_columns) + n})" for n, c in enumerate(rules.parsed)}
     # Any date or number has a digit, and this is far quicker to ask than the shapes are.
     has_digits = f"SELECT 1 FROM {invalid} WHERE concat_ws('', {', '.join(texts.values())}) RLIKE '[0-9]' LIMIT 1"
     if all(spelling == STANDARD for spelling in used.values()) and not fetch(engine, has_digits):
         return used
-    columns = {column.name: column for column in checks.parsed}
+    columns = {column.name: column for column in rules.parsed}
     doubts = (
         used.get(place, STANDARD) != STANDARD or is_unusual(shape, columns[place[1]])
         for place, shapes in tally(engine, invalid.name, texts).items()
@@ -53,7 +53,7 @@ def reconsider(
     if not any(doubts):
         return used
     spellings = {}
-    for (file, name), spelling in decide(_shapes(engine, checks), checks.parsed).items():
+    for (file, name), spelling in decide(_shapes(engine, rules), rules.parsed).items():
         if isinstance(spelling, Ambiguous):
             what, cure = doubt_and_cure(name, spelling)
             raise DataError(what, where=origins[file].name, cure=cure)
@@ -69,6 +69,6 @@ def doubt_and_cure(name: str, found: Ambiguous) -> tuple[str, str]:
     )
 
 
-def _shapes(engine: Engine, checks: Checks) -> Shapes:
-    texts = {column.name: checks.input_of(column.name) for column in checks.parsed}
-    return tally(engine, checks.inputs.name, texts) if texts else {}
+def _shapes(engine: Engine, rules: RowRules) -> ValueShapes:
+    texts = {column.name: rules.input_of(column.name) for column in rules.parsed}
+    return tally(engine, rules.inputs.name, texts) if texts else {}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, doubt_and_cure
 from guzzle_magic.loading.conversions import GROUPING_MARKS, STANDARD, Spelling, convert
-from guzzle_magic.loading.spellings import Ambiguous, Shape, Shapes, decide, is_unusual, tally
+from guzzle_magic.loading.spellings import Ambiguous, ValueShape, ValueShapes, decide, is_unusual, tally
 from guzzle_magic.plugins.engines import FILE, Engine, Relation, fetch
 from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, DOUBLE, INT, STRING, TIMESTAMP, Column, Type
@@ -74,7 +74,7 @@ class _Inference:
             # A column that stays text has no say in how the others are read.
             columns = [column for column in columns if column.name in typed]
 
-    def _shapes(self, rows: str, names: Collection[str]) -> Shapes:
+    def _shapes(self, rows: str, names: Collection[str]) -> ValueShapes:
         return tally(self._engine, rows, {name: quote(name) for name in names}) if names else {}
 
     def _fitting(self, rows: str, candidates: Candidates, spellings: Spellings) -> dict[str, Sequence[Type]]:
@@ -116,9 +116,9 @@ def _misfit(x: str, type_: Type, spelling: Spelling) -> str:
     return f"{convert(x, STRING, type_, spelling)} IS NULL OR {is_code}"
 
 
-def _spelled(shapes: Shapes) -> list[Column]:
+def _spelled(shapes: ValueShapes) -> list[Column]:
     """The columns whose values all look like dates, or all like numbers."""
-    by_name: dict[str, list[Shape]] = defaultdict(list)
+    by_name: dict[str, list[ValueShape]] = defaultdict(list)
     for (_, name), found in shapes.items():
         by_name[name] += found
     columns = []

@@ -9,8 +9,8 @@ from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.jobs.ingestion.inferring import inferred_types
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
-from guzzle_magic.loading.checks import CheckPlan, ColumnPlan
 from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.row_rules import ColumnPlan, RulePlan
 from guzzle_magic.loading.shaping import widened
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import Format, column_key, find_column
@@ -31,9 +31,9 @@ def known_columns(job: IngestionJob, target: Target) -> dict[str, tuple[str, Typ
     return known
 
 
-def plan_checks(
+def plan_rules(
     job: IngestionJob, engine: Engine, rows: Relation, loaded: Sequence[str], target: Target, added: Mapping[str, str]
-) -> CheckPlan:
+) -> RulePlan:
     """`loaded` are the source columns that are not excluded; `added` are further ones on offer."""
     section, options = job.schema_, job.source.properties.format_properties
     if section.strategy == "target" and target.state is None:
@@ -82,7 +82,7 @@ def plan_checks(
         # Transforms keep their listed order, since one may use a column that an earlier one made.
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
     plans = [replace(plan, spelling=configured_spelling(plan.type, options)) for plan in columns.values()]
-    return CheckPlan(plans, section.filter_sql, offered)
+    return RulePlan(plans, section.filter_sql, offered)
 
 
 def _stored_type(job: IngestionJob, stored: Type | None, column: Column) -> Type | None:

@@ -12,14 +12,14 @@ from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_hea
 from guzzle_magic.jobs.ingestion.first_append import refuse_files_that_may_be_loaded, refuse_rows_that_are_there
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.planning import plan_checks
+from guzzle_magic.jobs.ingestion.planning import plan_rules
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
-from guzzle_magic.loading.checks import Checks, ColumnPlan
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Intend, Source, load
 from guzzle_magic.loading.rejects import Rejects, reject_table, spellings_state
+from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import FILE, Findings, fetch
@@ -125,23 +125,23 @@ class _Ingestion:
                 where=intake.origins[0].name,
                 cure="A file without rows needs at least its header.",
             )
-        plan = plan_checks(
+        plan = plan_rules(
             job, self.engine, intake.rows, intake.loaded_columns, self.destination.target, intake.added_columns
         )
         own = [ColumnPlan(name) for name in (MARKER, OUTPUT_FILE) if name in intake.added_columns]
         plan = replace(plan, columns=[*plan.columns, *own], catalog=self.context.catalog(job.target.endpoint))
-        checks = Checks(self.engine, intake.rows, plan)
+        rules = RowRules(self.engine, intake.rows, plan)
         try:
             guessed = (
-                guess_from_heads(self.engine, intake.files, intake.rows, plan) if not checks.is_surely_standard else {}
+                guess_from_heads(self.engine, intake.files, intake.rows, plan) if not rules.is_surely_standard else {}
             )
-            self._load(checks, guessed, are_settled=False)
+            self._load(rules, guessed, are_settled=False)
         except _OtherSpellings as found:
-            self._load(checks, found.spellings, are_settled=True)
+            self._load(rules, found.spellings, are_settled=True)
 
-    def _load(self, checks: Checks, spellings: Spellings, *, are_settled: bool) -> None:
+    def _load(self, rules: RowRules, spellings: Spellings, *, are_settled: bool) -> None:
         intake = self.intake
-        checked = checks.apply(spellings)
+        checked = rules.apply(spellings)
         if intake.selection.files:
             refuse_rows_that_are_there(self.destination, checked, self.job, intake.loaded_columns)
         sifted = self.engine.sift(checked)
@@ -149,10 +149,10 @@ class _Ingestion:
         def review(intend: Intend) -> None:
             findings = sifted.findings()
             if not are_settled:
-                better = reconsider(self.engine, checks, findings.invalid, intake.origins, spellings)
+                better = reconsider(self.engine, rules, findings.invalid, intake.origins, spellings)
                 if better is not spellings:
                     raise _OtherSpellings(better)
-            self._review(findings, [column.name for column in checks.source_columns], intend)
+            self._review(findings, [column.name for column in rules.source_columns], intend)
 
         source = Source(
             sifted.kept,

@@ -16,7 +16,7 @@ from guzzle_magic.tail.bigquery.options import APPEND, REPLACE, load_config, loa
 from guzzle_magic.tail.bigquery.uploads import Uploads
 from guzzle_magic.tail.bigquery.writing import BatchWriter, staging_table
 from guzzle_magic.tail.buckets import split
-from guzzle_magic.tail.destinations import Destination, Surroundings, Work
+from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
 from guzzle_magic.tail.files import CSV, JSON, File
 from guzzle_magic.tail.google import explaining
 from guzzle_magic.tail.rules import Action, Request, Rule
@@ -25,7 +25,7 @@ from guzzle_magic.tail.tables import Table
 Submit = Callable[..., Any]
 
 
-class BigQueryDestination(Destination):
+class BigQueryDestination(TailDestination):
     def __init__(self, around: Surroundings, bucket: str | None) -> None:
         self._around, self._client, self._project = around, around.google.bigquery, around.google.project
         self._catalog = Catalog(around.google)

@@ -11,7 +11,7 @@ from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.delta.formats import charset
 from guzzle_magic.tail.delta.glance import glance_at_log
-from guzzle_magic.tail.destinations import Destination, Surroundings, Work
+from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rules import Action, Rule
 from guzzle_magic.tail.tables import Table
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from guzzle_magic.tail.delta.lake import Lake
 
 
-class DeltaDestination(Destination):
+class DeltaDestination(TailDestination):
     """A table's mark is the id of tail's last load, and what its log looked like then."""
 
     def __init__(self, around: Surroundings, datastore: Datastore, open_lake: Callable[[], Lake]) -> None:

@@ -98,9 +98,7 @@ class Lake:
                 frame.finish(replace(active.run, status=status, message=message, engine=compute.engine_name, **counts))
 
     def _context(self, run: Run, engine: Engine, report: Report, stage_key: str | None) -> RunContext:
-        frame, scope = self._frame, self._scope
-        return RunContext(
-            *(run, scope.home, scope.parameters, engine, frame.repository, scope.datastore, frame.listener, self._stop),
-            report=report,
-            stage_key=stage_key,
+        frame = self._frame
+        return self._scope.context(
+            run, engine, frame.repository, frame.listener, self._stop, report=report, stage_key=stage_key
         )

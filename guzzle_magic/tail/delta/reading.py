@@ -11,11 +11,11 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_spellings import reconsider
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.planning import plan_checks
-from guzzle_magic.loading.checks import Checks, ColumnPlan
+from guzzle_magic.jobs.ingestion.planning import plan_rules
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
 from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Target
@@ -68,13 +68,13 @@ class Reader:
         may_halve = True
         while inputs:
             try:
-                checks, staged = self._check(inputs)
+                rules, staged = self._check(inputs)
             except DataError as error:
                 inputs = self._without_cause(inputs, error)
                 continue
             rows = self._numbered(staged)
             if not (doubtful := self._doubtful(inputs, rows)):
-                return inputs, Checked(self._new_lines(rows, inputs), [c.name for c in checks.source_columns])
+                return inputs, Checked(self._new_lines(rows, inputs), [c.name for c in rules.source_columns])
             # One file can give a whole column another type, and so cast doubt on all the others.
             if may_halve and len(doubtful) > MOST_DOUBTS:
                 inputs, may_halve = self._sift_halves(inputs), False
@@ -102,20 +102,20 @@ class Reader:
             self._opener.refuse(number, error)
         return [one for one in rest if one is not culprit]
 
-    def _check(self, inputs: Sequence[Input]) -> tuple[Checks, Relation]:
+    def _check(self, inputs: Sequence[Input]) -> tuple[RowRules, Relation]:
         opened = [one.opened for one in inputs]
         every_key = {column_key(column.name) for one in opened for column in one.schema}
         schema, files = line_up(opened, self._known, every_key, clean_names=self._format.clean_column_name)
         rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
         by_file = self._numbered(rows) if self._format.infer_schema else rows  # Each has its own spelling.
-        plan = plan_checks(self._job, self._engine, by_file, [column.name for column in schema], self._target, {})
-        checks = Checks(self._engine, rows, replace(plan, columns=[self._adjusted(column) for column in plan.columns]))
+        plan = plan_rules(self._job, self._engine, by_file, [column.name for column in schema], self._target, {})
+        rules = RowRules(self._engine, rows, replace(plan, columns=[self._adjusted(column) for column in plan.columns]))
         spellings = {
             (index, name): spelling
             for index, one in enumerate(inputs)
             for name, spelling in self._cleared.get(next(iter(one.lines)), {}).items()
         }
-        return checks, self._engine.stage(checks.apply(spellings))
+        return rules, self._engine.stage(rules.apply(spellings))
 
     def _adjusted(self, column: ColumnPlan) -> ColumnPlan:
         if _converts_itself(self._dest, column.name):
@@ -143,9 +143,9 @@ class Reader:
             if number in self._cleared:
                 raise WrongColumns("Its types do not go with those of the other files.")
             self._cleared[number] = {}
-            checks, rows = self._check([one])
+            rules, rows = self._check([one])
             origins = [Origin(self._batch.files[number].path, "")]
-            if spellings := reconsider(self._engine, checks, self._invalid(rows), origins, {}):
+            if spellings := reconsider(self._engine, rules, self._invalid(rows), origins, {}):
                 self._cleared[number] = {name: spelling for (_, name), spelling in spellings.items()}
                 _, rows = self._check([one])
             first = f"SELECT count(*) OVER (), {POSITION.name}, {PROBLEM.name} FROM {self._invalid(rows)} ORDER BY 2"

@@ -14,7 +14,7 @@ from guzzle_magic.loading.conversions import (
     convert,
     misfits,
 )
-from guzzle_magic.loading.spellings import Place
+from guzzle_magic.loading.spellings import FileColumn
 from guzzle_magic.plugins.engines import (
     FILE,
     INTERNAL_PREFIX,
@@ -53,7 +53,7 @@ class ColumnPlan:
 
 
 @dataclass(frozen=True)
-class CheckPlan:
+class RulePlan:
     columns: Sequence[ColumnPlan]
     filter: str | None = None
     offered: Mapping[str, str] = field(default_factory=dict)
@@ -69,8 +69,8 @@ class _Rule:
     discards: bool
 
 
-class Checks:
-    def __init__(self, engine: Engine, source: Relation, plan: CheckPlan) -> None:
+class RowRules:
+    def __init__(self, engine: Engine, source: Relation, plan: RulePlan) -> None:
         """`source` has the READ_COLUMNS."""
         self._engine, self._plan = engine, plan
         self.source_columns = source.data
@@ -109,7 +109,7 @@ class Checks:
     def input_of(self, name: str) -> str:
         return self._untouched.get(name) or f"_guzzle_input_{name.encode().hex()}"
 
-    def apply(self, spellings: Mapping[Place, Spelling]) -> Relation:
+    def apply(self, spellings: Mapping[FileColumn, Spelling]) -> Relation:
         """The loaded columns, followed by the FINDING_COLUMNS."""
         columns = self._plan.columns
         names = {column.name.lower() for column in columns}
@@ -162,7 +162,7 @@ class Checks:
             items.append(f"{name} AS {self.input_of(column.name)}")
         return items
 
-    def _typed(self, column: ColumnPlan, spellings: Mapping[Place, Spelling]) -> str:
+    def _typed(self, column: ColumnPlan, spellings: Mapping[FileColumn, Spelling]) -> str:
         x, source = self.input_of(column.name), self.input_types[column.name]
         if column.type is None:
             return x
@@ -183,7 +183,7 @@ class Checks:
     def _offer(self, column: ColumnPlan) -> Column | None:
         return None if column.transform or column.spelling else self._offers.get(preparsed(column.name))
 
-    def _always_fits(self, column: ColumnPlan, spellings: Mapping[Place, Spelling]) -> bool:
+    def _always_fits(self, column: ColumnPlan, spellings: Mapping[FileColumn, Spelling]) -> bool:
         offer = self._offer(column)
         is_respelled = any(name == column.name and way != STANDARD for (_, name), way in spellings.items())
         return offer is not None and not offer.nullable and not is_respelled
