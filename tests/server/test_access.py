@@ -146,7 +146,8 @@ def test_parameters_do_not_choose_servers_folders_or_code(home, api, monkeypatch
 def test_undo_does_not_go_where_a_refused_call_pointed(home, api):
     home.conf("instance/physical-endpoints/inbox", {"technology": "file", "path": "${root}/inbox"})
     home.ingestion(properties={"processed_file_path": "done"})
-    run_id = api.outcome(api.submit(root="elsewhere"))["job_instance_id"]
+    assert "A parameter from an API call" in api.outcome(api.submit(root="elsewhere"))["message"]
+    run_id = home.guzzle.command("runs").runs[0].job_instance_id
     (planted := home.root / f"elsewhere/inbox/done/processed/a_{run_id}.csv").parent.mkdir(parents=True)
     planted.write_text("a\n1\n")
     home.guzzle.command("undo", str(run_id), "--yes")
