@@ -37,7 +37,7 @@ from guzzle_magic.jobs.supervision import Supervisor
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.plugins.results import Block, Paragraph
-from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.scratch import folder_in_memory
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.testing.cases import InputFile, JobTest, Row, Step, Table, read_tests
 from guzzle_magic.testing.comparing import difference
@@ -45,7 +45,7 @@ from guzzle_magic.testing.fixtures import schema_of, typed_rows
 from guzzle_magic.testing.results import Outcome, Outcomes
 from guzzle_magic.testing.sandbox import Sandbox, scratch_repository
 
-AT_ONCE = 3
+AT_ONCE = 4
 """Most of a test's time is spent in DuckDB and deltalake, which let other threads run."""
 
 
@@ -103,7 +103,7 @@ def _chosen(cases: list[Case], patterns: Sequence[str]) -> list[Case]:
 def _findings(frame: Frame, case: Case) -> list[Block]:
     """What is wrong at the first step that goes wrong."""
     parameters: dict[str, str] = {}
-    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
+    with tempfile.TemporaryDirectory(dir=folder_in_memory()) as folder:
         sandbox = Sandbox(frame.home.root, is_served=frame.home.is_served, folder=Path(folder))
         for number, step in enumerate([case.test, *case.test.then]):
             parameters |= step.parameters

@@ -16,7 +16,7 @@ from guzzle_magic.plugins.registry import DATASTORES
 from guzzle_magic.repository.file_locks import FileLocks
 from guzzle_magic.repository.sql_database import SqlDatabase, sqlite_engine
 from guzzle_magic.repository.store import Store
-from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.scratch import folder_in_memory
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,6 @@ class Sandbox(Home):
 @cache
 def scratch_repository() -> Store:
     """One serves all tests, since state belongs to tables and each test has its own."""
-    folder = scratch_folder() / "job-tests"
+    folder = folder_in_memory() / "job-tests"
     folder.mkdir()
     return Store(SqlDatabase(sqlite_engine(folder / "repository.db"), "the tests' repository"), FileLocks(folder))
