@@ -24,7 +24,7 @@ def map_ahead(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterato
     with ThreadPoolExecutor(THREADS) as pool:
         for item in chain(first, items):
             ahead.append(pool.submit(work, item))
-            if len(ahead) > THREADS:
+            if len(ahead) > 2 * THREADS:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()

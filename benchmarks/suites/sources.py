@@ -1,12 +1,14 @@
 """Each format against its library used bare, at two sizes, and PostgreSQL against dlt and COPY.
 
 A bare contender reads with the same library, casts in DuckDB and writes with deltalake, and checks
-nothing. JSON is compared with DuckDB's reader too, which is faster than the Arrow one that it uses.
+nothing. Each of our loads is the first in its home, and so also makes the repository. JSON is
+compared with DuckDB's reader too, which is faster than the Arrow one that it uses.
 SCALE=0.01 shrinks every size, to try the suite out.
 """
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -36,6 +38,10 @@ def compare(work):
             if format_ == "json":
                 arrow = measure(bare_file, "arrow json", file, rows, repeats=repeats).seconds
                 yield Comparison(f"{rows:,} rows of json", ours.seconds, "bare Arrow reader", arrow, at_most=1.5)
+                used = measure(guzzle_file, format_, file, rows, "used", repeats=repeats).seconds
+                yield Comparison(
+                    "The same, in a home that has run before", used, "bare Arrow reader", arrow, at_most=1.5
+                )
             timings.append(ours)
         small, large = timings
         yield Comparison(f"{format_}, ten times the rows", large.seconds, "the usual size", small.seconds, at_most=11)
@@ -68,7 +74,7 @@ def _postgres(work, rows):
         yield Comparison(name, ours, "COPY, kept nowhere", measure(bare_copy, server.url()).seconds)
 
 
-def _guzzle(file, rows, source, endpoint=None):
+def _guzzle(file, rows, source, endpoint=None, *, is_used=False):
     from guzzle_magic import Guzzle
 
     def prepared(home):
@@ -82,7 +88,11 @@ def _guzzle(file, rows, source, endpoint=None):
 
     # Untimed, like the bare script's imports.
     with scratch(file) as home:
-        prepared(home).run_job("append")
+        (guzzle := prepared(home)).run_job("append")
+        while is_used:
+            shutil.rmtree(home / "lake")
+            yield lambda: guzzle.run_job("append")
+            expect_rows(home / "lake/shop/orders", rows)
     while True:
         with scratch(file) as home:
             guzzle = prepared(home)
@@ -90,9 +100,9 @@ def _guzzle(file, rows, source, endpoint=None):
             expect_rows(home / "lake/shop/orders", rows)
 
 
-def guzzle_file(format_, file, rows):
+def guzzle_file(format_, file, rows, home="new"):
     source = {"source_file_pattern": Path(file).name, "format": format_, "format_properties": OPTIONS.get(format_, {})}
-    return _guzzle(file, rows, source)
+    return _guzzle(file, rows, source, is_used=home == "used")
 
 
 def guzzle_table(url, file, rows):

@@ -14,7 +14,7 @@ from typing import BinaryIO, Generic, TypeVar
 from guzzle_magic.scratch import scratch_folder
 
 T = TypeVar("T")
-MOST_BYTES_IN_MEMORY = 32 * 2**20
+MOST_BYTES_IN_MEMORY = 128 * 2**20
 _bytes_in_memory = 0
 _counting = threading.RLock()  # A finalizer can run while its thread holds this.
 

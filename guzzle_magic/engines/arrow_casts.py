@@ -36,13 +36,16 @@ def widen(values: pa.Array, type_: pa.DataType) -> pa.Array:
 def can_preparse(source: Type, target: Type) -> bool:
     if source == DOUBLE:
         return target.is_decimal and target.scale <= DOUBLE_DIGITS
+    if source.is_integer:
+        return target.is_integer and target != source
     return source == STRING and (target.is_integer or target.is_decimal or target in (DOUBLE, DATE, TIMESTAMP))
 
 
 def preparse(values: pa.Array, type_: Type) -> pa.Array:
     """The values that surely fit the type, and NULL for any that are left to the checks."""
     is_empty = values.null_count == len(values)
-    parsed = None if is_empty else (_from_doubles if values.type == pa.float64() else _from_texts)(values, type_)
+    convert = {pa.float64(): _from_doubles, pa.string(): _from_texts}.get(values.type, _strictly)
+    parsed = None if is_empty else convert(values, type_)
     return pa.nulls(len(values), arrow_type(type_)) if parsed is None else parsed
 
 
@@ -51,12 +54,12 @@ def _from_texts(texts: pa.Array, type_: Type) -> pa.Array | None:
     # Arrow would take 0x10 for sixteen, and 1e999 for infinity.
     letters = (b"x", b"X") if type_.is_integer else (b"e", b"E") if type_.is_numeric else ()
     data = texts.buffers()[2].to_pybytes() if letters else b""
+    return None if any(letter in data for letter in letters) else _strictly(texts, type_)
+
+
+def _strictly(values: pa.Array, type_: Type) -> pa.Array | None:
     try:
-        return (
-            None
-            if any(letter in data for letter in letters)
-            else call_function("cast", [texts], CastOptions(arrow_type(type_)))
-        )
+        return call_function("cast", [values], CastOptions(arrow_type(type_)))
     except pa.ArrowInvalid:
         return None
 

@@ -155,10 +155,13 @@ def _has_sixteen_digits(data: np.ndarray) -> bool:
     """In a row, counting points and slashes. Ten times as fast as a regular expression."""
     for start in range(0, len(data), CACHED_BYTES):
         starts_run = data[start : start + CACHED_BYTES + 16] - ord(".") <= ord("9") - ord(".")
-        for length in (1, 2, 4, 8):
-            starts_run = starts_run[:-length] & starts_run[length:]
-        if starts_run.any():
-            return True
+        # Any such run holds three aligned words of four digits, which are quicker to look for.
+        words = starts_run[: len(starts_run) // 4 * 4].view(np.uint32) == 0x01010101
+        if (words[:-2] & words[1:-1] & words[2:]).any():
+            for length in (1, 2, 4, 8):
+                starts_run = starts_run[:-length] & starts_run[length:]
+            if starts_run.any():
+                return True
     return False
 
 

@@ -36,12 +36,13 @@ def read_chunks(file: SourceFile, charset: str) -> Iterator[pa.Array]:
     import numpy as np
 
     with open_text(file, charset) as text:
-        size = FIRST_CHUNK_CHARACTERS
+        # Cores share a file by the chunk, so one of middling size is cut finer.
+        size, usual = FIRST_CHUNK_CHARACTERS, min(max(file.size // 16, CHUNK_CHARACTERS // 4), CHUNK_CHARACTERS)
         while chunk := text.read(size):
             if len(rest := text.readline(MAX_RECORD_BYTES)) == MAX_RECORD_BYTES:
                 raise too_long(file)
             chunk += rest if (rest or chunk).endswith("\n") else f"{rest}\n"
-            data, size = with_line_feeds(chunk).encode(), CHUNK_CHARACTERS
+            data, size = with_line_feeds(chunk).encode(), usual
             yield cut_at(data, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1)
 
 
