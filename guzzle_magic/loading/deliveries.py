@@ -46,10 +46,12 @@ def loaded_versions(deliveries: Iterable[Delivery]) -> dict[str, list[Delivery]]
     """Each path's versions that are in the table, oldest first."""
     history: dict[str, list[Delivery]] = {}
     for delivery in deliveries:
-        # A replaced version is no longer in the table, so it may be sent again.
-        still_there = [old for old in history.pop(delivery.path, []) if _marker(old) != delivery.marker]
+        versions = history.pop(delivery.path, [])
+        if delivery.marker:  # A replaced version is no longer in the table, so it may be sent again.
+            versions = [old for old in versions if _marker(old) != delivery.marker]
         if delivery.size != FORGOTTEN:
-            history[delivery.path] = [*still_there, delivery]
+            versions.append(delivery)
+            history[delivery.path] = versions
     return history
 
 
