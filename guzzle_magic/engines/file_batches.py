@@ -47,8 +47,17 @@ class FileBatches:
         """Planning a column's checks takes longer than reading a small file. This finds which are not needed."""
         size = sum(source.opened.file.size for source in self._files.values())
         if size <= SMALL_INPUT_BYTES * max(len(self._parsed), 1):
-            self._all = list(self._streamed()) if size <= MOST_KEPT_BYTES else None
-            self.schema = self._knowing_complete(self())
+            self.schema = self._knowing_complete(self._keeping(self._streamed()))
+
+    def _keeping(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """A packed file's size says little about the memory that its rows take."""
+        kept: list[pa.RecordBatch] = []
+        size = 0
+        for batch in batches:
+            size += batch.get_total_buffer_size()
+            kept = [*kept, batch] if size <= MOST_KEPT_BYTES else []
+            yield batch
+        self._all = kept if size <= MOST_KEPT_BYTES else None
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
         return self._streamed() if self._all is None else iter(self._all)

@@ -165,3 +165,10 @@ def test_a_file_without_records_adds_nothing_and_empties_no_table(home, text):
     assert (home.run().status, home.rows()) == ("SUCCESS", [(1,)])
     home.ingestion({"id": "int"}, pattern="b.json", target={"operation": "overwrite"})
     home.fails("no records", "would delete")
+
+
+@pytest.mark.parametrize(("usual", "late"), [('{"id": 1}', '{"ID": 2}'), ('{"a": [{"id": 1}]}', '{"a": [{"ID": 2}]}')])
+def test_a_late_key_in_another_letter_case_is_not_lost(home, usual, late):
+    home.file("a.json", f"{usual}\n" * 300 + late)
+    home.ingestion(pattern="*.json")
+    home.fails("a.json", "'id' and 'ID'")

@@ -86,6 +86,9 @@ class JsonReading:
 
     def _know(self, record: Type) -> None:
         self._found = holding_both(self._found, record)
+        for one, other in _twin_keys(self._found, record):
+            what = f"The objects have the keys '{one}' and '{other}', which would be one column."
+            raise DataError(what, where=self._records.file.name, cure="Spell the key in one way.")
         if len(self._found.children) > MAX_COLUMNS:
             what = f"The objects have more than {MAX_COLUMNS:,} different keys."
             raise DataError(what, where=self._records.file.name)
@@ -125,6 +128,14 @@ def _attempt(guessed: tuple[pa.RecordBatch, Type]) -> tuple[pa.RecordBatch, Type
 def _regular(chunk: pa.RecordBatch, record: Type) -> _Parsed | None:
     rows = parsed_as(chunk["text"], record.children)
     return None if rows is None else (rows, _as_numpy(chunk["position"]), chunk.nbytes)
+
+
+def _twin_keys(known: Type, record: Type) -> Iterator[tuple[str, str]]:
+    """Columns ignore letter case, and the parsers do not."""
+    by_name = {child.name.lower(): child for child in reversed(known.children)}
+    for child in record.children:
+        if twin := by_name.get(child.name.lower()):
+            yield from [(twin.name, child.name)] if twin.name != child.name else _twin_keys(twin.type, child.type)
 
 
 def _columns_beyond_doubles(rows: pa.RecordBatch) -> Iterator[str]:
