@@ -43,9 +43,12 @@ def can_preparse(source: Type, target: Type) -> bool:
 
 def preparse(values: pa.Array, type_: Type) -> pa.Array:
     """The values that surely fit the type, and NULL for any that are left to the checks."""
-    is_empty = values.null_count == len(values)
-    convert = {pa.float64(): _from_doubles, pa.string(): _from_texts}.get(values.type, _strictly)
-    parsed = None if is_empty else convert(values, type_)
+    if values.null_count == len(values):
+        parsed = None
+    elif values.type == pa.float64():
+        parsed = _from_doubles(values, type_)
+    else:
+        parsed = _from_texts(values, type_) if values.type == pa.string() else _strictly(values, type_)
     return pa.nulls(len(values), arrow_type(type_)) if parsed is None else parsed
 
 

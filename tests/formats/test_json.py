@@ -60,7 +60,7 @@ def test_nested_fields_go_by_name(home):
         (LINES, {"multiline": True}, "multiline: false"),
         ('[\n{"id": 1},\n{"id" 2}]', {}, "a.json line 3"),
         ('{"id": 1}\n[2]\n', {}, "record 2: not a JSON object"),
-        ('{"id": 1}\n{"ID": 2}\n', {}, "both named"),
+        ('{"id": 1}\n{"ID": 2}\n', {}, "would be one column"),
         (b'{"id": "\xe9"}', {}, "charset"),
     ],
 )
@@ -172,3 +172,7 @@ def test_a_late_key_in_another_letter_case_is_not_lost(home, usual, late):
     home.file("a.json", f"{usual}\n" * 300 + late)
     home.ingestion(pattern="*.json")
     home.fails("a.json", "'id' and 'ID'")
+    if late.startswith('{"a"'):
+        home.ingestion({"a": "string"}, pattern="*.json")
+        home.run()
+        assert set(home.rows()) == {('[{"id":1}]',), ('[{"ID":2}]',)}

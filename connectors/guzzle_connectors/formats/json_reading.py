@@ -16,7 +16,7 @@ from guzzle_connectors.formats.json_records import HAS_LONG_NUMBERS, JsonRecords
 from guzzle_connectors.formats.json_regular import SAMPLE_LINES, parsed_as, sampled_type
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Batch, Malformed, column_key
+from guzzle_magic.plugins.formats import Batch, Malformed
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.translation.coercion import holding_both
@@ -44,9 +44,7 @@ class JsonReading:
         for bad in (bad for chunk in (() if self._found.children else records) for bad in self._malformed(chunk)):
             what = f"No record is a JSON object. Record {bad.position} is: {bad.text[:80]}"
             raise DataError(what, where=records.file.name, cure="Check `format` and root_path.")
-        is_text = {key for key, type_ in records.expected.columns.items() if type_ == STRING}
-        columns = _without_rounding(self._found, self._long_integers).children
-        self.schema = tuple(Column(c.name, STRING) if column_key(c.name) in is_text else c for c in columns)
+        self.schema = self._with_declared_text(_without_rounding(self._found, self._long_integers)).children
 
     def batches(self) -> Iterator[Batch]:
         chunks = enumerate(self._records)
@@ -86,12 +84,17 @@ class JsonReading:
 
     def _know(self, record: Type) -> None:
         self._found = holding_both(self._found, record)
-        for one, other in _twin_keys(self._found, record):
+        for one, other in _twin_keys(self._found, self._with_declared_text(record)):
             what = f"The objects have the keys '{one}' and '{other}', which would be one column."
-            raise DataError(what, where=self._records.file.name, cure="Spell the key in one way.")
+            cure = "Spell the key in one way. If it is nested, the type `string` keeps its column as JSON."
+            raise DataError(what, where=self._records.file.name, cure=cure)
         if len(self._found.children) > MAX_COLUMNS:
             what = f"The objects have more than {MAX_COLUMNS:,} different keys."
             raise DataError(what, where=self._records.file.name)
+
+    def _with_declared_text(self, record: Type) -> Type:
+        declared = self._records.expected.type_of
+        return types.struct(Column(c.name, STRING) if declared(c.name) == STRING else c for c in record.children)
 
     def _widened(self, rows: pa.RecordBatch, positions: np.ndarray, size: int) -> Batch | None:
         """None where later records have changed a type, so that these must be parsed again."""
