@@ -33,7 +33,7 @@ def compare(work):
     yield Comparison(f"{what}, the full one", full, "`os.walk` and `stat`", walk, at_most=2)
     walking = ["-c", f"import os; root = {str(files)!r}; {BARE_WALK}"]
     ours, theirs = (median(whole_process(*arguments) for _ in range(3)) for arguments in (command, walking))
-    yield Comparison(f"{what}, new process", ours, "`os.walk` and `stat`", theirs)
+    yield Comparison(f"{what}, new process", ours, "`os.walk` and `stat`", theirs, at_most=2)
 
     early, late = memory_over_windows(work / "windows")
     yield Comparison(

@@ -1,8 +1,5 @@
 """A full disk, a read-only target and a repository out of reach each give a clear error and lose nothing."""
 
-import ctypes
-import os
-import resource
 import subprocess
 import sys
 
@@ -13,6 +10,8 @@ from support.batches import contexts, failure, grid, group
 from support.stores import free_port, keep_repository_on
 
 ROWS = 40_000
+OBEY_PERMISSIONS = "os.geteuid() == 0 and ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)"
+"""Root gives up its right to override them: PR_CAPBSET_DROP of CAP_DAC_OVERRIDE."""
 
 
 @pytest.fixture
@@ -32,8 +31,10 @@ def prepare(home):
 
 
 def fails_clearly(home, restrict, *fragments):
-    command = [sys.executable, "-B", "-m", "guzzle_magic", "run", "stage"]
-    done = subprocess.run(command, cwd=home.root, preexec_fn=restrict, capture_output=True, text=True)
+    # Not by preexec_fn: once Spark Connect's gRPC is loaded, a forked copy of this process can abort.
+    restricting = f"import ctypes, os, resource, sys; {restrict}; os.execv(sys.executable, sys.argv[1:])"
+    command = [sys.executable, "-c", restricting, sys.executable, "-B", "-m", "guzzle_magic", "run", "stage"]
+    done = subprocess.run(command, cwd=home.root, capture_output=True, text=True)
     assert done.returncode == 1
     assert "Traceback" not in done.stderr and "Unexpected" not in done.stderr
     assert all(fragment in done.stderr for fragment in fragments), done.stderr
@@ -46,12 +47,6 @@ def recovers(home):
     assert [row[1] for row in grid(home)] == ["SUCCESS"] * 2
 
 
-def obey_permissions():
-    """Root gives up its right to override them: PR_CAPBSET_DROP of CAP_DAC_OVERRIDE."""
-    if os.geteuid() == 0:
-        ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)
-
-
 def set_modes(folder, write):
     for path in (folder, *folder.rglob("*")):
         path.chmod(path.stat().st_mode & ~0o222 | write)
@@ -61,7 +56,7 @@ def set_modes(folder, write):
 @pytest.mark.parametrize(("room", "told"), [(1_200_000, "out"), (1000, "The repository cannot be used")])
 def test_a_disk_with_no_room(home, prepare, room, told):
     prepare()
-    fails_clearly(home, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)), told, "free space")
+    fails_clearly(home, f"resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))", told, "free space")
     recovers(home)
 
 
@@ -70,7 +65,7 @@ def test_a_disk_with_no_room(home, prepare, room, told):
 def test_a_read_only_folder(home, prepare, folder):
     prepare()
     set_modes(home.root / folder, 0)
-    fails_clearly(home, obey_permissions, "repository" if folder == ".guzzle" else "Permission denied")
+    fails_clearly(home, OBEY_PERMISSIONS, "repository" if folder == ".guzzle" else "Permission denied")
     set_modes(home.root / folder, 0o200)
     recovers(home)
 
