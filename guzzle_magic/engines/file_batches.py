@@ -19,7 +19,7 @@ from guzzle_magic.threads import map_ahead
 
 SMALL_INPUT_BYTES = 8 * 2**20
 """For each column that has to be parsed."""
-MOST_KEPT_BYTES = 256 * 2**20
+MOST_KEPT_BYTES = 768 * 2**20
 GROUP_CELLS = 50_000
 GROUP_BYTES = 2**20
 
