@@ -55,7 +55,9 @@ class FileBatches:
         size = 0
         for batch in batches:
             size += batch.get_total_buffer_size()
-            kept = [*kept, batch] if size <= MOST_KEPT_BYTES else []
+            kept.append(batch)
+            if size > MOST_KEPT_BYTES:
+                kept.clear()
             yield batch
         self._all = kept if size <= MOST_KEPT_BYTES else None
 

@@ -18,7 +18,7 @@ from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Malformed
 from guzzle_magic.sql import types
-from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.arrow import arrow_schema, tuples_of
 from guzzle_magic.sql.translation.coercion import holding_both
 from guzzle_magic.sql.translation.values import duckdb_type, string
 from guzzle_magic.sql.types import BIGINT, STRING, VOID, Column, Type
@@ -120,7 +120,7 @@ class JsonReading:
 
     def _malformed(self, chunk: pa.RecordBatch) -> list[Malformed]:
         others = f"SELECT position, {_TRIMMED} FROM records WHERE NOT {_IS_OBJECT} AND {_TRIMMED} <> ''"
-        found = zip(*(column.to_pylist() for column in self._records.query(others, chunk).columns), strict=True)
+        found = tuples_of(self._records.query(others, chunk))
         return [Malformed(position, text, "not a JSON object") for position, text in found]
 
 
