@@ -5,22 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.errors import GuzzleError, WriteConflict
+from guzzle_magic.repository.conditions import Condition, every
+from guzzle_magic.repository.tables import tables
 
-if TYPE_CHECKING:
-    from sqlalchemy import Executable, Table
-
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Put:
     """Whole rows, each of which takes the place of the one with its key."""
 
-    table: Table
+    table: str
     rows: Sequence[Row]
     are_new: bool = False
     """If so, a key that is already there raises KeyTaken, where the database can tell."""
@@ -41,8 +40,11 @@ class Database(Protocol):
     dialect: Dialect
     poll_seconds: float
     """How often a run can afford to look for a request to stop."""
+    decoders: ClassVar[Mapping[str, Callable[[Any], Any]]]
+    """By type of column, for those whose values `read` does not give as Python's own."""
 
-    def read(self, query: Executable) -> Sequence[Row]: ...
+    def read(self, query: str, values: Sequence[object] = ()) -> list[Row]:
+        """Each `?` stands for one of the values."""
 
     def write(self, changes: Sequence[Put]) -> None:
         """All of them or none."""
@@ -80,6 +82,16 @@ class Backed:
 
     def __init__(self, database: Database, locks: Locks) -> None:
         self._database, self._locks = database, locks
+
+    def _rows(self, table: str, *conditions: Condition, order: str = "", limit: int | None = None) -> list[Row]:
+        where = every(*conditions)
+        ending = (f" ORDER BY {order}" if order else "") + ("" if limit is None else f" LIMIT {limit:d}")
+        rows = self._database.read(f"SELECT * FROM {table} WHERE {where.sql}{ending}", where.values)
+        for column, type_ in tables()[table].types.items():
+            if decode := self._database.decoders.get(type_):
+                for row in rows:
+                    row[column] = None if row[column] is None else decode(row[column])
+        return rows
 
     def _write(self, *changes: Put) -> None:
         self._locks.confirm()

@@ -8,20 +8,23 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
-
 from guzzle_magic.errors import UsageError
 from guzzle_magic.repository.backend import Put
-from guzzle_magic.repository.loads import in_parts
+from guzzle_magic.repository.conditions import (
+    Condition,
+    among,
+    between,
+    equal,
+    in_parts,
+)
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.repository.runs import RunStore
-from guzzle_magic.repository.tables import batch_info, job_info
 
 
 class BatchStore(RunStore):
     def save_batches(self, batches: Iterable[Batch]) -> None:
         """Each must be new, or held."""
-        self._write(Put(batch_info, [vars(batch) | {"context": _as_text(batch.context)} for batch in batches]))
+        self._write(Put("batch_info", [vars(batch) | {"context": _as_text(batch.context)} for batch in batches]))
 
     @contextmanager
     def holding_batch(self, batch_id: int, while_waiting: Callable[[], None]) -> Iterator[Batch]:
@@ -30,7 +33,7 @@ class BatchStore(RunStore):
             yield self._as_held(batch_id)
 
     def batch(self, batch_id: int) -> Batch | None:
-        return next(iter(self._batches(batch_info.c.batch_id == batch_id)), None)
+        return next(iter(self._batches(equal(batch_id=batch_id))), None)
 
     def batches(
         self,
@@ -44,22 +47,19 @@ class BatchStore(RunStore):
     ) -> list[Batch]:
         """By business date. A limit keeps the latest."""
         self._fail_dead_batches()
-        column = batch_info.c
-        conditions = [column.environment == environment] if environment else []
-        conditions += [column.context.in_([_as_text(context) for context in contexts])] if contexts else []
-        conditions += [column.status.in_(statuses)] if statuses else []
-        conditions += [column.business_date >= since] if since else []
-        conditions += [column.business_date <= until] if until else []
-        return self._batches(*conditions, limit=limit)
+        conditions = [equal(environment=environment)] if environment else []
+        conditions += [among("context", [_as_text(context) for context in contexts])] if contexts else []
+        conditions += [among("status", statuses)] if statuses else []
+        return self._batches(*conditions, between("business_date", since, until), limit=limit)
 
     def runs_of_batches(self, batch_ids: Iterable[int]) -> list[Run]:
         """Their stages, groups and jobs, oldest first."""
         self._abort_dead_runs()
-        runs = (run for some in in_parts(batch_ids) for run in self._runs(job_info.c.batch_id.in_(some)))
+        runs = (run for some in in_parts(batch_ids) for run in self._runs(among("batch_id", some)))
         return sorted(runs, key=lambda run: run.start_time)
 
     def mark_undone(self, runs: Iterable[Run]) -> None:
-        self._write(Put(job_info, [vars(run) | {"status": Status.UNDONE} for run in runs]))
+        self._write(Put("job_info", [vars(run) | {"status": Status.UNDONE} for run in runs]))
 
     def ask(
         self, query: str, environment: str, context_columns: Iterable[str], stages: Iterable[str]
@@ -75,19 +75,18 @@ class BatchStore(RunStore):
             f" SELECT * FROM (\n{query.strip().rstrip(';')}\n) answer LIMIT 2"
         )
 
-    def _batches(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Batch]:
-        latest_first = batch_info.c.business_date.desc(), batch_info.c.batch_id.desc()
+    def _batches(self, *conditions: Condition, limit: int | None = None) -> list[Batch]:
         return [
             Batch(
                 *(row["batch_id"], row["environment"], json.loads(row["context"]), row["business_date"]),
                 {stage: Status(status) for stage, status in row["stages"].items()},
                 Status(row["status"]),
             )
-            for row in self._database.read(select(batch_info).where(*conditions).order_by(*latest_first).limit(limit))
+            for row in self._rows("batch_info", *conditions, order="business_date DESC, batch_id DESC", limit=limit)
         ][::-1]
 
     def _fail_dead_batches(self) -> None:
-        for batch in self._batches(batch_info.c.status == Status.RUNNING):
+        for batch in self._batches(equal(status=Status.RUNNING)):
             if not self._locks.is_held(lock := _lock_of(batch.batch_id)):
                 with self._holding_if_free(lock) as is_free:
                     if is_free:

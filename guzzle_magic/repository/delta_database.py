@@ -8,45 +8,40 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
-
-from sqlalchemy import JSON, Boolean, DateTime, Integer, Table, func, select
-from sqlalchemy.engine.default import DefaultDialect
-from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
+from typing import Any, ClassVar
 
 from guzzle_magic.config.rendering import Dialect
-from guzzle_magic.repository import tables
 from guzzle_magic.repository.backend import Put, Row
 from guzzle_magic.repository.records import new_id
 from guzzle_magic.repository.spark_schema import JOURNAL_COLUMNS, SparkSchema
+from guzzle_magic.repository.tables import VERSION, VERSIONS, Table, tables
 from guzzle_magic.sql.quoting import literal, quote
+
+_SPARK_TYPES = {"INTEGER": "bigint", "BIGINT": "bigint", "TIMESTAMP": "timestamp_ntz", "BOOLEAN": "boolean"}
 
 
 class DeltaDatabase:
     dialect: Dialect = "spark"
     poll_seconds = 10.0
+    decoders: ClassVar[Mapping[str, Callable[[Any], Any]]] = {"JSON": json.loads}
 
     def __init__(self, schema: SparkSchema) -> None:
         self._schema, self.location = schema, schema.name
 
-    def read(self, query: Any) -> Sequence[Row]:
-        sql = str(query.compile(dialect=_Spark(), compile_kwargs={"literal_binds": True}))
-        columns = query.selected_columns.items()
-        return [
-            {name: json.loads(v) if isinstance(c.type, JSON) else v for (name, c), v in zip(columns, row, strict=True)}
-            for row in self._schema.run(self._with_tables(sql))
-        ]
+    def read(self, query: str, values: Sequence[object] = ()) -> list[Row]:
+        sql = self._tables_of(query) + query.replace("?", "{}").format(*map(literal, values))
+        return [row.asDict() for row in self._schema.run(sql)]
 
     def write(self, changes: Sequence[Put]) -> None:
         revision = new_id()
-        entries = [_entry(change.table, row) | {"revision": revision} for change in changes for row in change.rows]
+        entries = [_entry(tables()[put.table], row) | {"revision": revision} for put in changes for row in put.rows]
         rows = f"inline(from_json({literal(json.dumps(entries))}, 'array<struct<{JOURNAL_COLUMNS}>>'))"
         self._schema.run(f"INSERT INTO {self._schema.journal} SELECT {rows}")
 
     def ask(self, query: str) -> Sequence[Sequence[Any]]:
-        return self._schema.run(self._with_tables(f"SELECT * FROM ({query})"), is_users=True)
+        return self._schema.run(f"{self._tables_of(query)}SELECT * FROM ({query})", is_users=True)
 
     def literal(self, value: str) -> str:
         return literal(value)
@@ -58,57 +53,34 @@ class DeltaDatabase:
         return f"try_element_at(from_json({column}, 'map<string, string>'), {literal(key)})"
 
     def stored_version(self) -> int:
-        return self.read(select(func.max(tables.schema_version.c.version).label("version")))[0]["version"] or 0
+        return self.read(f"SELECT max(version) AS version FROM {VERSIONS}")[0]["version"] or 0
 
     def upgrade(self, stored_version: int) -> None:
-        self.write([Put(tables.schema_version, [{"version": tables.VERSION}])])
+        self.write([Put(VERSIONS, [{"version": VERSION}])])
 
-    def _with_tables(self, sql: str) -> str:
-        used = (table for table in tables.metadata.sorted_tables if re.search(rf"\b{table.name}\b", sql, re.IGNORECASE))
-        return f"WITH {', '.join(f'{table.name} AS ({latest_rows(self._schema, table)})' for table in used)} {sql}"
+    def _tables_of(self, query: str) -> str:
+        """A WITH clause for the tables that the query names."""
+        used = (name for name in tables() if re.search(rf"\b{name}\b", query, re.IGNORECASE))
+        return f"WITH {', '.join(f'{name} AS ({_latest_rows(self._schema, name)})' for name in used)} "
 
 
 def view_statements(schema: SparkSchema) -> list[str]:
     """Views for users' own queries, under the names that the SQL stores' tables have."""
     return [
-        f"CREATE VIEW IF NOT EXISTS {schema.name_of(table.name)} AS {latest_rows(schema, table)}"
-        for table in (tables.job_info, tables.job_info_param, tables.batch_info)
+        f"CREATE VIEW IF NOT EXISTS {schema.name_of(table)} AS {_latest_rows(schema, table)}"
+        for table in ("job_info", "job_info_param", "batch_info")
     ]
 
 
-def latest_rows(schema: SparkSchema, table: Table) -> str:
-    fields = ", ".join(f"{quote(column.name)} {_spark_type(column.type)}" for column in table.columns)
+def _latest_rows(schema: SparkSchema, table: str) -> str:
+    types = tables()[table].types
+    fields = ", ".join(f"{quote(column)} {_SPARK_TYPES.get(type_, 'string')}" for column, type_ in types.items())
     return (
         f"SELECT latest.* FROM (SELECT from_json(max_by(content, revision), '{fields}') AS latest"
-        f" FROM {schema.journal} WHERE table_name = '{table.name}' GROUP BY row_key)"
+        f" FROM {schema.journal} WHERE table_name = '{table}' GROUP BY row_key)"
     )
 
 
-def _spark_type(kind: object) -> str:
-    names = {Integer: "bigint", DateTime: "timestamp_ntz", Boolean: "boolean"}
-    return next((name for known, name in names.items() if isinstance(kind, known)), "string")
-
-
 def _entry(table: Table, row: Row) -> dict[str, Any]:
-    content = {c.name: json.dumps(row[c.name]) if isinstance(c.type, JSON) else row[c.name] for c in table.columns}
-    key = json.dumps([row[column.name] for column in table.primary_key])
-    return {"table_name": table.name, "row_key": key, "content": json.dumps(content, default=datetime.isoformat)}
-
-
-class _Compiler(SQLCompiler):
-    def render_literal_value(self, value: Any, type_: Any) -> str:
-        return literal(value)
-
-    def visit_empty_set_expr(self, element_types: Any, **options: Any) -> str:
-        return "NULL"
-
-
-class _Preparer(IdentifierPreparer):
-    def quote(self, ident: str, force: Any = None) -> str:
-        return quote(ident)
-
-
-class _Spark(DefaultDialect):
-    statement_compiler = _Compiler
-    preparer = _Preparer
-    supports_native_boolean = True
+    content = json.dumps(dict(zip(table.types, table.stored(row), strict=True)), default=datetime.isoformat)
+    return {"table_name": table.name, "row_key": json.dumps([row[name] for name in table.key]), "content": content}

@@ -5,10 +5,7 @@ from __future__ import annotations
 import atexit
 import threading
 from pathlib import Path
-from typing import Any
-
-from sqlalchemy import URL, create_mock_engine, make_url
-from sqlalchemy.exc import ArgumentError
+from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import Reading
@@ -17,12 +14,15 @@ from guzzle_magic.config.validation import validate
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SparkProfile
 from guzzle_magic.engines.spark.sessions import active_session, is_on_databricks, session_for
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.repository import tables
 from guzzle_magic.repository.backend import unusable
 from guzzle_magic.repository.file_locks import FileLocks
-from guzzle_magic.repository.sql_database import SqlDatabase, sqlite_engine
+from guzzle_magic.repository.sqlite import SqliteDatabase
 from guzzle_magic.repository.store import Store
+from guzzle_magic.repository.tables import script_from
 from guzzle_magic.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
 
 SETTINGS_FILE = "conf/guzzle.yml"
 
@@ -36,35 +36,30 @@ def open_repository(home: Home, *, create: bool = True) -> Store:
     with _opening:
         if schema := home.settings.repository.schema_:
             return _delta_store(home, schema)
-        url = _url(home)
-        return _sqlite_store(home, url, create) if url.drivername == "sqlite" else _postgres_store(url)
+        if not home.settings.repository.url:
+            return _sqlite_store(home, ".guzzle/repository.db", create)
+        url = _url(home.settings.repository.url)
+        return _sqlite_store(home, str(url.database), create) if url.drivername == "sqlite" else _postgres_store(url)
 
 
 def creation_script(home: Home) -> str:
     from guzzle_magic.repository.delta_database import view_statements
     from guzzle_magic.repository.spark_schema import SparkSchema
 
-    if name := home.settings.repository.schema_:
-        schema = SparkSchema(None, name)
-        return _script([schema.schema_statement(), *schema.table_statements(), *view_statements(schema)])
-    statements: list[str] = []
-
-    def collect(statement: Any, *_: object, **__: object) -> None:
-        statements.append(str(statement.compile(dialect=mock.dialect)).strip())
-
-    mock = create_mock_engine(_url(home), collect)
-    tables.metadata.create_all(mock, checkfirst=False)
-    return _script([*statements, f"INSERT INTO {tables.schema_version.name} VALUES ({tables.VERSION})"])
+    if not (name := home.settings.repository.schema_):
+        return script_from(0)
+    schema = SparkSchema(None, name)
+    statements = [schema.schema_statement(), *schema.table_statements(), *view_statements(schema)]
+    return "\n\n".join(f"{statement};" for statement in statements)
 
 
-def _script(statements: list[str]) -> str:
-    return "".join(f"{statement};\n\n" for statement in statements).rstrip()
+def _url(text: str) -> URL:
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError
 
-
-def _url(home: Home) -> URL:
     cure = "Write sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
     try:
-        url = make_url(home.settings.repository.url or "sqlite:///.guzzle/repository.db")
+        url = make_url(text)
     except (ArgumentError, ValueError):
         raise ConfigError("repository.url is not a database URL.", where=SETTINGS_FILE, cure=cure) from None
     kind = {"sqlite": "sqlite", "postgres": "postgresql", "postgresql": "postgresql"}.get(url.get_backend_name())
@@ -73,14 +68,14 @@ def _url(home: Home) -> URL:
     return url.set(drivername=kind)
 
 
-def _sqlite_store(home: Home, url: URL, create: bool) -> Store:
+def _sqlite_store(home: Home, file: str, create: bool) -> Store:
     if is_on_databricks():
         raise ConfigError(
             "A SQLite repository is not safe on Databricks, whose shared folders cannot lock a file.",
             where=SETTINGS_FILE,
             cure="Set `repository: {schema: CATALOG.SCHEMA}`, or a PostgreSQL `url`.",
         )
-    path = home.root / str(url.database)
+    path = home.root / file
     if not create and not path.exists():
         path = scratch_folder() / "empty.db"
     if path.exists() and (store := _stores.get(_identity(path))):
@@ -89,9 +84,8 @@ def _sqlite_store(home: Home, url: URL, create: bool) -> Store:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise unusable(str(path.parent), error.strerror) from None
-    # Closing moves the write-ahead log into the file, which is then whole for whoever copies it.
-    atexit.register((engine := sqlite_engine(path)).dispose)
-    store = Store(SqlDatabase(engine, home.relative(path)), FileLocks(path.parent / "locks"))
+    atexit.register((database := SqliteDatabase(path, home.relative(path))).close)
+    store = Store(database, FileLocks(path.parent / "locks"))
     _stores[_identity(path)] = store
     return store
 
@@ -102,12 +96,12 @@ def _identity(path: Path) -> tuple[Path, int]:
 
 
 def _postgres_store(url: URL) -> Store:
-    from guzzle_magic.repository.postgres import AdvisoryLocks, postgres_engine
+    from guzzle_magic.repository.postgres import AdvisoryLocks, PostgresDatabase, postgres_engine
 
     if url not in _stores:
-        location = URL.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
+        location = url.create("postgresql", url.username, None, url.host, url.port, url.database).render_as_string()
         engine = postgres_engine(url)
-        _stores[url] = Store(SqlDatabase(engine, location), AdvisoryLocks(engine, location))
+        _stores[url] = Store(PostgresDatabase(engine, location), AdvisoryLocks(engine, location))
     return _stores[url]
 
 

@@ -1,19 +1,21 @@
-"""PostgreSQL: the connection, and advisory locks, which the server drops when their holder goes away."""
+"""The repository's rows in PostgreSQL, and advisory locks, which the server drops when their holder goes away."""
 
 from __future__ import annotations
 
 import hashlib
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from typing import Any, ClassVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from guzzle_magic.errors import ConfigError, GuzzleError
-from guzzle_magic.repository.backend import unusable
+from guzzle_magic.repository.backend import KeyTaken, unusable
+from guzzle_magic.repository.sql_database import SqlDatabase
+from guzzle_magic.repository.tables import script_from
 
 POLL_SECONDS = 0.05
 # Both ends give up on a silent peer, this one first, so that a run stops before its locks are handed on.
@@ -34,6 +36,36 @@ def postgres_engine(url: URL) -> Engine:
         raise ConfigError(
             "A PostgreSQL repository needs its driver.", cure="Install guzzle-magic with its `postgres` extra."
         ) from None
+
+
+class PostgresDatabase(SqlDatabase):
+    decoders: ClassVar[Mapping[str, Callable[[Any], Any]]] = {}
+    _placeholder = "%s"
+    _table_named = "SELECT 1 WHERE to_regclass(?) IS NOT NULL"
+
+    def __init__(self, engine: Engine, location: str) -> None:
+        self._engine, self.location = engine, location
+
+    def json_field(self, column: str, key: str) -> str:
+        return f"CAST({column} AS json) ->> {self.literal(key)}"
+
+    def upgrade(self, stored_version: int) -> None:
+        with self._transaction() as cursor:
+            cursor.execute(script_from(stored_version))
+
+    @contextmanager
+    def _transaction(self, *, must_last: bool = False, is_read_only: bool = False) -> Iterator[Any]:
+        """`must_last` asks for nothing here, since the server flushes every commit."""
+        driver = self._engine.dialect.loaded_dbapi
+        try:
+            with self._engine.begin() as connection, closing(connection.connection.cursor()) as cursor:
+                if is_read_only:
+                    cursor.execute("SET TRANSACTION READ ONLY")
+                yield cursor
+        except driver.IntegrityError:
+            raise KeyTaken("Another process drew the same id.", where=self.location) from None
+        except (driver.Error, SQLAlchemyError) as error:
+            raise unusable(self.location, getattr(error, "orig", error)) from None
 
 
 class AdvisoryLocks:

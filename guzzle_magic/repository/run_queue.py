@@ -12,14 +12,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
-
 from guzzle_magic.config.parameters import Text
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.repository.backend import KeyTaken, Put
+from guzzle_magic.repository.conditions import (
+    Condition,
+    equal,
+)
 from guzzle_magic.repository.records import Run, Status, new_id, utc_now
 from guzzle_magic.repository.runs import MOST_STARTS, RunStore, id_in_use, starting
-from guzzle_magic.repository.tables import run_request
 
 MOST_WORKERS = 200
 """Of all the servers that share a repository. That many of the oldest requests may be taken already."""
@@ -53,7 +54,7 @@ class RunQueue(RunStore):
         """The run that the same call has already started."""
         if request.idempotency_key is None:
             return None
-        for earlier in self._requests(run_request.c.idempotency_key == request.idempotency_key):
+        for earlier in self._requests(equal(idempotency_key=request.idempotency_key)):
             if earlier.fingerprint != request.fingerprint:
                 raise GuzzleError(
                     f"This Idempotency-Key was used for another call, which started run {earlier.job_instance_id}.",
@@ -73,7 +74,7 @@ class RunQueue(RunStore):
             while True:
                 row = vars(request) | {"job_instance_id": run.job_instance_id}
                 try:
-                    self._write(*starting(run, parameters), Put(run_request, [row], are_new=True))
+                    self._write(*starting(run, parameters), Put("run_request", [row], are_new=True))
                     return run.job_instance_id
                 except KeyTaken:
                     if is_id_chosen:
@@ -92,13 +93,13 @@ class RunQueue(RunStore):
                 self._close(request, Status.ABORTED, STOPPED)
                 return
             if run.status is Status.NOT_STARTED and request.starts < MOST_STARTS:
-                self._write(Put(run_request, [vars(request := replace(request, starts=request.starts + 1))]))
+                self._write(Put("run_request", [vars(request := replace(request, starts=request.starts + 1))]))
                 failure = perform(request)
             if unended := self._close(request, Status.FAILED, failure or "Its worker ended each time that it began."):
                 tell(unended)
 
-        oldest = select(run_request.c.job_instance_id).filter_by(is_open=True).order_by(run_request.c.accepted)
-        ids = (row["job_instance_id"] for row in self._database.read(oldest.limit(MOST_WORKERS)))
+        oldest = f"SELECT job_instance_id FROM run_request WHERE is_open = true ORDER BY accepted LIMIT {MOST_WORKERS}"
+        ids = (row["job_instance_id"] for row in self._database.read(oldest))
         return any(self._if_unclaimed(run_id, act) for run_id in ids)
 
     def withdraw(self, job_instance_id: int) -> bool:
@@ -112,7 +113,7 @@ class RunQueue(RunStore):
         with self._holding_if_free(lock) as is_mine:
             if not is_mine or (run := self.run(job_instance_id)) is None or run.status is Status.RUNNING:
                 return False
-            found = self._requests(run_request.c.job_instance_id == job_instance_id, run_request.c.is_open)
+            found = self._requests(equal(job_instance_id=job_instance_id, is_open=True))
             for request in found:
                 act(request, run)
         self._locks.forget(lock)
@@ -124,12 +125,11 @@ class RunQueue(RunStore):
         unended = run if run and run.end_time is None else None
         if unended and unended.status is Status.NOT_STARTED:
             self.finish_run(unended := replace(unended, status=status, message=message, end_time=utc_now()))
-        self._write(Put(run_request, [vars(replace(request, is_open=False))]))
+        self._write(Put("run_request", [vars(replace(request, is_open=False))]))
         return unended
 
     def _length(self) -> int:
-        count = select(func.count().label("length")).select_from(run_request).filter_by(is_open=True)
-        return self._database.read(count)[0]["length"]
+        return self._database.read("SELECT count(*) AS length FROM run_request WHERE is_open = true")[0]["length"]
 
-    def _requests(self, *conditions: ColumnElement[bool]) -> list[Request]:
-        return [Request(**row) for row in self._database.read(select(run_request).where(*conditions))]
+    def _requests(self, *conditions: Condition) -> list[Request]:
+        return [Request(**row) for row in self._rows("run_request", *conditions)]

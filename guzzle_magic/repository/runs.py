@@ -8,23 +8,20 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
-
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Layer, Text
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.errors import UsageError
 from guzzle_magic.redaction import MASK, redact
 from guzzle_magic.repository.backend import Backed, KeyTaken, Put
-from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
-from guzzle_magic.repository.tables import (
-    job_info,
-    job_info_detail,
-    job_info_param,
-    run_request,
-    stop_request,
+from guzzle_magic.repository.conditions import (
+    Condition,
+    among,
+    between,
+    equal,
     unindexed,
 )
+from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
 
 Detail = Mapping[str, Any]
 """What a run keeps beyond its row, as JSON: a group's edges, say, or a check's findings."""
@@ -62,14 +59,14 @@ class RunStore(Backed):
             self._locks.forget(_lock_of(run))
 
     def finish_run(self, run: Run, detail: Detail | None = None, never_started: Sequence[Run] = ()) -> None:
-        changes = [Put(job_info, [_row(run)]), _detail(run, detail)]
+        changes = [Put("job_info", [_row(run)]), _detail(run, detail)]
         try:
-            self._write(*changes, Put(job_info, [_row(child) for child in never_started], are_new=True))
+            self._write(*changes, Put("job_info", [_row(child) for child in never_started], are_new=True))
         except KeyTaken:
             self.finish_run(run, detail, [replace(child, job_instance_id=new_id()) for child in never_started])
 
     def run(self, job_instance_id: int) -> Run | None:
-        found = self._runs(is_this := job_info.c.job_instance_id == job_instance_id)
+        found = self._runs(is_this := equal(job_instance_id=job_instance_id))
         if found and found[0].status is Status.RUNNING and self._settle_if_dead(found[0]):
             found = self._runs(is_this)
         return next(iter(found), None)
@@ -84,23 +81,23 @@ class RunStore(Backed):
     ) -> list[Run]:
         """Newest first. `since` and `until` bound the start time."""
         self._abort_dead_runs()
-        given = [(job_info.c[name], value) for name, value in vars(wanted or RunFilter()).items() if value is not None]
-        conditions = [(unindexed(column) if rank else column) == value for rank, (column, value) in enumerate(given)]
-        conditions += [job_info.c.start_time >= since] if since else []
-        conditions += [job_info.c.start_time <= until] if until else []
-        return self._runs(*conditions, limit=limit)
+        given = [(column, value) for column, value in vars(wanted or RunFilter()).items() if value is not None]
+        conditions = [
+            Condition(f"{unindexed(name) if n else name} = ?", value) for n, (name, value) in enumerate(given)
+        ]
+        return self._runs(*conditions, between("start_time", since, until), limit=limit)
 
     def children(self, job_instance_id: int) -> list[Run]:
         """In the order in which they started."""
-        return self._runs(job_info.c.parent_job_instance_id == job_instance_id)[::-1]
+        return self._runs(equal(parent_job_instance_id=job_instance_id))[::-1]
 
     def run_parameters(self, job_instance_id: int) -> dict[str, str]:
-        rows = self._database.read(select(job_info_param).filter_by(job_instance_id=job_instance_id))
+        rows = self._rows("job_info_param", equal(job_instance_id=job_instance_id))
         return {row["parameter_name"]: row["parameter_value"] for row in rows}
 
     def run_layers(self, job_instance_id: int) -> tuple[Layer, Layer]:
         """Its parameters, to read files with again. A caller's stay values, and masked ones are left out."""
-        rows = self._database.read(select(job_info_param).filter_by(job_instance_id=job_instance_id))
+        rows = self._rows("job_info_param", equal(job_instance_id=job_instance_id))
         kept = [(row["parameter_name"], row["parameter_value"], row["is_trusted"]) for row in rows]
         kept = [entry for entry in kept if MASK not in entry[1]]
         return (
@@ -109,16 +106,16 @@ class RunStore(Backed):
         )
 
     def run_detail(self, job_instance_id: int) -> Detail:
-        rows = self._database.read(select(job_info_detail).filter_by(job_instance_id=job_instance_id))
+        rows = self._rows("job_info_detail", equal(job_instance_id=job_instance_id))
         return rows[0]["detail"] if rows else {}
 
     def request_stop(self, job_instance_id: int, batch_status: Status) -> None:
-        self._write(Put(stop_request, [{"job_instance_id": job_instance_id, "batch_status": batch_status}]))
+        self._write(Put("stop_request", [{"job_instance_id": job_instance_id, "batch_status": batch_status}]))
 
     def stop_requests(self, job_instance_ids: Collection[int]) -> dict[int, Status]:
         """For each of the runs that is asked to stop, the status that its batch is to be left in."""
         self._locks.confirm()
-        rows = self._database.read(select(stop_request).where(stop_request.c.job_instance_id.in_(job_instance_ids)))
+        rows = self._rows("stop_request", among("job_instance_id", job_instance_ids))
         return {row["job_instance_id"]: Status(row["batch_status"]) for row in rows}
 
     def _start(
@@ -130,7 +127,7 @@ class RunStore(Backed):
         try:
             if run.root_job_instance_id is None:
                 held.enter_context(self._locks.hold(_lock_of(run), refuse))
-            if is_id_chosen and self._runs(job_info.c.job_instance_id == run.job_instance_id):
+            if is_id_chosen and self._runs(equal(job_instance_id=run.job_instance_id)):
                 refuse()
             self._write(*starting(run, parameters), _detail(run, detail))
         except KeyTaken:
@@ -138,12 +135,12 @@ class RunStore(Backed):
             return False
         return True
 
-    def _runs(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Run]:
-        query = select(job_info).where(*conditions).order_by(job_info.c.start_time.desc()).limit(limit)
-        return [Run(**{**row, "status": Status(row["status"])}) for row in self._database.read(query)]
+    def _runs(self, *conditions: Condition, limit: int | None = None) -> list[Run]:
+        rows = self._rows("job_info", *conditions, order="start_time DESC", limit=limit)
+        return [Run(**{**row, "status": Status(row["status"])}) for row in rows]
 
     def _abort_dead_runs(self) -> None:
-        for run in {_root_of(run): run for run in self._runs(job_info.c.status == Status.RUNNING)}.values():
+        for run in {_root_of(run): run for run in self._runs(equal(status=Status.RUNNING))}.values():
             self._settle_if_dead(run)
 
     def _settle_if_dead(self, run: Run) -> bool:
@@ -155,20 +152,20 @@ class RunStore(Backed):
             if not is_dead:
                 return False
             # Read again: a run may have ended in good order since the first look.
-            dead = [run for run in self._runs(job_info.c.status == Status.RUNNING) if _root_of(run) == root]
+            dead = [run for run in self._runs(equal(status=Status.RUNNING)) if _root_of(run) == root]
             goes_on = all(run.module in REPEATABLE for run in dead) and self._may_start_again(root)
             aborted = {"status": Status.ABORTED, "message": "Its process ended before the run did."}
             waiting = {"status": Status.NOT_STARTED, "message": "Its process ended. It waits to be carried on."}
             rows = [vars(run) | (waiting if goes_on and run.job_instance_id == root else aborted) for run in dead]
-            self._write(Put(job_info, rows))
-            is_waiting = self._runs(job_info.c.job_instance_id == root, job_info.c.status == Status.NOT_STARTED)
+            self._write(Put("job_info", rows))
+            is_waiting = self._runs(equal(job_instance_id=root, status=Status.NOT_STARTED))
         if not is_waiting:  # A worker may be taking its lock at this moment.
             self._locks.forget(lock)
         return True
 
     def _may_start_again(self, job_instance_id: int) -> bool:
-        request = select(run_request.c.starts).filter_by(job_instance_id=job_instance_id, is_open=True)
-        has_starts_left = any(row["starts"] < MOST_STARTS for row in self._database.read(request))
+        requests = self._rows("run_request", equal(job_instance_id=job_instance_id, is_open=True))
+        has_starts_left = any(row["starts"] < MOST_STARTS for row in requests)
         return has_starts_left and not self.stop_requests([job_instance_id])
 
 
@@ -182,7 +179,7 @@ def starting(run: Run, parameters: Mapping[str, Text], *, is_new: bool = True) -
         }
         for name, text in masked({name: value.text for name, value in parameters.items()}).items()
     ]
-    return [Put(job_info, [_row(run)], is_new), Put(job_info_param, rows, is_new)]
+    return [Put("job_info", [_row(run)], is_new), Put("job_info_param", rows, is_new)]
 
 
 def id_in_use(run: Run) -> UsageError:
@@ -207,4 +204,6 @@ def _row(run: Run) -> dict[str, Any]:
 
 
 def _detail(run: Run, detail: Detail | None) -> Put:
-    return Put(job_info_detail, [{"job_instance_id": run.job_instance_id, "detail": masked(detail)}] if detail else [])
+    return Put(
+        "job_info_detail", [{"job_instance_id": run.job_instance_id, "detail": masked(detail)}] if detail else []
+    )

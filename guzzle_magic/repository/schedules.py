@@ -5,11 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import select
-
 from guzzle_magic.repository.backend import Backed, Put
 from guzzle_magic.repository.runs import storable
-from guzzle_magic.repository.tables import schedule_info
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class ScheduleState:
 
 class ScheduleStates(Backed):
     def by_name(self) -> dict[str, ScheduleState]:
-        return {row["name"]: ScheduleState(**row) for row in self._database.read(select(schedule_info))}
+        return {row["name"]: ScheduleState(**row) for row in self._rows("schedule_info")}
 
     def save(self, state: ScheduleState) -> None:
-        self._write(Put(schedule_info, [vars(state) | {"problem": storable(state.problem)}]))
+        self._write(Put("schedule_info", [vars(state) | {"problem": storable(state.problem)}]))

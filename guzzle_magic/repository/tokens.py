@@ -7,12 +7,15 @@ import secrets
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, select
-
 from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.repository.backend import Backed, Put
+from guzzle_magic.repository.conditions import (
+    Condition,
+    equal,
+)
 from guzzle_magic.repository.records import utc_now
-from guzzle_magic.repository.tables import api_token
+
+_IS_VALID = Condition("revoked IS NULL")
 
 
 @dataclass(frozen=True)
@@ -34,24 +37,23 @@ class Tokens(Backed):
                 raise UsageError(
                     f"There is already a token '{name}'.", cure=f"Choose another name, or `token revoke {name}`."
                 )
-            self._write(Put(api_token, [vars(Token(_hash(text), name, role, created_by, utc_now()))]))
+            self._write(Put("api_token", [vars(Token(_hash(text), name, role, created_by, utc_now()))]))
         return text
 
     def revoke(self, name: str) -> None:
         if name not in (valid := self._valid()):
             raise UsageError(f"There is no valid token '{name}'.", cure=nearest(name, valid))
-        self._write(Put(api_token, [vars(replace(valid[name], revoked=utc_now()))]))
+        self._write(Put("api_token", [vars(replace(valid[name], revoked=utc_now()))]))
 
     def find(self, text: str) -> Token | None:
         """None also for a revoked one."""
-        return next(iter(self.listed(api_token.c.hash == _hash(text), api_token.c.revoked.is_(None))), None)
+        return next(iter(self.listed(equal(hash=_hash(text)), _IS_VALID)), None)
 
-    def listed(self, *conditions: ColumnElement[bool]) -> list[Token]:
-        query = select(api_token).where(*conditions).order_by(api_token.c.created)
-        return [Token(**row) for row in self._database.read(query)]
+    def listed(self, *conditions: Condition) -> list[Token]:
+        return [Token(**row) for row in self._rows("api_token", *conditions, order="created")]
 
     def _valid(self) -> dict[str, Token]:
-        return {token.name: token for token in self.listed(api_token.c.revoked.is_(None))}
+        return {token.name: token for token in self.listed(_IS_VALID)}
 
 
 def _hash(text: str) -> str:

@@ -8,12 +8,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import select
-
 from guzzle_magic.repository.backend import Put
+from guzzle_magic.repository.conditions import (
+    among,
+    equal,
+)
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.repository.runs import RunStore, storable
-from guzzle_magic.repository.tables import job_info, upload_info
 
 
 class UploadStatus(StrEnum):
@@ -80,16 +81,15 @@ class Upload:
 
 class Uploads(RunStore):
     def save(self, upload: Upload) -> None:
-        row = {column.name: getattr(upload, column.name) for column in upload_info.columns}
-        self._write(Put(upload_info, [row | {"message": storable(upload.message)}]))
+        self._write(Put("upload_info", [vars(upload) | {"message": storable(upload.message)}]))
 
     def find(self, limit: int | None = None, **wanted: object) -> list[Upload]:
         """Newest first. Each value that is given must equal the upload's."""
         given = {name: value for name, value in wanted.items() if value is not None}
-        query = select(upload_info).filter_by(**given).order_by(upload_info.c.upload_id.desc()).limit(limit)
-        found = [Upload(**{**row, "status": UploadStatus(row["status"])}) for row in self._database.read(query)]
+        rows = self._rows("upload_info", equal(**given), order="upload_id DESC", limit=limit)
+        found = [Upload(**{**row, "status": UploadStatus(row["status"])}) for row in rows]
         self._abort_dead_runs()
         runs: dict[str | None, list[Run]] = {upload.work_key: [] for upload in found}
-        for run in self._runs(job_info.c.resume_key.in_(list(runs))):
+        for run in self._runs(among("resume_key", runs)):
             runs[run.resume_key].append(run)
         return [replace(upload, runs=runs[upload.work_key]) for upload in found]

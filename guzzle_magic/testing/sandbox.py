@@ -14,7 +14,7 @@ from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.registry import DATASTORES
 from guzzle_magic.repository.file_locks import FileLocks
-from guzzle_magic.repository.sql_database import SqlDatabase, sqlite_engine
+from guzzle_magic.repository.sqlite import SqliteDatabase
 from guzzle_magic.repository.store import Store
 from guzzle_magic.scratch import folder_in_memory
 
@@ -58,4 +58,4 @@ def scratch_repository() -> Store:
     """One serves all tests, since state belongs to tables and each test has its own."""
     folder = folder_in_memory() / "job-tests"
     folder.mkdir()
-    return Store(SqlDatabase(sqlite_engine(folder / "repository.db"), "the tests' repository"), FileLocks(folder))
+    return Store(SqliteDatabase(folder / "repository.db", "the tests' repository"), FileLocks(folder))
