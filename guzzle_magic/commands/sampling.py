@@ -49,13 +49,17 @@ class Sample(Result):
     """None for a table."""
     columns: Sequence[Proposal]
     rows: Sequence[Sequence[object]]
+    note: str = ""
+    """On the records that could not be read."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": self.format, "columns": [asdict(column) for column in self.columns], "rows": self.rows}
+        return asdict(self)
 
     def blocks(self) -> Iterable[Block]:
         yield Grid([f"{column.name}: {column.data_type}" for column in self.columns], self.rows)
         yield from (Paragraph(f"{column.name}: {column.note}") for column in self.columns if column.note)
+        if self.note:
+            yield Paragraph(self.note)
 
 
 class SampleArguments(WithParameters):
@@ -81,28 +85,28 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
 
     def look(engine: Engine) -> Sample:
         if datastore.holds_files:
-            source, rows = _head_of_file(engine, datastore, name, arguments)
+            source, rows, note = _head_of_file(engine, datastore, name, arguments)
             format_name, columns = source.format, propose_types(engine, rows, source.format_properties)
         else:
-            format_name, rows = None, datastore.table(engine, name).rows()
+            format_name, rows, note = None, datastore.table(engine, name).rows(), ""
             columns = [Proposal(column.name, str(column.type)) for column in rows.data]
         if not columns:
             raise DataError("There is no such table.", where=name, cure=f"`browse {arguments.endpoint}` lists them.")
         query = f"SELECT {quote_all(column.name for column in columns)} FROM {rows} LIMIT {SHOWN_ROWS}"
-        return Sample(format_name, columns, fetch(engine, query))
+        return Sample(format_name, columns, fetch(engine, query), note)
 
     return with_engine(session, scope, look)
 
 
 def _head_of_file(
     engine: Engine, datastore: Datastore, pattern: str, arguments: SampleArguments
-) -> tuple[SourceProperties, Relation]:
+) -> tuple[SourceProperties, Relation, str]:
     from guzzle_magic.config.documents import parse_document
     from guzzle_magic.config.model import Reading
     from guzzle_magic.config.validation import validate
     from guzzle_magic.jobs.ingestion.file_columns import line_up
     from guzzle_magic.jobs.ingestion.sections import SourceProperties
-    from guzzle_magic.plugins.engines import PROBLEM, FileRead
+    from guzzle_magic.plugins.engines import POSITION, PROBLEM, FileRead, fetch
     from guzzle_magic.plugins.formats import Expectations, format_of
 
     if not (files := datastore.files(pattern)):
@@ -120,4 +124,7 @@ def _head_of_file(
     schema, inputs = line_up([opened], {}, (), clean_names=source.format_properties.clean_column_name)
     rows = engine.read(FileRead(inputs, schema, most_rows=SAMPLED_ROWS))
     whole_rows = f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NULL LIMIT {SAMPLED_ROWS}"
-    return source, engine.stage(engine.view(whole_rows))
+    broken = f"SELECT {POSITION.name}, {PROBLEM.name} FROM {rows} WHERE {PROBLEM.name} IS NOT NULL ORDER BY 1 LIMIT 1"
+    unit = source.format_properties.position_unit
+    note = "".join(f"A job would reject {unit} {position}: {problem}." for position, problem in fetch(engine, broken))
+    return source, engine.stage(engine.view(whole_rows)), note

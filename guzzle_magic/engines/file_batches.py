@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -70,11 +69,11 @@ class FileBatches:
             yield from batches
 
     def head(self, engine: Engine, most_rows: int) -> Relation:
-        batches = [
-            part
-            for file, batch in islice(self._read(), 1)
-            for part in self._widened([(file, _first(batch, most_rows))])
-        ]
+        batches: list[pa.RecordBatch] = []
+        for file, batch in self._read():
+            batches += self._widened([(file, _first(batch, most_rows - sum(map(len, batches))))])
+            if sum(map(len, batches)) >= most_rows:
+                break
         rows = engine.from_arrow(pa.Table.from_batches(batches, self.arrow_schema))
         return replace(rows, schema=self._knowing_complete(batches))
 

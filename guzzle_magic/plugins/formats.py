@@ -166,11 +166,6 @@ def find_column(columns: Sequence[Column], name: str) -> Column | None:
     return find(columns, name) or next((column for column in columns if column_key(column.name) == key), None)
 
 
-def may_be_thousands(lines: bytes) -> bool:
-    """Whether they hold the likes of `;1.500`, which only the other values of the same file can explain."""
-    return b";" in lines and bool(re.search(rb"(?<![0-9.,])[1-9][0-9]{0,2}\.[0-9]{3}(?![0-9.,])", lines))
-
-
 def path_steps(path: str) -> list[str | int]:
     """The keys and indexes in a path such as `$.orders[0].id`. A key with dots goes in double quotes."""
     steps = re.findall(r'\[(\d+)\]|"([^"]*)"|([^.\[\]"]+)', re.sub(r"^\$(?=[.\[]|$)|\[\*\]$", "", path))

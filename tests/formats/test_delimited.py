@@ -70,6 +70,29 @@ def test_the_header_is_found_without_a_schema(home, name):
     assert list(home.types()) == list(COLUMNS)
 
 
+WIDE_TITLE = "Orders,March 2024,Printed,today\n"
+
+
+def test_a_title_as_wide_as_the_header_is_passed_over_above_a_gap(home):
+    home.file("a.csv", f"{WIDE_TITLE}\n{CLEAN}")
+    home.ingestion()
+    assert home.run().inserted == 2
+    assert list(home.types()) == list(COLUMNS)
+
+
+def test_two_lines_that_each_look_like_the_header_need_a_word(home):
+    home.file("a.csv", WIDE_TITLE + CLEAN)
+    home.ingestion()
+    home.fails("a title or the header", "skip_lines")
+
+
+@pytest.mark.parametrize("first", ["N/A,pen", ",pen", "pen,pen"])
+def test_a_first_row_without_numbers_is_no_header(home, first):
+    home.file("a.csv", f"qty,item\n{first}\n2,ink\n3,pad\n")
+    home.ingestion()
+    assert home.run().inserted == 3
+
+
 @pytest.mark.parametrize("charset", ["UTF-16", "windows-1252", "utf-16-be"])
 def test_a_charset_is_named_not_guessed(home, charset):
     home.file("a.csv", CLEAN.encode(charset))

@@ -186,3 +186,15 @@ def test_a_first_append_refuses_a_fresh_copy_of_rows_that_the_table_has(home):
     home.fails("no record of loading those that its files hold too", "state mark-loaded job")
     home.file("copy.csv", "id;price;seen\n2;3;x\n")
     assert home.run().inserted == 1
+
+
+def test_a_name_in_another_letter_case_is_neither_passed_over_nor_loaded_unasked(home):
+    for name, number in ("orders1.csv", 1), ("orders2.CSV", 2), ("Orders3.csv", 3):
+        home.file(name, f"id\n{number}\n")
+    home.ingestion(COLUMNS, pattern="orders*.csv")
+    home.fails("Orders3.csv", "another letter case")
+    home.ingestion(COLUMNS, pattern="[o]rders*.csv")
+    assert home.run().inserted == 2
+    home.ingestion(COLUMNS, pattern="[Oo]rders*.csv")
+    home.run()
+    assert home.rows() == [(1,), (2,), (3,)]

@@ -34,6 +34,13 @@ def test_sample_reads_files_as_people_save_them(home):
     assert proposed(home) == {"Day": "date", "Unit Price": "decimal(18,2)", "Ratio": "double", "Blank": "string"}
 
 
+def test_sample_names_a_record_that_it_cannot_read(home):
+    home.file("a.jsonl", '{"id": 1}\n{"id": \n{"id": 3}\n')
+    home.file("a.csv", "id,name\n1,a\n2,b,c\n3,d\n")
+    assert "reject record 2: not a JSON object" in str(home.guzzle.command("sample", "inbox", "a.jsonl"))
+    assert "reject line 3: expected 2 fields" in str(home.guzzle.command("sample", "inbox", "a.csv"))
+
+
 def test_sample_knows_a_packed_files_format(home):
     home.file("a.2024.jsonl.bz2", bz2.compress(b'{"id": 1}\n'))
     assert home.guzzle.command("sample", "inbox", "a.*").format == "json"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import ClassVar
 
 from pydantic import Field
@@ -10,6 +12,7 @@ from pydantic import Field
 from guzzle_connectors.datastores.folders import Bucket, LocalFolder, below
 from guzzle_connectors.formats.unpacking import members
 from guzzle_magic.config.model import HomePath
+from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.formats import Format, SourceFile
@@ -28,10 +31,9 @@ class FileStore(Datastore):
     def files(self, pattern: str) -> list[SourceFile]:
         inside_zip = re.fullmatch(r"(.*?\.zip)/(.+)", pattern, re.IGNORECASE)
         pattern, member_pattern = inside_zip.groups() if inside_zip else (pattern, "*")
-        found = sorted(self._folder().files(below(_with_any_case_of_ending(pattern))), key=lambda file: file.name)
         return [
             member
-            for file in found
+            for file in sorted(self._matching(below(pattern)), key=lambda file: file.name)
             if not file.name.rpartition("/")[2].startswith("~$")  # Excel's lock on a workbook that is open.
             for member in (members(file, member_pattern) if file.name.lower().endswith(".zip") else [file])
         ]
@@ -47,14 +49,28 @@ class FileStore(Datastore):
 
         return FileTarget(engine, self._folder(), below(path), format_)
 
+    def _matching(self, pattern: str) -> Iterator[SourceFile]:
+        folders, slash, name = pattern.rpartition("/")
+        if not re.search(r"[*?]", name):
+            yield from self._folder().files(pattern)
+            return
+        # `*.csv` is meant to take the `.CSV` of a Windows export too. Of the rest of a name, nobody can tell.
+        meant = re.sub(r"(\.[A-Za-z0-9]+)+$", lambda ending: _in_any_case(ending[0]), name)
+        for file in self._folder().files(folders + slash + _in_any_case(name)):
+            if not fnmatchcase(file.name.rpartition("/")[2], meant):
+                raise DataError(
+                    f"The file matches '{pattern}' only in another letter case.",
+                    where=file.name,
+                    cure="Rename it, or put the letters that differ in brackets: [Oo] takes both, and [o] only one.",
+                )
+            yield file
+
     def _folder(self) -> LocalFolder | Bucket:
         return Bucket(self.path, self.storage_options) if "://" in self.path else LocalFolder(self.path)
 
 
-def _with_any_case_of_ending(pattern: str) -> str:
-    """`*.csv` is meant to take the `.CSV` of a Windows export too."""
-
-    def either_case(ending: re.Match[str]) -> str:
-        return re.sub("[A-Za-z]", lambda letter: f"[{letter[0].lower()}{letter[0].upper()}]", ending[0])
-
-    return re.sub(r"(\.[A-Za-z0-9]+)+$", either_case, pattern) if re.search(r"[*?][^/]*$", pattern) else pattern
+def _in_any_case(pattern: str) -> str:
+    """Letters in brackets stay as they are."""
+    return re.sub(
+        r"\[!?.[^]]*]|([A-Za-z])", lambda part: f"[{part[1]}{part[1].swapcase()}]" if part[1] else part[0], pattern
+    )

@@ -20,6 +20,7 @@ from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
+from guzzle_magic.plugins.joining import THOUSANDS_OR_FRACTION
 from guzzle_magic.sql.types import STRING, Column, Type
 
 if TYPE_CHECKING:
@@ -175,7 +176,7 @@ def _refuse_doubtful_points(file: SourceFile, body: list[Row], indexes: list[int
     """Semicolons are how spreadsheets save where 1.500 is fifteen hundred."""
     cells = (row[n].strip() for row in body for n in indexes if n < len(row))
     numbers = [cell for cell in cells if re.fullmatch(r"[-+]?[\d ']*([.,]\d{3})*[.,]\d+", cell)]
-    if numbers and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", number) for number in numbers):
+    if numbers and all(re.fullmatch(f"[-+]?{THOUSANDS_OR_FRACTION}", number) for number in numbers):
         raise DataError(
             f"'{numbers[0]}' could have a decimal point or a thousands separator. Nothing was loaded.",
             where=file.name,

@@ -1,4 +1,4 @@
-"""Small files under one header are parsed as one, since starting the parser costs more than their few lines."""
+"""Small files under one header are parsed as one, and each then gives its own rows."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from guzzle_connectors.formats.delimited_reading import Layout, read_batches
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile, may_be_thousands
+from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile
+from guzzle_magic.plugins.joining import Joinable, joinable, joined
 
 SMALL_FILE_BYTES = 2**16
 GROUP_BYTES = 2**20
@@ -21,8 +22,7 @@ GROUP_BYTES = 2**20
 
 def first_line(file: SourceFile) -> bytes:
     """Of a small file that needs no look of its own, and otherwise nothing."""
-    header, line_feed, body = _content(file).partition(b"\n")
-    return header + line_feed if line_feed and b"\r" not in header[:-1] and not may_be_thousands(body) else b""
+    return found.header if (found := _joinable(file)) else b""
 
 
 class Siblings:
@@ -50,16 +50,12 @@ class Siblings:
 
     def _together(self, group: list[SourceFile]) -> list[Batch]:
         """Empty unless every line is one row. Whatever else a file holds is found when it is read alone."""
-        contents = [_content(file) for file in group]
-        if not all(content.startswith(self._header) for content in contents):
+        files = [found for file in group if (found := _joinable(file)) and found.header == self._header]
+        if len(files) < len(group):  # One has changed since it was opened.
             return []
-        bodies = [content[len(self._header) :].rstrip(b"\r\n") for content in contents]
-        joined = self._header + b"".join(body + b"\n" for body in bodies if body)
-        ends = list(accumulate((body.count(b"\n") + 1 if body else 0 for body in bodies), initial=0))
-        if joined.count(b"\r") != joined.count(b"\r\n"):
-            return []
+        text, ends = joined(self._header, files), list(accumulate((file.lines for file in files), initial=0))
         try:
-            batches = list(read_batches(replace(group[0], open=partial(pa.BufferReader, joined)), self._layout))
+            batches = list(read_batches(replace(group[0], open=partial(pa.BufferReader, text)), self._layout))
         except (DataError, pa.ArrowException):
             return []
         lines = np.arange(2, ends[-1] + 2)
@@ -71,10 +67,10 @@ class Siblings:
         ]
 
 
-def _content(file: SourceFile) -> bytes:
-    """Empty where it is large, even if only unpacked, or cannot be read."""
+def _joinable(file: SourceFile) -> Joinable | None:
+    """None also where it is large, even if only unpacked, or cannot be read."""
     if file.size <= SMALL_FILE_BYTES:
         with suppress(OSError, DataError), file.open() as stream:
             if len(content := stream.read(SMALL_FILE_BYTES + 1)) <= SMALL_FILE_BYTES:
-                return bytes(content)
-    return b""
+                return joinable(bytes(content), header_lines=1)
+    return None

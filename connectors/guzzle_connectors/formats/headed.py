@@ -30,7 +30,7 @@ class HeadedFormat(Format):
         """A column with neither a name nor a value is padding, and stays nameless."""
         if header.is_doubtful:
             raise DataError(
-                "Line 1 may be a title, or a header that has too few names.",
+                "Its first line may be a title or the header.",
                 where=file.name,
                 cure="In format_properties, set skip_lines: 1 for a title, or skip_lines: 0 for a header.",
             )

@@ -11,6 +11,9 @@ from guzzle_magic.plugins.formats import column_key
 
 Row = Sequence[str]
 MOST_TITLE_ROWS = 30
+_NUMBER_OR_DATE = re.compile(r"[-+]?[\d.,:/ -]*\d")
+_NAME = re.compile(r"[^\W\d]")
+_NO_VALUE = ("na", "n/a", "nan", "none", "null", "unknown")
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
     is_chance = matches[best] == 1 and best != present[0] and (len(known) > 1 or not _reads_as_header(rows[best]))
     if not matches[best] or is_chance:
         best, is_doubtful = _below_titles(rows, present)
+        if best == present[0] and _has_second_header([rows[index] for index in present]):
+            is_set_apart = present[1] > best + 1
+            best, is_doubtful = (present[1], False) if is_set_apart else (best, True)
     width = used_width(rows[best])
     below = [used_width(rows[index]) <= width <= len(rows[index]) for index in present if index > best]
     # Years and dates do name columns, but hardly the first.
@@ -76,5 +82,16 @@ def _below_titles(rows: Sequence[Row], present: Sequence[int]) -> tuple[int, boo
     return present[0], False
 
 
+def _has_second_header(rows: Sequence[Row]) -> bool:
+    """Whether the second row names every column, among them one that holds only numbers or dates below it."""
+    if len(rows) < 4 or not 1 < filled(rows[1]) == used_width(rows[1]) >= used_width(rows[0]):
+        return False
+    names = [cell.strip().lower() for cell in rows[1][: used_width(rows[1])]]
+    if len(set(names)) < len(names) or not all(_NAME.match(name) and name not in _NO_VALUE for name in names):
+        return False
+    columns = ([row[n] for row in rows[2:] if filled(row[n : n + 1])] for n in range(len(names)))
+    return any(len(cells) > 1 and all(_NUMBER_OR_DATE.fullmatch(cell.strip()) for cell in cells) for cells in columns)
+
+
 def _reads_as_header(row: Row) -> bool:
-    return not any(re.fullmatch(r"[-+]?[\d.,:/ -]*\d", cell.strip()) for cell in row)
+    return not any(_NUMBER_OR_DATE.fullmatch(cell.strip()) for cell in row)

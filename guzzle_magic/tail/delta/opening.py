@@ -17,7 +17,7 @@ from guzzle_magic.sql.types import STRING, Schema
 from guzzle_magic.tail.batches import Fault
 from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import charset
-from guzzle_magic.tail.delta.joining import Joined, join
+from guzzle_magic.tail.delta.joined_files import Joined, join
 from guzzle_magic.tail.destinations import Surroundings, Work
 from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES
 
