@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from guzzle_magic.config.validation import explain
 from guzzle_magic.errors import GuzzleError, UsageError
@@ -37,13 +37,12 @@ def build_app(service: Service) -> FastAPI:
         docs_url=None,  # Their pages load scripts from the internet.
         redoc_url=None,
         redirect_slashes=False,
-        max_body_size=MOST_BYTES,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys(
             (GuzzleError, RequestValidationError, HTTPException, ClientDisconnect), _refuse
         ),
     )
-    app.add_middleware(_BodiesAreJson)
+    app.add_middleware(_BodiesAreSmallJson)
     app.add_middleware(RequireToken, root=service.root)
 
     @app.get(HEALTH, openapi_extra={"security": []})
@@ -56,16 +55,27 @@ def build_app(service: Service) -> FastAPI:
     return app
 
 
-class _BodiesAreJson:
-    """Whatever they claim to be: `curl -d` calls every body a form."""
+class _BodiesAreSmallJson:
+    """Whatever they claim to be: `curl -d` calls every body a form. An upload has its template's limit."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not scope["path"].startswith(upload_route.PREFIX):
+        size = 0
+
+        async def limited() -> Message:  # Starlette's own limit refuses in plain text.
+            nonlocal size
+            message = await receive()
+            if (size := size + len(message.get("body", b""))) > MOST_BYTES:
+                raise HTTPException(413, f"The body is over {MOST_BYTES // 10**6} MB")
+            return message
+
+        if scope["path"].startswith(upload_route.PREFIX):
+            await self._app(scope, receive, send)
+        else:
             MutableHeaders(scope=scope)["content-type"] = "application/json"
-        await self._app(scope, receive, send)
+            await self._app(scope, limited, send)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -14,7 +14,7 @@ from guzzle_magic.frontends.rest.access import CallersSession, needs
 from guzzle_magic.frontends.rest.bodies import merged
 from guzzle_magic.frontends.rest.replies import Reply
 from guzzle_magic.frontends.rest.service import Service
-from guzzle_magic.uploads.template import MOST_MEGABYTES, read_template
+from guzzle_magic.uploads.template import read_template
 
 PREFIX = "/api/uploads"
 _FILE_BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
@@ -24,7 +24,7 @@ def upload_route(service: Service) -> APIRouter:
     router, options = APIRouter(prefix=PREFIX, tags=["Uploads"]), needs("operator")
     options["openapi_extra"]["requestBody"] = _FILE_BODY
 
-    @router.put("/{template}/{file_name}", max_body_size=MOST_MEGABYTES * 10**6, **options)
+    @router.put("/{template}/{file_name}", **options)
     async def upload(
         template: str,
         file_name: str,
