@@ -9,7 +9,7 @@ import pytest
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
-from support.batches import failure, group
+from support.batches import contexts, failure, group
 from support.server import ROLES, bearer, new_token
 
 LEAST_ROLES = {
@@ -152,6 +152,20 @@ def test_undo_does_not_go_where_a_refused_call_pointed(home, api):
     planted.write_text("a\n1\n")
     home.guzzle.command("undo", str(run_id), "--yes")
     assert planted.exists()
+
+
+@pytest.mark.slow
+def test_replay_does_not_go_where_a_refused_call_pointed(home, api):
+    home.conf("instance/physical-endpoints/inbox", {"technology": "file", "path": "${root}/inbox"})
+    home.ingestion()
+    group(home, "G", ["job"])
+    contexts(home, {"context": {"system": "s"}, "stages": [{"name": "STG", "job_groups": ["G"]}]})
+    (planted := home.root / "elsewhere/inbox/a.csv").parent.mkdir(parents=True)
+    planted.write_text("a\n1\n")
+    home.guzzle.init_batch(business_date="2024-03-01")
+    assert api.outcome(api.command("run stage", root="elsewhere"))["status"] == "FAILED"
+    assert "A parameter from an API call" in str(failure(home.guzzle.command, "replay", "from=2024-03-01", "--yes"))
+    assert not home.path().exists()
 
 
 @pytest.mark.parametrize(
