@@ -88,7 +88,7 @@ def _job_rows(processes: Sequence[Process]) -> Iterator[Sequence[str]]:
             header.tags,
             process.inputs,
             process.outputs,
-            [operation],
+            [process.open_operation or operation],
             target.primary_key_columns if target else (),
         )
         yield [process.name, header.type, with_references(header.description), *map(_joined, lists)]

@@ -129,7 +129,7 @@ class _ColumnTrace:
             flow = self._flows[process]
             if flow.target == column.table and (filling := flow.sources_of(column.column)):
                 yield process.name, sorted(filling.sources, key=str), filling.sql
-            elif not flow.is_followed:
+            elif not flow.is_followed or flow.target != column.table:  # The latter for its reject table.
                 yield process.name, [], ""
 
     def _users(self, column: Field) -> Iterator[tuple[str, list[Field], str]]:

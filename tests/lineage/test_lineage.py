@@ -161,3 +161,17 @@ def test_the_list_of_jobs_shows_parameters_or_the_environments_values(home):
     home.processing("append", sql="SELECT * FROM raw_${zone}")
     assert home.guzzle.command("jobs").to_json()[0]["reads"] == "lake:raw_${zone}"
     assert home.guzzle.command("jobs", "environment=prod").to_json()[0]["reads"] == "lake:raw_prod"
+
+
+@pytest.mark.parametrize("keys", [{}, {"primary_key_columns": ["n"]}])
+def test_a_parameter_for_the_operation_does_not_hide_a_job(home, keys):
+    home.processing("${how}", sql="SELECT n FROM src", **keys)
+    assert lines(lineage(home, "out.n").upstream) == ["src.n -> [job] -> out.n"]
+    export = home.guzzle.command("export", "job_metadata", f"target={home.root}")
+    assert export.rows[0][export.header.index("operation")] == "${how}"
+    assert "'upsert' is not allowed" in lineage(home, "how=upsert").problems["job"]
+
+
+def test_a_reject_tables_column_comes_from_its_job(home):
+    home.ingestion({"n": "int"}, reject={"failure_threshold": 5})
+    assert lines(lineage(home, "out_rejects.n").upstream) == ["[job] -> out_rejects.n"]
