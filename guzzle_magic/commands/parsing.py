@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
+from difflib import get_close_matches
 from typing import Any, get_origin
 
 from pydantic import ValidationError
 
 from guzzle_magic.commands.base import Arguments, Command
 from guzzle_magic.config.validation import explain
-from guzzle_magic.errors import UsageError, nearest
+from guzzle_magic.errors import UsageError, listing, nearest
 from guzzle_magic.plugins.registry import COMMANDS
 
 PARAMETER_NAME = re.compile(r"[A-Za-z_][\w.-]*")
@@ -24,6 +25,8 @@ def find_command(words: Sequence[str]) -> tuple[str, list[str]]:
         if (name := " ".join(words[:length])) in names:
             return name, list(words[length:])
     related = [name for name in names if name.split()[0] == words[0]]
+    if related and len(words) == 1:
+        raise UsageError(f"`{words[0]}` needs another word.", cure=f"Choose from: {listing(sorted(related), most=20)}.")
     typed = " ".join(words[: 2 if related else 1])
     cure = (
         nearest(typed, related)
@@ -81,14 +84,26 @@ def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], n
     if "parameters" in model.model_fields:
         # A job may have a parameter called `name`, like the word that names the job.
         extra = {k: v for k, v in named.items() if k in placed or k == "parameters" or k not in model.model_fields}
+        _refuse_slips(extra, model.model_fields.keys() - {*named, *model.positional, "parameters"})
         named = {k: v for k, v in named.items() if k not in extra} | {"parameters": extra}
     try:
         return model.model_validate(named | placed)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, key))}: {message}" for key, message in explain(error.errors()))
+        found = list(explain(error.errors()))
+        lists = {key[:1] for key, _ in found if len(key) > 1}  # Without its bad items, a list is also too short.
+        problems = (f"{'.'.join(map(str, key[:1]))}: {message}" for key, message in found if key not in lists)
         raise UsageError(
             " ".join(problems).replace("This key is", "This is"), cure=f"Usage: {usage(name, model)}"
         ) from None
+
+
+def _refuse_slips(parameters: Iterable[str], options: Collection[str]) -> None:
+    """Taken for a parameter, `stages=STG` would quietly run every stage."""
+    for name in parameters:
+        for meant in get_close_matches(name.lower(), options, n=1, cutoff=0.85):
+            if abs(len(name) - len(meant)) <= 1 and not name[-1].isdigit():
+                cure = f"Did you mean '{meant}'? If it is a parameter, give {meant} too."
+                raise UsageError(f"There is no option '{name}'.", cure=cure)
 
 
 def usage(name: str, model: type[Arguments]) -> str:

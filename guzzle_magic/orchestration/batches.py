@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
@@ -38,7 +39,7 @@ def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -
     context = config.only_match(arguments)
     for name in arguments.keys() - config.columns:
         # Other parameters are allowed, but a misspelt date would make the wrong batches.
-        if get_close_matches(name.lower(), DATE_ARGUMENTS, cutoff=0.8):
+        if get_close_matches(name.lower(), DATE_ARGUMENTS, cutoff=0.8) or re.match(r"\d{4}-\d\d-", arguments[name]):
             raise UsageError(f"`init batch` has no argument '{name}'.", cure=nearest(name, DATE_ARGUMENTS))
     repository, environment = session.repository, scope.environment_name
     if scope.is_on(CATCH_UP) and dates.only is None:

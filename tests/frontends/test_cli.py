@@ -4,6 +4,7 @@ import sqlite3
 import pytest
 
 from guzzle_magic.frontends.cli import main
+from support.batches import contexts, failure
 
 
 @pytest.fixture
@@ -133,3 +134,19 @@ def test_the_machines_zone_changes_nothing_and_a_job_imports_little(home):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "duckdb" in imported
     assert not imported & {"pandas", "pyspark", "databricks", "IPython", "openpyxl"}
+
+
+@pytest.mark.parametrize(
+    ("words", "told"),
+    [
+        ("run stage stages=STG", "no option 'stages'. Did you mean 'stage'?"),
+        ("rejects retry job files=fixes.xlsx --yes", "Did you mean 'file'?"),
+        ("diff out Key=id", "Did you mean 'key'?"),
+        ("init batch start=2024-03-01", "has no argument 'start'. Did you mean 'start_date'?"),
+        ("rejects", "Choose from: rejects export, rejects retry, rejects show."),
+        ("undo last", "found 'last'. Usage"),
+    ],
+)
+def test_a_slip_in_the_words_is_named(home, words, told):
+    contexts(home, {"context": {"system": "s"}, "stages": [{"name": "STG"}]})
+    assert told in str(failure(home.guzzle.command, *words.split()))
