@@ -158,7 +158,9 @@ def _from_frame(frame: Any, table_list: TableList) -> TableList:
         names = frame.columns
         records = (row.asDict(recursive=True).values() for row in frame.limit(MAX_ROWS + 1).collect())
     elif hasattr(frame, "column_names"):
-        names, records = frame.column_names, zip(*(column.to_pylist() for column in frame.columns), strict=True)
+        from guzzle_magic.sql.arrow import tuples_of
+
+        names, records = frame.column_names, tuples_of(frame)
     else:
         raise ConfigurationError(
             f"A table list cannot be a {type(frame).__name__}.",

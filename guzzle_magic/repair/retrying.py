@@ -1,4 +1,4 @@
-"""RowRules one run's open rejects again, and loads those that now pass, once.
+"""Checks one run's open rejects again, and loads those that now pass, once.
 
 The rows are first marked in the reject table with the id of the load that is about to take them. A mark counts
 only while that load is in the target, so a crash between the two commits, or a restore, opens them again.

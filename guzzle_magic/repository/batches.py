@@ -10,13 +10,7 @@ from typing import Any
 
 from guzzle_magic.errors import UsageError
 from guzzle_magic.repository.backend import Put
-from guzzle_magic.repository.conditions import (
-    Condition,
-    among,
-    between,
-    equal,
-    in_parts,
-)
+from guzzle_magic.repository.conditions import Condition, among, between, equal, in_parts
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.repository.runs import RunStore
 

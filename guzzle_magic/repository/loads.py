@@ -7,15 +7,7 @@ from dataclasses import fields, replace
 
 from guzzle_magic.plugins.targets import Restore
 from guzzle_magic.repository.backend import Backed, Put, Row
-from guzzle_magic.repository.conditions import (
-    MOST_LISTED_VALUES,
-    Condition,
-    among,
-    equal,
-    every,
-    in_parts,
-    unindexed,
-)
+from guzzle_magic.repository.conditions import MOST_LISTED_VALUES, Condition, among, equal, every, in_parts, unindexed
 from guzzle_magic.repository.records import Delivery, Load, LoadStatus, Run, TableHistory, TableKey
 
 _FILES = "load_file f JOIN load_info l USING (load_id)"

@@ -15,10 +15,7 @@ from typing import Any
 from guzzle_magic.config.parameters import Text
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.repository.backend import KeyTaken, Put
-from guzzle_magic.repository.conditions import (
-    Condition,
-    equal,
-)
+from guzzle_magic.repository.conditions import Condition, equal
 from guzzle_magic.repository.records import Run, Status, new_id, utc_now
 from guzzle_magic.repository.runs import MOST_STARTS, RunStore, id_in_use, starting
 

@@ -14,13 +14,7 @@ from guzzle_magic.config.secrets import masked
 from guzzle_magic.errors import UsageError
 from guzzle_magic.redaction import MASK, redact
 from guzzle_magic.repository.backend import Backed, KeyTaken, Put
-from guzzle_magic.repository.conditions import (
-    Condition,
-    among,
-    between,
-    equal,
-    unindexed,
-)
+from guzzle_magic.repository.conditions import Condition, among, between, equal, unindexed
 from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
 
 Detail = Mapping[str, Any]

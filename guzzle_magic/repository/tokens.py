@@ -9,10 +9,7 @@ from datetime import datetime
 
 from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.repository.backend import Backed, Put
-from guzzle_magic.repository.conditions import (
-    Condition,
-    equal,
-)
+from guzzle_magic.repository.conditions import Condition, equal
 from guzzle_magic.repository.records import utc_now
 
 _IS_VALID = Condition("revoked IS NULL")

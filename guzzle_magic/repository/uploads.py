@@ -9,10 +9,7 @@ from enum import StrEnum
 from typing import Any
 
 from guzzle_magic.repository.backend import Put
-from guzzle_magic.repository.conditions import (
-    among,
-    equal,
-)
+from guzzle_magic.repository.conditions import among, equal
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.repository.runs import RunStore, storable
 
