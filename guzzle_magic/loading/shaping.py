@@ -12,7 +12,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import convert_or_fail
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
 from guzzle_magic.plugins.engines import INTERNAL_PREFIX, Relation
-from guzzle_magic.plugins.formats import column_key, find_column
+from guzzle_magic.plugins.formats import ColumnFinder, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql import types
 from guzzle_magic.sql.growth import grown
@@ -45,7 +45,7 @@ class Shape:
                 raise DataError(what, cure=nearest(name, self.supplied))
         return [known[column_key(name)] for name in names]
 
-    @property
+    @cached_property
     def keys(self) -> list[str]:
         return self.named(self.section.primary_key_columns, "primary_key_columns")
 
@@ -83,7 +83,7 @@ def with_job_columns(context: RunContext, section: TargetSection, rows: Relation
         if column.sql
     }
     for pair in section.truncate_partition_columns:
-        if not find_column([*rows.schema, *(Column(name, STRING) for name in added)], pair.name):
+        if not ColumnFinder([*rows.schema, *(Column(name, STRING) for name in added)])(pair.name):
             added[pair.name] = f"CAST({literal(pair.value)} AS {parse_type(pair.data_type or 'string')})"
     if section.delete_when:
         added[IS_DELETE] = f"coalesce(({section.delete_when}\n), false)"
@@ -116,17 +116,17 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
     configured = {column.name for column in framework_columns.values()}
     supplied: dict[str, Column] = {}
     homeless = []
-    keys = {column_key(column.name) for column in schema}
+    in_table = ColumnFinder(schema)
     for column in source:
-        if column_key(column.name) in keys and (existing := find_column(schema, column.name)):
+        if existing := in_table(column.name):
             if existing.name in supplied:
                 raise DataError(f"The source has two columns for '{existing.name}'.", cure="Rename or leave out one.")
             if properties.merge_schema and (wider := widened(existing.type, column.type)) != existing.type:
                 schema[schema.index(existing)] = replace(existing, type=wider)
             supplied[existing.name] = column
         elif is_new or properties.merge_schema or column.name in always_added:
-            schema.append(Column(column.name, _storable(column.type)))
-            keys.add(column_key(column.name))
+            schema.append(new := Column(column.name, _storable(column.type)))
+            in_table.add(new)
             supplied[column.name] = column
         elif column.name in configured or not (section.columns_to_be_loaded or column.name.lower() in steering):
             homeless.append(column.name)
@@ -140,7 +140,8 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
             + " To add it, set target.properties.merge_schema: true. To leave it out, list it in"
             " source.properties.exclude_columns or set target.columns_to_be_loaded: common.",
         )
-    framework = {kind: found for kind, c in framework_columns.items() if (found := find_column(schema, c.name))}
+    in_table = ColumnFinder(schema)
+    framework = {kind: found for kind, c in framework_columns.items() if (found := in_table(c.name))}
     for column in framework.values():
         del supplied[column.name]
     if not supplied:
@@ -163,8 +164,8 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
             values[name] = f"nullif(nullif({values[name]}, ''), '__HIVE_DEFAULT_PARTITION__')"
     values |= {name: name for name in rows.names if name.startswith(INTERNAL_PREFIX)}
     for number, name in enumerate(shape.section.keep_latest_by):
-        stored = find_column(shape.schema, name)
-        if (column := find_column(rows.schema, name)) is None:
+        stored = ColumnFinder(shape.schema)(name)
+        if (column := ColumnFinder(rows.schema)(name)) is None:
             raise DataError(f"keep_latest_by names '{name}', which the source lacks.", cure=nearest(name, rows.names))
         values[order_column(number)] = values[stored.name] if stored else quote(column.name)
     items = (f"{sql} AS {quote(name)}" for name, sql in values.items())

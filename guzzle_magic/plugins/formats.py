@@ -15,7 +15,7 @@ from pydantic import Field
 from guzzle_magic.config.model import AnyCase, Model, Names
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.registry import FORMATS
-from guzzle_magic.sql.types import Column, Schema, Type, find
+from guzzle_magic.sql.types import Column, Schema, Type
 
 if TYPE_CHECKING:
     import numpy as np
@@ -160,10 +160,21 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
-def find_column(columns: Sequence[Column], name: str) -> Column | None:
-    """The one of that name, or else the one that is spelled like it."""
-    key = column_key(name)
-    return find(columns, name) or next((column for column in columns if column_key(column.name) == key), None)
+class ColumnFinder:
+    """Finds the column of a name, or else the first that is spelled like it."""
+
+    def __init__(self, columns: Iterable[Column]) -> None:
+        self._by_name: dict[str, Column] = {}
+        self._by_key: dict[str, Column] = {}
+        for column in columns:
+            self.add(column)
+
+    def __call__(self, name: str) -> Column | None:
+        return self._by_name.get(name.lower()) or self._by_key.get(column_key(name))
+
+    def add(self, column: Column) -> None:
+        self._by_name.setdefault(column.name.lower(), column)
+        self._by_key.setdefault(column_key(column.name), column)
 
 
 def path_steps(path: str) -> list[str | int]:

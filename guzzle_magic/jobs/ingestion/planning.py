@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError, listing, nearest
@@ -13,7 +13,7 @@ from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.row_rules import ColumnPlan, RulePlan
 from guzzle_magic.loading.shaping import widened
 from guzzle_magic.plugins.engines import Engine, Relation
-from guzzle_magic.plugins.formats import Format, column_key, find_column
+from guzzle_magic.plugins.formats import ColumnFinder, Format, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import literal, quote
@@ -32,7 +32,7 @@ def known_columns(job: IngestionJob, target: Target) -> dict[str, tuple[str, Typ
 
 
 def plan_rules(
-    job: IngestionJob, engine: Engine, rows: Relation, loaded: Sequence[str], target: Target, added: Mapping[str, str]
+    job: IngestionJob, engine: Engine, rows: Relation, loaded: Collection[str], target: Target, added: Mapping[str, str]
 ) -> RulePlan:
     """`loaded` are the source columns that are not excluded; `added` are further ones on offer."""
     section, options = job.schema_, job.source.properties.format_properties
@@ -43,8 +43,9 @@ def plan_rules(
     offered = {c.name: cleaned(c, options) for c in source if c.type == STRING} | dict(added)
 
     listed: dict[str, ColumnPlan] = {}
+    on_offer = ColumnFinder([*source, *(Column(name, STRING) for name in added)])
     for rules in section.columns:
-        given = find_column([*source, *(Column(name, STRING) for name in added)], rules.name)
+        given = on_offer(rules.name)
         plan = _listed_column(rules, discard_all=section.discard)
         if given is None and rules.optional:
             offered[rules.name] = "CAST(NULL AS string)"
@@ -61,7 +62,7 @@ def plan_rules(
 
     columns = dict(listed)
     if section.strategy != "schema":
-        unlisted = [c for c in source if c.name in loaded and column_key(c.name) not in listed]
+        unlisted = [c for c in source if column_key(c.name) not in listed and c.name in loaded]
         new = [c for c in unlisted if column_key(c.name) not in stored]
         if new and section.strategy == "target" and job.target.properties.merge_schema:
             raise DataError(
