@@ -13,6 +13,7 @@ from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.orchestration.contexts import COMMON_FILE, BatchConfig, Context, Stage
 from guzzle_magic.orchestration.groups import GroupRunner
 from guzzle_magic.orchestration.results import ParentResult, short_date, summed
+from guzzle_magic.orchestration.starting_over import jobs_to_keep
 from guzzle_magic.repository.records import Batch, Status
 
 PARTIAL, RESUME = "guzzle.stage.partial", "guzzle.stage.resume"
@@ -59,10 +60,11 @@ class BatchStage:
     def _run_groups(self, active: Active) -> None:
         frame, scope = self._frame.inside(active.run), self._scope
         is_partial = self._stage.partial_load or scope.is_on(PARTIAL)
+        kept = jobs_to_keep(frame, self.batch.batch_id, self._stage.name)
         for name in self._stage.job_groups:
             if active.stop.is_set() or (self._groups and self._groups[-1].run.status.is_failure):
                 return
-            self._groups.append(GroupRunner(frame, name, is_partial=is_partial, resumes=scope.is_on(RESUME)).run())
+            self._groups.append(GroupRunner(frame, name, is_partial=is_partial, resumes=scope.is_on(RESUME)).run(kept))
 
     def _record(self, status: Status) -> None:
         stages = {name: self.batch.status_of(name) for name in self._context.stage_names}

@@ -17,7 +17,7 @@ from guzzle_magic.jobs.session import Session
 from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.orchestration.dispatching import Dispatcher
 from guzzle_magic.orchestration.planning import Plan, Step, plan_group
-from guzzle_magic.orchestration.results import GroupPlan, ParentResult, command_line, summed
+from guzzle_magic.orchestration.results import KEPT, GroupPlan, ParentResult, command_line, summed
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Run, RunFilter, Status
 
@@ -52,7 +52,8 @@ class GroupRunner:
         self._is_partial, self._resumes = is_partial or scope.is_on(PARTIAL), resumes or scope.is_on(RESUME)
         self.plan: Plan = plan_group(self._frame, name)
 
-    def run(self) -> ParentResult:
+    def run(self, kept: Mapping[str, Run] | None = None) -> ParentResult:
+        """`kept` has, by their keys, jobs of a stage's earlier attempts that must not run again."""
         frame, run = self._frame, self._frame.new_run(self._name, "job_group", self._scope)
         run = replace(run, resume_key=self._resume_key(run))
         earlier = self._resumption(run) if self._resumes else Resumption()
@@ -65,6 +66,9 @@ class GroupRunner:
             first_attempt = [*earlier.attempts, active.run.job_instance_id][0]
             work = f"batch {run.batch_id} {run.stage}" if run.stage else f"run {first_attempt}"
             keys = {step.label: f"{work}/{self._name}/{step.key}" for step in self.plan.steps}
+            if kept and (held := [label for label, key in keys.items() if key in kept and key not in earlier.done]):
+                note = f"{KEPT}: {listing(held)}. `undo {run.batch_id}` lets the batch start afresh."
+                earlier = replace(earlier, done={**kept, **earlier.done}, note=f"{earlier.note} {note}".strip())
             done = [label for label, key in keys.items() if key in earlier.done]
             halts = not (self._is_partial or self.plan.group.auto_dependency)
             dispatcher = Dispatcher(list(keys), self.plan.edges, done, halts=halts)

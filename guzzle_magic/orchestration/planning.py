@@ -174,11 +174,11 @@ def _as_text(value: object) -> str:
 def _access(frame: Frame, step: Step, document: Section) -> Access:
     scope = frame.scope(Layer("", {"job_config_name": step.job, "job_instance_id": "0"}), *step.layers)
     job = read_job(document, scope.reading)
+    return Access(*({address_of(each, scope): each.name for each in side} for side in (job.needs(), job.writes())))
 
-    def address(dataset: Dataset) -> str:
-        if dataset.kind == "table":
-            with suppress(GuzzleError):  # Lineage that is declared by hand may name any endpoint.
-                return frame.home.relative(scope.datastore(dataset.endpoint).address(dataset.name))
-        return f"{scope.physical_endpoint(dataset.endpoint)}:{dataset.name}"
 
-    return Access(*({address(dataset): dataset.name for dataset in side} for side in (job.needs(), job.writes())))
+def address_of(dataset: Dataset, scope: Scope) -> str:
+    if dataset.kind == "table":
+        with suppress(GuzzleError):  # Lineage that is declared by hand may name any endpoint.
+            return scope.home.relative(scope.datastore(dataset.endpoint).address(dataset.name))
+    return f"{scope.physical_endpoint(dataset.endpoint)}:{dataset.name}"

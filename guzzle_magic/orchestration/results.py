@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from guzzle_magic.orchestration.planning import Plan
 
 MOST_FAILURES_TOLD = 10
+KEPT = "Not run again, since an append that has landed builds on them"
 
 
 @dataclass(frozen=True, repr=False)
@@ -173,7 +174,8 @@ def _runs_grid(runs: Sequence[Run]) -> Grid:
         return [run.label or run.name, str(run.status), *figures, "" if run.status.is_failure else note(run)]
 
     def note(run: Run) -> str:
-        return "" if run.status is Status.SUCCESS and run.module in ("stage", "job_group") else run.message
+        is_routine = run.status is Status.SUCCESS and run.module in ("stage", "job_group") and KEPT not in run.message
+        return "" if is_routine else run.message
 
     rows = list(map(row, runs))
     columns = ["run", "status", "seconds", "read", "rejected", "inserted", "updated", "deleted", "note"]

@@ -179,6 +179,63 @@ def test_starting_a_stage_over_repeats_no_append_even_if_the_group_was_rearrange
     assert home.rows() == [("01", 1), ("01", 2), ("02", 1), ("02", 2)]
 
 
+@pytest.mark.parametrize("emptier", ["overwrite", "script", "post_sql"])
+def test_starting_over_does_not_empty_a_table_whose_append_will_not_repeat(home, script, configure, emptier):
+    configure(days=1, stages={"A": {"job_groups": ["first", "a"]}})
+    home.guzzle.sql("CREATE TABLE out (n int)")
+    refill = "DELETE FROM out; INSERT INTO out VALUES (1)"
+    if emptier == "overwrite":
+        home.processing("overwrite", name="empty", sql="SELECT 1 AS n")
+    elif emptier == "script":
+        home.job("empty", {"job": "external", "config": {"endpoint": "lake", "properties": {"script": refill}}})
+    else:
+        home.processing("overwrite", name="empty", sql="SELECT 1 AS n", properties={"table": "x", "post_sql": refill})
+    home.processing("append", name="add", sql="SELECT 2 AS n")
+    group(home, "first", ["d", "empty"])
+    group(home, "a", ["add", "a"])
+    script.actions["a"] = script.fail
+    failure(home.guzzle.run_stage, "A")
+    failure(home.guzzle.run_stage, "A")
+    script.actions.clear()
+    assert "builds on them: empty. `undo " in str(home.guzzle.run_stage("A"))
+    assert home.rows() == [(1,), (2,)] and script.take() == "d a d a d a"
+
+
+@pytest.mark.parametrize("way_back", [None, "DROP TABLE out", "RESTORE TABLE out TO VERSION AS OF 0", "undo"])
+def test_starting_over_adds_nothing_behind_an_append_unless_that_was_taken_back(home, script, configure, way_back):
+    configure(days=1)
+    home.guzzle.sql("CREATE TABLE out (n string)")
+    home.ingestion(name="load", target={"properties": {"table": "raw"}})
+    home.processing("overwrite", name="clean", sql="SELECT n FROM raw", properties={"table": "clean"})
+    home.processing("append", name="add", sql="SELECT n FROM clean")
+    group(home, "a", ["load", "clean", "add", "a"])
+    home.file("1.csv", "n\n1\n")
+    script.actions["a"] = script.fail
+    failure(home.guzzle.run_stage, "A")
+    home.file("2.csv", "n\n2\n")
+    if way_back == "undo":
+        home.guzzle.command("undo", str(home.guzzle.command("batches").batches[0].batch_id), "--yes")
+    elif way_back:
+        home.guzzle.sql(way_back)
+    script.actions.clear()
+    home.guzzle.run_stage("A")
+    assert home.rows() == home.rows("n", table="raw") == ([("1",), ("2",)] if way_back else [("1",)])
+
+
+def test_starting_over_refills_a_staging_table_that_another_run_has_used(home, script, configure):
+    configure(days=1)
+    home.processing("overwrite", name="fill", sql="SELECT '${location}' AS n", properties={"table": "src"})
+    home.processing("append", name="add")
+    home.processing("overwrite", name="copy", properties={"table": "copy"})
+    group(home, "a", ["fill", "add", "a", "copy"])
+    script.actions["a"] = script.fail
+    failure(home.guzzle.run_stage, "A")
+    home.run("fill", location="south")
+    script.actions.clear()
+    home.guzzle.run_stage("A")
+    assert home.rows() == home.rows(table="copy") == [("north",)]
+
+
 def test_partial_load_needs_one_success_in_each_group(home, script, configure):
     configure(stages={"A": {"partial_load": True}})
     group(home, "a", ["a", "d"])
