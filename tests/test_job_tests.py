@@ -48,6 +48,12 @@ def test_a_history_over_two_runs_touches_nothing_real(home):
     assert sorted(home.root.glob("data/**/*")) == before and not requests and not (home.root / ".guzzle").exists()
 
 
+def test_the_difference_shows_spaces_at_the_ends(home):
+    home.processing("append")
+    told = fails(home, 'tests: {t: {given: {src: [{name: "Ann "}]}, expect: {out: [{name: Ann}]}}}')
+    assert told.splitlines()[5:7] == ["missing     Ann", "unexpected  'Ann '"]
+
+
 def test_the_difference_pairs_rows_and_counts_copies(home):
     home.processing("append")
     text = """

@@ -39,13 +39,13 @@ def difference(engine: Engine, table: str, rows: Relation, expected: Sequence[Ro
         if 2 * max(likeness, default=0) >= len(names):
             other = surplus.pop(likeness.index(max(likeness)))
             cells = (
-                b if _same(a, b) else f"{_shown(b, zone)}, expected {_shown(a, zone)}"
+                _cell(b, zone) if _same(a, b) else f"{_shown(b, zone)}, expected {_shown(a, zone)}"
                 for a, b in zip(row, other, strict=True)
             )
             lines.append(["differs", *cells])
         else:
-            lines.append(["missing", *(_local(value, zone) for value in row)])
-    lines += [["unexpected", *row] for row in surplus]
+            lines.append(["missing", *(_cell(value, zone) for value in row)])
+    lines += [["unexpected", *(_cell(value, zone) for value in row)] for row in surplus]
     return Grid(["", *names], lines, f"{table}: {len(wanted) - len(missing)} of {len(wanted)} expected rows are there")
 
 
@@ -80,6 +80,12 @@ def _comparable(value: Any) -> Hashable:
 
 def _local(value: object, zone: tzinfo) -> object:
     return value.astimezone(zone).replace(tzinfo=None) if isinstance(value, datetime) and value.tzinfo else value
+
+
+def _cell(value: object, zone: tzinfo) -> object:
+    """Text gets quotes where a grid would hide what it is."""
+    is_unclear = isinstance(value, str) and (value != value.strip() or value in ("", "NULL"))
+    return repr(value) if is_unclear else _local(value, zone)
 
 
 def _shown(value: object, zone: tzinfo) -> str:
