@@ -58,7 +58,7 @@ class StageRunner:
         with frame.running(run, self._scope, detail) as active:
             error = None
             try:
-                for lane in lanes_of(frame.home, self._context):
+                for lane in lanes_of(frame.home, run.environment, self._context):
                     if any(stage.name in self._wanted for stage in lane):
                         with self._holding(lane, active):
                             self._walk(lane, active)

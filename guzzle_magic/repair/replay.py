@@ -71,7 +71,7 @@ class _Replay:
     def _replay(self, active: Active) -> None:
         frame, environment = self._frame, self._work.scope.environment_name
         with ExitStack() as held:
-            for lane in () if frame.is_preview else lanes_of(frame.home, self._context):
+            for lane in () if frame.is_preview else lanes_of(frame.home, environment, self._context):
                 held.enter_context(holding_lane(frame, self._context, lane, active))
             self._find_batches(environment)
             self._work.on_engine(active, self._rewind)
