@@ -13,14 +13,20 @@ History = Sequence[Mapping[str, Any]]
 
 EMPTIER = "guzzle: undo"
 """The writer of a commit that takes a table back to before its first version, which RESTORE cannot."""
+_LOAD = " load "
 
 
 def stamp_text(stamp: Stamp) -> str:
-    return f"{stamp.writer} load {stamp.load_id}"
+    return f"{stamp.writer}{_LOAD}{stamp.load_id}"
 
 
 def version_of(stamp: Stamp, history: History) -> int | None:
     stamped = (commit["version"] for commit in history if commit.get("userMetadata") == stamp_text(stamp))
+    return max(stamped, default=None)
+
+
+def last_version_by(writer: str, history: History) -> int | None:
+    stamped = (c["version"] for c in history if str(c.get("userMetadata")).rpartition(_LOAD)[0] == writer)
     return max(stamped, default=None)
 
 

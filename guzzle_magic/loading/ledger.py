@@ -39,6 +39,14 @@ class Ledger:
     def last_load(self) -> Load | None:
         return self._repository.last_load(self._run.name, self._key) if self._key else None
 
+    def unrecorded_version(self, target: Target) -> int | None:
+        """A version that this job has made since its last load on record, so through another repository or copy."""
+        last, table = self.last_load(), target.state
+        if last is None or table is None or last.version in (None, table.version):
+            return None
+        version = target.last_version_by(self.stamp.writer, last.version or 0)
+        return version if any(version in kept for kept in versions_in_effect(table.version, self.restores)) else None
+
     def has_loaded_in_stage(self) -> bool:
         key, stage = self._key, self._stage_key
         return bool(key and stage and self._repository.last_load(self._run.name, key, stage))

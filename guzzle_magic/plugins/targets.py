@@ -97,6 +97,9 @@ class Target(Protocol):
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         """The version that a stamped commit made, if it was made."""
 
+    def last_version_by(self, writer: str, after_version: int) -> int | None:
+        """Of the later commits that bear a stamp of this writer."""
+
     def restores(self, after_version: int) -> list[Restore]: ...
 
     def tidy(self) -> None:

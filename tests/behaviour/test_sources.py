@@ -46,3 +46,18 @@ def test_a_first_append_asks_the_table_for_its_rows_and_their_age(home):
     home.file("old.csv", "id\n2\nx\n")
     assert home.run().inserted == 1
     assert len(list((home.root / "data/inbox/bad").glob("old_csv_*.csv"))) == 1
+
+
+def test_an_outdated_repository_does_not_load_files_again(home):
+    home.ingestion({"id": "int"})
+    home.file("a.csv", "id\n1\n")
+    home.run()
+    go_back = home.copy_repository()
+    home.file("b.csv", "id\n2\n")
+    home.run()
+    go_back()
+    home.file("c.csv", "id\n3\n")
+    home.fails("version 1", "older copy", "state mark-loaded job")
+    home.guzzle.command("state", "mark-loaded", "job", "b.csv")
+    home.run()
+    assert home.rows() == [(1,), (2,), (3,)]

@@ -221,3 +221,18 @@ def test_executors_read_ranges_of_one_snapshot(home, database, spark, monkeypatc
     monkeypatch.undo()
     database.execute("UPDATE t SET plain = 'infinity'")
     home.fails("'plain' has a value that a timestamp_ntz cannot hold")
+
+
+@pytest.mark.parametrize("endpoint", ["lake", "db"])
+def test_an_outdated_watermark_does_not_load_rows_again(home, database, endpoint):
+    copy_job(home, "lake", {"table": "src"}, endpoint, source_keys={"incremental_load": "id"})
+    home.put("src", [{"id": 1}])
+    home.run()
+    go_back = home.copy_repository()
+    home.put("src", [{"id": 1}, {"id": 2}])
+    home.run()
+    go_back()
+    home.put("src", [{"id": 1}, {"id": 2}, {"id": 3}])
+    home.fails("older copy", "state set job")
+    home.guzzle.command("state", "set", "job", "id=2")
+    assert home.run().inserted == 1

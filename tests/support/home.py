@@ -1,8 +1,10 @@
 """A home to write jobs and files into, and to look at afterwards."""
 
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from textwrap import dedent
 
@@ -33,6 +35,12 @@ class Home:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(dedent(content) if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
         return path
+
+    def copy_repository(self):
+        """Gives the function that makes the home use the repository as it is now."""
+        with closing(sqlite3.connect(self.root / ".guzzle/repository.db")) as database:
+            database.execute("VACUUM INTO ?", [str(self.root / "copy.db")])
+        return lambda: self.conf("guzzle", {"repository": {"url": "sqlite:///copy.db"}})
 
     def job(self, name, content):
         return self.conf(f"default/jobs/{name}", content)

@@ -175,8 +175,9 @@ def test_a_run_that_finds_nothing_new_imports_no_engine(home, tail):
     words = ["tail", "-s", "data/inbox", "-d", "out", "-a", "--endpoint", "lake", "--settle", "0"]
     first, idle = (home.cli(*words, PYTHONPROFILEIMPORTTIME="1") for _ in range(2))
     assert (first.returncode, idle.returncode, home.rows("id")) == (0, 0, [(1,)])
-    for library in ("duckdb", "pyarrow", "sqlalchemy", "sqlglot"):
+    for library in ("duckdb", "pyarrow", "sqlglot"):
         assert (library in first.stderr, library in idle.stderr) == (True, False)
+    assert "sqlalchemy" not in first.stderr
 
 
 def test_rows_that_are_there_are_refused_when_the_repository_is_lost_too(home, tail):
@@ -186,3 +187,15 @@ def test_rows_that_are_there_are_refused_when_the_repository_is_lost_too(home, t
     tail.fails("already has some of these rows")
     loaded.unlink()
     assert (tail().loaded, home.rows()) == (1, [(1,), (2,)])
+
+
+def test_rows_that_are_there_are_refused_when_the_repository_is_outdated_too(home, tail):
+    home.file("a.json", lines(id=1))
+    tail()
+    go_back = home.copy_repository()
+    home.file("b.json", lines(id=2))
+    tail()
+    go_back()
+    shutil.rmtree(home.root / ".guzzle/tail")
+    tail.fails("already has some of these rows")
+    assert home.rows() == [(1,), (2,)]

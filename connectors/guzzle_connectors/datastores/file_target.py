@@ -61,6 +61,9 @@ class FileTarget:
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         return None
 
+    def last_version_by(self, writer: str, after_version: int) -> int | None:
+        return None
+
     def restores(self, after_version: int) -> list[Restore]:
         return []
 

@@ -83,6 +83,9 @@ class DeltaTarget:
             return after_version + 1
         return version
 
+    def last_version_by(self, writer: str, after_version: int) -> int | None:
+        return delta_history.last_version_by(writer, self._history(after_version))
+
     def restores(self, after_version: int) -> list[Restore]:
         return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
 

@@ -106,6 +106,9 @@ class SparkDeltaTarget:
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         return delta_history.version_of(stamp, self._history(after_version))
 
+    def last_version_by(self, writer: str, after_version: int) -> int | None:
+        return delta_history.last_version_by(writer, self._history(after_version))
+
     def restores(self, after_version: int) -> list[Restore]:
         return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
 

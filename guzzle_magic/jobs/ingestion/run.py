@@ -9,11 +9,11 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.arrival import report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
-from guzzle_magic.jobs.ingestion.first_append import refuse_files_that_may_be_loaded, refuse_rows_that_are_there
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_rules
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
+from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_files_that_may_be_loaded, refuse_rows_that_are_there
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
 from guzzle_magic.loading.destination import Destination

@@ -20,10 +20,10 @@ from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import DataError, UsageError, counted, nearest
 from guzzle_magic.jobs.ingestion.fingerprints import fingerprint
-from guzzle_magic.jobs.ingestion.first_append import refuse_unless_empty
 from guzzle_magic.jobs.ingestion.incremental import Mark, WatermarkColumn, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.intake import open_service
 from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_after_unrecorded_load, refuse_unless_empty
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch
 from guzzle_magic.plugins.formats import column_key
@@ -108,13 +108,15 @@ class Watermarks:
     def _start(self) -> Mark:
         if self._destination.loads_again:
             return Mark(seen={})
+        cures = ["set {} COLUMN=VALUE", "mark-loaded {}"]
+        refuse_after_unrecorded_load(self._destination, cures)
         mark = self._marks.get(self._key)
         # A column that the job has gained since would make every row look new.
         if mark and (not mark.cursors or set(self._cursor_keys) <= set(mark.cursors)):
             return mark
         is_new_key = self._marks and not mark and all(map(self._options.could_have_key, self._marks))
         if not is_new_key and self._job.full_target.only_adds:
-            refuse_unless_empty(self._destination, "no watermark for it", ["set {} COLUMN=VALUE", "mark-loaded {}"])
+            refuse_unless_empty(self._destination, "no watermark for it", cures)
         columns = self._options.watermarking_columns
         return Mark({column_key(column.name): column.value for column in columns if column.value is not None})
 

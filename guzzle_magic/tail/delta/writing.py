@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from guzzle_magic.errors import DataError, GuzzleError, SqlError
-from guzzle_magic.jobs.ingestion.first_append import holds_any_of
+from guzzle_magic.jobs.ingestion.unrecorded_rows import holds_any_of
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import as_text, convert_or_fail
 from guzzle_magic.loading.deliveries import delivery_id, is_among, loaded_versions
@@ -237,9 +237,11 @@ class BatchWriter:
         return self._context.report.counts
 
     def _refuse_rows_of_unknown_loads(self, destination: Destination, rows: Relation) -> None:
-        """The repository may be lost along with the history."""
-        is_first = destination.target.state and not destination.ledger.last_load()
-        if is_first and not self._dest.replaces and self._work.rule.on_changed_file != "append":
+        """The repository may be lost, or put back from a copy, along with the history."""
+        target, ledger = destination.target, destination.ledger
+        if not target.state or self._dest.replaces or self._work.rule.on_changed_file == "append":
+            return
+        if not ledger.last_load() or ledger.unrecorded_version(target) is not None:
             compared = {column_key(name) for name in rows.names} - set(map(column_key, self._dest.transform))
             if holds_any_of(destination, rows, compared):
                 raise GuzzleError(

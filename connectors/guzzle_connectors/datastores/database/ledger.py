@@ -32,6 +32,11 @@ def version_of(connection: sa.Connection, table: str, stamp: Stamp) -> int | Non
     return connection.scalar(sa.select(LEDGER.c.version).where(*is_stamped)) if _exists(connection) else None
 
 
+def last_version_by(connection: sa.Connection, table: str, writer: str, after_version: int) -> int | None:
+    is_later = LEDGER.c.table_name == table, LEDGER.c.writer == writer, LEDGER.c.version > after_version
+    return connection.scalar(sa.select(sa.func.max(LEDGER.c.version)).where(*is_later)) if _exists(connection) else None
+
+
 def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp | None) -> None:
     """Takes the next version, which only one of two writers can."""
     if not _exists(connection):

@@ -84,6 +84,10 @@ class DatabaseTarget:
         with self._server.connection() as connection:
             return ledger.version_of(connection, self.name, stamp)
 
+    def last_version_by(self, writer: str, after_version: int) -> int | None:
+        with self._server.connection() as connection:
+            return ledger.last_version_by(connection, self.name, writer, after_version)
+
     def restores(self, after_version: int) -> list[Restore]:
         return []
 

@@ -1,4 +1,4 @@
-"""Refuses a job's first append to a table that may already hold the same rows."""
+"""Refuses an append to a table that may hold the same rows without the repository's knowing."""
 
 from __future__ import annotations
 
@@ -20,21 +20,39 @@ _FILE_CURES = ["mark-loaded {} [PATTERN]"]
 
 
 def refuse_unless_empty(destination: Destination, lacks: str, cures: Sequence[str]) -> None:
-    """`cures` are the `state` commands that say what is loaded, with {} for the job's name."""
-    target, name = destination.target, destination.context.run.name
+    target = destination.target
     if target.state and fetch(destination.context.engine, f"SELECT 1 FROM {target.rows()} LIMIT 1"):
-        commands = " or ".join(f"`state {cure.format(name)}`" for cure in cures)
-        raise DataError(
-            f"The table has rows, but this job has {lacks}, so it might add them again.",
-            where=target.name,
-            cure=f"Say what is loaded with {commands},"
-            f" or load everything after `state reset {name} --yes`. `state show {name}` shows the result.",
+        what = f"The table has rows, but this job has {lacks}, so it might add them again."
+        raise _refusal(destination, what, cures)
+
+
+def refuse_after_unrecorded_load(destination: Destination, cures: Sequence[str]) -> None:
+    is_tracked = destination.section.only_adds and not destination.loads_again
+    if is_tracked and (version := destination.ledger.unrecorded_version(destination.target)) is not None:
+        what = (
+            f"This job wrote the table's version {version}, but the repository has no record of that, so it might"
+            " add the same rows again. The repository is an older copy, or the job also runs with another."
         )
+        raise _refusal(destination, what, cures)
+
+
+def _refusal(destination: Destination, what: str, cures: Sequence[str]) -> DataError:
+    """`cures` are the `state` commands that say what is loaded, with {} for the job's name."""
+    name = destination.context.run.name
+    commands = " or ".join(f"`state {cure.format(name)}`" for cure in cures)
+    return DataError(
+        what,
+        where=destination.target.name,
+        cure=f"Say what is loaded with {commands},"
+        f" or load everything after `state reset {name} --yes`. `state show {name}` shows the result.",
+    )
 
 
 def refuse_files_that_may_be_loaded(destination: Destination, selection: Selection) -> None:
     """Those that another job has loaded, and those that are older than rows of unknown origin."""
     ledger, state = destination.ledger, destination.target.state
+    if destination.tracks_files:
+        refuse_after_unrecorded_load(destination, _FILE_CURES)
     if state is None or not _is_first_append(destination):
         return
     first = ledger.first_load_by_any_job()
