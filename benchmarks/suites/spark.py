@@ -13,7 +13,7 @@ from guzzle_magic import Guzzle
 from guzzle_magic.engines.spark.profile import SparkProfile
 from guzzle_magic.engines.spark.sessions import session_for
 
-ROUNDS = int(os.environ.get("ROUNDS", "2"))
+ROUNDS = int(os.environ.get("ROUNDS", "4"))
 TITLES = {"append": "5M-row CSV to Delta", "merge": "500k rows merged into 5M", "scd2": "SCD2, the same sizes"}
 
 
@@ -21,7 +21,7 @@ def compare(work):
     spark = session_for(SparkProfile(driver_memory="6g"))
     for job, title in TITLES.items():
         _round(spark, work, job, ROWS // 16, CHANGES // 16)  # Lets the JVM compile both contenders' code.
-        rounds = [_round(spark, work, job, ROWS, CHANGES) for _ in range(ROUNDS)]
+        rounds = [_round(spark, work, job, ROWS, CHANGES, ours_first=n % 2) for n in range(ROUNDS)]
         best = {contender: min(times[contender] for times in rounds) for contender in rounds[0]}
         yield Comparison(f"{title}, on Spark", best["spark_default"], "PySpark", best["by hand"], at_most=1.15)
         yield Comparison(f"{title}, embedded", best["embedded"], "PySpark", best["by hand"], faster_by=4)
@@ -30,7 +30,7 @@ def compare(work):
             yield Comparison("Bytes that Spark reads for it", best["bytes"] / 1e6, "the file", size / 1e6, unit="MB")
 
 
-def _round(spark, work, job, rows, changes):
+def _round(spark, work, job, rows, changes, ours_first=False):
     file, changed = work / f"{rows}.csv", work / f"{changes}-changes.csv"
     if not file.exists():
         write_orders(file, rows)
@@ -44,7 +44,8 @@ def _round(spark, work, job, rows, changes):
     expected = {"append": rows, "merge": rows + changes - -(-rows // EVERY), "scd2": rows + changes}[job]
 
     times = {}
-    for contender in ("by hand", "spark_default", "embedded"):
+    on_spark = ("spark_default", "by hand") if ours_first else ("by hand", "spark_default")
+    for contender in (*on_spark, "embedded"):
         home = shutil.copytree(start, work / str(time.monotonic_ns()))
         table, bytes_before, began = str(home / "lake/shop/orders"), _bytes_read(spark), time.perf_counter()
         if contender == "by hand":
