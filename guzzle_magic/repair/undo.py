@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import product
 
 from guzzle_magic.errors import UsageError, counted, listing
 from guzzle_magic.jobs.frame import supervised
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.orchestration.contexts import describe
+from guzzle_magic.orchestration.contexts import batch_config, common_path, describe
+from guzzle_magic.orchestration.pairing import lanes_of
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.results import Paragraph
 from guzzle_magic.repair.past import Past
@@ -16,7 +18,7 @@ from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
 from guzzle_magic.repair.working import Work
 from guzzle_magic.repository.opening import open_repository
-from guzzle_magic.repository.records import Run
+from guzzle_magic.repository.records import Batch, Run, Status
 
 
 def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], *, is_confirmed: bool) -> RepairResult:
@@ -58,6 +60,7 @@ class _Undo:
             for run in sorted(rewind.undone_runs, key=lambda run: run.business_date):
                 if run.stage:
                     stages.setdefault(run.batch_id, {})[run.stage] = None
+            self._refuse_split_pairs(stages)
             report.exhibits[:] = [*rewind.describe(), *map(Paragraph, self._about_batches(stages))]
             report.warnings[:] = rewind.irreversible()
             if not (rewind.tables or rewind.moved or stages):
@@ -73,6 +76,29 @@ class _Undo:
             return to_replay or "Undo those runs first, or name them here too."
         return f"To take those back too: `undo {' '.join(map(str, [*self._ids, *later]))}`. {to_replay}".strip()
 
+    def _refuse_split_pairs(self, stages: Mapping[int, Mapping[str, None]]) -> None:
+        """The later stage of a pair, opened alone, would run on what the earlier one has left for another date."""
+        home, repository = self._past.home, self._past.repository
+        batches = [batch for batch in map(repository.batch, stages) if batch and batch.status is not Status.ABORTED]
+        if not batches or common_path(home) is None:
+            return
+        for context in batch_config(home, self._work.scope.reading).context_stage_mappings:
+            if not (own := [batch for batch in batches if batch.context == context.context]):
+                continue
+            known = repository.batches(own[0].environment, [context.context], since=own[0].business_date)
+            for lane, batch in product(lanes_of(home, own[0].environment, context), own):
+                first, *rest = (stage.name for stage in lane)
+                if first in stages[batch.batch_id] or not (opened := [s for s in rest if s in stages[batch.batch_id]]):
+                    continue
+                later = (other for other in known if other.business_date > batch.business_date)
+                if any(_stays_begun(first, other, stages.get(other.batch_id, ())) for other in later):
+                    date = short_date(batch.business_date)
+                    raise UsageError(
+                        f"{opened[0]} {date} could not run again, since {first} has gone on to later dates."
+                        " Nothing was changed.",
+                        cure=f"Undo the whole batches, or use `replay {describe(batch.context)} from='{date}'`.",
+                    )
+
     def _about_batches(self, stages: Mapping[int, Mapping[str, None]]) -> Iterator[str]:
         batches = [batch for batch in map(self._past.repository.batch, stages) if batch]
         if batches:
@@ -83,6 +109,10 @@ class _Undo:
             first = min((names.index(name) for name in stages[batch.batch_id] if name in names), default=len(names))
             if stale := [n for n in names[first:] if n not in stages[batch.batch_id] and batch.status_of(n).is_done]:
                 yield f"What {listing(stale)} made of these rows stays. `undo {batch.batch_id}` takes the whole batch."
+
+
+def _stays_begun(stage: str, batch: Batch, opened: Container[str]) -> bool:
+    return stage not in opened and batch.status_of(stage) is not Status.OPEN
 
 
 def _subject(past: Past, ids: Sequence[int]) -> str:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.batches import contexts, group
+from support.batches import contexts, failure, group
 
 OVERWRITE = {"operation": "overwrite"}
 ROWS = {"for_each": {"endpoint": "lake", "sql": "SELECT 'src_s' AS name"}, "job_parameters": {"t": "#{name}"}}
@@ -76,3 +76,15 @@ def test_scripts_empty_and_read_tables_too(home, backfill, sql):
 )
 def test_a_stage_that_takes_nothing_from_a_later_one_runs_ahead(backfill, keys):
     assert backfill("A", **keys).message == "2 batch stages succeeded."
+
+
+def test_the_later_stage_of_a_pair_is_undone_alone_only_while_its_input_is_there(home, backfill):
+    backfill()
+    last, first = (str(run.job_instance_id) for run in home.guzzle.command("runs", "name=add").runs)
+    refusal = failure(home.guzzle.command, "undo", first, last, "--yes")
+    assert "B 2024-03-01 could not run again, since A has gone on" in str(refusal)
+    home.guzzle.command("undo", last, "--yes")
+    home.guzzle.run_stage()
+    assert home.rows() == [("01",), ("02",)]
+    home.guzzle.command("undo", *(str(batch.batch_id) for batch in home.guzzle.command("batches").batches), "--yes")
+    assert not home.path().exists()
