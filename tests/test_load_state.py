@@ -1,5 +1,6 @@
 """Nothing is lost or doubled: through crashes, restores, environments and other writers."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -241,3 +242,25 @@ def test_an_empty_partition_value_in_a_key_is_not_inserted_again(home):
     home.put("src", [{"area": "", "note": "x" * 100, "id": 1}])
     home.processing("merge", primary_key_columns=["area", "id"], partition_columns=["area", "note"])
     assert [home.run().inserted for _ in range(2)] == [1, 0]
+
+
+def test_a_loaded_file_that_was_moved_is_not_loaded_again(home):
+    home.ingestion({"id": "int"})
+    home.file("a.csv", "id\n1\n")
+    home.run()
+    (home.root / "data/inbox").rename(home.root / "data/landing")
+    home.conf("instance/physical-endpoints/inbox", {"technology": "file", "path": "data/landing"})
+    home.fails("data/landing/a.csv", "seems to be data/inbox/a.csv", "state mark-loaded job")
+    home.guzzle.command("state", "mark-loaded", "job")
+    assert (home.run().inserted, home.rows()) == (0, [(1,)])
+
+
+@pytest.mark.parametrize(("is_first_deleted", "second"), [(True, 2), (False, 1)])
+def test_files_of_one_size_and_time_are_not_taken_for_moved(home, is_first_deleted, second):
+    home.ingestion({"id": "int"})
+    os.utime(first := home.file("a.csv", "id\n1\n"), (1e9, 1e9))
+    home.run()
+    if is_first_deleted:
+        first.unlink()
+    os.utime(home.file("b.csv", f"id\n{second}\n"), (1e9, 1e9))
+    assert home.run().inserted == 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -30,6 +30,9 @@ class Repository(Protocol):
 
     def deliveries(self, job: str | None, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
         """The files of the job's loads (or any job's) in the table, oldest first: all, or those with these paths."""
+
+    def paths_modified_at(self, times_ns: Iterable[int]) -> set[str]:
+        """Of the files that any load has named."""
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         """Whether any load of the job, however it ended, named one of the files."""

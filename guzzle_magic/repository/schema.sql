@@ -96,6 +96,7 @@ CREATE TABLE load_file (
     PRIMARY KEY (load_id, path)
 );
 CREATE INDEX load_file_by_path ON load_file (path);
+CREATE INDEX load_file_by_time ON load_file (modified_ns);
 
 CREATE TABLE table_info (
     table_id TEXT NOT NULL,

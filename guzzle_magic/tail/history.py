@@ -29,6 +29,7 @@ CREATE TABLE file (
     loaded_size INTEGER, checksum TEXT, tables TEXT, PRIMARY KEY (scope, folder, name)
 ) WITHOUT ROWID;
 CREATE INDEX present_file ON file (scope, folder, name, size, modified_ns, is_gone) WHERE is_gone = 0;
+CREATE INDEX file_by_time ON file (scope, modified_ns) WHERE is_gone = 0;
 -- The earlier lengths of a file that was loaded as it grew.
 CREATE TABLE growth (scope TEXT, folder TEXT, name TEXT, size INTEGER, checksum TEXT);
 CREATE INDEX growth_of_file ON growth (scope, folder, name);
@@ -96,6 +97,15 @@ class History:
         )
         rows = self._rows(query, json.dumps([_split(file.url) for file in files], ensure_ascii=False), scope)
         return {f"{folder}/{name}": Loaded(size, crc) for folder, name, size, crc in rows if size is not None}
+
+    def loaded_at_same_times(self, scope: str, files: Iterable[File]) -> list[File]:
+        """The loaded files, except those that tail took away, with the modification time of one of these."""
+        query = (
+            "SELECT folder, name, size, modified_ns, checksum FROM file WHERE scope = ? AND is_gone = 0"
+            " AND modified_ns IN (SELECT value FROM json_each(?)) AND size = loaded_size AND size > 0"
+        )
+        rows = self._rows(query, scope, json.dumps(list({file.modified_ns for file in files})))
+        return [File(f"{folder}/{name}", name, *version) for folder, name, *version in rows]
 
     def pass_over(self, scope: str, files: Iterable[File]) -> None:
         """Notes that these versions need no load."""

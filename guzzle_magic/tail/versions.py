@@ -1,4 +1,4 @@
-"""Decides what becomes of a file whose path has been loaded before."""
+"""Decides what becomes of a file whose path, or whose content under another path, has been loaded before."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from guzzle_magic.tail.destinations import Surroundings, TailDestination
 from guzzle_magic.tail.files import CSV, JSON, File
 from guzzle_magic.tail.history import History, Loaded
 from guzzle_magic.tail.rules import Rule
+from guzzle_magic.tail.twins import Twins
+
+_CURE = "Set OnChangedFile in the rule: append to load it again whole, or skip."
 
 
 class Versions:
@@ -24,16 +27,18 @@ class Versions:
         rule, due = arrivals[0].rule, []
         scope, others = self._destination.scope(rule), defaultdict(list)
         loaded = self._history.loaded(scope, [arrival.file for arrival in arrivals])
+        twins = Twins(self._around.storage, self._history.loaded_at_same_times(scope, (one.file for one in arrivals)))
         for arrival in arrivals:
             try:
                 is_left_alone = self._left_alone.get(arrival.file.url) == arrival.file.modified_ns
                 if is_left_alone or (file := self._place.fingerprinted(arrival.file)) is None:
                     continue
-                verdict = self._judge(rule, file, loaded.get(file.url))
+                verdict = self._judge(rule, file, loaded.get(file.url), twins)
             except GuzzleError as error:
                 self._refuse(arrival.file, str(error))
                 continue
             if isinstance(verdict, File):
+                twins.add(verdict)
                 due.append(Arrival(verdict, *arrival[1:]))
             else:
                 others[verdict].append(file)
@@ -45,18 +50,17 @@ class Versions:
         if rule.on_changed_file == "skip":
             self._history.pass_over(self._destination.scope(rule), changed)
             return
-        cure = "Set OnChangedFile in the rule: append to load it again whole, or skip."
         for file in changed:
-            self._refuse(file, f"{file.url} changed after it was loaded, and was left alone. {cure}")
+            self._refuse(file, f"{file.url} changed after it was loaded, and was left alone. {_CURE}")
 
     def _refuse(self, file: File, why: str) -> None:
         self._left_alone[file.url] = file.modified_ns
         self._around.report.refuse(why)
 
-    def _judge(self, rule: Rule, file: File, loaded: Loaded | None) -> File | Literal["same", "changed"]:
+    def _judge(self, rule: Rule, file: File, loaded: Loaded | None, twins: Twins) -> File | Literal["same", "changed"]:
         if loaded is None:
             if (is_same := self._history.by_bqtail(file)) is None:
-                return file
+                return self._judge_new_name(rule, file, twins)
             if is_same:
                 return "same"
         elif loaded == (file.size, file.checksum):
@@ -66,6 +70,15 @@ class Versions:
         elif self._has_gained_lines(rule, file, loaded):
             return file._replace(is_successor=True, loaded_bytes=loaded.size)
         return file._replace(is_successor=True) if takes_new_versions(rule, self._destination) else "changed"
+
+    def _judge_new_name(self, rule: Rule, file: File, twins: Twins) -> File | Literal["same"]:
+        if twins.has_link_with(file):
+            return "same"
+        if rule.dest.replaces or rule.on_changed_file == "append" or not (old := twins.earlier_name_of(file)):
+            return file
+        if rule.on_changed_file == "skip":
+            return "same"
+        raise GuzzleError(f"{file.url} is the loaded {old} under another name, and was left alone. {_CURE}")
 
     def _has_gained_lines(self, rule: Rule, file: File, loaded: Loaded) -> bool:
         is_plain_text = (file.format or rule.dest.source_format or CSV) in (CSV, JSON) and not file.ending[1]

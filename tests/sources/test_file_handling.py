@@ -198,3 +198,13 @@ def test_a_name_in_another_letter_case_is_neither_passed_over_nor_loaded_unasked
     home.ingestion(COLUMNS, pattern="[Oo]rders*.csv")
     home.run()
     assert home.rows() == [(1,), (2,), (3,)]
+
+
+def test_a_link_to_a_file_that_matches_too_adds_no_rows(home):
+    home.ingestion(COLUMNS, pattern="**/*.csv")
+    file = home.file("march/orders.csv", "id\n1\n")
+    (file.parents[1] / "current").symlink_to(file.parent)
+    file.with_name("latest.csv").symlink_to(file)
+    home.run()
+    assert home.rows() == [(1,)]
+    assert "march/orders.csv" in home.run().message

@@ -199,3 +199,22 @@ def test_rows_that_are_there_are_refused_when_the_repository_is_outdated_too(hom
     shutil.rmtree(home.root / ".guzzle/tail")
     tail.fails("already has some of these rows")
     assert home.rows() == [(1,), (2,)]
+
+
+def test_a_loaded_file_that_was_renamed_is_left_alone(home, tail):
+    os.utime(loaded := home.file("a.json", lines(id=1)), (1e9, 1e9))
+    tail()
+    os.utime(home.file("twin.json", lines(id=1)), (1e9, 1e9))
+    assert tail().loaded == 1
+    loaded.rename(loaded.with_name("a.1.json"))
+    tail.fails("a.json under another name", "OnChangedFile")
+    assert home.rows() == [(1,), (1,)]
+
+
+def test_a_link_to_a_file_that_is_loaded_adds_no_rows(home, tail):
+    file = home.file("a.json", lines(id=1))
+    file.with_name("latest.json").symlink_to(file)
+    tail()
+    file.with_name("later.json").symlink_to(file)
+    tail()
+    assert home.rows() == [(1,)]

@@ -8,7 +8,8 @@ import re
 import shutil
 import stat
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
@@ -44,12 +45,25 @@ class LocalFolder:
             raise DataError(
                 "The endpoint's folder does not exist.", where=self._path, cure="Create it, or correct `path`."
             )
+        by_inode: dict[int, list[SourceFile]] = defaultdict(list)
         for name in set(glob.glob(pattern, root_dir=self._path, recursive=True)):
             location = os.path.normpath(os.path.join(self._path, name))
             with _explaining("read", name):
                 found = os.stat(location)
             if stat.S_ISREG(found.st_mode):
-                yield _source_file(location, name.replace(os.sep, "/"), found.st_size, found.st_mtime_ns, location)
+                file = _source_file(location, name.replace(os.sep, "/"), found.st_size, found.st_mtime_ns, location)
+                by_inode[found.st_ino].append(file)
+        for files in by_inode.values():
+            yield from files if len(files) == 1 else self._each_once(files)
+
+    def _each_once(self, files: list[SourceFile]) -> Iterable[SourceFile]:
+        """A link such as `latest.csv` gives way to the name that it points at."""
+        folder, chosen = Path(self._path).resolve(), {}
+        for file in sorted(files, key=lambda file: file.name):
+            real = Path(file.location).resolve()
+            if real not in chosen or real == folder / file.name:
+                chosen[real] = file
+        return chosen.values()
 
     def move(self, name: str, new_name: str) -> None:
         with _explaining("moved", name):

@@ -143,7 +143,7 @@ class _Ingestion:
         intake = self.intake
         checked = rules.apply(spellings)
         if intake.selection.files:
-            refuse_rows_that_are_there(self.destination, checked, self.job, intake.loaded_columns)
+            refuse_rows_that_are_there(self.destination, checked, self.job, intake.loaded_columns, intake.selection)
         sifted = self.engine.sift(checked)
 
         def review(intend: Intend) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 
 from guzzle_magic.errors import DataError, listing
@@ -72,15 +73,43 @@ def refuse_files_that_may_be_loaded(destination: Destination, selection: Selecti
 
 
 def refuse_rows_that_are_there(
-    destination: Destination, checked: Relation, job: IngestionJob, loaded: Collection[str]
+    destination: Destination, checked: Relation, job: IngestionJob, loaded: Collection[str], selection: Selection
 ) -> None:
     """A file's time and path say nothing once it has been copied, so its rows are looked for in the table."""
-    if _is_first_append(destination):
+
+    def are_there() -> bool:
         # A transform may give the same row another value each time.
         made = {column_key(column.name) for column in job.schema_.columns if column.transform_sql}
         kept = destination.context.engine.view(f"SELECT * FROM {checked} WHERE {KEEP.name}")
-        if holds_any_of(destination, kept, set(map(column_key, loaded)) - made):
+        return holds_any_of(destination, kept, set(map(column_key, loaded)) - made)
+
+    if _is_first_append(destination):
+        if are_there():
             refuse_unless_empty(destination, "no record of loading those that its files hold too", _FILE_CURES)
+    elif job.source.properties.processed_file_path is None and (move := _moved(destination, selection)) and are_there():
+        raise DataError(
+            f"It seems to be {move[0]}, which this job has loaded, under another name. Nothing was loaded.",
+            where=move[1],
+            cure=f"If so, say `state mark-loaded {destination.context.run.name} [PATTERN]`."
+            " If it is a new delivery, give it a new modification time.",
+        )
+
+
+def _moved(destination: Destination, selection: Selection) -> tuple[str, str] | None:
+    """The old and the new path of a file that has the size and time of a loaded one that is gone."""
+    if not _is_tracked(destination):
+        return None
+    context = destination.context
+    # An object store gives a moved file a new time.
+    new = {(file.size, file.modified_ns): file.path for file in selection.deliveries if "://" not in file.path}
+    paths = context.repository.paths_modified_at({time for _, time in new}) - {
+        file.path for file in selection.deliveries
+    }
+    gone = {path for path in paths if not (context.home.root / re.sub(r"(?i)(?<=\.zip)/.*", "", path)).exists()}
+    for path, versions in loaded_versions(destination.ledger.deliveries(gone) if gone else ()).items():
+        if new_path := new.get((versions[-1].size, versions[-1].modified_ns)):
+            return path, new_path
+    return None
 
 
 def holds_any_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:
@@ -98,9 +127,12 @@ def holds_any_of(destination: Destination, rows: Relation, compared: Collection[
     return bool(fetch(destination.context.engine, f"SELECT 1 FROM ({shared}) LIMIT 1"))
 
 
+def _is_tracked(destination: Destination) -> bool:
+    return bool(destination.target.state) and destination.tracks_files and not destination.loads_again
+
+
 def _is_first_append(destination: Destination) -> bool:
-    is_tracked = destination.target.state and destination.tracks_files and not destination.loads_again
-    return bool(is_tracked) and not destination.ledger.last_load()
+    return _is_tracked(destination) and not destination.ledger.last_load()
 
 
 def _commit_time_ms(destination: Destination, version: int) -> float:
