@@ -99,7 +99,7 @@ def _with_time(operator: str, a: Value, b: Value) -> Value:
     if operator == "-" and a.type == b.type == DATE:
         return Value(f"(({a.sql} - {b.sql}) * {DAY})", DAY_INTERVAL)
     if operator == "-" and a.type.is_temporal and b.type.is_temporal:
-        common = common_type([a.type, b.type])
+        common = TIMESTAMP_NTZ if TIMESTAMP_NTZ in (a.type, b.type) else TIMESTAMP
         later, earlier = (clock(cast(v, common).sql) for v in (a, b))
         return Value(f"(epoch_us({later}) - epoch_us({earlier}))", TIME_INTERVAL)
     if operator in ("+", "-") and a.type == DATE and b.type.is_integer and b.type != BIGINT:

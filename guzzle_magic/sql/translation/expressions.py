@@ -18,7 +18,7 @@ from guzzle_magic.sql.translation.intervals import interval_literal
 from guzzle_magic.sql.translation.literals import number_in
 from guzzle_magic.sql.translation.scopes import Scope, allow_only, member
 from guzzle_magic.sql.translation.subqueries import columns_of, in_subquery, refuse_outer_columns
-from guzzle_magic.sql.translation.values import Value, sortable, string
+from guzzle_magic.sql.translation.values import Value, is_random, sortable, string
 from guzzle_magic.sql.translation.windows import window
 from guzzle_magic.sql.types import BOOLEAN, STRING, VOID
 
@@ -193,11 +193,12 @@ def _is(node: exp.Is, scope: Scope) -> Value:
 @rule(exp.Between)
 def _between(node: exp.Between, scope: Scope) -> Value:
     allow_only(node, "this", "low", "high")
-    if not any(call.name.lower() in ("rand", "random") for call in node.this.find_all(exp.Anonymous)):
-        # As plain comparisons, they let DuckDB skip files.
-        value, low, high = (translate(node.args[part], scope) for part in ("this", "low", "high"))
-        return Value(f"({compare('>=', value, low).sql} AND {compare('<=', value, high).sql})", BOOLEAN)
-    return _apply("between", [node.args[part] for part in ("this", "low", "high")], scope)
+    parts = [node.args[part] for part in ("this", "low", "high")]
+    value, low, high = (translate(part, scope) for part in parts)
+    if is_random(value.sql):
+        return _apply("between", parts, scope)
+    # As plain comparisons, they let DuckDB skip files.
+    return Value(f"({compare('>=', value, low).sql} AND {compare('<=', value, high).sql})", BOOLEAN)
 
 
 @rule(exp.In)

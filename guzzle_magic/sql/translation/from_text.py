@@ -9,7 +9,7 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from guzzle_magic.errors import SqlError
+from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.translation.values import binding, duckdb_type, refuse, string
 from guzzle_magic.sql.translation.zones import REGION, SESSION, instant, instant_in
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, MAX_PRECISION, SMALLINT, TIMESTAMP, TINYINT, Type
@@ -61,6 +61,8 @@ def parse(x: str, target: Type) -> str:
 
 def parse_literal(text: str, target: Type) -> str | None:
     """A constant for an integer, date or time in its usual spelling, which lets DuckDB skip files by it."""
+    if target.is_temporal and re.match(r"(?i)\s*(epoch|now|today|tomorrow|yesterday)\b", text):
+        raise UnsupportedSql(f"'{text}' as a {target}")  # Spark reads these words in a literal, but not in a column.
     if target.is_integer and re.fullmatch(r"-?[0-9]{1,19}", text):
         limit = 2 ** (_BITS[target] - 1)
         return f"CAST({string(text)} AS {duckdb_type(target)})" if -limit <= int(text) < limit else None

@@ -18,10 +18,10 @@ from guzzle_magic.sql.parsing import Node, TableName, text_of
 from guzzle_magic.sql.translation.casts import cast, unify
 from guzzle_magic.sql.translation.coercion import common_type
 from guzzle_magic.sql.translation.expressions import condition, translate
-from guzzle_magic.sql.translation.functions import is_aggregate
-from guzzle_magic.sql.translation.generators import generate, generator_in, is_generator
+from guzzle_magic.sql.translation.generators import generate, generator_in
+from guzzle_magic.sql.translation.grouping import group_by_and_having, grouping_keys
 from guzzle_magic.sql.translation.scopes import Field, Query, Scope, allow_only
-from guzzle_magic.sql.translation.select_lists import grouping, grouping_keys, order_and_limit, select_list
+from guzzle_magic.sql.translation.select_lists import aggregates_in, order_and_limit, qualify, select_list
 from guzzle_magic.sql.translation.values import Value
 from guzzle_magic.sql.types import Column
 
@@ -118,7 +118,6 @@ class QueryTranslator:
         scope = replace(scope, fields=rows.fields, windows=windows)
         scope = replace(scope, grouping_keys=grouping_keys(node, scope))
         outputs = select_list(node, scope, generated)
-        with_aliases = replace(scope.nested(outputs), ungrouped=scope)
 
         if node.args.get("distinct"):
             _refuse_maps(field.value.type for field in outputs)
@@ -128,10 +127,8 @@ class QueryTranslator:
             sql += f" FROM {rows.sql}"
         if where and not generated:
             sql += f" WHERE {condition(where.this, scope)}"
-        sql += _groups(node, with_aliases, outputs)
-        if qualify := node.args.get("qualify"):
-            sql += f" QUALIFY {condition(qualify.this, replace(scope, outer=replace(scope, fields=outputs)))}"
-        sql += order_and_limit(node, with_aliases, outputs)
+        sql += group_by_and_having(node, scope, outputs) + qualify(node, scope, outputs)
+        sql += order_and_limit(node, replace(scope.nested(outputs), ungrouped=scope), outputs)
         # Loads stack views that only rename, and planning each would cost as much as a small job's rows.
         if rows.query and sql == f"SELECT {', '.join(field.value.sql for field in rows.fields)} FROM {rows.sql}":
             sql = rows.query
@@ -142,8 +139,7 @@ class QueryTranslator:
         items = [(item, call) for item in node.expressions if (call := generator_in(item))]
         if not items:
             return rows, []
-        calls = (call for item in node.expressions for call in item.find_all(exp.Anonymous) if not is_generator(call))
-        if len(items) > 1 or node.args.get("group") or any(is_aggregate(call.name.lower()) for call in calls):
+        if len(items) > 1 or node.args.get("group") or any(any(aggregates_in(item)) for item in node.expressions):
             raise UnsupportedSql("a generator beside another, an aggregate or a window in one select list")
         if where := node.args.get("where"):
             rows = _Rows(f"{rows.sql} WHERE {condition(where.this, replace(scope, fields=rows.fields))}", rows.fields)
@@ -213,10 +209,13 @@ class QueryTranslator:
             pairs = [[side.resolve([name]) for side in sides] for name in using]
             on = " AND ".join(" = ".join(value.sql for value in unify(pair)) for pair in pairs)
             shared = tuple(Field(name, _joined_key(kind, *pair)) for name, pair in zip(using, pairs, strict=True))
-            names = {name.lower() for name in using}
-            fields = shared + tuple(replace(f, needs_table=True) if f.name.lower() in names else f for f in fields)
-        if kind in ("SEMI", "ANTI"):
-            fields = fields[: -len(right.fields)]
+            places = {name.lower(): n for n, name in enumerate(using)}
+            kept = left.fields if kind in ("SEMI", "ANTI") else fields
+            copies = sorted((f for f in kept if f.name.lower() in places), key=lambda f: places[f.name.lower()])
+            others = (f for f in kept if f.name.lower() not in places)
+            fields = (*shared, *(replace(f, needs_table=True) for f in copies), *others)
+        elif kind in ("SEMI", "ANTI"):
+            fields = left.fields
         return _Rows(f"{left.sql} {kind} JOIN {right.sql} ON {on}", fields)
 
     def _widened(
@@ -232,22 +231,6 @@ class QueryTranslator:
         )
         kept = (replace(old, value=new.value) for old, new in zip(rows.fields, widened.fields, strict=False))
         return _Rows(widened.sql, tuple(kept)), generated.fields(widened.fields[-1].value, names, table)
-
-
-def _groups(node: exp.Select, with_aliases: Scope, outputs: tuple[Field, ...]) -> str:
-    rows, sql, tests = with_aliases.ungrouped or with_aliases, "", []
-    grouped: list[Field] = []
-    if group := node.args.get("group"):
-        sql = f" GROUP BY {grouping(group, rows, outputs)}"
-        names = {key.name.lower() for key in group.expressions if isinstance(key, exp.Column)}
-        grouped = [field for field in rows.fields if field.name.lower() in names]
-        if rows.grouping_keys:
-            tests.append("count(*) > 0")  # Of no rows, Spark gives no grand total either.
-    if having := node.args.get("having"):
-        # A grouping column goes before an alias of the same name.
-        keys = (f for f in grouped if any(f.value.sql == key for key in sql.removeprefix(" GROUP BY ").split(", ")))
-        tests.append(condition(having.this, replace(with_aliases.nested(keys), ungrouped=rows)))
-    return f"{sql} HAVING {' AND '.join(tests)}" if tests else sql
 
 
 def _refuse_maps(compared: Iterable[types.Type]) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -13,6 +15,7 @@ _ESCAPE = r"\\(?:[pP]\{\w+\}|u[\da-fA-F]{4}|x[\da-fA-F]{2}|.)"
 _TOKEN = re.compile(rf"{_ESCAPE}|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?:?|(?:[*+?]|\{{\d+,?\d*\}})[?+]?|.", re.DOTALL)
 _LINE_ENDS = r"\n\r\x{85}\x{2028}\x{2029}"
 _POSIX = ("Alpha", "Digit", "Alnum", "Upper", "Lower", "Punct", "Space", "ASCII", "Print", "Cntrl", "XDigit")
+_MOST_GROUPS = 8  # DuckDB numbers nine, and our rules add one.
 # Java's $ also matches before a last line break. RE2 cannot look ahead, so the break is taken in.
 LAST_BREAK = rf"(?:\r\n|[{_LINE_ENDS}])?"
 
@@ -23,7 +26,8 @@ class Regex:
     body: str
     """Without a final `$`."""
     ends_anchored: bool
-    has_inner_anchor: bool
+    is_only_for_testing: bool
+    """RE2 agrees with Java on whether it matches, but maybe not on what."""
     has_alternatives: bool
     groups: int
     may_be_empty: bool
@@ -41,11 +45,14 @@ def java_regex(source: str) -> Regex:
     refusal = UnsupportedSql(f"the regular expression '{source}'")
     flags = match[0] if (match := re.match(r"\(\?[is]+\)", source)) else ""
     tokens = _TOKEN.findall(source[len(flags) :])
+    last_breaks = list(_breaks_before_the_end(tokens, "s" in flags)) if "$" in tokens else []
     if ends_anchored := tokens[-1:] == ["$"]:
         tokens.pop()
     pieces = [_in_re2(token, "s" in flags) for token in tokens]
     is_anchor_misplaced = any(t == "$" and after not in "|)" for t, after in pairwise(tokens))
-    if None in pieces or is_anchor_misplaced or ("i" in flags and re.search(r"[^\0-~]|\\[upPx]", source)):
+    splits_a_break = any(taken == {"\r"} for taken, _ in last_breaks)  # Java's $ is never inside \r\n.
+    folds_unicode = "i" in flags and re.search(r"[^\0-~]|\\[upPx]", source)
+    if None in pieces or is_anchor_misplaced or splits_a_break or folds_unicode:
         raise refusal
     # With every character as x, Python can tell whether the pattern is sound and matches nothing.
     skeleton = "".join(token if token[0] in "()|*+?{^$" else "" if token in (r"\A", r"\z") else "x" for token in tokens)
@@ -53,10 +60,39 @@ def java_regex(source: str) -> Regex:
         compiled = re.compile(skeleton)
     except re.error:
         raise refusal from None
-    while (outer := re.sub(r"\([^()]*\)", "", skeleton)) != skeleton:
-        skeleton = outer
-    body = flags + "".join(filter(None, pieces))
-    return Regex(source, body, ends_anchored, "$" in tokens, "|" in skeleton, compiled.groups, bool(compiled.match("")))
+    outermost, repeats_nothing = _without_groups(skeleton)
+    may_leave_a_break = any(taken and not is_greedy_run for taken, is_greedy_run in last_breaks)
+    return Regex(
+        source,
+        body=flags + "".join(filter(None, pieces)),
+        ends_anchored=ends_anchored,
+        is_only_for_testing="$" in tokens or may_leave_a_break or repeats_nothing or compiled.groups > _MOST_GROUPS,
+        has_alternatives="|" in outermost,
+        groups=compiled.groups,
+        may_be_empty=bool(compiled.match("")),
+    )
+
+
+def _without_groups(skeleton: str) -> tuple[str, bool]:
+    """The skeleton with a letter for each group, and whether a repeated group may match nothing."""
+    repeats_nothing = False
+    while group := re.search(r"\((?:\?:)?([^()]*)\)(?=([*+{]?))", skeleton):
+        may_be_empty = re.match(group[1].replace("e", "(?:)"), "")
+        repeats_nothing |= bool(may_be_empty and group[2])
+        skeleton = skeleton[: group.start()] + ("e" if may_be_empty else "x") + skeleton[group.end() :]
+    return skeleton, repeats_nothing
+
+
+def _breaks_before_the_end(tokens: list[str], dot_takes_all: bool) -> Iterator[tuple[set[str], bool]]:
+    """For each character that may be a match's last: which of \\r and \\n it takes, and whether it takes them all."""
+    for token, after, next_after in zip(tokens, tokens[1:], [*tokens[2:], ""], strict=False):
+        is_repeated = after[0] in "*+?{"
+        if token[0] in "()|*+?{^$" or (next_after if is_repeated else after) not in (")", "|", "$"):
+            continue
+        breaks = set() if token == "." and not dot_takes_all else {"\r", "\n"}
+        with suppress(re.error):  # Python has no \p.
+            breaks = {end for end in breaks if re.match(token, end, re.DOTALL)}
+        yield breaks, after in ("*", "+")
 
 
 def _in_re2(token: str, dot_takes_all: bool) -> str | None:

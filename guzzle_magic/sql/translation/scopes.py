@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -47,13 +47,20 @@ class Scope:
     windows: Mapping[str, exp.Window] = field(default_factory=dict)
     grouping_keys: Sequence[str] = ()
     """The SQL of each column of the query's grouping sets."""
-
-    @property
-    def depth(self) -> int:
-        return self.outer.depth + 1 if self.outer else 0
+    depth: int = 0
+    """How many lambdas enclose it."""
 
     def nested(self, fields: Iterable[Field]) -> Scope:
         return replace(self, fields=tuple(fields), outer=self, ungrouped=None)
+
+    def then(self, fields: Iterable[Field]) -> Scope:
+        """With fields that serve where this scope's own have no such name, but before an outer query's."""
+        return replace(self, outer=replace(self, fields=tuple(fields)))
+
+    def meanings(self, name: str) -> set[Value]:
+        """What a bare name may stand for. More than one makes it ambiguous."""
+        found = {f.value for f in self._by_name.get(name.lower(), ()) if not f.needs_table}
+        return found or (self.outer.meanings(name) if self.outer else found)
 
     def resolve(self, parts: Sequence[str]) -> Value:
         if (value := self.look_up(parts)) is None:
@@ -84,6 +91,17 @@ class Scope:
         for one in self.fields:
             index.setdefault(one.name.lower(), []).append(one)
         return index
+
+
+Translate = Callable[[Node, Scope], Value]
+
+
+def disputed_names(node: Node, one: Scope, other: Scope) -> Iterator[exp.Column]:
+    """The bare names that both scopes know, as different things."""
+    for column in node.find_all(exp.Column):
+        ours, theirs = one.meanings(column.name), other.meanings(column.name)
+        if not column.table and ours and theirs and ours.isdisjoint(theirs):
+            yield column
 
 
 def member(value: Value, name: str) -> Value:

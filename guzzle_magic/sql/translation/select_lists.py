@@ -1,8 +1,7 @@
-"""The select list, and the clauses that may refer to it: GROUP BY, ORDER BY and LIMIT."""
+"""The select list, and the clauses that may refer to it: QUALIFY, ORDER BY and LIMIT."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,11 +11,11 @@ from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
 from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import Node, text_of
 from guzzle_magic.sql.translation.casts import implicit
-from guzzle_magic.sql.translation.expressions import translate
+from guzzle_magic.sql.translation.expressions import condition, translate
 from guzzle_magic.sql.translation.functions import is_aggregate
-from guzzle_magic.sql.translation.generators import generator_in
-from guzzle_magic.sql.translation.scopes import Field, Scope, allow_only, member
-from guzzle_magic.sql.translation.values import sortable, typed
+from guzzle_magic.sql.translation.generators import generator_in, is_generator
+from guzzle_magic.sql.translation.scopes import Field, Scope, allow_only, disputed_names, member
+from guzzle_magic.sql.translation.values import Value, is_random, sortable, typed
 from guzzle_magic.sql.translation.windows import ordering
 
 
@@ -24,25 +23,47 @@ def select_list(node: exp.Select, scope: Scope, generated: Sequence[Field]) -> t
     outputs: list[Field] = []
     aliases: list[Field] = []
     for item in node.expressions:
-        if isinstance(item, exp.Star) or (isinstance(item, exp.Column) and item.is_star):
-            outputs.extend(_expand_star(item, scope))
+        if several := generated if generator_in(item) else expand_star(item, scope):
+            outputs.extend(several)
             continue
-        if generator_in(item):
-            outputs.extend(generated)
-            continue
-        try:
-            value = translate(item.unalias(), scope)
-        except SqlError:
-            # An earlier alias serves only where the tables have no such column.
-            value = translate(item.unalias(), replace(scope, outer=replace(scope, fields=tuple(aliases))))
-            groups_by_all = (group := node.args.get("group")) and group.args.get("all")
-            if groups_by_all or re.search(r"\b(random|uuid)\(", value.sql):
-                raise UnsupportedSql(f"the earlier alias in `{text_of(item)}`") from None
-        value = replace(value, constant=None)
+        value = replace(_item_value(node, item, scope, aliases), constant=None)
         outputs.append(Field(_output_name(item), typed(value.sql, value.type) if value.type == types.VOID else value))
         if isinstance(item, exp.Alias):
             aliases.append(outputs[-1])
     return tuple(outputs)
+
+
+def _item_value(select: exp.Select, item: Node, scope: Scope, aliases: list[Field]) -> Value:
+    """An earlier alias serves where the query's own tables have no such column."""
+    if not (scope.outer and any(disputed_names(item, scope, scope.then(aliases)))):
+        try:
+            return translate(item.unalias(), scope)
+        except SqlError:
+            if not aliases:
+                raise
+    value = translate(item.unalias(), scope.then(aliases))
+    groups_by_all = (group := select.args.get("group")) and group.args.get("all")
+    in_windows = (column for window in item.find_all(exp.Window) for column in window.find_all(exp.Column))
+    if groups_by_all or is_random(value.sql) or any(not scope.meanings(c.name) and not c.table for c in in_windows):
+        raise UnsupportedSql(f"the earlier alias in `{text_of(item)}`")
+    return value
+
+
+def aggregates_in(node: Node) -> Iterator[exp.Anonymous]:
+    """The calls of aggregate and window functions, those of subqueries aside."""
+    for call in node.walk(prune=lambda part: isinstance(part, exp.Query)):
+        if isinstance(call, exp.Anonymous) and not is_generator(call) and is_aggregate(call.name.lower()):
+            yield call
+
+
+def qualify(node: exp.Select, scope: Scope, outputs: tuple[Field, ...]) -> str:
+    if not (clause := node.args.get("qualify")):
+        return ""
+    # Spark prefers the table's column to an alias, but not always beside a window in the select list.
+    has_window = any(item.find(exp.Window) for item in node.expressions)
+    if has_window and (column := next(disputed_names(clause, scope, scope.nested(outputs)), None)):
+        raise UnsupportedSql(f"QUALIFY of '{column.name}', which is both a column and an alias")
+    return f" QUALIFY {condition(clause.this, scope.then(outputs))}"
 
 
 def _output_name(item: Node) -> str:
@@ -55,7 +76,10 @@ def _output_name(item: Node) -> str:
     return text_of(item).replace("(*)", "(1)")
 
 
-def _expand_star(item: Node, scope: Scope) -> list[Field]:
+def expand_star(item: Node, scope: Scope) -> list[Field]:
+    """Empty for an item that is no `*`."""
+    if not (isinstance(item, exp.Star) or (isinstance(item, exp.Column) and item.is_star)):
+        return []
     star = item if isinstance(item, exp.Star) else item.this
     allow_only(star, "except_")
     table = [part.name for part in item.parts[:-1]] if isinstance(item, exp.Column) else []
@@ -74,49 +98,12 @@ def _expand_star(item: Node, scope: Scope) -> list[Field]:
     return [Field(field.name, field.value) for field in fields]
 
 
-def _by_position(node: Node, outputs: tuple[Field, ...]) -> int | None:
+def by_position(node: Node, outputs: tuple[Field, ...]) -> Value | None:
     if not (isinstance(node, exp.Literal) and node.is_int):
         return None
     if not 1 <= int(node.name) <= len(outputs):
         raise SqlError(f"There is no column at position {node.name} of the select list.")
-    return int(node.name)
-
-
-def grouping(group: exp.Group, scope: Scope, outputs: tuple[Field, ...]) -> str:
-    allow_only(group, "expressions", "all", "rollup", "cube")
-    if group.args.get("all"):
-        return "ALL"
-    with_aliases = replace(scope, outer=replace(scope, fields=outputs))
-
-    def key(node: Node) -> str:
-        if isinstance(node, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
-            keyword = {"groupingsets": "GROUPING SETS", "tuple": ""}.get(node.key, node.key.upper())
-            return f"{keyword} ({', '.join(map(key, node.expressions))})"
-        if position := _by_position(node, outputs):
-            return outputs[position - 1].value.sql
-        return translate(node, with_aliases).sql
-
-    keys = ", ".join(map(key, group.expressions))
-    suffix = next((word for word in ("rollup", "cube") if group.args.get(word)), "")
-    return f"{suffix.upper()} ({keys})" if suffix else keys
-
-
-def grouping_keys(node: exp.Select, scope: Scope) -> list[str]:
-    """Empty unless the query has grouping sets."""
-    group = node.args.get("group")
-    if not (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets)):
-        return []
-
-    def keys(node: Node) -> Iterator[str]:
-        if isinstance(node, exp.Group | exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
-            for part in node.expressions:
-                yield from keys(part)
-        elif node.is_int or (isinstance(node, exp.Column) and not scope.look_up([part.name for part in node.parts])):
-            raise UnsupportedSql("grouping sets by position or alias")
-        else:
-            yield translate(node, scope).sql
-
-    return list(dict.fromkeys(keys(group)))
+    return outputs[int(node.name) - 1].value
 
 
 def order_and_limit(node: Node, scope: Scope, outputs: tuple[Field, ...]) -> str:
@@ -132,8 +119,8 @@ def order_and_limit(node: Node, scope: Scope, outputs: tuple[Field, ...]) -> str
 
 def _refuse_aggregates_of_aliases(item: Node, scope: Scope) -> None:
     """In ORDER BY, Spark may take the name inside an aggregate for the select list's alias."""
-    for call in item.find_all(exp.Anonymous):
-        for column in call.find_all(exp.Column) if is_aggregate(call.name.lower()) else ():
+    for call in aggregates_in(item):
+        for column in call.find_all(exp.Column):
             if (
                 scope.ungrouped
                 and not column.table
@@ -147,8 +134,8 @@ def _sort_keys(order: exp.Order, scope: Scope, outputs: tuple[Field, ...]) -> It
     for item in order.expressions:
         if isinstance(item.this, exp.Var) and item.this.name == "ALL":
             values = [field.value for field in outputs]
-        elif position := _by_position(item.this, outputs):
-            values = [outputs[position - 1].value]
+        elif output := by_position(item.this, outputs):
+            values = [output]
         else:
             _refuse_aggregates_of_aliases(item, scope)
             values = [value for value in [translate(item.this, scope)] if value.constant is None]

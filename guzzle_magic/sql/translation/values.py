@@ -20,7 +20,8 @@ _DUCKDB_TYPES = {
     "timestamp_ntz": "TIMESTAMP",
 }
 _LONGEST_REPEATED_SQL = 400
-_NEVER_REPEATED = re.compile(r"\b(?:random|uuid)\(|\(SELECT | OVER \(")
+_RANDOM = r"\b(?:random|uuid)\("
+_NEVER_REPEATED = re.compile(rf"{_RANDOM}|\(SELECT | OVER \(")
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,10 @@ def refuse(what: str) -> str:
 def or_fail(result: str, given: str, problem: str) -> str:
     """The result, unless it is NULL though the operand is not."""
     return f"coalesce({result}, CASE WHEN {given} IS NOT NULL THEN {problem} END)"
+
+
+def is_random(sql: str) -> bool:
+    return bool(re.search(_RANDOM, sql))
 
 
 def reusing(operands: str | Sequence[str], build: Callable[..., str]) -> str:

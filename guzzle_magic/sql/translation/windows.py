@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
-from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.translation.intervals import counts_months, fields_of, interval_literal
-from guzzle_magic.sql.translation.scopes import Scope, allow_only
+from guzzle_magic.sql.translation.scopes import Scope, Translate, allow_only
 from guzzle_magic.sql.translation.values import Value, sortable
 from guzzle_magic.sql.translation.zones import IS_UTC
 from guzzle_magic.sql.types import DATE, TIMESTAMP, TIMESTAMP_NTZ, Type
-
-Translate = Callable[[Node, Scope], Value]
 
 
 def ordering(item: exp.Ordered, sql: str) -> str:
@@ -27,6 +22,8 @@ def order_by(order: exp.Order, scope: Scope, translate: Translate) -> str:
 
 
 def window(node: exp.Window, scope: Scope, translate: Translate) -> str:
+    if isinstance(node.find_ancestor(exp.Window, exp.Select), exp.Window):
+        raise UnsupportedSql("a window function inside another")
     if node.alias:
         if node.alias.lower() not in scope.windows:
             raise SqlError(f"There is no window '{node.alias}'.")

@@ -8,13 +8,15 @@ from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
-from guzzle_magic.sql.translation.casts import implicit
+from guzzle_magic.sql.translation.casts import cast, implicit
 from guzzle_magic.sql.translation.decimals import divide
 from guzzle_magic.sql.translation.functions.numbers import number
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, function
-from guzzle_magic.sql.translation.values import Value, sortable, string, typed
+from guzzle_magic.sql.translation.values import Value, sortable, string, typed, unscaled
 from guzzle_magic.sql.translation.windows import order_by
 from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, DOUBLE, INT, MAX_PRECISION, STRING
+
+_DIGITS_OF_A_DOUBLE = 15
 
 
 @function("count", 1, MANY, aggregate=True)
@@ -78,6 +80,9 @@ def _average(call: Call) -> Value:
         return Value(call.aggregate("avg", call.arg(0, DOUBLE)), DOUBLE)
     precision, scale = (min(n + 4, MAX_PRECISION) for n in (value.type.precision, value.type.scale))
     rows = Value(f"nullif({call.aggregate('count', value.sql)}, 0)", types.decimal(20, 0))
+    if precision <= _DIGITS_OF_A_DOUBLE:  # Spark's optimizer then divides as doubles, which decides how ties round.
+        mean = f"(CAST({unscaled(_sum(call))} AS DOUBLE) / {rows.sql} / 1e{value.type.scale})"
+        return cast(Value(mean, DOUBLE), types.decimal(precision, scale))
     return divide(_sum(call), rows, types.decimal(precision, scale))
 
 

@@ -9,7 +9,7 @@ from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula,
 from guzzle_magic.sql.translation.functions.strings import join_texts
 from guzzle_magic.sql.translation.intervals import DAY, counts_months
 from guzzle_magic.sql.translation.scopes import member
-from guzzle_magic.sql.translation.values import Value, fail, is_interval, typed
+from guzzle_magic.sql.translation.values import Value, each, fail, is_interval, reusing, sortable, typed
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID
 
 _HAS_NULL = "list_count({0}) < len({0})"
@@ -66,21 +66,49 @@ def _comparable(call: Call) -> Value:
     return items
 
 
-@function("array_distinct array_compact array_min array_max array_sort", 1)
+def zipped(a: Value, b: Value) -> str:
+    """DuckDB takes a NULL array for an empty one."""
+    return formula("CASE WHEN len({0}) + len({1}) >= 0 THEN list_zip({0}, {1}) END", a.sql, b.sql)
+
+
+@function("array_distinct", 1)
+def _distinct(call: Call) -> Value:
+    items = _comparable(call)
+    return Value(formula(_DISTINCT, items.sql), items.type)
+
+
+@function("array_compact", 1)
+def _compact(call: Call) -> Value:
+    items = call.nested(0)
+    return Value(formula("list_filter({0}, lambda e: e IS NOT NULL)", items.sql), items.type)
+
+
+@function("array_min array_max", 1)
+def _extreme(call: Call) -> Value:
+    items = call.nested(0)
+    if items.type.element.is_nested:
+        raise call.unsupported()
+    sql = f"{call.name.replace('array', 'list')}({{0}})"
+    if items.type.element.is_floating:  # Of 0.0 and -0.0, Spark keeps the first.
+        sql = f"({{0}})[list_position({{0}}, {sql})]"
+    return Value(formula(sql, items.sql), items.type.element)
+
+
+@function("array_sort", 1)
 @function("sort_array", 1, 2)
-def _rearranged(call: Call) -> Value:
-    items = call.nested(0) if call.name == "array_compact" else _comparable(call)
-    if call.name in ("array_min", "array_max"):
-        return Value(f"{call.name.replace('array', 'list')}({items.sql})", items.type.element)
-    sql = {
-        "array_distinct": _DISTINCT,
-        "array_compact": "list_filter({0}, lambda e: e IS NOT NULL)",
-        "array_sort": "list_sort({0}, 'ASC', 'NULLS LAST')",
-        "sort_array": "list_sort({0}, 'ASC', 'NULLS FIRST')"
-        if call.constant(1, True)
-        else "list_sort({0}, 'DESC', 'NULLS LAST')",
-    }[call.name]
-    return Value(formula(sql, items.sql), items.type)
+def _sort(call: Call) -> Value:
+    items, ascends = call.nested(0), call.constant(1, True)
+    if items.type.element.is_floating:
+        raise call.unsupported()  # Where Spark puts -0.0 depends on whether the array may hold NULL.
+    order = f"'{'ASC' if ascends else 'DESC'}', 'NULLS {'FIRST' if ascends and call.name == 'sort_array' else 'LAST'}'"
+    if not items.type.element.is_nested:
+        return Value(f"list_sort({items.sql}, {order})", items.type)
+
+    def by_keys(x: str) -> str:
+        keys = each(x, lambda item: sortable(Value(item, items.type.element)))
+        return f"list_select({x}, list_grade_up({keys}, {order}))"
+
+    return Value(reusing(items.sql, by_keys), items.type)
 
 
 @function("array_contains array_position array_remove array_append array_prepend", 2)

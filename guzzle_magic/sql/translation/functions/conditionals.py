@@ -25,10 +25,10 @@ template(
 @function("greatest least", 2, MANY)
 @function("nvl ifnull", 2)
 def _of_common_type(call: Call) -> Value:
-    values = unify(call.values)
-    if call.name in ("greatest", "least") and values[0].type.is_nested:
+    values, name = unify(call.values), call.name if call.name in ("greatest", "least") else "coalesce"
+    converts_text = values[0].type != STRING and any(value.type == STRING for value in call.values)
+    if name != "coalesce" and (values[0].type.is_nested or converts_text):
         raise call.unsupported()
-    name = call.name if call.name in ("greatest", "least") else "coalesce"
     return Value(f"{name}({', '.join(value.sql for value in values)})", values[0].type)
 
 

@@ -45,10 +45,12 @@ def formatted(moment: str, pattern: str) -> Value:
 
 
 def _written(moment: str, letters: str) -> str:
-    if letters in ("y", "Q"):
-        return f"CAST({'year' if letters == 'y' else 'quarter'}({clock(moment)}) AS VARCHAR)"
+    if letters == "y":
+        return f"CAST(year({clock(moment)}) AS VARCHAR)"
+    if letters[0] == "Q":
+        return f"'{('', '0', 'Q')[len(letters) - 1]}' || quarter({clock(moment)})"
     if letters[0] == "S":
-        return f"strftime({clock(moment)}, '%f')[:{len(letters)}]"
+        return f"strftime({clock(moment)}, '%f000')[:{len(letters)}]"
     offset = f"rpad(strftime({moment}, '%z'), 6, ':00')"
     offset = offset if len(letters) == 3 else f"replace({offset}, ':', '')"
     return f"regexp_replace({offset}, '^.00:?00$', 'Z')" if letters[0] == "X" else offset
@@ -58,8 +60,12 @@ def _written(moment: str, letters: str) -> str:
 def _to_moment(call: Call) -> Value:
     target = DATE if call.name.endswith("date") else TIMESTAMP_NTZ if call.name.endswith("ntz") else TIMESTAMP
     or_null = call.name.startswith("try_")
-    if len(call.nodes) == 1 or call.values[0].type.is_temporal:
+    if len(call.nodes) == 1:
         return Value(cast(call.values[0], target, or_null=or_null).sql, target)
+    if call.values[0].type.is_temporal:
+        if target == TIMESTAMP_NTZ:
+            return Value(f"make_timestamp({_epoch_micros(call.values[0])})", target)
+        return cast(Value(f"make_timestamptz({_epoch_micros(call.values[0])})", TIMESTAMP), target)
     if call.values[0].type != STRING and target != DATE:
         raise call.unsupported()
     return _parsed(call.arg(0, STRING), call.text(1), target, or_null)
@@ -68,16 +74,15 @@ def _to_moment(call: Call) -> Value:
 @function("unix_timestamp", 0, 2)
 @function("to_unix_timestamp", 1, 2)
 def _unix_timestamp(call: Call) -> Value:
-    if not call.nodes or call.values[0].type.is_temporal:
-        moment = call.arg(0, TIMESTAMP, "now()")
-        moment = (
-            f"make_timestamptz(epoch_us({call.values[0].sql}))"
-            if call.nodes and call.values[0].type == TIMESTAMP_NTZ
-            else moment
-        )
-    else:
-        moment = _parsed(call.arg(0, STRING), call.text(1, _DEFAULT_PATTERN), TIMESTAMP, False).sql
-    return Value(f"(epoch_us({moment}) // 1000000)", BIGINT)
+    moment = call.values[0] if call.nodes else Value("now()", TIMESTAMP)
+    if not moment.type.is_temporal:
+        moment = _parsed(call.arg(0, STRING), call.text(1, _DEFAULT_PATTERN), TIMESTAMP, False)
+    return Value(f"({_epoch_micros(moment)} // 1000000)", BIGINT)
+
+
+def _epoch_micros(moment: Value) -> str:
+    """The functions that take a pattern read and give a timestamp_ntz as a time in UTC, whatever the session's zone."""
+    return f"epoch_us({moment.sql if moment.type == TIMESTAMP_NTZ else cast(moment, TIMESTAMP).sql})"
 
 
 def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
@@ -85,10 +90,11 @@ def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
     offset = parts.pop() if parts and isinstance(parts[-1], Field) and parts[-1].letters[0] in "XxZ" else None
     fields = [part for part in parts if isinstance(part, Field)]
     kinds = [field.letters[0] for field in fields]
-    is_parsable = all(field.regex and field.letters[0] not in "XxZ" for field in fields) and len(set(kinds)) == len(
-        kinds
-    )
-    if not is_parsable or "y" not in kinds or ("h" in kinds) != ("a" in kinds) or (offset and target == TIMESTAMP_NTZ):
+    is_parsable = all(field.regex and field.letters[0] not in "XxZ" for field in fields) and not _runs_together(parts)
+    if has_nanoseconds := any(field.letters.startswith("S" * 7) for field in fields):
+        is_parsable &= bool(re.search(r"[.,:]S+(?:X+|x+|Z|'Z')?$", pattern))  # Where `local` finds them.
+    is_complete = "y" in kinds and ("h" in kinds) == ("a" in kinds) and len(set(kinds)) == len(kinds)
+    if not (is_parsable and is_complete) or (offset and target == TIMESTAMP_NTZ):
         raise UnsupportedSql(f"parsing by the pattern '{pattern}'")
     # DuckDB's strptime is lenient about widths and spaces, so the shape is checked first.
     shape = _shape(parts)
@@ -96,6 +102,8 @@ def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
     has_words = any(isinstance(part, Text) and part.text.upper() != part.text.lower() for part in parts)
 
     def local(x: str) -> str:
+        if has_nanoseconds:
+            x = rf"regexp_replace({x}, '(\D\d{{6}})\d+([zZ]?)$', '\1\2')"  # Spark drops nanoseconds.
         moment = f"try_strptime({f'upper({x})' if has_words else x}, {string(form)})"
         if "%y" in form:  # Java's two-digit years all lie in 2000 to 2099.
             return f"({moment} + to_years(if(year({moment}) < 2000, 100, 0)))"
@@ -117,6 +125,19 @@ def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
 
     result = reusing(text, attempt if or_null else strictly)
     return Value(f"CAST({result} AS DATE)" if target == DATE else result, target)
+
+
+def _runs_together(parts: list[Field | Text]) -> bool:
+    """Whether a number of no fixed width touches another, as in yyyyMd. Java and DuckDB split those differently."""
+
+    def sketch(part: Field | Text) -> str:
+        if isinstance(part, Text):
+            return re.sub(r"\d", "0", re.sub(r"\D", " ", part.text))
+        if part.letters in ("a", "MMM", "MMMM"):
+            return " "
+        return "?" if _has_any_width(part) else part.letters
+
+    return bool(re.search(r"\?\S|\S\?|S[^S ]|yyyy\S*[S0]", "".join(map(sketch, parts))))
 
 
 def _shape(parts: list[Field | Text], zeros: str = "") -> str:

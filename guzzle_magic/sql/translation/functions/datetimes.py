@@ -63,7 +63,6 @@ template("current_date curdate", "CAST(now() AS DATE)", [], DATE)
 template("current_timestamp now", "now()", [], TIMESTAMP)
 template("localtimestamp", "now()", [], TIMESTAMP_NTZ)
 template("current_timezone", zones.SESSION, [], STRING)
-template("date_sub", "{0} - {1}", [DATE, INT], DATE)
 template("add_months", "{0} + to_months({1})", [DATE, INT], DATE)
 template("last_day", "last_day({0})", [DATE], DATE)
 template("dayname", "strftime({0}, '%a')", [DATE], STRING)
@@ -149,12 +148,13 @@ def _unit(call: Call) -> str:
 
 
 @function("date_add dateadd", 2, 3)
+@function("date_sub", 2)
 @function("timestampadd", 3)
 def _add(call: Call) -> Value:
     if len(call.nodes) == 2:
         if call.values[1].type not in (types.TINYINT, types.SMALLINT, INT, STRING, types.VOID):
             raise call.unsupported()
-        return Value(f"({call.arg(0, DATE)} + {call.arg(1, INT)})", DATE)
+        return Value(f"({call.arg(0, DATE)} {'-' if call.name == 'date_sub' else '+'} {call.arg(1, INT)})", DATE)
     unit, start = _unit(call), call.value(2)
     amount = f"({implicit(call.value(1), BIGINT).sql} * {SIZES[unit]})"
     start = start if start.type == TIMESTAMP_NTZ else implicit(start, TIMESTAMP)

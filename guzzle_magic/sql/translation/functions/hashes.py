@@ -10,7 +10,7 @@ from collections.abc import Callable
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, function
 from guzzle_magic.sql.translation.scopes import member
-from guzzle_magic.sql.translation.values import Value, binding, each, signed, typed, unscaled, variable
+from guzzle_magic.sql.translation.values import Value, binding, each, is_interval, signed, typed, unscaled, variable
 from guzzle_magic.sql.types import BIGINT, BINARY, DATE, FLOAT, INT, STRING, VOID
 
 _SEED = 42
@@ -168,7 +168,7 @@ def _hashed(hash_: _Murmur3 | _XxHash64, value: Value, seed: str) -> str:
         numbers = f"CAST(range(1, coalesce(len({name}.items), 0) + 1) AS {hash_.wide}[])"
         reduced = f"list_reduce({numbers}, lambda {name}h, {name}k: {step}, {name}.seed)"
         return f"list_transform([{{items: {value.sql}, seed: {seed}}}], lambda {name}: {reduced})[1]"
-    if type_.kind == "map" or type_.kind.startswith("interval"):
+    if type_.kind == "map" or is_interval(type_):
         raise UnsupportedSql(f"hashing a {type_}")
     method: Callable[[str, str], str] = hash_.of_bytes
     if type_ in (STRING, BINARY):

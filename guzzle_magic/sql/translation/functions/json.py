@@ -109,20 +109,32 @@ def _get(call: Call) -> Value:
     path = call.text(1)
     if not re.fullmatch(rf"\$(?:{_STEP})*", path) or re.search(r'["\\]|\. ', path):
         raise UnsupportedSql(f"the JSON path '{path}'")
-    steps = (f"[{index}]" if index else f'."{name or quoted}"' for name, quoted, index in re.findall(_STEP, path))
+    place, repeats = "$", []
+    for name, quoted, index in re.findall(_STEP, path):
+        if not index:
+            repeats.append((string(place), string(name or quoted)))
+        place += f"[{index}]" if index else f'."{name or quoted}"'
+    null = "NULL" if path[-1] not in "$]" or path.endswith("']") else "'null'"
 
-    def text(found: str) -> str:
+    def text(document: str, found: str) -> str:
         is_respelled = rf"regexp_matches({_WITHOUT_STRINGS.format(found)}, '\d[eE]|\d{{8}}\.|\b0\.000')"
+        is_escaped = rf"json_type({found}) <> 'VARCHAR' AND regexp_matches({found}, '[^\x00-\x{{ffff}}]')"
+        # Where a key's first value has nothing, Spark goes on to its next.
+        tests = (f"len(list_filter(json_keys({document}, {at}), lambda k: k = {key})) > 1" for at, key in repeats)
         return (
-            f"CASE WHEN json_type({found}) = 'DOUBLE' AND regexp_matches({found}, '[.eE]')"
+            f"CASE WHEN coalesce({found} = 'null', true) THEN CASE WHEN {' OR '.join(tests) or 'false'}"
+            f" THEN {refuse('a JSON object with a repeated key')} WHEN {found} IS NOT NULL THEN {null} END"
+            f" WHEN json_type({found}) = 'DOUBLE' AND regexp_matches({found}, '[.eE]')"
             f" THEN {cast(typed(found, DOUBLE), STRING).sql}"
             f" WHEN {is_respelled} THEN {refuse('very large or small numbers inside nested JSON')}"
-            f" WHEN json_type({found}) = 'NULL'"
-            f" THEN {'NULL' if path[-1] not in '$]' or path.endswith(chr(39) + ']') else string('null')}"
+            f" WHEN {is_escaped} THEN {refuse('emoji inside nested JSON')}"
             f" ELSE json_extract_string({found}, '$') END"
         )
 
-    return Value(binding(f"json_extract({_document(call)}, {string('$' + ''.join(steps))})", text), STRING)
+    def extracted(document: str) -> str:
+        return binding(f"json_extract({document}, {string(place)})", lambda found: text(document, found))
+
+    return Value(binding(_document(call), extracted), STRING)
 
 
 @function("from_json", 2)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from guzzle_magic.sql import types
 from guzzle_magic.sql.translation.casts import implicit
-from guzzle_magic.sql.translation.functions.registry import Call, formula, function
+from guzzle_magic.sql.translation.functions.arrays import zipped
+from guzzle_magic.sql.translation.functions.registry import Call, function
 from guzzle_magic.sql.translation.values import Value, binding, typed
 from guzzle_magic.sql.types import BOOLEAN, INT
 
@@ -61,8 +62,7 @@ def _reduce(call: Call) -> Value:
 def _zip_with(call: Call) -> Value:
     a, b, pair = call.nested(0), call.nested(1), call.variable("pair")
     body = call.invoke(2, Value(f"{pair}[1]", a.type.element), Value(f"{pair}[2]", b.type.element))
-    pairs = formula("CASE WHEN len({0}) + len({1}) >= 0 THEN list_zip({0}, {1}) END", a.sql, b.sql)
-    return Value(f"list_transform({pairs}, lambda {pair}: {body.sql})", types.array(body.type))
+    return Value(f"list_transform({zipped(a, b)}, lambda {pair}: {body.sql})", types.array(body.type))
 
 
 @function("map_filter transform_keys transform_values", 2)

@@ -7,31 +7,31 @@ import re
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.translation.functions.registry import Call, formula, function
-from guzzle_magic.sql.translation.functions.strings import java_length
+from guzzle_magic.sql.translation.functions.strings import LOWER, java_length
 from guzzle_magic.sql.translation.regexes import LAST_BREAK, Regex, java_regex
-from guzzle_magic.sql.translation.values import Value, each, reusing, string, typed
+from guzzle_magic.sql.translation.values import Value, each, fail, reusing, string, typed
 from guzzle_magic.sql.types import BOOLEAN, INT, STRING
-
-_MOST_GROUPS = 9
 
 
 @function("like ilike", 2, 3)
 def _like(call: Call) -> Value:
     escape, pattern = call.text(2, "\\"), call.values[1].constant
-    text, wanted, operator = call.arg(0, STRING), call.arg(1, STRING), call.name.upper()
+    text, wanted = call.arg(0, STRING), call.arg(1, STRING)
+    if call.name == "ilike":
+        text, wanted = formula(LOWER, text), formula(LOWER, wanted)
     sound = f"(?s)(?:[^{re.escape(escape)}]|{re.escape(escape)}[%_{re.escape(escape)}])*"
     mistake = f"In a LIKE pattern, {escape} must stand before %, _ or itself."
     if not isinstance(pattern, str):
-        problem = f"error({string(mistake)})"
+        problem = fail(mistake)
         wanted = reusing(
             wanted, lambda x: f"CASE WHEN NOT regexp_full_match({x}, {string(sound)}) THEN {problem} ELSE {x} END"
         )
     elif escape not in pattern:
         # Without ESCAPE, DuckDB turns simple patterns into prefix and substring tests.
-        return Value(f"({text} {operator} {wanted})", BOOLEAN)
+        return Value(f"({text} LIKE {wanted})", BOOLEAN)
     elif not re.fullmatch(sound, pattern):
         raise SqlError(mistake)
-    return Value(f"({text} {operator} {wanted} ESCAPE {string(escape)})", BOOLEAN)
+    return Value(f"({text} LIKE {wanted} ESCAPE {string(escape)})", BOOLEAN)
 
 
 @function("rlike regexp regexp_like", 2)
@@ -41,7 +41,7 @@ def _rlike(call: Call) -> Value:
 
 def _for_one_match(regex: Regex) -> str:
     """The pattern with its whole match as group 1, and its own groups after that."""
-    if regex.has_inner_anchor or (regex.ends_anchored and regex.has_alternatives) or regex.groups >= _MOST_GROUPS:
+    if regex.is_only_for_testing or (regex.ends_anchored and regex.has_alternatives):
         raise regex.unsupported()
     return string(f"({regex.body})" + (rf"{LAST_BREAK}\z" if regex.ends_anchored else ""))
 
@@ -93,7 +93,7 @@ def _instr(call: Call) -> Value:
 def _replace(call: Call) -> Value:
     regex, replacement = java_regex(call.text(1)), call.text(2)
     matches_once = regex.body.startswith("^") and not regex.has_alternatives
-    if regex.has_inner_anchor or regex.groups >= _MOST_GROUPS:
+    if regex.is_only_for_testing:
         raise regex.unsupported()
     if regex.may_be_empty and not matches_once and (replacement or re.search(r"[*?}]\?|\|", regex.body)):
         raise regex.unsupported()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from sqlglot import exp
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.translation.casts import implicit
-from guzzle_magic.sql.translation.scopes import Field, Scope
+from guzzle_magic.sql.translation.scopes import Field, Scope, Translate
 from guzzle_magic.sql.translation.values import Value, is_interval, reusing, typed
 from guzzle_magic.sql.types import Type
 
@@ -24,7 +24,7 @@ class Call:
     name: str
     nodes: Sequence[Node]
     scope: Scope
-    translate: Callable[[Node, Scope], Value]
+    translate: Translate
     distinct: bool = False
     ignore_nulls: bool = False
     only_where: str = ""
@@ -79,7 +79,7 @@ class Call:
         if not isinstance(node, exp.Lambda) or len(node.expressions) > len(arguments) or node.find(exp.Query):
             raise UnsupportedSql(f"this form of {self.name}")
         parameters = (Field(name.name, value) for name, value in zip(node.expressions, arguments, strict=False))
-        return self.translate(node.this, self.scope.nested(parameters))
+        return self.translate(node.this, replace(self.scope.nested(parameters), depth=self.scope.depth + 1))
 
     def variable(self, hint: str) -> str:
         """A name for a DuckDB lambda's parameter, which no enclosing call uses."""

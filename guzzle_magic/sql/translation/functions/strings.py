@@ -11,7 +11,7 @@ from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula,
 from guzzle_magic.sql.translation.values import Value, binding, each, fail, refuse, reusing, string, typed
 from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING, VOID
 
-_LOWER = (
+LOWER = (
     "CASE WHEN strlen({0}) = length({0}) THEN lower({0})"
     r" ELSE lower(regexp_replace(replace({0}, 'İ', 'i̇'),"
     r" '([\p{{Lu}}\p{{Ll}}]\pM*)Σ([.'':]*(?:[^\pL.'':]|$))', '\1ς\2', 'g')) END"
@@ -23,7 +23,7 @@ _OVERLAPS = (
     " lambda n: starts_with({1}, {1}[n + 1:]) AND contains({0}, {1}[:n] || {1})))"
 )
 
-template("lower lcase", _LOWER, [STRING], STRING)
+template("lower lcase", LOWER, [STRING], STRING)
 template("instr", "instr({0}, {1})", [STRING, STRING], INT)
 template("right", "right({0}, CASE WHEN {1} < 0 THEN 0 ELSE {1} END)", [STRING, INT], STRING)
 template("repeat", "repeat({0}, {1})", [STRING, INT], STRING)
@@ -83,7 +83,7 @@ def _upper_case(call: Call) -> Value:
 
 @function("initcap", 1)
 def _initcap(call: Call) -> Value:
-    words = f"string_split({formula(_LOWER, call.arg(0, STRING))}, ' ')"
+    words = f"string_split({formula(LOWER, call.arg(0, STRING))}, ' ')"
     first = "if({0}[1] = 'ß', 'Ss', upper({0}[1]))"
     titled = (
         f"CASE WHEN regexp_matches({{0}}, '^[ŉǰΐΰևẖ-ẚὐ-ῼﬀ-ﬗǄ-ǌǱ-ǳ\u10d0-\u10ff]')"

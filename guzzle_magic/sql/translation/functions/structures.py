@@ -6,7 +6,9 @@ from sqlglot import exp
 
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.translation.casts import unify
+from guzzle_magic.sql.translation.functions.arrays import zipped
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function
 from guzzle_magic.sql.translation.values import Value, identifier, typed
 from guzzle_magic.sql.types import BOOLEAN, VOID, Column
@@ -34,11 +36,17 @@ def _struct(call: Call) -> Value:
             rows = call.scope.ungrouped or call.scope
             fields += [(field.name, field.value) for field in rows.fields if not field.needs_table]
         else:
-            is_named = isinstance(node, exp.Alias | exp.Column | exp.Dot | exp.Identifier)
-            fields.append(
-                (node.alias_or_name if is_named else f"col{number}", call.translate(node.unalias(), call.scope))
-            )
+            fields.append((_name_of(node) or f"col{number}", call.translate(node.unalias(), call.scope)))
     return struct_of(fields)
+
+
+def _name_of(node: Node) -> str:
+    """The name that an argument gives its field, if any."""
+    while isinstance(node, exp.Paren):
+        node = node.this
+    if isinstance(node, exp.Bracket) and node.expressions[0].is_string:
+        return node.expressions[0].name
+    return node.alias_or_name if isinstance(node, exp.Alias | exp.Column | exp.Dot | exp.Identifier) else ""
 
 
 @function("map", 0, MANY)
@@ -91,8 +99,9 @@ def _concat(call: Call) -> Value:
 
 @function("arrays_zip", 2)
 def _zip(call: Call) -> Value:
-    names = [node.name if isinstance(node, exp.Column) else str(n) for n, node in enumerate(call.nodes)]
+    if any(isinstance(node, exp.Bracket) and _name_of(node) for node in call.nodes):
+        raise call.unsupported()  # Spark names a struct's field here, but not a map's key.
+    names = [_name_of(node) or str(n) for n, node in enumerate(call.nodes)]
     a, b = call.nested(0), call.nested(1)
     pair = struct_of([(names[0], Value("p[1]", a.type.element)), (names[1], Value("p[2]", b.type.element))])
-    sql = formula("CASE WHEN len({0}) + len({1}) >= 0 THEN list_zip({0}, {1}) END", a.sql, b.sql)
-    return Value(f"list_transform({sql}, lambda p: {pair.sql})", types.array(pair.type))
+    return Value(f"list_transform({zipped(a, b)}, lambda p: {pair.sql})", types.array(pair.type))
