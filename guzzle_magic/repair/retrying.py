@@ -53,7 +53,7 @@ class RejectRetry:
         candidates = self._candidates(corrections)
         if not (total := count_rows(engine, candidates)):
             return
-        checked = self._checked(candidates)
+        checked = self._checked(candidates, are_corrected=corrections is not None)
         section = self._job.full_target
         # In a feed of changes, the newer one may have come in the very same file.
         is_overtaken |= bool(section.keep_latest_by or section.delete_when)
@@ -85,7 +85,7 @@ class RejectRetry:
                     FROM {self._all} r {chosen} WHERE r.{FATE} = {literal(OPEN)}"""
         return self._engine.stage(self._engine.view(query))
 
-    def _checked(self, candidates: Relation) -> Relation:
+    def _checked(self, candidates: Relation, *, are_corrected: bool) -> Relation:
         """As a run would check them, with each file's rows apart."""
         engine, job = self._engine, self._job
         files = fetch(engine, f"SELECT DISTINCT _source_file, {DELIVERY_ID} FROM {candidates} ORDER BY 1, 2")
@@ -109,7 +109,13 @@ class RejectRetry:
             return engine.stage(rules.apply(known))
         checked = engine.stage(rules.apply({}))
         invalid = engine.view(f"SELECT * FROM {checked} WHERE {PROBLEM.name} IS NOT NULL")
-        spellings = reconsider(engine, rules, invalid, origins, {})
+        try:
+            spellings = reconsider(engine, rules, invalid, origins, {})
+        except DataError as doubt:
+            if not are_corrected:
+                raise
+            cure = "Write dates as 2024-03-01 and numbers as 1234.5. A spreadsheet may have changed them in a CSV."
+            raise DataError(doubt.what, where="The corrections", cure=cure) from None
         return engine.stage(rules.apply(spellings)) if spellings else checked
 
     def _spellings(self, origins: list[Origin]) -> dict[FileColumn, Spelling]:

@@ -4,6 +4,7 @@ from datetime import date, datetime
 import openpyxl
 import pytest
 
+from guzzle_magic import GuzzleError
 from guzzle_magic.repair import retrying
 from support.batches import failure, group
 from support.home import framework
@@ -250,3 +251,13 @@ def test_of_a_keys_rejects_in_several_runs_the_newest_stands(home, later):
     configure("@ < 9")
     rejects(home, "retry", "--yes")
     assert home.rows()[1] == (2, 8)
+
+
+def test_an_ambiguous_correction_is_not_blamed_on_the_source_file(home):
+    home.ingestion({"day": "date"}, reject={})
+    home.file("a.csv", "day\n2024-03-01\nsoon\n")
+    home.run()
+    home.guzzle.command("rejects", "export", "job", f"file={(fixes := home.root / 'fixes.csv')}")
+    fixes.write_bytes(fixes.read_bytes().replace(b",soon", b",02.03.2024"))
+    with pytest.raises(GuzzleError, match=r"The corrections: .* Write dates as 2024-03-01"):
+        home.guzzle.command("rejects", "retry", "job", f"file={fixes}", "--yes")
