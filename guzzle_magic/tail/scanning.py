@@ -9,14 +9,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import GuzzleError, UsageError, listing
+from guzzle_magic.plugins.file_names import marks_of_temporary
 from guzzle_magic.tail.batches import Arrival
 from guzzle_magic.tail.destinations import Surroundings
 from guzzle_magic.tail.files import STAGING_FOLDER, File
 from guzzle_magic.tail.history import History, is_storable
 from guzzle_magic.tail.rules import Rule
-
-_HIDDEN = re.compile(rf"/(\.|~\$|_temporary/|_SUCCESS$|{STAGING_FOLDER}/)")
-_UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", "._copying_", "~")
 
 
 @dataclass
@@ -124,4 +122,4 @@ class Scanner:
 
 
 def _is_temporary(path: str) -> bool:
-    return path.lower().endswith(_UNFINISHED) or bool(_HIDDEN.search(path))
+    return bool(marks_of_temporary(path)) or f"/{STAGING_FOLDER}/" in path

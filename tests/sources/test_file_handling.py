@@ -208,3 +208,29 @@ def test_a_link_to_a_file_that_matches_too_adds_no_rows(home):
     home.run()
     assert home.rows() == [(1,)]
     assert "march/orders.csv" in home.run().message
+
+
+def test_temporary_files_are_loaded_only_where_the_pattern_names_them(home):
+    for number, name in enumerate(["a.csv", "a.csv~", "b.csv.PART", "_temporary/0/c.csv", "d.tmp"]):
+        home.file(name, f"id\n{number}\n")
+    home.ingestion(COLUMNS, pattern="**/*")
+    assert "Passed over 4 temporary files" in home.run().message
+    home.ingestion(COLUMNS, pattern="*.tmp")
+    home.run()
+    assert home.rows() == [(0,), (4,)]
+
+
+def test_a_loaded_file_that_was_packed_in_place_is_not_loaded_again(home):
+    home.ingestion(COLUMNS, pattern="a*")
+    os.utime(plain := home.file("a.csv", "id\n1\n"), (1e9, 1e9))
+    home.run()
+    os.utime(home.file("a.csv.gz", gzip.compress(plain.read_bytes())), (1e9, 1e9))
+    plain.unlink()
+    home.fails("a.csv.gz", "under another name")
+
+
+def test_zips_of_one_time_may_hold_the_same_rows(home):
+    home.ingestion(COLUMNS, pattern="*.zip")
+    for name in ("a.zip", "b.zip"):
+        os.utime(home.file(name, zipped({"x.csv": "id\n1\n"})), (1e9, 1e9))
+        assert home.run().inserted == 1

@@ -150,3 +150,12 @@ def test_a_job_that_gains_a_key_column_does_not_start_from_nothing(home):
     load(home, [(1, 1)])
     job(home, watermarking_key_columns="shop")
     home.fails("no watermark", shop="1")
+
+
+def test_a_date_in_the_far_future_does_not_become_the_watermark(home):
+    job(home, "at")
+    schema, rows = {"at": pa.timestamp("us", "UTC")}, [(datetime(2024, 3, 1, tzinfo=UTC),)]
+    load(home, rows, schema)
+    home.put("src", [*rows, (datetime(2204, 3, 2, tzinfo=UTC),)], schema)
+    home.fails("2204-03-02", "keep out all new rows")
+    assert load(home, [*rows, (datetime(2024, 3, 2, tzinfo=UTC),)], schema).inserted == 1

@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from guzzle_magic.errors import DataError, counted
+from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.jobs.ingestion.control_files import Control
 from guzzle_magic.jobs.ingestion.sections import IngestionSource
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.replayed_files import due_files
+from guzzle_magic.plugins.file_names import marks_of_temporary
 from guzzle_magic.plugins.formats import SourceFile
 
 MOST_FAILURES_SHOWN = 3
@@ -47,7 +48,17 @@ def matching_files(source: IngestionSource, context: RunContext) -> list[SourceF
         files = [file for file in files if not posixpath.normpath(file.name).startswith(moved)]
     if control := properties.control_file:
         files = [file for file in files if not file.name.endswith(control.ending)]
-    return due_files(context, files)
+    return due_files(context, _without_temporary(files, str(properties.source_file_pattern), context))
+
+
+def _without_temporary(files: list[SourceFile], pattern: str, context: RunContext) -> list[SourceFile]:
+    """Unless the pattern spells out that it means them."""
+    spelled = f"/{pattern}".lower()
+    unmeant = {f.name for f in files if any(mark.lower() not in spelled for mark in marks_of_temporary(f"/{f.name}"))}
+    note = f"Passed over {counted(len(unmeant), 'temporary file')}: {listing(sorted(unmeant), most=3)}."
+    if unmeant and note not in context.report.notes:
+        context.report.notes.append(note)
+    return [file for file in files if file.name not in unmeant]
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from guzzle_magic.errors import DataError, listing
@@ -17,6 +18,7 @@ from guzzle_magic.sql.types import Column
 
 # File times come from a coarser clock than commit times.
 CLOCK_TICK_MS = 10
+_ZIP_MEMBER = re.compile(r"(?<=\.zip)\[.*", re.IGNORECASE)
 _FILE_CURES = ["mark-loaded {} [PATTERN]"]
 
 
@@ -96,19 +98,19 @@ def refuse_rows_that_are_there(
 
 
 def _moved(destination: Destination, selection: Selection) -> tuple[str, str] | None:
-    """The old and the new path of a file that has the size and time of a loaded one that is gone."""
+    """The old and the new path of a file that may be a loaded one that is gone: moved, or packed where it was."""
     if not _is_tracked(destination):
         return None
-    context = destination.context
-    # An object store gives a moved file a new time.
-    new = {(file.size, file.modified_ns): file.path for file in selection.deliveries if "://" not in file.path}
-    paths = context.repository.paths_modified_at({time for _, time in new}) - {
-        file.path for file in selection.deliveries
-    }
-    gone = {path for path in paths if not (context.home.root / re.sub(r"(?i)(?<=\.zip)/.*", "", path)).exists()}
-    for path, versions in loaded_versions(destination.ledger.deliveries(gone) if gone else ()).items():
-        if new_path := new.get((versions[-1].size, versions[-1].modified_ns)):
-            return path, new_path
+    context, by_time = destination.context, defaultdict(list)
+    for new in selection.deliveries:
+        if "://" not in new.path:  # An object store gives a moved file a new time.
+            by_time[new.modified_ns].append(new)
+    paths = context.repository.paths_modified_at(by_time) - {new.path for new in selection.deliveries}
+    gone = {path for path in paths if not (context.home.root / _ZIP_MEMBER.sub("", path)).exists()}
+    for *_, old in loaded_versions(destination.ledger.deliveries(gone) if gone else ()).values():
+        for new in by_time[old.modified_ns]:
+            if new.size == old.size or new.path.startswith(f"{old.path}."):
+                return old.path, new.path
     return None
 
 

@@ -32,6 +32,7 @@ from guzzle_magic.sql.quoting import all_of, any_of, literal, quote, quote_all
 from guzzle_magic.sql.types import STRING, VOID, Column, Type, find
 
 MOST_FINGERPRINTS = 1_000_000
+MOST_DAYS_AHEAD = 366
 _PLACEHOLDER = re.compile(r"@\d\b")
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
@@ -227,6 +228,8 @@ class Watermarks:
         if without_value:
             self._context.report.notes.append(f"{counted(without_value, 'row')} of the source had no watermark value.")
         moved = [replace(cursor, stored=_in_utc(top)) for cursor, top in zip(cursors, tops, strict=True)]
+        for cursor in (cursor for cursor in moved if cursor not in cursors):
+            _refuse_far_future(cursor, self._context.run.start_time)
         values = {cursor.key: str(cursor.stored) for cursor in moved if cursor.stored is not None}
         target = self._job.full_target
         # A merge takes a changed row again. To an append, a row with the same key and cursor is the same row.
@@ -273,6 +276,15 @@ def _column(rows: Relation, wanted: WatermarkColumn) -> Column:
         if column_key(column.name) == column_key(wanted.name):
             return column
     raise DataError(f"The source has no watermark column '{wanted.name}'.", cure=nearest(wanted.name, rows.names))
+
+
+def _refuse_far_future(cursor: _Cursor, now: datetime) -> None:
+    """A typing error, or 9999-12-31 for "never". Forecasts and due dates do run somewhat ahead."""
+    if isinstance(cursor.stored, date) and cursor.stored.toordinal() > now.toordinal() + MOST_DAYS_AHEAD:
+        raise DataError(
+            f"A row's '{cursor.key}' is {cursor.stored}. As the watermark, it would keep out all new rows until then.",
+            cure="Correct the row, or leave it out with a query or a filter. Nothing was loaded.",
+        )
 
 
 def _is_ordered(type_: Type) -> bool:
