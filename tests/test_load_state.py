@@ -15,6 +15,7 @@ from guzzle_magic import Guzzle, GuzzleError
 from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.jobs.runner import run_job
 from guzzle_magic.jobs.session import Session
+from support.batches import group
 
 CRASH = """
 import os, sys
@@ -264,3 +265,18 @@ def test_files_of_one_size_and_time_are_not_taken_for_moved(home, is_first_delet
         first.unlink()
     os.utime(home.file("b.csv", f"id\n{second}\n"), (1e9, 1e9))
     assert home.run().inserted == 1
+
+
+@pytest.mark.parametrize(("order", "left"), [(["empty", "job"], 2), (["job", "empty"], 0)])
+def test_a_group_that_empties_a_table_first_loads_its_files_again(home, order, left):
+    home.ingestion({"id": "int"})
+    home.file("a.csv", "id\n1\n")
+    home.run()
+    home.job(
+        "empty", {"job": "external", "config": {"endpoint": "lake", "properties": {"script": "TRUNCATE TABLE out"}}}
+    )
+    group(home, "g", order)
+    home.guzzle.run_job_group("g")
+    home.file("b.csv", "id\n2\n")
+    loaded = {child["label"]: child["inserted"] for child in home.guzzle.run_job_group("g").children}["job"]
+    assert (loaded, len(home.rows())) == (left or 1, left)

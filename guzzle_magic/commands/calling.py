@@ -11,6 +11,7 @@ from typing import Any
 from guzzle_magic.commands.parsing import find_command, parse_arguments
 from guzzle_magic.errors import CommandFailed, UsageError
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.file_names import is_utf_8
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.plugins.results import Result
 from guzzle_magic.redaction import redact
@@ -29,6 +30,8 @@ class Line:
         kept, home, remaining = [], None, list(words)
         while remaining:
             word = remaining.pop(0)
+            if not is_utf_8(word):
+                raise UsageError(f"{word!a} is not UTF-8.", cure="Check the terminal's or the script's encoding.")
             if word == "--home" and not remaining:
                 raise UsageError("--home needs a folder after it.")
             if word == "--home" or word.startswith("--home="):

@@ -67,6 +67,7 @@ def select_files(destination: Destination, files: Sequence[SourceFile], on_chang
 
     paths = None if on_change == "replace" else {delivery.path for delivery in offered.values()}
     history = loaded_versions(destination.ledger.deliveries(paths))
+    loads_again = loads_again or (bool(history) and destination.was_emptied_for_it())
     chosen: dict[SourceFile, Delivery] = {}
     replaced: list[Delivery] = []
     for file, delivery in offered.items():

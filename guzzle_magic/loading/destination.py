@@ -9,6 +9,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import FILES, Ledger, address_of
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Target
 
@@ -48,6 +49,12 @@ class Destination:
         if is_repeat := self.section.only_adds and self.ledger.has_loaded_in_stage():
             self.context.report.notes.append("Skipped: this stage has already appended these rows.")
         return is_repeat
+
+    def was_emptied_for_it(self) -> bool:
+        """A group that truncates a table and then appends to it means the same as a job that does both."""
+        if not self.ledger.follows_script() or self.ledger.has_loaded_in_stage():
+            return False
+        return not fetch(self.context.engine, f"SELECT 1 FROM {self.target.rows()} LIMIT 1")
 
     def run_pre_sql(self) -> None:
         """Runs it, unless that is already done, and looks at the table afresh."""

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 FILES = "files"
 """The operation of a load whose target is not a table."""
+REJECTS, SQL = "rejects", "sql"
+"""Operations of loads that have no job, and so are no part of any job's state."""
 
 
 class Ledger:
@@ -46,6 +48,12 @@ class Ledger:
             return None
         version = target.last_version_by(self.stamp.writer, last.version or 0)
         return version if any(version in kept for kept in versions_in_effect(table.version, self.restores)) else None
+
+    def follows_script(self) -> bool:
+        """Whether SQL of an earlier job in this group or batch has changed the table since this job's last load."""
+        if self._key is None or self._run.root_job_instance_id is None or (last := self.last_load()) is None:
+            return False
+        return self._repository.was_changed_beside(self._run, self._key, SQL, last.version or 0)
 
     def has_loaded_in_stage(self) -> bool:
         key, stage = self._key, self._stage_key

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.loading.ledger import based_on, new_load, stamp_of
+from guzzle_magic.loading.ledger import REJECTS, SQL, based_on, new_load, stamp_of
 from guzzle_magic.plugins.targets import Stamp, Target
 from guzzle_magic.repository.records import Load, LoadStatus
 from guzzle_magic.sql.lexing import regions
@@ -17,9 +17,6 @@ from guzzle_magic.sql.parsing import first_word, split_statements
 
 if TYPE_CHECKING:
     from guzzle_magic.loading.context import RunContext
-
-REJECTS, SQL = "rejects", "sql"
-"""Operations of loads that have no job, and so are no part of any job's state."""
 
 _WRITTEN = re.compile(
     r"""\b(?: INSERT\s+(?:INTO|OVERWRITE) | MERGE\s+(?:WITH\s+SCHEMA\s+EVOLUTION\s+)?INTO | COPY\s+INTO | DELETE\s+FROM

@@ -1,4 +1,4 @@
-"""What a name tells of a file that is not data, or not yet."""
+"""The names of files that are not to be loaded, or cannot be."""
 
 from __future__ import annotations
 
@@ -12,3 +12,8 @@ _MARKS = re.compile(
 def marks_of_temporary(path: str) -> list[str]:
     """Of hidden files, locks, backups and unfinished writes. The path starts with a slash."""
     return _MARKS.findall(path)
+
+
+def is_utf_8(name: str) -> bool:
+    """Python hands on a name or argument in another charset with surrogates, which nothing can store."""
+    return name.isascii() or name.encode(errors="replace").decode() == name

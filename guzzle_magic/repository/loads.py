@@ -35,6 +35,16 @@ class LoadStore(Backed):
         """By any job."""
         return next(iter(self._loads(_in_table(None, table), order="version", limit=1)), None)
 
+    def was_changed_beside(self, run: Run, table: TableKey, operation: str, after_version: int) -> bool:
+        by_batch = run.batch_id >= 0
+        where = every(
+            equal(batch_id=run.batch_id) if by_batch else equal(root_job_instance_id=run.root_job_instance_id),
+            equal(table_id=table.table_id, operation=operation),
+            Condition("l.status = ? AND version > ?", LoadStatus.DONE, after_version),
+        )
+        query = f"SELECT load_id FROM load_info l JOIN job_info USING (job_instance_id) WHERE {where.sql} LIMIT 1"
+        return bool(self._database.read(query, where.values))
+
     def loads_of_table(self, table: TableKey, since_version: int = -1) -> list[Load]:
         """Those that are in the table, whoever made them, in order."""
         is_in = Condition("status = ? AND version >= ?", LoadStatus.DONE, since_version)

@@ -28,6 +28,9 @@ class Repository(Protocol):
     def first_load(self, table: TableKey) -> Load | None:
         """The earliest load by any job that is in the table."""
 
+    def was_changed_beside(self, run: Run, table: TableKey, operation: str, after_version: int) -> bool:
+        """By a job of the run's batch or, outside a batch, of the same command."""
+
     def deliveries(self, job: str | None, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
         """The files of the job's loads (or any job's) in the table, oldest first: all, or those with these paths."""
 

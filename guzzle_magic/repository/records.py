@@ -159,7 +159,7 @@ class Load:
     endpoint: str = ""
     table_name: str = ""
     operation: str = ""
-    """The target's operation, or one of those in `loading.side_writes`."""
+    """The target's operation, or one of those in `loading.ledger`."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from guzzle_magic.errors import GuzzleError
+from guzzle_magic.plugins.file_names import is_utf_8
 from guzzle_magic.repository.file_locks import FileLocks
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.files import File
@@ -85,7 +86,7 @@ class History:
             " WHERE scope = ? AND folder = ? AND is_gone = 0"
         )
         with self._explaining():
-            for scope in self._scopes if entries and is_storable(folder) else ():
+            for scope in self._scopes if entries and is_utf_8(folder) else ():
                 entries.difference_update(self._database.execute(query, (scope, folder)))
         return entries
 
@@ -226,11 +227,6 @@ class History:
         except (sqlite3.Error, OSError) as error:
             cure = "Check the free space and the permissions there, or name another folder with -H."
             raise GuzzleError(f"The history cannot be used: {error}.", where=str(self._folder), cure=cure) from None
-
-
-def is_storable(url: str) -> bool:
-    """A name that is not UTF-8 is not."""
-    return url.isascii() or url.encode(errors="replace").decode() == url
 
 
 def _split(url: str) -> list[str]:

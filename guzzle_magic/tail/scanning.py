@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import GuzzleError, UsageError, listing
-from guzzle_magic.plugins.file_names import marks_of_temporary
+from guzzle_magic.plugins.file_names import is_utf_8, marks_of_temporary
 from guzzle_magic.tail.batches import Arrival
 from guzzle_magic.tail.destinations import Surroundings
 from guzzle_magic.tail.files import STAGING_FOLDER, File
-from guzzle_magic.tail.history import History, is_storable
+from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
 
 
@@ -97,7 +97,7 @@ class Scanner:
         rules = [rule for rule in self._rules if rule.matches(file.path) and self._is_data(rule, file)]
         if len(rules) > 1:
             raise GuzzleError(f"It matches the rules for {listing(rule.dest.table for rule in rules)}.")
-        if rules and not is_storable(file.url):
+        if rules and not is_utf_8(file.url):
             raise GuzzleError("Its name is not UTF-8.", cure="Rename it.")
         return Arrival.of(file, rules[0]) if rules else None
 

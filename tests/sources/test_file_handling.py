@@ -2,11 +2,13 @@ import csv
 import gzip
 import hashlib
 import os
+import sys
 
 import pytest
 
 from guzzle_connectors.formats import unpacking
-from support.sources import command, zipped
+from support.batches import failure
+from support.sources import command, copy_job, zipped
 
 COLUMNS = {"id": "int"}
 
@@ -234,3 +236,22 @@ def test_zips_of_one_time_may_hold_the_same_rows(home):
     for name in ("a.zip", "b.zip"):
         os.utime(home.file(name, zipped({"x.csv": "id\n1\n"})), (1e9, 1e9))
         assert home.run().inserted == 1
+
+
+def test_a_job_does_not_read_what_it_wrote(home):
+    home.file("a.csv", "id\n1\n")
+    copy_job(home, "inbox", {"source_file_pattern": "*.csv"}, "inbox", written={"path": "all.csv"})
+    home.run()
+    home.fails("all.csv", "the job itself writes")
+    home.ingestion(COLUMNS, pattern="**/b*.csv", reject={"endpoint": "inbox", "properties": {"path": "bad"}})
+    home.file("b.csv", "id\n1\nx\n")
+    home.run()
+    home.fails("bad/b_csv", "the job itself writes")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems refuse such a name themselves.")
+def test_a_name_in_another_charset_is_refused(home):
+    home.ingestion(COLUMNS)
+    home.file(os.fsdecode(b"caf\xe9.csv"), "id\n1\n")
+    home.fails("caf", "name is not UTF-8")
+    assert "is not UTF-8" in str(failure(home.guzzle.command, "runs", os.fsdecode(b"name=\xff")))

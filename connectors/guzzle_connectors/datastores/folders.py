@@ -21,6 +21,7 @@ from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.unpacking import open_unpacked
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import ConfigError, DataError
+from guzzle_magic.plugins.file_names import is_utf_8
 from guzzle_magic.plugins.formats import SourceFile
 
 
@@ -47,6 +48,8 @@ class LocalFolder:
             )
         by_inode: dict[int, list[SourceFile]] = defaultdict(list)
         for name in set(glob.glob(pattern, root_dir=self._path, recursive=True)):
+            if not is_utf_8(name):
+                raise DataError("The file's name is not UTF-8.", where=ascii(name)[1:-1], cure="Rename it.")
             location = os.path.normpath(os.path.join(self._path, name))
             with _explaining("read", name):
                 found = os.stat(location)

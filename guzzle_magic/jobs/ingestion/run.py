@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.jobs.ingestion.arrival import report_missing_files, wait_for_files
+from guzzle_magic.jobs.ingestion.arrival import refuse_own_output, report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
@@ -42,6 +42,7 @@ def ingest(job: IngestionJob, context: RunContext) -> None:
             if destination.target.state is None:
                 destination.run_pre_sql()  # It may create the table, and has no rows to destroy.
             if reads_files:
+                refuse_own_output(job, context, files)
                 _load_files(job, destination, files, handling)
             else:
                 _load_rows(job, destination, handling)
