@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -106,7 +107,7 @@ def _moved(destination: Destination, selection: Selection) -> tuple[str, str] | 
         if "://" not in new.path:  # An object store gives a moved file a new time.
             by_time[new.modified_ns].append(new)
     paths = context.repository.paths_modified_at(by_time) - {new.path for new in selection.deliveries}
-    gone = {path for path in paths if not (context.home.root / _ZIP_MEMBER.sub("", path)).exists()}
+    gone = {path for path in paths if not os.path.exists(os.path.join(context.home.root, _ZIP_MEMBER.sub("", path)))}
     for *_, old in loaded_versions(destination.ledger.deliveries(gone) if gone else ()).values():
         for new in by_time[old.modified_ns]:
             if new.size == old.size or new.path.startswith(f"{old.path}."):
