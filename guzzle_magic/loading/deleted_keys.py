@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.shaping import IS_DELETE, Shape, order_column
-from guzzle_magic.plugins.engines import Relation, fetch
+from guzzle_magic.plugins.engines import Relation, fetch, has_rows
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.sql.quoting import all_of, literal, quote, with_suffix
 
@@ -52,7 +52,7 @@ def _last_load_in_effect(destination: Destination) -> int:
     if last is None or target.state is None:
         return 0
     is_changed_by_hand = target.state.version != last.version
-    is_emptied = is_changed_by_hand and not fetch(destination.context.engine, f"SELECT 1 FROM {target.rows()} LIMIT 1")
+    is_emptied = is_changed_by_hand and not has_rows(destination.context.engine, target.rows())
     return 0 if is_emptied else last.load_id
 
 

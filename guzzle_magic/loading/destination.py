@@ -9,7 +9,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import FILES, Ledger, address_of
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
-from guzzle_magic.plugins.engines import fetch
+from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Target
 
@@ -54,7 +54,7 @@ class Destination:
         """A group that truncates a table and then appends to it means the same as a job that does both."""
         if not self.ledger.follows_script() or self.ledger.has_loaded_in_stage():
             return False
-        return not fetch(self.context.engine, f"SELECT 1 FROM {self.target.rows()} LIMIT 1")
+        return not has_rows(self.context.engine, self.target.rows())
 
     def run_pre_sql(self) -> None:
         """Runs it, unless that is already done, and looks at the table afresh."""

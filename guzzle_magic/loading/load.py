@@ -16,7 +16,7 @@ from guzzle_magic.loading.outcome import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.shaping import Shape, conform, decide_shape, with_job_columns
-from guzzle_magic.plugins.engines import Relation, count_rows, fetch
+from guzzle_magic.plugins.engines import Relation, count_rows, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.repository.records import Delivery
@@ -104,7 +104,7 @@ class _Load:
             self.context.report.rows_read = count = count_rows(self.engine, rows)
             self._approve(lambda: not count)
         else:
-            self._approve(lambda: not fetch(self.engine, f"SELECT 1 FROM {rows} LIMIT 1"))
+            self._approve(lambda: not has_rows(self.engine, rows))
         return rows
 
     def _approve(self, is_empty: Callable[[], bool]) -> None:

@@ -139,5 +139,9 @@ def fetch(engine: Engine, query: str) -> list[tuple[Any, ...]]:
     return engine.to_tuples(engine.view(query))
 
 
+def has_rows(engine: Engine, rows: Relation) -> bool:
+    return bool(fetch(engine, f"SELECT 1 FROM {rows} LIMIT 1"))
+
+
 def count_rows(engine: Engine, rows: Relation | str, where: str = "true") -> int:
     return int(fetch(engine, f"SELECT count(*) FROM {rows} WHERE {where}")[0][0])

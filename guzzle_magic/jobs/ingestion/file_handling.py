@@ -55,8 +55,10 @@ def _without_temporary(files: list[SourceFile], pattern: str, context: RunContex
     """Unless the pattern spells out that it means them."""
     spelled = f"/{pattern}".lower()
     unmeant = {f.name for f in files if any(mark.lower() not in spelled for mark in marks_of_temporary(f"/{f.name}"))}
+    if not unmeant:
+        return files
     note = f"Passed over {counted(len(unmeant), 'temporary file')}: {listing(sorted(unmeant), most=3)}."
-    if unmeant and note not in context.report.notes:
+    if note not in context.report.notes:
         context.report.notes.append(note)
     return [file for file in files if file.name not in unmeant]
 

@@ -12,7 +12,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.deliveries import Selection, is_among, loaded_versions
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import KEEP, Relation, fetch
+from guzzle_magic.plugins.engines import KEEP, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import SourceFile, column_key
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Column
@@ -25,7 +25,7 @@ _FILE_CURES = ["mark-loaded {} [PATTERN]"]
 
 def refuse_unless_empty(destination: Destination, lacks: str, cures: Sequence[str]) -> None:
     target = destination.target
-    if target.state and fetch(destination.context.engine, f"SELECT 1 FROM {target.rows()} LIMIT 1"):
+    if target.state and has_rows(destination.context.engine, target.rows()):
         what = f"The table has rows, but this job has {lacks}, so it might add them again."
         raise _refusal(destination, what, cures)
 

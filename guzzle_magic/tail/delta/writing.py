@@ -17,9 +17,8 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.rejects import Origin, Rejects
 from guzzle_magic.loading.sections import RejectSection
-from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch
+from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.plugins.targets import Target
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.merge import Counts
@@ -213,7 +212,8 @@ class BatchWriter:
             if due and dest.replaces and not dest.routes:
                 self._around.report.warn(f"Files without rows did not empty {table}.")
             return Counts()
-        if dest.write_disposition == "WRITE_EMPTY" and self._has_rows(destination.target):
+        target = destination.target
+        if dest.write_disposition == "WRITE_EMPTY" and target.state and has_rows(self._engine, target.rows()):
             raise DataError("The table has rows, and WriteDisposition is WRITE_EMPTY.", where=str(table))
         values = self._columns(table, rows)
         keys: dict[str, object] = {}
@@ -248,9 +248,6 @@ class BatchWriter:
                     "The table already has some of these rows, and there is no record of which files they came from.",
                     cure="Take any loaded files out of the source. To load rows again, set OnChangedFile: append.",
                 )
-
-    def _has_rows(self, target: Target) -> bool:
-        return bool(target.state and fetch(self._engine, f"SELECT 1 FROM {target.rows()} LIMIT 1"))
 
     def _columns(self, table: Table, rows: Relation) -> dict[str, str]:
         """The table's columns, and those that the rule lets it gain."""
