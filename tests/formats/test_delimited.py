@@ -73,17 +73,17 @@ def test_the_header_is_found_without_a_schema(home, name):
 WIDE_TITLE = "Orders,March 2024,Printed,today\n"
 
 
-def test_a_title_as_wide_as_the_header_is_passed_over_above_a_gap(home):
-    home.file("a.csv", f"{WIDE_TITLE}\n{CLEAN}")
-    home.ingestion()
-    assert home.run().inserted == 2
-    assert list(home.types()) == list(COLUMNS)
-
-
-def test_two_lines_that_each_look_like_the_header_need_a_word(home):
-    home.file("a.csv", WIDE_TITLE + CLEAN)
+@pytest.mark.parametrize("gap", ["", "\n"])
+@pytest.mark.parametrize(
+    ("first", "rest", "skip_lines", "inserted"),
+    [(WIDE_TITLE, CLEAN, 1, 2), ("qty,item\n", "pending,pen\n2,ink\n3,pad\n", 0, 3)],
+)
+def test_two_lines_that_each_look_like_the_header_need_a_word(home, first, gap, rest, skip_lines, inserted):
+    home.file("a.csv", first + gap + rest)
     home.ingestion()
     home.fails("a title or the header", "skip_lines")
+    home.ingestion(properties={"format_properties": {"skip_lines": skip_lines}})
+    assert home.run().inserted == inserted
 
 
 @pytest.mark.parametrize("first", ["N/A,pen", ",pen", "pen,pen"])

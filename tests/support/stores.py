@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -15,6 +16,7 @@ import pytest
 from support.programs import require
 
 _numbers = count()
+_AS_USER = "import os, pwd, sys; os.setuid(pwd.getpwnam(sys.argv[1]).pw_uid); os.execv(sys.argv[2], sys.argv[2:])"
 
 
 def free_port():
@@ -54,7 +56,9 @@ class Postgres:
 
     def _call(self, program, *arguments):
         command = [self._programs / program, "-D", f"{self._folder}/data", *arguments]
-        subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+        if self._user:  # Not by `user=`, which forks: a copy of a process that has loaded gRPC can abort.
+            command = [sys.executable, "-c", _AS_USER, self._user, *command]
+        subprocess.run(command, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
 
 
 @contextmanager

@@ -55,9 +55,7 @@ def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
     is_chance = matches[best] == 1 and best != present[0] and (len(known) > 1 or not _reads_as_header(rows[best]))
     if not matches[best] or is_chance:
         best, is_doubtful = _below_titles(rows, present)
-        if best == present[0] and _has_second_header([rows[index] for index in present]):
-            is_set_apart = present[1] > best + 1
-            best, is_doubtful = (present[1], False) if is_set_apart else (best, True)
+        is_doubtful |= best == present[0] and _has_second_header([rows[index] for index in present])
     width = used_width(rows[best])
     below = [used_width(rows[index]) <= width <= len(rows[index]) for index in present if index > best]
     # Years and dates do name columns, but hardly the first.

@@ -99,7 +99,7 @@ def _first_or_last(call: Call) -> Value:
 def _collect(call: Call) -> Value:
     value = call.values[0]
     items = call.aggregate("list", value.sql, where=f"{value.sql} IS NOT NULL")
-    if call.name == "collect_set":  # Spark promises no order.
+    if call.name == "collect_set" or call.distinct:  # Spark promises no order, and DuckDB's changes from run to run.
         items = f"list_sort(list_distinct({items}))"
     return typed(f"coalesce({items}, [])", types.array(value.type))
 
@@ -109,6 +109,8 @@ def _listagg(call: Call) -> Value:
     if call.values[0].type == BINARY or (call.within and call.over):
         raise call.unsupported()
     order = order_by(call.within, call.scope, call.translate) if call.within else ""
+    if call.distinct and not order:  # As for collect_set.
+        order = f"ORDER BY {call.arg(0, STRING)}"
     return Value(call.aggregate("string_agg", call.arg(0, STRING), string(call.text(1)), order=order), STRING)
 
 
