@@ -106,11 +106,7 @@ class Parameters:
         if name.startswith("endpoint.") and self.database_of:
             return Text(self.database_of(name.removeprefix("endpoint.")))
         if (layer := self._layer_of(name)) is None:
-            known = (known for layer in self.layers for known in layer.values)
-            raise ConfigError(
-                f"Parameter '{name}' has no value. Looked in: {', '.join(x.name for x in self.layers if x.name)}.",
-                cure=nearest(name, known, otherwise=f"Pass {name}=VALUE."),
-            )
+            raise self._lack_of(name)
         value = layer.values[name]
         if not isinstance(value, Template):
             return Text(value, layer.is_trusted)
@@ -125,6 +121,13 @@ class Parameters:
 
         text = replace(self, layers=layers).substitute(value, note)
         return Text(text, all(part.is_trusted for part in parts))
+
+    def _lack_of(self, name: str) -> ConfigError:
+        known = (known for layer in self.layers for known in layer.values)
+        return ConfigError(
+            f"Parameter '{name}' has no value. Looked in: {', '.join(x.name for x in self.layers if x.name)}.",
+            cure=nearest(name, known, otherwise=f"Pass {name}=VALUE."),
+        )
 
 
 def parse_date(text: str, name: str = "business_date") -> datetime:

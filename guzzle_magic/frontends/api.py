@@ -52,9 +52,9 @@ class Guzzle:
     def sql(self, query: str, /, endpoint: str | None = None, **parameters: object) -> Rows:
         return self._call("sql", {"query": query, "endpoint": endpoint}, parameters)
 
-    def command(self, *words: str, cell: str | None = None) -> Any:
+    def command(self, *words: str | os.PathLike[str], cell: str | None = None) -> Any:
         """Any command, by the words that follow `guzzle`."""
-        return call(self._session(), Line.of(words), cell)
+        return call(self._session(), Line.of(list(map(os.fspath, words))), cell)
 
     def _call(self, name: str, placed: dict[str, Any], parameters: dict[str, object]) -> Any:
         command = COMMANDS.load(name)

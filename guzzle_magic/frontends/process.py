@@ -16,6 +16,8 @@ def as_whole_process(program: Callable[[], int]) -> int:
     atexit.register(_leave, statuses)  # Before any library's, so that it runs after them all.
     # Imports make a million objects that all stay in use. Searching them for garbage is wasted time.
     gc.set_threshold(200_000)
+    # Or NumPy's idle threads spin on every other core for as long as a small job lasts.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is a clean one too.
     statuses.append(status := program())

@@ -26,6 +26,7 @@ from guzzle_magic.jobs.scope import physical_endpoint, read_datastore
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.registry import JOB_TYPES
+from guzzle_magic.sql.quoting import name_parts
 from guzzle_magic.sql.types import Schema
 
 _STAND_IN = re.compile(r"_0p([0-9a-f]+)p0_")
@@ -44,6 +45,9 @@ class PartialParameters(Parameters):
             return f"_0p{match[1].encode().hex()}p0_"
 
         return REFERENCE.sub(value_of, template)
+
+    def _lack_of(self, name: str) -> ConfigError:
+        return ConfigError(name)  # Nobody reads it, and looking for a near spelling is slow.
 
 
 def with_stand_ins(text: str) -> str:
@@ -70,6 +74,14 @@ def _without_unknown_numbers(original: Section, reading: Reading) -> Section:
                 with suppress(LookupError, TypeError):  # Written in a shorthand, it stays a mistake.
                     del reduce(getitem, path, document)[key]
     return document
+
+
+def _is_worth_an_engine(datastore: Datastore, table: str) -> bool:
+    """A fresh checkout has no tables, and importing the engine lasts as long as reading 200 jobs."""
+    if (locate := getattr(datastore, "locate", None)) is None:
+        return True
+    location = locate(name_parts(table))
+    return location.path is not None and not location.is_vacant
 
 
 class Inspector:
@@ -122,12 +134,12 @@ class Inspector:
     def schema(self, endpoint: str, table: str) -> Schema | None:
         """A table's columns, if it exists and can be read without starting Spark."""
         if (endpoint, table) not in self._schemas:
+            self._schemas[endpoint, table] = None
             datastore = self.datastore(endpoint)
-            try:
-                target = datastore.table(self._engine, table) if datastore and datastore.speaks_spark_sql else None
-            except GuzzleError:
-                target = None
-            self._schemas[endpoint, table] = target.schema if target and target.state else None
+            with suppress(GuzzleError):
+                if datastore and datastore.speaks_spark_sql and _is_worth_an_engine(datastore, table):
+                    target = datastore.table(self._engine, table)
+                    self._schemas[endpoint, table] = target.schema if target.state else None
         return self._schemas[endpoint, table]
 
     @cached_property

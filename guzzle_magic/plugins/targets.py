@@ -31,6 +31,11 @@ class TableLocation:
     def __str__(self) -> str:
         return ".".join(self.parts)
 
+    @property
+    def is_vacant(self) -> bool:
+        """Whether it is a local folder that holds no table."""
+        return self.path is not None and "://" not in self.path and not Path(self.path, "_delta_log").is_dir()
+
     def delete_folder(self) -> None:
         if self.path is None or "://" in self.path:
             raise SqlError(f"DROP TABLE cannot remove {self} from an object store.", cure="Delete its folder there.")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -88,8 +90,26 @@ def from_numpy(numbers: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(numbers)])
 
 
+def from_texts(texts: Sequence[str | None]) -> pa.Array:
+    """Likewise, for a few texts."""
+    encoded = [(text or "").encode() for text in texts]
+    present = np.packbits([text is not None for text in texts] or [False], bitorder="little")
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [pa.py_buffer(part) for part in (present, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
 def tuples_of(rows: pa.Table) -> list[tuple[Any, ...]]:
-    return list(zip(*(column.to_pylist() for column in rows.columns), strict=True))
+    return list(zip(*map(_values_of, rows.columns), strict=True))
+
+
+def _values_of(column: pa.ChunkedArray) -> list[Any]:
+    zone = getattr(column.type, "tz", None)
+    if not (zone and zone[0].isalpha()):
+        return list(column.to_pylist())
+    # Arrow would import pandas to attach the zone.
+    moments = column.cast(pa.timestamp(column.type.unit)).to_pylist()
+    return [moment and moment.replace(tzinfo=UTC).astimezone(ZoneInfo(zone)) for moment in moments]
 
 
 class ArrowStream:

@@ -132,6 +132,7 @@ def _sheet(worksheet: Any) -> Sheet:
                 unread.append(cell)
             else:
                 rows.setdefault(last_row := row, {})[column] = cell
+    worksheet._cells.clear()  # They are in cycles, and collecting them would take a tenth of an import's time.
     merged = {(area.min_row, area.min_col): (area.max_row, area.max_col) for area in worksheet.merged_cells.ranges}
     return Sheet(name, rows, merged, unread)
 

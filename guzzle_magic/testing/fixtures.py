@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from guzzle_magic.config.documents import Quoted
 from guzzle_magic.errors import DataError
-from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.arrow import arrow_schema, from_texts
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.types import (
     BIGINT,
@@ -72,7 +72,7 @@ def typed_rows(schema: Schema, rows: Sequence[Row], zone: tzinfo) -> pa.Table:
     for column, field in zip(schema, arrow_schema(schema), strict=True):
         values = _values(rows, column.name)
         try:
-            columns.append(pa.array([_typed(value, column.type, zone) for value in values], field.type))
+            columns.append(_array(values, column.type, field.type, zone))
         except _MISFIT:
             misfit = next(value for value in values if not _fits(value, column.type, field.type, zone))
             raise DataError(f"{misfit!r} does not fit '{column.name}', which is of the type {column.type}.") from None
@@ -96,10 +96,17 @@ def _apparent_type(name: str, values: Sequence[Any]) -> Type:
 
 def _fits(value: Any, type_: Type, arrow_type: pa.DataType, zone: tzinfo) -> bool:
     try:
-        pa.array([_typed(value, type_, zone)], arrow_type)
+        _array([value], type_, arrow_type, zone)
     except _MISFIT:
         return False
     return True
+
+
+def _array(values: Sequence[Any], type_: Type, arrow_type: pa.DataType, zone: tzinfo) -> pa.Array:
+    typed = [_typed(value, type_, zone) for value in values]
+    if type_.is_nested or type_.kind in ("binary", "void"):
+        return pa.array(typed, arrow_type)
+    return from_texts([None if value is None else str(value) for value in typed]).cast(arrow_type)
 
 
 def _typed(value: Any, type_: Type, zone: tzinfo) -> Any:
@@ -115,7 +122,7 @@ def _typed(value: Any, type_: Type, zone: tzinfo) -> Any:
             return {name: _typed(item, fields[name], zone) for name, item in value.items()}
         case str(), "timestamp":
             moment = datetime.fromisoformat(value)
-            return moment if moment.tzinfo else moment.replace(tzinfo=zone)
+            return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
         case str(), kind:
             return _READERS[kind](value)
     raise TypeError(value)

@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -70,7 +69,7 @@ class Snapshot:
     def open(cls, location: TableLocation, version: int | None = None) -> Snapshot | None:
         if location.path is None:
             raise UnsupportedSql(f"catalog tables, such as {location}, whose endpoint has no `path`")
-        if "://" not in location.path and not Path(location.path, "_delta_log").is_dir():
+        if location.is_vacant:
             return None
         try:
             return cls(location, DeltaTable(location.path, version, dict(location.storage_options)))
