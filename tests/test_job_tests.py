@@ -199,3 +199,12 @@ def test_tests_are_chosen_by_their_file(home):
     home.processing("append", sql="SELECT 1 AS id")
     home.conf("default/tests/other", "{job: job, tests: {wrong: {expect: {out: [{id: 2}]}}}}")
     passes(home, "tests: {right: {expect: {out: [{id: 1}]}}}", "conf/default/tests/job.yml")
+
+
+@pytest.mark.slow
+def test_plain_fixtures_and_times_need_no_pandas(home):
+    home.processing("append")
+    rows = "[{id: 1, at: 2024-03-01 06:00:00, amount: 1.50}, {id: null}]"
+    home.conf("default/tests/job", f"tests: {{copies: {{given: {{src: {rows}}}, expect: {{out: {rows}}}}}}}")
+    done = home.cli("test", PYTHONPROFILEIMPORTTIME="1")
+    assert "1 of 1" in done.stdout and "pandas" not in done.stderr

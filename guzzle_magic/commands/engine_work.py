@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.file_names import is_meant
 
 if TYPE_CHECKING:
     from guzzle_magic.jobs.scope import Scope
@@ -25,5 +26,5 @@ def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> 
 
 def contents(session: Session, scope: Scope, datastore: Datastore, pattern: str = "**") -> list[str]:
     if datastore.holds_files:
-        return [file.name for file in datastore.files(pattern)]
+        return [file.name for file in datastore.files(pattern) if is_meant(file.name, pattern)]
     return with_engine(session, scope, datastore.table_names)

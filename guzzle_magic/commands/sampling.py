@@ -107,9 +107,10 @@ def _head_of_file(
     from guzzle_magic.jobs.ingestion.file_columns import line_up
     from guzzle_magic.jobs.ingestion.sections import SourceProperties
     from guzzle_magic.plugins.engines import POSITION, PROBLEM, FileRead, fetch
+    from guzzle_magic.plugins.file_names import is_meant
     from guzzle_magic.plugins.formats import Expectations, format_of
 
-    if not (files := datastore.files(pattern)):
+    if not (files := [file for file in datastore.files(pattern) if is_meant(file.name, pattern)]):
         raise UsageError(f"No file matches '{pattern}'.", cure=f"`browse {arguments.endpoint}` lists them.")
     file = files[0]
     given = parse_document("{}", "sample")

@@ -54,7 +54,7 @@ class Guzzle:
 
     def command(self, *words: str | os.PathLike[str], cell: str | None = None) -> Any:
         """Any command, by the words that follow `guzzle`."""
-        return call(self._session(), Line.of(list(map(os.fspath, words))), cell)
+        return call(self._session(), Line.of([os.fspath(word) for word in words]), cell)
 
     def _call(self, name: str, placed: dict[str, Any], parameters: dict[str, object]) -> Any:
         command = COMMANDS.load(name)

@@ -1,17 +1,29 @@
-"""The names of files that are not to be loaded, or cannot be."""
+"""What a file's name says: that it is packed, is not to be loaded, or cannot be."""
 
 from __future__ import annotations
 
 import re
 
+PACKINGS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
+"""Arrow's codecs, by ending."""
 _MARKS = re.compile(
     r"/(?:\.|~\$|_temporary/|_SUCCESS$)|(?i:\.(?:tmp|temp|part|partial|filepart|crdownload|_copying_)|~)$"
 )
 
 
+def without_packing(name: str) -> str:
+    stem, _, ending = name.rpartition(".")
+    return stem if stem and ending.lower() in PACKINGS else name
+
+
 def marks_of_temporary(path: str) -> list[str]:
     """Of hidden files, locks, backups and unfinished writes. The path starts with a slash."""
     return _MARKS.findall(path)
+
+
+def is_meant(name: str, pattern: str) -> bool:
+    """Of a name that matches. A temporary file is meant only if the pattern spells that out."""
+    return all(mark.lower() in f"/{pattern}".lower() for mark in marks_of_temporary(f"/{name}"))
 
 
 def is_utf_8(name: str) -> bool:

@@ -25,6 +25,7 @@ from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, 
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Commit, Target
 from guzzle_magic.repair.stored_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
+from guzzle_magic.repair.versions import VersionedTable
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
@@ -33,6 +34,7 @@ from guzzle_magic.sql.types import find
 MOST_SHOWN = 10
 _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
 _OVERTAKEN = "the table may hold newer values: correct the file and replay instead"
+_HAS_SIBLING = "its run loaded another row with this key: correct the file and replay instead"
 
 
 class RejectRetry:
@@ -59,6 +61,8 @@ class RejectRetry:
         is_overtaken |= bool(section.keep_latest_by or section.delete_when)
         if is_overtaken and not (section.only_adds and not section.properties.pre_sql):
             checked = self._without_overtaken(checked)
+        elif section.operation.is_merge and (siblings := self._written_by_origin()):
+            checked = self._holding_back(checked, siblings, _HAS_SIBLING)
         invalid = f"{PROBLEM.name} IS NOT NULL AND NOT {KEEP.name}"
         judged = f"{candidates} r JOIN {checked} c ON r.{POSITION.name} = c.{POSITION.name}"
         self.still_invalid = fetch(
@@ -158,20 +162,41 @@ class RejectRetry:
 
     def _without_overtaken(self, checked: Relation) -> Relation:
         """An old row must not undo a newer one. It is safe only where keys never go, and the table lacks its key."""
-        section, target = self._destination.section, self._destination.target
-        wanted = [column_key(name) for name in section.primary_key_columns]
-        keys = [name for name in checked.names if column_key(name) in wanted and find(target.schema, name)]
-        job_target = self._job.full_target
-        only_gains_keys = job_target.operation.is_merge and not (job_target.is_full_merge or job_target.delete_when)
-        known, is_overtaken = "", "true"
-        if only_gains_keys and len(keys) == len(wanted):
+        target = self._job.full_target
+        only_gains_keys = target.operation.is_merge and not (target.is_full_merge or target.delete_when)
+        return self._holding_back(checked, self._destination.target.rows() if only_gains_keys else None, _OVERTAKEN)
+
+    def _written_by_origin(self) -> Relation | None:
+        """What the rejecting run put into a Delta table. A reject with such a key would have failed that run."""
+        section, origin = self._destination.section, self._origin
+        datastore = self._context.datastore(section.endpoint)
+        if not datastore.speaks_spark_sql or origin.version is None:
+            return None
+        table = VersionedTable(self._engine, datastore, section.properties.table)
+        after = table.rows_at(origin.version)
+        if origin.base_version < 0:
+            return after
+        try:
+            table.count_at(origin.base_version)
+        except DataError:  # After a VACUUM, any row may be that run's.
+            return after
+        before = table.rows_at(origin.base_version)
+        names = quote_all(c.name for c in after.schema if not c.type.is_nested and find(before.schema, c.name))
+        return self._engine.view(f"SELECT {names} FROM {after} EXCEPT SELECT {names} FROM {before}")
+
+    def _holding_back(self, checked: Relation, others: Relation | None, reason: str) -> Relation:
+        """Leaves open the rows whose key is among the others, or all if that cannot be told."""
+        wanted = [column_key(name) for name in self._destination.section.primary_key_columns]
+        keys = [name for name in checked.names if column_key(name) in wanted and others and find(others.schema, name)]
+        known, is_held = "", "true"
+        if others and len(keys) == len(wanted):
             aliases = ", ".join(f"{quote(key)} AS _guzzle_key_{n}" for n, key in enumerate(keys))
             same = all_of(f"{quote(key)} <=> _guzzle_key_{n}" for n, key in enumerate(keys))
-            known = f"LEFT JOIN (SELECT DISTINCT {aliases}, true AS _guzzle_known FROM {target.rows()}) k ON {same}"
-            is_overtaken = "_guzzle_known IS NOT NULL"
-        held = f"({KEEP.name} AND {is_overtaken})"
+            known = f"LEFT JOIN (SELECT DISTINCT {aliases}, true AS _guzzle_known FROM {others}) k ON {same}"
+            is_held = "_guzzle_known IS NOT NULL"
+        held = f"({KEEP.name} AND {is_held})"
         query = f"""SELECT {quote_all(column.name for column in checked.data)}, {POSITION.name},
-                           CASE WHEN {held} THEN {literal(_OVERTAKEN)} ELSE {PROBLEM.name} END AS {PROBLEM.name},
+                           CASE WHEN {held} THEN {literal(reason)} ELSE {PROBLEM.name} END AS {PROBLEM.name},
                            {KEEP.name} AND NOT {held} AS {KEEP.name} FROM {checked} {known}"""
         return self._engine.stage(self._engine.view(query))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from guzzle_magic.plugins.file_names import PACKINGS
 from guzzle_magic.tail.rules import SourceFormat
 
 CSV: SourceFormat = "CSV"
@@ -12,7 +13,6 @@ SMALL_FILE_BYTES = 2**18
 STAGING_FOLDER = "guzzle-tail-staging"
 _FORMATS: dict[str, SourceFormat] = {"csv": CSV, "tsv": CSV, "json": JSON, "jsonl": JSON, "ndjson": JSON}
 _FORMATS |= {"avro": "AVRO", "parquet": "PARQUET", "orc": "ORC"}
-_PACKINGS = ("gz", "bz2", "zst", "lz4")
 
 
 class File(NamedTuple):
@@ -33,7 +33,7 @@ class File(NamedTuple):
     def ending(self) -> tuple[str, str]:
         """In lower case, such as ("csv", ".gz")."""
         stem, _, ending = self.path.rpartition(".")
-        packing = f".{ending}" if ending in _PACKINGS else ""
+        packing = f".{ending}" if ending in PACKINGS else ""
         ending = stem.rpartition(".")[2] if packing else ending
         return "" if "/" in ending else ending.lower(), packing
 

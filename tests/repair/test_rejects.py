@@ -261,3 +261,15 @@ def test_an_ambiguous_correction_is_not_blamed_on_the_source_file(home):
     fixes.write_bytes(fixes.read_bytes().replace(b",soon", b",02.03.2024"))
     with pytest.raises(GuzzleError, match=r"The corrections: .* Write dates as 2024-03-01"):
         home.guzzle.command("rejects", "retry", "job", f"file={fixes}", "--yes")
+
+
+@pytest.mark.parametrize("has_earlier_load", [False, True])
+def test_a_reject_does_not_replace_a_valid_row_of_its_own_file(home, has_earlier_load):
+    target = {"operation": "merge", "primary_key_columns": ["id"], "incremental": True}
+    home.ingestion({"id": "int", "n": "int"}, pattern="${day}.csv", target=target, reject={})
+    for day, text in ((1, "id,n\n1,0\n2,0\n"), (2, "id,n\n1,5\n1,x\n2,y\n"))[not has_earlier_load :]:
+        home.file(f"{day}.csv", text)
+        home.run(day=day)
+    run = rejects(home, "retry", correct(home, line3={"n": "10"}, line4={"n": "20"}), "--yes")
+    assert home.rows() == [(1, 5), (2, 20)]
+    assert "another row with this key" in run.results["Still invalid"][0]["reason"]

@@ -2,9 +2,12 @@ import csv
 import gzip
 import hashlib
 import os
+import shutil
 import sys
 
+import pyarrow as pa
 import pytest
+from deltalake import write_deltalake
 
 from guzzle_connectors.formats import unpacking
 from support.batches import failure
@@ -255,3 +258,30 @@ def test_a_name_in_another_charset_is_refused(home):
     home.file(os.fsdecode(b"caf\xe9.csv"), "id\n1\n")
     home.fails("caf", "name is not UTF-8")
     assert "is not UTF-8" in str(failure(home.guzzle.command, "runs", os.fsdecode(b"name=\xff")))
+
+
+@pytest.mark.parametrize(
+    ("packed", "plain"), [("a.zip", "a.csv"), ("a.zip", "a/a.csv"), ("a.csv.gz", "a.csv"), ("in/b.zip", "in/a.csv")]
+)
+def test_a_packed_file_and_its_unpacked_twin_are_not_both_loaded(home, packed, plain):
+    text = "id\n1\n"
+    home.ingestion(COLUMNS, pattern="**/*")
+    home.file(packed, zipped({"a.csv": text}) if packed.endswith("zip") else gzip.compress(text.encode()))
+    home.run()
+    home.file(plain, text)
+    home.fails(plain, packed, "unpacked")
+    home.file(plain, "id\n2\n")
+    home.run()
+    assert home.rows() == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("folder", ["", "t/"])
+def test_a_delta_table_is_not_read_as_parquet_files(home, folder):
+    for n in (1, 2):
+        write_deltalake(
+            home.root / "data/inbox" / folder, pa.table({"id": [n], "k": ["a"]}), partition_by="k", mode="overwrite"
+        )
+    home.ingestion(pattern="**/*.parquet", properties={"format": "parquet"})
+    home.fails("belongs to a Delta table")
+    shutil.rmtree(home.root / "data/inbox" / folder / "_delta_log")
+    assert home.run().inserted == 2

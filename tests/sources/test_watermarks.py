@@ -159,3 +159,29 @@ def test_a_date_in_the_far_future_does_not_become_the_watermark(home):
     home.put("src", [*rows, (datetime(2204, 3, 2, tzinfo=UTC),)], schema)
     home.fails("2204-03-02", "keep out all new rows")
     assert load(home, [*rows, (datetime(2024, 3, 2, tzinfo=UTC),)], schema).inserted == 1
+
+
+def test_one_tables_watermark_does_not_keep_out_the_rows_of_another(home):
+    job(home, properties={"table": "${region}"})
+    home.put("east", [(1, 8), (2, 9)], NUMBERS)
+    home.put("west", [(1, 3), (2, 10)], NUMBERS)
+    home.run(region="east")
+    home.fails("lake.east", "lake.west", "watermarking_key_columns", region="west")
+    command(home, "state set job n=0 region=west")
+    home.run(region="west")
+    assert home.rows() == [(1, 3), (1, 8), (2, 9), (2, 10)]
+
+
+@pytest.mark.parametrize("later", [[(3, 10)], [(1, 8), (2, 9), (3, 10)]], ids=["next month's", "renamed"])
+def test_a_watermark_goes_on_in_a_table_that_continues_the_first(home, later):
+    job(home, properties={"table": "${part}"})
+    for name, rows in {"first": [(1, 8), (2, 9)], "second": later}.items():
+        home.put(name, rows, NUMBERS)
+        home.run(part=name)
+    assert home.rows() == [(1, 8), (2, 9), (3, 10)]
+
+
+def test_ids_that_started_again_are_pointed_out(home):
+    job(home)
+    load(home, [(1, 9)])
+    assert "no longer has a row at the watermark" in load(home, [(2, 1)]).message

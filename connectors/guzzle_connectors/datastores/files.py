@@ -34,7 +34,6 @@ class FileStore(Datastore):
         return [
             member
             for file in sorted(self._matching(below(pattern)), key=lambda file: file.name)
-            if not file.name.rpartition("/")[2].startswith("~$")  # Excel's lock on a workbook that is open.
             for member in (members(file, member_pattern) if file.name.lower().endswith(".zip") else [file])
         ]
 

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.file_names import PACKINGS
 from guzzle_magic.plugins.formats import SourceFile
 
 MOST_BYTES_IN_MEMORY = 2 * 2**30
@@ -95,7 +96,7 @@ def open_unpacked(content: str | Fetched, name: str) -> Any:
 
 
 def compression_of(name: str) -> str | None:
-    return {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}.get(name.lower().rpartition(".")[2])
+    return PACKINGS.get(name.lower().rpartition(".")[2])
 
 
 @contextmanager

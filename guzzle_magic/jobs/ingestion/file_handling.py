@@ -14,12 +14,11 @@ from guzzle_magic.jobs.ingestion.control_files import Control
 from guzzle_magic.jobs.ingestion.sections import IngestionSource
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.replayed_files import due_files
-from guzzle_magic.plugins.file_names import marks_of_temporary
+from guzzle_magic.plugins.file_names import is_meant, without_packing
 from guzzle_magic.plugins.formats import SourceFile
 
 MOST_FAILURES_SHOWN = 3
 OUTCOME_FOLDERS = ("processed", "partial", "rejected")
-_ENDING = re.compile(r"(\.[^./]+)?(\.(gz|bz2|zst|lz4))?$", re.IGNORECASE)
 
 
 class RefusedFiles(DataError):
@@ -36,7 +35,7 @@ def delivered(file: SourceFile) -> SourceFile:
 
 
 def without_ending(name: str) -> str:
-    return _ENDING.sub("", name, count=1)
+    return re.sub(r"\.[^./]+$", "", without_packing(name))
 
 
 def matching_files(source: IngestionSource, context: RunContext) -> list[SourceFile]:
@@ -52,9 +51,7 @@ def matching_files(source: IngestionSource, context: RunContext) -> list[SourceF
 
 
 def _without_temporary(files: list[SourceFile], pattern: str, context: RunContext) -> list[SourceFile]:
-    """Unless the pattern spells out that it means them."""
-    spelled = f"/{pattern}".lower()
-    unmeant = {f.name for f in files if any(mark.lower() not in spelled for mark in marks_of_temporary(f"/{f.name}"))}
+    unmeant = {file.name for file in files if not is_meant(file.name, pattern)}
     if not unmeant:
         return files
     note = f"Passed over {counted(len(unmeant), 'temporary file')}: {listing(sorted(unmeant), most=3)}."

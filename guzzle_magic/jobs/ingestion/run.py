@@ -6,11 +6,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.jobs.ingestion.arrival import refuse_own_output, report_missing_files, wait_for_files
+from guzzle_magic.jobs.ingestion.arrival import report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.overlapping_files import (
+    refuse_own_output,
+    refuse_packed_twins,
+    refuse_parts_of_delta_tables,
+)
 from guzzle_magic.jobs.ingestion.planning import plan_rules
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
 from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_files_that_may_be_loaded, refuse_rows_that_are_there
@@ -79,6 +84,8 @@ def _load_files(job: IngestionJob, destination: Destination, files: list[SourceF
         try:
             selection = select_files(destination, files, job.source.on_changed_file)
             if chosen := list(selection.files):
+                refuse_packed_twins(chosen, files)
+                refuse_parts_of_delta_tables(job, destination.context, chosen)
                 refuse_files_that_may_be_loaded(destination, selection)
                 totals = handling.control_totals(chosen)
                 _Ingestion(job, destination, open_files(job, destination, selection, handling), handling, totals).run()

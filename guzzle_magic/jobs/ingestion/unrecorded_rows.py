@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -81,10 +81,8 @@ def refuse_rows_that_are_there(
     """A file's time and path say nothing once it has been copied, so its rows are looked for in the table."""
 
     def are_there() -> bool:
-        # A transform may give the same row another value each time.
-        made = {column_key(column.name) for column in job.schema_.columns if column.transform_sql}
         kept = destination.context.engine.view(f"SELECT * FROM {checked} WHERE {KEEP.name}")
-        return holds_any_of(destination, kept, set(map(column_key, loaded)) - made)
+        return holds_any_of(destination, kept, comparable_columns(job, loaded))
 
     if _is_first_append(destination):
         if are_there():
@@ -113,6 +111,12 @@ def _moved(destination: Destination, selection: Selection) -> tuple[str, str] | 
             if new.size == old.size or new.path.startswith(f"{old.path}."):
                 return old.path, new.path
     return None
+
+
+def comparable_columns(job: IngestionJob, loaded: Iterable[str]) -> set[str]:
+    """A transform may give the same row another value each time."""
+    made = {column_key(column.name) for column in job.schema_.columns if column.transform_sql}
+    return set(map(column_key, loaded)) - made
 
 
 def holds_any_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:

@@ -23,9 +23,15 @@ from guzzle_magic.jobs.ingestion.fingerprints import fingerprint
 from guzzle_magic.jobs.ingestion.incremental import Mark, WatermarkColumn, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.intake import open_service
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_after_unrecorded_load, refuse_unless_empty
+from guzzle_magic.jobs.ingestion.unrecorded_rows import (
+    comparable_columns,
+    holds_any_of,
+    refuse_after_unrecorded_load,
+    refuse_unless_empty,
+)
+from guzzle_magic.jobs.tabular import tables_named
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch
+from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote, quote_all
@@ -68,18 +74,22 @@ class Watermarks:
         self._marks, self._key = stored_marks(destination.ledger), self._options.key(self._context.parameters)
         self._cursor_keys = [column_key(column.name) for column in self._options.watermarking_columns]
         self._is_service = job.source.properties.uri is not None
+        query, table = job.source.properties.own_query()[1], job.source.properties.table
+        names = tables_named(query) if query else [table] if table else []
+        self._tables = [f"{job.source.endpoint}.{name}".replace("`", "").lower() for name in names]
         # A service's records change their shape from call to call, so only their keys can be fingerprinted.
         self._rereads = self._options.lookback or (self._is_service and job.target.operation.needs_keys)
 
     def increment(self) -> Increment | None:
         """None where a service has no records."""
         mark = self._start()
+        if mark.table and self._tables and mark.table not in self._tables:
+            self._refuse_passing_over_rows(mark)
         if (rows := self._read(mark)) is None:
             return None
         cursors = self._cursors(rows, mark)
         if mark.values and not self._options.filter:
-            reached = (cursor.compared(">=", self._looking_back(cursor.stored)) for cursor in cursors)
-            rows = self._engine.view(f"SELECT * FROM {rows} WHERE {any_of([*reached, _have_no_value(cursors)])}")
+            rows = self._engine.view(f"SELECT * FROM {rows} WHERE {self._reached(cursors)}")
         advanced = self._advanced(rows, cursors, mark)
         names = [column.name for column in rows.data]
         wanted = self._job.source.properties.wanted_columns(self._context, names)
@@ -120,6 +130,25 @@ class Watermarks:
             refuse_unless_empty(self._destination, "no watermark for it", cures)
         columns = self._options.watermarking_columns
         return Mark({column_key(column.name): column.value for column in columns if column.value is not None})
+
+    def _reached(self, cursors: list[_Cursor]) -> str:
+        reached = (cursor.compared(">=", self._looking_back(cursor.stored)) for cursor in cursors)
+        return any_of([*reached, _have_no_value(cursors)])
+
+    def _refuse_passing_over_rows(self, mark: Mark) -> None:
+        """Another table's watermark will do if no row lies below it, or the target has such rows, as after a rename."""
+        rows, destination = self._read(Mark()), self._destination
+        assert rows
+        below = self._engine.view(f"SELECT * FROM {rows} WHERE NOT ({self._reached(self._cursors(rows, mark))})")
+        compared = comparable_columns(self._job, rows.names)
+        if has_rows(self._engine, below) and not holds_any_of(destination, below, compared):
+            name = self._context.run.name
+            raise DataError(
+                f"The watermark was taken from {mark.table}, and would keep out rows of {self._tables[0]}"
+                " that lie below it. Nothing was loaded.",
+                cure="If a parameter picks the table, list it in watermarking_key_columns. Otherwise say where to go on"
+                f" with `state set {name} COLUMN=VALUE`, or load everything after `state reset {name} --yes`.",
+            )
 
     def _read(self, mark: Mark) -> Relation | None:
         """The source's rows from about the mark on, with the cursor columns even where they are excluded."""
@@ -245,10 +274,14 @@ class Watermarks:
                 cure="Choose a finer column, add a second one for the rows without a value, or merge by key.",
             )
         if moved == cursors and mark.seen and not seen:
+            self._context.report.notes.append(
+                "The source no longer has a row at the watermark. If its values have started again, see `state set`."
+            )
             return mark
         if moved == cursors and list(mark.fingerprinted) == names:
             seen |= Counter(mark.seen)
-        return Mark(values, {} if seen.total() > MOST_FINGERPRINTS else dict(seen), names, self._cursor_keys)
+        kept = {} if seen.total() > MOST_FINGERPRINTS else dict(seen)
+        return Mark(values, kept, names, self._cursor_keys, next(iter(self._tables), None))
 
     def _unseen(self, rows: Relation, cursors: list[_Cursor], mark: Mark) -> Relation:
         if mark.seen is None and mark.values:
