@@ -51,7 +51,7 @@ def jobs(session: Session, arguments: InEnvironment) -> Result:
     def describe(name: str) -> dict[str, str]:
         row = {"name": name} | dict.fromkeys(("type", "reads", "writes", "description"), "")
         try:
-            job = inspector.job(name, {})
+            job, _ = inspector.job_with_any_operation(name, {})
         except GuzzleError as error:
             if not all(lacks_values(str(problem)) for problem in getattr(error, "problems", [error])):
                 row["description"] = f"Has mistakes: see `validate {name}`."

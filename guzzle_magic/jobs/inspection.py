@@ -23,6 +23,7 @@ from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.reading import job_document, job_type_of, read_job
 from guzzle_magic.jobs.scope import physical_endpoint, read_datastore
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.registry import JOB_TYPES
@@ -117,6 +118,21 @@ class Inspector:
             return read_job(document, reading)
         except ConfigErrors:
             return read_job(_without_unknown_numbers(document, reading), reading)
+
+    def job_with_any_operation(self, name: str, values: Mapping[str, str]) -> tuple[Job, str]:
+        """One stands in for an operation that is a parameter without a value, which is then returned as written."""
+        try:
+            return self.job(name, values), ""
+        except ConfigError:
+            target = job_document(self.home, name).get("target")
+            written = str(target.get("operation")) if isinstance(target, dict) else ""
+            reference = REFERENCE.fullmatch(written)
+            if reference and lacks_values(self.parameters(values).substitute(written)):
+                # Any that fits the job's other keys reads and writes the same tables. A merge also uses its keys.
+                for operation in sorted(Operation, key=lambda operation: not operation.needs_keys):
+                    with suppress(ConfigError):
+                        return self.job(name, {**values, reference[1].strip(): operation}), written
+            raise
 
     def datastore(self, endpoint: str) -> Datastore | None:
         if endpoint not in self._datastores:

@@ -10,13 +10,10 @@ from functools import cached_property
 from typing import TypeVar
 
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.parameters import REFERENCE
-from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job
-from guzzle_magic.jobs.inspection import Inspector, lacks_values, with_references
-from guzzle_magic.jobs.reading import job_document
+from guzzle_magic.jobs.inspection import Inspector, with_references
 from guzzle_magic.jobs.tabular import tables_named
-from guzzle_magic.loading.sections import Operation
 from guzzle_magic.sql.parsing import split_statements, tables_in
 
 T = TypeVar("T")
@@ -59,7 +56,7 @@ class Graph:
 
     def add(self, name: str, parameters: Mapping[str, str]) -> Process | None:
         try:
-            job, open_operation = self._read(name, parameters)
+            job, open_operation = self.inspector.job_with_any_operation(name, parameters)
         except GuzzleError as error:
             self.problems[name] = with_references(str(error).splitlines()[0])
             return None
@@ -71,20 +68,6 @@ class Graph:
         if not inputs:
             self._note_unparsed_sql(name, job)
         return process
-
-    def _read(self, name: str, parameters: Mapping[str, str]) -> tuple[Job, str]:
-        try:
-            return self.inspector.job(name, parameters), ""
-        except ConfigError:
-            target = job_document(self.inspector.home, name).get("target")
-            written = str(target.get("operation")) if isinstance(target, dict) else ""
-            reference = REFERENCE.fullmatch(written)
-            if reference and lacks_values(self.inspector.parameters(parameters).substitute(written)):
-                # Any that fits the job's other keys reads and writes the same tables. A merge also uses its keys.
-                for operation in sorted(Operation, key=lambda operation: not operation.needs_keys):
-                    with suppress(ConfigError):
-                        return self.inspector.job(name, {**parameters, reference[1].strip(): operation}), written
-            raise
 
     def _note_unparsed_sql(self, name: str, job: Job) -> None:
         for text in job.sql_texts():

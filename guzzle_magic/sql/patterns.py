@@ -22,7 +22,8 @@ class Text:
     text: str
 
 
-_OFFSET = r"[+-](?:0\d|1[0-7])"
+_OFFSET = r"[+-](?:(?:0\d|1[0-7]):[0-5]\d|18:00)"
+_COMPACT_OFFSET = r"[+-](?:(?:0\d|1[0-7])[0-5]\d|1800)"
 _FIELDS = {
     field.letters: field
     for field in (
@@ -50,11 +51,11 @@ _FIELDS = {
         Field("ss", "%S", r"[0-5]\d"),
         Field("s", "%-S", r"[0-5]?\d"),
         *(Field("S" * width, {3: "%g", 6: "%f"}.get(width, ""), rf"\d{{1,{width}}}") for width in range(1, 10)),
-        Field("XXX", regex=rf"Z|{_OFFSET}:[0-5]\d"),
-        Field("XX", regex=rf"Z|{_OFFSET}[0-5]\d"),
-        Field("xxx", regex=rf"{_OFFSET}:[0-5]\d"),
-        Field("xx", regex=rf"{_OFFSET}[0-5]\d"),
-        Field("Z", regex=rf"{_OFFSET}[0-5]\d"),
+        Field("XXX", regex=f"Z|{_OFFSET}"),
+        Field("XX", regex=f"Z|{_COMPACT_OFFSET}"),
+        Field("xxx", regex=_OFFSET),
+        Field("xx", regex=_COMPACT_OFFSET),
+        Field("Z", regex=_COMPACT_OFFSET),
     )
 }
 

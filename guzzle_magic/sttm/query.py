@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -55,6 +56,8 @@ class Query:
     sql: str
     pieces: Sequence[tuple[Cell, str]]
     """Each cell, with a statement by which its syntax can be checked on its own."""
+    items: Sequence[tuple[Cell, str]] = ()
+    """Those of them that each fill one column."""
 
     def syntax_mistakes(self) -> list[ConfigError]:
         first = self.pieces[0][0]
@@ -63,7 +66,18 @@ class Query:
         except SqlError:
             found = [syntax_mistake(sql, cell) for cell, sql in self.pieces]
             return list(filter(None, found if any(found) else [syntax_mistake(self.sql, first)]))
-        return [] if isinstance(tree, exp.Query) else [first.mistake("This is not a query.", "Start it with SELECT.")]
+        if not isinstance(tree, exp.Query):
+            return [first.mistake("This is not a query.", "Start it with SELECT.")]
+        if self.items and len(tree.selects) > len(self.items):
+            cure = "Give each column a row of its own."
+            return [cell.mistake("This is a list of columns.", cure) for cell, sql in self.items if _is_list(sql)]
+        return []
+
+
+def _is_list(select: str) -> bool:
+    with suppress(SqlError):
+        return len(parsed(select).expressions) > 1
+    return False
 
 
 def given_query(cells: Sequence[Cell]) -> Query:
@@ -85,9 +99,8 @@ def mapped_query(layout: Layout) -> Query:
     lines += (f"{keyword} {bodies[clause]}".strip() for clause, keyword in KEYWORDS.items() if bodies[clause])
     cells["where"] = [*cells["where"], *layout.values["filter"]]
     pieces = [(cell, f"SELECT {item}") for cell, item in items]
-    return Query(
-        "\n".join(lines), [*pieces, *(piece for clause in KEYWORDS for piece in _alone(clause, cells[clause]))]
-    )
+    clauses = (piece for clause in KEYWORDS for piece in _alone(clause, cells[clause]))
+    return Query("\n".join(lines), [*pieces, *clauses], pieces)
 
 
 def condition(cells: Sequence[Cell]) -> str:

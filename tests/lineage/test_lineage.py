@@ -169,6 +169,7 @@ def test_a_parameter_for_the_operation_does_not_hide_a_job(home, keys):
     assert lines(lineage(home, "out.n").upstream) == ["src.n -> [job] -> out.n"]
     export = home.guzzle.command("export", "job_metadata", f"target={home.root}")
     assert export.rows[0][export.header.index("operation")] == "${how}"
+    assert home.guzzle.command("jobs").to_json()[0]["writes"] == "lake:out"
     assert "'upsert' is not allowed" in lineage(home, "how=upsert").problems["job"]
 
 

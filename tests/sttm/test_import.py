@@ -176,6 +176,11 @@ def test_columns_are_checked_against_the_tables_that_exist(shop, converted):
     }
 
 
+def test_two_columns_in_one_cell_are_a_mistake(converted):
+    rows = [*PLAIN, HEADER, ["t", "id, amount", None, "total"], ["t", "concat(a, b)", None, "both"]]
+    assert mistakes(converted, rows) == {"job!B6": "This is a list of columns. Give each column a row of its own."}
+
+
 def test_a_lookup_row_is_blamed_for_its_own_mistake(converted):
     columns = {"Additional Columns": [*LOOKUPS["Additional Columns"], [5, "x", None, "w_create_ts"]]}
     found = mistakes(converted, [*PLAIN, ["SQL", "SELECT 1"], ["Add Columns", 5]], **columns)

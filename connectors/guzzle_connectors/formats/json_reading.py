@@ -28,6 +28,8 @@ _SCALARS = {"NULL": VOID, "BOOLEAN": types.BOOLEAN, "BIGINT": BIGINT, "UBIGINT":
 _TRIMMED = "trim(text, e' \\t\\r\\n')"
 _LONG_INTEGERS_AS_TRUE = r"regexp_replace(text, '([:,\[]\s*)-?\d{16,}(\s*[,\]}])', '\1true\2', 'g')"
 _IS_OBJECT = "(regexp_matches(text, '^\\s*\\{') AND json_valid(text))"
+_HAS_DISTINCT_KEYS = "[len(keys) = list_unique(keys) for keys in [json_keys(text)]][1]"
+_IS_RECORD = f"CASE WHEN {_IS_OBJECT} THEN {_HAS_DISTINCT_KEYS} ELSE false END"
 
 _Parsed = tuple[pa.RecordBatch, np.ndarray, int]
 """Rows, their positions, and the bytes that they came from."""
@@ -113,15 +115,15 @@ class JsonReading:
     def _irregular(self, chunk: pa.RecordBatch) -> Batch:
         structure = string(json.dumps(_structure(types.struct(self.schema))))
         values = f", unnest(json_transform(text, {structure}))" if self.schema else ""
-        rows = self._records.query(f"SELECT position{values} FROM records WHERE {_IS_OBJECT}", chunk)
+        rows = self._records.query(f"SELECT position{values} FROM records WHERE {_IS_RECORD}", chunk)
         malformed = self._malformed(chunk) if rows.num_rows < chunk.num_rows else []
         positions, *columns = (column.combine_chunks() for column in rows.columns)
         return Batch(columns, _as_numpy(positions), malformed, chunk.nbytes)
 
     def _malformed(self, chunk: pa.RecordBatch) -> list[Malformed]:
-        others = f"SELECT position, {_TRIMMED} FROM records WHERE NOT {_IS_OBJECT} AND {_TRIMMED} <> ''"
-        found = tuples_of(self._records.query(others, chunk))
-        return [Malformed(position, text, "not a JSON object") for position, text in found]
+        reason = f"if({_IS_OBJECT}, 'the object has a key twice', 'not a JSON object')"
+        others = f"SELECT position, {_TRIMMED}, {reason} FROM records WHERE NOT {_IS_RECORD} AND {_TRIMMED} <> ''"
+        return list(starmap(Malformed, tuples_of(self._records.query(others, chunk))))
 
 
 def _attempt(guessed: tuple[pa.RecordBatch, Type]) -> tuple[pa.RecordBatch, Type, _Parsed | None]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from string import ascii_letters
 
 from guzzle_magic.errors import UnsupportedSql
 
@@ -58,13 +59,15 @@ def java_regex(source: str) -> Regex:
     skeleton = "".join(token if token[0] in "()|*+?{^$" else "" if token in (r"\A", r"\z") else "x" for token in tokens)
     try:
         compiled = re.compile(skeleton)
+        if "i" in flags:  # RE2's own flag would also take the long s and the kelvin sign for s and k.
+            pieces = [_in_both_cases(token, str(piece)) for token, piece in zip(tokens, pieces, strict=True)]
     except re.error:
         raise refusal from None
     outermost, repeats_nothing = _without_groups(skeleton)
     may_leave_a_break = any(taken and not is_greedy_run for taken, is_greedy_run in last_breaks)
     return Regex(
         source,
-        body=flags + "".join(filter(None, pieces)),
+        body="(?s)" * ("s" in flags) + "".join(filter(None, pieces)),
         ends_anchored=ends_anchored,
         is_only_for_testing="$" in tokens or may_leave_a_break or repeats_nothing or compiled.groups > _MOST_GROUPS,
         has_alternatives="|" in outermost,
@@ -111,6 +114,17 @@ def _in_re2(token: str, dot_takes_all: bool) -> str | None:
     parts = re.findall(f"{_ESCAPE}|&&|.", token[1:-1], re.DOTALL)
     members = [_in_class(part) if part[0] == "\\" else None if part in ("[", "&&") else part for part in parts]
     return None if None in members else f"[{''.join(filter(None, members))}]"
+
+
+def _in_both_cases(token: str, piece: str) -> str:
+    if token[0] != "[":
+        # RE2 would turn a bare [sS] back into its own flag. No text holds the surrogate.
+        return rf"[{token}{token.swapcase()}\x{{d800}}]" if token in ascii_letters else piece
+    start = "[^" if token.startswith("[^") else "["
+    listed = (letter for letter in ascii_letters if bool(re.match(token, letter, re.ASCII)) == (start == "["))
+    # As ranges, so that a hyphen after them stays a hyphen.
+    added = "".join(f"{letter}-{letter}" for letter in map(str.swapcase, listed))
+    return start + added + re.sub(r"^]", r"\\]", piece[len(start) :])
 
 
 def _in_class(escape: str) -> str | None:

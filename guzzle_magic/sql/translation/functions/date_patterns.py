@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from itertools import groupby
 
 from guzzle_magic.errors import UnsupportedSql
@@ -110,15 +111,19 @@ def _parsed(text: str, pattern: str, target: Type, or_null: bool) -> Value:
         return moment
 
     def attempt(x: str) -> str:
+        ending = f"(?:{offset.regex})" if isinstance(offset, Field) else ""
+        is_usual, is_rare = (
+            f"regexp_full_match({x}, {string(f'(?i){each}{ending}')})" for each in (shape, _rare_shape(parts))
+        )
+        refusal = refuse("a date with extra leading zeros or a sign before its year")
         if not isinstance(offset, Field):
-            moment = (
-                f"CASE WHEN regexp_full_match({x}, {string(f'(?i){shape}')}) THEN {local(x)}{_if_padded(x, parts)} END"
-            )
+            moment = f"CASE WHEN {is_usual} THEN {local(x)} WHEN {is_rare} THEN {refusal} END"
             return instant(moment) if target == TIMESTAMP else moment
         pieces = f"regexp_extract({x}, {string(f'(?i)^({shape})({offset.regex})$')}, ['clock', 'offset'])"
-        return binding(
+        moment = binding(
             pieces, lambda p: f"make_timestamptz(epoch_us({local(f'{p}.clock')}) - {_micros(f'{p}.offset')})"
         )
+        return f"coalesce({moment}, CASE WHEN {is_rare} AND NOT {is_usual} THEN {refusal} END)"
 
     def strictly(x: str) -> str:
         return or_fail(attempt(x), x, fail(f"'{{}}' does not fit the pattern '{pattern}'.", quoting=x))
@@ -140,22 +145,23 @@ def _runs_together(parts: list[Field | Text]) -> bool:
     return bool(re.search(r"\?\S|\S\?|S[^S ]|yyyy\S*[S0]", "".join(map(sketch, parts))))
 
 
-def _shape(parts: list[Field | Text], zeros: str = "") -> str:
-    return "".join(
-        f"{zeros * _has_any_width(part)}(?:{part.regex})" if isinstance(part, Field) else re.escape(part.text)
-        for part in parts
-    )
+def _shape(parts: list[Field | Text]) -> str:
+    return "".join(f"(?:{part.regex})" if isinstance(part, Field) else re.escape(part.text) for part in parts)
+
+
+def _rare_shape(parts: list[Field | Text]) -> str:
+    """Java also reads 005 by the pattern d, and -0001 or +10000 by yyyy. DuckDB does not."""
+
+    def widened(field: Field) -> Field:
+        if field.letters == "yyyy":
+            return replace(field, regex=r"\d{4}|-\d{4,}|\+\d{5,}")
+        return replace(field, regex=f"0*(?:{field.regex})") if _has_any_width(field) else field
+
+    return _shape([widened(part) if isinstance(part, Field) else part for part in parts])
 
 
 def _has_any_width(field: Field) -> bool:
     return field.strftime.startswith("%-")
-
-
-def _if_padded(x: str, parts: list[Field | Text]) -> str:
-    """Java reads 005 by the pattern d, and DuckDB does not."""
-    if (padded := _shape(parts, "0*")) == _shape(parts):
-        return ""
-    return f" WHEN regexp_full_match({x}, {string(f'(?i){padded}')}) THEN {refuse('extra leading zeros in a date')}"
 
 
 def _for_parsing(part: Field | Text) -> Field | Text:
