@@ -31,7 +31,7 @@ def compare(work):
         if os.environ.get("ONLY", "") not in format_:
             continue
         timings = []
-        for rows, repeats in ((int(usual * SCALE), 5), (int(10 * usual * SCALE), 1 if usual < 100_000 else 3)):
+        for rows, repeats in ((int(usual * SCALE), 5), (int(10 * usual * SCALE), 3)):
             file = _write(format_, write_orders(work / "orders.csv", rows), work / f"{rows}.{format_}")
             ours, bare = (measure(c, format_, file, rows, repeats=repeats) for c in (guzzle_file, bare_file))
             yield Comparison(f"{rows:,} rows of {format_}", ours.seconds, "bare script", bare.seconds, at_most=1.5)

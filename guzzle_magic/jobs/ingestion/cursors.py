@@ -1,0 +1,182 @@
+"""A source as its watermark columns see it: their types and stored values, and the rows from those on."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from guzzle_magic.config.parameters import Layer
+from guzzle_magic.config.rendering import render_sql
+from guzzle_magic.errors import DataError, nearest
+from guzzle_magic.jobs.ingestion.incremental import Mark, WatermarkColumn
+from guzzle_magic.jobs.ingestion.intake import open_service
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.tabular import tables_named
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.plugins.engines import Relation, fetch
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.parsing import parse_type
+from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
+from guzzle_magic.sql.types import STRING, VOID, Column, Type
+
+_PLACEHOLDER = re.compile(r"@\d\b")
+_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+
+
+@dataclass(frozen=True)
+class Cursor:
+    key: str
+    sql: str
+    type: Type
+    stored: Any
+    """None while the column has had no value."""
+
+    def compared(self, operator: str, value: Any) -> str:
+        return (
+            f"{self.sql} IS NOT NULL" if value is None else f"coalesce({self.sql} {operator} {literal(value)}, false)"
+        )
+
+
+class CursorSource:
+    def __init__(self, job: IngestionJob, destination: Destination) -> None:
+        assert job.source.incremental_load
+        self._job, self._options, self._destination = job, job.source.incremental_load, destination
+        self._context, self._engine = destination.context, destination.context.engine
+        self._store = self._context.datastore(job.source.endpoint)
+        self.is_service = job.source.properties.uri is not None
+        query, table = job.source.properties.own_query()[1], job.source.properties.table
+        names = tables_named(query) if query else [table] if table else []
+        self.tables = [f"{job.source.endpoint}.{name}".replace("`", "").lower() for name in names]
+
+    def read(self, mark: Mark) -> Relation | None:
+        """The source's rows from about the mark on, with the cursor columns even where they are excluded."""
+        if self.is_service:
+            return self._download(mark)
+        properties, cursors = self._job.source.properties, [c.name for c in self._options.watermarking_columns]
+        conditions = [f"({condition}\n)" for condition in (properties.filter, self._condition(mark)) if condition]
+        included = properties.include_columns
+        changes = {
+            "filter": " AND ".join(conditions) or None,
+            "include_columns": (*included, *cursors) if included else (),
+            "exclude_columns": [n for n in properties.exclude_columns if column_key(n) not in map(column_key, cursors)],
+        }
+        notes = list(self._context.report.notes)
+        rows = properties.model_copy(update=changes).read(self._context, self._job.source.endpoint)
+        self._context.report.notes[:] = notes  # What is wrong with the column lists is said once, later.
+        return self._engine.stage(rows)
+
+    def _download(self, mark: Mark) -> Relation | None:
+        """With the stored values for @1 and @2 in the call's query. A parameter that lacks one is left out."""
+        properties, cursors = self._job.source.properties, self.cursors(self.probe(), mark)
+        starts = {f"@{number}": self._looking_back(cursor.stored) for number, cursor in enumerate(cursors, 1)}
+        query = {
+            name: _PLACEHOLDER.sub(lambda found: _in_iso(starts.get(found[0], found[0])), text)
+            for name, text in properties.parameters.items()
+            if all(starts.get(found, found) is not None for found in _PLACEHOLDER.findall(text))
+        }
+        intake = open_service(self._job, self._destination, properties.model_copy(update={"parameters": query}))
+        return self._engine.stage(intake.rows) if intake else None
+
+    def probe(self) -> Relation:
+        if self.is_service:
+            columns = self._options.watermarking_columns
+            values = (f"CAST(NULL AS {column.data_type or 'bigint'}) AS {quote(column.name)}" for column in columns)
+            return self._engine.view(f"SELECT {', '.join(values)} LIMIT 0")
+        nothing = self._job.source.properties.model_copy(update={"filter": "1 = 0"})
+        return self._store.extract(self._engine, nothing.full_query(), nothing.plain_table, lambda names: names)
+
+    def _condition(self, mark: Mark) -> str | None:
+        """For the source, in its dialect. It may let more rows through than are new, but never fewer."""
+        if not mark.values:
+            return None
+        probe, columns = self.probe(), self._options.watermarking_columns
+        found = [_column(probe, column) for column in columns]
+        texts = [mark.values.get(column_key(column.name)) for column in columns]
+        starts = [
+            self._looking_back(self._typed(text, c.type)) if _is_ordered(c.type) else None
+            for text, c in zip(texts, found, strict=True)
+        ]
+        if self._options.filter:
+            given = [text if start is None else str(start) for text, start in zip(texts, starts, strict=True)]
+            return self._own_condition(self._options.filter, given)
+        if None in starts:
+            return None
+        reached = [self._store.at_least(column.name, start) for column, start in zip(found, starts, strict=True)]
+        return any_of([*reached, all_of(f"{self._store.quoted(column.name)} IS NULL" for column in found)])
+
+    def _own_condition(self, template: str, values: list[str | None]) -> str | None:
+        if None in values:
+            return None
+        names = {f"watermark_{number}": str(value) for number, value in enumerate(values, 1)}
+        parameters = self._context.parameters
+        parameters = replace(parameters, layers=[Layer("", names, is_trusted=False), *parameters.layers])
+        return render_sql(re.sub(r"'@(\d+)'|@(\d+)", r"'${watermark_\1\2}'", template), parameters, self._store.dialect)
+
+    def cursors(self, rows: Relation, mark: Mark) -> list[Cursor]:
+        cursors = []
+        for column in self._options.watermarking_columns:
+            found, key = _column(rows, column), column_key(column.name)
+            type_ = parse_type(column.data_type) if column.data_type and not _is_ordered(found.type) else found.type
+            if not _is_ordered(type_) and type_ != VOID:
+                raise DataError(
+                    f"The watermark column '{column.name}' is a {type_}.",
+                    cure="Choose a timestamp, date or integer column, or give this one such a data_type.",
+                )
+            type_, text = STRING if type_ == VOID else type_, mark.values.get(key)
+            if (stored := self._typed(text, type_)) is None and text is not None:
+                raise DataError(
+                    f"The watermark '{text}' of '{column.name}' is not a valid {type_}.",
+                    cure="Correct it with `state set`.",
+                )
+            cursors.append(Cursor(key, f"try_cast({quote(found.name)} AS {type_})", type_, stored))
+        return cursors
+
+    def _typed(self, text: str | None, type_: Type) -> Any:
+        if not text or (type_.is_temporal and text.strip().isdigit()):  # Spark would take digits for a year.
+            return None
+        return in_utc(fetch(self._engine, f"SELECT try_cast({literal(text)} AS {type_})")[0][0])
+
+    def _looking_back(self, value: Any) -> Any:
+        if not (lookback := self._options.lookback) or value is None or isinstance(value, str):
+            return value
+        amount, unit = int(lookback.rstrip(" dhms")), _SECONDS.get(lookback[-1])
+        if not isinstance(value, date):
+            return value if unit else value - amount
+        if unit is None:
+            raise DataError(f"lookback is {lookback}, which has no unit.", cure="Add d, h, m or s.")
+        seconds = amount * unit
+        return value - (timedelta(seconds=seconds) if isinstance(value, datetime) else timedelta(-(-seconds // 86_400)))
+
+    def reached(self, cursors: list[Cursor]) -> str:
+        reached = (cursor.compared(">=", self._looking_back(cursor.stored)) for cursor in cursors)
+        return any_of([*reached, have_no_value(cursors)])
+
+
+def _column(rows: Relation, wanted: WatermarkColumn) -> Column:
+    for column in rows.schema:
+        if column_key(column.name) == column_key(wanted.name):
+            return column
+    raise DataError(f"The source has no watermark column '{wanted.name}'.", cure=nearest(wanted.name, rows.names))
+
+
+def _is_ordered(type_: Type) -> bool:
+    return type_.is_integer or type_.is_decimal or type_.is_temporal
+
+
+def in_utc(value: Any) -> Any:
+    return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
+
+
+def _in_iso(value: Any) -> str:
+    return value.isoformat().replace("+00:00", "Z") if isinstance(value, date) else str(value)
+
+
+def have_no_value(cursors: list[Cursor]) -> str:
+    return all_of(f"{cursor.sql} IS NULL" for cursor in cursors)
+
+
+def at_edge(cursors: list[Cursor]) -> str:
+    """The rows that a read from these values would meet again."""
+    return any_of([*(cursor.compared("=", cursor.stored) for cursor in cursors), have_no_value(cursors)])
