@@ -208,3 +208,11 @@ def test_plain_fixtures_and_times_need_no_pandas(home):
     home.conf("default/tests/job", f"tests: {{copies: {{given: {{src: {rows}}}, expect: {{out: {rows}}}}}}}")
     done = home.cli("test", PYTHONPROFILEIMPORTTIME="1")
     assert "1 of 1" in done.stdout and "pandas" not in done.stderr
+
+
+def test_the_end_of_time_west_of_greenwich(home):
+    home.conf("instance/environments/dev", {"timezone": "America/New_York"})
+    home.processing("append")
+    rows = "[{ends: 9999-12-31 23:59:59}]"
+    passes(home, f"tests: {{copies: {{given: {{src: {rows}}}, expect: {{out: {rows}}}}}}}")
+    assert "9999-12-31 23:59:59" in str(home.guzzle.sql("SELECT TIMESTAMP '9999-12-31 23:59:59' AS ends"))

@@ -41,12 +41,15 @@ class Rows(Result):
         return self.table.to_pandas()
 
     def to_json(self) -> Any:
-        return self.table.to_pylist()
+        from guzzle_magic.sql.arrow import tuples_of
+
+        return [dict(zip(self.table.column_names, row, strict=True)) for row in tuples_of(self.table)]
 
     def blocks(self) -> Iterable[Block]:
+        from guzzle_magic.sql.arrow import tuples_of
+
         if self.table.num_columns:
-            columns = (column.to_pylist() for column in self.table.slice(0, SHOWN_ROWS).columns)
-            yield Grid(self.table.column_names, list(zip(*columns, strict=True)), total=len(self))
+            yield Grid(self.table.column_names, tuples_of(self.table.slice(0, SHOWN_ROWS)), total=len(self))
         if self.message or not self.table.num_columns:
             yield Paragraph(self.message or "Done.")
 

@@ -121,6 +121,8 @@ def _ungrouped(x: str, separator: str) -> str:
 def _moment(x: str, target: Type, patterns: tuple[str, ...]) -> str:
     if patterns:
         moment = f"coalesce({', '.join(f'try_to_timestamp(trim({x}), {literal(p)})' for p in patterns)})"
+        if not any(letter in pattern for pattern in patterns for letter in "XxZ"):  # Java reads a sign before a year.
+            moment = f"CASE WHEN NOT {x} RLIKE '(^|[^0-9A-Za-z])[-+][0-9]{{4}}' THEN {moment} END"
         usual = ""
     else:
         # Spark alone would take '2024' for a date, and '2024-01-01 junk' too.

@@ -35,6 +35,7 @@ MOST_SHOWN = 10
 _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
 _OVERTAKEN = "the table may hold newer values: correct the file and replay instead"
 _HAS_SIBLING = "its run loaded another row with this key: correct the file and replay instead"
+_VACUUMED = "the versions that would show what its run loaded are gone: correct the file and replay instead"
 
 
 class RejectRetry:
@@ -61,8 +62,8 @@ class RejectRetry:
         is_overtaken |= bool(section.keep_latest_by or section.delete_when)
         if is_overtaken and not (section.only_adds and not section.properties.pre_sql):
             checked = self._without_overtaken(checked)
-        elif section.operation.is_merge and (siblings := self._written_by_origin()):
-            checked = self._holding_back(checked, siblings, _HAS_SIBLING)
+        elif section.operation.is_merge and self._context.datastore(section.endpoint).speaks_spark_sql:
+            checked = self._without_second_rows(checked)
         invalid = f"{PROBLEM.name} IS NOT NULL AND NOT {KEEP.name}"
         judged = f"{candidates} r JOIN {checked} c ON r.{POSITION.name} = c.{POSITION.name}"
         self.still_invalid = fetch(
@@ -166,23 +167,23 @@ class RejectRetry:
         only_gains_keys = target.operation.is_merge and not (target.is_full_merge or target.delete_when)
         return self._holding_back(checked, self._destination.target.rows() if only_gains_keys else None, _OVERTAKEN)
 
-    def _written_by_origin(self) -> Relation | None:
-        """What the rejecting run put into a Delta table. A reject with such a key would have failed that run."""
+    def _without_second_rows(self, checked: Relation) -> Relation:
+        """A reject whose key its own run wrote would have failed that run as a duplicate, had it been valid."""
         section, origin = self._destination.section, self._origin
-        datastore = self._context.datastore(section.endpoint)
-        if not datastore.speaks_spark_sql or origin.version is None:
-            return None
-        table = VersionedTable(self._engine, datastore, section.properties.table)
-        after = table.rows_at(origin.version)
-        if origin.base_version < 0:
-            return after
+        table = VersionedTable(self._engine, self._context.datastore(section.endpoint), section.properties.table)
+        if origin.version is None:
+            return checked
+        versions = [version for version in (origin.version, origin.base_version) if version >= 0]
         try:
-            table.count_at(origin.base_version)
-        except DataError:  # After a VACUUM, any row may be that run's.
-            return after
-        before = table.rows_at(origin.base_version)
-        names = quote_all(c.name for c in after.schema if not c.type.is_nested and find(before.schema, c.name))
-        return self._engine.view(f"SELECT {names} FROM {after} EXCEPT SELECT {names} FROM {before}")
+            for version in versions:
+                table.count_at(version)
+        except DataError:
+            return self._holding_back(checked, table.target.rows(), _VACUUMED)
+        written, *earlier = map(table.rows_at, versions)
+        for before in earlier:
+            names = quote_all(c.name for c in written.schema if not c.type.is_nested and find(before.schema, c.name))
+            written = self._engine.view(f"SELECT {names} FROM {written} EXCEPT SELECT {names} FROM {before}")
+        return self._holding_back(checked, written, _HAS_SIBLING)
 
     def _holding_back(self, checked: Relation, others: Relation | None, reason: str) -> Relation:
         """Leaves open the rows whose key is among the others, or all if that cannot be told."""

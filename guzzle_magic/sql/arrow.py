@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 from guzzle_magic.sql import types
 from guzzle_magic.sql.types import Column, Schema, Type
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ARROW_TYPES = {
     types.VOID: pa.null(),
     types.BOOLEAN: pa.bool_(),
@@ -104,12 +105,20 @@ def tuples_of(rows: pa.Table) -> list[tuple[Any, ...]]:
 
 
 def _values_of(column: pa.ChunkedArray) -> list[Any]:
+    """Like `to_pylist`, which would import pandas to attach a zone, and fail at the end of 9999 west of Greenwich."""
     zone = getattr(column.type, "tz", None)
-    if not (zone and zone[0].isalpha()):
+    if not (zone and zone[0].isalpha() and column.type.unit == "us"):
         return list(column.to_pylist())
-    # Arrow would import pandas to attach the zone.
-    moments = column.cast(pa.timestamp(column.type.unit)).to_pylist()
-    return [moment and moment.replace(tzinfo=UTC).astimezone(ZoneInfo(zone)) for moment in moments]
+    moments = column.cast(pa.int64()).to_pylist()
+    return [None if micros is None else _moment(timedelta(microseconds=micros), ZoneInfo(zone)) for micros in moments]
+
+
+def _moment(since_1970: timedelta, zone: ZoneInfo) -> datetime:
+    try:
+        return (_EPOCH + since_1970).astimezone(zone)
+    except OverflowError:  # In UTC it may lie in the year 0 or 10000.
+        day = timedelta(1 if since_1970.days > 0 else -1)
+        return (_EPOCH + (since_1970 - day)).astimezone(zone) + day
 
 
 class ArrowStream:

@@ -10,6 +10,8 @@ from collections.abc import Hashable, Sequence
 from datetime import datetime, tzinfo
 from typing import Any
 
+import pyarrow as pa
+
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.results import Grid
@@ -29,7 +31,7 @@ def difference(engine: Engine, table: str, rows: Relation, expected: Sequence[Ro
     schema = tuple(_column(rows, name) for name in names_in(expected)) or rows.schema
     names = [column.name for column in schema]
     found = fetch(engine, f"SELECT {quote_all(names)} FROM {rows}")
-    wanted = tuples_of(typed_rows(schema, expected, zone))
+    wanted = tuples_of(_in_zone(typed_rows(schema, expected, zone), zone))
     missing, surplus = _without(wanted, found), sorted(_without(found, wanted), key=repr)
     if not missing and not surplus:
         return None
@@ -47,6 +49,12 @@ def difference(engine: Engine, table: str, rows: Relation, expected: Sequence[Ro
             lines.append(["missing", *(_cell(value, zone) for value in row)])
     lines += [["unexpected", *(_cell(value, zone) for value in row)] for row in surplus]
     return Grid(["", *names], lines, f"{table}: {len(wanted) - len(missing)} of {len(wanted)} expected rows are there")
+
+
+def _in_zone(rows: pa.Table, zone: tzinfo) -> pa.Table:
+    """In UTC, the local end of 9999 may lie past what Python can hold."""
+    local = pa.timestamp("us", str(zone))
+    return rows.cast(pa.schema([f.with_type(local) if getattr(f.type, "tz", None) else f for f in rows.schema]))
 
 
 def _column(rows: Relation, name: str) -> Column:

@@ -122,7 +122,8 @@ def _typed(value: Any, type_: Type, zone: tzinfo) -> Any:
             return {name: _typed(item, fields[name], zone) for name, item in value.items()}
         case str(), "timestamp":
             moment = datetime.fromisoformat(value)
-            return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+            moment = moment.replace(tzinfo=moment.tzinfo or zone)
+            return moment if moment.year > 9000 else moment.astimezone(UTC)  # Arrow reads no offset with seconds.
         case str(), kind:
             return _READERS[kind](value)
     raise TypeError(value)

@@ -86,6 +86,18 @@ def test_two_lines_that_each_look_like_the_header_need_a_word(home, first, gap, 
     assert home.run().inserted == inserted
 
 
+def test_a_title_of_two_lines_is_not_taken_for_the_header_and_a_row(home):
+    home.file("a.csv", "Report:,Orders,\nRun by:,finance,\n,,\nid,name,amount\n1,pen,1.50\n2,ink,2.50\n")
+    home.ingestion()
+    home.fails("a title or the header", "skip_lines")
+
+
+def test_a_sign_before_the_year_makes_a_date_invalid(home):
+    home.file("a.csv", "day\n25.03.2024\n26.03.-2024\n")
+    home.ingestion({"day": "date"}, reject={})
+    assert (home.run().rows_rejected, home.rows()) == (1, [(date(2024, 3, 25),)])
+
+
 @pytest.mark.parametrize("first", ["N/A,pen", ",pen", "pen,pen"])
 def test_a_first_row_without_numbers_is_no_header(home, first):
     home.file("a.csv", f"qty,item\n{first}\n2,ink\n3,pad\n")

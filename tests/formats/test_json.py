@@ -61,6 +61,7 @@ def test_nested_fields_go_by_name(home):
         ('[\n{"id": 1},\n{"id" 2}]', {}, "a.json line 3"),
         ('{"id": 1}\n[2]\n', {}, "record 2: not a JSON object"),
         ('{"id": 1}\n{"id": 2, "id": 3}\n', {}, "record 2: the object has a key twice"),
+        ('{"id": 1, "to": [{"a": 1, "a": 2}]}\n', {}, "record 1: the object has a key twice"),
         ('{"id": 1}\n{"ID": 2}\n', {}, "would be one column"),
         (b'{"id": "\xe9"}', {}, "charset"),
     ],

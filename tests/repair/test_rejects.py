@@ -3,6 +3,7 @@ from datetime import date, datetime
 
 import openpyxl
 import pytest
+from deltalake import DeltaTable
 
 from guzzle_magic import GuzzleError
 from guzzle_magic.repair import retrying
@@ -273,3 +274,15 @@ def test_a_reject_does_not_replace_a_valid_row_of_its_own_file(home, has_earlier
     run = rejects(home, "retry", correct(home, line3={"n": "10"}, line4={"n": "20"}), "--yes")
     assert home.rows() == [(1, 5), (2, 20)]
     assert "another row with this key" in run.results["Still invalid"][0]["reason"]
+
+
+def test_after_a_vacuum_a_reject_only_fills_a_gap(home):
+    target = {"operation": "merge", "primary_key_columns": ["id"], "incremental": True}
+    home.ingestion({"id": "int", "n": "int"}, pattern="${day}.csv", target=target, reject={})
+    for day, text in ((1, "id,n\n1,0\n2,0\n"), (2, "id,n\n1,5\n2,x\n3,y\n")):
+        home.file(f"{day}.csv", text)
+        home.run(day=day)
+    DeltaTable(home.root / "data/lake/shop/out").vacuum(0, dry_run=False, enforce_retention_duration=False)
+    run = rejects(home, "retry", correct(home, line3={"n": "20"}, line4={"n": "30"}), "--yes")
+    assert home.rows() == [(1, 5), (2, 0), (3, 30)]
+    assert "are gone" in run.results["Still invalid"][0]["reason"]

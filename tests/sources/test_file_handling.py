@@ -261,18 +261,53 @@ def test_a_name_in_another_charset_is_refused(home):
 
 
 @pytest.mark.parametrize(
-    ("packed", "plain"), [("a.zip", "a.csv"), ("a.zip", "a/a.csv"), ("a.csv.gz", "a.csv"), ("in/b.zip", "in/a.csv")]
+    ("first", "second"),
+    [
+        *(("a.zip", name) for name in ("a.csv", "a/a.csv", "a.csv.gz", "a (1).zip")),
+        *(("a.csv", name) for name in ("a.csv.gz", "a (1).csv", "a - Copy (2).csv", "a copy.csv")),
+        ("in/b.zip", "in/a.csv"),
+    ],
 )
-def test_a_packed_file_and_its_unpacked_twin_are_not_both_loaded(home, packed, plain):
-    text = "id\n1\n"
+def test_a_file_and_its_copy_are_not_both_loaded(home, first, second):
+    def put(name, text):
+        packings = {"zip": zipped({"a.csv": text}), ".gz": gzip.compress(text.encode())}
+        home.file(name, packings.get(name[-3:], text))
+
     home.ingestion(COLUMNS, pattern="**/*")
-    home.file(packed, zipped({"a.csv": text}) if packed.endswith("zip") else gzip.compress(text.encode()))
+    put(first, "id\n1\n")
     home.run()
-    home.file(plain, text)
-    home.fails(plain, packed, "unpacked")
-    home.file(plain, "id\n2\n")
+    put(second, "id\n1\n")
+    home.fails(first, second, "the same content")
+    put(second, "id\n2\n")
     home.run()
     assert home.rows() == [(1,), (2,)]
+
+
+def test_partial_load_does_not_take_copies_one_at_a_time(home):
+    home.ingestion(COLUMNS, pattern="*", properties={"partial_load": True, "processed_file_path": "done"})
+    home.file("a.csv", "id\n1\n")
+    home.file("a (1).csv", "id\n1\n")
+    home.fails("the same content")
+    assert inbox(home) == ["a (1).csv", "a.csv"]
+
+
+def test_each_days_zip_may_hold_the_same_file(home):
+    home.ingestion(COLUMNS, pattern="*.zip")
+    for day in (1, 2):
+        home.file(f"{day}.zip", zipped({"stock.csv": "id\n1\n"}))
+    assert home.run().inserted == 2
+
+
+@pytest.mark.parametrize("columns", [[], [{"name": "day", "value": "${business_date}"}]])
+def test_a_file_that_was_fetched_again_is_a_new_delivery_only_where_a_column_says_so(home, columns):
+    home.ingestion(COLUMNS, target={"additional_columns": columns})
+    home.file("a.csv", "id\n1\n")
+    home.run(business_date="2024-03-01")
+    home.file("a.csv", "id\n1\n")
+    if not columns:
+        home.fails("a.csv", "written again", "mark-loaded", business_date="2024-03-02")
+        home.file("a.csv", "id\n2\n")
+    assert home.run(business_date="2024-03-02").inserted == 1
 
 
 @pytest.mark.parametrize("folder", ["", "t/"])

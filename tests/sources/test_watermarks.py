@@ -161,18 +161,44 @@ def test_a_date_in_the_far_future_does_not_become_the_watermark(home):
     assert load(home, [*rows, (datetime(2024, 3, 2, tzinfo=UTC),)], schema).inserted == 1
 
 
-def test_one_tables_watermark_does_not_keep_out_the_rows_of_another(home):
-    job(home, properties={"table": "${region}"})
-    home.put("east", [(1, 8), (2, 9)], NUMBERS)
-    home.put("west", [(1, 3), (2, 10)], NUMBERS)
+@pytest.mark.parametrize(
+    "properties",
+    [
+        {"table": "${region}"},
+        {"table": None, "query": "SELECT o.* FROM one JOIN ${region} o"},
+        {"table": None, "query": "SELECT id, n FROM regions WHERE region = '${region}'"},
+    ],
+)
+def test_one_sources_watermark_does_not_keep_out_the_rows_of_another(home, properties):
+    job(home, properties=properties)
+    regions = {"east": [(1, 8), (2, 9)], "west": [(1, 3), (2, 10)]}
+    for name, rows in {**regions, "one": [(0, 0)]}.items():
+        home.put(name, rows, NUMBERS)
+    home.put("regions", [(*row, name) for name in regions for row in regions[name]], NUMBERS | {"region": pa.string()})
     home.run(region="east")
-    home.fails("lake.east", "lake.west", "watermarking_key_columns", region="west")
+    home.fails("another source table or condition", "watermarking_key_columns", region="west")
     command(home, "state set job n=0 region=west")
     home.run(region="west")
     assert home.rows() == [(1, 3), (1, 8), (2, 9), (2, 10)]
 
 
-@pytest.mark.parametrize("later", [[(3, 10)], [(1, 8), (2, 9), (3, 10)]], ids=["next month's", "renamed"])
+def test_nor_when_the_job_comes_back_to_the_first(home):
+    job(home, properties={"table": "${region}"})
+    for name, rows in {"east": [(1, 8)], "west": [(2, 20)]}.items():
+        home.put(name, rows, NUMBERS)
+        home.run(region=name)
+    home.put("east", [(1, 8), (3, 15)], NUMBERS)
+    home.fails("another source table or condition", region="east")
+
+
+def test_a_date_or_a_runs_stamp_in_the_query_makes_no_row_new(home):
+    query = "SELECT *, ${job_instance_id} AS run, now() AS loaded FROM src WHERE '${business_date}' > '2000'"
+    job(home, properties={"table": None, "query": query})
+    load(home, [(1, 1), (2, 2)], business_date="2024-03-01")
+    assert load(home, [(1, 1), (2, 2), (3, 3)], business_date="2024-03-02 06:30:00").inserted == 1
+
+
+@pytest.mark.parametrize("later", [[(3, 10)], [(1, 8), (2, 9), (3, 10)], [(1, 8), (3, 10)]])
 def test_a_watermark_goes_on_in_a_table_that_continues_the_first(home, later):
     job(home, properties={"table": "${part}"})
     for name, rows in {"first": [(1, 8), (2, 9)], "second": later}.items():

@@ -30,9 +30,9 @@ class HeadedFormat(Format):
         """A column with neither a name nor a value is padding, and stays nameless."""
         if header.is_doubtful:
             raise DataError(
-                "Its first line may be a title or the header.",
+                "Its start may be a title or the header.",
                 where=file.name,
-                cure="In format_properties, set skip_lines: 1 for a title, or skip_lines: 0 for a header.",
+                cure="In format_properties, set skip_lines to the number of lines above the header, which may be 0.",
             )
         if header.may_be_a_row and "contains_header" not in self.model_fields_set:
             raise DataError(

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from guzzle_magic.plugins.formats import column_key
 
@@ -55,7 +56,7 @@ def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
     is_chance = matches[best] == 1 and best != present[0] and (len(known) > 1 or not _reads_as_header(rows[best]))
     if not matches[best] or is_chance:
         best, is_doubtful = _below_titles(rows, present)
-        is_doubtful |= best == present[0] and _has_second_header([rows[index] for index in present])
+        is_doubtful |= _may_be_a_title(rows, [index for index in present if index >= best], best == present[0])
     width = used_width(rows[best])
     below = [used_width(rows[index]) <= width <= len(rows[index]) for index in present if index > best]
     # Years and dates do name columns, but hardly the first.
@@ -78,6 +79,16 @@ def _below_titles(rows: Sequence[Row], present: Sequence[int]) -> tuple[int, boo
         is_bare = index == 1 and all(len(cell.split()) == 1 for cell in rows[0])
         return index, is_bare and all(_reads_as_header(rows[other]) for other in present)
     return present[0], False
+
+
+def _may_be_a_title(rows: Sequence[Row], present: Sequence[int], is_first: bool) -> bool:
+    """Whether another header follows the one at the first of these: at once, or after more words and a gap."""
+    starts = [1] * is_first
+    for number, (earlier, index) in enumerate(pairwise(present[:MOST_TITLE_ROWS]), 1):
+        if not _reads_as_header(rows[earlier][:1]):
+            break
+        starts += [number] * (index > earlier + 1)
+    return any(_has_second_header([rows[index] for index in (present[0], *present[start:])]) for start in starts)
 
 
 def _has_second_header(rows: Sequence[Row]) -> bool:

@@ -28,7 +28,9 @@ _SCALARS = {"NULL": VOID, "BOOLEAN": types.BOOLEAN, "BIGINT": BIGINT, "UBIGINT":
 _TRIMMED = "trim(text, e' \\t\\r\\n')"
 _LONG_INTEGERS_AS_TRUE = r"regexp_replace(text, '([:,\[]\s*)-?\d{16,}(\s*[,\]}])', '\1true\2', 'g')"
 _IS_OBJECT = "(regexp_matches(text, '^\\s*\\{') AND json_valid(text))"
-_HAS_DISTINCT_KEYS = "[len(keys) = list_unique(keys) for keys in [json_keys(text)]][1]"
+_HAS_DISTINCT_KEYS = (
+    "list_bool_and([len(keys) = list_unique(keys) for keys in json_keys(text, '$..*') || [json_keys(text)]])"
+)
 _IS_RECORD = f"CASE WHEN {_IS_OBJECT} THEN {_HAS_DISTINCT_KEYS} ELSE false END"
 
 _Parsed = tuple[pa.RecordBatch, np.ndarray, int]

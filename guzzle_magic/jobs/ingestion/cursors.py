@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
-from guzzle_magic.errors import DataError, nearest
+from guzzle_magic.errors import DataError, GuzzleError, nearest
 from guzzle_magic.jobs.ingestion.incremental import Mark, WatermarkColumn
 from guzzle_magic.jobs.ingestion.intake import open_service
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.tabular import tables_named
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.origins import Tracer
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.types import STRING, VOID, Column, Type
 
 _PLACEHOLDER = re.compile(r"@\d\b")
+_SELECT_LIST = re.compile(r"\bSELECT\b.*?\bFROM\b", re.IGNORECASE | re.DOTALL)
+_DATE = re.compile(r"(?<!\d)(19|20)\d\d-?[01]\d-?[0-3]\d([ T]\d\d:[\d:.]+|(?!\d))")
+_STAMP = re.compile(r"\d{4}|current_|localtime|(?:now|date|timestamp|uuid)\s*\(", re.IGNORECASE)
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -46,9 +52,21 @@ class CursorSource:
         self._context, self._engine = destination.context, destination.context.engine
         self._store = self._context.datastore(job.source.endpoint)
         self.is_service = job.source.properties.uri is not None
-        query, table = job.source.properties.own_query()[1], job.source.properties.table
-        names = tables_named(query) if query else [table] if table else []
-        self.tables = [f"{job.source.endpoint}.{name}".replace("`", "").lower() for name in names]
+
+    @cached_property
+    def selection(self) -> str:
+        """A digest of which rows the job reads: its tables and conditions, but for any dates in them."""
+        source = self._job.source
+        text = "" if self.is_service else _DATE.sub("", _SELECT_LIST.sub("", source.properties.full_query()))
+        return hashlib.sha256(" ".join([source.endpoint, *text.split()]).encode()).hexdigest()[:12]
+
+    def stamps(self) -> set[str]:
+        """The keys of a query's columns that tell of the run and not of the row, such as `now()` or a date."""
+        if query := self._job.source.properties.own_query()[1]:
+            with suppress(GuzzleError):  # Another database's dialect may not be understood.
+                columns = Tracer(lambda table: None).query(query).columns
+                return {column_key(c.name) for c in columns if not c.origins and _STAMP.search(c.sql)}
+        return set()
 
     def read(self, mark: Mark) -> Relation | None:
         """The source's rows from about the mark on, with the cursor columns even where they are excluded."""
@@ -166,7 +184,8 @@ def _is_ordered(type_: Type) -> bool:
 
 
 def in_utc(value: Any) -> Any:
-    return value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
+    is_zoned = isinstance(value, datetime) and value.tzinfo and MINYEAR < value.year < MAXYEAR
+    return value.astimezone(UTC) if is_zoned else value
 
 
 def _in_iso(value: Any) -> str:

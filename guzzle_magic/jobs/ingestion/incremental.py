@@ -72,8 +72,8 @@ class Mark:
     fingerprinted: Sequence[str] = ()
     cursors: Sequence[str] = ()
     """The watermark columns at the time, including those that have had no value."""
-    table: str | None = None
-    """Where the values were read, if that is known."""
+    selections: Sequence[str] = ()
+    """The digests of the tables and conditions that the job has read under it, the latest last."""
 
 
 def stored_marks(ledger: Ledger) -> dict[str, Mark]:

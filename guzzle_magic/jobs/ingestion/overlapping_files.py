@@ -1,4 +1,4 @@
-"""Refuses a pattern that would take in the same rows twice."""
+"""Refuses a pattern that would take in the same rows twice. No one file is blamed, so `partial_load` fails too."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import glob
 import hashlib
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -15,6 +17,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.file_names import without_packing
 from guzzle_magic.plugins.formats import SourceFile
 
+_MARK_OF_A_COPY = re.compile(r"(?: - Copy| copy(?: \d+)?| ?\(\d+\))+(?=\.\w+(?:/|$))")
 _PART_OF_A_TABLE = re.compile(r"(.*?)(?:[^/]+=[^/]*/)*(?<![^/])part-[^/]*\.parquet")
 
 
@@ -37,35 +40,39 @@ def refuse_parts_of_delta_tables(job: IngestionJob, context: RunContext, files: 
     for folder, file in folders.items():
         if context.datastore(job.source.endpoint).files(f"{glob.escape(folder)}_delta_log/*.json"):
             raise DataError(
-                "This file belongs to a Delta table, whose folder also holds rows that were changed or deleted.",
-                where=file.name,
+                f"{file.name} belongs to a Delta table, whose folder also holds rows that were changed or deleted.",
                 cure="Read it as a `table`, through an endpoint of technology delta.",
             )
 
 
-def refuse_packed_twins(chosen: Sequence[SourceFile], offered: Sequence[SourceFile]) -> None:
-    """An archive that was unpacked where it lies, or a file that was packed and kept."""
-    by_name, due = {file.name: file for file in offered if not file.archive}, {file.name for file in chosen}
-    for packed in offered:
-        for plain in filter(None, map(by_name.get, _names_once_unpacked(packed))):
-            if (packed.name in due or plain.name in due) and _are_alike(packed, plain):
+def refuse_copies(chosen: Sequence[SourceFile], offered: Sequence[SourceFile]) -> None:
+    """An archive that was unpacked where it lies, a file that was packed and kept, or a second download."""
+    by_name, due, digest = defaultdict(list), {file.name for file in chosen}, cache(_digest)
+    for file in offered:
+        by_name[_original_name(file.name)].append(file)
+    for file in offered:
+        others = by_name[_original_name(file.name)]
+        if file.archive:  # Not with other zips, which may each hold a day's file of the same name.
+            loose = posixpath.join(posixpath.dirname(file.archive.name), file.name[len(file.archive.name) + 1 :])
+            others = [*others, *(other for other in by_name[_original_name(loose)] if not other.archive)]
+        for other in (other for other in others if other is not file and due & {file.name, other.name}):
+            if _may_be_alike(file, other) and digest(file) == digest(other):
                 raise DataError(
-                    f"It is {packed.name}, unpacked, and the pattern takes in both. Nothing was loaded.",
-                    where=plain.name,
+                    f"{file.name} and {other.name} have the same content, and the pattern takes in both."
+                    " Nothing was loaded.",
                     cure="Narrow source_file_pattern, or remove the one that has not been loaded.",
                 )
 
 
-def _names_once_unpacked(file: SourceFile) -> list[str]:
-    if file.archive is None:
-        return [name] if (name := without_packing(file.name)) != file.name else []
-    archive = file.archive.name
-    places = (posixpath.dirname(archive), posixpath.splitext(archive)[0])
-    return [posixpath.join(place, file.name.removeprefix(f"{archive}/")) for place in places]
+def _original_name(name: str) -> str:
+    return _MARK_OF_A_COPY.sub("", without_packing(name)).replace(".zip/", "/")
 
 
-def _are_alike(one: SourceFile, other: SourceFile) -> bool:
-    """A rotated log has its successor's name, but other rows."""
-    with suppress(OSError), one.open() as first, other.open() as second:  # A broken file fails when it is read.
-        return hashlib.file_digest(first, "sha256").digest() == hashlib.file_digest(second, "sha256").digest()
-    return False
+def _may_be_alike(one: SourceFile, other: SourceFile) -> bool:
+    return one.size == other.size or any(without_packing(file.name) != file.name for file in (one, other))
+
+
+def _digest(file: SourceFile) -> object:
+    with suppress(OSError), file.open() as content:  # A broken file fails when it is read.
+        return hashlib.file_digest(content, "sha256").digest()
+    return file

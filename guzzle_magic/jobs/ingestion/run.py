@@ -12,8 +12,8 @@ from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_hea
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.overlapping_files import (
+    refuse_copies,
     refuse_own_output,
-    refuse_packed_twins,
     refuse_parts_of_delta_tables,
 )
 from guzzle_magic.jobs.ingestion.planning import plan_rules
@@ -84,7 +84,7 @@ def _load_files(job: IngestionJob, destination: Destination, files: list[SourceF
         try:
             selection = select_files(destination, files, job.source.on_changed_file)
             if chosen := list(selection.files):
-                refuse_packed_twins(chosen, files)
+                refuse_copies(chosen, files)
                 refuse_parts_of_delta_tables(job, destination.context, chosen)
                 refuse_files_that_may_be_loaded(destination, selection)
                 totals = handling.control_totals(chosen)

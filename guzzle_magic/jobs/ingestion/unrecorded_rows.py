@@ -12,7 +12,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.deliveries import Selection, is_among, loaded_versions
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import KEEP, Relation, fetch, has_rows
+from guzzle_magic.plugins.engines import FILE, KEEP, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import SourceFile, column_key
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Column
@@ -80,8 +80,8 @@ def refuse_rows_that_are_there(
 ) -> None:
     """A file's time and path say nothing once it has been copied, so its rows are looked for in the table."""
 
-    def are_there() -> bool:
-        kept = destination.context.engine.view(f"SELECT * FROM {checked} WHERE {KEEP.name}")
+    def are_there(condition: str = "true") -> bool:
+        kept = destination.context.engine.view(f"SELECT * FROM {checked} WHERE {KEEP.name} AND {condition}")
         return holds_any_of(destination, kept, comparable_columns(job, loaded))
 
     if _is_first_append(destination):
@@ -94,6 +94,30 @@ def refuse_rows_that_are_there(
             cure=f"If so, say `state mark-loaded {destination.context.run.name} [PATTERN]`."
             " If it is a new delivery, give it a new modification time.",
         )
+    elif (numbers := _written_again(destination, job, selection)) and are_there(f"{FILE.name} IN ({_listed(numbers)})"):
+        raise DataError(
+            "It has been written again, but has the size and the rows that this job has loaded. Nothing was loaded.",
+            where=listing((selection.files[number].name for number in numbers), most=3),
+            cure=f"If it is the same delivery, say `state mark-loaded {destination.context.run.name} [PATTERN]`."
+            " If its rows are to be added again, set source.on_changed_file: append.",
+        )
+
+
+def _written_again(destination: Destination, job: IngestionJob, selection: Selection) -> list[int]:
+    """The files that a new date makes new deliveries, though neither their size nor a column tells them apart."""
+    is_dated = any(column.sql for column in job.full_target.additional_columns) or any(
+        column.transform_sql for column in job.schema_.columns
+    )
+    if is_dated or job.source.on_changed_file or not _is_tracked(destination):
+        return []
+    paths = {new.path for new in selection.deliveries if new.business_date}
+    earlier = loaded_versions(destination.ledger.deliveries(paths) if paths else ())
+    sizes = {path: versions[-1].size for path, versions in earlier.items()}
+    return [number for number, new in enumerate(selection.deliveries) if sizes.get(new.path) == new.size]
+
+
+def _listed(numbers: Iterable[int]) -> str:
+    return ", ".join(map(str, numbers))
 
 
 def _moved(destination: Destination, selection: Selection) -> tuple[str, str] | None:
@@ -121,6 +145,14 @@ def comparable_columns(job: IngestionJob, loaded: Iterable[str]) -> set[str]:
 
 def holds_any_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:
     """Whether the table has a row that equals one of these in the compared columns, given by `column_key`."""
+    return _finds_rows(destination, rows, "INTERSECT", compared)
+
+
+def holds_all_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:
+    return not _finds_rows(destination, rows, "EXCEPT", compared)
+
+
+def _finds_rows(destination: Destination, rows: Relation, operator: str, compared: Collection[str]) -> bool:
     stored = {column_key(column.name): column for column in destination.target.schema}
     pairs = [(new, stored[key]) for new in rows.data if (key := column_key(new.name)) in compared and key in stored]
 
@@ -130,8 +162,8 @@ def holds_any_of(destination: Destination, rows: Relation, compared: Collection[
 
     old_values = ", ".join(["1", *(value(old, new) for new, old in pairs)])
     new_values = ", ".join(["1", *(value(new, old) for new, old in pairs)])
-    shared = f"SELECT {old_values} FROM {destination.target.rows()} INTERSECT SELECT {new_values} FROM {rows}"
-    return bool(fetch(destination.context.engine, f"SELECT 1 FROM ({shared}) LIMIT 1"))
+    found = f"SELECT {new_values} FROM {rows} {operator} SELECT {old_values} FROM {destination.target.rows()}"
+    return bool(fetch(destination.context.engine, f"SELECT 1 FROM ({found}) LIMIT 1"))
 
 
 def _is_tracked(destination: Destination) -> bool:

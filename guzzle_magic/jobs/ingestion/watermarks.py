@@ -21,6 +21,7 @@ from guzzle_magic.jobs.ingestion.incremental import Mark, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.unrecorded_rows import (
     comparable_columns,
+    holds_all_of,
     holds_any_of,
     refuse_after_unrecorded_load,
     refuse_unless_empty,
@@ -33,6 +34,7 @@ from guzzle_magic.sql.types import find
 
 MOST_FINGERPRINTS = 1_000_000
 MOST_DAYS_AHEAD = 366
+MOST_SELECTIONS = 200
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ class Watermarks:
     def increment(self) -> Increment | None:
         """None where a service has no records."""
         mark = self._start()
-        if mark.table and self._source.tables and mark.table not in self._source.tables:
-            self._refuse_passing_over_rows(mark)
         if (rows := self._source.read(mark)) is None:
             return None
+        if mark.selections and mark.selections[-1] != self._source.selection and not self._source.is_service:
+            self._refuse_passing_over_rows(rows, mark)
         cursors = self._source.cursors(rows, mark)
         if mark.values and not self._options.filter:
             rows = self._engine.view(f"SELECT * FROM {rows} WHERE {self._source.reached(cursors)}")
@@ -105,20 +107,27 @@ class Watermarks:
         columns = self._options.watermarking_columns
         return Mark({column_key(column.name): column.value for column in columns if column.value is not None})
 
-    def _refuse_passing_over_rows(self, mark: Mark) -> None:
-        """Another table's watermark will do if no row lies below it, or the target has such rows, as after a rename."""
-        rows, destination = self._source.read(Mark()), self._destination
+    def _refuse_passing_over_rows(self, reached: Relation, mark: Mark) -> None:
+        """For a job that reads another table than last time, or under another condition.
+
+        Rows that the target has show the same source under a new name, unless the job takes turns between sources.
+        """
+        destination = self._destination
+        compared = comparable_columns(self._job, reached.names) - self._source.stamps()
+        takes_turns = self._source.selection in mark.selections
+        if not takes_turns and holds_any_of(destination, reached, compared):
+            return  # Which spares reading the whole source.
+        rows = self._source.read(Mark())
         assert rows
-        below = self._engine.view(
-            f"SELECT * FROM {rows} WHERE NOT ({self._source.reached(self._source.cursors(rows, mark))})"
-        )
-        compared = comparable_columns(self._job, rows.names)
-        if has_rows(self._engine, below) and not holds_any_of(destination, below, compared):
+        is_reached = self._source.reached(self._source.cursors(rows, mark))
+        below = self._engine.view(f"SELECT * FROM {rows} WHERE NOT ({is_reached})")
+        holds = holds_all_of if takes_turns else holds_any_of
+        if has_rows(self._engine, below) and not holds(destination, below, compared):
             name = self._context.run.name
             raise DataError(
-                f"The watermark was taken from {mark.table}, and would keep out rows of {self._source.tables[0]}"
+                "The watermark comes from another source table or condition, and would keep out rows of this one"
                 " that lie below it. Nothing was loaded.",
-                cure="If a parameter picks the table, list it in watermarking_key_columns. Otherwise say where to go on"
+                cure="If a parameter picks the rows, list it in watermarking_key_columns. Otherwise say where to go on"
                 f" with `state set {name} COLUMN=VALUE`, or load everything after `state reset {name} --yes`.",
             )
 
@@ -138,7 +147,9 @@ class Watermarks:
         keys = () if target.operation.needs_keys else target.primary_key_columns
         identifying = {*map(column_key, keys), *(cursor.key for cursor in cursors)}
         is_keyed = keys and identifying <= set(map(column_key, rows.names))
-        names = [c.name for c in rows.data if not is_keyed or column_key(c.name) in identifying]
+        if not is_keyed:
+            identifying |= {column_key(column.name) for column in rows.data} - self._source.stamps()
+        names = [column.name for column in rows.data if column_key(column.name) in identifying]
         prints = f"SELECT {fingerprint(rows, names)} FROM {rows} WHERE {at_edge(moved)} LIMIT {MOST_FINGERPRINTS + 1}"
         seen = Counter(found for (found,) in ([] if self._rereads else fetch(self._engine, prints)))
         if seen.total() > MOST_FINGERPRINTS and not target.operation.needs_keys:
@@ -154,7 +165,8 @@ class Watermarks:
         if moved == cursors and list(mark.fingerprinted) == names:
             seen |= Counter(mark.seen)
         kept = {} if seen.total() > MOST_FINGERPRINTS else dict(seen)
-        return Mark(values, kept, names, self._cursor_keys, next(iter(self._source.tables), None))
+        earlier = [selection for selection in mark.selections if selection != self._source.selection]
+        return Mark(values, kept, names, self._cursor_keys, [*earlier, self._source.selection][-MOST_SELECTIONS:])
 
     def _unseen(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> Relation:
         if mark.seen is None and mark.values:
