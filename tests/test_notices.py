@@ -1,6 +1,5 @@
 import json
 import shutil
-import socket
 import ssl
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -14,8 +13,8 @@ from guzzle_magic import GuzzleError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.notices.deadlines import look_at_deadlines
 from guzzle_magic.repository.records import Batch, Run, Status, new_id
-from support.batches import contexts, failure, group
-from support.loopback import serving
+from support.batches import PATIENCE, contexts, failure, group
+from support.loopback import reserved_port, serving
 from support.programs import require
 
 pytestmark = pytest.mark.slow
@@ -26,11 +25,6 @@ def hook():
     statuses = []
     with serving(lambda request: (statuses.pop(0) if statuses else 200, {})) as (url, requests):
         yield url, requests, statuses
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def with_bad_row(home, **sections):
@@ -101,7 +95,7 @@ def test_a_notice_of_stages_names_the_date_that_failed(home, hook):
 
 def test_a_busy_webhook_is_tried_again_and_a_refusal_is_noted_with_the_run(home, hook):
     url, requests, statuses = hook
-    closed = f"http://127.0.0.1:{free_port()}/T0KEN"
+    closed = f"http://127.0.0.1:{reserved_port()}/T0KEN"
     hooks = (url, f"{url}/T0KEN", "${env:UNSET_HOOK}", closed)
     home.conf("guzzle", {"notify": [{"webhook": address, "on": "warning"} for address in hooks]})
     statuses += [503, 200, 404]
@@ -125,7 +119,7 @@ def mail_server():
     started = []
 
     def start(**options):
-        started.append(Controller(Mailbox(), "127.0.0.1", free_port(), **options))
+        started.append(Controller(Mailbox(), "127.0.0.1", reserved_port(), ready_timeout=PATIENCE, **options))
         started[-1].start()
         settings = {"host": "127.0.0.1", "port": started[-1].port, "from": "etl@example.com"}
         return settings | {"to": ["a@example.com", "b@example.com"]}, started[-1].handler

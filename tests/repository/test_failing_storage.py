@@ -7,7 +7,8 @@ import pytest
 
 from guzzle_magic.loading.ledger import Ledger
 from support.batches import contexts, failure, grid, group
-from support.stores import free_port, keep_repository_on
+from support.loopback import reserved_port
+from support.stores import keep_repository_on
 
 ROWS = 40_000
 OBEY_PERMISSIONS = "os.geteuid() == 0 and ctypes.CDLL(None).prctl(24, 1, 0, 0, 0)"
@@ -73,7 +74,7 @@ def test_a_read_only_folder(home, prepare, folder):
 @pytest.mark.postgres
 def test_a_server_that_is_not_there(home):
     pytest.importorskip("psycopg")
-    home.conf("guzzle", {"repository": {"url": f"postgresql://etl:hunter2@127.0.0.1:{free_port()}/guzzle"}})
+    home.conf("guzzle", {"repository": {"url": f"postgresql://etl:hunter2@127.0.0.1:{reserved_port()}/guzzle"}})
     home.processing("append", sql="SELECT 1 AS n")
     error = home.fails("postgresql://etl@127.0.0.1", "The repository cannot be used", "reachable")
     assert "hunter2" not in str(error)

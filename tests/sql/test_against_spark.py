@@ -1,6 +1,7 @@
 """The embedded engine gives Spark's values and types, raises where Spark does, or refuses."""
 
 import os
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -74,7 +75,9 @@ def test_the_examples_in_sparks_function_registry(engines, record_property):
     spark, embedded = engines()
     examples = registry_examples(spark.session)
     running = [(group, query) for group, query in examples if runs_embedded(embedded, query)]
-    alone = [query for _, query in running if is_unspecified(query) or not as_expression(query)]
+    # Alone, a query goes to both engines in the same moment, and so on the same side of midnight.
+    dated = re.compile("current_date|curdate")
+    alone = [query for _, query in running if is_unspecified(query) or dated.search(query) or not as_expression(query)]
     together = [as_expression(query) for _, query in running if query not in alone]
     assert differences(spark, embedded, "one", together) | differences(spark, embedded, "queries", alone) == {}
 

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from support.loopback import reserved_port
 from support.programs import require
 from support.tailing import until
 
@@ -21,7 +22,7 @@ def emulators(folder):
     require((programs / "bqemulator").exists(), "BigQuery emulator", "the emulators: make emulators")
     _install_extensions(programs, folder)
     (objects := folder / ".cloudstorage").mkdir()
-    storage, bigquery, grpc = _free_ports(3)
+    storage, bigquery, grpc = (reserved_port() for _ in range(3))
     commands = {
         storage: f"gcp-storage-emulator -d {shlex.quote(str(folder))} start -H 127.0.0.1 --port {storage} -q",
         bigquery: f"bqemulator start --ephemeral --rest-host 127.0.0.1 --rest-port {bigquery}"
@@ -50,11 +51,6 @@ def _install_extensions(programs, home):
     for extension in extensions:
         (place := home / ".duckdb/extensions" / extension.parent.name / platform).mkdir(parents=True, exist_ok=True)
         shutil.copy(extension, place)
-
-
-def _free_ports(count):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def _is_listening(port):

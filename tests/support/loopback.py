@@ -1,11 +1,27 @@
-"""An HTTP server on this machine, for a test to answer as it likes."""
+"""Ports on this machine, and an HTTP server for a test to answer as it likes."""
 
+import atexit
 import json
+import socket
+import sys
 import threading
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+
+
+def reserved_port():
+    """It refuses connections until a server binds it by number, and meanwhile is given to nobody who asks for any."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform == "linux":
+        atexit.register(holder.close)
+    else:  # Only Linux lets a server bind beside the holder.
+        holder.close()
+    return port
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """One real Spark for the whole test run, which is also a Spark Connect server."""
 
 import shutil
-import socket
 import tempfile
 from functools import cache
 from importlib.util import find_spec
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from support.loopback import reserved_port
 from support.programs import require
 
 # The tests' data is tiny, so compiling code for it and spreading it over tasks only costs time.
@@ -28,8 +28,7 @@ def require_spark():
 
 @cache
 def connect_url():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return f"sc://127.0.0.1:{free.getsockname()[1]}"
+    return f"sc://127.0.0.1:{reserved_port()}"
 
 
 def local_spark():

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,20 +12,16 @@ from pathlib import Path
 
 import pytest
 
+from support.loopback import reserved_port
 from support.programs import require
 
 _numbers = count()
 _AS_USER = "import os, pwd, sys; os.setuid(pwd.getpwnam(sys.argv[1]).pw_uid); os.execv(sys.argv[2], sys.argv[2:])"
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
 class Postgres:
     def __init__(self, programs, folder):
-        self._programs, self._folder, self.port = programs, folder, free_port()
+        self._programs, self._folder, self.port = programs, folder, reserved_port()
         # The server refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:

@@ -20,7 +20,8 @@ def complete(home, monkeypatch, tmp_path):
     home.conf("instance/environments/prod", {})
     monkeypatch.chdir(home.root)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}, Completer={"use_jedi": False}))
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    monkeypatch.setattr(shell.Completer, "use_jedi", False)  # Not by config: another file may have made the shell.
     shell.run_line_magic("reload_ext", "guzzle_magic")
 
     def last_words(line):

@@ -49,6 +49,9 @@ class Spark:
         for name, rows in tables.items():
             schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
             self.session.createDataFrame(rows, schema).createOrReplaceTempView(name)
+        # createDataFrame made ours the active session, which later tests would get with its zone and views.
+        type(session)._activeSession = session
+        session._jvm.SparkSession.setActiveSession(session._jsparkSession)
 
     def query(self, sql):
         from py4j.protocol import Py4JJavaError
