@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from guzzle_magic.errors import DataError
@@ -121,7 +122,8 @@ def _ungrouped(x: str, separator: str) -> str:
 def _moment(x: str, target: Type, patterns: tuple[str, ...]) -> str:
     if patterns:
         moment = f"coalesce({', '.join(f'try_to_timestamp(trim({x}), {literal(p)})' for p in patterns)})"
-        if not any(letter in pattern for pattern in patterns for letter in "XxZ"):  # Java reads a sign before a year.
+        # Java reads a sign before a year. An offset looks the same.
+        if not any(re.search(r"[XxZ]|[-+]\d", pattern) for pattern in patterns):
             moment = f"CASE WHEN NOT {x} RLIKE '(^|[^0-9A-Za-z])[-+][0-9]{{4}}' THEN {moment} END"
         usual = ""
     else:

@@ -92,6 +92,15 @@ def test_a_title_of_two_lines_is_not_taken_for_the_header_and_a_row(home):
     home.fails("a title or the header", "skip_lines")
 
 
+def test_an_offset_may_be_part_of_a_patterns_text(home):
+    home.file("a.csv", "at\n2024-03-01 10:00 +0000\n")
+    home.ingestion(
+        {"at": "timestamp"}, properties={"format_properties": {"timestamp_format": "yyyy-MM-dd HH:mm +0000"}}
+    )
+    home.run()
+    assert str(home.rows()[0][0]) == "2024-03-01 10:00:00"
+
+
 def test_a_sign_before_the_year_makes_a_date_invalid(home):
     home.file("a.csv", "day\n25.03.2024\n26.03.-2024\n")
     home.ingestion({"day": "date"}, reject={})

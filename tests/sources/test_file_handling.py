@@ -291,6 +291,13 @@ def test_partial_load_does_not_take_copies_one_at_a_time(home):
     assert inbox(home) == ["a (1).csv", "a.csv"]
 
 
+def test_exports_without_rows_are_no_copies(home):
+    home.ingestion(COLUMNS)
+    for number, text in enumerate(["id\n", "id\n", "id\n1\n"]):
+        home.file(f"export ({number}).csv", text)
+    assert home.run().inserted == 1
+
+
 def test_each_days_zip_may_hold_the_same_file(home):
     home.ingestion(COLUMNS, pattern="*.zip")
     for day in (1, 2):
@@ -301,13 +308,13 @@ def test_each_days_zip_may_hold_the_same_file(home):
 @pytest.mark.parametrize("columns", [[], [{"name": "day", "value": "${business_date}"}]])
 def test_a_file_that_was_fetched_again_is_a_new_delivery_only_where_a_column_says_so(home, columns):
     home.ingestion(COLUMNS, target={"additional_columns": columns})
-    home.file("a.csv", "id\n1\n")
+    home.file("a.csv", "id\n1\n2\n")
     home.run(business_date="2024-03-01")
-    home.file("a.csv", "id\n1\n")
+    home.file("a.csv", "id\n1\n2\n")
     if not columns:
         home.fails("a.csv", "written again", "mark-loaded", business_date="2024-03-02")
-        home.file("a.csv", "id\n2\n")
-    assert home.run(business_date="2024-03-02").inserted == 1
+        home.file("a.csv", "id\n1\n3\n")
+    assert home.run(business_date="2024-03-02").inserted == 2
 
 
 @pytest.mark.parametrize("folder", ["", "t/"])

@@ -192,10 +192,22 @@ def test_nor_when_the_job_comes_back_to_the_first(home):
 
 
 def test_a_date_or_a_runs_stamp_in_the_query_makes_no_row_new(home):
-    query = "SELECT *, ${job_instance_id} AS run, now() AS loaded FROM src WHERE '${business_date}' > '2000'"
+    stamps = "${job_instance_id} AS run, now() AS loaded, date_add('${business_date}', int(id)) AS due"
+    query = f"SELECT *, {stamps} FROM src WHERE DATE '2000-01-01' < '${{business_date}}'"
     job(home, properties={"table": None, "query": query})
     load(home, [(1, 1), (2, 2)], business_date="2024-03-01")
-    assert load(home, [(1, 1), (2, 2), (3, 3)], business_date="2024-03-02 06:30:00").inserted == 1
+    run = load(home, [(1, 1), (2, 2), (3, 3)], business_date="2024-03-02 06:30:00")
+    assert (run.inserted, run.message) == (1, "")
+
+
+@pytest.mark.parametrize("properties", [{"table": "day_${day}"}, {"filter": "id = ${day}"}])
+def test_a_date_that_picks_the_table_or_the_day_does_make_another_source(home, properties):
+    job(home, properties=properties)
+    days = {20240302: [(20240302, 5)], 20240301: [(20240301, 1)]}
+    for name, rows in {"src": [*days[20240301], *days[20240302]], **{f"day_{d}": days[d] for d in days}}.items():
+        home.put(name, rows, NUMBERS)
+    home.run(day=20240302)
+    home.fails("another source table or condition", day=20240301)
 
 
 @pytest.mark.parametrize("later", [[(3, 10)], [(1, 8), (2, 9), (3, 10)], [(1, 8), (3, 10)]])

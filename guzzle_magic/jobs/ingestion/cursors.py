@@ -26,8 +26,14 @@ from guzzle_magic.sql.types import STRING, VOID, Column, Type
 
 _PLACEHOLDER = re.compile(r"@\d\b")
 _SELECT_LIST = re.compile(r"\bSELECT\b.*?\bFROM\b", re.IGNORECASE | re.DOTALL)
-_DATE = re.compile(r"(?<!\d)(19|20)\d\d-?[01]\d-?[0-3]\d([ T]\d\d:[\d:.]+|(?!\d))")
-_STAMP = re.compile(r"\d{4}|current_|localtime|(?:now|date|timestamp|uuid)\s*\(", re.IGNORECASE)
+_DAY = r"(?<!\w)(?:19|20)\d\d-?[01]\d-?[0-3]\d"
+_DATE_AS_A_BOUND = re.compile(
+    rf"(?:[<>]=?|\bBETWEEN|\bAND)[\s(]*(?:[a-z_]+[\s(]+)?'?{_DAY}(?:[ T][\d:.]+)?", re.IGNORECASE
+)
+_STAMP = re.compile(
+    rf"{_DAY}|\d{{15}}|\b(?:current_date|current_timestamp|localtimestamp|sysdate)\b|\b(?:now|getdate|uuid)\s*\(",
+    re.IGNORECASE,
+)
 _SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 
@@ -55,17 +61,17 @@ class CursorSource:
 
     @cached_property
     def selection(self) -> str:
-        """A digest of which rows the job reads: its tables and conditions, but for any dates in them."""
+        """A digest of which rows the job reads: its tables and conditions, but for the dates that bound a range."""
         source = self._job.source
-        text = "" if self.is_service else _DATE.sub("", _SELECT_LIST.sub("", source.properties.full_query()))
+        text = "" if self.is_service else _DATE_AS_A_BOUND.sub("", _SELECT_LIST.sub("", source.properties.full_query()))
         return hashlib.sha256(" ".join([source.endpoint, *text.split()]).encode()).hexdigest()[:12]
 
     def stamps(self) -> set[str]:
-        """The keys of a query's columns that tell of the run and not of the row, such as `now()` or a date."""
+        """The keys of a query's columns that may change from run to run, since they use the clock or a date."""
         if query := self._job.source.properties.own_query()[1]:
             with suppress(GuzzleError):  # Another database's dialect may not be understood.
                 columns = Tracer(lambda table: None).query(query).columns
-                return {column_key(c.name) for c in columns if not c.origins and _STAMP.search(c.sql)}
+                return {column_key(c.name) for c in columns if c.sql != c.name and _STAMP.search(c.sql)}
         return set()
 
     def read(self, mark: Mark) -> Relation | None:

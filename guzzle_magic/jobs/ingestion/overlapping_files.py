@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -17,6 +17,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.file_names import without_packing
 from guzzle_magic.plugins.formats import SourceFile
 
+HEAD_BYTES = 2**16
 _MARK_OF_A_COPY = re.compile(r"(?: - Copy| copy(?: \d+)?| ?\(\d+\))+(?=\.\w+(?:/|$))")
 _PART_OF_A_TABLE = re.compile(r"(.*?)(?:[^/]+=[^/]*/)*(?<![^/])part-[^/]*\.parquet")
 
@@ -45,9 +46,10 @@ def refuse_parts_of_delta_tables(job: IngestionJob, context: RunContext, files: 
             )
 
 
-def refuse_copies(chosen: Sequence[SourceFile], offered: Sequence[SourceFile]) -> None:
+def refuse_copies(job: IngestionJob, chosen: Sequence[SourceFile], offered: Sequence[SourceFile]) -> None:
     """An archive that was unpacked where it lies, a file that was packed and kept, or a second download."""
-    by_name, due, digest = defaultdict(list), {file.name for file in chosen}, cache(_digest)
+    has_header = bool(getattr(job.source.properties.format_properties, "contains_header", False))
+    by_name, due, digest = defaultdict(list), {file.name for file in chosen}, cache(partial(_digest, has_header))
     for file in offered:
         by_name[_original_name(file.name)].append(file)
     for file in offered:
@@ -72,7 +74,10 @@ def _may_be_alike(one: SourceFile, other: SourceFile) -> bool:
     return one.size == other.size or any(without_packing(file.name) != file.name for file in (one, other))
 
 
-def _digest(file: SourceFile) -> object:
-    with suppress(OSError), file.open() as content:  # A broken file fails when it is read.
-        return hashlib.file_digest(content, "sha256").digest()
+def _digest(has_header: bool, file: SourceFile) -> object:
+    """Like no other for a file without rows, or a broken one, which fails when it is read."""
+    with suppress(OSError), file.open() as content:
+        head = content.read(HEAD_BYTES)
+        if len(head) == HEAD_BYTES or len(head.strip(b"[] \r\n").splitlines()) > has_header:
+            return hashlib.file_digest(content, lambda: hashlib.sha256(head)).digest()
     return file

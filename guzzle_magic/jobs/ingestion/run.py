@@ -84,7 +84,7 @@ def _load_files(job: IngestionJob, destination: Destination, files: list[SourceF
         try:
             selection = select_files(destination, files, job.source.on_changed_file)
             if chosen := list(selection.files):
-                refuse_copies(chosen, files)
+                refuse_copies(job, chosen, files)
                 refuse_parts_of_delta_tables(job, destination.context, chosen)
                 refuse_files_that_may_be_loaded(destination, selection)
                 totals = handling.control_totals(chosen)

@@ -80,9 +80,11 @@ def refuse_rows_that_are_there(
 ) -> None:
     """A file's time and path say nothing once it has been copied, so its rows are looked for in the table."""
 
-    def are_there(condition: str = "true") -> bool:
-        kept = destination.context.engine.view(f"SELECT * FROM {checked} WHERE {KEEP.name} AND {condition}")
-        return holds_any_of(destination, kept, comparable_columns(job, loaded))
+    def kept(condition: str = "true") -> Relation:
+        return destination.context.engine.view(f"SELECT * FROM {checked} WHERE {KEEP.name} AND {condition}")
+
+    def are_there() -> bool:
+        return holds_any_of(destination, kept(), comparable_columns(job, loaded))
 
     if _is_first_append(destination):
         if are_there():
@@ -94,13 +96,15 @@ def refuse_rows_that_are_there(
             cure=f"If so, say `state mark-loaded {destination.context.run.name} [PATTERN]`."
             " If it is a new delivery, give it a new modification time.",
         )
-    elif (numbers := _written_again(destination, job, selection)) and are_there(f"{FILE.name} IN ({_listed(numbers)})"):
-        raise DataError(
-            "It has been written again, but has the size and the rows that this job has loaded. Nothing was loaded.",
-            where=listing((selection.files[number].name for number in numbers), most=3),
-            cure=f"If it is the same delivery, say `state mark-loaded {destination.context.run.name} [PATTERN]`."
-            " If its rows are to be added again, set source.on_changed_file: append.",
-        )
+    for number in _written_again(destination, job, selection):
+        rows, compared = kept(f"{FILE.name} = {number}"), comparable_columns(job, loaded)
+        if holds_all_of(destination, rows, compared) and has_rows(destination.context.engine, rows):
+            raise DataError(
+                "It has been written again at the same size, and the table has all its rows. Nothing was loaded.",
+                where=selection.files[number].name,
+                cure=f"If it is the same delivery, say `state mark-loaded {destination.context.run.name} PATTERN`."
+                " If its rows are to be added again, set source.on_changed_file: append.",
+            )
 
 
 def _written_again(destination: Destination, job: IngestionJob, selection: Selection) -> list[int]:
@@ -114,10 +118,6 @@ def _written_again(destination: Destination, job: IngestionJob, selection: Selec
     earlier = loaded_versions(destination.ledger.deliveries(paths) if paths else ())
     sizes = {path: versions[-1].size for path, versions in earlier.items()}
     return [number for number, new in enumerate(selection.deliveries) if sizes.get(new.path) == new.size]
-
-
-def _listed(numbers: Iterable[int]) -> str:
-    return ", ".join(map(str, numbers))
 
 
 def _moved(destination: Destination, selection: Selection) -> tuple[str, str] | None:

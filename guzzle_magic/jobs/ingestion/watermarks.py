@@ -114,6 +114,7 @@ class Watermarks:
         """
         destination = self._destination
         compared = comparable_columns(self._job, reached.names) - self._source.stamps()
+        self._context.report.notes.append("The source's table or condition has changed, and the watermark stays.")
         takes_turns = self._source.selection in mark.selections
         if not takes_turns and holds_any_of(destination, reached, compared):
             return  # Which spares reading the whole source.
