@@ -8,9 +8,12 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+ROOT = Path(__file__).parents[1]
+_ANSWER = "measured: "
 ENVIRONMENT = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "RUNTIME__LOG_LEVEL": "ERROR", "TZ": "UTC"}
 
 
@@ -51,19 +54,53 @@ def measure(contender, *arguments, repeats=3):
     A contender is a generator function of text arguments. It prepares, yields a function to be
     timed, and may then check the outcome and prepare the next.
     """
-    code = f"import {__name__} as m, {contender.__module__} as c; m.serve(c.{contender.__name__}, {repeats})"
-    return Timing(*json.loads(_python("-c", code, *arguments).splitlines()[-1]))
+    return measure_in_turns((contender, *arguments), repeats=repeats)[0]
 
 
-def serve(contender, repeats):
-    times = []
-    for step in contender(*sys.argv[1:]):
-        if len(times) == repeats:
-            break
+def measure_in_turns(*entries, repeats=3):
+    """For contenders that are close, each given with its arguments. A slow spell of the machine then hits them all."""
+    with ExitStack() as running:
+        processes = [running.enter_context(_started(*entry)) for entry in entries]
+        rounds = [[_step(process) for process in processes] for _ in range(repeats)]
+    return [Timing(statistics.median(s for s, _ in steps), steps[-1][1]) for steps in zip(*rounds, strict=True)]
+
+
+@contextmanager
+def _started(contender, *arguments):
+    code = f"import {__name__} as m, {contender.__module__} as c; m.serve(c.{contender.__name__})"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    with subprocess.Popen(command, env=ENVIRONMENT, cwd=ROOT, text=True, bufsize=1, **pipes) as process:
+        _answer(process)
+        yield process
+        process.communicate()
+
+
+def _step(process):
+    process.stdin.write("\n")
+    return _answer(process)
+
+
+def _answer(process):
+    output = ""
+    for line in process.stdout:
+        if line.startswith(_ANSWER):
+            return json.loads(line.removeprefix(_ANSWER))
+        output += line
+    raise RuntimeError(f"{process.args} failed:\n{output}")
+
+
+def serve(contender):
+    """Takes a step for each line of input, and answers only once the next is prepared."""
+    seconds, steps = None, contender(*sys.argv[1:])
+    while True:
+        step = next(steps, None)
+        print(f"\n{_ANSWER}{json.dumps([seconds, _peak_kilobytes() / 2**20])}", flush=True)
+        if not sys.stdin.readline():
+            return steps.close()
         start = time.perf_counter()
         step()
-        times.append(time.perf_counter() - start)
-    print(json.dumps([statistics.median(times), _peak_kilobytes() / 2**20]))
+        seconds = time.perf_counter() - start
 
 
 def _peak_kilobytes():
@@ -82,7 +119,7 @@ def whole_process(*arguments):
 
 def _python(*arguments):
     command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, env=ENVIRONMENT, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    done = subprocess.run(command, env=ENVIRONMENT, cwd=ROOT, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")
     return done.stdout

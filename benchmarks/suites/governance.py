@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.measuring import Comparison, measure, whole_process
+from benchmarks.measuring import Comparison, measure_in_turns, whole_process
 
 ROWS = int(5_000_000 * float(os.environ.get("SCALE", 1)))
 SHEETS, MAPPED_COLUMNS, JOBS = 200, 30, 1000
@@ -16,7 +16,7 @@ METRICS = {"rows": "count(*)", "total": "sum(amount)", "units": "sum(quantity)"}
 def compare(work):
     write_workbook(workbook := work / "mappings.xlsx")
     home = write_home(work / "checks")
-    ours, theirs = measure(guzzle_import, home, workbook), measure(openpyxl_pass, workbook)
+    ours, theirs = measure_in_turns((guzzle_import, home, workbook), (openpyxl_pass, workbook), repeats=7)
     budget = 1.5 * theirs.seconds + 1
     yield Comparison(
         f"{SHEETS} sheets to jobs", ours.seconds, "1.5x openpyxl's read-only pass + 1 s", budget, at_most=1
@@ -24,7 +24,7 @@ def compare(work):
 
     write_checks(home)
     for job, title in (("recon", "Recon"), ("keys", "Recon by key"), ("rules", "Constraint checks")):
-        ours, theirs = (measure(contender, home, job, repeats=9) for contender in (guzzle_check, bare_check))
+        ours, theirs = measure_in_turns((guzzle_check, home, job), (bare_check, home, job), repeats=9)
         yield Comparison(f"{title}, {ROWS / 1e6:g}M rows", ours.seconds, "bare DuckDB", theirs.seconds, at_most=1.3)
 
     write_jobs(home := write_home(work / "large"))

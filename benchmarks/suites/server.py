@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median, quantiles
 
-from benchmarks.measuring import Comparison, measure
+from benchmarks.measuring import Comparison, measure, measure_in_turns
 from benchmarks.orders import write_home, write_orders
 
 SCALE = float(os.environ.get("SCALE", 1))
@@ -40,7 +40,8 @@ def compare(work):
         yield Comparison(f"{RUNS} queued runs of 1,000 rows", whole, "one by one in Python", direct * RUNS, at_most=1)
 
     for jobs in (3, 1000):
-        ours, plain = (measure(small_job, small, jobs, kind, repeats=3 * SMALL_RUNS) for kind in ("git", "plain"))
+        entries = ((small_job, small, jobs, kind) for kind in ("git", "plain"))
+        ours, plain = measure_in_turns(*entries, repeats=3 * SMALL_RUNS)
         yield Comparison(f"1,000 rows, {jobs:,} jobs in Git", ours.seconds, "not in Git", plain.seconds, at_most=1.15)
 
 

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.contenders import expect_rows, scratch
-from benchmarks.measuring import Comparison, measure
+from benchmarks.measuring import Comparison, measure, measure_in_turns
 from benchmarks.orders import TYPES, write_home, write_orders
 
 SCALE = float(os.environ.get("SCALE", 1))
@@ -31,14 +31,16 @@ def compare(work):
         if os.environ.get("ONLY", "") not in format_:
             continue
         timings = []
-        for rows, repeats in ((int(usual * SCALE), 5), (int(10 * usual * SCALE), 3)):
+        for rows, repeats in ((int(usual * SCALE), 11), (int(10 * usual * SCALE), 3)):
             file = _write(format_, write_orders(work / "orders.csv", rows), work / f"{rows}.{format_}")
-            ours, bare = (measure(c, format_, file, rows, repeats=repeats) for c in (guzzle_file, bare_file))
-            yield Comparison(f"{rows:,} rows of {format_}", ours.seconds, "bare script", bare.seconds, at_most=1.5)
+            entries = [(guzzle_file, format_, file, rows), (bare_file, format_, file, rows)]
             if format_ == "json":
-                arrow = measure(bare_file, "arrow json", file, rows, repeats=repeats).seconds
+                entries += [(bare_file, "arrow json", file, rows), (guzzle_file, format_, file, rows, "used")]
+            ours, bare, *further = measure_in_turns(*entries, repeats=repeats)
+            yield Comparison(f"{rows:,} rows of {format_}", ours.seconds, "bare script", bare.seconds, at_most=1.5)
+            if further:
+                arrow, used = (timing.seconds for timing in further)
                 yield Comparison(f"{rows:,} rows of json", ours.seconds, "bare Arrow reader", arrow, at_most=1.5)
-                used = measure(guzzle_file, format_, file, rows, "used", repeats=repeats).seconds
                 yield Comparison(
                     "The same, in a home that has run before", used, "bare Arrow reader", arrow, at_most=1.5
                 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,7 +74,7 @@ def config_version(root: Path) -> tuple[str, bool]:
         return "", False
     try:
         # Git moves HEAD by renaming lock files in its folder, which changes that folder's time.
-        signature = (os.stat(_git_folder(top)).st_mtime_ns, *_stamps(str(root / CONF)))
+        signature = (os.stat(_git_folder(top)).st_mtime_ns, _stamps(str(root / CONF)))
         if root not in _latest or _latest[root][0] != signature:
             found = working_copy(root)
             _latest[root] = signature, (found.commit, bool(found.changes)) if found and found.commit else ("", False)
@@ -94,10 +94,12 @@ def _git_folder(top: Path) -> Path:
     return marker if marker.is_dir() else top / os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()
 
 
-def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+def _stamps(folder: str) -> list[tuple[str, int, int]]:
+    stamps = []
     for entry in os.scandir(folder):
         if not entry.is_dir(follow_symlinks=False):
             found = entry.stat(follow_symlinks=False)
-            yield entry.path, found.st_mtime_ns, found.st_size
+            stamps.append((entry.path, found.st_mtime_ns, found.st_size))
         elif entry.name != ".git":
-            yield from _stamps(entry.path)
+            stamps += _stamps(entry.path)
+    return stamps

@@ -30,6 +30,9 @@ class Put:
 class KeyTaken(WriteConflict):
     """Ids come from the clock, so two processes can draw the same one."""
 
+    def __init__(self, where: str = "") -> None:
+        super().__init__("Another process drew the same id.", where=where)
+
 
 class Unavailable(GuzzleError):
     """The repository cannot be reached or written just now."""

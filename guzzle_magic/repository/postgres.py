@@ -63,7 +63,7 @@ class PostgresDatabase(SqlDatabase):
                     cursor.execute("SET TRANSACTION READ ONLY")
                 yield cursor
         except driver.IntegrityError:
-            raise KeyTaken("Another process drew the same id.", where=self.location) from None
+            raise KeyTaken(self.location) from None
         except (driver.Error, SQLAlchemyError) as error:
             raise unusable(self.location, getattr(error, "orig", error)) from None
 

@@ -116,7 +116,7 @@ class RunStore(Backed):
         self, run: Run, parameters: Mapping[str, Text], detail: Detail | None, held: ExitStack, is_id_chosen: bool
     ) -> bool:
         def refuse() -> None:
-            raise KeyTaken("Another run has this id.")
+            raise KeyTaken
 
         try:
             if run.root_job_instance_id is None:

@@ -55,7 +55,7 @@ class SqliteDatabase(SqlDatabase):
             finally:
                 self._idle.put(connection)
         except sqlite3.IntegrityError:
-            raise KeyTaken("Another process drew the same id.", where=self.location) from None
+            raise KeyTaken(self.location) from None
         except sqlite3.Error as error:
             raise unusable(self.location, error) from None
 

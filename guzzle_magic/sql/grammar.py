@@ -32,6 +32,8 @@ _OPERATORS: tuple[dict[str, type[exp.Expr]], ...] = (
     {"<<": exp.BitwiseLeftShift, ">>": exp.BitwiseRightShift},
     {"+": exp.Add, "-": exp.Sub, "||": exp.DPipe},
 )
+_TEXTS = (TokenType.STRING, TokenType.HEX_STRING)
+_AFTER_AN_EXPRESSION = (TokenType.COMMA, TokenType.ALIAS, TokenType.R_PAREN, TokenType.FROM)
 _OPERATOR = re.compile(r"\|\||<<|>>|[-+|^&]")
 _LEVELS = {sign: (level, kind) for level, signs in enumerate(_OPERATORS) for sign, kind in signs.items()}
 
@@ -45,7 +47,7 @@ def tokenize(sql: str) -> list[Token]:
     """The tokens, with each run of string literals as the one text that Spark reads."""
     tokens: list[Token] = []
     for token in SPARK.tokenize(sql):
-        source = sql[token.start : token.end + 1]
+        source = sql[token.start : token.end + 1] if token.token_type in _TEXTS else ""
         if token.token_type is TokenType.STRING and source[0] in "'\"" and source[0] == source[-1]:
             token.text = _unescaped(source[1:-1])
             if tokens and (last := tokens[-1]).token_type is TokenType.STRING:
@@ -101,12 +103,21 @@ class _Parser(SparkParser):
     ARRAY_CONSTRUCTORS: ClassVar[dict[str, Any]] = {}  # Or array(x)[0] would be read as ARRAY[0].
     FUNC_TOKENS: ClassVar[set[TokenType]] = {*SparkParser.FUNC_TOKENS, TokenType.BETWEEN}
 
-    _parse_disjunction = _remembering_text(SparkParser._parse_disjunction)
     _parse_type = _remembering_text(SparkParser._parse_type)
     _parse_types = _remembering_text(SparkParser._parse_types)
     _parse_select = _remembering_text(SparkParser._parse_select)
     _parse_table = _remembering_text(SparkParser._parse_table)
     _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)
+
+    @_remembering_text
+    def _parse_disjunction(self) -> Any:
+        """Most expressions are a bare column, which is spared the descent through each level of operators."""
+        kinds = [token.token_type for token in self._tokens[self._index : self._index + 4]]
+        if kinds[:2] == [TokenType.VAR, TokenType.DOT]:
+            del kinds[:2]
+        if len(kinds) > 1 and kinds[0] is TokenType.VAR and kinds[1] in _AFTER_AN_EXPRESSION:
+            return self._parse_column()
+        return super()._parse_disjunction()
 
     @_remembering_text
     def _parse_bitwise(self, loosest: int = 0) -> Any:
