@@ -40,6 +40,9 @@ class Metric(Model):
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if not self.aggregation and not (self.source_aggregation and self.target_aggregation):
             yield (), "Give an `aggregation`, or both `source_aggregation` and `target_aggregation`."
+        for key in dict.fromkeys(map(self.key_for, SIDES)):
+            if (sql := getattr(self, key)) and sql.isidentifier():
+                yield (key,), f"'{sql}' is not an aggregate. Write one, such as sum({sql})."
 
 
 class ReconSection(Model):

@@ -83,10 +83,13 @@ class LoadStore(Backed):
         rows = self._database.read(f"SELECT {columns} FROM {_FILES} WHERE {where.sql} ORDER BY version", where.values)
         return [Delivery(**row) for row in rows if paths is None or row["path"] in paths]
 
-    def paths_modified_at(self, times_ns: Iterable[int]) -> set[str]:
-        wanted = (among("modified_ns", some) for some in in_parts(times_ns))
-        found = (self._database.read(f"SELECT path FROM load_file WHERE {one.sql}", one.values) for one in wanted)
-        return {row["path"] for rows in found for row in rows}
+    def paths_resembling(self, deliveries: Iterable[Delivery]) -> set[str]:
+        def found(some: list[Delivery]) -> list[Row]:
+            times, sizes = among("modified_ns", {d.modified_ns for d in some}), among("size", {d.size for d in some})
+            query = f"SELECT path FROM load_file WHERE {times.sql} OR ({sizes.sql} AND path LIKE ?)"
+            return self._database.read(query, [*times.values, *sizes.values, "%]"])
+
+        return {row["path"] for some in in_parts(deliveries) for row in found(some)}
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         where, limit = equal(job=job), ""

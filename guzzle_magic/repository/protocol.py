@@ -34,8 +34,8 @@ class Repository(Protocol):
     def deliveries(self, job: str | None, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
         """The files of the job's loads (or any job's) in the table, oldest first: all, or those with these paths."""
 
-    def paths_modified_at(self, times_ns: Iterable[int]) -> set[str]:
-        """Of the files that any load has named."""
+    def paths_resembling(self, deliveries: Iterable[Delivery]) -> set[str]:
+        """Of the files that any load has named: those with the time of one of these, and zips' members of its size."""
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         """Whether any load of the job, however it ended, named one of the files."""

@@ -97,6 +97,7 @@ CREATE TABLE load_file (
 );
 CREATE INDEX load_file_by_path ON load_file (path);
 CREATE INDEX load_file_by_time ON load_file (modified_ns);
+CREATE INDEX load_file_by_size ON load_file (size);
 
 CREATE TABLE table_info (
     table_id TEXT NOT NULL,

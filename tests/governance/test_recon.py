@@ -73,6 +73,8 @@ def test_mistakes_are_named(home):
     recon(home, {"total": {"source_aggregation": "sum(amount)"}})
     home.fails("recon.recon_metrics.total", "Give an `aggregation`")
     recon(home, {"total": "amount"})
+    home.fails("recon.recon_metrics.total", "such as sum(amount)")
+    recon(home, {"total": "amount + 1"})
     home.fails("GROUP BY")
 
 

@@ -234,6 +234,27 @@ def test_a_loaded_file_that_was_packed_in_place_is_not_loaded_again(home):
     home.fails("a.csv.gz", "under another name")
 
 
+def test_a_loaded_file_that_was_unpacked_in_place_is_not_loaded_again(home):
+    home.ingestion(COLUMNS, pattern="a*")
+    os.utime(packed := home.file("a.csv.gz", gzip.compress(b"id\n1\n")), (1e9, 1e9))
+    home.run()
+    os.utime(home.file("a.csv", "id\n1\n"), (1e9, 1e9))
+    packed.unlink()
+    home.fails("a.csv.gz", "under another name")
+
+
+def test_a_loaded_zip_that_was_unpacked_is_not_loaded_again(home):
+    home.ingestion(COLUMNS, pattern="a*")
+    packed = home.file("a.zip", zipped({"march/a1.csv": "id\n1\n"}))
+    home.run()
+    packed.unlink()
+    home.file("a1.csv", "id\n1\n")
+    home.fails("a.zip[march/a1.csv]", "under another name")
+    home.file("a1.csv", "id\n2\n")
+    home.run()
+    assert home.rows() == [(1,), (2,)]
+
+
 def test_zips_of_one_time_may_hold_the_same_rows(home):
     home.ingestion(COLUMNS, pattern="*.zip")
     for name in ("a.zip", "b.zip"):

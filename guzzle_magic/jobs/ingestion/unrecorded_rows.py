@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from guzzle_magic.errors import DataError, listing
@@ -13,7 +12,9 @@ from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.deliveries import Selection, is_among, loaded_versions
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import FILE, KEEP, Relation, fetch, has_rows
+from guzzle_magic.plugins.file_names import without_packing
 from guzzle_magic.plugins.formats import SourceFile, column_key
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Column
 
@@ -94,7 +95,7 @@ def refuse_rows_that_are_there(
             f"It seems to be {move[0]}, which this job has loaded, under another name. Nothing was loaded.",
             where=move[1],
             cure=f"If so, say `state mark-loaded {destination.context.run.name} [PATTERN]`."
-            " If it is a new delivery, give it a new modification time.",
+            " If it is a new delivery, give it a new name and modification time.",
         )
     for number in _written_again(destination, job, selection):
         rows, compared = kept(f"{FILE.name} = {number}"), comparable_columns(job, loaded)
@@ -121,20 +122,26 @@ def _written_again(destination: Destination, job: IngestionJob, selection: Selec
 
 
 def _moved(destination: Destination, selection: Selection) -> tuple[str, str] | None:
-    """The old and the new path of a file that may be a loaded one that is gone: moved, or packed where it was."""
+    """The old and the new path of a file that may be a loaded one that is gone: moved, packed or unpacked."""
     if not _is_tracked(destination):
         return None
-    context, by_time = destination.context, defaultdict(list)
-    for new in selection.deliveries:
-        if "://" not in new.path:  # An object store gives a moved file a new time.
-            by_time[new.modified_ns].append(new)
-    paths = context.repository.paths_modified_at(by_time) - {new.path for new in selection.deliveries}
+    # An object store gives a moved file a new time.
+    context, local = destination.context, [new for new in selection.deliveries if "://" not in new.path]
+    paths = context.repository.paths_resembling(local) - {new.path for new in local}
     gone = {path for path in paths if not os.path.exists(os.path.join(context.home.root, _ZIP_MEMBER.sub("", path)))}
-    for *_, old in loaded_versions(destination.ledger.deliveries(gone) if gone else ()).values():
-        for new in by_time[old.modified_ns]:
-            if new.size == old.size or new.path.startswith(f"{old.path}."):
-                return old.path, new.path
+    if not gone:
+        return None
+    by_trait = {trait: new.path for new in local for trait in _traits(new, new.path.rpartition("/")[2])}
+    for *_, old in loaded_versions(destination.ledger.deliveries(gone)).values():
+        member = found[0][1:-1].rpartition("/")[2] if (found := _ZIP_MEMBER.search(old.path)) else None
+        for trait in by_trait.keys() & _traits(old, member):
+            return old.path, by_trait[trait]
     return None
+
+
+def _traits(file: Delivery, name_in_zip: str | None) -> set[tuple[object, ...]]:
+    """What outlasts a move, gzip or gunzip, and unzip."""
+    return {(file.modified_ns, file.size), (file.modified_ns, without_packing(file.path)), (name_in_zip, file.size)}
 
 
 def comparable_columns(job: IngestionJob, loaded: Iterable[str]) -> set[str]:
