@@ -70,3 +70,13 @@ def test_text_orders_changes_only_where_it_sorts_as_its_meaning_does(home, old, 
     else:
         home.run()
         assert home.rows("v") == [("new",)]
+
+
+def test_jobs_that_order_by_other_columns_keep_each_others_deletes(home):
+    home.processing("merge", **OPTIONS)
+    home.processing("merge", name="other", **OPTIONS | {"keep_latest_by": ["op", "seq"]})
+    load(home, (1, 5, "D"), (2, 1, "U"))
+    home.put("src", [(2, 2, "U"), (3, 1, "D")], FEED)
+    home.run("other")
+    load(home, (1, 3, "U"))
+    assert home.rows("k", "seq") == [(2, 2)]

@@ -16,6 +16,7 @@ from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.jobs.runner import run_job
 from guzzle_magic.jobs.session import Session
 from support.batches import group
+from support.home import framework
 
 CRASH = """
 import os, sys
@@ -280,3 +281,53 @@ def test_a_group_that_empties_a_table_first_loads_its_files_again(home, order, l
     home.file("b.csv", "id\n2\n")
     loaded = {child["label"]: child["inserted"] for child in home.guzzle.run_job_group("g").children}["job"]
     assert (loaded, len(home.rows())) == (left or 1, left)
+
+
+def test_each_parameter_value_keeps_its_own_rejects_on_one_date(home):
+    home.put("src", [{"region": region, "n": n} for region in "ab" for n in ("1", f"bad {region}")])
+    source = {"endpoint": "lake", "properties": {"table": "src", "filter": "region = '${region}'"}}
+    merge = {"operation": "merge", "primary_key_columns": "region", "incremental": True}
+    home.ingestion({"n": "int"}, source=source, target=merge, reject={})
+    for region in "aba":
+        home.run(region=region, business_date="2024-03-01")
+    assert home.rows("n", table="out_rejects") == [("bad a",), ("bad b",)]
+
+
+def test_pre_sql_that_only_deletes_waits_for_the_checks(home):
+    home.put("out", [{"kind": "a"}])
+    script = {"pre_sql": "DELETE FROM out WHERE kind <> 'drop'"}
+    home.processing("append", sql="SELECT 'b' AS kind, 1 AS surplus", properties=script)
+    home.fails("surplus")
+
+
+@pytest.mark.parametrize("target", [{"operation": "overwrite"}, {"operation": "merge", "primary_key_columns": "id"}])
+def test_json_without_records_empties_a_table_only_where_that_is_allowed(home, target):
+    target = target | {"additional_columns": framework(live="w_current_record_flag")}
+    home.ingestion(pattern="a.json", target=target)
+    home.file("a.json", '[{"id": 1}]')
+    home.run()
+    home.file("a.json", "[]")
+    home.fails("no records", "allow_empty_source")
+    home.ingestion(pattern="a.json", target=target | {"allow_empty_source": True})
+    assert home.run().deleted == 1
+    assert (1, "Y") not in home.rows()
+
+
+def test_a_merge_of_several_files_says_why_it_meets_a_key_twice(home):
+    home.ingestion(target={"operation": "merge", "primary_key_columns": "id", "incremental": True})
+    for name in ("a.csv", "b.csv"):
+        home.file(name, f"id,name\n1,{name}\n")
+    home.fails("duplicate key", "all 2 files", "processed_file_path")
+
+
+def test_a_transform_that_fails_on_a_value_is_named(home):
+    home.ingestion({"id": {"transform_sql": "upper(@)"}, "day": {"transform_sql": "to_date(@, 'dd/MM/yyyy')"}})
+    home.file("a.csv", "id,day\n1,31/02/2024\n")
+    home.fails("The transform_sql of 'day'", "31/02/2024", "data_type")
+
+
+def test_a_declared_type_that_the_table_lacks_is_pointed_out(home):
+    home.put("out", [], {"id": pa.string()})
+    home.ingestion({"id": "int"})
+    home.file("a.csv", "id\n1\n")
+    assert "the table keeps it as text" in home.run().message

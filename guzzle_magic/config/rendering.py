@@ -20,6 +20,7 @@ Renderer = Callable[[str, Parameters], str]
 Dialect = Literal["spark", "standard", "backslash"]
 """How SQL writes its string literals. In the last, as in MySQL, a backslash escapes and quotes are doubled."""
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d\b")
 _NUMBER_OR_NAME = re.compile(r"-?\d+(\.\d+)?|\w+(\.\w+)*")
 
 
@@ -84,7 +85,8 @@ def _database_regions(sql: str, dialect: Dialect) -> Iterator[tuple[str, str]]:
                  | (?P<standard_string>'(?:{reference}|[^'])*+')
                  | (?P<quoted_name>"[^"]*"|`[^`]*`)
                  | (?P<comment>--[^\n]*|/\*.*?\*/)
-                 | (?P<code>{reference}|(?P<tag>\$\w*\$).*?(?P=tag)|\\\$|.)"""
+                 | (?P<body>(?P<tag>\$\w*\$).*?(?P=tag))
+                 | (?P<code>{reference}|\\\$|.)"""
     found = re.finditer(pattern, sql, re.VERBOSE | re.DOTALL)
     for kind, matches in groupby(found, lambda match: str(match.lastgroup)):
         yield kind, "".join(match[0] for match in matches)
@@ -104,7 +106,12 @@ def _fit_sql(region: str, reference: str, value: Text) -> str:
         return value.text.replace("`", "``")
     if region == "raw_string" and not re.search(r"""['"]|\$\{""", value.text):
         return value.text
-    if region == "code" and (value.is_trusted or _NUMBER_OR_NAME.fullmatch(value.text)):
+    if region == "code" and _DATE.match(value.text):
+        raise ConfigError(
+            f"'{reference}' gives a date, which SQL would take for a subtraction.",
+            cure=f"Put it in quotes: '${{{reference}}}'.",
+        )
+    if region in ("code", "body") and (value.is_trusted or _NUMBER_OR_NAME.fullmatch(value.text)):
         # The space keeps `1-${n}` from turning into a comment.
         return f" {value.text}" if value.text.startswith("-") else value.text
     raise ConfigError(

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.redaction import MASK, conceal
+from guzzle_magic.redaction import MASK, conceal, redact
 from guzzle_magic.sql.quoting import escape
 
 PREFIXES = ("env:", "secret:")
@@ -63,6 +63,11 @@ def replacing_secrets(value: Any, replace: Callable[[str], str]) -> Any:
 
 def masked(value: Any) -> Any:
     return replacing_secrets(value, lambda _: MASK)
+
+
+def shown_url(url: str) -> str:
+    """Without a password, or the query, where services put signatures and tokens."""
+    return redact(masked(url.partition("?")[0]))
 
 
 def secrets_in(value: Any) -> list[str]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
@@ -63,5 +65,10 @@ def review_sql(job: Job, document: Section, speaks_spark_sql: Callable[[str], bo
 
 
 def _statements(text: SqlText) -> list[str]:
-    sql = "".join(REFERENCE.sub("p", part) if kind == "code" else part for kind, part in regions(text.sql))
+    sql = "".join(REFERENCE.sub(partial(_stand_in, kind), part) for kind, part in regions(text.sql))
     return split_statements(sql) if text.is_script else [sql if text.endpoint else f"SELECT {sql}\n"]
+
+
+def _stand_in(region: str, found: re.Match[str]) -> str:
+    """A reference in a literal may hold quotes of its own."""
+    return "p" if region == "code" else found[0] if found[1] is None else "${p}"

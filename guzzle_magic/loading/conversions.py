@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.quoting import literal, quote
-from guzzle_magic.sql.types import BINARY, BOOLEAN, DATE, STRING, VOID, Type, find
+from guzzle_magic.sql.types import BINARY, BOOLEAN, DATE, STRING, VOID, Column, Schema, Type, find
 
 GROUPING_MARKS = " '\u00a0\u202f"
 # A difference this small is the noise of binary floating point, as in 0.30000000000000004.
@@ -76,12 +76,27 @@ def convert_or_fail(name: str, x: str, source: Type, target: Type) -> str:
     converted = convert(x, source, target, rounds=True)
     if not can_misfit(source, target) or (target.is_nested and source.kind == target.kind != "map"):
         return converted
-    problem = f"concat({complaint(name, x, source, target)}, '. Cast it in the SQL, or change the column.')"
+    cure = ". Cast it, or change the type of the table's column: see overwrite_schema."
+    problem = f"concat({complaint(name, x, source, target)}, {literal(cure)})"
     return f"CASE WHEN {misfits(x, source, converted)} THEN raise_error({problem}) ELSE {converted} END"
 
 
 def as_text(x: str, source: Type) -> str:
     return x if source == STRING else f"to_json({x})" if source.is_nested else f"CAST({x} AS string)"
+
+
+def cast_or_null(column: Column, given: Schema) -> str:
+    return f"CAST({quote(column.name) if find(given, column.name) else 'NULL'} AS {column.type})"
+
+
+def aligned(wanted: Schema, given: Schema) -> str:
+    """A select list with the wanted columns and types."""
+    return ", ".join(f"{cast_or_null(column, given)} AS {quote(column.name)}" for column in wanted)
+
+
+def comparable(x: str, type_: Type) -> str:
+    """Spark cannot compare maps."""
+    return f"to_json({x})" if "map<" in str(type_) else x
 
 
 def _from_text(x: str, target: Type, spelling: Spelling) -> str:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.shaping import IS_DELETE, Shape, order_column
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
+from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.sql.quoting import all_of, literal, quote, with_suffix
+from guzzle_magic.sql.types import find
 
 
 def without_superseded(destination: Destination, shape: Shape, rows: Relation) -> Relation:
@@ -15,9 +20,9 @@ def without_superseded(destination: Destination, shape: Shape, rows: Relation) -
     if not (section.delete_when and section.keep_latest_by):
         return rows
     partition = shape.named([pair.name for pair in section.truncate_partition_columns], "truncate_partition_columns")
-    order = [order_column(number) for number in range(len(section.keep_latest_by))]
-    keys = {f"key_{n}": quote(name) for n, name in enumerate([*shape.keys, *partition])}
-    moments = {f"order_{n}": name for n, name in enumerate(order)}
+    # By name, since jobs that share the table may list other columns.
+    keys = {quote(f"key_{name}"): quote(name) for name in (*shape.keys, *partition)}
+    moments = {quote(f"order_{column_key(name)}"): order_column(n) for n, name in enumerate(section.keep_latest_by)}
     job = literal(context.run.name)
     items = {"job": job, "load_id": f"CAST({destination.ledger.stamp.load_id} AS bigint)", **keys, **moments}
     deletes = engine.view(
@@ -25,11 +30,11 @@ def without_superseded(destination: Destination, shape: Shape, rows: Relation) -
     )
 
     table = open_table(context, section.endpoint, with_suffix(section.properties.table, "_deleted_keys"))
+    table.define((*table.schema, *(c for c in deletes.schema if not find(table.schema, c.name))), table.partition_by)
     # They are written before the table's commit, so they count only once their load has landed, and until it is undone.
-    void, fresh = "true", rows
-    if [column.name for column in table.schema] == deletes.names:
-        void = f"job = {job} AND load_id > {_last_load_in_effect(destination)}"
-        is_older = f"struct({_fields('s', order)}) < struct({_fields('d', list(moments))})"
+    void, fresh = f"job = {job} AND load_id > {_last_load_in_effect(destination)}", rows
+    if table.state:
+        is_older = f"struct({_fields('s', moments.values())}) < struct({_fields('d', moments)})"
         same_key = all_of(f"s.{key} <=> d.{name}" for name, key in keys.items())
         fresh = engine.stage(
             engine.view(
@@ -37,12 +42,9 @@ def without_superseded(destination: Destination, shape: Shape, rows: Relation) -
                 f" AND NOT ({void})) d ON {same_key} AND {is_older}"
             )
         )
-    else:
-        table.define(deletes.schema, ())
     news = f"SELECT 1 FROM {deletes} UNION ALL SELECT 1 FROM {table.rows()} WHERE {void} LIMIT 1"
     if not context.is_preview and fetch(engine, news):
-        stored = ", ".join(f"CAST({column.name} AS {column.type}) AS {column.name}" for column in table.schema)
-        table.write(engine.view(f"SELECT {stored} FROM {deletes}"), Commit(), void)
+        table.write(engine.view(f"SELECT {aligned(table.schema, deletes.schema)} FROM {deletes}"), Commit(), void)
         table.tidy()
     return fresh
 
@@ -56,5 +58,5 @@ def _last_load_in_effect(destination: Destination) -> int:
     return 0 if is_emptied else last.load_id
 
 
-def _fields(alias: str, names: list[str]) -> str:
+def _fields(alias: str, names: Iterable[str]) -> str:
     return ", ".join(f"{alias}.{name} AS o{number}" for number, name in enumerate(names))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,6 +11,7 @@ from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repository.records import Delivery
@@ -30,6 +31,8 @@ class Selection:
     files: Sequence[SourceFile]
     deliveries: Sequence[Delivery]
     replacing: str | None = None
+    is_repeat: bool = False
+    """Whether an append that truncates a partition has loaded some of the files before."""
 
 
 def delivery_id(job: str, environment: str, delivery: Delivery) -> str:
@@ -63,7 +66,7 @@ def select_files(destination: Destination, files: Sequence[SourceFile], on_chang
     context, loads_again = destination.context, destination.loads_again
     offered = {file: delivery_of(context, file) for file in files}
     if not destination.tracks_files:
-        return Selection(files, list(offered.values()))
+        return Selection(files, list(offered.values()), is_repeat=_is_repeat(destination, offered.values()))
 
     paths = None if on_change == "replace" else {delivery.path for delivery in offered.values()}
     history = loaded_versions(destination.ledger.deliveries(paths))
@@ -72,7 +75,7 @@ def select_files(destination: Destination, files: Sequence[SourceFile], on_chang
     replaced: list[Delivery] = []
     for file, delivery in offered.items():
         earlier = history.get(delivery.path, [])
-        superseded = [old for old in earlier if delivery.business_date in (None, old.business_date)][-1:]
+        superseded = _superseded(delivery, earlier)
         if not loads_again and is_among(delivery, earlier):
             continue
         if superseded and on_change is None and not loads_again:
@@ -99,6 +102,20 @@ def select_files(destination: Destination, files: Sequence[SourceFile], on_chang
             f"Skipped {counted(len(skipped), 'file')} already loaded: {listing(skipped, most=3)}."
         )
     return Selection(list(chosen), list(chosen.values()), any_of(conditions) if conditions else None)
+
+
+def _superseded(delivery: Delivery, earlier: Iterable[Delivery]) -> list[Delivery]:
+    """The version, if any, that this one corrects. Under a new date it is a delivery of its own."""
+    return [old for old in earlier if delivery.business_date in (None, old.business_date)][-1:]
+
+
+def _is_repeat(destination: Destination, offered: Collection[Delivery]) -> bool:
+    section = destination.section
+    if section.operation is not Operation.APPEND or not section.truncate_partition_columns or destination.loads_again:
+        return False
+    history = loaded_versions(destination.ledger.deliveries({new.path for new in offered}))
+    pairs = ((new, history.get(new.path, [])) for new in offered)
+    return any(is_among(new, earlier) or _superseded(new, earlier) for new, earlier in pairs)
 
 
 def _marker(delivery: Delivery) -> str:

@@ -36,7 +36,7 @@ class Destination:
         is_full = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
         # An append that an earlier attempt at the same work has made in full is not made again.
         self.loads_again = is_full and not (section.only_adds and self.ledger.has_loaded_in_stage())
-        self.tracks_files = section.only_adds and not section.properties.pre_sql
+        self.tracks_files = section.doubles_repeats
 
     @classmethod
     @contextmanager

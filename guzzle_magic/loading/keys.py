@@ -13,6 +13,10 @@ from guzzle_magic.sql.types import STRING, Column
 EXAMPLES = 3
 
 
+class DuplicateKeys(DataError):
+    """The source has several rows for a key, and nothing tells which counts."""
+
+
 def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
     """`rows` are staged. NULL keys count as equal."""
     keys, order = quote_all(shape.keys), shape.section.keep_latest_by
@@ -32,7 +36,7 @@ def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
     if duplicates:
         examples = (f"{describe_key(shape, key)} ({copies} rows)" for *key, copies, _ in duplicates)
         total = counted(duplicates[0][-1], "duplicate key")
-        raise DataError(f"The source has {total}, such as {'; '.join(examples)}. Nothing was written.", cure=cure)
+        raise DuplicateKeys(f"The source has {total}, such as {'; '.join(examples)}. Nothing was written.", cure=cure)
     return rows
 
 

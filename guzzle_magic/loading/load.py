@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,14 +15,14 @@ from guzzle_magic.loading.outcome import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.shaping import Shape, conform, decide_shape, with_job_columns
+from guzzle_magic.loading.strays import refuse_strays, without_stored_strays
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
-
-_RESHAPING = re.compile(r"\b(create|alter|drop|restore)\b", re.IGNORECASE)
+from guzzle_magic.sql.scripts import may_reshape
 
 Intend = Callable[[Sequence[Delivery]], None]
 
@@ -45,10 +44,34 @@ class Source:
     """Stored rows that these ones take the place of."""
     own_columns: Sequence[str] = ()
     """Bookkeeping columns, which the table gains unasked."""
+    repeats_by: Collection[str] | None = None
+    """Where the job has loaded this source before: the columns, by `column_key`, that tell its rows."""
 
 
 def load(destination: Destination, source: Source) -> None:
     _Load(destination, source).run()
+
+
+def load_nothing(destination: Destination, reason: str) -> None:
+    """For a source that has no records, and so no columns either."""
+    context, section, target = destination.context, destination.section, destination.target
+    if section.replaces_rows and section.properties.path is not None:
+        raise _emptying(destination, reason, cure="If that is intended, delete the files yourself.")
+    if section.replaces_rows and not section.allow_empty_source:
+        raise _emptying(destination, reason)
+    if section.replaces_rows and target.state:
+        last, rows = destination.ledger.last_load(), context.engine.view(f"SELECT * FROM {target.rows()} LIMIT 0")
+        columns, state = (last.source_columns, last.state) if last else ((), {})
+        load(destination, Source(rows, columns, state=state, overwrites_by_partition=True))
+    context.report.notes.append(f"{reason}, so nothing was loaded.")
+
+
+def _emptying(destination: Destination, reason: str, cure: str = "") -> DataError:
+    return DataError(
+        f"{reason}, so this load would delete the rows that it replaces. Nothing was written.",
+        where=destination.target.name,
+        cure=cure or "If that is intended, set target.allow_empty_source: true.",
+    )
 
 
 class _Load:
@@ -63,14 +86,15 @@ class _Load:
         self._refuse_vanished_columns()
         rows = with_job_columns(context, section, self.source.rows)
         # Pre SQL may destroy rows, so every check that can come before it does.
-        if any(_RESHAPING.search(sql) for sql in destination.pending_pre_sql):
+        if may_reshape(destination.pending_pre_sql, section.properties.table):
             rows = self._staged(rows)
             destination.run_pre_sql()
         shape = decide_shape(section, destination.target, rows, self.source.own_columns)
         rows = conform(context, shape, rows)
         if self._needs_second_look(shape):
             rows = self._staged(rows)
-            self._refuse_rows_outside_partition(shape, rows)
+        if self._must_stay_in_partition:
+            refuse_strays(self.engine, shape, rows)
         if section.operation.needs_keys or section.keep_latest_by:
             rows = one_row_per_key(self.engine, shape, rows)
         destination.run_pre_sql()
@@ -78,6 +102,8 @@ class _Load:
 
         target = destination.target
         target.define(shape.schema, shape.partition_by)
+        if self.source.repeats_by is not None:
+            rows = without_stored_strays(context, shape, rows, target, self.source.repeats_by)
         commit = Commit(destination.ledger.stamp, self._approve)
         values = RowValues(context, shape)
         change = self._merge if section.operation.needs_keys else self._write
@@ -95,6 +121,7 @@ class _Load:
             or self.destination.pending_pre_sql
             or self._replaces_incoming_partitions(shape)
             or self._must_stay_in_partition
+            or self.source.repeats_by is not None
             or self.context.check_outcome
         )
 
@@ -115,15 +142,8 @@ class _Load:
             self.source.review(self._intend)
         else:
             self._intend(())
-        section = self.section
-        replaces = section.operation is Operation.OVERWRITE or section.is_full_merge
-        replaces |= section.operation is Operation.APPEND and bool(section.truncate_partition_columns)
-        if replaces and not section.allow_empty_source and is_empty():
-            raise DataError(
-                "The source is empty, so this load would delete the rows that it replaces. Nothing was written.",
-                where=self.destination.target.name,
-                cure="If that is intended, set target.allow_empty_source: true.",
-            )
+        if self.section.replaces_rows and not self.section.allow_empty_source and is_empty():
+            raise _emptying(self.destination, "The source is empty")
         self.context.progress("writing")
 
     def _intend(self, deliveries: Sequence[Delivery]) -> None:
@@ -195,14 +215,6 @@ class _Load:
     def _must_stay_in_partition(self) -> bool:
         is_ingested_as_is = self.source.overwrites_by_partition and not self.section.operation.needs_keys
         return bool(self.section.truncate_partition_columns) and not is_ingested_as_is
-
-    def _refuse_rows_outside_partition(self, shape: Shape, rows: Relation) -> None:
-        # They would be added again by every rerun.
-        if self._must_stay_in_partition and (strays := count_rows(self.engine, rows, f"NOT {shape.truncated()}")):
-            raise DataError(
-                f"{strays:,} of the source's rows lie outside the partition that truncate_partition_columns names.",
-                cure="Filter the source to that partition, or leave the column out so that it gets the named value.",
-            )
 
     def _refuse_vanished_columns(self) -> None:
         last = self.destination.ledger.last_load()

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import STANDARD, Spelling
+from guzzle_magic.loading.conversions import STANDARD, Spelling, aligned
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.sections import RejectSection, TargetSection
 from guzzle_magic.loading.shaping import now
@@ -113,12 +113,8 @@ class Rejects:
                 c for c in rows.schema if not find(target.schema, c.name) and (grows or c.name not in self._columns)
             ]
             target.define((*target.schema, *added), target.partition_by)
-            items = (
-                f"CAST({quote(c.name) if find(rows.schema, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
-                for c in target.schema
-            )
             same_load = f"{DELIVERY_ID} IN ({', '.join(literal(origin.delivery_id) for origin in self._origins)})"
-            rows = context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
+            rows = context.engine.view(f"SELECT {aligned(target.schema, rows.schema)} FROM {rows}")
             with recording_rejects(context, endpoint, table, target) as stamp:
                 target.write(rows, Commit(stamp), same_load if replaces_earlier else None)
             target.tidy()

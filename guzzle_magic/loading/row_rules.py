@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from guzzle_magic.errors import SqlError
 from guzzle_magic.loading.conversions import (
     STANDARD,
     Spelling,
@@ -27,6 +28,7 @@ from guzzle_magic.plugins.engines import (
     Catalog,
     Engine,
     Relation,
+    fetch,
     preparsed,
 )
 from guzzle_magic.sql.lexing import about_column
@@ -148,6 +150,20 @@ class RowRules:
                             FROM (SELECT {", ".join(typed)} FROM {self.inputs})))""",
             self._plan.catalog,
         )
+
+    def blaming_transform(self, error: SqlError) -> SqlError:
+        """Where a load failed on a value that a transform cannot take, the error with that column's name."""
+        for column in (column for column in self._plan.columns if column.transform):
+            value = as_text(self.input_of(column.name), self.input_types[column.name])
+            try:
+                fetch(self._engine, f"SELECT max({value}) FROM {self.inputs}")
+            except SqlError as own:
+                cure = (
+                    "To set such rows aside, let data_type (with date_format) convert the value, or use a try_"
+                    " function with `nullable: false`."
+                )
+                return SqlError(own.what, where=f"The transform_sql of '{column.name}'", cure=cure)
+        return error
 
     def _transforms(self) -> list[str]:
         known = [Column(name, STRING) for name in self._visible]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.conversions import comparable
 from guzzle_magic.loading.sections import Framework
 from guzzle_magic.loading.shaping import IS_DELETE, Shape, given_value, now, order_column
 from guzzle_magic.plugins.engines import fetch
@@ -108,10 +109,7 @@ class RowValues:
         return f"s.{IS_DELETE}" if self.shape.section.delete_when else "false"
 
     def _comparable(self, alias: str, name: str) -> str:
-        # Spark cannot compare maps.
-        return (
-            f"to_json({alias}.{quote(name)})" if "map<" in str(self.shape.type_of(name)) else f"{alias}.{quote(name)}"
-        )
+        return comparable(f"{alias}.{quote(name)}", self.shape.type_of(name))
 
     @cached_property
     def _constants(self) -> dict[Framework, str]:

@@ -22,6 +22,7 @@ from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import TableName, parse_type
 from guzzle_magic.sql.quoting import literal
+from guzzle_magic.sql.scripts import keeps_rows
 
 
 def _once_resolved(check: Any) -> AfterValidator:
@@ -211,6 +212,17 @@ class TargetSection(Model):
         return (
             self.operation is Operation.APPEND and not self.truncate_partition_columns and self.properties.path is None
         )
+
+    @property
+    def doubles_repeats(self) -> bool:
+        """Like `only_adds`, but not where pre SQL may have made room for the rows."""
+        return self.only_adds and keeps_rows(self.properties.pre_sql, self.properties.table)
+
+    @property
+    def replaces_rows(self) -> bool:
+        """Whether an empty source would delete some."""
+        is_truncating = self.operation is Operation.APPEND and bool(self.truncate_partition_columns)
+        return is_truncating or self.operation is Operation.OVERWRITE or self.is_full_merge
 
     def operation_mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         """For the job to call, once it has added what its source section says about the target."""

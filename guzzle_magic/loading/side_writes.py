@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -12,18 +11,11 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.loading.ledger import REJECTS, SQL, based_on, new_load, stamp_of
 from guzzle_magic.plugins.targets import Stamp, Target
 from guzzle_magic.repository.records import Load, LoadStatus
-from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.parsing import first_word, split_statements
+from guzzle_magic.sql.scripts import tables_written
 
 if TYPE_CHECKING:
     from guzzle_magic.loading.context import RunContext
-
-_WRITTEN = re.compile(
-    r"""\b(?: INSERT\s+(?:INTO|OVERWRITE) | MERGE\s+(?:WITH\s+SCHEMA\s+EVOLUTION\s+)?INTO | COPY\s+INTO | DELETE\s+FROM
-            | UPDATE | RESTORE | (?:CREATE|REPLACE|DROP|ALTER|TRUNCATE)(?=\s+TABLE) )
-        \s+(?:TABLE\s+)?+(?:IF\s+(?:NOT\s+)?EXISTS\s+)?+(?!SET\b)((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2})""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 @contextmanager
@@ -44,11 +36,6 @@ def recording_sql(context: RunContext, endpoint: str, script: str) -> Iterator[N
             load = new_load(context, endpoint, "", SQL)
             context.repository.open_load(replace(load, job="", status=LoadStatus.DONE), ())
         yield
-
-
-def tables_written(script: str) -> list[str]:
-    code = "".join(text if kind in ("code", "identifier") else " " for kind, text in regions(script))
-    return list({name.replace("`", "").lower(): name for name in _WRITTEN.findall(code)}.values())
 
 
 @contextmanager

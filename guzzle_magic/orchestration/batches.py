@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta
 from difflib import get_close_matches
+from functools import partial
 
 from guzzle_magic.errors import GuzzleError, UsageError, nearest
 from guzzle_magic.jobs.scope import Scope
@@ -19,6 +20,7 @@ from guzzle_magic.repository.store import Store
 
 CATCH_UP = "guzzle.batch.catchup"
 DATE_ARGUMENTS = ("business_date", "start_date", "end_date", "increments", "period")
+FAR_AHEAD = timedelta(days=90)
 MOST_BATCHES = 100_000
 
 
@@ -45,12 +47,10 @@ def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -
     if scope.is_on(CATCH_UP) and dates.only is None:
         raise UsageError(f"{CATCH_UP} goes with one business_date.", cure="A range already makes every date in it.")
     with repository.lock("new batches", lambda: None):
-        # A skipped date counts as dealt with, so the next one follows it.
-        newest = repository.batches(environment, [context.context], limit=1)
-        latest = newest[0].business_date if newest else None
+        latest = _latest_date(repository, environment, context, session.now.replace(tzinfo=None))
         wanted = _wanted_dates(replace(dates, period=dates.period or context.period), latest, scope)
-        if past := [date for date in wanted if latest and date <= latest]:
-            _make_way(repository, environment, context, past)
+        if latest and (past := [date for date in wanted if date <= latest]):
+            _make_way(repository, environment, context, past, latest)
         stages = dict.fromkeys(context.stage_names, Status.OPEN)
         batches = [Batch(new_id(), environment, context.context, date, stages) for date in wanted]
         repository.save_batches(batches)
@@ -59,6 +59,15 @@ def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -
     span = " to ".join(dict.fromkeys(map(short_date, (wanted[0], wanted[-1]))))
     made = "1 batch" if len(batches) == 1 else f"{len(batches):,} batches"
     return NewBatches(batches, f"Made {made} for {describe(context.context)}: {span}.")
+
+
+def _latest_date(repository: Store, environment: str, context: Context, now: datetime) -> datetime | None:
+    """A skipped date counts as dealt with, unless it lies far ahead, as a mistyped year does."""
+    find = partial(repository.batches, environment, [context.context], limit=1)
+    newest = find()
+    if newest and newest[0].business_date > now + FAR_AHEAD:
+        newest = [*find(until=now + FAR_AHEAD), *find(statuses=set(Status) - {Status.ABORTED})]
+    return max((batch.business_date for batch in newest), default=None)
 
 
 def _wanted_dates(dates: Dates, latest: datetime | None, scope: Scope) -> list[datetime]:
@@ -88,12 +97,13 @@ def _steps(start: datetime, end: datetime, period: timedelta) -> list[datetime]:
     return [start + number * period for number in range(count)]
 
 
-def _make_way(repository: Store, environment: str, context: Context, past: list[datetime]) -> None:
+def _make_way(repository: Store, environment: str, context: Context, past: list[datetime], latest: datetime) -> None:
     """Aborts the unfinished batches that new ones for the same dates take over from."""
     if not context.rerun_batch:
         raise UsageError(
             f"{describe(context.context)} already has a batch on or after {short_date(past[0])}. None was made.",
-            cure=f"Start after the latest batch, or set the context's `rerun_batch: true` in {COMMON_FILE}.",
+            cure=f"Start after the latest, {short_date(latest)}, or set the context's `rerun_batch: true`"
+            f" in {COMMON_FILE}. If that date was mistyped, `skip batch` it.",
         )
     dates = set(past)
     unfinished = repository.batches(environment, [context.context], statuses=UNFINISHED, since=past[0], until=past[-1])

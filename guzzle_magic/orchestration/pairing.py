@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -17,13 +16,10 @@ from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.inspection import Inspector, lacks_values, with_references, with_stand_ins
 from guzzle_magic.jobs.tabular import tables_named
 from guzzle_magic.loading.sections import Operation
-from guzzle_magic.loading.side_writes import tables_written
 from guzzle_magic.orchestration.contexts import Context, Stage
 from guzzle_magic.orchestration.group_file import ROW_VALUE, JobGroup
 from guzzle_magic.sql.parsing import first_word, split_statements
-
-_REMOVING = ("TRUNCATE", "DELETE", "DROP", "REPLACE")
-_REPLACING = re.compile(r"\b(?:INSERT\s+OVERWRITE|CREATE\s+OR\s+REPLACE)\b", re.IGNORECASE)
+from guzzle_magic.sql.scripts import removes_rows, tables_written
 
 
 def lanes_of(home: Home, environment: str, context: Context) -> list[list[Stage]]:
@@ -55,7 +51,7 @@ def _jobs_of(inspector: Inspector, stage: Stage) -> Iterator[Job]:
 def _replaced_by(job: Job) -> Iterator[Dataset]:
     """The tables in which each date's rows take the place of the last date's."""
     for endpoint, statement in _statements(job):
-        if first_word(statement) in _REMOVING or _REPLACING.search(statement):
+        if removes_rows(statement):
             for name in tables_written(statement):
                 # A value that differs from run to run is taken to pick out that date's rows.
                 if first_word(statement) != "DELETE" or not lacks_values(statement.replace(name, "")):

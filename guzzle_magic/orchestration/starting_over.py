@@ -18,11 +18,11 @@ from guzzle_magic.jobs.reading import job_document, read_job
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.loading.ledger import stamp_of, versions_in_effect
 from guzzle_magic.loading.sections import Operation
-from guzzle_magic.loading.side_writes import tables_written
 from guzzle_magic.orchestration.planning import address_of
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Load, LoadStatus, Run, Status, TableKey
 from guzzle_magic.repository.store import Store
+from guzzle_magic.sql.scripts import tables_written
 
 
 def jobs_to_keep(frame: Frame, batch_id: int, stage: str) -> dict[str, Run]:

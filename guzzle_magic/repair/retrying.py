@@ -60,7 +60,7 @@ class RejectRetry:
         section = self._job.full_target
         # In a feed of changes, the newer one may have come in the very same file.
         is_overtaken |= bool(section.keep_latest_by or section.delete_when)
-        if is_overtaken and not (section.only_adds and not section.properties.pre_sql):
+        if is_overtaken and not section.doubles_repeats:
             checked = self._without_overtaken(checked)
         elif section.operation.is_merge and self._context.datastore(section.endpoint).speaks_spark_sql:
             checked = self._without_second_rows(checked)

@@ -10,12 +10,11 @@ from guzzle_magic.jobs.inspection import Inspector, lacks_values, with_stand_ins
 from guzzle_magic.jobs.processing import ProcessingJob
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.origins import Output, Tracer
+from guzzle_magic.sql.scripts import may_reshape
 from guzzle_magic.sttm.cells import Cell
 from guzzle_magic.sttm.conversion import Conversion
 from guzzle_magic.sttm.layout import CLAUSES
 from guzzle_magic.sttm.query import column_name
-
-_RESHAPING = re.compile(r"\b(create|alter|drop)\b", re.IGNORECASE)
 
 
 class ColumnCheck:
@@ -105,7 +104,7 @@ class ColumnCheck:
 def reshapes(job: ProcessingJob) -> bool:
     """Whether the job may change its table's columns."""
     properties = job.target.properties
-    return properties.merge_schema or properties.overwrite_schema or any(map(_RESHAPING.search, properties.pre_sql))
+    return properties.merge_schema or properties.overwrite_schema or may_reshape(properties.pre_sql, properties.table)
 
 
 def table_key(name: str) -> str:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import shutil
-import signal
 import stat
-import sys
 import time
 import uuid
 import zlib
@@ -16,10 +13,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 from guzzle_magic.errors import GuzzleError
+from guzzle_magic.plugins.open_files import is_being_written
 from guzzle_magic.tail.files import SMALL_FILE_BYTES, File
-
-if sys.platform == "linux":
-    import fcntl
 
 if TYPE_CHECKING:
     from guzzle_magic.tail.storage import Entry
@@ -73,19 +68,7 @@ class Disk:
                 folders += below
 
     def is_being_written(self, file: File) -> bool:
-        """Linux grants a read lease only on a file that no process has open for writing."""
-        if sys.platform != "linux":
-            return False
-        try:
-            descriptor = os.open(file.url, os.O_RDONLY | os.O_NONBLOCK)
-            try:
-                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # The usual signal would end this process.
-                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            return error.errno == errno.EAGAIN and _grants_leases(os.path.dirname(file.url))
-        return False
+        return is_being_written(file.url)
 
     def fingerprinted(self, file: File) -> File | None:
         """Should it change meanwhile, the look that follows every load's reading tells."""
@@ -160,15 +143,6 @@ def _list(folder: str) -> tuple[set[Entry], list[str]]:
             elif entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "lost+found")):
                 below.append(f"{folder}/{entry.name}")
     return entries, below
-
-
-def _grants_leases(folder: str) -> bool:
-    """NFS and SMB clients refuse leases that their server has not handed them, whoever is writing."""
-    with suppress(OSError), open("/proc/self/mounts") as table:
-        mounts = [line.split()[1:3] for line in table]
-        above = [mount for mount in mounts if f"{folder}/".startswith(f"{mount[0].rstrip('/')}/")]
-        return not max(reversed(above), key=lambda mount: len(mount[0]))[1].startswith(("nfs", "cifs", "smb"))
-    return True
 
 
 def _chunks(content: BinaryIO, size: int) -> Iterator[bytes]:

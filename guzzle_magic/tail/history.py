@@ -90,13 +90,13 @@ class History:
                 entries.difference_update(self._database.execute(query, (scope, folder)))
         return entries
 
-    def loaded(self, scope: str, files: Sequence[File]) -> dict[str, Loaded]:
+    def loaded(self, scope: str, urls: Iterable[str]) -> dict[str, Loaded]:
         """What the tables hold of these paths, by URL."""
         query = (
             "SELECT folder, name, loaded_size, checksum FROM json_each(?) AS one CROSS JOIN file WHERE scope = ?"
             " AND folder = json_extract(one.value, '$[0]') AND name = json_extract(one.value, '$[1]')"
         )
-        rows = self._rows(query, json.dumps([_split(file.url) for file in files], ensure_ascii=False), scope)
+        rows = self._rows(query, json.dumps(list(map(_split, urls)), ensure_ascii=False), scope)
         return {f"{folder}/{name}": Loaded(size, crc) for folder, name, size, crc in rows if size is not None}
 
     def loaded_at_same_times(self, scope: str, files: Iterable[File]) -> list[File]:

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from html import escape
 from typing import Any
 
-from guzzle_magic.config.secrets import reveal
+from guzzle_magic.config.secrets import reveal, shown_url
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.google import Google, explaining
 from guzzle_magic.tail.rules import Request
@@ -69,7 +69,7 @@ def _with_secrets(text: str) -> str:
 def _send(method: str, url: str, session: Any = None, **options: Any) -> Any:
     import requests
 
-    where = url.partition("?")[0]
+    where = shown_url(url)
     with explaining() if session else nullcontext():
         try:
             answer = (session or requests).request(method, url, timeout=TIMEOUT_SECONDS, **options)

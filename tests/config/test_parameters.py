@@ -95,3 +95,13 @@ def test_secrets_reach_neither_output_nor_the_repository(home, monkeypatch):
 def test_a_missing_secret_names_the_cure(home):
     home.processing("append", sql="SELECT '${secret:etl/nothing}' AS a")
     home.fails("GUZZLE_SECRET_ETL_NOTHING")
+
+
+def test_a_date_outside_quotes_is_not_taken_for_a_subtraction(home):
+    with pytest.raises(GuzzleError, match="Put it in quotes"):
+        value_of(home, "${business_date[0..9]}")
+
+
+def test_validate_takes_quotes_inside_a_quoted_reference(home):
+    home.processing("append", sql="SELECT '${date_format(business_date, 'yyyyMMdd')}' AS day")
+    assert home.guzzle.command("validate").failure is None

@@ -341,3 +341,11 @@ def test_a_value_may_equal_its_columns_name(home):
     home.ingestion({"kind": {"optional": True}})
     home.run()
     assert home.rows("name", "kind") == [("Ann", None), ("name", None), ("name", "word")]
+
+
+@pytest.mark.parametrize("spilt", ["1,Smith, John,Leeds,", "1,Smith, John,Leeds"])
+def test_a_trailing_separator_does_not_hide_a_ragged_line(home, spilt):
+    home.file("a.csv", f"id,name,city,\n{spilt}\n2,Ann,York,\n")
+    home.ingestion(reject={})
+    assert home.run().rows_rejected == 1
+    assert home.rows() == [("2", "Ann", "York")]

@@ -133,6 +133,15 @@ def test_skipping_a_failed_batch_lets_later_dates_run(home, script, configure):
     assert "already ended" in str(failure(home.guzzle.command, "skip", "batch", done.children[0]["batch_id"]))
 
 
+def test_a_skipped_batch_with_a_mistyped_year_blocks_nothing(home, configure):
+    configure()
+    (far,) = home.guzzle.init_batch(business_date="2204-03-05").batches
+    assert "2204-03-05" in str(failure(home.guzzle.init_batch, business_date="2024-03-05"))
+    home.guzzle.command("skip", "batch", str(far.batch_id))
+    assert len(home.guzzle.init_batch(business_date="2024-03-05").batches) == 1
+    assert "None was made" in str(failure(home.guzzle.init_batch, business_date="2024-03-05"))
+
+
 def test_a_past_date_needs_each_stages_own_leave_and_blocks_nothing(home, script, configure):
     configure(rerun_batch=True, stages={"A": {"rerun_batch": True}})
     home.guzzle.run_stage()

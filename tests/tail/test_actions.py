@@ -86,3 +86,12 @@ def test_a_table_that_the_rule_drops_does_not_bring_its_files_back(home, tail):
     home.file("a.json", lines(id=1))
     tail.rule(OnSuccess=[action("query", SQL="INSERT INTO final SELECT * FROM out"), action("drop", Table="out")])
     assert [tail().loaded, tail().loaded, home.rows(table="final")] == [1, 0, [(0,), (1,)]]
+
+
+def test_a_password_in_a_calls_address_is_neither_shown_nor_stored(home, tail):
+    home.file("a.json", lines(id=1))
+    with serving(lambda request: (500, {})) as (url, _):
+        tail.rule(OnSuccess=[action("call", URL=f"{url.replace('//', '//me:hunter22@')}/hook")])
+        shown = str(tail.fails("/hook"))
+    (record,) = tail.names("errors")
+    assert "hunter22" not in shown + (tail.ops / "errors" / record).read_text()

@@ -218,3 +218,23 @@ def test_a_link_to_a_file_that_is_loaded_adds_no_rows(home, tail):
     file.with_name("later.json").symlink_to(file)
     tail()
     assert home.rows() == [(1,)]
+
+
+def test_a_lost_history_loses_no_rejects(home, tail):
+    home.guzzle.sql("CREATE TABLE out (id int, n int)")
+    tail.rule({"MaxBadRecords": 1})
+    for number, name in enumerate("ab"):
+        home.file(f"{name}.csv", f"id,n\n{number},1\n9,bad {name}\n")
+        tail()
+        shutil.rmtree(tail.ops)
+    assert home.rows("n", table="out_rejects") == [("bad a",), ("bad b",)]
+
+
+def test_a_second_download_is_left_alone(home, tail):
+    for name in ("a (1).json", "a.json"):
+        home.file(name, lines(id=1))
+    tail.fails("a (1).json is the loaded", "under another name")
+    home.file("a (1).json", lines(id=2))
+    home.file("a (2).json", lines(id=1))
+    tail.fails("a (2).json is the loaded")
+    assert home.rows() == [(1,), (2,)]

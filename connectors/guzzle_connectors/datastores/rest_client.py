@@ -16,6 +16,7 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
+from guzzle_magic.config.secrets import shown_url
 from guzzle_magic.errors import ConfigError, DataError
 from guzzle_magic.plugins.web import WebRequest
 from guzzle_magic.redaction import conceal, redact
@@ -78,7 +79,7 @@ class Client(AbstractContextManager["Client"]):
                 raise ConfigError("A header holds a line break or a character that HTTP forbids.") from None
             except requests.RequestException as error:
                 if not attempts_left or isinstance(error, ValueError | requests.exceptions.SSLError):
-                    raise DataError(f"The call failed: {error}", where=shown(url)) from None
+                    raise DataError(f"The call failed: {error}", where=shown_url(url)) from None
             else:
                 if page.response.status_code not in BUSY or not attempts_left:
                     break
@@ -99,7 +100,7 @@ class Client(AbstractContextManager["Client"]):
             if page.response.status_code == 303:
                 method, body = "get", b""
             url = urljoin(url, page.response.headers["Location"])
-        raise DataError(f"The service redirects more than {MOST_REDIRECTS} times.", where=shown(url))
+        raise DataError(f"The service redirects more than {MOST_REDIRECTS} times.", where=shown_url(url))
 
     def _own_options(self, body: bytes) -> dict[str, Any]:
         """All that may hold a secret, and so goes to the endpoint's own scheme, host and port alone."""
@@ -125,7 +126,7 @@ class Client(AbstractContextManager["Client"]):
         try:
             conceal(token := str(json.loads(page.content)["access_token"]))
         except (ValueError, KeyError, TypeError):
-            raise DataError("The answer holds no access_token.", where=shown(page.url)) from None
+            raise DataError("The answer holds no access_token.", where=shown_url(page.url)) from None
         return token
 
     def _call(self, method: str, url: str, options: dict[str, Any], enough_bytes: float = inf) -> Page:
@@ -145,7 +146,7 @@ class Client(AbstractContextManager["Client"]):
                         raise requests.Timeout(f"the page took longer than {seconds:g} s.")
                     if len(content) > MOST_PAGE_BYTES:
                         raise DataError(
-                            "A page is larger than 500 MB.", where=shown(url), cure="Ask for smaller pages."
+                            "A page is larger than 500 MB.", where=shown_url(url), cure="Ask for smaller pages."
                         )
                 return Page(url, response, bytes(content))
 
@@ -155,16 +156,11 @@ class Client(AbstractContextManager["Client"]):
         return answer.result()
 
 
-def shown(url: str) -> str:
-    """Without the query, where services put signatures and tokens."""
-    return redact(url.partition("?")[0])
-
-
 def _successful(page: Page) -> Page:
     if not page.is_success:
         start = " ".join(redact(page.content[:4000].decode(errors="replace")).split())[:300]
         cure = "Check the endpoint's credentials." if page.response.status_code in (401, 403) else ""
-        raise DataError(f"The service answered {page.status}: {start}", where=shown(page.url), cure=cure)
+        raise DataError(f"The service answered {page.status}: {start}", where=shown_url(page.url), cure=cure)
     return page
 
 
@@ -175,7 +171,7 @@ def _retry_after(page: Page, otherwise: float) -> float:
         return otherwise
     if seconds > LONGEST_WAIT_SECONDS:
         what = f"The service asks for a wait of {seconds:,.0f} s."
-        raise DataError(what, where=shown(page.url), cure="Run again later.")
+        raise DataError(what, where=shown_url(page.url), cure="Run again later.")
     return seconds
 
 

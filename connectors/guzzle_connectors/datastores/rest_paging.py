@@ -10,10 +10,11 @@ from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 import pyarrow as pa
 
-from guzzle_connectors.datastores.rest_client import Client, Page, shown
+from guzzle_connectors.datastores.rest_client import Client, Page
 from guzzle_connectors.formats.json import Json
 from guzzle_connectors.formats.json_records import JsonRecords
 from guzzle_connectors.spool import Fetched
+from guzzle_magic.config.secrets import shown_url
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile, path_steps
 from guzzle_magic.plugins.web import Download, Paging
@@ -29,11 +30,13 @@ def read_pages(client: Client, url: str, download: Download) -> OpenedFile:
         page = client.page(url)
         if paging.type != "none" and (paging.model_fields_set or "next" in page.response.links):
             raise DataError(
-                "Only JSON can be read in pages.", where=shown(url), cure="To read one, set `paging: none`."
+                "Only JSON can be read in pages.", where=shown_url(url), cure="To read one, set `paging: none`."
             )
         return download.format.open(_as_file(page), download.expected)
     records = Fetched(partial(_write_records, client, url, download, download.format))
-    file = SourceFile(shown(url), shown(url), records.path().stat().st_size, 0, lambda: pa.OSFile(str(records.path())))
+    file = SourceFile(
+        shown_url(url), shown_url(url), records.path().stat().st_size, 0, lambda: pa.OSFile(str(records.path()))
+    )
     return Json(multiline=False).open(file, Expectations(columns=download.expected.columns))
 
 
@@ -48,7 +51,9 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
         count = _append(format_.records(_as_file(page), download.expected), sink)
         if (digest := hashlib.sha256(page.content).digest()) in fetched and count:
             what = f"Page {number} repeats an earlier one."
-            raise DataError(what, where=shown(url), cure="Check `paging`: the service seems to ignore its parameter.")
+            raise DataError(
+                what, where=shown_url(url), cure="Check `paging`: the service seems to ignore its parameter."
+            )
         fetched.add(digest)
         if is_counted:
             position += 1 if paging.type == "page" else count
@@ -60,7 +65,7 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
         url = following
     raise DataError(
         f"There are more than {paging.max_pages:,} pages. Nothing was loaded.",
-        where=shown(url),
+        where=shown_url(url),
         cure="Ask for larger pages, or raise paging.max_pages.",
     )
 
@@ -88,7 +93,7 @@ def _next_url(page: Page, first_url: str, download: Download, *, is_first: bool)
     if not paging.next_path:
         if path := next((path for path in _USUAL_NEXT_PATHS if str(_at(answer, path)).startswith(("http", "/"))), None):
             cure = f"Set `paging: {{next_path: {path}}}`, or `paging: none` to read only this one."
-            raise DataError("The answer names a next page.", where=shown(page.url), cure=cure)
+            raise DataError("The answer names a next page.", where=shown_url(page.url), cure=cure)
         return None
     if (following := _at(answer, paging.next_path, _ABSENT)) is _ABSENT and is_first:
         # A misspelt path looks like a service with one page, so it is at least said.
@@ -116,4 +121,6 @@ def _with_parameter(url: str, paging: Paging, value: object) -> str:
 
 
 def _as_file(page: Page) -> SourceFile:
-    return SourceFile(shown(page.url), shown(page.url), len(page.content), 0, partial(pa.BufferReader, page.content))
+    return SourceFile(
+        shown_url(page.url), shown_url(page.url), len(page.content), 0, partial(pa.BufferReader, page.content)
+    )

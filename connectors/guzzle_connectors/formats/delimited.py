@@ -93,7 +93,7 @@ class Delimited(HeadedFormat):
             assert header
         first = header.index + self.contains_header
         body = [row for row in rows[first:] if filled(row)]
-        names = self.column_names(file, rows, header)
+        names = self.column_names(file, [*rows[:first], *self._without_spills(rows[header.index], body)], header)
         columns = self.selected(file, names)
         padded = [len(row) for row in body if len(row) >= len(names) >= used_width(row)]
         layout = Layout(
@@ -159,6 +159,11 @@ class Delimited(HeadedFormat):
             same_width = sum(len(row) == len(rows[first]) for row in rows) / len(rows)
             header = Header(first, header.known_names if header.index == first else 0, same_width)
         return delimiter, rows, [line for _, line in numbered], header
+
+    def _without_spills(self, header: Row, body: list[Row]) -> list[Row]:
+        """A few values beyond the last name come from separators inside values, and make no nameless column."""
+        fitting = [row for row in body if used_width(row) <= used_width(header)]
+        return fitting if self.contains_header and len(fitting) * 2 >= len(body) else body
 
     def _fit(self, reading: _HeadReading) -> tuple[float, ...]:
         """How well a delimiter explains the head."""

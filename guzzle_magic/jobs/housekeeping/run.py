@@ -9,6 +9,7 @@ from guzzle_magic.errors import ConfigError, DataError, counted
 from guzzle_magic.jobs.housekeeping.job import HousekeepingSection
 from guzzle_magic.jobs.housekeeping.plan import Plan
 from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.copies import compared_values, without_copies
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import address_of
 from guzzle_magic.loading.load import Source, load
@@ -17,8 +18,6 @@ from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.sql.merge import Clause, Merge
-from guzzle_magic.sql.quoting import all_of, quote
-from guzzle_magic.sql.types import Column, Schema, find
 
 
 def keep_house(section: HousekeepingSection, context: RunContext) -> None:
@@ -78,30 +77,9 @@ def _copy(section: HousekeepingSection, primary: Destination, plan: Plan) -> Map
 
 def _not_yet_copied(secondary: Destination, rows: Relation, since: int) -> Relation:
     context, section = secondary.context, secondary.section
-    copied = _selecting(rows.schema, secondary.target.rows())
+    copied = compared_values(rows.schema, secondary.target.rows())
     if since >= 0:
         as_it_was = f"SELECT * FROM {section.properties.table} VERSION AS OF {since}"
         before = context.datastore(section.endpoint).query(context.engine, as_it_was)
-        copied += f" EXCEPT ALL {_selecting(rows.schema, before)}"
-    # EXCEPT ALL would hand back the comparable forms, so each row's copies are numbered and counted instead.
-    values = [_comparable(column, f"s.{quote(column.name)}") for column in rows.schema]
-    places = ", ".join(f"c{number}" for number in range(len(values)))
-    number = f"row_number() OVER (PARTITION BY {', '.join(values)} ORDER BY {values[0]})"
-    return context.engine.view(
-        f"""SELECT {", ".join(f"s.{quote(name)}" for name in rows.names)}
-            FROM (SELECT *, {number} AS _guzzle_copy FROM {rows} s) s
-            LEFT JOIN (SELECT {places}, count(*) AS copies FROM ({copied}) GROUP BY {places}) t
-            ON {all_of(f"{value} <=> t.c{number}" for number, value in enumerate(values))}
-            WHERE s._guzzle_copy > coalesce(t.copies, 0)"""
-    )
-
-
-def _selecting(schema: Schema, rows: Relation) -> str:
-    values = (
-        _comparable(c, f"CAST({quote(c.name) if find(rows.schema, c.name) else 'NULL'} AS {c.type})") for c in schema
-    )
-    return f"SELECT {', '.join(f'{value} AS c{number}' for number, value in enumerate(values))} FROM {rows}"
-
-
-def _comparable(column: Column, sql: str) -> str:
-    return f"to_json({sql})" if "map<" in str(column.type) else sql
+        copied += f" EXCEPT ALL {compared_values(rows.schema, before)}"
+    return context.engine.view(without_copies(rows, rows.schema, copied))

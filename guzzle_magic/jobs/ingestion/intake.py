@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from guzzle_magic.config.secrets import masked
 from guzzle_magic.jobs.ingestion.column_mapping import mapped
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
@@ -20,6 +22,7 @@ from guzzle_magic.plugins.engines import FileInput, FileRead, Relation
 from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.plugins.web import Download, WebRequest
+from guzzle_magic.redaction import redact
 from guzzle_magic.sql.types import find
 
 PROGRESS_SECONDS = 0.05
@@ -79,7 +82,11 @@ def open_service(job: IngestionJob, destination: Destination, request: WebReques
         context.report.notes.append,
     )
     opened = context.datastore(job.source.endpoint).download(download)
-    return _read(job, destination, [opened], [Origin(opened.file.name, attempt_of(context))]) if opened.schema else None
+    return (
+        _read(job, destination, [opened], [Origin(opened.file.name, attempt_of(job, context))])
+        if opened.schema
+        else None
+    )
 
 
 def _with_progress(context: RunContext, files: Sequence[SourceFile]) -> Iterator[SourceFile]:
@@ -102,10 +109,15 @@ def _now_and_then(context: RunContext, activity: str) -> Callable[[float], None]
     return report
 
 
-def attempt_of(context: RunContext, start: str | None = None) -> str:
-    run = context.run
+def attempt_of(job: IngestionJob, context: RunContext, start: str | None = None) -> str:
+    """The same for each try at one load. Parameters may give one job several loads on one date."""
+    run, properties = context.run, job.source.properties
     occasion = start or (run.business_date if context.has_explicit_date else run.job_instance_id)
-    return f"{run.environment}/{run.name}/{occasion}"
+    call = [context.parameters.substitute(text) for text in (properties.uri, properties.body) if text]
+    asked = [*call, properties.parameters, properties.headers] if call else properties.full_query()
+    ends = [context.datastore(job.source.endpoint).model_dump(), job.target.properties.place]
+    digest = hashlib.sha256(redact(repr(masked([asked, *ends]))).encode()).hexdigest()[:8]
+    return f"{run.environment}/{run.name}/{occasion}/{digest}"
 
 
 def _expectations(job: IngestionJob, target: Target) -> Expectations:

@@ -14,11 +14,10 @@ from functools import cache, partial
 from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.plugins.file_names import without_packing
+from guzzle_magic.plugins.file_names import without_copy_marks, without_packing
 from guzzle_magic.plugins.formats import SourceFile
 
 HEAD_BYTES = 2**16
-_MARK_OF_A_COPY = re.compile(r"(?: - Copy| copy(?: \d+)?| ?\(\d+\))+(?=\.\w+(?:/|$))")
 _PART_OF_A_TABLE = re.compile(r"(.*?)(?:[^/]+=[^/]*/)*(?<![^/])part-[^/]*\.parquet")
 
 
@@ -67,7 +66,7 @@ def refuse_copies(job: IngestionJob, chosen: Sequence[SourceFile], offered: Sequ
 
 
 def _original_name(name: str) -> str:
-    return _MARK_OF_A_COPY.sub("", without_packing(name)).replace(".zip/", "/")
+    return without_copy_marks(without_packing(name)).replace(".zip/", "/")
 
 
 def _may_be_alike(one: SourceFile, other: SourceFile) -> bool:

@@ -86,6 +86,17 @@ def plan_rules(
     return RulePlan(plans, section.filter_sql, offered)
 
 
+def types_not_kept(job: IngestionJob, target: Target) -> list[str]:
+    """Notes on the columns that the job types, and that stay text in the table, where 9 comes after 10."""
+    stored = ColumnFinder(() if job.target.properties.overwrite_schema else target.schema)
+    declared = ((stored(rules.name), _declared_type(rules)) for rules in job.schema_.columns)
+    return [
+        f"'{column.name}' is checked as {type_}, but the table keeps it as text: see overwrite_schema."
+        for column, type_ in declared
+        if column and type_ and column.type == STRING and type_.kind != STRING.kind
+    ]
+
+
 def _stored_type(job: IngestionJob, stored: Type | None, column: Column) -> Type | None:
     if stored is None or not job.target.properties.merge_schema:
         return stored

@@ -17,12 +17,12 @@ def open_rows(job: IngestionJob, destination: Destination) -> Intake | None:
         increment = Watermarks(job, destination).increment()
         if increment is None:
             return None
-        rows, state, attempt = increment.rows, increment.state, attempt_of(context, increment.start)
+        rows, state, attempt = increment.rows, increment.state, attempt_of(job, context, increment.start)
     elif properties.uri is not None:
         return open_service(job, destination, properties)
     else:
         # A load that takes no notice of a watermark also makes the stored one untrue.
-        rows, state, attempt = properties.read(context, job.source.endpoint), {}, attempt_of(context)
+        rows, state, attempt = properties.read(context, job.source.endpoint), {}, attempt_of(job, context)
     lacking = (column for column in READ_COLUMNS if column.name not in rows.names)
     origin = "".join(f", CAST({0 if c == FILE else 'NULL'} AS {c.type}) AS {c.name}" for c in lacking)
     return Intake(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from guzzle_magic.errors import DataError
-from guzzle_magic.jobs.ingestion.arrival import report_missing_files, wait_for_files
+from guzzle_magic.errors import DataError, SqlError
+from guzzle_magic.jobs.ingestion.arrival import refuse_unfinished, report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
@@ -16,16 +16,20 @@ from guzzle_magic.jobs.ingestion.overlapping_files import (
     refuse_own_output,
     refuse_parts_of_delta_tables,
 )
-from guzzle_magic.jobs.ingestion.planning import plan_rules
+from guzzle_magic.jobs.ingestion.planning import plan_rules, types_not_kept
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
-from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_files_that_may_be_loaded, refuse_rows_that_are_there
+from guzzle_magic.jobs.ingestion.returning_files import ReturningFiles
+from guzzle_magic.jobs.ingestion.unrecorded_rows import (
+    comparable_columns,
+    refuse_files_that_may_be_loaded,
+)
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.load import Intend, Source, load
+from guzzle_magic.loading.keys import DuplicateKeys
+from guzzle_magic.loading.load import Intend, Source, load, load_nothing
 from guzzle_magic.loading.rejects import Rejects, reject_table, spellings_state
-from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
-from guzzle_magic.loading.sections import Operation
+from guzzle_magic.loading.row_rules import ColumnPlan, RowRules, RulePlan
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import FILE, Findings, fetch
 from guzzle_magic.plugins.formats import SourceFile
@@ -38,7 +42,7 @@ def ingest(job: IngestionJob, context: RunContext) -> None:
     handling, reads_files = FileHandling(source, context), bool(source.properties.source_file_pattern)
     with Destination.open(context, target) as destination:
         # Files that are tracked one by one need no second guard, and a late one should still load.
-        is_due = (reads_files and not target.properties.pre_sql) or not destination.has_appended_in_stage()
+        is_due = (reads_files and destination.tracks_files) or not destination.has_appended_in_stage()
         files: list[SourceFile] = []
         if is_due:
             context.run_script(source.endpoint, source.properties.pre_sql)
@@ -64,15 +68,7 @@ def _load_rows(job: IngestionJob, destination: Destination, handling: FileHandli
     if intake := open_rows(job, destination):
         _Ingestion(job, destination, intake, handling).run()
     else:
-        _load_nothing(destination, "The service has no records")
-
-
-def _load_nothing(destination: Destination, reason: str) -> None:
-    section = destination.section
-    if section.operation is Operation.OVERWRITE or section.is_full_merge or section.truncate_partition_columns:
-        what = f"{reason}, so this load would delete the rows that it replaces. Nothing was written."
-        raise DataError(what, where=destination.target.name, cure="If that is intended, delete them with SQL.")
-    destination.context.report.notes.append(f"{reason}, so nothing was loaded.")
+        load_nothing(destination, "The service has no records")
 
 
 def _load_files(job: IngestionJob, destination: Destination, files: list[SourceFile], handling: FileHandling) -> None:
@@ -84,11 +80,14 @@ def _load_files(job: IngestionJob, destination: Destination, files: list[SourceF
         try:
             selection = select_files(destination, files, job.source.on_changed_file)
             if chosen := list(selection.files):
+                refuse_unfinished(job, chosen)
                 refuse_copies(job, chosen, files)
                 refuse_parts_of_delta_tables(job, destination.context, chosen)
                 refuse_files_that_may_be_loaded(destination, selection)
                 totals = handling.control_totals(chosen)
                 _Ingestion(job, destination, open_files(job, destination, selection, handling), handling, totals).run()
+            else:
+                destination.run_pre_sql()  # As post SQL runs too.
             return handling.report_failures()
         except DataError as error:
             can_go_on = handling.blame(error, chosen) and job.source.properties.partial_load
@@ -125,7 +124,7 @@ class _Ingestion:
         may_be_empty = job.source.properties.format_properties.may_be_empty and not intake.selection.replacing
         if intake.selection.files and may_be_empty and not intake.rows.data:
             self.handling.compare_totals(self.control_totals, dict.fromkeys(intake.selection.files, 0))
-            _load_nothing(self.destination, "The files have no records")
+            load_nothing(self.destination, "The files have no records")
             return
         if not intake.loaded_columns:
             raise DataError(
@@ -139,6 +138,22 @@ class _Ingestion:
         own = [ColumnPlan(name) for name in (MARKER, OUTPUT_FILE) if name in intake.added_columns]
         plan = replace(plan, columns=[*plan.columns, *own], catalog=self.context.catalog(job.target.endpoint))
         rules = RowRules(self.engine, intake.rows, plan)
+        self.context.report.notes += types_not_kept(job, self.destination.target)
+        try:
+            self._load_as_spelt(rules, plan)
+        except SqlError as error:
+            raise rules.blaming_transform(error) from None
+        except DuplicateKeys as error:
+            if len(intake.selection.files) < 2:
+                raise
+            cure = (
+                f"A merge reads all {len(intake.selection.files):,} files that match, also those of earlier runs."
+                " If they share the key, put the date in source_file_pattern, or set processed_file_path."
+            )
+            raise DataError(error.what, cure=f"{error.cure} {cure}") from None
+
+    def _load_as_spelt(self, rules: RowRules, plan: RulePlan) -> None:
+        intake = self.intake
         try:
             guessed = (
                 guess_from_heads(self.engine, intake.files, intake.rows, plan) if not rules.is_surely_standard else {}
@@ -151,7 +166,7 @@ class _Ingestion:
         intake = self.intake
         checked = rules.apply(spellings)
         if intake.selection.files:
-            refuse_rows_that_are_there(self.destination, checked, self.job, intake.loaded_columns, intake.selection)
+            ReturningFiles(self.job, self.destination, intake.selection, checked, intake.loaded_columns).refuse()
         sifted = self.engine.sift(checked)
 
         def review(intend: Intend) -> None:
@@ -172,6 +187,7 @@ class _Ingestion:
             overwrites_by_partition=True,
             replacing=intake.selection.replacing,
             own_columns=[MARKER],
+            repeats_by=comparable_columns(self.job, intake.loaded_columns) if intake.selection.is_repeat else None,
         )
         load(self.destination, source)
 

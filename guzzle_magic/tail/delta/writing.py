@@ -192,9 +192,9 @@ class BatchWriter:
                 f" WHERE {RAW.name} IS NOT NULL"
             )
         run, files = self._context.run, self._batch.files
-        origins = [
-            Origin(file.path, delivery_id(run.name, run.environment, self._delivery(n))) for n, file in enumerate(files)
-        ]
+        # Only these files' earlier rejects are replaced. The others may have been loaded before.
+        ids = {number: delivery_id(run.name, run.environment, self._delivery(number)) for number in good}
+        origins = [Origin(file.path, ids.get(number, "")) for number, file in enumerate(files)]
         findings = Findings({}, self._engine.view(invalid))
         rejects = Rejects(self._context, origins, checked.source_columns, findings, "line")
         if rejects.total:
