@@ -73,13 +73,11 @@ class DiffJobArguments(_Comparing):
 def diff_job(session: Session, arguments: DiffJobArguments) -> Result:
     """Compare a job's table with the same job's table in another environment."""
     from guzzle_magic.commands.engine_work import with_engine
-    from guzzle_magic.config.parameters import Layer
-    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.config.parameters import job_layer
     from guzzle_magic.repair.comparing import compare_environments
 
-    name, given = arguments.name, {**session.defaults, **arguments.parameters}
-    own = (Layer("", {"job_config_name": name, "job_instance_id": "0"}),)
-    ours, theirs = (Scope(session.home, given | other, given=own) for other in ({}, {"environment": arguments.against}))
+    name, given = arguments.name, arguments.parameters
+    ours, theirs = (session.scope(given | other, job_layer(name)) for other in ({}, {"environment": arguments.against}))
     if ours.environment_name == theirs.environment_name:
         raise UsageError(f"Both sides are {ours.environment_name}.", cure="Name this side with environment=NAME.")
     return with_engine(

@@ -6,21 +6,18 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from hashlib import sha256
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, WithParameters, command
-from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.home import Home
 from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.hiding import Hidden
-from guzzle_magic.editing.kinds import KINDS, NEW, KindName
-from guzzle_magic.editing.yaml_text import rewritten
+from guzzle_magic.editing.kinds import KINDS, KindName
+from guzzle_magic.editing.saving import revision_of, save_file
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.registry import technology_of
 from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Listing, Paragraph, Result
 
 
@@ -38,7 +35,7 @@ def list_files(session: Session, arguments: KindArguments) -> Result:
 
     def has_technology(name: str) -> bool:
         with suppress(GuzzleError):  # `validate` says what is wrong with it.
-            return str(home.read(kind.path(home, name)).get("technology")).lower() == str(arguments.technology).lower()
+            return technology_of(home.read(kind.path(home, name))) == str(arguments.technology).lower()
         return False
 
     names = filter(has_technology, kind.names(home)) if arguments.technology else kind.names(home)
@@ -68,7 +65,7 @@ def show(session: Session, arguments: FileArguments) -> Result:
     home, kind = session.home, KINDS[arguments.kind]
     path = kind.path(home, arguments.name, must_exist=not kind.file)
     # The revision is taken first: if the file changes in between, a save is refused.
-    revision = _revision(path)
+    revision = revision_of(path)
     return ShownFile(home.relative(path), revision, Hidden(home.read(path) if path.exists() else {}).values)
 
 
@@ -116,49 +113,11 @@ class SaveArguments(FileArguments):
 def save(session: Session, arguments: SaveArguments) -> Result:
     """Check values and save them in a file, keeping its comments and order."""
     home, kind = session.home, KINDS[arguments.kind]
-    path = kind.path(home, arguments.name)
-    file, revision = home.relative(path), _revision(path)
-    _require_revision(path, arguments.revision or revision, file)
-    hidden, text = drafted(home, path, arguments.text, keeps_layout=not arguments.check)
-    problems = kind.problems(home, arguments.name, parse_document(text, file))
-    if problems or arguments.check:
-        return Saving(file, [_mistake(hidden.scrub(problem), file) for problem in problems])
-    _require_revision(path, revision, file)
-    has_crlf = path.exists() and b"\r\n" in path.read_bytes()
-    home.write(path, text.replace("\n", "\r\n") if has_crlf else text)
-    return Saving(file, (), _revision(path))
-
-
-def drafted(home: Home, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[Hidden, str]:
-    """The file's secrets, and the text that it would have with these values."""
-    hidden = Hidden(home.read(path) if path.exists() else {})
-    wanted = hidden.restore(parse_document(values, "the values"))
-    if not path.exists():
-        return hidden, values.strip("\n") + "\n"
-    if not keeps_layout:
-        return hidden, as_yaml(wanted)
-    return hidden, rewritten(path.read_text(encoding="utf-8-sig"), wanted, home.relative(path))
-
-
-def _revision(path: Path) -> str:
-    try:
-        return sha256(path.read_bytes()).hexdigest()[:10]
-    except FileNotFoundError:
-        return NEW
-    except OSError as error:
-        raise GuzzleError(f"The file cannot be read: {error.strerror}.", where=str(path)) from None
-
-
-def _require_revision(path: Path, revision: str, file: str) -> None:
-    if _revision(path) == revision:
-        return
-    if revision == NEW:
-        raise GuzzleError("There is already a file of this name.", where=file, cure="Choose another name.")
-    raise GuzzleError(
-        "The file has changed on disk since it was opened, so nothing was saved.",
-        where=file,
-        cure="Open it again (in a form: Discard changes), and repeat your change.",
+    file = home.relative(kind.path(home, arguments.name))
+    problems, revision = save_file(
+        home, kind, arguments.name, arguments.text, arguments.revision, only_checks=arguments.check
     )
+    return Saving(file, [_mistake(problem, file) for problem in problems], revision)
 
 
 def _mistake(problem: str, file: str) -> Mistake:

@@ -70,9 +70,8 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
     from guzzle_magic.config.rendering import render_sql
     from guzzle_magic.jobs.computing import Compute
     from guzzle_magic.jobs.interrupts import interruptibly
-    from guzzle_magic.jobs.scope import Scope
 
-    scope = Scope(session.home, {**session.defaults, **arguments.parameters})
+    scope = session.scope(arguments.parameters)
     datastore = scope.datastore(arguments.endpoint or only_delta_endpoint(scope))
     script, compute = render_sql(arguments.query, scope.parameters, datastore.dialect), Compute(scope)
     has_started = False
@@ -102,10 +101,11 @@ def _look_in_folder(engine: Engine, datastore: Datastore, table: str | None) -> 
 
 def only_delta_endpoint(scope: Scope) -> str:
     from guzzle_magic.config.home import Folder
+    from guzzle_magic.plugins.registry import technology_of
 
     names = list(scope.environment.endpoint_mapping) or list(scope.home.files(Folder.PHYSICAL_ENDPOINT))
     documents = {name: scope.home.document(Folder.PHYSICAL_ENDPOINT, scope.physical_endpoint(name)) for name in names}
-    lakes = [name for name, document in documents.items() if document.get("technology") == "delta"]
+    lakes = [name for name, document in documents.items() if technology_of(document) == "delta"]
     if len(lakes) != 1:
         raise UsageError(
             "Say where to run the SQL.", cure=f"Add endpoint=NAME. This home has: {listing(names, most=20)}."

@@ -10,19 +10,15 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.engine_work import contents, with_engine
-from guzzle_magic.errors import DataError, UsageError
+from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Grid, Listing, Paragraph, Result
 
 if TYPE_CHECKING:
     from guzzle_magic.editing.proposing import Proposal
-    from guzzle_magic.jobs.ingestion.sections import SourceProperties
-    from guzzle_magic.plugins.datastores import Datastore
-    from guzzle_magic.plugins.engines import Engine, Relation
+    from guzzle_magic.plugins.engines import Engine
 
-SAMPLED_ROWS = 1000
 SHOWN_ROWS = 6
-MOST_TYPED_COLUMNS = 500
 
 
 class BrowseArguments(WithParameters):
@@ -77,6 +73,7 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
     """Show the first rows of a file or table, and propose a type for each column."""
     from guzzle_magic.config.rendering import render_path
     from guzzle_magic.editing.proposing import Proposal, propose_types
+    from guzzle_magic.editing.sampling import head_of_file
     from guzzle_magic.plugins.engines import fetch
     from guzzle_magic.sql.quoting import quote_all
 
@@ -85,7 +82,9 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
 
     def look(engine: Engine) -> Sample:
         if datastore.holds_files:
-            source, rows, note = _head_of_file(engine, datastore, name, arguments)
+            source, rows, note = head_of_file(
+                engine, datastore, name, arguments.format, arguments.charset, arguments.options
+            )
             format_name, columns = source.format, propose_types(engine, rows, source.format_properties)
         else:
             format_name, rows, note = None, datastore.table(engine, name).rows(), ""
@@ -96,36 +95,3 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
         return Sample(format_name, columns, fetch(engine, query), note)
 
     return with_engine(session, scope, look)
-
-
-def _head_of_file(
-    engine: Engine, datastore: Datastore, pattern: str, arguments: SampleArguments
-) -> tuple[SourceProperties, Relation, str]:
-    from guzzle_magic.config.documents import parse_document
-    from guzzle_magic.config.model import Reading
-    from guzzle_magic.config.validation import validate
-    from guzzle_magic.jobs.ingestion.file_columns import line_up
-    from guzzle_magic.jobs.ingestion.sections import SourceProperties
-    from guzzle_magic.plugins.engines import POSITION, PROBLEM, FileRead, fetch
-    from guzzle_magic.plugins.file_names import is_meant
-    from guzzle_magic.plugins.formats import Expectations, format_of
-
-    if not (files := [file for file in datastore.files(pattern) if is_meant(file.name, pattern)]):
-        raise UsageError(f"No file matches '{pattern}'.", cure=f"`browse {arguments.endpoint}` lists them.")
-    file = files[0]
-    given = parse_document("{}", "sample")
-    given.update(source_file_pattern=pattern, format=arguments.format or format_of(file.name) or "delimited")
-    given.update(charset=arguments.charset, format_properties=parse_document(arguments.options, "options"))
-    source = validate(SourceProperties, given, Reading())
-    opened = source.format_properties.open(file, Expectations(source.charset))
-    if not opened.schema:
-        raise DataError("The file is empty.", where=file.name, cure="Choose another.")
-    if len(opened.schema) > MOST_TYPED_COLUMNS:
-        raise DataError(f"The file has more than {MOST_TYPED_COLUMNS} columns to type.", where=file.name)
-    schema, inputs = line_up([opened], {}, (), clean_names=source.format_properties.clean_column_name)
-    rows = engine.read(FileRead(inputs, schema, most_rows=SAMPLED_ROWS))
-    whole_rows = f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NULL LIMIT {SAMPLED_ROWS}"
-    broken = f"SELECT {POSITION.name}, {PROBLEM.name} FROM {rows} WHERE {PROBLEM.name} IS NOT NULL ORDER BY 1 LIMIT 1"
-    unit = source.format_properties.position_unit
-    note = "".join(f"A job would reject {unit} {position}: {problem}." for position, problem in fetch(engine, broken))
-    return source, engine.stage(engine.view(whole_rows)), note

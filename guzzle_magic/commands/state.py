@@ -79,19 +79,17 @@ def mark_loaded(session: Session, arguments: MarkArguments) -> Result:
 
 
 def with_state(session: Session, arguments: JobArguments | MarkArguments, work: Callable[[JobState], T]) -> T:
-    from guzzle_magic.config.parameters import Layer
+    from guzzle_magic.config.parameters import job_layer
     from guzzle_magic.jobs.computing import Compute
     from guzzle_magic.jobs.ingestion.job import IngestionJob
     from guzzle_magic.jobs.ingestion.state import JobState
     from guzzle_magic.jobs.interrupts import interruptibly
     from guzzle_magic.jobs.reading import job_document, read_job
-    from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.loading.destination import Destination
     from guzzle_magic.repository.records import Run, new_id, utc_now
 
     name, run_id = arguments.name, new_id()
-    own = Layer("", {"job_config_name": name, "job_instance_id": str(run_id)})
-    scope = Scope(session.home, {**session.defaults, **arguments.parameters}, given=(own,))
+    scope = session.scope(arguments.parameters, job_layer(name, run_id))
     if not isinstance(job := read_job(job_document(session.home, name), scope.reading), IngestionJob):
         raise UsageError(f"'{name}' is not an ingestion job, so it has no watermark or loaded files.")
     run = Run(run_id, name, "ingestion", scope.environment_name, scope.business_date, utc_now())

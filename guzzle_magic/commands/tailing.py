@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
-from guzzle_magic.commands.parsing import build_arguments
+from guzzle_magic.commands.parsing import PARAMETER_NAME, build_arguments
 from guzzle_magic.errors import UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Message, Result
@@ -108,7 +108,7 @@ def _parse(words: Sequence[str]) -> Any:
     # BqTail's README gives -h for the history.
     flags, others = parser.parse_known_args([re.sub("^-h=", "-H=", word) for word in words])
     for word in others:
-        if not re.match(r"[A-Za-z_][\w.]*=", word):
+        if not re.match(f"{PARAMETER_NAME.pattern}=", word):
             parser.error(f"'{word}' is not a flag of tail")
     parameters = dict(word.split("=", 1) for word in others)
     try:

@@ -3,51 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
-from guzzle_magic.commands.configuring import drafted
 from guzzle_magic.commands.engine_work import contents, with_engine
-from guzzle_magic.config.documents import Section, parse_document
-from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.home import Folder
 from guzzle_magic.editing.hiding import Hidden
-from guzzle_magic.editing.kinds import KINDS
+from guzzle_magic.editing.unsaved import with_draft
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.results import Block, Heading, Paragraph, Result
-
-
-@dataclass(frozen=True)
-class _HomeWithDraft(Home):
-    """The home as it would be with one more file saved."""
-
-    folder: Folder
-    name: str
-    path: Path
-    text: str
-
-    def files(self, folder: Folder) -> dict[str, Path]:
-        return super().files(folder) | ({self.name: self.path} if folder is self.folder else {})
-
-    def path_of(self, folder: Folder, name: str) -> Path | None:
-        return self.path if (folder, name) == (self.folder, self.name) else super().path_of(folder, name)
-
-    def read(self, path: Path) -> Section:
-        return parse_document(self.text, self.relative(path)) if path == self.path else super().read(path)
-
-
-@dataclass(frozen=True)
-class _SessionWithDraft(Session):
-    draft: Home = field(kw_only=True)
-
-    @property
-    def home(self) -> Home:
-        return self.draft
 
 
 @dataclass(frozen=True)
@@ -91,7 +60,7 @@ def try_file(session: Session, arguments: TryArguments) -> Result:
 
     name, given = arguments.name, arguments.parameters
     if arguments.text is not None:
-        session = _with_draft(session, arguments.kind, name, arguments.text)
+        session = with_draft(session, arguments.kind, name, arguments.text)
     if arguments.kind == "job":
         return run_job(session, name, given, is_preview=True)
     if arguments.kind == "compute":
@@ -106,14 +75,6 @@ def try_file(session: Session, arguments: TryArguments) -> Result:
             for key, to in mapping.items()
         ]
     )
-
-
-def _with_draft(session: Session, kind_name: str, name: str, values: str) -> Session:
-    home, kind = session.home, KINDS[kind_name]
-    assert kind.folder
-    path = kind.path(home, name)
-    draft = _HomeWithDraft(home.root, kind.folder, name, path, drafted(home, path, values)[1])
-    return _SessionWithDraft(session.home_path, session.defaults, session.listener, session.stop, draft=draft)
 
 
 def _attempt(title: str, document: Mapping[str, Any], connect: Callable[[], str | None]) -> Attempt:

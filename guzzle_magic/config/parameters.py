@@ -30,6 +30,10 @@ class Layer:
     is_trusted: bool = True
 
 
+def job_layer(name: str, run_id: int = 0) -> Layer:
+    return Layer("", {"job_config_name": name, "job_instance_id": str(run_id)})
+
+
 @dataclass(frozen=True)
 class Parameters:
     layers: Sequence[Layer]

@@ -17,7 +17,7 @@ from guzzle_magic.config.validation import NeedsParameters, validate
 from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.orchestration.contexts import COMMON_FILE, common_path
-from guzzle_magic.plugins.registry import DATASTORES, JOB_TYPES
+from guzzle_magic.plugins.registry import DATASTORES, JOB_TYPES, technology_of
 
 KindName = Literal[
     "job",
@@ -91,7 +91,7 @@ class Kind:
 class _Endpoints(Kind):
     def model_for(self, home: Home, values: dict[str, Any]) -> type[Model]:
         with suppress(GuzzleError):
-            return DATASTORES.load(str(values.get("technology")).lower())
+            return DATASTORES.load(technology_of(values))
         return super().model_for(home, values)
 
     def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:

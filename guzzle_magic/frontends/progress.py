@@ -7,10 +7,10 @@ import os
 import shutil
 import sys
 import time
-from html import escape
 from typing import Any, Self
 
 from guzzle_magic.events import Event, JobFinished, Progress, as_progress
+from guzzle_magic.plugins.display import progress_bar
 
 QUIET_SECONDS = 0.7
 REDRAW_SECONDS = 0.2
@@ -67,7 +67,7 @@ class NotebookProgress(_ProgressView):
     def _draw(self, running: list[Progress]) -> None:
         from IPython.display import display
 
-        bundle = {"text/html": "".join(map(_bar, running)), "text/plain": "\n".join(map(_line, running))}
+        bundle = {"text/html": "".join(map(progress_bar, running)), "text/plain": "\n".join(map(_line, running))}
         if self._handle:
             self._handle.update(bundle, raw=True)
         else:
@@ -83,9 +83,3 @@ def _line(progress: Progress) -> str:
 
 def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
-
-
-def _bar(progress: Progress) -> str:
-    value = "" if progress.fraction is None else f' value="{progress.fraction:.3f}"'
-    label = f"<b>{escape(progress.job)}</b> {escape(progress.activity)}"
-    return f'<div><progress{value} style="width:16em;vertical-align:middle"></progress>&ensp;{label}</div>'

@@ -74,7 +74,7 @@ def group_by(expressions: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Findings:
+class ResultTable:
     """A summary or a detail. Besides `fields`, its rows have numbered `group` and `key` columns."""
 
     caption: str

@@ -10,8 +10,9 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.config.validation import validate
 from guzzle_magic.engines.selection import EMBEDDED, open_engine
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SIZING, SparkProfile
-from guzzle_magic.engines.spark.sessions import active_session, is_on_databricks, why_no_local_spark
+from guzzle_magic.engines.spark.sessions import active_session, why_no_local_spark
 from guzzle_magic.errors import UnsupportedSql, UsageError, listing
+from guzzle_magic.host import is_on_databricks
 from guzzle_magic.jobs.scope import SPARK, Scope
 from guzzle_magic.plugins.engines import Engine
 

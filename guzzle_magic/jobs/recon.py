@@ -11,7 +11,7 @@ from pydantic import Field
 from guzzle_magic.config.model import KeyPath, Model, Names, Sql
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
-from guzzle_magic.jobs.checking import CheckedRows, Findings, Results, columns_of, group_by, numbered, select_list
+from guzzle_magic.jobs.checking import CheckedRows, Results, ResultTable, columns_of, group_by, numbered, select_list
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.sql.parsing import columns_in
@@ -99,14 +99,14 @@ class ReconJob(Job):
         by_group = _Comparison(engine, [side.by_group() for side in sides], self.recon.recon_metrics)
         totals = engine.stage(by_group.joined())
         summary = by_group.by_metric(totals)
-        findings = [Findings("Summary", "recon_summary", summary, FIELDS, groups, first=_MISMATCH)]
+        findings = [ResultTable("Summary", "recon_summary", summary, FIELDS, groups, first=_MISMATCH)]
         differing_keys = 0
         if self.detailed_metrics:
             by_key = _Comparison(engine, [side.by_key() for side in sides], self.detailed_metrics)
             mismatches = engine.stage(by_key.joined(only_mismatches=True))
             differing_keys = count_rows(engine, mismatches)
             detail = engine.view(f"SELECT * FROM {by_key.by_metric(mismatches)} WHERE {_MISMATCH}")
-            findings.append(Findings("Detail", "recon_detail", detail, FIELDS, groups, self.keys_of("source")))
+            findings.append(ResultTable("Detail", "recon_detail", detail, FIELDS, groups, self.keys_of("source")))
         context.report.rows_read, compared, differing = by_group.score(totals)
         for found in findings:
             found.publish(context, self.results)

@@ -10,7 +10,7 @@ from pydantic import Field
 from guzzle_magic.config.model import Model, Sql
 from guzzle_magic.errors import counted, listing
 from guzzle_magic.jobs.check_section import OnViolation
-from guzzle_magic.jobs.checking import Findings, columns_of, group_by, numbered, select_list
+from guzzle_magic.jobs.checking import ResultTable, columns_of, group_by, numbered, select_list
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.sql.quoting import any_of, literal
@@ -66,16 +66,16 @@ class Tally:
         violations = self._totals[1:]
         return {name: counted(violations[number], "row") for number, name, _ in self._rules if violations[number]}
 
-    def summary(self) -> Findings:
+    def summary(self) -> ResultTable:
         selects = (
             f"SELECT {', '.join([*self._group_columns, literal(name)])} AS rule, sum(checked) AS rows_checked,"
             f" sum(violations{number}) AS violations FROM {self._counts}{group_by(self._group_columns)}"
             for number, name, _ in self._rules
         )
         rows, fields = self._engine.view(" UNION ALL ".join(selects)), ("rule", "rows_checked", "violations")
-        return Findings("Summary", f"{TABLE_PREFIX}_summary", rows, fields, self._groups, first="violations > 0")
+        return ResultTable("Summary", f"{TABLE_PREFIX}_summary", rows, fields, self._groups, first="violations > 0")
 
-    def detail(self) -> Findings:
+    def detail(self) -> ResultTable:
         selects = (
             f"SELECT {', '.join([*self._group_columns, *self._key_columns, literal(name)])} AS rule,"
             f" data{number} AS constraint_data, violations{number} AS violations"
@@ -83,7 +83,7 @@ class Tally:
             for number, name in self._detailed
         )
         rows, fields = self._engine.view(" UNION ALL ".join(selects)), ("rule", "constraint_data", "violations")
-        return Findings("Detail", f"{TABLE_PREFIX}_detail", rows, fields, self._groups, self._keys)
+        return ResultTable("Detail", f"{TABLE_PREFIX}_detail", rows, fields, self._groups, self._keys)
 
     def _verdicts(self, rows: Relation) -> str:
         """They get a query of their own so that rules may use windows and subqueries."""

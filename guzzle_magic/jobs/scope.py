@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 INTERNAL_PARAMETERS = (
     "guzzle.ingestion.load_type",
-    "guzzle.batchpipeline.threads",
     "guzzle.job_group.partial",
     "guzzle.job_group.resume",
     "guzzle.stage.partial",
@@ -41,6 +40,8 @@ INTERNAL_PARAMETERS = (
     "guzzle.batch.catchup",
     "guzzle.spark.name",
 )
+IGNORED_PARAMETERS = ("guzzle.batchpipeline.threads",)
+"""Accepted for Guzzle's sake."""
 SPARK = "guzzle.spark."
 YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
 
@@ -136,7 +137,7 @@ class Scope:
                 with suppress(ConfigError):  # It may refer to a parameter that only a group's job has.
                     if not self.parameters.is_trusted(name):
                         require_tuning(name.removeprefix(SPARK), str(self.parameters.get(name)))
-            elif name.startswith("guzzle.") and name not in INTERNAL_PARAMETERS:
+            elif name.startswith("guzzle.") and name not in (*INTERNAL_PARAMETERS, *IGNORED_PARAMETERS):
                 raise UsageError(f"There is no internal parameter '{name}'.", cure=nearest(name, INTERNAL_PARAMETERS))
             if name == "guzzle.ingestion.load_type" and value.upper() not in ("I", "F"):
                 raise UsageError(f"{name} is '{value}'.", cure="Use I (incremental) or F (full).")

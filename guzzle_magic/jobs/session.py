@@ -17,6 +17,7 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.events import Listener, ignore
 
 if TYPE_CHECKING:
+    from guzzle_magic.config.parameters import Layer
     from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.repository.store import Store
 
@@ -82,10 +83,10 @@ class Session:
     def now(self) -> datetime:
         return self.moment or datetime.now(UTC)
 
-    def scope(self, arguments: Mapping[str, str]) -> Scope:
+    def scope(self, arguments: Mapping[str, str], *given: Layer) -> Scope:
         from guzzle_magic.jobs.scope import Scope
 
-        return Scope(self.home, {**self.defaults, **arguments}, now=self.now)
+        return Scope(self.home, {**self.defaults, **arguments}, given=given, now=self.now)
 
     @cached_property
     def home(self) -> Home:

@@ -18,7 +18,7 @@ from guzzle_magic.config.validation import NeedsParameters, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, UsageError, counted
 from guzzle_magic.jobs.reading import job_document, read_job, review_sql
 from guzzle_magic.jobs.scope import physical_endpoint, read_datastore
-from guzzle_magic.plugins.registry import DATASTORES
+from guzzle_magic.plugins.registry import DATASTORES, technology_of
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
 
 
@@ -140,7 +140,7 @@ class HomeCheck:
             self._speaks[endpoint] = False
             with suppress(GuzzleError):
                 document = self._home.document(Folder.PHYSICAL_ENDPOINT, self._physical_endpoint(endpoint))
-                self._speaks[endpoint] = DATASTORES.load(str(document.get("technology")).lower()).speaks_spark_sql
+                self._speaks[endpoint] = DATASTORES.load(technology_of(document)).speaks_spark_sql
         return self._speaks[endpoint]
 
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from guzzle_magic.migration.drafts import Draft
+from guzzle_magic.plugins.registry import technology_of
 
 _TECHNOLOGIES = {"hive": "delta", "azuresql": "jdbc"}
 _KEYS = {"jdbc_url": "url", "driver_class": "driver"}
 
 
 def convert_logical(draft: Draft) -> None:
-    if technology := _TECHNOLOGIES.get(str(draft.values.get("technology")).lower()):
+    if technology := _TECHNOLOGIES.get(technology_of(draft.values)):
         draft.values["technology"] = technology
 
 
 def convert_physical(draft: Draft, lake: str | None) -> None:
     """`lake` is a folder for the tables that would otherwise be in Spark's catalog."""
-    values, technology = draft.values, str(draft.values.get("technology")).lower()
+    values, technology = draft.values, technology_of(draft.values)
     if technology in ("hive", "delta"):
         values["technology"] = "delta"
         if technology == "hive":

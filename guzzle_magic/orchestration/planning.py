@@ -11,7 +11,7 @@ from functools import cache, partial
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.parameters import DATE_FORMAT, Layer
+from guzzle_magic.config.parameters import DATE_FORMAT, Layer, job_layer
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, Stopped, UsageError, nearest
@@ -172,7 +172,7 @@ def _as_text(value: object) -> str:
 
 
 def _access(frame: Frame, step: Step, document: Section) -> Access:
-    scope = frame.scope(Layer("", {"job_config_name": step.job, "job_instance_id": "0"}), *step.layers)
+    scope = frame.scope(job_layer(step.job), *step.layers)
     job = read_job(document, scope.reading)
     return Access(*({address_of(each, scope): each.name for each in side} for side in (job.needs(), job.writes())))
 

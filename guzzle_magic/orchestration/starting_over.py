@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterator
 
-from guzzle_magic.config.parameters import Layer
+from guzzle_magic.config.parameters import job_layer
 from guzzle_magic.errors import ConfigError, SqlError, UsageError
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.computing import Compute
@@ -40,8 +40,7 @@ def jobs_to_keep(frame: Frame, batch_id: int, stage: str) -> dict[str, Run]:
     filled: set[str] = set()
     for run in reversed(jobs) if loads else ():
         key, own = str(run.resume_key), loads[run.job_instance_id]
-        values = Layer("", {"job_config_name": run.name, "job_instance_id": str(run.job_instance_id)})
-        scope = frame.scope(values, *repository.run_layers(run.job_instance_id))
+        scope = frame.scope(job_layer(run.name, run.job_instance_id), *repository.run_layers(run.job_instance_id))
         reads, writes, empties = _tables_of(run.name, scope)
         # Where another batch has used the table since, the jobs that are still to read it need this one's rows back.
         is_intact = not any(_is_replaced(load, repository, ids) for load in own)

@@ -8,6 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from html import escape
 
+from guzzle_magic.events import Progress
 from guzzle_magic.plugins.results import STATUS_TONES, Block, Code, Facts, Grid, Heading, Paragraph, Picture
 from guzzle_magic.redaction import redact
 
@@ -136,3 +137,9 @@ def _grid_html(grid: Grid) -> str:
         f'{caption}<div style="overflow:auto;max-height:30em"><table style="border-collapse:collapse;margin:2px 0;'
         f'table-layout:auto"><thead>{head}</thead><tbody>{body}</tbody></table></div>{footer}'
     )
+
+
+def progress_bar(progress: Progress) -> str:
+    value = "" if progress.fraction is None else f' value="{progress.fraction:.3f}"'
+    label = f"<b>{escape(progress.job)}</b> {escape(progress.activity)}"
+    return f'<div><progress{value} style="width:16em;vertical-align:middle"></progress>&ensp;{label}</div>'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -71,3 +72,8 @@ JOB_TYPES = PluginKind("job type", "guzzle_magic.job_types")
 LAKEFLOW_SOURCES = PluginKind("Lakeflow source", "guzzle_magic.lakeflow_sources")
 FORMS = PluginKind("form", "guzzle_magic.forms")
 KINDS = (COMMANDS, DATASTORES, FORMATS, JOB_TYPES, LAKEFLOW_SOURCES, FORMS)
+
+
+def technology_of(endpoint: Mapping[str, Any]) -> str:
+    """The name of its datastore."""
+    return str(endpoint.get("technology")).lower()

@@ -12,8 +12,9 @@ from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.validation import validate
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SparkProfile
-from guzzle_magic.engines.spark.sessions import active_session, is_on_databricks, session_for
+from guzzle_magic.engines.spark.sessions import active_session, session_for
 from guzzle_magic.errors import ConfigError
+from guzzle_magic.host import is_on_databricks
 from guzzle_magic.repository.backend import unusable
 from guzzle_magic.repository.file_locks import FileLocks
 from guzzle_magic.repository.sqlite import SqliteDatabase

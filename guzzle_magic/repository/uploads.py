@@ -75,6 +75,14 @@ class Upload:
             UploadStatus.UNDONE if self.run.status is Status.UNDONE else UploadStatus.FAILED
         )
 
+    @property
+    def next_steps(self) -> tuple[str, ...]:
+        if self.state is UploadStatus.PENDING:
+            return "approve", "reject"
+        return (
+            ("load", "reject") if self.state in (UploadStatus.READY, UploadStatus.FAILED, UploadStatus.UNDONE) else ()
+        )
+
 
 class Uploads(RunStore):
     def save(self, upload: Upload) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from guzzle_magic.engines.spark.sessions import is_on_databricks
 from guzzle_magic.errors import CommandFailed, GuzzleError
 from guzzle_magic.events import ignore
+from guzzle_magic.host import is_on_databricks
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.registry import FORMS
 from guzzle_magic.plugins.results import Block, Result

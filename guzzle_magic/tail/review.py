@@ -13,7 +13,7 @@ from guzzle_magic.tail.tables import Table
 from guzzle_magic.tail.variables import Variables
 
 DestinationKind = Literal["Delta", "BigQuery"]
-Findings = Iterator[tuple[KeyPath, str]]
+Refusals = Iterator[tuple[KeyPath, str]]
 
 # For each action: the keys that it needs (one of each group), and those that it also takes.
 _REQUESTS = {
@@ -43,7 +43,7 @@ _IDLE_ON_DELTA = {"Dataset", "TransientDataset", "ProjectID", "Region", "CopyMet
 _IDLE_ON_DELTA |= {"AllowQuotedNewlines", "PreserveAsciiControlCharacters"}
 
 
-def refusals(rule: Rule, kind: DestinationKind) -> Findings:
+def refusals(rule: Rule, kind: DestinationKind) -> Refusals:
     if rule.batch and rule.batch.group:
         yield ("Batch", "Group"), "Groups are not supported. Put the actions of OnDone under OnSuccess."
     yield from ((("Dest", *key), message) for key, message in _of_dest(rule, kind))
@@ -57,7 +57,7 @@ def idle_keys(rule: Rule, kind: DestinationKind) -> list[str]:
     return [key for part in parts if part for _, key in part.given() if key in idle]
 
 
-def _of_dest(rule: Rule, kind: DestinationKind) -> Findings:
+def _of_dest(rule: Rule, kind: DestinationKind) -> Refusals:
     dest = rule.dest
     if dest.transient.balancer:
         yield ("Transient", "Balancer"), "Balancing is not supported. Name one project in Transient.ProjectID."
@@ -67,7 +67,7 @@ def _of_dest(rule: Rule, kind: DestinationKind) -> Findings:
     yield from _on_delta(rule) if kind == "Delta" else _on_bigquery(dest)
 
 
-def _of_names(rule: Rule, kind: DestinationKind) -> Findings:
+def _of_names(rule: Rule, kind: DestinationKind) -> Refusals:
     dest, variables = rule.dest, Variables.example(rule)
     tables: dict[KeyPath, str] = {
         ("Table",): dest.table,
@@ -89,7 +89,7 @@ def _of_names(rule: Rule, kind: DestinationKind) -> Findings:
                 yield key, str(error)
 
 
-def _on_bigquery(dest: Dest) -> Findings:
+def _on_bigquery(dest: Dest) -> Refusals:
     if dest.format_properties:
         yield ("FormatProperties",), "This is for Delta. BigQuery takes its own load options, such as DateFormat."
     if dest.needs_query and not dest.staging_dataset:
@@ -100,7 +100,7 @@ def _on_bigquery(dest: Dest) -> Findings:
         yield ("Schema", "Autodetect"), "This does not go with UniqueColumns, Transform, SideInputs or Split."
 
 
-def _on_delta(rule: Rule) -> Findings:
+def _on_delta(rule: Rule) -> Refusals:
     from guzzle_magic.tail.delta.formats import format_mistakes
 
     dest = rule.dest
@@ -131,7 +131,7 @@ def _in_spark_sql(query: str) -> str | None:
     return None
 
 
-def _of_action(action: Action, kind: DestinationKind) -> Findings:
+def _of_action(action: Action, kind: DestinationKind) -> Refusals:
     name, request = action.action, action.request
     if kind == "Delta" and name in _GOOGLE_ACTIONS:
         yield ("Action",), f"The action {name} needs Google Cloud, so the Delta destination cannot do it."

@@ -56,7 +56,7 @@ def run(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader
 
 
 def _on_delta(session: Session, plan: Plan, report: TailReport, work: Callable[[Loader], None]) -> None:
-    from guzzle_magic.engines.spark.sessions import is_on_databricks
+    from guzzle_magic.host import is_on_databricks
     from guzzle_magic.tail.delta.destination import DeltaDestination
 
     endpoint, own_folder = str(plan.endpoint), str(session.home.state_folder / "tail")

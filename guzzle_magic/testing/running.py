@@ -19,7 +19,7 @@ from deltalake.exceptions import DeltaError
 from guzzle_magic.config.documents import Section, locate
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath
-from guzzle_magic.config.parameters import Layer
+from guzzle_magic.config.parameters import Layer, job_layer
 from guzzle_magic.config.validation import problem_at
 from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 from guzzle_magic.engines.selection import EMBEDDED
@@ -124,7 +124,7 @@ class _Trial:
 
     def __init__(self, frame: Frame, case: Case, key: KeyPath) -> None:
         self._frame, self._case, self._key = frame, case, key
-        self._scope = frame.scope(Layer("", {"job_config_name": case.job, "job_instance_id": "0"}))
+        self._scope = frame.scope(job_layer(case.job))
         self._zone = ZoneInfo(self._scope.environment.timezone)
         self._document = job_document(frame.home, case.job)
         self._job: Job = read_job(self._document, self._scope.reading)

@@ -12,7 +12,7 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.settings import Settings
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.registry import DATASTORES
+from guzzle_magic.plugins.registry import DATASTORES, technology_of
 from guzzle_magic.repository.file_locks import FileLocks
 from guzzle_magic.repository.sqlite import SqliteDatabase
 from guzzle_magic.repository.store import Store
@@ -38,7 +38,7 @@ class Sandbox(Home):
         return stand_in
 
     def _stand_in(self, name: str, real: Section) -> dict[str, str]:
-        kind: type[Datastore] = DATASTORES.load(str(real.get("technology")).lower())
+        kind: type[Datastore] = DATASTORES.load(technology_of(real))
         if kind.holds_files:
             return {"technology": "file", "path": str(self.folder / "files" / name)}
         if kind.table is Datastore.table:

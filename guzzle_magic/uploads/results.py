@@ -91,6 +91,7 @@ def upload_fields(upload: Upload) -> dict[str, Any]:
     return {
         "upload_id": str(upload.upload_id),
         "status": str(upload.state),
+        "next_steps": list(upload.next_steps),
         **{name: getattr(upload, name) for name in ("template", "job", "environment", "file", "size", "sha256")},
         "parameters": dict(upload.parameters),
         "uploaded_by": upload.uploaded_by,

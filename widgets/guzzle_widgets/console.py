@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,8 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from guzzle_magic.errors import CommandFailed, GuzzleError
-from guzzle_magic.events import Event, JobFinished, JobStarted, Progress
-from guzzle_magic.plugins.display import as_html, badge
+from guzzle_magic.events import Event, JobFinished, Progress, as_progress
+from guzzle_magic.host import is_on_databricks
+from guzzle_magic.plugins.display import as_html, badge, progress_bar
 from guzzle_magic.plugins.results import Result
 from guzzle_widgets import look
 from guzzle_widgets.desk import Desk
@@ -100,7 +100,7 @@ class Console:
                 self._stop = None
             then(result)
 
-        if _is_on_databricks():
+        if is_on_databricks():
             work()
         else:
             threading.Thread(target=work, name=THREAD_NAME, daemon=True).start()
@@ -109,7 +109,7 @@ class Console:
         self, words: Sequence[str], then: Then = lambda result: None, *, meanwhile: look.Action = lambda: None
     ) -> None:
         """Starts what may take hours. Databricks stops updating widgets after minutes, so there it is handed over."""
-        if _is_on_databricks():
+        if is_on_databricks():
             self.propose(words)
             self._outcome.value = "Copy this line into a cell and run it there, where it can be followed and stopped."
         else:
@@ -148,32 +148,19 @@ class _Tracker:
         self._running: dict[int, Progress] = {}
         self._finished: list[JobFinished] = []
         self._next_drawing = self._next_refresh = 0.0
-        view.value = _bar(Progress(0, "", "starting"))
+        view.value = progress_bar(Progress(0, "", "starting"))
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, JobFinished):
             self._running.pop(event.run_id, None)
             self._finished.append(event)
-        elif isinstance(event, JobStarted):
-            self._running[event.run_id] = Progress(event.run_id, event.job, "running")
-        elif isinstance(event, Progress):
-            self._running[event.run_id] = event
+        else:
+            self._running[event.run_id] = as_progress(event)
         if not isinstance(event, Progress) or event.fraction is None or time.monotonic() >= self._next_drawing:
             self._next_drawing = time.monotonic() + REDRAW_SECONDS
             done = [f"<div>{badge(e.status)} {look.safe(e.job)}</div>" for e in self._finished[-MOST_FINISHED_SHOWN:]]
-            self._view.value = "".join([*map(_bar, self._running.values()), *reversed(done)])
+            self._view.value = "".join([*map(progress_bar, self._running.values()), *reversed(done)])
         if time.monotonic() >= self._next_refresh:
             with suppress(Exception):  # The user may be redrawing the page, and that must not end the run.
                 self._meanwhile()
             self._next_refresh = time.monotonic() + REFRESH_SECONDS
-
-
-def _bar(progress: Progress) -> str:
-    value = "" if progress.fraction is None else f' value="{progress.fraction:.3f}"'
-    return (
-        f"<div><progress{value}></progress>&ensp;<b>{look.safe(progress.job)}</b> {look.safe(progress.activity)}</div>"
-    )
-
-
-def _is_on_databricks() -> bool:
-    return "DATABRICKS_RUNTIME_VERSION" in os.environ

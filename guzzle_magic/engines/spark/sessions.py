@@ -46,10 +46,6 @@ _SETTINGS = {
 }
 
 
-def is_on_databricks() -> bool:
-    return "DATABRICKS_RUNTIME_VERSION" in os.environ
-
-
 def active_session() -> Any | None:
     """The session that the notebook or program already has. Never starts one."""
     if "pyspark.sql" not in sys.modules:

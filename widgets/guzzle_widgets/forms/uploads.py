@@ -21,7 +21,6 @@ from guzzle_widgets.pages import SwitchedPage
 from guzzle_widgets.parameter_fields import ParameterFields
 
 SHOWN_UPLOADS = 50
-_LOADABLE = ("READY", "FAILED", "UNDONE")
 
 
 class UploadsPage(Page):
@@ -104,11 +103,10 @@ class UploadsPage(Page):
         self._offer_steps()
 
     def _offer_steps(self) -> None:
-        status = self._uploads.get(self._list.value, {}).get("status")
-        is_open = status in ("PENDING", *_LOADABLE)
-        for step, is_due in {"approve": status == "PENDING", "load": status in _LOADABLE, "reject": is_open}.items():
-            look.show(self._steps[step], is_due)
-        look.show(self._actions, is_open)
+        due = self._uploads.get(self._list.value, {}).get("next_steps", ())
+        for step, button in self._steps.items():
+            look.show(button, step in due)
+        look.show(self._actions, bool(due))
 
     def _show_upload(self) -> None:
         self._offer_steps()
