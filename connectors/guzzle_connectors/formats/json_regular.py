@@ -12,7 +12,7 @@ from guzzle_magic.sql.arrow import arrow_schema, spark_type
 from guzzle_magic.sql.types import STRING, VOID, Column, Schema, Type
 
 SAMPLE_LINES = 200
-BLOCK_BYTES = 2**17
+BLOCK_BYTES = 2**19
 
 
 def line_bytes(lines: pa.Array) -> tuple[np.ndarray, np.ndarray]:
