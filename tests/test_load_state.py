@@ -288,8 +288,11 @@ def test_each_parameter_value_keeps_its_own_rejects_on_one_date(home):
     source = {"endpoint": "lake", "properties": {"table": "src", "filter": "region = '${region}'"}}
     merge = {"operation": "merge", "primary_key_columns": "region", "incremental": True}
     home.ingestion({"n": "int"}, source=source, target=merge, reject={})
-    for region in "aba":
+    for region in "ab":
         home.run(region=region, business_date="2024-03-01")
+    source["properties"]["filter"] += " AND ${job_instance_id} > 0"
+    home.ingestion({"n": "int"}, source=source, target=merge, reject={})
+    home.run(region="a", business_date="2024-03-01", unused="x")
     assert home.rows("n", table="out_rejects") == [("bad a",), ("bad b",)]
 
 

@@ -85,6 +85,15 @@ def as_text(x: str, source: Type) -> str:
     return x if source == STRING else f"to_json({x})" if source.is_nested else f"CAST({x} AS string)"
 
 
+def as_kept(x: str, source: Type) -> str:
+    """For a reject table, which holds text. Bytes are written as PostgreSQL writes them."""
+    return f"concat('\\\\x', hex({x}))" if source == BINARY else as_text(x, source)
+
+
+def bytes_from_kept(x: str) -> str:
+    return f"CASE WHEN startswith({x}, '\\\\x') THEN unhex(substr({x}, 3)) ELSE CAST({x} AS binary) END"
+
+
 def cast_or_null(column: Column, given: Schema) -> str:
     return f"CAST({quote(column.name) if find(given, column.name) else 'NULL'} AS {column.type})"
 

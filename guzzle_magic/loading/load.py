@@ -62,6 +62,7 @@ def load_nothing(destination: Destination, reason: str) -> None:
     if section.replaces_rows and target.state:
         last, rows = destination.ledger.last_load(), context.engine.view(f"SELECT * FROM {target.rows()} LIMIT 0")
         columns, state = (last.source_columns, last.state) if last else ((), {})
+        destination.section = section.model_copy(update={"keep_latest_by": ()})
         load(destination, Source(rows, columns, state=state, overwrites_by_partition=True))
     context.report.notes.append(f"{reason}, so nothing was loaded.")
 
@@ -104,7 +105,8 @@ class _Load:
         target.define(shape.schema, shape.partition_by)
         if self.source.repeats_by is not None:
             rows = without_stored_strays(context, shape, rows, target, self.source.repeats_by)
-        commit = Commit(destination.ledger.stamp, self._approve)
+        filled = {*shape.supplied, *(column.name for column in shape.framework.values())}
+        commit = Commit(destination.ledger.stamp, self._approve, {c.name for c in shape.schema} - filled)
         values = RowValues(context, shape)
         change = self._merge if section.operation.needs_keys else self._write
         context.report.counts = change(values, rows, commit)

@@ -9,7 +9,7 @@ from guzzle_magic.errors import SqlError
 from guzzle_magic.loading.conversions import (
     STANDARD,
     Spelling,
-    as_text,
+    as_kept,
     can_misfit,
     complaint,
     convert,
@@ -134,7 +134,7 @@ class RowRules:
         broken = [f"_guzzle_broken_{n}" for n in range(len(rules))]
         messages = [f"CASE WHEN {flag} THEN {rule.message} END" for flag, rule in zip(broken, rules, strict=True)]
         discarded = any_of(flag for flag, rule in zip(broken, rules, strict=True) if rule.discards)
-        raw = [as_text(f"_guzzle_raw_{n}", column.type) for n, column in enumerate(self.source_columns)]
+        raw = [as_kept(f"_guzzle_raw_{n}", column.type) for n, column in enumerate(self.source_columns)]
         parsed = ((self.input_of(column.name), quote(column.name)) for column in self.parsed)
         raw += [f"CASE WHEN {value} IS NULL THEN {text} END" for text, value in parsed]
         is_invalid = f"_guzzle_wanted AND {any_of(broken)}"
@@ -154,7 +154,7 @@ class RowRules:
     def blaming_transform(self, error: SqlError) -> SqlError:
         """Where a load failed on a value that a transform cannot take, the error with that column's name."""
         for column in (column for column in self._plan.columns if column.transform):
-            value = as_text(self.input_of(column.name), self.input_types[column.name])
+            value = as_kept(self.input_of(column.name), self.input_types[column.name])
             try:
                 fetch(self._engine, f"SELECT max({value}) FROM {self.inputs}")
             except SqlError as own:

@@ -119,6 +119,9 @@ class AdditionalSqlColumn(AdditionalColumn):
         return None if self.value is None or self.framework_generated else f"({self.value}\n)"
 
 
+_ONLY_READ = ("zip", "bz2", "lz4", "xls", "xlsb", "xlsm", "ods")
+
+
 class PartitionValue(Model):
     name: str = Field(description="The column.")
     value: str | None = Field(None, description="Its value in the rows to replace.")
@@ -176,6 +179,8 @@ class TargetProperties(TableProperties):
             yield ("preserve_hierarchy",), "This needs a `path` that names a folder."
         if bool(self.table) == (self.path is not None):
             yield ("table",), "Give either a `table`, or a `path` for files."
+        if (ending := (self.path or "").rpartition(".")[2].lower()) in _ONLY_READ and not self.is_folder:
+            yield ("path",), f"Files that end in .{ending} can be read, but not written. Use .xlsx, or .gz to pack one."
         if isinstance(self.format_properties, Format) and not self.format_properties.file_ending:
             yield ("format",), f"Files of the format {self.format} can be read, but not written."
 

@@ -16,6 +16,7 @@ from guzzle_magic.plugins.formats import ColumnFinder, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql import types
 from guzzle_magic.sql.growth import grown
+from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.parsing import columns_in, parse_type
 from guzzle_magic.sql.quoting import all_of, literal, quote
 from guzzle_magic.sql.types import BIGINT, INT, STRING, TIMESTAMP, VOID, Column, Schema, Type
@@ -158,6 +159,8 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
         name: convert_or_fail(name, quote(column.name), column.type, shape.type_of(name))
         for name, column in shape.supplied.items()
     }
+    for column in (column for column in shape.schema if column.name in values and column.as_stored != "@"):
+        values[column.name] = about_column(column.as_stored, f"({values[column.name]})")
     for name in values.keys() & set(shape.partition_by):
         # Delta stores these partition values as NULL. A key must be compared as it will be stored.
         if shape.type_of(name) == STRING:
@@ -165,9 +168,9 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
     values |= {name: name for name in rows.names if name.startswith(INTERNAL_PREFIX)}
     for number, name in enumerate(shape.section.keep_latest_by):
         stored = ColumnFinder(shape.schema)(name)
-        if (column := ColumnFinder(rows.schema)(name)) is None:
+        if (given := ColumnFinder(rows.schema)(name)) is None:
             raise DataError(f"keep_latest_by names '{name}', which the source lacks.", cure=nearest(name, rows.names))
-        values[order_column(number)] = values[stored.name] if stored else quote(column.name)
+        values[order_column(number)] = values[stored.name] if stored else quote(given.name)
     items = (f"{sql} AS {quote(name)}" for name, sql in values.items())
     return context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
 

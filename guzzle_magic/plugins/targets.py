@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -71,6 +71,8 @@ class Commit:
     stamp: Stamp | None = None
     approve: Callable[[Callable[[], bool]], None] = lambda is_empty: None
     """Called once the incoming rows have been read, with a way to ask if there were none. It may raise."""
+    unfilled: Collection[str] = ()
+    """The columns for which new rows bring no value. They get NULL, or the target's default."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from guzzle_magic.errors import DataError, listing
 from guzzle_magic.jobs.ingestion.file_spellings import reconsider
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_rules
-from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.conversions import Spelling, bytes_from_kept
 from guzzle_magic.loading.deliveries import MARKER
 from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.load import Intend, Source, load
@@ -29,7 +29,7 @@ from guzzle_magic.repair.versions import VersionedTable
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
-from guzzle_magic.sql.types import find
+from guzzle_magic.sql.types import BINARY, find
 
 MOST_SHOWN = 10
 _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
@@ -99,7 +99,7 @@ class RejectRetry:
         is_blank = all_of(f"{quote(stored_name(name))} IS NULL" for name in columns)
         numbers = " ".join(f"WHEN {literal(origin.delivery_id)} THEN {n}" for n, origin in enumerate(origins))
         rows = engine.view(
-            f"""SELECT {", ".join(f"{quote(stored_name(name))} AS {quote(name)}" for name in columns)},
+            f"""SELECT {", ".join(map(self._as_it_came, columns))},
                        CASE {DELIVERY_ID} {numbers} END AS {FILE.name}, {POSITION.name}, _raw_record AS {RECORD.name},
                        CASE WHEN _raw_record IS NOT NULL AND {is_blank} THEN _validation_error END AS {PROBLEM.name}
                 FROM {candidates}"""
@@ -122,6 +122,10 @@ class RejectRetry:
             cure = "Write dates as 2024-03-01 and numbers as 1234.5. A spreadsheet may have changed them in a CSV."
             raise DataError(doubt.what, where="The corrections", cure=cure) from None
         return engine.stage(rules.apply(spellings)) if spellings else checked
+
+    def _as_it_came(self, name: str) -> str:
+        kept, column = quote(stored_name(name)), find(self._destination.target.schema, name)
+        return f"{bytes_from_kept(kept) if column and column.type == BINARY else kept} AS {quote(name)}"
 
     def _spellings(self, origins: list[Origin]) -> dict[FileColumn, Spelling]:
         """How the files wrote dates and numbers. A corrected date may also be in the standard spelling."""

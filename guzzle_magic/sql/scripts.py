@@ -11,7 +11,7 @@ from guzzle_magic.sql.parsing import first_word, split_statements
 _WRITTEN = re.compile(
     r"""\b(?: INSERT\s+(?:INTO|OVERWRITE) | MERGE\s+(?:WITH\s+SCHEMA\s+EVOLUTION\s+)?INTO | COPY\s+INTO | DELETE\s+FROM
             | UPDATE | RESTORE | (?:CREATE|REPLACE|DROP|ALTER|TRUNCATE)(?=\s+TABLE) )
-        \s+(?:TABLE\s+)?+(?:IF\s+(?:NOT\s+)?EXISTS\s+)?+(?!SET\b)((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2})""",
+        \s+(?:TABLE\s+)?+(?:IF\s+(?:NOT\s+)?EXISTS\s+)?+(?:ONLY\s+)?+(?!SET\b)((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2})""",
     re.IGNORECASE | re.VERBOSE,
 )
 _RESHAPING = re.compile(r"\b(?:CREATE|ALTER|DROP|RESTORE|REPLACE\s+TABLE)\b", re.IGNORECASE)
@@ -19,6 +19,7 @@ _REMOVING = re.compile(
     r"\A\s*(?:TRUNCATE|DELETE|DROP|REPLACE)\b|\b(?:INSERT\s+OVERWRITE|CREATE\s+OR\s+REPLACE)\b", re.IGNORECASE
 )
 _UPKEEP = {"OPTIMIZE", "VACUUM", "ANALYZE", "REFRESH", "COMMENT", "GRANT", "REVOKE", "SET", "USE"}
+_NESTED_CHANGE = re.compile(r"\b(?:DELETE\s+FROM|MERGE\s+INTO)\b", re.IGNORECASE)
 _MOVING_ROWS = re.compile(r"\b(?:DROP|TRUNCATE|RENAME|SWITCH|DETACH|EXCHANGE|LOCATION)\b", re.IGNORECASE)
 
 
@@ -32,29 +33,34 @@ def removes_rows(statement: str) -> bool:
 
 def may_reshape(scripts: Iterable[str], table: str) -> bool:
     """Whether the table may have other columns afterwards."""
-    return any(_RESHAPING.search(_code(sql)) and not _is_about_others(sql, table) for sql in _statements(scripts))
+    return any(
+        _RESHAPING.search(sql if first_word(sql) in ("DO", "EXEC", "EXECUTE") else _code(sql))
+        and not _defines_others(sql, table)
+        for sql in _statements(scripts)
+    )
 
 
 def keeps_rows(scripts: Iterable[str], table: str) -> bool:
     """Whether the table surely has the same rows afterwards. A procedure, or a delete that cascades, may take any."""
 
     def keeps(sql: str) -> bool:
-        word = first_word(sql)
+        word, code = first_word(sql), _code(sql)
+        if _NESTED_CHANGE.search(code):
+            return False
         if word in ("INSERT", "UPDATE"):
-            return _is_about_others(sql, table) and not removes_rows(sql)
+            written = set(map(_last_name, tables_written(sql)))
+            return bool(written) and _last_name(table) not in written and '"' not in sql
         if word in ("CREATE", "ALTER"):
-            return not (removes_rows(sql) or _MOVING_ROWS.search(_code(sql))) or _is_about_others(sql, table)
+            return not (removes_rows(sql) or _MOVING_ROWS.search(code)) or _defines_others(sql, table)
         return word in _UPKEEP
 
     return all(map(keeps, _statements(scripts)))
 
 
-def _is_about_others(statement: str, table: str) -> bool:
-    """The table may be spelt in several ways, so its last name alone counts, also as the new name of another."""
-    renamed = re.findall(r"\bRENAME\s+TO\s+(\S+)", statement, re.IGNORECASE)
-    written = {_last_name(name) for name in (*tables_written(statement), *renamed)}
-    is_plain = not re.search(r'["\[]', statement)  # Other databases' quoted names are not read.
-    return is_plain and bool(written) and _last_name(table) not in written
+def _defines_others(statement: str, table: str) -> bool:
+    """The table may be spelt in several ways, so its last name alone counts, wherever it stands."""
+    is_named = re.search(rf"(?<!\w){re.escape(_last_name(table))}(?!\w)", statement, re.IGNORECASE)
+    return bool(tables_written(statement)) and not is_named
 
 
 def _last_name(table: str) -> str:

@@ -25,7 +25,7 @@ class Versions:
 
     def due(self, arrivals: list[Arrival]) -> list[Arrival]:
         """Those that have rows to give, with their checksums. They all have one rule."""
-        rule, due = arrivals[0].rule, []
+        rule, due = arrivals[0].rule, {}
         scope, others = self._destination.scope(rule), defaultdict(list)
         originals = {one.file.url: url for one in arrivals if (url := without_copy_marks(one.file.url)) != one.file.url}
         loaded = self._history.loaded(scope, [*(arrival.file.url for arrival in arrivals), *originals.values()])
@@ -44,12 +44,12 @@ class Versions:
             if isinstance(verdict, File):
                 twins.add(verdict)
                 loaded[file.url] = Loaded(file.size, file.checksum)
-                due.append(Arrival(verdict, *arrival[1:]))
+                due[file.url] = Arrival(verdict, *arrival[1:])
             else:
                 others[verdict].append(file)
         self._history.pass_over(scope, others["same"])
         self.leave_alone(rule, others["changed"])
-        return due
+        return [due[one.file.url] for one in arrivals if one.file.url in due]
 
     def leave_alone(self, rule: Rule, changed: list[File]) -> None:
         if rule.on_changed_file == "skip":
@@ -94,7 +94,7 @@ class Versions:
     def _has_rows(self, rule: Rule, file: File) -> bool:
         """Empty exports are all alike."""
         with self._place.open(file) as content:
-            lines = content.read(SMALL_FILE_BYTES).strip().splitlines()
+            lines = content.read(SMALL_FILE_BYTES).strip(b"[] \r\n").splitlines()
         return len(lines) > ((file.format or rule.dest.source_format or CSV) == CSV)
 
     def _has_gained_lines(self, rule: Rule, file: File, loaded: Loaded) -> bool:

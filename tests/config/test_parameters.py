@@ -105,3 +105,10 @@ def test_a_date_outside_quotes_is_not_taken_for_a_subtraction(home):
 def test_validate_takes_quotes_inside_a_quoted_reference(home):
     home.processing("append", sql="SELECT '${date_format(business_date, 'yyyyMMdd')}' AS day")
     assert home.guzzle.command("validate").failure is None
+
+
+def test_a_wish_for_a_dry_run_is_not_taken_for_a_parameter(home):
+    home.processing("append", sql="SELECT 1 AS n")
+    home.fails("preview job", dry_run="true")
+    home.processing("append", sql="SELECT ${dry_run} AS n")
+    assert home.run(dry_run="true").inserted == 1

@@ -173,3 +173,9 @@ def test_a_move_that_is_killed_loses_and_doubles_nothing(home, step):
     assert home.rows(*SCHEMA, table="archive") == march(1, 1, 1, 2)
     home.run(business_date="2024-03-04")
     assert (home.rows(*SCHEMA), home.rows(*SCHEMA, table="archive")) == (march(4), march(1, 1, 1, 2, 3))
+
+
+def test_a_partition_in_another_letter_case_removes_nothing(home):
+    home.put("out", [(date(2020, 1, 1), "Audit", 1)], SCHEMA)
+    housekeeping(home, ["3d", {"retention_strategy": "*d", "partitions": [{"region": "audit"}]}], "current_time")
+    home.fails("some have 'Audit'")

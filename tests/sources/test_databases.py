@@ -236,3 +236,50 @@ def test_an_outdated_watermark_does_not_load_rows_again(home, database, endpoint
     home.fails("older copy", "state set job")
     home.guzzle.command("state", "set", "job", "id=2")
     assert home.run().inserted == 1
+
+
+def into_table(home, operation="append", **target):
+    home.ingestion(target={"endpoint": "db", "operation": operation, "properties": {"table": "t"}, **target})
+
+
+@pytest.mark.parametrize("target", [{}, {"operation": "merge", "primary_key_columns": "id"}])
+def test_a_column_that_the_job_does_not_fill_gets_its_default(home, database, target):
+    database.execute("CREATE TABLE t (id int, given text DEFAULT 'x', status text DEFAULT 'new')")
+    into_table(home, **target)
+    home.file("a.csv", "id,given\n1,\n")
+    home.run()
+    assert database.rows("SELECT * FROM t") == [(1, None, "new")]
+
+
+@on_postgres
+def test_keys_are_compared_as_the_database_stores_them(home, database):
+    database.execute("CREATE TABLE t (id uuid, at timestamp(0), n int)")
+    into_table(home, "merge", primary_key_columns=["id", "at"])
+    for n in (1, 2):
+        home.file("a.csv", f"id,at,n\n{{A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11}},2024-03-01 10:00:59.7,{n}\n")
+        home.run()
+    expected = ("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", datetime(2024, 3, 1, 10, 1), 2)
+    assert database.rows("SELECT id::text, at, n FROM t") == [expected]
+
+
+@on_postgres
+def test_an_overwrite_does_not_cascade(home, database):
+    database.execute(
+        "CREATE TABLE t (id int PRIMARY KEY)", "CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE)"
+    )
+    database.execute("INSERT INTO t VALUES (1)", "INSERT INTO child VALUES (1)")
+    into_table(home, "overwrite")
+    home.file("a.csv", "id\n1\n")
+    home.fails("those of child", "merge")
+    assert database.rows("SELECT * FROM child") == [(1,)]
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_sqlite_rounds_no_long_decimal(home, database):
+    database.execute("CREATE TABLE t (n decimal(20,2))")
+    into_table(home, "overwrite")
+    home.file("a.csv", "n\n1234567890123.45\n")
+    home.run()
+    home.file("a.csv", "n\n123456789012345678.91\n")
+    home.fails("SQLite would round")
+    assert database.rows("SELECT n FROM t") == [(1234567890123.45,)]

@@ -75,3 +75,10 @@ def test_a_path_cannot_leave_its_endpoint(home):
     home.put("src", ROWS)
     copy_job(home, "lake", {"table": "src"}, "inbox", written={"path": "../a.csv"})
     home.fails("leads out of its endpoint")
+
+
+def test_a_files_ending_is_true_to_its_content(home):
+    assert gzip.decompress(export(home, "a.tsv.gz", "delimited").read_bytes()).startswith(b"id\tname\t")
+    for path in ("a.csv.zip", "a.xls"):
+        copy_job(home, "lake", {"table": "src"}, "inbox", written={"path": path})
+        home.fails("can be read, but not written")

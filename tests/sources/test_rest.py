@@ -82,6 +82,14 @@ def test_paging(home, serve, answer, properties):
     ("answer", "properties", "message"),
     [
         (by_body, IN_DATA, "next_path: next"),
+        (by_body, {"paging": {"next_path": "nxt"}, **IN_DATA}, "next_path: next"),
+        (lambda q: (200, {"data": RECORDS, "meta": {"nextCursor": "b"}}, {}), IN_DATA, "next_path: meta.nextCursor"),
+        (lambda q: (200, {"data": RECORDS, "has_more": True}, {}), IN_DATA, "in has_more"),
+        (
+            lambda q: (200, {"data": RECORDS} if q["page"] == "1" else {"data": None, "error": "slow down"}, {}),
+            {"paging": "page", **IN_DATA},
+            "slow down",
+        ),
         (lambda q: (200, RECORDS, {}), {"paging": "page"}, "repeats an earlier one"),
         (lambda q: (200, [q], {}), {"paging": {"type": "page", "max_pages": 3}}, "more than 3 pages"),
         (lambda q: by_link(q) if not q else (503, "down", {}), {"retries": 1}, "503"),
@@ -136,7 +144,12 @@ def test_a_day_without_records(home, serve):
 
 
 def test_a_cursor_that_is_nowhere_is_reported(home, serve):
-    job(home, serve(by_body)[0], paging={"type": "cursor", "next_path": "mroe"}, **IN_DATA)
+    job(
+        home,
+        serve(lambda _: (200, {"data": RECORDS, "more": 2}, {}))[0],
+        paging={"type": "cursor", "next_path": "mroe"},
+        **IN_DATA,
+    )
     assert "no 'mroe'" in home.run().message
 
 

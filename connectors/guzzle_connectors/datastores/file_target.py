@@ -48,7 +48,9 @@ class FileTarget:
             conditions = {below(f"{self.name}/{name}"): f"{OUTPUT_FILE} = {literal(name)}" for name in names}
         with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
             # All are written before any is put in place, so that a value that cannot be written changes nothing.
-            drafts = {name: Path(scratch, f"{n}{Path(name).suffix}") for n, name in enumerate(conditions)}
+            drafts = {
+                name: Path(scratch, f"{n}{''.join(Path(name).suffixes[-2:])}") for n, name in enumerate(conditions)
+            }
             for name, draft in drafts.items():
                 self._write_file(rows, conditions[name], draft, name)
             for name, draft in drafts.items():
@@ -56,7 +58,7 @@ class FileTarget:
         return Counts(inserted=total)
 
     def merge(self, merge: Merge, commit: Commit) -> Counts:
-        raise DataError("Files cannot be merged into.", where=self.name, cure="Use append or overwrite.")
+        raise DataError("Files cannot be merged into.", where=self.name, cure="Use overwrite.")
 
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         return None

@@ -93,7 +93,8 @@ class Delimited(HeadedFormat):
             assert header
         first = header.index + self.contains_header
         body = [row for row in rows[first:] if filled(row)]
-        names = self.column_names(file, [*rows[:first], *self._without_spills(rows[header.index], body)], header)
+        naming = _without_spills(rows[header.index], body, expected) if self.contains_header else body
+        names = self.column_names(file, [*rows[:first], *naming], header)
         columns = self.selected(file, names)
         padded = [len(row) for row in body if len(row) >= len(names) >= used_width(row)]
         layout = Layout(
@@ -118,7 +119,8 @@ class Delimited(HeadedFormat):
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         from guzzle_connectors.formats.text_writing import copy_to
 
-        options = {"FORMAT": "csv", "DELIMITER": self.column_delimiter or ",", "HEADER": str(self.contains_header)}
+        delimiter = self.column_delimiter or ("\t" if ".tsv" in map(str.lower, path.suffixes) else ",")
+        options = {"FORMAT": "csv", "DELIMITER": delimiter, "HEADER": str(self.contains_header)}
         quote = self.quote_delimiter or '"'
         copy_to(path, rows, self, options | {"QUOTE": quote, "ESCAPE": self.escape_char or quote})
 
@@ -160,11 +162,6 @@ class Delimited(HeadedFormat):
             header = Header(first, header.known_names if header.index == first else 0, same_width)
         return delimiter, rows, [line for _, line in numbered], header
 
-    def _without_spills(self, header: Row, body: list[Row]) -> list[Row]:
-        """A few values beyond the last name come from separators inside values, and make no nameless column."""
-        fitting = [row for row in body if used_width(row) <= used_width(header)]
-        return fitting if self.contains_header and len(fitting) * 2 >= len(body) else body
-
     def _fit(self, reading: _HeadReading) -> tuple[float, ...]:
         """How well a delimiter explains the head."""
         _, rows, _, header = reading
@@ -175,6 +172,13 @@ class Delimited(HeadedFormat):
 
     def _has_fractions(self, type_: Type | None) -> bool:
         return self.infer_schema if type_ is None else type_.is_decimal or type_.is_floating
+
+
+def _without_spills(header: Row, body: list[Row], expected: Expectations) -> list[Row]:
+    """A few values beyond the last name come from separators inside values, and make no new nameless column."""
+    width = used_width(header)
+    fitting = [row for row in body if used_width(row) <= width]
+    return body if len(fitting) * 2 < len(body) or f"col{width + 1}" in expected.columns else fitting
 
 
 def _refuse_doubtful_points(file: SourceFile, body: list[Row], indexes: list[int]) -> None:

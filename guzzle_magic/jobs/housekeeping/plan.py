@@ -18,7 +18,7 @@ from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.results import Grid
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
-from guzzle_magic.sql.types import Column, find
+from guzzle_magic.sql.types import STRING, Column, find
 
 
 class Plan:
@@ -43,6 +43,7 @@ class Plan:
 
         items, by = select_list(self._cell_values), group_by(list(self._cell_values.values()))
         cells = engine.stage(engine.view(f"SELECT {items}, count(*) AS size FROM {table.rows()} t{by}"))
+        self._refuse_misspelt_partitions(cells)
         days = [day for (day,) in fetch(engine, f"SELECT DISTINCT day FROM {cells} WHERE day IS NOT NULL")]
         self.reference = self._reference(days)
         self._judged = engine.stage(self._judge(cells, days))
@@ -69,6 +70,19 @@ class Plan:
             return column
         cure = nearest(name, (column.name for column in self._table.schema))
         raise DataError(f"The table has no column '{name}'.", where=self._table.name, cure=cure)
+
+    def _refuse_misspelt_partitions(self, cells: Relation) -> None:
+        """A strategy that misses its rows would leave them to the others, which keep less."""
+        strategies = self._section.retention_strategies
+        for name, value in {
+            pair for strategy in strategies for values in strategy.partitions for pair in values.items()
+        }:
+            if self._column(name).type == STRING:
+                cell, wanted = self._alias(name), literal(value)
+                alike = f"SELECT DISTINCT {cell} FROM {cells} WHERE lower(trim({cell})) = lower(trim({wanted}))"
+                if (found := fetch(self._engine, alike)) and (value,) not in found:
+                    what = f"No row has {name} '{value}', but some have '{found[0][0]}'. Nothing was removed."
+                    raise DataError(what, where=self._table.name, cure="Spell it so in `partitions`.")
 
     def _reference(self, days: list[date]) -> date:
         point = self._section.reference_point

@@ -16,10 +16,10 @@ POLL_SECONDS = 1
 
 
 def refuse_unfinished(job: IngestionJob, files: Sequence[SourceFile]) -> None:
+    """The file is not blamed, so that `partial_load` does not replace a table's rows without its own."""
     for file in _unfinished(job, files):
         raise DataError(
-            "It is still open for writing, so its last row may be cut short. Nothing was loaded.",
-            where=file.name,
+            f"{file.name} is still open for writing, so its last row may be cut short. Nothing was loaded.",
             cure="Run again once it is closed, or set source.on_missing: wait."
             " For a log that stays open, use `tail`, or set source.on_changed_file: replace.",
         )

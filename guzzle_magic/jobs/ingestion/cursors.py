@@ -145,7 +145,7 @@ class CursorSource:
             type_ = parse_type(column.data_type) if column.data_type and not _is_ordered(found.type) else found.type
             if not _is_ordered(type_) and type_ != VOID:
                 raise DataError(
-                    f"The watermark column '{column.name}' is a {type_}.",
+                    f"The watermark column '{column.name}' has values of type {type_}.",
                     cure="Choose a timestamp, date or integer column, or give this one such a data_type.",
                 )
             type_, text = STRING if type_ == VOID else type_, mark.values.get(key)

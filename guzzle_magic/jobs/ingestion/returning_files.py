@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from guzzle_magic.config.parameters import parse_date
 from guzzle_magic.errors import DataError, listing
+from guzzle_magic.jobs.ingestion.computed_columns import date_columns, steady_columns, untransformed_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.unrecorded_rows import (
-    comparable_columns,
-    holds_all_of,
+    files_held_whole,
     holds_any_of,
     is_first_append,
     is_tracked_append,
@@ -24,14 +25,12 @@ from guzzle_magic.jobs.ingestion.unrecorded_rows import (
 from guzzle_magic.loading.deliveries import Selection, loaded_versions
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.shaping import with_job_columns
-from guzzle_magic.plugins.engines import FILE, KEEP, Relation, has_rows
+from guzzle_magic.plugins.engines import FILE, KEEP, Relation
 from guzzle_magic.plugins.file_names import without_copy_marks, without_packing
-from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.repository.records import Delivery
 
 _ZIP_MEMBER = re.compile(r"(?<=\.zip)\[.*", re.IGNORECASE)
 _AGAIN = "If its rows are to be added again, set source.on_changed_file: append."
-_OF_THE_MOMENT = re.compile(r"\b(?:current_timestamp|localtimestamp|(?:now|uuid|rand|random)\s*\()", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,11 @@ class ReturningFiles:
 
     @property
     def _compared(self) -> set[str]:
-        return comparable_columns(self.job, self.loaded_columns)
+        return untransformed_columns(self.job, self.loaded_columns)
+
+    @cached_property
+    def _is_snapshot(self) -> bool:
+        return bool(date_columns(self.job, self.destination.context.run))
 
     def _kept(self, *files: int) -> Relation:
         condition = f"{FILE.name} IN ({', '.join(map(str, files))})" if files else "true"
@@ -81,31 +84,38 @@ class ReturningFiles:
                 member = found[0][1:-1].rpartition("/")[2] if (found := _ZIP_MEMBER.search(old.path)) else None
                 yield from ((old.path, by_trait[trait]) for trait in by_trait.keys() & _traits(old, member))
 
-    def _earlier_versions(self) -> dict[int, Delivery]:
+    def _earlier_versions(self) -> dict[int, list[Delivery]]:
         """By file. A new date makes a new delivery of a loaded path, and a browser's `(1)` makes a new path."""
         deliveries = self.selection.deliveries
         paths = {new.path for new in deliveries if new.business_date}
         paths |= {path for new in deliveries if (path := without_copy_marks(new.path)) != new.path}
         history = loaded_versions(self.destination.ledger.deliveries(paths) if paths else ())
         found = (history.get(new.path) or history.get(without_copy_marks(new.path)) for new in deliveries)
-        return {number: versions[-1] for number, versions in enumerate(found) if versions}
+        return {number: versions for number, versions in enumerate(found) if versions}
 
-    def _refuse_same_content(self, earlier: Mapping[int, Delivery]) -> None:
-        for number, old in earlier.items():
-            new = self.selection.deliveries[number]
-            if old.size == new.size and self._would_add_nothing_new(number):
-                how = "has been written again at the same size" if old.path == new.path else f"is as long as {old.path}"
-                what = f"It {how}, and the table has all its rows."
-                raise self._refusal(what, self.selection.files[number].name, _AGAIN)
+    def _refuse_same_content(self, earlier: Mapping[int, Sequence[Delivery]]) -> None:
+        destination, deliveries = self.destination, self.selection.deliveries
+        alike = [number for number, versions in earlier.items() if versions[-1].size == deliveries[number].size]
+        if not alike or self._is_snapshot:
+            return
+        rows = with_job_columns(destination.context, destination.section, self._kept(*alike))
+        compared = steady_columns(self.job, destination.context.run, self.loaded_columns)
+        for number in files_held_whole(destination, rows, compared):
+            old = earlier[number][-1].path
+            how = (
+                "has been written again at the same size" if old == deliveries[number].path else f"is as long as {old}"
+            )
+            raise self._refusal(f"It {how}, and the table has all its rows.", self.selection.files[number].name, _AGAIN)
 
-    def _refuse_corrections(self, earlier: Mapping[int, Delivery]) -> None:
+    def _refuse_corrections(self, earlier: Mapping[int, Sequence[Delivery]]) -> None:
         """A file that is named for its date, or has a successor beside it, is not one that each day overwrites."""
         deliveries = self.selection.deliveries
         series = {_without_digits(new.path) for number, new in enumerate(deliveries) if number not in earlier}
         past = [
             number
-            for number, old in earlier.items()
-            if old.path == deliveries[number].path and (_without_digits(old.path) in series or _names_its_date(old))
+            for number, (old, *later) in earlier.items()
+            if old.path == deliveries[number].path and not later
+            if _names_its_date(old) or (_without_digits(old.path) in series and not self._is_snapshot)
         ]
         if past and holds_any_of(self.destination, self._kept(*past), self._compared):
             raise DataError(
@@ -115,17 +125,6 @@ class ReturningFiles:
                 cure="If it was corrected, `replay` its date, or `undo` that run and run again."
                 f" To pass it over, say {self._marking}. {_AGAIN}",
             )
-
-    def _would_add_nothing_new(self, file: int) -> bool:
-        """A column that holds the date makes a new snapshot of the same rows. One that holds the moment does not."""
-        context, section = self.destination.context, self.destination.section
-        computed = {c.name: c.transform_sql.value for c in self.job.schema_.columns if c.transform_sql}
-        computed |= {column.name: column.sql for column in section.additional_columns}
-        run_id = str(context.run.job_instance_id)
-        audits = (name for name, sql in computed.items() if sql and (run_id in sql or _OF_THE_MOMENT.search(sql)))
-        rows = with_job_columns(context, section, self._kept(file))
-        compared = set(map(column_key, (*self.loaded_columns, *computed))) - set(map(column_key, audits))
-        return holds_all_of(self.destination, rows, compared) and has_rows(context.engine, rows)
 
     def _refusal(self, what: str, name: str, otherwise: str) -> DataError:
         cure = f"If it is the same delivery, say {self._marking}. {otherwise}"
@@ -141,11 +140,10 @@ def _without_digits(path: str) -> str:
 
 
 def _names_its_date(file: Delivery) -> bool:
-    """In the name, as month and day in either order."""
     if file.business_date is None:
         return False
     digits, day = re.sub(r"\D", "", file.path.rpartition("/")[2]), parse_date(file.business_date)
-    return f"{day:%m%d}" in digits or f"{day:%d%m}" in digits
+    return any(day.strftime(order) in digits for order in ("%y%m%d", "%d%m%Y", "%m%d%Y"))
 
 
 def _traits(file: Delivery, name_in_zip: str | None) -> set[tuple[object, ...]]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError, SqlError
 from guzzle_magic.jobs.ingestion.arrival import refuse_unfinished, report_missing_files, wait_for_files
+from guzzle_magic.jobs.ingestion.computed_columns import steady_columns
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, guess_from_heads, reconsider
 from guzzle_magic.jobs.ingestion.intake import Intake, open_files, optional_columns
@@ -20,7 +21,6 @@ from guzzle_magic.jobs.ingestion.planning import plan_rules, types_not_kept
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
 from guzzle_magic.jobs.ingestion.returning_files import ReturningFiles
 from guzzle_magic.jobs.ingestion.unrecorded_rows import (
-    comparable_columns,
     refuse_files_that_may_be_loaded,
 )
 from guzzle_magic.loading.context import Report, RunContext
@@ -80,7 +80,7 @@ def _load_files(job: IngestionJob, destination: Destination, files: list[SourceF
         try:
             selection = select_files(destination, files, job.source.on_changed_file)
             if chosen := list(selection.files):
-                refuse_unfinished(job, chosen)
+                refuse_unfinished(job, () if destination.context.is_preview else chosen)
                 refuse_copies(job, chosen, files)
                 refuse_parts_of_delta_tables(job, destination.context, chosen)
                 refuse_files_that_may_be_loaded(destination, selection)
@@ -187,7 +187,9 @@ class _Ingestion:
             overwrites_by_partition=True,
             replacing=intake.selection.replacing,
             own_columns=[MARKER],
-            repeats_by=comparable_columns(self.job, intake.loaded_columns) if intake.selection.is_repeat else None,
+            repeats_by=steady_columns(self.job, self.context.run, intake.loaded_columns)
+            if intake.selection.is_repeat
+            else None,
         )
         load(self.destination, source)
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from guzzle_magic.errors import DataError, listing
-from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.deliveries import Selection, is_among, loaded_versions
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import Relation, fetch, has_rows
+from guzzle_magic.plugins.engines import FILE, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import SourceFile, column_key
-from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.quoting import all_of, quote
 from guzzle_magic.sql.types import Column
 
 # File times come from a coarser clock than commit times.
@@ -77,12 +76,6 @@ def refuse_first_append_of_stored_rows(destination: Destination, rows: Relation,
         refuse_unless_empty(destination, "no record of loading those that its files hold too", _FILE_CURES)
 
 
-def comparable_columns(job: IngestionJob, loaded: Iterable[str]) -> set[str]:
-    """A transform may give the same row another value each time."""
-    made = {column_key(column.name) for column in job.schema_.columns if column.transform_sql}
-    return set(map(column_key, loaded)) - made
-
-
 def holds_any_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:
     """Whether the table has a row that equals one of these in the compared columns, given by `column_key`."""
     return _finds_rows(destination, rows, "INTERSECT", compared)
@@ -92,7 +85,27 @@ def holds_all_of(destination: Destination, rows: Relation, compared: Collection[
     return not _finds_rows(destination, rows, "EXCEPT", compared)
 
 
+def files_held_whole(destination: Destination, rows: Relation, compared: Collection[str]) -> list[int]:
+    """The files that have rows, all of which the table has."""
+    new, old = _comparable_values(destination, rows, compared)
+    same = all_of(f"s.c{number} <=> t.c{number}" for number in range(len(new)))
+    given = f"SELECT {FILE.name}, {', '.join(new)} FROM {rows}"
+    stored = f"SELECT DISTINCT {', '.join(old)} FROM {destination.target.rows()}"
+    joined = f"({given}) s LEFT JOIN ({stored}) t ON {same}"
+    query = f"SELECT {FILE.name} FROM {joined} GROUP BY 1 HAVING count(t.c0) = count(*)"
+    return sorted(file for (file,) in fetch(destination.context.engine, query))
+
+
 def _finds_rows(destination: Destination, rows: Relation, operator: str, compared: Collection[str]) -> bool:
+    new, old = map(", ".join, _comparable_values(destination, rows, compared))
+    found = f"SELECT {new} FROM {rows} {operator} SELECT {old} FROM {destination.target.rows()}"
+    return bool(fetch(destination.context.engine, f"SELECT 1 FROM ({found}) LIMIT 1"))
+
+
+def _comparable_values(
+    destination: Destination, rows: Relation, compared: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """Select lists for the rows and for the table, named c0, c1 and so on. The first is never NULL."""
     stored = {column_key(column.name): column for column in destination.target.schema}
     pairs = [(new, stored[key]) for new in rows.data if (key := column_key(new.name)) in compared and key in stored]
 
@@ -100,10 +113,10 @@ def _finds_rows(destination: Destination, rows: Relation, operator: str, compare
         is_comparable = column.type == other.type and not column.type.is_nested
         return quote(column.name) if is_comparable else as_text(quote(column.name), column.type)
 
-    old_values = ", ".join(["1", *(value(old, new) for new, old in pairs)])
-    new_values = ", ".join(["1", *(value(new, old) for new, old in pairs)])
-    found = f"SELECT {new_values} FROM {rows} {operator} SELECT {old_values} FROM {destination.target.rows()}"
-    return bool(fetch(destination.context.engine, f"SELECT 1 FROM ({found}) LIMIT 1"))
+    def listed(values: Iterable[str]) -> list[str]:
+        return [f"{sql} AS c{number}" for number, sql in enumerate(["1", *values])]
+
+    return listed(value(new, old) for new, old in pairs), listed(value(old, new) for new, old in pairs)
 
 
 def is_tracked_append(destination: Destination) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from guzzle_magic.sql import types
-from guzzle_magic.sql.types import STRING, Type
+from guzzle_magic.sql.quoting import literal
+from guzzle_magic.sql.types import STRING, Column, Type
 
 ANY_NUMBER = types.decimal(38, 18)
 """For a NUMERIC without a precision, as in Spark, unless its values need another."""
@@ -44,6 +45,22 @@ def spark_type_of(declared: Any, kind: str) -> Type:
         case sa.String() if kind != "sqlite":
             return replace(STRING, max_length=declared.length)
     return STRING
+
+
+def column_of(stored: sa.Column[Any], kind: str) -> Column:
+    declared: Any = stored.type
+    column, digits = Column(stored.name, spark_type_of(declared, kind)), getattr(declared, "precision", None)
+    if isinstance(declared, sa.Uuid) and kind == "postgresql":
+        bare, groups = "lower(regexp_replace(@, '[{}-]', ''))", "^(.{8})(.{4})(.{4})(.{4})(.{12})$"
+        return replace(column, as_stored=f"regexp_replace({bare}, '{groups}', '$1-$2-$3-$4-$5')")
+    if isinstance(declared, sa.DateTime) and digits in range(6):
+        change = f"(round(extract(SECOND FROM @), {digits}) - extract(SECOND FROM @)) * 1000000"
+        return replace(column, as_stored=f"timestampadd(MICROSECOND, CAST({change} AS int), @)")
+    if kind == "sqlite" and column.type.is_decimal and (digits or 0) > (SQLITE_DIGITS if declared.scale else 18):
+        used = "length(regexp_replace(regexp_replace(CAST(@ AS string), '[-.]', ''), '^0+|0+$', ''))"
+        why = literal(f"{stored.name}: SQLite would round a number of more than {SQLITE_DIGITS} digits. Make it text.")
+        return replace(column, as_stored=f"CASE WHEN {used} > {SQLITE_DIGITS} THEN raise_error({why}) ELSE @ END")
+    return column
 
 
 def database_type_of(type_: Type, kind: str) -> Any:

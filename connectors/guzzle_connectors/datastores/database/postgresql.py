@@ -141,6 +141,13 @@ def change_from_copy(
     return int(changed)
 
 
+def changed_by_deletes(connection: sa.Connection, table: str) -> list[str]:
+    """The other tables whose foreign keys to it say ON DELETE CASCADE, SET NULL or SET DEFAULT."""
+    query = """SELECT DISTINCT CAST(CAST(conrelid AS regclass) AS text) FROM pg_constraint
+               WHERE confrelid = CAST(:name AS regclass) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')"""
+    return sorted(connection.scalars(sa.text(query), {"name": table}))
+
+
 def _is_unbounded(column: Any) -> bool:
     return bool(column.type_code == _NUMERIC and column.precision is None)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,17 +12,17 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from guzzle_connectors.datastores.database import ledger, narrowing, postgresql
-from guzzle_connectors.datastores.database.column_types import database_type_of, spark_type_of
+from guzzle_connectors.datastores.database.column_types import column_of, database_type_of
 from guzzle_connectors.datastores.database.reading import read_query
 from guzzle_connectors.datastores.database.server import Server, reflect, schema_of
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import Commit, Restore, Stamp, TableState
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.reach import KeyRange, Reach
-from guzzle_magic.sql.types import TIMESTAMP, Column, Schema, find
+from guzzle_magic.sql.types import TIMESTAMP, Schema, find
 
 FEWEST_COPIED_CHANGES = 200
 _ROW_ADDRESSES = {"sqlite": ("_rowid_",), "postgresql": ("tableoid", "ctid")}
@@ -51,12 +51,15 @@ class DatabaseTarget:
         rows = self._engine.stage(rows)
         inserted = count_rows(self._engine, rows)
         commit.approve(lambda: not inserted)
+        if replacing and self._table is not None and self._server.kind == "postgresql":
+            self._refuse_cascade(self._table)
         if replacing not in (None, "true") and self.state:
-            return self.merge(Merge.replacing(str(replacing), rows.name, rows.schema), Commit(commit.stamp))
+            approved = Commit(commit.stamp, unfilled=commit.unfilled)
+            return self.merge(Merge.replacing(str(replacing), rows.name, rows.schema), approved)
         with self._committing(commit.stamp) as connection:
             table = self._shaped(connection)
             deleted = connection.execute(table.delete()).rowcount if replacing else 0
-            self._insert(connection, table, rows, "true")
+            self._insert(connection, table, rows, "true", commit.unfilled)
         return Counts(inserted=inserted, deleted=deleted)
 
     def merge(self, merge: Merge, commit: Commit) -> Counts:
@@ -75,7 +78,7 @@ class DatabaseTarget:
             ):
                 clause, condition = merge.clauses[number], f"{CLAUSE} = {number}"
                 if clause.action == "insert":
-                    self._insert(connection, table, changes, condition)
+                    self._insert(connection, table, changes, condition, commit.unfilled)
                 else:
                     self._change(connection, table, changes, condition, identity, list(clause.values))
         return merge.count(rows_by_clause)
@@ -105,9 +108,19 @@ class DatabaseTarget:
                     oid = sa.text("SELECT CAST(CAST(:name AS regclass) AS oid)")
                     incarnation = f" {connection.scalar(oid, {'name': self._sql_name(self._table).replace('%%', '%')})}"
         columns = () if self._table is None else self._table.columns
-        self.schema = self._stored = tuple(Column(c.name, spark_type_of(c.type, self._server.kind)) for c in columns)
+        self.schema = self._stored = tuple(column_of(column, self._server.kind) for column in columns)
         self.state = None if self._table is None else replace(latest, id=latest.id + incarnation)
         self._next_state = TableState(latest.id if self.state else uuid.uuid4().hex, latest.version + 1)
+
+    def _refuse_cascade(self, table: sa.Table) -> None:
+        with self._server.connection() as connection:
+            if others := postgresql.changed_by_deletes(connection, self._sql_name(table).replace("%%", "%")):
+                raise DataError(
+                    f"Replacing its rows would delete or change those of {listing(others)}, by a foreign key."
+                    " Nothing was written.",
+                    where=self.name,
+                    cure="Use operation: merge. If that is intended, delete the rows in pre_sql and append.",
+                )
 
     @contextmanager
     def _committing(self, stamp: Stamp | None) -> Iterator[sa.Connection]:
@@ -164,13 +177,15 @@ class DatabaseTarget:
                 connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
         return sa.Table(table.name, sa.MetaData(), *(sa.Column(c.name) for c in self.schema), schema=table.schema)
 
-    def _insert(self, connection: sa.Connection, table: sa.Table, rows: Relation, condition: str) -> None:
+    def _insert(
+        self, connection: sa.Connection, table: sa.Table, rows: Relation, condition: str, unfilled: Collection[str]
+    ) -> None:
         generated = {
             column.name
             for column in (() if self._table is None else self._table.columns)
             if column.computed is not None or (not column.nullable and (column.server_default or column.primary_key))
         }
-        for batch in self._batches(rows, {c.name: c.name for c in self.schema}, condition):
+        for batch in self._batches(rows, {c.name: c.name for c in self.schema if c.name not in unfilled}, condition):
             # A serial key or the like is left to the database where the source gives none.
             batch = batch.select(
                 [n for n in batch.schema.names if n not in generated or batch[n].null_count < len(batch)]
