@@ -285,14 +285,14 @@ def test_a_group_that_empties_a_table_first_loads_its_files_again(home, order, l
 
 def test_each_parameter_value_keeps_its_own_rejects_on_one_date(home):
     home.put("src", [{"region": region, "n": n} for region in "ab" for n in ("1", f"bad {region}")])
-    source = {"endpoint": "lake", "properties": {"table": "src", "filter": "region = '${region}'"}}
+    source = {
+        "endpoint": "lake",
+        "properties": {"table": "src", "filter": "region = '${region}' AND ${job_instance_id} > 0"},
+    }
     merge = {"operation": "merge", "primary_key_columns": "region", "incremental": True}
     home.ingestion({"n": "int"}, source=source, target=merge, reject={})
-    for region in "ab":
-        home.run(region=region, business_date="2024-03-01")
-    source["properties"]["filter"] += " AND ${job_instance_id} > 0"
-    home.ingestion({"n": "int"}, source=source, target=merge, reject={})
-    home.run(region="a", business_date="2024-03-01", unused="x")
+    for attempt, region in enumerate("aba"):
+        home.run(region=region, business_date="2024-03-01", unused=attempt)
     assert home.rows("n", table="out_rejects") == [("bad a",), ("bad b",)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from guzzle_magic.config import secrets
@@ -13,7 +13,6 @@ from guzzle_magic.config.documents import Template
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 
 DATE_FORMAT = "%Y-%m-%d %H:%M:%S"
-ALWAYS_SET = {"environment", "job_config_name", "job_instance_id", "batch_id", "stage_id", "job_group", "stage"}
 REFERENCE = re.compile(r"\\[\\$]|\$\{([^{}]*)\}")
 
 
@@ -40,8 +39,6 @@ class Parameters:
     layers: Sequence[Layer]
     """Strongest first."""
     database_of: Callable[[str], str] | None = None
-    used: set[str] = field(default_factory=set, compare=False)
-    """The names that have been looked up so far."""
 
     def get(self, name: str) -> str | None:
         return self._look_up(name).text if self._layer_of(name) else None
@@ -114,7 +111,6 @@ class Parameters:
             return Text(self.database_of(name.removeprefix("endpoint.")))
         if (layer := self._layer_of(name)) is None:
             raise self._lack_of(name)
-        self.used.add(name)
         value = layer.values[name]
         if not isinstance(value, Template):
             return Text(value, layer.is_trusted)

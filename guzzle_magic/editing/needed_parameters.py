@@ -13,13 +13,14 @@ from guzzle_magic.config import secrets
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Reading
-from guzzle_magic.config.parameters import ALWAYS_SET, REFERENCE
+from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.settings import Environment
 from guzzle_magic.config.validation import NeedsParameters, validate
 from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.orchestration.contexts import batch_config, split_names
 
+ALWAYS_SET = {"environment", "job_config_name", "job_instance_id", "batch_id", "stage_id", "job_group", "stage"}
 # All in a job's text that decides its parameters: references, in comments or not, endpoints and imports.
 _CLUE = re.compile(rb"#.*\$\{.*|\\?\$\{[^}]*\}|endpoint\W+[^,}\n]*|import(?s:.*)")
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|\b([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)\b(?!\s*\()""")

@@ -77,7 +77,7 @@ class JobRunner:
     def _refuse_wish_for_preview(self, job: Job) -> None:
         """Any name may be a parameter, so these would be taken in silence while the rows were written."""
         wishes = self._frame.arguments.keys() & {"dry_run", "dryrun", "preview"}
-        unused = {name for name in wishes - self._scope.parameters.used if f"${{{name}" not in str(self._document)}
+        unused = {name for name in wishes if f"${{{name}" not in str(self._document)}
         for name in unused if job.full_target and not self._frame.parent else ():
             raise UsageError(f"The job has no parameter '{name}'.", cure="To write nothing, use `preview job`.")
 

@@ -28,7 +28,7 @@ from guzzle_magic.plugins.engines import (
 from guzzle_magic.plugins.results import Grid
 from guzzle_magic.plugins.targets import Commit
 from guzzle_magic.sql.quoting import literal, quote, with_suffix
-from guzzle_magic.sql.types import find
+from guzzle_magic.sql.types import BINARY, Schema, find
 
 EXAMPLES = 5
 DELIVERY_ID = "_delivery_id"
@@ -160,6 +160,12 @@ def spellings_state(origins: Sequence[Origin], spellings: Mapping[FileColumn, Sp
         [origins[file].delivery_id, name, *astuple(way)] for (file, name), way in spellings.items() if way != STANDARD
     ]
     return {"spellings": unusual} if unusual else {}
+
+
+def bytes_state(source: Schema) -> dict[str, object]:
+    """For the load to keep, since in the reject table these columns are text like the others."""
+    names = [column.name for column in source if column.type == BINARY]
+    return {"bytes": names} if names else {}
 
 
 def stored_name(column: str) -> str:

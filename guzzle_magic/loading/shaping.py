@@ -51,18 +51,22 @@ class Shape:
         return self.named(self.section.primary_key_columns, "primary_key_columns")
 
     def type_of(self, name: str) -> Type:
-        return self._types[name]
+        return self._columns[name].type
+
+    def as_stored(self, name: str, value: str) -> str:
+        form = self._columns[name].as_stored
+        return about_column(form, f"({value})") if form else value
 
     @cached_property
-    def _types(self) -> dict[str, Type]:
-        return {column.name: column.type for column in self.schema}
+    def _columns(self) -> dict[str, Column]:
+        return {column.name: column for column in self.schema}
 
     def truncated(self, alias: str = "") -> str:
         """The condition for the rows that truncate_partition_columns names."""
         pairs = self.section.truncate_partition_columns
         names = self.named([pair.name for pair in pairs], "truncate_partition_columns")
         return all_of(
-            f"{alias}{quote(name)} <=> CAST({literal(pair.value)} AS {self.type_of(name)})"
+            f"{alias}{quote(name)} <=> {self.as_stored(name, f'CAST({literal(pair.value)} AS {self.type_of(name)})')}"
             for name, pair in zip(names, pairs, strict=True)
         )
 
@@ -159,8 +163,7 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
         name: convert_or_fail(name, quote(column.name), column.type, shape.type_of(name))
         for name, column in shape.supplied.items()
     }
-    for column in (column for column in shape.schema if column.name in values and column.as_stored != "@"):
-        values[column.name] = about_column(column.as_stored, f"({values[column.name]})")
+    values = {name: shape.as_stored(name, sql) for name, sql in values.items()}
     for name in values.keys() & set(shape.partition_by):
         # Delta stores these partition values as NULL. A key must be compared as it will be stored.
         if shape.type_of(name) == STRING:
@@ -168,9 +171,9 @@ def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
     values |= {name: name for name in rows.names if name.startswith(INTERNAL_PREFIX)}
     for number, name in enumerate(shape.section.keep_latest_by):
         stored = ColumnFinder(shape.schema)(name)
-        if (given := ColumnFinder(rows.schema)(name)) is None:
+        if (column := ColumnFinder(rows.schema)(name)) is None:
             raise DataError(f"keep_latest_by names '{name}', which the source lacks.", cure=nearest(name, rows.names))
-        values[order_column(number)] = values[stored.name] if stored else quote(given.name)
+        values[order_column(number)] = values[stored.name] if stored else quote(column.name)
     items = (f"{sql} AS {quote(name)}" for name, sql in values.items())
     return context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
 

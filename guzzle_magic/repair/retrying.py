@@ -29,7 +29,7 @@ from guzzle_magic.repair.versions import VersionedTable
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
-from guzzle_magic.sql.types import BINARY, find
+from guzzle_magic.sql.types import find
 
 MOST_SHOWN = 10
 _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
@@ -124,8 +124,8 @@ class RejectRetry:
         return engine.stage(rules.apply(spellings)) if spellings else checked
 
     def _as_it_came(self, name: str) -> str:
-        kept, column = quote(stored_name(name)), find(self._destination.target.schema, name)
-        return f"{bytes_from_kept(kept) if column and column.type == BINARY else kept} AS {quote(name)}"
+        kept, binary = quote(stored_name(name)), cast(list[str], self._origin.state.get("bytes", []))
+        return f"{bytes_from_kept(kept) if name in binary else kept} AS {quote(name)}"
 
     def _spellings(self, origins: list[Origin]) -> dict[FileColumn, Spelling]:
         """How the files wrote dates and numbers. A corrected date may also be in the standard spelling."""

@@ -58,9 +58,10 @@ def keeps_rows(scripts: Iterable[str], table: str) -> bool:
 
 
 def _defines_others(statement: str, table: str) -> bool:
-    """The table may be spelt in several ways, so its last name alone counts, wherever it stands."""
-    is_named = re.search(rf"(?<!\w){re.escape(_last_name(table))}(?!\w)", statement, re.IGNORECASE)
-    return bool(tables_written(statement)) and not is_named
+    """The table may be spelt in several ways, so its last name alone counts. CREATE only reads any further tables."""
+    written = tables_written(statement)
+    searched = " ".join(written) if first_word(statement) == "CREATE" else statement
+    return bool(written) and not re.search(rf"(?<!\w){re.escape(_last_name(table))}(?!\w)", searched, re.IGNORECASE)
 
 
 def _last_name(table: str) -> str:

@@ -65,8 +65,8 @@ class Column:
     name: str
     type: Type
     nullable: bool = field(default=True, compare=False)
-    as_stored: str = field(default="@", compare=False)
-    """SQL for what a database makes of a value `@` that is written here. A key must be compared in that form."""
+    as_stored: str = field(default="", compare=False)
+    """Where a database changes what is written here, SQL for what becomes of `@`. Keys are compared in that form."""
 
 
 Schema = tuple[Column, ...]

@@ -287,9 +287,10 @@ def test_merge_schema_adds_nested_fields(home):
 
 def test_a_rerun_adds_no_row_twice_outside_the_truncated_partition(home):
     day = {"truncate_partition_columns": [{"name": "day", "value": "2"}]}
+    day["additional_columns"] = [{"name": "attempt", "value": "${attempt}"}]
     home.ingestion({"id": "int", "day": "int", "at": {"transform_sql": "current_timestamp()"}}, target=day)
     home.file("a.csv", "id,day\n1,2\n2,1\n2,1\n3,\n")
-    home.run()
+    home.run(attempt=1)
     home.file("a.csv", "id,day\n4,2\n2,1\n2,1\n2,1\n3,\n")
-    assert "Skipped 3 rows" in home.run().message
+    assert "Skipped 3 rows" in home.run(attempt=2).message
     assert home.rows("id", "day") == [(2, 1), (2, 1), (2, 1), (3, None), (4, 2)]

@@ -289,9 +289,11 @@ def test_after_a_vacuum_a_reject_only_fills_a_gap(home):
 
 
 def test_bytes_that_are_no_text_survive_as_rejects(home):
-    home.put("src", [{"id": "1", "image": b"a"}, {"id": "x", "image": b"\x89PNG"}])
-    home.ingestion({"id": "int"}, source={"endpoint": "lake", "properties": {"table": "src"}}, reject={})
+    home.put("src", [{"id": "1", "image": b"a", "code": b"a"}, {"id": "x", "image": b"\x89PNG", "code": b"b"}])
+    home.ingestion(
+        {"id": "int", "code": "string"}, source={"endpoint": "lake", "properties": {"table": "src"}}, reject={}
+    )
     home.run()
     assert home.rows("image", table="out_rejects") == [("\\x89504E47",)]
     rejects(home, "retry", correct(home, line={"id": "2"}), "--yes")
-    assert home.rows() == [(1, b"a"), (2, b"\x89PNG")]
+    assert home.rows() == [(1, b"a", "a"), (2, b"\x89PNG", "b")]

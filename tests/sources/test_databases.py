@@ -272,6 +272,13 @@ def test_an_overwrite_does_not_cascade(home, database):
     home.file("a.csv", "id\n1\n")
     home.fails("those of child", "merge")
     assert database.rows("SELECT * FROM child") == [(1,)]
+    into_table(home, truncate_partition_columns=[{"name": "id", "value": "${id}"}])
+    home.fails("those of child", id=1)
+    home.file("a.csv", "id\n2\n")
+    home.run(id=2)
+    into_table(home, "overwrite", properties={"table": "t", "pre_sql": "DELETE FROM child"})
+    home.run()
+    assert database.rows("SELECT * FROM t") == [(2,)]
 
 
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)

@@ -101,6 +101,24 @@ def test_a_read_that_would_be_incomplete_loads_nothing(home, serve, answer, prop
     home.fails(message)
 
 
+@pytest.mark.parametrize(
+    ("around", "is_refused"),
+    [
+        ({"nextRecordsUrl": "/more"}, True),
+        ({"_links": {"next": {"href": "/more"}}}, True),
+        ({"d": {"__next": "/more"}}, True),
+        ({"@odata.nextLink": "/more"}, True),
+        ({"paging": {"next": {"after": "b"}}}, True),
+        ({"has_more": False, "next_cursor": "b"}, False),
+        ({"hasMore": "false", "error": {"code": "ok"}}, False),
+        ({"nextPage": -1, "next": None, "next_review": "soon"}, False),
+    ],
+)
+def test_what_services_say_about_a_next_page(home, serve, around, is_refused):
+    job(home, serve(lambda _: (200, {"data": RECORDS, **around}, {}))[0], **IN_DATA)
+    assert home.fails("names a next page") if is_refused else home.run().inserted == len(RECORDS)
+
+
 def test_retry_after_is_obeyed_in_place_of_the_interval(home, serve):
     answers = iter([(429, "", {"Retry-After": "0"}), (503, "", {"Retry-After": "Mon, 01 Jan 2024 00:00:00 GMT"})])
     url, calls = serve(lambda _: next(answers, (200, RECORDS, {})))

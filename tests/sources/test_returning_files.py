@@ -9,7 +9,9 @@ COLUMNS = {"id": "int"}
 FIRST, SECOND = {"business_date": "2024-03-01"}, {"business_date": "2024-03-02"}
 
 
-@pytest.mark.parametrize(("name", "successor"), [("a_20240301.csv", None), ("a_17.csv", "a_18.csv")])
+@pytest.mark.parametrize(
+    ("name", "successor"), [("a_20240301.csv", None), ("a_01.03.24.csv", None), ("a_17.csv", "a_18.csv")]
+)
 def test_a_corrected_file_is_not_the_next_dates_delivery(home, name, successor):
     home.ingestion(COLUMNS, reject={})
     home.file(name, "id\n1\ntwo\n")

@@ -10,7 +10,7 @@ from guzzle_magic.sql.scripts import keeps_rows, may_reshape
         ("INSERT INTO log VALUES ('drop table t')", True, False),
         ("CREATE TABLE IF NOT EXISTS db.T (id int)", True, True),
         ("ALTER TABLE t ADD COLUMN note string", True, True),
-        ("CREATE OR REPLACE TABLE other AS SELECT 1", True, False),
+        ("CREATE OR REPLACE TABLE other AS SELECT * FROM t", True, False),
         ("INSERT INTO audit SELECT 't', count(*) FROM t", True, False),
         ("DROP TABLE IF EXISTS tmp, t", False, True),
         ("ALTER TABLE ONLY t ADD COLUMN v int", True, True),

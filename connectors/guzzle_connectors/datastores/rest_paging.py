@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
 import pyarrow as pa
 
+from guzzle_connectors.datastores.rest_answers import refuse_reported_error, refuse_signs_of_more, value_at
 from guzzle_connectors.datastores.rest_client import Client, Page
 from guzzle_connectors.formats.json import Json
 from guzzle_connectors.formats.json_records import JsonRecords
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.config.secrets import shown_url
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile, path_steps
+from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.plugins.web import Download, Paging
 
 _ABSENT = object()
-# How services usually say that there is another page.
-_SIGN_OF_MORE = re.compile(r"(?i)(@odata\.)?next_?(page)?_?(link|url|cursor|token|offset)?|has_?(more|next_?(page)?)")
 
 
 def read_pages(client: Client, url: str, download: Download) -> OpenedFile:
@@ -53,7 +49,7 @@ def _write_records(client: Client, first_url: str, download: Download, format_: 
         page = client.page(url)
         count = _append(format_.records(_as_file(page), download.expected), sink)
         if not count:
-            _refuse_reported_error(page)
+            refuse_reported_error(page, format_.root_path)
         if (digest := hashlib.sha256(page.content).digest()) in fetched and count:
             what = f"Page {number} repeats an earlier one."
             raise DataError(
@@ -95,9 +91,9 @@ def _next_url(page: Page, first_url: str, download: Download, *, is_first: bool)
         answer = json.loads(page.content)
     except ValueError:
         return None
-    following = _at(answer, paging.next_path, _ABSENT) if paging.next_path else _ABSENT
-    if following is _ABSENT and (is_first or not paging.next_path):
-        _refuse_signs_of_more(page, answer, download)
+    following = value_at(answer, paging.next_path, _ABSENT) if paging.next_path else _ABSENT
+    if following is _ABSENT and is_first:
+        refuse_signs_of_more(page, answer, getattr(download.format, "root_path", None))
     if following is _ABSENT and is_first and paging.next_path:
         # A misspelt path looks like a service with one page, so it is at least said.
         download.note(f"The answer has no '{paging.next_path}', so it was taken for the only page.")
@@ -106,47 +102,6 @@ def _next_url(page: Page, first_url: str, download: Download, *, is_first: bool)
     return (
         _with_parameter(first_url, paging, following) if paging.type == "cursor" else urljoin(page.url, str(following))
     )
-
-
-def _refuse_signs_of_more(page: Page, answer: Any, download: Download) -> None:
-    """An answer without a root_path is itself a record, whose `next` may be anything, so only an address counts."""
-    is_envelope = getattr(download.format, "root_path", None)
-    signs = [(path, value) for path, value in _signs_of_more(answer) if is_envelope or _is_address(value)]
-    for path, value in sorted(signs, key=lambda sign: (not _is_address(sign[1]), sign[1] is True)):
-        paging = f"{{next_path: {path}}}" if _is_address(value) else f"{{type: cursor, next_path: {path}}}"
-        setting = "`paging`" if value is True else f"`paging: {paging}`"
-        cure = f"Set {setting}, or `paging: none` to read only this one."
-        raise DataError(f"The answer names a next page, in {path}.", where=shown_url(page.url), cure=cure)
-
-
-def _signs_of_more(value: Any, path: str = "") -> Iterator[tuple[str, object]]:
-    for key, inner in value.items() if isinstance(value, dict) else ():
-        step = path + (key if key.isidentifier() else json.dumps(key))
-        if isinstance(inner, str | int) and inner and _SIGN_OF_MORE.fullmatch(key):
-            yield step, inner
-        yield from _signs_of_more(inner, f"{step}.")
-
-
-def _is_address(value: object) -> bool:
-    return str(value).startswith(("http", "/"))
-
-
-def _refuse_reported_error(page: Page) -> None:
-    """Some services report it with status 200, where it would pass for the last page."""
-    with suppress(ValueError):
-        answer = json.loads(page.content)
-        if error := _at(answer, "error") or _at(answer, "errors"):
-            what = f"The service answered with an error in place of records: {str(error)[:300]}"
-            raise DataError(what, where=shown_url(page.url), cure="Nothing was loaded. Run again once it is cured.")
-
-
-def _at(value: Any, path: str, otherwise: object = None) -> Any:
-    try:
-        for step in path_steps(path):
-            value = value[step]
-    except (LookupError, TypeError):
-        return otherwise
-    return value
 
 
 def _with_parameter(url: str, paging: Paging, value: object) -> str:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from datetime import datetime, timedelta
 
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.repository.records import Run
-from guzzle_magic.sql.lexing import about_column
-from guzzle_magic.sql.parsing import columns_in
 
 _OF_THE_MOMENT = re.compile(r"\b(?:current_timestamp|localtimestamp|(?:now|uuid|rand|random)\s*\()", re.IGNORECASE)
 
@@ -21,17 +20,23 @@ def untransformed_columns(job: IngestionJob, loaded: Iterable[str]) -> set[str]:
 
 
 def steady_columns(job: IngestionJob, run: Run, loaded: Iterable[str]) -> set[str]:
-    """By `column_key`, those that any run of the job gives the same values: all but the run's date, time and id."""
-    computed, run_id = _computed(job), str(run.job_instance_id)
-    of_the_run = {key for key, sql in computed.items() if run_id in sql or _OF_THE_MOMENT.search(sql)}
-    return {*map(column_key, loaded), *computed} - of_the_run - date_columns(job, run)
+    """By `column_key`, the loaded and the computed ones, but for those that hold the moment or an id of the run."""
+    computed, ids = _computed(job), [str(id_) for id_ in (run.job_instance_id, run.batch_id) if id_ > 0]
+    audits = {key for key, sql in computed.items() if _OF_THE_MOMENT.search(sql) or any(id_ in sql for id_ in ids)}
+    return {*map(column_key, loaded), *computed} - audits
 
 
-def date_columns(job: IngestionJob, run: Run) -> set[str]:
-    """Those that hold the business date, and so make each date's rows a snapshot of their own."""
-    year = run.business_date.year
-    date = re.compile(rf"{year}\D?\d\d\D?\d\d|\d\d\D?\d\d\D?{year}")
-    return {key for key, sql in _computed(job).items() if date.search(sql) and not columns_in(about_column(sql, "own"))}
+def stores_date(job: IngestionJob, run: Run) -> bool:
+    """Whether a column holds the business date or its eve, which makes each date's rows a snapshot of their own."""
+    days = run.business_date, run.business_date - timedelta(days=1)
+    return any(spells_date(sql, day) for sql in _computed(job).values() for day in days)
+
+
+def spells_date(text: str, day: datetime) -> bool:
+    digits = re.sub(r"[-_./]", "", text)
+    orders = ("%Y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y")
+    # A time may follow, and a run's id, which is longer still, is no date.
+    return any(re.search(rf"(?<!\d){day:{order}}\d{{0,6}}(?!\d)", digits) for order in orders)
 
 
 def _computed(job: IngestionJob) -> dict[str, str]:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from guzzle_magic.config.parameters import ALWAYS_SET
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.jobs.ingestion.column_mapping import mapped
 from guzzle_magic.jobs.ingestion.file_columns import line_up
@@ -111,13 +110,12 @@ def _now_and_then(context: RunContext, activity: str) -> Callable[[float], None]
 
 def attempt_of(job: IngestionJob, context: RunContext, start: str | None = None) -> str:
     """The same for each try at one load. Parameters may give one job several loads on one date."""
-    run, parameters, properties = context.run, context.parameters, job.source.properties
+    run, properties = context.run, job.source.properties
     occasion = start or (run.business_date if context.has_explicit_date else run.job_instance_id)
-    for text in filter(None, (properties.uri, properties.body)):
-        parameters.substitute(text)  # They are otherwise rendered only when the service is called.
-    chosen = (name for name in sorted(parameters.used - {*ALWAYS_SET, "business_date"}) if "guzzle." not in name)
-    values = masked({name: parameters.unresolved().get(name) for name in chosen})
-    digest = hashlib.sha256(repr(values).encode()).hexdigest()[:8]
+    call = [context.parameters.substitute(text) for text in (properties.uri, properties.body) if text]
+    asked = [*call, properties.parameters, properties.headers] if call else properties.full_query()
+    ends = [masked(context.datastore(job.source.endpoint).model_dump()), job.target.properties.place]
+    digest = hashlib.sha256(repr([asked, *ends]).replace(str(run.job_instance_id), "").encode()).hexdigest()[:8]
     return f"{run.environment}/{run.name}/{occasion}/{digest}"
 
 

@@ -9,11 +9,10 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from guzzle_magic.config.parameters import parse_date
 from guzzle_magic.errors import DataError, listing
-from guzzle_magic.jobs.ingestion.computed_columns import date_columns, steady_columns, untransformed_columns
+from guzzle_magic.jobs.ingestion.computed_columns import spells_date, steady_columns, stores_date, untransformed_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.unrecorded_rows import (
     files_held_whole,
@@ -55,10 +54,6 @@ class ReturningFiles:
     def _compared(self) -> set[str]:
         return untransformed_columns(self.job, self.loaded_columns)
 
-    @cached_property
-    def _is_snapshot(self) -> bool:
-        return bool(date_columns(self.job, self.destination.context.run))
-
     def _kept(self, *files: int) -> Relation:
         condition = f"{FILE.name} IN ({', '.join(map(str, files))})" if files else "true"
         return self.destination.context.engine.view(f"SELECT * FROM {self.checked} WHERE {KEEP.name} AND {condition}")
@@ -96,7 +91,7 @@ class ReturningFiles:
     def _refuse_same_content(self, earlier: Mapping[int, Sequence[Delivery]]) -> None:
         destination, deliveries = self.destination, self.selection.deliveries
         alike = [number for number, versions in earlier.items() if versions[-1].size == deliveries[number].size]
-        if not alike or self._is_snapshot:
+        if not alike:
             return
         rows = with_job_columns(destination.context, destination.section, self._kept(*alike))
         compared = steady_columns(self.job, destination.context.run, self.loaded_columns)
@@ -111,11 +106,12 @@ class ReturningFiles:
         """A file that is named for its date, or has a successor beside it, is not one that each day overwrites."""
         deliveries = self.selection.deliveries
         series = {_without_digits(new.path) for number, new in enumerate(deliveries) if number not in earlier}
+        is_snapshot = bool(earlier) and stores_date(self.job, self.destination.context.run)
         past = [
             number
             for number, (old, *later) in earlier.items()
-            if old.path == deliveries[number].path and not later
-            if _names_its_date(old) or (_without_digits(old.path) in series and not self._is_snapshot)
+            if old.path == deliveries[number].path
+            if _names_its_date(old) or (_without_digits(old.path) in series and not later and not is_snapshot)
         ]
         if past and holds_any_of(self.destination, self._kept(*past), self._compared):
             raise DataError(
@@ -140,10 +136,7 @@ def _without_digits(path: str) -> str:
 
 
 def _names_its_date(file: Delivery) -> bool:
-    if file.business_date is None:
-        return False
-    digits, day = re.sub(r"\D", "", file.path.rpartition("/")[2]), parse_date(file.business_date)
-    return any(day.strftime(order) in digits for order in ("%y%m%d", "%d%m%Y", "%m%d%Y"))
+    return bool(file.business_date and spells_date(file.path.rpartition("/")[2], parse_date(file.business_date)))
 
 
 def _traits(file: Delivery, name_in_zip: str | None) -> set[tuple[object, ...]]:

@@ -28,11 +28,11 @@ from guzzle_magic.loading.deliveries import MARKER, select_files
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.keys import DuplicateKeys
 from guzzle_magic.loading.load import Intend, Source, load, load_nothing
-from guzzle_magic.loading.rejects import Rejects, reject_table, spellings_state
+from guzzle_magic.loading.rejects import Rejects, bytes_state, reject_table, spellings_state
 from guzzle_magic.loading.row_rules import ColumnPlan, RowRules, RulePlan
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import FILE, Findings, fetch
-from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.plugins.formats import SourceFile, column_key
 
 
 def ingest(job: IngestionJob, context: RunContext) -> None:
@@ -183,15 +183,18 @@ class _Ingestion:
             optional_columns(self.job),
             "list it in schema.columns with `optional: true`",
             review,
-            {**intake.state, **spellings_state(intake.origins, spellings)},
+            {**intake.state, **spellings_state(intake.origins, spellings), **bytes_state(rules.source_columns)},
             overwrites_by_partition=True,
             replacing=intake.selection.replacing,
             own_columns=[MARKER],
-            repeats_by=steady_columns(self.job, self.context.run, intake.loaded_columns)
-            if intake.selection.is_repeat
-            else None,
+            repeats_by=self._telling_columns() if intake.selection.is_repeat else None,
         )
         load(self.destination, source)
+
+    def _telling_columns(self) -> set[str]:
+        """Only the files' own: what the job adds may differ between two runs over the same rows."""
+        loaded = self.intake.loaded_columns
+        return steady_columns(self.job, self.context.run, loaded) & set(map(column_key, loaded))
 
     def _review(self, findings: Findings, columns: list[str], intend: Intend) -> None:
         context, job, selection = self.context, self.job, self.intake.selection

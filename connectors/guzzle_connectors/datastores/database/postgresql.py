@@ -141,11 +141,13 @@ def change_from_copy(
     return int(changed)
 
 
-def changed_by_deletes(connection: sa.Connection, table: str) -> list[str]:
-    """The other tables whose foreign keys to it say ON DELETE CASCADE, SET NULL or SET DEFAULT."""
-    query = """SELECT DISTINCT CAST(CAST(conrelid AS regclass) AS text) FROM pg_constraint
-               WHERE confrelid = CAST(:name AS regclass) AND conrelid <> confrelid AND confdeltype IN ('c', 'n', 'd')"""
-    return sorted(connection.scalars(sa.text(query), {"name": table}))
+def changes_to_dependents(connection: sa.Connection, table: str) -> dict[str, int]:
+    """For each other table with a foreign key to it, a counter of the rows that this session deleted or updated."""
+    query = """SELECT CAST(CAST(conrelid AS regclass) AS text),
+                      pg_stat_get_xact_tuples_deleted(conrelid) + pg_stat_get_xact_tuples_updated(conrelid)
+               FROM pg_constraint WHERE confrelid = CAST(:name AS regclass) AND conrelid <> confrelid
+               AND confdeltype IN ('c', 'n', 'd') ORDER BY 1"""
+    return dict(connection.execute(sa.text(query), {"name": table}).tuples().all())
 
 
 def _is_unbounded(column: Any) -> bool:

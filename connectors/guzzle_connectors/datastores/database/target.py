@@ -51,12 +51,10 @@ class DatabaseTarget:
         rows = self._engine.stage(rows)
         inserted = count_rows(self._engine, rows)
         commit.approve(lambda: not inserted)
-        if replacing and self._table is not None and self._server.kind == "postgresql":
-            self._refuse_cascade(self._table)
         if replacing not in (None, "true") and self.state:
             approved = Commit(commit.stamp, unfilled=commit.unfilled)
             return self.merge(Merge.replacing(str(replacing), rows.name, rows.schema), approved)
-        with self._committing(commit.stamp) as connection:
+        with self._committing(commit.stamp) as connection, self._refusing_cascades(connection, bool(replacing)):
             table = self._shaped(connection)
             deleted = connection.execute(table.delete()).rowcount if replacing else 0
             self._insert(connection, table, rows, "true", commit.unfilled)
@@ -65,7 +63,7 @@ class DatabaseTarget:
     def merge(self, merge: Merge, commit: Commit) -> Counts:
         commit.approve(lambda: False)
         engine, reach = self._engine, [self._listing(key, merge.source) for key in merge.reach]
-        with self._committing(commit.stamp) as connection:
+        with self._committing(commit.stamp) as connection, self._refusing_cascades(connection, merge.on == "false"):
             identity = self._lock(connection)
             carried = {alias: f"{quote(merge.target_alias)}.{alias}" for alias in identity}
             stored = self._read(identity, reach)
@@ -112,15 +110,23 @@ class DatabaseTarget:
         self.state = None if self._table is None else replace(latest, id=latest.id + incarnation)
         self._next_state = TableState(latest.id if self.state else uuid.uuid4().hex, latest.version + 1)
 
-    def _refuse_cascade(self, table: sa.Table) -> None:
-        with self._server.connection() as connection:
-            if others := postgresql.changed_by_deletes(connection, self._sql_name(table).replace("%%", "%")):
-                raise DataError(
-                    f"Replacing its rows would delete or change those of {listing(others)}, by a foreign key."
-                    " Nothing was written.",
-                    where=self.name,
-                    cure="Use operation: merge. If that is intended, delete the rows in pre_sql and append.",
-                )
+    @contextmanager
+    def _refusing_cascades(self, connection: sa.Connection, replaces: bool) -> Iterator[None]:
+        """Rows that are deleted only to be written again must not take other tables' rows along."""
+        if not replaces or self._table is None or self._server.kind != "postgresql":
+            yield
+            return
+        name = self._sql_name(self._table).replace("%%", "%")
+        before = postgresql.changes_to_dependents(connection, name)
+        yield
+        after = postgresql.changes_to_dependents(connection, name)
+        if changed := [table for table, rows in after.items() if rows != before.get(table)]:
+            raise DataError(
+                f"Replacing its rows would delete or change those of {listing(changed)}, by a foreign key."
+                " Nothing was written.",
+                where=self.name,
+                cure="Use operation: merge. If that is intended, delete those rows in pre_sql.",
+            )
 
     @contextmanager
     def _committing(self, stamp: Stamp | None) -> Iterator[sa.Connection]:
