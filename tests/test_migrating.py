@@ -221,3 +221,13 @@ def test_a_groups_secrets_are_not_copied(old, tmp_path):
     assert "Set G_PASSWORD, G_P." in repr(migrate(old, f"target={tmp_path / 'new'}"))
     text = (tmp_path / "new/conf/default/batch-config/job-groups/g.yml").read_text()
     assert text.count("refresh_token") == 2 and "hunter2" not in text and "ENC" not in text
+
+
+def test_an_external_jobs_secrets_and_a_groups_groovy_are_reported(old, tmp_path):
+    call = {"uri": "x?api_key=hunter2", "headers": {"Authorization": "Bearer hunter2"}, "body": "{ENC}c2Vj"}
+    old.job("call", {"job": "external", "config": {"endpoint": "api", "properties": call}})
+    year = {"job_parameters": {"year": "${business_date.substring(0,4)}"}}
+    old.conf("default/batch-config/job-groups/g", {"jobs": [{"call": year}]})
+    assert "cannot be worked out" in repr(migrate(old, f"target={tmp_path / 'new'}"))
+    text = (tmp_path / "new/conf/default/jobs/call.yml").read_text()
+    assert "hunter2" not in text and "ENC" not in text

@@ -230,3 +230,12 @@ def test_a_replay_does_not_make_a_met_deadline_a_missed_one(home, deadline):
     assert outcomes(home, "2024-03-04 13:00") == ["met"]
     record(home, "2024-03-05 05:00", "UNDONE")
     assert outcomes(home, "2024-03-05 06:00") == ["missed, told"]
+
+
+def test_a_group_that_cannot_be_planned_is_recorded_and_posted(home, hook):
+    url, requests, _ = hook
+    home.conf("guzzle", {"notify": [{"webhook": {"url": url}}]})
+    group(home, "g", [{"#{job}": {"for_each": {"endpoint": "lake", "sql": "SELECT * FROM gone"}}}])
+    assert "gone" in str(failure(home.guzzle.run_job_group, "g"))
+    assert [request.body["event"] for request in requests] == ["failure"]
+    assert [(run["name"], run["status"]) for run in home.guzzle.command("runs").to_json()] == [("g", "FAILED")]

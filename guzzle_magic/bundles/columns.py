@@ -26,7 +26,7 @@ _FORBIDDEN_IN_NAMES = re.compile(r"[. /\x00-\x1f\x7f]")
 
 
 def comma_list(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+    return tuple(dict.fromkeys(filter(None, map(str.strip, re.split(r"[,;\n]", text)))))
 
 
 def catalog_name(text: str) -> str:
@@ -88,7 +88,7 @@ def _time_zones() -> dict[str, str]:
 
 
 def addresses(text: str) -> tuple[str, ...]:
-    found = comma_list(text.replace(";", ","))
+    found = comma_list(text)
     for address in found:
         if not re.fullmatch(r"[^@\s]+@[^@\s]+|\$\{.*\}", address):
             raise ValueError(f"'{address}' is not an email address.")

@@ -127,7 +127,22 @@ def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableLi
         cure = "Name its encoding, as in --encoding cp1252." if is_encoding else cure
         raise ConfigurationError(error.what, where=error.where, cure=cure) from None
     table_list.rows.sort(key=lambda row: row.line)
+    if path.suffix.lower() in set(WORKBOOK_SUFFIXES) - {".ods"} and sheet and table_list.rows:
+        _refuse_merged_rows(path, sheet, table_list.rows[0].line)
     return table_list
+
+
+def _refuse_merged_rows(path: Path, sheet: str, first_line: int) -> None:
+    """Only the first of them holds the value that seems to stand for all. calamine cannot tell in an .ods."""
+    from python_calamine import CalamineWorkbook
+
+    with CalamineWorkbook.from_path(path) as workbook:
+        name = next((name for name in workbook.sheet_names if column_key(name) == column_key(sheet)), None)
+        areas = workbook.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges if name else None
+    for (top, left), (bottom, _) in areas or ():
+        if first_line <= top + 1 <= bottom:
+            what = f"Rows {top + 1} to {bottom + 1} are merged in column {left + 1}, so only the first has its value."
+            raise ConfigurationError(what, where=str(path), cure="Unmerge the cells, and fill in each row.")
 
 
 def _sheet_with_list(path: Path, known: Collection[str]) -> str | None:

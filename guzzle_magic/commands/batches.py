@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from guzzle_magic.commands.base import Arguments, Outline, WithParameters, command
 from guzzle_magic.commands.browsing import AnyStatus, Id, Moment, MomentOrDayEnd
+from guzzle_magic.commands.unused_parameters import refuse_unused, refuse_wish_for_preview
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.errors import UsageError, nearest
@@ -34,6 +35,7 @@ def run_job_group(session: Session, arguments: GroupArguments) -> Result:
     """Run a job group."""
     from guzzle_magic.orchestration import groups
 
+    refuse_wish_for_preview(session, arguments)
     return groups.run_job_group(session, arguments.name, arguments.parameters)
 
 
@@ -63,6 +65,8 @@ def run_stage(session: Session, arguments: StageArguments) -> Result:
     from guzzle_magic.orchestration.batch_stage import RESUME
     from guzzle_magic.orchestration.stages import run_stages
 
+    refuse_wish_for_preview(session, arguments)
+    refuse_unused(session, arguments, ("start_date", "end_date"), "It runs all open dates, or one business_date.")
     stages = {"stage": arguments.stage} if arguments.stage else {}
     resuming = {RESUME: "y"} if session.ticket and session.ticket.is_carried_on else {}
     return run_stages(session, arguments.parameters | stages | resuming)

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, create_model
 
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.browsing import Id, Moment
+from guzzle_magic.commands.unused_parameters import refuse_unused
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import split_names
 from guzzle_magic.plugins.results import Result
@@ -51,5 +52,8 @@ def replay(session: Session, arguments: _ReplayOptions) -> Result:
     """Rewind a context to before a date, and run its batches since then again."""
     from guzzle_magic.repair import replay
 
+    refuse_unused(
+        session, arguments, ("to", "end_date"), "It runs every date from `from` on, as each builds on the last."
+    )
     request = replay.Request(getattr(arguments, "from"), arguments.context, arguments.undo, arguments.anyway)
     return replay.replay(session, request, arguments.parameters, is_confirmed=arguments.yes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -102,6 +103,10 @@ class Home:
 
     def read(self, path: Path) -> Section:
         return read_document(path, self.relative(path))
+
+    def refers_to(self, parameter: str) -> bool:
+        paths = (path for folder in Folder for path in self.files(folder).values())
+        return any(re.search(rf"\$(\{{[^}}]*\b)?{parameter}\b".encode(), path.read_bytes()) for path in paths)
 
     def write(self, path: Path, text: str) -> None:
         """Replaces a file in one step, so that a run never reads half of it."""

@@ -62,7 +62,6 @@ class JobRunner:
             self._own_parameters["job_instance_id"] = str(self._run.job_instance_id)
             try:
                 self._job = read_job(self._document, self._scope.reading)
-                self._refuse_wish_for_preview(self._job)
                 self._notes += self._announce(self._run)
                 self._persevere(self._job, active, retry or Retry())
             except GuzzleError as error:
@@ -73,13 +72,6 @@ class JobRunner:
                     raise
                 return result
             return self._finish(None)
-
-    def _refuse_wish_for_preview(self, job: Job) -> None:
-        """Any name may be a parameter, so these would be taken in silence while the rows were written."""
-        wishes = self._frame.arguments.keys() & {"dry_run", "dryrun", "preview"}
-        unused = {name for name in wishes if f"${{{name}" not in str(self._document)}
-        for name in unused if job.full_target and not self._frame.parent else ():
-            raise UsageError(f"The job has no parameter '{name}'.", cure="To write nothing, use `preview job`.")
 
     def _persevere(self, job: Job, active: Active, retry: Retry) -> None:
         landed = None

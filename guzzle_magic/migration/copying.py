@@ -21,7 +21,7 @@ from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.reading import job_document
 from guzzle_magic.migration.drafts import Draft, section_of
 from guzzle_magic.migration.endpoints import convert_logical, convert_physical
-from guzzle_magic.migration.jobs import convert_job, refer_to_job_secrets
+from guzzle_magic.migration.jobs import convert_job, expressions_beyond_us, refer_to_job_secrets
 from guzzle_magic.migration.report import Entry, Migration
 from guzzle_magic.scratch import scratch_folder
 
@@ -120,6 +120,8 @@ class _Copy:
             _leave_out_unknown(draft, kind, model)
         if kind.name != "contexts":
             draft.refer_to_secrets(draft.values, list(draft.values))
+        if kind.name in ("job_group", "environment"):
+            draft.obstacles += dict.fromkeys(expressions_beyond_us(draft.values))
 
     def _relied_on(self, name: str) -> Iterator[tuple[str, Draft]]:
         if parent := self._drafts.get(("job", _parent_of(self._drafts["job", name]))):

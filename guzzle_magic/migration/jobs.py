@@ -36,7 +36,7 @@ def convert_job(draft: Draft, job: Section, model: type[Model], *, drops_columns
         draft.put(("target", "columns_to_be_loaded"), "common")
         draft.changes.append("Added `columns_to_be_loaded: common`, to drop the columns that the table lacks.")
     draft.changes += _differences(job)
-    draft.obstacles += dict.fromkeys(_expressions_beyond_us(job))
+    draft.obstacles += dict.fromkeys(expressions_beyond_us(job))
 
 
 def refer_to_job_secrets(draft: Draft) -> None:
@@ -44,6 +44,8 @@ def refer_to_job_secrets(draft: Draft) -> None:
         for section in (draft.section(side, "properties"), draft.section(side, "properties", "format_properties")):
             if isinstance(section, dict):
                 draft.refer_to_secrets(section, _MAY_HOLD_SECRETS)
+    if isinstance(task := draft.section("config", "properties"), dict):
+        draft.refer_to_secrets(task, [key for key in task if key != "script"])
 
 
 def _is_idle(path: KeyPath, value: Any) -> bool:
@@ -65,6 +67,8 @@ def _differences(job: Section) -> Iterator[str]:
     keeps_files = "source_file_pattern" in source and "processed_file_path" not in source
     if keeps_files and is_plain_append and "table" in section_of(target, "properties"):
         yield "A file that it has loaded is skipped, not appended again."
+    if target.get("merge_columns"):
+        yield "Its merge_columns limit only updates. A new row gets all the source's columns."
     if source.get("post_sql") and job_type_of(job) == "ingestion":
         yield "The source's post_sql runs after the commit, not before the write."
     if "_validation_error" in str(source).lower():
@@ -113,7 +117,7 @@ class _AnyParameters(Parameters):
         return Text("2024-03-01 00:00:00")
 
 
-def _expressions_beyond_us(job: Section) -> list[str]:
+def expressions_beyond_us(values: dict[str, Any]) -> list[str]:
     problems: list[str] = []
 
     def look(key: str, text: str) -> str:
@@ -125,5 +129,5 @@ def _expressions_beyond_us(job: Section) -> list[str]:
                 problems.append(str(error))
         return text
 
-    changing_texts(job, look)
+    changing_texts(values, look)
     return problems

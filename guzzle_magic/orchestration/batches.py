@@ -9,7 +9,8 @@ from datetime import datetime, time, timedelta
 from difflib import get_close_matches
 from functools import partial
 
-from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
+from guzzle_magic.jobs.frame import Frame, outermost_frame
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
@@ -50,7 +51,7 @@ def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -
         latest = _latest_date(repository, environment, context, session.now.replace(tzinfo=None))
         wanted = _wanted_dates(replace(dates, period=dates.period or context.period), latest, scope)
         if latest and (past := [date for date in wanted if date <= latest]):
-            _make_way(repository, environment, context, past, latest)
+            _make_way(outermost_frame(session, arguments), environment, context, past, latest)
         stages = dict.fromkeys(context.stage_names, Status.OPEN)
         batches = [Batch(new_id(), environment, context.context, date, stages) for date in wanted]
         repository.save_batches(batches)
@@ -97,17 +98,26 @@ def _steps(start: datetime, end: datetime, period: timedelta) -> list[datetime]:
     return [start + number * period for number in range(count)]
 
 
-def _make_way(repository: Store, environment: str, context: Context, past: list[datetime], latest: datetime) -> None:
+def _make_way(frame: Frame, environment: str, context: Context, past: list[datetime], latest: datetime) -> None:
     """Aborts the unfinished batches that new ones for the same dates take over from."""
+    from guzzle_magic.orchestration.starting_over import appends_to_repeat  # It needs an engine, unlike the rest.
+
     if not context.rerun_batch:
         raise UsageError(
             f"{describe(context.context)} already has a batch on or after {short_date(past[0])}. None was made.",
             cure=f"Start after the latest, {short_date(latest)}, or set the context's `rerun_batch: true`"
             f" in {COMMON_FILE}. If that date was mistyped, `skip batch` it.",
         )
-    dates = set(past)
+    repository, dates = frame.repository, set(past)
     unfinished = repository.batches(environment, [context.context], statuses=UNFINISHED, since=past[0], until=past[-1])
     duplicates = [batch for batch in unfinished if batch.business_date in dates]
+    for batch in (batch for batch in duplicates if batch.status is not Status.RUNNING):
+        if jobs := list(appends_to_repeat(frame, batch.batch_id)):
+            raise UsageError(
+                f"Batch {batch.batch_id} for {short_date(batch.business_date)} is unfinished, and a new one would"
+                f" append the rows of {listing(jobs)} again. None was made.",
+                cure=f"`run stage` finishes it, and `undo {batch.batch_id}` lets it start afresh.",
+            )
     # A running one comes first, so that its refusal leaves the others as they are.
     for batch in sorted(duplicates, key=lambda batch: batch.status is not Status.RUNNING):
         abort_batch(repository, batch.batch_id)

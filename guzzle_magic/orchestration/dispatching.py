@@ -14,10 +14,21 @@ from guzzle_magic.repository.records import Status
 class Dispatcher:
     """Steps are known by their labels, and start in list order as far as the edges allow."""
 
-    def __init__(self, labels: Sequence[str], edges: Sequence[Edge], done: Collection[str], *, halts: bool) -> None:
-        """`done` ended well in an earlier attempt. With `halts`, a failure lets only its handlers start."""
-        self._places = {label: place for place, label in enumerate(labels)}
-        self._halts = halts
+    def __init__(
+        self,
+        labels: Sequence[str],
+        edges: Sequence[Edge],
+        done: Collection[str],
+        *,
+        halts: bool,
+        empty: Sequence[str] = (),
+    ) -> None:
+        """`done` ended well in an earlier attempt. With `halts`, a failure lets only its handlers start.
+
+        The `empty` ones have nothing to do, and succeed when their turn comes.
+        """
+        self._places = {label: place for place, label in enumerate([*empty, *labels])}
+        self._halts, self._empty = halts, empty
         self._unmet = Counter(edge.target for edge in edges)
         self._after: dict[str, list[Edge]] = defaultdict(list)
         for edge in edges:
@@ -38,6 +49,8 @@ class Dispatcher:
                 continue
             if self._halts and self._first_failure and label not in self._handlers:
                 self._skip(label, f"The group halted when {self._first_failure} failed.")
+            elif label in self._empty:
+                self.end(label, Status.SUCCESS)
             else:
                 return label
         return None

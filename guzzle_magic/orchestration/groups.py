@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
+from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import DATE_FORMAT, Layer
-from guzzle_magic.errors import GuzzleError, counted, listing
+from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
 from guzzle_magic.jobs.reading import job_type_of
@@ -25,7 +26,20 @@ PARTIAL, RESUME = "guzzle.job_group.partial", "guzzle.job_group.resume"
 
 
 def run_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> ParentResult:
-    return supervised(session, arguments, lambda frame: GroupRunner(frame, name).run())
+    return supervised(session, arguments, lambda frame: _planned(frame, name).run())
+
+
+def _planned(frame: Frame, name: str) -> GroupRunner:
+    """A group that cannot be planned has failed, and those who watch it must hear of that."""
+    scope = frame.scope()
+    frame.home.require(Folder.JOB_GROUP, name)
+    try:
+        return GroupRunner(frame, name)
+    except GuzzleError as error:
+        with frame.running(frame.new_run(name, "job_group", scope), scope) as active:
+            status = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED
+            frame.finish(replace(active.run, status=status, message=str(error)))
+        raise
 
 
 def preview_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> GroupPlan:
@@ -71,7 +85,7 @@ class GroupRunner:
                 earlier = replace(earlier, done={**kept, **earlier.done}, note=f"{earlier.note} {note}".strip())
             done = [label for label, key in keys.items() if key in earlier.done]
             halts = not (self._is_partial or self.plan.group.auto_dependency)
-            dispatcher = Dispatcher(list(keys), self.plan.edges, done, halts=halts)
+            dispatcher = Dispatcher(list(keys), self.plan.edges, done, halts=halts, empty=self.plan.empty)
             results = self._work_through(dispatcher, active, keys)
 
             ran = [result.run for result in results.values()]
@@ -98,7 +112,7 @@ class GroupRunner:
                     under_way[started[label]] = label
                 if not under_way:
                     return {label: future.result() for label, future in started.items()}
-                ended, total = len(dispatcher.statuses), len(steps)
+                ended, total = len(dispatcher.statuses), len(steps) + len(self.plan.empty)
                 frame.listener(Progress(active.run.job_instance_id, self._name, f"{ended} of {total}", ended / total))
                 for future in wait(under_way, return_when=FIRST_COMPLETED).done:
                     dispatcher.end(under_way.pop(future), future.result().run.status)

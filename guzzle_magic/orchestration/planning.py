@@ -60,6 +60,8 @@ class Plan:
     edges: Sequence[Edge]
     documents: Mapping[str, Section]
     """Each job's file."""
+    empty: Sequence[str]
+    """The labels by which the edges name the dynamic entries that gave no step."""
 
 
 def plan_group(frame: Frame, name: str) -> Plan:
@@ -73,13 +75,18 @@ def plan_group(frame: Frame, name: str) -> Plan:
             raise
         except GuzzleError as error:
             raise problem_at(document, ("jobs", number), str(error)) from None
+    filled = {step.number for step in steps}
+    unfilled = [Step(job, entry, n, {}, {}) for n, (job, entry) in enumerate(group.entries) if n not in filled]
     steps = labelled(steps)
+    empty = [
+        replace(step, label=f"{step.entry.id or step.job} (entry {step.number + 1}, no rows)") for step in unfilled
+    ]
     documents = job_documents(document, steps, partial(job_document, frame.home))
-    edges = explicit_edges(group, steps)
+    edges = explicit_edges(group, [*steps, *empty])
     if group.auto_dependency:
         edges += derived_edges({step.label: _access(frame, step, documents[step.job]) for step in steps}, edges)
     refuse_cycles(edges, document.place.file)
-    return Plan(group, steps, edges, documents)
+    return Plan(group, steps, edges, documents, [step.label for step in empty])
 
 
 def labelled(steps: Sequence[Step]) -> list[Step]:

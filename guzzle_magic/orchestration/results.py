@@ -83,7 +83,8 @@ class GroupPlan(Result):
     @classmethod
     def of(cls, name: str, plan: Plan) -> GroupPlan:
         steps = [{"label": step.label, "job": step.job, "parameters": _shown(step.parameters)} for step in plan.steps]
-        return cls(name, steps, [{key: str(value) for key, value in vars(edge).items()} for edge in plan.edges])
+        edges = (edge for edge in plan.edges if edge.source not in plan.empty and edge.target not in plan.empty)
+        return cls(name, steps, [{key: str(value) for key, value in vars(edge).items()} for edge in edges])
 
     def to_json(self) -> dict[str, Any]:
         return {"name": self.name, "steps": self.steps, "edges": self.edges}

@@ -40,7 +40,7 @@ def jobs_to_keep(frame: Frame, batch_id: int, stage: str) -> dict[str, Run]:
     filled: set[str] = set()
     for run in reversed(jobs) if loads else ():
         key, own = str(run.resume_key), loads[run.job_instance_id]
-        scope = frame.scope(job_layer(run.name, run.job_instance_id), *repository.run_layers(run.job_instance_id))
+        scope = _scope_of(frame, run)
         reads, writes, empties = _tables_of(run.name, scope)
         # Where another batch has used the table since, the jobs that are still to read it need this one's rows back.
         is_intact = not any(_is_replaced(load, repository, ids) for load in own)
@@ -51,6 +51,23 @@ def jobs_to_keep(frame: Frame, batch_id: int, stage: str) -> dict[str, Run]:
             read |= reads
             filled |= writes | {place for load in appends for place in (load.address, load.endpoint)}
     return kept
+
+
+def appends_to_repeat(frame: Frame, batch_id: int) -> Iterator[str]:
+    """The batch's jobs whose rows a new batch for its date would add again: no file or watermark marks them."""
+    repository = frame.repository
+    runs = {run.job_instance_id: run for run in repository.runs_of_batches([batch_id])}
+    appends = [load for load in repository.loads_of_runs(runs) if load.stage_key and load.operation == Operation.APPEND]
+    of_files = repository.deliveries_of_loads(load.load_id for load in appends)
+    for load in appends:
+        if load.status is not LoadStatus.ABANDONED and load.load_id not in of_files and "watermarks" not in load.state:
+            scope = _scope_of(frame, runs[load.job_instance_id])
+            if load.address not in _tables_of(load.job, scope)[2] and _stands(load, scope):
+                yield load.job
+
+
+def _scope_of(frame: Frame, run: Run) -> Scope:
+    return frame.scope(job_layer(run.name, run.job_instance_id), *frame.repository.run_layers(run.job_instance_id))
 
 
 def _tables_of(name: str, scope: Scope) -> tuple[set[str], set[str], set[str]]:

@@ -6,12 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from guzzle_magic.config.home import Folder
+from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError, listing
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.file_handling import matching_files
 from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.tabular import tables_named
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import address_of
+from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.results import Block, Grid, Paragraph
 from guzzle_magic.repair.past import Past
@@ -41,6 +45,8 @@ class Inputs:
                 self._check_files(runs)
             else:
                 self._check_tables(name, runs)
+        for run in {run.name: run for run in reversed(rewind.runs.values()) if run.module == "job_group"}.values():
+            self._check_lists(run)
 
     def describe(self) -> Iterator[Block]:
         if self._changes:
@@ -112,6 +118,22 @@ class Inputs:
         is_undated = getattr(job, "source", None) == getattr(last_job, "source", None)
         if has_moved_on and is_undated and not is_fed and first.business_date != last.business_date:
             self.doubts.append(f"{name} reads its source as it is today, whatever the date.")
+
+    def _check_lists(self, first: Run) -> None:
+        """A row that has left a `for_each` query's table would be undone and not run again."""
+        with suppress(GuzzleError):  # A group that is gone or wrong is reported where the stages are planned.
+            document, context = (
+                self._past.home.document(Folder.JOB_GROUP, first.name),
+                self._past.context(self._context, first),
+            )
+            queries = (
+                entry.for_each for _, entry in validate(JobGroup, document, self._past.scope(first).reading).entries
+            )
+            for query in filter(None, queries):
+                is_delta = context.datastore(query.endpoint).speaks_spark_sql
+                for table in tables_named(query.sql):
+                    if not (is_delta and self._is_unchanged(context, query.endpoint, table, first)):
+                        self._present_tables[f"{query.endpoint}:{table} (for_each)"] = None
 
     def _is_unchanged(self, context: RunContext, endpoint: str, table: str, since: Run) -> bool:
         datastore = context.datastore(endpoint)

@@ -15,7 +15,12 @@ SCRIPTS = ("s_pre_sql", "s_post_sql", "t_pre_sql", "t_post_sql")
 CLAUSES = tuple(Clauses.model_fields)
 _SPANNING_ROWS = (*SCRIPTS, *CLAUSES, "sql_query", "filter")
 _LONGEST_LABEL = 80
-_CONDITION = re.compile(r"\w\s*(=|<>|[!<>]=?)\s*[\w'(-]|\bis (not )?null\b|\bjoin\b.*\b(on|using)\b", re.I | re.S)
+_CONDITION = re.compile(
+    r"""\w\s*(=|<>|[!<>]=?)\s*[\w'(-] | \bis\s(not\s)?null\b | \bjoin\b.*\b(on|using)\b | ^using\s*\(
+      | \bin\s*\(\s*(['\d]|select\b) | \blike\s+' | \bbetween\s+['\d]""",
+    re.I | re.S | re.X,
+)
+_CONTINUATION = re.compile(r"(on|using|and|or)\b", re.I)
 
 Record = dict[str, Cell]
 
@@ -178,9 +183,13 @@ def _misplaced_sql(layout: Layout, rows: Mapping[int, Mapping[int, Cell]]) -> It
     rows_read = {cell.row for cells in layout.values.values() for cell in cells}
     for name, label in layout.labels.items():
         last_row = max([label.row, *(cell.row for cell in layout.values[name])])
-        for number in {label.row, last_row + 1} - rows_read if name in _SPANNING_ROWS else ():
+        for number in range(label.row, last_row + 2) if name in _SPANNING_ROWS else ():
+            own = [cell for cell in layout.values[name] if cell.row == number]
             for cell in rows.get(number, {}).values():
-                if cell.column >= label.column and _CONDITION.search(cell.raw):
-                    yield cell.mistake(
-                        "This SQL is not read where it stands.", "Put it in the column beside the labels."
-                    )
+                if number in rows_read:  # Beside a value, only its continuation is no remark.
+                    is_meant = bool(own and cell.column > own[0].column and _CONTINUATION.match(cell.raw))
+                else:
+                    is_meant = number in (label.row, last_row + 1) and cell.column >= label.column
+                if is_meant and _CONDITION.search(cell.raw):
+                    cure = "Put it in the column beside the labels."
+                    yield cell.mistake("This SQL is not read where it stands.", cure)

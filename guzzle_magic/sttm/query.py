@@ -94,6 +94,7 @@ def mapped_query(layout: Layout) -> Query:
     if bodies["join"] and not _JOIN.search(bodies["join"]):
         raise cells["join"][0].mistake("This does not say how to join.", "Start with JOIN, LEFT JOIN or the like.")
     tables = f"{bodies['from_']} {bodies['join']}"
+    _refuse_unread_tables(layout, tables)
     items = [(row["source_column"], _item(row, tables)) for row in layout.mappings if "source_column" in row]
     lines = ["SELECT", ",\n".join(f"  {item}" for _, item in items) or "  *"]
     lines += (f"{keyword} {bodies[clause]}".strip() for clause, keyword in KEYWORDS.items() if bodies[clause])
@@ -141,6 +142,23 @@ def _only_table(layout: Layout) -> Cell:
     if table := layout.value("s_table") or (len(tables) == 1 and tables.popitem()[1]):
         return table
     raise layout.place_of("from_").mistake("The sheet does not say what to read.", "Fill in the From clause.")
+
+
+def _refuse_unread_tables(layout: Layout, tables: str) -> None:
+    """Another table's column of the same name would take its place. Where no row names a read table, they describe."""
+    words = set(re.findall(r"\w+", tables.lower()))
+    named = (row["source_table"] for row in layout.mappings if "source_table" in row and _is_bare_column(row))
+    cells = [cell for cell in named if re.fullmatch(r"[\w.]+", cell.text)]
+    unread = [cell for cell in cells if cell.text.lower().rpartition(".")[2] not in words]
+    if 0 < len(unread) < len(cells) and "${" not in tables:
+        raise unread[0].mistake(
+            f"'{unread[0].raw}' is in neither the From clause nor a join.", "Join it, or correct it."
+        )
+
+
+def _is_bare_column(row: Record) -> bool:
+    source = row["source_column"].text if "source_column" in row else ""
+    return source.isidentifier() and not _NOT_A_COLUMN.fullmatch(source)
 
 
 def _item(row: Record, tables: str) -> str:

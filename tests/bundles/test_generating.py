@@ -192,8 +192,10 @@ def test_a_workbook_with_a_cover_sheet_and_a_title(desk):
     workbook.save("tables.xlsx")
     desk.generate("tables.xlsx")
     assert desk.layout() == {"shop_02_p01": ["a", "2024"]}
-    workbook.copy_worksheet(sheet)
+    workbook.copy_worksheet(sheet).merge_cells("B4:B5")
     workbook.save("tables.xlsx")
+    with pytest.raises(ConfigurationError, match="Rows 4 to 5 are merged"):
+        desk.generate("tables.xlsx", sheet="Tables Copy")
     with pytest.raises(ConfigurationError, match="--sheet"):
         desk.generate("tables.xlsx")
     assert desk.generate("tables.xlsx", sheet="Tables").changes == []

@@ -208,3 +208,15 @@ def test_a_wrong_group_starts_nothing(home, script, text, told):
     error = failure(home.guzzle.run_job_group, "g")
     assert told in str(error)
     assert (error.exit_status, script.take()) == (2, "")
+
+
+def test_an_entry_without_rows_keeps_the_order_and_wakes_no_handler(home, script):
+    empty = dynamic("b", "SELECT 1 AS n WHERE false", n="#{n}")
+    empty["b"]["depends_on"] = "a"
+    handler = {"d": {"depends_on": [{"job": "b", "when": "failed_aborted"}]}}
+    group(home, "g", [{"c": {"depends_on": "b"}}, empty, handler, "a"])
+    assert home.guzzle.run_job_group("g").status == "SUCCESS"
+    assert script.take() == "a c"
+    script.actions["a"] = script.fail
+    failure(home.guzzle.run_job_group, "g", **{"guzzle.job_group.partial": "y"})
+    assert script.take() == "a"

@@ -325,3 +325,24 @@ def test_validate_checks_groups_and_contexts_offline(home, configure):
     problems = " ".join(problem for verdict in batch_verdicts(Home(home.root)) for problem in verdict.problems)
     assert all(told in problems for told in ("x waits for y", "Did you mean 'retry'?", "no job group 'cc'"))
     assert len(check_batch_file(wrong).problems) == 1
+
+
+def test_a_failed_batch_whose_append_has_landed_is_not_made_again(home, script, configure):
+    configure(days=1, rerun_batch=True)
+    home.processing("append", sql="SELECT 1 AS n")
+    group(home, "a", ["job", "a"])
+    script.actions["a"] = script.fail
+    batch_id = failure(home.guzzle.run_stage).result.children[0]["batch_id"]
+    assert "append the rows of job again" in str(failure(home.guzzle.init_batch, business_date="2024-03-01"))
+    del script.actions["a"]
+    home.guzzle.command("undo", batch_id, "--yes")
+    home.guzzle.init_batch(business_date="2024-03-01")
+    home.guzzle.run_stage()
+    assert home.rows() == [(1,)]
+
+
+def test_a_range_of_dates_is_not_passed_on_to_jobs_that_ignore_it(home, script, configure):
+    configure()
+    assert "all open dates" in str(failure(home.guzzle.run_stage, end_date="2024-03-01"))
+    assert "every date" in str(failure(home.guzzle.command, "replay", "from=2024-03-01", "to=2024-03-01"))
+    assert script.take() == ""

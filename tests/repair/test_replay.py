@@ -128,3 +128,16 @@ def test_a_replay_that_rejects_rows_is_a_warning(home):
     home.file("02.csv", "v\n5\nx\n")
     result = replay(home, "--yes")
     assert result.status == "WARNING" and "Ended as WARNING: 2024-03-02." in result.message
+
+
+def test_the_plan_names_a_list_of_rows_that_has_changed(home):
+    home.put("list", [{"n": 1}, {"n": 2}])
+    home.processing("append", sql="SELECT ${n} AS n")
+    rows = {"for_each": {"endpoint": "lake", "sql": "SELECT n FROM list"}, "job_parameters": {"n": "#{n}"}}
+    group(home, "a", [{"job": rows}])
+    contexts(home, {"context": {"system": "shop"}, "stages": [{"name": "STG", "job_groups": "a"}]})
+    home.guzzle.init_batch(business_date="2024-03-02")
+    home.guzzle.run_stage()
+    assert "for_each" not in repr(replay(home))
+    home.put("list", [{"n": 1}])
+    assert "lake:list (for_each)" in repr(replay(home))

@@ -211,6 +211,14 @@ def test_a_file_that_is_no_workbook_is_named(convert, tmp_path):
 def test_sql_beside_its_place_is_not_dropped_silently(converted):
     rows = [*PLAIN, ["From", "t"], ["Filter", None, "x > 0"], ["JOINS", "JOIN u ON true"], ["JOIN v USING (id)"]]
     assert sorted(mistakes(converted, rows)) == ["job!A8", "job!C6"]
+    rows = [*PLAIN, ["From", "t"], ["Filter", None, "x IN (1, 2)"], ["JOINS", "JOIN u", "ON u.id = t.id"]]
+    assert sorted(mistakes(converted, rows)) == ["job!C6", "job!C7"]
+
+
+def test_a_column_of_a_table_that_is_not_joined_is_not_taken_from_another(converted):
+    mapping = [HEADER, ["orders", "id", None, "id"], ["customers", "name", None, "name"]]
+    (told,) = mistakes(converted, [*PLAIN, *mapping, [], ["From", "orders"]]).values()
+    assert "'customers' is in neither" in told
 
 
 @pytest.mark.parametrize("rows", [[["Filter On Source", '="amount"&" > 0"']], [HEADER, [None, "=A1", None, "id"]]])
