@@ -197,6 +197,7 @@ def test_small_files_are_compacted_and_old_versions_kept(home):
         home.file(f"{number}.csv", f"id\n{number}\n")
         home.run()
     assert len(DeltaTable(home.path()).file_uris()) < 10
+    assert len(list(home.path().glob("_delta_log/*.checkpoint.parquet"))) == 2
     assert home.rows() == [(number,) for number in range(40)]
     assert home.guzzle.sql("SELECT id FROM out VERSION AS OF 0").to_json() == [{"id": 0}]
 

@@ -4,7 +4,8 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from itertools import pairwise
+from datetime import date, timedelta
+from itertools import chain, pairwise
 from pathlib import Path
 from statistics import median
 
@@ -29,8 +30,7 @@ def compare(work):
         seconds = measure(look, home, words, repeats=5).seconds
         yield Comparison(f"`{words}` over {RUNS:,} runs", seconds, "the budget", 0.1, at_most=1)
 
-    days = backfill(work / "backfill", file, DAYS)
-    early, late = median(days[5:15]), median(days[-10:])
+    early, late = backfills_in_turns(work, file)
     yield Comparison(f"Day {DAYS:,} of a backfill that appends a file a day", late, "day 10", early, at_most=1.5)
 
 
@@ -119,13 +119,26 @@ def look(home, words):
         yield lambda: repr(Guzzle(home).command(*words.split()))
 
 
-def backfill(home, file, days):
-    """The seconds that each day's stage took."""
-    inbox = home / "inbox"
-    guzzle = write_batch_home(home, inbox, [{"file": "${business_date[0..9]}.csv", "table": "orders"}])
-    inbox.mkdir()
-    for batch in guzzle.init_batch(start_date="2020-01-01", increments=days).batches:
-        shutil.copy(file, inbox / f"{batch.business_date.date()}.csv")
-    stages = guzzle.run_stage().runs
-    contenders.expect_rows(home / "lake/shop/orders", 1000 * days)
-    return [(later.start_time - run.start_time).total_seconds() for run, later in pairwise(stages)]
+def backfills_in_turns(work, file):
+    """The seconds of a day around day 10 of one backfill, and of one of the last days of another."""
+    backfills = Backfill(work / "young", file), Backfill(work / "old", file)
+    for backfill, days in zip(backfills, (1, DAYS - 18), strict=True):
+        backfill.run(days)
+    turns = [[backfill.run(3) for backfill in backfills] for _ in range(6)]
+    contenders.expect_rows(work / "old/lake/shop/orders", 1000 * DAYS)
+    return [median(chain(*seconds)) for seconds in zip(*turns, strict=True)]
+
+
+class Backfill:
+    def __init__(self, home, file):
+        self._inbox, self._file, self._next = home / "inbox", file, date(2020, 1, 1)
+        self._guzzle = write_batch_home(home, self._inbox, [{"file": "${business_date[0..9]}.csv", "table": "orders"}])
+        self._inbox.mkdir()
+
+    def run(self, days):
+        """The seconds from the start of each day's stage to that of the next."""
+        for batch in self._guzzle.init_batch(start_date=str(self._next), increments=days).batches:
+            shutil.copy(self._file, self._inbox / f"{batch.business_date.date()}.csv")
+        self._next += timedelta(days)
+        stages = self._guzzle.run_stage().runs
+        return [(later.start_time - run.start_time).total_seconds() for run, later in pairwise(stages)]

@@ -3,7 +3,7 @@
 from statistics import median
 
 from benchmarks import contenders
-from benchmarks.measuring import Comparison, measure, whole_process
+from benchmarks.measuring import Comparison, measure, measure_in_turns, whole_process
 from benchmarks.orders import write_home, write_orders
 
 ROWS, CHANGES = 5_000_000, 500_000
@@ -33,7 +33,8 @@ def compare(work):
     extension = measure(contenders.load_extension, repeats=1)
     yield Comparison("`%load_ext guzzle_magic`", extension.seconds, "the budget", 0.1, at_most=1)
 
-    huge = measure(contenders.guzzle_load, write_orders(work / "huge.csv", 10 * ROWS), 10 * ROWS, repeats=1)
+    tenfold = write_orders(work / "huge.csv", 10 * ROWS)
+    huge, load = measure_in_turns((contenders.guzzle_load, tenfold, 10 * ROWS), (contenders.guzzle_load, big, ROWS))
     yield Comparison("50M-row CSV to Delta", huge.seconds, "our 5M", load.seconds, at_most=11)
     yield Comparison("50M-row CSV, peak memory", huge.peak_gb, "the budget", 2, at_most=1, unit="GB")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deltalake import CommitProperties, DeltaTable, Transaction
@@ -11,6 +12,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 
 from guzzle_magic.engines import delta_history
 from guzzle_magic.engines.embedded import file_writes, library_writes
+from guzzle_magic.engines.embedded.flushing import flush
 from guzzle_magic.engines.embedded.snapshot import Snapshot, no_rows, reshaped
 from guzzle_magic.errors import DataError, UnsupportedSql, WriteConflict
 from guzzle_magic.plugins.engines import Relation
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 
 TIDY_EVERY = 5
+CHECKPOINT_EVERY = 20
+"""deltalake's own are 100 apart, and reading the commits since would take a third of a small job's time."""
 
 
 class DeltaTarget:
@@ -93,6 +97,8 @@ class DeltaTarget:
         # Listing the files takes a fifth of a small job's time, so it is not done after every commit.
         if self.snapshot is None or (self.snapshot.handle.version() + 1) % TIDY_EVERY:
             return
+        if (self.snapshot.handle.version() + 1) % CHECKPOINT_EVERY == 0:
+            self._checkpoint(self.snapshot)
         small = [file for file in self.snapshot.files if file.size < SMALL_FILE_BYTES]
         partitions = len({tuple(file.partition.values()) for file in small})
         if len(small) >= max(MOST_SMALL_FILES + partitions, 2 * partitions):
@@ -113,6 +119,13 @@ class DeltaTarget:
             return CommitProperties(max_commit_retries=0)
         metadata = {"userMetadata": delta_history.stamp_text(stamp)}
         return CommitProperties(metadata, 0, [Transaction(stamp.writer, stamp.load_id)])
+
+    def _checkpoint(self, snapshot: Snapshot) -> None:
+        if snapshot.is_plain_to_write and "delta.checkpointInterval" not in snapshot.handle.metadata().configuration:
+            with suppress(DeltaError, OSError):  # The load has landed, and the table is whole without it.
+                snapshot.handle.create_checkpoint()
+                log = Path(self.path, "_delta_log")
+                flush([log / f"{snapshot.handle.version():020}.checkpoint.parquet", log / "_last_checkpoint"])
 
     def _writes(self) -> Any:
         if self.snapshot:
