@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from guzzle_magic.errors import GuzzleError
 
@@ -94,12 +96,26 @@ def _git_folder(top: Path) -> Path:
     return marker if marker.is_dir() else top / os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()
 
 
-def _stamps(folder: str) -> list[tuple[str, int, int]]:
-    stamps = []
-    for entry in os.scandir(folder):
-        if not entry.is_dir(follow_symlinks=False):
-            found = entry.stat(follow_symlinks=False)
-            stamps.append((entry.path, found.st_mtime_ns, found.st_size))
-        elif entry.name != ".git":
-            stamps += _stamps(entry.path)
+def _stamps(folder: str) -> list[object]:
+    stamps: list[object] = [folder]
+    with _opened(folder) as opened:
+        for entry in os.scandir(opened):
+            if not entry.is_dir(follow_symlinks=False):
+                found = entry.stat(follow_symlinks=False)
+                stamps.append((entry.name, found.st_mtime_ns, found.st_size))
+            elif entry.name != ".git":
+                stamps.append(_stamps(os.path.join(folder, entry.name)))
     return stamps
+
+
+@contextmanager
+def _opened(folder: str) -> Iterator[Any]:
+    """Through a descriptor, which Windows lacks, the system need not walk each file's whole path."""
+    if os.scandir not in os.supports_fd:
+        yield folder
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

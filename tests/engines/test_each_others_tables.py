@@ -6,6 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from guzzle_magic.engines.embedded import delta_target
 from support.home import counts, framework, in_order
 
 AREAS = [None, "a b", "x/y", "é=ü%20", "NULL", "a:b+c#?[1]"]
@@ -23,7 +24,9 @@ def spark_rows(spark, home, columns, where="true"):
     [(0, "price"), (0, "unit price"), (1, "unit price")],
     ids=["embedded first", "embedded first, with a space", "spark first, with a space"],
 )
-def test_the_engines_take_turns_on_one_history(spark, home, first, price):
+def test_the_engines_take_turns_on_one_history(spark, home, first, price, monkeypatch):
+    for interval in ("TIDY_EVERY", "CHECKPOINT_EVERY") if " " in price else ():
+        monkeypatch.setattr(delta_target, interval, 1)
     schema = {price if name == "unit price" else name: type_ for name, type_ in SCHEMA.items()}
     dated = framework(start="w_eff_start_date_ts", end="w_eff_end_date_ts")
     sql = f"SELECT k, area, `{price}`, at FROM src"
