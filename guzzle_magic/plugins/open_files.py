@@ -24,7 +24,7 @@ def is_being_written(path: str) -> bool:
         finally:
             os.close(descriptor)
     except OSError as error:
-        return error.errno == errno.EAGAIN and _grants_leases(os.path.dirname(path))
+        return error.errno == errno.EAGAIN and _grants_leases(os.path.dirname(os.path.realpath(path)))
     return False
 
 

@@ -21,9 +21,16 @@ def untransformed_columns(job: IngestionJob, loaded: Iterable[str]) -> set[str]:
 
 def steady_columns(job: IngestionJob, run: Run, loaded: Iterable[str]) -> set[str]:
     """By `column_key`, the loaded and the computed ones, but for those that hold the moment or an id of the run."""
-    computed, ids = _computed(job), [str(id_) for id_ in (run.job_instance_id, run.batch_id) if id_ > 0]
-    audits = {key for key, sql in computed.items() if _OF_THE_MOMENT.search(sql) or any(id_ in sql for id_ in ids)}
+    computed = _computed(job)
+    audits = {key for key, sql in computed.items() if _OF_THE_MOMENT.search(sql) or without_ids(sql, run) != sql}
     return {*map(column_key, loaded), *computed} - audits
+
+
+def without_ids(text: str, run: Run) -> str:
+    """A caller may choose a short id, which could as well be any number."""
+    for id_ in (run.job_instance_id, run.batch_id):
+        text = text.replace(str(id_), "") if id_ >= 10**9 else text
+    return text
 
 
 def stores_date(job: IngestionJob, run: Run) -> bool:

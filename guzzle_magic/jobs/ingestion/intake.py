@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.jobs.ingestion.column_mapping import mapped
+from guzzle_magic.jobs.ingestion.computed_columns import without_ids
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -81,11 +82,8 @@ def open_service(job: IngestionJob, destination: Destination, request: WebReques
         context.report.notes.append,
     )
     opened = context.datastore(job.source.endpoint).download(download)
-    return (
-        _read(job, destination, [opened], [Origin(opened.file.name, attempt_of(job, context))])
-        if opened.schema
-        else None
-    )
+    origin = Origin(opened.file.name, attempt_of(job, context))
+    return _read(job, destination, [opened], [origin]) if opened.schema else None
 
 
 def _with_progress(context: RunContext, files: Sequence[SourceFile]) -> Iterator[SourceFile]:
@@ -115,7 +113,7 @@ def attempt_of(job: IngestionJob, context: RunContext, start: str | None = None)
     call = [context.parameters.substitute(text) for text in (properties.uri, properties.body) if text]
     asked = [*call, properties.parameters, properties.headers] if call else properties.full_query()
     ends = [masked(context.datastore(job.source.endpoint).model_dump()), job.target.properties.place]
-    digest = hashlib.sha256(repr([asked, *ends]).replace(str(run.job_instance_id), "").encode()).hexdigest()[:8]
+    digest = hashlib.sha256(without_ids(repr([asked, *ends]), run).encode()).hexdigest()[:8]
     return f"{run.environment}/{run.name}/{occasion}/{digest}"
 
 

@@ -20,9 +20,7 @@ from guzzle_magic.jobs.ingestion.overlapping_files import (
 from guzzle_magic.jobs.ingestion.planning import plan_rules, types_not_kept
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
 from guzzle_magic.jobs.ingestion.returning_files import ReturningFiles
-from guzzle_magic.jobs.ingestion.unrecorded_rows import (
-    refuse_files_that_may_be_loaded,
-)
+from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_files_that_may_be_loaded
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.deliveries import MARKER, select_files
 from guzzle_magic.loading.destination import Destination
