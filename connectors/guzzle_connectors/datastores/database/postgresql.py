@@ -147,7 +147,7 @@ def changes_to_dependents(connection: sa.Connection, table: str) -> dict[str, in
                       pg_stat_get_xact_tuples_deleted(conrelid) + pg_stat_get_xact_tuples_updated(conrelid)
                FROM pg_constraint WHERE confrelid = CAST(:name AS regclass) AND conrelid <> confrelid
                AND confdeltype IN ('c', 'n', 'd') ORDER BY 1"""
-    return dict(connection.execute(sa.text(query), {"name": table}).tuples().all())
+    return {row[0]: row[1] for row in connection.execute(sa.text(query), {"name": table})}
 
 
 def _is_unbounded(column: Any) -> bool:
