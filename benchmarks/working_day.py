@@ -71,7 +71,7 @@ show timeline {run}
 show trend load_orders
 init batch system=spare business_date={day}
 stop {batch}
-skip batch {batch}
+skip batch {batch} --yes
 state set load_stock id=1
 state show load_stock
 state mark-loaded load_stock

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from guzzle_magic.config.model import Model
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.consent import Consent
 from guzzle_magic.plugins.results import Result
 
 if TYPE_CHECKING:
@@ -27,6 +28,17 @@ class Arguments(Model):
 
 class WithParameters(Arguments):
     parameters: dict[str, str] = Field({}, description="Any further key=value, such as environment or business_date.")
+
+
+class Confirmable(Arguments):
+    """For a command that shows a plan before it destroys or repeats something."""
+
+    confirm: str | None = Field(None, description="The fingerprint of the plan to carry out. Another plan is refused.")
+    yes: bool = Field(False, description="Carry out the plan, whatever it is. For scripts.")
+
+    @property
+    def consent(self) -> Consent:
+        return Consent(self.yes, self.confirm)
 
 
 A = TypeVar("A", bound=Arguments)

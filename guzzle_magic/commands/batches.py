@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from guzzle_magic.commands.base import Arguments, Outline, WithParameters, command
+from guzzle_magic.commands.base import Arguments, Confirmable, Outline, WithParameters, command
 from guzzle_magic.commands.browsing import AnyStatus, Id, Moment, MomentOrDayEnd
 from guzzle_magic.commands.unused_parameters import refuse_unused, refuse_wish_for_preview
 from guzzle_magic.config.home import Folder
@@ -15,6 +15,7 @@ from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import Period, batch_config, common_path, describe
+from guzzle_magic.plugins.consent import Consent
 from guzzle_magic.plugins.results import Message, Result
 from guzzle_magic.repository.records import Status
 
@@ -72,12 +73,13 @@ def run_stage(session: Session, arguments: StageArguments) -> Result:
     return run_stages(session, arguments.parameters | stages | resuming)
 
 
-class InitBatchArguments(WithParameters):
+class InitBatchArguments(Confirmable, WithParameters):
     business_date: Moment | None = Field(None, description="One date, in place of a range.")
     start_date: Moment | None = Field(None, description="By default, one period after the latest batch.")
     end_date: Moment | None = Field(None, description="Included if a step lands on it. By default, now.")
     increments: int | None = Field(None, ge=1, description="How many batches to make, in place of end_date.")
     period: Period | None = Field(None, description="Days, or 6h, 15m, 30s. By default, the context's.")
+    ask: bool = Field(False, description="Show how many batches that is, and wait for consent.")
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.business_date and (self.start_date or self.end_date or self.increments):
@@ -92,7 +94,8 @@ def init_batch(session: Session, arguments: InitBatchArguments) -> Result:
     from guzzle_magic.orchestration.batches import Dates, init_batches
 
     range_of_dates = arguments.start_date, arguments.end_date, arguments.increments, arguments.period
-    return init_batches(session, Dates(arguments.business_date, *range_of_dates), arguments.parameters)
+    consent = Consent(arguments.yes or not arguments.ask, arguments.confirm)
+    return init_batches(session, Dates(arguments.business_date, *range_of_dates), arguments.parameters, consent)
 
 
 class BatchesArguments(WithParameters):
@@ -151,11 +154,15 @@ def stop(session: Session, arguments: StopArguments) -> Result:
     return Message(request_stop(session.repository, arguments.id, Status(arguments.status)))
 
 
-@command(ById, role="operator")
-def skip_batch(session: Session, arguments: ById) -> Result:
+class SkipArguments(Confirmable, ById):
+    pass
+
+
+@command(SkipArguments, role="operator")
+def skip_batch(session: Session, arguments: SkipArguments) -> Result:
     """Abort an open or failed batch, so that later dates go on without it."""
     from guzzle_magic.orchestration.batches import abort_batch
     from guzzle_magic.orchestration.results import short_date
 
-    batch = abort_batch(session.repository, arguments.id)
+    batch = abort_batch(session.repository, arguments.id, arguments.consent)
     return Message(f"The batch of {describe(batch.context)} for {short_date(batch.business_date)} is now ABORTED.")

@@ -11,6 +11,7 @@ from typing import Any
 from guzzle_magic.commands.parsing import find_command, parse_arguments
 from guzzle_magic.errors import CommandFailed, UsageError
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.consent import Proposal
 from guzzle_magic.plugins.file_names import is_utf_8
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.plugins.results import Result
@@ -52,6 +53,15 @@ def call(session: Session, line: Line, cell: str | None = None, read_input: Call
         cell = read_input()
     arguments = parse_arguments(name, command, words, cell)
     return unless_failed(command.handler(replace(session, home_path=line.home or session.home_path), arguments))
+
+
+def confirming(words: Sequence[str], proposal: Proposal) -> list[str]:
+    """The words that carry out the plan which `words` showed."""
+    earlier = [word for word in words if not word.startswith(("confirm=", "--confirm="))]
+    if "--confirm" in earlier:
+        place = earlier.index("--confirm")
+        del earlier[place : place + 2]
+    return [*earlier, f"confirm={proposal.fingerprint}"]
 
 
 def unless_failed(result: Result) -> Result:

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.commands.base import Arguments, Confirmable, WithParameters, command
 from guzzle_magic.commands.running import JobArguments
 from guzzle_magic.commands.state import with_state
-from guzzle_magic.commands.undoing import Confirmable
 from guzzle_magic.config.home import Home
 from guzzle_magic.errors import GuzzleError, Stopped, UsageError
 from guzzle_magic.jobs.session import Session
@@ -47,9 +46,11 @@ def migrate(session: Session, arguments: MigrateArguments) -> Result:
     if not arguments.watermarks:
         return migration
     parameters = {"environment": arguments.environment} if arguments.environment else {}
-    importing = ImportArguments(file=arguments.watermarks, yes=True, parameters=parameters)
+    importing = ImportArguments(file=arguments.watermarks, parameters=parameters)
     try:
-        return replace(migration, watermarks=_imported(replace(session, home_path=target), importing))
+        return replace(
+            migration, watermarks=_imported(replace(session, home_path=target), importing, is_confirmed=True)
+        )
     except GuzzleError as error:
         cure = f"{error.cure} The copy was written, so import the watermarks there with `state import`."
         raise GuzzleError(error.what, where=error.where, cure=cure.strip()) from None
@@ -62,7 +63,7 @@ def _old_home(path: str) -> Home:
         raise UsageError(error.what, where=error.where, cure="Name the folder that holds Guzzle's conf.") from None
 
 
-class ImportArguments(Confirmable):
+class ImportArguments(Confirmable, WithParameters):
     positional = ("file",)
 
     file: str = Field(description="A CSV file with the columns job, column and value.")
@@ -71,10 +72,12 @@ class ImportArguments(Confirmable):
 @command(ImportArguments)
 def import_watermarks(session: Session, arguments: ImportArguments) -> Result:
     """Set jobs' watermarks from an export of Guzzle's watermark table."""
-    return _imported(session, arguments)
+    if arguments.confirm is not None:
+        arguments.consent.refuse_if_changed(_imported(session, arguments, is_confirmed=False).proposal)
+    return _imported(session, arguments, is_confirmed=arguments.consent.is_given)
 
 
-def _imported(session: Session, arguments: ImportArguments) -> WatermarkImport:
+def _imported(session: Session, arguments: ImportArguments, *, is_confirmed: bool) -> WatermarkImport:
     from guzzle_magic.migration.watermarks import read_watermarks
 
     environment, _ = session.home.environment({**session.defaults, **arguments.parameters}.get("environment"))
@@ -82,7 +85,7 @@ def _imported(session: Session, arguments: ImportArguments) -> WatermarkImport:
     for mark in read_watermarks(Path(arguments.file).expanduser(), session.home, environment):
         job = JobArguments(name=mark.job, parameters=arguments.parameters | mark.parameters)
         try:
-            outcome, why = with_state(session, job, partial(_set, mark, is_confirmed=arguments.yes))
+            outcome, why = with_state(session, job, partial(_set, mark, is_confirmed=is_confirmed))
         except Stopped:
             raise
         except GuzzleError as error:

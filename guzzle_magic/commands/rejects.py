@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import command
+from guzzle_magic.commands.base import Confirmable, command
 from guzzle_magic.commands.browsing import Id
 from guzzle_magic.commands.running import JobArguments
 from guzzle_magic.jobs.session import Session
@@ -39,9 +39,8 @@ def show(session: Session, arguments: ShowArguments) -> Result:
     return rejects.show(session, arguments.subject, arguments.limit)
 
 
-class ExportArguments(OfJob):
+class ExportArguments(Confirmable, OfJob):
     file: Path | None = Field(None, description="An .xlsx or .csv file. By default, JOB_rejects.xlsx.")
-    yes: bool = Field(False, description="Replace the file if it exists.")
 
 
 @command(ExportArguments)
@@ -50,13 +49,12 @@ def export(session: Session, arguments: ExportArguments) -> Result:
     from guzzle_magic.repair import rejects
 
     path = arguments.file or Path(f"{Path(arguments.name).name}_rejects.xlsx")
-    return rejects.export(session, arguments.subject, path.expanduser(), may_replace=arguments.yes)
+    return rejects.export(session, arguments.subject, path.expanduser(), arguments.consent)
 
 
-class RetryArguments(OfJob):
+class RetryArguments(Confirmable, OfJob):
     file: Path | None = Field(None, description="Corrected rows from `rejects export`. By default, all as they came.")
     charset: str = Field("utf-8", description="Of a .csv file.")
-    yes: bool = Field(False, description="Load them. Without this, it only shows which would pass.")
 
 
 @command(RetryArguments)
@@ -65,4 +63,4 @@ def retry(session: Session, arguments: RetryArguments) -> Result:
     from guzzle_magic.repair import rejects
 
     path = arguments.file and arguments.file.expanduser()
-    return rejects.retry(session, arguments.subject, path, arguments.charset, is_confirmed=arguments.yes)
+    return rejects.retry(session, arguments.subject, path, arguments.charset, arguments.consent)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.commands.base import Confirmable, WithParameters, command
 from guzzle_magic.commands.running import JobArguments
-from guzzle_magic.errors import UsageError
+from guzzle_magic.errors import UsageError, counted
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.consent import Proposal
 from guzzle_magic.plugins.results import Block, Grid, Message, Paragraph, Result
 
 if TYPE_CHECKING:
@@ -50,19 +51,23 @@ def set_watermark(session: Session, arguments: JobArguments) -> Result:
     return Message(with_state(session, arguments, lambda state: state.set_watermark(arguments.parameters)))
 
 
-class ResetArguments(JobArguments):
-    yes: bool = Field(False, description="Confirms that the next run may load again what the table holds.")
+class ResetArguments(Confirmable, JobArguments):
+    pass
 
 
 @command(ResetArguments, role="contributor")
 def reset(session: Session, arguments: ResetArguments) -> Result:
     """Forget a job's watermark and loaded files."""
-    if not arguments.yes:
-        raise UsageError(
-            "After a reset the job reads its whole source, and an append adds the table's rows again.",
-            cure="Add --yes to go on.",
-        )
-    return Message(with_state(session, arguments, lambda state: state.reset()))
+
+    def forget(state: JobState) -> str:
+        known = State(state.destination.target.name, state.watermarks(), state.files())
+        forgotten = f"{counted(len(known.watermarks), 'watermark')} and {counted(len(known.files), 'loaded file')}"
+        warning = Paragraph("The next run would read its whole source, and an append would add the table's rows again.")
+        question = f"Forget {forgotten} of {arguments.name}?"
+        arguments.consent.require(Proposal(question, [warning, *known.blocks()], known.to_json()))
+        return state.reset()
+
+    return Message(with_state(session, arguments, forget))
 
 
 class MarkArguments(WithParameters):

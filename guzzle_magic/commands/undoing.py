@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, create_model
 
-from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.commands.base import Confirmable, WithParameters, command
 from guzzle_magic.commands.browsing import Id, Moment
 from guzzle_magic.commands.unused_parameters import refuse_unused
 from guzzle_magic.jobs.session import Session
@@ -14,11 +14,7 @@ from guzzle_magic.orchestration.contexts import split_names
 from guzzle_magic.plugins.results import Result
 
 
-class Confirmable(WithParameters):
-    yes: bool = Field(False, description="Carry it out. Without this, it only shows what would change.")
-
-
-class UndoArguments(Confirmable):
+class UndoArguments(Confirmable, WithParameters):
     positional = ("id",)
 
     id: tuple[Id, ...] = Field(min_length=1, description="Runs of jobs, groups or stages, or batches.")
@@ -29,10 +25,10 @@ def undo(session: Session, arguments: UndoArguments) -> Result:
     """Put a run's or a batch's tables, rejects, loaded files and watermarks back as they were."""
     from guzzle_magic.repair import undo
 
-    return undo.undo(session, arguments.id, arguments.parameters, is_confirmed=arguments.yes)
+    return undo.undo(session, arguments.id, arguments.parameters, arguments.consent)
 
 
-class _ReplayOptions(Confirmable):
+class _ReplayOptions(Confirmable, WithParameters):
     positional = ("context",)
 
     context: tuple[str, ...] = Field((), description="The context's values. COLUMN=VALUE works too.")
@@ -56,4 +52,4 @@ def replay(session: Session, arguments: _ReplayOptions) -> Result:
         session, arguments, ("to", "end_date"), "It runs every date from `from` on, as each builds on the last."
     )
     request = replay.Request(getattr(arguments, "from"), arguments.context, arguments.undo, arguments.anyway)
-    return replay.replay(session, request, arguments.parameters, is_confirmed=arguments.yes)
+    return replay.replay(session, request, arguments.parameters, arguments.consent)

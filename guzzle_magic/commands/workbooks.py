@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.commands.base import Arguments, Confirmable, command
 from guzzle_magic.errors import UsageError
 from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.jobs.session import Session
@@ -22,7 +22,7 @@ class WorkbookArguments(Arguments):
     conf: str | None = Field(None, description="A file of other labels. By default, config.yml beside the workbook.")
 
 
-class ImportArguments(WorkbookArguments):
+class ImportArguments(Confirmable, WorkbookArguments):
     output: str | None = Field(None, description="The folder for the jobs. By default, output beside the workbook.")
     log: str | None = Field(None, description="The folder for the log. By default, log beside the workbook.")
     environment: str | None = Field(None, description="Whose tables the columns are checked against.")
@@ -42,15 +42,14 @@ def import_excel(session: Session, arguments: ImportArguments) -> Result:
         # Converting needs no home and no environment, unless one is asked for.
         with suppress(*(() if environment or session.home_path else (UsageError,))):
             inspector = Inspector(session.home, {"environment": environment} if environment else {}, resources)
-        return import_workbook(excel, _path(arguments.conf), output, log, inspector)
+        return import_workbook(excel, _path(arguments.conf), output, log, inspector, arguments.consent)
 
 
-class ExportArguments(WorkbookArguments):
+class ExportArguments(Confirmable, WorkbookArguments):
     job_name: CommaList = Field(
         (), description="Only these jobs, with commas between. By default, all processing jobs."
     )
     template: bool = Field(False, description="Write a blank workbook to fill in.")
-    yes: bool = Field(False, description="Replace the file if it exists.")
 
 
 @command(ExportArguments)
@@ -62,8 +61,7 @@ def export_excel(session: Session, arguments: ExportArguments) -> Result:
     excel = Path(arguments.excel).expanduser()
     if excel.suffix.lower() != ".xlsx":
         raise UsageError(f"'{excel.name}' does not end in .xlsx.", cure="Name the workbook to write.")
-    if excel.exists() and not arguments.yes:
-        raise UsageError("The file exists.", where=str(excel), cure="Name another, or add --yes to replace it.")
+    arguments.consent.require_to_replace([excel])
     configuration = Configuration.find(_path(arguments.conf), excel)
     if arguments.template:
         return export_template(excel, configuration)

@@ -24,24 +24,29 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _run(words: Sequence[str]) -> int:
-    from guzzle_magic.commands.calling import Line, as_json, call
+    from guzzle_magic.commands.calling import Line, as_json, call, confirming
     from guzzle_magic.frontends.progress import TerminalProgress
     from guzzle_magic.jobs.session import Session
+    from guzzle_magic.plugins.consent import ConsentNeeded
+    from guzzle_magic.plugins.display import as_text
+    from guzzle_magic.plugins.results import Paragraph
 
     wants_json = "--json" in words
     try:
         with TerminalProgress() as progress:
             result = call(Session(listener=progress), Line.of(words), read_input=sys.stdin.read)
+    except ConsentNeeded as refusal:
+        result = refusal.result
     except GuzzleError as error:
         failure = error.result if isinstance(error, CommandFailed) else error
         if wants_json:
             print(as_json(failure.to_json()))
         print(error if wants_json else failure, file=sys.stderr)
         return error.exit_status
+    proposal = result.proposal
+    if proposal and not wants_json and sys.stdin.isatty():
+        print(as_text(result.blocks()), flush=True)
+        print(as_text([Paragraph(proposal.asks)]), "[y/N] ", end="", file=sys.stderr, flush=True)
+        return _run(confirming(words, proposal)) if sys.stdin.readline().strip().lower() in ("y", "yes") else 1
     print(as_json(result.to_json()) if wants_json else result)
-    if result.question is None:
-        return 0
-    if wants_json or not sys.stdin.isatty():
-        return UsageError.exit_status  # A script that forgot --yes must not pass for having done the work.
-    print(f"{result.question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return _run([*words, "--yes"]) if sys.stdin.readline().strip().lower() in ("y", "yes") else 1
+    return UsageError.exit_status if proposal else 0  # A script that forgot --yes must not pass for having done it.

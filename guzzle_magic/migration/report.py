@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.errors import counted, listing
+from guzzle_magic.plugins.consent import Proposal
 from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Paragraph, Result
 
 VERDICTS = ("same", "changed", "unsupported")
@@ -44,12 +45,13 @@ class WatermarkImport(Result):
         return "\n".join([f"{counted(len(refused), 'watermark')} not imported.", *refused]) if refused else None
 
     @property
-    def question(self) -> str | None:
+    def proposal(self) -> Proposal | None:
         planned = sum(record["outcome"] == TO_SET for record in self.records)
-        return f"Set {counted(planned, 'watermark')}?" if planned else None
+        return Proposal(f"Set {counted(planned, 'watermark')}?", [*self.blocks()], self.records) if planned else None
 
     def to_json(self) -> list[Mapping[str, str]]:
-        return list(self.records)
+        planned = {"fingerprint": proposal.fingerprint} if (proposal := self.proposal) else {}
+        return [{**record, **planned} for record in self.records]
 
     def blocks(self) -> Iterable[Block]:
         yield (
@@ -57,8 +59,6 @@ class WatermarkImport(Result):
             if self.records
             else Paragraph("The file has no watermark for this environment.")
         )
-        if self.question:
-            yield Paragraph("Nothing has changed yet. Add --yes to set them.")
 
 
 @dataclass(frozen=True, repr=False)

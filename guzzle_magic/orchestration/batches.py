@@ -15,6 +15,8 @@ from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
 from guzzle_magic.orchestration.results import NewBatches, short_date
+from guzzle_magic.plugins.consent import UNASKED, Consent, Proposal
+from guzzle_magic.plugins.results import Facts, Paragraph
 from guzzle_magic.repository.records import UNFINISHED, Batch, RunFilter, Status, new_id
 from guzzle_magic.repository.run_queue import RunQueue
 from guzzle_magic.repository.store import Store
@@ -36,7 +38,9 @@ class Dates:
     period: timedelta | None = None
 
 
-def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -> NewBatches:
+def init_batches(
+    session: Session, dates: Dates, arguments: Mapping[str, str], consent: Consent = UNASKED
+) -> NewBatches:
     scope = session.scope(arguments)
     config = batch_config(session.home, scope.reading)
     context = config.only_match(arguments)
@@ -50,6 +54,10 @@ def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -
     with repository.lock("new batches", lambda: None):
         latest = _latest_date(repository, environment, context, session.now.replace(tzinfo=None))
         wanted = _wanted_dates(replace(dates, period=dates.period or context.period), latest, scope)
+        span = " to ".join(dict.fromkeys(map(short_date, wanted[:1] + wanted[-1:])))
+        made = f"{len(wanted):,} {'batch' if len(wanted) == 1 else 'batches'} for {describe(context.context)}: {span}"
+        if wanted:
+            consent.require(Proposal(f"Make {made}?", [], [environment, wanted]))
         if latest and (past := [date for date in wanted if date <= latest]):
             _make_way(outermost_frame(session, arguments), environment, context, past, latest)
         stages = dict.fromkeys(context.stage_names, Status.OPEN)
@@ -57,9 +65,7 @@ def init_batches(session: Session, dates: Dates, arguments: Mapping[str, str]) -
         repository.save_batches(batches)
     if not batches:
         return NewBatches([], f"No batch is due for {describe(context.context)}: the latest is for {latest}.")
-    span = " to ".join(dict.fromkeys(map(short_date, (wanted[0], wanted[-1]))))
-    made = "1 batch" if len(batches) == 1 else f"{len(batches):,} batches"
-    return NewBatches(batches, f"Made {made} for {describe(context.context)}: {span}.")
+    return NewBatches(batches, f"Made {made}.")
 
 
 def _latest_date(repository: Store, environment: str, context: Context, now: datetime) -> datetime | None:
@@ -123,7 +129,7 @@ def _make_way(frame: Frame, environment: str, context: Context, past: list[datet
         abort_batch(repository, batch.batch_id)
 
 
-def abort_batch(repository: Store, batch_id: int) -> Batch:
+def abort_batch(repository: Store, batch_id: int, consent: Consent = UNASKED) -> Batch:
     def refuse() -> None:
         if (batch := repository.batch(batch_id)) and batch.status is Status.RUNNING:
             raise GuzzleError(f"Batch {batch_id} is running.", cure=f"Wait, or use `stop {batch_id} status=ABORTED`.")
@@ -131,6 +137,9 @@ def abort_batch(repository: Store, batch_id: int) -> Batch:
     with repository.holding_batch(batch_id, refuse) as batch:
         if batch.status.is_done:
             raise UsageError(f"Batch {batch_id} has already ended as {batch.status}.")
+        question = f"Skip the batch of {describe(batch.context)} for {short_date(batch.business_date)}?"
+        warning = Paragraph("A skipped batch never runs again, and later dates go on without it.")
+        consent.require(Proposal(question, [Facts(batch.stages), warning], [batch_id, batch.stages]))
         repository.save_batches([batch := replace(batch, status=Status.ABORTED)])
     return batch
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from guzzle_magic.plugins.consent import Proposal
 
 Tone = Literal["good", "warning", "bad", "plain"]
 STATUS_TONES: dict[str, Tone] = {"SUCCESS": "good", "WARNING": "warning", "FAILED": "bad", "ABORTED": "bad"}
@@ -69,9 +72,13 @@ class Result:
         return None
 
     @property
-    def question(self) -> str | None:
-        """Set where the result only shows a plan, which the same words with `--yes` carry out."""
+    def proposal(self) -> Proposal | None:
+        """Set where the result only shows a plan, which waits for consent."""
         return None
+
+    @property
+    def question(self) -> str | None:
+        return self.proposal.asks if self.proposal else None
 
     @property
     def exit_status(self) -> int:
@@ -80,12 +87,17 @@ class Result:
     def __repr__(self) -> str:
         from guzzle_magic.plugins.display import as_text
 
-        return as_text(self.blocks())
+        return as_text(self._blocks_and_advice())
 
     def _repr_html_(self) -> str:
         from guzzle_magic.plugins.display import as_html
 
-        return as_html(self.blocks())
+        return as_html(self._blocks_and_advice())
+
+    def _blocks_and_advice(self) -> Iterable[Block]:
+        yield from self.blocks()
+        if proposal := self.proposal:
+            yield Paragraph(f"\n{proposal.asks} {proposal.advice}")
 
 
 @dataclass(frozen=True, repr=False)

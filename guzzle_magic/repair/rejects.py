@@ -17,6 +17,7 @@ from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.orchestration.results import command_line
+from guzzle_magic.plugins.consent import Consent, Proposal, file_digest
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch
 from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Message, Paragraph, Result
 from guzzle_magic.repair.corrections import format_of, read_corrections, write_corrections
@@ -81,10 +82,9 @@ def show(session: Session, subject: Subject, limit: int) -> RejectList:
     return _with_rejects(session, subject, look, is_preview=True)[1]
 
 
-def export(session: Session, subject: Subject, path: Path, *, may_replace: bool) -> Message:
+def export(session: Session, subject: Subject, path: Path, consent: Consent) -> Message:
     format_of(path)
-    if path.exists() and not may_replace:
-        raise UsageError("The file exists, and may hold corrections.", where=str(path), cure="Add --yes to replace it.")
+    consent.require_to_replace([path], "It may hold corrections.")
 
     def write(task: _Task) -> int:
         engine, rows = task.context.engine, task.stored.rows(task.run_ids) if task.run_ids else None
@@ -104,11 +104,18 @@ def export(session: Session, subject: Subject, path: Path, *, may_replace: bool)
     return Message(told, command_line(["rejects", "retry", subject.job], chosen))
 
 
-def retry(session: Session, subject: Subject, path: Path | None, charset: str, *, is_confirmed: bool) -> RepairResult:
-    work, _ = _with_rejects(session, subject, lambda task: _retry(task, path, charset), is_preview=not is_confirmed)
-    has_changes = work.run.rows_read > work.run.rows_rejected
-    asks = "Load them?" if has_changes and not is_confirmed else None
-    return RepairResult(work.run, work.report.exhibits, not is_confirmed, asks=asks)
+def retry(session: Session, subject: Subject, path: Path | None, charset: str, consent: Consent) -> RepairResult:
+    def plan_and_load(task: _Task) -> Proposal | None:
+        if task.context.is_preview:
+            return _plan_retry(task, subject.job, path, charset)
+        if consent.fingerprint is not None:
+            trial = replace(task, context=replace(task.context, is_preview=True, report=Report()))
+            consent.refuse_if_changed(_plan_retry(trial, subject.job, path, charset))
+        _retry(task, path, charset)
+        return None
+
+    work, plan = _with_rejects(session, subject, plan_and_load, is_preview=not consent.is_given)
+    return RepairResult(work.run, work.report.exhibits, not consent.is_given, plan=plan)
 
 
 @dataclass(frozen=True)
@@ -159,6 +166,18 @@ def _latest_run(past: Past, subject: Subject, work: Work) -> Run | None:
 
 def _raw_column(task: _Task, rows: Relation, where: str) -> list[str]:
     return ["_raw_record"] * bool(count_rows(task.context.engine, rows, f"{where} AND _raw_record IS NOT NULL"))
+
+
+def _plan_retry(task: _Task, job: str, path: Path | None, charset: str) -> Proposal | None:
+    """`task` is a preview. None if no row would be loaded."""
+    _retry(task, path, charset)
+    report = task.context.report
+    if not (passing := report.rows_read - report.rows_rejected):
+        return None
+    definition = job_document(task.context.home, job)
+    facts = [task.run_ids, report.counts, report.rows_rejected, definition, path and file_digest(path)]
+    question = f"Load {counted(passing, 'reject')} of {job}{f', as corrected in {path}' if path else ''}?"
+    return Proposal(question, [*map(Paragraph, report.warnings + report.notes), *report.exhibits], facts)
 
 
 def _retry(task: _Task, path: Path | None, charset: str) -> None:

@@ -20,6 +20,7 @@ from guzzle_magic.orchestration.contexts import BatchConfig, batch_config, descr
 from guzzle_magic.orchestration.pairing import lanes_of
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stages import StageRunner, holding_lane
+from guzzle_magic.plugins.consent import Consent, Proposal
 from guzzle_magic.plugins.results import Paragraph
 from guzzle_magic.redaction import MASK
 from guzzle_magic.repair.inputs import Inputs
@@ -42,15 +43,17 @@ class Request:
     accepts_doubts: bool = False
 
 
-def replay(session: Session, request: Request, arguments: Mapping[str, str], *, is_confirmed: bool) -> RepairResult:
+def replay(session: Session, request: Request, arguments: Mapping[str, str], consent: Consent) -> RepairResult:
     if "business_date" in arguments or "stage" in arguments:
         raise UsageError("A replay takes no business_date or stage.", cure="It runs all that had run since from=DATE.")
-    work = supervised(session, arguments, lambda frame: _Replay(frame, request).run(), is_preview=not is_confirmed)
-    return RepairResult(work.run, work.report.exhibits, not is_confirmed, asks=None if is_confirmed else "Replay this?")
+    is_preview = not consent.is_given
+    work, plan = supervised(session, arguments, lambda f: _Replay(f, request, consent).run(), is_preview=is_preview)
+    return RepairResult(work.run, work.report.exhibits, is_preview, plan=plan)
 
 
 class _Replay:
-    def __init__(self, frame: Frame, request: Request) -> None:
+    def __init__(self, frame: Frame, request: Request, consent: Consent) -> None:
+        self._consent = consent
         self._frame, self._request, self._repository = frame, request, frame.repository
         self._past, scope = Past(frame.home, frame.repository), frame.scope()
         config = batch_config(frame.home, scope.reading)
@@ -64,24 +67,27 @@ class _Replay:
         self._batches: list[Batch] = []
         self._warned: list[str] = []
 
-    def run(self) -> Work:
-        self._work.carry_out(self._replay)
-        return self._work
+    def run(self) -> tuple[Work, Proposal]:
+        return self._work, self._work.carry_out(self._replay)
 
-    def _replay(self, active: Active) -> None:
+    def _replay(self, active: Active) -> Proposal:
         frame, environment = self._frame, self._work.scope.environment_name
         with ExitStack() as held:
             for lane in () if frame.is_preview else lanes_of(frame.home, environment, self._context):
                 held.enter_context(holding_lane(frame, self._context, lane, active))
             self._find_batches(environment)
-            self._work.on_engine(active, self._rewind)
+            plan = self._work.on_engine(active, self._rewind)
             for batch in () if frame.is_preview else self._to_run:
                 self._run_again(batch, active)
-        dates = " to ".join(dict.fromkeys(short_date(self._batches[place].business_date) for place in (0, -1)))
         told = "Rewinds, then runs {} again: {}." if frame.is_preview else "Rewound, and ran {} again: {}."
-        self._work.report.notes.insert(0, told.format(counted(len(self._to_run), "date"), dates))
+        self._work.report.notes.insert(0, told.format(counted(len(self._to_run), "date"), self._span))
         if self._warned:
             self._work.report.warnings.append(f"Ended as WARNING: {listing(self._warned)}.")
+        return plan
+
+    @property
+    def _span(self) -> str:
+        return " to ".join(dict.fromkeys(short_date(self._batches[place].business_date) for place in (0, -1)))
 
     @property
     def _to_run(self) -> list[Batch]:
@@ -100,7 +106,7 @@ class _Replay:
                 f"No batch of {self._name} has run for {short_date(since)} or later.", cure="See `batches`."
             )
 
-    def _rewind(self, context: RunContext) -> None:
+    def _rewind(self, context: RunContext) -> Proposal:
         others = [run for run_id in self._request.also_undo for run in self._past.runs_of(run_id)]
         rewind, report = Rewind(context, self._past, [*self._runs, *others]), context.report
         with rewind.holding_tables():
@@ -113,9 +119,17 @@ class _Replay:
                 raise DataError("\n  ".join(lines), cure=cure)
             report.exhibits[:] = [*rewind.describe(), *inputs.describe(), *map(Paragraph, rewind.irreversible())]
             report.warnings[:] = first_few(doubts)
+            question = f"Replay {counted(len(self._to_run), 'date')} of {self._name}, {self._span}?"
+            details = [*map(Paragraph, report.warnings), *report.exhibits]
+            plan = Proposal(question, details, [rewind.facts(), self._to_run_stages(), doubts, [*inputs.describe()]])
+            self._consent.refuse_if_changed(plan)
             if not context.is_preview:
                 stages = {run.batch_id: [run.stage] for run in others if run.stage}
                 rewind.apply(stages | {batch.batch_id: list(batch.stages) for batch in self._batches})
+        return plan
+
+    def _to_run_stages(self) -> list[tuple[int, list[str]]]:
+        return [(batch.batch_id, sorted(self._stage_runs[batch.batch_id])) for batch in self._to_run]
 
     def _doubts(self, rewind: Rewind) -> Iterator[str]:
         for table in dict.fromkeys(x.table_name for x in rewind.in_databases if x.operation != Operation.OVERWRITE):

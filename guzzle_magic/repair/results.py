@@ -7,23 +7,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.jobs.results import RunResult
+from guzzle_magic.plugins.consent import Proposal
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph
 
 
 @dataclass(frozen=True, repr=False)
 class RepairResult(RunResult):
-    asks: str | None = None
-    """The question, where there is something to do and `--yes` was not given."""
+    plan: Proposal | None = None
+    """What there was to do, if anything."""
 
     @property
-    def question(self) -> str | None:
-        return self.asks
+    def proposal(self) -> Proposal | None:
+        return self.plan if self.is_preview else None
 
     def to_json(self) -> dict[str, Any]:
         grids = (block for block in self.exhibits if isinstance(block, Grid))
         results = {g.caption or "tables": [dict(zip(g.columns, row, strict=True)) for row in g.rows] for g in grids}
         notes = [block.text for block in self.exhibits if isinstance(block, Paragraph)]
         planned = {"status": "PLANNED", "job_instance_id": None} if self.is_preview else {}
+        planned |= {"fingerprint": self.proposal.fingerprint} if self.proposal else {}
         return super().to_json() | planned | {"results": results, "notes": notes}
 
     def blocks(self) -> Iterable[Block]:
@@ -35,5 +37,3 @@ class RepairResult(RunResult):
         if run.message:
             yield Paragraph(run.message)
         yield from self.exhibits
-        if self.asks:
-            yield Paragraph("Add --yes to carry this out.")

@@ -104,6 +104,11 @@ class Rewind:
             if numbers := listing(version.number for version in table.assumed):
                 yield Paragraph(f"Version {numbers} of {table.table.name} is put down to a run that was killed then.")
 
+    def facts(self) -> list[object]:
+        """What a plan's fingerprint covers."""
+        tables = [(each.table.name, each.version, each.to_version) for each in self.tables]
+        return [sorted(run.job_instance_id for run in self.undone_runs), tables, sorted(f.name for f in self.moved)]
+
     def irreversible(self) -> list[str]:
         """A sentence on what stays as the runs left it, if anything does."""
         made = {load.table_id for load in self.loads if load.base_version < 0}

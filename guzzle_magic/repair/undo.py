@@ -12,6 +12,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.orchestration.contexts import batch_config, common_path, describe
 from guzzle_magic.orchestration.pairing import lanes_of
 from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.plugins.consent import Consent, Proposal
 from guzzle_magic.plugins.results import Paragraph
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
@@ -21,7 +22,7 @@ from guzzle_magic.repository.opening import open_repository
 from guzzle_magic.repository.records import Batch, Run, Status
 
 
-def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], *, is_confirmed: bool) -> RepairResult:
+def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], consent: Consent) -> RepairResult:
     past = Past(session.home, open_repository(session.home, create=False))
     runs = [run for run_or_batch_id in ids for run in past.runs_of(run_or_batch_id)]
     if not runs:
@@ -33,26 +34,25 @@ def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], *, 
             f"Run {run.job_instance_id} is itself an undo.",
             cure=f"Run the job again, or RESTORE its tables to the versions that `runs {run.job_instance_id}` lists.",
         )
-    work, has_changes = supervised(
+    work, plan = supervised(
         session,
         {**arguments, "environment": runs[0].environment},
-        lambda frame: _Undo(Work(frame, f"undo {_subject(past, ids)}", "undo"), past, ids, runs).run(),
-        is_preview=not is_confirmed,
+        lambda frame: _Undo(Work(frame, f"undo {_subject(past, ids)}", "undo"), past, ids, runs, consent).run(),
+        is_preview=not consent.is_given,
     )
-    asks = "Undo this?" if has_changes and not is_confirmed else None
-    return RepairResult(work.run, work.report.exhibits, not is_confirmed, asks=asks)
+    return RepairResult(work.run, work.report.exhibits, not consent.is_given, plan=plan)
 
 
 class _Undo:
-    def __init__(self, work: Work, past: Past, ids: Sequence[int], runs: Sequence[Run]) -> None:
-        self._work, self._past, self._ids, self._runs = work, past, ids, runs
+    def __init__(self, work: Work, past: Past, ids: Sequence[int], runs: Sequence[Run], consent: Consent) -> None:
+        self._work, self._past, self._ids, self._runs, self._consent = work, past, ids, runs, consent
 
-    def run(self) -> tuple[Work, bool]:
+    def run(self) -> tuple[Work, Proposal | None]:
         work = self._work
         return work, work.carry_out(lambda active: work.on_engine(active, self._rewind))
 
-    def _rewind(self, context: RunContext) -> bool:
-        """Tells whether there is anything to change."""
+    def _rewind(self, context: RunContext) -> Proposal | None:
+        """Returns the plan, if there is anything to change."""
         rewind, report = Rewind(context, self._past, self._runs), context.report
         with rewind.holding_tables():
             rewind.refuse_losses(self._with_runs)
@@ -65,10 +65,13 @@ class _Undo:
             report.warnings[:] = rewind.irreversible()
             if not (rewind.tables or rewind.moved or stages):
                 report.notes.append("There is nothing to take back: no table holds this work.")
-                return False
+                return None
+            details = [*map(Paragraph, report.warnings), *report.exhibits]
+            plan = Proposal(f"Undo {_subject(self._past, self._ids)}?", details, rewind.facts())
+            self._consent.refuse_if_changed(plan)
             if not context.is_preview:
                 rewind.apply(stages)
-        return True
+        return plan
 
     def _with_runs(self, later: Sequence[int]) -> str:
         to_replay = "To correct an earlier date, use `replay`." if self._runs[-1].batch_id >= 0 else ""

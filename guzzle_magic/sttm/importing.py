@@ -10,6 +10,7 @@ from typing import Any
 from guzzle_magic.config.yaml_writing import as_portable_yaml
 from guzzle_magic.errors import ConfigError, counted
 from guzzle_magic.jobs.inspection import Inspector
+from guzzle_magic.plugins.consent import Consent
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
 from guzzle_magic.sttm.cells import Sheet, read_workbook
 from guzzle_magic.sttm.columns import ColumnCheck, reshapes, table_key
@@ -55,7 +56,9 @@ class Imported(Result):
             yield Grid.of(self.jobs)
 
 
-def import_workbook(excel: Path, conf: Path | None, output: Path, log: Path, inspector: Inspector | None) -> Imported:
+def import_workbook(
+    excel: Path, conf: Path | None, output: Path, log: Path, inspector: Inspector | None, consent: Consent
+) -> Imported:
     conversions, warnings = _convert(read_workbook(excel), Configuration.find(conf, excel), inspector)
     mistakes = _check(conversions, inspector)
     if not conversions:
@@ -77,6 +80,8 @@ def import_workbook(excel: Path, conf: Path | None, output: Path, log: Path, ins
                 "file": change,
             }
         )
+    replaced = [path for path, job in zip(files, jobs, strict=True) if job["file"] == "replaced"]
+    consent.require_to_replace(replaced, f"{excel.name} gives another definition, and the present one would be lost.")
     result = Imported(str(output), jobs, *(list(dict.fromkeys(map(str, found))) for found in (mistakes, warnings)))
     lines = [result.headline, *result.mistakes, *result.warnings, *(f"{job['job']}: {job['file']}" for job in jobs)]
     write_files({**files, log / f"{excel.stem}.log": "\n".join([*lines, ""]).encode()})

@@ -127,7 +127,7 @@ def test_skipping_a_failed_batch_lets_later_dates_run(home, script, configure):
     configure()
     script.actions["a", 1] = script.fail
     batch_id = failure(home.guzzle.run_stage).result.children[0]["batch_id"]
-    home.guzzle.command("skip", "batch", batch_id)
+    home.guzzle.command("skip", "batch", batch_id, "--yes")
     done = home.guzzle.run_stage()
     assert [row[1] for row in grid(home)] == ["ABORTED", "SUCCESS"]
     assert "already ended" in str(failure(home.guzzle.command, "skip", "batch", done.children[0]["batch_id"]))
@@ -137,7 +137,7 @@ def test_a_skipped_batch_with_a_mistyped_year_blocks_nothing(home, configure):
     configure()
     (far,) = home.guzzle.init_batch(business_date="2204-03-05").batches
     assert "2204-03-05" in str(failure(home.guzzle.init_batch, business_date="2024-03-05"))
-    home.guzzle.command("skip", "batch", str(far.batch_id))
+    home.guzzle.command("skip", "batch", str(far.batch_id), "--yes")
     assert len(home.guzzle.init_batch(business_date="2024-03-05").batches) == 1
     assert "None was made" in str(failure(home.guzzle.init_batch, business_date="2024-03-05"))
 

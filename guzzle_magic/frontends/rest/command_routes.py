@@ -12,6 +12,7 @@ from guzzle_magic.frontends.rest.access import CallersSession, needs
 from guzzle_magic.frontends.rest.bodies import Flat, Names, Value
 from guzzle_magic.frontends.rest.replies import Reply
 from guzzle_magic.frontends.rest.service import IdempotencyKey, Service
+from guzzle_magic.plugins.consent import ConsentNeeded
 from guzzle_magic.plugins.registry import COMMANDS
 
 
@@ -41,13 +42,15 @@ def _add_route(router: APIRouter, service: Service, name: str, command: Command[
         placed = given.model_dump(include=set(body.model_fields) - {"parameters"}, exclude_none=True)
         if command.outline:
             return Reply(await service.queue(session, name, placed, given.given(), idempotency_key))
-        result = await service.call(session, name, placed, given.given())
+        try:
+            result = await service.call(session, name, placed, given.given())
+        except ConsentNeeded as refusal:
+            result = refusal.result
         # As a shell's exit status does, 409 keeps a plan from passing for done work.
-        if result.question:
-            return Reply(
-                {"status": "PLANNED", "message": f'{result.question} Send "yes": true.', "result": result.to_json()},
-                409,
-            )
+        if proposal := result.proposal:
+            message = f'{proposal.asks} Send "confirm": "{proposal.fingerprint}", or "yes": true for any plan.'
+            planned = {"status": "PLANNED", "message": message, "fingerprint": proposal.fingerprint}
+            return Reply(planned | {"result": result.to_json()}, 409)
         return Reply(result.to_json())
 
 
