@@ -4,6 +4,7 @@ import pytest
 
 from support.home import Home
 from support.spark import local_spark
+from support.web_service import serve  # noqa: F401
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -8,10 +8,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from guzzle_magic.config.model import AnyCase, KeyPath, Model
+from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.plugins.external import Unrendered
 from guzzle_magic.plugins.formats import Expectations, Format
+
+HEADER_PREFIX = "header:"
+"""Starts a path that names one of an answer's headers."""
 
 
 class Paging(Model):
@@ -23,9 +26,33 @@ class Paging(Model):
     next_path: str | None = Field(
         None, description="Where an answer holds the next address or cursor. By default, its Link header."
     )
-    parameter: str | None = Field(None, description="The query parameter to set. By default, the type's name.")
-    start: int | None = Field(None, description="The first page's number or offset. By default, 1 or 0.")
+    next_is_optional: bool = Field(False, description="The service leaves that out when there is only one page.")
+    parameter: str | None = Field(None, description="What takes the cursor or number. By default, the type's name.")
+    send_in: Annotated[Literal["query", "body", "header", "path"], AnyCase] | None = Field(
+        None, description="Where the parameter goes. By default, where the call has it, or else in the query."
+    )
+    start: int | None = Field(None, description="The first page's number or offset. By default, found out, or 0.")
+    has_more_path: str | None = Field(None, description="A flag that is false on the last page.")
+    is_last_path: str | None = Field(None, description="A flag that is true on the last page.")
+    total_path: str | None = Field(None, description="The number of all records. Fewer fail the job.")
+    total_pages_path: str | None = Field(None, description="The number of all pages. Fewer fail the job.")
+    end_cursor: str | int | None = Field(None, description="A cursor that stands for the end, such as -1.")
+    end_at_empty_page: bool = Field(False, description="An empty page is the last, even if it names another.")
+    end_statuses: tuple[int, ...] = Field((404, 416), description="What a page or offset past the end may answer.")
     max_pages: int = Field(10_000, ge=1, description="Fail rather than read more pages than this.")
+
+    @property
+    def is_stated(self) -> bool:
+        return bool("type" in self.model_fields_set or self.paths)
+
+    @property
+    def is_counted(self) -> bool:
+        return self.type in ("page", "offset")
+
+    @property
+    def paths(self) -> list[str]:
+        paths = (self.next_path, self.has_more_path, self.is_last_path, self.total_path, self.total_pages_path)
+        return [path for path in paths if path]
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.type == "cursor" and not self.next_path:
@@ -45,6 +72,7 @@ class WebRequest(Model):
     body: Unrendered | None = Field(None, description="The call's body, as JSON text.")
     basic_authentication: Login | None = Field(None, description="In place of the endpoint's user and password.")
     paging: Paging = Field(Paging.model_construct(), description="By default, Link headers are followed.")
+    error_path: Names = Field(("error", "errors"), description="Where an answer with status 200 reports an error.")
     timeout_seconds: float = Field(300, gt=0, description="How long one page may take.")
     retries: int = Field(5, ge=0, description="Further attempts after a busy answer or a broken connection.")
     retry_interval_seconds: float = Field(5, ge=0, description="The wait where the answer has no Retry-After.")
@@ -58,4 +86,4 @@ class Download:
     expected: Expectations
     progress: Callable[[str], None]
     """To be called often. It raises once the run is stopped."""
-    note: Callable[[str], None]
+    warn: Callable[[str], None]

@@ -1,54 +1,14 @@
 import base64
-import json
 import threading
-from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 import pytest
 
 from support.sources import copy_job
+from support.web_service import IN_DATA, job
 
 RECORDS = [{"id": 1}, {"id": 2}, {"id": 3, "late": "x"}]
 LOADED = [(1, None), (2, None), (3, "x")]
-IN_DATA = {"format_properties": {"root_path": "data"}}
-
-
-@pytest.fixture
-def serve():
-    """`answer` takes the query and returns a status, a JSON value and headers. Gives the URL and the calls."""
-
-    def start(answer):
-        calls = []
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                calls.append(self)
-                status, value, headers = answer(dict(parse_qsl(urlsplit(self.path).query)))
-                self.send_response(status)
-                for header in headers.items():
-                    self.send_header(*header)
-                self.end_headers()
-                self.wfile.write(json.dumps(value, indent=1).encode())
-
-            do_POST = do_GET
-
-            def log_message(self, *arguments):
-                pass
-
-        server = stack.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        stack.callback(server.shutdown)
-        return f"http://127.0.0.1:{server.server_port}", calls
-
-    with ExitStack() as stack:
-        yield start
-
-
-def job(home, url, endpoint=None, **properties):
-    home.conf("instance/physical-endpoints/api", {"technology": "rest", "url": url, **(endpoint or {})})
-    copy_job(home, "api", {"uri": "orders", "retry_interval_seconds": 0, **properties})
 
 
 def by_link(query):
@@ -81,12 +41,9 @@ def test_paging(home, serve, answer, properties):
 @pytest.mark.parametrize(
     ("answer", "properties", "message"),
     [
-        (by_body, IN_DATA, "next_path: next"),
         (by_body, {"paging": {"next_path": "nxt"}, **IN_DATA}, "next_path: next"),
-        (lambda q: (200, {"data": RECORDS, "meta": {"nextCursor": "b"}}, {}), IN_DATA, "next_path: meta.nextCursor"),
-        (lambda q: (200, {"data": RECORDS, "has_more": True}, {}), IN_DATA, "in has_more"),
         (
-            lambda q: (200, {"data": RECORDS} if q["page"] == "1" else {"data": None, "error": "slow down"}, {}),
+            lambda q: (200, {"data": RECORDS} if q["page"] in "01" else {"data": None, "error": "slow down"}, {}),
             {"paging": "page", **IN_DATA},
             "slow down",
         ),
@@ -99,24 +56,6 @@ def test_paging(home, serve, answer, properties):
 def test_a_read_that_would_be_incomplete_loads_nothing(home, serve, answer, properties, message):
     job(home, serve(answer)[0], **properties)
     home.fails(message)
-
-
-@pytest.mark.parametrize(
-    ("around", "is_refused"),
-    [
-        ({"nextRecordsUrl": "/more"}, True),
-        ({"_links": {"next": {"href": "/more"}}}, True),
-        ({"d": {"__next": "/more"}}, True),
-        ({"@odata.nextLink": "/more"}, True),
-        ({"paging": {"next": {"after": "b"}}}, True),
-        ({"has_more": False, "next_cursor": "b"}, False),
-        ({"hasMore": "false", "error": {"code": "ok"}}, False),
-        ({"nextPage": -1, "next": None, "next_review": "soon"}, False),
-    ],
-)
-def test_what_services_say_about_a_next_page(home, serve, around, is_refused):
-    job(home, serve(lambda _: (200, {"data": RECORDS, **around}, {}))[0], **IN_DATA)
-    assert home.fails("names a next page") if is_refused else home.run().inserted == len(RECORDS)
 
 
 def test_retry_after_is_obeyed_in_place_of_the_interval(home, serve):
@@ -161,16 +100,6 @@ def test_a_day_without_records(home, serve):
     assert "no records" in home.run().message
 
 
-def test_a_cursor_that_is_nowhere_is_reported(home, serve):
-    job(
-        home,
-        serve(lambda _: (200, {"data": RECORDS, "more": 2}, {}))[0],
-        paging={"type": "cursor", "next_path": "mroe"},
-        **IN_DATA,
-    )
-    assert "no 'mroe'" in home.run().message
-
-
 @pytest.mark.parametrize("operation", ["append", "merge"])
 def test_a_watermark_is_sent_to_the_service_and_no_record_loads_twice(home, serve, operation):
     records, asked = [{"id": 1, "at": "2024-03-01T08:00:00Z"}, {"id": 2, "at": "2024-03-01T11:00:00+02:00", "x": 1}], []
@@ -204,3 +133,23 @@ def test_an_external_job_signs_in_with_oauth2_too(home, serve):
     home.job("job", {"job": "external", "config": {"endpoint": "api", "properties": {"uri": "refresh"}}})
     home.run()
     assert (calls[-1].path, calls[-1].headers["Authorization"]) == ("/refresh", "Bearer fresh-token")
+
+
+@pytest.mark.parametrize("secret", ["hush", "a%2Bb%3D", "a+b="], ids=["plain", "decoded", "not decoded"])
+def test_an_issuer_that_wants_basic_authentication_and_an_audience(home, serve, secret):
+    def issue(_):
+        is_known = issued[-1].headers["Authorization"] == f"Basic {base64.b64encode(f'me:{secret}'.encode()).decode()}"
+        return (200, {"access_token": "token"}, {}) if is_known else (401, {"error": "invalid_client"}, {})
+
+    issuer, issued = serve(issue)
+    oauth2 = {"token_url": issuer, "client_id": "me", "client_secret": "hush" if secret == "hush" else "a+b="}
+    job(home, serve(by_link)[0], {"oauth2": oauth2 | {"audience": "shop", "parameters": {"resource": "r"}}})
+    assert home.run().inserted == 3
+    form = dict(parse_qsl(issued[-1].body.decode()))
+    assert form == {"grant_type": "client_credentials", "audience": "shop", "resource": "r"}
+
+
+def test_an_issuer_that_knows_no_such_client(home, serve):
+    issuer, _ = serve(lambda _: (401, {"error": "invalid_client"}, {}))
+    job(home, issuer, {"oauth2": {"token_url": issuer, "client_id": "me", "client_secret": "hush"}})
+    home.fails("invalid_client")

@@ -21,6 +21,8 @@ class ClientCredentials(Model):
     client_id: str = Field(description="The client.")
     client_secret: str = Field(description="Its secret, as a secret reference.")
     scope: str | None = Field(None, description="What the token is for.")
+    audience: str | None = Field(None, description="The service that the token is for.")
+    parameters: dict[str, str] = Field({}, description="Further fields of the token request, such as resource.")
 
 
 class RestEndpoint(TaskRunner):
@@ -34,25 +36,28 @@ class RestEndpoint(TaskRunner):
     oauth2: ClientCredentials | None = Field(None, description="Fetches a bearer token for the calls.")
 
     def download(self, download: Download) -> OpenedFile:
-        from guzzle_connectors.datastores.rest_client import Client
+        from guzzle_connectors.datastores.rest_client import Client, PageRequest
         from guzzle_connectors.datastores.rest_paging import read_pages
 
         request, parameters = download.request, download.parameters
-        with Client(self, request, body_of(request, parameters), download.progress) as client:
-            return read_pages(client, address_of(self.url, request, parameters), download)
+        first = PageRequest(address_of(self.url, request, parameters), body_of(request, parameters))
+        with Client(self, request, download.progress) as client:
+            return read_pages(client, first, download)
 
     def describe(self, task: Task, parameters: Parameters) -> str:
         address, body = address_of(self.url, task, parameters), body_of(task, parameters)
         return f"{task.http_method.upper()} {address}\n{body}".strip()
 
     def perform(self, call: Call) -> None:
-        from guzzle_connectors.datastores.rest_client import Client
+        from guzzle_connectors.datastores.rest_client import Client, PageRequest
 
         task, address = call.task, address_of(self.url, call.task, call.parameters)
         given = task.model_dump(include={"http_method", "headers", "timeout_seconds"}, exclude_none=True)
         request = WebRequest.model_construct(**given, retries=0)
-        with Client(self, request, body_of(task, call.parameters), call.still_waiting) as client:
-            page = client.send(address, enough_bytes=4 * MOST_CHARACTERS_SHOWN)
+        with Client(self, request, call.still_waiting) as client:
+            page = client.send(
+                PageRequest(address, body_of(task, call.parameters)), enough_bytes=4 * MOST_CHARACTERS_SHOWN
+            )
         call.show_output(
             f"{page.status}\n{redact(page.content.decode(errors='replace'))[: MOST_CHARACTERS_SHOWN // 2]}"
         )

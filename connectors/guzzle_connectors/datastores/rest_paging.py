@@ -1,116 +1,245 @@
-"""Walks a web service's pages, and gathers their records into one file."""
+"""Reads all pages of a web service into one file, or fails."""
 
 from __future__ import annotations
 
-import hashlib
-import json
-from functools import partial
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
 from typing import BinaryIO
-from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
+from urllib.parse import urljoin
 
 import pyarrow as pa
+from xxhash import xxh3_128_digest
 
-from guzzle_connectors.datastores.rest_answers import refuse_reported_error, refuse_signs_of_more, value_at
-from guzzle_connectors.datastores.rest_client import Client, Page
+from guzzle_connectors.datastores.rest_answers import ABSENT, Answer, is_given
+from guzzle_connectors.datastores.rest_client import Client, PageRequest
+from guzzle_connectors.datastores.rest_positions import at_position
 from guzzle_connectors.formats.json import Json
-from guzzle_connectors.formats.json_records import JsonRecords
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.config.secrets import shown_url
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
-from guzzle_magic.plugins.web import Download, Paging
+from guzzle_magic.plugins.web import Download
 
-_ABSENT = object()
+SET_START = "Set paging.start to the number that the service counts from, 0 or 1."
+SET_THE_END = "Check `paging`. If that is how the service ends, set its total_path, total_pages_path or has_more_path."
 
 
-def read_pages(client: Client, url: str, download: Download) -> OpenedFile:
-    paging = download.request.paging
+def read_pages(client: Client, first: PageRequest, download: Download) -> OpenedFile:
     if not isinstance(download.format, Json):
-        page = client.page(url)
-        if paging.type != "none" and (paging.model_fields_set or "next" in page.response.links):
-            raise DataError(
-                "Only JSON can be read in pages.", where=shown_url(url), cure="To read one, set `paging: none`."
-            )
-        return download.format.open(_as_file(page), download.expected)
-    records = Fetched(partial(_write_records, client, url, download, download.format))
-    file = SourceFile(
-        shown_url(url), shown_url(url), records.path().stat().st_size, 0, lambda: pa.OSFile(str(records.path()))
-    )
+        return download.format.open(_only_page(client, first, download), download.expected)
+
+    def write(sink: BinaryIO) -> None:
+        for records in Paginator(client, first, download).pages():
+            sink.write("".join(f"{record}\n" for record in records).encode())
+
+    fetched, name = Fetched(write), shown_url(first.url)
+    file = SourceFile(name, name, fetched.path().stat().st_size, 0, lambda: pa.OSFile(str(fetched.path())))
     return Json(multiline=False).open(file, Expectations(columns=download.expected.columns))
 
 
-def _write_records(client: Client, first_url: str, download: Download, format_: Json, sink: BinaryIO) -> None:
-    paging, fetched = download.request.paging, set()
-    position = (paging.type == "page") if paging.start is None else paging.start
-    is_counted = paging.type in ("page", "offset")
-    url = _with_parameter(first_url, paging, int(position)) if is_counted else first_url
-    for number in range(1, paging.max_pages + 1):
-        download.progress(f"reading page {number:,}")
-        page = client.page(url)
-        count = _append(format_.records(_as_file(page), download.expected), sink)
-        if not count:
-            refuse_reported_error(page, format_.root_path)
-        if (digest := hashlib.sha256(page.content).digest()) in fetched and count:
-            what = f"Page {number} repeats an earlier one."
-            raise DataError(
-                what, where=shown_url(url), cure="Check `paging`: the service seems to ignore its parameter."
-            )
-        fetched.add(digest)
-        if is_counted:
-            position += 1 if paging.type == "page" else count
-            following = _with_parameter(first_url, paging, position) if count else None
+def _only_page(client: Client, first: PageRequest, download: Download) -> SourceFile:
+    paging, answer = download.request.paging, Answer(client.page(first), download)
+    answer.page.raise_for_status()
+    answer.refuse_page_in_another_format()
+    if paging.type != "none" and (paging.is_stated or "next" in answer.page.response.links or answer.beside):
+        found = f" The answer also holds {listing(answer.beside)}." if answer.beside else ""
+        what = f"Only JSON can be read in pages.{found}"
+        raise DataError(what, where=answer.where, cure="To read this one page, set `paging: none`.")
+    return answer.file
+
+
+class Paginator:
+    """One read of a service, from its first page to its last."""
+
+    def __init__(self, client: Client, first: PageRequest, download: Download) -> None:
+        self._client, self._first, self._download = client, first, download
+        self._paging = paging = download.request.paging
+        self._start = int(paging.type == "page") if paging.start is None else paging.start
+        self._pages = self._records = self._longest_page = 0
+        self._digests: set[bytes] = set()
+        self._page_zero = self._read_page_zero() if paging.type == "page" and paging.start is None else []
+        self._only_on_page_zero = set(self._page_zero)
+        self._total: int | None = None
+        self._total_pages: int | None = None
+
+    def pages(self) -> Iterator[list[str]]:
+        """The records of each page, as JSON texts."""
+        paging, previous = self._paging, None
+        asked: PageRequest | None = self._first
+        if paging.is_counted or paging.type == "cursor":
+            asked = at_position(self._first, paging, self._start if paging.is_counted else None)
+        while asked:
+            if self._pages == paging.max_pages:
+                what = f"There are more than {paging.max_pages:,} pages. Nothing was loaded."
+                cure = "Ask for larger pages, or raise paging.max_pages."
+                if previous and not previous.records:
+                    cure = "If the first empty page is the end, set paging.end_at_empty_page."
+                raise DataError(what, where=shown_url(asked.url), cure=cure)
+            self._download.progress(f"reading page {self._pages + 1:,}")
+            answer = Answer(self._client.page(asked), self._download, previous)
+            if self._is_past_the_end(answer, previous):
+                break
+            yield self._take(answer, previous)
+            asked, previous = self._following(asked, answer), answer
+        yield self._page_zero_if_new()
+        if previous:
+            self._refuse_shortfall(previous)
+
+    def _is_past_the_end(self, answer: Answer, previous: Answer | None) -> bool:
+        """Some services refuse a page past the end, and some give the last page again."""
+        paging, status = self._paging, answer.page.response.status_code
+        if paging.is_counted and status in paging.end_statuses and (previous or self._page_zero):
+            return True
+        answer.page.raise_for_status()
+        if not answer.records:
+            return False
+        digest = xxh3_128_digest("\n".join(answer.records).encode())
+        if digest not in self._digests:
+            self._digests.add(digest)
+            return False
+        # Only a short page is surely the last. A full one may be as far as the service will go.
+        if previous and answer.records == previous.records and len(answer.records) < self._longest_page:
+            return True
+        cure = SET_THE_END
+        if self._pages == 1 and paging.type != "link":
+            cure = f"The service may be ignoring paging.parameter, or expect it elsewhere: see paging.send_in. {cure}"
+        raise DataError(f"Page {self._pages + 1} repeats an earlier one.", where=answer.where, cure=cure)
+
+    def _take(self, answer: Answer, previous: Answer | None) -> list[str]:
+        """Counts a page, and gives its new records."""
+        paging, records = self._paging, answer.records
+        if previous and answer.is_in_a_record(paging.next_path):
+            # A service may read from the cursor's record on, rather than after it.
+            earlier = set(previous.records)
+            records = records[next((n for n, record in enumerate(records) if record not in earlier), len(records)) :]
+        is_second_by_default = previous and self._pages == 1 and paging.type == "offset" and paging.start is None
+        if previous and is_second_by_default and records[:1] == previous.records[-1:]:
+            raise DataError("Page 2 begins with the record that ended page 1.", where=answer.where, cure=SET_START)
+        self._pages += 1
+        self._records += len(records)
+        self._longest_page = max(self._longest_page, len(answer.records))
+        self._only_on_page_zero.difference_update(records)
+        if records:
+            self._total = self._count(answer, paging.total_path, self._total)
+            self._total_pages = self._count(answer, paging.total_pages_path, self._total_pages)
+        return records
+
+    def _count(self, answer: Answer, path: str | None, earlier: int | None) -> int | None:
+        """The latest one counts, since records come and go. Some services give it on the first page only."""
+        if (number := answer.number(path)) is None and path and earlier is None:
+            cure = f"It holds {listing(answer.beside)}." if answer.beside else ""
+            raise DataError(f"The answer has no '{path}'.", where=answer.where, cure=cure)
+        return earlier if number is None else number
+
+    def _following(self, asked: PageRequest, answer: Answer) -> PageRequest | None:
+        """The call for the next page, or None after the last."""
+        paging, has_more = self._paging, self._has_more(answer)
+        if paging.type == "none" or has_more is False or (paging.end_at_empty_page and not answer.records):
+            return None
+        following = self._by_counting(answer, has_more) if paging.is_counted else self._by_reference(asked, answer)
+        if following == asked and not answer.records:
+            following = None
+        if has_more and not following:
+            what = "The answer says that there are more records, but not where."
+            raise DataError(what, where=answer.where, cure="Check `paging`. Nothing was loaded.")
+        return following
+
+    def _has_more(self, answer: Answer) -> bool | None:
+        is_last = answer.flag(self._paging.is_last_path)
+        return answer.flag(self._paging.has_more_path) if is_last is None else not is_last
+
+    def _by_counting(self, answer: Answer, has_more: bool | None) -> PageRequest | None:
+        has_a_total = self._total is not None or self._total_pages is not None
+        pages_are_left = self._total_pages is not None and self._shortfall()
+        if not (has_more or pages_are_left) and (not answer.records or (has_a_total and not self._shortfall())):
+            return None
+        step = self._pages if self._paging.type == "page" else self._records
+        return at_position(self._first, self._paging, self._start + step)
+
+    def _by_reference(self, asked: PageRequest, answer: Answer) -> PageRequest | None:
+        paging = self._paging
+        reference = answer.value(paging.next_path)
+        if not paging.next_path:
+            reference = answer.page.response.links.get("next", {}).get("url", ABSENT)
+        if answer.is_in_a_record(paging.next_path):
+            if answer.records and reference in (ABSENT, None):
+                raise DataError(f"The answer has no '{paging.next_path}'.", where=answer.where, cure="Check next_path.")
+            has_next = bool(answer.records)
         else:
-            following = None if paging.type == "none" else _next_url(page, first_url, download, is_first=number == 1)
-        if not following:
+            if reference is ABSENT and self._pages == 1:
+                self._question_single_page(answer)
+            has_next = is_given(reference)
+        if not has_next or (paging.end_cursor is not None and str(reference) == str(paging.end_cursor)):
+            return None
+        if paging.type == "cursor":
+            return at_position(self._first, paging, reference)
+        return replace(asked, url=urljoin(answer.page.url, str(reference)))
+
+    def _question_single_page(self, answer: Answer) -> None:
+        """The first answer names no next page where the job looks. Any other value in it may name one."""
+        paging = self._paging
+        has_a_total = self._total is not None or self._total_pages is not None
+        if not answer.beside or paging.next_is_optional or has_a_total or self._has_more(answer):
             return
-        url = following
-    raise DataError(
-        f"There are more than {paging.max_pages:,} pages. Nothing was loaded.",
-        where=shown_url(url),
-        cure="Ask for larger pages, or raise paging.max_pages.",
-    )
+        wanted = f"'{paging.next_path}'" if paging.next_path else "Link header"
+        shown = listing(answer.beside, most=10)
+        if not paging.is_stated:
+            raise DataError(
+                f"The answer may be one page of several. Beside its records it holds {shown}.",
+                where=answer.where,
+                cure="Say how to read on, as with `paging: page`, `paging: offset`, `paging: {next_path: PATH}` or"
+                " `paging: {type: cursor, next_path: PATH, parameter: NAME}`. If this is all, set `paging: none`.",
+            )
+        what = f"The answer has no {wanted}, but holds {shown}."
+        cure = "If the service leaves it out when there is one page, set paging.next_is_optional."
+        by_name = {_last_name(path): path for path in answer.beside}
+        name = _last_name(paging.next_path or "next")
+        for close in [*get_close_matches(name, by_name, 1, 0.75), *(other for other in by_name if name in other)]:
+            raise DataError(what, where=answer.where, cure=f"Did you mean `next_path: {by_name[close]}`? {cure}")
+        self._download.warn(f"{what} It was taken for the only page. {cure}")
 
-
-def _append(records: JsonRecords, sink: BinaryIO) -> int:
-    count = 0
-    for chunk in records:
-        texts = [text.strip() for text in chunk["text"].to_pylist() if text.strip()]
-        if texts and not records.is_document and not texts[0].startswith("{"):
-            what = f"The answer is not JSON: {texts[0][:80]}"
-            raise DataError(what, where=records.file.name, cure="Check the uri, the credentials and `format`.")
-        sink.write("".join(f"{text}\n" for text in texts).encode())
-        count += len(texts)
-    return count
-
-
-def _next_url(page: Page, first_url: str, download: Download, *, is_first: bool) -> str | None:
-    paging = download.request.paging
-    if link := page.response.links.get("next") if not paging.next_path else None:
-        return urljoin(page.url, link["url"])
-    try:
-        answer = json.loads(page.content)
-    except ValueError:
+    def _shortfall(self) -> str | None:
+        """What is missing from the totals that the service gave."""
+        skipped = self._start if self._start > 1 else 0
+        records = self._records + len(self._only_on_page_zero) + (skipped if self._paging.type == "offset" else 0)
+        pages = (
+            self._pages + bool(self._only_on_page_zero) + (max(skipped - 1, 0) if self._paging.type == "page" else 0)
+        )
+        if self._total is not None and records < self._total:
+            return f"The service has {counted(self._total, 'record')}, but gave {records:,}."
+        if self._total_pages is not None and pages < self._total_pages:
+            return f"The service has {counted(self._total_pages, 'page')}, but gave {pages:,}."
         return None
-    following = value_at(answer, paging.next_path, _ABSENT) if paging.next_path else _ABSENT
-    if following is _ABSENT and is_first:
-        refuse_signs_of_more(page, answer, getattr(download.format, "root_path", None))
-    if following is _ABSENT and is_first and paging.next_path:
-        # A misspelt path looks like a service with one page, so it is at least said.
-        download.note(f"The answer has no '{paging.next_path}', so it was taken for the only page.")
-    if following in (_ABSENT, None, "", False):
-        return None
-    return (
-        _with_parameter(first_url, paging, following) if paging.type == "cursor" else urljoin(page.url, str(following))
-    )
+
+    def _refuse_shortfall(self, last: Answer) -> None:
+        if shortfall := self._shortfall():
+            cure = "Nothing was loaded. Check `paging`. If the service limits how far it pages, ask for less at a time."
+            raise DataError(shortfall, where=last.where, cure=cure)
+
+    def _read_page_zero(self) -> list[str]:
+        """A service that counts from 1 refuses page 0, leaves it empty, or fills it with another page's records."""
+        try:
+            page = self._client.page(at_position(self._first, self._paging, 0))
+            if page.is_refusal:
+                return []
+            page.raise_for_status()
+            return Answer(page, self._download).records
+        except DataError as error:
+            cure = f"{error.cure} If only page 0 fails, set `paging.start` to 1.".lstrip()
+            raise DataError(error.what, where=error.where, cure=cure) from error
+
+    def _page_zero_if_new(self) -> list[str]:
+        if not self._only_on_page_zero:
+            return []
+        # If records change from call to call, those of page 1 would look new too.
+        if self._only_on_page_zero != set(self._page_zero) or self._read_page_zero() != self._page_zero:
+            what = "It cannot be told whether page 0 is a page of its own."
+            raise DataError(what, where=shown_url(self._first.url), cure=SET_START)
+        return self._page_zero
 
 
-def _with_parameter(url: str, paging: Paging, value: object) -> str:
-    parts, name = urlsplit(url), paging.parameter or paging.type
-    others = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if pair[0] != name]
-    return parts._replace(query=urlencode([*others, (name, value)])).geturl()
-
-
-def _as_file(page: Page) -> SourceFile:
-    return SourceFile(
-        shown_url(page.url), shown_url(page.url), len(page.content), 0, partial(pa.BufferReader, page.content)
-    )
+def _last_name(path: str) -> str:
+    """Without what spellings of one name differ in."""
+    return re.sub(r"[\W_]", "", re.split(r"[.:]", path)[-1]).lower()

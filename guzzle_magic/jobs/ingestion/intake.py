@@ -79,7 +79,7 @@ def open_service(job: IngestionJob, destination: Destination, request: WebReques
         properties.format_properties,
         expected,
         context.progress,
-        context.report.notes.append,
+        context.report.warnings.append,
     )
     opened = context.datastore(job.source.endpoint).download(download)
     origin = Origin(opened.file.name, attempt_of(job, context))
