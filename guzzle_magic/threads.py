@@ -1,17 +1,19 @@
-"""Works on the next few items of a stream while the caller uses this one."""
+"""Work on other threads: reading ahead in a stream, and waits that can be stopped."""
 
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 THREADS = min(max(os.cpu_count() or 2, 2), 8)
+POLL_SECONDS = 0.1
 
 
 def map_ahead(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
@@ -28,3 +30,24 @@ def map_ahead(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterato
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+
+
+def stoppable_wait(call: Callable[[], Outcome], check: Callable[[], object], patience: float = POLL_SECONDS) -> Outcome:
+    """Makes a blocking call, such as a request, and gives it up when `check` raises.
+
+    `check` is first called after `patience` seconds. A call that is given up goes on until its own timeout, so it
+    must be one step that does not retry.
+    """
+    outcome: Future[Outcome] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, name="guzzle-wait", daemon=True).start()
+    while not wait([outcome], patience).done:
+        check()
+        patience = POLL_SECONDS
+    return outcome.result()

@@ -17,7 +17,7 @@ from guzzle_magic.bundles.connectors import find_source
 from guzzle_magic.bundles.defaults import FIRST_SUBGROUP, Selection, apply_settings
 from guzzle_magic.bundles.layout import Pipeline, Project
 from guzzle_magic.bundles.output import OutputFolder, replace_files
-from guzzle_magic.bundles.resources import documents_of
+from guzzle_magic.bundles.resources import REMOVED_FOLDER, ROOT_FILE, documents_of
 from guzzle_magic.bundles.settings import Settings
 from guzzle_magic.bundles.table_list import TableList, read_table_list
 from guzzle_magic.bundles.tables import read_tables
@@ -109,6 +109,9 @@ class Generation:
 
     def write(self, result_file: str | Path | None = None) -> None:
         files = {path: text.encode() for path, text in self.files.items()}
+        for path in self.stale:
+            if path.name == ROOT_FILE and path.parent.parent == self.output:
+                files[self.output / REMOVED_FOLDER / path.parent.name / ROOT_FILE] = path.read_bytes()
         if result_file:
             header, records = self.result_table()
             csv.writer(text := io.StringIO(), lineterminator="\n").writerows([header, *records])

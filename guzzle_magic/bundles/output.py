@@ -13,7 +13,7 @@ from typing import Any
 from guzzle_magic.bundles import yaml_files
 from guzzle_magic.bundles.layout import Project, earlier_project
 from guzzle_magic.bundles.problems import ConfigurationError, YAMLGenerationError
-from guzzle_magic.bundles.resources import GATEWAYS_FILE, JOBS_FILE, PIPELINES_FILE, ROOT_FILE
+from guzzle_magic.bundles.resources import GATEWAYS_FILE, JOBS_FILE, PIPELINES_FILE, REMOVED_FOLDER, ROOT_FILE
 from guzzle_magic.bundles.targets import usual_values
 from guzzle_magic.errors import GuzzleError, listing
 from guzzle_magic.writing import write_files
@@ -76,6 +76,7 @@ class OutputFolder:
                 if path not in files and path.is_file():
                     is_ours = path.relative_to(folder).as_posix() in _GENERATED
                     (stale if is_ours and starts_with(path, mark) else foreign).append(path)
+        stale += filter(Path.is_file, (self.root / REMOVED_FOLDER / folder.name / ROOT_FILE for folder in current))
         warnings = []
         if others:
             warnings.append(f"{self.root} also holds {listing(others)}, from another list or tool, still deployable.")

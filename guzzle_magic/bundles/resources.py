@@ -11,6 +11,8 @@ from guzzle_magic.bundles.targets import Variables
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
 ROOT_FILE = "databricks.yml"
+REMOVED_FOLDER = ".removed"
+"""Keeps the root file of each project that has left the table list, so that a publish can find its resources."""
 GATEWAYS_FILE, PIPELINES_FILE, JOBS_FILE = (f"resources/{name}.yml" for name in ("gateways", "pipelines", "jobs"))
 _COLUMN_LISTS = ("include_columns", "exclude_columns", "primary_keys")
 

@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, NoReturn
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.commands.base import Arguments, Confirmable, command
 from guzzle_magic.config.model import Reading
 from guzzle_magic.errors import Stopped, UsageError
-from guzzle_magic.events import Progress
+from guzzle_magic.events import Listener, Progress
+from guzzle_magic.jobs.interrupts import interruptibly
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.consent import ConsentNeeded
 from guzzle_magic.plugins.results import Message, Result
 
 if TYPE_CHECKING:
     from guzzle_magic.bundles.generation import Generation
-    from guzzle_magic.bundles.publishing.deployment import Deployment
+    from guzzle_magic.bundles.publishing.deployment import Deployment, Options
+    from guzzle_magic.bundles.publishing.planning import Plan
 
 
 class GenerateArguments(Arguments):
@@ -136,7 +139,8 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
         from guzzle_magic.bundles.publishing.history import published_projects
 
         request = replace(
-            request, published=partial(published_projects, settings, arguments.published, arguments.profile)
+            request,
+            published=partial(published_projects, settings, arguments.published, arguments.profile, session.stop),
         )
     return generation.generate(request)
 
@@ -182,8 +186,7 @@ class PlanArguments(DeploymentArguments):
     upload_only: bool = Field(False, description="Send the files, and leave pipelines and jobs alone.")
 
 
-class PublishArguments(PlanArguments):
-    yes: bool = Field(False, description="Consent to deleting and recreating, and to removing or moving tables.")
+class PublishArguments(Confirmable, PlanArguments):
     force_lock: bool = Field(False, description="Take the lock from a deployment that has died.")
 
 
@@ -198,27 +201,32 @@ def plan(session: Session, arguments: PlanArguments) -> Result:
     from guzzle_magic.bundles.publishing.deployment import Options
     from guzzle_magic.bundles.publishing.results import Plans
 
-    options = Options(upload_only=arguments.upload_only)
-    return Plans([deployment.plan(options) for deployment in _deployments(arguments)], "planned", arguments.drop_tables)
+    plans = interruptibly(session, lambda _: _plans(session, arguments, Options(upload_only=arguments.upload_only)))
+    return Plans(list(plans.values()), "planned", arguments.drop_tables)
 
 
 @command(PublishArguments)
 def publish(session: Session, arguments: PublishArguments) -> Result:
-    """Deploy a bundle to a Databricks workspace. Anything destructive needs --yes."""
+    """Deploy a bundle to a Databricks workspace. Anything destructive needs consent."""
     from guzzle_magic.bundles.publishing.deployment import Options
     from guzzle_magic.bundles.publishing.results import Plans
 
-    def before_step(step: str) -> None:
-        if session.stop.is_set():
-            raise Stopped("Publishing was stopped.", cure="Publish again to resume.")
-        session.listener(Progress(0, "bundle publish", step))
+    def work(listener: Listener) -> Plans:
+        def before_step(step: str) -> None:
+            if session.stop.is_set():
+                raise Stopped("Publishing was stopped.", cure="Publish again to resume.")
+            listener(Progress(0, "bundle publish", step))
 
-    options = Options(arguments.drop_tables, arguments.force_lock, arguments.upload_only, before_step)
-    plans = {deployment: deployment.plan(options) for deployment in _deployments(arguments)}
-    if not arguments.yes and any(found.destructive for found in plans.values()):
-        return Plans(list(plans.values()), "refused", arguments.drop_tables)
-    done = [deployment.publish(confirmed, options) for deployment, confirmed in plans.items()]
-    return Plans(done, "published", arguments.drop_tables)
+        options = Options(arguments.drop_tables, arguments.force_lock, arguments.upload_only, before_step)
+        plans = _plans(session, arguments, options)
+        planned = Plans(list(plans.values()), "refused", arguments.drop_tables)
+        if planned.destructive and not arguments.consent.is_given:
+            raise ConsentNeeded(planned)
+        arguments.consent.refuse_if_changed(planned.proposal)
+        done = [deployment.publish(confirmed, options) for deployment, confirmed in plans.items()]
+        return Plans(done, "published", arguments.drop_tables)
+
+    return interruptibly(session, work)
 
 
 @command(AdoptArguments)
@@ -226,16 +234,32 @@ def adopt(session: Session, arguments: AdoptArguments) -> Result:
     """Take over a bundle that the Databricks CLI deployed, recreating nothing."""
     from guzzle_magic.bundles.publishing.results import Handover
 
-    deployments = _deployments(arguments)
-    if arguments.hand_back:
-        return Handover([(deployment.bundle, deployment.published()) for deployment in deployments], "bind")
-    return Handover([(each.bundle, each.adopt(force_lock=arguments.force_lock)) for each in deployments], "unbind")
+    def work(listener: Listener) -> Handover:
+        deployments = _deployments(session, arguments)
+        if arguments.hand_back:
+            return Handover([(deployment.bundle, deployment.published()) for deployment in deployments], "bind")
+        return Handover([(each.bundle, each.adopt(force_lock=arguments.force_lock)) for each in deployments], "unbind")
+
+    return interruptibly(session, work)
 
 
-def _deployments(arguments: DeploymentArguments) -> list[Deployment]:
+def _plans(session: Session, arguments: PlanArguments, options: Options) -> dict[Deployment, Plan]:
+    """One for each bundle, and one for each removed project that still has resources in the workspace."""
+    from guzzle_magic.bundles.publishing.definition import removed_definitions
+    from guzzle_magic.bundles.publishing.deployment import Deployment
+
+    plans = {deployment: deployment.plan(options) for deployment in _deployments(session, arguments)}
+    for definition in removed_definitions(arguments.folder, arguments.target, arguments.parameters):
+        deployment = Deployment(definition, arguments.profile, session.stop)
+        if (removal := deployment.plan(options)).changes:
+            plans[deployment] = removal
+    return plans
+
+
+def _deployments(session: Session, arguments: DeploymentArguments) -> list[Deployment]:
     from guzzle_magic.bundles.publishing.definition import bundle_folders, read_definition
     from guzzle_magic.bundles.publishing.deployment import Deployment
 
     folders = bundle_folders(arguments.folder)
     definitions = [read_definition(folder, arguments.target, arguments.parameters) for folder in folders]
-    return [Deployment(definition, arguments.profile) for definition in definitions]
+    return [Deployment(definition, arguments.profile, session.stop) for definition in definitions]

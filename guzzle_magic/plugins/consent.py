@@ -75,8 +75,8 @@ class Proposal(Result):
 class ConsentNeeded(CommandFailed):
     """Nothing was done, because the plan in `result` has not been agreed to."""
 
-    def __init__(self, proposal: Proposal) -> None:
-        super().__init__(proposal.failure, proposal)
+    def __init__(self, result: Result) -> None:
+        super().__init__(str(result.failure), result)
 
     def _render_traceback_(self) -> list[str]:
         return repr(self.result).splitlines()
@@ -101,7 +101,7 @@ class Consent:
 
     def refuse_if_changed(self, proposal: Proposal | None) -> None:
         """For work that may go ahead unasked, or that shows its plan as an ordinary result. None is no work."""
-        if proposal and self.fingerprint not in (None, proposal.fingerprint):
+        if proposal and self.fingerprint is not None and self.fingerprint != proposal.fingerprint:
             raise ConsentNeeded(replace(proposal, has_changed=True))
 
     def require_to_replace(self, paths: Iterable[Path], warning: str = "") -> None:

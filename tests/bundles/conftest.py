@@ -13,9 +13,9 @@ def desk(tmp_path, monkeypatch):
 @pytest.fixture
 def workspace(desk, monkeypatch):
     """A loopback workspace, which the desk's targets point at."""
-    from databricks.sdk.clock import RealClock
+    from guzzle_magic.bundles.publishing.stopping import StoppableClock
 
-    monkeypatch.setattr(RealClock, "sleep", lambda clock, seconds: None)
+    monkeypatch.setattr(StoppableClock, "sleep", lambda clock, seconds: clock.check())
     monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(desk.folder / "profiles"))
     with Workspace() as workspace:
         for name, value in workspace.environment.items():

@@ -88,6 +88,10 @@ class Application:
         doomed = [change.live for change in changes if change.live]
         for live in sorted(doomed, key=lambda live: (live.kind != "jobs", "gateway_definition" in live.body)):
             self.before_step(f"delete {live.name}")
+            state = self.plan.state
+            if live.kind == "pipelines" and not self.drop_tables and live.id not in state.deleted_pipelines:
+                state.deleted_pipelines.append(live.id)
+                self.save()
             self.workspace.delete(live, drop_tables=self.drop_tables)
 
 

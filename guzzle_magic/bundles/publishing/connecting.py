@@ -11,17 +11,18 @@ import requests
 from databricks.sdk import WorkspaceClient
 from databricks.sdk.config import Config
 
+from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.errors import ConfigError, GuzzleError, listing, nearest
 
 RETRY_SECONDS = 120
 
 
-def connect(host: str, profile: str | None) -> WorkspaceClient:
+def connect(host: str, profile: str | None, clock: StoppableClock) -> WorkspaceClient:
     host = host if "://" in host else f"https://{host}"
     profile = _profile_for(host, profile or os.environ.get("DATABRICKS_CONFIG_PROFILE"))
-    _check_reachable(host)
+    clock.stoppable(_check_reachable)(host)
     try:
-        config = Config(host=host, profile=profile, retry_timeout_seconds=RETRY_SECONDS)
+        config = clock.stoppable(Config)(host=host, profile=profile, retry_timeout_seconds=RETRY_SECONDS, clock=clock)
     except ValueError as error:
         raise ConfigError(
             f"There are no credentials for {host}. {str(error).partition(' Config:')[0]}",
@@ -29,7 +30,9 @@ def connect(host: str, profile: str | None) -> WorkspaceClient:
         ) from None
     # A Databricks notebook's own credentials bring their own host.
     _require_same(config.host, host, "This notebook's credentials are")
-    return WorkspaceClient(config=config)
+    client = WorkspaceClient(config=config)
+    client.api_client.do = clock.stoppable(client.api_client.do)  # type: ignore[method-assign]  # Every call's path.
+    return client
 
 
 def _profile_for(host: str, asked: str | None) -> str | None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from guzzle_magic.bundles import yaml_files
-from guzzle_magic.bundles.resources import ROOT_FILE, Document
+from guzzle_magic.bundles.resources import REMOVED_FOLDER, ROOT_FILE, Document
 from guzzle_magic.bundles.settings import parse_json_object
 from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
 
@@ -54,6 +55,15 @@ def bundle_folders(given: str) -> list[Path]:
             f"There is no {ROOT_FILE} here.", where=given, cure="Give a folder that `bundle generate` wrote."
         )
     return [root.parent for root in roots]
+
+
+def removed_definitions(given: str, target: str | None, explicit: Mapping[str, str]) -> list[Definition]:
+    """The projects that have left a folder of bundles, as bundles with no resources and no files."""
+    definitions = []
+    for root in sorted(Path(given).expanduser().glob(f"{REMOVED_FOLDER}/*/{ROOT_FILE}")):
+        with suppress(UsageError):  # The target or the variable came after the project had gone.
+            definitions.append(replace(read_definition(root.parent, target, explicit), excluded=["*"]))
+    return definitions
 
 
 def read_definition(folder: Path, target: str | None, explicit: Mapping[str, str]) -> Definition:

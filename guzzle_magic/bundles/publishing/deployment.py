@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from threading import Event
 
 from databricks.sdk.errors import ResourceConflict
 
@@ -14,6 +15,7 @@ from guzzle_magic.bundles.publishing.lock import DeploymentLock
 from guzzle_magic.bundles.publishing.planning import Plan, plan_changes, plan_files
 from guzzle_magic.bundles.publishing.resolving import References, resolve
 from guzzle_magic.bundles.publishing.state import State, ids_in_cli_state
+from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.bundles.publishing.survey import Survey, survey
 from guzzle_magic.bundles.publishing.trespass import refuse_trespass
 from guzzle_magic.bundles.publishing.workspace import Live, Workspace, refuse_dropped_settings
@@ -32,9 +34,10 @@ class Options:
 
 
 class Deployment:
-    def __init__(self, definition: Definition, profile: str | None) -> None:
+    def __init__(self, definition: Definition, profile: str | None, stop: Event) -> None:
         host = str(References(definition).fill(definition.workspace["host"]))
-        self.workspace = Workspace(connect(host, profile or definition.workspace.get("profile")))
+        clock = StoppableClock(stop)
+        self.workspace = Workspace(connect(host, profile or definition.workspace.get("profile"), clock), clock)
         with self.workspace.reporting_errors("Check the credentials."):
             self.bundle = resolve(definition, self.workspace.user_name)
         for address, body in self.bundle.resources.items():

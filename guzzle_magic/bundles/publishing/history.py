@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
+from threading import Event
 
 from guzzle_magic.bundles.layout import Project, earlier_project, objects_of
 from guzzle_magic.bundles.publishing.definition import definition_of
@@ -14,16 +15,16 @@ from guzzle_magic.bundles.targets import Variables, usual_values
 
 
 def published_projects(
-    settings: Settings, target: str, profile: str | None, names: Collection[str]
+    settings: Settings, target: str, profile: str | None, stop: Event, names: Collection[str]
 ) -> dict[str, Project]:
-    projects = {name: _published(name, settings, target, profile) for name in sorted(names)}
+    projects = {name: _published(name, settings, target, profile, stop) for name in sorted(names)}
     return {name: project for name, project in projects.items() if project.pipelines}
 
 
-def _published(name: str, settings: Settings, target: str, profile: str | None) -> Project:
+def _published(name: str, settings: Settings, target: str, profile: str | None, stop: Event) -> Project:
     root = Variables(settings.targets).root_document(name)
     definition = definition_of(root, Path(name), target, {})
-    deployment = Deployment(definition, profile)
+    deployment = Deployment(definition, profile, stop)
     live = {
         a.removeprefix("pipelines."): found for a, found in deployment.published().items() if found.kind == "pipelines"
     }

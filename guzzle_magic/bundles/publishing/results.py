@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from guzzle_magic.bundles.publishing.planning import Change, Plan
@@ -13,6 +14,7 @@ from guzzle_magic.bundles.publishing.resolving import Bundle
 from guzzle_magic.bundles.publishing.workspace import Live
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import counted, listing
+from guzzle_magic.plugins.consent import Proposal
 from guzzle_magic.plugins.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
 
 _DONE = {
@@ -39,6 +41,22 @@ class Plans(Result):
         """The changes that need consent."""
         return [_record(plan, change) for plan in self.plans for change in plan.destructive]
 
+    @cached_property
+    def to_publish(self) -> Proposal:
+        """The same for `bundle plan` and `bundle publish`, so that one's fingerprint confirms the other."""
+        at_risk = sum(len(change.at_risk) for plan in self.plans for change in plan.changes)
+        risk = f", with {counted(at_risk, 'table')} at risk" if at_risk else ""
+        question = f"Publish {counted(len(self.changes), 'change')} to {counted(len(self.plans), 'bundle')}{risk}?"
+        facts = [
+            (plan.bundle.definition.workspace["host"], plan.bundle.root, plan.bundle.resources, plan.uploads)
+            for plan in self.plans
+        ]
+        return Proposal(question, list(self.blocks()), [facts, self.changes, self.drop_tables])
+
+    @property
+    def proposal(self) -> Proposal | None:
+        return self.to_publish if self.outcome == "refused" else None
+
     @property
     def failure(self) -> str | None:
         if self.outcome != "refused":
@@ -49,7 +67,7 @@ class Plans(Result):
             + (f": {listing(change.at_risk, most=20)}" if change.at_risk else "")
             for change in changes
         )
-        return "\n".join(["Nothing was published, because this needs consent:", *lines, self._advice()])
+        return "\n".join(["Nothing was published, because this needs consent:", *lines, self.to_publish.advice])
 
     @property
     def exit_status(self) -> int:
@@ -70,6 +88,7 @@ class Plans(Result):
         return {
             "status": "FAILED" if self.failure else "SUCCESS",
             "message": self.failure or "",
+            "fingerprint": None if self.outcome == "published" else self.to_publish.fingerprint,
             "bundles": bundles,
             "changes": self.changes,
             "destructive": self.destructive,
@@ -79,13 +98,21 @@ class Plans(Result):
     def blocks(self) -> Iterable[Block]:
         for plan in self.plans:
             yield from self._blocks_of(plan)
-        if self.destructive and self.outcome != "published":
-            yield Paragraph(f"\nNothing was published. {self._advice()}")
+        deletes_tables = any(c.at_risk and c.action != "update" for plan in self.plans for c in plan.changes)
+        if deletes_tables and not self.drop_tables and self.outcome != "published":
+            yield Paragraph("\nA deleted pipeline's tables are kept unless you add --drop-tables.")
+
+    def _blocks_and_advice(self) -> Iterable[Block]:
+        yield from super()._blocks_and_advice()
+        if self.outcome == "planned" and self.changes:
+            yield Paragraph(
+                f"\n`bundle publish` with confirm={self.to_publish.fingerprint} carries out just this plan."
+            )
 
     def _blocks_of(self, plan: Plan) -> Iterable[Block]:
         definition, is_done = plan.bundle.definition, self.outcome == "published"
         needs_care = plan.warnings or (plan.destructive and not is_done)
-        status = "FAILED" if self.failure else "WARNING" if needs_care else "SUCCESS" if is_done else "PLAN"
+        status = "WARNING" if needs_care else "SUCCESS" if is_done else "PLAN"
         yield Heading(
             f"{definition.name} to {definition.target}", status, f"{definition.workspace['host']}, {plan.bundle.root}"
         )
@@ -107,13 +134,6 @@ class Plans(Result):
         if change.action == "update":
             return "may be dropped or rebuilt by Databricks"
         return "is dropped" if self.drop_tables else "is kept, and blocks any new pipeline from writing there"
-
-    def _advice(self) -> str:
-        advice = "Publish with --yes to go ahead."
-        deletes_tables = any(c.at_risk and c.action != "update" for plan in self.plans for c in plan.changes)
-        if deletes_tables and not self.drop_tables:
-            return f"{advice} A deleted pipeline's tables are kept unless you add --drop-tables."
-        return advice
 
 
 def _noun(change: Change) -> str:

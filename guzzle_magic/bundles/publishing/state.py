@@ -26,6 +26,8 @@ class State:
     """The settings that each resource was last given, which are ours to remove."""
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each uploaded file."""
+    deleted_pipelines: list[str] = field(default_factory=list)
+    """The ids of those that we deleted without their tables. Unity Catalog still names them as the writers."""
 
     @classmethod
     def read(cls, workspace: Workspace, bundle: Bundle) -> State:

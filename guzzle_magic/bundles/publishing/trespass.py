@@ -42,6 +42,7 @@ def _described(live: Live) -> str:
 def _existing_tables(plan: Plan, workspace: Workspace, wanted: set[str]) -> Iterator[str]:
     """Asks Unity Catalog, since another target's workspace may share the metastore."""
     ours = {*plan.state.ids.values(), *(live.id for live in plan.survey.ours.values())}
+    left_behind = []
     for catalog, schema in sorted({tuple(table.split(".")[:2]) for table in wanted}):
         try:
             writers = workspace.table_writers(catalog, schema)
@@ -49,5 +50,12 @@ def _existing_tables(plan: Plan, workspace: Workspace, wanted: set[str]) -> Iter
             plan.warnings.append(f"Whether the new tables in {catalog}.{schema} already exist is unknown: {error}")
             continue
         for table, writer in writers.items():
-            if table in wanted and writer not in ours:
+            if table in wanted and writer in plan.state.deleted_pipelines:
+                left_behind.append(table)
+            elif table in wanted and writer not in ours:
                 yield f"{table} (by pipeline {writer})" if writer else table
+    if left_behind:
+        plan.warnings.append(
+            f"A pipeline that this bundle deleted has left {listing(left_behind)} behind."
+            " Drop or rename them before the new pipeline's first update."
+        )

@@ -20,6 +20,7 @@ from databricks.sdk.service import jobs, pipelines
 from databricks.sdk.service.workspace import ImportFormat
 
 from guzzle_magic.bundles.publishing.connecting import RETRY_SECONDS
+from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
 
@@ -42,8 +43,8 @@ class Live:
 
 
 class Workspace:
-    def __init__(self, client: WorkspaceClient) -> None:
-        self._client, self.host = client, client.config.host
+    def __init__(self, client: WorkspaceClient, clock: StoppableClock) -> None:
+        self._client, self._clock, self.host = client, clock, client.config.host
         self._folders: set[str] = set()
 
     @cached_property
@@ -60,7 +61,7 @@ class Workspace:
 
     def read(self, path: str) -> bytes | None:
         with suppress(NotFound), self._client.workspace.download(path) as stream:
-            return stream.read()
+            return self._clock.stoppable(stream.read)()
         return None
 
     def write(self, path: str, content: bytes, *, overwrite: bool = True) -> None:
@@ -68,7 +69,7 @@ class Workspace:
             self._client.workspace.mkdirs(folder)
             self._folders.add(folder)
         # An upload is the one call that the SDK does not retry by itself.
-        retrying = retried(on=[requests.ConnectionError], timeout=timedelta(seconds=RETRY_SECONDS))
+        retrying = retried(on=[requests.ConnectionError], timeout=timedelta(seconds=RETRY_SECONDS), clock=self._clock)
         retrying(self._client.workspace.upload)(path, content, format=ImportFormat.AUTO, overwrite=overwrite)
 
     def remove(self, path: str) -> None:
@@ -92,6 +93,7 @@ class Workspace:
         """Those that still exist."""
 
         def get(id_: str) -> Live | None:
+            self._clock.check()
             with suppress(*((NotFound, PermissionDenied) if skip_forbidden else (NotFound,))):
                 return self._get(kind, id_)
             return None
