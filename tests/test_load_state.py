@@ -23,7 +23,7 @@ import os, sys
 from guzzle_magic import Guzzle
 from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.loading.ledger import Ledger
-moments = {"before": (Ledger, "intend"), "after": (Ledger, "confirm"), "rejects": (DataFiles, "__exit__")}
+moments = {"before": (Ledger, "record_intent"), "after": (Ledger, "confirm"), "rejects": (DataFiles, "__exit__")}
 owner, step = moments[sys.argv[2]]
 original = getattr(owner, step)
 def die(*arguments):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -13,21 +14,21 @@ History = Sequence[Mapping[str, Any]]
 
 EMPTIER = "guzzle: undo"
 """The writer of a commit that takes a table back to before its first version, which RESTORE cannot."""
-_LOAD = " load "
+_STAMP = re.compile(r"(guzzle.*) load (\d+)(?: for (.*))?")
 
 
 def stamp_text(stamp: Stamp) -> str:
-    return f"{stamp.writer}{_LOAD}{stamp.load_id}"
+    return f"{stamp.writer} load {stamp.load_id}" + (f" for {stamp.stage}" if stamp.stage else "")
+
+
+def stamps_in(history: History) -> dict[int, Stamp]:
+    found = {commit["version"]: _STAMP.fullmatch(str(commit.get("userMetadata"))) for commit in history}
+    return {version: Stamp(text[1], int(text[2]), text[3] or "") for version, text in found.items() if text}
 
 
 def version_of(stamp: Stamp, history: History) -> int | None:
-    stamped = (commit["version"] for commit in history if commit.get("userMetadata") == stamp_text(stamp))
-    return max(stamped, default=None)
-
-
-def last_version_by(writer: str, history: History) -> int | None:
-    stamped = (c["version"] for c in history if str(c.get("userMetadata")).rpartition(_LOAD)[0] == writer)
-    return max(stamped, default=None)
+    stamps = stamps_in(history).items()
+    return max((v for v, one in stamps if (one.writer, one.load_id) == (stamp.writer, stamp.load_id)), default=None)
 
 
 def restores_in(history: History, whole_history: Callable[[], History]) -> list[Restore]:

@@ -9,7 +9,7 @@ from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.shaping import IS_DELETE, Shape, order_column
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.quoting import all_of, literal, quote, with_suffix
 from guzzle_magic.sql.types import find
 
@@ -44,7 +44,7 @@ def without_superseded(destination: Destination, shape: Shape, rows: Relation) -
         )
     news = f"SELECT 1 FROM {deletes} UNION ALL SELECT 1 FROM {table.rows()} WHERE {void} LIMIT 1"
     if not context.is_preview and fetch(engine, news):
-        table.write(engine.view(f"SELECT {aligned(table.schema, deletes.schema)} FROM {deletes}"), Commit(), void)
+        commit_change(table, Write(engine.view(f"SELECT {aligned(table.schema, deletes.schema)} FROM {deletes}"), void))
         table.tidy()
     return fresh
 

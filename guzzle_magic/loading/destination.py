@@ -56,15 +56,16 @@ class Destination:
             return False
         return not has_rows(self.context.engine, self.target.rows())
 
-    def run_pre_sql(self) -> None:
-        """Runs it, unless that is already done, and looks at the table afresh."""
+    def run_pre_sql(self) -> bool:
+        """Runs it, unless that is already done, and looks at the table afresh. Tells whether it ran."""
         if script := self.pending_pre_sql:
             self.pending_pre_sql = ()
             self.context.run_script(self.section.endpoint, script)
-            self.target = self._open_target()
+            self.start_over()
+        return bool(script)
 
     def start_over(self) -> None:
-        """Makes ready for another load, after one that failed."""
+        """Opens the table as it is now, for a new load."""
         self.target, self.ledger = self._opened()
 
     def _opened(self) -> tuple[Target, Ledger]:

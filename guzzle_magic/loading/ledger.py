@@ -22,7 +22,7 @@ class Ledger:
     """To be used only under the table's lock."""
 
     def __init__(self, context: RunContext, target: Target, endpoint: str, table: str, operation: str = "") -> None:
-        self._repository, self._run = context.repository, context.run
+        self._repository, self._run, self._is_preview = context.repository, context.run, context.is_preview
         self._load = new_load(context, endpoint, table, operation)
         self._is_intended, address = False, self._load.address
         self._address, self._stage_key = address, context.stage_key
@@ -46,7 +46,8 @@ class Ledger:
         last, table = self.last_load(), target.state
         if last is None or table is None or last.version in (None, table.version):
             return None
-        version = target.last_version_by(self.stamp.writer, last.version or 0)
+        stamps = target.stamps(last.version or 0)
+        version = max((version for version, stamp in stamps.items() if stamp.writer == self.stamp.writer), default=None)
         return version if any(version in kept for kept in versions_in_effect(table.version, self.restores)) else None
 
     def follows_script(self) -> bool:
@@ -68,13 +69,20 @@ class Ledger:
     def deliveries_by_any_job(self, paths: Collection[str]) -> list[Delivery]:
         return self._repository.deliveries(None, self._key, paths) if self._key else []
 
-    def intend(
-        self, target: Target, columns: Sequence[str], deliveries: Sequence[Delivery], state: Mapping[str, object]
-    ) -> None:
-        load = based_on(self._load, target.state)
-        self._load = replace(load, stage_key=self._stage_key, source_columns=list(columns), state=dict(state))
-        self._is_intended = True
-        self._repository.open_load(self._load, deliveries)
+    def record_intent(
+        self,
+        target: Target,
+        columns: Sequence[str] = (),
+        files: Sequence[Delivery] = (),
+        state: Mapping[str, object] | None = None,
+    ) -> Stamp:
+        """Says what is about to be loaded, and gives the stamp for the commit. A preview records nothing."""
+        if not self._is_preview:
+            load = based_on(self._load, target.state)
+            self._load = replace(load, stage_key=self._stage_key, source_columns=list(columns), state=dict(state or {}))
+            self._is_intended = True
+            self._repository.open_load(self._load, files)
+        return self.stamp
 
     def confirm(self, target: Target) -> None:
         if self._is_intended and target.state:

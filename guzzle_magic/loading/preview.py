@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.results import Grid
-from guzzle_magic.plugins.targets import Commit, Target
+from guzzle_magic.plugins.targets import Change, Prepared, Target
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 
 SAMPLE_ROWS = 10
@@ -20,15 +21,19 @@ class PreviewTarget:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._target, name)
 
-    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
-        rows = self._engine.stage(rows)
+    def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
+        if isinstance(change, Merge):
+            return nullcontext(Prepared(lambda stamp: self._merge(change)))
+        rows = self._engine.stage(change.rows)
         inserted = count_rows(self._engine, rows)
-        commit.approve(lambda: not inserted)
+        return nullcontext(Prepared(lambda stamp: self._write(rows, inserted, change.replacing), lambda: not inserted))
+
+    def _write(self, rows: Relation, inserted: int, replacing: str | None) -> Counts:
         self._show(rows, inserted)
         deleted = count_rows(self._engine, self._target.rows(), replacing) if replacing else 0
         return Counts(inserted=inserted, deleted=deleted)
 
-    def merge(self, merge: Merge, commit: Commit) -> Counts:
+    def _merge(self, merge: Merge) -> Counts:
         changes = self._engine.stage(self._engine.view(merge.changes(self._target.rows().name, self._target.schema)))
         by_clause = dict(fetch(self._engine, f"SELECT {CLAUSE}, count(*) FROM {changes} GROUP BY 1"))
         labels = ", ".join(f"'{clause.counts_as}'" for clause in merge.clauses)

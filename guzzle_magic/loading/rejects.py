@@ -26,7 +26,7 @@ from guzzle_magic.plugins.engines import (
     fetch,
 )
 from guzzle_magic.plugins.results import Grid
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.quoting import literal, quote, with_suffix
 from guzzle_magic.sql.types import BINARY, Schema, find
 
@@ -116,7 +116,7 @@ class Rejects:
             same_load = f"{DELIVERY_ID} IN ({', '.join(literal(origin.delivery_id) for origin in self._origins)})"
             rows = context.engine.view(f"SELECT {aligned(target.schema, rows.schema)} FROM {rows}")
             with recording_rejects(context, endpoint, table, target) as stamp:
-                target.write(rows, Commit(stamp), same_load if replaces_earlier else None)
+                commit_change(target, Write(rows, same_load if replaces_earlier else None), stamp)
             target.tidy()
             context.run_script(endpoint, properties.post_sql)
 

@@ -62,6 +62,8 @@ class RulePlan:
     """What rules see under a name: a cleaned source value, or something added like the file's name."""
     catalog: Catalog | None = None
     """Where the rules' subqueries find their tables."""
+    partition: Mapping[str, str | None] = field(default_factory=dict)
+    """The value that a column must have, since the load replaces the rows that have it."""
 
 
 @dataclass(frozen=True)
@@ -226,6 +228,11 @@ class RowRules:
             if column.rule:
                 broken = f"coalesce(NOT {about_column(column.rule, name)}, false)"
                 rules.append(_Rule(broken, literal(f"{column.name}: fails {column.rule}"), column.discard_rule_breaker))
+            if column.name in self._plan.partition:
+                value = literal(self._plan.partition[column.name])
+                inside = f"{name} <=> CAST({value} AS {column.type or self.input_types[column.name]})"
+                message = literal(f"{column.name}: outside the partition that this run replaces, which is {value}")
+                rules.append(_Rule(f"(NOT {inside})", message, discards=True))
         if keys := [column for column in self._plan.columns if column.discard_duplicate is not None]:
             counts = f"_guzzle_wanted AND {PROBLEM.name} IS NULL AND NOT {any_of(map(self._misfit, keys))}"
             same_key = ", ".join([FILE.name, *(quote(key.name) for key in keys)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -64,15 +65,32 @@ class Stamp:
 
     writer: str
     load_id: int
+    stage: str = ""
+    """In a batch, names the stage and the business date. It is the same in every repository."""
 
 
 @dataclass(frozen=True)
-class Commit:
-    stamp: Stamp | None = None
-    approve: Callable[[Callable[[], bool]], None] = lambda is_empty: None
-    """Called once the incoming rows have been read, with a way to ask if there were none. It may raise."""
+class Write:
+    """Adds rows that have the table's schema."""
+
+    rows: Relation
+    replacing: str | None = None
+    """A condition for the stored rows to delete."""
     unfilled: Collection[str] = ()
     """The columns for which new rows bring no value. They get NULL, or the target's default."""
+
+
+Change = Write | Merge
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A change whose rows have been read. No reader of the table sees it until it is committed."""
+
+    commit: Callable[[Stamp | None], Counts]
+    """Makes one commit. Raises WriteConflict if the table is no longer the version that was read."""
+    is_empty: Callable[[], bool] = lambda: False
+    """Whether a Write has no rows."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +100,7 @@ class Restore:
 
 
 class Target(Protocol):
-    """Writes are one commit each, and raise WriteConflict rather than apply a stale change."""
+    """A table at the version that was read. It changes in two steps: `prepare`, then `commit`."""
 
     name: str
     state: TableState | None
@@ -96,18 +114,22 @@ class Target(Protocol):
     def rows(self, reach: Reach = ()) -> Relation:
         """The stored rows. Those outside the reach may be left out."""
 
-    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
-        """Adds rows that have the table's schema, and deletes those for which `replacing` holds."""
-
-    def merge(self, merge: Merge, commit: Commit) -> Counts: ...
+    def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
+        """Reads the change's rows. What is not committed by the end of the block is thrown away."""
 
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         """The version that a stamped commit made, if it was made."""
 
-    def last_version_by(self, writer: str, after_version: int) -> int | None:
-        """Of the later commits that bear a stamp of this writer."""
+    def stamps(self, after_version: int) -> dict[int, Stamp]:
+        """Of the later commits that have one, by version."""
 
     def restores(self, after_version: int) -> list[Restore]: ...
 
     def tidy(self) -> None:
         """Compacts small files, if they have piled up."""
+
+
+def commit_change(target: Target, change: Change, stamp: Stamp | None = None) -> Counts:
+    """Both steps at once, for a caller that has nothing to do between them."""
+    with target.prepare(change) as prepared:
+        return prepared.commit(stamp)

@@ -6,7 +6,9 @@ only while that load is in the target, so a crash between the two commits, or a 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from guzzle_magic.errors import DataError, listing
@@ -16,18 +18,18 @@ from guzzle_magic.jobs.ingestion.planning import plan_rules
 from guzzle_magic.loading.conversions import Spelling, bytes_from_kept
 from guzzle_magic.loading.deliveries import MARKER
 from guzzle_magic.loading.destination import Destination, locking
-from guzzle_magic.loading.load import Intend, Source, load
+from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.rejects import DELIVERY_ID, REJECT_ID, RETRY_ID, Origin, by_file, stored_name
 from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
 from guzzle_magic.loading.side_writes import recording_rejects
+from guzzle_magic.loading.source import Validator
 from guzzle_magic.loading.spellings import FileColumn
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.plugins.targets import Commit, Target
+from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.repair.stored_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
 from guzzle_magic.repair.versions import VersionedTable
 from guzzle_magic.repository.records import Load
-from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 from guzzle_magic.sql.types import find
 
@@ -206,18 +208,19 @@ class RejectRetry:
         return self._engine.stage(self._engine.view(query))
 
     def _load(self, checked: Relation, settled: Relation) -> None:
-        def review(intend: Intend) -> None:
-            intend(())
-            if not self._context.is_preview:
-                self._mark(settled)
-
         destination, names = self._destination, [column.name for column in checked.data]
-        destination.target, destination.pending_pre_sql = cast(Target, _OnlyAdding(destination.target)), ()
+        destination.pending_pre_sql = ()
         rows = self._engine.view(f"SELECT {quote_all(names)} FROM {checked} WHERE {KEEP.name}")
-        load(destination, Source(rows, (), review=review, overwrites_by_partition=True, own_columns=[MARKER]))
+        validator = _Marking(partial(self._mark, settled))
+        load(
+            destination,
+            Source(rows, (), validator=validator, overwrites_by_partition=True, own_columns=[MARKER], only_adds=True),
+        )
 
     def _mark(self, settled: Relation) -> None:
         context, stored = self._context, self._stored
+        if context.is_preview:
+            return
         with locking(context, stored.endpoint, stored.table_name):
             table = context.datastore(stored.endpoint).table(self._engine, stored.table_name)
             table.define(
@@ -234,18 +237,16 @@ class RejectRetry:
                 f"SELECT {items} FROM {self._all} r LEFT JOIN {settled} s ON s.{REJECT_ID} = r.{REJECT_ID}"
             )
             with recording_rejects(context, stored.endpoint, stored.table_name, table) as stamp:
-                table.write(rows, Commit(stamp), f"_job_instance_id = {self._origin.job_instance_id}")
+                commit_change(table, Write(rows, f"_job_instance_id = {self._origin.job_instance_id}"), stamp)
             stored.table = table
 
 
-class _OnlyAdding:
-    """The target of an overwrite, which here only gains the rows that the overwrite lacked."""
+class _Marking(Validator):
+    """Where a job's run stores new rejects, a retry marks the old ones."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, mark: Callable[[], None]) -> None:
+        super().__init__()
+        self._mark = mark
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._target, name)
-
-    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
-        return self._target.write(rows, commit)
+    def store_rejects(self, loaded: Relation | None) -> None:
+        self._mark()

@@ -10,7 +10,7 @@ from guzzle_magic.engines.delta_history import EMPTIER
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UnsupportedSql, WriteConflict
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Catalog, Engine, Relation, fetch
-from guzzle_magic.plugins.targets import Commit, Stamp, TableLocation, TableState, missing_table
+from guzzle_magic.plugins.targets import Stamp, TableLocation, TableState, Write, commit_change, missing_table
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
 
@@ -104,7 +104,7 @@ class VersionedTable:
             self._datastore.execute(self._engine, f"DROP TABLE {self._sql_name}")
         elif "://" in path:  # An object store cannot rename a folder.
             nothing = self._engine.view(f"SELECT * FROM {self.target.rows()} LIMIT 0")
-            self.target.write(nothing, Commit(Stamp(EMPTIER, run_id)), "true")
+            commit_change(self.target, Write(nothing, "true"), Stamp(EMPTIER, run_id))
         else:
             self._set_aside(Path(path), run_id)
         self.target = self._datastore.table(self._engine, self._sql_name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -57,6 +57,8 @@ class Merge:
     """Where the tables that the conditions' subqueries name are found."""
     reach: Reach = ()
     """Takes in every target row that can match or change. A target may skip the others."""
+    unfilled: Collection[str] = ()
+    """The columns for which new rows bring no value. They get NULL, or the target's default."""
 
     @classmethod
     def replacing(cls, where: str, rows: str, schema: Schema) -> Merge:

@@ -198,11 +198,11 @@ def test_overwrite_replaces_only_the_incoming_partitions(home):
 
 def test_truncated_rows_go_in_the_same_commit_as_the_new_ones(home):
     home.put("out", [{"id": 1, "area": "n"}, {"id": 2, "area": "s"}, {"id": 3, "area": None}])
-    home.file("a.csv", "id,area\n4,n\n5,w\n")
+    home.file("a.csv", "id,area\n4,n\n5,n\n")
     home.ingestion(target={"truncate_partition_columns": [{"name": "area", "value": "${area}"}]})
 
     assert counts(home.run(area="n")) == (2, 0, 1)
-    assert home.rows() == [(2, "s"), (3, None), (4, "n"), (5, "w")]
+    assert home.rows() == [(2, "s"), (3, None), (4, "n"), (5, "n")]
     assert home.version() == 1
 
 
@@ -285,12 +285,15 @@ def test_merge_schema_adds_nested_fields(home):
     assert home.guzzle.sql("SELECT max(meter.site) AS s FROM out", endpoint="lake").to_arrow()["s"][0].as_py() == "Oslo"
 
 
-def test_a_rerun_adds_no_row_twice_outside_the_truncated_partition(home):
+def test_a_row_outside_the_truncated_partition_is_invalid(home):
     day = {"truncate_partition_columns": [{"name": "day", "value": "2"}]}
-    day["additional_columns"] = [{"name": "attempt", "value": "${attempt}"}]
-    home.ingestion({"id": "int", "day": "int", "at": {"transform_sql": "current_timestamp()"}}, target=day)
-    home.file("a.csv", "id,day\n1,2\n2,1\n2,1\n3,\n")
-    home.run(attempt=1)
-    home.file("a.csv", "id,day\n4,2\n2,1\n2,1\n2,1\n3,\n")
-    assert "Skipped 3 rows" in home.run(attempt=2).message
-    assert home.rows("id", "day") == [(2, 1), (2, 1), (2, 1), (3, None), (4, 2)]
+    home.file("a.csv", "id,day\n1,2\n2,1\n3,\n")
+    home.ingestion({"id": "int", "day": "int"}, target=day)
+    home.fails("line 3", "day: outside the partition that this run replaces, which is '2'")
+
+    home.ingestion({"id": "int", "day": "int"}, target=day, reject=REJECT)
+    assert [home.run().rows_rejected for _ in range(2)] == [2, 2]
+    assert home.rows("id", "day") == [(1, 2)]
+
+    home.ingestion({"id": "int"}, target=day | {"additional_columns": [{"name": "day", "value": "3"}]})
+    home.fails("outside the partition")

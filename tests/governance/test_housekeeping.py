@@ -163,7 +163,7 @@ Guzzle(sys.argv[1]).run_job("job", business_date="2024-03-03")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", [("confirm", "1"), ("intend", "2"), ("confirm", "2")])
+@pytest.mark.parametrize("step", [("confirm", "1"), ("record_intent", "2"), ("confirm", "2")])
 def test_a_move_that_is_killed_loses_and_doubles_nothing(home, step):
     housekeeping(home, ["1d"], "${business_date}", move=True)
     home.put("out", march(1, 3), SCHEMA)

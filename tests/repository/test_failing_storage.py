@@ -81,7 +81,7 @@ def test_a_server_that_is_not_there(home):
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize("moment", ["intend", "confirm"])
+@pytest.mark.parametrize("moment", ["record_intent", "confirm"])
 @pytest.mark.parametrize("outage", ["stops", "restarts"])
 def test_a_server_that_goes_away_around_the_commit(home, prepare, postgres, request, monkeypatch, moment, outage):
     keep_repository_on("postgres", home, request)
@@ -102,5 +102,5 @@ def test_a_server_that_goes_away_around_the_commit(home, prepare, postgres, requ
             if outage == "stops":
                 postgres.start()
     assert "The repository cannot be used" in str(error)
-    assert len(home.arrow()) == (1 if moment == "intend" else ROWS + 1)
+    assert len(home.arrow()) == (1 if moment == "record_intent" else ROWS + 1)
     recovers(home)

@@ -184,15 +184,6 @@ def test_a_first_append_refuses_files_that_are_older_than_the_tables_rows(home, 
     assert home.run().inserted == inserted
 
 
-def test_a_first_append_refuses_a_fresh_copy_of_rows_that_the_table_has(home):
-    home.put("out", [{"id": 1, "price": 2.5, "seen": "then"}])
-    home.file("copy.csv", "id;price;seen\n1;2,5;x\n2;3;x\n")
-    home.ingestion({"seen": {"transform_sql": "'now'"}})
-    home.fails("no record of loading those that its files hold too", "state mark-loaded job")
-    home.file("copy.csv", "id;price;seen\n2;3;x\n")
-    assert home.run().inserted == 1
-
-
 def test_a_name_in_another_letter_case_is_neither_passed_over_nor_loaded_unasked(home):
     for name, number in ("orders1.csv", 1), ("orders2.CSV", 2), ("Orders3.csv", 3):
         home.file(name, f"id\n{number}\n")

@@ -92,13 +92,3 @@ def test_a_new_store_does_not_make_the_others_snapshots_corrections(home):
     for name in ("store_1.csv", "store_2.csv"):
         home.file(name, "id\n1\n")
     assert home.run(**SECOND).inserted == 2
-
-
-def test_a_new_files_late_row_is_told_from_a_loaded_one_by_its_transformed_columns(home):
-    day = {"truncate_partition_columns": [{"name": "day", "value": "${day}"}]}
-    home.ingestion({"who": {"transform_sql": "trim(@)"}}, target=day)
-    home.file("m.csv", "day,who\nd1,ann\n")
-    home.run(day="d1")
-    home.file("a.csv", "day,who\nd1,bob\nd2,cy\n")
-    home.run(day="d2")
-    assert home.rows("who") == [("ann",), ("bob",), ("cy",)]

@@ -32,7 +32,7 @@ from support.tailing import lines
 ROWS_PER_FILE = 6
 FILES_PER_KILL = 4
 MOST_STEPS = 12
-STEPS = [(Scanner, "scan"), (History, "save"), (History, "finish"), (Ledger, "intend"), (Ledger, "confirm")]
+STEPS = [(Scanner, "scan"), (History, "save"), (History, "finish"), (Ledger, "record_intent"), (Ledger, "confirm")]
 STEPS += [(DataFiles, "move_in"), (Jobs, "_attempt"), (Storage, "keep")]
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import Format
-from guzzle_magic.plugins.targets import Commit, Restore, Stamp, TableState
+from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState
 from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.merge import Counts, Merge
@@ -38,10 +39,12 @@ class FileTarget:
     def rows(self, reach: Reach = ()) -> Relation:
         return self._engine.from_arrow(arrow_schema(self.schema).empty_table())
 
-    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
-        rows = self._engine.stage(rows)
+    @contextmanager
+    def prepare(self, change: Change) -> Iterator[Prepared]:
+        if isinstance(change, Merge):
+            raise DataError("Files cannot be merged into.", where=self.name, cure="Use overwrite.")
+        rows = self._engine.stage(change.rows)
         total = count_rows(self._engine, rows)
-        commit.approve(lambda: not total)
         conditions = {self.name: "true"}
         if OUTPUT_FILE in rows.names:
             names = (name for (name,) in fetch(self._engine, f"SELECT DISTINCT {OUTPUT_FILE} FROM {rows}"))
@@ -53,18 +56,19 @@ class FileTarget:
             }
             for name, draft in drafts.items():
                 self._write_file(rows, conditions[name], draft, name)
-            for name, draft in drafts.items():
-                self._folder.put(draft, name)
-        return Counts(inserted=total)
 
-    def merge(self, merge: Merge, commit: Commit) -> Counts:
-        raise DataError("Files cannot be merged into.", where=self.name, cure="Use overwrite.")
+            def commit(stamp: Stamp | None) -> Counts:
+                for name, draft in drafts.items():
+                    self._folder.put(draft, name)
+                return Counts(inserted=total)
+
+            yield Prepared(commit, lambda: not total)
 
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         return None
 
-    def last_version_by(self, writer: str, after_version: int) -> int | None:
-        return None
+    def stamps(self, after_version: int) -> dict[int, Stamp]:
+        return {}
 
     def restores(self, after_version: int) -> list[Restore]:
         return []

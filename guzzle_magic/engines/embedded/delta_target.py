@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +21,8 @@ from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import (
     MOST_SMALL_FILES,
     SMALL_FILE_BYTES,
-    Commit,
+    Change,
+    Prepared,
     Restore,
     Stamp,
     TableLocation,
@@ -68,13 +71,14 @@ class DeltaTarget:
             self._copies[partitions] = self.snapshot.rows(self.engine.connection, reach)
         return reshaped(self._copies[partitions], self.schema)
 
-    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
-        with self._committing():
-            return self._writes().write(self, rows, commit, replacing)
-
-    def merge(self, merge: Merge, commit: Commit) -> Counts:
-        with self._committing():
-            return self._writes().merge(self, merge, commit)
+    @contextmanager
+    def prepare(self, change: Change) -> Iterator[Prepared]:
+        writes = self._writes()
+        with ExitStack() as uncommitted:
+            with self._explaining():
+                prepare = writes.prepare_merge if isinstance(change, Merge) else writes.prepare_write
+                prepared = uncommitted.enter_context(prepare(self, change))
+            yield replace(prepared, commit=partial(self._commit, prepared))
 
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         version = delta_history.version_of(stamp, self._history(after_version))
@@ -87,8 +91,8 @@ class DeltaTarget:
             return after_version + 1
         return version
 
-    def last_version_by(self, writer: str, after_version: int) -> int | None:
-        return delta_history.last_version_by(writer, self._history(after_version))
+    def stamps(self, after_version: int) -> dict[int, Stamp]:
+        return delta_history.stamps_in(self._history(after_version))
 
     def restores(self, after_version: int) -> list[Restore]:
         return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
@@ -133,19 +137,24 @@ class DeltaTarget:
         is_plain = self.snapshot.is_plain_to_write if self.snapshot else "://" not in self.path
         return file_writes if is_plain and not self.needs_rewriting else library_writes
 
-    @contextmanager
-    def _committing(self) -> Iterator[None]:
-        try:
-            yield
-        except (DeltaError, OSError) as error:
-            if isinstance(error, CommitFailedError) or self._has_moved_on():
-                raise WriteConflict(where=self.name) from None
-            raise DataError(f"The table cannot be written: {error}", where=self.name) from None
+    def _commit(self, prepared: Prepared, stamp: Stamp | None) -> Counts:
+        with self._explaining():
+            counts = prepared.commit(stamp)
         handle = (
             self.snapshot.handle if self.snapshot else DeltaTable(self.path, None, dict(self.location.storage_options))
         )
         handle.update_incremental()
         self._adopt(Snapshot(self.location, handle))
+        return counts
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (DeltaError, OSError) as error:
+            if isinstance(error, CommitFailedError) or self._has_moved_on():
+                raise WriteConflict(where=self.name) from error
+            raise DataError(f"The table cannot be written: {error}", where=self.name) from error
 
     def _has_moved_on(self) -> bool:
         return self.snapshot is None and Snapshot.open(self.location) is not None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from deltalake import Schema
@@ -15,8 +17,8 @@ from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.engines.embedded.library_writes import add_new_columns
 from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
 from guzzle_magic.engines.embedded.verbatim_commit import commit_verbatim
-from guzzle_magic.plugins.engines import Relation, fetch
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.engines import fetch
+from guzzle_magic.plugins.targets import Prepared, Stamp, Write
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote_all
@@ -27,30 +29,16 @@ if TYPE_CHECKING:
     from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 
 
-def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | None) -> Counts:
-    engine, existing = target.engine, _files(target) if replacing else []
-    with DataFiles(engine.connection, target.path, target.partition_by) as files:
-        inserted = files.write(Query(engine.query_of(rows).sql, target.schema))
-        commit.approve(lambda: not inserted)
-        removed, deleted = [], 0
-        if existing:
-            hits = fetch(
-                engine,
-                f"SELECT {FILE_INDEX.name}, count(*) FROM {engine.relation(_numbered(target, existing))}"
-                f" WHERE {replacing} GROUP BY 1",
-            )
-            removed, deleted = [existing[index] for index, _ in hits], sum(count for _, count in hits)
-            if partly := [existing[index] for index, count in hits if count != existing[index].rows]:
-                survivors = engine.view(
-                    f"SELECT {quote_all(rows.names)} FROM {engine.relation(_numbered(target, partly))}"
-                    f" WHERE NOT coalesce({replacing}, false)"
-                )
-                files.write(engine.query_of(survivors))
-        _swap(target, files, removed, commit)
-    return Counts(inserted=inserted, deleted=deleted)
+@contextmanager
+def prepare_write(target: DeltaTarget, write: Write) -> Iterator[Prepared]:
+    with DataFiles(target.engine.connection, target.path, target.partition_by) as files:
+        inserted = files.write(Query(target.engine.query_of(write.rows).sql, target.schema))
+        removed, deleted = _delete(target, files, write.replacing) if write.replacing else ([], 0)
+        yield Prepared(partial(_swap, target, files, removed, Counts(inserted, 0, deleted)), lambda: not inserted)
 
 
-def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
+@contextmanager
+def prepare_merge(target: DeltaTarget, merge: Merge) -> Iterator[Prepared]:
     connection, existing = target.engine.connection, _files(target, merge.reach)
     changes = ChangeSet.compute(target, merge, _numbered(target, existing), (FILE_INDEX, ROW_INDEX))
     file, row = changes.identity
@@ -58,9 +46,9 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     touched = connection.rows(f"SELECT file, count(*) > count(DISTINCT row) FROM ({gone}) GROUP BY 1 ORDER BY 1")
     if any(is_ambiguous for _, is_ambiguous in touched):
         raise ambiguous_match(target.name)
-    commit.approve(lambda: False)
     if changes.counts == Counts() and target.snapshot and target.schema == target.snapshot.schema:
-        return changes.counts
+        yield Prepared(lambda stamp: Counts())
+        return
 
     values = ", ".join(changes.values)
     new_rows = f"SELECT {values} FROM ({changes.sql}) WHERE {changes.does('insert', 'update')}"
@@ -75,8 +63,20 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
         )
     with DataFiles(connection, target.path, target.partition_by) as files:
         files.write(Query(new_rows, target.schema))
-        _swap(target, files, removed, commit)
-    return changes.counts
+        yield Prepared(partial(_swap, target, files, removed, changes.counts))
+
+
+def _delete(target: DeltaTarget, files: DataFiles, condition: str) -> tuple[list[DataFile], int]:
+    """Gives the files that hold rows to delete, and the number of those rows. Their other rows are written anew."""
+    engine = target.engine
+    if not (existing := _files(target)):
+        return [], 0
+    stored = engine.relation(_numbered(target, existing))
+    hits = fetch(engine, f"SELECT {FILE_INDEX.name}, count(*) FROM {stored} WHERE {condition} GROUP BY 1")
+    if partly := [existing[index] for index, count in hits if count != existing[index].rows]:
+        names, mixed = quote_all(column.name for column in target.schema), engine.relation(_numbered(target, partly))
+        files.write(engine.query_of(engine.view(f"SELECT {names} FROM {mixed} WHERE NOT coalesce({condition}, false)")))
+    return [existing[index] for index, _ in hits], sum(count for _, count in hits)
 
 
 def _files(target: DeltaTarget, reach: Reach = ()) -> list[DataFile]:
@@ -88,21 +88,24 @@ def _numbered(target: DeltaTarget, files: Sequence[DataFile]) -> Query:
     return reshaped(target.snapshot.read_files(files, numbered=True), schema) if target.snapshot else no_rows(schema)
 
 
-def _swap(target: DeltaTarget, files: DataFiles, removed: Sequence[DataFile], commit: Commit) -> None:
+def _swap(
+    target: DeltaTarget, files: DataFiles, removed: Sequence[DataFile], counts: Counts, stamp: Stamp | None
+) -> Counts:
     target.engine.connection.raise_if_cancelled()
-    properties, partition_by = target.commit_properties(commit.stamp), list(target.partition_by)
+    properties, partition_by = target.commit_properties(stamp), list(target.partition_by)
     if target.snapshot is None:
         schema = Schema.from_arrow(arrow_schema(target.schema))
         create_table_with_add_actions(
             target.path, schema, files.move_in(), partition_by=partition_by, commit_properties=properties
         )
-        return
+        return counts
     add_new_columns(target)
     if not all(file.is_removable_by_deltalake for file in removed):
-        commit_verbatim(target.snapshot, files.move_in(), removed, commit.stamp)
-        return
+        commit_verbatim(target.snapshot, files.move_in(), removed, stamp)
+        return counts
     now, handle = int(time.time() * 1000), target.snapshot.handle
     removals = [RemoveAction(file.path, True, now, file.size) for file in removed]
     handle.create_write_transaction(
         [*files.move_in(), *removals], "append", handle.schema(), partition_by, commit_properties=properties
     )
+    return counts

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -9,8 +12,8 @@ from deltalake import Schema, write_deltalake
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
 from guzzle_magic.engines.embedded.connection import as_table, named, positional
-from guzzle_magic.plugins.engines import Relation, count_rows
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.engines import count_rows
+from guzzle_magic.plugins.targets import Prepared, Stamp, Write
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote
@@ -23,25 +26,31 @@ if TYPE_CHECKING:
 _ROW_NUMBER = Column("_guzzle_row_number", BIGINT)
 
 
-def write(target: DeltaTarget, rows: Relation, commit: Commit, replacing: str | None) -> Counts:
-    engine = target.engine
+def prepare_write(target: DeltaTarget, write: Write) -> AbstractContextManager[Prepared]:
+    engine, replacing = target.engine, write.replacing
     if target.snapshot and (replacing or target.needs_rewriting):
         target.snapshot.refuse_if_deltalake_cannot_remove()
-    rows = engine.stage(rows)
+    rows = engine.stage(write.rows)
     inserted = count_rows(engine, rows)
-    commit.approve(lambda: not inserted)
     if replacing not in (None, "true") and target.snapshot:
-        return merge(target, Merge.replacing(str(replacing), rows.name, rows.schema), Commit(commit.stamp))
+        commit = _merging(target, Merge.replacing(str(replacing), rows.name, rows.schema))
+        return nullcontext(Prepared(commit, lambda: not inserted))
     new_rows, deleted = Query(engine.query_of(rows).sql, target.schema), 0
     if replacing and target.snapshot:
         deleted = count_rows(engine, engine.relation(target.snapshot.rows(engine.connection)))
     elif target.needs_rewriting:
         new_rows = Query(f"{positional(target.current_rows())} UNION ALL {positional(new_rows)}", target.schema)
-    _write_all(target, new_rows, commit, overwrite=bool(replacing) or target.needs_rewriting)
-    return Counts(inserted=inserted, deleted=deleted)
+    overwrite = bool(replacing) or target.needs_rewriting
+    commit = partial(_write_all, target, new_rows, Counts(inserted, 0, deleted), overwrite=overwrite)
+    return nullcontext(Prepared(commit, lambda: not inserted))
 
 
-def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
+def prepare_merge(target: DeltaTarget, merge: Merge) -> AbstractContextManager[Prepared]:
+    return nullcontext(Prepared(_merging(target, merge)))
+
+
+def _merging(target: DeltaTarget, merge: Merge) -> Callable[[Stamp | None], Counts]:
+    """Works out the changes, and gives the function that commits them."""
     connection, schema = target.engine.connection, target.schema
     if target.snapshot:
         target.snapshot.refuse_if_deltalake_cannot_remove()
@@ -51,7 +60,6 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     *old_values, row = changes.identity
     if connection.rows(f"SELECT count({row}) > count(DISTINCT {row}) FROM ({changes.sql})")[0][0]:
         raise ambiguous_match(target.name)
-    commit.approve(lambda: False)
     values = ", ".join(changes.values)
     if target.snapshot is None or target.needs_rewriting:
         rows = (
@@ -59,8 +67,7 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
             f" SELECT {values} FROM {as_table(numbered, 'old')}"
             f" ANTI JOIN ({changes.sql}) AS gone ON old.c{len(schema)} = gone.{row}"
         )
-        _write_all(target, Query(rows, schema), commit, overwrite=True)
-        return changes.counts
+        return partial(_write_all, target, Query(rows, schema), changes.counts, overwrite=True)
 
     # deltalake has no row ids, so a row is matched by all its old values. Equal rows change alike.
     action = f"if({changes.does('insert')}, 'insert', if({changes.does('update')}, 'update', 'delete'))"
@@ -71,18 +78,23 @@ def merge(target: DeltaTarget, merge: Merge, commit: Commit) -> Counts:
     same_row = [f"(t.{quote(c.name)} IS NOT DISTINCT FROM s.{old})" for c, old in zip(schema, old_values, strict=True)]
     new_values = {quote(c.name): f"s.{new}" for c, new in zip(schema, changes.values, strict=True)}
     partitions = target.snapshot.partition_filter(merge.reach, "t.")
-    add_new_columns(target)
-    with connection.reader(source) as reader:
-        merger = target.snapshot.handle.merge(
-            reader,
-            " AND ".join(filter(None, ["s.action <> 'insert'", partitions, *same_row])),
-            source_alias="s",
-            target_alias="t",
-            commit_properties=target.commit_properties(commit.stamp),
-        )
-        merger.when_matched_delete("s.action = 'delete'").when_matched_update(new_values)
-        merger.when_not_matched_insert(new_values, "s.action = 'insert'").execute()
-    return changes.counts
+    handle = target.snapshot.handle
+
+    def commit(stamp: Stamp | None) -> Counts:
+        add_new_columns(target)
+        with connection.reader(source) as reader:
+            merger = handle.merge(
+                reader,
+                " AND ".join(filter(None, ["s.action <> 'insert'", partitions, *same_row])),
+                source_alias="s",
+                target_alias="t",
+                commit_properties=target.commit_properties(stamp),
+            )
+            merger.when_matched_delete("s.action = 'delete'").when_matched_update(new_values)
+            merger.when_not_matched_insert(new_values, "s.action = 'insert'").execute()
+        return changes.counts
+
+    return commit
 
 
 def add_new_columns(target: DeltaTarget) -> None:
@@ -91,7 +103,7 @@ def add_new_columns(target: DeltaTarget) -> None:
         target.snapshot.handle.alter.add_columns(fields, commit_properties=target.commit_properties(None))
 
 
-def _write_all(target: DeltaTarget, rows: Query, commit: Commit, *, overwrite: bool) -> None:
+def _write_all(target: DeltaTarget, rows: Query, counts: Counts, stamp: Stamp | None, *, overwrite: bool) -> Counts:
     options: dict[str, Any] = {"mode": "error", "storage_options": dict(target.location.storage_options)}
     if snapshot := target.snapshot:
         options = {"mode": "overwrite" if overwrite else "append"}
@@ -105,6 +117,7 @@ def _write_all(target: DeltaTarget, rows: Query, commit: Commit, *, overwrite: b
             snapshot.handle if snapshot else target.path,
             pa.RecordBatchReader.from_batches(schema, batches),
             partition_by=list(target.partition_by),
-            commit_properties=target.commit_properties(commit.stamp),
+            commit_properties=target.commit_properties(stamp),
             **options,
         )
+    return counts

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.engines import delta_history
@@ -16,7 +17,8 @@ from guzzle_magic.plugins.engines import Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import (
     MOST_SMALL_FILES,
     SMALL_FILE_BYTES,
-    Commit,
+    Change,
+    Prepared,
     Restore,
     Stamp,
     TableLocation,
@@ -63,51 +65,18 @@ class SparkDeltaTarget:
         source = f"FROM {self._sql_name} VERSION AS OF {self.state.version}" if self.state else "LIMIT 0"
         return self._engine.view(f"SELECT {', '.join(items)} {source}")
 
-    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
-        engine = self._engine
-        commit.approve(lambda: engine.compute(rows, lambda frame: frame.isEmpty()))
-        if self.state is None:
-            replacing = None
-        if replacing not in (None, "true"):
-            rows = engine.stage(rows)
-            if count_rows(engine, rows, f"NOT coalesce({replacing}, false)"):
-                return self.merge(Merge.replacing(str(replacing), rows.name, rows.schema), Commit(commit.stamp))
-        deleted = self._count(replacing) if replacing else 0
-        self._refuse_if_stale()
-        options = {"userMetadata": delta_history.stamp_text(commit.stamp)} if commit.stamp else {}
-        if replacing == "true":
-            options["overwriteSchema"] = str((self.schema, self.partition_by) != self._stored).lower()
-        elif replacing:
-            options["replaceWhere"] = replacing
-        if replacing != "true":
-            self._reshape()
-        self._save(rows, "overwrite" if replacing else "append" if self.state else "error", options)
-        metrics = self._committed("numOutputRows", commit.stamp)
-        return Counts(
-            inserted=int(metrics.get("numOutputRows", 0)) - int(metrics.get("numCopiedRows", 0)), deleted=deleted
-        )
-
-    def merge(self, merge: Merge, commit: Commit) -> Counts:
-        engine = self._engine
-        if self.state is None:
-            changes = merge.changes(self.rows().name, self.schema)
-            return self.write(engine.view(f"SELECT * EXCEPT ({CLAUSE}) FROM ({changes})"), commit)
-        commit.approve(lambda: False)
-        counts = None
-        if needs_own_count(merge):
-            changes = merge.changes(f"(SELECT * FROM {self.rows()} t WHERE {within(merge.reach, 't')})", ())
-            counts = merge.count(dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM ({changes}) GROUP BY 1")))
-        self._refuse_if_stale()
-        self._reshape()
-        engine.collect(merge_statement(merge, self._sql_name, self.schema))
-        metrics = self._committed("numTargetRowsInserted", None)
-        return counts or counts_from_metrics(merge, metrics)
+    def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
+        """Spark writes and commits in one statement. Rows that a load checks first are already staged."""
+        if isinstance(change, Merge):
+            return nullcontext(Prepared(partial(self._merge, change)))
+        is_empty = partial(self._engine.compute, change.rows, lambda frame: frame.isEmpty())
+        return nullcontext(Prepared(partial(self._write, change.rows, change.replacing), is_empty))
 
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         return delta_history.version_of(stamp, self._history(after_version))
 
-    def last_version_by(self, writer: str, after_version: int) -> int | None:
-        return delta_history.last_version_by(writer, self._history(after_version))
+    def stamps(self, after_version: int) -> dict[int, Stamp]:
+        return delta_history.stamps_in(self._history(after_version))
 
     def restores(self, after_version: int) -> list[Restore]:
         return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
@@ -124,6 +93,44 @@ class SparkDeltaTarget:
         ):
             with suppress(GuzzleError):  # The load has landed, and a later one tries again.
                 self._engine.collect(f"OPTIMIZE {self._sql_name}")
+
+    def _write(self, rows: Relation, replacing: str | None, stamp: Stamp | None) -> Counts:
+        engine = self._engine
+        if self.state is None:
+            replacing = None
+        if replacing not in (None, "true"):
+            rows = engine.stage(rows)
+            if count_rows(engine, rows, f"NOT coalesce({replacing}, false)"):
+                return self._merge(Merge.replacing(str(replacing), rows.name, rows.schema), stamp)
+        deleted = self._count(replacing) if replacing else 0
+        self._refuse_if_stale()
+        options = {"userMetadata": delta_history.stamp_text(stamp)} if stamp else {}
+        if replacing == "true":
+            options["overwriteSchema"] = str((self.schema, self.partition_by) != self._stored).lower()
+        elif replacing:
+            options["replaceWhere"] = replacing
+        if replacing != "true":
+            self._reshape()
+        self._save(rows, "overwrite" if replacing else "append" if self.state else "error", options)
+        metrics = self._committed("numOutputRows", stamp)
+        return Counts(
+            inserted=int(metrics.get("numOutputRows", 0)) - int(metrics.get("numCopiedRows", 0)), deleted=deleted
+        )
+
+    def _merge(self, merge: Merge, stamp: Stamp | None) -> Counts:
+        engine = self._engine
+        if self.state is None:
+            changes = merge.changes(self.rows().name, self.schema)
+            return self._write(engine.view(f"SELECT * EXCEPT ({CLAUSE}) FROM ({changes})"), None, stamp)
+        counts = None
+        if needs_own_count(merge):
+            changes = merge.changes(f"(SELECT * FROM {self.rows()} t WHERE {within(merge.reach, 't')})", ())
+            counts = merge.count(dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM ({changes}) GROUP BY 1")))
+        self._refuse_if_stale()
+        self._reshape()
+        engine.collect(merge_statement(merge, self._sql_name, self.schema))
+        metrics = self._committed("numTargetRowsInserted", None)
+        return counts or counts_from_metrics(merge, metrics)
 
     def _count(self, where: str) -> int:
         if where == "true" and self.state:

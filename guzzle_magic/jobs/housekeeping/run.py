@@ -16,7 +16,7 @@ from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.outcome import after_merge
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Relation
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.targets import commit_change
 from guzzle_magic.sql.merge import Clause, Merge
 
 
@@ -38,9 +38,8 @@ def keep_house(section: HousekeepingSection, context: RunContext) -> None:
             check(table.rows(), after_merge(context.engine, table.rows(), removal))
         move = _copy(section, primary, plan) if section.operation == "move" else {}
         context.progress("deleting")
-        if not context.is_preview:
-            primary.ledger.intend(table, (), (), move)
-        report.counts = replace(report.counts, deleted=table.merge(removal, Commit(primary.ledger.stamp)).deleted)
+        stamp = primary.ledger.record_intent(table, state=move)
+        report.counts = replace(report.counts, deleted=commit_change(table, removal, stamp).deleted)
         report.is_committed = report.has_side_effects = not context.is_preview
         primary.ledger.confirm(table)
 

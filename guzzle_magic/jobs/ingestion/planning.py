@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError, listing, nearest
@@ -11,6 +11,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
 from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.row_rules import ColumnPlan, RulePlan
+from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.loading.shaping import widened
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import ColumnFinder, Format, column_key
@@ -83,7 +84,15 @@ def plan_rules(
         # Transforms keep their listed order, since one may use a column that an earlier one made.
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
     plans = [replace(plan, spelling=configured_spelling(plan.type, options)) for plan in columns.values()]
-    return RulePlan(plans, section.filter_sql, offered)
+    return RulePlan(plans, section.filter_sql, offered, partition=_truncated_partition(job.target, plans))
+
+
+def _truncated_partition(target: TargetSection, plans: Sequence[ColumnPlan]) -> dict[str, str | None]:
+    """Another partition's row would be deleted by that partition's run, and doubled by a rerun of this one."""
+    values = {column_key(pair.name): pair.value for pair in target.truncate_partition_columns}
+    from_source = values.keys() - {column_key(column.name) for column in target.additional_columns}
+    is_append = target.operation is Operation.APPEND
+    return {plan.name: values[key] for plan in plans if is_append and (key := column_key(plan.name)) in from_source}
 
 
 def types_not_kept(job: IngestionJob, target: Target) -> list[str]:

@@ -6,7 +6,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.rejects import DELIVERY_ID, Rejects
 from guzzle_magic.loading.sections import RejectProperties
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.quoting import literal
 
 LONGEST_STEM = 100
@@ -23,5 +23,5 @@ def write_reject_files(context: RunContext, rejects: Rejects, endpoint: str, pro
     context.run_script(endpoint, properties.pre_sql)
     target = context.datastore(endpoint).file_target(context.engine, str(properties.path), format_)
     target.define(rows.schema, ())
-    target.write(rows, Commit())
+    commit_change(target, Write(rows))
     context.run_script(endpoint, properties.post_sql)

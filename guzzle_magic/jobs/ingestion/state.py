@@ -91,5 +91,5 @@ class JobState:
                 cure="Create it first. To start a first load part-way, give the watermark column a `value`.",
             )
         last = ledger.last_load()
-        ledger.intend(target, last.source_columns if last else (), deliveries, state)
+        ledger.record_intent(target, last.source_columns if last else (), deliveries, state)
         ledger.confirm(target)

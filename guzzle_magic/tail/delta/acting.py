@@ -6,7 +6,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.plugins.engines import Relation
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.tail.delta.lake import Lake
 from guzzle_magic.tail.destinations import Work
@@ -32,7 +32,7 @@ def act(lake: Lake, work: Work, action: Action, sql: str, context: RunContext) -
     with Destination.open(context, section) as destination:
         if template and destination.target.state is None:
             destination.target.define(template.schema, template.partition_by)
-            destination.target.write(destination.target.rows(), Commit())
+            commit_change(destination.target, Write(destination.target.rows()))
             destination.start_over()
         if not destination.has_appended_in_stage():
             load(destination, Source(_rows(lake, work, action, sql, context), ()))

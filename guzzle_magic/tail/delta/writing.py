@@ -17,6 +17,7 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.rejects import Origin, Rejects
 from guzzle_magic.loading.sections import RejectSection
+from guzzle_magic.loading.source import Validator
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.repository.records import Delivery
@@ -233,7 +234,7 @@ class BatchWriter:
         deliveries = [self._delivery(number, by_file.get(number, 0)) for number in due]
         selected = self._engine.view(f"SELECT {items} FROM {rows} WHERE {wanted}")
         self._refuse_rows_of_unknown_loads(destination, selected)
-        load(destination, Source(selected, (), review=lambda intend: intend(deliveries)))
+        load(destination, Source(selected, (), validator=Validator(deliveries)))
         return self._context.report.counts
 
     def _refuse_rows_of_unknown_loads(self, destination: Destination, rows: Relation) -> None:

@@ -28,13 +28,18 @@ def latest(connection: sa.Connection, table: str) -> TableState:
 
 
 def version_of(connection: sa.Connection, table: str, stamp: Stamp) -> int | None:
-    is_stamped = LEDGER.c.table_name == table, LEDGER.c.writer == stamp.writer, LEDGER.c.load_id == stamp.load_id
-    return connection.scalar(sa.select(LEDGER.c.version).where(*is_stamped)) if _exists(connection) else None
+    found = _stamps(connection, LEDGER.c.table_name == table, LEDGER.c.load_id == stamp.load_id)
+    return next((version for version, one in found.items() if one.writer == stamp.writer), None)
 
 
-def last_version_by(connection: sa.Connection, table: str, writer: str, after_version: int) -> int | None:
-    is_later = LEDGER.c.table_name == table, LEDGER.c.writer == writer, LEDGER.c.version > after_version
-    return connection.scalar(sa.select(sa.func.max(LEDGER.c.version)).where(*is_later)) if _exists(connection) else None
+def stamps(connection: sa.Connection, table: str, after_version: int) -> dict[int, Stamp]:
+    return _stamps(connection, LEDGER.c.table_name == table, LEDGER.c.version > after_version)
+
+
+def _stamps(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> dict[int, Stamp]:
+    query = sa.select(LEDGER.c.version, LEDGER.c.writer, LEDGER.c.load_id).where(LEDGER.c.writer.is_not(None))
+    rows = connection.execute(query.where(*conditions)) if _exists(connection) else ()
+    return {version: Stamp(text.partition("\n")[0], id_, text.partition("\n")[2]) for version, text, id_ in rows}
 
 
 def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp | None) -> None:
@@ -46,8 +51,10 @@ def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp
         else:
             LEDGER.create(connection)
     row = {"table_name": table, "version": state.version, "table_id": state.id}
+    if stamp:  # The stage is the writer's second line.
+        row |= {"writer": f"{stamp.writer}\n{stamp.stage}".rstrip("\n"), "load_id": stamp.load_id}
     try:
-        connection.execute(LEDGER.insert(), row | (vars(stamp) if stamp else {}))
+        connection.execute(LEDGER.insert(), row)
     except IntegrityError:
         raise WriteConflict(where=table) from None
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from guzzle_connectors.datastores.database.reading import read_query
 from guzzle_connectors.datastores.database.server import Server, reflect, schema_of
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
-from guzzle_magic.plugins.targets import Commit, Restore, Stamp, TableState
+from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState, Write
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
@@ -47,23 +48,42 @@ class DatabaseTarget:
     def rows(self, reach: Reach = ()) -> Relation:
         return self._read({}, reach)
 
-    def write(self, rows: Relation, commit: Commit, replacing: str | None = None) -> Counts:
-        rows = self._engine.stage(rows)
+    def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
+        """The rows wait in the engine, so that the transaction is as short as it can be."""
+        if isinstance(change, Merge):
+            return nullcontext(Prepared(partial(self._merge, change)))
+        rows = self._engine.stage(change.rows)
         inserted = count_rows(self._engine, rows)
-        commit.approve(lambda: not inserted)
+        return nullcontext(Prepared(partial(self._write, replace(change, rows=rows), inserted), lambda: not inserted))
+
+    def landed(self, stamp: Stamp, after_version: int) -> int | None:
+        with self._server.connection() as connection:
+            return ledger.version_of(connection, self.name, stamp)
+
+    def stamps(self, after_version: int) -> dict[int, Stamp]:
+        with self._server.connection() as connection:
+            return ledger.stamps(connection, self.name, after_version)
+
+    def restores(self, after_version: int) -> list[Restore]:
+        return []
+
+    def tidy(self) -> None:
+        """The database looks after its own files."""
+
+    def _write(self, write: Write, inserted: int, stamp: Stamp | None) -> Counts:
+        rows, replacing = write.rows, write.replacing
         if replacing not in (None, "true") and self.state:
-            approved = Commit(commit.stamp, unfilled=commit.unfilled)
-            return self.merge(Merge.replacing(str(replacing), rows.name, rows.schema), approved)
-        with self._committing(commit.stamp) as connection, self._refusing_cascades(connection, bool(replacing)):
+            merge = Merge.replacing(str(replacing), rows.name, rows.schema)
+            return self._merge(replace(merge, unfilled=write.unfilled), stamp)
+        with self._committing(stamp) as connection, self._refusing_cascades(connection, bool(replacing)):
             table = self._shaped(connection)
             deleted = connection.execute(table.delete()).rowcount if replacing else 0
-            self._insert(connection, table, rows, "true", commit.unfilled)
+            self._insert(connection, table, rows, "true", write.unfilled)
         return Counts(inserted=inserted, deleted=deleted)
 
-    def merge(self, merge: Merge, commit: Commit) -> Counts:
-        commit.approve(lambda: False)
+    def _merge(self, merge: Merge, stamp: Stamp | None) -> Counts:
         engine, reach = self._engine, [self._listing(key, merge.source) for key in merge.reach]
-        with self._committing(commit.stamp) as connection, self._refusing_cascades(connection, merge.on == "false"):
+        with self._committing(stamp) as connection, self._refusing_cascades(connection, merge.on == "false"):
             identity = self._lock(connection)
             carried = {alias: f"{quote(merge.target_alias)}.{alias}" for alias in identity}
             stored = self._read(identity, reach)
@@ -76,24 +96,10 @@ class DatabaseTarget:
             ):
                 clause, condition = merge.clauses[number], f"{CLAUSE} = {number}"
                 if clause.action == "insert":
-                    self._insert(connection, table, changes, condition, commit.unfilled)
+                    self._insert(connection, table, changes, condition, merge.unfilled)
                 else:
                     self._change(connection, table, changes, condition, identity, list(clause.values))
         return merge.count(rows_by_clause)
-
-    def landed(self, stamp: Stamp, after_version: int) -> int | None:
-        with self._server.connection() as connection:
-            return ledger.version_of(connection, self.name, stamp)
-
-    def last_version_by(self, writer: str, after_version: int) -> int | None:
-        with self._server.connection() as connection:
-            return ledger.last_version_by(connection, self.name, writer, after_version)
-
-    def restores(self, after_version: int) -> list[Restore]:
-        return []
-
-    def tidy(self) -> None:
-        """The database looks after its own files."""
 
     def _look(self) -> None:
         self._table: sa.Table | None = None

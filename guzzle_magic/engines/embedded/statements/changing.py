@@ -11,7 +11,7 @@ from guzzle_magic.engines.embedded.snapshot import no_rows
 from guzzle_magic.engines.embedded.statements.tables import Step, Tables, column_of, partition_column_of
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.engines import Relation, fetch
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.merge import Clause, Merge, Side
 from guzzle_magic.sql.parsing import Node, text_of
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
@@ -33,7 +33,7 @@ def insert(tables: Tables, node: exp.Insert) -> Step:
     if where := node.args.get("where"):
         return _replace_where(tables, target, rows, where)
     replacing = all_of(f"{quote(name)} <=> {value}" for name, value in fixed.items())
-    return lambda: target.write(rows, Commit(), replacing if node.args.get("overwrite") else None)
+    return lambda: commit_change(target, Write(rows, replacing if node.args.get("overwrite") else None))
 
 
 def _fixed_partitions(target: DeltaTarget, partition: exp.Partition | None) -> dict[str, str]:
@@ -74,7 +74,7 @@ def _replace_where(tables: Tables, target: DeltaTarget, rows: Relation, where: N
         staged = tables.engine.stage(rows)
         if fetch(tables.engine, outside.replace("{}", staged.name, 1)):
             raise SqlError(f"Some new rows do not meet REPLACE WHERE {text_of(where)}.", where=target.name)
-        target.write(staged, Commit(), text_of(where))
+        commit_change(target, Write(staged, text_of(where)))
 
     return run
 
@@ -103,12 +103,12 @@ def merge(tables: Tables, node: exp.Merge) -> Step:
 
 def truncate(tables: Tables, node: exp.TruncateTable) -> Step:
     target = tables.existing(node.expressions[0])
-    return lambda: target.write(tables.engine.relation(no_rows(target.schema)), Commit(), "true")
+    return lambda: commit_change(target, Write(tables.engine.relation(no_rows(target.schema)), "true"))
 
 
 def _merging(tables: Tables, target: DeltaTarget, changes: Merge) -> Step:
     tables.view(changes.changes(tables.engine.relation(no_rows(target.schema)).name, target.schema))
-    return lambda: target.merge(changes, Commit())
+    return lambda: commit_change(target, changes)
 
 
 def _assigned(target: DeltaTarget, name: Node, table: exp.Table) -> Column:

@@ -13,7 +13,7 @@ from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.statements.tables import Step, Tables, explaining
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.engines import Relation
-from guzzle_magic.plugins.targets import Commit
+from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.arrow import arrow_type
 from guzzle_magic.sql.parsing import text_of, type_of
 from guzzle_magic.sql.translation.statement_forms import table_properties
@@ -79,7 +79,7 @@ def _create_empty(target: DeltaTarget, schema: Schema, partition_by: list[str], 
 
 def _fill(target: DeltaTarget, rows: Relation, partition_by: list[str], node: exp.Create) -> None:
     target.define(rows.schema, partition_by)
-    target.write(rows, Commit(), "true")
+    commit_change(target, Write(rows, "true"))
     if target.snapshot and (properties := table_properties(node)):
         target.snapshot.handle.alter.set_table_properties(properties, raise_if_not_exists=False)
     if target.snapshot and (comment := _comment(node)):
