@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from guzzle_magic.commands.base import Arguments, Confirmable, Outline, WithParameters, command
-from guzzle_magic.commands.browsing import AnyStatus, Id, Moment, MomentOrDayEnd
-from guzzle_magic.commands.unused_parameters import refuse_unused, refuse_wish_for_preview
+from guzzle_magic.commands.browsing import AnyStatus, Id, MomentOrDayEnd, WrittenDate, business_date_of
+from guzzle_magic.commands.unused_parameters import refuse_missing_options, refuse_unused
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.errors import UsageError, nearest
@@ -36,7 +36,7 @@ def run_job_group(session: Session, arguments: GroupArguments) -> Result:
     """Run a job group."""
     from guzzle_magic.orchestration import groups
 
-    refuse_wish_for_preview(session, arguments)
+    refuse_missing_options(session, arguments)
     return groups.run_job_group(session, arguments.name, arguments.parameters)
 
 
@@ -66,7 +66,7 @@ def run_stage(session: Session, arguments: StageArguments) -> Result:
     from guzzle_magic.orchestration.batch_stage import RESUME
     from guzzle_magic.orchestration.stages import run_stages
 
-    refuse_wish_for_preview(session, arguments)
+    refuse_missing_options(session, arguments)
     refuse_unused(session, arguments, ("start_date", "end_date"), "It runs all open dates, or one business_date.")
     stages = {"stage": arguments.stage} if arguments.stage else {}
     resuming = {RESUME: "y"} if session.ticket and session.ticket.is_carried_on else {}
@@ -74,9 +74,9 @@ def run_stage(session: Session, arguments: StageArguments) -> Result:
 
 
 class InitBatchArguments(Confirmable, WithParameters):
-    business_date: Moment | None = Field(None, description="One date, in place of a range.")
-    start_date: Moment | None = Field(None, description="By default, one period after the latest batch.")
-    end_date: Moment | None = Field(None, description="Included if a step lands on it. By default, now.")
+    business_date: WrittenDate | None = Field(None, description="One date, in place of a range.")
+    start_date: WrittenDate | None = Field(None, description="By default, one period after the latest batch.")
+    end_date: WrittenDate | None = Field(None, description="Included if a step lands on it. By default, now.")
     increments: int | None = Field(None, ge=1, description="How many batches to make, in place of end_date.")
     period: Period | None = Field(None, description="Days, or 6h, 15m, 30s. By default, the context's.")
     ask: bool = Field(False, description="Show how many batches that is, and wait for consent.")
@@ -93,14 +93,18 @@ def init_batch(session: Session, arguments: InitBatchArguments) -> Result:
     """Make a context's batches for one business date, or for a range."""
     from guzzle_magic.orchestration.batches import Dates, init_batches
 
-    range_of_dates = arguments.start_date, arguments.end_date, arguments.increments, arguments.period
+    only, start, end = (
+        business_date_of(date, session, arguments.parameters.get("environment"))
+        for date in (arguments.business_date, arguments.start_date, arguments.end_date)
+    )
+    dates = Dates(only, start, end, arguments.increments, arguments.period)
     consent = Consent(arguments.yes or not arguments.ask, arguments.confirm)
-    return init_batches(session, Dates(arguments.business_date, *range_of_dates), arguments.parameters, consent)
+    return init_batches(session, dates, arguments.parameters, consent)
 
 
 class BatchesArguments(WithParameters):
     status: AnyStatus | None = None
-    start_date: Moment | None = None
+    start_date: WrittenDate | None = None
     end_date: MomentOrDayEnd | None = None
     limit: int = Field(60, ge=1, le=1_000_000)
 
@@ -125,7 +129,7 @@ def batches(session: Session, arguments: BatchesArguments) -> Result:
         environment,
         [each.context for each in contexts] if given else None,
         statuses=[arguments.status] if arguments.status else (),
-        since=arguments.start_date,
+        since=business_date_of(arguments.start_date, session, environment),
         until=arguments.end_date,
         limit=arguments.limit,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, time
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import Distribution
 from typing import Annotated
 
@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.history import find_run, shown_to
 from guzzle_magic.commands.parsing import find_command, usage
+from guzzle_magic.config.business_dates import in_zone
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import checked
 from guzzle_magic.config.parameters import parse_date
@@ -28,13 +29,25 @@ def _moment(value: object) -> datetime:
     return checked(parse_date)(str(value), "The date")
 
 
+def _written_date(value: object) -> datetime:
+    return checked(partial(parse_date, takes_offset=True))(str(value), "The date")
+
+
 def _moment_or_day_end(value: object) -> datetime:
     return _moment(value) if ":" in str(value) else datetime.combine(_moment(value), time.max)
+
+
+def business_date_of(written: datetime | None, session: Session, environment: str | None) -> datetime | None:
+    """Only a date with an offset needs the environment."""
+    if written is None or written.tzinfo is None:
+        return written
+    return in_zone(written, session.scope({"environment": environment} if environment else {}).zone)
 
 
 Id = Annotated[int, Field(ge=0, lt=10**18)]
 AnyStatus = Annotated[Status, BeforeValidator(str.upper)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
+WrittenDate = Annotated[datetime, BeforeValidator(_written_date)]
 MomentOrDayEnd = Annotated[datetime, BeforeValidator(_moment_or_day_end)]
 
 
@@ -76,7 +89,7 @@ class RunsArguments(InEnvironment):
     parent: Id | None = Field(None, description="Only the runs directly inside this one.")
     batch: Id | None = None
     stage: str | None = None
-    business_date: Moment | None = None
+    business_date: WrittenDate | None = None
     since: Moment | None = Field(None, description="The earliest start, in UTC.")
     until: MomentOrDayEnd | None = Field(None, description="The latest start, in UTC.")
     limit: int = Field(20, ge=1, le=1_000_000)
@@ -93,7 +106,8 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
     repository = open_repository(session.home, create=False)
     if arguments.id is None:
         wanted = RunFilter(
-            **arguments.model_dump(include={"name", "status", "module", "stage", "business_date"}),
+            **arguments.model_dump(include={"name", "status", "module", "stage"}),
+            business_date=business_date_of(arguments.business_date, session, arguments.environment),
             parent_job_instance_id=arguments.parent,
             batch_id=arguments.batch,
             environment=arguments.environment or session.defaults.get("environment"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pydantic import Field
 
 from guzzle_magic.commands.base import Outline, WithParameters, command
-from guzzle_magic.commands.unused_parameters import refuse_wish_for_preview
+from guzzle_magic.commands.unused_parameters import refuse_missing_options
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Result
 
@@ -28,7 +28,7 @@ def run_job(session: Session, arguments: JobArguments) -> Result:
     """Run a job."""
     from guzzle_magic.jobs import runner
 
-    refuse_wish_for_preview(session, arguments)
+    refuse_missing_options(session, arguments)
     return runner.run_job(session, arguments.name, arguments.parameters)
 
 

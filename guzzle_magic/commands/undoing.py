@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, create_model
 
 from guzzle_magic.commands.base import Confirmable, WithParameters, command
-from guzzle_magic.commands.browsing import Id, Moment
+from guzzle_magic.commands.browsing import Id, WrittenDate
 from guzzle_magic.commands.unused_parameters import refuse_unused
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import split_names
@@ -39,7 +39,7 @@ class _ReplayOptions(Confirmable, WithParameters):
 
 
 # `from` is a keyword, so a class body cannot declare it.
-_SINCE = {"from": (Moment, Field(description="The first business date to run again."))}
+_SINCE = {"from": (WrittenDate, Field(description="The first business date to run again."))}
 ReplayArguments = create_model("ReplayArguments", __base__=_ReplayOptions, **_SINCE)  # type: ignore[call-overload]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from guzzle_magic.config import secrets
@@ -28,6 +28,8 @@ class Layer:
     name: str
     values: Mapping[str, str]
     is_trusted: bool = True
+    used: set[str] = field(default_factory=set, compare=False, repr=False)
+    """Gains the name of each value that is looked up."""
 
 
 def job_layer(name: str, run_id: int = 0) -> Layer:
@@ -111,6 +113,7 @@ class Parameters:
             return Text(self.database_of(name.removeprefix("endpoint.")))
         if (layer := self._layer_of(name)) is None:
             raise self._lack_of(name)
+        layer.used.add(name)
         value = layer.values[name]
         if not isinstance(value, Template):
             return Text(value, layer.is_trusted)
@@ -134,12 +137,12 @@ class Parameters:
         )
 
 
-def parse_date(text: str, name: str = "business_date") -> datetime:
+def parse_date(text: str, name: str = "business_date", *, takes_offset: bool = False) -> datetime:
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:
         moment = None
-    if moment is None or moment.tzinfo:
+    if moment is None or (moment.tzinfo and not takes_offset):
         raise UsageError(f"{name} is '{text}'.", cure="Write it as 2024-03-01 or 2024-03-01 00:00:00.")
     return moment.replace(microsecond=0)
 

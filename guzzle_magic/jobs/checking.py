@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import Field
 
+from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.model import EndpointName, Model, Names
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.jobs.base import Dataset
@@ -104,7 +105,7 @@ class ResultTable:
         items = {
             "job_instance_id": f"CAST({run.job_instance_id} AS bigint)",
             "job": literal(run.name),
-            "business_date": f"CAST('{run.business_date}' AS timestamp)",
+            "business_date": f"CAST('{date_text(run.business_date)}' AS timestamp)",
             "group_values": _as_json("group", self.groups),
             **({"key_values": _as_json("key", self.keys)} if self.keys else {}),
             **{quote(name): quote(name) for name in self.fields},

@@ -48,6 +48,8 @@ class Frame:
     """Of the outermost run, if it was queued."""
     endpoints: Mapping[str, Section] = field(default_factory=dict)
     """Physical endpoints that have no file."""
+    used_arguments: set[str] = field(default_factory=set)
+    """Those that anything in the command has used so far."""
 
     @property
     def work_key(self) -> str | None:
@@ -59,7 +61,16 @@ class Frame:
         return self.ticket is not None and self.ticket.is_carried_on
 
     def scope(self, *given: Layer) -> Scope:
-        return Scope(self.home, self.arguments, given=(*given, *self.given), now=self.now, endpoints=self.endpoints)
+        given, used = (*given, *self.given), self.used_arguments
+        return Scope(self.home, self.arguments, given=given, now=self.now, endpoints=self.endpoints, used=used)
+
+    def spare_arguments(self, run: Run) -> list[str]:
+        """A note on the arguments that nothing used, at the end of an outermost run that ended well."""
+        known = {*self.used_arguments, "environment", "business_date", CHOSEN_ID}
+        spare = [name for name in self.arguments if name not in known and not name.startswith("guzzle.")]
+        if self.parent or not run.status.is_done or not spare:
+            return []
+        return [f"Nothing used the {'parameters' if spare[1:] else 'parameter'} {', '.join(spare)}."]
 
     def with_layers(self, *given: Layer) -> Frame:
         return replace(self, given=(*given, *self.given))

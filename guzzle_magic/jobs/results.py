@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Paragraph, Result
 from guzzle_magic.repository.records import COUNTS, Run
@@ -89,7 +90,7 @@ def run_fields(run: Run) -> dict[str, Any]:
         "batch_id": str(run.batch_id),
         "stage": run.stage,
         "environment": run.environment,
-        "business_date": run.business_date.strftime(DATE_FORMAT),
+        "business_date": date_text(run.business_date),
         "start_time": run.start_time.strftime(DATE_FORMAT),
         "end_time": run.end_time.strftime(DATE_FORMAT) if run.end_time else None,
         "seconds": round((run.end_time - run.start_time).total_seconds(), 3) if run.end_time else None,

@@ -144,6 +144,7 @@ class JobRunner:
             rows_rejected=report.rows_rejected,
             **asdict(report.counts),
         )
+        message += self._frame.spare_arguments(run)
         run = replace(run, message=" ".join(dict.fromkeys([*message, *self._announce(run)])))
         run = self._frame.finish(run, {"exhibits": stored_exhibits(report.exhibits)} if report.exhibits else None)
         return RunResult(run, report.exhibits, self._frame.is_preview, isinstance(error, ConfigError | UsageError))

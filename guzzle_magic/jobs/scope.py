@@ -10,10 +10,11 @@ from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from guzzle_magic.config.business_dates import date_at, date_text, exact_text, in_zone
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import Reading
-from guzzle_magic.config.parameters import DATE_FORMAT, Layer, Parameters, parse_date
+from guzzle_magic.config.parameters import Layer, Parameters, parse_date
 from guzzle_magic.config.secrets import concealed, replacing_secrets
 from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import problem_at, validate
@@ -55,26 +56,28 @@ class Scope:
         given: tuple[Layer, ...] = (),
         now: datetime | None = None,
         endpoints: Mapping[str, Section] | None = None,
+        used: set[str] | None = None,
     ) -> None:
         """`given` are layers that outrank the caller's arguments, such as a group entry's parameters.
 
-        `endpoints` are physical endpoints that have no file.
+        `endpoints` are physical endpoints that have no file. `used` gains the names of the arguments that are used.
         """
         self.home = home
         self.environment_name, self.environment = home.environment(arguments.get("environment"))
         self._datastores: dict[str, Datastore] = {}
         self._endpoints = endpoints or {}
-        self._arguments = Layer("the arguments", arguments, is_trusted=False)
+        self._arguments = Layer("the arguments", arguments, is_trusted=False, used=set() if used is None else used)
         defaults = Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters)
         layers = [*given, self._arguments, defaults]
         # Not the arguments: a server's caller could then have any word masked for everyone.
         for layer in (*given, defaults):
             replacing_secrets(dict(layer.values), concealed)
         self.has_explicit_date = any("business_date" in layer.values for layer in layers)
-        today = (now or datetime.now(UTC)).astimezone(ZoneInfo(self.environment.timezone))
-        layers.append(Layer("", {"business_date": today.strftime(DATE_FORMAT)}))
-        self.business_date = parse_date(str(Parameters(layers).get("business_date")))
-        fixed = {"business_date": self.business_date.strftime(DATE_FORMAT)}
+        self.zone = zone = ZoneInfo(self.environment.timezone)
+        layers.append(Layer("", {"business_date": date_text(date_at(now or datetime.now(UTC), zone))}))
+        written = parse_date(str(Parameters(layers).get("business_date")), takes_offset=True)
+        self.business_date = date = in_zone(written, zone)
+        fixed = {"business_date": exact_text(date, zone) if written.tzinfo else date_text(date)}
         # A home without environments accepts any name, which therefore stays the caller's text.
         if "environment" not in arguments or home.files(Folder.ENVIRONMENT):
             fixed["environment"] = self.environment_name

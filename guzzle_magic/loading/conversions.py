@@ -7,7 +7,19 @@ from dataclasses import dataclass
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.quoting import literal, quote
-from guzzle_magic.sql.types import BINARY, BOOLEAN, DATE, STRING, VOID, Column, Schema, Type, find
+from guzzle_magic.sql.types import (
+    BINARY,
+    BOOLEAN,
+    DATE,
+    STRING,
+    TIMESTAMP,
+    TIMESTAMP_NTZ,
+    VOID,
+    Column,
+    Schema,
+    Type,
+    find,
+)
 
 GROUPING_MARKS = " '\u00a0\u202f"
 # A difference this small is the noise of binary floating point, as in 0.30000000000000004.
@@ -48,6 +60,8 @@ def convert(x: str, source: Type, target: Type, spelling: Spelling = STANDARD, *
         return cast
     if source.is_floating and target.is_decimal:
         return _unless_rounded(cast, x)
+    if (source, target) == (TIMESTAMP_NTZ, TIMESTAMP):
+        return cast  # A time that the clocks skip moves an hour on, as it does from text.
     if all(t.is_numeric or t == BOOLEAN for t in (source, target)) or (source.is_temporal and target.is_temporal):
         return f"CASE WHEN try_cast({cast} AS {source}) = {x} THEN {cast} END"
     return f"CAST(NULL AS {target})"

@@ -13,7 +13,7 @@ Each source row is first given its case, by a join with the key's active row:
 
 from __future__ import annotations
 
-from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.errors import DataError
 from guzzle_magic.loading.keys import describe_key
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
@@ -92,7 +92,7 @@ class _History:
         return clauses | {"close": self._deletes("matched", "s._guzzle_case = 'close'")}
 
     def _start(self, *, has_source_row: bool = True) -> str:
-        business_date = f"'{self.values.context.business_date.strftime(DATE_FORMAT)}'"
+        business_date = f"'{date_text(self.values.context.business_date)}'"
         given = self.values.time(START, has_source_row=has_source_row)
         start = f"coalesce(CAST({given or 'NULL'} AS timestamp), CAST({business_date} AS timestamp))"
         return f"CAST({start} AS {self.values.shape.framework[START].type})"

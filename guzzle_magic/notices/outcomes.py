@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.settings import Recipient
 from guzzle_magic.errors import GuzzleError, listing
 from guzzle_magic.notices.sending import Notice, send
@@ -76,4 +76,4 @@ def _notice(run: Run, told: Sequence[Run], troubled: Sequence[Run]) -> Notice:
 
 def _facts(run: Run) -> dict[str, object]:
     texts = {name: redact(str(getattr(run, name))) for name in ("name", "module", "status", "environment")}
-    return texts | {"job_instance_id": str(run.job_instance_id), "business_date": f"{run.business_date:{DATE_FORMAT}}"}
+    return texts | {"job_instance_id": str(run.job_instance_id), "business_date": date_text(run.business_date)}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from guzzle_magic.config.parameters import DATE_FORMAT, Layer
+from guzzle_magic.config.business_dates import DAY, date_text, exact_text
+from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, UsageError
 from guzzle_magic.jobs.frame import Frame
@@ -25,7 +26,9 @@ class BatchStage:
     def __init__(self, frame: Frame, config: BatchConfig, context: Context, stage: Stage, batch: Batch) -> None:
         self.batch, self.was_stopped = batch, False
         self._config, self._context, self._stage = config, context, stage
-        values = {"business_date": batch.business_date.strftime(DATE_FORMAT), "batch_id": str(batch.batch_id)}
+        date = batch.business_date
+        text = date_text(date) if context.period >= DAY else exact_text(date, frame.scope().zone)
+        values = {"business_date": text, "batch_id": str(batch.batch_id)}
         values |= {"stage": stage.name, "stage_id": str(context.stages.index(stage) + 1)}
         self._frame = frame.with_layers(Layer("the batch", {**batch.context, **values}))
         self._scope = self._frame.scope()
@@ -76,8 +79,11 @@ class BatchStage:
         if not self._stage.validate_sql:
             return
         stages = {name for context in self._config.context_stage_mappings for name in context.stage_names}
+        parameters = self._scope.parameters
+        as_stored = Layer("", {"business_date": str(self.batch.business_date)})
+        parameters = replace(parameters, layers=[as_stored, *parameters.layers])
         try:
-            query = render_sql(self._stage.validate_sql, self._scope.parameters, self._frame.repository.dialect)
+            query = render_sql(self._stage.validate_sql, parameters, self._frame.repository.dialect)
             rows = self._frame.repository.ask(query, self.batch.environment, self._config.columns, sorted(stages))
         except (SqlError, ConfigError) as error:
             raise ConfigError(f"The validate_sql of {self._stage.name} failed: {error}", where=COMMON_FILE) from None

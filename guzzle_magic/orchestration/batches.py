@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, time, timedelta
+from datetime import datetime, time, timedelta, tzinfo
 from difflib import get_close_matches
 from functools import partial
+from itertools import islice, takewhile
 
+from guzzle_magic.config.business_dates import DAY, date_after, date_text
 from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
 from guzzle_magic.jobs.frame import Frame, outermost_frame
 from guzzle_magic.jobs.scope import Scope
@@ -64,7 +66,8 @@ def init_batches(
         batches = [Batch(new_id(), environment, context.context, date, stages) for date in wanted]
         repository.save_batches(batches)
     if not batches:
-        return NewBatches([], f"No batch is due for {describe(context.context)}: the latest is for {latest}.")
+        last = latest and date_text(latest)
+        return NewBatches([], f"No batch is due for {describe(context.context)}: the latest is for {last}.")
     return NewBatches(batches, f"Made {made}.")
 
 
@@ -78,30 +81,48 @@ def _latest_date(repository: Store, environment: str, context: Context, now: dat
 
 
 def _wanted_dates(dates: Dates, latest: datetime | None, scope: Scope) -> list[datetime]:
-    period = dates.period or timedelta(days=1)
+    period, zone = dates.period or DAY, scope.zone
     try:
-        following = latest + period if latest else None
+        following = date_after(latest, period, zone) if latest else None
         if dates.only:
-            missing = _steps(following, dates.only, period) if following and scope.is_on(CATCH_UP) else []
+            missing = _steps(following, dates.only, period, zone) if following and scope.is_on(CATCH_UP) else []
             return list(dict.fromkeys([*missing, dates.only]))
         end = dates.end or scope.business_date
         start = dates.start or following or datetime.combine(end, time())
         if dates.increments:
-            end = start + (dates.increments - 1) * period
+            return _series(start, dates.increments, period, zone)
+        if dates.start and end < start:
+            raise UsageError(
+                f"start_date is after {'end_date' if dates.end else 'now'}.", cure="Give a later end_date."
+            )
+        return _steps(start, end, period, zone)
     except OverflowError:
         raise UsageError("The dates run past the year 9999.", cure="Check the period.") from None
-    if dates.start and end < start:
-        raise UsageError(f"start_date is after {'end_date' if dates.end else 'now'}.", cure="Give a later end_date.")
-    return _steps(start, end, period)
 
 
-def _steps(start: datetime, end: datetime, period: timedelta) -> list[datetime]:
-    if (count := (end - start) // period + 1) > MOST_BATCHES:
+def _steps(start: datetime, end: datetime, period: timedelta, zone: tzinfo) -> list[datetime]:
+    _refuse_too_many((end - start) // period + 1)
+    return list(takewhile(lambda date: date <= end, _dates_from(start, period, zone)))
+
+
+def _series(start: datetime, count: int, period: timedelta, zone: tzinfo) -> list[datetime]:
+    _refuse_too_many(count)
+    return list(islice(_dates_from(start, period, zone), count))
+
+
+def _dates_from(start: datetime, period: timedelta, zone: tzinfo) -> Iterator[datetime]:
+    date = date_after(start, timedelta(), zone) if period % DAY else start  # The clocks may skip the start.
+    while True:
+        yield date
+        date = date_after(date, period, zone)
+
+
+def _refuse_too_many(count: int) -> None:
+    if count > MOST_BATCHES:
         raise UsageError(
             f"That would make {count:,} batches, and the limit is {MOST_BATCHES:,} at a time.",
             cure="Check the dates and the period.",
         )
-    return [start + number * period for number in range(count)]
 
 
 def _make_way(frame: Frame, environment: str, context: Context, past: list[datetime], latest: datetime) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.parameters import DATE_FORMAT, Layer
+from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
@@ -95,8 +95,10 @@ class GroupRunner:
                 if step.label not in results and step.label not in done
             ]
             status = self._status(active, [*ran, *(earlier.done[keys[label]] for label in done)], skipped)
-            message = " ".join(filter(None, [earlier.note, _summary(ran, skipped, len(done))]))
-            run = frame.finish(replace(summed(active.run, ran), status=status, message=message), None, skipped)
+            run = replace(summed(active.run, ran), status=status)
+            spare = [] if done or skipped else frame.spare_arguments(run)  # A job that did not run may use them.
+            message = " ".join(filter(None, [earlier.note, _summary(ran, skipped, len(done)), *spare]))
+            run = frame.finish(replace(run, message=message), None, skipped)
         is_misconfigured = run.status is Status.FAILED and any(result.is_misconfigured for result in results.values())
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=[*ran, *skipped], detail=detail)
 
@@ -174,7 +176,7 @@ class GroupRunner:
     def _resume_line(self, run: Run) -> str:
         if run.stage:
             return ""
-        date = run.business_date.strftime(DATE_FORMAT)
+        date = str(self._scope.parameters.get("business_date"))
         return command_line(
             ["run", "job_group", run.name], {**self._frame.arguments, "business_date": date, RESUME: "y"}
         )

@@ -9,7 +9,7 @@ from datetime import datetime, time
 from shlex import quote
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.secrets import masked
 from guzzle_magic.jobs.results import RunResult, run_fields
 from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Paragraph, Result
@@ -142,14 +142,14 @@ def batch_fields(batch: Batch) -> dict[str, Any]:
         "batch_id": str(batch.batch_id),
         "environment": batch.environment,
         "context": dict(batch.context),
-        "business_date": batch.business_date.strftime(DATE_FORMAT),
+        "business_date": date_text(batch.business_date),
         "status": str(batch.status),
         "stages": {stage: str(status) for stage, status in batch.stages.items()},
     }
 
 
 def short_date(moment: datetime) -> str:
-    return moment.date().isoformat() if moment.time() == time() else moment.isoformat(" ")
+    return moment.date().isoformat() if moment.time() == time() else date_text(moment)
 
 
 def summed(parent: Run, children: Sequence[Run]) -> Run:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from guzzle_magic.config.parameters import parse_date
 from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, UsageError, counted, nearest
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.frame import Frame, supervised
@@ -41,7 +40,8 @@ class StageRunner:
         self._config = batch_config(frame.home, self._scope.reading)
         self._context = self._config.only_match(frame.arguments)
         self._wanted = wanted_stages(self._context, frame.arguments.get("stage", ""))
-        self._only_date = parse_date(date) if (date := frame.arguments.get("business_date")) else None
+        frame.used_arguments.update(["stage", *self._config.columns])
+        self._only_date = self._scope.business_date if frame.arguments.get("business_date") else None
         self._results: list[RunResult] = []
         self._holds: list[str] = []
         """Why work that was asked for could not start."""
@@ -65,8 +65,9 @@ class StageRunner:
             except GuzzleError as caught:
                 error = caught
             ran = [result.run for result in self._results]
-            run = replace(summed(active.run, ran), status=self._status(error), message=self._message(error))
-            run = frame.finish(run)
+            run = replace(summed(active.run, ran), status=self._status(error))
+            spare = frame.spare_arguments(run) if ran else []
+            run = frame.finish(replace(run, message=" ".join([self._message(error), *spare])))
         is_misconfigured = isinstance(error, ConfigError) or any(result.is_misconfigured for result in self._results)
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=ran, detail=detail)
 

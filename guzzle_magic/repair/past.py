@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
+from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import GuzzleError, UsageError
@@ -37,7 +38,7 @@ class Past:
             # An API caller's run may have failed because its values would have chosen where to connect.
             home = replace(self.home, is_served=run.is_served and not run.status.is_done)
             own = Layer("", {"job_instance_id": str(run_id)})
-            arguments = {**typed.values, "environment": run.environment, "business_date": str(run.business_date)}
+            arguments = {**typed.values, "environment": run.environment, "business_date": date_text(run.business_date)}
             self._scopes[run_id] = Scope(home, arguments, given=(own, from_files))
         return self._scopes[run_id]
 

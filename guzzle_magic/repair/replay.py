@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.config.business_dates import date_text, in_zone
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
 from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
 from guzzle_magic.jobs.session import Session
@@ -54,8 +54,9 @@ def replay(session: Session, request: Request, arguments: Mapping[str, str], con
 class _Replay:
     def __init__(self, frame: Frame, request: Request, consent: Consent) -> None:
         self._consent = consent
-        self._frame, self._request, self._repository = frame, request, frame.repository
         self._past, scope = Past(frame.home, frame.repository), frame.scope()
+        request = replace(request, since=in_zone(request.since, scope.zone))
+        self._frame, self._request, self._repository = frame, request, frame.repository
         config = batch_config(frame.home, scope.reading)
         self._context = config.only_match({**_by_column(config, request.values), **frame.arguments})
         refuse_broken_groups(frame.home, self._context.stages)
@@ -157,7 +158,7 @@ class _Replay:
         }
         arguments = {name: value for run in stage_runs.values() for name, value in self._arguments_of(run).items()}
         arguments |= {**frame.arguments, **self._context.context, "stage": ",".join(stage_runs)}
-        arguments["business_date"] = batch.business_date.strftime(DATE_FORMAT)
+        arguments["business_date"] = date_text(batch.business_date)
         is_served = frame.home.is_served or any(run.is_served for run in stage_runs.values())
         home = replace(frame.home, is_served=is_served)
         run = StageRunner(replace(frame, home=home, arguments=arguments), has_lanes=True).run().run

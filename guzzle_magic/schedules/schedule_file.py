@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, Field
 
 from guzzle_magic.config import secrets
+from guzzle_magic.config.business_dates import DAY, date_at, date_text, exact_text
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import AnyCase, KeyPath, Reading
-from guzzle_magic.config.parameters import DATE_FORMAT, Layer, Parameters
+from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import File, ParameterValues, TimeZone
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import GuzzleError
@@ -71,7 +72,7 @@ class Schedule(File):
                 yield ("parameters", name), "A queued run's parameters are stored. Put secrets in the environment."
                 continue
             try:
-                _with_time(value, datetime.now(UTC))
+                _with_time(value, date_text(date_at(datetime.now(UTC), UTC)))
             except GuzzleError as error:
                 yield ("parameters", name), f"{error.what} Only scheduled_time has a value here."
 
@@ -90,15 +91,18 @@ class Schedule(File):
         return (time for time in times if time > moment)
 
     def parameters_at(self, moment: datetime) -> dict[str, str]:
-        values = {name: _with_time(value, self._local(moment)) for name, value in self.parameters.items()}
+        zone = ZoneInfo(self.timezone or "UTC")
+        date, is_frequent = date_at(moment, zone), next(self.times_after(moment), moment + DAY) - moment < DAY
+        time = exact_text(date, zone) if is_frequent else date_text(date)
+        values = {name: _with_time(value, time) for name, value in self.parameters.items()}
         return values | ({"environment": self.environment} if self.environment else {})
 
     def _local(self, moment: datetime) -> datetime:
         return moment.astimezone(ZoneInfo(self.timezone or "UTC"))
 
 
-def _with_time(template: str, moment: datetime) -> str:
-    return Parameters([Layer("the schedule", {"scheduled_time": moment.strftime(DATE_FORMAT)})]).substitute(template)
+def _with_time(template: str, time: str) -> str:
+    return Parameters([Layer("the schedule", {"scheduled_time": time})]).substitute(template)
 
 
 def read_schedule(home: Home, name: str) -> Schedule:

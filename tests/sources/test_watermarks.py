@@ -223,3 +223,45 @@ def test_ids_that_started_again_are_pointed_out(home):
     job(home)
     load(home, [(1, 9)])
     assert "no longer has a row at the watermark" in load(home, [(2, 1)]).message
+
+
+def test_adding_a_lookback_raises_no_alarm(home):
+    merge = {"operation": "merge", "primary_key_columns": "id"}
+    job(home, target=merge)
+    load(home, [(1, 5)])
+    job(home, target=merge, lookback="3")
+    assert [home.run().message, load(home, [(1, 5), (2, 4)]).message] == ["", ""]
+    assert home.rows() == [(1, 5), (2, 4)]
+
+
+def at(time, day="2024-10-27"):
+    return datetime.fromisoformat(f"{day} {time}")
+
+
+@pytest.fixture
+def local_times(home):
+    home.conf("instance/environments/dev", {"timezone": "Europe/Paris"})
+    return {"id": pa.int64(), "at": pa.timestamp("us")}
+
+
+def test_a_lookback_counts_time_that_passed_though_the_clocks_skipped_an_hour(home, local_times):
+    job(home, "at", target={"operation": "merge", "primary_key_columns": "id"}, lookback="30m")
+    first, late = (1, at("03:10", "2024-03-31")), (2, at("01:50", "2024-03-31"))
+    load(home, [first], local_times)
+    assert load(home, [first, late], local_times).inserted == 1
+
+
+def test_rows_below_a_value_that_was_set_in_the_repeated_hour_stay_out(home, local_times):
+    job(home, "at")
+    rows = [(1, at("02:05")), (2, at("02:20")), (3, at("02:50")), (4, at("02:30"))]
+    load(home, rows[:2], local_times)
+    command(home, "state set job 'at=2024-10-27 02:20:00'")
+    assert [load(home, rows[:count], local_times).inserted for count in (3, 4, 4)] == [1, 1, 0]
+
+
+def test_a_busy_repeated_hour_of_instants_is_not_too_much_to_remember(home, local_times, monkeypatch):
+    monkeypatch.setattr("guzzle_magic.jobs.ingestion.watermarks.MOST_FINGERPRINTS", 2)
+    job(home, "at")
+    schema = {"id": pa.int64(), "at": pa.timestamp("us", "UTC")}
+    rows = [(n, datetime(2024, 10, 27, 0, n, tzinfo=UTC)) for n in range(5)]
+    assert [load(home, rows[:count], schema).inserted for count in (4, 5, 5)] == [4, 1, 0]

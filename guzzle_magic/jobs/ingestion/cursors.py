@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
 from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
+from guzzle_magic.config.clock_changes import after_elapsed, time_into_change
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import DataError, GuzzleError, nearest
@@ -22,7 +24,7 @@ from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.origins import Tracer
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
-from guzzle_magic.sql.types import STRING, VOID, Column, Type
+from guzzle_magic.sql.types import STRING, TIMESTAMP, VOID, Column, Type
 
 _PLACEHOLDER = re.compile(r"@\d\b")
 _SELECT_LIST = re.compile(r"\bSELECT\b.*?\bFROM\b", re.IGNORECASE | re.DOTALL)
@@ -44,11 +46,19 @@ class Cursor:
     type: Type
     stored: Any
     """None while the column has had no value."""
+    floor: Any
+    """The lowest value that a new row may have. It is the stored one, except while the clocks change."""
 
     def compared(self, operator: str, value: Any) -> str:
         return (
             f"{self.sql} IS NOT NULL" if value is None else f"coalesce({self.sql} {operator} {literal(value)}, false)"
         )
+
+    @property
+    def is_at_edge(self) -> str:
+        if self.floor == self.stored:
+            return self.compared("=", self.stored)
+        return all_of([self.compared(">=", self.floor), self.compared("<=", self.stored)])
 
 
 class CursorSource:
@@ -57,6 +67,7 @@ class CursorSource:
         self._job, self._options, self._destination = job, job.source.incremental_load, destination
         self._context, self._engine = destination.context, destination.context.engine
         self._store = self._context.datastore(job.source.endpoint)
+        self._zone = ZoneInfo(self._context.home.environment(self._context.run.environment)[1].timezone)
         self.is_service = job.source.properties.uri is not None
 
     @cached_property
@@ -94,7 +105,7 @@ class CursorSource:
     def _download(self, mark: Mark) -> Relation | None:
         """With the stored values for @1 and @2 in the call's query. A parameter that lacks one is left out."""
         properties, cursors = self._job.source.properties, self.cursors(self.probe(), mark)
-        starts = {f"@{number}": self._looking_back(cursor.stored) for number, cursor in enumerate(cursors, 1)}
+        starts = {f"@{number}": self._looking_back(cursor.floor) for number, cursor in enumerate(cursors, 1)}
         query = {
             name: _PLACEHOLDER.sub(lambda found: _in_iso(starts.get(found[0], found[0])), text)
             for name, text in properties.parameters.items()
@@ -117,7 +128,7 @@ class CursorSource:
             return None
         probe, columns = self.probe(), self._options.watermarking_columns
         found = [_column(probe, column) for column in columns]
-        texts = [mark.values.get(column_key(column.name)) for column in columns]
+        texts = [{**mark.values, **mark.floors}.get(column_key(column.name)) for column in columns]
         starts = [
             self._looking_back(self._typed(text, c.type)) if _is_ordered(c.type) else None
             for text, c in zip(texts, found, strict=True)
@@ -154,8 +165,22 @@ class CursorSource:
                     f"The watermark '{text}' of '{column.name}' is not a valid {type_}.",
                     cure="Correct it with `state set`.",
                 )
-            cursors.append(Cursor(key, f"try_cast({quote(found.name)} AS {type_})", type_, stored))
+            floor = self._typed(mark.floors[key], type_) if key in mark.floors else stored
+            cursors.append(Cursor(key, f"try_cast({quote(found.name)} AS {type_})", type_, stored, floor))
         return cursors
+
+    def moved(self, cursor: Cursor, highest: Any) -> Cursor:
+        """When the clocks go back, 02:10 follows 02:40. So the floor of a time in that hour is the hour's start."""
+        stored = floor = in_utc(highest)
+        if _is_usual_time(stored):
+            # An instant may have been read from a time without a zone, and so by the offset before the change.
+            offset = (stored - timedelta(days=1)).astimezone(self._zone).utcoffset() if stored.tzinfo else timedelta()
+            floor = stored - time_into_change(stored.replace(tzinfo=None) + offset, self._zone)
+            floor = floor if cursor.floor is None else max(floor, cursor.floor)  # Lower rows were not read.
+        return replace(cursor, stored=stored, floor=floor)
+
+    def has_instants(self, rows: Relation) -> bool:
+        return all(_column(rows, column).type == TIMESTAMP for column in self._options.watermarking_columns)
 
     def _typed(self, text: str | None, type_: Type) -> Any:
         if not text or (type_.is_temporal and text.strip().isdigit()):  # Spark would take digits for a year.
@@ -170,11 +195,15 @@ class CursorSource:
             return value if unit else value - amount
         if unit is None:
             raise DataError(f"lookback is {lookback}, which has no unit.", cure="Add d, h, m or s.")
-        seconds = amount * unit
-        return value - (timedelta(seconds=seconds) if isinstance(value, datetime) else timedelta(-(-seconds // 86_400)))
+        span = timedelta(seconds=amount * unit)
+        if not isinstance(value, datetime):
+            return value + timedelta(-span // timedelta(days=1))
+        if value.tzinfo is None and _is_usual_time(value):  # The clocks may have skipped an hour since.
+            return min(value - span, after_elapsed(value, -span, self._zone))
+        return value - span
 
     def reached(self, cursors: list[Cursor]) -> str:
-        reached = (cursor.compared(">=", self._looking_back(cursor.stored)) for cursor in cursors)
+        reached = (cursor.compared(">=", self._looking_back(cursor.floor)) for cursor in cursors)
         return any_of([*reached, have_no_value(cursors)])
 
 
@@ -189,9 +218,13 @@ def _is_ordered(type_: Type) -> bool:
     return type_.is_integer or type_.is_decimal or type_.is_temporal
 
 
+def _is_usual_time(value: Any) -> bool:
+    """Not in the first or last year, where a change of zone may overflow."""
+    return isinstance(value, datetime) and MINYEAR < value.year < MAXYEAR
+
+
 def in_utc(value: Any) -> Any:
-    is_zoned = isinstance(value, datetime) and value.tzinfo and MINYEAR < value.year < MAXYEAR
-    return value.astimezone(UTC) if is_zoned else value
+    return value.astimezone(UTC) if _is_usual_time(value) and value.tzinfo else value
 
 
 def _in_iso(value: Any) -> str:
@@ -204,4 +237,4 @@ def have_no_value(cursors: list[Cursor]) -> str:
 
 def at_edge(cursors: list[Cursor]) -> str:
     """The rows that a read from these values would meet again."""
-    return any_of([*(cursor.compared("=", cursor.stored) for cursor in cursors), have_no_value(cursors)])
+    return any_of([*(cursor.is_at_edge for cursor in cursors), have_no_value(cursors)])

@@ -74,6 +74,8 @@ class Mark:
     """The watermark columns at the time, including those that have had no value."""
     selections: Sequence[str] = ()
     """The digests of the tables and conditions that the job has read under it, the latest last."""
+    floors: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For a column whose value lies in an hour that the clocks repeat: from where `seen` counts the rows."""
 
 
 def stored_marks(ledger: Ledger) -> dict[str, Mark]:

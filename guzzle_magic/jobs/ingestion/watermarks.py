@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from guzzle_magic.errors import DataError, UsageError, counted
 from guzzle_magic.jobs.ingestion.computed_columns import untransformed_columns
-from guzzle_magic.jobs.ingestion.cursors import Cursor, CursorSource, at_edge, have_no_value, in_utc
+from guzzle_magic.jobs.ingestion.cursors import Cursor, CursorSource, at_edge, have_no_value
 from guzzle_magic.jobs.ingestion.fingerprints import fingerprint
 from guzzle_magic.jobs.ingestion.incremental import Mark, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -134,12 +134,13 @@ class Watermarks:
 
     def _advanced(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> Mark:
         highest = ", ".join(f"greatest(max({c.sql}), CAST({literal(c.stored)} AS {c.type}))" for c in cursors)
-        ((without_value, *tops),) = fetch(
-            self._engine, f"SELECT count_if({have_no_value(cursors)}), {highest} FROM {rows}"
+        ((without_value, met_again, *tops),) = fetch(
+            self._engine,
+            f"SELECT count_if({have_no_value(cursors)}), count_if({at_edge(cursors)}), {highest} FROM {rows}",
         )
         if without_value:
             self._context.report.notes.append(f"{counted(without_value, 'row')} of the source had no watermark value.")
-        moved = [replace(cursor, stored=in_utc(top)) for cursor, top in zip(cursors, tops, strict=True)]
+        moved = [self._source.moved(cursor, top) for cursor, top in zip(cursors, tops, strict=True)]
         for cursor in (cursor for cursor in moved if cursor not in cursors):
             _refuse_far_future(cursor, self._context.run.start_time)
         values = {cursor.key: str(cursor.stored) for cursor in moved if cursor.stored is not None}
@@ -151,14 +152,16 @@ class Watermarks:
         if not is_keyed:
             identifying |= {column_key(column.name) for column in rows.data} - self._source.stamps()
         names = [column.name for column in rows.data if column_key(column.name) in identifying]
-        prints = f"SELECT {fingerprint(rows, names)} FROM {rows} WHERE {at_edge(moved)} LIMIT {MOST_FINGERPRINTS + 1}"
-        seen = Counter(found for (found,) in ([] if self._rereads else fetch(self._engine, prints)))
+        seen = self._fingerprints(rows, names, moved)
+        if seen.total() > MOST_FINGERPRINTS and self._source.has_instants(rows):  # They need no lower floor.
+            moved = [replace(cursor, floor=cursor.stored) for cursor in moved]
+            seen = self._fingerprints(rows, names, moved)
         if seen.total() > MOST_FINGERPRINTS and not target.operation.needs_keys:
             raise DataError(
                 f"More than {MOST_FINGERPRINTS:,} rows share the highest watermark value, or have none.",
                 cure="Choose a finer column, add a second one for the rows without a value, or merge by key.",
             )
-        if moved == cursors and mark.seen and not seen:
+        if moved == cursors and mark.seen and not met_again:
             self._context.report.notes.append(
                 "The source no longer has a row at the watermark. If its values have started again, see `state set`."
             )
@@ -167,7 +170,13 @@ class Watermarks:
             seen |= Counter(mark.seen)
         kept = {} if seen.total() > MOST_FINGERPRINTS else dict(seen)
         earlier = [selection for selection in mark.selections if selection != self._source.selection]
-        return Mark(values, kept, names, self._cursor_keys, [*earlier, self._source.selection][-MOST_SELECTIONS:])
+        selections = [*earlier, self._source.selection][-MOST_SELECTIONS:]
+        floors = {cursor.key: str(cursor.floor) for cursor in moved if cursor.floor != cursor.stored}
+        return Mark(values, kept, names, self._cursor_keys, selections, floors)
+
+    def _fingerprints(self, rows: Relation, names: list[str], cursors: list[Cursor]) -> Counter[str]:
+        prints = f"SELECT {fingerprint(rows, names)} FROM {rows} WHERE {at_edge(cursors)} LIMIT {MOST_FINGERPRINTS + 1}"
+        return Counter(found for (found,) in ([] if self._rereads else fetch(self._engine, prints)))
 
     def _unseen(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> Relation:
         if mark.seen is None and mark.values:
