@@ -28,6 +28,10 @@ SAME_AS_CLEAN = {
     "no final newline": CLEAN.strip(),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
+    "ctrl-a": CLEAN.replace(",", "\x01"),
+    "a declared separator": "sep=~\n" + CLEAN.replace(",", "~"),
+    "comments": "# Orders, all, of them\n" * 40 + "# exported, 2024-04-01\n" + CLEAN,
+    "comments above semicolons": "# a, b, c\n# d, e, f\n" + CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "grouped": CLEAN.replace("1234.50", '"1,234.50"'),
     "grouped by spaces": CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1\u00a0234"),
@@ -62,7 +66,13 @@ def test_loads_like_the_clean_file(home, text):
     assert home.rows() == ROWS
 
 
-@pytest.mark.parametrize("name", ["title", "padded title", "empty rows", "trailing separators", "decimal commas"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("title", "padded title", "empty rows", "trailing separators", "decimal commas"),
+        *("ctrl-a", "a declared separator", "comments", "comments above semicolons"),
+    ],
+)
 def test_the_header_is_found_without_a_schema(home, name):
     home.file("a.csv", SAME_AS_CLEAN[name])
     home.ingestion()
@@ -349,3 +359,43 @@ def test_a_trailing_separator_does_not_hide_a_ragged_line(home, spilt):
     home.ingestion(reject={})
     assert home.run().rows_rejected == 1
     assert home.rows() == [("2", "Ann", "York")]
+
+
+@pytest.mark.parametrize(
+    ("text", "option"),
+    [
+        ("# exported by Ann, Leeds\nname,city\nBob,York\n", "skip_lines"),
+        ("# a note\n# x,y\n1,2\n", "skip_lines"),
+        ("id,2023,,2024,\n,in,out,in,out\n1,2,3,4,5\n2,3,4,5,6\n", "skip_lines"),
+        ("Orders,March\nRun by,finance\nid,name\n1,a\n2,b\n", "skip_lines"),
+        ("id~name\n1~a\n2~b\n", "column_delimiter"),
+        ("id\x1fname\n1\x1fa\n", "column_delimiter"),
+    ],
+)
+def test_a_start_that_can_be_read_in_two_ways_names_the_option(home, text, option):
+    home.file("a.csv", text)
+    home.ingestion()
+    home.fails("a.csv", option)
+
+
+@pytest.mark.parametrize("header", ["#,name", "<TICKER>,<NAME>"])
+def test_a_header_may_start_with_a_mark(home, header):
+    home.file("a.csv", f"{header}\n1,Ann\n#2,<b>Bob</b>\n")
+    home.ingestion()
+    home.run()
+    assert (list(home.types()), home.rows()) == (header.split(","), [("#2", "<b>Bob</b>"), ("1", "Ann")])
+
+
+@pytest.mark.parametrize(
+    ("page", "kind"),
+    [
+        ("\n<!DOCTYPE html>\n<title>502</title>\nBad gateway\n", "HTML or XML"),
+        ('\ufeff<?xml version="1.0"?>\n<Error><Code>AccessDenied</Code></Error>', "HTML or XML"),
+        ("<h1>Forbidden</h1>\nAsk, please\n", "HTML or XML"),
+        ('{"error": "expired", "status": 401}', "JSON"),
+    ],
+)
+def test_an_error_page_defines_no_table(home, page, kind):
+    home.file("a.csv", page)
+    home.ingestion()
+    home.fails(f"a.csv: The file holds {kind}", "error page")

@@ -69,6 +69,15 @@ def test_small_files_give_together_what_each_gives_alone(home, tail):
     assert (20, date(2024, 4, 3)) in home.rows("id", "day")
 
 
+def test_error_pages_are_quarantined_even_where_they_outnumber_the_data(home, tail):
+    for name in "ab":
+        home.file(f"{name}.csv", "<html>\n<body>Bad gateway</body>\n</html>\n")
+    home.file("c.csv", "id,name\n1,x\n")
+    report = tail("-d", "out", "-a")
+    assert report.quarantined == 2 and "holds HTML or XML" in str(report)
+    assert home.rows() == [(1, "x")]
+
+
 def test_a_bad_file_does_not_shape_a_new_table(home, tail):
     home.file("a.csv", 'id,name\n9,"x\n')
     home.file("b.csv", "id,name\n1,x\n")

@@ -26,8 +26,12 @@ from guzzle_magic.sql.types import STRING, Column, Type
 if TYPE_CHECKING:
     import pyarrow as pa
 
-DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|\x01"
 HEAD_LINES = 100
+_DECLARED_DELIMITER = re.compile(r'"?sep=([\x01-\x09\x0e-\x7f])"?[,;\s]*', re.IGNORECASE)
+# A header such as <TICKER>,<DATE> has no closing tag.
+_MARKUP = re.compile(r"\s*<(?:!doctype|!--|\?xml|html|([\w:.-]+)(?:[\s>].*</\1\s*>|\s[^<>]*/>))", re.I | re.DOTALL)
+_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 _HeadReading = tuple[str, list[Row], list[int], Header | None]
 """A delimiter, the rows that it gives, the line on which each ends, and the header among them."""
@@ -50,7 +54,7 @@ class Delimited(HeadedFormat):
     file_ending: ClassVar[str] = "csv"
     writes_nested: ClassVar[bool] = False
 
-    column_delimiter: Character | None = Field(None, description="Found per file among , ; tab and | if unset.")
+    column_delimiter: Character | None = Field(None, description="If unset, found per file: , ; | tab or Ctrl-A.")
     quote_delimiter: Character = Field('"', description="Empty for files that have no quoting.")
     escape_char: Character = Field("", description="Precedes a quote inside quotes. By default quotes are doubled.")
     multiline: bool = Field(True, description="Accepted for Guzzle's sake: quoted line breaks always work.")
@@ -82,8 +86,12 @@ class Delimited(HeadedFormat):
     def _opened(self, file: SourceFile, expected: Expectations) -> tuple[OpenedFile, Layout | None]:
         """With the layout, if the first line alone settles it."""
         lines = self._head(file, expected.charset)
-        head = "".join(lines[self.skip_lines or 0 :])
-        if not (readings := self._readings(head, expected)):
+        self._refuse_other_formats(file, "".join(lines))
+        skipped, delimiters = self.skip_lines or 0, self.column_delimiter or DELIMITERS
+        if declared := _DECLARED_DELIMITER.fullmatch("".join(lines[:1])):  # Excel's way to name it.
+            skipped, delimiters = max(skipped, 1), self.column_delimiter or declared[1]
+        head = "".join(lines[skipped:])
+        if not (readings := self._readings(head, delimiters, expected)):
             return OpenedFile(file, (), lambda: iter(())), None
         delimiter, rows, line_ends, header = max(readings, key=self._fit)
         assert header
@@ -95,11 +103,13 @@ class Delimited(HeadedFormat):
         body = [row for row in rows[first:] if filled(row)]
         naming = _without_spills(rows[header.index], body, expected) if self.contains_header else body
         names = self.column_names(file, [*rows[:first], *naming], header)
+        if len(names) == 1 < len(delimiters) and self.contains_header and not header.known_names:
+            _refuse_other_delimiter(file, rows[header.index][0], body)
         columns = self.selected(file, names)
         padded = [len(row) for row in body if len(row) >= len(names) >= used_width(row)]
         layout = Layout(
             *(expected.charset, delimiter, self.quote_delimiter, self._escape, is_spaced),
-            skip_lines=(self.skip_lines or 0) + (line_ends[first - 1] if first else 0),
+            skip_lines=skipped + (line_ends[first - 1] if first else 0),
             width=max(set(padded), key=padded.count, default=len(names)),
             named=tuple(index for index, name in enumerate(names) if name),
             selected=tuple(index for _, index in columns),
@@ -113,7 +123,7 @@ class Delimited(HeadedFormat):
         native = native_read(layout, lines[: layout.skip_lines])
         opened = OpenedFile(file, schema, partial(read_batches, file, layout), native)
         # Whether a cell without a name is a column or padding depends on the lines below it.
-        is_plain = layout.skip_lines == 1 and 1 < filled(rows[0]) == len(rows[0]) == layout.width
+        is_plain = layout.skip_lines == 1 and not declared and 1 < filled(rows[0]) == len(rows[0]) == layout.width
         return opened, layout if is_plain else None
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
@@ -139,11 +149,20 @@ class Delimited(HeadedFormat):
             raise DataError("The file is not delimited text.", where=file.name, cure="Check `format` and `charset`.")
         return lines
 
-    def _readings(self, head: str, expected: Expectations) -> list[_HeadReading]:
+    def _refuse_other_formats(self, file: SourceFile, head: str) -> None:
+        if _MARKUP.match(head) or (self.contains_header and _JSON.match(head)):
+            kind = "HTML or XML" if head.lstrip().startswith("<") else "JSON"
+            raise DataError(
+                f"The file holds {kind}, not delimited text. It starts with: {' '.join(head[:400].split())[:100]}",
+                where=file.name,
+                cure="If it is a server's error page, download the file again. Otherwise, check `format`.",
+            )
+
+    def _readings(self, head: str, delimiters: str, expected: Expectations) -> list[_HeadReading]:
         readings, has_names = [], False
-        for delimiter in self.column_delimiter or DELIMITERS:
+        for delimiter in delimiters:
             # A delimiter that is absent gives one column, which cannot beat two known names.
-            if self.column_delimiter or delimiter in head or (delimiter in ",;" and not has_names):
+            if len(delimiters) == 1 or delimiter in head or (delimiter in ",;" and not has_names):
                 reading = self._read_head(head, delimiter, expected)
                 if header := reading[3]:
                     readings.append(reading)
@@ -179,6 +198,17 @@ def _without_spills(header: Row, body: list[Row], expected: Expectations) -> lis
     width = used_width(header)
     fitting = [row for row in body if used_width(row) <= width]
     return body if len(fitting) * 2 < len(body) or f"col{width + 1}" in expected.columns else fitting
+
+
+def _refuse_other_delimiter(file: SourceFile, name: str, body: list[Row]) -> None:
+    """A file of one column, in which every line has the same mark equally often, was probably not split."""
+    for mark in dict.fromkeys(re.findall(r"[^\w .()/'\"-]", name.strip()[1:-1])):
+        if body and all("".join(row).count(mark) == name.count(mark) for row in body):
+            raise DataError(
+                f"The file reads as one column, but {mark!r} may be what separates its values.",
+                where=file.name,
+                cure="Set column_delimiter in format_properties: to that character, or to ',' for one column.",
+            )
 
 
 def _refuse_doubtful_points(file: SourceFile, body: list[Row], indexes: list[int]) -> None:

@@ -30,7 +30,7 @@ class HeadedFormat(Format):
         """A column with neither a name nor a value is padding, and stays nameless."""
         if header.is_doubtful:
             raise DataError(
-                "Its start may be a title or the header.",
+                "Its start may be a title or the header, or the header may have several rows.",
                 where=file.name,
                 cure="In format_properties, set skip_lines to the number of lines above the header, which may be 0.",
             )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import takewhile
 
 from guzzle_magic.plugins.formats import column_key
 
@@ -14,7 +14,7 @@ Row = Sequence[str]
 MOST_TITLE_ROWS = 30
 _NUMBER_OR_DATE = re.compile(r"[-+]?[\d.,:/ -]*\d")
 _NAME = re.compile(r"[^\W\d]")
-_NO_VALUE = ("na", "n/a", "nan", "none", "null", "unknown")
+_NO_VALUE = ("", "na", "n/a", "nan", "none", "null", "unknown")
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,15 @@ def used_width(row: Row) -> int:
 
 
 def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
-    """None where the rows are all blank."""
+    """The row with the most known names, or else the first that is no title. None where the rows are all blank."""
     present = [index for index, row in enumerate(rows) if filled(row)]
     if not present:
         return None
-    candidates = present[:MOST_TITLE_ROWS]
+    comments = list(takewhile(lambda index: rows[index][0].startswith("#"), present))
+    if len(comments) == 1 and not any(_reads_as_header(rows[index][:1]) for index in present[1:2]):
+        comments = []  # As in `#,name` above `1,Ann`.
+    table = present[len(comments) :] or present
+    candidates = [*table[:MOST_TITLE_ROWS], *comments[-1:]]
     matches, most = {}, min(len(known), max(len(rows[index]) for index in candidates))
     for index in candidates:
         matches[index] = sum(key in known for key in set(map(column_key, rows[index])))
@@ -53,10 +57,12 @@ def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
     best = max(matches, key=lambda index: matches[index])
     is_doubtful = False
     # One known name proves little further down, where it could be a value.
-    is_chance = matches[best] == 1 and best != present[0] and (len(known) > 1 or not _reads_as_header(rows[best]))
+    is_chance = matches[best] == 1 and best > table[0] and (len(known) > 1 or not _reads_as_header(rows[best]))
     if not matches[best] or is_chance:
-        best, is_doubtful = _below_titles(rows, present)
-        is_doubtful |= _may_be_a_title(rows, [index for index in present if index >= best], best == present[0])
+        best, is_doubtful = _below_titles(rows, table)
+        is_doubtful |= any(map(_has_second_header, _bodies(rows, [index for index in table if index >= best])))
+        # Some programs write the header as a comment.
+        is_doubtful |= any(len(rows[index]) == len(rows[best]) for index in comments[-1:])
     width = used_width(rows[best])
     below = [used_width(rows[index]) <= width <= len(rows[index]) for index in present if index > best]
     # Years and dates do name columns, but hardly the first.
@@ -81,26 +87,29 @@ def _below_titles(rows: Sequence[Row], present: Sequence[int]) -> tuple[int, boo
     return present[0], False
 
 
-def _may_be_a_title(rows: Sequence[Row], present: Sequence[int], is_first: bool) -> bool:
-    """Whether another header follows the one at the first of these: at once, or after more words and a gap."""
-    starts = [1] * is_first
-    for number, (earlier, index) in enumerate(pairwise(present[:MOST_TITLE_ROWS]), 1):
-        if not _reads_as_header(rows[earlier][:1]):
-            break
-        starts += [number] * (index > earlier + 1)
-    return any(_has_second_header([rows[index] for index in (present[0], *present[start:])]) for start in starts)
+def _bodies(rows: Sequence[Row], present: Sequence[int]) -> Iterator[list[Row]]:
+    """The rows below the first of these, and those below each gap that only labelled rows stand above."""
+    for number, above in enumerate(takewhile(lambda n: _reads_as_header(rows[n][:1]), present[:MOST_TITLE_ROWS]), 1):
+        if number == 1 or above + 1 not in present:
+            yield [rows[index] for index in present[number:]]
 
 
-def _has_second_header(rows: Sequence[Row]) -> bool:
-    """Whether the second row names every column, among them one that holds only numbers or dates below it."""
-    if len(rows) < 4 or not 1 < filled(rows[1]) == used_width(rows[1]) >= used_width(rows[0]):
+def _has_second_header(body: Sequence[Row]) -> bool:
+    """Whether the body starts with rows of words, the last of which names columns of numbers or dates."""
+    words = list(takewhile(_reads_as_header, body))
+    if not words:
         return False
-    names = [cell.strip().lower() for cell in rows[1][: used_width(rows[1])]]
-    if len(set(names)) < len(names) or not all(_NAME.match(name) and name not in _NO_VALUE for name in names):
-        return False
-    columns = ([row[n] for row in rows[2:] if filled(row[n : n + 1])] for n in range(len(names)))
-    return any(len(cells) > 1 and all(_NUMBER_OR_DATE.fullmatch(cell.strip()) for cell in cells) for cells in columns)
+    row, rest = words[-1], body[len(words) :]
+    names = {n: name for n, cell in enumerate(row) if (name := cell.strip().lower()) not in _NO_VALUE}
+    columns = ([other[n] for other in rest if filled(other[n : n + 1])] for n in names if _NAME.match(names[n]))
+    above_numbers = sum(len(cells) > 1 and all(map(_is_number_or_date, cells)) for cells in columns)
+    names_every_column = len(set(names.values())) == used_width(row) > 1
+    return above_numbers > 1 or (above_numbers == 1 and names_every_column)
+
+
+def _is_number_or_date(cell: str) -> bool:
+    return bool(_NUMBER_OR_DATE.fullmatch(cell.strip()))
 
 
 def _reads_as_header(row: Row) -> bool:
-    return not any(_NUMBER_OR_DATE.fullmatch(cell.strip()) for cell in row)
+    return not any(map(_is_number_or_date, row))
