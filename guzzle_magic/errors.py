@@ -80,6 +80,16 @@ class Stopped(GuzzleError):
     """The work was cancelled before it committed."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, once the work has wound down. Its text says how the work ended.
+
+    It is no GuzzleError, so that a loop which goes on after failures still stops.
+    """
+
+    def _render_traceback_(self) -> list[str]:
+        return str(self).splitlines()
+
+
 class CommandFailed(GuzzleError):
     """A command ran and ended badly. `result` holds what it found."""
 

@@ -27,9 +27,11 @@ def _outline_job(session: Session, arguments: JobArguments) -> Outline:
 def run_job(session: Session, arguments: JobArguments) -> Result:
     """Run a job."""
     from guzzle_magic.jobs import runner
+    from guzzle_magic.orchestration.results import command_line
 
     refuse_missing_options(session, arguments)
-    return runner.run_job(session, arguments.name, arguments.parameters)
+    line = command_line(["run", "job", arguments.name], arguments.parameters)
+    return runner.run_job(session, arguments.name, arguments.parameters, line=line)
 
 
 @command(JobArguments, role="contributor")

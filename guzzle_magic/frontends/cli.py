@@ -15,8 +15,8 @@ def main(words: Sequence[str] | None = None) -> int:
         return as_whole_process(lambda: main(sys.argv[1:]))
     try:
         return _run(words)
-    except KeyboardInterrupt:
-        print("Stopped.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(str(interrupt) or "Stopped.", file=sys.stderr)
         return 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # As after `| head`.

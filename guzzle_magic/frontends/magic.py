@@ -7,7 +7,7 @@ from typing import Any
 
 from IPython.core.magic import needs_local_scope, no_var_expand
 
-from guzzle_magic.errors import CommandFailed
+from guzzle_magic.errors import CommandFailed, Interrupted
 from guzzle_magic.frontends.completion import register_completer
 from guzzle_magic.frontends.words import split_words
 from guzzle_magic.plugins import registry
@@ -39,4 +39,6 @@ def _run(words: list[str], cell: str | None) -> Any:
         if line.wants_json:
             print(as_json(error.result.to_json()))
         raise
+    except KeyboardInterrupt as interrupt:
+        raise Interrupted(str(interrupt) or "Stopped.") from None
     return print(as_json(result.to_json())) if line.wants_json else result

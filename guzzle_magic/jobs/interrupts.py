@@ -8,8 +8,10 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
+from guzzle_magic.errors import Interrupted, Stopped
 from guzzle_magic.events import Event, JobFinished, Listener, Progress, as_progress
 from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.results import Result
 
 T = TypeVar("T")
 POLL_SECONDS = 0.1
@@ -51,9 +53,15 @@ def interruptibly(
         except (KeyboardInterrupt, Exception) as error:  # A listener's failure must not leave the work running.
             interrupt = interrupt or error
             session.stop.set()
+    if isinstance(interrupt, KeyboardInterrupt):
+        raise Interrupted(_told(outcome.exception() or outcome.result())) from None
     if interrupt:
         raise interrupt
     return outcome.result()
+
+
+def _told(ending: object) -> str:
+    return str(ending) if isinstance(ending, Result | Stopped) else "Stopped."
 
 
 class _Relay:

@@ -24,7 +24,7 @@ from guzzle_magic.jobs.session import Session
 from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.loading.context import Report
 from guzzle_magic.plugins.engines import Engine
-from guzzle_magic.plugins.results import Code
+from guzzle_magic.plugins.results import Code, Paragraph
 from guzzle_magic.repository.records import Run, Status
 
 
@@ -35,9 +35,20 @@ class Retry(Model):
     interval: float = Field(0, ge=0, le=86_400, description="Seconds between tries.")
 
 
-def run_job(session: Session, name: str, arguments: Mapping[str, str], *, is_preview: bool = False) -> RunResult:
+def run_job(
+    session: Session, name: str, arguments: Mapping[str, str], *, is_preview: bool = False, line: str = ""
+) -> RunResult:
+    """`line` is the command that runs it again. It is shown if the run is stopped before it has written."""
     document = job_document(session.home, name)
-    return supervised(session, arguments, lambda frame: JobRunner(frame, name, document).run(), is_preview=is_preview)
+
+    def run(frame: Frame) -> RunResult:
+        runner = JobRunner(frame, name, document)
+        result = runner.run()
+        if line and result.run.status is Status.ABORTED and not runner.is_committed:
+            return replace(result, exhibits=[*result.exhibits, Paragraph("To resume:"), Code(line)])
+        return result
+
+    return supervised(session, arguments, run, is_preview=is_preview)
 
 
 class JobRunner:
@@ -55,6 +66,10 @@ class JobRunner:
         self._job: Job | None = None
         self._notes: list[str] = []
         self._tries = 0
+
+    @property
+    def is_committed(self) -> bool:
+        return self._report.is_committed
 
     def run(self, retry: Retry | None = None) -> RunResult:
         with self._frame.running(self._run, self._scope) as active:

@@ -80,7 +80,7 @@ def test_interrupting_a_real_kernel_aborts_the_run(home):
         # A slow start leaves replies to the client's repeated greetings.
         while (reply := client.get_shell_msg(timeout=60))["msg_type"] != "execute_reply":
             continue
-        assert reply["content"]["ename"] == "KeyboardInterrupt"
+        assert reply["content"]["ename"] == "Interrupted"
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

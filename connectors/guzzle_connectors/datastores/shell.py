@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import ClassVar
@@ -21,12 +20,12 @@ from guzzle_connectors.datastores.shell_script import bind
 from guzzle_magic.config.model import HomePath
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.errors import ConfigError, GuzzleError
+from guzzle_magic.plugins.child_processes import child_process
 from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN, Call, Task, TaskRunner
 from guzzle_magic.plugins.results import Paragraph
 from guzzle_magic.redaction import redact
 
 POLL_SECONDS = 0.2
-SECONDS_TO_WIND_DOWN = 5
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -78,25 +77,18 @@ class Shell(TaskRunner):
 
 
 def _run(call: Call, what: str, command: Sequence[str], folder: Path, variables: Mapping[str, str]) -> None:
-    # A file, since a pipe would stay open for as long as any process that the script left behind.
-    with tempfile.TemporaryFile() as log:
+    # A file, since a pipe would stay open for as long as any process that the script detached.
+    with tempfile.TemporaryFile() as log, ExitStack() as running:
+        options = {"cwd": folder, "env": {**os.environ, **variables}, "stdin": subprocess.DEVNULL}
         try:
-            process = subprocess.Popen(
-                command,
-                cwd=folder,
-                env={**os.environ, **variables},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+            process = running.enter_context(child_process(command, stdout=log, stderr=log, **options))
         except (OSError, ValueError) as error:
             raise GuzzleError(f"{what} cannot be started: {error}.", cure="Check the endpoint's settings.") from None
         try:
             while not _ends_within(process, POLL_SECONDS):
                 call.still_waiting("running")
         finally:
-            _end(process)
+            running.close()
             log.seek(max(0, log.seek(0, os.SEEK_END) - 8 * MOST_CHARACTERS_SHOWN))
             output = redact(_TERMINAL_COLOURS.sub("", log.read().decode(errors="replace"))).strip()
             call.show_output(output)
@@ -109,17 +101,3 @@ def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(seconds)
     return process.returncode is not None
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """Stops a process that is still running, and all that it started."""
-    if process.poll() is not None:
-        return
-    if sys.platform == "win32":
-        process.kill()
-    else:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGTERM)
-            _ends_within(process, SECONDS_TO_WIND_DOWN)
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
