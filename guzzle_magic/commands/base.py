@@ -41,6 +41,9 @@ class Confirmable(Arguments):
         return Consent(self.yes, self.confirm)
 
 
+CONSENT_KEYS = ("confirm", "yes", "ask")
+"""The arguments that say how consent is given, and not what is to be done."""
+
 A = TypeVar("A", bound=Arguments)
 
 

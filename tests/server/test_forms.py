@@ -1,10 +1,10 @@
 """The Uploads and Git tabs, without a browser."""
 
+import json
 import os
 import shutil
-from datetime import UTC, datetime
+from base64 import b64encode
 
-import ipywidgets as w
 import pytest
 
 from support.forms import open_ui
@@ -18,14 +18,8 @@ def test_a_file_is_chosen_checked_approved_by_another_and_loaded(home, monkeypat
     home.conf("uploads/budget", {"job": "job", "approval": True})
     monkeypatch.setenv("JUPYTERHUB_USER", "ana")
     form = open_ui(home, "uploads")
-    file = {
-        "name": "b.csv",
-        "type": "",
-        "size": 5,
-        "content": memoryview(b"id\n7\n"),
-        "last_modified": datetime.now(UTC),
-    }
-    form.controls(w.FileUpload)[0].value = (file,)
+    from_browser = form.having("chooser")[0].children[1]
+    from_browser.value = json.dumps({"name": "b.csv", "size": 5, "content": b64encode(b"id\n7\n").decode()})
     assert "PENDING" in form.click("Upload and check").text and not form.buttons("Load")
     assert "Ask someone else" in form.click("Approve").text
 

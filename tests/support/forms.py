@@ -6,6 +6,7 @@ from html import unescape
 
 import ipywidgets as w
 
+from guzzle_widgets import look
 from guzzle_widgets.console import THREAD_NAME
 
 
@@ -50,6 +51,7 @@ class View:
         tabs = [tab for row in self.having("tabs") for tab in row.children]
         button = [button for button in self.buttons(label) if button not in tabs][number]
         assert not button.disabled
+        look._latest_click = 0.0  # Each call stands for a separate click.
         for handler in button._click_handlers.callbacks:
             handler(button)
         if waits:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+from guzzle_widgets.look import BOUNCE_SECONDS
 from support.programs import require
 
 PATIENCE_SECONDS = 180
@@ -117,7 +118,15 @@ class Forms:
 
     def click(self, label, within=None):
         scope = within or self.app.locator(".gz-page")
-        self.visible(f'button:text-is("{label}")', scope).first.click()
+        self.pause()
+        self.button(label, scope).click()
+
+    def button(self, label, within=None):
+        return self.visible(f'button:text-is("{label}")', within).first
+
+    def pause(self):
+        """Long enough that the next click is not taken for the second half of a double click."""
+        self.page.wait_for_timeout(1000 * BOUNCE_SECONDS + 50)
 
     def card(self, title):
         return self.visible(f'.gz-card:has(> .gz-row .gz-title :text-is("{title}"))')

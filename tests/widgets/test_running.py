@@ -52,7 +52,7 @@ def test_batches_fail_and_resume(shop):
 def test_batches_turn_pages_and_skip_only_when_confirmed(shop):
     ui = open_ui(shop, "batches").set("From", "2024-03-01").set("To", "2024-03-11").click("Initialise")
     assert statuses(ui.click("Older").click("OPEN").click("Skip this batch…")) == ["OPEN", "OPEN"]
-    assert statuses(ui.click("Skip it for good")) == ["ABORTED", "ABORTED"]
+    assert statuses(ui.click("Carry this out")) == ["ABORTED", "ABORTED"]
     assert statuses(ui.click("Newer")) == ["OPEN"] * 20
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.plugins.registry import FORMS
-from guzzle_widgets import look
+from guzzle_widgets import background, look
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.pages import Pages
@@ -24,7 +24,9 @@ class App:
         self._tabs = look.Switch({name: form.title for name, form in forms.items()}, self.go_to, "tabs")
         self._problem = look.markup()
         self._pages = Pages()
-        body = look.column(self._problem, self._pages.widget, classes="page")
+        earlier = background.views()
+        running = [look.card("Started earlier", *earlier, hint="This was still running.")] if earlier else []
+        body = look.column(*running, self._problem, self._pages.widget, classes="page")
         header = look.row(look.text("guzzle", "brand"), self._path, self._chooser, classes="header")
         self.widget = look.column(style, header, self._tabs.widget, body, classes="app flush")
         self.go_to(self._tabs.value)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from guzzle_magic.commands.base import WithParameters
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_widgets import look
@@ -14,12 +16,13 @@ from guzzle_widgets.editor.slots import Draft
 
 
 class CommandPage(Page):
-    def __init__(self, desk: Desk, name: str) -> None:
+    def __init__(self, desk: Desk, name: str, given: Mapping[str, str] | None = None) -> None:
         self._desk, self._name, self._command = desk, name, COMMANDS.load(name)
         self._console = Console(desk)
-        self._draft = Draft({}, self.enter)
-        arguments = Editor(Offers(desk), few_keys=12).section(self._draft, self._command.arguments)
-        run = look.button("Run", lambda: self._console.start(*self._call()), "primary")
+        self._draft = Draft(dict(given or {}), self.enter)
+        self._editor = Editor(Offers(desk), few_keys=12)
+        arguments = self._editor.section(self._draft, self._command.arguments)
+        run = look.button("Run", self._run, "primary")
         self.widget = look.column(
             look.card(name, arguments, hint=self._command.summary), look.row(run), self._console.widget, classes="roomy"
         )
@@ -27,9 +30,15 @@ class CommandPage(Page):
     def enter(self, **subject: str) -> None:
         self._console.propose(*self._call())
 
+    def _run(self) -> None:
+        if self._editor.is_readable(self._console.complain):
+            self._console.start(*self._call())
+
     def _call(self) -> tuple[list[str], str | None]:
         model, values = self._command.arguments, dict(self._draft.values)
         cell = values.pop(model.cell, None)
+        if "ask" in model.model_fields:
+            values["ask"] = "true"
         if self._desk.environment and "environment" in model.model_fields:
             values.setdefault("environment", self._desk.environment)
         elif self._desk.environment and issubclass(model, WithParameters):

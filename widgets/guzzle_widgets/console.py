@@ -1,4 +1,4 @@
-"""Where a form's actions show: the `%guzzle` line, then progress, then the result."""
+"""Where a form's actions show: the `%guzzle` line, then progress, then the result or a plan to agree to."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+from guzzle_magic.commands.calling import confirming
 from guzzle_magic.errors import CommandFailed, GuzzleError
 from guzzle_magic.events import Event, JobFinished, Progress, as_progress
 from guzzle_magic.host import is_on_databricks
 from guzzle_magic.plugins.display import as_html, badge, progress_bar
 from guzzle_magic.plugins.results import Result
-from guzzle_widgets import look
+from guzzle_widgets import background, look
 from guzzle_widgets.desk import Desk
 
 REDRAW_SECONDS = 0.2
@@ -22,6 +24,7 @@ MOST_FINISHED_SHOWN = 5
 THREAD_NAME = "guzzle-form"
 Then = Callable[[Any], object]
 Render = Callable[[Any], str]
+CarryOut = Callable[[Sequence[str]], object]
 
 
 def as_blocks(result: Result) -> str:
@@ -35,7 +38,10 @@ class Console:
         self._line, self._progress, self._outcome = look.markup(classes="line"), look.markup(), look.markup()
         self._stop_button = look.button("Stop", self._ask_to_stop, "danger")
         self._activity = look.row(self._stop_button, self._progress, classes="hidden")
-        self.widget = look.column(self._line, self._activity, self._outcome, classes="tight console")
+        self._confirmation = _Confirmation(self._cancel)
+        self.widget = look.column(
+            self._line, self._activity, self._outcome, self._confirmation.widget, classes="tight console"
+        )
 
     @property
     def is_busy(self) -> bool:
@@ -45,14 +51,17 @@ class Console:
         """Shows a line. A result stays for as long as its own line does."""
         line = f"<pre>{look.safe(self._desk.line(words, cell))}</pre>"
         if not self.is_busy and line != self._line.value:
-            self._line.value, self._outcome.value = line, ""
+            self.clear()
+            self._line.value = line
 
     def clear(self) -> None:
         if not self.is_busy:
             self._line.value = self._outcome.value = ""
+            self._confirmation.withdraw()
 
     def complain(self, problem: object) -> None:
         self._outcome.value = look.error_box(problem)
+        self._confirmation.withdraw()
 
     def ask(self, *words: str) -> Any:
         """Looks something up for the form itself. Only a failure shows, and then the answer is None."""
@@ -67,7 +76,7 @@ class Console:
         if self._refuses():
             return None
         self.propose(words, cell)
-        return self._shown(lambda: self._desk.call(words, cell), render)
+        return self._shown(words, cell, render, partial(self.run, cell=cell, render=render))
 
     def start(
         self,
@@ -77,16 +86,20 @@ class Console:
         *,
         meanwhile: look.Action = lambda: None,
         render: Render = as_blocks,
+        carry_out: CarryOut | None = None,
     ) -> None:
         """Runs a command on a thread, so that the kernel stays free to hear Stop.
 
         `then` gets what `run` would return, and `meanwhile` is called every so often. Both are called on
-        that thread, so they may only set the values of widgets that exist.
+        that thread, so they may only set the values of widgets that exist. If the command shows a plan and the
+        user agrees, `carry_out` gets the words that confirm it. By default they are started in the same way.
         """
         if self._refuses():
             return
         self.propose(words, cell)
         self._outcome.value = ""
+        self._confirmation.withdraw()
+        carry_out = carry_out or partial(self.start, cell=cell, then=then, meanwhile=meanwhile, render=render)
         stop = self._stop = threading.Event()
         tracker = _Tracker(self._progress, meanwhile)
         self._stop_button.disabled = False
@@ -94,7 +107,7 @@ class Console:
 
         def work() -> None:
             try:
-                result = self._shown(lambda: self._desk.call(words, cell, tracker, stop), render)
+                result = self._shown(words, cell, render, carry_out, listener=tracker, stop=stop)
             finally:
                 look.show(self._activity, False)
                 self._stop = None
@@ -103,7 +116,7 @@ class Console:
         if is_on_databricks():
             work()
         else:
-            threading.Thread(target=work, name=THREAD_NAME, daemon=True).start()
+            background.start(work, THREAD_NAME, self.widget, stop.set)
 
     def launch(
         self, words: Sequence[str], then: Then = lambda result: None, *, meanwhile: look.Action = lambda: None
@@ -125,9 +138,16 @@ class Console:
             self._stop_button.disabled = True
             stop.set()
 
-    def _shown(self, call: Callable[[], Result], render: Render) -> Result | None:
+    def _cancel(self) -> None:
+        self.clear()
+        self._outcome.value = "Cancelled. Nothing was done."
+
+    def _shown(
+        self, words: Sequence[str], cell: str | None, render: Render, carry_out: CarryOut, **options: Any
+    ) -> Result | None:
+        self._confirmation.withdraw()
         try:
-            result = call()
+            result = self._desk.call(words, cell, **options)
         except CommandFailed as failure:
             result = failure.result
         except GuzzleError as error:
@@ -136,8 +156,35 @@ class Console:
         except Exception as error:  # A callback's traceback would go to a log that nobody has open.
             self.complain(f"Unexpected {type(error).__name__}: {error}\nRun the line in a cell to see the traceback.")
             return None
-        self._outcome.value = render(result)
+        if proposal := result.proposal:
+            self._outcome.value = as_blocks(result)
+            self._confirmation.offer(proposal.asks, partial(carry_out, confirming(words, proposal)))
+        else:
+            self._outcome.value = render(result)
         return result
+
+
+class _Confirmation:
+    """A plan's question, which can be answered once."""
+
+    def __init__(self, on_cancel: look.Action) -> None:
+        self._carry_out: look.Action | None = None
+        self._question = look.markup(classes="title")
+        answers = look.row(look.button("Cancel", on_cancel), look.button("Carry this out", self._agree, "danger"))
+        self.widget = look.column(self._question, answers, classes="tight question hidden")
+
+    def offer(self, question: str, carry_out: look.Action) -> None:
+        self._question.value, self._carry_out = look.safe(question), carry_out
+        look.show(self.widget)
+
+    def withdraw(self) -> None:
+        self._carry_out = None
+        look.show(self.widget, False)
+
+    def _agree(self) -> None:
+        if carry_out := self._carry_out:
+            self.withdraw()
+            carry_out()
 
 
 class _Tracker:

@@ -15,11 +15,16 @@ import ipywidgets as w
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.redaction import redact
+from guzzle_widgets.kernel import time_of_request
 
 Widget = Any
 Action = Callable[[], object]
 OnChange = Callable[[Any], object]
 
+BOUNCE_SECONDS = 0.6
+"""A little over the longest double click of the usual desktops."""
+
+_latest_click = 0.0
 _silenced: set[Widget] = set()
 _banner: ContextVar[Widget] = ContextVar("banner", default=None)
 
@@ -122,10 +127,21 @@ def field(label: str, control: Widget, hint: str = "", *more: Widget, classes: s
     return box([text(label, "label"), control, *more, *([text(hint, "hint")] if hint else [])], f"field {classes}")
 
 
-def button(label: str, on_click: Action, classes: str = "", tooltip: str = "") -> Widget:
+def button(label: str, on_click: Action, classes: str = "", tooltip: str = "", *, repeats: bool = False) -> Widget:
+    """The second half of a double click is ignored, even if another button has come under the pointer.
+
+    `repeats` is for a harmless step that people take several times in a row, such as turning a page.
+    """
     made = make(w.Button, classes, description=label, tooltip=tooltip)
-    made.on_click(_guarded(lambda _: on_click()))
+    handle = _guarded(lambda _: on_click())
+    made.on_click(lambda _: (not _is_bounce() or repeats) and handle(None))
     return made
+
+
+def _is_bounce() -> bool:
+    global _latest_click
+    earlier, _latest_click = _latest_click, time_of_request()
+    return abs(_latest_click - earlier) < BOUNCE_SECONDS
 
 
 def text_box(
@@ -226,7 +242,7 @@ class Switch:
         self.mark(self.value)
 
     def add(self, key: str, label: str) -> None:
-        self.buttons[key] = button(label, partial(self.choose, key))
+        self.buttons[key] = button(label, partial(self.choose, key), repeats=True)
         self.widget.children = tuple(self.buttons.values())
 
     def choose(self, key: str) -> None:

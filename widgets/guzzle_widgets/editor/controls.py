@@ -15,7 +15,8 @@ from guzzle_widgets import look
 from guzzle_widgets.editor.shapes import Key
 from guzzle_widgets.editor.slots import Slot
 
-Complain = Callable[[str], object]
+Complain = Callable[..., object]
+"""Shows a message beside the control. With `is_unreadable`, the control's text is not in the draft."""
 MOST_LINES = 16
 EMPTY_TEXT = "''"
 """What to type for an empty value, since an empty box removes the key."""
@@ -71,8 +72,9 @@ def _typed(
         try:
             value = read(text) if text else None
         except ConfigError as error:
-            complain(f"{error.what} The earlier value still stands.")
+            complain(error.what, is_unreadable=True)
             return
+        complain("")
         slot.set(kept := without_passwords(value))
         if kept != value:
             with look.silenced(box):

@@ -135,7 +135,7 @@ class FilePage(Page):
         self._state.value = " · ".join(notes)
 
     def save(self) -> None:
-        if not self._is_named():
+        if not self._is_complete():
             return
         self._has_tried = True
         result = self.console.run(self._words("save", f"revision={self._revision}"), self._text)
@@ -147,7 +147,7 @@ class FilePage(Page):
         self._load(name)
 
     def _try(self) -> None:
-        if self._is_named():
+        if self._is_complete():
             self._has_tried = True
             self._review()
             words = self._words("try", *self.try_words())
@@ -166,11 +166,11 @@ class FilePage(Page):
         self.console.clear()
         self._load(self.name)
 
-    def _is_named(self) -> bool:
+    def _is_complete(self) -> bool:
         look.set_class(self.name_box, "wrong", not self._chosen_name)
         if not self._chosen_name:
             self.console.complain(f"Name the {self.kind.noun} first, at the top.")
-        return bool(self._chosen_name)
+        return bool(self._chosen_name) and self.editor.is_readable(self.console.complain)
 
     @property
     def _chosen_name(self) -> str:

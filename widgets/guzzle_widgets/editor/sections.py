@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
 
+from guzzle_magic.commands.base import CONSENT_KEYS, Confirmable
 from guzzle_magic.errors import counted
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_widgets import look
@@ -48,6 +49,8 @@ class Editor:
         """A section with no more than `few_keys` shows them all."""
         self.offer_for, self._few_keys = offer_for, few_keys
         self._notes: list[_Note] = []
+        self._unreadable: dict[look.Widget, tuple[look.Widget, str]] = {}
+        """The note and message of each box whose text is not in the draft."""
 
     def cards(self, slot: Slot, model: type[BaseModel], extra: Sequence[Key] = ()) -> list[look.Widget]:
         """A card for the plain keys, and one for each section."""
@@ -68,12 +71,28 @@ class Editor:
         return self._fields([(replace(k, is_required=False) if k.name == clearable else k, own) for k, own in placed])
 
     def control(self, key: Key, slot: Slot, note: look.Widget, *, in_grid: bool = False) -> look.Widget:
-        def complain(message: str) -> None:
+        def complain(message: str, *, is_unreadable: bool = False) -> None:
+            self.set_unreadable(made, note, message if is_unreadable else "")
             note.value = look.prose(message)
 
         made = control(key, slot, self.offer_for(slot.path), complain, in_grid=in_grid)
         self._notes.append(_Note(slot, made, note, key.is_required))
         return made
+
+    def set_unreadable(self, box: look.Widget, note: look.Widget, message: str) -> None:
+        """Marks a box whose text could not be put into the draft. The empty message takes the mark away."""
+        if message:
+            self._unreadable[box] = note, message
+        elif not self._unreadable.pop(box, None):
+            return
+        note.value = look.prose(message)
+        look.set_class(box, "wrong", bool(message))
+
+    def is_readable(self, complain: Callable[[str], object]) -> bool:
+        """Whether the draft holds all that the page shows, and so may be saved or run. If not, it complains."""
+        if messages := [message for box, (_, message) in self._unreadable.items() if box.comm]:
+            complain(f"Nothing was done. Correct the marked field first: {messages[0]}")
+        return not messages
 
     def note(self, slot: Slot) -> look.Widget:
         """A place for the mistakes under `slot` that have no field of their own on the page."""
@@ -95,6 +114,10 @@ class Editor:
                 rest = "" if note.control else key.removeprefix(path).lstrip(".")
                 messages[note.text].append(f"{rest}: {message}" if rest else message)
                 wrong.add(note.control)
+        for box, (text, message) in self._unreadable.items():
+            if box.comm:
+                messages.setdefault(text, []).append(message)
+                wrong.add(box)
         for text, lines in messages.items():
             text.value = look.prose("\n".join(lines))
         for note in self._notes:
@@ -106,6 +129,8 @@ class Editor:
         """The model's keys, with `properties` laid out among them, and then any that the file has by mistake."""
         values = as_section(slot.get(), model)
         keys = (*keys_for(model, values), *extra)
+        if issubclass(model, Confirmable):  # A form asks by showing the plan.
+            keys = tuple(key for key in keys if key.name not in CONSENT_KEYS)
         for key in keys:
             own = KeySlot(slot, model, key.name, stays_when_empty=_is_switchable(key))
             if key.name == "format_properties" and "format" in model.model_fields:

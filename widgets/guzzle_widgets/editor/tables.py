@@ -43,12 +43,12 @@ class Table:
         rows = self._entries.rows
         self._first = min(self._first, max(len(rows) - 1, 0) // PAGE_ROWS * PAGE_ROWS)
         shown = rows[self._first : self._first + PAGE_ROWS]
-        footer = [look.button(f"+ Add to {self._key.label.lower()}", self._add, "quiet")]
+        footer = [look.button(f"+ Add to {self._key.label.lower()}", self._add, "quiet", repeats=True)]
         if len(rows) > PAGE_ROWS:
             footer += [
                 look.text(f"{self._first + 1} to {self._first + len(shown)} of {len(rows):,}", "hint end"),
-                look.button("Previous", partial(self._turn, -1), "quiet"),
-                look.button("Next", partial(self._turn, 1), "quiet"),
+                look.button("Previous", partial(self._turn, -1), "quiet", repeats=True),
+                look.button("Next", partial(self._turn, 1), "quiet", repeats=True),
             ]
         cells = [*self._header(), *(cell for row in shown for cell in self._cells(row))] if shown else []
         look.fill(self.widget, [*([look.grid(cells, self._tracks())] if cells else []), look.row(*footer)])
@@ -72,7 +72,8 @@ class Table:
         note, model = self._editor.note(row), self._item.model
         look.set_class(note, "wide", True)
         if self._entries.is_map:
-            yield look.text_box(row.name, partial(self._rename, row, note))
+            name = look.text_box(row.name, lambda text: self._rename(row, name, note, text))
+            yield name
         is_whole = isinstance(row.value, dict | None) or (isinstance(row.value, str) and shorthand_of(model))
         if model is None or not is_whole:
             shape = Shape("secret") if self._item.kind == "text" and is_secret_key(row.name) else self._item
@@ -112,13 +113,17 @@ class Table:
             action(row)
             self._draw()
 
-        buttons = (look.button(sign, partial(act, action), "icon", tooltip) for sign, tooltip, action in actions)
+        buttons = (
+            look.button(sign, partial(act, action), "icon", tooltip, repeats=sign != "✕")
+            for sign, tooltip, action in actions
+        )
         return look.row(*buttons, classes="tools")
 
-    def _rename(self, row: Entry, note: look.Widget, name: str) -> None:
+    def _rename(self, row: Entry, box: look.Widget, note: look.Widget, name: str) -> None:
         was_secret = is_secret_key(row.name)
+        self._editor.set_unreadable(box, note, "")
         if not row.rename(name.strip()):
-            note.value = look.prose(f"There is already a '{name}', so this name was not taken.")
+            self._editor.set_unreadable(box, note, f"There is already a '{name}'.")
         elif was_secret != is_secret_key(row.name):
             self._draw()
 

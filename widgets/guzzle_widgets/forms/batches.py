@@ -9,7 +9,7 @@ from typing import Any
 
 from guzzle_magic.orchestration.family import RUNS_OF_RUNS
 from guzzle_magic.plugins.display import as_html
-from guzzle_magic.plugins.results import STATUS_TONES, Block, Heading, Paragraph
+from guzzle_magic.plugins.results import STATUS_TONES, Block, Heading, Paragraph, Result
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.context_choice import ContextChoice
@@ -22,6 +22,7 @@ PAGE_DATES = 10
 class BatchesPage(Page):
     def __init__(self, desk: Desk) -> None:
         self._desk, self._console, self._details = desk, Console(desk), Console(desk)
+        self._initialising, self._skipping = Console(desk), Console(desk)
         self._page_ends: list[str] = []
         self._chosen: dict[str, str] = {}
         self._context = ContextChoice(desk, self._switch_context)
@@ -32,12 +33,11 @@ class BatchesPage(Page):
             "end_date": look.text_box(placeholder="yyyy-mm-dd"),
             "period": look.text_box(placeholder="1, 7, 6h, …"),
         }
-        self._newer = look.button("Newer", partial(self._turn, is_back=False), "quiet")
-        self._older = look.button("Older", partial(self._turn, is_back=True), "quiet")
-        self._skip = look.button("Skip this batch…", partial(self._confirm_skip, True))
-        self._really_skip = look.button("Skip it for good", self._skip_batch, "danger")
+        self._newer = look.button("Newer", partial(self._turn, is_back=False), "quiet", repeats=True)
+        self._older = look.button("Older", partial(self._turn, is_back=True), "quiet", repeats=True)
+        self._skip = look.button("Skip this batch…", self._skip_batch)
         self._cell_actions = look.row(
-            look.button("Open in Monitor", lambda: desk.go_to("monitor", **self._chosen)), self._skip, self._really_skip
+            look.button("Open in Monitor", lambda: desk.go_to("monitor", **self._chosen)), self._skip
         )
         self._empty = look.text("There is no context yet. Define one, with its stages, under Groups.", "hint")
         self._content = look.column(self._new_batches(), self._overview(), self._console.widget)
@@ -51,11 +51,11 @@ class BatchesPage(Page):
             look.field("Period", self._range["period"], "By default, as defined."),
             look.field("\N{NO-BREAK SPACE}", look.row(look.button("Initialise", self._initialise))),
         )
-        return look.column(fields, classes="card")
+        return look.column(fields, self._initialising.widget, classes="card")
 
     def _overview(self) -> look.Widget:
         paging = look.row(look.button("Refresh", self._refresh, "quiet"), self._newer, self._older)
-        details = look.column(self._details.widget, self._cell_actions)
+        details = look.column(self._details.widget, self._cell_actions, self._skipping.widget)
         actions = look.row(
             look.button("Run stages", self._run, "primary", "Runs every open or failed stage, oldest date first."),
             look.button("Resume", partial(self._run, "guzzle.stage.resume=y"), "", "Skips the jobs that succeeded."),
@@ -100,8 +100,14 @@ class BatchesPage(Page):
 
     def _initialise(self) -> None:
         dates = assignments(**{key: box.value.strip() for key, box in self._range.items()})
-        self._console.run(["init", "batch", *self._scope, *dates], render=lambda made: look.safe(made.message))
-        self._switch_context()
+        is_open_ended = not all(self._range[key].value.strip() for key in ("start_date", "end_date"))
+        words = ["init", "batch", *self._scope, *dates, *["--ask"] * is_open_ended]
+        self._initialising.start(words, then=self._show_newest, render=lambda made: look.safe(made.message))
+
+    def _show_newest(self, *_: object) -> None:
+        self._page_ends = []
+        self._close_cell()
+        self._refresh()
 
     def _run(self, *options: str) -> None:
         self._close_cell()
@@ -112,22 +118,22 @@ class BatchesPage(Page):
         self._chosen = {"batch": batch["batch_id"], "stage": stage}
         self._details.run(["runs", *assignments(**self._chosen), "limit=30"], render=_as_story)
         look.show(self._cell_actions)
-        self._confirm_skip(False)
+        self._skipping.clear()
         look.show(self._skip, batch["status"] in ("OPEN", "FAILED"))
 
     def _close_cell(self) -> None:
         self._details.clear()
+        self._skipping.clear()
         self._grid.mark(None)
         look.show(self._cell_actions, False)
 
-    def _confirm_skip(self, is_asking: bool) -> None:
-        look.show(self._skip, not is_asking)
-        look.show(self._really_skip, is_asking)
-
     def _skip_batch(self) -> None:
-        self._details.run(["skip", "batch", self._chosen["batch"]])
-        look.show(self._cell_actions, False)
-        self._refresh()
+        def on_end(result: Result | None) -> None:
+            if result and not result.proposal:
+                look.show(self._skip, False)
+                self._refresh()
+
+        self._skipping.start(["skip", "batch", self._chosen["batch"]], then=on_end)
 
 
 class _StatusGrid:

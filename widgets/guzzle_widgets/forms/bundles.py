@@ -42,43 +42,46 @@ class BundlesPage(Page):
         self._generating, self._publishing = Console(desk), Console(desk)
         sources = list(LAKEFLOW_SOURCES.entry_points())
         self._draft = Draft({"connector": sources[0], "output_dir": "dab_deployment", "targets": {"dev": {}}})
-        editor = Editor(lambda path: Offer(sources) if path == "connector" else None)
-        self._folder = look.combobox("", [], self._forget_plan, placeholder="dab_deployment/PROJECT")
+        self._fingerprint = ""
+        self._editor = Editor(lambda path: Offer(sources) if path == "connector" else None)
+        self._folder = look.combobox("", [], self._forget_plan, placeholder="dab_deployment")
         self._target = look.text_box("dev", self._forget_plan)
         self._consent = look.checkbox("I agree to what the plan deletes", False, self._on_consent, "hidden")
         self._publish = look.button("Publish", self._start_publishing, "primary", "Plan first.")
         self._publish.disabled = True
         self.widget = look.column(
-            *editor.cards(self._draft, _request()),
+            *self._editor.cards(self._draft, _request()),
             look.row(
-                look.button("Preview", lambda: self._generating.start(self._words("preview"))),
-                look.button(
-                    "Generate", lambda: self._generating.start(self._words("generate"), then=self._offer), "primary"
-                ),
+                look.button("Preview", lambda: self._start("preview")),
+                look.button("Generate", lambda: self._start("generate", then=self._offer), "primary"),
                 look.button("Which columns?", self._show_columns, "quiet"),
             ),
             self._generating.widget,
             look.card(
                 "Publish",
-                look.fields(look.field("Bundle", self._folder, classes="long"), look.field("Target", self._target)),
+                look.fields(
+                    look.field("Bundle", self._folder, "One project, or a folder of them.", classes="long"),
+                    look.field("Target", self._target),
+                ),
                 look.row(look.button("Plan", self._plan), self._publish, self._consent),
                 self._publishing.widget,
                 hint="See the plan first. Credentials come from the Databricks SDK's usual places.",
             ),
         )
 
-    def _words(self, verb: str) -> list[str]:
+    def _start(self, verb: str, **options: Any) -> None:
         values = self._draft.values
         targets = {name: target for name, target in values.get("targets", {}).items() if target}
-        return list(command_words(f"bundle {verb}", values | {"targets": targets}))
+        if self._editor.is_readable(self._generating.complain):
+            self._generating.start(list(command_words(f"bundle {verb}", values | {"targets": targets})), **options)
 
     def _show_columns(self) -> None:
         self._generating.run(["bundle", "preview", self._draft.values["connector"], "--info"])
 
     def _offer(self, generated: Any) -> None:
         if generated:
-            self._folder.options = look.plain_names(generated.folders)
-            self._folder.value = generated.folders[0]
+            self._folder.value = str(generated.generation.output)
+            self._folder.options = look.plain_names([self._folder.value, *generated.folders])
         self._forget_plan()
 
     def _forget_plan(self, *_: object) -> None:
@@ -93,7 +96,7 @@ class BundlesPage(Page):
     def _plan(self) -> None:
         def planned(plan: Any) -> None:
             if plan and subject == self._subject:
-                needs_consent = bool(plan.to_json()["destructive"])
+                self._fingerprint, needs_consent = plan.to_publish.fingerprint, bool(plan.destructive)
                 look.show(self._consent, needs_consent)
                 self._publish.disabled = needs_consent
 
@@ -108,7 +111,7 @@ class BundlesPage(Page):
         self._publish.disabled = not is_given
 
     def _start_publishing(self) -> None:
-        words = ["bundle", "publish", *self._subject, *["--yes"] * self._consent.value]
+        words = ["bundle", "publish", *self._subject, f"confirm={self._fingerprint}"]
         self._forget_plan()
         self._publishing.start(words)
 

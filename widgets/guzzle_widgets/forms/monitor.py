@@ -40,8 +40,8 @@ class MonitorPage(Page):
         self._rows = [(look.markup(), look.button("", partial(self._choose, n))) for n in range(PAGE_RUNS)]
         self._items = [look.box(row, "item") for row in self._rows]
         self._count = look.markup(classes="hint")
-        self._newer = look.button("Newer", partial(self._turn, -PAGE_RUNS), "quiet")
-        self._older = look.button("Older", partial(self._turn, PAGE_RUNS), "quiet")
+        self._newer = look.button("Newer", partial(self._turn, -PAGE_RUNS), "quiet", repeats=True)
+        self._older = look.button("Older", partial(self._turn, PAGE_RUNS), "quiet", repeats=True)
         self._widen = look.button("Show all runs", self._narrow, "quiet")
         self._view = look.Switch(_VIEWS, lambda _: self._show_run())
         self._parts = look.button("List its parts", lambda: self._narrow(parent=self._run["job_instance_id"]))

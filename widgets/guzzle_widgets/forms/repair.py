@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from guzzle_magic.plugins.results import Result
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, assignments
@@ -15,7 +15,6 @@ class RepairPanel:
     def __init__(self, desk: Desk, after_change: Callable[[], None]) -> None:
         self._desk, self._after_change, self._console = desk, after_change, Console(desk)
         self._run: dict[str, Any] = {}
-        self._planned: Sequence[str] = ()
         self._undo = look.button("Undo this run…", lambda: self._plan("undo", self._run["job_instance_id"]))
         self._of_batch = [
             look.button("Undo its batch…", lambda: self._plan("undo", self._run["batch_id"])),
@@ -31,17 +30,14 @@ class RepairPanel:
         self._environments = look.row(
             look.text("Other environment", "label"), self._other, look.button("Compare its table", self._compare)
         )
-        self._confirm = look.button("Carry this out", self._carry_out, "danger hidden")
         self.widget = look.column(
-            look.row(self._undo, *self._of_batch),
-            *(self._rejects, self._environments, self._console.widget, look.row(self._confirm)),
+            look.row(self._undo, *self._of_batch), self._rejects, self._environments, self._console.widget
         )
 
     def offer_for(self, run: dict[str, Any]) -> None:
         if run["job_instance_id"] != self._run.get("job_instance_id"):
             self._console.clear()
             self._file.value = ""
-            look.show(self._confirm, False)
         self._run = run
         look.show(self._undo, run["module"] != "undo")
         for button in self._of_batch:
@@ -52,16 +48,7 @@ class RepairPanel:
         look.show(self._environments, run["module"] in ("ingestion", "processing") and bool(others))
 
     def _plan(self, *words: str) -> None:
-        def offer(result: Result | None) -> None:
-            self._planned = words
-            look.show(self._confirm, bool(result and result.question))
-
-        look.show(self._confirm, False)
-        self._console.start(words, then=offer)
-
-    def _carry_out(self) -> None:
-        look.show(self._confirm, False)
-        self._console.launch([*self._planned, "--yes"], lambda _: self._after_change())
+        self._console.start(words, carry_out=partial(self._console.launch, then=lambda _: self._after_change()))
 
     def _plan_replay(self) -> None:
         run, date = self._run, self._run["business_date"].removesuffix(" 00:00:00")

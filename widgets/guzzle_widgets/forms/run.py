@@ -108,8 +108,8 @@ class RunPage(Page):
             self._console.clear()
 
     def _on_end(self, result: Any) -> None:
-        self._last_run = result.to_json()["job_instance_id"] if result else ""
-        look.show(self._monitor, bool(result))
+        self._last_run = result.to_json()["job_instance_id"] if result and not result.proposal else ""
+        look.show(self._monitor, bool(self._last_run))
 
 
 def _ticked(boxes: look.Widget) -> list[str]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from guzzle_widgets import look
+from guzzle_widgets import background, look
 from guzzle_widgets.console import REFRESH_SECONDS, Console, as_blocks
 from guzzle_widgets.desk import Desk, Form, Page
 
@@ -26,7 +25,7 @@ class LiveView:
         self._stop = look.button("Stop", self._ask_to_stop, "danger")
         self._controls = look.row(self._stop)
         self.widget = look.column(self._controls, self._report, classes="tight")
-        threading.Thread(target=self._follow, name="guzzle-tail-view", daemon=True).start()
+        background.start(self._follow, "guzzle-tail-view", self.widget, stream.ask_to_stop)
 
     def _ask_to_stop(self) -> None:
         self._stop.disabled = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from guzzle_magic.config.home import Folder
 from guzzle_widgets.command_form import CommandPage
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.pages import SwitchedPage
@@ -24,7 +25,9 @@ _TOOLS = {
 
 
 def _page(desk: Desk) -> Page:
-    return SwitchedPage({label: partial(CommandPage, desk, name) for label, name in _TOOLS.items()})
+    pages = {label: partial(CommandPage, desk, name) for label, name in _TOOLS.items()}
+    jobs = str(desk.session.home.root / Folder.JOB.value)
+    return SwitchedPage(pages | {"Import Excel": partial(pages["Import Excel"], {"output": jobs})})
 
 
 FORM = Form(

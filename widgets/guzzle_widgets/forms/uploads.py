@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as w
-
-from guzzle_magic.config.home import is_plain_name
 from guzzle_magic.errors import UsageError
-from guzzle_magic.scratch import scratch_folder
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page, assignments
 from guzzle_widgets.editor.files import FilePage
+from guzzle_widgets.file_chooser import MOST_MEGABYTES, FileChooser
 from guzzle_widgets.pages import SwitchedPage
 from guzzle_widgets.parameter_fields import ParameterFields
 
@@ -28,11 +23,10 @@ class UploadsPage(Page):
         self._desk, self._console = desk, Console(desk)
         self._templates: dict[str, Any] = {}
         self._uploads: dict[str, Any] = {}
-        self._received: Path | None = None
         self._template = look.dropdown([], on_change=lambda _: self._show_template())
         self._about, self._parameters = look.markup(classes="hint"), ParameterFields(desk)
-        self._chooser = look.watched(look.make(w.FileUpload, description="Choose a file"), self._receive)
         self._path = look.text_box(placeholder="data/budget.csv")
+        chooser = FileChooser(partial(setattr, self._path, "value"))
         self._check = look.button("Upload and check", self._add, "primary")
         self._list = look.select(lambda _: self._show_upload())
         self._note = look.text_box(placeholder="A note, kept with the review")
@@ -41,10 +35,12 @@ class UploadsPage(Page):
             "load": look.button("Load", self._load, "primary"),
             "reject": look.button("Reject", partial(self._review, "reject")),
         }
-        path_hint = "Choose one of up to 5 MB, or type the path of a file that the notebook can read."
+        path_hint = f"Choose one of up to {MOST_MEGABYTES} MB, or type the path of a file that the notebook can read."
         choices = look.fields(
             look.field("Template", self._template, "", self._about, classes="wide"),
-            look.field("File", look.box([self._chooser, self._path], "pair"), path_hint, classes="wide"),
+            look.field(
+                "File", look.box([chooser.widget, self._path], "pair"), path_hint, chooser.problem, classes="wide"
+            ),
             self._parameters.widget,
         )
         self._actions = look.column(self._note, look.row(*self._steps.values()), classes="tight")
@@ -69,18 +65,6 @@ class UploadsPage(Page):
                 [template["description"], f"Loaded by `{template['job']}`." * bool(template["job"]), approval]
             )
         self._about.value = look.prose(about)
-
-    def _receive(self, value: Any) -> None:
-        """ipywidgets 7 has a dict of files, and 8 a tuple."""
-        files = value.items() if isinstance(value, dict) else ((file["name"], file) for file in value)
-        for name, file in files:
-            if not is_plain_name(name):
-                raise UsageError(f"'{name}' cannot be the file's name.", cure="Rename it.")
-            if self._received:
-                shutil.rmtree(self._received.parent)
-            self._received = Path(tempfile.mkdtemp(dir=scratch_folder()), name)
-            self._received.write_bytes(file["content"])
-            self._path.value = str(self._received)
 
     def _add(self) -> None:
         if not (path := self._path.value.strip()):

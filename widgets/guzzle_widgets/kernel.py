@@ -1,0 +1,30 @@
+"""What the forms need from the Jupyter kernel: the time of a click, and its interrupt."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+
+def _kernel() -> Any:
+    ipython = sys.modules.get("IPython")
+    return getattr(ipython and ipython.get_ipython(), "kernel", None)
+
+
+def time_of_request() -> float:
+    """When the browser sent the message being handled. A busy kernel handles it much later."""
+    kernel = _kernel()
+    sent = kernel.get_parent().get("header", {}).get("date") if kernel else None
+    return float(sent.timestamp()) if sent else time.time()
+
+
+def on_idle_interrupt(action: Callable[[], object]) -> None:
+    """Calls `action` whenever the kernel is interrupted while no cell runs, which it would otherwise ignore.
+
+    The kernel swaps the signal's handler around each request, so ours is set between two requests.
+    """
+    if loop := getattr(_kernel(), "io_loop", None):
+        loop.add_callback(signal.signal, signal.SIGINT, lambda number, frame: action())
