@@ -111,7 +111,7 @@ def test_load_type_f_and_on_changed_file_append_load_again(home):
     home.ingestion(source={"on_changed_file": "append"})
     home.file("a.csv", "id\n1\n")
     home.run()
-    home.run(**{"guzzle.ingestion.load_type": "F"})
+    home.run(yes=True, **{"guzzle.ingestion.load_type": "F"})
     home.file("a.csv", "id\n2\n")
     home.run()
     assert home.rows() == [("1",), ("1",), ("2",)]

@@ -70,21 +70,24 @@ def in_kernel(home, cell, first="pass"):
 
 
 def by_python(home, file):
-    cell = f"Guzzle('.').command('run', 'job', 'append', 'file={file}', '{AGAIN}');"
+    cell = f"Guzzle('.').command('run', 'job', 'append', 'file={file}', '{AGAIN}', '--yes');"
     return in_kernel(home, cell, "from guzzle_magic import Guzzle")
 
 
 def by_magic(home, file):
-    return in_kernel(home, f"%guzzle run job append file={file} {AGAIN}")
+    return in_kernel(home, f"%guzzle run job append file={file} {AGAIN} --yes")
 
 
 def by_form(home, file):
-    return in_kernel(home, "form.click('Run');", CLICK.format(tests=TESTS, file=file))
+    """Every load but the first is asked about, so the time includes the plan."""
+    cell = "form.click('Run').buttons('Carry this out') and form.click('Carry this out');"
+    return in_kernel(home, cell, CLICK.format(tests=TESTS, file=file))
 
 
 def by_shell(home, file):
     while True:
-        yield whole_process("-m", "guzzle_magic", "run", "job", "append", f"file={file}", AGAIN, "--home", home)
+        words = ["run", "job", "append", f"file={file}", AGAIN, "--yes", "--home", home]
+        yield whole_process("-m", "guzzle_magic", *words)
 
 
 def by_rest(home, file):

@@ -57,7 +57,7 @@ def small_job(file, jobs, kind):
             guzzle.command("git", "init")
             guzzle.command("git", "commit", "Start")
         while True:
-            yield lambda: guzzle.run_job("append", file="small.csv", **{"guzzle.ingestion.load_type": "F"})
+            yield lambda: guzzle.run_job("append", file="small.csv", yes=True, **{"guzzle.ingestion.load_type": "F"})
             assert bool(guzzle.command("runs", "limit=1").runs[0].config_commit) == (kind == "git")
 
 

@@ -23,7 +23,7 @@ WIDE = {"id": ORDER["id"]} | {
     for type_, sql in [list(ORDER.values())[1 + n % 3]]
 }
 BY_DAY = ORDER | {"day": ("date", "DATE '2020-01-01' + (i // 50000)::INT")}
-AGAIN = {"guzzle.ingestion.load_type": "F"}
+AGAIN = {"guzzle.ingestion.load_type": "F", "yes": True}
 TEXT_KEYS = {"shop": ("string", "md5((i % 900)::VARCHAR)"), "receipt": ("string", "md5((i // 900)::VARCHAR)")}
 
 

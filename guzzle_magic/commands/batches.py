@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from guzzle_magic.commands.base import Arguments, Confirmable, Outline, WithParameters, command
 from guzzle_magic.commands.browsing import AnyStatus, Id, MomentOrDayEnd, WrittenDate, business_date_of
+from guzzle_magic.commands.reloading import Reloadable, Steps, require_consent_to_reload
 from guzzle_magic.commands.unused_parameters import refuse_missing_options, refuse_unused
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import KeyPath, Reading
@@ -26,17 +27,33 @@ class GroupArguments(WithParameters):
     name: str = Field(description="The job group.")
 
 
-def _outline_group(session: Session, arguments: GroupArguments) -> Outline:
+class RunGroupArguments(Reloadable, GroupArguments):
+    pass
+
+
+def _ask_to_reload(session: Session, arguments: RunGroupArguments) -> None:
+    from guzzle_magic.orchestration import groups
+
+    def steps() -> Steps:
+        plan = groups.preview_job_group(session, arguments.name, arguments.parameters)
+        return [(step["job"], step["parameters"]) for step in plan.steps]
+
+    require_consent_to_reload(session, arguments, steps)
+
+
+def _outline_group(session: Session, arguments: RunGroupArguments) -> Outline:
     session.home.require(Folder.JOB_GROUP, arguments.name)
+    _ask_to_reload(session, arguments)
     return Outline(arguments.name, "job_group", session.scope(arguments.parameters))
 
 
-@command(GroupArguments, role="operator", outline=_outline_group)
-def run_job_group(session: Session, arguments: GroupArguments) -> Result:
+@command(RunGroupArguments, role="operator", outline=_outline_group)
+def run_job_group(session: Session, arguments: RunGroupArguments) -> Result:
     """Run a job group."""
     from guzzle_magic.orchestration import groups
 
     refuse_missing_options(session, arguments)
+    _ask_to_reload(session, arguments)
     return groups.run_job_group(session, arguments.name, arguments.parameters)
 
 

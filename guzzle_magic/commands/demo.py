@@ -13,7 +13,7 @@ from pydantic import Field
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.calling import unless_failed
 from guzzle_magic.commands.querying import SqlArguments, sql
-from guzzle_magic.commands.running import JobArguments, run_job
+from guzzle_magic.commands.running import RunJobArguments, run_job
 from guzzle_magic.errors import UsageError
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Paragraph, Result
@@ -82,7 +82,7 @@ def demo(session: Session, arguments: DemoArguments) -> Result:
         shutil.copytree(TEMPLATE, root, dirs_exist_ok=True, copy_function=shutil.copyfile)
     shop = replace(session, home_path=root, defaults={})
     runs = [
-        unless_failed(run_job.handler(shop, JobArguments(name=name, parameters={"business_date": day}))).to_json()
+        unless_failed(run_job.handler(shop, RunJobArguments(name=name, parameters={"business_date": day}))).to_json()
         for day in (DAYS[-1:] if is_built else DAYS)
         for name in JOBS
     ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pydantic import Field
 
 from guzzle_magic.commands.base import Outline, WithParameters, command
+from guzzle_magic.commands.reloading import Reloadable, require_consent_to_reload
 from guzzle_magic.commands.unused_parameters import refuse_missing_options
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.results import Result
@@ -16,20 +17,30 @@ class JobArguments(WithParameters):
     name: str = Field(description="The job.")
 
 
-def _outline_job(session: Session, arguments: JobArguments) -> Outline:
+class RunJobArguments(Reloadable, JobArguments):
+    pass
+
+
+def _ask_to_reload(session: Session, arguments: RunJobArguments) -> None:
+    require_consent_to_reload(session, arguments, lambda: [(arguments.name, {})])
+
+
+def _outline_job(session: Session, arguments: RunJobArguments) -> Outline:
     from guzzle_magic.jobs.reading import job_document, job_type_of
 
     module = job_type_of(job_document(session.home, arguments.name))
+    _ask_to_reload(session, arguments)
     return Outline(arguments.name, module, session.scope(arguments.parameters))
 
 
-@command(JobArguments, role="operator", outline=_outline_job)
-def run_job(session: Session, arguments: JobArguments) -> Result:
+@command(RunJobArguments, role="operator", outline=_outline_job)
+def run_job(session: Session, arguments: RunJobArguments) -> Result:
     """Run a job."""
     from guzzle_magic.jobs import runner
     from guzzle_magic.orchestration.results import command_line
 
     refuse_missing_options(session, arguments)
+    _ask_to_reload(session, arguments)
     line = command_line(["run", "job", arguments.name], arguments.parameters)
     return runner.run_job(session, arguments.name, arguments.parameters, line=line)
 

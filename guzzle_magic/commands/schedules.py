@@ -69,8 +69,9 @@ def _queue_run(root: Path, name: str, schedule: Schedule, moment: datetime) -> i
     (kind, subject), parameters = schedule.runs, schedule.parameters_at(moment)
     if schedule.init_batch:
         parameters = _with_batches_made(session, parameters)
-    words, field = f"run {kind}", "stage" if kind == "stage" else "name"
-    arguments = build_arguments(words, COMMANDS.load(words).arguments, {field: subject}, parameters)
+    # A schedule's file is its consent, since nobody is there to ask.
+    words, placed = f"run {kind}", {"stage": subject} if kind == "stage" else {"name": subject, "yes": "true"}
+    arguments = build_arguments(words, COMMANDS.load(words).arguments, placed, parameters)
     return submit(session, words, arguments, key=moment.isoformat())
 
 

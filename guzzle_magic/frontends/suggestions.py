@@ -75,7 +75,8 @@ class _Call:
         return self._fields[key].annotation is bool
 
     def _keys(self, typed: str) -> Iterator[str]:
-        yield from (key for key in self._options() if not self._is_switch(key))
+        # A fingerprint is pasted with its key, from the plan.
+        yield from (key for key in self._options() if not self._is_switch(key) and key != "confirm")
         if "parameters" in self._fields:
             with suppress(GuzzleError):
                 if self._subject_kind() in ("job", "job_group") and self._bare:

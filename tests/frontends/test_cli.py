@@ -59,7 +59,7 @@ def test_wrong_usage_exits_with_2(guzzle, words, message):
 
 def test_help(guzzle):
     assert "preview job" in guzzle()[1]
-    assert "guzzle run job NAME [key=value ...]" in guzzle("run", "job", "--help")[1]
+    assert "guzzle run job NAME [confirm=VALUE] [--yes] [key=value ...]" in guzzle("run", "job", "--help")[1]
 
 
 def test_validate_needs_no_parameter_values_and_a_file_needs_no_home(home, guzzle, tmp_path, monkeypatch):

@@ -131,7 +131,7 @@ def test_a_table_with_rows_and_no_state_is_refused_until_told(home):
         command(home, "state reset job")
     command(home, "state reset job --yes")
     assert home.run().inserted == 3
-    assert home.run(**{"guzzle.ingestion.load_type": "F"}).inserted == 3
+    assert home.run(yes=True, **{"guzzle.ingestion.load_type": "F"}).inserted == 3
 
 
 def test_a_column_that_the_job_gains_needs_a_value(home):

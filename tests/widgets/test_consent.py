@@ -65,6 +65,15 @@ def test_an_export_asks_before_it_replaces_corrections(shop):
     assert (shop.root / "job_rejects.xlsx").read_text() == "mine"
 
 
+def test_loading_files_again_says_how_many_rows_would_double_and_asks(shop):
+    run_day(shop, 1, "id\n1\n2\n")
+    ui = open_ui(shop, "run").set("business_date", "2024-03-01").tick("Load files again that are already loaded")
+    assert "Add 2 rows again?" in ui.click("Run").text and not ui.buttons("Open in Monitor")
+    assert shop.rows() == [(1,), (2,)]
+    assert "SUCCESS" in ui.click("Carry this out").text
+    assert shop.rows() == [(1,), (1,), (2,), (2,)]
+
+
 def test_initialising_without_dates_shows_the_count_and_asks(shop):
     shop.guzzle.init_batch(business_date="2024-03-01")
     ui = open_ui(shop, "batches").click("Initialise")

@@ -40,9 +40,9 @@ def _add_route(router: APIRouter, service: Service, name: str, command: Command[
     ) -> Reply:
         given: Flat = values or Flat()
         placed = given.model_dump(include=set(body.model_fields) - {"parameters"}, exclude_none=True)
-        if command.outline:
-            return Reply(await service.queue(session, name, placed, given.given(), idempotency_key))
         try:
+            if command.outline:
+                return Reply(await service.queue(session, name, placed, given.given(), idempotency_key))
             result = await service.call(session, name, placed, given.given())
         except ConsentNeeded as refusal:
             result = refusal.result

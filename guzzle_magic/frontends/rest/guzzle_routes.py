@@ -18,6 +18,9 @@ from guzzle_magic.frontends.rest.service import IdempotencyKey, Service
 
 RunId = Annotated[int, Path(ge=0, lt=10**18, description="A jobInstanceId.")]
 
+_UNASKED = {"yes": True}
+"""Guzzle's callers have no way to answer a question."""
+
 
 class JobCall(Flat):
     name: Name = Field(description="The job.")
@@ -69,14 +72,14 @@ def guzzle_routes(service: Service) -> APIRouter:
     @put_or_post("/execute/job", response_model=Accepted, **needs("operator"))
     async def run_job(call: JobCall, session: CallersSession, idempotency_key: IdempotencyKey = None) -> Any:
         given = call.given(call.jobParameters)
-        return await service.queue(session, "run job", {"name": call.name}, given, idempotency_key)
+        return await service.queue(session, "run job", {"name": call.name, **_UNASKED}, given, idempotency_key)
 
     @put_or_post("/batches/run_job_group", response_model=Accepted, **needs("operator"))
     async def run_job_group(call: GroupCall, session: CallersSession, idempotency_key: IdempotencyKey = None) -> Any:
         given = call.given({"job_group": call.job_group})
         if (name := given.pop("job_group", None)) is None:
             raise UsageError("job_group is required.")
-        return await service.queue(session, "run job_group", {"name": name}, given, idempotency_key)
+        return await service.queue(session, "run job_group", {"name": name, **_UNASKED}, given, idempotency_key)
 
     @put_or_post("/batches/run_stage", response_model=Accepted, **needs("operator"))
     async def run_stage(call: StageCall, session: CallersSession, idempotency_key: IdempotencyKey = None) -> Any:

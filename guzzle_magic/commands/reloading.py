@@ -1,0 +1,61 @@
+"""Asks before `guzzle.ingestion.load_type=F` makes an append add rows that its table already holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from guzzle_magic.commands.base import Confirmable, WithParameters
+from guzzle_magic.errors import counted
+from guzzle_magic.jobs.session import Session
+from guzzle_magic.plugins.consent import UNASKED, Proposal
+from guzzle_magic.plugins.results import Grid, Paragraph
+
+if TYPE_CHECKING:
+    from guzzle_magic.jobs.ingestion.state import JobState
+
+LOAD_TYPE = "guzzle.ingestion.load_type"
+Steps = Iterable[tuple[str, Mapping[str, str]]]
+"""Jobs, each with the parameters that its group gives it."""
+
+
+class Reloadable(Confirmable, WithParameters):
+    """The arguments of a command that runs jobs."""
+
+
+def require_consent_to_reload(session: Session, arguments: Reloadable, steps: Callable[[], Steps]) -> None:
+    """A queued run was asked when it was accepted."""
+    if arguments.parameters.get(LOAD_TYPE, "").upper() != "F" or arguments.consent == UNASKED or session.ticket:
+        return
+    from guzzle_magic.commands.running import JobArguments
+    from guzzle_magic.commands.state import with_state
+    from guzzle_magic.jobs.reading import job_document, job_type_of
+
+    found = (
+        with_state(session, JobArguments(name=job, parameters={**arguments.parameters, **own}), _repeated)
+        for job, own in steps()
+        if job_type_of(job_document(session.home, job)) == "ingestion"
+    )
+    if repeats := [repeat for repeat in found if repeat["rows"]]:
+        at_most = "up to " * any(not repeat["files"] for repeat in repeats)
+        question = f"Add {at_most}{counted(sum(repeat['rows'] for repeat in repeats), 'row')} again?"
+        warning = Paragraph("These rows are already loaded. An append would hold each of them twice.")
+        arguments.consent.require(Proposal(question, [warning, Grid.of(repeats)], repeats))
+
+
+def _repeated(state: JobState) -> dict[str, Any]:
+    """What a full load would add again. The table's version is there so that one consent serves for one load."""
+    from guzzle_magic.jobs.ingestion.file_handling import matching_files
+    from guzzle_magic.loading.deliveries import delivery_of, is_among, loaded_versions
+    from guzzle_magic.plugins.engines import count_rows
+
+    source, destination, context = state.job.source, state.destination, state.destination.context
+    if not (destination.tracks_files and (table := destination.target.state)):
+        return {"rows": 0}
+    files: list[int] = []
+    if source.properties.source_file_pattern and (loaded := loaded_versions(destination.ledger.deliveries())):
+        for offered in (delivery_of(context, file) for file in matching_files(source, context)):
+            files += [old.rows for old in loaded.get(offered.path, []) if is_among(offered, [old])][-1:]
+    rows = count_rows(context.engine, destination.target.rows()) if state.watermarks() else sum(files)
+    place = {"job": context.run.name, "table": destination.target.name, "version": table.version}
+    return place | {"files": len(files) or "", "rows": rows}
