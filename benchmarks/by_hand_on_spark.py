@@ -54,5 +54,5 @@ def scd2(spark, file, table):
         changed.drop("valid_from").withColumn("closes", f.lit(False))
     )
     merging = target.alias("t").merge(staged.alias("s"), "s.id <=> t.id AND s.closes AND t.valid_to IS NULL")
-    merging = merging.whenMatchedUpdate(DIFFERS, {"valid_to": f"{today} - INTERVAL 1 SECOND"})
+    merging = merging.whenMatchedUpdate(DIFFERS, {"valid_to": f"{today} - INTERVAL 1 MICROSECOND"})
     merging.whenNotMatchedInsert(values={name: f"s.{name}" for name in TYPES} | {"valid_from": today}).execute()

@@ -38,7 +38,7 @@ def test_a_history_over_two_runs_touches_nothing_real(home):
                 expect:
                   out:
                     - {city: Rome, starts: 2024-03-02}
-                    - {CITY: Oslo, starts: "2024-02-29T16:00:00Z", ends: 2024-03-01 23:59:59}
+                    - {CITY: Oslo, starts: "2024-02-29T16:00:00Z", ends: 2024-03-01 23:59:59.999999}
           fails_without_a_source: {status: failed, message: There is no table shop.src}
     """
     with serving(lambda request: (200, {})) as (url, requests):

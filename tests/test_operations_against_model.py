@@ -17,7 +17,7 @@ STEPS = 14
 KEYS = [("ab", "c"), ("a", "bc"), ("a", None), (None, None), ("007", "7"), ("7", "7")]
 SOURCE = {"k1": pa.string(), "k2": pa.string(), "x": pa.int64(), "y": pa.string(), "seq": pa.int64(), "op": pa.string()}
 DATA = ["k1", "k2", "x", "y", "seq"]
-SECOND = timedelta(seconds=1)
+MICROSECOND = timedelta(microseconds=1)
 
 
 class Refused(Exception):
@@ -91,7 +91,7 @@ def apply_to_history(table, step):
     active = {key_of(row): row for row in table if not row["end"]}
     for key, old in active.items():
         new = source.get(key)
-        closed = old | {"end": date - SECOND, "flag": "N", "seen": now}
+        closed = old | {"end": date - MICROSECOND, "flag": "N", "seen": now}
         if new is None and step.incremental:
             after.append(old)
         elif new and data_of(new) == data_of(old):
@@ -107,8 +107,10 @@ def apply_to_history(table, step):
     for key in source.keys() - active.keys():
         if any(key_of(row) == key and row["end"] > date for row in table):
             raise Refused
+        version = 1 + sum(key_of(row) == key for row in table)
         after.append(
-            data_of(source[key]) | {"start": date, "end": None, "flag": "Y", "version": 1, "made": now, "seen": now}
+            data_of(source[key])
+            | {"start": date, "end": None, "flag": "Y", "version": version, "made": now, "seen": now}
         )
     return after
 

@@ -87,7 +87,7 @@ def _history(v, n):
     return job, {
         "parameters": {"business_date": "2024-03-02"},
         "given": {"src": [{"id": 1, v: n}], "out": stored},
-        "expect": {"out": [{v: 0, "ends": "2024-03-01 23:59:59"}, {v: n, "ends": None}]},
+        "expect": {"out": [{v: 0, "ends": "2024-03-01 23:59:59.999999"}, {v: n, "ends": None}]},
     }
 
 

@@ -134,7 +134,7 @@ def _rules(rules: ColumnRules) -> Iterator[str]:
 def _roles(name: str, target: TargetSection) -> list[str]:
     roles = {
         "primary key": target.primary_key_columns,
-        "merge": target.merge_columns,
+        "merge": target.merge_columns or (),
         "history": target.properties.history_columns,
         "partition": target.partition_columns,
         "framework": [column.name for column in target.additional_columns if column.framework_column],

@@ -24,4 +24,4 @@ def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_a
     if shape.section.operation is not Operation.SCD2:
         return replace(plan_merge(values, source, target, marks_absent=marks_absent), reach=reach)
     table = engine.view(f"SELECT * FROM {target.rows(reach)} t WHERE {within(reach, 't')}")
-    return replace(plan_scd2(values, source, table, marks_absent=marks_absent), reach=reach)
+    return replace(plan_scd2(values, source, target, table, marks_absent=marks_absent), reach=reach)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
 from guzzle_magic.loading.sections import Framework, Operation
-from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.loading.surrogate_keys import new_keys
+from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.merge import Clause, Merge, Side
 from guzzle_magic.sql.quoting import all_of, any_of, quote_all
@@ -29,7 +30,7 @@ def plan_merge(values: RowValues, source: Relation, target: Target, *, marks_abs
     if marks_absent and values.has(Framework.CURRENT):
         clauses += _flag_deleted(values, "target_only", "true", {})
     if values.has(Framework.SEQUENCE):
-        source = _with_sequence(values, source, target.rows(), scope)
+        source = _with_sequence(values, source, target, scope)
     return Merge(source.name, values.same_key, clauses, scope)
 
 
@@ -49,10 +50,12 @@ def _flag_deleted(values: RowValues, side: Side, condition: str, also: dict[str,
     return clauses
 
 
-def _with_sequence(values: RowValues, source: Relation, table: Relation, scope: str) -> Relation:
-    number = values.next_sequence(table.name, f"t._guzzle_known IS NULL AND NOT {values.is_delete}")
-    known = f"SELECT DISTINCT {quote_all(values.shape.keys)}, true AS _guzzle_known FROM {table} t WHERE {scope}"
-    engine = values.context.engine
-    return engine.stage(
-        engine.view(f"SELECT s.*, {number} AS {SEQUENCE} FROM {source} s LEFT JOIN ({known}) t ON {values.same_key}")
+def _with_sequence(values: RowValues, source: Relation, target: Target, scope: str) -> Relation:
+    engine, keys = values.context.engine, quote_all(values.shape.keys)
+    known = f"SELECT DISTINCT {keys}, true AS _guzzle_known FROM {target.rows()} t WHERE {scope}"
+    is_new = f"t._guzzle_known IS NULL AND NOT {values.is_delete}"
+    rows = engine.stage(
+        engine.view(f"SELECT s.*, {is_new} AS _guzzle_new FROM {source} s LEFT JOIN ({known}) t ON {values.same_key}")
     )
+    number = new_keys(values, target, "s._guzzle_new", count_rows(engine, rows, "_guzzle_new"))
+    return engine.stage(engine.view(f"SELECT s.*, {number} AS {SEQUENCE} FROM {rows} s"))

@@ -68,12 +68,6 @@ class RowValues:
             f"({self.stored(Framework.CURRENT)} <=> CAST('{letter}' AS {self.shape.framework[Framework.CURRENT].type}))"
         )
 
-    def next_sequence(self, table: str, is_inserted: str) -> str:
-        """Numbers the inserted rows in key order, on from the table's highest."""
-        (highest,) = fetch(self.context.engine, f"SELECT max({self.stored(Framework.SEQUENCE)}) FROM {table} t")[0]
-        keys = ", ".join(f"s.{quote(key)}" for key in self.shape.keys)
-        return f"CAST({int(highest or 0)} AS bigint) + row_number() OVER (PARTITION BY {is_inserted} ORDER BY {keys})"
-
     @cached_property
     def same_key(self) -> str:
         # With plain equality, a NULL key would be inserted again on every run.
@@ -81,8 +75,9 @@ class RowValues:
 
     @cached_property
     def updated_columns(self) -> list[str]:
-        listed = self.shape.named(self.shape.section.merge_columns, "merge_columns")
-        names = [*listed, *self.order_columns.values()] if listed else self.shape.supplied
+        names = list(self.shape.supplied)
+        if (wanted := self.shape.section.merge_columns) is not None:
+            names = [*self.shape.named(wanted, "merge_columns"), *self.order_columns.values()] if wanted else []
         return [name for name in dict.fromkeys(names) if name not in self.shape.keys]
 
     @cached_property

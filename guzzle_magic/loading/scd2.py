@@ -2,7 +2,7 @@
 
 Each source row is first given its case, by a join with the key's active row:
 
-    new       no active row                      insert version 1
+    new       no active row                      insert the next version
     version   a history column changed           close the active row, insert the next
     correct   the same, on the row's own date    rewrite the active row
     update    another column changed             update in place
@@ -18,8 +18,10 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.loading.keys import describe_key
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
 from guzzle_magic.loading.sections import Framework
+from guzzle_magic.loading.surrogate_keys import new_keys
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.merge import Clause, Merge, Side
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 
@@ -27,13 +29,14 @@ START, END, VERSION, CREATED = Framework.START, Framework.END, Framework.VERSION
 _PRECEDES_ACTIVE = "s._guzzle_start < s._guzzle_active_start AND s._guzzle_case NOT IN ('same', 'ignore')"
 
 
-def plan_scd2(values: RowValues, source: Relation, table: Relation, *, marks_absent: bool) -> Merge:
-    return _History(values, table).plan(source, marks_absent)
+def plan_scd2(values: RowValues, source: Relation, target: Target, table: Relation, *, marks_absent: bool) -> Merge:
+    """`table` holds those of the target's rows that the source can touch."""
+    return _History(values, target, table).plan(source, marks_absent)
 
 
 class _History:
-    def __init__(self, values: RowValues, table: Relation) -> None:
-        self.values, self.table, self.engine = values, table, values.context.engine
+    def __init__(self, values: RowValues, target: Target, table: Relation) -> None:
+        self.values, self.target, self.table, self.engine = values, target, table, values.context.engine
         shape = values.shape
         self.scope = shape.truncated("t.")
         self.is_active = all_of([f"{values.stored(END)} IS NULL", self.scope])
@@ -49,15 +52,18 @@ class _History:
     def plan(self, source: Relation, marks_absent: bool) -> Merge:
         values = self.values
         cases = self.engine.stage(self._cases(source))
-        found = fetch(self.engine, f"SELECT _guzzle_case, bool_or({_PRECEDES_ACTIVE}) FROM {cases} s GROUP BY 1")
-        occurring = {case for case, _ in found}
-        self._refuse_earlier_dates(cases, any(is_early for _, is_early in found), "new" in occurring, marks_absent)
+        found = fetch(
+            self.engine, f"SELECT _guzzle_case, count(*), bool_or({_PRECEDES_ACTIVE}) FROM {cases} s GROUP BY 1"
+        )
+        occurring = {case for case, _, _ in found}
+        self._refuse_earlier_dates(cases, any(is_early for _, _, is_early in found), "new" in occurring, marks_absent)
         by_case = {case: clauses for case, clauses in self._clauses_by_case().items() if case in occurring}
         # Other rows meet the table only where that keeps their keys from counting as absent.
         meeting = ", ".join(map(literal, sorted(occurring - {"new"} if marks_absent else by_case))) or "NULL"
-        sequence = (
-            values.next_sequence(self.table.name, "s._guzzle_meets_active") if values.has(Framework.SEQUENCE) else "0"
-        )
+        sequence = "0"
+        if values.has(Framework.SEQUENCE):
+            inserts = sum(count for case, count, _ in found if case in ("new", "version"))
+            sequence = new_keys(values, self.target, "s._guzzle_meets_active", inserts)
         # A new version needs two rows: one meets the active row and closes it, the other meets none.
         rows = self.engine.view(
             f"""SELECT s.*, {sequence} AS {SEQUENCE} FROM (
@@ -99,7 +105,8 @@ class _History:
 
     def _closing(self, side: Side) -> dict[str, str]:
         values, has_source_row = self.values, side == "matched"
-        end = f"CAST({self._start(has_source_row=has_source_row)} AS timestamp) - INTERVAL 1 SECOND"
+        gap = values.shape.section.properties.version_gap.upper()
+        end = f"CAST({self._start(has_source_row=has_source_row)} AS timestamp) - INTERVAL 1 {gap}"
         if given := values.time(END, has_source_row=has_source_row):
             end = f"coalesce(CAST({given} AS timestamp), {end})"
         return values.refreshed(is_current=False, has_source_row=has_source_row) | values.setting({END: end})
@@ -122,7 +129,14 @@ class _History:
             )
         else:
             superseded = "false"
-        version = f"coalesce({values.stored(VERSION)} + 1, 1)" if values.has(VERSION) else "1"
+        version = "1"
+        if values.has(VERSION):  # Closed rows count, for a key that was absent and returns.
+            highest = f"""SELECT {quote_all(values.shape.keys)}, max({values.stored(VERSION)}) AS _guzzle_highest
+                          FROM {self.table} t WHERE {self.scope} GROUP BY {quote_all(values.shape.keys)}"""
+            source = self.engine.view(
+                f"SELECT s.*, t._guzzle_highest FROM {source} s LEFT JOIN ({highest}) t ON {values.same_key}"
+            )
+            version = "coalesce(s._guzzle_highest + 1, 1)"
         created = f"coalesce({values.stored(CREATED)}, {values.created()})" if values.has(CREATED) else "0"
         return self.engine.view(
             f"""SELECT s.*, {start} AS _guzzle_start, {values.stored(START)} AS _guzzle_active_start,

@@ -145,6 +145,9 @@ class TargetProperties(TableProperties):
     format: FormatName = Field("delimited", description="The files' format. By default, what the path's ending says.")
     preserve_hierarchy: bool = Field(False, description="Write a file for each source file, in the same folders.")
     history_columns: Names = Field((), description="Changes that start a new version. By default, any.")
+    version_gap: Annotated[Literal["microsecond", "second"], AnyCase] = Field(
+        "microsecond", description="How long before the next version's start a version ends."
+    )
     auto_create_table: bool = Field(True, description="Create the table if it is missing.")
     merge_schema: bool = Field(False, description="Add the source's new columns to the table.")
     overwrite_schema: bool = Field(False, description="Replace the table's columns by the source's.")
@@ -190,7 +193,9 @@ class TargetSection(Model):
     operation: Annotated[Operation, AnyCase] = Field(Operation.APPEND, description="How they meet the stored rows.")
     properties: TargetProperties = Field(description="The table or files.")
     primary_key_columns: Names = Field((), description="The columns that identify a row.")
-    merge_columns: Names = Field((), description="The columns that an update writes. By default, all.")
+    merge_columns: Names | None = Field(
+        None, description="The columns that an update writes. By default all, and with `[]` none."
+    )
     incremental: bool | None = Field(None, description="The source holds only changes, not every row.")
     soft_delete: bool = Field(False, description="Flag deleted rows instead of removing them.")
     keep_latest_by: Names = Field((), description="Of several rows for a key, the one that is highest here wins.")

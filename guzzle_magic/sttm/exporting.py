@@ -98,7 +98,8 @@ class _Exporter:
     def _marked(self, mappings: Sequence[tuple[str, str]]) -> list[dict[str, str]]:
         rows = {target.lower(): {"source_column": source, "target_column": target} for source, target in mappings}
         for mark, path in MARKED_KEYS.items():
-            for name in self._take(path):
+            # No mark can say that a list is empty, so such a list stays among the other settings.
+            for name in self._take(path) if self._remaining.get(path) else ():
                 row = rows.setdefault(name.lower(), {"target_column": name})
                 marks = [row.get("column_type"), getattr(self._configuration.column_type, mark)]
                 row["column_type"] = self._joined(list(filter(None, marks)))

@@ -19,7 +19,7 @@ def day(number):
 
 
 def eve_of(number):
-    return datetime(2024, 3, number - 1, 23, 59, 59)
+    return datetime(2024, 3, number - 1, 23, 59, 59, 999999)
 
 
 def load(home, rows, schema=KV, on=1):
@@ -128,7 +128,7 @@ def test_history_follows_the_worked_example(home):
         ("A", day(2), 12, "Mug", None, "Y", 2, t1, t3),
         ("B", day(1), 20, "Teapot", None, "Y", 1, t1, t3),
         ("C", day(1), 30, "Pan", eve_of(2), "N", 1, t1, t2),
-        ("C", day(3), 30, "Pan", None, "Y", 1, t3, t3),
+        ("C", day(3), 30, "Pan", None, "Y", 2, t3, t3),
     ]
 
 

@@ -43,6 +43,14 @@ def test_job_to_workbook_to_job_gives_the_same_table(shop, convert, tmp_path, ca
     assert bool(labelled["From"]) == (case == "clauses") != bool(labelled["SQL"])
 
 
+def test_a_merge_that_only_inserts_stays_one(home, convert, tmp_path):
+    file = home.processing("merge", primary_key_columns=["id"], merge_columns=[])
+    home.guzzle.command("export", "excel", str(tmp_path / "m.xlsx"))
+    file.unlink()
+    convert(tmp_path / "m.xlsx")
+    assert yaml.safe_load(file.read_text())["target"]["merge_columns"] == []
+
+
 def test_text_stays_text_and_secrets_stay_references(home, convert, tmp_path, monkeypatch):
     monkeypatch.setenv("SALT", "pepper")
     file = home.processing("append", sql="SELECT md5('${env:SALT}') AS h FROM t")

@@ -43,7 +43,7 @@ def test_a_full_workbook_converts_runs_and_gives_the_expected_table(shop, conver
     shop.put("customers", [{"id": 1, "name": "anna"}, {"id": 2, "name": "bob"}])
     shop.put("orders", [{"id": 1, "customer_id": 1, "amount": 15}, {"id": 2, "customer_id": 2, "amount": 8}])
     shop.run(zone="eu", business_date="2024-03-02")
-    first, closed, second = datetime(2024, 3, 1), datetime(2024, 3, 1, 23, 59, 59), datetime(2024, 3, 2)
+    first, closed, second = datetime(2024, 3, 1), datetime(2024, 3, 1, 23, 59, 59, 999999), datetime(2024, 3, 2)
     assert shop.rows("zone", "customer", "description", "spend", "valid_from", "valid_to", "is_current", "origin") == [
         ("eu", 1, "ANNA", 15, first, None, "Y", "web"),
         ("eu", 2, "BOB", 7, first, closed, "N", "web"),
