@@ -40,6 +40,10 @@ class Actions:
         except GuzzleError as second:
             self._around.report.warn(f"OnFailure failed too: {second}")
 
+    def on_group_done(self) -> None:
+        if group := self._work.rule.group:
+            self._run(group.on_done, "done", self._work.variables.with_values(Error="", Response=""))
+
     def _start(self, actions: Sequence[Action], step: str, files: list[File], error: str = "") -> None:
         if actions and files:
             self._files = self._destination.loaded_as(self._work, files)

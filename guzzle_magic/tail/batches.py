@@ -44,6 +44,10 @@ class Batch:
     marks: dict[str, str] = field(default_factory=dict)
     """The state in which it left each table."""
     steps_done: list[str] = field(default_factory=list)
+    group: str = ""
+    """Its $GroupID, if the rule has groups."""
+    project: str = ""
+    """Where the balancer has its jobs run. A job's id is unique only there."""
 
     @property
     def good_files(self) -> list[File]:
@@ -95,8 +99,8 @@ class Arrival(NamedTuple):
         return (self.window + 1) * self.rule.batch.window_ns if self.rule.batch and self.window is not None else 0
 
 
-def variables_of(rule: Rule, file: File) -> Variables:
-    return Variables.of_file(rule, file.url, file.path, file.modified_ns)
+def variables_of(rule: Rule, file: File, group: str = "") -> Variables:
+    return Variables.of_file(rule, file.url, file.path, file.modified_ns, group)
 
 
 def table_of(rule: Rule, name: str, variables: Variables) -> Table:
@@ -119,11 +123,13 @@ def grouped(arrivals: Iterable[Arrival]) -> list[list[Arrival]]:
     return sorted(loads, key=lambda load: load[-1].file.modified_ns)
 
 
-def new_batch(scope: str, arrivals: list[Arrival]) -> Batch:
+def new_batch(scope: str, arrivals: list[Arrival], group: str = "") -> Batch:
     first, files = arrivals[0], [arrival.file for arrival in arrivals]
-    identity = repr([scope, first.table, [(file.url, file.size, file.modified_ns) for file in files]])
-    format_ = first.file.format or first.rule.dest.source_format or CSV
-    return Batch(hashlib.sha256(identity.encode()).hexdigest()[:20], scope, first.table, format_, files)
+    rule = first.rule
+    table = str(table_of(rule, rule.dest.table, variables_of(rule, first.file, group))) if group else first.table
+    identity = repr([scope, table, [(file.url, file.size, file.modified_ns) for file in files]])
+    format_ = first.file.format or rule.dest.source_format or CSV
+    return Batch(hashlib.sha256(identity.encode()).hexdigest()[:20], scope, table, format_, files, group=group)
 
 
 def _shared(windows: Iterable[list[Arrival]]) -> Iterator[list[Arrival]]:

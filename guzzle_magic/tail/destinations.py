@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from guzzle_magic.errors import Stopped
-from guzzle_magic.tail.batches import Batch, table_of
+from guzzle_magic.tail.batches import Batch, table_of, variables_of
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.google import Google
 from guzzle_magic.tail.report import TailReport
@@ -80,6 +80,10 @@ class TailDestination(ABC):
     def act(self, work: Work, action: Action, sql: str, step: str) -> None:
         """Does an action on tables, once for each batch and step."""
 
+    def project_for(self, rule: Rule, batch: Batch) -> str:
+        """The choice of the rule's balancer, for a new batch."""
+        return ""
+
     def loads_in_place(self, rule: Rule) -> bool:
         """Otherwise it loads copies, and actions touch only those."""
         return True
@@ -104,3 +108,9 @@ class TailDestination(ABC):
 
     def clean_up(self, work: Work) -> None:  # noqa: B027
         """Removes what the load left behind, once the actions no longer need it."""
+
+
+def work_on(destination: TailDestination, rule: Rule, batch: Batch, save: Callable[[], None], history_id: str) -> Work:
+    names = {"EventID": batch.id, "GroupID": batch.group or batch.id, "RuleURL": rule.info.url}
+    variables = variables_of(rule, batch.files[0], batch.group).with_names(**names, **destination.names(rule, batch))
+    return Work(rule, batch, variables, save, history_id)

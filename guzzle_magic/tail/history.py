@@ -42,6 +42,7 @@ PRAGMA user_version = {FORMAT};
 PRAGMA application_id = {{id}};
 COMMIT;
 """
+_GROUPS = "CREATE TABLE IF NOT EXISTS batch_group (scope TEXT, rule TEXT, state TEXT, PRIMARY KEY (scope, rule))"
 
 
 class Loaded(NamedTuple):
@@ -148,6 +149,18 @@ class History:
             self._mark(batch.scope, batch.marks)
             self._database.execute("DELETE FROM batch WHERE id = ?", (batch.id,))
             self._database.execute("DELETE FROM batch_files WHERE id = ?", (batch.id,))
+
+    def group(self, scope: str, rule: str) -> str | None:
+        """The state of a rule's latest group of batches."""
+        with self._changing():
+            self._database.execute(_GROUPS)
+        rows = self._rows("SELECT state FROM batch_group WHERE scope = ? AND rule = ?", scope, rule)
+        return rows[0][0] if rows else None
+
+    def save_group(self, scope: str, rule: str, state: str, marks: dict[str, str]) -> None:
+        with self._changing():
+            self._database.execute("INSERT OR REPLACE INTO batch_group VALUES (?, ?, ?)", (scope, rule, state))
+            self._mark(scope, marks)
 
     def marks(self) -> list[tuple[str, str, str]]:
         """For each scope and table, what the destination said of its state after the last load."""

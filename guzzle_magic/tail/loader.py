@@ -11,8 +11,9 @@ from functools import partial
 from guzzle_magic.errors import GuzzleError, Stopped, counted
 from guzzle_magic.garbage import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions
-from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch, variables_of
-from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
+from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch
+from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work, work_on
+from guzzle_magic.tail.groups import Groups
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
 from guzzle_magic.tail.scanning import Scan, Scanner
@@ -40,6 +41,7 @@ class Loader:
         self._ops, self._keeps_journal, self._settle_seconds = ops, keeps_journal, settle_seconds
         self._scanner = Scanner(around, rules, history, settle_seconds, self._own_folders())
         self._versions = Versions(around, destination, history)
+        self._groups = Groups(around, rules, destination, history)
         self._failed: dict[str, Batch] = {}
         self._last_replaced = ""
         self._has_scanned = False
@@ -53,13 +55,14 @@ class Loader:
                 self._around.pause(scan.seconds_to_settle + SHORTEST_PAUSE)
                 scan = self._scan()
             self._load(scan.ready)
+            self._groups.close_idle()
         self._report.counters.waiting = len(scan.waiting)
         if scan.waiting:
             self._report.warn(f"Left {counted(len(scan.waiting), 'file')} still being written for the next run.")
 
     def stream(self) -> None:
         """Until it is stopped, or a batch fails."""
-        while not self._failed:
+        while not (self._failed or self._groups.failed):
             self.load_closed_windows()
             self._around.show("watching for files")
             self._around.pause(max(SHORTEST_PAUSE, min(IDLE_SECONDS, self._settle_seconds)))
@@ -71,6 +74,7 @@ class Loader:
             ready = [arrival for arrival in scan.ready if arrival.closes_ns <= closed_ns]
             self._report.counters.waiting = len(scan.waiting) + len(scan.ready) - len(ready)
             self._load(ready)
+            self._groups.close_idle([*scan.waiting, *(one for one in scan.ready if one.closes_ns > closed_ns)])
 
     def _scan(self) -> Scan:
         is_first, self._has_scanned = not self._has_scanned, True
@@ -80,6 +84,7 @@ class Loader:
             if batch.id not in self._failed and (rule := self._rule_of(batch)):
                 self._carry_out(rule, batch)
         if is_first:
+            self._groups.resume_closing()
             self._follow_tables()
         unfinished = self._history.unfinished()
         claimed = {file.url: batch.id in self._failed for batch in unfinished for file in batch.files}
@@ -111,25 +116,27 @@ class Loader:
             rule, table = load[0].rule, load[0].table
             # Loads keep their order, so that an older one never replaces a newer one.
             is_held_up = any(batch.table == table and batch.stage != "loaded" for batch in self._failed.values())
+            scope = self._destination.scope(rule)
+            is_held_up |= any(batch.group and batch.scope == scope for batch in self._failed.values())
             with self._storage.keeping_contents():
                 if not is_held_up and (batch := self._claim(load)):
                     self._carry_out(rule, batch)
 
     @without_collecting_garbage()
     def _claim(self, load: list[Arrival]) -> Batch | None:
-        if not (due := self._versions.due(load)):
+        if not (due := self._versions.due(load)) or (group := self._groups.admit(due[0])) is None:
             return None
         rule = due[0].rule
-        self._history.begin(batch := new_batch(self._destination.scope(rule), due))
+        batch = new_batch(self._destination.scope(rule), due, group)
+        batch.project = self._destination.project_for(rule, batch)
+        self._history.begin(batch)
         self._report.counters.published += len(due)
         self._report.counters.batched += len(due) if rule.batch else 0
         return batch
 
     def _carry_out(self, rule: Rule, batch: Batch) -> None:
         """A batch that fails stays in the history, and the next run takes it up where it stopped."""
-        names = {"EventID": batch.id, "GroupID": batch.id, "RuleURL": rule.info.url}
-        variables = variables_of(rule, batch.files[0]).with_names(**names, **self._destination.names(rule, batch))
-        work = Work(rule, batch, variables, partial(self._history.save, batch), self._history.id)
+        work = work_on(self._destination, rule, batch, partial(self._history.save, batch), self._history.id)
         actions = Actions(self._around, self._destination, work)
         try:
             if batch.stage != "loaded":
@@ -149,6 +156,7 @@ class Loader:
             return
         if self._keeps_journal:
             self._record("journal", batch, rows=batch.rows)
+        self._groups.note_load(rule, batch)
         may_be_gone = batch.files if rule.removes_loaded_files else []
         self._history.finish(batch, {file.url for file in may_be_gone if not self._storage.is_current(file)})
 

@@ -39,16 +39,17 @@ _DELTA_OPTIONS = {
 }
 _IDLE = {"Async", "StalledThresholdInSec", "CounterURL", "OnLoad", "RollOver", "MaxDelayInSec"}
 _IDLE |= {"ClusterColumns", "TimeColumn", "ProjectionFields", "UseAvroLogicalTypes"}
-_IDLE_ON_DELTA = {"Dataset", "TransientDataset", "ProjectID", "Region", "CopyMethod", "MaxReload"}
+_IDLE_ON_DELTA = {"Dataset", "TransientDataset", "ProjectID", "Region", "CopyMethod", "MaxReload", "Balancer"}
 _IDLE_ON_DELTA |= {"AllowQuotedNewlines", "PreserveAsciiControlCharacters"}
 
 
 def refusals(rule: Rule, kind: DestinationKind) -> Refusals:
-    if rule.batch and rule.batch.group:
-        yield ("Batch", "Group"), "Groups are not supported. Put the actions of OnDone under OnSuccess."
     yield from ((("Dest", *key), message) for key, message in _of_dest(rule, kind))
     for key, action in rule.actions():
         yield from (((*key, *more), message) for more, message in _of_action(action, kind))
+        takes_files = action.takes_loaded_files or (action.action == "load" and not action.request.source_uris)
+        if "OnDone" in key and takes_files:
+            yield (*key, "Action"), "A group has no files of its own. Put this action under OnSuccess."
 
 
 def idle_keys(rule: Rule, kind: DestinationKind) -> list[str]:
@@ -59,8 +60,6 @@ def idle_keys(rule: Rule, kind: DestinationKind) -> list[str]:
 
 def _of_dest(rule: Rule, kind: DestinationKind) -> Refusals:
     dest = rule.dest
-    if dest.transient.balancer:
-        yield ("Transient", "Balancer"), "Balancing is not supported. Name one project in Transient.ProjectID."
     if dest.transient.copy_method == "DML" and (dest.replaces or dest.partition):
         yield ("Transient", "CopyMethod"), "DML only appends to a whole table. For Override or Partition, use QUERY."
     yield from _of_names(rule, kind)
@@ -144,8 +143,8 @@ def _of_action(action: Action, kind: DestinationKind) -> Refusals:
     for key in sorted(given):
         if key not in re.split("[ |]", f"{needed} {optional}"):
             yield ("Request", key), f"The action {name} does not take this key."
-        elif key in ("MultiPartition", "PartitionSQL"):
-            yield ("Request", key), "Copying partition by partition is not supported. Use a query action."
+        elif key == "PartitionSQL" and not request.multi_partition:
+            yield ("Request", key), "This needs MultiPartition: true."
         elif kind == "Delta" and key in _GOOGLE_KEYS:
             yield ("Request", key), "This needs Google Cloud, so the Delta destination cannot do it."
     if name in ("delete", "move", "notify") and (action.after_success or action.after_failure):
@@ -154,7 +153,8 @@ def _of_action(action: Action, kind: DestinationKind) -> Refusals:
         yield ("Request", "Data"), "Give a row as `column: value` lines, or a list of rows."
     if {key.lower() for key in request.credentials} - {"token"}:
         yield ("Request", "Credentials"), "Secrets in Cloud KMS are not read. Write Token: ${env:NAME}."
-    if kind == "Delta" and re.search(r"\$[\d$]\w*$", request.dest) and not re.search(r"\$\d\d?$", request.dest):
+    names_partition = re.search(r"\$[\d$]\w*$", request.dest) and not re.search(r"\$\d\d?$", request.dest)
+    if kind == "Delta" and names_partition and not request.multi_partition:
         yield ("Request", "Dest"), "On Delta, an action writes whole tables. Use SQL to replace a partition."
     if kind == "Delta" and re.search(r"\$\{?TempTable", f"{request.sql} {request.source} {request.table}"):
         yield ("Request",), "$TempTable does not exist on Delta. Use Transform or Split, or query $DestTable."

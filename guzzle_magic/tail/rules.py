@@ -179,17 +179,28 @@ class Window(Part):
     duration: int = Field(0, ge=0)
 
 
+class Grouping(Part):
+    duration_in_sec: float = Field(0, ge=0)
+    on_done: tuple[Action, ...] = ()
+
+
 class Batching(Part):
     window: Window = Window.model_construct()
     multi_path: bool = False
     use_pattern_hash: bool = False
     roll_over: bool = False
     max_delay_in_sec: float = 0
-    group: dict[str, Any] = {}
+    group: Grouping | None = None
 
     @property
     def window_ns(self) -> int:
         return int(self.window.duration_in_sec * 1e9) or self.window.duration or DEFAULT_WINDOW_SECONDS * 10**9
+
+
+class Balancer(Part):
+    project_ids: Names = ()
+    strategy: Annotated[Literal["rand", "fallback"], AnyCase] = "rand"
+    max_load_jobs: int = Field(0, ge=0)
 
 
 class Transient(Part):
@@ -200,7 +211,7 @@ class Transient(Part):
     alias: str = Field("t", pattern=r"^[A-Za-z_]\w*$")
     criteria: str = ""
     copy_method: Literal["COPY", "QUERY", "DML"] = "COPY"
-    balancer: dict[str, Any] = {}
+    balancer: Balancer = Balancer.model_construct()
 
 
 class SideInput(Part):
@@ -326,6 +337,15 @@ class Rule(Part):
     def prefix(self) -> str:
         return self.when.prefix and f"/{self.when.prefix.lstrip('/')}"
 
+    @property
+    def group(self) -> Grouping | None:
+        return self.batch.group if self.batch else None
+
+    @property
+    def has_table_per_group(self) -> bool:
+        names = (self.dest.table, *(one.expression for one in self.dest.parameters))
+        return bool(self.group) and "$" in self.dest.table and any("GroupID" in name for name in names)
+
     @cached_property
     def removes_loaded_files(self) -> bool:
         return any(action.takes_loaded_files for _, action in _nested(self.on_success, ("OnSuccess",)))
@@ -344,6 +364,7 @@ class Rule(Part):
     def actions(self) -> Iterator[tuple[KeyPath, Action]]:
         yield from _nested(self.on_success, ("OnSuccess",))
         yield from _nested(self.on_failure, ("OnFailure",))
+        yield from _nested(self.group.on_done if self.group else (), ("Batch", "Group", "OnDone"))
 
 
 def _nested(actions: tuple[Action, ...], key: KeyPath) -> Iterator[tuple[KeyPath, Action]]:

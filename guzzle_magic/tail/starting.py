@@ -62,6 +62,10 @@ def _on_delta(session: Session, plan: Plan, report: TailReport, work: Callable[[
     endpoint, own_folder = str(plan.endpoint), str(session.home.state_folder / "tail")
     # SQLite is not safe on Databricks' file systems. There the ledger alone outlives the process.
     history = str(scratch_folder() / "tail") if is_on_databricks() else own_folder
+    if is_on_databricks() and not plan.history and any(rule.has_table_per_group for rule in plan.rules):
+        raise UsageError(
+            "A table named by $GroupID needs a history that outlives the run.", cure="Give -H a folder that lasts."
+        )
     datastore = session.scope(plan.parameters).datastore(endpoint)
     if not datastore.speaks_spark_sql:
         raise UsageError(f"'{endpoint}' is not a Delta endpoint.", cure="Name one with `technology: delta`.")

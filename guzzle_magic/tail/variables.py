@@ -29,9 +29,9 @@ class Variables:
     """What `$Mod` hashes."""
 
     @classmethod
-    def of_file(cls, rule: Rule, url: str, path: str, modified_ns: int) -> Variables:
+    def of_file(cls, rule: Rule, url: str, path: str, modified_ns: int, group: str = "") -> Variables:
         found = re.search(rule.dest.pattern, path)
-        return cls._of(rule, found.groups("") if found else (), url, modified_ns)
+        return cls._of(rule, found.groups("") if found else (), url, modified_ns, group)
 
     @classmethod
     def example(cls, rule: Rule) -> Variables:
@@ -40,10 +40,12 @@ class Variables:
         return cls._of(rule, groups, "", 0).with_names(EventID="x", ProjectID="x", DestTable="x.x")
 
     @classmethod
-    def _of(cls, rule: Rule, groups: tuple[str, ...], url: str, modified_ns: int) -> Variables:
+    def _of(cls, rule: Rule, groups: tuple[str, ...], url: str, modified_ns: int, group: str = "") -> Variables:
         moment = time.gmtime(modified_ns // 10**9)
         values = {str(number): group for number, group in enumerate(groups, 1)}
         values |= {"Date": time.strftime("%Y%m%d", moment), "Hour": f"{moment.tm_hour:02}"}
+        if rule.group:  # A file has its group only once it is about to be loaded.
+            values["GroupID"] = group or "0"
         from_file = cls(values, url=url)
         parameters = {one.name: from_file.in_text(one.expression) for one in rule.dest.parameters}
         constants = frozenset(one.name for one in rule.dest.parameters if "$" not in one.expression)

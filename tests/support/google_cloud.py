@@ -45,6 +45,8 @@ class Cloud:
         self.after_job = lambda job_id, configuration: None
         """May raise Refused, which loses the answer."""
         self.conflicts = Counter()
+        self.running_loads = Counter()
+        """By project, those of other loaders."""
         self.lock = threading.RLock()
 
     def put(self, url, content):
@@ -86,6 +88,17 @@ class Cloud:
         match method, parts:
             case "POST", ["jobs"]:
                 return self._insert_job(resource)
+            case "GET", ["jobs"]:
+                project = path.split("/")[4]
+                load = {"jobReference": {"projectId": project, "jobId": "other"}, "configuration": {"load": {}}}
+                return {"jobs": [load] * (self.running_loads[project] * (query["stateFilter"] == "running"))}
+            case "POST", ["queries"]:
+                return _as_result(*self._select(sqlglot.parse_one(resource["query"], "bigquery")))
+            case "GET", ["datasets", dataset, "tables", table, *data] if table.endswith("$__PARTITIONS_SUMMARY__"):
+                rows = self._table(f"{dataset}.{table.partition('$')[0]}")["rows"]
+                ids = [{"partition_id": id_} for id_ in {row.get(PARTITION, "__NULL__") for row in rows}]
+                reference = {"projectId": PROJECT, "datasetId": dataset, "tableId": table}
+                return _as_result(ids if data else [], {"partition_id": "STRING"}) | {"tableReference": reference}
             case "GET", ["jobs", job_id] if job_id in self.jobs and query.get("location") == LOCATION:
                 return self.jobs[job_id]
             case "POST", ["datasets"]:
@@ -168,18 +181,16 @@ class Cloud:
         return {"outputRows": self._write(load, rows, columns, "WRITE_APPEND")}
 
     def _copy(self, copy):
-        source = self._table(_name(copy["sourceTables"][0]))
-        columns = self.columns(_name(copy["sourceTables"][0]))
-        return {"copiedRows": self._write(copy, deepcopy(source["rows"]), columns, "WRITE_EMPTY")}
+        name, _, partition = _name(copy["sourceTables"][0]).partition("$")
+        rows = [row for row in self._table(name)["rows"] if not partition or row.get(PARTITION) == partition]
+        return {"copiedRows": self._write(copy, deepcopy(rows), self.columns(name), "WRITE_EMPTY")}
 
     def _extract(self, extract):
         assert extract["destinationFormat"] == "NEWLINE_DELIMITED_JSON"
         rows = self._table(_name(extract["sourceTable"]))["rows"]
         self.put(extract["destinationUris"][0], "".join(f"{json.dumps(row)}\n" for row in rows))
 
-    def _query(self, query):
-        tree = sqlglot.parse_one(query["query"], "bigquery")
-        select = tree.expression if isinstance(tree, exp.Insert) else tree
+    def _select(self, select):
         with duckdb.connect() as database:
             for table in list(select.find_all(exp.Table)):
                 stored = self._table(name := f"{table.db}.{table.name}")
@@ -192,7 +203,11 @@ class Cloud:
                 raise Refused(400, "invalidQuery", str(error)) from None
         kinds = {pa.types.is_integer: "INTEGER", pa.types.is_floating: "FLOAT", pa.types.is_timestamp: "TIMESTAMP"}
         columns = {f.name: next((kind for is_, kind in kinds.items() if is_(f.type)), "STRING") for f in result.schema}
-        rows = [_typed(row, columns) for row in result.to_pylist()]
+        return [_typed(row, columns) for row in result.to_pylist()], columns
+
+    def _query(self, query):
+        tree = sqlglot.parse_one(query["query"], "bigquery")
+        rows, columns = self._select(tree.expression if isinstance(tree, exp.Insert) else tree)
         if isinstance(tree, exp.Insert):
             table = tree.this.this
             self._table(f"{table.db}.{table.name}")
@@ -236,6 +251,12 @@ class Cloud:
 
 def _name(reference):
     return f"{reference['datasetId']}.{reference['tableId']}"
+
+
+def _as_result(rows, columns):
+    schema = {"fields": [{"name": name, "type": type_} for name, type_ in columns.items()]}
+    cells = [{"f": [{"v": row[name]} for name in columns]} for row in rows]
+    return {"jobComplete": True, "schema": schema, "rows": cells, "totalRows": str(len(rows))}
 
 
 def _multipart(body):

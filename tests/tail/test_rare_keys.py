@@ -78,5 +78,5 @@ def test_the_others_are_named_as_idle_or_refused(tail):
         [],
         {*top, *split, *dest, "MaxDelayInSec"} - {"Schema"},
     )
-    copy = action("copy", Source="a.b", Dest="a.c", MultiPartition=True, PartitionSQL="x")
-    tail.rule(OnSuccess=[copy]).fails("MultiPartition: Copying partition", "PartitionSQL: Copying", flags=["-V"])
+    copy = action("copy", Source="a.b", Dest="a.c", PartitionSQL="x")
+    tail.rule(OnSuccess=[copy]).fails("PartitionSQL: This needs MultiPartition", flags=["-V"])

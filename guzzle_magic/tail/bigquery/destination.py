@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from google.cloud import bigquery
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.batches import Batch
+from guzzle_magic.tail.bigquery.balancer import chosen_project
 from guzzle_magic.tail.bigquery.catalog import Catalog
 from guzzle_magic.tail.bigquery.jobs import Jobs
 from guzzle_magic.tail.bigquery.options import APPEND, REPLACE, load_config, load_options
@@ -19,10 +21,18 @@ from guzzle_magic.tail.buckets import split
 from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
 from guzzle_magic.tail.files import CSV, JSON, File
 from guzzle_magic.tail.google import explaining
+from guzzle_magic.tail.partition_copies import (
+    NULL_PARTITION,
+    partition_copies,
+    partition_ids,
+    partition_query,
+    source_table,
+)
 from guzzle_magic.tail.rules import Action, Request, Rule
 from guzzle_magic.tail.tables import Table
 
 Submit = Callable[..., Any]
+_LEGACY_TABLE = re.compile(r"\b(FROM|JOIN)\s*\[", re.IGNORECASE)
 
 
 class BigQueryDestination(TailDestination):
@@ -38,7 +48,13 @@ class BigQueryDestination(TailDestination):
 
     def names(self, rule: Rule, batch: Batch) -> dict[str, str]:
         table = self._catalog.full(Table.parse(batch.table).whole)
-        return {"DestTable": str(table), "ProjectID": self._project, "TempTable": str(self._staging(rule, batch) or "")}
+        project = batch.project or self._project
+        return {"DestTable": str(table), "ProjectID": project, "TempTable": str(self._staging(rule, batch) or "")}
+
+    def project_for(self, rule: Rule, batch: Batch) -> str:
+        balancer = rule.dest.transient.balancer
+        with explaining():
+            return chosen_project(self._client, balancer, batch.id) if balancer.project_ids else ""
 
     def loads_in_place(self, rule: Rule) -> bool:
         source = self._around.source
@@ -82,6 +98,9 @@ class BigQueryDestination(TailDestination):
             if dropped := work.named(request.table):
                 catalog.drop(dropped)
                 return
+            if request.multi_partition:
+                self._copy_partitions(work, request, step)
+                return
             source, table = work.named(request.source), work.named(request.dest)
             if table:
                 catalog.find_or_copy(table, work.named(request.template))
@@ -89,8 +108,7 @@ class BigQueryDestination(TailDestination):
             if sql:
                 submit = self._query(request, sql, table, writes)
             elif source and table:
-                config = bigquery.CopyJobConfig(write_disposition=writes)
-                submit = partial(self._client.copy_table, *map(catalog.reference, (source, table)), job_config=config)
+                submit = self._copy(source, table, writes)
             elif source:
                 submit = self._export(work, request, source)
             else:
@@ -98,6 +116,28 @@ class BigQueryDestination(TailDestination):
                 submit = self._load(work, request, table, writes)
             location = catalog.location(table or source or next(iter(work.targets)))
             Jobs(self._around, work.batch.id, location).run(step, submit)
+
+    def _copy(self, source: Table, table: Table, writes: str) -> Submit:
+        config = bigquery.CopyJobConfig(write_disposition=writes)
+        return partial(self._client.copy_table, *map(self._catalog.reference, (source, table)), job_config=config)
+
+    def _copy_partitions(self, work: Work, request: Request, step: str) -> None:
+        """Each partition has a job of its own, so a second try repeats none."""
+        catalog = self._catalog
+        whole = catalog.full(source_table(work, request))
+        location = catalog.location(whole)
+        if sql := partition_query(work, request, whole):
+            config = bigquery.QueryJobConfig(use_legacy_sql=bool(_LEGACY_TABLE.search(sql)))
+            ids = partition_ids(self._client.query_and_wait(sql, job_config=config, location=location))
+        else:
+            ids = sorted(self._client.list_partitions(catalog.reference(whole)))
+            if NULL_PARTITION in ids:
+                ids.remove(NULL_PARTITION)
+                self._around.report.warn(f"The partition {NULL_PARTITION} of {whole} was not copied.")
+        for id_, source, table in partition_copies(work, request, ids):
+            catalog.find_or_copy(table, work.named(request.template))
+            submit = self._copy(source, table, APPEND if request.append else REPLACE)
+            Jobs(self._around, work.batch.id, location).run(f"{step}_{id_}", submit)
 
     def _query(self, request: Request, sql: str, table: Table | None, writes: str) -> Submit:
         self._around.debug(sql)
@@ -139,7 +179,7 @@ class BigQueryDestination(TailDestination):
         return partial(self._client.load_table_from_uri, uris, reference, job_config=config)
 
     def _staging(self, rule: Rule, batch: Batch) -> Table | None:
-        return staging_table(rule, self._catalog.full(Table.parse(batch.table)), batch.id, len(batch.files))
+        return staging_table(rule, self._catalog.full(Table.parse(batch.table)), batch)
 
     def _uploads(self, work: Work) -> Uploads | None:
         return None if self.loads_in_place(work.rule) else Uploads(self._around, self._bucket, work)

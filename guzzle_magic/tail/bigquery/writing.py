@@ -13,6 +13,7 @@ from google.cloud import bigquery
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.sql.quoting import any_of, literal, quote, quote_all
+from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.bigquery.catalog import Catalog
 from guzzle_magic.tail.bigquery.jobs import Done, JobFailed, Jobs
 from guzzle_magic.tail.bigquery.options import APPEND, ENCRYPTION, REPLACE, TABLE_OPTIONS, load_config, load_options
@@ -30,13 +31,13 @@ _REJECT_COLUMNS |= {"_rejected_at": "TIMESTAMP"}
 _SQL_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
 
 
-def staging_table(rule: Rule, table: Table, batch_id: str, files: int) -> Table | None:
+def staging_table(rule: Rule, table: Table, batch: Batch) -> Table | None:
     """More files than one job takes need one too, so that they still arrive in one change."""
     dest = rule.dest
-    if not dest.staging_dataset and files <= MOST_URIS:
+    if not dest.staging_dataset and len(batch.files) <= MOST_URIS:
         return None
-    project = dest.transient.project_id or table.project
-    return Table(project, dest.staging_dataset or table.dataset, f"{table.name}_{batch_id}")
+    project = batch.project or dest.transient.project_id or table.project
+    return Table(project, dest.staging_dataset or table.dataset, f"{table.name}_{batch.id}")
 
 
 class BatchWriter:
@@ -45,9 +46,9 @@ class BatchWriter:
         self._work, self._batch, self._dest = work, work.batch, work.rule.dest
         self._targets = {catalog.full(table): conditions for table, conditions in work.targets.items()}
         self._template = work.named(self._dest.schema_.template)
-        self._staging = staging_table(work.rule, catalog.full(work.table), work.batch.id, len(work.batch.files))
+        self._staging = staging_table(work.rule, catalog.full(work.table), work.batch)
         self._location = catalog.location(next(iter(self._targets)))
-        self._jobs = Jobs(around, work.batch.id, self._location, self._dest.transient.project_id)
+        self._jobs = Jobs(around, work.batch.id, self._location, work.batch.project or self._dest.transient.project_id)
         self._options = load_options(self._dest, work.batch.format)
         if uploads and (hive := self._options.get("hivePartitioningOptions", {})).get("sourceUriPrefix"):
             hive["sourceUriPrefix"] = uploads.url_of(re.sub("^gs://[^/]*", "", hive["sourceUriPrefix"]))
