@@ -157,7 +157,8 @@ class _StatusGrid:
 
     def _row(self, number: int) -> Iterator[look.Widget]:
         yield look.markup(classes="date")
-        yield from (look.button("", partial(self._click, number, n), "status") for n in range(len(self._stages)))
+        for column in range(len(self._stages)):
+            yield look.button("", partial(self._click, number, column), "status", repeats=True)
 
     def show(self, batches: list[dict[str, Any]]) -> None:
         self.batches = batches

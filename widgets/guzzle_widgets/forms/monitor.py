@@ -37,7 +37,9 @@ class MonitorPage(Page):
             "business_date": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
             "since": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
         }
-        self._rows = [(look.markup(), look.button("", partial(self._choose, n))) for n in range(PAGE_RUNS)]
+        self._rows = [
+            (look.markup(), look.button("", partial(self._choose, n), repeats=True)) for n in range(PAGE_RUNS)
+        ]
         self._items = [look.box(row, "item") for row in self._rows]
         self._count = look.markup(classes="hint")
         self._newer = look.button("Newer", partial(self._turn, -PAGE_RUNS), "quiet", repeats=True)
