@@ -29,6 +29,9 @@ def widen(values: pa.Array, type_: pa.DataType) -> pa.Array:
         values = pa.concat_arrays([values]) if values.offset else values
         elements = widen(values.values, type_.value_type)
         return pa.Array.from_buffers(type_, len(values), values.buffers()[:2], children=[elements])
+    if pa.types.is_duration(values.type):  # As text, a bare count would lose its unit.
+        parts = [call_function("cast", [values], CastOptions(type_)), pa.scalar(values.type.unit), pa.scalar(" ")]
+        return call_function("binary_join_element_wise", parts)
     # Delta keeps microseconds. Any other loss is an error.
     return call_function("cast", [values], CastOptions(type_, allow_time_truncate=True))
 

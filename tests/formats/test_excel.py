@@ -1,5 +1,5 @@
 import io
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import pytest
@@ -123,3 +123,39 @@ def test_an_encrypted_workbook(home):
 def test_a_file_that_is_no_workbook(home):
     job(home, b"id,name\n1,x\n")
     home.fails("a.xlsx", "cannot be read as a workbook")
+
+
+@pytest.mark.parametrize("epoch", [datetime(1899, 12, 30), datetime(1904, 1, 1)])
+def test_dates_before_1900_and_times(home, epoch):
+    book = Workbook()
+    book.epoch = epoch
+    book.active.title = "Empty"
+    sheet = book.create_sheet("Dates")
+    for row in [
+        [None, "day", "at", "clock", "span"],
+        [None, date(1800, 10, 1), datetime(1885, 3, 9, 12, 30), time(0), timedelta(hours=30, seconds=1.5)],
+        [None, date(2024, 3, 1), datetime(1885, 3, 9), time(9, 30), timedelta(hours=-3)],
+    ]:
+        sheet.append(row)
+    book.save(content := io.BytesIO())
+    job(home, content.getvalue(), {"day": "date", "at": "timestamp"})
+    home.run()
+    assert home.rows() == [
+        (date(1800, 10, 1), datetime(1885, 3, 9, 12, 30), "00:00:00", "30:00:01.500000"),
+        (date(2024, 3, 1), datetime(1885, 3, 9), "09:30:00", "-03:00:00"),
+    ]
+
+
+@pytest.mark.parametrize("types", [None, {"id": "string"}])
+def test_a_header_of_two_rows_with_merged_cells(home, types):
+    book = Workbook()
+    for row in [["id", "name", None], [None, "first", "last"], ["a", "Ann", "Lee"]]:
+        book.active.append(row)
+    book.active.merge_cells("A1:A2")
+    book.active.merge_cells("B1:C1")
+    book.save(content := io.BytesIO())
+    job(home, content.getvalue(), types)
+    home.fails("header in row 1 has merged cells", "skip_lines")
+    job(home, content.getvalue(), types, skip_lines=1)
+    home.run()
+    assert home.arrow().to_pylist() == [{"id": "a", "first": "Ann", "last": "Lee"}]

@@ -21,8 +21,22 @@ def load(home, content, name="a.json", **options):
         LINES.strip(),
         json.dumps(RECORDS),
         json.dumps(RECORDS, indent=2),
+        LINES.replace("\n", ""),
+        LINES.replace("\n", " " * 40_000),
+        "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+        "\n".join(json.dumps([record]) for record in RECORDS),
     ],
-    ids=["lines", "bom and blank lines", "no final newline", "array", "indented array"],
+    ids=[
+        "lines",
+        "bom and blank lines",
+        "no final newline",
+        "array",
+        "indented array",
+        "joined",
+        "long",
+        "jq",
+        "arrays",
+    ],
 )
 def test_layouts_load_alike(home, content):
     load(home, content)
@@ -57,7 +71,7 @@ def test_nested_fields_go_by_name(home):
     ("content", "options", "message"),
     [
         (json.dumps(RECORDS, indent=2), {"multiline": False}, "multiline: true"),
-        (LINES, {"multiline": True}, "multiline: false"),
+        (LINES + '{"id"', {"multiline": True}, "a.json line 3"),
         ('[\n{"id": 1},\n{"id" 2}]', {}, "a.json line 3"),
         ('{"id": 1}\n[2]\n', {}, "record 2: not a JSON object"),
         ('{"id": 1}\n{"id": 2, "id": 3}\n', {}, "record 2: the object has a key twice"),
@@ -112,10 +126,8 @@ def test_a_type_that_changes_far_into_the_file_holds_both(home, monkeypatch, ear
     assert home.rows("id", "v", "new") == [*((n, first, None) for n in range(5)), (5, last, 1)]
 
 
-@pytest.mark.parametrize(
-    "lines", ['{"id": 2}{"id": 3}\n{"id":\n4}', '{"id": 2}{"id": 3}', '{"id": 2, "a": {"b": 1}\n}']
-)
-def test_objects_that_share_or_span_lines_are_invalid(home, lines):
+@pytest.mark.parametrize("lines", ['{"id": 2}{"id":\n4}', '{"id": 2, "a": {"b": 1}\n}'])
+def test_an_object_that_spans_lines_among_lines_is_invalid(home, lines):
     load(home, f'{{"id": 1}}\n{lines}\n')
     home.fails("record 2: not a JSON object")
 
@@ -178,3 +190,23 @@ def test_a_late_key_in_another_letter_case_is_not_lost(home, usual, late):
         home.ingestion({"a": "string"}, pattern="*.json")
         home.run()
         assert set(home.rows()) == {('[{"id":1}]',), ('[{"ID":2}]',)}
+
+
+def test_objects_side_by_side_may_fill_more_than_a_record_may(home):
+    load(home, "".join(f'{{"id": {n}, "text": "}}{{{"x" * 1000}"}}' for n in range(5000)))
+    home.run()
+    assert home.rows("id") == [(n,) for n in range(5000)]
+
+
+def test_keys_that_are_data_need_a_map_or_text(home):
+    load(home, "".join(f'{{"id": {n}, "m": {{"k{n}": {n}}}}}\n' for n in range(30_000)))
+    home.fails("'m' have more than 1,000 different keys", "map<string")
+    home.ingestion({"m": "string"}, pattern="*.json", target={"properties": {"table": "text"}})
+    home.run()
+    assert home.rows(table="text")[17] == (17, '{"k17":17}')
+    home.ingestion({"m": "map<string, bigint>"}, pattern="*.json")
+    home.run()
+    home.file("b.json", '{"id": -1, "m": {}}')
+    home.ingestion(pattern="*.json")
+    home.run()
+    assert home.rows()[:2] == [(-1, []), (0, [("k0", 0)])]

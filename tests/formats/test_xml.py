@@ -89,3 +89,32 @@ def test_what_repeats_or_is_left_out_may_differ_from_file_to_file(home):
     home.run()
     prices = [[item["p"]["_VALUE"] for item in items["item"]] for _, items in home.rows("_id", "items")]
     assert prices == [["5"], ["6", "7"], ["8"]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ("<r><a:id>1</a:id><b:id>2</b:id><a:n>3</a:n></r>", {"a:id": ["1"], "b:id": ["2"], "n": ["3"]}),
+        ("<r><a:id>1</a:id></r><r><b:id>2</b:id></r>", {"a:id": ["1", None], "b:id": [None, "2"]}),
+        ("<r><id>1</id><b:id>2</b:id></r>", {"id": ["1"], "b:id": ["2"]}),
+        (
+            '<r a:id="1" b:id="2" lang="x" xml:lang="y"/>',
+            {"_a:id": ["1"], "_b:id": ["2"], "_lang": ["x"], "_xml:lang": ["y"]},
+        ),
+        ("<r><a:id>1</a:id><to><b:id>2</b:id></to></r>", {"id": ["1"], "to": [{"id": "2"}]}),
+    ],
+)
+def test_a_namespace_is_kept_where_it_tells_two_tags_apart(home, monkeypatch, rows, columns):
+    monkeypatch.setattr("guzzle_connectors.formats.xml_reading.GROUP_ROWS", 1)
+    job(home, f'<doc xmlns:a="urn:a" xmlns:b="urn:b">{rows}</doc>', row_tag="r")
+    home.run()
+    assert home.arrow().to_pydict() == columns
+
+
+def test_a_column_keeps_its_prefix_in_a_file_that_lacks_its_namesake(home):
+    job(home, '<doc xmlns:a="urn:a" xmlns:b="urn:b"><r><a:id>1</a:id><b:id>2</b:id></r></doc>')
+    home.run()
+    home.file("b.xml", '<doc xmlns:b="urn:b"><r><b:id>3</b:id></r></doc>')
+    home.ingestion({"a:id": {"optional": True}}, pattern="*.xml")
+    home.run()
+    assert home.rows("a:id", "b:id") == [(None, "3"), ("1", "2")]

@@ -71,6 +71,7 @@ def _records(file: SourceFile) -> Iterator[Any]:
 def _batches(file: SourceFile, schema: Schema) -> Iterator[Batch]:
     import pyarrow as pa
 
+    from guzzle_connectors.formats.calendars import Calendar
     from guzzle_magic.sql.arrow import arrow_type
 
     record = types.struct(schema)
@@ -82,7 +83,21 @@ def _batches(file: SourceFile, schema: Schema) -> Iterator[Batch]:
             return pa.array(list(map(_with_text(record), chunk)), arrow_type(record)).flatten()
 
     with _records(file) as records:
-        yield from numbered(map(columns, iter(lambda: list(islice(records, BATCH_ROWS)), [])))
+        _leave_as_stored(records.writer_schema)
+        calendar, names = Calendar.of(records.metadata), [column.name for column in schema]
+        chunks = map(columns, iter(lambda: list(islice(records, BATCH_ROWS)), []))
+        yield from numbered(calendar.corrected(file, names, chunk) for chunk in chunks)
+
+
+def _leave_as_stored(schema: Any) -> None:
+    """Keeps fastavro from making Python's dates and durations, which hold less than Avro's and Arrow's."""
+    if isinstance(schema, list) and len(options := [option for option in schema if option != "null"]) == 1:
+        _leave_as_stored(options[0])
+    elif isinstance(schema, dict):
+        if schema.get("logicalType") in ("date", "timestamp-micros", "local-timestamp-micros", "duration"):
+            del schema["logicalType"]
+        for part in (*schema.get("fields", ()), *(schema.get(key) for key in ("type", "items", "values"))):
+            _leave_as_stored(part)
 
 
 def _type_of(schema: Any, named: dict[str, Type]) -> Type:

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pydantic import Field
 
 from guzzle_connectors.extras import from_extra
+from guzzle_connectors.formats.excel_parts import SheetXml, column_number
 from guzzle_connectors.formats.headed import HeadedFormat
-from guzzle_connectors.formats.header import Header, filled, find_header
+from guzzle_connectors.formats.header import Header, filled, find_header, used_width
 from guzzle_connectors.formats.unpacking import refuse_bomb, whole
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError, listing, nearest
@@ -27,8 +28,12 @@ if TYPE_CHECKING:
 
 HEAD_ROWS = 100
 _ADDRESS = r"(?:'?(.+?)'?!)?\$?([A-Za-z]{1,3})\$?([1-9]\d*)(?::\$?([A-Za-z]{1,3})\$?([1-9]\d*)?)?"
-# A formula that a program wrote and no spreadsheet has worked out. An empty text result has t="str".
-_NO_RESULT = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+
+
+class _Sheet(NamedTuple):
+    book: Any
+    cells: Any
+    xml: SheetXml
 
 
 class Excel(HeadedFormat):
@@ -56,49 +61,56 @@ class Excel(HeadedFormat):
     def _opened(self, file: SourceFile, expected: Expectations, *, in_exponents: bool) -> OpenedFile:
         from guzzle_connectors.formats.excel_cells import CellWriting, SheetLayout, read_rows
 
-        first_row, rows = self._rows(file)
+        sheet, (first_row, first_column), rows = self._rows(file)
         head = list(islice(rows, HEAD_ROWS))
         texts = [[CellWriting().text(cell) or "" for cell in row] for row in head]
-        if (header := find_header(texts, expected.columns)) is None:
+        if sheet is None or (header := find_header(texts, expected.columns)) is None:
             return OpenedFile(file, (), lambda: iter(()))
-        if self.skip_lines is not None or not self.contains_header or first_row > 1:
+        is_placed = self.skip_lines is not None or not self.contains_header or first_row > 1
+        if is_placed:
             header = Header(next(index for index, row in enumerate(texts) if filled(row)), 0, 1)
+        # Finding the merged cells takes a second pass, and they leave a gap in a header.
+        if self.contains_header and filled(texts[header.index]) < max(map(used_width, texts[header.index :])):
+            place = (first_row + header.index, first_column)
+            texts[header.index] = _unmerged(file, sheet, texts[header.index], place, is_placed=is_placed)
         names = self.column_names(file, texts, header)
         columns, start = self.selected(file, names), header.index + self.contains_header
         layout = SheetLayout(
             {index: CellWriting.of(self, expected.type_of(name), in_exponents=in_exponents) for name, index in columns},
             [index for _, index in columns],
             named={index for index, name in enumerate(names) if name},
+            first_column=first_column,
+            xml=sheet.xml,
         )
         batches = Spool(read_rows([head[start:], rows], first_row + start, layout))
         return OpenedFile(file, tuple(Column(name, STRING) for name, _ in columns), batches.__iter__)
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
-        from guzzle_connectors.formats.excel_cells import write_sheet
+        from guzzle_connectors.formats.excel_writing import write_sheet
 
         if self.workbook_password:
             raise DataError("Workbooks are written without encryption.", cure="Remove workbook_password.")
         write_sheet(rows, path, self.sheet_name or "Sheet1", with_header=self.contains_header)
 
-    def _rows(self, file: SourceFile) -> tuple[int, Iterator[list[Any]]]:
-        """The number of the first row to read, and the cells from there on."""
+    def _rows(self, file: SourceFile) -> tuple[_Sheet | None, tuple[int, int], Iterator[list[Any]]]:
+        """The sheet, the row and column numbers of the first cell to read, and the cells from there on."""
         address = re.fullmatch(_ADDRESS, self.data_address or "A1")
         assert address
         sheet_name, left, top, right, bottom = address.groups()
         sheet = self._sheet(file, self.sheet_name or sheet_name)
         first = int(top) + (self.skip_lines or 0)
-        if sheet is None or sheet.start is None:
-            return first, iter(())
+        if sheet is None or sheet.cells.start is None:
+            return None, (first, 1), iter(())
         rows = islice(
-            sheet.iter_rows(preserve_errors=True, empty_as_none=True), first - 1, int(bottom) if bottom else None
+            sheet.cells.iter_rows(preserve_errors=True, empty_as_none=True), first - 1, int(bottom) if bottom else None
         )
         if self.data_address is None and not self.columns:
-            return first, rows
+            return sheet, (first, sheet.cells.start[1] + 1), rows
         # calamine leaves out the empty columns on the left, which addresses and positions count.
-        margin, wanted = [None] * sheet.start[1], slice(_column_number(left) - 1, right and _column_number(right))
-        return first, ((margin + row)[wanted] for row in rows)
+        margin, wanted = [None] * sheet.cells.start[1], slice(column_number(left) - 1, right and column_number(right))
+        return sheet, (first, column_number(left)), ((margin + row)[wanted] for row in rows)
 
-    def _sheet(self, file: SourceFile, name: str | None) -> Any:
+    def _sheet(self, file: SourceFile, name: str | None) -> _Sheet | None:
         from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
         content = self._content(file)
@@ -122,9 +134,11 @@ class Excel(HeadedFormat):
         if len(sheets) > 1:
             what = f"Several sheets hold data: {listing(sheet.name for sheet in sheets)}."
             raise DataError(what, where=file.name, cure="Set sheet_name in format_properties.")
-        for sheet in sheets:
-            _refuse_formulas_without_results(file, content, book.sheet_names.index(sheet.name) + 1)
-        return sheets[0] if sheets else None
+        if not sheets:
+            return None
+        xml = SheetXml(content, book.sheet_names.index(sheets[0].name))
+        xml.refuse_formulas_without_results(file)
+        return _Sheet(book, sheets[0], xml)
 
     def _content(self, file: SourceFile) -> io.BytesIO:
         content = io.BytesIO(whole(file))
@@ -142,19 +156,27 @@ class Excel(HeadedFormat):
         return content
 
 
-def _refuse_formulas_without_results(file: SourceFile, content: io.BytesIO, number: int) -> None:
-    """They would be read as empty cells. The programs that write them number their sheets in order."""
-    with suppress(zipfile.BadZipFile, KeyError), zipfile.ZipFile(content) as parts:
-        if "xl/calcChain.xml" in parts.namelist():  # A spreadsheet has worked them out.
-            return
-        cells = parts.read(f"xl/worksheets/sheet{number}.xml")
-        if b"</f>" in cells and (found := _NO_RESULT.search(cells)):
+def _unmerged(
+    file: SourceFile, sheet: _Sheet, names: list[str], place: tuple[int, int], *, is_placed: bool
+) -> list[str]:
+    """The header's names, with those of cells that are merged down into it. `place` is its first cell."""
+    from python_calamine import CalamineError
+
+    try:
+        merged = sheet.book.get_sheet_by_name(sheet.cells.name, load_merged_cells=True).merged_cell_ranges
+    except CalamineError:  # Of an ods file, it cannot tell.
+        return names
+    row, names = place[0] - 1, list(names)
+    for (top, left), (bottom, _) in merged:
+        if not (top <= row <= bottom and 0 <= (index := left + 1 - place[1]) < len(names)):
+            continue
+        if top < row:
+            names[index] = str(sheet.cells.to_python(skip_empty_area=False, nrows=top + 1)[top][left])
+        elif not is_placed or bottom > row:
             raise DataError(
-                f"The formula in {found[1].decode()} has no saved result.",
+                f"The header in row {place[0]} has merged cells, so it may go on in the next row.",
                 where=file.name,
-                cure="Open the workbook in a spreadsheet program and save it.",
+                cure="In format_properties, set skip_lines to the number of rows above the header's last row."
+                " If names then repeat, name the columns by position with `columns`.",
             )
-
-
-def _column_number(letters: str) -> int:
-    return sum(26**place * (ord(letter) - ord("A") + 1) for place, letter in enumerate(reversed(letters.upper())))
+    return names

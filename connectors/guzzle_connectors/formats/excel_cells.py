@@ -1,15 +1,13 @@
-"""Turns a sheet's cells into columns of text, and columns into cells."""
+"""Turns a sheet's cells into columns of text."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,16 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from python_calamine import CellError
 
+from guzzle_connectors.formats.excel_parts import SheetXml
 from guzzle_connectors.formats.text import empty_as_null, has_text
-from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Format, Malformed
 from guzzle_magic.sql.patterns import split_pattern, strftime_format
 from guzzle_magic.sql.types import DATE, Type
 
 BATCH_ROWS = 30_000
-MOST_ROWS = 1_048_576
-MOST_CHARACTERS = 32_767
-EXACT_DIGITS = 15
 _LOCAL_NUMBER = r"\d,\d|\d\.\d{3}\.\d"
 
 
@@ -43,6 +38,8 @@ class CellWriting:
     in_exponents: bool = False
     """1234e-3 means the same under either decimal separator."""
     date_pattern: str | None = None
+    keeps_every_digit: bool = False
+    """A spreadsheet shows 15 digits, and a double has up to 17."""
 
     @classmethod
     def of(cls, options: Format, type_: Type | None, *, in_exponents: bool) -> CellWriting:
@@ -52,14 +49,14 @@ class CellWriting:
             is_numeric, pattern = False, options.date_format if type_ == DATE else options.timestamp_format
         else:
             is_numeric, pattern = bool(type_ and type_.is_numeric), None
-        return cls(is_numeric, in_exponents, strftime_format(split_pattern(pattern)) if pattern else None)
+        date_pattern = strftime_format(split_pattern(pattern)) if pattern else None
+        return cls(is_numeric, in_exponents, date_pattern, bool(type_ and type_.is_floating))
 
-    def column(self, cells: Sequence[Any]) -> pa.Array:
-        kinds = set(map(type, cells)) - {type(None)}
+    def column(self, cells: Sequence[Any], kinds: Set[type]) -> pa.Array:
         if str in kinds and self.is_numeric is not False:
             texts = pa.array(cells if len(kinds) == 1 else [c for c in cells if isinstance(c, str)], pa.string())
             if self.is_numeric is None and _any_match(texts, r"\pL"):
-                return replace(self, is_numeric=False).column(cells)
+                return replace(self, is_numeric=False).column(cells, kinds)
             if not self.in_exponents and _any_match(texts, _LOCAL_NUMBER):
                 raise LocalNumbers
         if kinds <= {str}:
@@ -80,9 +77,11 @@ class CellWriting:
         match cell:
             case float():
                 text = f"{cell:.15g}" if abs(cell) < 1e15 else f"{Decimal(repr(cell)):f}".removesuffix(".0")
+                if self.keeps_every_digit:
+                    text = repr(cell)
                 if self.in_exponents and self.is_numeric is not False and "." in text:
                     sign, digits, exponent = Decimal(text).as_tuple()
-                    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+                    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent:+}"
                 return text
             case None | "":
                 return None
@@ -93,8 +92,9 @@ class CellWriting:
                 loses_time = isinstance(cell, datetime) and datetime.strptime(text, self.date_pattern) != cell
                 return str(cell) if loses_time else text
             case timedelta():
-                seconds = round(abs(cell.total_seconds()))
-                return f"{'-' * (cell.days < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+                seconds, fraction = divmod(abs(cell), timedelta(seconds=1))
+                clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+                return f"{'-' * (cell.days < 0)}{clock}{f'.{fraction.microseconds:06}' if fraction else ''}"
             case CellError():
                 return cell.value
         return str(cell)
@@ -109,13 +109,29 @@ class SheetLayout:
     writings: Mapping[int, CellWriting]
     selected: Sequence[int]
     named: Collection[int]
+    first_column: int
+    xml: SheetXml
+
+    def column(self, index: int, cells: Sequence[Any], first_row: int) -> pa.Array:
+        kinds = set(map(type, cells)) - {type(None)}
+        if time in kinds and (early := self.xml.early_times):
+            cells = [
+                _without_midnight(early.get((row, self.first_column + index), cell)) if type(cell) is time else cell
+                for row, cell in enumerate(cells, first_row)
+            ]
+            kinds = set(map(type, cells)) - {type(None)}
+        return self.writings.get(index, CellWriting()).column(cells, kinds)
+
+
+def _without_midnight(cell: Any) -> Any:
+    return cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell
 
 
 def read_rows(parts: Iterable[Iterable[list[Any]]], first_row: int, layout: SheetLayout) -> Iterator[Batch]:
     rows = chain.from_iterable(parts)
     while chunk := list(islice(rows, BATCH_ROWS)):
         cells = enumerate(zip(*chunk, strict=True))
-        columns = [layout.writings.get(index, CellWriting()).column(column) for index, column in cells]
+        columns = [layout.column(index, column, first_row) for index, column in cells]
         numbers = np.arange(first_row, first_row + len(chunk))
         has_surplus = has_text([column for n, column in enumerate(columns) if n not in layout.named], len(chunk))
         malformed = [
@@ -130,49 +146,3 @@ def read_rows(parts: Iterable[Iterable[list[Any]]], first_row: int, layout: Shee
         mask = pa.array(is_row)
         yield Batch([columns[index].filter(mask) for index in layout.selected], numbers[is_row], malformed)
         first_row += len(chunk)
-
-
-def write_sheet(rows: pa.RecordBatchReader, path: Path, title: str, *, with_header: bool) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-
-    if len(title) > 31 or re.search(r"[\\*?:/\[\]]", title):
-        raise DataError(f"'{title}' cannot name a sheet.", cure="Use up to 31 characters, and none of \\*?:/[].")
-    book = Workbook(write_only=True)
-    sheet, room = book.create_sheet(title), MOST_ROWS - with_header
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, datetime):
-            value = value.replace(tzinfo=None)
-        if not isinstance(value, str) and _fits_a_cell(value):
-            return value
-        text = value.hex() if isinstance(value, bytes) else str(value)
-        if len(text) > MOST_CHARACTERS or re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", text):
-            what = f"A cell cannot hold {text[:40]!r}: it is too long, or has a control character."
-            raise DataError(what, cure="Clean the column with transform_sql, or write another format.")
-        typed = WriteOnlyCell(sheet, text)
-        typed.data_type = "s"  # Never a formula or an error value.
-        return typed
-
-    try:
-        if with_header:
-            sheet.append(list(map(cell, rows.schema.names)))
-        for batch in rows:
-            if (room := room - batch.num_rows) < 0:
-                raise DataError(f"A sheet holds {MOST_ROWS:,} rows.", cure="Filter the rows, or write another format.")
-            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                sheet.append(list(map(cell, row)))
-    finally:
-        book.save(path)
-
-
-def _fits_a_cell(value: Any) -> bool:
-    """Whether Excel holds it exactly. Anything else is written as text."""
-    match value:
-        case float():
-            return value - value == 0
-        case int() | Decimal():
-            return len(Decimal(value).normalize().as_tuple().digits) <= EXACT_DIGITS
-        case date():
-            return value.year >= 1900
-    return value is None

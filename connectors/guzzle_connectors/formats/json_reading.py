@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from itertools import starmap
 from typing import Any
 
@@ -24,6 +25,7 @@ from guzzle_magic.sql.translation.values import duckdb_type, string
 from guzzle_magic.sql.types import BIGINT, STRING, VOID, Column, Type
 from guzzle_magic.threads import map_ahead
 
+MAX_NESTED_KEYS = 1000
 _SCALARS = {"NULL": VOID, "BOOLEAN": types.BOOLEAN, "BIGINT": BIGINT, "UBIGINT": BIGINT, "DOUBLE": types.DOUBLE}
 _TRIMMED = "trim(text, e' \\t\\r\\n')"
 _LONG_INTEGERS_AS_TRUE = r"regexp_replace(text, '([:,\[]\s*)-?\d{16,}(\s*[,\]}])', '\1true\2', 'g')"
@@ -48,7 +50,7 @@ class JsonReading:
         for bad in (bad for chunk in (() if self._found.children else records) for bad in self._malformed(chunk)):
             what = f"No record is a JSON object. Record {bad.position} is: {bad.text[:80]}"
             raise DataError(what, where=records.file.name, cure="Check `format` and root_path.")
-        self.schema = self._with_declared_text(_without_rounding(self._found, self._long_integers)).children
+        self.schema = self._with_declared_text(_without_rounding(_storable(self._found), self._long_integers)).children
 
     def batches(self) -> Iterator[Batch]:
         chunks = enumerate(self._records)
@@ -77,7 +79,7 @@ class JsonReading:
             if parsed and not any(pa.types.is_nested(type_) for type_ in parsed[0].schema.types):
                 marked = types.struct(Column(name, types.BOOLEAN) for name in _columns_beyond_doubles(parsed[0]))
             else:
-                marked = self._type_in(chunk, _LONG_INTEGERS_AS_TRUE)
+                marked = self._as_declared(self._type_in(chunk, _LONG_INTEGERS_AS_TRUE))
             self._long_integers = holding_both(self._long_integers, marked)
         return parsed
 
@@ -87,14 +89,29 @@ class JsonReading:
         return _type_of(structure) if structure and isinstance(structure, dict) else VOID
 
     def _know(self, record: Type) -> None:
+        record = self._as_declared(record)
+        self._refuse_many_keys(record)  # First, since joining wide types is slow.
         self._found = holding_both(self._found, record)
+        self._refuse_many_keys(self._found)
         for one, other in _twin_keys(self._found, self._with_declared_text(record)):
             what = f"The objects have the keys '{one}' and '{other}', which would be one column."
             cure = "Spell the key in one way. If it is nested, the type `string` keeps its column as JSON."
             raise DataError(what, where=self._records.file.name, cure=cure)
-        if len(self._found.children) > MAX_COLUMNS:
-            what = f"The objects have more than {MAX_COLUMNS:,} different keys."
-            raise DataError(what, where=self._records.file.name)
+
+    def _as_declared(self, record: Type) -> Type:
+        declared = self._records.expected.type_of
+        columns = tuple(Column(c.name, _as_declared(c.type, declared(c.name))) for c in record.children)
+        return replace(record, children=columns)
+
+    def _refuse_many_keys(self, record: Type) -> None:
+        where = self._records.file.name
+        if len(record.children) > MAX_COLUMNS:
+            raise DataError(f"The objects have more than {MAX_COLUMNS:,} different keys.", where=where)
+        for column in record.children:
+            if _most_keys(column.type) > MAX_NESTED_KEYS:
+                what = f"The objects in '{column.name}' have more than {MAX_NESTED_KEYS:,} different keys."
+                cure = "List the column in schema.columns as a map, such as map<string, bigint>, or as string."
+                raise DataError(what, where=where, cure=cure)
 
     def _with_declared_text(self, record: Type) -> Type:
         declared = self._records.expected.type_of
@@ -133,8 +150,36 @@ def _attempt(guessed: tuple[pa.RecordBatch, Type]) -> tuple[pa.RecordBatch, Type
 
 
 def _regular(chunk: pa.RecordBatch, record: Type) -> _Parsed | None:
-    rows = parsed_as(chunk["text"], record.children)
+    rows = None if "map<" in str(record) else parsed_as(chunk["text"], _storable(record).children)
     return None if rows is None else (rows, _as_numpy(chunk["position"]), chunk.nbytes)
+
+
+def _as_declared(found: Type, declared: Type | None) -> Type:
+    """An object is a struct, unless the job or its table has a map or text in its place."""
+    if declared is None or not found.is_nested:
+        return found
+    if declared == STRING:
+        return STRING
+    if (found.kind, declared.kind) == ("struct", "map"):
+        values = (_as_declared(type_, declared.element) for type_ in dict.fromkeys(c.type for c in found.children))
+        return types.mapping(STRING, reduce(holding_both, values, VOID))
+    inner = {child.name.lower(): child.type for child in declared.children}
+    children = (Column(c.name, _as_declared(c.type, inner.get(c.name.lower()))) for c in found.children)
+    return replace(found, children=tuple(children))
+
+
+def _most_keys(type_: Type) -> int:
+    return max([len(type_.children), *(_most_keys(child.type) for child in type_.children)])
+
+
+def _storable(found: Type) -> Type:
+    """A struct needs a field, so objects that are always empty are text."""
+    children = tuple(
+        Column(c.name, STRING if c.type == types.struct(()) else _storable(c.type)) for c in found.children
+    )
+    if found.kind == "map" and found.element == VOID:
+        return types.mapping(STRING, STRING)
+    return replace(found, children=children)
 
 
 def _twin_keys(known: Type, record: Type) -> Iterator[tuple[str, str]]:
@@ -174,7 +219,7 @@ def _type_of(structure: Any) -> Type:
     if isinstance(structure, list):
         return types.array(_type_of(structure[0]))
     if isinstance(structure, dict):
-        return types.struct(Column(key, _type_of(value)) for key, value in structure.items()) if structure else STRING
+        return types.struct(Column(key, _type_of(value)) for key, value in structure.items())
     return _SCALARS.get(structure, STRING)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -25,6 +26,8 @@ BATCH_RECORDS = 50_000
 CACHED_BYTES = 2**17
 HAS_LONG_NUMBERS = b"has long numbers"
 """In the metadata of a chunk that may have sixteen digits in a row."""
+SIDE_BY_SIDE = r"\}[ \t]*\{"
+_SPACE = re.compile(r"[ \t\r\n]*")
 _ALL_BUT_BRACKETS = r'(?:"(?:[^"\\]|\\.)*"|[^"\[\]{}])+'
 
 
@@ -39,6 +42,8 @@ class JsonRecords:
         """Each record's `text`, which ends in a line feed, and its `position`."""
         first = 1
         for texts in [self._document()] if self.is_document else read_chunks(self.file, self.expected.charset):
+            if not self.is_document:
+                texts = _one_object_a_line(texts)
             if has_long_numbers := _has_sixteen_digits(line_bytes(texts)[0]):
                 texts = self._with_exact_numbers(texts)
             if self.is_document or self.root_path:
@@ -75,7 +80,8 @@ class JsonRecords:
 
     def _elements(self, documents: pa.Array) -> pa.Array:
         """The records at the root path. A line that is no JSON is passed on, to be reported."""
-        is_whole = self.is_document and not self.root_path and self._each("json_valid(text)", documents)[0].as_py()
+        is_single = self.is_document and len(documents) == 1
+        is_whole = is_single and not self.root_path and self._each("json_valid(text)", documents)[0].as_py()
         if is_whole and (objects := array_objects(line_bytes(documents)[0].tobytes())):
             return objects
         steps = (
@@ -95,8 +101,8 @@ class JsonRecords:
                 FROM arrays""",
             records,
         )[0].combine_chunks()
-        if found.null_count and self.is_document and not self._each("json_valid(text)", documents)[0].as_py():
-            raise self._syntax_error(documents[0].as_py())
+        if found.null_count and is_single and not self._each("json_valid(text)", documents)[0].as_py():
+            return self._elements(self._with_exact_numbers(self._several_documents(documents[0].as_py())))
         if found.null_count:
             what = f"A document has nothing at '{self.root_path}'."
             raise DataError(what, where=self.file.name, cure="Check root_path.")
@@ -115,19 +121,17 @@ class JsonRecords:
             what = f"Values are nested more than {DEEPEST} deep."
             raise DataError(what, where=self.file.name, cure="Check that the file is meant to be data.")
 
-    def _syntax_error(self, text: str) -> DataError:
+    def _several_documents(self, text: str) -> pa.Array:
+        """For a text that is not one valid document. `jq` writes one after another."""
         try:
-            json.loads(text)
+            if len(values := _values_in(text)) > 1:
+                return pa.array(values, pa.string())
         except json.JSONDecodeError as error:
-            cure = (
-                "If it has one object per line, set multiline: false." if error.msg == "Extra data" else "Correct it."
-            )
-            return DataError(
-                f"This is not valid JSON: {error.msg}.", where=f"{self.file.name} line {error.lineno}", cure=cure
-            )
+            where = f"{self.file.name} line {error.lineno}"
+            raise DataError(f"This is not valid JSON: {error.msg}.", where=where, cure="Correct it.") from None
         except RecursionError:
             pass
-        return DataError("This is not valid JSON.", where=self.file.name)
+        raise DataError("This is not valid JSON.", where=self.file.name)
 
     def _with_exact_numbers(self, texts: pa.Array) -> pa.Array:
         """Quotes the rare numbers that neither a bigint nor a double can hold, so that no digit is lost."""
@@ -149,6 +153,35 @@ class JsonRecords:
 def _database() -> duckdb.DuckDBPyConnection:
     # Its own database: the engine's threads are waiting for these batches.
     return duckdb.connect(config={"autoinstall_known_extensions": False})
+
+
+def _one_object_a_line(lines: pa.Array) -> pa.Array:
+    """Streaming services, and `cat` of files without a last line feed, write objects side by side."""
+    data = line_bytes(lines)[0]
+    after_braces = data[np.flatnonzero(data[:-1] == ord("}")) + 1]
+    if not ((after_braces == ord("{")) | (after_braces == ord(" ")) | (after_braces == ord("\t"))).any():
+        return lines
+    import pyarrow.compute as pc
+
+    is_shared = pc.match_substring_regex(lines, SIDE_BY_SIDE)
+    if not pc.any(is_shared).as_py():
+        return lines
+    separated = []
+    for line, may_hold_several in zip(lines.to_pylist(), is_shared.to_pylist(), strict=True):
+        try:
+            separated += _values_in(line) if may_hold_several else [line]
+        except (ValueError, RecursionError):  # It becomes an invalid row.
+            separated.append(line)
+    return pa.array(separated, pa.string())
+
+
+def _values_in(text: str) -> list[str]:
+    """The text of each JSON value, followed by a line feed."""
+    decoder, values, end = json.JSONDecoder(parse_int=str), [], 0
+    while (gap := _SPACE.match(text, end)) and gap.end() < len(text):
+        end = decoder.raw_decode(text, gap.end())[1]
+        values.append(f"{text[gap.end() : end]}\n")
+    return values
 
 
 def _has_sixteen_digits(data: np.ndarray) -> bool:

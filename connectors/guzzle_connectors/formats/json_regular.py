@@ -67,9 +67,9 @@ def _parse(lines: pa.Array, options: arrow_json.ParseOptions) -> pa.RecordBatch 
 
 
 def _as_written(guess: Type) -> Type:
-    """Arrow takes text for timestamps, and has structs without fields."""
+    """Arrow takes text for timestamps."""
     if guess.kind == "array":
         return types.array(_as_written(guess.element))
-    if guess.children:
+    if guess.kind == "struct":
         return types.struct(Column(child.name, _as_written(child.type)) for child in guess.children)
-    return STRING if guess.is_temporal or guess.kind == "struct" else guess
+    return STRING if guess.is_temporal else guess

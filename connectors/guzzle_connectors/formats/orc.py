@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
 from guzzle_connectors.formats.numbering import BATCH_ROWS, numbered
 from guzzle_connectors.formats.unpacking import seekable
+from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 
 if TYPE_CHECKING:
@@ -46,8 +47,30 @@ class Orc(Format):
 def _batches(file: SourceFile) -> Iterator[Batch]:
     from pyarrow import orc
 
+    from guzzle_connectors.formats.calendars import SPARK_VERSION, Calendar
+
     with seekable(file, "ORC") as stream:
         reader = orc.ORCFile(stream)
-        stripes = map(reader.read_stripe, range(reader.nstripes))
+        # Whatever its version, Spark writes ORC in the legacy calendar.
+        calendar = Calendar(has_julian_dates=SPARK_VERSION.encode() in reader.metadata)
+        stripes = (_stripe(file, reader, number) for number in range(reader.nstripes))
         parts = (stripe.slice(start, BATCH_ROWS) for stripe in stripes for start in range(0, len(stripe), BATCH_ROWS))
-        yield from numbered((part.columns for part in parts), file.size / max(reader.nrows, 1))
+        chunks = (calendar.corrected(file, part.schema.names, part.columns) for part in parts)
+        yield from numbered(chunks, file.size / max(reader.nrows, 1))
+
+
+def _stripe(file: SourceFile, reader: Any, number: int, name: str | None = None) -> pa.RecordBatch:
+    """Of all columns, or of the named one."""
+    import pyarrow as pa
+
+    try:
+        return reader.read_stripe(number, name and [reader.schema.names.index(name)])
+    except pa.ArrowInvalid as error:
+        if "out of range" not in str(error):
+            raise
+        if name:
+            what = f"The column '{name}' has a timestamp before 1678 or after 2261, which cannot be read from ORC."
+            raise DataError(what, where=file.name, cure="Write the file as Parquet.") from error
+        for column in reader.schema.names:
+            _stripe(file, reader, number, column)
+        raise

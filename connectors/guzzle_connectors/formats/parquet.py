@@ -19,6 +19,8 @@ from guzzle_magic.sql.quoting import quote
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from guzzle_connectors.formats.parquet_metadata import ParquetMetadata
+
 
 class Parquet(Format):
     """Parquet files. Timestamps keep their microseconds."""
@@ -29,17 +31,19 @@ class Parquet(Format):
     compression: str = Field("snappy", description="Used when writing.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
-        from guzzle_magic.sql.arrow import spark_schema
+        from guzzle_connectors.formats.parquet_metadata import ParquetMetadata
 
         with _opened(file) as parquet:
-            schema = spark_schema(parquet.schema_arrow)
-            spark_reads_it = not re.search(
+            metadata = ParquetMetadata(parquet)
+            spark_reads_it = not metadata.ranges and not re.search(
                 r"\[ns|\btime\d|duration|halffloat|extension|\bnull\b", str(parquet.schema_arrow.types)
             )
+        metadata.refuse_encoded_columns(file, expected)
+        schema = metadata.schema
         # The types are named so that only files with equal ones are read together.
         columns = tuple(f"CAST({quote(column.name)} AS {column.type})" for column in schema)
         native = NativeRead("parquet", columns, (("_metadata.row_index + 1 AS _guzzle_row",),), position="_guzzle_row")
-        return OpenedFile(file, schema, partial(_batches, file), native if spark_reads_it else None)
+        return OpenedFile(file, schema, partial(_batches, file, metadata), native if spark_reads_it else None)
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         import pyarrow.parquet as pq
@@ -57,7 +61,7 @@ def _opened(file: SourceFile) -> Iterator[Any]:
         yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
 
 
-def _batches(file: SourceFile) -> Iterator[Batch]:
+def _batches(file: SourceFile, metadata: ParquetMetadata) -> Iterator[Batch]:
     with _opened(file) as parquet:
-        chunks = (batch.columns for batch in parquet.iter_batches(BATCH_ROWS))
+        chunks = metadata.columns(file, parquet.iter_batches(BATCH_ROWS))
         yield from numbered(chunks, file.size / max(parquet.metadata.num_rows, 1))

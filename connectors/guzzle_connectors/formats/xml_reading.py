@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.headed import MAX_COLUMNS
+from guzzle_connectors.formats.xml_names import NameClash, Names, NotAnElement, local_name
 from guzzle_connectors.formats.xml_shapes import Shape
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError, nearest
@@ -30,8 +31,17 @@ _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
 def read_files(files: Iterable[SourceFile], expected: Expectations, options: Xml) -> list[OpenedFile]:
-    shape = Shape(options.value_tag)
-    readings = [_Reading(file, expected, options, shape) for file in files]
+    names, remaining, started = Names(expected), iter(files), list[SourceFile]()
+    while True:
+        shape = Shape(options.value_tag)
+        try:
+            readings = [_Reading(file, expected, options, shape, names) for file in started]
+            for file in remaining:
+                started.append(file)
+                readings.append(_Reading(file, expected, options, shape, names))
+            break
+        except NameClash:
+            continue
     if shape.has_text and not shape.fields:
         shape.inner(options.value_tag)
     for name, inner in shape.fields.items():
@@ -48,22 +58,10 @@ def read_files(files: Iterable[SourceFile], expected: Expectations, options: Xml
     return [OpenedFile(reading.file, schema, partial(reading.batches, arrow_type(record))) for reading in readings]
 
 
-class _Names(dict[Any, str]):
-    """Each tag without its namespace."""
-
-    def __init__(self, file: SourceFile) -> None:
-        self._file = file
-
-    def __missing__(self, tag: Any) -> str:
-        if not isinstance(tag, str):
-            raise _entity_error(self._file)
-        return self.setdefault(tag, _local(tag))
-
-
 class _Reading:
-    def __init__(self, file: SourceFile, expected: Expectations, options: Xml, shape: Shape) -> None:
+    def __init__(self, file: SourceFile, expected: Expectations, options: Xml, shape: Shape, names: Names) -> None:
         self.file, self._expected, self._options = file, expected, options
-        self._shape, self._name_of = shape, _Names(file)
+        self._shape, self._name_of = shape, names
         rows = self._rows()
         self._chunks = Spool(map(self._chunk, iter(lambda: list(islice(rows, BATCH_ROWS)), [])))
 
@@ -84,6 +82,7 @@ class _Reading:
             with self.file.open() as stream:
                 events = etree.iterparse(
                     stream,
+                    events=("end", "start-ns"),
                     tag=f"{{*}}{tag.rpartition(':')[2]}" if tag else None,
                     encoding=None if self._expected.charset == "utf-8" else self._expected.charset,
                     resolve_entities=False,
@@ -103,12 +102,17 @@ class _Reading:
             cure = "Correct it. If the file is not in the encoding that it declares, set source.properties.charset."
             where = f"{self.file.name} line {error.lineno or 1}"
             raise DataError(f"This is not well-formed XML: {error.msg}.", where=where, cure=cure) from None
+        except NotAnElement:
+            raise _entity_error(self.file) from None
         except OSError as error:
             raise DataError(f"The file cannot be read: {error}", where=self.file.name) from None
 
     def _rows_among(self, events: Iterator[tuple[str, Any]]) -> Iterator[Any]:
         last_parent, holds_rows, first_tag = object(), False, None
-        for _, element in events:
+        for event, element in events:
+            if event == "start-ns":
+                self._name_of.declare(*element)
+                continue
             if (parent := element.getparent()) is not last_parent:
                 last_parent, holds_rows = parent, self._holds_rows(parent, element.tag)
             if not holds_rows:
@@ -117,7 +121,7 @@ class _Reading:
                 first_tag = element.tag
                 self._refuse_entities(element)
             elif element.tag != first_tag and not self._options.row_tag:
-                what = f"Both <{_local(first_tag)}> and <{_local(element.tag)}> could be the rows."
+                what = f"Both <{local_name(first_tag)}> and <{local_name(element.tag)}> could be the rows."
                 raise DataError(what, where=self.file.name, cure="Set row_tag in format_properties.")
             yield element
 
@@ -129,6 +133,8 @@ class _Reading:
         """Flat rows' values, in a third of the time, unless they would add to the shape."""
         name_of, fields = self._name_of, self._shape.fields
         rows = [{name_of[child.tag]: (child.text or "").strip() or None for child in row} for row in elements]
+        if name_of.has_namesakes:
+            return None
         expected = sum(map(len, elements))
         without_text = [name for name in set().union(*rows) if name not in fields or not fields[name].has_text]
         if any(name not in fields or any(row.get(name) for row in rows) for name in without_text):
@@ -143,15 +149,17 @@ class _Reading:
         values = {}
         for key, value in element.items():
             if not key.startswith(_SCHEMA_INSTANCE):
-                values[name := self._options.attribute_prefix + self._name_of[key]] = value or None
-                shape.inner(name)
+                name = self._options.attribute_prefix + self._name_of[key]
+                if key != (inner := shape.inner(name)).tag:
+                    inner.tag = self._name_of.joining(inner.tag, key, are_siblings=name in values)
+                values[name] = value or None
         return values
 
     def _holds_rows(self, parent: Any, tag: str) -> bool:
         row_tag, root_tag = self._options.row_tag, self._options.root_tag
-        above = [] if parent is None else [_local(element.tag) for element in (parent, *parent.iterancestors())]
+        above = [] if parent is None else [local_name(element.tag) for element in (parent, *parent.iterancestors())]
         if row_tag:
-            return _local(tag) not in above and (not root_tag or root_tag in above)
+            return local_name(tag) not in above and (not root_tag or root_tag in above)
         return above[:1] == [root_tag] if root_tag else len(above) == 1
 
     def _value(self, element: Any, shape: Shape, depth: int) -> Any:
@@ -160,8 +168,9 @@ class _Reading:
             raise DataError(what, where=f"{self.file.name} line {element.sourceline}", cure="Check row_tag.")
         values, text = self._attributes(element, shape), element.text or ""
         for child in element:
-            name = self._name_of[child.tag]
-            inner = shape.inner(name)
+            name = self._name_of[tag := child.tag]
+            if tag != (inner := shape.inner(name)).tag:
+                inner.tag = self._name_of.joining(inner.tag, tag, are_siblings=name in values)
             if len(child) or child.keys():
                 value = self._value(child, inner, depth + 1)
             elif value := (child.text or "").strip() or None:
@@ -185,7 +194,7 @@ class _Reading:
 
     def _refuse_other_tags(self, root: Any) -> None:
         """A root without content is a day without rows. Anything more means that the tag is wrong."""
-        tags = {_local(element.tag) for element in root.iter("*")}
+        tags = {local_name(element.tag) for element in root.iter("*")}
         for name in (self._options.row_tag, self._options.root_tag):
             if name and len(root) and name not in tags:
                 raise DataError(f"There is no element <{name}>.", where=self.file.name, cure=nearest(name, tags))
@@ -204,7 +213,3 @@ def _forget(rows: list[Any]) -> None:
 def _entity_error(file: SourceFile) -> DataError:
     what = "The file uses entities of its own, which are never expanded."
     return DataError(what, where=file.name, cure="Export it with their text written out.")
-
-
-def _local(tag: str) -> str:
-    return tag.rpartition("}")[2]

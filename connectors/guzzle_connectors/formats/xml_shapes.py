@@ -21,6 +21,8 @@ class Shape:
     fields: dict[str, Shape] = field(default_factory=dict)
     has_text: bool = False
     repeats: bool = False
+    tag: str | None = None
+    """The latest tag that had this name, with its namespace."""
 
     def inner(self, name: str) -> Shape:
         return self.fields.get(name) or self.fields.setdefault(name, Shape(self.value_tag))
