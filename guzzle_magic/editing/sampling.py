@@ -7,6 +7,7 @@ from guzzle_magic.config.model import Reading
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import DataError, UsageError
 from guzzle_magic.jobs.ingestion.file_columns import line_up
+from guzzle_magic.jobs.ingestion.folder_columns import with_folder_columns
 from guzzle_magic.jobs.ingestion.sections import SourceProperties
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileRead, Relation, fetch
@@ -29,6 +30,7 @@ def head_of_file(
     given.update(charset=charset, format_properties=parse_document(options, "options"))
     source = validate(SourceProperties, given, Reading())
     opened = source.format_properties.open(file, Expectations(source.charset))
+    (opened,) = with_folder_columns([opened], Expectations())
     if not opened.schema:
         raise DataError("The file is empty.", where=file.name, cure="Choose another.")
     if len(opened.schema) > MOST_TYPED_COLUMNS:

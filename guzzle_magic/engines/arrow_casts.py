@@ -60,7 +60,45 @@ def _from_texts(texts: pa.Array, type_: Type) -> pa.Array | None:
     # Arrow would take 0x10 for sixteen, and 1e999 for infinity.
     letters = (b"x", b"X") if type_.is_integer else (b"e", b"E") if type_.is_numeric else ()
     data = texts.buffers()[2].to_pybytes() if letters else b""
-    return None if any(letter in data for letter in letters) else _strictly(texts, type_)
+    parsed = None if any(letter in data for letter in letters) else _strictly(texts, type_)
+    return _without(parsed, _may_have_lost_digits(texts, parsed)) if parsed is not None and type_ == DOUBLE else parsed
+
+
+def without_codes(texts: pa.Array, parsed: pa.Array) -> pa.Array:
+    """Leaves to the checks the numbers that start with a plus, or with a zero and another digit."""
+    if texts.type != pa.string() or pa.types.is_temporal(parsed.type) or parsed.null_count == len(parsed):
+        return parsed
+    offsets, data = _offsets(texts), np.frombuffer(texts.buffers()[2], np.uint8)
+    first = data.take(offsets[:-1], mode="clip")
+    rows = np.flatnonzero(first <= ord("0"))  # Signs come before the digits.
+    starts = offsets[rows] + (first[rows] == ord("-"))
+    has_more = (starts + 1 < offsets[rows + 1]) & (data.take(starts + 1, mode="clip") != ord("."))
+    is_padded = (data.take(starts, mode="clip") == ord("0")) & has_more
+    return _without(parsed, rows[is_padded | (first[rows] == ord("+"))])
+
+
+def _may_have_lost_digits(texts: pa.Array, doubles: pa.Array) -> np.ndarray:
+    """The rows with more than 17 digits, or beyond the integers that a double has without gaps."""
+    lengths = np.diff(_offsets(texts))
+    rows = np.flatnonzero(lengths > DOUBLE_DIGITS)
+    values = np.frombuffer(doubles.buffers()[1], np.float64, len(doubles), 8 * doubles.offset)[rows]
+    with np.errstate(all="ignore"):
+        leading_zeros = np.maximum(-np.floor(np.log10(np.abs(values))), 0)
+    digits = lengths[rows] - (values < 0) - len(".") - leading_zeros
+    return rows[(digits > 17) | (np.abs(values) >= 2**53)]
+
+
+def _offsets(texts: pa.Array) -> np.ndarray:
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1, 4 * texts.offset)
+
+
+def _without(values: pa.Array, rows: np.ndarray) -> pa.Array:
+    """With NULL in those rows."""
+    if not len(rows):
+        return values
+    is_dropped = np.zeros(len(values), bool)
+    is_dropped[rows] = True
+    return values.take(pa.array(np.arange(len(values)), mask=is_dropped))
 
 
 def _strictly(values: pa.Array, type_: Type) -> pa.Array | None:

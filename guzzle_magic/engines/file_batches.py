@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from guzzle_magic.engines.arrow_casts import can_preparse, preparse, widen
+from guzzle_magic.engines.arrow_casts import can_preparse, preparse, widen, without_codes
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.engines import READ_COLUMNS, Engine, FileRead, Relation, preparsed
 from guzzle_magic.plugins.formats import Batch
@@ -130,19 +130,23 @@ class FileBatches:
 
     def _columns(self, file: int, batch: Batch) -> list[pa.Array]:
         source = self._files[file]
+        columns = []
         try:
-            return [
-                pa.nulls(len(batch.positions), type_) if index is None else widen(batch.columns[index], type_)
-                for index, type_ in zip(source.sources, self._types, strict=True)
-            ]
+            for index, type_ in zip(source.sources, self._types, strict=True):
+                rows = len(batch.positions)
+                columns.append(pa.nulls(rows, type_) if index is None else widen(batch.columns[index], type_))
         except pa.ArrowException as error:
-            what = f"Its types do not go with the other files': {error}"
+            what = f"Its column '{self.schema[len(columns)].name}' does not go with the other files': {error}"
             raise DataError(what, where=source.opened.file.name, cure="Load it on its own.") from None
+        return columns
 
     def _batch(
         self, columns: Sequence[pa.Array], files: np.ndarray, positions: np.ndarray, reasons: Sequence[pa.Array]
     ) -> pa.RecordBatch:
         parsed = [preparse(columns[index], column.type) for index, column in self._parsed.items()]
+        for place, index in enumerate(self._parsed):
+            if self._request.schema[index].name not in self._request.declared:
+                parsed[place] = without_codes(columns[index], parsed[place])
         origin = [from_numpy(files.astype(np.int32)), from_numpy(positions.astype(np.int64))]
         return pa.RecordBatch.from_arrays([*columns, *parsed, *origin, *reasons], schema=self.arrow_schema)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from guzzle_magic.errors import SqlError
 from guzzle_magic.loading.conversions import (
@@ -46,6 +47,8 @@ class ColumnPlan:
     transform: str | None = None
     spelling: Spelling | None = None
     """None lets each file have its own."""
+    is_declared: bool = False
+    """Whether the job names the type. Only then is text such as 007 taken for a number."""
     discard_misfit: bool = True
     discard_null: bool | None = None
     """None where there is no such rule."""
@@ -188,12 +191,13 @@ class RowRules:
         for (file, name), spelling in spellings.items():
             if name == column.name and spelling != STANDARD:
                 files.setdefault(spelling, []).append(str(file))
-        usual = convert(x, source, column.type, column.spelling or STANDARD)
+        converted = partial(convert, x, source, column.type, is_declared=column.is_declared)
+        usual = converted(column.spelling or STANDARD)
         if offer := self._offer(column):
             ready = f"CASE WHEN {x} IS NOT NULL THEN CAST({offer.name} AS {column.type}) END"
             usual = f"coalesce({ready}, {usual})" if offer.nullable else ready
         branches = " ".join(
-            f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {convert(x, source, column.type, spelling)}"
+            f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {converted(spelling)}"
             for spelling, indexes in files.items()
         )
         return f"CASE {branches} ELSE {usual} END" if branches else usual
@@ -210,7 +214,7 @@ class RowRules:
         x, source = self.input_of(column.name), self.input_types[column.name]
         if column.type is None or not can_misfit(source, column.type):
             return None
-        message = complaint(column.name, x, source, column.type)
+        message = complaint(column.name, x, source, column.type, is_declared=column.is_declared)
         return _Rule(misfits(x, source, quote(column.name)), message, column.discard_misfit)
 
     def _misfit(self, column: ColumnPlan) -> str:

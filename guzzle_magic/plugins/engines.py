@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -63,6 +63,8 @@ class FileRead:
     """The types that text columns will be given."""
     on_progress: Callable[[float], None] = lambda fraction: None
     most_rows: int | None = None
+    declared: Collection[str] = ()
+    """The columns whose type the job names. In any other, text such as 007 is not taken for a number."""
 
 
 def preparsed(name: str) -> str:

@@ -247,7 +247,7 @@ def test_preparsing_in_arrow_changes_no_outcome(home, monkeypatch, type_):
         home.file(f"{number}.csv", f"n,v\n{number},{text}\n")
     monkeypatch.setattr(file_batches, "GROUP_CELLS", 1)
     options = {"format_properties": {"column_delimiter": ","}}
-    monkeypatch.setattr("guzzle_magic.jobs.ingestion.run.reconsider", lambda *arguments: arguments[-1])
+    monkeypatch.setattr("guzzle_magic.jobs.ingestion.validator.reconsider", lambda *arguments: arguments[-1])
     for table in ("preparsed", "checked"):
         if table == "checked":
             monkeypatch.setattr(file_batches, "preparse", lambda texts, type_: pa.nulls(len(texts), arrow_type(type_)))
@@ -274,7 +274,7 @@ def test_inferred_types_hold_beyond_the_first_rows(home, monkeypatch):
     home.ingestion(properties={"format_properties": {"infer_schema": True}})
     home.file("a.csv", "a,b,c,d,e\n1,1,1,,\n2,2.5,x,true,\n")
     home.run()
-    assert list(home.types().values()) == ["integer", "double", "string", "boolean", "string"]
+    assert list(home.types().values()) == ["long", "double", "string", "boolean", "string"]
 
 
 SIBLINGS = {

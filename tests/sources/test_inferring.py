@@ -6,7 +6,7 @@ import pytest
 
 from support.tailing import Tail
 
-TYPES = {"n": "integer", "price": "double", "day": "date", "at": "timestamp"}
+TYPES = {"n": "long", "price": "double", "day": "date", "at": "timestamp"}
 ROWS = [
     (1234, 1234.5, date(2024, 3, 25), datetime(2024, 3, 25, 13, 5)),
     (2000, 2.5, date(2024, 4, 3), datetime(2024, 4, 3, 9)),
@@ -43,7 +43,7 @@ def test_tail_detects_the_same(home):
     home.file("a.csv", GERMAN)
     home.file("b.csv", CLEAN.replace(",", ";"))
     Tail(home, "--endpoint", "lake")("-d", "out", "-a")
-    assert (home.types(), home.rows()) == (TYPES | {"n": "long"}, sorted(ROWS * 2))
+    assert (home.types(), home.rows()) == (TYPES, sorted(ROWS * 2))
 
 
 @pytest.mark.parametrize(

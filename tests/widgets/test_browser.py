@@ -78,6 +78,9 @@ def make_a_job_from_the_file(forms):
     forms.sees(MARKUP)
     forms.click("Use these columns")
     forms.sees("Validate SQL")
+    # Its one bad value left `amount` as text. The last row of the grid is that column's.
+    inputs = forms.visible(".gz-grid input", forms.card("Schema")).all()
+    forms.type([control for control in inputs if control.input_value() == "string"][-1], "decimal(18,2)")
     forms.type(forms.field("Source file pattern"), "orders_${business_date[0..9]}.csv")
     forms.type(forms.field("Failure threshold"), "half")
     forms.click("Save")

@@ -23,15 +23,17 @@ def proposed(home, name="a.csv", *words):
     }
 
 
-def test_sample_proposes_the_type_that_nearly_all_values_fit(home):
+def test_sample_proposes_the_type_that_all_values_fit(home):
     home.file("a.csv", ORDERS)
-    assert list(proposed(home).values()) == ["bigint", "string", "date", "decimal(18,2)", "boolean", "timestamp"]
-    assert "amount: 1 of 4 would be rejected." in str(home.guzzle.command("sample", "inbox", "*.csv"))
+    assert list(proposed(home).values()) == ["bigint", "string", "date", "string", "boolean", "timestamp"]
+    assert "amount: It stays text, since double fits only 3 of 4 values." in str(
+        home.guzzle.command("sample", "inbox", "*.csv")
+    )
 
 
 def test_sample_reads_files_as_people_save_them(home):
     home.file("a.csv", "Report\n\nDay;Unit Price;Ratio;Blank\n13.03.2024;1.234,50;0,125;\n01.04.2024;2,00;1,5;\n")
-    assert proposed(home) == {"Day": "date", "Unit Price": "decimal(18,2)", "Ratio": "double", "Blank": "string"}
+    assert proposed(home) == {"Day": "date", "Unit Price": "double", "Ratio": "double", "Blank": "string"}
 
 
 def test_sample_names_a_record_that_it_cannot_read(home):

@@ -65,7 +65,7 @@ def _fits_a_cell(value: Any) -> bool:
         case float():
             return value - value == 0
         case int() | Decimal():
-            return len(Decimal(value).normalize().as_tuple().digits) <= EXACT_DIGITS
+            return len("".join(map(str, Decimal(value).as_tuple().digits)).rstrip("0")) <= EXACT_DIGITS
         case datetime():
             is_repeated_hour = value.replace(fold=0).utcoffset() != value.replace(fold=1).utcoffset()
             return value.year >= 1900 and not value.microsecond % 1000 and not is_repeated_hour

@@ -53,9 +53,9 @@ class Json(Format):
             cure = "Set multiline: true in format_properties, or leave it out."
             raise DataError("The JSON is not one object per line.", where=file.name, cure=cure)
         # A document on one line may be far longer than a record.
-        is_long = self.root_path and file.size > MAX_RECORD_BYTES
-        is_long = is_long or (len(start) > HEAD_CHARACTERS // 2 and re.search(SIDE_BY_SIDE, start))
-        is_one_line = is_long and self.multiline is None and "\n" not in start
+        is_stream = len(start) > HEAD_CHARACTERS // 2 and "\n" not in start and re.search(SIDE_BY_SIDE, start)
+        is_long = self.root_path and file.size > MAX_RECORD_BYTES and "\n" not in start
+        is_one_line = self.multiline is None and (is_long or is_stream)
         return JsonRecords(
             file, expected, bool(start and (spans_lines or self.multiline or is_one_line)), self.root_path
         )

@@ -86,7 +86,17 @@ class JsonReading:
     def _type_in(self, chunk: pa.RecordBatch, text: str) -> Type:
         query = f"SELECT coalesce(json_group_structure(({text})::JSON), 'null') FROM records WHERE {_IS_OBJECT}"
         structure = json.loads(self._records.query(query, chunk)[0][0].as_py())
-        return _type_of(structure) if structure and isinstance(structure, dict) else VOID
+        if not (structure and isinstance(structure, dict)):
+            return VOID
+        return _type_of({key: {} if self._is_empty_map(chunk, key, of) else of for key, of in structure.items()})
+
+    def _is_empty_map(self, chunk: pa.RecordBatch, key: str, structure: Any) -> bool:
+        """DuckDB says JSON both of mixed types and of objects that are all empty."""
+        if structure != "JSON" or (self._records.expected.type_of(key) or VOID).kind != "map":
+            return False
+        value = f"json_extract(text, {string(f'$.{json.dumps(key, ensure_ascii=False)}')})::VARCHAR"
+        query = f"SELECT bool_and({value} IN ('{{}}', 'null')) FROM records WHERE {_IS_OBJECT}"
+        return bool(self._records.query(query, chunk)[0][0].as_py())
 
     def _know(self, record: Type) -> None:
         record = self._as_declared(record)

@@ -166,7 +166,7 @@ def _one_object_a_line(lines: pa.Array) -> pa.Array:
     is_shared = pc.match_substring_regex(lines, SIDE_BY_SIDE)
     if not pc.any(is_shared).as_py():
         return lines
-    separated = []
+    separated: list[str] = []
     for line, may_hold_several in zip(lines.to_pylist(), is_shared.to_pylist(), strict=True):
         try:
             separated += _values_in(line) if may_hold_several else [line]

@@ -38,9 +38,10 @@ def read_files(engine: SparkEngine, request: FileRead, *, natively: bool) -> Any
 
 
 def _casts_by_name(source: FileInput, request: FileRead) -> bool:
-    """Spark casts structs by position, so only an equal nested type will do."""
+    """Spark casts structs by position, so and rounds an integer to a double, so there only an equal type will do."""
     pairs = zip(source.sources, request.schema, strict=True)
-    return all(n is None or not c.type.is_nested or source.opened.schema[n].type == c.type for n, c in pairs)
+    delicate = ((n, c.type) for n, c in pairs if n is not None and (c.type.is_nested or c.type.is_floating))
+    return all(source.opened.schema[n].type == type_ for n, type_ in delicate)
 
 
 def _native(engine: SparkEngine, request: FileRead, indexes: Sequence[int]) -> Any:

@@ -10,7 +10,7 @@ from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.plugins.engines import FileInput
 from guzzle_magic.plugins.formats import OpenedFile, column_key
 from guzzle_magic.sql.translation.coercion import holding_both
-from guzzle_magic.sql.types import VOID, Column, Schema
+from guzzle_magic.sql.types import STRING, TIMESTAMP, VOID, Column, Schema, Type
 
 
 def line_up(
@@ -31,7 +31,7 @@ def line_up(
                 raise DataError(what, where=opened.file.name, cure="Rename one, or select columns by position.")
             found[key] = index
             earlier = columns.get(key) or Column(known_names.get(key, name), VOID)
-            columns[key] = replace(earlier, type=holding_both(earlier.type, column.type))
+            columns[key] = replace(earlier, type=_holding_both_exactly(earlier.type, column.type))
     for number, found in indexes.items():
         for key in columns.keys() - found.keys() - set(optional) if found else ():
             raise DataError(
@@ -43,3 +43,11 @@ def line_up(
     sources = {number: [found.get(key) for key in columns] for number, found in indexes.items()}
     inputs = [FileInput(opened, sources[first]) for opened, first in zip(files, alike, strict=True)]
     return tuple(columns.values()), inputs
+
+
+def _holding_both_exactly(a: Type, b: Type) -> Type:
+    """Text where SQL's common type would round a decimal, or take a local time for UTC. The checks then convert it."""
+    both = holding_both(a, b)
+    is_rounded = both.is_floating and (a.is_decimal or b.is_decimal)
+    is_shifted = both == TIMESTAMP and not {a, b} <= {TIMESTAMP, VOID}
+    return STRING if is_rounded or is_shifted else both

@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError, listing, nearest
-from guzzle_magic.jobs.ingestion.inferring import inferred_types
+from guzzle_magic.jobs.ingestion.file_spellings import doubt_and_cure
+from guzzle_magic.jobs.ingestion.inferring import infer_types
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
 from guzzle_magic.loading.conversions import Spelling
@@ -74,7 +75,11 @@ def plan_rules(
         natural = {c.name: TIMESTAMP for c in new if c.type == TIMESTAMP_NTZ}
         if options.infer_schema:
             texts = {c.name: offered[c.name] for c in new if c.type == STRING}
-            natural |= inferred_types(engine, rows, texts, lambda type_: configured_spelling(type_, options))
+            found = infer_types(engine, rows, texts, lambda type_: configured_spelling(type_, options))
+            for name, doubt in found.doubts.items():
+                what, cure = doubt_and_cure(name, doubt)
+                raise DataError(what, cure=f"{cure} If the column is text, give it that type.")
+            natural |= found.types
         for column in unlisted:
             key = column_key(column.name)
             columns[key] = ColumnPlan(
@@ -84,6 +89,8 @@ def plan_rules(
         # Transforms keep their listed order, since one may use a column that an earlier one made.
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
     plans = [replace(plan, spelling=configured_spelling(plan.type, options)) for plan in columns.values()]
+    if section.strategy == "target":  # The job takes the table's types for its own.
+        plans = [replace(plan, is_declared=True) for plan in plans]
     return RulePlan(plans, section.filter_sql, offered, partition=_truncated_partition(job.target, plans))
 
 
@@ -93,6 +100,11 @@ def _truncated_partition(target: TargetSection, plans: Sequence[ColumnPlan]) -> 
     from_source = values.keys() - {column_key(column.name) for column in target.additional_columns}
     is_append = target.operation is Operation.APPEND
     return {plan.name: values[key] for plan in plans if is_append and (key := column_key(plan.name)) in from_source}
+
+
+def declared_columns(job: IngestionJob) -> list[str]:
+    """The columns that have a `data_type`."""
+    return [rules.name for rules in job.schema_.columns if _declared_type(rules)]
 
 
 def types_not_kept(job: IngestionJob, target: Target) -> list[str]:
@@ -124,6 +136,7 @@ def _listed_column(rules: ColumnRules, *, discard_all: bool) -> ColumnPlan:
         rules.name,
         _declared_type(rules),
         transform=rules.transform_sql.value or None if rules.transform_sql else None,
+        is_declared=_declared_type(rules) is not None,
         discard_misfit=discards(rules.data_type),
         discard_null=discards(rules.nullable) if rules.nullable and rules.nullable.value is False else None,
         discard_duplicate=discards(rules.primary_key) if rules.primary_key and rules.primary_key.value else None,

@@ -20,12 +20,12 @@ from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Rela
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.types import BIGINT, INT, Schema
+from guzzle_magic.sql.types import Schema
 from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import READERS, format_properties
 from guzzle_magic.tail.delta.opening import LINES_PER_FILE, Input, Opener, WrongColumns, in_halves
 from guzzle_magic.tail.destinations import Surroundings, Work
-from guzzle_magic.tail.files import CSV, File
+from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rules import Dest
 
 MOST_DOUBTS = 32
@@ -120,9 +120,8 @@ class Reader:
     def _adjusted(self, column: ColumnPlan) -> ColumnPlan:
         if _converts_itself(self._dest, column.name):
             return ColumnPlan(column.name)
-        # The first files say little about how large later numbers will be.
-        is_detected = self._batch.format == CSV and column_key(column.name) not in self._known
-        return replace(column, type=BIGINT) if is_detected and column.type == INT else column
+        # Without a template, earlier files gave the column its type.
+        return replace(column, is_declared=bool(self._dest.schema_.template or self._dest.transient.template))
 
     def _numbered(self, rows: Relation) -> Relation:
         places = {FILE.name: f"CAST({POSITION.name} DIV {LINES_PER_FILE} AS int)"}
