@@ -1,6 +1,8 @@
 """Surrogate keys, version numbers and the ends of versions."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -112,3 +114,13 @@ def test_a_merge_with_no_merge_columns_only_inserts(home):
     load(home, "a")
     assert counts(load(home, "ab", v=1)) == (1, 0, 0)
     assert home.rows() == [("a", 0), ("b", 1)]
+
+
+def test_keys_in_a_database(tmp_path):
+    home = Home(tmp_path)
+    home.conf("instance/physical-endpoints/db", {"technology": "database", "url": "sqlite:///shop.db"})
+    merging(home, delete_when="v < 0", endpoint="db")
+    for keys, v in [("ab", 0), ("b", -1), ("c", 0), ("c", -1), ("d", 0)]:
+        load(home, keys, v=v)
+    with closing(sqlite3.connect(home.root / "shop.db")) as database:
+        assert database.execute("SELECT k, n FROM out ORDER BY k").fetchall() == [("a", 1), ("d", 4)]
