@@ -25,6 +25,12 @@ def widen(values: pa.Array, type_: pa.DataType) -> pa.Array:
         given = {field.name.lower(): child for field, child in zip(values.type, values.flatten(), strict=True)}
         children = [widen(given.get(field.name.lower(), pa.nulls(len(values))), field.type) for field in type_]
         return pa.StructArray.from_arrays(children, fields=list(type_), mask=values.is_null())
+    if pa.types.is_map(values.type) and pa.types.is_map(type_):
+        values = pa.concat_arrays([values]) if values.offset else values
+        fields = [type_.key_field, type_.item_field]
+        parts = [widen(part, field.type) for part, field in zip(values.values.flatten(), fields, strict=True)]
+        entries = pa.StructArray.from_arrays(parts, fields=fields)
+        return pa.Array.from_buffers(type_, len(values), values.buffers()[:2], children=[entries])
     if pa.types.is_list(values.type) and pa.types.is_list(type_):
         values = pa.concat_arrays([values]) if values.offset else values
         elements = widen(values.values, type_.value_type)

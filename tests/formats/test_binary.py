@@ -118,3 +118,10 @@ def test_what_pandas_keeps_in_the_footer(home):
 def test_an_orc_timestamp_that_arrow_cannot_read_is_named(home):
     job(home, "orc", as_orc([{"id": 1, "until": datetime(9999, 12, 31)}]))
     home.fails("'until' has a timestamp before 1678 or after 2261")
+
+
+def test_a_duration_in_a_map_keeps_its_unit(home):
+    waits = pa.array([None, [("a", 5)]], pa.map_(pa.string(), pa.duration("ms")))
+    job(home, "parquet", as_parquet({"waits": waits}))
+    home.run()
+    assert home.rows() == [(None,), ([("a", "5 ms")],)]

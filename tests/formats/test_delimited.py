@@ -365,6 +365,7 @@ def test_a_trailing_separator_does_not_hide_a_ragged_line(home, spilt):
     ("text", "option"),
     [
         ("# exported by Ann, Leeds\nname,city\nBob,York\n", "skip_lines"),
+        ("// by Ann, Leeds\nid,city\n1,York\n", "skip_lines"),
         ("# a note\n# x,y\n1,2\n", "skip_lines"),
         ("id,2023,,2024,\n,in,out,in,out\n1,2,3,4,5\n2,3,4,5,6\n", "skip_lines"),
         ("Orders,March\nRun by,finance\nid,name\n1,a\n2,b\n", "skip_lines"),

@@ -77,6 +77,7 @@ def test_nested_fields_go_by_name(home):
         ('{"id": 1}\n{"id": 2, "id": 3}\n', {}, "record 2: the object has a key twice"),
         ('{"id": 1, "to": [{"a": 1, "a": 2}]}\n', {}, "record 1: the object has a key twice"),
         ('{"id": 1}\n{"ID": 2}\n', {}, "would be one column"),
+        ('{"": 1}', {}, "cannot name a column"),
         (b'{"id": "\xe9"}', {}, "charset"),
     ],
 )

@@ -12,6 +12,7 @@ from guzzle_magic.plugins.formats import column_key
 
 Row = Sequence[str]
 MOST_TITLE_ROWS = 30
+_COMMENT_MARKS = ("#", "//", "-- ")
 _NUMBER_OR_DATE = re.compile(r"[-+]?[\d.,:/ -]*\d")
 _NAME = re.compile(r"[^\W\d]")
 _NO_VALUE = ("", "na", "n/a", "nan", "none", "null", "unknown")
@@ -44,7 +45,7 @@ def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
     present = [index for index, row in enumerate(rows) if filled(row)]
     if not present:
         return None
-    comments = list(takewhile(lambda index: rows[index][0].startswith("#"), present))
+    comments = list(takewhile(lambda index: rows[index][0].startswith(_COMMENT_MARKS), present))
     if len(comments) == 1 and not any(_reads_as_header(rows[index][:1]) for index in present[1:2]):
         comments = []  # As in `#,name` above `1,Ann`.
     table = present[len(comments) :] or present

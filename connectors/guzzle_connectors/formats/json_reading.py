@@ -100,9 +100,9 @@ class JsonReading:
 
     def _know(self, record: Type) -> None:
         record = self._as_declared(record)
-        self._refuse_many_keys(record)  # First, since joining wide types is slow.
+        self._refuse_unfit_keys(record)  # First, since joining wide types is slow.
         self._found = holding_both(self._found, record)
-        self._refuse_many_keys(self._found)
+        self._refuse_unfit_keys(self._found)
         for one, other in _twin_keys(self._found, self._with_declared_text(record)):
             what = f"The objects have the keys '{one}' and '{other}', which would be one column."
             cure = "Spell the key in one way. If it is nested, the type `string` keeps its column as JSON."
@@ -113,11 +113,13 @@ class JsonReading:
         columns = tuple(Column(c.name, _as_declared(c.type, declared(c.name))) for c in record.children)
         return replace(record, children=columns)
 
-    def _refuse_many_keys(self, record: Type) -> None:
+    def _refuse_unfit_keys(self, record: Type) -> None:
         where = self._records.file.name
         if len(record.children) > MAX_COLUMNS:
             raise DataError(f"The objects have more than {MAX_COLUMNS:,} different keys.", where=where)
         for column in record.children:
+            if not column.name:
+                raise DataError('An object has the key "", which cannot name a column.', where=where, cure="Rename it.")
             if _most_keys(column.type) > MAX_NESTED_KEYS:
                 what = f"The objects in '{column.name}' have more than {MAX_NESTED_KEYS:,} different keys."
                 cure = "List the column in schema.columns as a map, such as map<string, bigint>, or as string."
