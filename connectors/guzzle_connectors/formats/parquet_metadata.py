@@ -79,6 +79,4 @@ def _with_instants(schema: Schema, is_int96: Iterator[bool]) -> Schema:
 
 
 def _as_instants(values: pa.Array, column: Column) -> pa.Array:
-    from guzzle_magic.engines.arrow_casts import widen
-
-    return widen(values, arrow_type(column.type)) if "timestamp" in str(column.type) else values
+    return values.cast(arrow_type(column.type), safe=False) if "timestamp" in str(column.type) else values
