@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 
@@ -17,8 +18,9 @@ def _kernel() -> Any:
 def time_of_request() -> float:
     """When the browser sent the message being handled. A busy kernel handles it much later."""
     kernel = _kernel()
-    sent = kernel.get_parent().get("header", {}).get("date") if kernel else None
-    return float(sent.timestamp()) if sent else time.time()
+    header = kernel.get_parent().get("header", {}) if kernel else {}
+    sent = header.get("date") if header.get("msg_type") == "comm_msg" else None
+    return sent.timestamp() if isinstance(sent, datetime) else time.time()
 
 
 def on_idle_interrupt(action: Callable[[], object]) -> None:
