@@ -164,9 +164,11 @@ class JobsArguments(Arguments):
 def jobs(session: Session, arguments: JobsArguments) -> Result:
     """Write a bundle that runs this home's groups and stages as Databricks jobs."""
     from guzzle_magic.bundles.home_jobs.bundle import write_bundle
+    from guzzle_magic.editing.written_secrets import HomeSecrets, searched_files
     from guzzle_magic.orchestration.contexts import batch_config, common_path
 
     home = session.home
+    HomeSecrets(home).refuse(searched_files(home), "No bundle was written", "${secret:scope/key}")
     mappings = batch_config(home, Reading(home.root)).context_stage_mappings if common_path(home) else ()
     contexts = [(mapping.context, mapping.stage_names) for mapping in mappings]
     return write_bundle(home, contexts, Path(arguments.output_dir).expanduser(), arguments.target)

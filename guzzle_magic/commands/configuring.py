@@ -12,9 +12,9 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, WithParameters, command
 from guzzle_magic.config.yaml_writing import as_yaml
-from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.editing.kinds import KINDS, KindName
 from guzzle_magic.editing.saving import revision_of, save_file
+from guzzle_magic.editing.written_secrets import HomeSecrets
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.registry import technology_of
@@ -66,7 +66,7 @@ def show(session: Session, arguments: FileArguments) -> Result:
     path = kind.path(home, arguments.name, must_exist=not kind.file)
     # The revision is taken first: if the file changes in between, a save is refused.
     revision = revision_of(path)
-    return ShownFile(home.relative(path), revision, Hidden(home.read(path) if path.exists() else {}).values)
+    return ShownFile(home.relative(path), revision, HomeSecrets(home).hidden(kind, path).values)
 
 
 @dataclass(frozen=True)

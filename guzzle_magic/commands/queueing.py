@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from guzzle_magic.commands.base import Arguments
-from guzzle_magic.config.secrets import secrets_in
+from guzzle_magic.config.secret_fields import secrets_in
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.frame import CHOSEN_ID, announced, chosen_or_new_id, recorded_parameters
 from guzzle_magic.jobs.session import Caller, Role, Session, Ticket

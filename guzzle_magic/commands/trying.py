@@ -11,6 +11,7 @@ from pydantic import Field
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.engine_work import contents, with_engine
 from guzzle_magic.config.home import Folder
+from guzzle_magic.config.secret_fields import SecretSearch
 from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.editing.unsaved import with_draft
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
@@ -85,7 +86,7 @@ def _attempt(title: str, document: Mapping[str, Any], connect: Callable[[], str 
     except Stopped:
         raise
     except GuzzleError as error:
-        return Attempt(title, "FAILED", Hidden(dict(document)).scrub(str(error)))
+        return Attempt(title, "FAILED", Hidden(dict(document), SecretSearch()).scrub(str(error)))
 
 
 def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, str]) -> Attempt:

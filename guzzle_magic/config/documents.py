@@ -6,7 +6,7 @@ Every scalar is kept as text and typed later by its model. YAML's own guesses wo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -145,3 +145,12 @@ def locate(document: Section, path: Sequence[str | int]) -> Place:
         if (isinstance(node, Section) and key in node) or (isinstance(node, Items) and key in range(len(node))):
             place, node = node.places[key], node[key]
     return place
+
+
+def changing_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
+    """`change` is given each text in the value, after its key."""
+    if isinstance(value, dict):
+        return {name: changing_texts(item, change, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [changing_texts(item, change, key) for item in value]
+    return value and change(key, str(value)) if isinstance(value, str) else value

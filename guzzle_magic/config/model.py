@@ -29,6 +29,7 @@ from guzzle_magic.config.rendering import (
     render_text,
     render_url,
 )
+from guzzle_magic.config.secret_fields import conceal_url_secrets
 from guzzle_magic.errors import GuzzleError
 
 KeyPath = tuple[str | int, ...]
@@ -136,7 +137,10 @@ def _render(value: Any, renderer: Renderer, parameters: Parameters) -> Any:
         return [_render(item, renderer, parameters) for item in value]
     if isinstance(value, dict):
         return {key: _render(item, renderer, parameters) for key, item in value.items()}
-    return checked(renderer)(value, parameters) if isinstance(value, Template) else value
+    value = checked(renderer)(value, parameters) if isinstance(value, Template) else value
+    if isinstance(value, str) and "://" in value and renderer is not render_sql:
+        conceal_url_secrets(value)
+    return value
 
 
 def _in_dialect(value: Any, dialect: Callable[[], Dialect]) -> Any:

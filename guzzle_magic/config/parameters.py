@@ -10,10 +10,10 @@ from datetime import datetime, timedelta
 
 from guzzle_magic.config import secrets
 from guzzle_magic.config.documents import Template
+from guzzle_magic.config.secrets import REFERENCE as REFERENCE
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 
 DATE_FORMAT = "%Y-%m-%d %H:%M:%S"
-REFERENCE = re.compile(r"\\[\\$]|\$\{([^{}]*)\}")
 
 
 @dataclass(frozen=True)

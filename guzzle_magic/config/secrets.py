@@ -1,108 +1,66 @@
-"""Resolves `${env:NAME}` and `${secret:scope/key}`, and recognises a secret that is written out instead."""
+"""Resolves `${env:NAME}` and `${secret:scope/key}`, and tells them from a secret that is written out."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection
-from functools import lru_cache
-from typing import Any
+from urllib.parse import unquote
 
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.redaction import MASK, conceal, redact
+from guzzle_magic.redaction import conceal
 from guzzle_magic.sql.quoting import escape
 
 PREFIXES = ("env:", "secret:")
-
-_SECRET_WORD = (
-    r"(?:password|passwd|pwd|secret|token|credentials?|authorization|(?:api|access|account|private)[._-]?key)"
-)
-_SECRET_KEY = re.compile(rf"(?i)(?:^|[._-]|(?<=[a-z])(?-i:(?=[A-Z]))){_SECRET_WORD}(?:$|\.|[._-]?key$)")
-_SECRET_IN_TEXT = re.compile(
-    rf"""(://[^/\s:@]*: | oracle:\w+:[^/\s:@]+/) ([^\s/]+) (?=@)
-       | ([;?&]\s*\w*(?:{_SECRET_WORD}|sig)=) (\{{[^}}]*\}} | [^;&\s]+)""",
-    re.IGNORECASE | re.VERBOSE,
-)
+REFERENCE = re.compile(r"\\[\\$]|\$\{([^{}]*)\}")
+_WELL_FORMED = re.compile(r"env:[A-Za-z_][\w.-]*|secret:[\w.@-]+/[\w.@-]+", re.ASCII)
 
 
 def reveal(reference: str) -> str:
     kind, _, name = reference.partition(":")
-    value = os.environ.get(name) if kind == "env" else _from_scope(name)
-    if value is None:
+    if not (is_well_formed(reference) or is_set_here(reference)):
+        # Not quoted, since it may be the secret itself.
+        form = "${env:NAME}, with a variable's name" if kind == "env" else "${secret:scope/key}"
+        raise ConfigError("A reference to a secret is incomplete or malformed.", cure=f"Write {form}.")
+    if is_set_here(reference):
+        return concealed(os.environ[_variable_of(reference)])
+    if kind == "env":
         raise ConfigError(f"The environment variable {name} is not set.", cure="Set it, then run again.")
-    return concealed(value)
+    return concealed(_from_workspace(name, _variable_of(reference)))
+
+
+def is_well_formed(reference: str) -> bool:
+    return bool(_WELL_FORMED.fullmatch(reference))
+
+
+def is_set_here(reference: str) -> bool:
+    """Whether this process's environment has its value."""
+    return _variable_of(reference) in os.environ
+
+
+def expressions_in(text: str) -> list[str]:
+    """What stands inside each `${...}`."""
+    return [match[1].strip() for match in REFERENCE.finditer(text) if match[1]]
+
+
+def is_written_out(secret: str) -> bool:
+    """False for text that refers to its secret, as `Bearer ${env:TOKEN}` does."""
+    references = (each for each in expressions_in(secret) if not each.startswith(PREFIXES) or is_well_formed(each))
+    return bool(secret) and not any(references)
 
 
 def concealed(secret: str) -> str:
     """The same text, which from now on is masked in all that this process shows or stores."""
-    conceal(secret)
-    conceal(escape(secret))
+    for spelling in (secret, escape(secret), unquote(secret), repr(secret)[1:-1]):
+        conceal(spelling)
     return secret
 
 
-@lru_cache(maxsize=1024)
-def is_secret_key(key: str) -> bool:
-    return bool(_SECRET_KEY.search(key))
+def _variable_of(reference: str) -> str:
+    kind, _, name = reference.partition(":")
+    return name if kind == "env" else re.sub(r"\W", "_", f"GUZZLE_SECRET_{name}").upper()
 
 
-def replacing_secrets(value: Any, replace: Callable[[str], str]) -> Any:
-    """Finds them under keys such as `password`, and inside URLs and connection strings."""
-
-    def unless_reference(secret: str) -> str:
-        return secret if not secret or ("${" in secret and secret.endswith("}")) else replace(secret)
-
-    def change(key: str, text: str) -> str:
-        if is_secret_key(key):
-            return unless_reference(text)
-        if "@" not in text and "=" not in text:  # A run's findings may hold thousands of texts.
-            return text
-        return _SECRET_IN_TEXT.sub(lambda m: (m[1] or m[3]) + unless_reference(m[2] or m[4]), text)
-
-    return changing_texts(value, change)
-
-
-def masked(value: Any) -> Any:
-    return replacing_secrets(value, lambda _: MASK)
-
-
-def shown_url(url: str) -> str:
-    """Without a password, or the query, where services put signatures and tokens."""
-    return redact(masked(url.partition("?")[0]))
-
-
-def secrets_in(value: Any) -> list[str]:
-    found: list[str] = []
-
-    def note(secret: str) -> str:
-        found.append(secret)
-        return secret
-
-    replacing_secrets(value, note)
-    return found
-
-
-def without(secrets: Collection[str], text: str) -> str:
-    """Masks each where it stands as a whole word, so that a short one garbles nothing else."""
-    choices = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
-    return re.sub(rf"(?<!\w)(?:{choices})(?!\w)", MASK, text) if secrets else text
-
-
-def changing_texts(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
-    """`change` is given each text in the value, after its key."""
-    if isinstance(value, dict):
-        return {name: changing_texts(item, change, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [changing_texts(item, change, key) for item in value]
-    return value and change(key, str(value)) if isinstance(value, str) else value
-
-
-def _from_scope(name: str) -> str:
-    scope, _, key = name.partition("/")
-    if not scope or not key:
-        raise ConfigError(f"'secret:{name}' is incomplete.", cure="Write ${secret:scope/key}.")
-    variable = re.sub(r"\W", "_", f"GUZZLE_SECRET_{scope}_{key}").upper()
-    if variable in os.environ:
-        return os.environ[variable]
+def _from_workspace(name: str, variable: str) -> str:
     cure = f"Set {variable}, or point DATABRICKS_HOST at a workspace that holds it."
     workspace_settings = ("DATABRICKS_RUNTIME_VERSION", "DATABRICKS_HOST", "DATABRICKS_CONFIG_PROFILE")
     if not any(setting in os.environ for setting in workspace_settings):
@@ -110,6 +68,6 @@ def _from_scope(name: str) -> str:
     from databricks.sdk import WorkspaceClient
 
     try:
-        return str(WorkspaceClient().dbutils.secrets.get(scope, key))
+        return str(WorkspaceClient().dbutils.secrets.get(*name.split("/")))
     except Exception as error:  # The SDK and the notebook's dbutils share no base class.
         raise ConfigError(f"The secret {name} cannot be read: {error}", cure=cure) from None

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names, OneOrMany, UrlText
+from guzzle_magic.config.secret_fields import HEADERS, IS_SECRET, Secret
 
 
 def _one_value(value: Any) -> str:
@@ -62,15 +63,15 @@ class OpenLineageSettings(Model):
     url: str = Field(description="The server that receives run events, such as http://localhost:5000.")
     endpoint: str = Field("api/v1/lineage", description="The path that events are posted to.")
     namespace: str = Field("guzzle", description="The namespace of this home's jobs.")
-    api_key: str | None = Field(None, description="A bearer token, as a secret reference.")
+    api_key: Secret | None = Field(None, description="A bearer token, as a secret reference.")
 
 
 class Webhook(Model):
     shorthand = "url"
 
     # Filled in when a notice is sent, so that a machine without these secrets can still run jobs.
-    url: Unrendered = Field(description="Where JSON is posted. A chat service's address is a secret: refer to it.")
-    headers: dict[str, Unrendered] = Field({}, description="Such as Authorization.")
+    url: Annotated[Unrendered, IS_SECRET] = Field(description="Where JSON is posted, as a secret reference.")
+    headers: Annotated[dict[str, Unrendered], HEADERS] = Field({}, description="Such as Authorization.")
 
 
 class Email(Model):
@@ -80,7 +81,7 @@ class Email(Model):
     port: int | None = Field(None, ge=1, le=65535, description="By default 587, 465 or 25, as `security` has it.")
     security: Annotated[Literal["starttls", "tls", "none"], AnyCase] = Field("starttls", description="The encryption.")
     username: Unrendered | None = Field(None, description="The user, if the server wants one.")
-    password: Unrendered | None = Field(None, description="The password, as a secret reference.")
+    password: Annotated[Unrendered, IS_SECRET] | None = Field(None, description="The password, as a secret reference.")
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.username and self.security == "none":

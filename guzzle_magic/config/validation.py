@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from guzzle_magic.config.documents import Section, locate
 from guzzle_magic.config.model import KeyPath, Mistakes, Reading, UnknownKey
+from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
 
 M = TypeVar("M", bound=BaseModel)
@@ -49,7 +50,7 @@ def explain(details: list[Any]) -> Iterator[tuple[KeyPath, str]]:
 
 
 def _message(detail: Mapping[str, Any]) -> str:
-    kind, given = detail["type"], detail["input"]
+    kind, given = detail["type"], masked(detail["input"])
     if isinstance(given, UnknownKey):
         key, section = detail["loc"][-1], given.belongs_under
         return f"Unknown key '{key}'. {f'It belongs under `{section}`.' if section else nearest(key, given.known)}"

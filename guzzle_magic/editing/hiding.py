@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from guzzle_magic.config.secrets import changing_texts, replacing_secrets
+from guzzle_magic.config.documents import changing_texts
+from guzzle_magic.config.secret_fields import SecretSearch
 from guzzle_magic.errors import UsageError
 from guzzle_magic.redaction import SHORTEST_SECRET
 
@@ -13,17 +14,17 @@ _STAND_IN = re.compile(r"<hidden-(\d+)>")
 EXAMPLE_REFERENCE = "${env:PASSWORD}"
 
 
-def without_passwords(value: Any) -> Any:
+def without_passwords(value: Any, search: SecretSearch) -> Any:
     """The value with a reference wherever a secret is written out."""
-    return replacing_secrets(value, lambda secret: secret if _STAND_IN.fullmatch(secret) else EXAMPLE_REFERENCE)
+    return search.replacing(value, lambda secret: secret if _STAND_IN.fullmatch(secret) else EXAMPLE_REFERENCE)
 
 
 class Hidden:
     """A file's values with each secret replaced by a numbered stand-in, and the way back."""
 
-    def __init__(self, document: dict[str, Any]) -> None:
+    def __init__(self, document: dict[str, Any], search: SecretSearch) -> None:
         self._secrets: list[str] = []
-        self.values = replacing_secrets(document, self._stand_in)
+        self.values = search.replacing(document, self._stand_in)
 
     def restore(self, values: dict[str, Any]) -> dict[str, Any]:
         return changing_texts(values, lambda _, text: _STAND_IN.sub(self._secret, text))

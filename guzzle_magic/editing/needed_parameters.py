@@ -13,10 +13,11 @@ from guzzle_magic.config import secrets
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Reading
-from guzzle_magic.config.parameters import REFERENCE
+from guzzle_magic.config.secret_fields import SecretSearch, is_secret_key
 from guzzle_magic.config.settings import Environment
 from guzzle_magic.config.validation import NeedsParameters, validate
 from guzzle_magic.editing.hiding import Hidden
+from guzzle_magic.editing.written_secrets import HomeSecrets
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.orchestration.contexts import batch_config, split_names
 
@@ -42,10 +43,12 @@ def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]
     search = _Search(home, environment)
     found: Iterable[str]
     found = search.stages(name, given) if kind == "stage" else search.job(name) if kind == "job" else search.group(name)
-    names, defaults = list(dict.fromkeys(found)), Hidden(environment.custom_parameters).values
+    names, used_as_secrets = list(dict.fromkeys(found)), HomeSecrets(home).parameters
+    hidden = Hidden({"custom_parameters": environment.custom_parameters}, SecretSearch(Environment, used_as_secrets))
+    defaults = hidden.values["custom_parameters"]
     for known in names:  # A default may refer to further parameters, which join the end of the list.
         names += [further for further in dict.fromkeys(_names_in(defaults.get(known, ""))) if further not in names]
-    return [Parameter(known, defaults.get(known), secrets.is_secret_key(known)) for known in names]
+    return [Parameter(known, defaults.get(known), known in used_as_secrets or is_secret_key(known)) for known in names]
 
 
 class _Search:
@@ -88,7 +91,7 @@ class _Search:
 
 def _names_in(value: Any) -> Iterator[str]:
     for _, text in _texts(value):
-        for expression in (match[1].strip() for match in REFERENCE.finditer(text) if match[1]):
+        for expression in secrets.expressions_in(text):
             if not expression.startswith(secrets.PREFIXES):
                 names = [expression] if re.fullmatch(r"[\w.-]+", expression) else _NAME.findall(expression)
                 yield from (n for n in names if n and n not in ALWAYS_SET and not n.startswith("endpoint."))

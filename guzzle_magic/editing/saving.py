@@ -10,6 +10,7 @@ from guzzle_magic.config.home import Home
 from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.hiding import Hidden
 from guzzle_magic.editing.kinds import NEW, Kind
+from guzzle_magic.editing.written_secrets import HomeSecrets
 from guzzle_magic.editing.yaml_text import rewritten
 from guzzle_magic.errors import GuzzleError
 
@@ -21,7 +22,7 @@ def save_file(
     path = kind.path(home, name)
     file, revision = home.relative(path), revision_of(path)
     _require_revision(path, expected_revision or revision, file)
-    hidden, text = drafted(home, path, values, keeps_layout=not only_checks)
+    hidden, text = drafted(home, kind, path, values, keeps_layout=not only_checks)
     problems = kind.problems(home, name, parse_document(text, file))
     if problems or only_checks:
         return list(map(hidden.scrub, problems)), None
@@ -31,9 +32,9 @@ def save_file(
     return [], revision_of(path)
 
 
-def drafted(home: Home, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[Hidden, str]:
+def drafted(home: Home, kind: Kind, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[Hidden, str]:
     """The file's secrets, and the text that it would have with these values."""
-    hidden = Hidden(home.read(path) if path.exists() else {})
+    hidden = HomeSecrets(home).hidden(kind, path)
     wanted = hidden.restore(parse_document(values, "the values"))
     if not path.exists():
         return hidden, values.strip("\n") + "\n"

@@ -44,5 +44,5 @@ def with_draft(session: Session, kind_name: str, name: str, values: str) -> Sess
     home, kind = session.home, KINDS[kind_name]
     assert kind.folder
     path = kind.path(home, name)
-    draft = _HomeWithDraft(home.root, kind.folder, name, path, drafted(home, path, values)[1])
+    draft = _HomeWithDraft(home.root, kind.folder, name, path, drafted(home, kind, path, values)[1])
     return _SessionWithDraft(session.home_path, session.defaults, session.listener, session.stop, draft=draft)

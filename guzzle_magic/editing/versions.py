@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from guzzle_magic.config.git import CONF, WorkingCopy, git, working_copy
 from guzzle_magic.config.home import SUFFIXES, Home
-from guzzle_magic.config.secrets import without
-from guzzle_magic.config.written_secrets import SEARCHED_SUFFIXES, secret_lines
-from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
+from guzzle_magic.editing.written_secrets import SEARCHED_SUFFIXES, HomeSecrets, Unsearchable
+from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from guzzle_magic.redaction import MASK
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Versions:
     def __init__(self, home: Home) -> None:
         if (found := working_copy(home.root)) is None:
             raise UsageError("conf/ is not kept in Git.", cure="`guzzle git init` starts a repository in the home.")
-        self._home = home
+        self._home, self._secrets = home, HomeSecrets(home)
         self.now: WorkingCopy = found
 
     def branches(self) -> list[str]:
@@ -50,12 +50,8 @@ class Versions:
         """`is_own` says that Git's configured identity, if there is one, is the author's."""
         if not (changed := self._changed(paths := self._paths(files))):
             raise UsageError("There is no change to commit.")
-        searched = (path for path in changed if path.endswith(SEARCHED_SUFFIXES))
-        if leaking := [f"{CONF}/{path}" for path in searched if secret_lines(self._text_now(path))]:
-            raise UsageError(
-                f"Nothing was committed, because a password or key is written out in {listing(leaking)}.",
-                cure="Write ${env:NAME} in its place. If it is no secret, commit with Git itself.",
-            )
+        texts = ((f"{CONF}/{path}", self._text_now(path)) for path in changed if path.endswith(SEARCHED_SUFFIXES))
+        self._secrets.refuse(texts, "Nothing was committed", "${env:NAME}")
         identity = ["-c", f"user.name={author}", "-c", "user.email="]
         with suppress(GuzzleError):
             if is_own and self._git("config", "user.name") and self._git("config", "user.email"):
@@ -66,15 +62,31 @@ class Versions:
     def uncommitted_diff(self, files: Sequence[str]) -> str:
         before = self.now.commit
         return "".join(
-            _diff(path, self._text_at(before, path), self._text_now(path)) for path in self._changed(self._paths(files))
+            self._diff(path, self._text_at(before, path), self._text_now(path))
+            for path in self._changed(self._paths(files))
         )
 
     def diff_of(self, commit: str, files: Sequence[str]) -> str:
         options = ("--name-only", "--relative", "--no-renames", "--diff-merges=first-parent", "--format=", "-z")
         paths = self._git("show", "--no-show-signature", *options, commit, "--", *self._paths(files)).split("\0")
         return "".join(
-            _diff(path, self._text_at(f"{commit}^", path), self._text_at(commit, path)) for path in paths if path
+            self._diff(path, self._text_at(f"{commit}^", path), self._text_at(commit, path)) for path in paths if path
         )
+
+    def _diff(self, path: str, before: str, after: str) -> str:
+        """Worked out here, since hiding a password takes the whole file and not a few lines of it."""
+        from difflib import unified_diff
+
+        name = f"{CONF}/{path}"
+        if not path.endswith(SUFFIXES):
+            return f"--- {name}\n+++ {name}\nChanged. Only YAML files are shown.\n"
+        try:
+            # Each mask carries a tag until the lines are compared, so that a changed password shows as a change.
+            old, new = (self._secrets.masking(name, text, lambda s: f"\0{hash(s)}\0") for text in (before, after))
+        except Unsearchable:
+            return f"--- {name}\n+++ {name}\nChanged. It is not shown, since one version is not valid YAML.\n"
+        lines = unified_diff(old.splitlines(), new.splitlines(), name, name, lineterm="")
+        return re.sub(r"\0-?\d+\0", MASK, "".join(f"{line}\n" for line in lines))
 
     def _changed(self, paths: Sequence[str]) -> list[str]:
         changed = (change.file.removeprefix(f"{CONF}/") for change in self.now.changes)
@@ -105,14 +117,3 @@ def start_repository(home: Home) -> None:
     if not (ignored := home.root / ".gitignore").exists():
         home.write(ignored, ".guzzle/\ndata/\n")
     git(home.root, "init", "--quiet", "--initial-branch=main", "..")
-
-
-def _diff(path: str, before: str, after: str) -> str:
-    """Worked out here, since hiding a password takes the whole file and not a few lines of it."""
-    from difflib import unified_diff
-
-    name = f"{CONF}/{path}"
-    if not path.endswith(SUFFIXES):
-        return f"--- {name}\n+++ {name}\nChanged. Only YAML files are shown.\n"
-    lines = unified_diff(before.splitlines(), after.splitlines(), name, name, lineterm="")
-    return without(secret_lines(before) | secret_lines(after), "".join(f"{line}\n" for line in lines))

@@ -12,7 +12,7 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.git import config_version
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Layer, Text
-from guzzle_magic.config.secrets import secrets_in, without
+from guzzle_magic.config.secret_fields import secrets_in, without
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.events import JobFinished, JobStarted, Listener
 from guzzle_magic.jobs.interrupts import interruptibly
@@ -149,7 +149,7 @@ def announced(home: Home, repository: Store, run: Run) -> Run:
 
 
 def recorded_parameters(scope: Scope) -> dict[str, Text]:
-    return {name: value for name, value in scope.parameters.as_given().items() if name != CHOSEN_ID}
+    return {name: value for name, value in scope.own_parameters().items() if name != CHOSEN_ID}
 
 
 def chosen_or_new_id(arguments: Mapping[str, str]) -> int:

@@ -14,12 +14,12 @@ from guzzle_magic.config.business_dates import date_at, date_text, exact_text, i
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import Reading
-from guzzle_magic.config.parameters import Layer, Parameters, parse_date
-from guzzle_magic.config.secrets import concealed, replacing_secrets
+from guzzle_magic.config.parameters import Layer, Parameters, Text, parse_date
 from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.engines.spark.profile import require_tuning
 from guzzle_magic.errors import ConfigError, UsageError, nearest
+from guzzle_magic.jobs.secret_parameters import conceal_secret_parameters
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.registry import DATASTORES
 
@@ -67,11 +67,9 @@ class Scope:
         self._datastores: dict[str, Datastore] = {}
         self._endpoints = endpoints or {}
         self._arguments = Layer("the arguments", arguments, is_trusted=False, used=set() if used is None else used)
-        defaults = Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters)
-        layers = [*given, self._arguments, defaults]
-        # Not the arguments: a server's caller could then have any word masked for everyone.
-        for layer in (*given, defaults):
-            replacing_secrets(dict(layer.values), concealed)
+        self._defaults = Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters)
+        layers = [*given, self._arguments, self._defaults]
+        conceal_secret_parameters(home, layers)
         self.has_explicit_date = any("business_date" in layer.values for layer in layers)
         self.zone = zone = ZoneInfo(self.environment.timezone)
         layers.append(Layer("", {"business_date": date_text(date_at(now or datetime.now(UTC), zone))}))
@@ -87,6 +85,10 @@ class Scope:
         )
         self._check_internal_parameters()
         _refuse_slips(arguments)
+
+    def own_parameters(self) -> dict[str, Text]:
+        """The values that a run records. The environment's stay in its file, since any of them may be a secret."""
+        return Parameters([layer for layer in self.parameters.layers if layer is not self._defaults]).as_given()
 
     @property
     def reading(self) -> Reading:

@@ -14,6 +14,7 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import Model, Reading
 from guzzle_magic.config.parameters import Layer, Parameters
+from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.config.settings import File, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, GuzzleError, UsageError, counted, nearest
@@ -32,7 +33,7 @@ Entity = dict[str, Any]
 class Server(Model):
     url: str = Field(pattern="^https?://", description="The server, such as http://localhost:21000.")
     username: str = Field(description="The user.")
-    password: str = Field(description="The password, as a secret reference.")
+    password: Secret = Field(description="The password, as a secret reference.")
 
 
 class Hdfs(Model):

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from guzzle_magic.config.documents import Section
+from guzzle_magic.config.documents import Section, changing_texts
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.model import Model
-from guzzle_magic.config.secrets import changing_texts
 from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.kinds import KINDS, Kind
+from guzzle_magic.editing.written_secrets import HomeSecrets
 from guzzle_magic.editing.yaml_text import rewritten
 from guzzle_magic.errors import ConfigError, GuzzleError, UsageError
 from guzzle_magic.garbage import without_collecting_garbage
@@ -62,6 +62,7 @@ def migrate(old: Home, target: Path | None, options: Options) -> Migration:
 class _Copy:
     def __init__(self, old: Home, new: Home, options: Options) -> None:
         self._old, self._new, self._options = old, new, options
+        self._secrets = HomeSecrets(old)
         self._drafts: dict[tuple[str, str], Draft] = {}
         self._paths = {(kind, name): KINDS[kind].path(old, name) for kind in _COPIED for name in KINDS[kind].names(old)}
         if not self._paths:
@@ -119,7 +120,7 @@ class _Copy:
         if not draft.obstacles and (kind.name != "endpoint" or model is not kind.base_model):
             _leave_out_unknown(draft, kind, model)
         if kind.name != "contexts":
-            draft.refer_to_secrets(draft.values, list(draft.values))
+            draft.refer_to_secrets(draft.values, list(draft.values), self._secrets.search_for(kind, draft.values))
         if kind.name in ("job_group", "environment"):
             draft.obstacles += dict.fromkeys(expressions_beyond_us(draft.values))
 

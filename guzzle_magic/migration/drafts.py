@@ -10,10 +10,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from guzzle_magic.config.documents import changing_texts
 from guzzle_magic.config.model import KeyPath, Model, Reading, UnknownKey
-from guzzle_magic.config.secrets import changing_texts, replacing_secrets
+from guzzle_magic.config.secret_fields import SecretSearch
 
 GUZZLE_ENCRYPTED = "{ENC}"
+_TAKEN_OUT = "\0"
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Draft:
         if paths:
             self.changes.append(f"Left out {', '.join('.'.join(map(str, path)) for path in paths)}: {reason}.")
 
-    def refer_to_secrets(self, section: dict[str, Any], keys: list[str]) -> None:
+    def refer_to_secrets(self, section: dict[str, Any], keys: list[str], search: SecretSearch) -> None:
         """Passwords that are written out, or that only Guzzle can decrypt, become environment variables."""
         variables: list[str] = []
 
@@ -61,11 +63,12 @@ class Draft:
             return f"${{env:{variables[-1]}}}"
 
         def referring(key: str, text: str) -> str:
-            if text.startswith(GUZZLE_ENCRYPTED):
+            if text.startswith((GUZZLE_ENCRYPTED, _TAKEN_OUT)):
                 return reference(key)
-            return replacing_secrets({key: text}, lambda secret: reference(key if secret == text else "password"))[key]
+            return re.sub(_TAKEN_OUT, lambda _: reference("password"), text)
 
-        section |= changing_texts({key: section[key] for key in keys if key in section}, referring)
+        values = search.replacing({key: section[key] for key in keys if key in section}, lambda _: _TAKEN_OUT)
+        section |= changing_texts(values, referring)
         if variables:
             self.changes.append(f"Secrets were not copied. Set {', '.join(variables)}.")
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from guzzle_magic.config.documents import Section
+from guzzle_magic.config.documents import Section, changing_texts
 from guzzle_magic.config.model import KeyPath, Model
 from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, Text
-from guzzle_magic.config.secrets import PREFIXES, changing_texts
+from guzzle_magic.config.secret_fields import SecretSearch
+from guzzle_magic.config.secrets import PREFIXES
 from guzzle_magic.errors import ConfigError, listing
 from guzzle_magic.jobs.reading import job_type_of
 from guzzle_magic.migration.drafts import Draft, section_of
+from guzzle_magic.plugins.external import Task
+from guzzle_magic.plugins.web import WebRequest
 
 _TUNING = {"num_partitions", "partition_column", "max_rows_in_memory", "api_response_logical_endpoint", "lineage"}
 # Guzzle's editor keeps these when a job's format is changed.
@@ -43,9 +46,9 @@ def refer_to_job_secrets(draft: Draft) -> None:
     for side in ("source", "target"):
         for section in (draft.section(side, "properties"), draft.section(side, "properties", "format_properties")):
             if isinstance(section, dict):
-                draft.refer_to_secrets(section, _MAY_HOLD_SECRETS)
+                draft.refer_to_secrets(section, _MAY_HOLD_SECRETS, SecretSearch(WebRequest))
     if isinstance(task := draft.section("config", "properties"), dict):
-        draft.refer_to_secrets(task, [key for key in task if key != "script"])
+        draft.refer_to_secrets(task, [key for key in task if key != "script"], SecretSearch(Task))
 
 
 def _is_idle(path: KeyPath, value: Any) -> bool:

@@ -12,7 +12,7 @@ from functools import cache, partial
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import DATE_FORMAT, Layer, job_layer
-from guzzle_magic.config.secrets import masked
+from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, Stopped, UsageError, nearest
 from guzzle_magic.jobs.base import Dataset

@@ -10,7 +10,7 @@ from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.business_dates import date_text
-from guzzle_magic.config.secrets import masked
+from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.jobs.results import RunResult, run_fields
 from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Paragraph, Result
 from guzzle_magic.redaction import redact

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, PathText
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.secret_fields import Headers
 from guzzle_magic.config.settings import Unrendered as Unrendered
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.datastores import Datastore
@@ -35,7 +36,7 @@ class Task(Model):
     http_method: Annotated[Literal["get", "post", "put", "patch", "delete"], AnyCase] = Field(
         "get", description="The call's method."
     )
-    headers: dict[str, str] = Field({}, description="The call's headers.")
+    headers: Headers = Field({}, description="The call's headers.")
     body: Unrendered | None = Field(None, description="The call's body, as JSON text.")
     timeout_seconds: float | None = Field(
         None, gt=0, description="Stop the work and fail after this long. By default, 300 for a call and else no limit."

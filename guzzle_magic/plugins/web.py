@@ -10,6 +10,7 @@ from pydantic import Field
 
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.secret_fields import Headers, Secret
 from guzzle_magic.plugins.external import Unrendered
 from guzzle_magic.plugins.formats import Expectations, Format
 
@@ -61,14 +62,14 @@ class Paging(Model):
 
 class Login(Model):
     username: str = Field(description="The user.")
-    password: str = Field(description="The password, as a secret reference.")
+    password: Secret = Field(description="The password, as a secret reference.")
 
 
 class WebRequest(Model):
     uri: Unrendered | None = Field(None, description="What to call, below a rest endpoint's URL.")
     http_method: Annotated[Literal["get", "post"], AnyCase] = Field("get", description="The call's method.")
     parameters: dict[str, str] = Field({}, description="The call's query.")
-    headers: dict[str, str] = Field({}, description="The call's headers, besides the endpoint's.")
+    headers: Headers = Field({}, description="The call's headers, besides the endpoint's.")
     body: Unrendered | None = Field(None, description="The call's body, as JSON text.")
     basic_authentication: Login | None = Field(None, description="In place of the endpoint's user and password.")
     paging: Paging = Field(Paging.model_construct(), description="By default, Link headers are followed.")

@@ -10,7 +10,7 @@ from typing import Any
 
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Layer, Text
-from guzzle_magic.config.secrets import masked
+from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import UsageError
 from guzzle_magic.redaction import MASK, redact
 from guzzle_magic.repository.backend import Backed, KeyTaken, Put

@@ -15,6 +15,7 @@ from guzzle_magic.config.business_dates import DAY, date_at, date_text, exact_te
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import AnyCase, KeyPath, Reading
 from guzzle_magic.config.parameters import Layer, Parameters
+from guzzle_magic.config.secret_fields import secrets_in
 from guzzle_magic.config.settings import File, ParameterValues, TimeZone
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import GuzzleError
@@ -68,7 +69,7 @@ class Schedule(File):
             yield ("init_batch",), "This goes with `stage`."
         for name, value in self.parameters.items():
             is_reference = any(prefix in value.partition("${")[2] for prefix in secrets.PREFIXES)
-            if is_reference or secrets.secrets_in({name: value}):
+            if is_reference or secrets_in({name: value}):
                 yield ("parameters", name), "A queued run's parameters are stored. Put secrets in the environment."
                 continue
             try:

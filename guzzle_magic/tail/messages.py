@@ -10,7 +10,8 @@ from contextlib import nullcontext
 from html import escape
 from typing import Any
 
-from guzzle_magic.config.secrets import reveal, shown_url
+from guzzle_magic.config.secret_fields import shown_url
+from guzzle_magic.config.secrets import reveal
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.google import Google, explaining
 from guzzle_magic.tail.rules import Request

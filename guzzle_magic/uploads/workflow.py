@@ -12,7 +12,7 @@ from pathlib import Path
 from guzzle_magic.config.documents import Place, Section
 from guzzle_magic.config.home import Home, is_plain_name
 from guzzle_magic.config.parameters import Layer
-from guzzle_magic.config.secrets import secrets_in
+from guzzle_magic.config.secret_fields import secrets_in
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.exhibits import stored_exhibits
 from guzzle_magic.jobs.frame import Frame, supervised

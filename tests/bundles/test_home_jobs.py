@@ -129,5 +129,5 @@ def test_a_password_that_is_written_out_is_not_uploaded(desk, home, settings):
 )
 def test_nor_is_one_in_a_comment_or_a_key_file(desk, home, settings, name, text):
     (home.root / "conf" / name).write_text(text)
-    with pytest.raises(ConfigError, match=f"written out in conf/{name}"):
+    with pytest.raises(ConfigError, match=f"written out in conf/{name}:1"):
         desk.bundle("jobs", "--home", home.root)

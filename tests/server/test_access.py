@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from guzzle_magic.config.secrets import masked
+from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.jobs.scope import Scope
 from guzzle_magic.jobs.session import Session
 from support.batches import contexts, failure, group
@@ -194,7 +194,7 @@ def test_written_out_passwords_are_neither_stored_nor_shown(home, api):
     assert refused.status_code == 400 and "Put secrets in the environment" in refused.text
     failure(home.guzzle.run_job_group, "G", ftp_pwd=secrets[3])
     runs = [home.guzzle.command("runs", run["job_instance_id"]) for run in home.guzzle.command("runs").to_json()]
-    assert runs[1].parameters["link"] == "postgresql://etl:***@db/x" and runs[1].parameters["colour"] == "red"
+    assert runs[1].parameters["apiKey"] == "***" and not defaults.keys() & runs[1].parameters.keys()
     assert "*** ***" in runs[1].message
     with closing(sqlite3.connect(home.root / ".guzzle/repository.db")) as database:
         stored = "".join(database.iterdump())

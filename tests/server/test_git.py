@@ -93,11 +93,13 @@ def test_commits_branches_and_history(home):
 def test_passwords_are_neither_committed_nor_shown(home):
     git(home, "init")
     home.conf("a", "password: before-1\nprivate_key: |\n  line-one\n  line-two\nb: 1\nc: 2\n")
-    assert "written out in conf/a.yml" in str(failure(git, home, "commit", "Start"))
+    assert "written out in conf/a.yml:1" in str(failure(git, home, "commit", "Start"))
     real_git(home.root, "add", "conf")
     real_git(home.root, "commit", "-m", "Start")
     home.conf("a", "password: after-2\nprivate_key: |\n  line-one\n  line-two\nb: 1\nc: 3\n# pwd: old\n")
+    home.conf("flow", "a: {token: 'in-flow', url: 'ftp://u:in-url@h', key: '${env:KEY}'}\n")
     home.conf("broken", "a: {token: 'in-flow', url: 'ftp://u:in-url@h', key: '${env:KEY}'\n")
     diff = git(home, "diff")["diff"]
     assert "-password: ***\n+password: ***" in diff and "+c: 3" in diff and "${env:KEY}" in diff
     assert [text for text in ("before-1", "after-2", "line-", "old", "in-flow", "in-url") if text in diff] == []
+    assert "conf/broken.yml is not valid YAML" in str(failure(git, home, "commit", "Broken", "conf/broken.yml"))

@@ -176,8 +176,8 @@ def test_a_plugin_gets_a_form_that_never_holds_its_secret(home, monkeypatch):
     assert path.read_text() == "technology: warehouse\nhost: b\npassword: hunter2\n"
     assert "Where it runs." in ui.text
     assert "hunter2" not in widget_state()
-    ui.field("Password").controls()[1].value = "DW_PASSWORD"
     monkeypatch.setenv("DW_PASSWORD", "swordfish")
+    ui.field("Password").controls()[1].value = "DW_PASSWORD"
     ui.click("Save").click("Test")
     assert path.read_text().endswith("password: ${env:DW_PASSWORD}\n")
     assert "swordfish" not in widget_state()

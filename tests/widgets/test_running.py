@@ -99,7 +99,7 @@ def test_a_password_written_in_an_environment_stays_out_of_every_tab(shop):
     for tab in ui.having("tabs")[0].children[1:4]:
         View(tab).click(tab.description)
     ui.set("Name", "load").set("business_date", "2024-03-01").click("Run").click("Open in Monitor")
-    assert "db_password" in ui.click("Summary").text
+    assert "business_date" in ui.click("Summary").text
     assert "hunter2" not in str(w.Widget.get_manager_state())
 
 

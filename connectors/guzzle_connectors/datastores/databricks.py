@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import Field
 
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.plugins.external import Call, Task, TaskRunner
 from guzzle_magic.plugins.results import Paragraph
@@ -27,7 +28,7 @@ class DatabricksWorkspace(TaskRunner):
     task_keys: ClassVar[tuple[str, ...]] = ("notebook", "job", "parameters", "timeout_seconds")
 
     host: str | None = Field(None, description="The workspace's URL.")
-    token: str | None = Field(None, description="An access token, as a secret reference.")
+    token: Secret | None = Field(None, description="An access token, as a secret reference.")
     profile: str | None = Field(None, description="A profile of ~/.databrickscfg.")
     cluster_id: str | None = Field(None, description="The cluster for notebooks. By default, serverless compute.")
 

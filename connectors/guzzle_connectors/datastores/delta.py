@@ -11,6 +11,7 @@ from pydantic import Field
 
 from guzzle_connectors.datastores.folders import Bucket
 from guzzle_magic.config.model import HomePath
+from guzzle_magic.config.secret_fields import StorageOptions
 from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine, Relation
@@ -26,7 +27,7 @@ class DeltaStore(Datastore):
     path: HomePath | None = Field(None, description="The folder of the databases, or an s3://, abfss:// or gs:// URL.")
     database: str = Field("default", description="The database of tables that are named without one.")
     catalog: str | None = Field(None, description="The catalog of tables that are named without one.")
-    storage_options: dict[str, str] = Field({}, description="An object store's credentials and settings.")
+    storage_options: StorageOptions = Field({}, description="An object store's credentials and settings.")
 
     def database_name(self) -> str:
         return self.database

@@ -12,6 +12,7 @@ from pydantic import Field
 from guzzle_connectors.datastores.folders import Bucket, LocalFolder, below
 from guzzle_connectors.formats.unpacking import members
 from guzzle_magic.config.model import HomePath
+from guzzle_magic.config.secret_fields import StorageOptions
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Engine
@@ -26,7 +27,7 @@ class FileStore(Datastore):
 
     path: HomePath = Field(description="The folder, or an s3://, abfss:// or gs:// URL. Relative to the home.")
     type: str = Field("lfs", description="Accepted for Guzzle's sake: the path says what it is.")
-    storage_options: dict[str, str] = Field({}, description="An object store's credentials and settings.")
+    storage_options: StorageOptions = Field({}, description="An object store's credentials and settings.")
 
     def files(self, pattern: str) -> list[SourceFile]:
         inside_zip = re.fullmatch(r"(.*?\.zip)/(.+)", pattern, re.IGNORECASE)

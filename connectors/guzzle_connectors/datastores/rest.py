@@ -9,6 +9,7 @@ from pydantic import Field
 from guzzle_connectors.datastores.rest_rendering import address_of, body_of
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.secret_fields import Headers, Secret
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN, Call, Task, TaskRunner
 from guzzle_magic.plugins.formats import OpenedFile
@@ -19,7 +20,7 @@ from guzzle_magic.redaction import redact
 class ClientCredentials(Model):
     token_url: str = Field(pattern="^https?://", description="Where tokens are issued.")
     client_id: str = Field(description="The client.")
-    client_secret: str = Field(description="Its secret, as a secret reference.")
+    client_secret: Secret = Field(description="Its secret, as a secret reference.")
     scope: str | None = Field(None, description="What the token is for.")
     audience: str | None = Field(None, description="The service that the token is for.")
     parameters: dict[str, str] = Field({}, description="Further fields of the token request, such as resource.")
@@ -31,7 +32,7 @@ class RestEndpoint(TaskRunner):
     task_keys: ClassVar[tuple[str, ...]] = ("uri", "http_method", "parameters", "headers", "body", "timeout_seconds")
 
     url: str = Field(pattern="^https?://", description="What every call's address starts with.")
-    headers: dict[str, str] = Field({}, description="Headers for every call, such as Authorization.")
+    headers: Headers = Field({}, description="Headers for every call, such as Authorization.")
     basic_authentication: Login | None = Field(None, description="A user and password.")
     oauth2: ClientCredentials | None = Field(None, description="Fetches a bearer token for the calls.")
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from guzzle_connectors.datastores.rest_client import Page
 from guzzle_connectors.formats.json import Json
-from guzzle_magic.config.secrets import shown_url
+from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import SourceFile, path_steps
 from guzzle_magic.plugins.web import HEADER_PREFIX, Download

@@ -17,7 +17,7 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from guzzle_magic.config.secrets import shown_url
+from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.errors import ConfigError, DataError
 from guzzle_magic.plugins.web import WebRequest
 from guzzle_magic.redaction import conceal, redact

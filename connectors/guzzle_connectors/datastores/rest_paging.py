@@ -17,7 +17,7 @@ from guzzle_connectors.datastores.rest_client import Client, PageRequest
 from guzzle_connectors.datastores.rest_positions import at_position
 from guzzle_connectors.formats.json import Json
 from guzzle_connectors.spool import Fetched
-from guzzle_magic.config.secrets import shown_url
+from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.plugins.web import Download

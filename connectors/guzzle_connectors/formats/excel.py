@@ -19,6 +19,7 @@ from guzzle_connectors.formats.headed import HeadedFormat
 from guzzle_connectors.formats.header import Header, filled, find_header, used_width
 from guzzle_connectors.formats.unpacking import refuse_bomb, whole
 from guzzle_connectors.spool import Spool
+from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
@@ -48,7 +49,7 @@ class Excel(HeadedFormat):
         None, pattern=f"^{_ADDRESS}$", description="The table's first cell or its range: B3, B3:F90, 'Q1'!B3."
     )
     empty_as_null: bool = Field(True, description="Accepted for Guzzle's sake: an empty cell is always NULL.")
-    workbook_password: str | None = Field(None, description="Opens an encrypted workbook. Use a secret reference.")
+    workbook_password: Secret | None = Field(None, description="Opens an encrypted workbook. Use a secret reference.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         from guzzle_connectors.formats.excel_cells import LocalNumbers

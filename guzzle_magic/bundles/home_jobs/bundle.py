@@ -21,7 +21,6 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.config.validation import problem_at, validate
-from guzzle_magic.config.written_secrets import SEARCHED_SUFFIXES, secret_lines
 from guzzle_magic.config.yaml_writing import as_portable_yaml
 from guzzle_magic.errors import ConfigError, ConfigErrors, UsageError, listing, nearest
 from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
@@ -62,7 +61,6 @@ def write_bundle(home: Home, contexts: Contexts, output: Path, only_target: str 
     warnings = check_targets(targets, bundles=1)
     if mistakes := [*_schedule_mistakes(home, settings, contexts), *_other_mistakes(home, settings, targets)]:
         raise ConfigErrors([problem_at(document, path, message) for path, message in mistakes])
-    _refuse_written_secrets(home, settings)
     entries = _entries(home, settings, contexts)
     wheel_name, wheel = own_wheel()
     files = {f"notebooks/{path.name}": path.read_bytes() for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
@@ -188,16 +186,6 @@ def _uploaded_paths(home: Home, settings: HomeSettings) -> dict[str, Path]:
     roots = [home.root / name for name in ("conf", *settings.include)]
     paths = {home.relative(path): path for root in roots for path in (root, *sorted(root.rglob("*"))) if path.is_file()}
     return {name: path for name, path in paths.items() if "/." not in f"/{name}"}
-
-
-def _refuse_written_secrets(home: Home, settings: HomeSettings) -> None:
-    paths = _uploaded_paths(home, settings).items()
-    searched = {name: path for name, path in paths if name.startswith("conf/") and name.endswith(SEARCHED_SUFFIXES)}
-    if leaking := [name for name, path in searched.items() if secret_lines(path.read_text("utf-8", "replace"))]:
-        raise ConfigError(
-            f"A password or token is written out in {listing(leaking)}, which would be uploaded to the workspace.",
-            cure="Write ${secret:scope/key} in its place.",
-        )
 
 
 def _home_files(home: Home, settings: HomeSettings, target: HomeTarget) -> dict[str, bytes]:

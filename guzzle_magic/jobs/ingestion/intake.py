@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from guzzle_magic.config.secrets import masked
+from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.jobs.ingestion.column_mapping import mapped
 from guzzle_magic.jobs.ingestion.computed_columns import without_ids
 from guzzle_magic.jobs.ingestion.file_columns import line_up

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.secret_fields import SecretSearch
 from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.hiding import EXAMPLE_REFERENCE, without_passwords
 from guzzle_magic.errors import ConfigError
 from guzzle_widgets import look
+from guzzle_widgets.editor.secret_control import SecretControl
 from guzzle_widgets.editor.shapes import Key
 from guzzle_widgets.editor.slots import Slot
 
@@ -20,8 +21,6 @@ Complain = Callable[..., object]
 MOST_LINES = 16
 EMPTY_TEXT = "''"
 """What to type for an empty value, since an empty box removes the key."""
-_SECRET_SOURCES = {"env": "Env variable", "secret": "Secret scope"}
-_SECRET_EXAMPLES = {"env": "DB_PASSWORD", "secret": "scope/key"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ def control(key: Key, slot: Slot, offer: Offer | None, complain: Complain, *, in
         lines = _lines_for(_as_yaml(value), least=2)
         return _typed(slot, complain, _as_yaml, _from_yaml, classes="code", lines=lines, placeholder="YAML")
     if kind == "secret":
-        return _secret(slot)
+        return SecretControl(slot, complain).widget
     if kind == "flag" and key.default is not None and value in (None, "true", "false"):
         return _flag(slot, key.default, "centred" if in_grid else "")
     if kind in ("flag", "choice") or (offer and offer.is_complete):
@@ -75,7 +74,7 @@ def _typed(
             complain(error.what, is_unreadable=True)
             return
         complain("")
-        slot.set(kept := without_passwords(value))
+        slot.set(kept := without_passwords(value, SecretSearch()))
         if kept != value:
             with look.silenced(box):
                 box.value = write(kept)
@@ -159,19 +158,3 @@ def _choice(key: Key, slot: Slot, names: Sequence[str]) -> look.Widget:
     value = slot.get() or str(key.default or "")
     blank = [""] if not key.default and not (key.is_required and value) else []
     return look.dropdown(dict.fromkeys([*blank, *names, value]), value, lambda name: slot.set(name or None))
-
-
-def _secret(slot: Slot) -> look.Widget:
-    """Asks where the secret is kept, never for the secret: whatever is typed into a widget is saved with it."""
-    reference = re.fullmatch(r"\$\{(env|secret):([^}]*)\}", slot.get() or "")
-
-    def store(_: str) -> None:
-        name.placeholder = _SECRET_EXAMPLES[source.value]
-        slot.set(f"${{{source.value}:{name.value.strip()}}}" if name.value.strip() else original)
-
-    original = None if reference else slot.get()
-    kind = reference[1] if reference else "env"
-    source = look.dropdown([(label, key) for key, label in _SECRET_SOURCES.items()], kind, store)
-    example = "written in the file" if original else _SECRET_EXAMPLES[kind]
-    name = look.text_box(reference[2] if reference else "", store, placeholder=example)
-    return look.box([source, name], "pair")

@@ -8,6 +8,7 @@ from typing import Any
 
 from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_magic.editing.kinds import KINDS, NEW
+from guzzle_magic.editing.written_secrets import HomeSecrets
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
@@ -106,7 +107,8 @@ class FilePage(Page):
 
     def redraw(self) -> None:
         self._drawn_for = self._layout()
-        self.editor = Editor(Offers(self.desk))
+        search = HomeSecrets(self.desk.session.home).search_for(self.kind, self.draft.values)
+        self.editor = Editor(Offers(self.desk), secret_parameters=search.parameters)
         look.fill(self._cards, self.cards())
         self._review()
 

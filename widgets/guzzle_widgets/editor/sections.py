@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
@@ -45,9 +45,14 @@ class _Note:
 
 
 class Editor:
-    def __init__(self, offer_for: Callable[[str], Offer | None] = lambda path: None, few_keys: int = 3) -> None:
+    def __init__(
+        self,
+        offer_for: Callable[[str], Offer | None] = lambda path: None,
+        few_keys: int = 3,
+        secret_parameters: Collection[str] = (),
+    ) -> None:
         """A section with no more than `few_keys` shows them all."""
-        self.offer_for, self._few_keys = offer_for, few_keys
+        self.offer_for, self._few_keys, self.secret_parameters = offer_for, few_keys, secret_parameters
         self._notes: list[_Note] = []
         self._unreadable: dict[look.Widget, tuple[look.Widget, str]] = {}
         """The note and message of each box whose text is not in the draft."""

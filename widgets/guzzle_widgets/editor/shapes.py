@@ -9,11 +9,11 @@ from enum import Enum
 from functools import cache
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from guzzle_magic.config.model import Sql
-from guzzle_magic.config.secrets import is_secret_key
+from guzzle_magic.config.secret_fields import SecretExcept, declared, is_secret_key
 
 Kind = Literal[
     "text", "code", "script", "secret", "flag", "choice", "names", "pairs", "section", "list", "map", "other"
@@ -31,6 +31,7 @@ class Shape:
     model: type[BaseModel] | None = None
     item: Shape | None = None
     """What a list or map holds."""
+    secret_entries: SecretExcept | None = None
 
     @property
     def is_compound(self) -> bool:
@@ -77,8 +78,11 @@ def shorthand_of(model: type[BaseModel] | None) -> str | None:
 
 def _key(name: str, field: FieldInfo) -> Key:
     shape = shape_of(field.annotation, field.metadata)
-    if shape.kind == "text" and is_secret_key(name):
+    secrecy = declared(field.annotation, field.metadata)
+    if shape.kind == "text" and (secrecy.is_secret or is_secret_key(name)):
         shape = Shape("secret")
+    elif secrecy.entries:
+        shape = replace(shape, secret_entries=secrecy.entries)
     elif shape.kind == "text" and name in _SCRIPT_KEYS:
         shape = Shape("script")
     default = None if field.is_required() else field.get_default(call_default_factory=True)
@@ -112,4 +116,4 @@ def _shape_of_class(cls: Any, marks: Sequence[Any]) -> Shape:
         return Shape("section", model=cls)
     if issubclass(cls, Enum):
         return Shape("choice", tuple(str(member.value) for member in cls))
-    return Shape("flag" if cls is bool else "secret" if cls is SecretStr else "code" if _SQL_MARK in marks else "text")
+    return Shape("flag" if cls is bool else "code" if _SQL_MARK in marks else "text")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.config.secrets import is_secret_key
+from guzzle_magic.config.secret_fields import is_secret_key
 from guzzle_magic.config.yaml_writing import as_yaml
 from guzzle_widgets import look
 from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
@@ -76,7 +76,7 @@ class Table:
             yield name
         is_whole = isinstance(row.value, dict | None) or (isinstance(row.value, str) and shorthand_of(model))
         if model is None or not is_whole:
-            shape = Shape("secret") if self._item.kind == "text" and is_secret_key(row.name) else self._item
+            shape = Shape("secret") if self._is_secret(row) else self._item
             yield self._spanning(self._editor.control(Key("value", shape), row, note, in_grid=self._entries.is_map))
         elif self._is_always_open or row in self._opened:
             yield self._spanning(look.column(self._editor.section(row, model), classes="inset entry"))
@@ -90,6 +90,11 @@ class Table:
         if is_whole and not (self._is_always_open or row in self._opened) and (rest := self._unshown(row)):
             yield look.text(f"Also `{as_yaml(rest, flow=True).strip()[1:-1]}`", "hint wide")
         yield note
+
+    def _is_secret(self, row: Entry) -> bool:
+        entries = self._key.shape.secret_entries
+        is_declared = entries.covers(row.name) if entries else row.name in self._editor.secret_parameters
+        return self._item.kind == "text" and (is_declared or is_secret_key(row.name))
 
     def _unshown(self, row: Entry) -> dict[str, Any]:
         """The keys that a row sets and has no column for."""
@@ -120,11 +125,11 @@ class Table:
         return look.row(*buttons, classes="tools")
 
     def _rename(self, row: Entry, box: look.Widget, note: look.Widget, name: str) -> None:
-        was_secret = is_secret_key(row.name)
+        was_secret = self._is_secret(row)
         self._editor.set_unreadable(box, note, "")
         if not row.rename(name.strip()):
             self._editor.set_unreadable(box, note, f"There is already a '{name}'.")
-        elif was_secret != is_secret_key(row.name):
+        elif was_secret != self._is_secret(row):
             self._draw()
 
     def _toggle(self, row: Entry) -> None:

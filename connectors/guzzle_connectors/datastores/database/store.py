@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from guzzle_magic.config.rendering import Dialect
+from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.plugins.datastores import Datastore, ParallelRead
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.targets import Target
@@ -36,7 +37,7 @@ class Database(Datastore):
         description="A SQLAlchemy or JDBC URL: postgresql://host/shop, jdbc:postgresql://host/shop, sqlite:///shop.db."
     )
     username: str | None = Field(None, description="The user, in place of any that the URL names.")
-    password: str | None = Field(None, description="The password, as a secret reference.")
+    password: Secret | None = Field(None, description="The password, as a secret reference.")
     driver: str | None = Field(None, description="Accepted for Guzzle's sake: the URL says which driver to use.")
 
     @cached_property

@@ -1,0 +1,186 @@
+"""Finds the secrets among a file's values. The file's model says which keys hold one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, SecretStr
+
+from guzzle_magic.config.secrets import concealed, expressions_in, is_written_out
+from guzzle_magic.config.url_secrets import Span, secret_spans
+from guzzle_magic.redaction import MASK, conceal, redact
+
+
+def _conceal_value(secret: str) -> str:
+    return concealed(secret) if is_written_out(secret) else secret
+
+
+IS_SECRET = AfterValidator(_conceal_value)
+Secret = Annotated[str, IS_SECRET]
+"""A password, token or key."""
+
+
+@dataclass(frozen=True)
+class SecretExcept:
+    """Marks a map whose names a service chooses. Each value is a secret unless its name is known to be public."""
+
+    public: tuple[str, ...]
+
+    def covers(self, name: str) -> bool:
+        return not any(fnmatchcase(name.lower(), pattern) for pattern in self.public)
+
+
+HEADERS = SecretExcept(("accept*", "content-*", "user-agent", "cache-control", "prefer", "if-*", "*version"))
+STORAGE_OPTIONS = SecretExcept(
+    (
+        *("*region", "*endpoint", "*endpoint_url", "*account_name", "*bucket", "*container_name", "*profile"),
+        *("*tenant_id", "*client_id", "*role_arn", "*path", "*file", "*timeout", "*request", "*_put", "*_provider"),
+        *("*allow_*", "*use_*", "*skip_*"),
+    )
+)
+Headers = Annotated[dict[str, str], HEADERS]
+StorageOptions = Annotated[dict[str, str], STORAGE_OPTIONS]
+
+_SECRET_WORD = (
+    r"(?:password|passwd|pwd|secret|token|credentials?|authorization|(?:api|access|account|private)[._-]?key)"
+)
+_SECRET_KEY = re.compile(rf"(?i)(?:^|[._-]|(?<=[a-z])(?-i:(?=[A-Z]))){_SECRET_WORD}(?:$|\.|[._-]?key$)")
+_SECRET_OPTION = re.compile(rf"(?i).*(?:{_SECRET_WORD}|sig|signature)")
+
+
+@lru_cache(maxsize=1024)
+def is_secret_key(key: str) -> bool:
+    """A second line of defence, for names that no model declares: parameters, Spark settings, comments."""
+    return bool(_SECRET_KEY.search(key))
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What a model says of one place in a file."""
+
+    is_secret: bool = False
+    model: type[BaseModel] | None = None
+    item: Declared | None = None
+    """Of a map's values."""
+    entries: SecretExcept | None = None
+
+    def at(self, key: str) -> Declared:
+        if self.is_secret or (self.entries and self.entries.covers(key)):
+            return Declared(is_secret=True)
+        return _keys_of(self.model).get(key, Declared()) if self.model else self.item or Declared()
+
+    @property
+    def as_shorthand(self) -> Declared:
+        return self.at(getattr(self.model, "shorthand", None) or "") if self.model else self
+
+
+def declared(annotation: Any, marks: Collection[Any] = ()) -> Declared:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return declared(parts[0], [*marks, *parts[1:]])
+    if annotation is SecretStr or any(mark is IS_SECRET for mark in marks):
+        return Declared(is_secret=True)
+    if isinstance(origin, type) and issubclass(origin, Mapping):
+        return Declared(item=declared(parts[1]), entries=next((m for m in marks if isinstance(m, SecretExcept)), None))
+    if origin in (Union, UnionType, tuple, list):  # A list's items are treated as the list is.
+        return next((found for part in parts if (found := declared(part, marks)) != Declared()), Declared())
+    is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    return Declared(model=annotation if is_model else None)
+
+
+@cache
+def _keys_of(model: type[BaseModel]) -> dict[str, Declared]:
+    return {f.alias or name: declared(f.annotation, f.metadata) for name, f in model.model_fields.items()}
+
+
+@dataclass(frozen=True)
+class SecretSearch:
+    model: type[BaseModel] | None = None
+    parameters: Collection[str] = ()
+    """The names of parameters whose values other files use as secrets."""
+    is_cautious: bool = True
+    """Whether a header or storage option of unknown meaning counts."""
+
+    def changing(self, value: Any, change: Callable[[str, list[Span]], str]) -> Any:
+        """`change` is given each text that holds secrets, written out or referred to, and where they stand in it."""
+
+        def walk(value: Any, key: str, place: Declared) -> Any:
+            if isinstance(value, dict):
+                place = place if self.is_cautious or not place.entries else Declared()
+                used = self.parameters if place.item and not place.item.model else ()
+                return {
+                    name: walk(item, name, Declared(is_secret=True) if name in used else place.at(name))
+                    for name, item in value.items()
+                }
+            if isinstance(value, list):
+                return [walk(item, key, place) for item in value]
+            if not isinstance(value, str):
+                return value
+            is_secret = place.as_shorthand.is_secret or is_secret_key(key)
+            spans = [(0, len(value))] if is_secret else _spans_in_urls(value)
+            return change(value, spans) if spans else value
+
+        return walk(value, "", Declared(model=self.model))
+
+    def replacing(self, value: Any, replace: Callable[[str], str]) -> Any:
+        """The value with each secret that is written out replaced."""
+
+        def change(text: str, spans: list[Span]) -> str:
+            for start, end in [span for span in spans if is_written_out(text[slice(*span)])][::-1]:
+                text = text[:start] + replace(text[start:end]) + text[end:]
+            return text
+
+        return self.changing(value, change)
+
+    def texts(self, value: Any) -> list[tuple[str, str]]:
+        """Each secret, written out or referred to, after the whole text that it stands in."""
+        found: list[tuple[str, str]] = []
+
+        def note(text: str, spans: list[Span]) -> str:
+            found.extend((text, text[start:end]) for start, end in spans)
+            return text
+
+        self.changing(value, note)
+        return found
+
+    def parameters_used(self, value: Any) -> Iterator[str]:
+        """What the secrets refer to, as `db_pass` in `password: ${db_pass}`."""
+        return (expression for _, secret in self.texts(value) for expression in expressions_in(secret))
+
+
+def _spans_in_urls(text: str) -> list[Span]:
+    return secret_spans(text, lambda name: bool(_SECRET_OPTION.fullmatch(name)))
+
+
+def conceal_url_secrets(url: str) -> None:
+    for start, end in _spans_in_urls(url):
+        if is_written_out(secret := url[start:end]):
+            concealed(secret)
+            # A driver that takes part of a password for the host or the path quotes that part in its error.
+            for part in re.split(r"[@/\\?#:\[\]]", secret):
+                conceal(part)
+
+
+def masked(value: Any) -> Any:
+    return SecretSearch().replacing(value, lambda _: MASK)
+
+
+def secrets_in(value: Any) -> list[str]:
+    return [secret for _, secret in SecretSearch().texts(value) if is_written_out(secret)]
+
+
+def shown_url(url: str) -> str:
+    """Without a password, or the query, where services put signatures and tokens."""
+    return redact(masked(url)).partition("?")[0]
+
+
+def without(secrets: Collection[str], text: str) -> str:
+    """Masks each where it stands as a whole word, so that a short one garbles nothing else."""
+    choices = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{choices})(?!\w)", MASK, text) if secrets else text
