@@ -3,10 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 SUITES ?=
+PINS ?= serverless-4
+PINNED_TESTS := tests/config tests/engines/test_table_rules.py tests/widgets/test_editors.py tests/bundles/test_generating.py \
+	tests/governance/test_external.py::test_databricks_runs_are_followed_to_their_end_or_cancelled
 # Tests and benchmarks start many processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint bench docs emulators
+.PHONY: demo test quick lint bench docs emulators databricks
 
 demo: $(VENV)/.base
 	$(BIN)/guzzle demo
@@ -36,6 +39,12 @@ emulators: .venv-emulators/.installed
 	$(PYTHON) -m venv .venv-emulators
 	.venv-emulators/bin/python -m pip install --quiet --no-deps --requirement $<
 	touch $@
+
+# The base install, beside the versions that a Databricks compute ships and will not upgrade.
+databricks:
+	$(PYTHON) -m venv .venv-$(PINS)
+	.venv-$(PINS)/bin/python -m pip install --quiet --requirement tests/databricks_pins/$(PINS).txt --editable . pytest
+	.venv-$(PINS)/bin/pytest -q -m "not (spark or postgres or browser)" $(PINNED_TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -10,8 +10,10 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from guzzle_magic import GuzzleError
+from guzzle_magic.config.settings import Webhook
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.notices.deadlines import look_at_deadlines
+from guzzle_magic.notices.sending import Notice, payload
 from guzzle_magic.repository.records import Batch, Run, Status, new_id
 from support.batches import PATIENCE, contexts, failure, group
 from support.loopback import reserved_port, serving
@@ -106,6 +108,34 @@ def test_a_busy_webhook_is_tried_again_and_a_refusal_is_noted_with_the_run(home,
     assert "Entry 1" not in stored and "T0KEN" not in stored
     for note in ("2 of notify was not reached: The webhook answered 404", "UNSET_HOOK is not set", "ConnectionError"):
         assert note in stored
+
+
+def test_teams_gets_an_adaptive_card_whose_text_stays_text(home, hook):
+    url, requests, _ = hook
+    home.conf("guzzle", {"notify": [{"webhook": {"url": url, "teams": True}}]})
+    home.processing("append", name="[a](b)", sql="SELECT 1 / 0 AS n")
+    home.fails(name="[a](b)")
+    (attachment,) = requests[0].body["attachments"]
+    assert (requests[0].body["type"], attachment["contentType"]) == (
+        "message",
+        "application/vnd.microsoft.card.adaptive",
+    )
+    card = attachment["content"]
+    assert card["type"] == "AdaptiveCard" and {block["type"] for block in card["body"]} == {"RichTextBlock"}
+    assert "[a](b)" in card["body"][0]["inlines"][0]["text"]
+
+
+@pytest.mark.parametrize(
+    ("host", "has_card"),
+    [
+        ("prod-1.westus.logic.azure.com:443", True),
+        ("a.b.environment.api.powerplatform.com", True),
+        ("chat.example", False),
+    ],
+)
+def test_a_teams_workflow_is_known_by_its_host(host, has_card):
+    url = f"https://{host}/workflows/1?sig=x"
+    assert ("attachments" in payload(Webhook(url="${env:HOOK}"), url, Notice("test", "Hello", ""))) == has_card
 
 
 class Mailbox(list):

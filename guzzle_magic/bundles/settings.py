@@ -28,6 +28,17 @@ def _host(text: str) -> str:
     return text.strip()
 
 
+class Permission(Model):
+    level: Annotated[Literal["CAN_VIEW", "CAN_RUN", "CAN_MANAGE"], BeforeValidator(lambda text: str(text).upper())]
+    user_name: str | None = None
+    group_name: str | None = None
+    service_principal_name: str | None = None
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if bool(self.user_name) + bool(self.group_name) + bool(self.service_principal_name) != 1:
+            yield (), "Give one of `user_name`, `group_name` and `service_principal_name`."
+
+
 class Target(Model):
     """Where a bundle is published."""
 
@@ -35,6 +46,7 @@ class Target(Model):
     root_path: str | None = None
     mode: Annotated[Literal["development", "production"] | None, AnyCase] = None
     run_as: str | None = Field(None, description="A user's address or a service principal's application id.")
+    permissions: tuple[Permission, ...] = Field((), description="Who may use the jobs, the pipelines and the files.")
 
 
 class IngestionTarget(Target):

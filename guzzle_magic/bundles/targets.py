@@ -53,6 +53,7 @@ def target_sections(targets: Mapping[str, Target]) -> dict[str, dict[str, Any]]:
             workspace=given(host=target.workspace_host, root_path=target.root_path or None),
             default=name == default_target(targets) or None,
             run_as={identity: target.run_as} if target.run_as else None,
+            permissions=[permission.model_dump(exclude_none=True) for permission in target.permissions] or None,
         )
 
     return {name: section(name, target) for name, target in targets.items()}

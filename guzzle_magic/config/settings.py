@@ -72,6 +72,7 @@ class Webhook(Model):
     # Filled in when a notice is sent, so that a machine without these secrets can still run jobs.
     url: Annotated[Unrendered, IS_SECRET] = Field(description="Where JSON is posted, as a secret reference.")
     headers: Annotated[dict[str, Unrendered], HEADERS] = Field({}, description="Such as Authorization.")
+    teams: bool | None = Field(None, description="Adds an Adaptive Card. By default, for Teams Workflows' addresses.")
 
 
 class Email(Model):

@@ -16,6 +16,7 @@ from guzzle_magic.redaction import redact
 from guzzle_magic.repository.records import Run, Status
 
 PRODUCER = "urn:guzzle-magic"
+_SCHEMES = {"s3a": "s3", "s3n": "s3"}
 _EVENT_TYPES = {Status.RUNNING: "START", Status.FAILED: "FAIL", Status.ABORTED: "ABORT"}
 
 
@@ -75,9 +76,13 @@ def _identity(scope: Scope, dataset: Dataset) -> tuple[str, str]:
     datastore = scope.datastore(dataset.endpoint)
     folder, name = getattr(datastore, "path", None), dataset.name
     try:
+        if dataset.kind == "table" and (named := datastore.lineage_name(name)):
+            return redact(named[0]), redact(named[1])
         address = datastore.address(name) if dataset.kind == "table" else f"{folder}/{name}" if folder else name
     except GuzzleError:
         address = name
     if (url := urlsplit(redact(address))).netloc:
-        return f"{url.scheme}://{url.netloc}", redact(address).partition(url.netloc)[2].lstrip("/")
+        return f"{_SCHEMES.get(url.scheme, url.scheme)}://{url.netloc}", redact(address).partition(url.netloc)[
+            2
+        ].lstrip("/")
     return "file" if os.path.isabs(address) else scope.physical_endpoint(dataset.endpoint), redact(address)

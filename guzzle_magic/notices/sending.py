@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 from html import escape
+from urllib.parse import urlsplit
 
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import Email, Recipient, Webhook
@@ -16,6 +17,7 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.redaction import redact
 
 TIMEOUT_SECONDS = 10
+_TEAMS_HOSTS = (".logic.azure.com", ".logic.azure.us", ".api.powerplatform.com")
 _resolved = Parameters([Layer("conf/guzzle.yml", {})]).substitute
 
 
@@ -47,8 +49,7 @@ def _post(webhook: Webhook, notice: Notice) -> None:
     import requests
     from requests.adapters import HTTPAdapter, Retry
 
-    # Chat services read <...> as a mention or a link.
-    text = escape(redact(f"{notice.subject}\n{notice.text}"), quote=False)
+    url = _resolved(webhook.url)
     retry = Retry(
         total=2,
         backoff_factor=0.5,
@@ -61,14 +62,38 @@ def _post(webhook: Webhook, notice: Notice) -> None:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=retry))
         answer = session.post(
-            _resolved(webhook.url),
-            json={"text": text, "event": notice.event, **notice.facts},
+            url,
+            json=payload(webhook, url, notice),
             headers={name: _resolved(value) for name, value in webhook.headers.items()},
             timeout=TIMEOUT_SECONDS,
             allow_redirects=False,
         )
     if answer.status_code // 100 != 2:
         raise GuzzleError(f"The webhook answered {answer.status_code}.")
+
+
+def payload(webhook: Webhook, url: str, notice: Notice) -> dict[str, object]:
+    text = redact(f"{notice.subject}\n{notice.text}")
+    # Chat services read <...> as a mention or a link.
+    fields = {"text": escape(text, quote=False), "event": notice.event, **notice.facts}
+    is_teams = (urlsplit(url).hostname or "").endswith(_TEAMS_HOSTS) if webhook.teams is None else webhook.teams
+    return fields | _teams_message(text) if is_teams else fields
+
+
+def _teams_message(text: str) -> dict[str, object]:
+    """A workflow answers 202 to anything, and posts only the cards. Unlike a TextBlock, a TextRun reads no Markdown."""
+    runs = (
+        {"type": "TextRun", "text": line, "weight": "Default" if number else "Bolder"}
+        for number, line in enumerate(filter(None, text.splitlines()))
+    )
+    card = {
+        "$schema": "http://adaptivecards.io/schemas/adaptive-card.json",
+        "type": "AdaptiveCard",
+        "version": "1.2",
+        "body": [{"type": "RichTextBlock", "inlines": [run]} for run in runs],
+    }
+    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": None, "content": card}
+    return {"type": "message", "attachments": [attachment]}
 
 
 def _mail(email: Email, notice: Notice) -> None:

@@ -80,6 +80,10 @@ class Datastore(File):
         """What identifies a table to every job that writes it, whether or not it exists."""
         raise self._cannot("holds no tables")
 
+    def lineage_name(self, table: str) -> tuple[str, str] | None:
+        """OpenLineage's namespace and name for a table. None where its address says both."""
+        return None
+
     def table(self, engine: Engine, name: str) -> Target:
         raise self._cannot("holds no tables")
 

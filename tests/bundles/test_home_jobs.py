@@ -25,6 +25,11 @@ def write_and_publish(desk, home):
     return desk.publish()
 
 
+def test_the_run_as_identity_can_read_the_notebooks_and_a_failed_task_runs_once(desk, home, workspace, settings):
+    write_and_publish(desk, home)
+    assert workspace.run_job("shop: daily", fails=True) == [1, 1]
+
+
 def test_jobs_are_published_with_the_wheel_the_notebooks_and_conf(desk, home, workspace, settings):
     home.file("private.csv", "id\n1")
     write_and_publish(desk, home)

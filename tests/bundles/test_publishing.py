@@ -256,8 +256,14 @@ def test_a_live_publish_on_this_machine_keeps_its_lock(desk, workspace):
 
 def test_development_mode(desk, workspace):
     desk.targets["dev"]["root_path"] = "/Shared/pipelines"
+    desk.generate(rows("a"), connector="sql_server")
+    with pytest.raises(ConfigError, match=r"would share. Use /Shared/pipelines/\$\{workspace.current_user.short_name"):
+        desk.publish(target="dev")
+    assert workspace.writes == []
+    desk.targets["dev"]["root_path"] += "/${workspace.current_user.short_name}"
     desk.generate([row("a"), row("b", prefix="live", pause_status="UNPAUSED")], connector="sql_server")
-    desk.publish(target="dev")
+    (warning,) = desk.publish(target="dev").to_json()["warnings"]
+    assert "will read nothing" in warning and "[dev data_engineer] shop_01_g01" in warning
     gateway, job = (
         workspace.pipeline("[dev data_engineer] shop_01_g01"),
         workspace.job("[dev data_engineer] shop_01_g01_p01"),
@@ -344,7 +350,8 @@ def test_variables_are_taken_strongest_first(desk, workspace, monkeypatch):
             "would drop ingestion_definition.objects.table.source_tabel",
         ),
         ("resources/jobs.yml", "timezone_id: UTC", "pause_status: MAYBE", "would drop schedule.pause_status"),
-        ("databricks.yml", "bundle:", "permissions: []\nbundle:", "does not deploy permissions"),
+        ("databricks.yml", "bundle:", "presets: {}\nbundle:", "does not deploy presets"),
+        ("databricks.yml", "bundle:", "permissions: [{level: CAN_FLY, user_name: a}]\nbundle:", "CAN_FLY"),
         ("databricks.yml", "root_path:", "#", "needs a root_path"),
         ("resources/jobs.yml", "jobs:", "jobs: 5\nresources:", "appears twice"),
     ],
@@ -358,13 +365,60 @@ def test_a_wrong_bundle_is_refused_before_any_write(desk, workspace, file, old, 
     assert workspace.writes == []
 
 
-def test_run_as_reaches_pipelines_and_jobs(desk, workspace):
+@pytest.mark.parametrize("is_echoed", [False, True])
+def test_run_as_reaches_pipelines_and_jobs(desk, workspace, is_echoed):
+    workspace.echoes_run_as = is_echoed
     desk.targets["prod"] = {"workspace_host": workspace.host, "run_as": "loader@example.com"}
     desk.generate(rows("a"))
     desk.publish()
     identities = workspace.pipeline("shop_01_p01")["run_as"], workspace.job("shop_01_p01")["run_as"]
     assert identities == ({"user_name": "loader@example.com"},) * 2
     assert desk.publish().changes == []
+    root = "~/.bundle/${bundle.name}/${bundle.target}"
+    for identity in ("0a1b2c3d-0000-4000-8000-000000000000", None):
+        desk.targets["prod"] |= {"run_as": identity, "root_path": root}
+        desk.generate(rows("a"))
+        assert [change["detail"] for change in desk.publish().changes] == ["run_as"] * 2
+        assert workspace.job("shop_01_p01").get("run_as") == (identity and {"service_principal_name": identity})
+        assert desk.publish().changes == []
+
+
+def test_permissions_are_given_and_taken_and_those_from_the_workspace_stay(desk, workspace):
+    def publish(*permissions):
+        desk.targets["prod"]["permissions"] = list(permissions)
+        desk.generate(rows("a"))
+        return str(desk.publish())
+
+    def levels():
+        return {
+            kind: {name: level for (_, name), level in grants.items()} for (kind, _), grants in workspace.grants.items()
+        }
+
+    ann, owner = {"level": "CAN_VIEW", "user_name": "ann@example.com"}, {"level": "CAN_MANAGE", "user_name": USER}
+    assert "ops CAN_MANAGE_RUN" in publish({"level": "can_run", "group_name": "ops"}, ann, owner)
+    assert levels() == {
+        "jobs": {USER: "IS_OWNER", "ops": "CAN_MANAGE_RUN", "ann@example.com": "CAN_VIEW"},
+        "pipelines": {USER: "IS_OWNER", "ops": "CAN_RUN", "ann@example.com": "CAN_VIEW"},
+        "directories": {USER: "CAN_MANAGE", "ops": "CAN_RUN", "ann@example.com": "CAN_READ"},
+    }
+    workspace.calls.clear()
+    desk.publish()
+    assert workspace.writes == []
+    workspace.grants_on("jobs", *workspace.jobs)["group_name", "auditors"] = "CAN_VIEW"
+    assert "ops loses access" in publish()
+    assert levels() == {
+        "jobs": {USER: "IS_OWNER", "auditors": "CAN_VIEW"},
+        "pipelines": {USER: "IS_OWNER"},
+        "directories": {},
+    }
+
+
+def test_an_old_sdk_is_told_before_any_call(desk, workspace, monkeypatch):
+    monkeypatch.setattr("guzzle_magic.bundles.publishing.connecting.sdk_version", "0.49.0")
+    desk.generate(rows("a"))
+    with pytest.raises(GuzzleError, match=r"needs databricks-sdk 0\.113 or later, and this is 0\.49\.0"):
+        desk.publish()
+    assert workspace.calls == []
 
 
 def test_credentials_for_another_host_are_never_sent(desk, workspace, monkeypatch):

@@ -127,6 +127,14 @@ def test_a_file_in_the_style_of_guzzle_1(home):
     assert "other" not in home.types()
 
 
+def test_the_schema_strategy_without_columns_loads_the_sources(home):
+    home.file("a.csv", "id,name\n1,a\n")
+    home.ingestion(schema={"schema_derivation_strategy": "schema"})
+    home.guzzle.command("validate")
+    home.run()
+    assert home.rows("id", "name") == [("1", "a")]
+
+
 def test_the_target_strategies(home):
     home.file("a.csv", "ID,extra\nx,1\n")
     for strategy in ("target", "target_without_validation"):

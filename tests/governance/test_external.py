@@ -120,6 +120,10 @@ def test_databricks_runs_are_followed_to_their_end_or_cancelled(home):
         assert home.run(business_date="2024-03-01").status == "SUCCESS"
     [task] = posted(requests)["runs/submit"]["tasks"]
     assert task["notebook_task"] == {"notebook_path": "/Shared/n", "base_parameters": {"day": "2024-03-01"}}
+    with workspace(ended | {"result_state": "SUCCESS"}) as (url, requests):
+        external(home, {"technology": "databricks", "host": url, "token": "dummy"}, notebook="/Shared/n")
+        home.run()
+    assert posted(requests)["runs/submit"]["tasks"][0]["disable_auto_optimization"] is True
     with workspace(ended | {"result_state": "FAILED", "state_message": "Out of memory."}) as (url, requests):
         external(home, endpoint | {"host": url}, job="nightly")
         home.fails("ended as FAILED. Out of memory.")

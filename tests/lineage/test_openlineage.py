@@ -5,7 +5,9 @@ from uuid import UUID
 
 import pytest
 from jsonschema import Draft202012Validator
+from sqlalchemy import make_url
 
+from guzzle_connectors.datastores.database.lineage_names import lineage_name
 from support.loopback import serving
 
 # Set this to a copy of OpenLineage.json to validate every event against it as well.
@@ -51,3 +53,31 @@ def test_a_server_that_refuses_does_not_fail_the_run(home):
         home.conf("guzzle", {"openlineage": {"url": url}})
         run = home.run(n=0)
     assert (run.status, run.message.count("was not delivered")) == ("SUCCESS", 1)
+
+
+@pytest.mark.parametrize(
+    ("url", "table", "namespace", "name"),
+    [
+        ("postgresql://etl:pw@db/shop", "Orders", "postgres://db:5432", "shop.public.orders"),
+        ("postgresql://db:6432/shop", "sales.orders", "postgres://db:6432", "shop.sales.orders"),
+        ("postgresql://db/shop?options=-c search_path=sales", "orders", "postgres://db:5432", "shop.sales.orders"),
+        ("mariadb+pymysql://db/shop", "orders", "mysql://db:3306", "shop.orders"),
+        ("mysql://db/shop", "other.orders", "mysql://db:3306", "other.orders"),
+        ("mssql+pyodbc://db/Shop", "Orders", "mssql://db:1433", "Shop.dbo.Orders"),
+        ("oracle+oracledb://scott@db?service_name=erp", "emp", "oracle://db:1521", "erp.SCOTT.EMP"),
+    ],
+)
+def test_database_tables_are_named_as_the_specification_says(url, table, namespace, name):
+    assert lineage_name(make_url(url), table.split(".")) == (namespace, name)
+
+
+def test_events_carry_those_names(home):
+    closed = "postgresql://127.0.0.1:1/shop"
+    home.conf("instance/physical-endpoints/db", {"technology": "database", "url": closed})
+    source, target = ({"endpoint": name, "properties": {"table": "orders"}} for name in ("db", "lake"))
+    home.job("job", {"job": {"type": "ingestion"}, "source": source, "target": target})
+    with serving(lambda request: (200, {})) as (url, requests):
+        home.conf("guzzle", {"openlineage": {"url": url}})
+        home.fails()
+    (dataset,) = events_in(requests)[0]["inputs"]
+    assert (dataset["namespace"], dataset["name"]) == ("postgres://127.0.0.1:1", "shop.public.orders")

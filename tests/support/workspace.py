@@ -52,6 +52,11 @@ class Workspace:
         self.files, self.folders, self.pipelines, self.jobs = {}, set(), {}, {}
         self.tables = {}
         """Each table's full name, and the id of the pipeline that writes it."""
+        self.grants = {}
+        """By kind and id, each principal's level. A folder's id is its place in `folder_ids`."""
+        self.folder_ids = ["/nowhere"]
+        self.echoes_run_as = False
+        """Every workspace gives `run_as_user_name`. Only some give `run_as` too."""
         self.calls = []
         self.after_call = lambda call: None
         """Runs once a call has taken effect, before it is answered."""
@@ -173,7 +178,7 @@ class Workspace:
     @route("GET", "/api/2.0/pipelines/(.+)")
     def get_pipeline(self, call, id_):
         spec = deepcopy(_existing(self.pipelines, id_))
-        run_as = {"run_as": spec.pop("run_as")} if "run_as" in spec else {}
+        run_as = self._identity(spec.pop("run_as", None))
         return {"pipeline_id": id_, "name": spec["name"], "spec": spec, "last_modified": self._versions[id_], **run_as}
 
     @route("POST", "/api/2.0/pipelines")
@@ -231,7 +236,10 @@ class Workspace:
 
     @route("GET", "/api/2.2/jobs/get")
     def get_job(self, call):
-        return {"job_id": int(call.query["job_id"]), "settings": self._existing_job(call.query["job_id"])}
+        settings = dict(self._existing_job(call.query["job_id"]))
+        identity = self._identity(settings.pop("run_as", None))
+        name = identity.pop("run_as_user_name")
+        return {"job_id": int(call.query["job_id"]), "settings": settings | identity, "run_as_user_name": name}
 
     @route("POST", "/api/2.2/jobs/create")
     def create_job(self, call):
@@ -259,12 +267,62 @@ class Workspace:
         self._existing_job(call.body["job_id"])
         del self.jobs[call.body["job_id"]]
 
+    @route("GET", "/api/2.0/workspace/get-status")
+    def folder_status(self, call):
+        path = call.query["path"]
+        _existing(dict.fromkeys(self.folders), path)
+        self.folder_ids += [path] * (path not in self.folder_ids)
+        return {"path": path, "object_type": "DIRECTORY", "object_id": self.folder_ids.index(path)}
+
+    @route("GET", "/api/2.0/permissions/(.+)/(.+)")
+    def get_permissions(self, call, kind, id_):
+        inherited = {"group_name": "admins", "all_permissions": [{"permission_level": "CAN_MANAGE", "inherited": True}]}
+        direct = [
+            {key: name, "all_permissions": [{"permission_level": level, "inherited": False}]}
+            for (key, name), level in self.grants_on(kind, id_).items()
+        ]
+        return {"access_control_list": [*direct, inherited]}
+
+    @route("PUT", "/api/2.0/permissions/(.+)/(.+)")
+    def set_permissions(self, call, kind, id_):
+        entries = [dict(entry) for entry in call.body.get("access_control_list", ())]
+        levels = [entry.pop("permission_level") for entry in entries]
+        if not set(levels) <= _LEVELS[kind] or levels.count("IS_OWNER") != (kind != "directories"):
+            raise Refusal(400, "INVALID_PARAMETER_VALUE", f"These levels do not fit {kind}: {levels}.")
+        self.grants[kind, id_] = {entry.popitem(): level for entry, level in zip(entries, levels, strict=True)}
+
+    def grants_on(self, kind, id_):
+        owner = {} if kind == "directories" else {("user_name", self.user): "IS_OWNER"}
+        return self.grants.setdefault((kind, str(id_)), owner)
+
+    def run_job(self, name, *, fails=False):
+        """How often each task starts. Refused if the job's identity cannot read a notebook."""
+        job = self.job(name)
+        identity = next(iter(job.get("run_as", {"user_name": self.user}).items()))
+        for path in (task["notebook_task"]["notebook_path"] for task in job["tasks"]):
+            _existing(self.files, path)
+            above = (id_ for id_, folder in enumerate(self.folder_ids) if path.startswith(f"{folder}/"))
+            is_open = identity[1] == self.user or path.startswith("/Workspace/Shared/")
+            if not (is_open or any(identity in self.grants_on("directories", id_) for id_ in above)):
+                raise Refusal(403, "PERMISSION_DENIED", f"{identity[1]} cannot read {path}.")
+        retried = ("environment_key" in task and not task.get("disable_auto_optimization") for task in job["tasks"])
+        return [1 + (fails and is_retried) for is_retried in retried]
+
+    def _identity(self, run_as):
+        name = next(iter(run_as.values())) if run_as else self.user
+        return {"run_as_user_name": name} | ({"run_as": run_as} if run_as and self.echoes_run_as else {})
+
     def _existing_job(self, id_):
         if int(id_) not in self.jobs:
             raise Refusal(400, "INVALID_PARAMETER_VALUE", f"Job {id_} does not exist.")
         return self.jobs[int(id_)]
 
 
+_LEVELS = {
+    "jobs": {"CAN_VIEW", "CAN_MANAGE_RUN", "CAN_MANAGE", "IS_OWNER"},
+    "pipelines": {"CAN_VIEW", "CAN_RUN", "CAN_MANAGE", "IS_OWNER"},
+    "directories": {"CAN_READ", "CAN_RUN", "CAN_EDIT", "CAN_MANAGE"},
+}
 _IMMUTABLE = ("connection_name", "ingestion_gateway_id", "gateway_storage_catalog", "gateway_storage_schema")
 
 

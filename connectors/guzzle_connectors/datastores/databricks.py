@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 from hashlib import sha256
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
@@ -16,6 +16,7 @@ from guzzle_magic.plugins.external import Call, Task, TaskRunner
 from guzzle_magic.plugins.results import Paragraph
 
 if TYPE_CHECKING:
+    from databricks.sdk import WorkspaceClient
     from databricks.sdk.service.jobs import JobsAPI, Run
 
 LONGEST_PAUSE_SECONDS = 10
@@ -40,8 +41,8 @@ class DatabricksWorkspace(TaskRunner):
         from databricks.sdk import WorkspaceClient
 
         try:
-            jobs = WorkspaceClient(host=self.host, token=self.token, profile=self.profile).jobs
-            run = _follow(jobs, self._start(jobs, call), call)
+            client = WorkspaceClient(host=self.host, token=self.token, profile=self.profile)
+            run = _follow(client.jobs, self._start(client, call), call)
         except (OSError, ValueError) as error:  # The SDK's own errors are OSErrors.
             raise GuzzleError(f"Databricks refused or could not be reached: {error}") from None
         call.show(Paragraph(f"Databricks run {run.run_id}: {run.run_page_url}"))
@@ -49,17 +50,21 @@ class DatabricksWorkspace(TaskRunner):
         if (outcome := state.get("result_state") or state.get("life_cycle_state")) != "SUCCESS":
             raise GuzzleError(f"The Databricks run ended as {outcome}. {state.get('state_message', '')}".strip())
 
-    def _start(self, jobs: JobsAPI, call: Call) -> int:
-        from databricks.sdk.service.jobs import NotebookTask, SubmitTask
-
+    def _start(self, client: WorkspaceClient, call: Call) -> int:
         # The SDK repeats a request whose answer was lost; the token keeps that from starting a second run.
         task, token = call.task, sha256(f"{call.label} {call.started}".encode()).hexdigest()
         if task.notebook is None:
-            job_id = _job_id(jobs, str(task.job))
-            return int(jobs.run_now(job_id, job_parameters=task.parameters or None, idempotency_token=token).run_id)
-        notebook = NotebookTask(task.notebook, base_parameters=task.parameters)
-        tasks = [SubmitTask("notebook", notebook_task=notebook, existing_cluster_id=self.cluster_id)]
-        return int(jobs.submit(run_name=call.label, tasks=tasks, idempotency_token=token).run_id)
+            job_id = _job_id(client.jobs, str(task.job))
+            return int(
+                client.jobs.run_now(job_id, job_parameters=task.parameters or None, idempotency_token=token).run_id
+            )
+        # Serverless compute would run a failed notebook again. The SDKs that Databricks ships lack that setting.
+        compute = {"existing_cluster_id": self.cluster_id} if self.cluster_id else {"disable_auto_optimization": True}
+        notebook = {"notebook_path": task.notebook, "base_parameters": task.parameters}
+        tasks = [{"task_key": "notebook", "notebook_task": notebook, **compute}]
+        body = {"run_name": call.label, "tasks": tasks, "idempotency_token": token}
+        answer: Any = client.api_client.do("POST", "/api/2.2/jobs/runs/submit", body=body)
+        return int(answer["run_id"])
 
 
 def _job_id(jobs: JobsAPI, job: str) -> int:

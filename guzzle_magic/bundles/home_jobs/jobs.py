@@ -76,7 +76,8 @@ class JobMaker:
             return {"existing_cluster_id": self.compute.cluster_id, "libraries": libraries}
         if self.compute.spark_version:
             return {"job_cluster_key": _COMPUTE_KEY, "libraries": libraries}
-        return {"environment_key": _COMPUTE_KEY}
+        # Serverless compute would otherwise run a failed task again, scripts and all.
+        return {"environment_key": _COMPUTE_KEY, "disable_auto_optimization": True}
 
     def _job_compute(self) -> Document:
         compute = self.compute

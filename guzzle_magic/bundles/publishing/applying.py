@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from guzzle_magic.bundles.publishing.merging import settings_in
+from guzzle_magic.bundles.publishing.permissions import ROOT_FOLDER, updated
 from guzzle_magic.bundles.publishing.planning import Change, Plan
 from guzzle_magic.bundles.publishing.resolving import with_ids
 from guzzle_magic.bundles.publishing.workspace import Live, Workspace
@@ -48,6 +49,16 @@ class Application:
         # Until now, a deleted pipeline's id has vouched for the tables that it left behind.
         state.ids = {address: state.ids[address] for address in plan.bundle.resources}
         state.managed = {address: sorted(settings_in(body)) for address, body in plan.bundle.resources.items()}
+
+    def grant_permissions(self) -> None:
+        bundle, state = self.plan.bundle, self.plan.state
+        for address in self.plan.permissions:
+            self.before_step(f"set the permissions of {address}")
+            kind, wanted = address.partition(".")[0], bundle.grants[address]
+            id_ = str(self.workspace.folder_id(bundle.root)) if address == ROOT_FOLDER else state.ids[address]
+            live = self.workspace.grants(kind, id_)
+            self.workspace.set_grants(kind, id_, updated(live, wanted, state.granted.get(address, ())))
+        state.granted = {address: sorted(grants) for address, grants in bundle.grants.items() if grants}
 
     def save(self) -> None:
         self.plan.state.save(self.workspace, self.plan.bundle)

@@ -10,14 +10,22 @@ from urllib.parse import urlsplit
 import requests
 from databricks.sdk import WorkspaceClient
 from databricks.sdk.config import Config
+from databricks.sdk.version import __version__ as sdk_version
 
 from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.errors import ConfigError, GuzzleError, listing, nearest
 
 RETRY_SECONDS = 120
+OLDEST_SDK = "0.113"
+"""Older ones, such as Databricks' own computes have, cannot delete a pipeline and keep its tables."""
 
 
 def connect(host: str, profile: str | None, clock: StoppableClock) -> WorkspaceClient:
+    if _numbers(sdk_version) < _numbers(OLDEST_SDK):
+        raise GuzzleError(
+            f"Publishing needs databricks-sdk {OLDEST_SDK} or later, and this is {sdk_version}.",
+            cure=f"Run pip install 'databricks-sdk>={OLDEST_SDK}'. Where the compute pins it, publish from elsewhere.",
+        )
     host = host if "://" in host else f"https://{host}"
     profile = _profile_for(host, profile or os.environ.get("DATABRICKS_CONFIG_PROFILE"))
     clock.stoppable(_check_reachable)(host)
@@ -33,6 +41,10 @@ def connect(host: str, profile: str | None, clock: StoppableClock) -> WorkspaceC
     client = WorkspaceClient(config=config)
     client.api_client.do = clock.stoppable(client.api_client.do)  # type: ignore[method-assign]  # Every call's path.
     return client
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in version.split(".")[:2]]
 
 
 def _profile_for(host: str, asked: str | None) -> str | None:

@@ -17,8 +17,8 @@ from guzzle_magic.bundles.settings import parse_json_object
 from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
 
 KINDS = ("pipelines", "jobs")
-_ROOT_KEYS = {"bundle", "include", "variables", "workspace", "run_as", "targets", "resources", "sync"}
-_TARGET_KEYS = {"mode", "default", "variables", "workspace", "run_as", "resources", "sync"}
+_ROOT_KEYS = {"bundle", "include", "variables", "workspace", "run_as", "permissions", "targets", "resources", "sync"}
+_TARGET_KEYS = {"mode", "default", "variables", "workspace", "run_as", "permissions", "resources", "sync"}
 _WORKSPACE_KEYS = {"host", "root_path", "profile"}
 _PATH_KEYS = ("notebook_path", "python_file", "whl", "dependencies", "path")
 
@@ -35,6 +35,8 @@ class Definition:
     """None stands for a variable that has no value."""
     excluded: Sequence[str]
     """Patterns of files that are not uploaded."""
+    permissions: Sequence[Document] = ()
+    """For the root folder and every resource."""
     resources: dict[str, Document] = field(default_factory=dict)
     """By address, such as `jobs.job_shop_01_p01`."""
 
@@ -99,7 +101,11 @@ def definition_of(root: Document, folder: Path, target: str | None, explicit: Ma
     for sync in (root.get("sync") or {}, section.get("sync") or {}):
         _refuse_other_keys(sync, {"exclude"}, path)
         excluded += sync.get("exclude") or []
-    return Definition(folder, str(root["bundle"]["name"]), target, mode, workspace, run_as, variables, excluded)
+    name, permissions = (
+        str(root["bundle"]["name"]),
+        [*(root.get("permissions") or ()), *(section.get("permissions") or ())],
+    )
+    return Definition(folder, name, target, mode, workspace, run_as, variables, excluded, permissions)
 
 
 def _chosen_target(targets: Mapping[str, Any], asked: str | None, path: Path) -> str:

@@ -12,7 +12,7 @@ from guzzle_magic.bundles.publishing.applying import Application
 from guzzle_magic.bundles.publishing.connecting import connect
 from guzzle_magic.bundles.publishing.definition import KINDS, Definition
 from guzzle_magic.bundles.publishing.lock import DeploymentLock
-from guzzle_magic.bundles.publishing.planning import Plan, plan_changes, plan_files
+from guzzle_magic.bundles.publishing.planning import Plan, plan_changes, plan_files, plan_permissions
 from guzzle_magic.bundles.publishing.resolving import References, resolve
 from guzzle_magic.bundles.publishing.state import State, ids_in_cli_state
 from guzzle_magic.bundles.publishing.stopping import StoppableClock
@@ -57,6 +57,7 @@ class Deployment:
                 )
             plan = plan_changes(self.bundle, state, survey(self.workspace, self.bundle, state, other_pipelines))
             refuse_trespass(plan, self.workspace)
+            plan_permissions(plan, self.workspace)
         if of_cli:
             plan.warnings.append("The Databricks CLI still counts these resources as its own. See `bundle adopt`.")
         return plan
@@ -86,6 +87,7 @@ class Deployment:
         application.upload_files()
         if not options.upload_only:
             application.change_resources()
+            application.grant_permissions()
         application.remove_stale_files()
         application.save()
         return plan

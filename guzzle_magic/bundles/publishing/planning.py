@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from guzzle_magic.bundles.layout import destination_of, objects_of
+from guzzle_magic.bundles.publishing import permissions
 from guzzle_magic.bundles.publishing.merging import ALWAYS_MANAGED, differences, merged, sendable, settings_in
 from guzzle_magic.bundles.publishing.resolving import Bundle, with_ids
 from guzzle_magic.bundles.publishing.state import State
 from guzzle_magic.bundles.publishing.survey import Survey
-from guzzle_magic.bundles.publishing.workspace import Live
+from guzzle_magic.bundles.publishing.workspace import Live, Workspace
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import counted, listing
 
@@ -67,6 +68,8 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     unchanged: list[str] = field(default_factory=list)
     has_unrecorded_ids: bool = False
+    permissions: dict[str, str] = field(default_factory=dict)
+    """By address, how its permissions change."""
 
     @property
     def destructive(self) -> list[Change]:
@@ -74,7 +77,7 @@ class Plan:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.changes or self.uploads or self.stale_files or self.has_unrecorded_ids)
+        return not (self.changes or self.uploads or self.stale_files or self.permissions or self.has_unrecorded_ids)
 
 
 def plan_files(bundle: Bundle, state: State, survey: Survey) -> Plan:
@@ -110,12 +113,27 @@ def plan_changes(bundle: Bundle, state: State, survey: Survey) -> Plan:
     return plan
 
 
+def plan_permissions(plan: Plan, workspace: Workspace) -> None:
+    recreated = {change.address for change in plan.changes if change.action == "recreate"}
+    ids: dict[str, str | None] = {address: live.id for address, live in plan.survey.ours.items()}
+    for address, wanted in plan.bundle.grants.items():
+        if wanted or plan.state.granted.get(address):
+            id_ = workspace.folder_id(plan.bundle.root) if address == permissions.ROOT_FOLDER else ids.get(address)
+            live = workspace.grants(address.partition(".")[0], id_) if id_ and address not in recreated else {}
+            new = permissions.updated(live, wanted, plan.state.granted.get(address, ()))
+            if changes := ", ".join(permissions.differences(live, new)):
+                plan.permissions[address] = changes
+
+
 def tables_of(body: Document) -> dict[str, Document]:
     return {destination_of(ingested).lower(): next(iter(ingested.values())) for ingested in objects_of(body)}
 
 
 def _change(address: str, live: Live, desired: Document, state: State, places: Mapping[str, str]) -> Change | None:
     remote = sendable(live.body)
+    was_given = any(setting.startswith("run_as.") for setting in state.managed.get(address, ()))
+    if live.runs_as and "run_as" not in remote and (was_given or "run_as" in desired):
+        remote["run_as"] = {next(iter(desired.get("run_as", ())), "user_name"): live.runs_as}
     body = merged(remote, desired, {*ALWAYS_MANAGED, *state.managed.get(address, ()), *settings_in(desired)})
     if not (changed := list(differences(remote, body))):
         return None
@@ -156,6 +174,13 @@ def _warnings(plan: Plan) -> Iterator[str]:
     updates = [(change, change.live.body) for change in plan.changes if change.live and change.action == "update"]
     if gateways := [change.name for change, _ in updates if "gateway_definition" in change.body]:
         yield f"Updating a gateway can restart a snapshot that it is taking: {listing(gateways)}."
+    resources = plan.bundle.resources.values()
+    if idle := [body["name"] for body in resources if "gateway_definition" in body and not body.get("continuous")]:
+        yield (
+            f"A gateway runs only if it is continuous, so these will read nothing: {listing(idle)}."
+            + " Development mode switches that off; a target with `mode: production` keeps it."
+            * bool(plan.bundle.developer)
+        )
     widened = [
         table
         for change, remote in updates

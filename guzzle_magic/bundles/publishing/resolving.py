@@ -5,12 +5,13 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from guzzle_magic.bundles.columns import MAX_TAGS, OWNERSHIP_TAGS
 from guzzle_magic.bundles.publishing.definition import Definition
+from guzzle_magic.bundles.publishing.permissions import ROOT_FOLDER, Grants, grants_for
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.bundles.targets import REFERENCE
 from guzzle_magic.errors import ConfigError, nearest
@@ -18,6 +19,8 @@ from guzzle_magic.errors import ConfigError, nearest
 RESOURCE_ID = re.compile(r"\$\{resources\.((?:pipelines|jobs)\.[^.}]+)\.id\}")
 _SERVICE_PRINCIPAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _DEVELOPMENT_RUNS = 4
+_UNGUARDED_FOLDERS = ("/Workspace/Shared/", "/Volumes/")
+"""Everyone may use the first, and Unity Catalog's privileges rule the second."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Bundle:
     """The user's short name, in development mode."""
     resources: dict[str, Document]
     """By address, each after those that it refers to. Only their ids are still to be filled in."""
+    grants: dict[str, Grants] = field(default_factory=dict)
+    """By address."""
 
     @property
     def name_prefix(self) -> str:
@@ -49,9 +54,15 @@ def resolve(definition: Definition, user_name: str) -> Bundle:
     root = _root(definition, references, user_name, short_name)
     references.values |= {"workspace.root_path": root, "workspace.file_path": f"{root}/files"}
     bundle = Bundle(definition, root, short_name if definition.mode == "development" else None, {})
-    run_as = references.fill(definition.run_as)
+    run_as, permissions = references.fill(definition.run_as), references.fill(list(definition.permissions))
     for address, body in _in_order(references.fill(definition.resources), definition).items():
+        bundle.grants[address] = grants_for(address, [*permissions, *body.pop("permissions", ())])
         bundle.resources[address] = _with_presets(bundle, address, {"run_as": run_as, **body} if run_as else body)
+    if not root.startswith(_UNGUARDED_FOLDERS):
+        # The folder is the publisher's own, and a job that runs as someone else must read its notebooks there.
+        readers = [body["run_as"] for body in bundle.resources.values() if "run_as" in body and f"{root}/" in str(body)]
+        others = [{"level": "CAN_RUN", **reader} for reader in readers if user_name not in reader.values()]
+        bundle.grants[ROOT_FOLDER] = grants_for(ROOT_FOLDER, [*permissions, *others])
     return bundle
 
 
@@ -98,7 +109,13 @@ def _root(definition: Definition, references: References, user_name: str, short_
     if not root.startswith(("/Workspace/", "/Volumes/")):
         root = f"/Workspace/{root.lstrip('/')}"
     is_personal = user_name in root or short_name in re.split(r"[/.-]", root) or "current_user" in (given or "")
-    return posixpath.normpath(root if is_personal or definition.mode != "development" else f"{root}/{short_name}")
+    if definition.mode == "development" and not is_personal:
+        raise ConfigError(
+            f"The development target '{definition.target}' has a root_path that all its developers would share.",
+            where=str(definition.folder),
+            cure=f"Use {str(given).rstrip('/')}/${{workspace.current_user.short_name}}, or set mode to production.",
+        )
+    return posixpath.normpath(root)
 
 
 def needs_of(body: Any) -> list[str]:

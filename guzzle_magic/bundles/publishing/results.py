@@ -51,7 +51,11 @@ class Plans(Result):
             (plan.bundle.definition.workspace["host"], plan.bundle.root, plan.bundle.resources, plan.uploads)
             for plan in self.plans
         ]
-        return Proposal(question, list(self.blocks()), [facts, self.changes, self.drop_tables])
+        return Proposal(
+            question,
+            list(self.blocks()),
+            [facts, self.changes, [plan.permissions for plan in self.plans], self.drop_tables],
+        )
 
     @property
     def proposal(self) -> Proposal | None:
@@ -81,6 +85,7 @@ class Plans(Result):
                 "root": plan.bundle.root,
                 "uploads": list(plan.uploads),
                 "unchanged": len(plan.unchanged),
+                "permissions": plan.permissions,
                 "ids": plan.state.ids,
             }
             for plan in self.plans
@@ -126,6 +131,10 @@ class Plans(Result):
             yield Grid(
                 ("action", "resource", "name", "detail"), [(c.action, _noun(c), c.name, c.detail) for c in ordered]
             )
+        if plan.permissions:
+            names = {address: body["name"] for address, body in plan.bundle.resources.items()}
+            rows = [(names.get(address, plan.bundle.root), change) for address, change in plan.permissions.items()]
+            yield Grid(("on", "permissions"), rows)
         at_risk = [(table, why, self._data(c)) for c in plan.changes for table, why in c.at_risk.items()]
         if at_risk:
             yield Grid(("table", "because", "its data"), at_risk, f"{counted(len(at_risk), 'table')} at risk")

@@ -28,6 +28,8 @@ class State:
     """The digest of each uploaded file."""
     deleted_pipelines: list[str] = field(default_factory=list)
     """The ids of those that we deleted without their tables. Unity Catalog still names them as the writers."""
+    granted: dict[str, list[str]] = field(default_factory=dict)
+    """By address, the principals whose permissions we gave, and which are ours to take away."""
 
     @classmethod
     def read(cls, workspace: Workspace, bundle: Bundle) -> State:

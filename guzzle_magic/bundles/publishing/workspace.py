@@ -16,10 +16,11 @@ import requests
 from databricks.sdk import WorkspaceClient
 from databricks.sdk.errors import InvalidParameterValue, NotFound, PermissionDenied
 from databricks.sdk.retries import retried
-from databricks.sdk.service import jobs, pipelines
+from databricks.sdk.service import iam, jobs, pipelines
 from databricks.sdk.service.workspace import ImportFormat
 
 from guzzle_magic.bundles.publishing.connecting import RETRY_SECONDS
+from guzzle_magic.bundles.publishing.permissions import PRINCIPALS, Grants
 from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
@@ -36,6 +37,8 @@ class Live:
     id: str
     body: Document
     version: int | None = None
+    runs_as: str | None = None
+    """Some workspaces give only this name, and leave `run_as` out of the body."""
 
     @property
     def name(self) -> str:
@@ -104,11 +107,11 @@ class Workspace:
     def _get(self, kind: str, id_: str) -> Live:
         if kind == "jobs":
             job = self._client.jobs.get(int(id_))
-            return Live(kind, id_, job.settings.as_dict() if job.settings else {})
+            return Live(kind, id_, job.settings.as_dict() if job.settings else {}, runs_as=job.run_as_user_name)
         found = self._client.pipelines.get(id_)
         body = found.spec.as_dict() if found.spec else {}
         body |= {name: value for name, value in found.as_dict().items() if name in ("run_as", "parameters")}
-        return Live(kind, id_, body, found.last_modified)
+        return Live(kind, id_, body, found.last_modified, found.run_as_user_name)
 
     def table_writers(self, catalog: str, schema: str) -> dict[str, str | None]:
         """A schema's tables, each with the pipeline that writes it in any workspace of the metastore."""
@@ -116,6 +119,28 @@ class Workspace:
             listed = self._client.tables.list(catalog, schema, omit_columns=True, omit_properties=True)
             return {f"{catalog}.{schema}.{table.name}".lower(): table.pipeline_id for table in listed}
         return {}
+
+    def folder_id(self, path: str) -> str | None:
+        with suppress(NotFound):
+            return str(self._client.workspace.get_status(path).object_id)
+        return None
+
+    def grants(self, kind: str, id_: str) -> Grants:
+        """Those on the object itself, without the inherited ones."""
+        entries = self._client.permissions.get(kind, id_).as_dict().get("access_control_list", ())
+        return {
+            f"{key}:{entry[key]}": permission["permission_level"]
+            for entry in entries
+            for key in PRINCIPALS
+            for permission in entry.get("all_permissions", ())
+            if key in entry and not permission.get("inherited")
+        }
+
+    def set_grants(self, kind: str, id_: str, grants: Grants) -> None:
+        levels = ((*principal.split(":", 1), level) for principal, level in grants.items())
+        entries = ({key: name, "permission_level": level} for key, name, level in levels)
+        wanted = [iam.AccessControlRequest.from_dict(entry) for entry in entries]
+        self._client.permissions.set(kind, id_, access_control_list=wanted)
 
     def create(self, kind: str, body: Document) -> str:
         if kind == "jobs":

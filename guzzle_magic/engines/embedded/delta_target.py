@@ -14,6 +14,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 
 from guzzle_magic.engines import delta_history
 from guzzle_magic.engines.embedded import file_writes, library_writes
+from guzzle_magic.engines.embedded.connection import as_table
 from guzzle_magic.engines.embedded.flushing import flush
 from guzzle_magic.engines.embedded.snapshot import Snapshot, no_rows, reshaped
 from guzzle_magic.errors import DataError, UnsupportedSql, WriteConflict
@@ -31,6 +32,7 @@ from guzzle_magic.plugins.targets import (
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.translation.scopes import Query
+from guzzle_magic.sql.translation.values import fail, identifier
 from guzzle_magic.sql.types import Schema
 
 if TYPE_CHECKING:
@@ -75,7 +77,7 @@ class DeltaTarget:
     def prepare(self, change: Change) -> Iterator[Prepared]:
         writes = self._writes()
         with ExitStack() as uncommitted:
-            with self._explaining():
+            with self.explaining():
                 prepare = writes.prepare_merge if isinstance(change, Merge) else writes.prepare_write
                 prepared = uncommitted.enter_context(prepare(self, change))
             yield replace(prepared, commit=partial(self._commit, prepared))
@@ -117,6 +119,19 @@ class DeltaTarget:
         shape = (self.schema[: len(stored.schema)], self.partition_by) if stored else None
         return stored is not None and shape != (stored.schema, stored.partition_by)
 
+    def checked(self, rows: Query) -> Query:
+        """The rows, failing where a NOT NULL field inside a struct is NULL. As on Spark, a NULL struct fails too."""
+        paths = self.snapshot.required_fields if self.snapshot else []
+        if not (paths := [path for path in paths if _has_field(rows.schema, path)]):
+            return rows
+        places = {column.name: f"c{number}" for number, column in enumerate(rows.schema)}
+        checks = (
+            f"WHEN {'.'.join([places[path[0]], *map(identifier, path[1:])])} IS NULL"
+            f" THEN {fail('The column ' + '.'.join(path) + ' cannot be NULL.')}"
+            for path in paths
+        )
+        return Query(f"SELECT * FROM {as_table(rows)} WHERE CASE {' '.join(checks)} ELSE true END", rows.schema)
+
     def commit_properties(self, stamp: Stamp | None) -> CommitProperties:
         # deltalake's retries would put a stale append on top of another writer's commit.
         if stamp is None:
@@ -138,7 +153,7 @@ class DeltaTarget:
         return file_writes if is_plain and not self.needs_rewriting else library_writes
 
     def _commit(self, prepared: Prepared, stamp: Stamp | None) -> Counts:
-        with self._explaining():
+        with self.explaining():
             counts = prepared.commit(stamp)
         handle = (
             self.snapshot.handle if self.snapshot else DeltaTable(self.path, None, dict(self.location.storage_options))
@@ -148,21 +163,24 @@ class DeltaTarget:
         return counts
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def explaining(self) -> Iterator[None]:
+        """Turns the errors of deltalake's operations into ours."""
         try:
             yield
         except (DeltaError, OSError) as error:
-            if isinstance(error, CommitFailedError) or self._has_moved_on():
+            if (self.snapshot is None or isinstance(error, CommitFailedError)) and self._has_moved_on():
                 raise WriteConflict(where=self.name) from error
-            raise DataError(f"The table cannot be written: {error}", where=self.name) from error
+            cure = "Append to it, or set its delta.appendOnly to false." if "append-only" in str(error) else ""
+            raise DataError(f"The table cannot be written: {error}", where=self.name, cure=cure) from error
 
     def _has_moved_on(self) -> bool:
-        return self.snapshot is None and Snapshot.open(self.location) is not None
+        """A commit also fails where it breaks one of the table's rules, and then the table is as it was read."""
+        return _state_of(Snapshot.open(self.location)) != self.state
 
     def _adopt(self, snapshot: Snapshot | None) -> None:
         self.snapshot = snapshot
         self._copies = {}
-        self.state = TableState(str(snapshot.handle.metadata().id), snapshot.handle.version()) if snapshot else None
+        self.state = _state_of(snapshot)
         self.schema = snapshot.schema if snapshot else ()
         self.partition_by = snapshot.partition_by if snapshot else ()
 
@@ -170,3 +188,12 @@ class DeltaTarget:
         if self.snapshot is None or self.snapshot.handle.version() <= after_version:
             return []
         return list(self.snapshot.handle.history(self.snapshot.handle.version() - after_version))
+
+
+def _state_of(snapshot: Snapshot | None) -> TableState | None:
+    return TableState(str(snapshot.handle.metadata().id), snapshot.handle.version()) if snapshot else None
+
+
+def _has_field(schema: Schema, path: Sequence[str]) -> bool:
+    column = next((column for column in schema if column.name == path[0]), None)
+    return column is not None and (len(path) == 1 or _has_field(column.type.children, path[1:]))

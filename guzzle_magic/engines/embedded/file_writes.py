@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 @contextmanager
 def prepare_write(target: DeltaTarget, write: Write) -> Iterator[Prepared]:
     with DataFiles(target.engine.connection, target.path, target.partition_by) as files:
-        inserted = files.write(Query(target.engine.query_of(write.rows).sql, target.schema))
+        inserted = files.write(target.checked(Query(target.engine.query_of(write.rows).sql, target.schema)))
         removed, deleted = _delete(target, files, write.replacing) if write.replacing else ([], 0)
         yield Prepared(partial(_swap, target, files, removed, Counts(inserted, 0, deleted)), lambda: not inserted)
 
@@ -62,7 +62,7 @@ def prepare_merge(target: DeltaTarget, merge: Merge) -> Iterator[Prepared]:
             " = (gone.file << 40) + gone.row"
         )
     with DataFiles(connection, target.path, target.partition_by) as files:
-        files.write(Query(new_rows, target.schema))
+        files.write(target.checked(Query(new_rows, target.schema)))
         yield Prepared(partial(_swap, target, files, removed, changes.counts))
 
 

@@ -12,6 +12,7 @@ from deltalake import Schema, write_deltalake
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
 from guzzle_magic.engines.embedded.connection import as_table, named, positional
+from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
 from guzzle_magic.sql.arrow import arrow_schema
@@ -69,6 +70,8 @@ def _merging(target: DeltaTarget, merge: Merge) -> Callable[[Stamp | None], Coun
         )
         return partial(_write_all, target, Query(rows, schema), changes.counts, overwrite=True)
 
+    if target.snapshot.required_fields:  # deltalake's merge cannot cast to such a struct.
+        raise UnsupportedSql(f"this change to {target.name}, which has NOT NULL fields inside a struct")
     # deltalake has no row ids, so a row is matched by all its old values. Equal rows change alike.
     action = f"if({changes.does('insert')}, 'insert', if({changes.does('update')}, 'update', 'delete'))"
     source = (
@@ -110,7 +113,7 @@ def _write_all(target: DeltaTarget, rows: Query, counts: Counts, stamp: Stamp | 
         if (target.schema, target.partition_by) != (snapshot.schema, snapshot.partition_by):
             options["schema_mode"] = "overwrite" if overwrite else "merge"
     schema = arrow_schema(target.schema)
-    with target.engine.connection.reader(named(rows)) as reader:
+    with target.engine.connection.reader(named(target.checked(rows))) as reader:
         # pyarrow 15, which Databricks 16.4 has, can cast only a table.
         batches = (part for batch in reader for part in pa.Table.from_batches([batch]).cast(schema).to_batches())
         write_deltalake(

@@ -40,7 +40,8 @@ _WRITABLE_BY_DELTALAKE = _TRANSPARENT_TO_WRITERS | {
     "v2Checkpoint",
     "variantType",
 }
-_RULES_FOR_WRITERS = re.compile(r"delta\.(constraints\.|invariants|generationExpression|identity)")
+_RULES_FOR_WRITERS = re.compile(r"delta\.(constraints\.|invariants)")
+_COMPUTED_BY_WRITERS = ("delta.generationExpression", "delta.identity.")
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Snapshot:
                 type_ = replace(type_, max_length=int(bounded[1]))
             return Column(field.name, type_, field.nullable)
 
-        return tuple(map(column, pa.schema(self.handle.schema().to_arrow())))
+        return tuple(map(column, self._fields))
 
     @cached_property
     def partition_by(self) -> tuple[str, ...]:
@@ -131,7 +132,25 @@ class Snapshot:
             and not _RULES_FOR_WRITERS.search(json.dumps(list(properties)) + self.handle.schema().to_json())
         )
 
+    @cached_property
+    def required_fields(self) -> list[tuple[str, ...]]:
+        """The path of each NOT NULL field inside a struct. Delta has no such rule inside arrays and maps."""
+
+        def below(field: pa.Field, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+            for child in field.type if pa.types.is_struct(field.type) else ():
+                yield from [(*path, child.name)] * (not child.nullable)
+                yield from below(child, (*path, child.name))
+
+        return [path for field in self._fields for path in below(field, (field.name,))]
+
+    @cached_property
+    def _fields(self) -> pa.Schema:
+        return pa.schema(self.handle.schema().to_arrow())
+
     def refuse_if_unwritable(self) -> None:
+        for field in self._fields:
+            if any(key.decode().startswith(_COMPUTED_BY_WRITERS) for key in field.metadata or ()):
+                raise UnsupportedSql(f"writes to {self.location}, whose column {field.name} is generated")
         if lacking := sorted(set(self.handle.protocol().writer_features or ()) - _WRITABLE_BY_DELTALAKE):
             raise UnsupportedSql(f"writes to {self.location}, which uses Delta's {' and '.join(lacking)}")
 

@@ -26,7 +26,7 @@ from guzzle_magic.plugins.targets import (
 )
 from guzzle_magic.sql.growth import as_grown, grown, new_fields
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
-from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.quoting import quote, quote_all
 from guzzle_magic.sql.reach import Reach, within
 from guzzle_magic.sql.types import Column, Schema, find, struct
 
@@ -69,8 +69,13 @@ class SparkDeltaTarget:
         """Spark writes and commits in one statement. Rows that a load checks first are already staged."""
         if isinstance(change, Merge):
             return nullcontext(Prepared(partial(self._merge, change)))
-        is_empty = partial(self._engine.compute, change.rows, lambda frame: frame.isEmpty())
-        return nullcontext(Prepared(partial(self._write, change.rows, change.replacing), is_empty))
+        rows = change.rows
+        if change.unfilled and self.state and (self.schema, self.partition_by) == self._stored:
+            # Delta gives a column that is left out its generated value, its next identity, its default, or NULL.
+            filled = quote_all(name for name in rows.names if name not in change.unfilled)
+            rows = self._engine.view(f"SELECT {filled} FROM {rows}")
+        is_empty = partial(self._engine.compute, rows, lambda frame: frame.isEmpty())
+        return nullcontext(Prepared(partial(self._write, rows, change.replacing), is_empty))
 
     def landed(self, stamp: Stamp, after_version: int) -> int | None:
         return delta_history.version_of(stamp, self._history(after_version))
@@ -142,13 +147,21 @@ class SparkDeltaTarget:
         if is_new and any(_NEEDS_MAPPING.search(column.name) for column in self.schema):
             options = options | {_MAPPING: "name"}
         if is_new and location.path is None:
-            self._engine.collect(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(map(quote, location.parts[:-1]))}")
+            self._create_schema()
 
         def save(frame: Any) -> None:
             writer = frame.write.format("delta").mode(mode).options(**options).partitionBy(*self.partition_by)
             writer.save(location.path) if location.path else writer.saveAsTable(self._sql_name)
 
         self._engine.compute(rows, save)
+
+    def _create_schema(self) -> None:
+        """Looks first, since Unity Catalog wants the right to create one even for IF NOT EXISTS."""
+        name = ".".join(map(quote, self._location.parts[:-1]))
+        with self._engine.explaining():
+            exists = self._engine.spark.catalog.databaseExists(name)
+        if not exists:
+            self._engine.collect(f"CREATE SCHEMA IF NOT EXISTS {name}")
 
     def _reshape(self) -> None:
         """Brings an existing table to the defined shape, in a commit that changes no row."""

@@ -154,12 +154,12 @@ class SchemaSection(Model):
 
     @property
     def strategy(self) -> str:
-        return self.schema_derivation_strategy.removesuffix("_without_validation")
+        named = self.schema_derivation_strategy.removesuffix("_without_validation")
+        # Guzzle's editor writes `schema` even where no column is listed, and the job then loads them all.
+        return "source" if named == "schema" and not self.columns else named
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         keys = [column_key(column.name) for column in self.columns]
         for number, key in enumerate(keys):
             if key in keys[:number]:
                 yield ("columns", number), f"The column '{self.columns[number].name}' is listed twice."
-        if self.strategy == "schema" and not self.columns:
-            yield ("schema_derivation_strategy",), "This strategy loads only the listed columns, and none is listed."

@@ -63,6 +63,11 @@ class Database(Datastore):
     def address(self, table: str) -> str:
         return f"{self.server.address}/{TableName.parse(table)}".lower()
 
+    def lineage_name(self, table: str) -> tuple[str, str]:
+        from guzzle_connectors.datastores.database.lineage_names import lineage_name
+
+        return lineage_name(self.server.url, TableName.parse(table).parts)
+
     def table(self, engine: Engine, name: str) -> Target:
         from guzzle_connectors.datastores.database.target import DatabaseTarget
 

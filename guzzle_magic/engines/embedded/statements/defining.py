@@ -10,7 +10,7 @@ from deltalake import DeltaTable, Schema
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-from guzzle_magic.engines.embedded.statements.tables import Step, Tables, explaining
+from guzzle_magic.engines.embedded.statements.tables import Step, Tables
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import Write, commit_change
@@ -47,7 +47,7 @@ def create(tables: Tables, node: exp.Create) -> Step:
             if node.args.get("exists"):
                 return
             raise SqlError(f"The table {target.name} already exists.", cure="Add IF NOT EXISTS.")
-        with explaining(target):
+        with target.explaining():
             if rows:
                 _fill(target, rows, partition_by, node)
             else:

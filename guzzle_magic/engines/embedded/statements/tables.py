@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from deltalake.exceptions import CommitFailedError, DeltaError
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-from guzzle_magic.errors import DataError, SqlError, WriteConflict, nearest
+from guzzle_magic.errors import SqlError, nearest
 from guzzle_magic.plugins.engines import Catalog, Relation
 from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.parsing import TableName
@@ -54,14 +52,3 @@ def partition_column_of(target: DeltaTarget, name: str) -> Column:
     if (column := column_of(target, name)).name not in target.partition_by:
         raise SqlError(f"{target.name} is not partitioned by '{name}'.")
     return column
-
-
-@contextmanager
-def explaining(target: DeltaTarget) -> Iterator[None]:
-    """For deltalake's own operations."""
-    try:
-        yield
-    except CommitFailedError:
-        raise WriteConflict(where=target.name) from None
-    except (DeltaError, OSError) as error:
-        raise DataError(f"The table cannot be changed: {error}", where=target.name) from None

@@ -14,7 +14,7 @@ from sqlglot import exp
 
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.statements.defining import check_names, delta_schema
-from guzzle_magic.engines.embedded.statements.tables import Step, Tables, column_of, explaining, partition_column_of
+from guzzle_magic.engines.embedded.statements.tables import Step, Tables, column_of, partition_column_of
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.arrow import arrow_schema
@@ -45,7 +45,7 @@ def prepare(tables: Tables, statement: Upkeep) -> Step:
         target.snapshot.refuse_if_deltalake_cannot_remove()
 
     def run() -> None:
-        with explaining(target):
+        with target.explaining():
             _ACTIONS[statement.action](target, handle, **statement.options)
 
     return run
