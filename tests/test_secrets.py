@@ -309,7 +309,7 @@ def test_a_password_typed_into_the_password_box_is_refused_and_not_echoed(databa
         box.value = password
         assert box.value == "" and "the secret itself" in ui.field("Password").text
         assert_clean(ui.text)
-    ui.click("Save")
+    assert "Nothing was done" in ui.click("Save").text
     assert_clean(widget_state() + path.read_text())
 
 

@@ -18,7 +18,7 @@ _WANTED = {"env": "the name of an environment variable", "secret": "a Databricks
 class SecretControl:
     """A password can look like a name. So a name is taken at once only if this kernel has such a variable."""
 
-    def __init__(self, slot: Slot, complain: Callable[[str], object]) -> None:
+    def __init__(self, slot: Slot, complain: Callable[..., object]) -> None:
         self._slot, self._complain, self._unconfirmed = slot, complain, ""
         value = str(slot.get() or "")
         reference = re.fullmatch(r"\$\{(?:(env|secret):([^{}]*)|'([^{}'\\]*)')\}", value)
@@ -36,6 +36,7 @@ class SecretControl:
         source, name = self._source.value, self._name.value.strip()
         self._name.placeholder = _EXAMPLES[source]
         look.show(self._confirm, False)
+        self._complain("")
         if not name:
             self._slot.set(self._other)
         elif source == _PLAIN:
@@ -50,9 +51,10 @@ class SecretControl:
         if is_well_formed(f"{source}:{name}"):
             self._unconfirmed = name
             look.show(self._confirm)
-            self._complain("Nothing of that name is set here. If you typed the secret itself, type its name instead.")
+            why = "Nothing of that name is set here. If you typed the secret itself, type its name instead."
         else:
-            self._complain(f"That was not taken. Type {_WANTED[source]}, and not the secret itself.")
+            why = f"That was not taken. Type {_WANTED[source]}, and not the secret itself."
+        self._complain(why, is_unreadable=True)
 
     def _use_unconfirmed(self) -> None:
         self._show(self._unconfirmed)
