@@ -207,11 +207,13 @@ def _delta_table(name: str, spark: Any) -> Any:
             where=name,
             cure="Give the table's path, or add --endpoint for a table of this home.",
         )
-    import pyarrow as pa
+    import duckdb
 
     from guzzle_magic.engines.embedded.snapshot import Snapshot
     from guzzle_magic.plugins.targets import TableLocation
 
     if (snapshot := Snapshot.open(TableLocation((name,), location))) is None:
         raise InputNotFound("There is no such file or Delta table.", where=name)
-    return pa.RecordBatchReader.from_stream(snapshot.handle.scan()).read_all()
+    # deltalake gives string views, which pyarrow 15 cannot read. DuckDB turns them into plain strings.
+    with duckdb.connect() as connection:
+        return connection.from_arrow(snapshot.handle.scan()).to_arrow_table()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pydantic import Field, create_model
+from pydantic import ConfigDict, Field, create_model
 
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.browsing import Id
@@ -22,6 +22,7 @@ class _Comparing(WithParameters):
 
 
 class _DiffOptions(_Comparing):
+    model_config = ConfigDict(populate_by_name=False)  # Or Pydantic 2.8 fails on a field named `from`.
     positional = ("table",)
 
     table: TableText | None = Field(None, description="A Delta table. With `run`, by default the job's target.")

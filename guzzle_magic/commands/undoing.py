@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import BeforeValidator, ConfigDict, Field, create_model
 
 from guzzle_magic.commands.base import Confirmable, WithParameters, command
 from guzzle_magic.commands.browsing import Id, WrittenDate
@@ -29,6 +29,7 @@ def undo(session: Session, arguments: UndoArguments) -> Result:
 
 
 class _ReplayOptions(Confirmable, WithParameters):
+    model_config = ConfigDict(populate_by_name=False)  # Or Pydantic 2.8 fails on a field named `from`.
     positional = ("context",)
 
     context: tuple[str, ...] = Field((), description="The context's values. COLUMN=VALUE works too.")
