@@ -21,11 +21,11 @@ def parse_url(text: str, username: str | None, password: str | None) -> URL:
         raise ConfigError(
             "The endpoint's url is not a database URL.", cure="Write it as postgresql://host:5432/shop."
         ) from None
-    if "@" in f"{url.host}{url.database}" and url.password is not None:
-        # The rest of the password would be sent out as a host's name.
-        raise ConfigError("The endpoint's url has an @ in its password.", cure="Write it as %40, or set `password`.")
     url = url.set(_DRIVERS.get(url.drivername), username, password)
     conceal(url.password or "")
+    if url.password is not None and "@" in f"{url.host}{'' if password else url.database}":
+        # The rest of the password would be sent out as a host's name.
+        raise ConfigError("The endpoint's url has an @ in its password.", cure="Write it as %40, or set `password`.")
     return url
 
 
