@@ -40,11 +40,11 @@ emulators: .venv-emulators/.installed
 	.venv-emulators/bin/python -m pip install --quiet --no-deps --requirement $<
 	touch $@
 
-# The base install, beside the versions that a Databricks compute ships and will not upgrade.
+# The base install, beside the versions that a Databricks compute ships and will not upgrade. Publishing needs more.
 databricks:
 	$(PYTHON) -m venv .venv-$(PINS)
 	.venv-$(PINS)/bin/python -m pip install --quiet --requirement tests/databricks_pins/$(PINS).txt --editable . pytest
-	.venv-$(PINS)/bin/pytest -q -m "not (spark or postgres or browser)" $(PINNED_TESTS)
+	.venv-$(PINS)/bin/pytest -q -m "not (spark or postgres or browser)" -k "not is_published" $(PINNED_TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -19,8 +19,10 @@ from guzzle_magic import GuzzleError, redaction
 from guzzle_magic.config.secret_fields import Secret, masked
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.registry import DATASTORES
+from support.batches import group
 from support.bundles import write_scheduled_home
 from support.forms import open_ui
+from support.lab import Forms, notebook
 
 PRINTABLE = [chr(code) for code in range(32, 127)]
 # However a password is cut, quoted or encoded on its way, one of its two ends gives it away.
@@ -224,6 +226,27 @@ def test_an_environments_values_are_not_copied_into_the_history(home):
     assert home.rows() == [(0,)]
 
 
+def test_nor_are_they_by_a_group_that_hands_them_on(home):
+    home.conf("instance/environments/live", {"custom_parameters": {"db_pass": HEAD}})
+    home.processing("append", sql="SELECT length('${word}') AS n")
+    group(home, "G", [{"job": {"job_parameters": {"word": "${db_pass}", "n": n}}} for n in "12"])
+    assert_clean(output(home, "run", "job_group", "G"))
+    assert home.rows() == [(5,), (5,)]
+    assert_clean_files(home.root / ".guzzle")
+
+
+def test_undo_touches_no_other_table_when_the_environment_has_changed(home):
+    home.conf(f"{ENDPOINTS}/lake", {"technology": "delta", "path": "data/lake", "database": "${db}"})
+    home.processing("append", sql="SELECT 1 AS n")
+    runs = []
+    for database in ("other", "shop"):
+        home.conf("instance/environments/live", {"custom_parameters": {"db": database}})
+        runs += [home.run().run.job_instance_id for _ in range(2)]
+    with pytest.raises(GuzzleError, match="now leads to data/lake/shop/out"):
+        home.guzzle.command("undo", str(runs[1]), "--yes")
+    assert home.rows() == [(1,), (1,)]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("password", [EVERY_CHARACTER, *(f"{HEAD}{sign}{TAIL}" for sign in "/@?#:% '\\")])
 def test_no_command_shows_stores_or_exports_a_secret(home, tmp_path, password):
@@ -359,8 +382,26 @@ def test_a_saved_notebook_holds_no_secret(home):
         *("%guzzle git diff", "%guzzle validate", "%guzzle run job call", "%guzzle browse bare", "%guzzle runs"),
         opening.format(list(files)).replace("\n        ", "\n"),
     ]
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    NotebookClient(notebook, allow_errors=True, resources={"metadata": {"path": home.root}}).execute()
-    assert [part.output_type for part in notebook.cells[-1].outputs] == ["display_data"] * len(files)
-    assert "<hidden-1>" in json.dumps(notebook.metadata.widgets)
-    assert_clean(nbformat.writes(notebook))
+    saved = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    NotebookClient(saved, allow_errors=True, resources={"metadata": {"path": home.root}}).execute()
+    assert [part.output_type for part in saved.cells[-1].outputs] == ["display_data"] * len(files)
+    assert "<hidden-1>" in json.dumps(saved.metadata.widgets)
+    assert_clean(nbformat.writes(saved))
+
+
+@pytest.mark.browser
+def test_passwords_typed_in_jupyterlab_are_not_saved_with_the_notebook(home):
+    path = home.conf(f"{ENDPOINTS}/a", {"technology": "database", "url": "sqlite:///a.db", "password": "${env:OLD}"})
+    with notebook(home.root, "%load_ext guzzle_magic\n%guzzle ui connections") as (page, _):
+        forms = Forms(page)
+        forms.type(forms.field("URL"), f"postgresql://etl:{EVERY_CHARACTER}@{CLOSED}/shop")
+        forms.click("Save")
+        forms.sees("Saved")
+        for password, told in ((EVERY_CHARACTER, "That was not taken"), (HEAD + TAIL, "Nothing of that name")):
+            forms.type(forms.field("Password").last, password)
+            forms.sees(told)
+        with page.expect_response(lambda answer: answer.request.method == "PUT" and "forms.ipynb" in answer.url):
+            page.keyboard.press("Control+s")
+    saved = (home.root / "forms.ipynb").read_text()
+    assert "${env:PASSWORD}" in saved
+    assert_clean(saved + path.read_text())
