@@ -1,6 +1,5 @@
 import json
 from datetime import date
-from decimal import Decimal
 from textwrap import dedent
 
 import ipywidgets as w
@@ -48,12 +47,12 @@ def widget_state():
 def test_from_a_csv_file_to_a_loaded_table(home):
     home.file("Orders [1] 2024.csv", "id,Order Day,amount\n1,2024-03-01,1.50\n2,2024-03-02,-1\n")
     ui = open_ui(home, "jobs").set("Look in", "inbox").set("File or table", "Orders [1] 2024.csv")
-    assert "amount: decimal(18,2)" in ui.text
+    assert "amount: double" in ui.text
     ui.click("Use these columns").card("Schema").cell(2, "Validate SQL").value = "@ >= 0"
     assert "preview: nothing was written" in ui.click("Preview").text
     assert not home.path("orders").exists()
     ui.click("Save").click("Run…").click("Run")
-    assert home.rows(table="orders") == [(1, date(2024, 3, 1), Decimal("1.50"))]
+    assert home.rows(table="orders") == [(1, date(2024, 3, 1), 1.5)]
     assert "Rejects of load_orders" in ui.click("Open in Monitor").text
 
 
