@@ -18,7 +18,7 @@ test: lint
 	$(BIN)/pytest -p support.programs --numprocesses 2 --dist loadfile --durations 15
 
 quick: $(VENV)/.dev
-	$(BIN)/pytest -q --numprocesses 2 -m "not (slow or spark or postgres or browser)"
+	$(BIN)/pytest -q --numprocesses 2 -m "not (slow or spark or postgres or mariadb or browser)"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

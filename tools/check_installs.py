@@ -41,7 +41,10 @@ TRIALS = {
     ),
     "lab": Trial("widgets/test_browser.py", helpers="playwright"),
     "spark": Trial("behaviour/test_sources.py", "watermark"),
+    "mysql": Trial("sources/test_databases.py sources/test_mariadb.py", "mariadb and not spark"),
     "postgres": Trial("sources/test_databases.py repository/test_stores.py", "postgres and not spark"),
+    "sqlserver": Trial("sources/test_sqlserver_and_oracle.py"),
+    "oracle": Trial("sources/test_sqlserver_and_oracle.py"),
     "formats": Trial("formats/test_xml.py formats/test_binary.py formats/test_excel.py"),
     "cloud": Trial("sources/test_object_stores.py", "not spark", helpers="moto[s3] flask flask-cors"),
     "governance": Trial(

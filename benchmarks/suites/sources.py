@@ -1,4 +1,4 @@
-"""Each format against its library used bare, at two sizes, and PostgreSQL against dlt and COPY.
+"""Each format against its library used bare, at two sizes, and databases against dlt and their own speed.
 
 A bare contender reads with the same library, casts in DuckDB and writes with deltalake, and checks
 nothing. Each of our loads is the first in its home, and so also makes the repository. JSON is
@@ -15,6 +15,8 @@ from pathlib import Path
 from benchmarks.contenders import expect_rows, scratch
 from benchmarks.measuring import Comparison, measure, measure_in_turns
 from benchmarks.orders import TYPES, write_home, write_orders
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))  # For its database servers.
 
 SCALE = float(os.environ.get("SCALE", 1))
 USUAL_ROWS = {"excel": 20_000, "xml": 40_000, "avro": 50_000, "json": 100_000}
@@ -50,12 +52,13 @@ def compare(work):
         yield Comparison(f"{format_}, peak memory", large.peak_gb, "the usual size", small.peak_gb, unit="GB")
     if os.environ.get("ONLY", "") in "postgresql":
         yield from _postgres(work, int(DATABASE_ROWS * SCALE))
+    if os.environ.get("ONLY", "") in "mariadb":
+        yield from _mariadb(work, int(DATABASE_ROWS * SCALE))
 
 
 def _postgres(work, rows):
     import psycopg
 
-    sys.path.append(str(Path(__file__).parents[2] / "tests"))
     from support.stores import postgres_server
 
     file, name = write_orders(work / "orders.csv", rows), f"{rows:,} rows of PostgreSQL to Delta"
@@ -74,6 +77,33 @@ def _postgres(work, rows):
         fastest = min(theirs, key=theirs.get)
         yield Comparison(name, ours, f"dlt with {fastest}", theirs[fastest], 2)
         yield Comparison(name, ours, "COPY, kept nowhere", measure(bare_copy, server.url()).seconds)
+
+
+def _mariadb(work, rows):
+    from support.stores import mariadb_server
+
+    name, types = f"{rows:,} rows of MariaDB to Delta", {"string": "varchar(20)", "timestamp": "datetime"}
+    columns = ", ".join(f"{column} {types.get(type_, type_)}" for column, type_ in TYPES.items())
+    with mariadb_server("--innodb-buffer-pool-size=2G") as server:
+
+        def filled(count):
+            url, file = server.new_database(), write_orders(work / "orders.csv", count)
+            load = f"LOAD DATA LOCAL INFILE '{file}' INTO TABLE orders FIELDS TERMINATED BY ',' IGNORE 1 LINES"
+            server.execute(f"CREATE TABLE orders ({columns}, PRIMARY KEY (id)); {load}", url.rpartition("/")[2])
+            return url, file, count
+
+        table = filled(rows)
+        ours, connectorx = measure_in_turns((guzzle_table, *table), (dlt_table, *table, "connectorx"), repeats=5)
+        theirs = {"connectorx": connectorx, "pyarrow": measure(dlt_table, *table, "pyarrow", repeats=1)}
+        fastest = min(theirs, key=lambda backend: theirs[backend].seconds)
+        yield Comparison(name, ours.seconds, f"dlt with {fastest}", theirs[fastest].seconds, 2)
+        yield Comparison(name, ours.seconds, "connectorx, kept nowhere", measure(bare_mariadb, table[0]).seconds)
+        memory = "MariaDB, peak memory"
+        yield Comparison(memory, ours.peak_gb, f"dlt with {fastest}", theirs[fastest].peak_gb, unit="GB")
+        large = measure(guzzle_table, *filled(4 * rows), repeats=1).peak_gb
+        yield Comparison(
+            f"{memory} at four times the rows", large, "the usual size", ours.peak_gb, at_most=1.5, unit="GB"
+        )
 
 
 def _guzzle(file, rows, source, endpoint=None, *, is_used=False):
@@ -117,11 +147,13 @@ def dlt_table(url, file, rows, backend):
     import dlt
     from dlt.sources.sql_database import sql_table
 
+    with_driver = url.replace("postgresql:", "postgresql+psycopg:").replace("mysql:", "mysql+pymysql:")
+
     def run(folder):
         lake = dlt.destinations.filesystem(str(folder / "lake"))
         pipeline = dlt.pipeline("orders", pipelines_dir=str(folder / "state"), destination=lake, dataset_name="shop")
         options = {"backend_kwargs": {"conn": url}} if backend == "connectorx" else {}
-        source = sql_table(url.replace("postgresql:", "postgresql+psycopg:"), "orders", backend=backend, **options)
+        source = sql_table(with_driver, "orders", backend=backend, **options)
         pipeline.run(source, table_format="delta")
 
     while True:
@@ -142,6 +174,13 @@ def bare_copy(url):
 
     while True:
         yield run
+
+
+def bare_mariadb(url):
+    import connectorx
+
+    while True:
+        yield lambda: sum(map(len, connectorx.read_sql(url, "SELECT * FROM orders", return_type="arrow_stream")))
 
 
 def bare_file(format_, file, rows):

@@ -14,7 +14,7 @@ from guzzle_magic.errors import DataError, GuzzleError, listing, nearest
 from guzzle_magic.jobs.base import Dataset, SqlText
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TableProperties, TableText, TargetSection
-from guzzle_magic.plugins.datastores import ParallelRead
+from guzzle_magic.plugins.datastores import ParallelRead, without_invalid_rows
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.parsing import tables_in
@@ -74,6 +74,11 @@ class RelationProperties(TableProperties):
         return [name for name in names if column_key(name) in included]
 
     def read(self, context: RunContext, endpoint: str) -> Relation:
+        return without_invalid_rows(context.engine, self.read_all(context, endpoint))
+
+    def read_all(self, context: RunContext, endpoint: str) -> Relation:
+        """With any invalid rows, which have a PROBLEM."""
+
         def choose(names: list[str]) -> list[str]:
             lowered = [name.lower() for name in names]
             if repeated := sorted({name for name in lowered if lowered.count(name) > 1}):

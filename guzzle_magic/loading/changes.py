@@ -22,6 +22,6 @@ def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_a
     needs_all = marks_absent or values.has(Framework.SEQUENCE) or target.state is None
     reach = () if needs_all else reach_of(engine, shape, source)
     if shape.section.operation is not Operation.SCD2:
-        return replace(plan_merge(values, source, target, marks_absent=marks_absent), reach=reach)
+        return replace(plan_merge(values, source, target, marks_absent=marks_absent), reach=reach, keys=shape.keys)
     table = engine.view(f"SELECT * FROM {target.rows(reach)} t WHERE {within(reach, 't')}")
-    return replace(plan_scd2(values, source, target, table, marks_absent=marks_absent), reach=reach)
+    return replace(plan_scd2(values, source, target, table, marks_absent=marks_absent), reach=reach, keys=shape.keys)

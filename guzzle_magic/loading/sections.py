@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any, Literal
@@ -20,8 +21,8 @@ from pydantic import (
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, PathText, Script, Sql, checked
 from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
-from guzzle_magic.sql.parsing import TableName, parse_type
-from guzzle_magic.sql.quoting import literal
+from guzzle_magic.sql.parsing import parse_type
+from guzzle_magic.sql.quoting import literal, name_parts, table_text
 from guzzle_magic.sql.scripts import keeps_rows
 
 
@@ -34,6 +35,13 @@ def _once_resolved(check: Any) -> AfterValidator:
     return AfterValidator(validate)
 
 
+def _in_spark_sql(table: str) -> str:
+    """`Order Lines` and `[dbo].[orders]` are respelled. A name that Spark reads stays as it was written."""
+    if "${" in table or re.fullmatch(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}", table):
+        return table
+    return table_text(checked(name_parts)(table))
+
+
 def _known_format(name: str) -> str:
     checked(FORMATS.load)(name)
     return name
@@ -41,7 +49,7 @@ def _known_format(name: str) -> str:
 
 FormatName = Annotated[str, AnyCase, AfterValidator(_known_format)]
 TypeName = Annotated[str, _once_resolved(parse_type)]
-TableText = Annotated[str, _once_resolved(TableName.parse)]
+TableText = Annotated[str, AfterValidator(_in_spark_sql)]
 
 
 def _format_options(properties: Any, info: ValidationInfo) -> Any:

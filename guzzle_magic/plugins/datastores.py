@@ -10,8 +10,8 @@ from pydantic import Field
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.settings import File
-from guzzle_magic.errors import ConfigError
-from guzzle_magic.plugins.engines import Engine, Relation
+from guzzle_magic.errors import ConfigError, DataError
+from guzzle_magic.plugins.engines import PROBLEM, Engine, Relation, fetch
 from guzzle_magic.plugins.formats import Format, OpenedFile, SourceFile
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import literal, quote, quote_all
@@ -55,6 +55,11 @@ class Datastore(File):
         """How parameters are escaped in the SQL that is sent here."""
         return "spark"
 
+    @property
+    def reader_version(self) -> int:
+        """Rises when a release reads the same stored values as other values, which watermarks have to know."""
+        return 0
+
     def database_name(self) -> str:
         """The value of `${endpoint.NAME}`."""
         raise self._cannot("has no database")
@@ -73,7 +78,7 @@ class Datastore(File):
         raise self._cannot("is not a web service")
 
     def table_names(self, engine: Engine) -> list[str]:
-        """The tables that need no database in their name."""
+        """The tables that it lists, as a job would name them."""
         raise self._cannot("holds no tables")
 
     def address(self, table: str) -> str:
@@ -98,7 +103,10 @@ class Datastore(File):
         choose: Callable[[list[str]], list[str]],
         parallel: ParallelRead | None = None,
     ) -> Relation:
-        """The chosen columns of a query. `table` is given where the query has just that table's columns."""
+        """The chosen columns of a query, and PROBLEM and RECORD if some rows are invalid.
+
+        `table` is given where the query is `SELECT * FROM {table}` and perhaps a WHERE clause.
+        """
         rows = self.query(engine, sql)
         chosen = choose(rows.names)
         return rows if chosen == rows.names else engine.view(f"SELECT {quote_all(chosen)} FROM {rows}")
@@ -110,6 +118,10 @@ class Datastore(File):
         """A condition that holds for every row whose column has reached the value, and perhaps for others."""
         return f"{quote(column)} >= {literal(value)}"
 
+    def watermark_text(self, engine: Engine, value: object) -> str:
+        """What `@1` stands for, in quotes, in a job's own watermark filter."""
+        return str(value)
+
     def execute(self, engine: Engine, statement: str) -> Relation | None:
         raise self._cannot("runs no SQL")
 
@@ -118,3 +130,11 @@ class Datastore(File):
 
     def _cannot(self, what: str) -> ConfigError:
         return ConfigError(f"An endpoint of technology '{self.technology}' {what}.", cure="Name another endpoint.")
+
+
+def without_invalid_rows(engine: Engine, rows: Relation) -> Relation:
+    """For the readers that have no reject table: an invalid row fails them."""
+    if PROBLEM.name in rows.names:
+        ((problem,),) = fetch(engine, f"SELECT min({PROBLEM.name}) FROM {rows}")
+        raise DataError(f"The source has an invalid row: {problem}.", cure="Replace the value in a query.")
+    return rows

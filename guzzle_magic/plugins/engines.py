@@ -99,6 +99,7 @@ class Engine(Protocol):
     """One run's session. Only `cancel` may be called from a second thread."""
 
     name: str
+    timezone: str
 
     def view(self, query: str, catalog: Catalog | None = None) -> Relation:
         """Names a query without running it. It may read earlier relations and the catalog's tables."""

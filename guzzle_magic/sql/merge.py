@@ -57,6 +57,8 @@ class Merge:
     """Where the tables that the conditions' subqueries name are found."""
     reach: Reach = ()
     """Takes in every target row that can match or change. A target may skip the others."""
+    keys: Sequence[str] = ()
+    """The columns that `on` compares, for a target that would index them."""
     unfilled: Collection[str] = ()
     """The columns for which new rows bring no value. They get NULL, or the target's default."""
 

@@ -9,6 +9,8 @@ from decimal import Decimal
 
 from guzzle_magic.errors import SqlError
 
+_NAME_PART = r"""`(?:[^`]|``)+`|"(?:[^"]|"")+"|\[(?:[^\]]|\]\])+\]|[^\s.`"\[/\\;][^.`"/\\;]*"""
+
 
 def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
@@ -19,9 +21,16 @@ def quote_all(names: Iterable[str]) -> str:
 
 
 def name_parts(table: str) -> tuple[str, ...]:
-    if not re.fullmatch(r"(?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2}", table):
-        raise SqlError(f"'{table}' is not a table name.", cure="Use letters, digits and '_', as in shop.orders.")
-    return tuple(part.strip("`") for part in re.findall(r"`[^`]+`|\w+", table))
+    """A part may be quoted as in any database. It need be only if it has a dot, a slash, a semicolon or quotes."""
+    if not re.fullmatch(rf"(?:{_NAME_PART})(?:\.(?:{_NAME_PART})){{0,2}}", table):
+        raise SqlError(f"'{table}' is not a table name.", cure="Write it as shop.orders, with odd parts in backticks.")
+    parts = re.findall(_NAME_PART, table)
+    return tuple(part[1:-1].replace(part[-1] * 2, part[-1]) if part[0] in '`"[' else part.strip() for part in parts)
+
+
+def table_text(parts: Iterable[str]) -> str:
+    """A table's name for Spark SQL, quoted only where it must be."""
+    return ".".join(part if re.fullmatch(r"\w+", part) else quote(part) for part in parts)
 
 
 def with_suffix(table: str, suffix: str) -> str:

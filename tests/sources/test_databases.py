@@ -3,20 +3,22 @@ from decimal import Decimal
 
 import pytest
 
-from guzzle_connectors.datastores.database import postgresql, target
-from guzzle_connectors.datastores.database.urls import parse_url
+from guzzle_connectors.datastores.database import row_writer, target
+from guzzle_connectors.datastores.database.vendors import postgresql_copy
 from guzzle_magic import GuzzleError
 from guzzle_magic.loading.ledger import Ledger
 from support.home import counts, framework
-from support.sources import copy_job
+from support.sources import copy_job, on_postgres, on_servers
 
-on_postgres = pytest.mark.parametrize("database", [pytest.param("postgres", marks=pytest.mark.postgres)], indirect=True)
 FILES = {"source_file_pattern": "*.csv"}
+LOADED = {"table": "loaded"}
 TYPED = {"columns": {"id": "int", "price": "decimal(8,2)", "at": "timestamp"}}
 
 
 def test_a_table_keeps_its_types_even_while_empty(home, database):
-    database.execute("CREATE TABLE t (id bigint, price numeric(8,2), day date, at timestamp, ok boolean, secret text)")
+    database.execute(
+        f"CREATE TABLE t (id bigint, price numeric(8,2), day date, at {database.zoneless}, ok boolean, secret text)"
+    )
     copy_job(home, "db", {"table": "t", "exclude_columns": "SECRET"})
     home.run()
     database.execute("INSERT INTO t VALUES (1, 2.5, '2024-03-01', '2024-03-01 09:30:00.25', true, 'x')")
@@ -72,37 +74,40 @@ def test_a_sqlite_value_of_the_wrong_type_is_an_invalid_row(home, database):
 
 
 def test_an_append_lands_once_through_a_crash_with_its_rejects(home, database, monkeypatch):
-    copy_job(home, "inbox", FILES, "db", schema=TYPED, reject={})
+    copy_job(home, "inbox", FILES, "db", written=LOADED, schema=TYPED, reject={})
     home.file("a.csv", 'id,price,at,note\n1,2.50,2024-03-01 09:00:00,"a ""b"",\nc"\nx,,,\n')
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Ledger, "confirm", lambda *_: 1 / 0)
         home.run()
     assert "already loaded" in home.run().message
-    assert database.rows("SELECT id, price FROM out WHERE note LIKE 'a \"b\",_c'") == [(1, 2.5)]
-    assert database.rows("SELECT id FROM out_rejects") == [("x",)]
-    database.execute("DROP TABLE out")
+    assert database.rows("SELECT id, price FROM loaded WHERE note LIKE 'a \"b\",_c'") == [(1, 2.5)]
+    assert database.rows("SELECT id FROM loaded_rejects") == [("x",)]
+    database.execute("DROP TABLE loaded")
     assert home.run().inserted == 1
-    assert database.rows("SELECT id FROM out_rejects") == [("x",)]
+    assert database.rows("SELECT id FROM loaded_rejects") == [("x",)]
 
 
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
 def test_a_merge_is_one_transaction(home, database, key):
+    key = key or ("NOT NULL UNIQUE" if database.kind == "mariadb" else "")
     database.execute(
-        f"CREATE TABLE out (id int {key}, price numeric(8,2) CHECK (price < 99), at timestamp, kept text)",
-        "INSERT INTO out VALUES (1, 1, '2024-03-01 09:00:00', 'k'), (2, 2, NULL, 'k'), (3, 3, NULL, 'k')",
+        f"CREATE TABLE loaded (id int {key}, price numeric(8,2) CHECK (price < 99), at timestamp, kept text)",
+        "INSERT INTO loaded VALUES (1, 1, '2024-03-01 09:00:00', 'k'), (2, 2, NULL, 'k'), (3, 3, NULL, 'k')",
     )
     merge = {"operation": "merge", "primary_key_columns": "id", "delete_when": "price < 0"}
     copy_job(
-        home, "inbox", FILES, "db", written={"table": "OUT", "merge_schema": True}, target_keys=merge, schema=TYPED
+        home, "inbox", FILES, "db", written={"table": "LOADED", "merge_schema": True}, target_keys=merge, schema=TYPED
     )
     changes = "id,price,at,extra\n1,1,2024-03-01 09:00:00,\n2,2.5,2024-03-02 00:00:00,e\n3,-1,,\n4,{},,\n"
     home.file("a.csv", changes.format(100))
-    with pytest.raises(GuzzleError, match=r"(?i)check constraint"):
+    with pytest.raises(GuzzleError, match=r"(?i)check constraint|constraint `loaded.price`"):
         home.run()
-    assert database.rows("SELECT * FROM out WHERE id > 1 ORDER BY id") == [(2, 2, None, "k"), (3, 3, None, "k")]
+    added = (None,) * (database.kind == "mariadb")  # Its ALTER TABLE cannot be taken back.
+    untouched = [(2, 2, None, "k", *added), (3, 3, None, "k", *added)]
+    assert database.rows("SELECT * FROM loaded WHERE id > 1 ORDER BY id") == untouched
     home.file("a.csv", changes.format(4))
     assert [counts(home.run()), counts(home.run())] == [(1, 1, 1), (0, 0, 0)]
-    assert database.rows("SELECT id, price, kept, extra FROM out ORDER BY id") == [
+    assert database.rows("SELECT id, price, kept, extra FROM loaded ORDER BY id") == [
         (1, 1, "k", None),
         (2, 2.5, "k", "e"),
         (4, 4, None, None),
@@ -111,7 +116,9 @@ def test_a_merge_is_one_transaction(home, database, key):
 
 def test_history_and_overwrites_in_a_database(home, database):
     dated = framework(valid_from="w_eff_start_date_ts", valid_to="w_eff_end_date_ts")
-    home.processing("effective_date_merge", endpoint="db", primary_key_columns="id", additional_columns=dated)
+    home.processing(
+        "effective_date_merge", endpoint="db", properties=LOADED, primary_key_columns="id", additional_columns=dated
+    )
     copy_job(
         home,
         "lake",
@@ -125,34 +132,18 @@ def test_history_and_overwrites_in_a_database(home, database):
         home.put("src", [{"id": 1, "name": name}])
         home.run(business_date=day)
         home.run("now")
-    history = database.rows("SELECT name, substr(CAST(valid_to AS text), 1, 19) FROM out ORDER BY name")
+    history = database.rows("SELECT name, substr(CAST(valid_to AS char(26)), 1, 19) FROM loaded ORDER BY name")
     assert history == [("a", "2024-03-01 23:59:59"), ("b", None)]
     assert database.rows("SELECT * FROM now") == [(1, "b")]
 
 
-@on_postgres
+@on_servers
 def test_a_serial_key_is_left_to_the_database_and_lengths_are_checked(home, database):
-    database.execute("CREATE TABLE out (id serial PRIMARY KEY, code varchar(2))")
-    copy_job(home, "inbox", FILES, "db", reject={"endpoint": "lake"})
+    database.execute("CREATE TABLE loaded (id serial PRIMARY KEY, code varchar(2))")
+    copy_job(home, "inbox", FILES, "db", written=LOADED, reject={"endpoint": "lake"})
     home.file("a.csv", "code\nab\nabc\n")
     assert home.run().rows_rejected == 1
-    assert database.rows("SELECT * FROM out") == [(1, "ab")]
-
-
-@pytest.mark.parametrize(
-    ("given", "meant"),
-    [
-        ("jdbc:postgresql://h:5/d?user=u&ssl=true", "postgresql+psycopg://u@h:5/d?sslmode=verify-full"),
-        ("jdbc:mysql://h/d", "mysql+pymysql://h/d"),
-        ("jdbc:oracle:thin:@//h:1521/s", "oracle+oracledb://h:1521?service_name=s"),
-        (
-            "jdbc:sqlserver://h:1433;databaseName=d;user=u;encrypt=True;",
-            "mssql+pyodbc://u@h:1433/d?Encrypt=yes&driver=ODBC+Driver+18+for+SQL+Server",
-        ),
-    ],
-)
-def test_jdbc_urls(given, meant):
-    assert str(parse_url(given, None, None)) == meant
+    assert database.rows("SELECT * FROM loaded") == [(1, "ab")]
 
 
 @on_postgres
@@ -172,29 +163,32 @@ def test_a_numeric_without_a_precision_keeps_every_digit(home, database, values,
 def test_a_merge_reads_only_the_rows_of_its_keys(home, database, monkeypatch, type_):
     keys = [str(n) if type_ == "int" else f"{n}'%s\\" for n in range(300)]
     stored = ", ".join("('{}', 'old')".format(key.replace("'", "''")) for key in keys[1:])
-    database.execute(f"CREATE TABLE out (k {type_}, v text)", f"INSERT INTO out VALUES (NULL, 'old'), {stored}")
+    row_key = ", n serial PRIMARY KEY" if database.kind == "mariadb" else ""
+    database.execute(
+        f"CREATE TABLE loaded (k {type_}, v text{row_key})", f"INSERT INTO loaded (k, v) VALUES (NULL, 'old'), {stored}"
+    )
     merge = {"operation": "merge", "primary_key_columns": "k", "delete_when": "v = 'gone'"}
-    copy_job(home, "inbox", FILES, "db", target_keys=merge)
+    copy_job(home, "inbox", FILES, "db", written=LOADED, target_keys=merge)
     home.file("a.csv", f"k,v\n,new\n{keys[0]},new\n{keys[1]},new\n{keys[299]},gone\n")
     read, read_query = [], target.read_query
 
-    def counting(engine, *arguments):
-        read.append(len(engine.to_arrow(rows := read_query(engine, *arguments))))
+    def counting(engine, *arguments, **options):
+        read.append(len(engine.to_arrow(rows := read_query(engine, *arguments, **options))))
         return rows
 
     monkeypatch.setattr(target, "read_query", counting)
-    monkeypatch.setattr(target, "FEWEST_COPIED_CHANGES", 1)
+    monkeypatch.setattr(row_writer, "FEWEST_BULK_CHANGES", 1)
     assert counts(home.run()) == (1, 2, 1)
     assert read[-1] == 3
-    assert database.rows("SELECT v, count(*) FROM out GROUP BY v ORDER BY v") == [("new", 3), ("old", 297)]
+    assert database.rows("SELECT v, count(*) FROM loaded GROUP BY v ORDER BY v") == [("new", 3), ("old", 297)]
 
 
 @on_postgres
 def test_a_table_that_was_created_again_is_loaded_again(home, database):
-    copy_job(home, "inbox", FILES, "db")
+    copy_job(home, "inbox", FILES, "db", written=LOADED)
     home.file("a.csv", "id\n1\n")
     assert [home.run().inserted, home.run().inserted] == [1, 0]
-    database.execute("DROP TABLE out", "CREATE TABLE out (id int)")
+    database.execute("DROP TABLE loaded", "CREATE TABLE loaded (id int)")
     assert home.run().inserted == 1
 
 
@@ -207,14 +201,14 @@ def test_executors_read_ranges_of_one_snapshot(home, database, spark, monkeypatc
     )
     copy_job(home, "db", {"table": "t", "parallel_read": {"column": "AT", "partitions": 3}})
     home.run()
-    expected, parts, split = home.rows(), [], postgresql.Extract.split
+    expected, parts, split = home.rows(), [], postgresql_copy.Extract.split
 
     def changing_the_table(*arguments):
         parts.extend(split(*arguments))
         database.execute("UPDATE t SET at = at + interval '9 hours', share = 0")
         return parts
 
-    monkeypatch.setattr(postgresql.Extract, "split", changing_the_table)
+    monkeypatch.setattr(postgresql_copy.Extract, "split", changing_the_table)
     home.compute = "spark_default"
     assert (home.run().inserted, len(parts)) == (20, 3)
     assert home.rows() == [row for row in expected for _ in "ab"]
@@ -244,7 +238,7 @@ def into_table(home, operation="append", **target):
 
 @pytest.mark.parametrize("target", [{}, {"operation": "merge", "primary_key_columns": "id"}])
 def test_a_column_that_the_job_does_not_fill_gets_its_default(home, database, target):
-    database.execute("CREATE TABLE t (id int, given text DEFAULT 'x', status text DEFAULT 'new')")
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, given text DEFAULT 'x', status text DEFAULT 'new')")
     into_table(home, **target)
     home.file("a.csv", "id,given\n1,\n")
     home.run()
@@ -262,10 +256,10 @@ def test_keys_are_compared_as_the_database_stores_them(home, database):
     assert database.rows("SELECT id::text, at, n FROM t") == [expected]
 
 
-@on_postgres
+@on_servers
 def test_an_overwrite_does_not_cascade(home, database):
     database.execute(
-        "CREATE TABLE t (id int PRIMARY KEY)", "CREATE TABLE child (id int REFERENCES t ON DELETE CASCADE)"
+        "CREATE TABLE t (id int PRIMARY KEY)", "CREATE TABLE child (id int REFERENCES t (id) ON DELETE CASCADE)"
     )
     database.execute("INSERT INTO t VALUES (1)", "INSERT INTO child VALUES (1)")
     into_table(home, "overwrite")

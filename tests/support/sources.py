@@ -4,8 +4,19 @@ import io
 import shlex
 import zipfile
 
+import pytest
+
 from guzzle_magic.commands.calling import Line, call
 from guzzle_magic.jobs.session import Session
+
+
+def on(*servers):
+    """Runs a test's `database` on these alone."""
+    chosen = [pytest.param(name, marks=[] if name == "sqlite" else getattr(pytest.mark, name)) for name in servers]
+    return pytest.mark.parametrize("database", chosen, indirect=True)
+
+
+on_postgres, on_mariadb, on_servers = on("postgres"), on("mariadb"), on("postgres", "mariadb")
 
 
 def command(home, line):

@@ -1,10 +1,12 @@
-"""A real PostgreSQL server on a loopback port, and the settings that put a home's repository on each store."""
+"""Real PostgreSQL and MariaDB servers on loopback, and the settings that put a home's repository on each store."""
 
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
+import zoneinfo
 from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import count
@@ -64,6 +66,63 @@ def postgres_server():
         server = Postgres(Path(found[0]).resolve().parent, folder)
         server.start()
         try:
+            yield server
+        finally:
+            server.stop()
+
+
+class MariaDb:
+    """Like Debian's, it knows no time zone by name until `learn_zone`."""
+
+    def __init__(self, program, folder, options):
+        self._folder, self.port = folder, reserved_port()
+        usual = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=16M"]
+        usual += ["--user=root"] * (os.geteuid() == 0)
+        install = ["mariadb-install-db", *usual, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        subprocess.run(install, check=True, capture_output=True)
+        usual += [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={folder}/socket"]
+        usual += [f"--log-error={folder}/log", "--innodb-flush-log-at-trx-commit=0", "--max-allowed-packet=64M"]
+        self._process = subprocess.Popen([program, *usual, *options], stderr=subprocess.DEVNULL)
+
+    def wait(self):
+        while True:
+            try:
+                return self.execute("SELECT 1")
+            except RuntimeError:
+                assert self._process.poll() is None, Path(self._folder, "log").read_text()
+                time.sleep(0.05)
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    def new_database(self):
+        name = f"home_{next(_numbers)}"
+        self.execute(f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
+        return f"mysql://root@127.0.0.1:{self.port}/{name}"
+
+    def learn_zone(self, name):
+        file = next(path for folder in zoneinfo.TZPATH if (path := Path(folder, name)).exists())
+        made = subprocess.run(["mariadb-tzinfo-to-sql", file, name], check=True, capture_output=True, text=True)
+        self.execute(made.stdout, "mysql")
+
+    def execute(self, sql, database=None):
+        client = ["mariadb", "--no-defaults", "--host=127.0.0.1", f"--port={self.port}", "--user=root"]
+        done = subprocess.run(
+            [*client, "--local-infile", *filter(None, [database])], input=sql, text=True, capture_output=True
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+
+
+@contextmanager
+def mariadb_server(*options):
+    program = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
+    require(program and find_spec("pymysql"), "MariaDB", "MariaDB's server programs")
+    with tempfile.TemporaryDirectory(prefix="guzzle-mariadb-") as folder:
+        server = MariaDb(program, folder, options)
+        try:
+            server.wait()
             yield server
         finally:
             server.stop()

@@ -28,7 +28,7 @@ class EmbeddedEngine:
     name = "embedded"
 
     def __init__(self, timezone: str) -> None:
-        self.connection = Connection(timezone)
+        self.connection, self.timezone = Connection(timezone), timezone
         self._queries: dict[str, Query] = {}
         self._file_streams: dict[str, FileBatches] = {}
         self._sieves: list[Sieve] = []

@@ -34,7 +34,7 @@ class SparkEngine:
     name = "spark"
 
     def __init__(self, spark: Any, timezone: str) -> None:
-        self.spark, self._timezone = spark, timezone
+        self.spark, self.timezone = spark, timezone
         self._id = f"_guzzle_{uuid.uuid4().hex[:12]}"
         self._views: dict[str, Callable[[], Any]] = {}
         self._frames: dict[str, Any] = {}
@@ -61,7 +61,7 @@ class SparkEngine:
 
     def to_arrow(self, rows: Relation) -> pa.Table:
         columns = self.compute(rows, lambda frame: _all_nullable(frame).toArrow()).columns
-        local = pa.timestamp("us", self._timezone)
+        local = pa.timestamp("us", self.timezone)
         zoned = [c.cast(local) if pa.types.is_timestamp(c.type) and c.type.tz else c for c in columns]
         return pa.Table.from_arrays(zoned, names=rows.names)
 

@@ -98,7 +98,7 @@ class CursorSource:
             "exclude_columns": [n for n in properties.exclude_columns if column_key(n) not in map(column_key, cursors)],
         }
         notes = list(self._context.report.notes)
-        rows = properties.model_copy(update=changes).read(self._context, self._job.source.endpoint)
+        rows = properties.model_copy(update=changes).read_all(self._context, self._job.source.endpoint)
         self._context.report.notes[:] = notes  # What is wrong with the column lists is said once, later.
         return self._engine.stage(rows)
 
@@ -134,7 +134,10 @@ class CursorSource:
             for text, c in zip(texts, found, strict=True)
         ]
         if self._options.filter:
-            given = [text if start is None else str(start) for text, start in zip(texts, starts, strict=True)]
+            given = [
+                text if start is None else self._store.watermark_text(self._engine, start)
+                for text, start in zip(texts, starts, strict=True)
+            ]
             return self._own_condition(self._options.filter, given)
         if None in starts:
             return None

@@ -76,6 +76,8 @@ class Mark:
     """The digests of the tables and conditions that the job has read under it, the latest last."""
     floors: Mapping[str, str] = field(default_factory=dict, repr=False)
     """For a column whose value lies in an hour that the clocks repeat: from where `seen` counts the rows."""
+    reader_version: int = field(default=0, repr=False)
+    """The source endpoint's at the time."""
 
 
 def stored_marks(ledger: Ledger) -> dict[str, Mark]:

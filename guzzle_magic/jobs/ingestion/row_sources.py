@@ -22,7 +22,7 @@ def open_rows(job: IngestionJob, destination: Destination) -> Intake | None:
         return open_service(job, destination, properties)
     else:
         # A load that takes no notice of a watermark also makes the stored one untrue.
-        rows, state, attempt = properties.read(context, job.source.endpoint), {}, attempt_of(job, context)
+        rows, state, attempt = properties.read_all(context, job.source.endpoint), {}, attempt_of(job, context)
     lacking = (column for column in READ_COLUMNS if column.name not in rows.names)
     origin = "".join(f", CAST({0 if c == FILE else 'NULL'} AS {c.type}) AS {c.name}" for c in lacking)
     return Intake(

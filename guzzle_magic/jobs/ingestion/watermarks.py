@@ -30,7 +30,7 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.quoting import any_of, literal, quote, quote_all
-from guzzle_magic.sql.types import find
+from guzzle_magic.sql.types import TIMESTAMP, find
 
 MOST_FINGERPRINTS = 1_000_000
 MOST_DAYS_AHEAD = 366
@@ -52,6 +52,7 @@ class Watermarks:
         self._context, self._engine = destination.context, destination.context.engine
         self._source = CursorSource(job, destination)
         self._marks, self._key = stored_marks(destination.ledger), self._options.key(self._context.parameters)
+        self._reader_version = self._context.datastore(job.source.endpoint).reader_version
         self._cursor_keys = [column_key(column.name) for column in self._options.watermarking_columns]
         # A service's records change their shape from call to call, so only their keys can be fingerprinted.
         self._rereads = self._options.lookback or (self._source.is_service and job.target.operation.needs_keys)
@@ -64,6 +65,8 @@ class Watermarks:
         if mark.selections and mark.selections[-1] != self._source.selection and not self._source.is_service:
             self._refuse_passing_over_rows(rows, mark)
         cursors = self._source.cursors(rows, mark)
+        if mark.selections and mark.reader_version != self._reader_version:
+            self._refuse_outdated(rows, cursors, mark)
         if mark.values and not self._options.filter:
             rows = self._engine.view(f"SELECT * FROM {rows} WHERE {self._source.reached(cursors)}")
         advanced = self._advanced(rows, cursors, mark)
@@ -132,6 +135,19 @@ class Watermarks:
                 f" with `state set {name} COLUMN=VALUE`, or load everything after `state reset {name} --yes`.",
             )
 
+    def _refuse_outdated(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> None:
+        """For a mark of an earlier release, if that read an instant as a local time or a row at the edge otherwise."""
+        instants = (mark.values.get(cursor.key) for cursor in cursors if cursor.type == TIMESTAMP)
+        lacks_zone = any(text and not datetime.fromisoformat(text).tzinfo for text in instants)
+        edge = set(mark.seen or ()) if self._job.full_target.only_adds else set()
+        if lacks_zone or (edge and not edge <= set(self._fingerprints(rows, list(mark.fingerprinted), cursors))):
+            values = " ".join(f"{key}='{text}'" for key, text in mark.values.items())
+            raise DataError(
+                "The watermark was stored by a release that read this database's values otherwise. Nothing was loaded.",
+                cure=f"Confirm it with `state set {self._context.run.name} {values}`. A time there is in the"
+                " database server's zone: add its offset, unless that is the environment's too.",
+            )
+
     def _advanced(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> Mark:
         highest = ", ".join(f"greatest(max({c.sql}), CAST({literal(c.stored)} AS {c.type}))" for c in cursors)
         ((without_value, met_again, *tops),) = fetch(
@@ -172,7 +188,7 @@ class Watermarks:
         earlier = [selection for selection in mark.selections if selection != self._source.selection]
         selections = [*earlier, self._source.selection][-MOST_SELECTIONS:]
         floors = {cursor.key: str(cursor.floor) for cursor in moved if cursor.floor != cursor.stored}
-        return Mark(values, kept, names, self._cursor_keys, selections, floors)
+        return Mark(values, kept, names, self._cursor_keys, selections, floors, self._reader_version)
 
     def _fingerprints(self, rows: Relation, names: list[str], cursors: list[Cursor]) -> Counter[str]:
         prints = f"SELECT {fingerprint(rows, names)} FROM {rows} WHERE {at_edge(cursors)} LIMIT {MOST_FINGERPRINTS + 1}"

@@ -5,19 +5,24 @@ from __future__ import annotations
 import sqlalchemy as sa
 from sqlalchemy.exc import IntegrityError
 
+from guzzle_connectors.datastores.database.vendors.base import Vendor
 from guzzle_magic.errors import WriteConflict
 from guzzle_magic.plugins.targets import Stamp, TableState
+
+
+def _text(length: int) -> sa.String:
+    return sa.String(length).with_variant(sa.NVARCHAR(length), "mssql", "oracle")
+
 
 LEDGER = sa.Table(
     "guzzle_ledger",
     sa.MetaData(),
-    sa.Column("table_name", sa.String(255), primary_key=True),
+    sa.Column("table_name", _text(255), primary_key=True),
     sa.Column("version", sa.BigInteger, primary_key=True, autoincrement=False),
-    sa.Column("table_id", sa.String(300), nullable=False),
-    sa.Column("writer", sa.String(500)),
+    sa.Column("table_id", _text(300), nullable=False),
+    sa.Column("writer", _text(500)),
     sa.Column("load_id", sa.BigInteger),
 )
-_CREATION_LOCK = 0x6775_7A7A
 
 
 def latest(connection: sa.Connection, table: str) -> TableState:
@@ -42,14 +47,14 @@ def _stamps(connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> d
     return {version: Stamp(text.partition("\n")[0], id_, text.partition("\n")[2]) for version, text, id_ in rows}
 
 
+def create(connection: sa.Connection, vendor: Vendor) -> None:
+    """If it is missing. Two jobs may both find it so."""
+    if not _exists(connection):
+        vendor.create_ledger(connection, LEDGER)
+
+
 def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp | None) -> None:
     """Takes the next version, which only one of two writers can."""
-    if not _exists(connection):
-        if connection.dialect.name == "postgresql":  # Two jobs may both find it missing.
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_CREATION_LOCK)))
-            connection.execute(sa.schema.CreateTable(LEDGER, if_not_exists=True))
-        else:
-            LEDGER.create(connection)
     row = {"table_name": table, "version": state.version, "table_id": state.id}
     if stamp:  # The stage is the writer's second line.
         row |= {"writer": f"{stamp.writer}\n{stamp.stage}".rstrip("\n"), "load_id": stamp.load_id}
@@ -60,4 +65,6 @@ def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp
 
 
 def _exists(connection: sa.Connection) -> bool:
-    return sa.inspect(connection).has_table(LEDGER.name)
+    """A MySQL URL may name no database, and so no place for it."""
+    is_nowhere = connection.dialect.name in ("mysql", "mariadb") and connection.dialect.default_schema_name is None
+    return not is_nowhere and sa.inspect(connection).has_table(LEDGER.name)

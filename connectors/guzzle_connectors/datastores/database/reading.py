@@ -2,141 +2,101 @@
 
 from __future__ import annotations
 
-import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from datetime import date, datetime
-from decimal import Decimal
-from typing import Any
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 
-import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
 
-from guzzle_connectors.datastores.database import postgresql
-from guzzle_connectors.datastores.database.column_types import spark_type_of
+from guzzle_connectors.datastores.database.catalog import Catalog
 from guzzle_connectors.datastores.database.exact_numbers import with_exact_numbers
-from guzzle_connectors.datastores.database.server import Server, reflect
+from guzzle_connectors.datastores.database.rows import Choose, Columns, Rows
+from guzzle_connectors.datastores.database.server import Server
+from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, first_line, run
 from guzzle_connectors.formats.numbering import numbered
-from guzzle_connectors.loose_values import as_text
 from guzzle_connectors.spool import Spool
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import DataError, SqlError, nearest
 from guzzle_magic.plugins.datastores import Cluster, ParallelRead
-from guzzle_magic.plugins.engines import Engine, FileInput, FileRead, Relation, fetch
+from guzzle_magic.plugins.engines import PROBLEM, RECORD, Engine, FileInput, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import OpenedFile, SourceFile
-from guzzle_magic.sql import types
-from guzzle_magic.sql.arrow import arrow_type, spark_type
+from guzzle_magic.sql.arrow import spark_type
 from guzzle_magic.sql.parsing import TableName
-from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.quoting import quote, table_text
 from guzzle_magic.sql.translation.coercion import holding_both
-from guzzle_magic.sql.types import VOID, Column, Schema, Type
-
-BATCH_ROWS = 50_000
-_ARROW_TAKES = (int, float, str, bytes, bool, Decimal, date, datetime)
-
-Columns = Sequence[pa.Array]
+from guzzle_magic.sql.types import VOID, Column
 
 
 def read_query(
-    engine: Engine,
-    server: Server,
-    sql: str,
-    table: TableName | None,
-    choose: Callable[[list[str]], list[str]],
-    parallel: ParallelRead | None = None,
+    engine: Engine, server: Server, sql: str, choose: Choose = list, table: TableName | None = None
 ) -> Relation:
-    if server.is_missing:
-        raise DataError("The database file does not exist.", where=server.address, cure="Check the endpoint's url.")
-    sql = sql.strip().rstrip(";")
-    with server.connection() as connection:
-        if server.is_psycopg:
-            return _copied(engine, server, postgresql.Extract(connection, server, sql, choose), parallel)
-        stored = reflect(connection, table) if table else None
-        declared = {} if stored is None else {c.name: spark_type_of(c.type, server.kind) for c in stored.columns}
-        result = connection.execution_options(stream_results=True, no_parameters=True).exec_driver_sql(sql)
-        names = list(result.keys())
-        return _from_rows(engine, server, names, result.partitions(BATCH_ROWS), choose(names), declared)
+    """`table` is given, as the catalog spells it, where the query's columns are that table's."""
+    with _reading(engine, server) as connection:
+        return _offered(engine, server, server.vendor.select(connection, sql.strip().rstrip(";"), table, choose))
+
+
+def read_table(
+    engine: Engine, server: Server, name: TableName, where: str, choose: Choose, parallel: ParallelRead | None
+) -> Relation:
+    """`where` is a WHERE clause, or empty."""
+    with _reading(engine, server) as connection:
+        table = _resolved(connection, server, name)
+        sql = f"SELECT * FROM {server.vendor.table_sql(table)} {where}".strip().rstrip(";")
+        rows = server.vendor.select(connection, sql, table, lambda names: choose([n for n in names if n != ROW_KEY]))
+        if parallel and rows.split and isinstance(engine, Cluster):
+            gathered = engine.gather(rows.schema, rows.split(parallel))
+            return with_exact_numbers(engine, gathered, rows.unbounded_numbers)
+        return _offered(engine, server, rows)
 
 
 def run_script(engine: Engine, server: Server, script: str) -> Relation | None:
-    """The rows of the last statement, if it has any."""
-    with server.connection() as connection:
-        if server.kind != "sqlite":
-            connection.execution_options(isolation_level="AUTOCOMMIT")
-        with closing(connection.connection.cursor()) as cursor:
-            for statement in _sqlite_statements(script) if server.kind == "sqlite" else [script]:
+    """The rows of the last statement that gives any."""
+    vendor, last = server.vendor, None
+    with server.connection(engine.timezone) as connection:
+        with closing(vendor.script_cursor(connection, script)) as cursor:
+            for statement in vendor.statements(script):
                 cursor.execute(statement)
-            while server.is_psycopg and cursor.nextset():
-                pass
-            if not cursor.description:
-                return None
-            names = [column[0] for column in cursor.description]
-            return _from_rows(engine, server, names, iter(lambda: list(cursor.fetchmany(BATCH_ROWS)), []), names, {})
+                for rows in vendor.results(cursor):
+                    last = replace(rows, chunks=Spool(rows.chunks))
+        return _offered(engine, server, last) if last else None
 
 
-def _copied(engine: Engine, server: Server, extract: postgresql.Extract, parallel: ParallelRead | None) -> Relation:
-    whole = extract.whole
-    if parallel and isinstance(engine, Cluster):
-        rows = engine.gather(whole.schema, extract.split(parallel))
-    else:
-        rows = _offered(engine, server, whole.schema, (batch.columns for batch in whole()))
-    return with_exact_numbers(engine, rows, whole.unbounded_numbers)
-
-
-def _sqlite_statements(script: str) -> Iterator[str]:
-    """Its driver takes one at a time."""
-    statement = ""
-    for piece in script.strip().rstrip(";").split(";"):
-        if sqlite3.complete_statement(statement := f"{statement}{piece};"):
-            yield statement
-            statement = ""
-    if statement:
-        yield statement
-
-
-def _from_rows(
-    engine: Engine,
-    server: Server,
-    names: list[str],
-    chunks: Iterable[Sequence[Any]],
-    chosen: list[str],
-    declared: Mapping[str, Type],
-) -> Relation:
-    def columns(chunk: Sequence[Any]) -> Columns:
-        cells = zip(names, zip(*chunk, strict=True), strict=True)
-        return [_array(values, declared.get(name)) for name, values in cells if name in chosen]
-
-    schema = tuple(Column(name, declared.get(name, VOID)) for name in names if name in chosen)
-    return _offered(engine, server, schema, map(columns, chunks))
-
-
-def _array(values: Sequence[Any], declared: Type | None) -> pa.Array:
-    """In SQLite a declared type is only a wish. Values that do not fit it keep their own, or become text."""
-    array = None
-    if type(next((value for value in values if value is not None), "")) in _ARROW_TAKES:
-        with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-            array = pa.array(values)
-    if array is None:
-        array = pa.array(list(map(as_text, values)), pa.string())
-    if declared and array.type != arrow_type(declared):
-        with suppress(pa.ArrowException):
-            return array.cast(pa.string()).cast(arrow_type(declared))  # Through text, which never rounds.
-    if pa.types.is_decimal(array.type) and array.type.precision <= types.MAX_PRECISION:
-        return array.cast(pa.decimal128(types.MAX_PRECISION, array.type.scale))  # Later rows may be larger.
-    return array
-
-
-def _offered(engine: Engine, server: Server, expected: Schema, chunks: Iterable[Columns]) -> Relation:
-    """A column has the type of its values, or the expected one where it has none."""
-    found = [VOID] * len(expected)
+def _offered(engine: Engine, server: Server, rows: Rows) -> Relation:
+    """A column has its declared type, unless it has none or its values do not fit."""
+    found = [VOID] * len(rows.schema)
 
     def noted(columns: Columns) -> Columns:
         fetch(engine, "SELECT 1")  # Raises if the run has been stopped.
         found[:] = [holding_both(t, spark_type(column.type)) for t, column in zip(found, columns, strict=True)]
         return columns
 
-    spool = Spool(numbered(map(noted, chunks)))
-    schema = tuple(
-        Column(f"c{n}", c.type if t == VOID else t) for n, (c, t) in enumerate(zip(expected, found, strict=True))
-    )
+    spool = Spool(numbered(map(noted, rows.chunks)))
+    typed = list(enumerate(zip(rows.schema, found, strict=True)))
+    schema = tuple(Column(f"c{n}", column.type if type_ == VOID else type_) for n, (column, type_) in typed)
+    kept = [n for n, (column, type_) in typed if column not in (PROBLEM, RECORD) or type_ != VOID]
     source = OpenedFile(SourceFile(server.address, server.address, spool.size, 0, lambda: None), schema, spool.__iter__)
-    rows = engine.read(FileRead([FileInput(source, range(len(schema)))], schema))
-    return engine.view(f"SELECT {', '.join(f'c{n} AS {quote(c.name)}' for n, c in enumerate(expected))} FROM {rows}")
+    read = engine.read(FileRead([FileInput(source, kept)], tuple(schema[n] for n in kept)))
+    named = engine.view(f"SELECT {', '.join(f'c{n} AS {quote(rows.schema[n].name)}' for n in kept)} FROM {read}")
+    return with_exact_numbers(engine, named, rows.unbounded_numbers)
+
+
+def _reading(engine: Engine, server: Server) -> AbstractContextManager[sa.Connection]:
+    if server.is_missing:
+        raise DataError("The database file does not exist.", where=server.address, cure="Check the endpoint's url.")
+    return server.connection(engine.timezone)
+
+
+def _resolved(connection: sa.Connection, server: Server, name: TableName) -> TableName:
+    catalog = Catalog(connection, server.vendor)
+    if found := catalog.find(name):
+        return found
+    # Synonyms, foreign tables and the database's own tables are not listed, and can be read all the same.
+    for guess in dict.fromkeys([name, TableName(tuple(part.lower() for part in name.parts))]):
+        try:
+            run(connection, f"SELECT 1 FROM {server.vendor.table_sql(guess)} WHERE 1 = 0").close()
+            return guess
+        except SQLAlchemyError as error:
+            reason = first_line(error)
+            connection.rollback()
+    known = [table_text(table.parts) for table in catalog.tables()]
+    cure = nearest(table_text(name.parts), known, otherwise="`browse` lists the endpoint's tables.")
+    raise SqlError(f"There is no table {name}: {reason}", where=server.address, cure=cure)

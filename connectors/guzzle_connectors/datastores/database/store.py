@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,10 +13,12 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.secret_fields import Secret
-from guzzle_magic.plugins.datastores import Datastore, ParallelRead
+from guzzle_magic.config.settings import TimeZone
+from guzzle_magic.plugins.datastores import Datastore, ParallelRead, without_invalid_rows
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.parsing import TableName
+from guzzle_magic.sql.quoting import table_text
 
 if TYPE_CHECKING:
     from guzzle_connectors.datastores.database.server import Server
@@ -39,26 +41,32 @@ class Database(Datastore):
     username: str | None = Field(None, description="The user, in place of any that the URL names.")
     password: Secret | None = Field(None, description="The password, as a secret reference.")
     driver: str | None = Field(None, description="Accepted for Guzzle's sake: the URL says which driver to use.")
+    timezone: TimeZone | None = Field(None, description="The zone of its sessions. By default, the environment's.")
 
     @cached_property
     def server(self) -> Server:
         from guzzle_connectors.datastores.database.server import Server
         from guzzle_connectors.datastores.database.urls import parse_url
 
-        return Server(parse_url(self.url, self.username, self.password))
+        return Server(parse_url(self.url, self.username, self.password), self.timezone)
 
     @property
     def dialect(self) -> Dialect:
         kind = re.split(r"[:+]", self.url.removeprefix("jdbc:"))[0]
         return "spark" if kind in _SPEAK_LIKE_SPARK else "backslash" if kind in _ESCAPE_WITH_BACKSLASH else "standard"
 
+    @property
+    def reader_version(self) -> int:
+        return self.server.vendor.reader_version
+
     def database_name(self) -> str:
-        return "main" if self.server.kind == "sqlite" else self.server.url.database or ""
+        return "main" if self.server.url.get_backend_name() == "sqlite" else self.server.url.database or ""
 
     def table_names(self, engine: Engine) -> list[str]:
-        from guzzle_connectors.datastores.database.ledger import LEDGER
-
-        return [name for name in self.server.table_names() if name != LEDGER.name]
+        if self.server.is_missing:
+            return []
+        with self.server.catalog() as catalog:
+            return [table_text(name.parts) for name in catalog.tables()]
 
     def address(self, table: str) -> str:
         return f"{self.server.address}/{TableName.parse(table)}".lower()
@@ -74,7 +82,7 @@ class Database(Datastore):
         return DatabaseTarget(engine, self.server, TableName.parse(name))
 
     def query(self, engine: Engine, sql: str) -> Relation:
-        return self.extract(engine, sql, None, lambda names: names)
+        return without_invalid_rows(engine, self.extract(engine, sql, None, list))
 
     def extract(
         self,
@@ -84,9 +92,12 @@ class Database(Datastore):
         choose: Callable[[list[str]], list[str]],
         parallel: ParallelRead | None = None,
     ) -> Relation:
-        from guzzle_connectors.datastores.database.reading import read_query
+        from guzzle_connectors.datastores.database.reading import read_query, read_table
 
-        return read_query(engine, self.server, sql, TableName.parse(table) if table else None, choose, parallel)
+        if table is None:
+            return read_query(engine, self.server, sql, choose)
+        where = sql.removeprefix(f"SELECT * FROM {table}")
+        return read_table(engine, self.server, TableName.parse(table), where, choose, parallel)
 
     def execute(self, engine: Engine, statement: str) -> Relation | None:
         from guzzle_connectors.datastores.database.reading import run_script
@@ -94,11 +105,12 @@ class Database(Datastore):
         return run_script(engine, self.server, statement)
 
     def quoted(self, name: str) -> str:
-        return self.server.quoted(name)
+        return self.server.vendor.quoted(name)
 
     def at_least(self, column: str, value: object) -> str:
-        if self.server.kind == "sqlite" and isinstance(value, date):
-            # Its times are text, in any ISO spelling and zone, so only the day can be compared.
-            day = value.date() if isinstance(value, datetime) else value
-            return f"{self.quoted(column)} >= '{max(day, date(1, 1, 3)) - timedelta(days=2)}'"
-        return f"{self.quoted(column)} >= {self.server.literal(value)}"
+        return self.server.vendor.at_least(column, value)
+
+    def watermark_text(self, engine: Engine, value: object) -> str:
+        if not isinstance(value, datetime):
+            return str(value)
+        return self.server.vendor.time_text(value, self.timezone or engine.timezone)

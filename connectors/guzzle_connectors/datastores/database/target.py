@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-import pyarrow as pa
 import sqlalchemy as sa
 
-from guzzle_connectors.datastores.database import ledger, narrowing, postgresql
-from guzzle_connectors.datastores.database.column_types import column_of, database_type_of
+from guzzle_connectors.datastores.database import ledger, narrowing
+from guzzle_connectors.datastores.database.catalog import Catalog
 from guzzle_connectors.datastores.database.reading import read_query
-from guzzle_connectors.datastores.database.server import Server, reflect, schema_of
+from guzzle_connectors.datastores.database.row_writer import RowWriter
+from guzzle_connectors.datastores.database.server import Server
+from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, run
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState, Write
@@ -23,10 +23,9 @@ from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.reach import KeyRange, Reach
-from guzzle_magic.sql.types import TIMESTAMP, Schema, find
+from guzzle_magic.sql.types import TIMESTAMP, TIMESTAMP_NTZ, Column, Schema, find
 
-FEWEST_COPIED_CHANGES = 200
-_ROW_ADDRESSES = {"sqlite": ("_rowid_",), "postgresql": ("tableoid", "ctid")}
+_IDENTITY = "_guzzle_identity_"
 
 
 class DatabaseTarget:
@@ -35,7 +34,7 @@ class DatabaseTarget:
     schema: Schema
 
     def __init__(self, engine: Engine, server: Server, name: TableName) -> None:
-        self._engine, self._server, self._name = engine, server, name
+        self._engine, self._server, self._vendor, self._name = engine, server, server.vendor, name
         self.name = str(name).lower()
         self._look()
 
@@ -50,6 +49,8 @@ class DatabaseTarget:
 
     def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
         """The rows wait in the engine, so that the transaction is as short as it can be."""
+        if self._table is not None:
+            self._vendor.refuse_unsafe(self._table)
         if isinstance(change, Merge):
             return nullcontext(Prepared(partial(self._merge, change)))
         rows = self._engine.stage(change.rows)
@@ -76,56 +77,59 @@ class DatabaseTarget:
             merge = Merge.replacing(str(replacing), rows.name, rows.schema)
             return self._merge(replace(merge, unfilled=write.unfilled), stamp)
         with self._committing(stamp) as connection, self._refusing_cascades(connection, bool(replacing)):
-            table = self._shaped(connection)
-            deleted = connection.execute(table.delete()).rowcount if replacing else 0
-            self._insert(connection, table, rows, "true", write.unfilled)
+            writer = self._writer(connection)
+            deleted = writer.delete_all() if replacing else 0
+            writer.insert(rows, "true", write.unfilled)
         return Counts(inserted=inserted, deleted=deleted)
 
     def _merge(self, merge: Merge, stamp: Stamp | None) -> Counts:
         engine, reach = self._engine, [self._listing(key, merge.source) for key in merge.reach]
-        with self._committing(stamp) as connection, self._refusing_cascades(connection, merge.on == "false"):
-            identity = self._lock(connection)
+        identity, keys = self._identity(), merge.keys
+        with self._committing(stamp, keys) as connection, self._refusing_cascades(connection, merge.on == "false"):
+            if self._table is not None:
+                self._vendor.lock(connection, self._name)
             carried = {alias: f"{quote(merge.target_alias)}.{alias}" for alias in identity}
             stored = self._read(identity, reach)
             changes = engine.stage(engine.view(merge.changes(stored.name, self.schema, carried), merge.catalog))
             rows_by_clause = dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM {changes} GROUP BY 1"))
-            table = self._shaped(connection)
+            writer = self._writer(connection, keys)
             # Inserts come last, so that a unique index never meets a row that is about to go or change.
             for number in sorted(
                 rows_by_clause, key=lambda n: ["delete", "update", "insert"].index(merge.clauses[n].action)
             ):
                 clause, condition = merge.clauses[number], f"{CLAUSE} = {number}"
                 if clause.action == "insert":
-                    self._insert(connection, table, changes, condition, merge.unfilled)
+                    writer.insert(changes, condition, merge.unfilled)
                 else:
-                    self._change(connection, table, changes, condition, identity, list(clause.values))
+                    writer.change(changes, condition, identity, list(clause.values))
         return merge.count(rows_by_clause)
 
     def _look(self) -> None:
         self._table: sa.Table | None = None
-        latest, incarnation = TableState("", 0), ""
+        self._stored: Schema = ()
+        latest, incarnation, qualifiers = TableState("", 0), "", self._name.parts[:-1]
         if not self._server.is_missing:
             with self._server.connection() as connection:
-                self._table, latest = reflect(connection, self._name), ledger.latest(connection, self.name)
-                if self._table is not None and self._server.kind == "postgresql":
-                    # It changes when someone else drops the table and creates it again.
-                    oid = sa.text("SELECT CAST(CAST(:name AS regclass) AS oid)")
-                    incarnation = f" {connection.scalar(oid, {'name': self._sql_name(self._table).replace('%%', '%')})}"
-        columns = () if self._table is None else self._table.columns
-        self.schema = self._stored = tuple(column_of(column, self._server.kind) for column in columns)
+                catalog, latest = Catalog(connection, self._vendor), ledger.latest(connection, self.name)
+                self._table, qualifiers = catalog.table(self._name), catalog.qualifiers(self._name)
+                if self._table is not None:
+                    self._name, self._stored = TableName((*qualifiers, self._table.name)), catalog.columns(self._table)
+                    incarnation = self._vendor.incarnation(connection, self._name)
+        if self._table is None:
+            self._name = TableName((*qualifiers, self._name.parts[-1].lower()))
+        self.schema = self._stored
         self.state = None if self._table is None else replace(latest, id=latest.id + incarnation)
         self._next_state = TableState(latest.id if self.state else uuid.uuid4().hex, latest.version + 1)
 
     @contextmanager
     def _refusing_cascades(self, connection: sa.Connection, replaces: bool) -> Iterator[None]:
         """Rows that are deleted only to be written again must not take other tables' rows along."""
-        if not replaces or self._table is None or self._server.kind != "postgresql":
+        if not replaces or self._table is None:
             yield
             return
-        name = self._sql_name(self._table).replace("%%", "%")
-        before = postgresql.changes_to_dependents(connection, name)
+        before = self._vendor.dependent_rows(connection, self._name)
         yield
-        after = postgresql.changes_to_dependents(connection, name)
+        after = self._vendor.dependent_rows(connection, self._name)
         if changed := [table for table, rows in after.items() if rows != before.get(table)]:
             raise DataError(
                 f"Replacing its rows would delete or change those of {listing(changed)}, by a foreign key."
@@ -135,127 +139,91 @@ class DatabaseTarget:
             )
 
     @contextmanager
-    def _committing(self, stamp: Stamp | None) -> Iterator[sa.Connection]:
-        with self._server.transaction() as connection:
+    def _committing(self, stamp: Stamp | None, keys: Sequence[str] = ()) -> Iterator[sa.Connection]:
+        if not self._vendor.has_transactional_ddl:
+            self._change_shape_first(keys)
+        in_utc = not self._vendor.takes_zoned_values and any(c.type == TIMESTAMP for c in self._columns())
+        with self._server.transaction(self._engine.timezone, in_utc=in_utc) as connection:
+            if self._vendor.has_transactional_ddl:
+                ledger.create(connection, self._vendor)
             ledger.claim(connection, self.name, self._next_state, stamp)
             yield connection
         self._look()
 
-    def _lock(self, connection: sa.Connection) -> dict[str, str]:
-        """Keeps other writers out, and gives the columns that identify a row until the commit, by alias."""
-        if (table := self._table) is None:
+    def _change_shape_first(self, keys: Sequence[str]) -> None:
+        """Here CREATE and ALTER commit. After the load's claim, they would record a load that may yet fail."""
+        with self._server.transaction(self._engine.timezone) as connection:
+            ledger.create(connection, self._vendor)
+            if self._table is None:
+                # The new table must not pass for one that was dropped, even if its first load fails.
+                ledger.claim(connection, self.name, self._next_state, None)
+                self._next_state = replace(self._next_state, version=self._next_state.version + 1)
+            self._change_shape(connection, keys)
+
+    def _change_shape(self, connection: sa.Connection, keys: Sequence[str]) -> None:
+        """Creates the table or its new columns."""
+        vendor, added = self._vendor, self.schema[len(self._stored) :]
+        for name in (column.name for column in added if len(column.name.encode()) > vendor.most_name_bytes):
+            what = (
+                f"The column name '{name}' is longer than the {vendor.most_name_bytes} bytes that the database keeps."
+            )
+            raise DataError(what, where=self.name, cure="Rename it with column_mapping.")
+        new = [sa.Column(vendor.identifier(column.name), vendor.database_type(column.type)) for column in added]
+        if self._table is None:
+            vendor.create(connection, vendor.table(self._name, new), keys)
+            return
+        for column in new:
+            definition = f"{vendor.quoted(column.name)} {column.type.compile(vendor.dialect)}"
+            run(connection, f"ALTER TABLE {vendor.table_sql(self._name)} ADD {definition}")
+
+    def _writer(self, connection: sa.Connection, keys: Sequence[str] = ()) -> RowWriter:
+        if self._vendor.has_transactional_ddl:
+            self._change_shape(connection, keys)
+        generated = {
+            column.name
+            for column in (() if self._table is None else self._table.columns)
+            if column.computed is not None or (not column.nullable and (column.server_default or column.primary_key))
+        }
+        return RowWriter(self._engine, connection, self._vendor, self._name, self._columns(), generated)
+
+    def _columns(self) -> Schema:
+        """As the database has them, once the new ones are added."""
+        zoneless = (
+            Column(column.name, TIMESTAMP_NTZ) if column.type == TIMESTAMP else column
+            for column in self.schema[len(self._stored) :]
+        )
+        return self.schema if self._vendor.creates_instants else (*self._stored, *zoneless)
+
+    def _identity(self) -> dict[str, str]:
+        """SQL for what identifies a stored row, by alias."""
+        if self._table is None:
             return {}
-        kind, keys = self._server.kind, [self._server.quoted(column.name) for column in table.primary_key]
-        if kind == "postgresql":
-            connection.exec_driver_sql(f"LOCK TABLE {self._sql_name(table)} IN SHARE ROW EXCLUSIVE MODE")
-        # SQLite's keys may be NULL, or come back in another spelling.
-        has_row_ids = kind == "sqlite" and table.dialect_options["sqlite"]["with_rowid"]
-        if not (names := (keys if not has_row_ids else ()) or _ROW_ADDRESSES.get(kind)):
-            raise DataError("Rows can be changed only in a table with a primary key.", where=self.name, cure="Add one.")
-        return {f"{postgresql.ROW}{number}": name for number, name in enumerate(names)}
+        if not (values := self._vendor.row_identity(self._table)):
+            vendor, cure = self._vendor, "Add one."
+            if definition := vendor.row_key_definition:
+                cure = f"Add one, such as: ALTER TABLE {vendor.table_sql(self._name)} ADD {ROW_KEY} {definition}"
+            raise DataError("Rows can be changed only in a table with a primary key.", where=self.name, cure=cure)
+        return {f"{_IDENTITY}{number}": value for number, value in enumerate(values)}
 
     def _listing(self, key: KeyRange, source: str) -> KeyRange:
         """With the source's values, if the database can take that many."""
-        name, most = quote(key.column.name), narrowing.most_listed(self._server)
+        name, most = quote(key.column.name), self._vendor.most_listed
         values = f"SELECT DISTINCT CAST({name} AS string) FROM {source} WHERE {name} IS NOT NULL LIMIT {most + 1}"
         found = [value for (value,) in fetch(self._engine, values)]
         return replace(key, listed=found) if len(found) <= most else key
 
     def _read(self, identity: Mapping[str, str], reach: Reach) -> Relation:
         """The stored rows in the defined shape. A time without a zone is in the session's."""
-        values = [
+        vendor = self._vendor
+        values = ", ".join(
             f"CAST({quote(c.name) if find(self._stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
             for c in self.schema
-        ]
-        if self._table is None:
-            return self._engine.view(f"SELECT {', '.join(values)} LIMIT 0")
-        columns = ", ".join(["stored.*", *(f'{name} AS "{alias}"' for alias, name in identity.items())])
-        where = " AND ".join(narrowing.conditions(self._server, self._table, reach)) or "1 = 1"
-        sql = f"SELECT {columns} FROM {self._sql_name(self._table)} stored WHERE {where}"
-        rows = read_query(self._engine, self._server, sql, self._name, lambda names: names)
-        return self._engine.view(f"SELECT {', '.join([*values, *identity])} FROM {rows}")
-
-    def _shaped(self, connection: sa.Connection) -> sa.Table:
-        """Creates the table or its new columns. The result has no types, so values reach the driver as they are."""
-        table, kind = self._table, self._server.kind
-        new = [sa.Column(c.name, database_type_of(c.type, kind)) for c in self.schema[len(self._stored) :]]
-        if table is None:
-            table = sa.Table(self._name.parts[-1].lower(), sa.MetaData(), *new, schema=schema_of(self._name))
-            table.create(connection)
-        else:
-            for column in new:
-                definition = f"{self._server.quoted(column.name)} {column.type.compile(connection.dialect)}"
-                statement = f"ALTER TABLE {self._sql_name(table)} ADD {definition}"
-                connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
-        return sa.Table(table.name, sa.MetaData(), *(sa.Column(c.name) for c in self.schema), schema=table.schema)
-
-    def _insert(
-        self, connection: sa.Connection, table: sa.Table, rows: Relation, condition: str, unfilled: Collection[str]
-    ) -> None:
-        generated = {
-            column.name
-            for column in (() if self._table is None else self._table.columns)
-            if column.computed is not None or (not column.nullable and (column.server_default or column.primary_key))
-        }
-        for batch in self._batches(rows, {c.name: c.name for c in self.schema if c.name not in unfilled}, condition):
-            # A serial key or the like is left to the database where the source gives none.
-            batch = batch.select(
-                [n for n in batch.schema.names if n not in generated or batch[n].null_count < len(batch)]
-            )
-            if self._can_copy(batch):
-                postgresql.copy_in(connection, self._server, table, batch)
-            else:
-                connection.execute(table.insert(), batch.to_pylist())
-
-    def _change(
-        self,
-        connection: sa.Connection,
-        table: sa.Table,
-        rows: Relation,
-        condition: str,
-        identity: Mapping[str, str],
-        columns: Sequence[str],
-    ) -> None:
-        """Updates the columns, or deletes the rows where none is given."""
-        aliases = {f"_guzzle_value_{number}": name for number, name in enumerate(columns)}
-        statement: Any = (
-            table.update().values({name: _parameter(alias) for alias, name in aliases.items()})
-            if columns
-            else table.delete()
         )
-        statement = statement.where(*(sa.literal_column(name) == _parameter(alias) for alias, name in identity.items()))
-        for batch in self._batches(rows, aliases | {alias: alias for alias in identity}, condition):
-            changed = None
-            if self._can_copy(batch) and len(batch) >= FEWEST_COPIED_CHANGES:
-                names = {alias: self._server.quoted(name) for alias, name in aliases.items()} | dict(identity)
-                changed = postgresql.change_from_copy(connection, self._server, table, names, batch)
-            if changed is None:
-                changed = connection.execute(statement, batch.to_pylist()).rowcount
-            if connection.dialect.supports_sane_multi_rowcount and changed != len(batch):
-                what = f"The database changed {changed:,} rows in place of {len(batch):,}. Nothing was written."
-                raise DataError(what, where=self.name, cure="Look for other writers, triggers and row security.")
-
-    def _batches(self, rows: Relation, columns: Mapping[str, str], condition: str) -> Iterator[pa.RecordBatch]:
-        """`columns` gives the column of the rows for each name in the batches."""
-        types = {column.name: column.type for column in rows.schema}
-
-        def sent(name: str) -> str:
-            value, type_ = quote(name), types[name]
-            if self._server.kind != "postgresql" and type_ == TIMESTAMP:
-                value = f"CAST({value} AS timestamp_ntz)"
-            if self._server.kind == "sqlite" and (type_.is_temporal or type_.is_decimal):
-                return f"CAST({value} AS string)"
-            return f"to_json({value})" if type_.is_nested else value
-
-        values = ", ".join(f"{sent(name)} AS {quote(alias)}" for alias, name in columns.items())
-        return filter(len, self._engine.batches(self._engine.view(f"SELECT {values} FROM {rows} WHERE {condition}")))
-
-    def _can_copy(self, batch: pa.RecordBatch) -> bool:
-        return self._server.is_psycopg and pa.binary() not in batch.schema.types
-
-    def _sql_name(self, table: sa.Table) -> str:
-        return self._server.dialect.identifier_preparer.format_table(table)
-
-
-def _parameter(name: str) -> Any:
-    return sa.bindparam(name, type_=sa.types.NullType())
+        if self._table is None:
+            return self._engine.view(f"SELECT {values or '0 AS _guzzle_nothing'} LIMIT 0")
+        columns = [vendor.quoted(column.name) for column in self._stored]
+        columns += (f"{value} AS {vendor.quoted(alias)}" for alias, value in identity.items())
+        where = " AND ".join(narrowing.conditions(vendor, self._table, reach)) or "1 = 1"
+        sql = f"SELECT {', '.join(columns)} FROM {vendor.table_sql(self._name)} WHERE {where}"
+        rows = read_query(self._engine, self._server, sql, table=self._name)
+        return self._engine.view(f"SELECT {', '.join([values, *identity])} FROM {rows}")

@@ -1,8 +1,8 @@
-"""Moves rows between PostgreSQL and Arrow by COPY, with no Python object for any of them."""
+"""Reads rows from PostgreSQL into Arrow by COPY, with no Python object for any of them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import pairwise
@@ -11,10 +11,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
-from pyarrow import csv
 
 from guzzle_connectors.datastores.database.column_types import number_type
-from guzzle_connectors.datastores.database.server import Server, first_line
+from guzzle_connectors.datastores.database.vendors.base import Vendor, address_of, first_line
 from guzzle_connectors.extras import from_extra
 from guzzle_magic.errors import DataError, SqlError, nearest
 from guzzle_magic.plugins.datastores import ParallelRead
@@ -23,7 +22,6 @@ from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_type
 from guzzle_magic.sql.types import STRING, Column, Schema, Type
 
-ROW = "_guzzle_row_"
 _NUMERIC = 1700
 _BY_OID = {
     16: types.BOOLEAN,
@@ -67,10 +65,10 @@ class Copy:
 
 class Extract:
     def __init__(
-        self, connection: sa.Connection, server: Server, sql: str, choose: Callable[[list[str]], list[str]]
+        self, connection: sa.Connection, vendor: Vendor, sql: str, choose: Callable[[list[str]], list[str]]
     ) -> None:
         driver: Any = connection.connection.driver_connection
-        self._driver, self._server = driver, server
+        self._driver, self._vendor = driver, vendor
         described = self._driver.execute(f"SELECT * FROM ({sql}\n) AS q LIMIT 0").description
         self._driver.rollback()  # Its lock would block a waiting writer, which would block the read.
         self._aliases = {column.name: f"c{n}" for n, column in enumerate(described)}
@@ -84,9 +82,10 @@ class Extract:
             self._driver.info.dsn, password=self._driver.info.password or None
         )
         self.whole = Copy(
-            *(server.address, login, f"SELECT {', '.join(values)} FROM {self._rows}"),
+            *(address_of(connection.engine.url), login, f"SELECT {', '.join(values)} FROM {self._rows}"),
             tuple(Column(column.name, _type_of(column)) for column in wanted.values()),
             [column.name for column in wanted.values() if _is_unbounded(column)],
+            [f"SET TIME ZONE {vendor.literal(driver.info.parameter_status('TimeZone'))}"],
         )
 
     def split(self, parallel: ParallelRead) -> list[Copy]:
@@ -104,50 +103,11 @@ class Extract:
             what = f"parallel_read cannot split the values of '{parallel.column}'."
             raise DataError(what, cure="Choose an integer, date or timestamp column.")
         cuts = [] if low is None else sorted({low + (high - low) * n // parts for n in range(1, parts)})
-        edges = list(map(self._server.literal, cuts))
+        edges = list(map(self._vendor.literal, cuts))
         between = (f"{x} >= {start} AND {x} < {end}" for start, end in pairwise(edges))
         conditions = [f"{x} < {edges[0]} OR {x} IS NULL", *between, f"{x} >= {edges[-1]}"] if edges else ["true"]
-        setup = ("BEGIN", isolation, f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+        setup = (*self.whole.setup, "BEGIN", isolation, f"SET TRANSACTION SNAPSHOT '{snapshot}'")
         return [replace(self.whole, query=f"{self.whole.query} WHERE {where}", setup=setup) for where in conditions]
-
-
-def copy_in(connection: sa.Connection, server: Server, table: sa.TableClause, batch: pa.RecordBatch) -> None:
-    name, columns = server.dialect.identifier_preparer.format_table(table), map(server.quoted, batch.schema.names)
-    csv.write_csv(batch, text := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
-    driver: Any = connection.connection.driver_connection
-    with driver.cursor().copy(f"COPY {name} ({', '.join(columns)}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')") as copy:
-        copy.write(memoryview(text.getvalue()))
-
-
-def change_from_copy(
-    connection: sa.Connection, server: Server, table: sa.Table, names: Mapping[str, str], batch: pa.RecordBatch
-) -> int | None:
-    """Updates or deletes many rows in one statement, if the user may make a temporary table.
-
-    `names` gives the table's column for each of the batch's. Those that start with ROW identify a row.
-    """
-    if not connection.scalar(sa.text("SELECT has_database_privilege(current_database(), 'TEMP')")):
-        return None
-    driver: Any = connection.connection.driver_connection
-    name, changes = server.dialect.identifier_preparer.format_table(table), sa.table("_guzzle_changes")
-    same_row = " AND ".join(f"stored.{names[alias]} = {alias}" for alias in names if alias.startswith(ROW))
-    new = ", ".join(f"{names[alias]} = {alias}" for alias in names if not alias.startswith(ROW))
-    columns = ", ".join(f"{column} AS {alias}" for alias, column in names.items())
-    driver.execute(f"CREATE TEMPORARY TABLE {changes} AS SELECT {columns} FROM {name} LIMIT 0")
-    copy_in(connection, server, changes, batch)
-    change = f"UPDATE {name} stored SET {new} FROM" if new else f"DELETE FROM {name} stored USING"
-    changed = driver.execute(f"{change} {changes} WHERE {same_row}").rowcount
-    driver.execute(f"DROP TABLE {changes}")
-    return int(changed)
-
-
-def changes_to_dependents(connection: sa.Connection, table: str) -> dict[str, int]:
-    """For each other table with a foreign key to it, a counter of the rows that this session deleted or updated."""
-    query = """SELECT CAST(CAST(conrelid AS regclass) AS text),
-                      pg_stat_get_xact_tuples_deleted(conrelid) + pg_stat_get_xact_tuples_updated(conrelid)
-               FROM pg_constraint WHERE confrelid = CAST(:name AS regclass) AND conrelid <> confrelid
-               AND confdeltype IN ('c', 'n', 'd') ORDER BY 1"""
-    return {row[0]: row[1] for row in connection.execute(sa.text(query), {"name": table})}
 
 
 def _is_unbounded(column: Any) -> bool:
