@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 
 from guzzle_magic import Guzzle, GuzzleError
-from support.home import Home
+from support.home import Home, framework
 
 pytestmark = pytest.mark.slow
 
@@ -71,6 +71,20 @@ def test_the_copy_runs_and_keeps_comments_and_the_old_home_is_only_read(old, tmp
     for line in ("validate", "init batch system=a business_date=2024-03-01", "run stage system=a stage=STG"):
         Guzzle(new, compute="embedded").command(*line.split())
     assert Home(new).rows(table="orders") == [("1", 'say "hi"')]
+
+
+def test_a_history_ends_its_versions_and_updates_its_rows_as_it_did(old, tmp_path):
+    dated = framework(since="w_eff_start_date_ts", until="w_eff_end_date_ts")
+    keys = {"primary_key_columns": ["id"], "merge_columns": [], "properties": {"history_columns": ["price"]}}
+    old.processing("effective_date_merge", additional_columns=dated, **keys)
+    migrate(old, f"target={tmp_path / 'new'}")
+    for day, (price, name) in enumerate([(1, "a"), (2, "a"), (2, "b")], 1):
+        old.put("src", [{"id": 1, "price": price, "name": name}])
+        Guzzle(tmp_path / "new", compute="embedded").run_job("job", business_date=f"2024-03-0{day}")
+    assert [(name, str(until)) for name, until in old.rows("name", "until")] == [
+        ("a", "2024-03-01 23:59:59"),
+        ("b", "None"),
+    ]
 
 
 def test_hive_becomes_the_catalog_and_no_secret_is_copied_or_shown(old, tmp_path):

@@ -12,6 +12,7 @@ from guzzle_magic.config.secret_fields import SecretSearch
 from guzzle_magic.config.secrets import PREFIXES
 from guzzle_magic.errors import ConfigError, listing
 from guzzle_magic.jobs.reading import job_type_of
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.migration.drafts import Draft, section_of
 from guzzle_magic.plugins.external import Task
 from guzzle_magic.plugins.web import WebRequest
@@ -38,6 +39,13 @@ def convert_job(draft: Draft, job: Section, model: type[Model], *, drops_columns
     if drops_columns and is_load and "columns_to_be_loaded" not in target:
         draft.put(("target", "columns_to_be_loaded"), "common")
         draft.changes.append("Added `columns_to_be_loaded: common`, to drop the columns that the table lacks.")
+    if str(target.get("operation", "")).lower() == Operation.SCD2 and "version_gap" not in section_of(
+        target, "properties"
+    ):
+        draft.put(("target", "properties", "version_gap"), "second")
+        draft.changes.append("Added `version_gap: second`, so that a version still ends a second before the next.")
+    if draft.section("target").get("merge_columns") == []:
+        draft.leave_out([("target", "merge_columns")], "an empty list meant all columns, and here means none")
     draft.changes += _differences(job)
     draft.obstacles += dict.fromkeys(expressions_beyond_us(job))
 
