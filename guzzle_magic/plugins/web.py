@@ -33,6 +33,8 @@ class Paging(Model):
         None, description="Where the parameter goes. By default, where the call has it, or else in the query."
     )
     start: int | None = Field(None, description="The first page's number or offset. By default, found out, or 0.")
+    offset_step: int | None = Field(None, ge=1, description="What an offset grows by. By default, a page's records.")
+    keep_parameters: Names = Field((), description="Those of the call's query that a next address lacks and needs.")
     has_more_path: str | None = Field(None, description="A flag that is false on the last page.")
     is_last_path: str | None = Field(None, description="A flag that is true on the last page.")
     total_path: str | None = Field(None, description="The number of all records. Fewer fail the job.")

@@ -271,3 +271,76 @@ def test_a_first_answer_that_is_not_just_records_fails(home, serve, answer, prop
 def test_one_record(home, serve, answer, properties):
     job(home, serve(lambda _: ok(answer))[0], **properties)
     assert home.run().inserted == 1
+
+
+def links(query):
+    start = query.get("at", 0)
+    following = [{"rel": "next", "href": f"?at={after(start)}"}] * bool(after(start))
+    return ok({"data": part(start), "links": [{"rel": "self", "href": "?"}, *following]})
+
+
+@pytest.mark.parametrize("path", ["links[rel=next].href", "$.links[?(@.rel == 'next')].href"])
+@pytest.mark.parametrize("first", [0, 4])
+def test_the_next_address_in_a_list_of_links(home, serve, path, first):
+    job(home, serve(links)[0], paging={"next_path": path}, parameters={"at": first}, **IN_DATA)
+    assert (home.run().status, home.rows()) == ("SUCCESS", [(n,) for n in range(first, 5)])
+
+
+def test_a_key_with_a_dot_and_an_address_that_lacks_the_api_key(home, serve):
+    def answer(query):
+        start = query.get("at", 0)
+        following = {"@odata.nextLink": f"?at={after(start)}"} if after(start) else {}
+        return ok({"data": part(start), **following}) if query.get("key") == "k" else (401, "", {})
+
+    paging = {"next_path": "@odata.nextLink", "keep_parameters": "key"}
+    job(home, serve(answer)[0], paging=paging, parameters={"key": "k"}, **IN_DATA)
+    assert_all_loaded(home)
+
+
+def test_a_kept_parameter_goes_to_no_other_host(home, serve):
+    elsewhere, calls = serve(lambda query: ok(ALL[2:]))
+    url, _ = serve(lambda query: ok(ALL[:2], Link=f'<{elsewhere}/more>; rel="next"'))
+    job(home, url, paging={"keep_parameters": "key"}, parameters={"key": "k"})
+    assert_all_loaded(home)
+    assert [call.path for call in calls] == ["/more"]
+
+
+def test_a_cursor_in_several_parts(home, serve):
+    def answer(query):
+        start = int(query.get("block", 0)) + int(query.get("index", 0))
+        return ok({"data": part(start), "next": after(start) and {"block": start, "index": 2}})
+
+    job(home, serve(answer)[0], paging=cursor(), **IN_DATA)
+    assert_all_loaded(home)
+
+
+def test_a_position_inside_a_parameter(home, serve):
+    url, _ = serve(lambda query: ok(part(int(query["q"].split()[-1]) - 1)))
+    job(home, url, paging={"type": "offset", "start": 1}, parameters={"q": "SELECT * FROM a STARTPOSITION {offset}"})
+    assert_all_loaded(home)
+
+
+@pytest.mark.parametrize("paging", [cursor(), "page", "offset"])
+def test_a_post_whose_position_belongs_in_the_body(home, serve, paging):
+    def answer(query):
+        sent = json.loads(calls[-1].body)
+        start = sent.get("cursor", 0) + sent.get("offset", 0) + 2 * sent.get("page", 0)
+        return ok({"data": part(start), "next": after(start)})
+
+    url, calls = serve(answer)
+    job(home, url, http_method="post", body='{"limit": 2}', paging=paging, **IN_DATA)
+    assert_all_loaded(home)
+
+
+def test_offsets_that_count_records_which_are_left_out(home, serve):
+    stored = [*ALL[:3], None, None, *ALL[3:]]
+    url, _ = serve(lambda query: ok([record for record in stored[int(query["offset"]) :][:3] if record]))
+    job(home, url, paging="offset")
+    home.fails("offset_step")
+    job(home, url, paging={"type": "offset", "offset_step": 3})
+    assert_all_loaded(home)
+
+
+def test_an_error_in_a_bare_list(home, serve):
+    job(home, serve(lambda query: ok([{"errorCode": "INVALID_SESSION"}]))[0], error_path="[0].errorCode")
+    home.fails("INVALID_SESSION")

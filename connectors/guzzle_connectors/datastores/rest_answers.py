@@ -24,6 +24,7 @@ _TWO_WORDS = re.compile(r"[^\W\d]{2} [^\W\d]{2}")
 _HTML = re.compile(rb"\s*<(!doctype html|html)", re.IGNORECASE)
 # Every answer has dozens of headers, so unlike the values in its body, not all of them can count.
 _PAGING_HEADER = re.compile(r"(?i)(^|-)(next|total)(?!js)|page|paging|pagination|cursor|continuation|offset|has-?more")
+_FILTER = re.compile(r"""\[\??\(?(?:@\.)?(\w+) *==? *['"]?([\w:-]+)['"]?\)?\]""")
 _CONTENT_RANGE = re.compile(r"(\d+)/(\d+|\*)$")
 
 
@@ -63,7 +64,14 @@ class Answer:
             return ABSENT
         if path.startswith(HEADER_PREFIX):
             return self.page.response.headers.get(path.removeprefix(HEADER_PREFIX).strip(), ABSENT)
-        return _value_at(self._document, path_steps(path))
+        if isinstance(self._document, dict) and path in self._document:  # As @odata.nextLink is, in spite of its dot.
+            return self._document[path]
+        return _value_at(self._document, _steps(path))
+
+    def has_list_for(self, path: str | None) -> bool:
+        """Whether a path such as `links[rel=next].href` is right as far as its list."""
+        found = _FILTER.search(path or "")
+        return bool(path and found and isinstance(self.value(path[: found.start()]), list))
 
     def flag(self, path: str | None) -> bool | None:
         value = self.value(path)
@@ -126,7 +134,7 @@ class Answer:
 
     def _refuse_reported_error(self) -> None:
         request = self._download.request
-        for path in () if self._is_bare_list else request.error_path:
+        for path in () if self._is_bare_list and not self._knows_errors else request.error_path:
             error = self.value(path)
             code = error.get("code", error) if isinstance(error, dict) else error
             if is_given(code) and str(code).lower() not in ("ok", "success"):
@@ -168,10 +176,19 @@ def is_given(value: Any) -> bool:
     return value is not ABSENT and bool(value) and str(value).strip().lower() not in _FALSE
 
 
+def _steps(path: str) -> list[str | int]:
+    """`[rel=next]` picks from a list by a value. JSONPath writes it as [?(@.rel == 'next')]."""
+    return path_steps(_FILTER.sub(r"[\1=\2]", path))
+
+
 def _value_at(value: Any, steps: Sequence[str | int]) -> Any:
     try:
         for step in steps:
-            value = value[_index(step) if isinstance(value, list) else step] if not isinstance(value, str) else ABSENT
+            if isinstance(value, list) and "=" in str(step):
+                key, _, wanted = str(step).partition("=")
+                value = next((item for item in value if str(_value_at(item, [key])) == wanted), ABSENT)
+            else:
+                value = ABSENT if isinstance(value, str) else value[_index(step) if isinstance(value, list) else step]
     except (LookupError, TypeError):
         return ABSENT
     return value

@@ -14,7 +14,7 @@ from xxhash import xxh3_128_digest
 
 from guzzle_connectors.datastores.rest_answers import ABSENT, Answer, is_given
 from guzzle_connectors.datastores.rest_client import Client, PageRequest
-from guzzle_connectors.datastores.rest_positions import at_position
+from guzzle_connectors.datastores.rest_positions import at_address, at_position, may_belong_in_body
 from guzzle_connectors.formats.json import Json
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.config.secret_fields import shown_url
@@ -23,16 +23,32 @@ from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.plugins.web import Download
 
 SET_START = "Set paging.start to the number that the service counts from, 0 or 1."
+SET_STEP = "If the service leaves records out of its pages, set paging.offset_step to the size of a full page."
 SET_THE_END = "Check `paging`. If that is how the service ends, set its total_path, total_pages_path or has_more_path."
+
+
+class PositionIgnored(DataError):
+    """The second page is the first again."""
 
 
 def read_pages(client: Client, first: PageRequest, download: Download) -> OpenedFile:
     if not isinstance(download.format, Json):
         return download.format.open(_only_page(client, first, download), download.expected)
 
-    def write(sink: BinaryIO) -> None:
+    def copy(download: Download, sink: BinaryIO) -> None:
         for records in Paginator(client, first, download).pages():
             sink.write("".join(f"{record}\n" for record in records).encode())
+
+    def write(sink: BinaryIO) -> None:
+        request = download.request
+        try:
+            copy(download, sink)
+        except PositionIgnored:
+            if request.http_method != "post" or not may_belong_in_body(first, request.paging):
+                raise
+            sink.truncate(sink.seek(0))
+            in_body = request.paging.model_copy(update={"send_in": "body"})
+            copy(replace(download, request=request.model_copy(update={"paging": in_body})), sink)
 
     fetched, name = Fetched(write), shown_url(first.url)
     file = SourceFile(name, name, fetched.path().stat().st_size, 0, lambda: pa.OSFile(str(fetched.path())))
@@ -102,10 +118,11 @@ class Paginator:
         # Only a short page is surely the last. A full one may be as far as the service will go.
         if previous and answer.records == previous.records and len(answer.records) < self._longest_page:
             return True
-        cure = SET_THE_END
+        error, cure = DataError, SET_THE_END
         if self._pages == 1 and paging.type != "link":
             cure = f"The service may be ignoring paging.parameter, or expect it elsewhere: see paging.send_in. {cure}"
-        raise DataError(f"Page {self._pages + 1} repeats an earlier one.", where=answer.where, cure=cure)
+            error = PositionIgnored
+        raise error(f"Page {self._pages + 1} repeats an earlier one.", where=answer.where, cure=cure)
 
     def _take(self, answer: Answer, previous: Answer | None) -> list[str]:
         """Counts a page, and gives its new records."""
@@ -114,9 +131,8 @@ class Paginator:
             # A service may read from the cursor's record on, rather than after it.
             earlier = set(previous.records)
             records = records[next((n for n, record in enumerate(records) if record not in earlier), len(records)) :]
-        is_second_by_default = previous and self._pages == 1 and paging.type == "offset" and paging.start is None
-        if previous and is_second_by_default and records[:1] == previous.records[-1:]:
-            raise DataError("Page 2 begins with the record that ended page 1.", where=answer.where, cure=SET_START)
+        if previous and paging.type == "offset":
+            self._refuse_overlap(answer, previous)
         self._pages += 1
         self._records += len(records)
         self._longest_page = max(self._longest_page, len(answer.records))
@@ -125,6 +141,18 @@ class Paginator:
             self._total = self._count(answer, paging.total_path, self._total)
             self._total_pages = self._count(answer, paging.total_pages_path, self._total_pages)
         return records
+
+    def _refuse_overlap(self, answer: Answer, previous: Answer) -> None:
+        """Equal records may be separate ones. So this looks only at the start, and at pages that were left short."""
+        if not answer.records or answer.records[0] not in previous.records:
+            return
+        if self._pages == 1 and self._paging.start is None and answer.records[0] == previous.records[-1]:
+            raise DataError(
+                "Page 2 begins with the record that ended page 1.", where=answer.where, cure=f"{SET_START} {SET_STEP}"
+            )
+        if len(previous.records) < max(self._longest_page, len(answer.records)) and not self._paging.offset_step:
+            what = f"Page {self._pages + 1} begins with a record of the page before."
+            raise DataError(what, where=answer.where, cure=SET_STEP)
 
     def _count(self, answer: Answer, path: str | None, earlier: int | None) -> int | None:
         """The latest one counts, since records come and go. Some services give it on the first page only."""
@@ -138,7 +166,7 @@ class Paginator:
         paging, has_more = self._paging, self._has_more(answer)
         if paging.type == "none" or has_more is False or (paging.end_at_empty_page and not answer.records):
             return None
-        following = self._by_counting(answer, has_more) if paging.is_counted else self._by_reference(asked, answer)
+        following = self._by_counting(answer, has_more) if paging.is_counted else self._by_reference(answer)
         if following == asked and not answer.records:
             following = None
         if has_more and not following:
@@ -155,10 +183,12 @@ class Paginator:
         pages_are_left = self._total_pages is not None and self._shortfall()
         if not (has_more or pages_are_left) and (not answer.records or (has_a_total and not self._shortfall())):
             return None
-        step = self._pages if self._paging.type == "page" else self._records
+        step = self._pages
+        if self._paging.type == "offset":
+            step = self._pages * self._paging.offset_step if self._paging.offset_step else self._records
         return at_position(self._first, self._paging, self._start + step)
 
-    def _by_reference(self, asked: PageRequest, answer: Answer) -> PageRequest | None:
+    def _by_reference(self, answer: Answer) -> PageRequest | None:
         paging = self._paging
         reference = answer.value(paging.next_path)
         if not paging.next_path:
@@ -168,14 +198,14 @@ class Paginator:
                 raise DataError(f"The answer has no '{paging.next_path}'.", where=answer.where, cure="Check next_path.")
             has_next = bool(answer.records)
         else:
-            if reference is ABSENT and self._pages == 1:
+            if reference is ABSENT and self._pages == 1 and not answer.has_list_for(paging.next_path):
                 self._question_single_page(answer)
             has_next = is_given(reference)
         if not has_next or (paging.end_cursor is not None and str(reference) == str(paging.end_cursor)):
             return None
         if paging.type == "cursor":
             return at_position(self._first, paging, reference)
-        return replace(asked, url=urljoin(answer.page.url, str(reference)))
+        return at_address(self._first, paging, urljoin(answer.page.url, str(reference)))
 
     def _question_single_page(self, answer: Answer) -> None:
         """The first answer names no next page where the job looks. Any other value in it may name one."""

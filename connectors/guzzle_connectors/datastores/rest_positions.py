@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from guzzle_connectors.datastores.rest_client import PageRequest
 from guzzle_magic.errors import ConfigError
@@ -15,8 +15,13 @@ from guzzle_magic.plugins.web import Paging
 
 def at_position(first: PageRequest, paging: Paging, position: Any) -> PageRequest:
     """The job's call, for the page at this position. Without one, it is the call for a cursor's first page."""
+    if isinstance(position, dict) and paging.parameter is None and _place_of(paging.type, first) == "query":
+        for key, value in position.items():  # A cursor in several parts names its own parameters.
+            first = at_position(first, paging.model_copy(update={"parameter": key}), value)
+        return first
     name = paging.parameter or paging.type
     place, placeholder = paging.send_in or _place_of(name, first), f"{{{name}}}"
+    first = replace(first, url=first.url.replace(quote(placeholder), placeholder))
     text = "" if position is None else position if isinstance(position, str) else json.dumps(position)
     if place == "path":
         if placeholder not in first.url:
@@ -33,8 +38,24 @@ def at_position(first: PageRequest, paging: Paging, position: Any) -> PageReques
     return replace(first, url=parts._replace(query=urlencode([*others, (name, text)])).geturl())
 
 
+def at_address(first: PageRequest, paging: Paging, url: str) -> PageRequest:
+    """A kept parameter may be a key, so it goes only to the host of the job's own call."""
+    own, parts = urlsplit(first.url), urlsplit(url)
+    lacking = set(paging.keep_parameters) - dict(parse_qsl(parts.query, keep_blank_values=True)).keys()
+    kept = urlencode([pair for pair in parse_qsl(own.query) if pair[0] in lacking])
+    if kept and (own.scheme, own.netloc) == (parts.scheme, parts.netloc):
+        url = parts._replace(query="&".join(filter(None, [parts.query, kept]))).geturl()
+    return replace(first, url=url)
+
+
+def may_belong_in_body(first: PageRequest, paging: Paging) -> bool:
+    """Whether the position goes in the query only because neither the job nor its call names a place."""
+    is_unplaced = paging.send_in is None and _place_of(paging.parameter or paging.type, first) == "query"
+    return is_unplaced and paging.type != "link" and first.body.lstrip()[:1] in ("", "{")
+
+
 def _place_of(name: str, first: PageRequest) -> str:
-    if f"{{{name}}}" in first.url:
+    if f"{{{name}}}" in unquote(first.url):
         return "path"
     try:
         value = json.loads(first.body)
