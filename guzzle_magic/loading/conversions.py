@@ -8,7 +8,19 @@ from dataclasses import dataclass, replace
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.quoting import any_of, literal, quote
-from guzzle_magic.sql.types import BINARY, DATE, DOUBLE, STRING, TIMESTAMP_NTZ, VOID, Column, Schema, Type, find
+from guzzle_magic.sql.types import (
+    BINARY,
+    DATE,
+    DOUBLE,
+    STRING,
+    TIMESTAMP,
+    TIMESTAMP_NTZ,
+    VOID,
+    Column,
+    Schema,
+    Type,
+    find,
+)
 
 GROUPING_MARKS = " '\u00a0\u202f"
 # Text such as 01234, +4930123 or 12E12 could be a number, but as a number it would not read the same again.
@@ -138,6 +150,11 @@ def _if_it_casts_back(c: _Conversion) -> str:
         if integer.is_integer and other.is_floating:
             kept += f" AND {value} < {2 ** (_INTEGER_BITS[integer.kind] - 1)}D"
     return f"CASE WHEN {kept} THEN {c.cast} END"
+
+
+def _moment_to_moment(c: _Conversion) -> str:
+    """A time that the clocks skip moves an hour on, as it does from text."""
+    return c.cast if (c.source, c.target) == (TIMESTAMP_NTZ, TIMESTAMP) else _if_it_casts_back(c)
 
 
 def _number_to_decimal(c: _Conversion) -> str:
@@ -292,7 +309,7 @@ _TABLE: tuple[tuple[str, str, Callable[[_Conversion], str]], ...] = (
     ("integer decimal float double", "decimal", _number_to_decimal),
     ("decimal float", "double", _number_to_double),
     ("decimal double", "float", _number_to_float),
-    ("moment", "moment", _if_it_casts_back),
+    ("moment", "moment", _moment_to_moment),
     ("array", "array", _array),
     ("map", "map", _map),
     ("struct", "struct", _struct),

@@ -105,11 +105,21 @@ class _History:
 
     def _closing(self, side: Side) -> dict[str, str]:
         values, has_source_row = self.values, side == "matched"
-        gap = values.shape.section.properties.version_gap.upper()
-        end = f"CAST({self._start(has_source_row=has_source_row)} AS timestamp) - INTERVAL 1 {gap}"
+        end = self._just_before(f"CAST({self._start(has_source_row=has_source_row)} AS timestamp)")
         if given := values.time(END, has_source_row=has_source_row):
             end = f"coalesce(CAST({given} AS timestamp), {end})"
         return values.refreshed(is_current=False, has_source_row=has_source_row) | values.setting({END: end})
+
+    def _just_before(self, start: str) -> str:
+        shape, second = self.values.shape, f"{start} - INTERVAL 1 SECOND"
+        if shape.section.properties.version_gap == "second":
+            return second
+        if not (column := shape.framework[END]).as_stored:
+            return f"{start} - INTERVAL 1 MICROSECOND"
+        # A database's coarser column would round that up to the start. SQL Server's datetime has steps of 3 ms.
+        ends = (f"{start} - INTERVAL {gap} MILLISECOND" for gap in (1, 3))
+        choices = (f"WHEN {shape.as_stored(column.name, end)} < {start} THEN {end}" for end in ends)
+        return f"CASE {' '.join(choices)} ELSE {second} END"
 
     def _deletes(self, side: Side, condition: str) -> list[Clause]:
         # A row deleted on the date that it began was never in force, and cannot end before it starts.
