@@ -1,7 +1,11 @@
 import json
+import threading
 
 import pytest
 
+from guzzle_magic.commands.calling import Line, call
+from guzzle_magic.errors import CommandFailed
+from guzzle_magic.jobs.session import Session
 from support.governance import external, output
 from support.loopback import serving
 
@@ -132,3 +136,22 @@ def test_databricks_runs_are_followed_to_their_end_or_cancelled(home):
         external(home, endpoint | {"host": url}, job="42", timeout_seconds=0.01)
         home.fails("did not end")
     assert json.dumps(posted(requests)["runs/cancel"]) == '{"run_id": 7}'
+
+
+@pytest.mark.slow
+def test_stop_ends_the_wait_for_a_workspace_that_hangs_and_names_the_run_left_there(home):
+    session, released, answered = Session(home.root), threading.Event(), []
+
+    def answer(request):
+        if "/runs/" in request.path:
+            session.stop.set()
+            answered.append(released.wait(60))
+        return 200, {"run_id": 7}
+
+    with serving(answer) as (url, requests):
+        external(home, {"technology": "databricks", "host": url, "token": "dummy"}, job="42")
+        with pytest.raises(CommandFailed, match="ABORTED") as stop:
+            call(session, Line.of(["run", "job", "job"]))
+        assert answered == [] and "runs/cancel" in posted(requests)
+        released.set()
+    assert "did not confirm that run 7 is cancelled" in repr(stop.value.result)

@@ -140,5 +140,11 @@ class Forms:
         control.fill(text)
         control.blur()
 
+    def describe_bundle(self, table_list, host):
+        self.tab("Bundles")
+        self.field("Connector").select_option("salesforce")
+        self.type(self.field("Table list"), table_list)
+        self.type(self.card("Targets").locator("input").nth(1), host)
+
     def sees(self, text):
         self.app.get_by_text(text).locator("visible=true").first.wait_for()

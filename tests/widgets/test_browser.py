@@ -138,10 +138,7 @@ def stop_a_long_run(forms):
 
 
 def publish_a_bundle(forms, workspace):
-    forms.tab("Bundles")
-    forms.field("Connector").select_option("salesforce")
-    forms.type(forms.field("Table list"), "tables.csv")
-    forms.type(forms.card("Targets").locator("input").nth(1), workspace.host)
+    forms.describe_bundle("tables.csv", workspace.host)
     forms.click("Preview")
     forms.sees("Every 15 minutes")
     forms.click("Generate")

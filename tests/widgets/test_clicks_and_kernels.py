@@ -167,10 +167,7 @@ def test_a_new_form_shows_the_earlier_watch_and_stop_ends_a_hanging_plan(home):
 
         workspace.after_call = lambda call: (is_asked.set(), may_answer.wait())
         try:
-            forms.tab("Bundles")
-            forms.field("Connector").select_option("salesforce")
-            forms.type(forms.field("Table list"), "tables.csv")
-            forms.type(forms.card("Targets").locator("input").nth(1), workspace.host)
+            forms.describe_bundle("tables.csv", workspace.host)
             forms.click("Generate")
             forms.sees("written to")
             forms.click("Plan")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -38,10 +37,11 @@ class DatabricksWorkspace(TaskRunner):
         return "\n".join([f"Databricks {work}", *(f"{name} = {value!r}" for name, value in task.parameters.items())])
 
     def perform(self, call: Call) -> None:
-        from databricks.sdk import WorkspaceClient
+        from guzzle_magic.plugins.databricks_waits import StoppableClock
 
+        clock = StoppableClock(lambda: call.still_waiting("waiting for the workspace"))
         try:
-            client = WorkspaceClient(host=self.host, token=self.token, profile=self.profile)
+            client = clock.client(clock.config(host=self.host, token=self.token, profile=self.profile))
             run = _follow(client.jobs, self._start(client, call), call)
         except (OSError, ValueError) as error:  # The SDK's own errors are OSErrors.
             raise GuzzleError(f"Databricks refused or could not be reached: {error}") from None
@@ -87,6 +87,8 @@ def _follow(jobs: JobsAPI, run_id: int, call: Call) -> Run:
                 time.sleep(0.1)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
     except GuzzleError:
-        with suppress(OSError):
+        try:
             jobs.cancel_run(run_id)
+        except (OSError, GuzzleError):
+            call.show(Paragraph(f"The workspace did not confirm that run {run_id} is cancelled. It may still run."))
         raise

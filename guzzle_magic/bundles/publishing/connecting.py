@@ -9,11 +9,10 @@ from urllib.parse import urlsplit
 
 import requests
 from databricks.sdk import WorkspaceClient
-from databricks.sdk.config import Config
 from databricks.sdk.version import __version__ as sdk_version
 
-from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.errors import ConfigError, GuzzleError, listing, nearest
+from guzzle_magic.plugins.databricks_waits import StoppableClock
 
 RETRY_SECONDS = 120
 OLDEST_SDK = "0.113"
@@ -30,7 +29,7 @@ def connect(host: str, profile: str | None, clock: StoppableClock) -> WorkspaceC
     profile = _profile_for(host, profile or os.environ.get("DATABRICKS_CONFIG_PROFILE"))
     clock.stoppable(_check_reachable)(host)
     try:
-        config = clock.stoppable(Config)(host=host, profile=profile, retry_timeout_seconds=RETRY_SECONDS, clock=clock)
+        config = clock.config(host=host, profile=profile, retry_timeout_seconds=RETRY_SECONDS)
     except ValueError as error:
         raise ConfigError(
             f"There are no credentials for {host}. {str(error).partition(' Config:')[0]}",
@@ -38,9 +37,7 @@ def connect(host: str, profile: str | None, clock: StoppableClock) -> WorkspaceC
         ) from None
     # A Databricks notebook's own credentials bring their own host.
     _require_same(config.host, host, "This notebook's credentials are")
-    client = WorkspaceClient(config=config)
-    client.api_client.do = clock.stoppable(client.api_client.do)  # type: ignore[method-assign]  # Every call's path.
-    return client
+    return clock.client(config)
 
 
 def _numbers(version: str) -> list[int]:

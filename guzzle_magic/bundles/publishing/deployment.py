@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from threading import Event
 
 from databricks.sdk.errors import ResourceConflict
@@ -15,11 +16,11 @@ from guzzle_magic.bundles.publishing.lock import DeploymentLock
 from guzzle_magic.bundles.publishing.planning import Plan, plan_changes, plan_files, plan_permissions
 from guzzle_magic.bundles.publishing.resolving import References, resolve
 from guzzle_magic.bundles.publishing.state import State, ids_in_cli_state
-from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.bundles.publishing.survey import Survey, survey
 from guzzle_magic.bundles.publishing.trespass import refuse_trespass
 from guzzle_magic.bundles.publishing.workspace import Live, Workspace, refuse_dropped_settings
-from guzzle_magic.errors import ConfigError, GuzzleError, listing
+from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, listing
+from guzzle_magic.plugins.databricks_waits import StoppableClock
 
 _ATTEMPTS = 3
 _RESUME = "Publish again when that is settled: it resumes."
@@ -36,7 +37,7 @@ class Options:
 class Deployment:
     def __init__(self, definition: Definition, profile: str | None, stop: Event) -> None:
         host = str(References(definition).fill(definition.workspace["host"]))
-        clock = StoppableClock(stop)
+        clock = StoppableClock(partial(_raise_if_set, stop))
         self.workspace = Workspace(connect(host, profile or definition.workspace.get("profile"), clock), clock)
         with self.workspace.reporting_errors("Check the credentials."):
             self.bundle = resolve(definition, self.workspace.user_name)
@@ -119,6 +120,11 @@ class Deployment:
             if not state.is_adopted:
                 state.ids |= ids_in_cli_state(self.workspace, self.bundle)
             return survey(self.workspace, self.bundle, state).ours
+
+
+def _raise_if_set(stop: Event) -> None:
+    if stop.is_set():
+        raise Stopped("Stopped.", cure="A publish resumes when it is run again.")
 
 
 def _risks(plan: Plan) -> set[str]:

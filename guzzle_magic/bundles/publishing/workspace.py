@@ -21,9 +21,9 @@ from databricks.sdk.service.workspace import ImportFormat
 
 from guzzle_magic.bundles.publishing.connecting import RETRY_SECONDS
 from guzzle_magic.bundles.publishing.permissions import PRINCIPALS, Grants
-from guzzle_magic.bundles.publishing.stopping import StoppableClock
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
+from guzzle_magic.plugins.databricks_waits import StoppableClock
 
 PAGE_SIZE = 100
 _READERS = 8
