@@ -6,6 +6,8 @@ import atexit
 import os
 import shutil
 import tempfile
+import uuid
+import weakref
 from functools import cache
 from pathlib import Path
 
@@ -28,3 +30,11 @@ def _new_folder(parent: str | None) -> Path:
     folder = Path(tempfile.mkdtemp(prefix="guzzle-", dir=parent))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
+
+
+class ScratchFile:
+    """A path whose file goes when this object does."""
+
+    def __init__(self) -> None:
+        self.path = scratch_folder() / uuid.uuid4().hex
+        weakref.finalize(self, Path.unlink, self.path, missing_ok=True)

@@ -117,14 +117,6 @@ def test_load_type_f_and_on_changed_file_append_load_again(home):
     assert home.rows() == [("1",), ("1",), ("2",)]
 
 
-def test_a_resent_day_replaces_only_that_day(home):
-    home.ingestion(source={"on_changed_file": "replace"})
-    for day, value in [("01", "a"), ("02", "b"), ("01", "c")]:
-        home.file("daily.csv", f"id\n{value}\n")
-        home.run(business_date=f"2024-03-{day}")
-    assert home.rows("id") == [("b",), ("c",)]
-
-
 def test_a_resent_day_fails_by_default(home):
     home.ingestion()
     home.file("daily.csv", "id\n1\n")
@@ -253,19 +245,19 @@ def test_a_loaded_file_that_was_moved_is_not_loaded_again(home):
     home.run()
     (home.root / "data/inbox").rename(home.root / "data/landing")
     home.conf("instance/physical-endpoints/inbox", {"technology": "file", "path": "data/landing"})
-    home.fails("data/landing/a.csv", "seems to be data/inbox/a.csv", "state mark-loaded job")
+    assert "a.csv has the same bytes as data/inbox/a.csv" in home.run().message
     home.guzzle.command("state", "mark-loaded", "job")
     assert (home.run().inserted, home.rows()) == (0, [(1,)])
 
 
-@pytest.mark.parametrize(("is_first_deleted", "second"), [(True, 2), (False, 1)])
-def test_files_of_one_size_and_time_are_not_taken_for_moved(home, is_first_deleted, second):
+@pytest.mark.parametrize("is_first_deleted", [True, False])
+def test_files_of_one_size_and_time_are_not_taken_for_moved(home, is_first_deleted):
     home.ingestion({"id": "int"})
     os.utime(first := home.file("a.csv", "id\n1\n"), (1e9, 1e9))
     home.run()
     if is_first_deleted:
         first.unlink()
-    os.utime(home.file("b.csv", f"id\n{second}\n"), (1e9, 1e9))
+    os.utime(home.file("b.csv", "id\n2\n"), (1e9, 1e9))
     assert home.run().inserted == 1
 
 

@@ -4,27 +4,18 @@ from __future__ import annotations
 
 import pickle
 import threading
-import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
-from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.scratch import ScratchFile
 
 T = TypeVar("T")
 MOST_BYTES_IN_MEMORY = 128 * 2**20
 _bytes_in_memory = 0
 _counting = threading.RLock()  # A finalizer can run while its thread holds this.
-
-
-class ScratchFile:
-    """A path whose file goes when this object does."""
-
-    def __init__(self) -> None:
-        self.path = scratch_folder() / uuid.uuid4().hex
-        weakref.finalize(self, Path.unlink, self.path, missing_ok=True)
 
 
 class Fetched:

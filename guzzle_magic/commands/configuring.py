@@ -81,6 +81,8 @@ class Saving(Result):
     mistakes: Sequence[Mistake]
     revision: str | None = None
     """None if nothing was written."""
+    questions: Sequence[Mistake] = ()
+    """About settings that the file can do without today, but will come to need."""
 
     @property
     def failure(self) -> str | None:
@@ -99,6 +101,7 @@ class Saving(Result):
             yield Heading("Saved" if self.revision else "No mistakes", "SUCCESS", self.file)
         if not self.mistakes and not self.revision:
             yield Paragraph("Nothing was written.")
+        yield from (Paragraph(f"{question.key}: {question.message}") for question in self.questions)
 
 
 class SaveArguments(FileArguments):
@@ -114,10 +117,11 @@ def save(session: Session, arguments: SaveArguments) -> Result:
     """Check values and save them in a file, keeping its comments and order."""
     home, kind = session.home, KINDS[arguments.kind]
     file = home.relative(kind.path(home, arguments.name))
-    problems, revision = save_file(
+    problems, questions, revision = save_file(
         home, kind, arguments.name, arguments.text, arguments.revision, only_checks=arguments.check
     )
-    return Saving(file, [_mistake(problem, file) for problem in problems], revision)
+    mistakes, asked = ([_mistake(text, file) for text in texts] for texts in (problems, questions))
+    return Saving(file, mistakes, revision, asked)
 
 
 def _mistake(problem: str, file: str) -> Mistake:

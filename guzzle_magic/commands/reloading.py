@@ -45,17 +45,12 @@ def require_consent_to_reload(session: Session, arguments: Reloadable, steps: Ca
 
 def _repeated(state: JobState) -> dict[str, Any]:
     """What a full load would add again. The table's version is there so that one consent serves for one load."""
-    from guzzle_magic.jobs.ingestion.file_handling import matching_files
-    from guzzle_magic.loading.deliveries import delivery_of, is_among, loaded_versions
     from guzzle_magic.plugins.engines import count_rows
 
-    source, destination, context = state.job.source, state.destination, state.destination.context
-    if not (destination.tracks_files and (table := destination.target.state)):
+    destination, context = state.destination, state.destination.context
+    if not (destination.section.only_adds and (table := destination.target.state)):
         return {"rows": 0}
-    files: list[int] = []
-    if source.properties.source_file_pattern and (loaded := loaded_versions(destination.ledger.deliveries())):
-        for offered in (delivery_of(context, file) for file in matching_files(source, context)):
-            files += [old.rows for old in loaded.get(offered.path, []) if is_among(offered, [old])][-1:]
+    files = state.rows_of_loaded_files()
     rows = count_rows(context.engine, destination.target.rows()) if state.watermarks() else sum(files)
     place = {"job": context.run.name, "table": destination.target.name, "version": table.version}
     return place | {"files": len(files) or "", "rows": rows}

@@ -29,8 +29,11 @@ class State(Result):
     table: str
     watermarks: Sequence[Mapping[str, object]]
     files: Sequence[Mapping[str, object]]
+    held_files: Sequence[Mapping[str, object]] = ()
 
     def blocks(self) -> Iterable[Block]:
+        if self.held_files:
+            yield Grid.of(self.held_files[:SHOWN_FILES], "Held back until the setting says more", len(self.held_files))
         if self.watermarks:
             yield Grid.of(self.watermarks, f"Watermarks for {self.table}")
         if self.files:
@@ -41,8 +44,10 @@ class State(Result):
 
 @command(JobArguments, role="reader")
 def show(session: Session, arguments: JobArguments) -> Result:
-    """Show a job's watermarks and loaded files."""
-    return with_state(session, arguments, lambda s: State(s.destination.target.name, s.watermarks(), s.files()))
+    """Show a job's watermarks and loaded files, and the files that it holds back."""
+    return with_state(
+        session, arguments, lambda s: State(s.destination.target.name, s.watermarks(), s.files(), s.held_files())
+    )
 
 
 @command(JobArguments, role="contributor")
@@ -70,7 +75,7 @@ def reset(session: Session, arguments: ResetArguments) -> Result:
     return Message(with_state(session, arguments, forget))
 
 
-class MarkArguments(WithParameters):
+class MarkArguments(Confirmable, WithParameters):
     positional = ("name", "pattern")
 
     name: str = Field(description="The job.")
@@ -80,7 +85,7 @@ class MarkArguments(WithParameters):
 @command(MarkArguments, role="contributor")
 def mark_loaded(session: Session, arguments: MarkArguments) -> Result:
     """Count all that the source holds now as loaded, without loading it."""
-    return Message(with_state(session, arguments, lambda state: state.mark_loaded(arguments.pattern)))
+    return Message(with_state(session, arguments, lambda s: s.mark_loaded(arguments.pattern, arguments.consent)))
 
 
 def with_state(session: Session, arguments: JobArguments | MarkArguments, work: Callable[[JobState], T]) -> T:

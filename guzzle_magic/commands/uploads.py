@@ -38,17 +38,21 @@ class AddArguments(WithParameters):
     file: str = Field(description="The file's path.")
     file_name: str | None = Field(None, description="The name to know it by, if not its own.")
     again: bool = Field(False, description="Accept a file whose content has been uploaded before.")
+    adds: bool = Field(False, description="Its rows are new, and correct no earlier upload.")
+    replaces: Id | None = Field(None, description="The loaded upload whose rows this file takes the place of.")
 
 
 @command(AddArguments)
 def add(session: Session, arguments: AddArguments) -> Result:
     """Upload a file: keep it, check it and preview it. Loads nothing."""
     from guzzle_magic.uploads import workflow
+    from guzzle_magic.uploads.corrections import Answer
     from guzzle_magic.uploads.results import UploadResult
 
     path = Path(arguments.file).expanduser()
     name = arguments.file_name or path.name
-    upload = workflow.add(session, arguments.template, path, name, arguments.parameters, again=arguments.again)
+    answer = Answer(arguments.again, arguments.adds, arguments.replaces)
+    upload = workflow.add(session, arguments.template, path, name, arguments.parameters, answer)
     return UploadResult(upload, is_new=True)
 
 

@@ -83,6 +83,10 @@ class Kind:
         except GuzzleError as error:
             return [str(problem) for problem in getattr(error, "problems", [error])]
 
+    def review(self, home: Home, name: str, document: Section) -> tuple[Sequence[str], Sequence[str]]:
+        """The problems, and questions that do not keep the file from being saved."""
+        return self.problems(home, name, document), ()
+
     def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:
         validate(self.model_for(home, document), document, Reading())
         return []
@@ -110,10 +114,14 @@ class _Jobs(Kind):
             return JOB_TYPES.load(job_type_of(header) or job_type_of(inheriting(home, "", header)))
         return super().model_for(home, values)
 
-    def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:
-        from guzzle_magic.jobs.validating import HomeCheck
+    def review(self, home: Home, name: str, document: Section) -> tuple[Sequence[str], Sequence[str]]:
+        from guzzle_magic.jobs.validating import HomeCheck, verdict_of
 
-        return HomeCheck(home, None).job(name, inheriting(home, name, document)).problems
+        verdict = verdict_of(name, lambda: HomeCheck(home, None).job(name, inheriting(home, name, document)))
+        return verdict.problems, verdict.questions
+
+    def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:
+        return self.review(home, name, document)[0]
 
 
 class _Groups(Kind):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
@@ -17,19 +18,19 @@ from guzzle_magic.errors import GuzzleError
 
 def save_file(
     home: Home, kind: Kind, name: str, values: str, expected_revision: str | None, *, only_checks: bool
-) -> tuple[list[str], str | None]:
-    """The mistakes, and the new revision if the file was written."""
+) -> tuple[list[str], Sequence[str], str | None]:
+    """The mistakes, the open questions, and the new revision if the file was written."""
     path = kind.path(home, name)
     file, revision = home.relative(path), revision_of(path)
     _require_revision(path, expected_revision or revision, file)
     hidden, text = drafted(home, kind, path, values, keeps_layout=not only_checks)
-    problems = kind.problems(home, name, parse_document(text, file))
+    problems, questions = kind.review(home, name, parse_document(text, file))
     if problems or only_checks:
-        return list(map(hidden.scrub, problems)), None
+        return list(map(hidden.scrub, problems)), questions, None
     _require_revision(path, revision, file)
     has_crlf = path.exists() and b"\r\n" in path.read_bytes()
     home.write(path, text.replace("\n", "\r\n") if has_crlf else text)
-    return [], revision_of(path)
+    return [], questions, revision_of(path)
 
 
 def drafted(home: Home, kind: Kind, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[Hidden, str]:

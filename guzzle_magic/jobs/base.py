@@ -57,6 +57,10 @@ class Job(File, ABC):
         """Where the job makes its one commit, if it makes one."""
         return self.full_target
 
+    def questions(self) -> Iterator[tuple[KeyPath, str]]:
+        """Settings that the job can run without today, but will come to need."""
+        return iter(())
+
     @abstractmethod
     def reads(self) -> Iterator[Dataset]: ...
 

@@ -113,7 +113,7 @@ class ResultTable:
         rows = context.engine.view(f"SELECT {select_list(items)} FROM {self.rows}")
         section = TargetSection.model_validate({"endpoint": endpoint, "properties": {"table": self.table}})
         # A report of its own, since the run's counts are about the rows that were checked.
-        with Destination.open(replace(context, report=Report(), stage_key=None), section) as destination:
+        with Destination.open(replace(context, report=Report(), stage_key=None, stage_name=""), section) as destination:
             earlier_try = f"job_instance_id = {run.job_instance_id}" if destination.ledger.last_load() else None
             load(destination, Source(rows, rows.names, replacing=earlier_try))
         context.report.has_side_effects = True

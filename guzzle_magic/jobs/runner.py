@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -15,10 +15,9 @@ from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
-from guzzle_magic.jobs.computing import Compute
-from guzzle_magic.jobs.exhibits import stored_exhibits
 from guzzle_magic.jobs.frame import Frame, supervised
 from guzzle_magic.jobs.reading import job_document, job_type_of, read_job, review_sql
+from guzzle_magic.jobs.recorded_run import RecordedRun, as_guzzle_error
 from guzzle_magic.jobs.results import RunResult
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.jobs.supervision import Active
@@ -53,37 +52,40 @@ def run_job(
 
 class JobRunner:
     def __init__(
-        self, frame: Frame, name: str, document: Section, *, label: str = "", stage_key: str | None = None
+        self,
+        frame: Frame,
+        name: str,
+        document: Section,
+        *,
+        label: str = "",
+        stage_key: str | None = None,
+        stage_name: str = "",
     ) -> None:
         """`stage_key` names the job's place in a group's work, where its append must not repeat."""
         stage_key = stage_key or frame.work_key
         self._frame, self._document, self._stage_key = frame, document, stage_key
+        self._stage_name = stage_name
         self._own_parameters = {"job_config_name": name}
-        self._scope = frame.scope(Layer("", self._own_parameters))
-        self._run = frame.new_run(name, job_type_of(document), self._scope, label=label, resume_key=stage_key)
-        self._compute = Compute(self._scope)
-        self._report = Report()
+        self._scope = scope = frame.scope(Layer("", self._own_parameters))
+        self._recorded = RecordedRun(frame, name, job_type_of(document), scope, label=label, resume_key=stage_key)
         self._job: Job | None = None
         self._notes: list[str] = []
         self._tries = 0
 
     @property
     def is_committed(self) -> bool:
-        return self._report.is_committed
+        return self._recorded.report.is_committed
 
     def run(self, retry: Retry | None = None) -> RunResult:
-        with self._frame.running(self._run, self._scope) as active:
-            self._run, active.cancel = active.run, self._compute.cancel
-            self._own_parameters["job_instance_id"] = str(self._run.job_instance_id)
+        with self._recorded.started() as active:
+            self._own_parameters["job_instance_id"] = str(active.run.job_instance_id)
             try:
                 self._job = read_job(self._document, self._scope.reading)
-                self._notes += self._announce(self._run)
+                self._notes += self._announce(active.run)
                 self._persevere(self._job, active, retry or Retry())
-            except GuzzleError as error:
-                return self._finish(error)
             except Exception as error:
-                result = self._finish(GuzzleError(f"Unexpected {type(error).__name__}: {error}"))
-                if self._frame.parent is None:
+                result = self._finish(as_guzzle_error(error))
+                if self._frame.parent is None and not isinstance(error, GuzzleError):
                     raise
                 return result
             return self._finish(None)
@@ -93,8 +95,9 @@ class JobRunner:
         while True:
             self._tries += 1
             try:
-                self._compute.run(
-                    lambda engine: self._attempt(job, engine, active), lambda: not self._report.has_side_effects
+                self._recorded.compute.run(
+                    lambda engine: self._attempt(job, engine, active),
+                    lambda: not self._recorded.report.has_side_effects,
                 )
                 return
             except (Stopped, ConfigError, UsageError):
@@ -104,10 +107,10 @@ class JobRunner:
                     raise
             finally:
                 # A try that finds the rows already there has no counts of its own.
-                self._report = landed or self._report
-                landed = self._report if self._report.is_committed else None
+                self._recorded.report = landed or self._recorded.report
+                landed = self._recorded.report if self._recorded.report.is_committed else None
             activity = f"waiting to retry ({self._tries} of {retry.count})"
-            self._frame.listener(Progress(self._run.job_instance_id, self._run.name, activity))
+            self._frame.listener(Progress(active.run.job_instance_id, active.run.name, activity))
             if active.stop.wait(retry.interval):
                 raise Stopped("The run was stopped.")
 
@@ -116,18 +119,16 @@ class JobRunner:
             raise Stopped("The run was stopped.")
         if engine.name == EMBEDDED:
             self._verify_sql(job, self._document, engine)
-        scope, frame = self._scope, self._frame
+        recorded = self._recorded
 
         def perform() -> None:
-            self._report = Report(has_side_effects=self._report.has_side_effects)
-            if frame.is_preview:
-                self._report.exhibits += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
-            options = {"is_preview": frame.is_preview, "report": self._report, "stage_key": self._stage_key}
-            context = scope.context(self._run, engine, frame.repository, frame.listener, active.stop, **options)
-            job.perform(context)
+            recorded.report = Report(has_side_effects=recorded.report.has_side_effects)
+            if self._frame.is_preview:
+                recorded.report.exhibits += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
+            job.perform(recorded.context(engine, active.stop, stage_key=self._stage_key, stage_name=self._stage_name))
 
         # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
-        retrying_conflicts(perform, lambda: not self._report.is_committed)
+        retrying_conflicts(perform, lambda: not self._recorded.report.is_committed)
 
     def _verify_sql(self, job: Job, document: Section, engine: Engine) -> None:
         """Settles the engine before any statement runs."""
@@ -144,25 +145,15 @@ class JobRunner:
                 datastore(text.endpoint).verify(engine, text.sql)
 
     def _finish(self, error: GuzzleError | None) -> RunResult:
-        report = self._report
-        status, message = Status.WARNING if report.warnings else Status.SUCCESS, report.warnings + report.notes
-        if error:
-            status = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED
-            message = ["The rows were committed, but a later step failed."] * report.is_committed + [str(error)]
-        message += [f"Tried {self._tries} times."] * (self._tries > 1) + self._compute.notes + self._notes
-        run = replace(
-            self._run,
-            status=status,
-            engine=self._compute.engine_name,
-            message=" ".join(message),
-            rows_read=report.rows_read,
-            rows_rejected=report.rows_rejected,
-            **asdict(report.counts),
+        recorded = self._recorded
+        run = recorded.outcome(error, [f"Tried {self._tries} times."] * (self._tries > 1) + self._notes)
+        later_notes = [*self._frame.spare_arguments(run), *self._announce(run)]
+        message = " ".join(filter(None, [run.message, *(note for note in later_notes if note not in run.message)]))
+        run, is_misconfigured = (
+            recorded.finish(replace(run, message=message)),
+            isinstance(error, ConfigError | UsageError),
         )
-        message += self._frame.spare_arguments(run)
-        run = replace(run, message=" ".join(dict.fromkeys([*message, *self._announce(run)])))
-        run = self._frame.finish(run, {"exhibits": stored_exhibits(report.exhibits)} if report.exhibits else None)
-        return RunResult(run, report.exhibits, self._frame.is_preview, isinstance(error, ConfigError | UsageError))
+        return RunResult(run, recorded.report.exhibits, self._frame.is_preview, is_misconfigured)
 
     def _announce(self, run: Run) -> list[str]:
         """Tells the OpenLineage server, if the home has one. Gives a note where that fails."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 INTERNAL_PARAMETERS = (
     "guzzle.ingestion.load_type",
+    "guzzle.ingestion.replaces",
     "guzzle.job_group.partial",
     "guzzle.job_group.resume",
     "guzzle.stage.partial",

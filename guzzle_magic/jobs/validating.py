@@ -14,7 +14,7 @@ from guzzle_magic.config.home import SUFFIXES, Folder, Home
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.settings import Environment, LogicalEndpoint, MappedEndpoint
-from guzzle_magic.config.validation import NeedsParameters, validate
+from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, UsageError, counted
 from guzzle_magic.jobs.reading import job_document, read_job, review_sql
 from guzzle_magic.jobs.scope import physical_endpoint, read_datastore
@@ -28,6 +28,8 @@ class Verdict:
     problems: Sequence[str] = ()
     engine: str = ""
     reason: str = ""
+    questions: Sequence[str] = ()
+    """About settings that it can run without today, but will come to need."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +56,7 @@ class Validation(Result):
         outcome = counted(len(self.problems), "mistake") if self.problems else "no mistakes"
         yield Heading(f"{counted(len(self.verdicts), 'file')} checked, {outcome}", self.to_json()["status"])
         yield from map(Paragraph, self.problems)
+        yield from (Paragraph(question) for verdict in self.verdicts for question in verdict.questions)
         if jobs := sorted((v for v in self.verdicts if v.engine), key=lambda verdict: not verdict.reason):
             columns = ["job", "engine", "why"][: 3 if jobs[0].reason else 2]
             yield Grid(columns, [[v.name, v.engine, v.reason][: len(columns)] for v in jobs])
@@ -84,12 +87,13 @@ def check_file(path: Path) -> Verdict:
 
 
 def check_job(name: str, document: Section, reading: Reading, speaks_spark_sql: Callable[[str], bool]) -> Verdict:
-    review = review_sql(read_job(document, reading), document, speaks_spark_sql)
+    review = review_sql(job := read_job(document, reading), document, speaks_spark_sql)
     if review.mistakes:
         raise ConfigErrors(review.mistakes)
+    questions = [str(problem_at(document, key, question)) for key, question in job.questions()]
     if review.gaps:
-        return Verdict(name, (), "spark", f"It uses {review.gaps[0].construct} ({review.gaps[0].where}).")
-    return Verdict(name, (), "embedded")
+        return Verdict(name, (), "spark", f"It uses {review.gaps[0].construct} ({review.gaps[0].where}).", questions)
+    return Verdict(name, (), "embedded", questions=questions)
 
 
 class HomeCheck:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import datetime
 from typing import cast
 
@@ -34,6 +34,11 @@ class Report:
     has_side_effects: bool = False
     is_committed: bool = False
 
+    def add(self, rows_read: int, rows_rejected: int, counts: Counts) -> None:
+        self.rows_read += rows_read
+        self.rows_rejected += rows_rejected
+        self.counts = Counts(*map(sum, zip(astuple(self.counts), astuple(counts), strict=True)))
+
 
 @dataclass(frozen=True)
 class RunContext:
@@ -50,6 +55,8 @@ class RunContext:
     report: Report = field(default_factory=Report)
     stage_key: str | None = None
     """Names this job's place in one stage of one batch, where an append must not repeat."""
+    stage_name: str = ""
+    """The same place for the table's commit, in words that are the same in every repository."""
     check_outcome: Callable[[Relation, Relation], None] | None = None
     """Is shown the target's rows as they are and as the commit would leave them, and may raise."""
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+from guzzle_magic.errors import DataError
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import FILES, Ledger, address_of
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
-from guzzle_magic.plugins.engines import has_rows
+from guzzle_magic.plugins.engines import Relation, has_rows
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Target
 
@@ -32,11 +33,11 @@ class Destination:
     def __init__(self, context: RunContext, section: TargetSection) -> None:
         self.context, self.section = context, section
         self.target, self.ledger = self._opened()
+        self.is_new = self.target.state is None
         self.pending_pre_sql = () if context.is_preview else section.properties.pre_sql
         is_full = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
         # An append that an earlier attempt at the same work has made in full is not made again.
         self.loads_again = is_full and not (section.only_adds and self.ledger.has_loaded_in_stage())
-        self.tracks_files = section.doubles_repeats
 
     @classmethod
     @contextmanager
@@ -56,6 +57,14 @@ class Destination:
             return False
         return not has_rows(self.context.engine, self.target.rows())
 
+    def rows_at(self, version: int) -> Relation:
+        datastore = self.context.datastore(self.section.endpoint)
+        if not datastore.speaks_spark_sql:
+            raise DataError("A database keeps no earlier versions of its rows.", where=self.target.name)
+        return datastore.query(
+            self.context.engine, f"SELECT * FROM {self.section.properties.table} VERSION AS OF {version}"
+        )
+
     def run_pre_sql(self) -> bool:
         """Runs it, unless that is already done, and looks at the table afresh. Tells whether it ran."""
         if script := self.pending_pre_sql:
@@ -63,6 +72,11 @@ class Destination:
             self.context.run_script(self.section.endpoint, script)
             self.start_over()
         return bool(script)
+
+    def create_by_pre_sql(self) -> None:
+        """Where there is no table, pre SQL may create it and has no rows to destroy, so it need not wait."""
+        if self.is_new:
+            self.run_pre_sql()
 
     def start_over(self) -> None:
         """Opens the table as it is now, for a new load."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.loading.changes import plan_changes
+from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.deleted_keys import without_superseded
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.keys import one_row_per_key
@@ -15,10 +16,10 @@ from guzzle_magic.loading.outcome import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.shaping import Shape, conform, decide_shape, with_job_columns
-from guzzle_magic.loading.source import Source
+from guzzle_magic.loading.source import Removal, Source
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.plugins.targets import Prepared, Write
+from guzzle_magic.plugins.targets import Prepared, Stamp, Write
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.scripts import may_reshape
@@ -43,6 +44,7 @@ class Draft(ExitStack):
         self.staged: Relation | None = None
         self._shape: Shape | None = None
         self._prepared: Prepared | None = None
+        self._rewritten = 0
 
     def read(self, rows: Relation) -> None:
         """Throws away any earlier reading."""
@@ -68,7 +70,11 @@ class Draft(ExitStack):
         if self.staged and self._shape:
             self.staged = self._with_sound_keys(self._shape, self.staged)
 
-    def prepared(self) -> Prepared:
+    def commit(self, stamp: Stamp) -> Counts:
+        counts = self._prepare_staged().commit(stamp)
+        return replace(counts, inserted=counts.inserted - self._rewritten, deleted=counts.deleted - self._rewritten)
+
+    def _prepare_staged(self) -> Prepared:
         """Staged rows are compared with the table only now, after pre SQL."""
         if self._prepared:
             return self._prepared
@@ -94,6 +100,7 @@ class Draft(ExitStack):
             or self._replaces_incoming_partitions(shape)
             or self._must_stay_in_partition
             or self.context.check_outcome
+            or isinstance(self.source.replacing, Removal)
         )
 
     def _with_sound_keys(self, shape: Shape, rows: Relation) -> Relation:
@@ -117,7 +124,7 @@ class Draft(ExitStack):
 
     def _write(self, values: RowValues, rows: Relation) -> Write:
         shape, section = values.shape, self.section
-        replaced = [self.source.replacing] if self.source.replacing else []
+        replaced = [self.source.replacing] if isinstance(self.source.replacing, str) else []
         if section.truncate_partition_columns:
             replaced.append(shape.truncated())
         if self._replaces_incoming_partitions(shape):
@@ -126,14 +133,28 @@ class Draft(ExitStack):
         if section.operation is Operation.OVERWRITE and not self._replaces_incoming_partitions(shape):
             is_whole = self.source.overwrites_by_partition or not section.truncate_partition_columns
             replacing = "true" if is_whole else replacing
+        if section.properties.path is not None and "operation" not in section.model_fields_set:
+            replacing = "true"  # Files are replaced, unless the job says that it appends.
         replacing = None if self.source.only_adds else replacing
         new = values.inserted()
         items = (f"CAST({new.get(c.name, 'NULL')} AS {c.type}) AS {quote(c.name)}" for c in shape.schema)
         target, rows = self.destination.target, self.engine.view(f"SELECT {', '.join(items)} FROM {rows} s")
+        if isinstance(self.source.replacing, Removal):
+            rows, replacing = self._with_remaining_rows(self.source.replacing, rows), "true"
         if check := self.context.check_outcome:
             stored = target.rows()
             check(stored, after_write(self.engine, stored, rows, replacing))
         return Write(rows, replacing)
+
+    def _with_remaining_rows(self, removal: Removal, new: Relation) -> Relation:
+        """The table is written anew, since of two equal rows only one may have to go."""
+        engine, target = self.engine, self.destination.target
+        stored, removed = target.rows(), f"SELECT {aligned(target.schema, removal.rows.schema)} FROM {removal.rows}"
+        if has_rows(engine, engine.view(f"{removed} EXCEPT ALL SELECT * FROM {stored}")):
+            what = "Some of the rows to replace have since been changed or deleted. Nothing was loaded."
+            raise DataError(what, where=target.name, cure="Delete the others yourself, and load the file as new rows.")
+        self._rewritten = count_rows(engine, stored) - count_rows(engine, removal.rows)
+        return engine.view(f"(SELECT * FROM {stored} EXCEPT ALL {removed}) UNION ALL SELECT * FROM {new}")
 
     def _merge(self, values: RowValues, rows: Relation) -> Merge:
         report, target = self.context.report, self.destination.target

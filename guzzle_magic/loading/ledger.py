@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
 
 from guzzle_magic.plugins.targets import Restore, Stamp, TableState, Target
 from guzzle_magic.repository.records import Delivery, Load, LoadStatus, TableHistory, TableKey, new_id
@@ -16,6 +17,11 @@ FILES = "files"
 """The operation of a load whose target is not a table."""
 REJECTS, SQL = "rejects", "sql"
 """Operations of loads that have no job, and so are no part of any job's state."""
+TAIL = "tail"
+"""The job under which `tail` records every rule's files, so that renaming a rule reloads nothing."""
+MARKER = "_delivery"
+"""The target column that tells which file a row came from, kept for `on_changed_file: replace`."""
+_UNRECORDED = "unrecorded_stages"
 
 
 class Ledger:
@@ -28,11 +34,12 @@ class Ledger:
         self._address, self._stage_key = address, context.stage_key
         self._key = TableKey(target.state.id, context.run.environment, address) if target.state else None
         self._history: TableHistory | None = None
+        self._stage, self._target = context.stage_name, target
         self._follow_restores(target, has_recovered=self._settle(target))
 
     @property
     def stamp(self) -> Stamp:
-        return stamp_of(self._load)
+        return replace(stamp_of(self._load), stage=self._stage)
 
     @property
     def restores(self) -> Sequence[Restore]:
@@ -41,14 +48,9 @@ class Ledger:
     def last_load(self) -> Load | None:
         return self._repository.last_load(self._run.name, self._key) if self._key else None
 
-    def unrecorded_version(self, target: Target) -> int | None:
+    def unrecorded_version(self) -> int | None:
         """A version that this job has made since its last load on record, so through another repository or copy."""
-        last, table = self.last_load(), target.state
-        if last is None or table is None or last.version in (None, table.version):
-            return None
-        stamps = target.stamps(last.version or 0)
-        version = max((version for version, stamp in stamps.items() if stamp.writer == self.stamp.writer), default=None)
-        return version if any(version in kept for kept in versions_in_effect(table.version, self.restores)) else None
+        return max(self._unrecorded_stamps, default=None)
 
     def follows_script(self) -> bool:
         """Whether SQL of an earlier job in this group or batch has changed the table since this job's last load."""
@@ -57,17 +59,47 @@ class Ledger:
         return self._repository.was_changed_beside(self._run, self._key, SQL, last.version or 0)
 
     def has_loaded_in_stage(self) -> bool:
-        key, stage = self._key, self._stage_key
-        return bool(key and stage and self._repository.last_load(self._run.name, key, stage))
+        """The table's own commits are asked too, since the repository may be an older copy."""
+        if not (self._key and self._stage_key):
+            return False
+        if self._repository.last_load(self._run.name, self._key, self._stage_key):
+            return True
+        return bool(self._stage) and self._stage in self._unrecorded_stages()
 
-    def deliveries(self, paths: Collection[str] | None = None) -> list[Delivery]:
-        return self._repository.deliveries(self._run.name, self._key, paths) if self._key else []
+    def _unrecorded_stages(self) -> dict[str, int]:
+        """The stages that only the table's commits name, with their versions. Each append hands them on."""
+        last = self.last_load()
+        earlier = cast("dict[str, int]", last.state.get(_UNRECORDED, {})) if last else {}
+        stages = {stage: version for stage, version in earlier.items() if self._is_in_effect(version)}
+        return stages | {stamp.stage: version for version, stamp in self._unrecorded_stamps.items() if stamp.stage}
+
+    @cached_property
+    def _unrecorded_stamps(self) -> dict[int, Stamp]:
+        table, last = self._target.state, self.last_load()
+        if table is None or table.version == (known := -1 if last is None else last.version or 0):
+            return {}
+        stamps = self._target.stamps(known).items()
+        return {v: stamp for v, stamp in stamps if stamp.writer == self.stamp.writer and self._is_in_effect(v)}
+
+    def _is_in_effect(self, version: int) -> bool:
+        table = self._target.state
+        return table is not None and any(version in kept for kept in versions_in_effect(table.version, self.restores))
+
+    def loads(self) -> list[Load]:
+        """All that are in the table, whoever made them."""
+        return self._repository.loads_of_table(self._key) if self._key else []
 
     def first_load_by_any_job(self) -> Load | None:
         return self._repository.first_load(self._key) if self._key else None
 
-    def deliveries_by_any_job(self, paths: Collection[str]) -> list[Delivery]:
-        return self._repository.deliveries(None, self._key, paths) if self._key else []
+    def deliveries(self, paths: Collection[str] | None = None, heads: Collection[str] | None = None) -> list[Delivery]:
+        """Of any job."""
+        return self._repository.deliveries(self._key, paths, heads) if self._key else []
+
+    def last_deliveries(self) -> list[Delivery]:
+        last = self.last_load()
+        found = self._repository.deliveries_of_loads([last.load_id]).get(last.load_id, []) if last else []
+        return [replace(delivery, job=self._run.name) for delivery in found]
 
     def record_intent(
         self,
@@ -75,13 +107,16 @@ class Ledger:
         columns: Sequence[str] = (),
         files: Sequence[Delivery] = (),
         state: Mapping[str, object] | None = None,
+        removed: Sequence[Delivery] = (),
     ) -> Stamp:
         """Says what is about to be loaded, and gives the stamp for the commit. A preview records nothing."""
         if not self._is_preview:
             load = based_on(self._load, target.state)
-            self._load = replace(load, stage_key=self._stage_key, source_columns=list(columns), state=dict(state or {}))
+            stages = self._unrecorded_stages() if self._stage and load.operation == "append" else {}
+            state = {**(state or {}), **({_UNRECORDED: stages} if stages else {})}
+            self._load = replace(load, stage_key=self._stage_key, source_columns=list(columns), state=state)
             self._is_intended = True
-            self._repository.open_load(self._load, files)
+            self._repository.open_load(self._load, files, removed)
         return self.stamp
 
     def confirm(self, target: Target) -> None:
@@ -94,6 +129,30 @@ class Ledger:
                 history = replace(history, seen_version=table.version)
             done = replace(self._load, status=LoadStatus.DONE, table_id=table.id, version=table.version)
             self._repository.close_load(done, history)
+            self._history = history
+
+    def record_state(
+        self,
+        state: Mapping[str, object] | None = None,
+        files: Sequence[Delivery] = (),
+        removed: Sequence[Delivery] = (),
+    ) -> None:
+        """As a load of no rows and no run, which follows the table through restores like any other."""
+        if self._is_preview or (table := self._target.state) is None:
+            return
+        last = self._repository.last_load(self._run.name, TableKey(table.id, self._run.environment, self._address))
+        load = replace(
+            based_on(self._load, table),
+            load_id=new_id(),
+            job_instance_id=new_id(),
+            stage_key=None,
+            status=LoadStatus.DONE,
+            version=table.version,
+            source_columns=last.source_columns if last else (),
+            state={**(last.state if last else {}), **(state or {})},
+        )
+        self._repository.open_load(load, files, removed)
+        self._repository.close_load(load, self._history)
 
     def _settle(self, target: Target) -> bool:
         """Asks the table what became of the loads whose runs never reported back."""
@@ -129,6 +188,11 @@ def versions_in_effect(current: int, restores: Sequence[Restore]) -> list[range]
             ranges.append(range(restore.version, current + 1))
             current = restore.to_version
     return [*ranges, range(current + 1)]
+
+
+def retry_name(job: str) -> str:
+    """The name of a retry's runs and loads. It is not the job's, whose watermark must stay as it is."""
+    return f"rejects retry {job}"
 
 
 def address_of(context: RunContext, endpoint: str, table: str) -> str:

@@ -24,11 +24,12 @@ def load(destination: Destination, source: Source) -> None:
         context.progress("writing")
         target, ledger = destination.target, destination.ledger
         # 2. Record what is about to be loaded.
-        stamp = ledger.record_intent(target, source.columns, validator.files, {**source.state, **validator.state})
+        state = {**source.state, **validator.state}
+        stamp = ledger.record_intent(target, source.columns, validator.files, state, validator.removed)
         # 3. Write the rejects.
         validator.store_rejects(draft.staged)
         # 4. Change the table, in one commit that bears the load's stamp.
-        context.report.counts = draft.prepared().commit(stamp)
+        context.report.counts = draft.commit(stamp)
     context.report.rows_read = context.report.rows_read or context.report.counts.inserted
     context.report.is_committed = context.report.has_side_effects = not context.is_preview
     # 5. Record that it is done.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 
@@ -9,6 +10,7 @@ from guzzle_magic.errors import DataError, counted
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import STANDARD, Spelling, aligned
 from guzzle_magic.loading.destination import locking, open_table
+from guzzle_magic.loading.row_rules import key_text
 from guzzle_magic.loading.sections import RejectSection, TargetSection
 from guzzle_magic.loading.shaping import now
 from guzzle_magic.loading.side_writes import recording_rejects
@@ -25,10 +27,12 @@ from guzzle_magic.plugins.engines import (
     Relation,
     fetch,
 )
+from guzzle_magic.plugins.formats import ColumnFinder
 from guzzle_magic.plugins.results import Grid
 from guzzle_magic.plugins.targets import Write, commit_change
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.sql.quoting import literal, quote, with_suffix
-from guzzle_magic.sql.types import BINARY, Schema, find
+from guzzle_magic.sql.types import BINARY, Column, Schema, find
 
 EXAMPLES = 5
 DELIVERY_ID = "_delivery_id"
@@ -37,6 +41,8 @@ WAS_LOADED = "_was_loaded"
 RETRY_ID = "_retry_id"
 """The load that took the row, once it was repaired. It counts only while that load is in the target."""
 REJECT_ID = "_reject_id"
+LONE_KEY = "_lone_key"
+"""In a merge, the row's key, unless a valid row of its run had the same. Only then may a retry update that key."""
 OWN_COLUMNS = (
     "_source_file",
     "_position",
@@ -48,6 +54,7 @@ OWN_COLUMNS = (
     WAS_LOADED,
     RETRY_ID,
     REJECT_ID,
+    LONE_KEY,
 )
 
 
@@ -56,6 +63,11 @@ class Origin:
     name: str
     delivery_id: str
     """The same for each attempt to load the same thing, so that an attempt replaces earlier rejects."""
+
+
+def delivery_id(job: str, environment: str, delivery: Delivery) -> str:
+    identity = (job, environment, delivery.path, delivery.size, delivery.modified_ns)
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
 class Rejects:
@@ -73,6 +85,7 @@ class Rejects:
             counts = fetch(context.engine, query)
         self._invalid_by_file: Mapping[int, int] = {file: invalid for file, invalid, _ in counts}
         self.discarded_by_file: Mapping[int, int] = {file: discarded for file, _, discarded in counts}
+        self._lone_key = ""
         self.total = sum(self._invalid_by_file.values())
 
     def judge(self, section: RejectSection | None, table: str) -> None:
@@ -95,6 +108,19 @@ class Rejects:
         report = self._context.report
         report.warnings.append(f"{counted(self.total, 'invalid row')} set aside in {table}.")
         report.exhibits.append(Grid(["file", self._unit, "reason"], self._examples(None), "Rejects", self.total))
+
+    def note_lone_keys(self, keys: Sequence[Column], loaded: Relation) -> None:
+        """`loaded` are the run's valid rows."""
+        named = ColumnFinder(loaded.schema)
+        if not (self._invalid and all(named(key.name) for key in keys)):
+            return
+        key = key_text(keys, lambda name: quote((named(name) or keys[0]).name))
+        own = f"get(r.{RAW.name}, size(r.{RAW.name}) - 1)"
+        self._invalid = self._context.engine.view(
+            f"SELECT r.*, CASE WHEN v.key IS NULL THEN {own} END AS {LONE_KEY} FROM {self._invalid} r"
+            f" LEFT JOIN (SELECT DISTINCT {key} AS key FROM {loaded}) v ON v.key = {own}"
+        )
+        self._lone_key = f", {LONE_KEY}"
 
     def store(self, section: RejectSection, endpoint: str, table: str, *, replaces_earlier: bool) -> None:
         context, properties = self._context, section.properties
@@ -129,6 +155,7 @@ class Rejects:
                        CAST({self._context.run.job_instance_id} AS bigint) AS _job_instance_id,
                        {now(self._context)} AS _rejected_at,
                        {by_file([o.delivery_id for o in self._origins])} AS {DELIVERY_ID}, {KEEP.name} AS {WAS_LOADED}
+                       {self._lone_key}
                 FROM {self._invalid or f"(SELECT {nothing} LIMIT 0)"}"""
         )
 

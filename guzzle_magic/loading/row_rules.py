@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,6 +11,7 @@ from guzzle_magic.loading.conversions import (
     STANDARD,
     Spelling,
     as_kept,
+    as_text,
     can_misfit,
     complaint,
     convert,
@@ -32,6 +33,7 @@ from guzzle_magic.plugins.engines import (
     fetch,
     preparsed,
 )
+from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import STRING, Column, Type, find
@@ -67,6 +69,8 @@ class RulePlan:
     """Where the rules' subqueries find their tables."""
     partition: Mapping[str, str | None] = field(default_factory=dict)
     """The value that a column must have, since the load replaces the rows that have it."""
+    keys: Collection[str] = ()
+    """A merge's key columns, by `column_key`. An invalid row's RAW ends with their `key_text`."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,12 @@ class _Rule:
     broken: str
     message: str
     discards: bool
+
+
+def key_text(keys: Sequence[Column], name: Callable[[str], str] = quote) -> str:
+    """One text for a row's key, in the types that the rules gave it."""
+    texts = (as_text(f"CAST({name(key.name)} AS {key.type})", key.type) for key in keys)
+    return f"to_json(array({', '.join(texts)}))"
 
 
 class RowRules:
@@ -99,6 +109,8 @@ class RowRules:
         """Each column's value before it is given its type, under `input_of`."""
         types = {column.name: column.type for column in self.inputs.schema}
         self.input_types = {c.name: types[self.input_of(c.name)] for c in plan.columns}
+        keys = (column for column in plan.columns if column_key(column.name) in plan.keys)
+        self.keys = [Column(key.name, key.type or self.input_types[key.name]) for key in keys]
         self.parsed = [
             Column(c.name, c.type)
             for c in plan.columns
@@ -142,6 +154,7 @@ class RowRules:
         raw = [as_kept(f"_guzzle_raw_{n}", column.type) for n, column in enumerate(self.source_columns)]
         parsed = ((self.input_of(column.name), quote(column.name)) for column in self.parsed)
         raw += [f"CASE WHEN {value} IS NULL THEN {text} END" for text, value in parsed]
+        raw += [key_text(self.keys)] if self.keys else []
         is_invalid = f"_guzzle_wanted AND {any_of(broken)}"
         return self._engine.view(
             f"""SELECT {", ".join(quote(column.name) for column in columns)}, {FILE.name}, {POSITION.name},

@@ -23,7 +23,6 @@ from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import literal, name_parts, table_text
-from guzzle_magic.sql.scripts import keeps_rows
 
 
 def _once_resolved(check: Any) -> AfterValidator:
@@ -230,11 +229,6 @@ class TargetSection(Model):
         return (
             self.operation is Operation.APPEND and not self.truncate_partition_columns and self.properties.path is None
         )
-
-    @property
-    def doubles_repeats(self) -> bool:
-        """Like `only_adds`, but not where pre SQL may have made room for the rows."""
-        return self.only_adds and keeps_rows(self.properties.pre_sql, self.properties.table)
 
     @property
     def replaces_rows(self) -> bool:

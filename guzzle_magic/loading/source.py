@@ -15,6 +15,8 @@ class Validator:
     def __init__(self, files: Sequence[Delivery] = ()) -> None:
         self.files = files
         """What the ledger is to record as loaded."""
+        self.removed: Sequence[Delivery] = ()
+        """What it is to record as no longer in the table."""
         self.state: Mapping[str, object] = {}
         """What else it is to keep about this reading."""
 
@@ -34,6 +36,13 @@ class Validator:
 
 
 @dataclass(frozen=True)
+class Removal:
+    """Stored rows that no condition can single out. Each takes one equal row out of the table."""
+
+    rows: Relation
+
+
+@dataclass(frozen=True)
 class Source:
     rows: Relation
     """Read once."""
@@ -47,7 +56,7 @@ class Source:
     overwrites_by_partition: bool = False
     only_adds: bool = False
     """Whether an overwrite or a truncation is to delete nothing, since these rows complete an earlier one."""
-    replacing: str | None = None
-    """A condition for the stored rows that these ones take the place of."""
+    replacing: str | Removal | None = None
+    """The stored rows that these ones take the place of, or a condition for them."""
     own_columns: Sequence[str] = ()
     """Bookkeeping columns, which the table gains unasked."""

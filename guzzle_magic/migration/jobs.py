@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,8 +47,26 @@ def convert_job(draft: Draft, job: Section, model: type[Model], *, drops_columns
         draft.changes.append("Added `version_gap: second`, so that a version still ends a second before the next.")
     if draft.section("target").get("merge_columns") == []:
         draft.leave_out([("target", "merge_columns")], "an empty list meant all columns, and here means none")
+    _settle_deliveries(draft, job)
     draft.changes += _differences(job)
     draft.obstacles += dict.fromkeys(expressions_beyond_us(job))
+
+
+def _settle_deliveries(draft: Draft, job: Section) -> None:
+    """Says what Guzzle took for granted."""
+    source, target = section_of(job, "source", "properties"), section_of(job, "target")
+    if str(target.get("operation", "append")).lower() != "append":
+        return
+    if "path" in section_of(target, "properties"):
+        draft.put(("target", "operation"), "overwrite")
+        draft.changes.append("Set `operation: overwrite`, since each run replaces the files that it writes.")
+        return
+    pattern = str(source.get("source_file_pattern", "*"))
+    is_one_name = not glob.has_magic(REFERENCE.sub("", pattern)) and "business_date" not in pattern
+    is_settled = "processed_file_path" in source or target.get("truncate_partition_columns")
+    if is_one_name and not is_settled and "on_changed_file" not in section_of(job, "source"):
+        draft.put(("source", "on_changed_file"), "append")
+        draft.changes.append("Added `on_changed_file: append`: each version of its file is a new delivery.")
 
 
 def refer_to_job_secrets(draft: Draft) -> None:
@@ -72,9 +91,8 @@ def _differences(job: Section) -> Iterator[str]:
     if job_type_of(job) in ("recon", "constraint_checks"):
         yield "Its findings are kept with the run. For summary and detail tables, add `results: ENDPOINT`."
     source, target = section_of(job, "source", "properties"), section_of(job, "target")
-    is_plain_append = str(target.get("operation", "append")).lower() == "append" and not (
-        target.get("truncate_partition_columns") or section_of(target, "properties").get("pre_sql")
-    )
+    is_append = str(target.get("operation", "append")).lower() == "append"
+    is_plain_append = is_append and not target.get("truncate_partition_columns")
     keeps_files = "source_file_pattern" in source and "processed_file_path" not in source
     if keeps_files and is_plain_append and "table" in section_of(target, "properties"):
         yield "A file that it has loaded is skipped, not appended again."

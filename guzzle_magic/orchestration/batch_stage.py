@@ -67,7 +67,8 @@ class BatchStage:
         for name in self._stage.job_groups:
             if active.stop.is_set() or (self._groups and self._groups[-1].run.status.is_failure):
                 return
-            self._groups.append(GroupRunner(frame, name, is_partial=is_partial, resumes=scope.is_on(RESUME)).run(kept))
+            runner = GroupRunner(frame, name, is_partial=is_partial, resumes=scope.is_on(RESUME), batch=self.batch)
+            self._groups.append(runner.run(kept))
 
     def _record(self, status: Status) -> None:
         stages = {name: self.batch.status_of(name) for name in self._context.stage_names}

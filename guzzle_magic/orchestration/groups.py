@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
+from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
@@ -20,7 +21,7 @@ from guzzle_magic.orchestration.dispatching import Dispatcher
 from guzzle_magic.orchestration.planning import Plan, Step, plan_group
 from guzzle_magic.orchestration.results import KEPT, GroupPlan, ParentResult, command_line, summed
 from guzzle_magic.repository.digests import digest
-from guzzle_magic.repository.records import Run, RunFilter, Status
+from guzzle_magic.repository.records import Batch, Run, RunFilter, Status
 
 PARTIAL, RESUME = "guzzle.job_group.partial", "guzzle.job_group.resume"
 
@@ -60,7 +61,10 @@ class Resumption:
 
 
 class GroupRunner:
-    def __init__(self, frame: Frame, name: str, *, is_partial: bool = False, resumes: bool = False) -> None:
+    def __init__(
+        self, frame: Frame, name: str, *, is_partial: bool = False, resumes: bool = False, batch: Batch | None = None
+    ) -> None:
+        self._batch = batch
         self._frame, self._name = frame.with_layers(Layer("", {"job_group": name})), name
         self._scope = scope = self._frame.scope()
         self._is_partial, self._resumes = is_partial or scope.is_on(PARTIAL), resumes or scope.is_on(RESUME)
@@ -122,11 +126,25 @@ class GroupRunner:
     def _run_step(self, frame: Frame, step: Step, key: str) -> RunResult:
         document = self.plan.documents[step.job]
         try:
-            runner = JobRunner(frame.with_layers(*step.layers), step.job, document, label=step.label, stage_key=key)
+            runner = JobRunner(
+                frame.with_layers(*step.layers),
+                step.job,
+                document,
+                label=step.label,
+                stage_key=key,
+                stage_name=self._stage_name(step),
+            )
             return runner.run(step.entry.retry or self.plan.group.retry)
         except GuzzleError as error:  # Its parameters are wrong, or its start could not be recorded.
             run = frame.new_run(step.job, job_type_of(document), self._scope, label=step.label)
             return RunResult(frame.finish(replace(run, status=Status.FAILED, message=str(error))))
+
+    def _stage_name(self, step: Step) -> str:
+        """For the table's commit. Unlike the step's key, it holds no id that only this repository knows."""
+        if self._batch is None or self._frame.parent is None:
+            return ""
+        place = digest([self._batch.context, self._name, step.key])[:8]
+        return f"{self._frame.parent.stage} {date_text(self._batch.business_date)} {place}"
 
     def _never_started(self, group: Run, step: Step, reason: str) -> Run:
         module = job_type_of(self.plan.documents[step.job])

@@ -1,4 +1,4 @@
-"""What a file's name says: that it is packed, is a copy, is not to be loaded, or cannot be."""
+"""What a file's name says: that it is packed, is not to be loaded, or cannot be."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ PACKINGS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 _MARKS = re.compile(
     r"/(?:\.|~\$|_temporary/|_SUCCESS$)|(?i:\.(?:tmp|temp|part|partial|filepart|crdownload|_copying_)|~)$"
 )
-_MARK_OF_A_COPY = re.compile(r"(?: - Copy| copy(?: \d+)?| ?\(\d+\))+(?=\.\w+(?:/|$))")
 
 
 def without_packing(name: str) -> str:
@@ -17,9 +16,8 @@ def without_packing(name: str) -> str:
     return stem if stem and ending.lower() in PACKINGS else name
 
 
-def without_copy_marks(name: str) -> str:
-    """As browsers and file managers add them: `a (1).csv`."""
-    return _MARK_OF_A_COPY.sub("", name) if ")" in name or "opy" in name else name
+def compression_of(name: str) -> str | None:
+    return PACKINGS.get(name.lower().rpartition(".")[2])
 
 
 def marks_of_temporary(path: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -42,6 +43,8 @@ class SourceFile:
     """The zip that holds it."""
     open_packed: Callable[[], pa.NativeFile] | None = field(default=None, compare=False)
     """Opens the bytes as they are stored, where `open` might unpack them."""
+    stamp: str | None = field(default=None, compare=False)
+    """Changes with every write, even one that keeps the size and the modification time."""
 
     @classmethod
     def local(cls, path: Path, name: str) -> SourceFile:
@@ -104,6 +107,11 @@ class Expectations:
     columns: Mapping[str, Type | None] = field(default_factory=dict)
     """The columns that the job or its target knows, by `column_key`, with any declared type."""
 
+    @property
+    def has_wide_characters(self) -> bool:
+        """Whether a line break is more than its one byte."""
+        return self.charset.startswith(("utf-16", "utf-32"))
+
     def type_of(self, name: str) -> Type | None:
         return self.columns.get(column_key(name))
 
@@ -143,8 +151,21 @@ class Format(Model, ABC):
         """The files of one load."""
         return [self.open(file, expected) for file in files]
 
+    @property
+    def part(self) -> str:
+        """Names the sheet or element that is read, where a file may hold several sets of rows."""
+        return ""
+
+    def header_lines(self, file: SourceFile, expected: Expectations) -> int | None:
+        """How many lines stand above the records. None unless lines added at the file's end are further records."""
+        return None
+
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         raise NotImplementedError
+
+
+def stamp_of(found: os.stat_result) -> str:
+    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino}"
 
 
 def format_of(file_name: str) -> str | None:

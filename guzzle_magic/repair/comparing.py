@@ -9,8 +9,8 @@ from typing import Any
 from guzzle_magic.errors import DataError, UsageError, listing
 from guzzle_magic.jobs.reading import job_document, read_job
 from guzzle_magic.jobs.scope import Scope
-from guzzle_magic.loading.deliveries import MARKER
 from guzzle_magic.loading.differences import Difference, compare
+from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import column_key

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError, listing
+from guzzle_magic.ingest.file_tracking import has_same_bytes
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.file_handling import matching_files
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -17,19 +18,17 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import address_of
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.plugins.results import Block, Grid, Paragraph
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.rewind import Rewind
 from guzzle_magic.repository.records import Delivery, Run, Status, TableKey, in_utc
 
-Identity = tuple[int, int]
-"""A file's size and modification time."""
-
 
 class Inputs:
     def __init__(self, context: RunContext, past: Past, rewind: Rewind) -> None:
         self._context, self._past, self._rewind = context, past, rewind
-        self._listings: dict[str, dict[str, Identity]] = {}
+        self._listings: dict[str, dict[str, SourceFile]] = {}
         self._changes: dict[str, list[str]] = {}
         self._present_tables: dict[str, None] = {}
         self.doubts: list[str] = []
@@ -66,23 +65,26 @@ class Inputs:
                 loaded[delivery.path][dates[load.job_instance_id]] = delivery
 
         offered = {path: (run, file) for run, job in reversed(runs) for path, file in self._files(run, job).items()}
-        returning = {relative(m.location): (m.file.size, m.file.modified_ns) for m in self._rewind.moved}
+        returning = {relative(m.location): m.file for m in self._rewind.moved}
+        if unknown := offered.keys() - loaded.keys():
+            unknown -= self._in_table(*runs[0], unknown)
+        new = {path: dates[offered[path][0].job_instance_id] for path in sorted(unknown)}
+        spare = Counter(new.values())
         for path, by_date in loaded.items():
-            first, identities = min(by_date), {(each.size, each.modified_ns) for each in by_date.values()}
+            first, versions = min(by_date), {each.digest or (each.size, each.modified_ns) for each in by_date.values()}
             now = offered[path][1] if path in offered else returning.get(path)
             if now is None and not any(path.startswith(f"{archive}/") for archive in returning):
                 self._changes[path] = [first, "missing"]
-                self.doubts.append(f"{path}, which {first} loaded, is no longer there.")
-            elif len(identities) > 1:
+                spare[first] -= 1  # A new file for the same date is its correction, under another name.
+                if spare[first] < 0:
+                    self.doubts.append(f"{path}, which {first} loaded, is no longer there.")
+            elif len(versions) > 1:
                 self.doubts.append(
                     f"{path} held different rows on {listing(sorted(by_date))}, and only the last remain."
                 )
-            elif now and now not in identities:
+            elif now and not has_same_bytes(now, by_date[first]):
                 self._changes[path] = [first, "changed"]
-
-        if unknown := offered.keys() - loaded.keys():
-            unknown -= self._in_table(*runs[0], unknown)
-        self._changes |= {path: [dates[offered[path][0].job_instance_id], "new"] for path in sorted(unknown)}
+        self._changes |= {path: [date, "new"] for path, date in new.items()}
 
     def _in_table(self, run: Run, job: Job, paths: set[str]) -> set[str]:
         assert isinstance(job, IngestionJob)
@@ -90,15 +92,15 @@ class Inputs:
         endpoint, properties = job.target.endpoint, job.target.properties
         state = None if properties.path else context.datastore(endpoint).table(context.engine, properties.table).state
         key = state and TableKey(state.id, run.environment, address_of(context, endpoint, properties.table))
-        return {delivery.path for delivery in context.repository.deliveries(run.name, key, paths)} if key else set()
+        return {delivery.path for delivery in context.repository.deliveries(key, paths)} if key else set()
 
-    def _files(self, run: Run, job: Job) -> dict[str, Identity]:
+    def _files(self, run: Run, job: Job) -> dict[str, SourceFile]:
         assert isinstance(job, IngestionJob)
         context, source = self._past.context(self._context, run), job.source
         key = address_of(context, source.endpoint, str(source.properties.source_file_pattern))
         if key not in self._listings:
             files = matching_files(source, context)
-            self._listings[key] = {context.home.relative(f.location): (f.size, f.modified_ns) for f in files}
+            self._listings[key] = {context.home.relative(f.location): f for f in files}
         return self._listings[key]
 
     def _check_tables(self, name: str, runs: Sequence[tuple[Run, Job]]) -> None:

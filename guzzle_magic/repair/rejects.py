@@ -11,9 +11,11 @@ from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import DataError, UsageError, counted, listing
 from guzzle_magic.jobs.frame import Frame, supervised
 from guzzle_magic.jobs.reading import job_document, read_job
+from guzzle_magic.jobs.recorded_run import RecordedRun
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination, locking
+from guzzle_magic.loading.ledger import retry_name
 from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.orchestration.results import command_line
@@ -24,8 +26,7 @@ from guzzle_magic.repair.corrections import format_of, read_corrections, write_c
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.retrying import MOST_SHOWN, RejectRetry
-from guzzle_magic.repair.stored_rejects import FATE, OPEN, StoredRejects, retry_name, with_reject_table
-from guzzle_magic.repair.working import Work, add_to
+from guzzle_magic.repair.stored_rejects import FATE, OPEN, StoredRejects, with_reject_table
 from guzzle_magic.repository.records import Load, Run, RunFilter, Status
 from guzzle_magic.sql.quoting import literal, quote_all
 
@@ -128,16 +129,18 @@ class _Task:
 
 def _with_rejects(
     session: Session, subject: Subject, step: Callable[[_Task], T], *, is_preview: bool
-) -> tuple[Work, T]:
+) -> tuple[RecordedRun, T]:
     """The step has the lock of the job's target."""
 
-    def in_frame(frame: Frame) -> tuple[Work, T]:
+    def in_frame(frame: Frame) -> tuple[RecordedRun, T]:
         past, run = Past(frame.home, frame.repository), None
         if subject.run_id is not None:
             if (run := frame.repository.run(subject.run_id)) is None or run.name != subject.job:
                 raise UsageError(f"{subject.job} has no run {subject.run_id}.", cure=f"See `runs name={subject.job}`.")
             frame = replace(frame, arguments={**frame.arguments, "environment": run.environment})
-        work = Work(frame.with_layers(Layer("", {"job_config_name": subject.job})), retry_name(subject.job), "retry")
+        work = RecordedRun(
+            frame.with_layers(Layer("", {"job_config_name": subject.job})), retry_name(subject.job), "retry"
+        )
         if run is None:  # The latest run's parameters stand in for those that the job needs and was not given.
             run = _latest_run(past, subject, work)
         scope = past.scope(run) if run else work.frame.scope(Layer("", {"job_instance_id": "0"}))
@@ -155,7 +158,7 @@ def _with_rejects(
     return supervised(session, subject.arguments, in_frame, is_preview=is_preview)
 
 
-def _latest_run(past: Past, subject: Subject, work: Work) -> Run | None:
+def _latest_run(past: Past, subject: Subject, work: RecordedRun) -> Run | None:
     given = {name: value for name, value in subject.arguments.items() if not name.startswith("guzzle.")}
     given.pop("business_date", None)
     runs = past.repository.runs(RunFilter(name=subject.job, environment=work.run.environment), limit=_RUNS_SEARCHED)
@@ -194,7 +197,7 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
         assert rows
         own = Report()
         still_invalid += _retry_run(replace(task, context=replace(context, report=own)), rows, origin, corrections)
-        add_to(report, own.rows_read, own.rows_rejected, own.counts)
+        report.add(own.rows_read, own.rows_rejected, own.counts)
         report.warnings += own.warnings
         report.exhibits += own.exhibits if len(opened) == 1 else []
     if not report.rows_read:

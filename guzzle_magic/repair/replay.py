@@ -10,6 +10,7 @@ from datetime import datetime
 from guzzle_magic.config.business_dates import date_text, in_zone
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
 from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
+from guzzle_magic.jobs.recorded_run import RecordedRun
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.loading.context import RunContext
@@ -27,7 +28,6 @@ from guzzle_magic.repair.inputs import Inputs
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import Rewind, first_few
-from guzzle_magic.repair.working import Work, add_to
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.sql.merge import Counts
 
@@ -61,14 +61,14 @@ class _Replay:
         self._context = config.only_match({**_by_column(config, request.values), **frame.arguments})
         refuse_broken_groups(frame.home, self._context.stages)
         self._name = describe(self._context.context)
-        self._work = Work(frame, f"replay {self._name} from {short_date(request.since)}", "replay")
+        self._work = RecordedRun(frame, f"replay {self._name} from {short_date(request.since)}", "replay")
         self._runs: list[Run] = []
         self._stage_runs: dict[int, dict[str, Run]] = {}
         """For each batch that has begun, the latest run of each stage."""
         self._batches: list[Batch] = []
         self._warned: list[str] = []
 
-    def run(self) -> tuple[Work, Proposal]:
+    def run(self) -> tuple[RecordedRun, Proposal]:
         return self._work, self._work.carry_out(self._replay)
 
     def _replay(self, active: Active) -> Proposal:
@@ -162,7 +162,7 @@ class _Replay:
         is_served = frame.home.is_served or any(run.is_served for run in stage_runs.values())
         home = replace(frame.home, is_served=is_served)
         run = StageRunner(replace(frame, home=home, arguments=arguments), has_lanes=True).run().run
-        add_to(report, run.rows_read, run.rows_rejected, Counts(run.inserted, run.updated, run.deleted))
+        report.add(run.rows_read, run.rows_rejected, Counts(run.inserted, run.updated, run.deleted))
         if run.status is Status.WARNING:
             self._warned.append(short_date(batch.business_date))
         now = self._repository.batch(batch.batch_id) or batch

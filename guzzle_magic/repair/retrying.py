@@ -6,8 +6,7 @@ only while that load is in the target, so a crash between the two commits, or a 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -16,11 +15,11 @@ from guzzle_magic.jobs.ingestion.file_spellings import reconsider
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_rules
 from guzzle_magic.loading.conversions import Spelling, bytes_from_kept
-from guzzle_magic.loading.deliveries import MARKER
 from guzzle_magic.loading.destination import Destination, locking
+from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.load import Source, load
-from guzzle_magic.loading.rejects import DELIVERY_ID, REJECT_ID, RETRY_ID, Origin, by_file, stored_name
-from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
+from guzzle_magic.loading.rejects import DELIVERY_ID, LONE_KEY, REJECT_ID, RETRY_ID, Origin, by_file, stored_name
+from guzzle_magic.loading.row_rules import RowRules, key_text
 from guzzle_magic.loading.side_writes import recording_rejects
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.loading.spellings import FileColumn
@@ -28,16 +27,14 @@ from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, 
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.repair.stored_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
-from guzzle_magic.repair.versions import VersionedTable
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
-from guzzle_magic.sql.types import find
+from guzzle_magic.sql.types import Column, find
 
 MOST_SHOWN = 10
 _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
 _OVERTAKEN = "the table may hold newer values: correct the file and replay instead"
-_HAS_SIBLING = "its run loaded another row with this key: correct the file and replay instead"
-_VACUUMED = "the versions that would show what its run loaded are gone: correct the file and replay instead"
+_HAS_SIBLING = "its run may have loaded another row with this key: correct the file and replay instead"
 
 
 class RejectRetry:
@@ -50,6 +47,7 @@ class RejectRetry:
         self._job, self._destination, self._stored, self._origin = job, destination, stored, origin
         self._context, self._engine = destination.context, destination.context.engine
         self._all = self._engine.view(f"SELECT * FROM {rows} WHERE _job_instance_id = {origin.job_instance_id}")
+        self._keys: Sequence[Column] = ()
         self.still_invalid: list[tuple[Any, ...]] = []
         """A few, with file, position and reason."""
 
@@ -62,10 +60,10 @@ class RejectRetry:
         section = self._job.full_target
         # In a feed of changes, the newer one may have come in the very same file.
         is_overtaken |= bool(section.keep_latest_by or section.delete_when)
-        if is_overtaken and not section.doubles_repeats:
+        if is_overtaken and not section.only_adds:
             checked = self._without_overtaken(checked)
-        elif section.operation.is_merge and self._context.datastore(section.endpoint).speaks_spark_sql:
-            checked = self._without_second_rows(checked)
+        elif section.operation.needs_keys:
+            checked = self._without_second_rows(checked, candidates)
         invalid = f"{PROBLEM.name} IS NOT NULL AND NOT {KEEP.name}"
         judged = f"{candidates} r JOIN {checked} c ON r.{POSITION.name} = c.{POSITION.name}"
         self.still_invalid = fetch(
@@ -86,6 +84,7 @@ class RejectRetry:
             return f"CAST({'c' if is_corrected else 'r'}.{quote(name)} AS string) AS {quote(name)}"
 
         about = f"r.{REJECT_ID}, r.{DELIVERY_ID}, r._source_file, r._position, r._raw_record, r._validation_error"
+        about += f", {f'r.{LONE_KEY}' if find(self._all.schema, LONE_KEY) else 'CAST(NULL AS string)'} AS {LONE_KEY}"
         chosen = f"JOIN {corrections} c ON c.{REJECT_ID} = r.{REJECT_ID}" if corrections else ""
         query = f"""SELECT {", ".join(map(value, self._stored.columns))}, {about},
                            CAST(row_number() OVER (ORDER BY r.{REJECT_ID}) AS bigint) AS {POSITION.name}
@@ -108,10 +107,9 @@ class RejectRetry:
         )
         added = self._about_files(origins, rows)
         loaded = job.source.properties.wanted_columns(self._context, columns)
-        plan = plan_rules(job, engine, rows, loaded, self._destination.target, added)
-        own = [ColumnPlan(MARKER)] if MARKER in added else []
-        plan = replace(plan, columns=[*plan.columns, *own], catalog=self._context.catalog(job.target.endpoint))
+        plan = plan_rules(job.row_settings, self._context, rows, loaded, self._destination.target, added)
         rules = RowRules(engine, rows, plan)
+        self._keys = rules.keys
         if known := self._spellings(origins):
             return engine.stage(rules.apply(known))
         checked = engine.stage(rules.apply({}))
@@ -173,25 +171,16 @@ class RejectRetry:
         only_gains_keys = target.operation.is_merge and not (target.is_full_merge or target.delete_when)
         return self._holding_back(checked, self._destination.target.rows() if only_gains_keys else None, _OVERTAKEN)
 
-    def _without_second_rows(self, checked: Relation) -> Relation:
-        """A reject whose key its own run wrote would have failed that run as a duplicate, had it been valid."""
-        section, origin = self._destination.section, self._origin
-        table = VersionedTable(self._engine, self._context.datastore(section.endpoint), section.properties.table)
-        if origin.version is None:
-            return checked
-        versions = [version for version in (origin.version, origin.base_version) if version >= 0]
-        try:
-            for version in versions:
-                table.count_at(version)
-        except DataError:
-            return self._holding_back(checked, table.target.rows(), _VACUUMED)
-        written, *earlier = map(table.rows_at, versions)
-        for before in earlier:
-            names = quote_all(c.name for c in written.schema if not c.type.is_nested and find(before.schema, c.name))
-            written = self._engine.view(f"SELECT {names} FROM {written} EXCEPT SELECT {names} FROM {before}")
-        return self._holding_back(checked, written, _HAS_SIBLING)
+    def _without_second_rows(self, checked: Relation, candidates: Relation) -> Relation:
+        """A reject whose key its own run loaded would have failed that run as a duplicate, had it been valid."""
+        marked = self._engine.view(
+            f"SELECT c.*, r.{LONE_KEY} AS _guzzle_lone_key FROM {checked} c"
+            f" JOIN {candidates} r ON r.{POSITION.name} = c.{POSITION.name}"
+        )
+        came_alone = f"(_guzzle_lone_key <=> {key_text(self._keys)})" if self._keys else "false"
+        return self._holding_back(marked, self._destination.target.rows(), _HAS_SIBLING, unless=came_alone)
 
-    def _holding_back(self, checked: Relation, others: Relation | None, reason: str) -> Relation:
+    def _holding_back(self, checked: Relation, others: Relation | None, reason: str, unless: str = "false") -> Relation:
         """Leaves open the rows whose key is among the others, or all if that cannot be told."""
         wanted = [column_key(name) for name in self._destination.section.primary_key_columns]
         keys = [name for name in checked.names if column_key(name) in wanted and others and find(others.schema, name)]
@@ -201,7 +190,7 @@ class RejectRetry:
             same = all_of(f"{quote(key)} <=> _guzzle_key_{n}" for n, key in enumerate(keys))
             known = f"LEFT JOIN (SELECT DISTINCT {aliases}, true AS _guzzle_known FROM {others}) k ON {same}"
             is_held = "_guzzle_known IS NOT NULL"
-        held = f"({KEEP.name} AND {is_held})"
+        held = f"({KEEP.name} AND {is_held} AND NOT {unless})"
         query = f"""SELECT {quote_all(column.name for column in checked.data)}, {POSITION.name},
                            CASE WHEN {held} THEN {literal(reason)} ELSE {PROBLEM.name} END AS {PROBLEM.name},
                            {KEEP.name} AND NOT {held} AS {KEEP.name} FROM {checked} {known}"""
@@ -214,7 +203,15 @@ class RejectRetry:
         validator = _Marking(partial(self._mark, settled))
         load(
             destination,
-            Source(rows, (), validator=validator, overwrites_by_partition=True, own_columns=[MARKER], only_adds=True),
+            Source(
+                rows,
+                (),
+                validator=validator,
+                state={"origin": self._origin.load_id},
+                overwrites_by_partition=True,
+                own_columns=[MARKER],
+                only_adds=True,
+            ),
         )
 
     def _mark(self, settled: Relation) -> None:

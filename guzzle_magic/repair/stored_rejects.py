@@ -6,12 +6,20 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from guzzle_magic.errors import UsageError
+from guzzle_magic.ingest.file_tracking import current_versions
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.deliveries import delivery_id, loaded_versions
-from guzzle_magic.loading.ledger import Ledger, address_of
-from guzzle_magic.loading.rejects import DELIVERY_ID, OWN_COLUMNS, REJECT_ID, RETRY_ID, WAS_LOADED, reject_table
+from guzzle_magic.loading.ledger import Ledger, address_of, retry_name
+from guzzle_magic.loading.rejects import (
+    DELIVERY_ID,
+    OWN_COLUMNS,
+    REJECT_ID,
+    RETRY_ID,
+    WAS_LOADED,
+    delivery_id,
+    reject_table,
+)
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.repository.records import Delivery, Load, TableKey
 from guzzle_magic.repository.store import Store
@@ -60,9 +68,9 @@ class StoredRejects:
     @cached_property
     def deliveries(self) -> dict[str, Delivery]:
         """The files that are in the target, by their id in the reject table."""
-        found = self._repository.deliveries(self._name, self._key) if self._key else []
+        found = [one for one in self._repository.deliveries(self._key) if one.job == self._name] if self._key else []
         environments = {load.environment for load in self.loads.values()}
-        kept = (delivery for versions in loaded_versions(found).values() for delivery in versions)
+        kept = (delivery for versions in current_versions(found).values() for delivery in versions)
         return {delivery_id(self._name, env, delivery): delivery for delivery in kept for env in environments}
 
     def run_ids(self) -> list[int]:
@@ -100,11 +108,6 @@ class StoredRejects:
     def _is_jobs(self, run_id: int) -> bool:
         run = self._repository.run(run_id)
         return run is not None and run.name == self._name
-
-
-def retry_name(job: str) -> str:
-    """The name of a retry's runs and loads. It is not the job's, whose watermark must stay as it is."""
-    return f"rejects retry {job}"
 
 
 def among(column: str, values: Iterable[object]) -> str:

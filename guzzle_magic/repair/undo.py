@@ -7,6 +7,7 @@ from itertools import product
 
 from guzzle_magic.errors import UsageError, counted, listing
 from guzzle_magic.jobs.frame import supervised
+from guzzle_magic.jobs.recorded_run import RecordedRun
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.orchestration.contexts import batch_config, common_path, describe
@@ -17,7 +18,6 @@ from guzzle_magic.plugins.results import Paragraph
 from guzzle_magic.repair.past import Past
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
-from guzzle_magic.repair.working import Work
 from guzzle_magic.repository.opening import open_repository
 from guzzle_magic.repository.records import Batch, Run, Status
 
@@ -37,17 +37,19 @@ def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], con
     work, plan = supervised(
         session,
         {**arguments, "environment": runs[0].environment},
-        lambda frame: _Undo(Work(frame, f"undo {_subject(past, ids)}", "undo"), past, ids, runs, consent).run(),
+        lambda frame: _Undo(RecordedRun(frame, f"undo {_subject(past, ids)}", "undo"), past, ids, runs, consent).run(),
         is_preview=not consent.is_given,
     )
     return RepairResult(work.run, work.report.exhibits, not consent.is_given, plan=plan)
 
 
 class _Undo:
-    def __init__(self, work: Work, past: Past, ids: Sequence[int], runs: Sequence[Run], consent: Consent) -> None:
+    def __init__(
+        self, work: RecordedRun, past: Past, ids: Sequence[int], runs: Sequence[Run], consent: Consent
+    ) -> None:
         self._work, self._past, self._ids, self._runs, self._consent = work, past, ids, runs, consent
 
-    def run(self) -> tuple[Work, Proposal | None]:
+    def run(self) -> tuple[RecordedRun, Proposal | None]:
         work = self._work
         return work, work.carry_out(lambda active: work.on_engine(active, self._rewind))
 

@@ -11,13 +11,24 @@ from guzzle_magic.repository.conditions import MOST_LISTED_VALUES, Condition, am
 from guzzle_magic.repository.records import Delivery, Load, LoadStatus, Run, TableHistory, TableKey
 
 _FILES = "load_file f JOIN load_info l USING (load_id)"
+_FILE_COLUMNS = [field.name for field in fields(Delivery) if field.name != "job"]
 
 
 class LoadStore(Backed):
-    def open_load(self, load: Load, deliveries: Sequence[Delivery]) -> None:
-        files = [vars(delivery) | {"load_id": load.load_id} for delivery in deliveries]
+    def open_load(self, load: Load, deliveries: Sequence[Delivery], removed: Sequence[Delivery] = ()) -> None:
+        files = [_row_of(delivery) | {"load_id": load.load_id} for delivery in deliveries]
+        removals = [
+            {"load_id": old.load_id, "path": old.path, "removed_by": load.load_id} for old in dict.fromkeys(removed)
+        ]
         # The table's commit is flushed, and without this record its rows would be loaded again.
-        self._write(Put("load_info", [vars(load)], are_new=True, must_last=True), Put("load_file", files, are_new=True))
+        self._write(
+            Put("load_info", [vars(load)], are_new=True, must_last=True),
+            Put("load_file", files, are_new=True),
+            Put("removed_file", removals, are_new=True),
+        )
+
+    def update_deliveries(self, deliveries: Iterable[Delivery]) -> None:
+        self._write(Put("load_file", list(map(_row_of, deliveries))))
 
     def close_load(self, load: Load, history: TableHistory | None = None) -> None:
         known = [_history(load.table_id, load.address, history)] if history and load.table_id else []
@@ -46,7 +57,6 @@ class LoadStore(Backed):
         return bool(self._database.read(query, where.values))
 
     def loads_of_table(self, table: TableKey, since_version: int = -1) -> list[Load]:
-        """Those that are in the table, whoever made them, in order."""
         is_in = Condition("status = ? AND version >= ?", LoadStatus.DONE, since_version)
         return self._loads(_of_table(table), is_in, order="version, load_id")
 
@@ -59,7 +69,7 @@ class LoadStore(Backed):
         found: dict[int, list[Delivery]] = {}
         for some in in_parts(load_ids):
             for row in self._rows("load_file", among("load_id", some)):
-                found.setdefault(row.pop("load_id"), []).append(Delivery(**row))
+                found.setdefault(row["load_id"], []).append(_delivery_of(row))
         return found
 
     def files_of_later_batches(self, run: Run, paths: Collection[str]) -> set[str]:
@@ -75,21 +85,19 @@ class LoadStore(Backed):
 
         return {row["path"] for some in in_parts(paths) for row in found(among("path", some))}
 
-    def deliveries(self, job: str | None, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
-        where = _in_table(job, table)
-        if paths is not None and len(paths) <= MOST_LISTED_VALUES:
-            where = every(among("path", paths), _in_table(job, table, by_index=False))
-        columns = ", ".join(f"f.{field.name}" for field in fields(Delivery))
-        rows = self._database.read(f"SELECT {columns} FROM {_FILES} WHERE {where.sql} ORDER BY version", where.values)
-        return [Delivery(**row) for row in rows if paths is None or row["path"] in paths]
-
-    def paths_resembling(self, deliveries: Iterable[Delivery]) -> set[str]:
-        def found(some: list[Delivery]) -> list[Row]:
-            times, sizes = among("modified_ns", {d.modified_ns for d in some}), among("size", {d.size for d in some})
-            query = f"SELECT path FROM load_file WHERE {times.sql} OR ({sizes.sql} AND path LIKE ?)"
-            return self._database.read(query, [*times.values, *sizes.values, "%]"])
-
-        return {row["path"] for some in in_parts(deliveries) for row in found(some)}
+    def deliveries(
+        self, table: TableKey, paths: Collection[str] | None = None, heads: Collection[str] | None = None
+    ) -> list[Delivery]:
+        column, wanted = ("path", paths) if heads is None else ("head", heads)
+        where = _in_table(None, table)
+        if wanted is not None and len(wanted) <= MOST_LISTED_VALUES:
+            where = every(among(f"f.{column}", wanted), _in_table(None, table, by_index=False))
+        removals = """SELECT 1 FROM removed_file r JOIN load_info remover ON remover.load_id = r.removed_by
+                      WHERE r.load_id = f.load_id AND r.path = f.path AND remover.status = 'DONE'"""
+        query = f"""SELECT {", ".join(f"f.{name}" for name in _FILE_COLUMNS)}, job FROM {_FILES}
+                    WHERE {where.sql} AND NOT EXISTS ({removals}) ORDER BY version, f.load_id"""
+        rows = self._database.read(query, where.values)
+        return [_delivery_of(row) for row in rows if wanted is None or row[column] in wanted]
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         where, limit = equal(job=job), ""
@@ -120,6 +128,16 @@ class LoadStore(Backed):
     def _loads(self, *conditions: Condition, order: str = "", limit: int | None = None) -> list[Load]:
         rows = self._rows("load_info", *conditions, order=order, limit=limit)
         return [Load(**{**row, "status": LoadStatus(row["status"])}) for row in rows]
+
+
+def _row_of(delivery: Delivery) -> Row:
+    return {name: getattr(delivery, name) for name in _FILE_COLUMNS}
+
+
+def _delivery_of(row: Row) -> Delivery:
+    row["start"] = row["start"] or 0
+    row["is_archived"] = None if row["is_archived"] is None else bool(row["is_archived"])
+    return Delivery(**row)
 
 
 def _of_table(table: TableKey, *, by_index: bool = True) -> Condition:

@@ -15,7 +15,10 @@ class Repository(Protocol):
     def lock(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
         """Excludes other threads and processes. `while_waiting` is called often, and raises to give up."""
 
-    def open_load(self, load: Load, deliveries: Sequence[Delivery]) -> None: ...
+    def open_load(self, load: Load, deliveries: Sequence[Delivery], removed: Sequence[Delivery] = ()) -> None:
+        """`removed` are earlier loads' files that stop counting as loaded once this load is in the table."""
+
+    def update_deliveries(self, deliveries: Iterable[Delivery]) -> None: ...
 
     def close_load(self, load: Load, history: TableHistory | None = None) -> None:
         """Stores the load's status, table and version, together with what is known of that table."""
@@ -31,11 +34,15 @@ class Repository(Protocol):
     def was_changed_beside(self, run: Run, table: TableKey, operation: str, after_version: int) -> bool:
         """By a job of the run's batch or, outside a batch, of the same command."""
 
-    def deliveries(self, job: str | None, table: TableKey, paths: Collection[str] | None = None) -> list[Delivery]:
-        """The files of the job's loads (or any job's) in the table, oldest first: all, or those with these paths."""
+    def loads_of_table(self, table: TableKey, since_version: int = -1) -> list[Load]:
+        """Those that are in the table, whoever made them, in order."""
 
-    def paths_resembling(self, deliveries: Iterable[Delivery]) -> set[str]:
-        """Of the files that any load has named: those with the time of one of these, and zips' members of its size."""
+    def deliveries(
+        self, table: TableKey, paths: Collection[str] | None = None, heads: Collection[str] | None = None
+    ) -> list[Delivery]:
+        """The files that any job has in the table, oldest first: all, or those with these paths or these heads."""
+
+    def deliveries_of_loads(self, load_ids: Iterable[int]) -> dict[int, list[Delivery]]: ...
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
         """Whether any load of the job, however it ended, named one of the files."""

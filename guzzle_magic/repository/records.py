@@ -125,18 +125,46 @@ class LoadStatus(StrEnum):
     """It landed, and the table was then restored to a version without it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Delivery:
-    """One version of one source file."""
+    """One version of one source file, or the part by which it has grown."""
 
     path: str
     size: int
     modified_ns: int
-    business_date: str | None
+    business_date: str | None = None
     """Set only where the caller named the date."""
     marker: str | None = None
     """What the target's rows from this delivery hold in their marker column, if they have one."""
     rows: int = 0
+    digest: str | None = None
+    """Of the first `length` unpacked bytes. Format 1 kept neither this nor the fields below."""
+    length: int | None = None
+    head: str | None = None
+    """A digest of the first two lines."""
+    stamp: str | None = None
+    """While the file still has this size, these times and this inode or ETag, it is not read again."""
+    start: int = 0
+    """How many of the bytes were in the table already."""
+    original: str | None = None
+    """The path from which those were loaded."""
+    picked_by: str | None = None
+    """A digest of the parameter values in the pattern."""
+    part: str | None = None
+    """The sheet or element that was read."""
+    is_archived: bool | None = None
+    """Whether the loader takes the file away afterwards."""
+    load_id: int = 0
+    job: str = ""
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.load_id, self.path
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether it brought no bytes of its own."""
+        return self.original is not None and self.start == self.length
 
 
 @dataclass(frozen=True)

@@ -93,11 +93,27 @@ CREATE TABLE load_file (
     "rows" BIGINT NOT NULL,
     business_date TEXT,
     marker TEXT,
+    digest TEXT,
+    length BIGINT,
+    head TEXT,
+    stamp TEXT,
+    start BIGINT,
+    original TEXT,
+    picked_by TEXT,
+    part TEXT,
+    is_archived BOOLEAN,
     PRIMARY KEY (load_id, path)
 );
 CREATE INDEX load_file_by_path ON load_file (path);
-CREATE INDEX load_file_by_time ON load_file (modified_ns);
-CREATE INDEX load_file_by_size ON load_file (size);
+CREATE INDEX load_file_by_head ON load_file (head);
+
+-- The files of earlier loads that no longer count as loaded, for as long as the load `removed_by` is in the table.
+CREATE TABLE removed_file (
+    load_id BIGINT NOT NULL,
+    path TEXT NOT NULL,
+    removed_by BIGINT NOT NULL,
+    PRIMARY KEY (load_id, path, removed_by)
+);
 
 CREATE TABLE table_info (
     table_id TEXT NOT NULL,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 SCHEMA = Path(__file__).with_name("schema.sql").read_text()
-MIGRATIONS: list[str] = []
+MIGRATIONS = [Path(__file__).with_name("to_format_2.sql").read_text()]
 """Script n takes a SQL repository from version n + 1 to n + 2. None may drop history."""
 VERSION = len(MIGRATIONS) + 1
 VERSIONS = "guzzle_schema_version"

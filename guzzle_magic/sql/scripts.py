@@ -18,9 +18,6 @@ _RESHAPING = re.compile(r"\b(?:CREATE|ALTER|DROP|RESTORE|REPLACE\s+TABLE)\b", re
 _REMOVING = re.compile(
     r"\A\s*(?:TRUNCATE|DELETE|DROP|REPLACE)\b|\b(?:INSERT\s+OVERWRITE|CREATE\s+OR\s+REPLACE)\b", re.IGNORECASE
 )
-_UPKEEP = {"OPTIMIZE", "VACUUM", "ANALYZE", "REFRESH", "COMMENT", "GRANT", "REVOKE", "SET", "USE"}
-_NESTED_CHANGE = re.compile(r"\b(?:DELETE\s+FROM|MERGE\s+INTO)\b", re.IGNORECASE)
-_MOVING_ROWS = re.compile(r"\b(?:DROP|TRUNCATE|RENAME|SWITCH|DETACH|EXCHANGE|LOCATION)\b", re.IGNORECASE)
 
 
 def tables_written(script: str) -> list[str]:
@@ -38,23 +35,6 @@ def may_reshape(scripts: Iterable[str], table: str) -> bool:
         and not _defines_others(sql, table)
         for sql in _statements(scripts)
     )
-
-
-def keeps_rows(scripts: Iterable[str], table: str) -> bool:
-    """Whether the table surely has the same rows afterwards. A procedure, or a delete that cascades, may take any."""
-
-    def keeps(sql: str) -> bool:
-        word, code = first_word(sql), _code(sql)
-        if _NESTED_CHANGE.search(code):
-            return False
-        if word in ("INSERT", "UPDATE"):
-            written = set(map(_last_name, tables_written(sql)))
-            return bool(written) and _last_name(table) not in written and '"' not in sql
-        if word in ("CREATE", "ALTER"):
-            return not (removes_rows(sql) or _MOVING_ROWS.search(code)) or _defines_others(sql, table)
-        return word in _UPKEEP
-
-    return all(map(keeps, _statements(scripts)))
 
 
 def _defines_others(statement: str, table: str) -> bool:

@@ -37,6 +37,8 @@ class Batch:
     """Files that vanished or changed before they were read. A later scan finds what is there."""
     changed: list[str] = field(default_factory=list)
     """Files of which the table holds another version, though the history did not know."""
+    duplicates: dict[str, str] = field(default_factory=dict)
+    """Files whose bytes the table holds from another path, though the history did not know."""
     rows: int = 0
     rejects: int = 0
     is_repeat: bool = False
@@ -51,7 +53,7 @@ class Batch:
 
     @property
     def good_files(self) -> list[File]:
-        left_out = {*self.refused, *self.dropped, *self.changed}
+        left_out = {*self.refused, *self.dropped, *self.changed, *self.duplicates}
         return [file for file in self.files if file.url not in left_out]
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -9,6 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
 
+from guzzle_magic.plugins.file_names import compression_of
+from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.scratch import ScratchFile
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.google import Google, explaining
 from guzzle_magic.tail.storage import Entry
@@ -52,12 +56,21 @@ class Buckets:
     def is_being_written(self, file: File) -> bool:
         return False  # An object appears only when it is complete.
 
-    def fingerprinted(self, file: File) -> File | None:
+    def as_listed(self, file: File) -> File | None:
         found = self._listed.get(file.url) or self.find(file.url)
         return found._replace(path=file.path) if found and found.modified_ns == file.modified_ns else None
 
-    def extends(self, file: File, size: int, checksum: str) -> bool:
-        return False
+    def source_file(self, file: File) -> SourceFile:
+        def opened(codec: str | None) -> Any:
+            import pyarrow as pa
+
+            scratch = ScratchFile()
+            with self.open(file) as content, scratch.path.open("wb") as copy:
+                shutil.copyfileobj(content, copy)
+            return pa.input_stream(str(scratch.path), codec)
+
+        unpacked = partial(opened, compression_of(file.url))
+        return SourceFile(file.url, file.path, file.size, file.modified_ns, unpacked)
 
     @contextmanager
     def open(self, file: File) -> Iterator[BinaryIO]:
@@ -100,5 +113,5 @@ def split(url: str) -> tuple[str, str]:
 def _file(blob: Any) -> File:
     """An object's time of creation is its content's: a change of metadata leaves it alone."""
     modified_ns = round((blob.time_created or blob.updated).timestamp() * 1e6) * 1000
-    url, checksum = f"gs://{blob.bucket.name}/{blob.name}", blob.crc32c or str(blob.generation)
-    return File(url, f"/{blob.name}", blob.size, modified_ns, checksum, blob.generation)
+    url, checksum = f"gs://{blob.bucket.name}/{blob.name}", f"{blob.crc32c or blob.generation} {blob.size}"
+    return File(url, f"/{blob.name}", blob.size, modified_ns, checksum, blob.generation, head=blob.md5_hash or checksum)

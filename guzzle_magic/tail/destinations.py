@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from guzzle_magic.errors import Stopped
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Batch, table_of, variables_of
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.google import Google
@@ -102,8 +103,8 @@ class TailDestination(ABC):
     def still_bears(self, table: str, mark: str) -> bool:
         return self.mark(table) == mark
 
-    def holdings(self, table: str) -> Callable[[str, int], bool] | None:
-        """Tells by URL and size whether the table holds a file, if the table keeps a record."""
+    def holdings(self, table: str) -> Callable[[Delivery], bool] | None:
+        """Tells whether the table holds a version of a file, if the table keeps a record."""
         return None
 
     def clean_up(self, work: Work) -> None:  # noqa: B027

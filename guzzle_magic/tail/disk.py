@@ -7,12 +7,15 @@ import shutil
 import stat
 import time
 import uuid
-import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, BinaryIO
+from functools import partial
+from io import BytesIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from guzzle_magic.errors import GuzzleError
+from guzzle_magic.plugins.file_names import compression_of
+from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.plugins.open_files import is_being_written
 from guzzle_magic.tail.files import SMALL_FILE_BYTES, File
 
@@ -30,7 +33,7 @@ class Disk:
         self._listed: dict[str, tuple[int, list[str]]] = {}
         self._next_full_walk = 0.0
         self.contents: dict[str, bytes] = {}
-        """Of the small files that were just fingerprinted, since opening one costs more than reading it."""
+        """Of the small files that were just claimed, since opening one costs more than reading it."""
         self._kept_bytes = 0
 
     def find(self, url: str) -> File | None:
@@ -70,19 +73,23 @@ class Disk:
     def is_being_written(self, file: File) -> bool:
         return is_being_written(file.url)
 
-    def fingerprinted(self, file: File) -> File | None:
+    def as_listed(self, file: File) -> File | None:
         """Should it change meanwhile, the look that follows every load's reading tells."""
         try:
             if file.size < SMALL_FILE_BYTES and self._kept_bytes < MOST_KEPT_BYTES:
-                return File(*file[:4], _checksum([self._kept(file)]))
-            with open(file.url, "rb", 0) as content:
-                return File(*file[:4], _checksum(_chunks(content, file.size)))
+                self._keep(file)
+            else:
+                os.close(os.open(file.url, os.O_RDONLY))
         except FileNotFoundError:
             return None
         except OSError as error:
             raise _explained(error, file.url) from None
+        return file
 
-    def _kept(self, file: File) -> bytes:
+    def source_file(self, file: File) -> SourceFile:
+        return local_source_file(file, self.contents.get(file.url))
+
+    def _keep(self, file: File) -> None:
         descriptor = os.open(file.url, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
             content, found = os.read(descriptor, file.size), os.fstat(descriptor)
@@ -91,18 +98,9 @@ class Disk:
         if (len(content), found.st_size, found.st_mtime_ns) == (file.size, file.size, file.modified_ns):
             self.contents[file.url] = content
             self._kept_bytes += file.size
-        return content
 
     def forget_contents(self) -> None:
         self.contents, self._kept_bytes = {}, 0
-
-    def extends(self, file: File, size: int, checksum: str) -> bool:
-        with self.open(file) as content:
-            if not 0 < size < file.size or _checksum(_chunks(content, size)) != checksum:
-                return False
-            content.seek(size - 1)
-            last, following = content.read(2)
-            return last in b"\r\n" or following in b"\r\n"
 
     @contextmanager
     def open(self, file: File) -> Iterator[BinaryIO]:
@@ -127,6 +125,20 @@ class Disk:
                 os.unlink(file.url)
 
 
+def local_source_file(file: File, content: bytes | None = None) -> SourceFile:
+    """Without what the file has gained since it was listed."""
+
+    def opened(codec: str | None) -> Any:
+        if content is not None and codec is None:
+            return BytesIO(content)
+        import pyarrow as pa
+
+        return pa.input_stream(pa.OSFile(file.url).get_stream(0, file.size), codec)
+
+    unpacked, packed = partial(opened, compression_of(file.url)), partial(opened, None)
+    return SourceFile(file.url, file.path, file.size, file.modified_ns, unpacked, open_packed=packed)
+
+
 def _list(folder: str) -> tuple[set[Entry], list[str]]:
     entries: set[Entry] = set()
     below: list[str] = []
@@ -143,19 +155,6 @@ def _list(folder: str) -> tuple[set[Entry], list[str]]:
             elif entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "lost+found")):
                 below.append(f"{folder}/{entry.name}")
     return entries, below
-
-
-def _chunks(content: BinaryIO, size: int) -> Iterator[bytes]:
-    while size and (chunk := content.read(min(size, CHUNK_BYTES))):
-        size -= len(chunk)
-        yield chunk
-
-
-def _checksum(chunks: Iterable[bytes]) -> str:
-    crc = 0
-    for chunk in chunks:
-        crc = zlib.crc32(chunk, crc)
-    return f"{crc:08x}"
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from guzzle_magic.plugins.file_names import PACKINGS
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.rules import SourceFormat
 
 CSV: SourceFormat = "CSV"
@@ -23,11 +24,42 @@ class File(NamedTuple):
     size: int
     modified_ns: int
     checksum: str = ""
+    """The digest of a local file, or what Cloud Storage says of an object."""
     generation: int | None = None
     loaded_bytes: int = 0
     """How much of a file that has grown is in the table already."""
     is_successor: bool = False
     """Whether the history knows an earlier version, and has decided that this one is to be loaded too."""
+    length: int | None = None
+    head: str = ""
+    original: str | None = None
+    picked_by: str | None = None
+    is_archived: bool = False
+
+    def delivery(self, path: str, *, with_content: bool = True) -> Delivery:
+        """As the file tracker knows it. The fields without a docstring are described there."""
+        digest = self.checksum if with_content else None
+        return Delivery(
+            *(path, self.size, self.modified_ns),
+            digest=digest or None,
+            length=self.length,
+            head=self.head or None,
+            stamp=f"{self.size} {self.modified_ns}",
+            start=self.loaded_bytes,
+            original=self.original,
+            picked_by=self.picked_by,
+            is_archived=self.is_archived,
+        )
+
+    def as_decided(self, delivery: Delivery, *, is_successor: bool) -> File:
+        return self._replace(
+            checksum=delivery.digest or "",
+            length=delivery.length,
+            head=delivery.head or "",
+            loaded_bytes=delivery.start,
+            original=delivery.original,
+            is_successor=is_successor,
+        )
 
     @property
     def ending(self) -> tuple[str, str]:

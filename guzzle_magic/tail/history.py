@@ -10,30 +10,29 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.file_names import is_utf_8
 from guzzle_magic.repository.file_locks import FileLocks
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Batch
+from guzzle_magic.tail.deliveries import DELIVERY_TABLE, Deliveries
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.storage import Entry
 
-FORMAT = 1
+FORMAT = 2
 _ONE_FILE = "scope = ? AND folder = ? AND name = ?"
 _SCHEMA = f"""
 BEGIN;
--- size and modified_ns are of the version last dealt with; loaded_size and checksum, of what the table holds.
+-- size and modified_ns are of the version last dealt with. It was turned away unless loaded_size is the same.
 CREATE TABLE file (
     scope TEXT, folder TEXT, name TEXT, size INTEGER, modified_ns INTEGER, is_gone INTEGER DEFAULT 0,
-    loaded_size INTEGER, checksum TEXT, tables TEXT, PRIMARY KEY (scope, folder, name)
+    loaded_size INTEGER, PRIMARY KEY (scope, folder, name)
 ) WITHOUT ROWID;
 CREATE INDEX present_file ON file (scope, folder, name, size, modified_ns, is_gone) WHERE is_gone = 0;
-CREATE INDEX file_by_time ON file (scope, modified_ns) WHERE is_gone = 0;
--- The earlier lengths of a file that was loaded as it grew.
-CREATE TABLE growth (scope TEXT, folder TEXT, name TEXT, size INTEGER, checksum TEXT);
-CREATE INDEX growth_of_file ON growth (scope, folder, name);
+{DELIVERY_TABLE}
 CREATE TABLE rule (scope TEXT, command TEXT, fingerprint TEXT, PRIMARY KEY (scope, command));
 CREATE TABLE batch (id TEXT PRIMARY KEY, scope TEXT, state TEXT);
 CREATE TABLE batch_files (id TEXT PRIMARY KEY, files TEXT);
@@ -43,11 +42,6 @@ PRAGMA application_id = {{id}};
 COMMIT;
 """
 _GROUPS = "CREATE TABLE IF NOT EXISTS batch_group (scope TEXT, rule TEXT, state TEXT, PRIMARY KEY (scope, rule))"
-
-
-class Loaded(NamedTuple):
-    size: int
-    checksum: str
 
 
 class History:
@@ -64,7 +58,12 @@ class History:
                 (found,) = self._database.execute("PRAGMA user_version").fetchone()
                 if not found:
                     self._database.executescript(_SCHEMA.format(id=secrets.randbits(31)))
+                elif found == 1:
+                    from guzzle_magic.tail.history_migration import to_format_2
+
+                    to_format_2(self._database)
                 (number,) = self._database.execute("PRAGMA application_id").fetchone()
+        self.deliveries = Deliveries(self._database)
         self.id = f"{number:08x}"
         """Tells this history from one that is started anew in its place."""
         if found > FORMAT:
@@ -91,28 +90,11 @@ class History:
                 entries.difference_update(self._database.execute(query, (scope, folder)))
         return entries
 
-    def loaded(self, scope: str, urls: Iterable[str]) -> dict[str, Loaded]:
-        """What the tables hold of these paths, by URL."""
-        query = (
-            "SELECT folder, name, loaded_size, checksum FROM json_each(?) AS one CROSS JOIN file WHERE scope = ?"
-            " AND folder = json_extract(one.value, '$[0]') AND name = json_extract(one.value, '$[1]')"
-        )
-        rows = self._rows(query, json.dumps(list(map(_split, urls)), ensure_ascii=False), scope)
-        return {f"{folder}/{name}": Loaded(size, crc) for folder, name, size, crc in rows if size is not None}
-
-    def loaded_at_same_times(self, scope: str, files: Iterable[File]) -> list[File]:
-        """The loaded files, except those that tail took away, with the modification time of one of these."""
-        query = (
-            "SELECT folder, name, size, modified_ns, checksum FROM file WHERE scope = ? AND is_gone = 0"
-            " AND modified_ns IN (SELECT value FROM json_each(?)) AND size = loaded_size AND size > 0"
-        )
-        rows = self._rows(query, scope, json.dumps(list({file.modified_ns for file in files})))
-        return [File(f"{folder}/{name}", name, *version) for folder, name, *version in rows]
-
-    def pass_over(self, scope: str, files: Iterable[File]) -> None:
-        """Notes that these versions need no load."""
+    def pass_over(self, scope: str, files: Iterable[File], copies: Sequence[File] = ()) -> None:
+        """Notes that these versions need no load. The paths of `copies` are known from now on."""
         with self._changing():
-            self._see(scope, files, ())
+            self._see(scope, [*files, *copies], ())
+            self.deliveries.add(scope, copies)
 
     def unfinished(self) -> list[Batch]:
         rows = self._rows("SELECT scope, state, files FROM batch JOIN batch_files USING (id) ORDER BY batch.rowid")
@@ -132,20 +114,13 @@ class History:
             )
 
     def finish(self, batch: Batch, gone: Collection[str]) -> None:
-        tables = json.dumps(list(batch.marks))
         with self._changing():
             self._see(batch.scope, batch.bad_files, gone)
-            for file in (file for file in batch.good_files if file.is_successor):
-                grown = "INSERT INTO growth SELECT scope, folder, name, loaded_size, checksum FROM file"
-                change = grown if file.loaded_bytes else "DELETE FROM growth"
-                self._database.execute(f"{change} WHERE {_ONE_FILE}", (batch.scope, *_split(file.url)))
             self._database.executemany(
-                "INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (
-                    (batch.scope, *_split(f.url), f.size, f.modified_ns, f.url in gone, f.size, f.checksum, tables)
-                    for f in batch.good_files
-                ),
+                "INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?, ?)",
+                ((batch.scope, *_split(f.url), f.size, f.modified_ns, f.url in gone, f.size) for f in batch.good_files),
             )
+            self.deliveries.add(batch.scope, batch.good_files, batch.marks)
             self._mark(batch.scope, batch.marks)
             self._database.execute("DELETE FROM batch WHERE id = ?", (batch.id,))
             self._database.execute("DELETE FROM batch_files WHERE id = ?", (batch.id,))
@@ -166,23 +141,11 @@ class History:
         """For each scope and table, what the destination said of its state after the last load."""
         return [row for row in self._rows("SELECT * FROM mark") if row[0] in self._scopes]
 
-    def rewind(self, scope: str, table: str, mark: str, holds: Callable[[str, int], bool]) -> None:
-        """Forgets the files that a table no longer holds, or goes back to the length that it does hold."""
-        query = (
-            "SELECT folder, file.name, loaded_size FROM file, json_each(tables) AS one"
-            " WHERE scope = ? AND one.value = ?"
-        )
-        lost = [row[:2] for row in self._rows(query, scope, table) if not holds(f"{row[0]}/{row[1]}", row[2])]
+    def rewind(self, scope: str, table: str, mark: str, holds: Callable[[Delivery], bool]) -> None:
+        """Forgets the versions that a table no longer holds, so that the next scan finds their files."""
         with self._changing():
-            for folder, name in lost:
-                key = (scope, folder, name)
-                lengths = self._rows(f"SELECT size, checksum FROM growth WHERE {_ONE_FILE}", *key)
-                if held := [length for length in lengths if holds(f"{folder}/{name}", length[0])]:
-                    change = f"UPDATE file SET size = -1, loaded_size = ?, checksum = ? WHERE {_ONE_FILE}"
-                    self._database.execute(change, (*max(held), *key))
-                else:
-                    self._database.execute(f"DELETE FROM file WHERE {_ONE_FILE}", key)
-                    self._database.execute(f"DELETE FROM growth WHERE {_ONE_FILE}", key)
+            lost = self.deliveries.remove_lost(scope, table, holds)
+            self._database.executemany(f"DELETE FROM file WHERE {_ONE_FILE}", ((scope, *_split(url)) for url in lost))
             self._mark(scope, {table: mark})
 
     def follow_rules(self, scope: str, command: str, fingerprint: str) -> None:

@@ -94,7 +94,7 @@ class Loader:
     def _follow_rules(self) -> None:
         for scope in set(map(self._destination.scope, self._rules)):
             rules = self._rules_of(scope)
-            settings = repr([(rule.dest, rule.on_changed_file) for rule in rules])
+            settings = repr([(rule.dest, rule.on_changed_file, rule.on_duplicate_file) for rule in rules])
             command = f"{self._around.source} {rules[0].info.url}"
             self._history.follow_rules(scope, command, hashlib.sha256(settings.encode()).hexdigest())
 
@@ -103,7 +103,7 @@ class Loader:
         for scope, table, known in self._history.marks():
             if not self._destination.still_bears(table, known):
                 mark, holds = self._destination.mark(table), self._destination.holdings(table)
-                self._history.rewind(scope, table, mark, holds or (lambda url, size: True))
+                self._history.rewind(scope, table, mark, holds or (lambda delivery: True))
                 if holds is None:
                     self._report.warn(
                         f"{table} was dropped or made anew. It may have kept its rows, so its earlier files are not"
@@ -111,6 +111,13 @@ class Loader:
                     )
 
     def _load(self, arrivals: list[Arrival]) -> None:
+        """A load may settle a doubt about another file: it shows a log to be rotated, or a twin to be corrupt."""
+        while self._load_due(arrivals) and (arrivals := self._versions.take_doubtful()):
+            pass
+        self._versions.leave_doubtful_alone()
+
+    def _load_due(self, arrivals: list[Arrival]) -> bool:
+        has_loaded = False
         for load in grouped(arrivals):
             self._around.pause()
             rule, table = load[0].rule, load[0].table
@@ -121,6 +128,8 @@ class Loader:
             with self._storage.keeping_contents():
                 if not is_held_up and (batch := self._claim(load)):
                     self._carry_out(rule, batch)
+                    has_loaded = True
+        return has_loaded
 
     @without_collecting_garbage()
     def _claim(self, load: list[Arrival]) -> Batch | None:
@@ -171,8 +180,9 @@ class Loader:
             raise
         batch.stage = "loaded"
         work.save()
-        changed = set(batch.changed)
-        self._versions.leave_alone(work.rule, [file for file in batch.files if file.url in changed])
+        left_alone = dict.fromkeys(batch.changed) | batch.duplicates
+        for file in (file for file in batch.files if file.url in left_alone):
+            self._versions.leave_alone(work.rule, file, left_alone[file.url])
         if batch.good_files and not batch.is_repeat:
             self._report.add_load(batch.table, len(batch.good_files), batch.rows, time.monotonic() - started)
             if work.rule.dest.replaces and self._last_replaced == batch.table and not self._report.is_stream:

@@ -313,7 +313,8 @@ class Rule(Part):
     dest: Dest
     on_success: tuple[Action, ...] = ()
     on_failure: tuple[Action, ...] = ()
-    on_changed_file: Annotated[Literal["append", "skip"], AnyCase] | None = None
+    on_changed_file: Annotated[Literal["append", "grow", "skip"], AnyCase] | None = None
+    on_duplicate_file: Annotated[Literal["skip", "load"], AnyCase] | None = None
     max_reload: int = Field(15, ge=0)
     corrupted_file_url: str = ""
     invalid_schema_url: str = ""

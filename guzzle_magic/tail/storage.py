@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO, Protocol
 from urllib.parse import unquote, urlsplit
 
 from guzzle_magic.errors import ConfigError, UsageError
+from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.tail.disk import Disk
 from guzzle_magic.tail.files import File
 
@@ -35,11 +36,10 @@ class Place(Protocol):
 
     def is_being_written(self, file: File) -> bool: ...
 
-    def fingerprinted(self, file: File) -> File | None:
-        """With its checksum and generation, unless it is gone."""
+    def as_listed(self, file: File) -> File | None:
+        """With an object's checksums and generation. None if it is gone."""
 
-    def extends(self, file: File, size: int, checksum: str) -> bool:
-        """Whether the file consists of those earlier whole lines, and more."""
+    def source_file(self, file: File) -> SourceFile: ...
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]: ...
 
@@ -68,13 +68,17 @@ class Storage:
     def at(self, url: str) -> Place:
         return self._buckets if url.startswith("gs://") else self._disk
 
+    def source_file(self, file: File) -> SourceFile:
+        """As the readers and the file tracker take it."""
+        return self.at(file.url).source_file(file)
+
     def is_current(self, file: File) -> bool:
         found = self.at(file.url).find(file.url)
         return found is not None and (found.size, found.modified_ns) == (file.size, file.modified_ns)
 
     @contextmanager
     def keeping_contents(self) -> Iterator[None]:
-        """Within it, a small file that is fingerprinted need not be read again."""
+        """Within it, a small file that was read for its digest need not be read again."""
         try:
             yield
         finally:

@@ -1,20 +1,100 @@
-"""Decides what becomes of a file whose path, or whose content under another path, has been loaded before."""
+"""Asks the file tracker which of a rule's files are new, and reports those that it leaves alone."""
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
-from typing import Literal
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
-from guzzle_magic.errors import GuzzleError
-from guzzle_magic.plugins.file_names import without_copy_marks
+from guzzle_magic.errors import DataError, GuzzleError
+from guzzle_magic.ingest.file_content import Content, read_content
+from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict
+from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.repository.digests import digest
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Arrival
 from guzzle_magic.tail.destinations import Surroundings, TailDestination
 from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES, File
-from guzzle_magic.tail.history import History, Loaded
+from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
-from guzzle_magic.tail.twins import Twins
 
-_CURE = "Set OnChangedFile in the rule: append to load it again whole, or skip."
+_CHANGED = (
+    "{} changed after it was loaded, and was left alone."
+    " Set OnChangedFile in the rule: append to load it again whole, grow for a log, or skip."
+)
+_DUPLICATE = "{} is the loaded {} under another name, and was left alone. Set OnDuplicateFile: skip or load."
+
+
+def policy_of(rule: Rule, destination: TailDestination) -> Policy:
+    """Where loaded files are taken away, or each load replaces the table, a name that comes again is new."""
+    setting = rule.on_changed_file
+    takes_new = rule.dest.replaces or (rule.removes_loaded_files and destination.loads_in_place(rule))
+    on_duplicate = "load" if rule.dest.replaces or setting == "append" else "skip" if setting == "skip" else None
+    return Policy(
+        None if setting == "skip" else setting or ("append" if takes_new else None),
+        rule.on_duplicate_file or on_duplicate,  # type: ignore[arg-type]
+        follows_growth=True,
+    )
+
+
+class RuleFiles(Tracked):
+    """One rule's files. A subclass says what has been loaded."""
+
+    def __init__(self, around: Surroundings, destination: TailDestination, rule: Rule) -> None:
+        self._storage, self._destination, self._rule = around.storage, destination, rule
+        self._files: dict[str, File] = {}
+
+    def offer(self, file: File) -> SourceFile:
+        self._files[file.url] = file
+        return self._storage.source_file(file)
+
+    def find(self, path: str) -> SourceFile | None:
+        found = self._storage.at(path).find(path)
+        return found and self._storage.source_file(found)
+
+    def has_rows(self, file: SourceFile) -> bool:
+        """Empty exports are all alike."""
+        try:
+            with file.open() as content:
+                lines = content.read(SMALL_FILE_BYTES).strip(b"[] \r\n").splitlines()
+        except OSError:
+            return True
+        return len(lines) > (self._format(file) == CSV)
+
+    def can_continue(self, file: SourceFile) -> bool:
+        is_lines = self._format(file) in (CSV, JSON) and "://" not in file.location and not self._rule.dest.replaces
+        return is_lines and self._destination.can_continue(self._rule, self._files[file.location])
+
+    def _format(self, file: SourceFile) -> str:
+        return self._files[file.location].format or self._rule.dest.source_format or CSV
+
+
+class _InHistory(RuleFiles):
+    def __init__(self, around: Surroundings, destination: TailDestination, rule: Rule, history: History) -> None:
+        super().__init__(around, destination, rule)
+        self._deliveries, self._scope = history.deliveries, destination.scope(rule)
+        self.contents: dict[str, Content] = {}
+
+    def read(self, file: File) -> SourceFile:
+        """An object comes with checksums, which spare downloading it. A file that will not unpack is known as it is."""
+        source = self.offer(file)
+        try:
+            self.contents[file.url] = (
+                Content(file.checksum, file.size, file.head) if file.checksum else read_content(source)
+            )
+        except DataError:
+            self.contents[file.url] = read_content(replace(source, open=source.open_packed or source.open))
+        return source
+
+    def content(self, file: SourceFile) -> Content:
+        return self.contents[file.location]
+
+    def at_paths(self, paths: Collection[str]) -> Iterable[Delivery]:
+        return self._deliveries.having(self._scope, "path", paths)
+
+    def with_heads(self, heads: Collection[str]) -> Iterable[Delivery]:
+        return self._deliveries.having(self._scope, "head", heads)
 
 
 class Versions:
@@ -22,89 +102,62 @@ class Versions:
         self._around, self._destination, self._history = around, destination, history
         self._place = around.storage.at(around.source)
         self._left_alone: dict[str, int] = {}
+        self._doubtful: list[tuple[Arrival, str | None]] = []
+        """Changed files, and duplicates with the paths of their originals."""
 
     def due(self, arrivals: list[Arrival]) -> list[Arrival]:
         """Those that have rows to give, with their checksums. They all have one rule."""
-        rule, due = arrivals[0].rule, {}
-        scope, others = self._destination.scope(rule), defaultdict(list)
-        originals = {one.file.url: url for one in arrivals if (url := without_copy_marks(one.file.url)) != one.file.url}
-        loaded = self._history.loaded(scope, [*(arrival.file.url for arrival in arrivals), *originals.values()])
-        twins = Twins(self._around.storage, self._history.loaded_at_same_times(scope, (one.file for one in arrivals)))
-        for arrival in sorted(arrivals, key=lambda one: one.file.url in originals):
+        rule, by_url = arrivals[0].rule, {arrival.file.url: arrival for arrival in arrivals}
+        listed = dict(by_url)
+        tracked, offers = _InHistory(self._around, self._destination, rule, self._history), []
+        for arrival in (one for one in arrivals if self._left_alone.get(one.file.url) != one.file.modified_ns):
             try:
-                is_left_alone = self._left_alone.get(arrival.file.url) == arrival.file.modified_ns
-                if is_left_alone or (file := self._place.fingerprinted(arrival.file)) is None:
-                    continue
-                original = originals.get(file.url, "")
-                is_copy = loaded.get(original) == (file.size, file.checksum) and self._has_rows(rule, file)
-                verdict = self._judge(rule, file, loaded.get(file.url), twins, original if is_copy else None)
+                if file := self._place.as_listed(arrival.file):
+                    picked_by = digest([arrival.table, arrival.values]) if rule.varies_by_file else None
+                    file = file._replace(picked_by=picked_by, is_archived=rule.removes_loaded_files)
+                    offers.append((tracked.read(file), file.delivery(file.url, with_content=False)))
+                    by_url[file.url] = arrival._replace(file=file)
             except GuzzleError as error:
                 self._refuse(arrival.file, str(error))
-                continue
-            if isinstance(verdict, File):
-                twins.add(verdict)
-                loaded[file.url] = Loaded(file.size, file.checksum)
-                due[file.url] = Arrival(verdict, *arrival[1:])
-            else:
-                others[verdict].append(file)
-        self._history.pass_over(scope, others["same"])
-        self.leave_alone(rule, others["changed"])
-        return [due[one.file.url] for one in arrivals if one.file.url in due]
+        found: dict[Verdict, list[Arrival]] = defaultdict(list)
+        for decision in FileTracker(tracked, policy_of(rule, self._destination)).decide(offers):
+            arrival, old = by_url[decision.file.location], decision.earlier
+            verdict = self._beside_tracker(arrival.file, decision)
+            file = arrival.file.as_decided(decision.delivery, is_successor=old is not None)
+            found[verdict].append(arrival._replace(file=file))
+            if verdict in (Verdict.CHANGED, Verdict.HELD):
+                self._doubtful.append((listed[file.url], old.path if old and verdict is Verdict.HELD else None))
+        loaded, copies = ([one.file for one in found[verdict]] for verdict in (Verdict.LOADED, Verdict.COPY))
+        self._history.pass_over(self._destination.scope(rule), loaded, copies)
+        return found[Verdict.NEW]
 
-    def leave_alone(self, rule: Rule, changed: list[File]) -> None:
-        if rule.on_changed_file == "skip":
-            self._history.pass_over(self._destination.scope(rule), changed)
-            return
-        for file in changed:
-            self._refuse(file, f"{file.url} changed after it was loaded, and was left alone. {_CURE}")
+    def take_doubtful(self) -> list[Arrival]:
+        doubtful, self._doubtful = self._doubtful, []
+        return [arrival for arrival, _ in doubtful]
+
+    def leave_doubtful_alone(self) -> None:
+        doubtful, self._doubtful = self._doubtful, []
+        for arrival, original in doubtful:
+            self.leave_alone(arrival.rule, arrival.file, original)
+
+    def leave_alone(self, rule: Rule, file: File, original: str | None) -> None:
+        """A duplicate of `original`, or else a file that has changed."""
+        if original:
+            self._refuse(file, _DUPLICATE.format(file.url, original))
+        elif rule.on_changed_file == "skip":
+            self._history.pass_over(self._destination.scope(rule), [file])
+        else:
+            self._refuse(file, _CHANGED.format(file.url))
+
+    def _beside_tracker(self, file: File, decision: Decision) -> Verdict:
+        """A link to a loaded file is that file, and BqTail's own history knows only paths and times."""
+        old = decision.earlier
+        if decision.verdict is Verdict.HELD and old and old.path != file.url:
+            return Verdict.LOADED if os.path.realpath(old.path) == os.path.realpath(file.url) else Verdict.HELD
+        if old is None and (is_same := self._history.by_bqtail(file)) is not None:
+            return Verdict.COPY if is_same else Verdict.CHANGED
+        return decision.verdict
 
     def _refuse(self, file: File, why: str) -> None:
         self._left_alone[file.url] = file.modified_ns
         self._around.report.refuse(why)
-
-    def _judge(
-        self, rule: Rule, file: File, loaded: Loaded | None, twins: Twins, copy_of: str | None
-    ) -> File | Literal["same", "changed"]:
-        if loaded is None:
-            if (is_same := self._history.by_bqtail(file)) is None:
-                return self._judge_new_name(rule, file, twins, copy_of)
-            if is_same:
-                return "same"
-        elif loaded == (file.size, file.checksum):
-            return "same"
-        elif not loaded.size:
-            return file._replace(is_successor=True)
-        elif self._has_gained_lines(rule, file, loaded):
-            return file._replace(is_successor=True, loaded_bytes=loaded.size)
-        return file._replace(is_successor=True) if takes_new_versions(rule, self._destination) else "changed"
-
-    def _judge_new_name(self, rule: Rule, file: File, twins: Twins, copy_of: str | None) -> File | Literal["same"]:
-        if twins.has_link_with(file):
-            return "same"
-        if (
-            rule.dest.replaces
-            or rule.on_changed_file == "append"
-            or not (old := copy_of or twins.earlier_name_of(file))
-        ):
-            return file
-        if rule.on_changed_file == "skip":
-            return "same"
-        raise GuzzleError(f"{file.url} is the loaded {old} under another name, and was left alone. {_CURE}")
-
-    def _has_rows(self, rule: Rule, file: File) -> bool:
-        """Empty exports are all alike."""
-        with self._place.open(file) as content:
-            lines = content.read(SMALL_FILE_BYTES).strip(b"[] \r\n").splitlines()
-        return len(lines) > ((file.format or rule.dest.source_format or CSV) == CSV)
-
-    def _has_gained_lines(self, rule: Rule, file: File, loaded: Loaded) -> bool:
-        is_plain_text = (file.format or rule.dest.source_format or CSV) in (CSV, JSON) and not file.ending[1]
-        can_continue = is_plain_text and not rule.dest.replaces and self._destination.can_continue(rule, file)
-        return can_continue and self._place.extends(file, *loaded)
-
-
-def takes_new_versions(rule: Rule, destination: TailDestination) -> bool:
-    """Where loaded files are taken away, a name that comes again is a new delivery."""
-    if rule.on_changed_file:
-        return rule.on_changed_file == "append"
-    return rule.dest.replaces or (rule.removes_loaded_files and destination.loads_in_place(rule))

@@ -11,21 +11,24 @@ from pathlib import Path
 
 from guzzle_magic.config.documents import Place, Section
 from guzzle_magic.config.home import Home, is_plain_name
-from guzzle_magic.config.parameters import Layer
+from guzzle_magic.config.parameters import Layer, job_layer
 from guzzle_magic.config.secret_fields import secrets_in
+from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.exhibits import stored_exhibits
 from guzzle_magic.jobs.frame import Frame, supervised
+from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.results import RunResult
 from guzzle_magic.jobs.runner import JobRunner
 from guzzle_magic.jobs.session import Session
 from guzzle_magic.repository.records import COUNTS, new_id, utc_now
 from guzzle_magic.repository.uploads import Upload, Uploads, UploadStatus
+from guzzle_magic.uploads.corrections import ADDS, Answer, parameters_for
 from guzzle_magic.uploads.template import ENDPOINT, job_reading, read_template
 
 
 def add(
-    session: Session, template_name: str, source: Path, name: str, parameters: Mapping[str, str], *, again: bool
+    session: Session, template_name: str, source: Path, name: str, parameters: Mapping[str, str], answer: Answer
 ) -> Upload:
     """Keeps a copy of the file, and previews the job on it. A file that fails is recorded, and not kept."""
     template, parameters = read_template(session.home, template_name), {**session.defaults, **parameters}
@@ -47,8 +50,9 @@ def add(
             shutil.copyfile(source, kept)
         upload = replace(upload, sha256=_sha256(kept))
         with session.repository.lock(f"uploads of {upload.sha256}", lambda: None):
-            if not again:
-                _refuse_repeat(session, upload)
+            earlier = _uploads(session).find(job=upload.job, environment=upload.environment)
+            parameters = parameters_for(upload, answer, _job_of(session, upload), earlier)
+            upload = replace(upload, parameters=parameters, preview={ADDS: True} if answer.adds else {})
             _uploads(session).save(upload := _checked(session, upload))
         is_kept = upload.status is not UploadStatus.REFUSED
     finally:
@@ -119,25 +123,17 @@ def _reviewed(session: Session, upload: Upload, status: UploadStatus, note: str)
     return upload
 
 
-def _refuse_repeat(session: Session, upload: Upload) -> None:
-    """The job knows files by name and time, and would take a renamed or resent one for new rows."""
-    for earlier in _uploads(session).find(sha256=upload.sha256, job=upload.job, environment=upload.environment):
-        is_same = (earlier.template, _own(earlier.parameters)) == (upload.template, _own(upload.parameters))
-        if is_same and earlier.status in (UploadStatus.PENDING, UploadStatus.READY):
-            raise UsageError(
-                f"{earlier.uploaded_by} has already uploaded these very bytes, as {earlier.file}."
-                f" That upload, {earlier.upload_id}, is {earlier.state}.",
-                cure="Add --again if its rows should be loaded once more.",
-            )
-
-
-def _own(parameters: Mapping[str, str]) -> dict[str, str]:
-    return {k: v for k, v in parameters.items() if k != "environment" and not k.startswith("guzzle.")}
+def _job_of(session: Session, upload: Upload) -> IngestionJob:
+    template = read_template(session.home, upload.template)
+    layers = job_layer(upload.job, upload.upload_id), Layer("the template", template.parameters)
+    document = job_reading(session.home, template, upload.file)
+    reading = replace(session.scope(upload.parameters, *layers).reading, check_endpoint=None, dialect_of=None)
+    return validate(IngestionJob, document, reading)
 
 
 def _checked(session: Session, upload: Upload) -> Upload:
     result = _run(session, upload, is_preview=True)
-    preview = {count: getattr(result.run, count) for count in COUNTS}
+    preview = {**upload.preview, **{count: getattr(result.run, count) for count in COUNTS}}
     preview |= {"message": result.run.message, "exhibits": stored_exhibits(result.exhibits)}
     return replace(upload, preview=preview, status=UploadStatus.REFUSED if result.failure else upload.status)
 
@@ -146,6 +142,8 @@ def _run(session: Session, upload: Upload, *, is_preview: bool) -> RunResult:
     """Files of one name take turns at one path, so that the job's `on_changed_file` sees a new version as one."""
     home, template = session.home, read_template(session.home, upload.template)
     document = job_reading(home, template, upload.file)
+    if upload.preview.get(ADDS):
+        document["source"].put("on_changed_file", "append", document["source"].place)
     path = home.state_folder / "uploads" / "templates" / upload.template / upload.file
     endpoint = Section(Place(ENDPOINT))
     for key, value in {"technology": "file", "path": str(path.parent)}.items():

@@ -31,5 +31,6 @@ def test_an_append_that_refers_to_its_own_table_finds_old_and_new_rows(home):
     home.put("out", [{"id": 1, "boss": 1}])
     reference = {"references": {"columns": "boss", "table": "OUT", "to": "id"}, "on_violation": "warn"}
     home.ingestion({"id": "bigint", "boss": "bigint"}, checks=[reference])
+    home.start_afresh()
     home.file("a.csv", "id,boss\n2,1\n3,2\n4,\n5,9\n")
     assert [row["constraint_data"] for row in home.run().results["Violations"]] == ["boss=9"]

@@ -161,8 +161,9 @@ def test_running_twice_loads_each_file_once(home):
 
     home.file("b.csv", "id\n2\n")
     home.file("a.csv", "id\n3\n")
-    home.fails("a.csv", "source.on_changed_file: append | replace")
-    home.run(business_date="2024-03-02")
+    home.fails("a.csv", "source.on_changed_file: append if", business_date="2024-03-02")
+    home.ingestion(source={"on_changed_file": "append"})
+    home.run()
     assert home.rows() == [("1",), ("2",), ("3",)]
 
 
@@ -180,6 +181,28 @@ def test_a_changed_file_can_replace_its_rows(home):
     home.file("c.csv", "id\n5\n")
     assert counts(home.run()) == (2, 0, 1)
     assert home.rows("id") == [("3",), ("4",), ("5",)]
+
+
+def test_a_grown_file_gives_its_new_lines_and_a_deleted_day_its_file(home):
+    home.guzzle.sql("CREATE TABLE out (id int, day int)")
+    deleting = {"properties": {"pre_sql": "DELETE FROM out WHERE day = ${day}"}}
+    home.ingestion(source={"on_changed_file": "grow"}, target=deleting)
+    home.file("a.csv", "id,day\n1,1\n")
+    home.file("b.csv", "id,day\n2,2\n")
+    home.run(day=0)
+    home.file("a.csv", "id,day\n1,1\n3,1\n")
+    assert home.run(day=2).inserted == 2
+    assert home.rows() == [(1, 1), (2, 2), (3, 1)]
+
+
+def test_a_file_can_take_the_place_of_one_runs_rows(home):
+    home.ingestion({"id": "int"})
+    for name, text in {"a.csv": "id\n1\n", "b.csv": "id\n1\n2\n"}.items():
+        file, run = home.file(name, text), home.run()
+        file.unlink()
+    home.file("c.csv", "id\n3\n")
+    assert counts(home.run(**{"guzzle.ingestion.replaces": run.job_instance_id})) == (1, 0, 2)
+    assert home.rows("id") == [(1,), (3,)]
 
 
 def test_overwrite_replaces_only_the_incoming_partitions(home):
@@ -210,6 +233,7 @@ def test_no_column_vanishes_unasked(home):
     home.put("out", [{"id": 1, "name": "a"}])
     home.file("a.csv", "id,name,extra\n2,b,x\n")
     home.ingestion()
+    home.start_afresh()
     home.fails("'extra'", "merge_schema", "exclude_columns", "columns_to_be_loaded")
 
     home.ingestion(target={"properties": {"merge_schema": True}})

@@ -1,6 +1,5 @@
 """The parts of sources and targets whose SQL or rows pass through the engine."""
 
-import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -36,16 +35,14 @@ def test_xml_is_merged_into_a_database_and_exported(home):
     assert sorted((home.root / "data/inbox/b.csv").read_text().split()) == ["1,2024-03-01", "2,", "id,day"]
 
 
-def test_a_first_append_asks_the_table_for_its_rows_and_their_age(home):
-    os.utime(home.file("old.csv", "id\n1\n"), (1e9, 1e9))
+def test_a_first_append_asks_about_the_tables_rows(home):
     home.put("out", [{"id": 1}])
+    home.file("a.csv", "id\n2\nx\n")
     home.ingestion(reject={"endpoint": "inbox", "properties": {"path": "bad"}})
-    home.fails("no record of loading old.csv")
-    home.file("old.csv", "id\n1\n")
-    home.fails("its files hold too")
-    home.file("old.csv", "id\n2\nx\n")
+    home.fails("no record of which files")
+    home.start_afresh()
     assert home.run().inserted == 1
-    assert len(list((home.root / "data/inbox/bad").glob("old_csv_*.csv"))) == 1
+    assert len(list((home.root / "data/inbox/bad").glob("a_csv_*.csv"))) == 1
 
 
 def test_an_outdated_repository_does_not_load_files_again(home):

@@ -141,7 +141,7 @@ def test_the_target_strategies(home):
         home.ingestion(schema={"schema_derivation_strategy": strategy})
         home.fails("needs the table to exist")
     home.put("out", [{"id": 1, "other": "a"}])
-    home.file("a.csv", "ID,extra\nx,1\n")  # Sent after the table's rows, so not among them.
+    home.start_afresh()
     for strategy in ("target", "target_without_validation", "source", "source_without_validation"):
         home.ingestion(schema={"schema_derivation_strategy": strategy}, target={"columns_to_be_loaded": "common"})
         home.fails("'x' is not a valid bigint")

@@ -3,7 +3,6 @@ from datetime import date, datetime
 
 import openpyxl
 import pytest
-from deltalake import DeltaTable
 
 from guzzle_magic import GuzzleError
 from guzzle_magic.repair import retrying
@@ -276,16 +275,23 @@ def test_a_reject_does_not_replace_a_valid_row_of_its_own_file(home, has_earlier
     assert "another row with this key" in run.results["Still invalid"][0]["reason"]
 
 
-def test_after_a_vacuum_a_reject_only_fills_a_gap(home):
-    target = {"operation": "merge", "primary_key_columns": ["id"], "incremental": True}
-    home.ingestion({"id": "int", "n": "int"}, pattern="${day}.csv", target=target, reject={})
-    for day, text in ((1, "id,n\n1,0\n2,0\n"), (2, "id,n\n1,5\n2,x\n3,y\n")):
-        home.file(f"{day}.csv", text)
-        home.run(day=day)
-    DeltaTable(home.root / "data/lake/shop/out").vacuum(0, dry_run=False, enforce_retention_duration=False)
-    run = rejects(home, "retry", correct(home, line3={"n": "20"}, line4={"n": "30"}), "--yes")
-    assert home.rows() == [(1, 5), (2, 0), (3, 30)]
-    assert "are gone" in run.results["Still invalid"][0]["reason"]
+@pytest.mark.parametrize("kind", ["unchanged", "update_only", "sqlite"])
+def test_a_reject_stays_open_beside_a_valid_row_that_left_no_trace(home, kind):
+    target = {"operation": "update_only" if kind == "update_only" else "merge", "primary_key_columns": ["id"]}
+    target |= {"incremental": True, "endpoint": "db" if kind == "sqlite" else "lake"}
+    home.conf("instance/physical-endpoints/db", {"technology": "database", "url": f"sqlite:///{home.root}/t.db"})
+    rule = {"id": "int", "n": {"data_type": "int", "validate_sql": "@ > 0"}}
+    home.file("a.csv", "id,n\n1,10\n2,20\n")
+    home.ingestion(rule, target=target | {"operation": "merge"})
+    home.run()
+    home.file("a.csv", "id,n\n1,-5\n1,10\n2,-7\n")
+    home.ingestion(rule, target=target, reject={"endpoint": "lake"})
+    home.run()
+    home.ingestion({"id": "int", "n": "int"}, target=target, reject={"endpoint": "lake"})
+    run = rejects(home, "retry", "--yes")
+    stored = home.guzzle.sql("SELECT id, n FROM out ORDER BY id", endpoint=target["endpoint"]).to_json()
+    assert stored == [{"id": 1, "n": 10}, {"id": 2, "n": -7}]
+    assert "another row with this key" in run.results["Still invalid"][0]["reason"]
 
 
 def test_bytes_that_are_no_text_survive_as_rejects(home):

@@ -69,7 +69,7 @@ def test_a_missing_file_stops_it_before_anything_changes(home):
 
 
 def test_a_file_that_each_day_overwrote_cannot_be_replayed(home):
-    three_days(home, "today.csv", "today.csv")
+    three_days(home, "today.csv", "today.csv", source={"on_changed_file": "append"})
     assert "held different rows on 2024-03-02, 2024-03-03" in str(failure(replay, home, "--yes"))
 
 

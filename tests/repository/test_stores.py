@@ -81,14 +81,18 @@ def test_an_upload_comes_back_as_it_went_in(store):
 
 
 def test_loads_follow_their_table_through_a_restore(store):
-    table, file = TableKey("id", "dev", AWKWARD), Delivery(AWKWARD, 3, 2**62, None, rows=1)
+    table = TableKey("id", "dev", AWKWARD)
     load = Load(new_id(), 1, "job", "dev", AWKWARD, None, -1, stage_key="s", source_columns=["a"], state={"w": [1]})
+    file = Delivery(AWKWARD, 3, 2**62, rows=1, digest="d", head="h", is_archived=True, load_id=load.load_id, job="job")
     store.open_load(load, [file])
-    assert (store.open_loads(AWKWARD), store.deliveries("job", table)) == ([load], [])
+    assert (store.open_loads(AWKWARD), store.deliveries(table)) == ([load], [])
     done = replace(load, status=LoadStatus.DONE, table_id="id", version=4)
     store.close_load(done, TableHistory(4))
     assert (store.last_load("job", table, "s"), store.last_load("job", table, "other")) == (done, None)
-    assert (store.deliveries("job", table, {AWKWARD}), store.deliveries("job", table, set())) == ([file], [])
+    assert (store.deliveries(table, {AWKWARD}), store.deliveries(table, set())) == ([file], [])
+    assert (store.deliveries(table, heads={"h"}), store.deliveries(table, heads={"other"})) == ([file], [])
+    store.open_load(replace(done, load_id=new_id(), stage_key=None), [], removed=[file])
+    assert store.deliveries(table) == []
     history = TableHistory(5, [Restore(5, 3)])
     store.rewind(table, history, [range(5, 6), range(4)], 5)
     assert (store.last_load("job", table), store.table_history(table)) == (None, history)

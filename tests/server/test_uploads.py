@@ -56,12 +56,32 @@ def test_a_bad_file_is_refused_with_its_reason_and_not_kept(home):
 def test_the_same_rows_or_a_new_version_are_not_doubled_unasked(home):
     step(home, "load", add(home, GOOD))
     assert "already uploaded these very bytes" in str(failure(add, home, GOOD, name="copy.csv"))
-    assert "loaded an earlier version" in str(failure(add, home, f"{GOOD}3,30\n"))
+    assert "has the same name. Does this file add to it, or replace it?" in str(failure(add, home, f"{GOOD}3,30\n"))
     home.ingestion({"id": "int", "amount": "int"}, source={"on_changed_file": "replace"})
     step(home, "load", add(home, f"{GOOD}3,30\n"))
     assert home.rows("id") == [(1,), (2,), (3,)]
     step(home, "load", add(home, GOOD, "--again", name="copy.csv"))
     assert home.rows("id") == [(1,), (1,), (2,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("name", ["my [1].csv", "corrected.csv"])
+def test_a_corrected_file_is_asked_about_and_replaces_its_upload(home, name):
+    def budget(*amounts):
+        return "id,amount\n" + "".join(f"{number},{amount}\n" for number, amount in enumerate(amounts))
+
+    home.ingestion({"id": "int", "amount": "int"}, reject={})
+    step(home, "load", add(home, budget(1), name="other.csv"))
+    step(home, "load", first := add(home, budget(*[1] * 7, *"xyz")))
+    asked = str(failure(add, home, budget(*[1] * 10), name=name))
+    assert "had 3 rows rejected. Does this file add to it" in asked and f"replaces={first.upload_id}" in asked
+    second = add(home, budget(*[1] * 10), f"replaces={first.upload_id}", name=name)
+    assert (second.to_json()["preview"]["inserted"], second.to_json()["preview"]["deleted"]) == (10, 7)
+    step(home, "load", second)
+    assert home.rows("id") == [(0,), *((number,) for number in range(10))]
+    assert "No open reject" in repr(home.guzzle.command("rejects", "retry", "job", "--yes"))
+    step(home, "load", add(home, budget(2, 2), f"replaces={second.upload_id}", name="third.csv"))
+    step(home, "load", add(home, budget(3), "--adds", name="third.csv"))
+    assert home.rows("id", "amount") == [(0, 1), (0, 2), (0, 3), (1, 2)]
 
 
 def test_approval_is_someone_elses_and_holds_for_those_bytes(home, monkeypatch):

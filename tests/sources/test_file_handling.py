@@ -107,7 +107,7 @@ def test_files_can_be_marked_as_loaded_and_forgotten(home):
     home.run()
     home.file("b.csv", "id\n2\n")
     home.file("c.csv", "id\n3\n")
-    assert command(home, "state mark-loaded job b*").message == "Marked 1 file as loaded."
+    assert command(home, "state mark-loaded job b*").message == "Marked 1 file as loaded: b.csv."
     home.run()
     assert home.rows() == [(1,), (3,)]
     assert [file["rows"] for file in command(home, "state show job").files] == [1, 0, 1]
@@ -171,19 +171,6 @@ def test_rejects_can_go_to_a_file_for_each_delivery(home):
     assert found == [[("x", "3")], [("y", "3"), ("z", "4")]]
 
 
-@pytest.mark.parametrize(("cure", "inserted"), [("mark-loaded job old.csv", 1), ("reset job --yes", 2)])
-def test_a_first_append_refuses_files_that_are_older_than_the_tables_rows(home, cure, inserted):
-    os.utime(home.file("old.csv", "id\n1\n"), (1e9, 1e9))
-    home.put("out", [{"id": 1}])
-    home.file("new.csv", "id\n2\n")
-    home.ingestion(name="newer", pattern="new.csv")
-    assert home.run("newer").inserted == 1
-    home.ingestion()
-    home.fails("no record of loading new.csv, old.csv", "state mark-loaded job", "state reset job")
-    command(home, f"state {cure}")
-    assert home.run().inserted == inserted
-
-
 def test_a_name_in_another_letter_case_is_neither_passed_over_nor_loaded_unasked(home):
     for name, number in ("orders1.csv", 1), ("orders2.CSV", 2), ("Orders3.csv", 3):
         home.file(name, f"id\n{number}\n")
@@ -216,43 +203,6 @@ def test_temporary_files_are_loaded_only_where_the_pattern_names_them(home):
     assert home.rows() == [(0,), (4,)]
 
 
-def test_a_loaded_file_that_was_packed_in_place_is_not_loaded_again(home):
-    home.ingestion(COLUMNS, pattern="a*")
-    os.utime(plain := home.file("a.csv", "id\n1\n"), (1e9, 1e9))
-    home.run()
-    os.utime(home.file("a.csv.gz", gzip.compress(plain.read_bytes())), (1e9, 1e9))
-    plain.unlink()
-    home.fails("a.csv.gz", "under another name")
-
-
-def test_a_loaded_file_that_was_unpacked_in_place_is_not_loaded_again(home):
-    home.ingestion(COLUMNS, pattern="a*")
-    os.utime(packed := home.file("a.csv.gz", gzip.compress(b"id\n1\n")), (1e9, 1e9))
-    home.run()
-    os.utime(home.file("a.csv", "id\n1\n"), (1e9, 1e9))
-    packed.unlink()
-    home.fails("a.csv.gz", "under another name")
-
-
-def test_a_loaded_zip_that_was_unpacked_is_not_loaded_again(home):
-    home.ingestion(COLUMNS, pattern="a*")
-    packed = home.file("a.zip", zipped({"march/a1.csv": "id\n1\n"}))
-    home.run()
-    packed.unlink()
-    home.file("a1.csv", "id\n1\n")
-    home.fails("a.zip[march/a1.csv]", "under another name")
-    home.file("a1.csv", "id\n2\n")
-    home.run()
-    assert home.rows() == [(1,), (2,)]
-
-
-def test_zips_of_one_time_may_hold_the_same_rows(home):
-    home.ingestion(COLUMNS, pattern="*.zip")
-    for name in ("a.zip", "b.zip"):
-        os.utime(home.file(name, zipped({"x.csv": "id\n1\n"})), (1e9, 1e9))
-        assert home.run().inserted == 1
-
-
 def test_a_job_does_not_read_what_it_wrote(home):
     home.file("a.csv", "id\n1\n")
     copy_job(home, "inbox", {"source_file_pattern": "*.csv"}, "inbox", written={"path": "all.csv"})
@@ -270,63 +220,6 @@ def test_a_name_in_another_charset_is_refused(home):
     home.file(os.fsdecode(b"caf\xe9.csv"), "id\n1\n")
     home.fails("caf", "name is not UTF-8")
     assert "is not UTF-8" in str(failure(home.guzzle.command, "runs", os.fsdecode(b"name=\xff")))
-
-
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [
-        *(("a.zip", name) for name in ("a.csv", "a/a.csv", "a.csv.gz", "a (1).zip")),
-        *(("a.csv", name) for name in ("a.csv.gz", "a (1).csv", "a - Copy (2).csv", "a copy.csv")),
-        ("in/b.zip", "in/a.csv"),
-    ],
-)
-def test_a_file_and_its_copy_are_not_both_loaded(home, first, second):
-    def put(name, text):
-        packings = {"zip": zipped({"a.csv": text}), ".gz": gzip.compress(text.encode())}
-        home.file(name, packings.get(name[-3:], text))
-
-    home.ingestion(COLUMNS, pattern="**/*")
-    put(first, "id\n1\n")
-    home.run()
-    put(second, "id\n1\n")
-    home.fails(first, second, "the same content")
-    put(second, "id\n2\n")
-    home.run()
-    assert home.rows() == [(1,), (2,)]
-
-
-def test_partial_load_does_not_take_copies_one_at_a_time(home):
-    home.ingestion(COLUMNS, pattern="*", properties={"partial_load": True, "processed_file_path": "done"})
-    home.file("a.csv", "id\n1\n")
-    home.file("a (1).csv", "id\n1\n")
-    home.fails("the same content")
-    assert inbox(home) == ["a (1).csv", "a.csv"]
-
-
-def test_exports_without_rows_are_no_copies(home):
-    home.ingestion(COLUMNS)
-    for number, text in enumerate(["id\n", "id\n", "id\n1\n"]):
-        home.file(f"export ({number}).csv", text)
-    assert home.run().inserted == 1
-
-
-def test_each_days_zip_may_hold_the_same_file(home):
-    home.ingestion(COLUMNS, pattern="*.zip")
-    for day in (1, 2):
-        home.file(f"{day}.zip", zipped({"stock.csv": "id\n1\n"}))
-    assert home.run().inserted == 2
-
-
-@pytest.mark.parametrize("columns", [[], [{"name": "day", "value": "${business_date}"}]])
-def test_a_file_that_was_fetched_again_is_a_new_delivery_only_where_a_column_says_so(home, columns):
-    home.ingestion(COLUMNS, target={"additional_columns": columns})
-    home.file("a.csv", "id\n1\n2\n")
-    home.run(business_date="2024-03-01")
-    home.file("a.csv", "id\n1\n2\n")
-    if not columns:
-        home.fails("a.csv", "written again", "mark-loaded", business_date="2024-03-02")
-        home.file("a.csv", "id\n1\n3\n")
-    assert home.run(business_date="2024-03-02").inserted == 2
 
 
 @pytest.mark.parametrize("folder", ["", "t/"])

@@ -82,6 +82,10 @@ class Home:
         rows = pa.Table.from_pylist(rows) if isinstance(rows, list) else rows
         write_deltalake(self.path(table), rows, mode="overwrite", schema_mode="overwrite", **options)
 
+    def start_afresh(self, name="job"):
+        """Says that none of the job's files is among the rows that a test has put into its table."""
+        self.guzzle.command("state", "reset", name, "--yes")
+
     def arrow(self, table="out"):
         with duckdb.connect() as connection:
             connection.execute("SET TimeZone = 'UTC'")

@@ -111,7 +111,7 @@ def _lake(table):
     return {"endpoint": "lake", "properties": {"table": table}}
 
 
-def die_after(steps):
+def die_after(steps, *more_changes):
     """A step ends just before or just after any lasting change: to the repository, a table or a file."""
 
     def step():
@@ -134,6 +134,7 @@ def die_after(steps):
         (file_writes, "create_table_with_add_actions"),
         (versions.VersionedTable, "go_back"),
         (moved_files.MovedFile, "move_back"),
+        *more_changes,
     ):
         setattr(owner, name, around(getattr(owner, name)))
 

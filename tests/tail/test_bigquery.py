@@ -122,7 +122,7 @@ def test_bad_files_are_quarantined_missing_ones_dropped_and_the_rest_land_once(b
 
 def test_max_reload_bounds_one_run(home, bq, cloud):
     for number in range(5):
-        home.file(f"{number}.json", "garbage" if number else lines((1, "a")))
+        home.file(f"{number}.json", f"garbage {number}" if number else lines((1, "a")))
     bq.rule(MaxReload=1).fails("too many errors")
     assert cloud.rows("shop.out") == []
     assert bq().quarantined == 4 and cloud.rows("shop.out") == [(1, "a")]

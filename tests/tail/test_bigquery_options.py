@@ -59,7 +59,7 @@ def test_every_load_option_reaches_the_job_of_its_format(home, bq, cloud):
     names = {field.alias: name for name, field in LoadOptions.model_fields.items()}
     assert {*PLAIN, *OTHERS} == set(names)
     for name in ("a.csv", "b.json", "c.parquet"):
-        home.file(name, "x")
+        home.file(name, name)
     cloud._load = lambda load: {}
     bq.rule(PLAIN | OTHERS, When={"Prefix": "/in/"})()
     loads = {load["sourceFormat"]: load for load in cloud.done("load")}

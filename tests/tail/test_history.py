@@ -102,7 +102,7 @@ def test_a_stream_loads_closed_windows_and_stops(home, tail):
     hour = 3600
     start = (time.time() // hour - 3) * hour
     for number, moment in enumerate([start, start + hour - 1, start + hour, start + 5 * hour]):
-        os.utime(home.file(f"{number}.json", lines(id=1)), (moment, moment))
+        os.utime(home.file(f"{number}.json", lines(id=1) * (number + 1)), (moment, moment))
     flags = ("-d", "out", "-w", hour, "-D", "id", "-X", "--background")
     stream = tail(*flags)
     try:
@@ -202,13 +202,35 @@ def test_rows_that_are_there_are_refused_when_the_repository_is_outdated_too(hom
 
 
 def test_a_loaded_file_that_was_renamed_is_left_alone(home, tail):
-    os.utime(loaded := home.file("a.json", lines(id=1)), (1e9, 1e9))
+    loaded = home.file("a.json", lines(id=1))
     tail()
-    os.utime(home.file("twin.json", lines(id=1)), (1e9, 1e9))
-    assert tail().loaded == 1
     loaded.rename(loaded.with_name("a.1.json"))
-    tail.fails("a.json under another name", "OnChangedFile")
-    assert home.rows() == [(1,), (1,)]
+    home.file("b.json", lines(id=2))
+    tail.fails("a.json under another name", "OnDuplicateFile")
+    assert home.rows() == [(1,), (2,)]
+    assert tail.rule(OnDuplicateFile="load")().loaded == 1
+
+
+@pytest.mark.parametrize("has_grown", [True, False])
+@pytest.mark.parametrize("loses_history", [True, False])
+def test_a_log_that_is_rotated_gives_each_line_once(home, tail, has_grown, loses_history):
+    log = home.file("app.jsonl", lines((1, "a"), (2, "b")))
+    tail()
+    if loses_history:
+        shutil.rmtree(tail.ops)
+    home.file("app.jsonl", log.read_text() + lines((3, "c")) * has_grown).rename(log.with_name("app.1.jsonl"))
+    home.file("app.jsonl", lines((4, "d")))
+    assert [tail().status, tail().loaded] == ["SUCCESS", 0]
+    assert home.rows("id") == [(1,), (2,), *[(3,)] * has_grown, (4,)]
+
+
+def test_only_a_grown_files_new_lines_are_parsed(home, tail):
+    home.guzzle.sql("CREATE TABLE out (id int, n int)")
+    home.file("a.csv", "id,n\n1,1\n2,x\n")
+    tail.rule({"MaxBadRecords": 1})()
+    home.file("a.csv", "id,n\n1,1\n2,x\n3,3\n4,y\n")
+    tail()
+    assert (home.rows("id"), home.rows("_position", table="out_rejects")) == ([(1,), (3,)], [(3,), (5,)])
 
 
 def test_a_link_to_a_file_that_is_loaded_adds_no_rows(home, tail):
@@ -231,7 +253,7 @@ def test_a_lost_history_loses_no_rejects(home, tail):
 
 
 def test_a_second_download_is_left_alone(home, tail):
-    for name in ("a (1).json", "a.json"):
+    for name in ("a.json", "a (1).json"):
         home.file(name, lines(id=1))
     tail.fails("a (1).json is the loaded", "under another name")
     home.file("a (1).json", lines(id=2))

@@ -44,7 +44,7 @@ def complete(home, monkeypatch, tmp_path):
         ("%guzzle run job load_orders ", {"region=", "environment=", "business_date="}),
         ("%guzzle run job_group nightly business_date={{day}} r", {"region="}),
         ("%guzzle run job load_orders environment=", {"environment=dev", "environment=prod"}),
-        ("%guzzle run job load_orders guzzle.ing", {"guzzle.ingestion.load_type="}),
+        ("%guzzle run job load_orders guzzle.ingestion.l", {"guzzle.ingestion.load_type="}),
         ("%guzzle run stage sy", {"system="}),
         ("%guzzle init batch system=", {"system=shop"}),
         ("%guzzle run stage stage=STG,F", {"stage=STG,FND"}),

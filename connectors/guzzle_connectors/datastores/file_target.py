@@ -49,6 +49,12 @@ class FileTarget:
         if OUTPUT_FILE in rows.names:
             names = (name for (name,) in fetch(self._engine, f"SELECT DISTINCT {OUTPUT_FILE} FROM {rows}"))
             conditions = {below(f"{self.name}/{name}"): f"{OUTPUT_FILE} = {literal(name)}" for name in names}
+        for name in conditions if change.replacing is None else ():
+            if self._folder.has(name):
+                cure = (
+                    "To replace it, set `operation: overwrite`. To keep each run's, put ${job_instance_id} in the path."
+                )
+                raise DataError("The file exists, and rows cannot be appended to a file.", where=name, cure=cure)
         with tempfile.TemporaryDirectory(dir=scratch_folder()) as scratch:
             # All are written before any is put in place, so that a value that cannot be written changes nothing.
             drafts = {

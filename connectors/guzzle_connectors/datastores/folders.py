@@ -22,7 +22,7 @@ from guzzle_connectors.formats.unpacking import open_unpacked
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import ConfigError, DataError
 from guzzle_magic.plugins.file_names import is_utf_8
-from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.plugins.formats import SourceFile, stamp_of
 
 
 def below(name: str) -> str:
@@ -32,9 +32,11 @@ def below(name: str) -> str:
     return name.lstrip("/\\")
 
 
-def _source_file(location: str, name: str, size: int, modified_ns: int, content: str | Fetched) -> SourceFile:
+def _source_file(
+    location: str, name: str, size: int, modified_ns: int, stamp: str, content: str | Fetched
+) -> SourceFile:
     unpacked, packed = partial(open_unpacked, content, name), partial(open_unpacked, content, "")
-    return SourceFile(location, name, size, modified_ns, unpacked, open_packed=packed)
+    return SourceFile(location, name, size, modified_ns, unpacked, open_packed=packed, stamp=stamp)
 
 
 class LocalFolder:
@@ -54,8 +56,8 @@ class LocalFolder:
             with _explaining("read", name):
                 found = os.stat(location)
             if stat.S_ISREG(found.st_mode):
-                file = _source_file(location, name.replace(os.sep, "/"), found.st_size, found.st_mtime_ns, location)
-                by_inode[found.st_ino].append(file)
+                version = found.st_size, found.st_mtime_ns, stamp_of(found)
+                by_inode[found.st_ino].append(_source_file(location, name.replace(os.sep, "/"), *version, location))
         for files in by_inode.values():
             yield from files if len(files) == 1 else self._each_once(files)
 
@@ -67,6 +69,9 @@ class LocalFolder:
             if real not in chosen or real == folder / file.name:
                 chosen[real] = file
         return chosen.values()
+
+    def has(self, name: str) -> bool:
+        return Path(self._path, name).exists()
 
     def move(self, name: str, new_name: str) -> None:
         with _explaining("moved", name):
@@ -113,6 +118,9 @@ class Bucket:
             found = [entry for page in self._store.list(prefix or None) for entry in page]
         return [self._file(entry) for entry in found if _matches(entry["path"].split("/"), parts)]
 
+    def has(self, name: str) -> bool:
+        return bool(self.files(glob.escape(name)))
+
     def folders(self, name: str) -> list[str]:
         with self._explaining():
             return sorted(path.rpartition("/")[2] for path in self._store.list_with_delimiter(name)["common_prefixes"])
@@ -133,7 +141,8 @@ class Bucket:
                 sink.writelines(self._store.get(name).stream())
 
         modified_ns = round(entry["last_modified"].timestamp() * 1000) * 10**6
-        return _source_file(f"{self._url}/{name}", name, entry["size"], modified_ns, Fetched(download))
+        stamp = f"{entry['size']} {modified_ns} {entry['e_tag']}"
+        return _source_file(f"{self._url}/{name}", name, entry["size"], modified_ns, stamp, Fetched(download))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -67,6 +67,10 @@ class Delimited(HeadedFormat):
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         return self._opened(file, expected)[0]
 
+    def header_lines(self, file: SourceFile, expected: Expectations) -> int:
+        _, layout, _ = self._opened(file, expected)
+        return layout.skip_lines if layout else 0
+
     def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
         from guzzle_connectors.formats.delimited_siblings import Siblings, first_line
 
@@ -77,14 +81,14 @@ class Delimited(HeadedFormat):
             if header in families:
                 found.append(families[header].open(file))
                 continue
-            opened, layout = self._opened(file, expected)
+            opened, layout, is_plain = self._opened(file, expected)
             found.append(opened)
-            if header and layout:
+            if header and layout and is_plain:
                 families[header] = Siblings(opened, layout, header)
         return found
 
-    def _opened(self, file: SourceFile, expected: Expectations) -> tuple[OpenedFile, Layout | None]:
-        """With the layout, if the first line alone settles it."""
+    def _opened(self, file: SourceFile, expected: Expectations) -> tuple[OpenedFile, Layout | None, bool]:
+        """With the layout, and whether the first line alone settles it."""
         lines = self._head(file, expected.charset)
         self._refuse_other_formats(file, "".join(lines))
         skipped, delimiters = self.skip_lines or 0, self.column_delimiter or DELIMITERS
@@ -92,7 +96,7 @@ class Delimited(HeadedFormat):
             skipped, delimiters = max(skipped, 1), self.column_delimiter or declared[1]
         head = "".join(lines[skipped:])
         if not (readings := self._readings(head, delimiters, expected)):
-            return OpenedFile(file, (), lambda: iter(())), None
+            return OpenedFile(file, (), lambda: iter(())), None, False
         delimiter, rows, line_ends, header = max(readings, key=self._fit)
         assert header
         later_names = rows[header.index][1 : used_width(rows[header.index])] if self.contains_header else []
@@ -124,7 +128,7 @@ class Delimited(HeadedFormat):
         opened = OpenedFile(file, schema, partial(read_batches, file, layout), native)
         # Whether a cell without a name is a column or padding depends on the lines below it.
         is_plain = layout.skip_lines == 1 and not declared and 1 < filled(rows[0]) == len(rows[0]) == layout.width
-        return opened, layout if is_plain else None
+        return opened, layout, is_plain
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         from guzzle_connectors.formats.text_writing import copy_to

@@ -51,6 +51,10 @@ class Excel(HeadedFormat):
     empty_as_null: bool = Field(True, description="Accepted for Guzzle's sake: an empty cell is always NULL.")
     workbook_password: Secret | None = Field(None, description="Opens an encrypted workbook. Use a secret reference.")
 
+    @property
+    def part(self) -> str:
+        return " ".join(filter(None, (self.sheet_name, self.data_address)))
+
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         from guzzle_connectors.formats.excel_cells import LocalNumbers
 

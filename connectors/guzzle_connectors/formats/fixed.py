@@ -35,6 +35,9 @@ class FixedWidth(Format):
             if "${" not in place and not _PLACE.fullmatch(place):
                 yield ("columns",), f"'{name}' has '{place}'. Give a width such as 8, or start-length such as 11-8."
 
+    def header_lines(self, file: SourceFile, expected: Expectations) -> int:
+        return self.skip_lines + self.contains_header
+
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         schema = tuple(Column(name, STRING) for name in self.columns)
         return OpenedFile(file, schema, partial(self._batches, file, expected.charset))

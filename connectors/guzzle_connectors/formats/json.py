@@ -34,6 +34,13 @@ class Json(Format):
     multiline: bool | None = Field(None, description="One object or array per file, not one per line. Found if unset.")
     root_path: str | None = Field(None, description="Where the records are in each document, such as data.items.")
 
+    @property
+    def part(self) -> str:
+        return self.root_path or ""
+
+    def header_lines(self, file: SourceFile, expected: Expectations) -> int | None:
+        return None if self.records(file, expected).is_document else 0
+
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         from guzzle_connectors.formats.json_reading import JsonReading
 

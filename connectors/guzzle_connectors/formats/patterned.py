@@ -71,6 +71,9 @@ class PatternedText(Format):
     contains_header: bool = Field(False, description="The first line holds no data.")
     skip_lines: int = Field(0, ge=0, description="Lines above the header, or above the data.")
 
+    def header_lines(self, file: SourceFile, expected: Expectations) -> int:
+        return self.skip_lines + self.contains_header
+
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         expression = self.parser.expression() if self.parser else None
         schema = tuple(Column(name, STRING) for name in (expression.names if expression else ["raw"]))

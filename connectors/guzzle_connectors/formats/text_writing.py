@@ -9,8 +9,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from guzzle_connectors.formats.unpacking import compression_of
 from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.file_names import compression_of
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.sql.patterns import split_pattern, strftime_format
 from guzzle_magic.sql.translation.values import identifier, string

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.file_names import PACKINGS
+from guzzle_magic.plugins.file_names import compression_of
 from guzzle_magic.plugins.formats import SourceFile
 
 MOST_BYTES_IN_MEMORY = 2 * 2**30
@@ -79,6 +79,7 @@ def members(archive: SourceFile, pattern: str) -> list[SourceFile]:
             archive.modified_ns,
             partial(open_unpacked, Fetched(partial(_unpack, archive, entry)), entry.filename),
             archive,
+            stamp=archive.stamp,
         )
         for entry in sorted(entries, key=lambda entry: entry.filename)
     ]
@@ -93,10 +94,6 @@ def open_unpacked(content: str | Fetched, name: str) -> Any:
     import pyarrow as pa
 
     return pa.input_stream(content if isinstance(content, str) else str(content.path()), compression_of(name))
-
-
-def compression_of(name: str) -> str | None:
-    return PACKINGS.get(name.lower().rpartition(".")[2])
 
 
 @contextmanager

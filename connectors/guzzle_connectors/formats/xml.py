@@ -17,6 +17,10 @@ class Xml(Format):
     attribute_prefix: str = Field("_", description="Put before an attribute's name, as Spark does.")
     value_tag: str = Field("_VALUE", description="The field for the text of an element that has attributes too.")
 
+    @property
+    def part(self) -> str:
+        return " ".join(filter(None, (self.root_tag, self.row_tag)))
+
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         return self.open_all([file], expected)[0]
 

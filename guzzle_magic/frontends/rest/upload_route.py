@@ -31,11 +31,14 @@ def upload_route(service: Service) -> APIRouter:
         request: Request,
         session: CallersSession,
         again: Annotated[bool, Query(description="Accept content that has been uploaded before.")] = False,
+        adds: Annotated[bool, Query(description="Its rows are new, and correct no earlier upload.")] = False,
+        replaces: Annotated[str | None, Query(description="The upload whose rows it takes the place of.")] = None,
     ) -> Reply:
         """The body is the file itself. Further query parameters, such as environment, are the job's."""
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise UsageError("The body must be the file itself, not a form.", cure="With curl, use -T FILE.")
-        given = merged(*({name: value} for name, value in request.query_params.multi_items() if name != "again"))
+        answer = {"again": again, "adds": adds, "replaces": replaces}
+        given = merged(*({name: value} for name, value in request.query_params.multi_items() if name not in answer))
         limits = await to_thread.run_sync(lambda: read_template(session.home, template))
         limits.require_size(int(request.headers.get("content-length", 0)))
         with tempfile.TemporaryDirectory(prefix="guzzle-upload-") as folder:
@@ -44,7 +47,7 @@ def upload_route(service: Service) -> APIRouter:
                 async for chunk in request.stream():
                     limits.require_size(size := size + len(chunk))
                     await file.write(chunk)
-            placed = {"template": template, "file": str(path), "file_name": file_name, "again": again}
+            placed = {"template": template, "file": str(path), "file_name": file_name, **answer}
             return Reply((await service.call(session, "upload add", placed, given)).to_json())
 
     return router

@@ -21,7 +21,7 @@ from guzzle_magic.sql.merge import Clause, Merge
 
 
 def keep_house(section: HousekeepingSection, context: RunContext) -> None:
-    context, report = replace(context, stage_key=None), context.report
+    context, report = replace(context, stage_key=None, stage_name=""), context.report
     with Destination.open(context, section.target) as primary:
         table = primary.target
         if table.state is None:

@@ -1,4 +1,4 @@
-"""Decides what a job does while its files are missing or unfinished."""
+"""Decides what a job does while its files are missing or unfinished, or are still an earlier date's."""
 
 from __future__ import annotations
 
@@ -6,9 +6,13 @@ import time
 from collections.abc import Sequence
 
 from guzzle_magic.errors import DataError
+from guzzle_magic.ingest.file_tracking import Decision, Policy, Verdict
 from guzzle_magic.jobs.ingestion.file_handling import delivered, matching_files
+from guzzle_magic.jobs.ingestion.file_selection import JobFiles
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.plugins.open_files import is_being_written
 
@@ -21,34 +25,68 @@ def refuse_unfinished(job: IngestionJob, files: Sequence[SourceFile]) -> None:
         raise DataError(
             f"{file.name} is still open for writing, so its last row may be cut short. Nothing was loaded.",
             cure="Run again once it is closed, or set source.on_missing: wait."
-            " For a log that stays open, use `tail`, or set source.on_changed_file: replace.",
+            " For a log that stays open, set source.on_changed_file: grow.",
         )
 
 
 def _unfinished(job: IngestionJob, files: Sequence[SourceFile]) -> list[SourceFile]:
-    local = (file for file in files if "://" not in file.location and job.source.on_changed_file != "replace")
+    may_be_open = job.source.on_changed_file in ("grow", "replace")
+    local = (file for file in files if "://" not in file.location and not may_be_open)
     return [file for file in local if is_being_written(delivered(file).location)]
 
 
+def late_file(job: IngestionJob, destination: Destination, tracked: JobFiles) -> str | None:
+    """Says that the file of a fixed name is still an earlier date's, if the job has to treat that as missing."""
+    context, is_append = destination.context, job.target.operation is Operation.APPEND
+    if not job.awaits_file_of(context) or destination.loads_again or tracked.has_loaded_for_date():
+        return None
+    policy = tracked.policy if destination.section.only_adds else Policy("append", "load")
+    try:
+        decisions = tracked.decide(tracked.files, policy)
+    except DataError:  # The load says what is wrong with the file.
+        return None
+    if any(decision.verdict is not Verdict.LOADED for decision in decisions):
+        return None
+    what = _still_the_earlier(decisions[0])
+    if is_append or "on_missing" in job.source.model_fields_set:
+        return f"{what}, and this date's has not come"
+    context.report.notes.append(f"{what}.")
+    return None
+
+
+def _still_the_earlier(decision: Decision) -> str:
+    date = decision.earlier and decision.earlier.business_date
+    when = f"for {date.removesuffix(' 00:00:00')}" if date else "by an earlier run"
+    return f"{delivered(decision.file).name} is still the file that was loaded {when}"
+
+
 def wait_for_files(job: IngestionJob, context: RunContext) -> None:
-    """Until some are there and have stopped growing, or the time is up."""
+    """Until some have come and have stopped growing, or the time is up."""
+
+    def have_come(files: Sequence[SourceFile]) -> bool:
+        if not files or _unfinished(job, files):
+            return False
+        if not job.awaits_file_of(context):
+            return True
+        with Destination.open(context, job.full_target) as destination:
+            return late_file(job, destination, JobFiles(job, destination, files)) is None
+
     deadline = time.monotonic() + (0 if context.is_preview else job.source.wait_minutes * 60)
     seen = matching_files(job.source, context)
-    is_complete = bool(seen) and not _unfinished(job, seen)
+    is_complete = have_come(seen)
     while not is_complete and time.monotonic() < deadline:
         context.progress(f"waiting for {job.source.properties.source_file_pattern}")
         context.stop.wait(POLL_SECONDS)
         earlier, seen = seen, matching_files(job.source, context)
-        is_complete = bool(seen) and seen == earlier and not _unfinished(job, seen)
+        is_complete = seen == earlier and have_come(seen)
 
 
-def report_missing_files(job: IngestionJob, context: RunContext) -> None:
+def report_missing_files(job: IngestionJob, context: RunContext, late: str | None = None) -> None:
     source = job.source
-    what = f"No file matches '{source.properties.source_file_pattern}' at the endpoint {source.endpoint}"
+    what = late or f"No file matches '{source.properties.source_file_pattern}' at the endpoint {source.endpoint}"
     if source.on_missing == "wait":
         raise DataError(f"{what}, after waiting {source.wait_minutes:g} minutes.", cure="Run again when it is there.")
     if source.on_missing == "fail":
-        raise DataError(
-            f"{what}.", cure="Check the pattern and the endpoint's path, or set source.on_missing: skip | wait."
-        )
+        first = "Run again when it is there" if late else "Check the pattern and the endpoint's path"
+        raise DataError(f"{what}.", cure=f"{first}, or set source.on_missing: skip | wait.")
     context.report.notes.append(f"{what}, so nothing was loaded.")

@@ -8,21 +8,24 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from guzzle_magic.config.secret_fields import masked
+from guzzle_magic.errors import DataError
+from guzzle_magic.ingest.file_content import copy_new_lines
 from guzzle_magic.jobs.ingestion.column_mapping import mapped
-from guzzle_magic.jobs.ingestion.computed_columns import without_ids
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
+from guzzle_magic.jobs.ingestion.file_selection import Selection
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import known_columns
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.deliveries import MARKER, Selection, delivery_id
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.rejects import Origin, by_file
+from guzzle_magic.loading.ledger import MARKER
+from guzzle_magic.loading.rejects import Origin, by_file, delivery_id
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import FileInput, FileRead, Relation
 from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.plugins.web import Download, WebRequest
+from guzzle_magic.repository.records import Run
 from guzzle_magic.sql.types import find
 
 PROGRESS_SECONDS = 0.05
@@ -34,7 +37,7 @@ class Intake:
     """The source's columns, and the READ_COLUMNS."""
     loaded_columns: Sequence[str]
     origins: Sequence[Origin]
-    selection: Selection = field(default_factory=lambda: Selection((), ()))
+    selection: Selection = field(default_factory=Selection)
     files: Sequence[FileInput] = ()
     added_columns: Mapping[str, str] = field(default_factory=dict)
     state: Mapping[str, object] = field(default_factory=dict)
@@ -43,7 +46,10 @@ class Intake:
 def open_files(job: IngestionJob, destination: Destination, selection: Selection, handling: FileHandling) -> Intake:
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
-    opened = properties.format_properties.open_all(_with_progress(context, selection.files), expected)
+    if job.reads_new_lines:
+        opened = list(_open_new_lines(properties.format_properties, selection, expected))
+    else:
+        opened = properties.format_properties.open_all(_with_progress(context, selection.files), expected)
     origins = [
         Origin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
         for file, delivery in zip(selection.files, selection.deliveries, strict=True)
@@ -67,6 +73,19 @@ def open_files(job: IngestionJob, destination: Destination, selection: Selection
     ):
         added[OUTPUT_FILE] = [f"{without_ending(file.name)}.{written.file_ending}" for file in selection.files]
     return replace(intake, selection=selection, added_columns={name: by_file(texts) for name, texts in added.items()})
+
+
+def _open_new_lines(format_: Format, selection: Selection, expected: Expectations) -> Iterator[OpenedFile]:
+    for file, delivery in zip(selection.files, selection.deliveries, strict=True):
+        if (header_lines := format_.header_lines(file, expected)) is None or expected.has_wide_characters:
+            raise DataError(
+                "`on_changed_file: grow` needs a file with one record after another, such as CSV or JSON lines,"
+                " and not in UTF-16. Nothing was loaded.",
+                where=file.name,
+                cure="For a cumulative export in another form, set source.on_changed_file: replace.",
+            )
+        new_lines = copy_new_lines(file, delivery, header_lines)
+        yield new_lines.numbered(format_.open(new_lines.file, expected))
 
 
 def open_service(job: IngestionJob, destination: Destination, request: WebRequest) -> Intake | None:
@@ -113,12 +132,19 @@ def attempt_of(job: IngestionJob, context: RunContext, start: str | None = None)
     call = [context.parameters.substitute(text) for text in (properties.uri, properties.body) if text]
     asked = [*call, properties.parameters, properties.headers] if call else properties.full_query()
     ends = [masked(context.datastore(job.source.endpoint).model_dump()), job.target.properties.place]
-    digest = hashlib.sha256(without_ids(repr([asked, *ends]), run).encode()).hexdigest()[:8]
+    digest = hashlib.sha256(_without_ids(repr([asked, *ends]), run).encode()).hexdigest()[:8]
     return f"{run.environment}/{run.name}/{occasion}/{digest}"
 
 
+def _without_ids(text: str, run: Run) -> str:
+    """A caller may choose a short id, which could as well be any number."""
+    for id_ in (run.job_instance_id, run.batch_id):
+        text = text.replace(str(id_), "") if id_ >= 10**9 else text
+    return text
+
+
 def _expectations(job: IngestionJob, target: Target) -> Expectations:
-    types = {key: type_ for key, (_, type_) in known_columns(job, target).items()}
+    types = {key: type_ for key, (_, type_) in known_columns(job.row_settings, target).items()}
     renamed = {column_key(old): types.get(column_key(new)) for old, new in job.source.column_mapping.items()}
     return Expectations(job.source.properties.charset, types | renamed)
 
@@ -127,7 +153,10 @@ def _read(
     job: IngestionJob, destination: Destination, opened: Sequence[OpenedFile], origins: Sequence[Origin]
 ) -> Intake:
     context, properties = destination.context, job.source.properties
-    known, optional = known_columns(job, destination.target), {column_key(name) for name in optional_columns(job)}
+    known, optional = (
+        known_columns(job.row_settings, destination.target),
+        {column_key(name) for name in optional_columns(job)},
+    )
     # Spark has other credentials than the endpoint's, so it reads only local files by itself.
     opened = [replace(one, native=None) if "://" in one.file.location else one for one in opened]
     schema, files = line_up(

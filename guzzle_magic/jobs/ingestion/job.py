@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,12 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
-from guzzle_magic.jobs.ingestion.sections import IngestionSource, SchemaSection
+from guzzle_magic.jobs.ingestion.sections import CHOICES, IngestionSource, RowSettings, SchemaSection
 from guzzle_magic.jobs.tabular import scripts, tables_named, target_sql, target_tables
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.rejects import reject_table
 from guzzle_magic.loading.sections import RejectSection, TargetSection
+from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.quoting import quote
 
@@ -72,6 +73,30 @@ class IngestionJob(Job):
             yield ("source", "incremental_load"), "To know a service's records again, this needs primary_key_columns."
         if target.properties.preserve_hierarchy and not self.source.properties.source_file_pattern:
             yield ("target", "properties", "preserve_hierarchy"), "This needs a source_file_pattern."
+
+    def questions(self) -> Iterator[tuple[KeyPath, str]]:
+        source = self.source
+        is_overwritten = source.properties.has_fixed_name and source.properties.processed_file_path is None
+        if is_overwritten and self.target.only_adds and source.on_changed_file is None:
+            yield ("source", "on_changed_file"), f"The pattern is one file. What if it changes? Set this to {CHOICES}."
+
+    @property
+    def row_settings(self) -> RowSettings:
+        return RowSettings(self.schema_, self.source.properties.format_properties, self.full_target)
+
+    @property
+    def reads_new_lines(self) -> bool:
+        """Any other operation than a plain append needs all of a file's rows."""
+        return self.source.on_changed_file == "grow" and self.target.only_adds
+
+    def untransformed(self, columns: Iterable[str]) -> set[str]:
+        """By `column_key`. Another job, or an earlier form of this one, may have had other transforms."""
+        made = {column_key(column.name) for column in self.schema_.columns if column.transform_sql}
+        return set(map(column_key, columns)) - made
+
+    def awaits_file_of(self, context: RunContext) -> bool:
+        """Whether the run is for a date, and a file of the right name may still be an earlier date's."""
+        return context.has_explicit_date and self.source.properties.has_fixed_name
 
     def reads(self) -> Iterator[Dataset]:
         if pattern := self.source.properties.source_file_pattern:

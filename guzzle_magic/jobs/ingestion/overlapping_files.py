@@ -3,21 +3,14 @@
 from __future__ import annotations
 
 import glob
-import hashlib
-import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache, partial
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.plugins.file_names import without_copy_marks, without_packing
 from guzzle_magic.plugins.formats import SourceFile
 
-HEAD_BYTES = 2**16
 _PART_OF_A_TABLE = re.compile(r"(.*?)(?:[^/]+=[^/]*/)*(?<![^/])part-[^/]*\.parquet")
 
 
@@ -43,40 +36,3 @@ def refuse_parts_of_delta_tables(job: IngestionJob, context: RunContext, files: 
                 f"{file.name} belongs to a Delta table, whose folder also holds rows that were changed or deleted.",
                 cure="Read it as a `table`, through an endpoint of technology delta.",
             )
-
-
-def refuse_copies(job: IngestionJob, chosen: Sequence[SourceFile], offered: Sequence[SourceFile]) -> None:
-    """An archive that was unpacked where it lies, a file that was packed and kept, or a second download."""
-    has_header = bool(getattr(job.source.properties.format_properties, "contains_header", False))
-    by_name, due, digest = defaultdict(list), {file.name for file in chosen}, cache(partial(_digest, has_header))
-    for file in offered:
-        by_name[_original_name(file.name)].append(file)
-    for file in offered:
-        others = by_name[_original_name(file.name)]
-        if file.archive:  # Not with other zips, which may each hold a day's file of the same name.
-            loose = posixpath.join(posixpath.dirname(file.archive.name), file.name[len(file.archive.name) + 1 :])
-            others = [*others, *(other for other in by_name[_original_name(loose)] if not other.archive)]
-        for other in (other for other in others if other is not file and due & {file.name, other.name}):
-            if _may_be_alike(file, other) and digest(file) == digest(other):
-                raise DataError(
-                    f"{file.name} and {other.name} have the same content, and the pattern takes in both."
-                    " Nothing was loaded.",
-                    cure="Narrow source_file_pattern, or remove the one that has not been loaded.",
-                )
-
-
-def _original_name(name: str) -> str:
-    return without_copy_marks(without_packing(name)).replace(".zip/", "/")
-
-
-def _may_be_alike(one: SourceFile, other: SourceFile) -> bool:
-    return one.size == other.size or any(without_packing(file.name) != file.name for file in (one, other))
-
-
-def _digest(has_header: bool, file: SourceFile) -> object:
-    """Like no other for a file without rows, or a broken one, which fails when it is read."""
-    with suppress(OSError), file.open() as content:
-        head = content.read(HEAD_BYTES)
-        if len(head) == HEAD_BYTES or len(head.strip(b"[] \r\n").splitlines()) > has_header:
-            return hashlib.file_digest(content, lambda: hashlib.sha256(head)).digest()
-    return file

@@ -8,13 +8,15 @@ from dataclasses import replace
 from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.jobs.ingestion.file_spellings import doubt_and_cure
 from guzzle_magic.jobs.ingestion.inferring import infer_types
-from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.sections import ColumnRules, Rule
+from guzzle_magic.jobs.ingestion.sections import ColumnRules, RowSettings, Rule
+from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_rules import ColumnPlan, RulePlan
 from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.loading.shaping import widened
-from guzzle_magic.plugins.engines import Engine, Relation
+from guzzle_magic.plugins.datastores import OUTPUT_FILE
+from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import ColumnFinder, Format, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.parsing import parse_type
@@ -24,24 +26,29 @@ from guzzle_magic.sql.types import DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Colum
 _TRIMS = {"none": "{}", "leading": "ltrim({})", "trailing": "rtrim({})", "both": "trim({})"}
 
 
-def known_columns(job: IngestionJob, target: Target) -> dict[str, tuple[str, Type | None]]:
+def known_columns(settings: RowSettings, target: Target) -> dict[str, tuple[str, Type | None]]:
     """The name and any declared type of each column that the table or the job knows, by `column_key`."""
     known: dict[str, tuple[str, Type | None]] = {column_key(c.name): (c.name, c.type) for c in target.schema}
-    for rules in job.schema_.columns:
+    for rules in settings.schema.columns:
         key = column_key(rules.name)
         known[key] = (rules.name, _declared_type(rules) or known.get(key, (None, None))[1])
     return known
 
 
 def plan_rules(
-    job: IngestionJob, engine: Engine, rows: Relation, loaded: Collection[str], target: Target, added: Mapping[str, str]
+    settings: RowSettings,
+    context: RunContext,
+    rows: Relation,
+    loaded: Collection[str],
+    target: Target,
+    added: Mapping[str, str],
 ) -> RulePlan:
     """`loaded` are the source columns that are not excluded; `added` are further ones on offer."""
-    section, options = job.schema_, job.source.properties.format_properties
+    section, options = settings.schema, settings.format
     if section.strategy == "target" and target.state is None:
         raise DataError("The `target` strategy needs the table to exist.", where=target.name, cure="Create it first.")
     source = rows.data
-    stored = {} if job.target.properties.overwrite_schema else {column_key(c.name): c.type for c in target.schema}
+    stored = {} if settings.target.properties.overwrite_schema else {column_key(c.name): c.type for c in target.schema}
     offered = {c.name: cleaned(c, options) for c in source if c.type == STRING} | dict(added)
 
     listed: dict[str, ColumnPlan] = {}
@@ -66,7 +73,7 @@ def plan_rules(
     if section.strategy != "schema":
         unlisted = [c for c in source if column_key(c.name) not in listed and c.name in loaded]
         new = [c for c in unlisted if column_key(c.name) not in stored]
-        if new and section.strategy == "target" and job.target.properties.merge_schema:
+        if new and section.strategy == "target" and settings.target.properties.merge_schema:
             raise DataError(
                 f"The table has no column for the source's '{new[0].name}'.",
                 where=target.name,
@@ -75,7 +82,7 @@ def plan_rules(
         natural = {c.name: TIMESTAMP for c in new if c.type == TIMESTAMP_NTZ}
         if options.infer_schema:
             texts = {c.name: offered[c.name] for c in new if c.type == STRING}
-            found = infer_types(engine, rows, texts, lambda type_: configured_spelling(type_, options))
+            found = infer_types(context.engine, rows, texts, lambda type_: configured_spelling(type_, options))
             for name, doubt in found.doubts.items():
                 what, cure = doubt_and_cure(name, doubt)
                 raise DataError(what, cure=f"{cure} If the column is text, give it that type.")
@@ -83,7 +90,7 @@ def plan_rules(
         for column in unlisted:
             key = column_key(column.name)
             columns[key] = ColumnPlan(
-                column.name, _stored_type(job, stored.get(key), column) or natural.get(column.name)
+                column.name, _stored_type(settings, stored.get(key), column) or natural.get(column.name)
             )
         order = [column_key(column.name) for column in source]
         # Transforms keep their listed order, since one may use a column that an earlier one made.
@@ -91,7 +98,11 @@ def plan_rules(
     plans = [replace(plan, spelling=configured_spelling(plan.type, options)) for plan in columns.values()]
     if section.strategy == "target":  # The job takes the table's types for its own.
         plans = [replace(plan, is_declared=True) for plan in plans]
-    return RulePlan(plans, section.filter_sql, offered, partition=_truncated_partition(job.target, plans))
+    keys = settings.target.primary_key_columns if settings.target.operation.needs_keys else ()
+    partition = _truncated_partition(settings.target, plans)
+    plans += [ColumnPlan(name) for name in (MARKER, OUTPUT_FILE) if name in added]
+    catalog = context.catalog(settings.target.endpoint)
+    return RulePlan(plans, section.filter_sql, offered, catalog, partition, set(map(column_key, keys)))
 
 
 def _truncated_partition(target: TargetSection, plans: Sequence[ColumnPlan]) -> dict[str, str | None]:
@@ -102,15 +113,10 @@ def _truncated_partition(target: TargetSection, plans: Sequence[ColumnPlan]) -> 
     return {plan.name: values[key] for plan in plans if is_append and (key := column_key(plan.name)) in from_source}
 
 
-def declared_columns(job: IngestionJob) -> list[str]:
-    """The columns that have a `data_type`."""
-    return [rules.name for rules in job.schema_.columns if _declared_type(rules)]
-
-
-def types_not_kept(job: IngestionJob, target: Target) -> list[str]:
+def types_not_kept(settings: RowSettings, target: Target) -> list[str]:
     """Notes on the columns that the job types, and that stay text in the table, where 9 comes after 10."""
-    stored = ColumnFinder(() if job.target.properties.overwrite_schema else target.schema)
-    declared = ((stored(rules.name), _declared_type(rules)) for rules in job.schema_.columns)
+    stored = ColumnFinder(() if settings.target.properties.overwrite_schema else target.schema)
+    declared = ((stored(rules.name), _declared_type(rules)) for rules in settings.schema.columns)
     return [
         f"'{column.name}' is checked as {type_}, but the table keeps it as text: see overwrite_schema."
         for column, type_ in declared
@@ -118,8 +124,8 @@ def types_not_kept(job: IngestionJob, target: Target) -> list[str]:
     ]
 
 
-def _stored_type(job: IngestionJob, stored: Type | None, column: Column) -> Type | None:
-    if stored is None or not job.target.properties.merge_schema:
+def _stored_type(settings: RowSettings, stored: Type | None, column: Column) -> Type | None:
+    if stored is None or not settings.target.properties.merge_schema:
         return stored
     return None if stored.is_integer and column.type.is_integer else widened(stored, column.type)
 

@@ -23,5 +23,5 @@ def write_reject_files(context: RunContext, rejects: Rejects, endpoint: str, pro
     context.run_script(endpoint, properties.pre_sql)
     target = context.datastore(endpoint).file_target(context.engine, str(properties.path), format_)
     target.define(rows.schema, ())
-    commit_change(target, Write(rows))
+    commit_change(target, Write(rows, "true"))
     context.run_script(endpoint, properties.post_sql)

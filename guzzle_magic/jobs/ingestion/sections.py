@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+import glob
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
+from guzzle_magic.config.documents import Template
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, ListOrMap, Model, PathText, Sql
+from guzzle_magic.config.parameters import REFERENCE
+from guzzle_magic.ingest.file_tracking import OnChangedFile, OnDuplicateFile
 from guzzle_magic.jobs.ingestion.incremental import IncrementalLoad
 from guzzle_magic.jobs.tabular import RelationProperties
-from guzzle_magic.loading.sections import FormatName, FormatOptions, TypeName
-from guzzle_magic.plugins.formats import column_key, format_of
+from guzzle_magic.loading.sections import FormatName, FormatOptions, TargetSection, TypeName
+from guzzle_magic.plugins.formats import Format, column_key, format_of
 from guzzle_magic.plugins.web import WebRequest
+from guzzle_magic.repository.digests import digest
+
+CHOICES = (
+    "append if each version is a new delivery, grow if it is a log or a cumulative export,"
+    " or replace if it is a correction"
+)
 
 
 def _known_charset(name: str) -> str:
@@ -51,6 +61,9 @@ class SourceProperties(WebRequest, RelationProperties):
         None, description="Move files to processed, partial or rejected in this folder below the endpoint."
     )
 
+    _parameters: dict[str, str] = PrivateAttr(default_factory=dict)
+    """The references in the pattern, with their values."""
+
     @model_validator(mode="before")
     @classmethod
     def _format_by_default(cls, data: Any) -> Any:
@@ -58,6 +71,27 @@ class SourceProperties(WebRequest, RelationProperties):
             return data
         named = "json" if "uri" in data else format_of(str(data.get("source_file_pattern")))
         return {"format": named, **data} if named else data
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_parameters_of_pattern(cls, data: Any, build: Callable[[Any], Self], info: ValidationInfo) -> Self:
+        properties = build(data)
+        if isinstance(data, dict) and isinstance(pattern := data.get("source_file_pattern"), Template):
+            parameters = info.context and info.context.parameters
+            found = (reference[0] for reference in REFERENCE.finditer(pattern) if reference[1] is not None)
+            properties._parameters = {text: parameters.substitute(text) if parameters else "" for text in found}
+        return properties
+
+    @property
+    def picked_by(self) -> str | None:
+        """Stands for the values that parameters gave the pattern."""
+        return digest(list(self._parameters.values())) if self._parameters else None
+
+    @property
+    def has_fixed_name(self) -> bool:
+        """Whether each date's file has to come under the same name."""
+        name = REFERENCE.sub("", self.source_file_pattern or "*")
+        return not glob.has_magic(name) and not any("business_date" in text for text in self._parameters)
 
     def own_query(self) -> tuple[str, str | None]:
         return "query", self.query
@@ -86,8 +120,13 @@ class IngestionSource(Model):
         "fail", description="What to do when no file matches."
     )
     wait_minutes: float = Field(60, ge=0, description="How long `on_missing: wait` waits before it fails.")
-    on_changed_file: Annotated[Literal["append", "replace"], AnyCase] | None = Field(
-        None, description="What to do with a new version of a loaded file. By default, fail."
+    on_changed_file: Annotated[OnChangedFile, AnyCase] | None = Field(
+        None,
+        description="A loaded file with other bytes is a new delivery (append), a log or cumulative export (grow),"
+        " or a correction (replace). By default, the job fails.",
+    )
+    on_duplicate_file: Annotated[OnDuplicateFile, AnyCase] | None = Field(
+        None, description="What to do with a loaded file's bytes under a new name. By default, they are held back."
     )
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
@@ -96,6 +135,8 @@ class IngestionSource(Model):
             yield ("incremental_load",), "This is not for files. Those that are loaded are skipped anyway."
         if self.incremental_load and self.incremental_load.filter and not is_table:
             yield ("incremental_load", "filter"), "For a service, put @1 into one of properties.parameters."
+        if self.on_changed_file == "grow" and self.properties.control_file:
+            yield ("on_changed_file",), "A control_file describes a whole file, and `grow` reads only its new lines."
         if self.column_mapping and is_table:
             yield ("column_mapping",), "This is for files and web services. Rename a table's columns in a `query`."
 
@@ -163,3 +204,11 @@ class SchemaSection(Model):
         for number, key in enumerate(keys):
             if key in keys[:number]:
                 yield ("columns", number), f"The column '{self.columns[number].name}' is listed twice."
+
+
+class RowSettings(NamedTuple):
+    """What decides how rows are typed and checked, for a job, a retry of its rejects, or a rule of `tail`."""
+
+    schema: SchemaSection
+    format: Format
+    target: TargetSection

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from guzzle_magic.errors import DataError, listing
+from guzzle_magic.errors import DataError
+from guzzle_magic.jobs.ingestion.file_selection import JobFiles
 from guzzle_magic.loading.conversions import as_text
-from guzzle_magic.loading.deliveries import Selection, is_among, loaded_versions
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import FILE, Relation, fetch, has_rows
-from guzzle_magic.plugins.formats import SourceFile, column_key
-from guzzle_magic.sql.quoting import all_of, quote
+from guzzle_magic.plugins.engines import Relation, fetch, has_rows
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Column
 
-# File times come from a coarser clock than commit times.
-CLOCK_TICK_MS = 10
+FOUND_ROWS = "found_rows"
+"""In the state of a table's first load on record, if the table had rows before it."""
 _FILE_CURES = ["mark-loaded {} [PATTERN]"]
 
 
@@ -27,7 +27,7 @@ def refuse_unless_empty(destination: Destination, lacks: str, cures: Sequence[st
 
 def refuse_after_unrecorded_load(destination: Destination, cures: Sequence[str]) -> None:
     is_tracked = destination.section.only_adds and not destination.loads_again
-    if is_tracked and (version := destination.ledger.unrecorded_version(destination.target)) is not None:
+    if is_tracked and (version := destination.ledger.unrecorded_version()) is not None:
         what = (
             f"This job wrote the table's version {version}, but the repository has no record of that, so it might"
             " add the same rows again. The repository is an older copy, or the job also runs with another."
@@ -47,33 +47,18 @@ def _refusal(destination: Destination, what: str, cures: Sequence[str]) -> DataE
     )
 
 
-def refuse_files_that_may_be_loaded(destination: Destination, selection: Selection) -> None:
-    """Those that another job has loaded, and those that are older than rows of unknown origin."""
-    ledger, state = destination.ledger, destination.target.state
-    if destination.tracks_files:
-        refuse_after_unrecorded_load(destination, _FILE_CURES)
-    if state is None or not is_first_append(destination):
+def refuse_unrecorded_files(destination: Destination, tracked: JobFiles) -> None:
+    """A job's first append asks which files are loaded, if the table has rows that no load on record explains."""
+    ledger, target = destination.ledger, destination.target
+    if destination.is_new or destination.loads_again or target.state is None:
         return
     first = ledger.first_load_by_any_job()
-    if first is None and ledger.restores:  # Its loads have been undone, and are meant to run again.
-        return
-    by_others = loaded_versions(ledger.deliveries_by_any_job({delivery.path for delivery in selection.deliveries}))
-    unknown_until = _commit_time_ms(destination, first.base_version if first else state.version)
-    doubtful: list[SourceFile] = [
-        file
-        for file, delivery in zip(selection.files, selection.deliveries, strict=True)
-        if file.modified_ns / 10**6 + CLOCK_TICK_MS < unknown_until
-        or is_among(delivery, by_others.get(delivery.path, []))
-    ]
-    if doubtful:
-        lacks = f"no record of loading {listing((file.name for file in doubtful), most=3)}"
-        refuse_unless_empty(destination, lacks, _FILE_CURES)
-
-
-def refuse_first_append_of_stored_rows(destination: Destination, rows: Relation, compared: Collection[str]) -> None:
-    """A file's time and path say nothing once it has been copied, so its rows are looked for in the table."""
-    if holds_any_of(destination, rows, compared):
-        refuse_unless_empty(destination, "no record of loading those that its files hold too", _FILE_CURES)
+    # Where loads were undone, the rows are those of before, and the files are meant to load again.
+    is_unexplained = first.state.get(FOUND_ROWS) if first else not ledger.restores
+    if is_unexplained and not ledger.last_load() and not tracked.loaded():
+        refuse_unless_empty(destination, "no record of which files they came from", _FILE_CURES)
+    if ledger.unrecorded_version() is not None and has_rows(destination.context.engine, target.rows()):
+        refuse_after_unrecorded_load(destination, _FILE_CURES)
 
 
 def holds_any_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:
@@ -85,24 +70,13 @@ def holds_all_of(destination: Destination, rows: Relation, compared: Collection[
     return not _finds_rows(destination, rows, "EXCEPT", compared)
 
 
-def files_held_whole(destination: Destination, rows: Relation, compared: Collection[str]) -> list[int]:
-    """The files that have rows, all of which the table has."""
-    new, old = _comparable_values(destination, rows, compared)
-    same = all_of(f"s.c{number} <=> t.c{number}" for number in range(len(new)))
-    given = f"SELECT {FILE.name}, {', '.join(new)} FROM {rows}"
-    stored = f"SELECT DISTINCT {', '.join(old)} FROM {destination.target.rows()}"
-    joined = f"({given}) s LEFT JOIN ({stored}) t ON {same}"
-    query = f"SELECT {FILE.name} FROM {joined} GROUP BY 1 HAVING count(t.c0) = count(*)"
-    return sorted(file for (file,) in fetch(destination.context.engine, query))
-
-
 def _finds_rows(destination: Destination, rows: Relation, operator: str, compared: Collection[str]) -> bool:
-    new, old = map(", ".join, _comparable_values(destination, rows, compared))
+    new, old = map(", ".join, comparable_values(destination, rows, compared))
     found = f"SELECT {new} FROM {rows} {operator} SELECT {old} FROM {destination.target.rows()}"
     return bool(fetch(destination.context.engine, f"SELECT 1 FROM ({found}) LIMIT 1"))
 
 
-def _comparable_values(
+def comparable_values(
     destination: Destination, rows: Relation, compared: Collection[str]
 ) -> tuple[list[str], list[str]]:
     """Select lists for the rows and for the table, named c0, c1 and so on. The first is never NULL."""
@@ -117,23 +91,3 @@ def _comparable_values(
         return [f"{sql} AS c{number}" for number, sql in enumerate(["1", *values])]
 
     return listed(value(new, old) for new, old in pairs), listed(value(old, new) for new, old in pairs)
-
-
-def is_tracked_append(destination: Destination) -> bool:
-    return bool(destination.target.state) and destination.tracks_files and not destination.loads_again
-
-
-def is_first_append(destination: Destination) -> bool:
-    return is_tracked_append(destination) and not destination.ledger.last_load()
-
-
-def _commit_time_ms(destination: Destination, version: int) -> float:
-    """Infinite where the table does not say."""
-    context, section = destination.context, destination.section
-    if version < 0:
-        return float("-inf")
-    store, statement = context.datastore(section.endpoint), f"DESCRIBE HISTORY {section.properties.table}"
-    if not store.speaks_spark_sql:
-        return float("inf")
-    commits = f"SELECT min(unix_millis(`timestamp`)) FROM {store.execute(context.engine, statement)}"
-    return float(fetch(context.engine, f"{commits} WHERE version >= {version}")[0][0] or "inf")

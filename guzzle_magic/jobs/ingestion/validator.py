@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError
+from guzzle_magic.ingest.file_content import changed_while_read
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
+from guzzle_magic.jobs.ingestion.file_selection import Selection
 from guzzle_magic.jobs.ingestion.file_spellings import Spellings, reconsider
 from guzzle_magic.jobs.ingestion.intake import Intake
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -30,11 +32,13 @@ class RowValidator(Validator):
         spellings: Spellings,
         handling: FileHandling,
         control_totals: Mapping[SourceFile, int],
+        after_pre_sql: Callable[[], Selection | None] | None,
     ) -> None:
         super().__init__()
         self._job, self._destination, self._intake, self._rules = job, destination, intake, rules
         self._context, self._engine = destination.context, destination.context.engine
         self._handling, self._control_totals, self._selection = handling, control_totals, intake.selection
+        self._after_pre_sql, self.removed = after_pre_sql, intake.selection.removed
         self._findings: Findings | None = None
         self._apply_rules(spellings)
 
@@ -63,6 +67,7 @@ class RowValidator(Validator):
             for number, delivery in enumerate(selection.deliveries)
         ]
         self.state = spellings_state(self._intake.origins, self._spellings) | bytes_state(self._rules.source_columns)
+        self.state = {**self.state, **selection.state_after(self.files)}
         paths, repository = {delivery.path for delivery in self.files}, self._context.repository
         self._is_repeat = job.reject is not None and (
             not paths or repository.was_attempted(self._context.run.name, paths)
@@ -80,8 +85,16 @@ class RowValidator(Validator):
             raise RefusedFiles(error, {file: verdict for file, verdict in verdicts.items() if verdict}) from error
         self._handling.with_rejects.update(with_rejects.values())
 
+    def is_outdated(self) -> bool:
+        if (selection := self._after_pre_sql() if self._after_pre_sql else self._selection) is None:
+            return True
+        self.removed, self.state = selection.removed, {**self.state, **selection.state_after(self.files)}
+        return False
+
     def store_rejects(self, loaded: Relation | None) -> None:
         if section := self._job.reject:
+            if loaded and self._rules.keys:
+                self._rejects.note_lone_keys(self._rules.keys, loaded)
             endpoint, table = reject_table(section, self._job.target)
             if section.properties.path is None:
                 self._rejects.store(section, endpoint, table, replaces_earlier=self._is_repeat)
@@ -122,11 +135,8 @@ class RowValidator(Validator):
         return None
 
     def _refuse_files_that_changed(self) -> None:
-        if files := self._selection.files:
+        """A growing file was read from a copy."""
+        if (files := self._selection.files) and not self._job.reads_new_lines:
             unchanged = set(matching_files(self._job.source, self._context))
             for file in (file for file in files if file not in unchanged):
-                raise DataError(
-                    "The file changed or disappeared while it was read. Nothing was loaded.",
-                    where=file.name,
-                    cure="Run again once it is complete.",
-                )
+                raise changed_while_read(file)

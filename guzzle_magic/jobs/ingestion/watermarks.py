@@ -15,7 +15,6 @@ from datetime import date, datetime
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError, UsageError, counted
-from guzzle_magic.jobs.ingestion.computed_columns import untransformed_columns
 from guzzle_magic.jobs.ingestion.cursors import Cursor, CursorSource, at_edge, have_no_value
 from guzzle_magic.jobs.ingestion.fingerprints import fingerprint
 from guzzle_magic.jobs.ingestion.incremental import Mark, as_state, stored_marks
@@ -116,7 +115,7 @@ class Watermarks:
         Rows that the target has show the same source under a new name, unless the job takes turns between sources.
         """
         destination = self._destination
-        compared = untransformed_columns(self._job, reached.names) - self._source.stamps()
+        compared = self._job.untransformed(reached.names) - self._source.stamps()
         self._context.report.notes.append("The source's table or condition has changed, and the watermark stays.")
         takes_turns = self._source.selection in mark.selections
         if not takes_turns and holds_any_of(destination, reached, compared):

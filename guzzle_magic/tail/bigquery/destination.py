@@ -65,7 +65,7 @@ class BigQueryDestination(TailDestination):
         dest = rule.dest
         finds_header = (dest.detects_schema or dest.adds_fields) and dest.skip_leading_rows is None
         is_wide = (dest.encoding or "").upper().startswith(("UTF-16", "UTF-32"))
-        return (file.format or dest.source_format) == JSON or not (finds_header or is_wide)
+        return not file.ending[1] and ((file.format or dest.source_format) == JSON or not (finds_header or is_wide))
 
     def load(self, work: Work) -> None:
         with explaining():

@@ -5,9 +5,16 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from guzzle_magic.errors import GuzzleError
+from guzzle_magic.ingest.file_content import NewLines, copy_new_lines, loaded_parts
+from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.tail.disk import local_source_file
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.storage import Storage
 
@@ -16,6 +23,7 @@ class Copies:
     def __init__(self, storage: Storage, files: Sequence[File], folder: Path) -> None:
         self._storage, self._files, self.folder = storage, files, folder
         self._made: dict[int, str] = {}
+        self.lines_loaded: dict[int, int] = {}
         self._read_in_place: set[int] = set()
 
     def path(self, number: int) -> str:
@@ -29,6 +37,26 @@ class Copies:
                     raise
                 return os.devnull
         return self._made.get(number, file.url)
+
+    def source_file(self, number: int) -> SourceFile:
+        file, path = self._files[number], self.path(number)
+        return SourceFile(file.url, file.path, file.size, file.modified_ns, partial(pa.input_stream, path, "detect"))
+
+    def new_lines(self, number: int, header_lines: int) -> NewLines:
+        """Of a file that has grown."""
+        file = self._files[number]
+        new = copy_new_lines(self.source_file(number), file.delivery(file.url), header_lines)
+        self.lines_loaded[number] = new.lines_left_out + header_lines
+        return new
+
+    def lines_up_to(self, number: int, start: int) -> int:
+        """Zero where those lines are left out already."""
+        if start <= (file := self._files[number]).loaded_bytes:
+            return 0
+        return copy_new_lines(self.source_file(number), replace(file.delivery(file.url), start=start), 0).lines_left_out
+
+    def has_grown(self, number: int) -> bool:
+        return bool(self._files[number].loaded_bytes)
 
     def content(self, number: int) -> bytes:
         """Of a small file. Empty if it cannot be read, which opening it by its path then explains."""
@@ -46,8 +74,9 @@ class Copies:
     def recover(self, number: int) -> bool:
         """A file that has only gained lines still begins with the claimed version."""
         file = self._files[number]
-        place = self._storage.at(file.url)
-        if not ((now := place.find(file.url)) and place.extends(now, file.size, file.checksum)):
+        now = None if file.ending[1] or "://" in file.url else self._storage.at(file.url).find(file.url)
+        parts = loaded_parts(local_source_file(now), [file.delivery(file.url)]) if now else ()
+        if not any(ends_a_line for _, ends_a_line in parts):
             return False
         self._copy(number)
         os.truncate(self._made[number], file.size)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Catalog
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.delta.formats import charset
 from guzzle_magic.tail.delta.glance import glance_at_log
@@ -15,7 +16,6 @@ from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rules import Action, Rule
 from guzzle_magic.tail.tables import Table
-from guzzle_magic.tail.versions import takes_new_versions
 
 if TYPE_CHECKING:
     from guzzle_magic.tail.delta.lake import Lake
@@ -42,10 +42,9 @@ class DeltaDestination(TailDestination):
     def load(self, work: Work) -> None:
         from guzzle_magic.tail.delta.writing import BatchWriter
 
-        takes_new = takes_new_versions(work.rule, self)
         self._lake.load(
             f"tail {work.rule.info.workflow}",
-            lambda context: BatchWriter(self._around, self._lake, context, work, takes_new).run(),
+            lambda context: BatchWriter(self._around, self._lake, context, work, self).run(),
         )
 
     def can_continue(self, rule: Rule, file: File) -> bool:
@@ -62,7 +61,7 @@ class DeltaDestination(TailDestination):
         is_untouched = bool(log) and log == glance_at_log(self._catalog, Table.parse(table))
         return is_untouched or load == self.mark(table).partition(" ")[0]
 
-    def holdings(self, table: str) -> Callable[[str, int], bool]:
+    def holdings(self, table: str) -> Callable[[Delivery], bool]:
         return self._lake.holdings(Table.parse(table))
 
     def act(self, work: Work, action: Action, sql: str, step: str) -> None:

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, TypeVar, cast
 
 from guzzle_magic.engines.conflicts import retrying_conflicts
-from guzzle_magic.errors import GuzzleError, Stopped
-from guzzle_magic.jobs.computing import Compute
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.ingest.file_tracking import current_versions
 from guzzle_magic.jobs.frame import Frame
-from guzzle_magic.loading.context import Report, RunContext
-from guzzle_magic.loading.deliveries import loaded_versions
+from guzzle_magic.jobs.recorded_run import RecordedRun
+from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination, open_table
+from guzzle_magic.loading.ledger import TAIL
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Catalog, Engine
 from guzzle_magic.plugins.targets import Target
-from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.repository.records import Delivery
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.tail.delta.glance import glance_at_log
 from guzzle_magic.tail.tables import Table
 
 T = TypeVar("T")
-LOADS = "tail"
-"""The job under which the ledger keeps every rule's files, so that renaming a rule reloads nothing."""
 
 
 class Lake:
@@ -63,42 +61,37 @@ class Lake:
         last = destination.ledger.last_load()
         return f"{last.load_id if last else ''} {glance_at_log(cast(Catalog, self.datastore), table)}"
 
-    def holdings(self, table: Table) -> Callable[[str, int], bool]:
-        def read(context: RunContext) -> Callable[[str, int], bool]:
+    def holdings(self, table: Table) -> Callable[[Delivery], bool]:
+        def read(context: RunContext) -> Callable[[Delivery], bool]:
             with Destination.open(context, self.section(table)) as destination:
-                held = loaded_versions(destination.ledger.deliveries())
-            return lambda url, size: any(one.size == size for one in held.get(context.home.relative(url), ()))
+                held = current_versions(destination.ledger.deliveries())
+
+            def holds(one: Delivery) -> bool:
+                # Format 1 kept no digest in the ledger, and in the history no time for a file's earlier lengths.
+                return any(
+                    old.digest == one.digest
+                    if old.digest
+                    else old.size == one.size and one.modified_ns in (-1, old.modified_ns)
+                    for old in held.get(context.home.relative(one.path), ())
+                )
+
+            return holds
 
         return self.look(read)
 
     def load(self, label: str, work: Callable[[RunContext], None]) -> None:
-        self.run(LOADS, label, work)
+        self.run(TAIL, label, work)
 
     def look(self, work: Callable[[RunContext], T]) -> T:
         """For work that changes nothing."""
-        run = self._frame.new_run(LOADS, "tail", self._scope)
-        return Compute(self._scope).run(lambda engine: work(self._context(run, engine, Report(), None)))
+        unrecorded = RecordedRun(self._frame, TAIL, "tail", self._scope)
+        return unrecorded.compute.run(lambda engine: work(unrecorded.context(engine, self._stop)))
 
     def run(self, name: str, label: str, work: Callable[[RunContext], None], stage_key: str | None = None) -> None:
         """`work` must be safe to repeat: it is, after a conflict, and on Spark if its SQL needs that."""
-        frame, compute, report = self._frame, Compute(self._scope), Report()
-        with frame.running(frame.new_run(name, "tail", self._scope, label=label), self._scope) as active:
-            active.cancel = compute.cancel
-            status, message = Status.FAILED, "It ended unexpectedly."
-            try:
-                context = partial(self._context, active.run, report=report, stage_key=stage_key)
-                compute.run(lambda engine: retrying_conflicts(partial(work, context(engine))))
-                status = Status.WARNING if report.warnings else Status.SUCCESS
-                message = " ".join([*report.warnings, *report.notes, *compute.notes])
-            except GuzzleError as error:
-                status, message = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED, str(error)
-                raise
-            finally:
-                counts = {"rows_read": report.rows_read, "rows_rejected": report.rows_rejected, **asdict(report.counts)}
-                frame.finish(replace(active.run, status=status, message=message, engine=compute.engine_name, **counts))
+        recorded = RecordedRun(self._frame, name, "tail", self._scope, label=label)
 
-    def _context(self, run: Run, engine: Engine, report: Report, stage_key: str | None) -> RunContext:
-        frame = self._frame
-        return self._scope.context(
-            run, engine, frame.repository, frame.listener, self._stop, report=report, stage_key=stage_key
-        )
+        def on_engine(engine: Engine) -> None:
+            retrying_conflicts(partial(work, recorded.context(engine, self._stop, stage_key=stage_key)))
+
+        recorded.carry_out(lambda active: recorded.compute.run(on_engine))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -66,7 +65,7 @@ class Opener:
         small = []
         for number in numbers:
             file = self._batch.files[number]
-            if can_join and file.size < SMALL_FILE_BYTES and not file.ending[1]:
+            if can_join and file.size < SMALL_FILE_BYTES and not file.ending[1] and not self._copies.has_grown(number):
                 small.append(number)
             else:
                 yield from self.open_alone(number)
@@ -77,7 +76,8 @@ class Opener:
     def open_alone(self, number: int) -> Iterator[Input]:
         self._around.pause()
         try:
-            opened = self._fitted(self._source(number))
+            has_grown = self._copies.has_grown(number)
+            opened = self._open_new_lines(number) if has_grown else self._fitted(self._copies.source_file(number))
         except DataError as error:
             self.refuse(number, error)
         else:
@@ -100,7 +100,7 @@ class Opener:
         try:
             opened = self._fitted(SourceFile.local(joined.path, str(joined.path)))
             # The header must be where the join took it to be.
-            alone = self._fitted(self._source(first))
+            alone = self._fitted(self._copies.source_file(first))
             is_sound = _count_records(alone) == joined.lines[first]
             is_sound &= self._batch.format == JSON or alone.schema == opened.schema
         except DataError:
@@ -154,10 +154,11 @@ class Opener:
         renamed = [replace(given, name=known.name) for given, known in zip(opened.schema, columns, strict=False)]
         return replace(opened, schema=(*renamed, *opened.schema[len(renamed) :]))
 
-    def _source(self, number: int) -> SourceFile:
-        file = self._batch.files[number]
-        opener = partial(pa.input_stream, self._copies.path(number), "detect")
-        return SourceFile(file.url, file.path, file.size, file.modified_ns, opener)
+    def _open_new_lines(self, number: int) -> OpenedFile:
+        if (header_lines := self._format.header_lines(self._copies.source_file(number), self._expected)) is None:
+            raise DataError("It has grown, and is not one record after another, so its new records cannot be told.")
+        new = self._copies.new_lines(number, header_lines)
+        return new.numbered(self._fitted(new.file))
 
 
 def in_halves(numbers: Collection[int]) -> list[list[int]]:

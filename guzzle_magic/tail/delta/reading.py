@@ -10,22 +10,23 @@ from functools import partial
 from guzzle_magic.errors import DataError
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_spellings import reconsider
-from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import plan_rules
+from guzzle_magic.jobs.ingestion.sections import RowSettings, SchemaSection
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Origin
 from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
+from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.plugins.targets import Target
+from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Schema
 from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.formats import READERS, format_properties
 from guzzle_magic.tail.delta.opening import LINES_PER_FILE, Input, Opener, WrongColumns, in_halves
 from guzzle_magic.tail.destinations import Surroundings, Work
-from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rules import Dest
 
 MOST_DOUBTS = 32
@@ -46,15 +47,15 @@ class Reader:
         around: Surroundings,
         context: RunContext,
         work: Work,
-        target: Target,
+        table: Destination,
         known: Schema,
         made: Collection[str],
         copies: Copies,
     ) -> None:
-        self._around, self._context, self._engine, self._target = around, context, context.engine, target
+        self._around, self._context, self._engine, self._target = around, context, context.engine, table.target
         self._batch, self._dest, self._copies = work.batch, work.rule.dest, copies
-        self._job = _as_job(work, known, made)
-        self._format = self._job.source.properties.format_properties
+        self._settings = _row_settings(work, table.section, known, made)
+        self._format = self._settings.format
         self._known = {column_key(column.name): column.name for column in known}
         self._types = {c.name: c.type for c in known if not _converts_itself(self._dest, c.name)}
         self._opener = Opener(around, work, self._format, known, made, copies)
@@ -74,7 +75,7 @@ class Reader:
                 continue
             rows = self._numbered(staged)
             if not (doubtful := self._doubtful(inputs, rows)):
-                return inputs, Checked(self._new_lines(rows, inputs), [c.name for c in rules.source_columns])
+                return inputs, Checked(self._new_lines(rows), [c.name for c in rules.source_columns])
             # One file can give a whole column another type, and so cast doubt on all the others.
             if may_halve and len(doubtful) > MOST_DOUBTS:
                 inputs, may_halve = self._sift_halves(inputs), False
@@ -108,7 +109,7 @@ class Reader:
         schema, files = line_up(opened, self._known, every_key, clean_names=self._format.clean_column_name)
         rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
         by_file = self._numbered(rows) if self._format.infer_schema else rows  # Each has its own spelling.
-        plan = plan_rules(self._job, self._engine, by_file, [column.name for column in schema], self._target, {})
+        plan = plan_rules(self._settings, self._context, by_file, [column.name for column in schema], self._target, {})
         rules = RowRules(self._engine, rows, replace(plan, columns=[self._adjusted(column) for column in plan.columns]))
         spellings = {
             (index, name): spelling
@@ -160,18 +161,11 @@ class Reader:
     def _invalid(self, rows: Relation) -> Relation:
         return self._engine.view(f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NOT NULL")
 
-    def _new_lines(self, rows: Relation, inputs: Sequence[Input]) -> Relation:
-        files = {number: self._batch.files[number] for one in inputs for number in one.lines}
-        old = [f"WHEN {n} THEN {self._lines_loaded(n, file)}" for n, file in files.items() if file.loaded_bytes]
+    def _new_lines(self, rows: Relation) -> Relation:
+        """The line that was copied as a grown file's header may have turned out to be a row."""
+        old = [f"WHEN {number} THEN {lines}" for number, lines in self._copies.lines_loaded.items()]
         new = f"{POSITION.name} > CASE {FILE.name} {' '.join(old)} ELSE 0 END"
         return self._engine.view(f"SELECT * FROM {rows} WHERE {new}") if old else rows
-
-    def _lines_loaded(self, number: int, file: File) -> int:
-        lines = size = 0
-        with open(self._copies.path(number), encoding="latin-1", newline="") as text:
-            while size < file.loaded_bytes and (line := text.readline()):
-                lines, size = lines + 1, size + len(line)
-        return lines
 
 
 def _converts_itself(dest: Dest, name: str) -> bool:
@@ -180,8 +174,8 @@ def _converts_itself(dest: Dest, name: str) -> bool:
     return not dest.transient.template and any(map(_CONVERTS.search, expressions))
 
 
-def _as_job(work: Work, known: Schema, made: Collection[str]) -> IngestionJob:
-    """The ingestion job that would check these files."""
+def _row_settings(work: Work, target: TargetSection, known: Schema, made: Collection[str]) -> RowSettings:
+    """A file may lack any known column, and one that the rule makes may be NULL until then."""
     columns = [
         {
             "name": column.name,
@@ -191,16 +185,6 @@ def _as_job(work: Work, known: Schema, made: Collection[str]) -> IngestionJob:
         }
         for column in known
     ]
-    properties = {
-        "source_file_pattern": "*",
-        "format": READERS[work.batch.format],
-        "format_properties": format_properties(work.rule.dest, work.batch.format),
-    }
-    return IngestionJob.model_validate(
-        {
-            "job": {"type": "ingestion"},
-            "source": {"endpoint": "", "properties": properties},
-            "schema": {"columns": columns},
-            "target": {"endpoint": "", "properties": {"table": "t"}},
-        }
-    )
+    reader = FORMATS.load(READERS[work.batch.format])
+    format_ = reader.model_validate(format_properties(work.rule.dest, work.batch.format))
+    return RowSettings(SchemaSection.model_validate({"columns": columns}), format_, target)

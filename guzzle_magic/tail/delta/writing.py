@@ -6,16 +6,17 @@ import re
 import tempfile
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from guzzle_magic.errors import DataError, GuzzleError, SqlError
+from guzzle_magic.ingest.file_tracking import Verdict
 from guzzle_magic.jobs.ingestion.unrecorded_rows import holds_any_of
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import as_text, convert_or_fail
-from guzzle_magic.loading.deliveries import delivery_id, is_among, loaded_versions
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
-from guzzle_magic.loading.rejects import Origin, Rejects
+from guzzle_magic.loading.rejects import Origin, Rejects, delivery_id
 from guzzle_magic.loading.sections import RejectSection
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch, has_rows
@@ -27,9 +28,11 @@ from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import DATE, Column, Schema
 from guzzle_magic.tail.delta.copies import Copies
 from guzzle_magic.tail.delta.lake import Lake
+from guzzle_magic.tail.delta.ledger_check import LedgerCheck
 from guzzle_magic.tail.delta.opening import in_halves
 from guzzle_magic.tail.delta.reading import Checked, Reader
-from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
+from guzzle_magic.tail.files import File
 from guzzle_magic.tail.queries import NO_ROUTE, Clauses
 from guzzle_magic.tail.tables import Table
 
@@ -37,14 +40,17 @@ PARTITION_COLUMN = "_partition"
 
 
 class BatchWriter:
-    def __init__(self, around: Surroundings, lake: Lake, context: RunContext, work: Work, takes_new: bool) -> None:
-        """`takes_new` says whether a new version of a path that a table holds is to be loaded too."""
+    def __init__(
+        self, around: Surroundings, lake: Lake, context: RunContext, work: Work, owner: TailDestination
+    ) -> None:
         self._around, self._lake, self._context, self._engine = around, lake, context, context.engine
-        self._work, self._batch, self._dest, self._takes_new = work, work.batch, work.rule.dest, takes_new
+        self._work, self._batch, self._dest, self._owner = work, work.batch, work.rule.dest, owner
         self._targets = work.targets
         self._template = lake.template(context, work.named(self._dest.schema_.template))
         self._paths = [context.home.relative(file.url) for file in work.batch.files]
         self._tables: dict[Table, Destination] = {}
+        self._starts: dict[Table, dict[int, int]] = {}
+        """For each table, the files that it lacks, with how many of their bytes it has."""
         self._held: dict[Table, set[int]] = {}
 
     def run(self) -> None:
@@ -56,6 +62,7 @@ class BatchWriter:
             if len(set(self._tables.values())) < len(self._tables):
                 raise GuzzleError("Split leads to two partitions of one table.", cure="Name the table once.")
             batch.refused, batch.dropped, batch.rejects = {}, [], 0
+            batch.changed, batch.duplicates = [], {}
             folder = Path(resources.enter_context(tempfile.TemporaryDirectory(dir=scratch_folder())))
             due, was_partly_there = self._due(), any(self._held.values())
             has_written = self._load(due, folder)
@@ -67,22 +74,34 @@ class BatchWriter:
 
     def _due(self) -> list[int]:
         """The files that some table lacks. The ledger decides, so a lost history or an earlier job doubles nothing."""
-        files, changed = self._batch.files, set()
+        batch, left_out = self._batch, set()
         for table, destination in self._tables.items():
-            history = loaded_versions(destination.ledger.deliveries_by_any_job(set(self._paths)))
-            known = {number: history[path] for number, path in enumerate(self._paths) if path in history}
-            self._held[table] = {n for n, versions in known.items() if is_among(self._delivery(n), versions)}
-            changed |= {n for n in known.keys() - self._held[table] if not (self._takes_new or files[n].is_successor)}
-        self._batch.changed = [files[number].url for number in sorted(changed)]
-        everywhere = set.intersection(*self._held.values())
-        return [number for number in range(len(files)) if number not in everywhere and number not in changed]
+            self._held[table], self._starts[table] = set(), {}
+            decisions = LedgerCheck(self._around, self._owner, self._work.rule, destination).decide(batch.files)
+            for number, (file, (_, new, verdict, old)) in enumerate(zip(batch.files, decisions, strict=True)):
+                if verdict in (Verdict.LOADED, Verdict.COPY):
+                    self._held[table].add(number)
+                elif verdict is Verdict.NEW or file.is_successor:
+                    self._starts[table][number] = max(file.loaded_bytes, new.start if verdict is Verdict.NEW else 0)
+                elif number not in left_out and old:
+                    left_out.add(number)
+                    batch.changed += [file.url] * (verdict is Verdict.CHANGED)
+                    batch.duplicates |= {file.url: old.path} if verdict is Verdict.HELD else {}
+        return sorted({number for starts in self._starts.values() for number in starts} - left_out)
 
-    def _delivery(self, number: int, rows: int = 0) -> Delivery:
+    def _from_earliest_start(self) -> list[File]:
+        def earliest(number: int) -> int:
+            return min((starts[number] for starts in self._starts.values() if number in starts), default=0)
+
+        return [file._replace(loaded_bytes=earliest(number)) for number, file in enumerate(self._batch.files)]
+
+    def _delivery(self, number: int) -> Delivery:
         file = self._batch.files[number]
-        return Delivery(self._paths[number], file.size, file.modified_ns, None, rows=rows)
+        original = file.original and self._context.home.relative(file.original)
+        return replace(file.delivery(self._paths[number]), original=original)
 
     def _load(self, due: list[int], folder: Path) -> bool:
-        copies = Copies(self._around.storage, self._batch.files, folder)
+        copies = Copies(self._around.storage, self._from_earliest_start(), folder)
         while True:
             self._batch.refused = {}
             checked = self._reader(copies).read(due) if due else None
@@ -101,7 +120,7 @@ class BatchWriter:
         self._batch.stage = "prepared"
         self._work.save()
         self._store_rejects(checked, rows, good)
-        counts = [self._write(table, rows, good) for table in self._targets]
+        counts = [self._write(table, rows, good, copies) for table in self._targets]
         inserted, deleted = sum(one.inserted for one in counts), sum(one.deleted for one in counts)
         self._context.report.counts = Counts(inserted=inserted, deleted=deleted)
         self._context.report.rows_read, self._batch.rows = inserted + self._batch.rejects, inserted
@@ -120,8 +139,8 @@ class BatchWriter:
         known = staging.schema if staging else tuple(self._stored_columns().values())
         made = {column_key(name) for name in self._dest.transform}
         made |= {column_key(name) for table in self._targets if (name := self._partition_column(table))}
-        target = next(iter(self._tables.values())).target
-        return Reader(self._around, self._context, self._work, target, known, made, copies)
+        table = next(iter(self._tables.values()))
+        return Reader(self._around, self._context, self._work, table, known, made, copies)
 
     def _schema(self, table: Table) -> Schema:
         return self._tables[table].target.schema or (self._template.schema if self._template else ())
@@ -203,10 +222,13 @@ class BatchWriter:
             rejects.store(RejectSection(), self._lake.endpoint, table, replaces_earlier=True)
         self._batch.rejects = rejects.total
 
-    def _write(self, table: Table, rows: Relation, good: Sequence[int]) -> Counts:
+    def _write(self, table: Table, rows: Relation, good: Sequence[int], copies: Copies) -> Counts:
         dest, destination = self._dest, self._tables[table]
         due = [number for number in good if number not in self._held[table]]
         wanted = _among(due) if self._held[table] else "true"
+        for number in due:  # Another table of Split may lack lines that this one has.
+            if lines := copies.lines_up_to(number, self._starts[table][number]):
+                wanted += f" AND NOT ({FILE.name} = {number} AND {POSITION.name} <= {lines})"
         wanted += f" AND {_route(list(self._targets).index(table))}" if dest.routes else ""
         by_file = dict(fetch(self._engine, f"SELECT {FILE.name}, count(*) FROM {rows} WHERE {wanted} GROUP BY 1"))
         if not by_file:
@@ -231,7 +253,7 @@ class BatchWriter:
         properties = {"merge_schema": True, "auto_create_table": dest.create_disposition != "CREATE_NEVER"}
         destination.section = self._lake.section(table, properties, operation=operation, **keys)
         items = ", ".join(f"{sql} AS {quote(name)}" for name, sql in values.items())
-        deliveries = [self._delivery(number, by_file.get(number, 0)) for number in due]
+        deliveries = [replace(self._delivery(n), rows=by_file.get(n, 0), start=self._starts[table][n]) for n in due]
         selected = self._engine.view(f"SELECT {items} FROM {rows} WHERE {wanted}")
         self._refuse_rows_of_unknown_loads(destination, selected)
         load(destination, Source(selected, (), validator=Validator(deliveries)))
@@ -242,7 +264,7 @@ class BatchWriter:
         target, ledger = destination.target, destination.ledger
         if not target.state or self._dest.replaces or self._work.rule.on_changed_file == "append":
             return
-        if not ledger.last_load() or ledger.unrecorded_version(target) is not None:
+        if not ledger.last_load() or ledger.unrecorded_version() is not None:
             compared = {column_key(name) for name in rows.names} - set(map(column_key, self._dest.transform))
             if holds_any_of(destination, rows, compared):
                 raise GuzzleError(

@@ -125,15 +125,17 @@ class FilePage(Page):
         self.redraw()
 
     def _review(self, *, is_asked_for: bool = False) -> None:
-        mistakes = []
+        mistakes, questions = [], []
         if self._has_tried and (self.is_quick_to_check or is_asked_for):
             try:
-                mistakes = self.desk.call(self._words("save", "--check"), self._text).to_json()["mistakes"]
+                checked = self.desk.call(self._words("save", "--check"), self._text).to_json()
+                mistakes, questions = checked["mistakes"], checked["questions"]
             except GuzzleError as error:
                 failed = getattr(error, "result", None)
                 mistakes = failed.to_json()["mistakes"] if failed else [{"key": "", "message": str(error)}]
-        self._homeless.value = look.prose("\n".join(self.editor.point_out(mistakes)))
+        self._homeless.value = look.prose("\n".join(self.editor.point_out([*mistakes, *questions])))
         notes = ["unsaved changes"] * self.is_changed + [counted(len(mistakes), "mistake")] * bool(mistakes)
+        notes += [counted(len(questions), "question")] * bool(questions)
         self._state.value = " · ".join(notes)
 
     def save(self) -> None:

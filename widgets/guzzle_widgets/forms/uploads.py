@@ -27,6 +27,7 @@ class UploadsPage(Page):
         self._about, self._parameters = look.markup(classes="hint"), ParameterFields(desk)
         self._path = look.text_box(placeholder="data/budget.csv")
         chooser = FileChooser(partial(setattr, self._path, "value"))
+        self._answer = look.dropdown([])
         self._check = look.button("Upload and check", self._add, "primary")
         self._list = look.select(lambda _: self._show_upload())
         self._note = look.text_box(placeholder="A note, kept with the review")
@@ -41,6 +42,7 @@ class UploadsPage(Page):
             look.field(
                 "File", look.box([chooser.widget, self._path], "pair"), path_hint, chooser.problem, classes="wide"
             ),
+            look.field("This file", self._answer, "Needed where it may correct an earlier upload.", classes="wide"),
             self._parameters.widget,
         )
         self._actions = look.column(self._note, look.row(*self._steps.values()), classes="tight")
@@ -65,6 +67,13 @@ class UploadsPage(Page):
                 [template["description"], f"Loaded by `{template['job']}`." * bool(template["job"]), approval]
             )
         self._about.value = look.prose(about)
+        self._offer_answers()
+
+    def _offer_answers(self) -> None:
+        label = "Replaces {file}, by {uploaded_by}, {uploaded} UTC".format_map
+        loaded = (u for u in self._uploads.values() if (u["status"], u["template"]) == ("LOADED", self._template.value))
+        answers = {"": "", "--adds": "Adds new rows"} | {f"replaces={u['upload_id']}": label(u) for u in loaded}
+        look.offer(self._answer, answers, "")
 
     def _add(self) -> None:
         if not (path := self._path.value.strip()):
@@ -75,6 +84,7 @@ class UploadsPage(Page):
             self._template.value,
             str(Path(path).expanduser().absolute()),
             *self._desk.in_environment,
+            *filter(None, [self._answer.value]),
         ]
         self._console.start([*words, *self._parameters.words()], then=lambda new: self._refresh(new and new.upload_id))
 
@@ -84,6 +94,7 @@ class UploadsPage(Page):
         label = "{status} · {file} · {template} · by {uploaded_by}, {uploaded} UTC".format_map
         look.offer(self._list, {upload["upload_id"]: label(upload) for upload in found}, chosen, or_first=False)
         look.show(self._history, bool(found))
+        self._offer_answers()
         self._offer_steps()
 
     def _offer_steps(self) -> None:

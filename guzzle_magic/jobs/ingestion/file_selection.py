@@ -1,0 +1,191 @@
+"""Chooses the files that a run loads: asks the file tracker, and acts on its decisions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from guzzle_magic.config.business_dates import date_text
+from guzzle_magic.config.home import Folder
+from guzzle_magic.errors import DataError, counted, listing
+from guzzle_magic.ingest.file_content import Content, read_content
+from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict, current_versions
+from guzzle_magic.jobs.ingestion.file_handling import delivered
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.sections import CHOICES
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.loading.ledger import TAIL
+from guzzle_magic.loading.source import Removal
+from guzzle_magic.plugins.formats import Expectations, SourceFile
+from guzzle_magic.plugins.open_files import is_being_written
+from guzzle_magic.repository.records import Delivery
+
+TABLE_ROWS = "table_rows"
+"""In a load's state. A run that is killed after its pre SQL leaves the next one no other count to compare with."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    files: Sequence[SourceFile] = ()
+    deliveries: Sequence[Delivery] = ()
+    replacing: str | Removal | None = None
+    """The stored rows that these files take the place of."""
+    removed: Sequence[Delivery] = field(default=(), compare=False)
+    """Earlier deliveries that the table no longer holds after this load."""
+    rows_left: int | None = field(default=None, compare=False)
+    """In the table after its pre SQL."""
+
+    def state_after(self, loaded: Sequence[Delivery]) -> dict[str, int]:
+        return {} if self.rows_left is None else {TABLE_ROWS: self.rows_left + sum(one.rows for one in loaded)}
+
+
+class JobFiles(Tracked):
+    """A job's matching files, and what its table holds. The deliveries of a job that is gone count as its own."""
+
+    def __init__(self, job: IngestionJob, destination: Destination, files: Sequence[SourceFile]) -> None:
+        self._job, self._destination, self._context = job, destination, destination.context
+        self._properties, self.files, context = job.source.properties, files, destination.context
+        self.date = date_text(context.business_date) if context.has_explicit_date else None
+        self._paths = {file.location: context.home.relative(file.location) for file in files}
+        self._by_path = dict(zip(self._paths.values(), files, strict=True))
+        self._contents: dict[SourceFile, Content] = {}
+        self._is_own = cache(self._is_own_job)
+        self.deleted: set[tuple[int, str]] = set()
+        """The keys of deliveries whose rows SQL has removed."""
+
+    @property
+    def policy(self) -> Policy:
+        source, destination = self._job.source, self._destination
+        if not destination.section.only_adds:
+            return Policy(None, source.on_duplicate_file, loads_again=True)
+        return Policy(
+            source.on_changed_file, source.on_duplicate_file, self._job.reads_new_lines, destination.loads_again
+        )
+
+    def decide(self, files: Iterable[SourceFile], policy: Policy | None = None) -> list[Decision]:
+        properties, paths = self._properties, self._paths
+        shared: dict[str, Any] = {
+            "business_date": self.date,
+            "picked_by": properties.picked_by,
+            "part": properties.format_properties.part,
+            "is_archived": properties.processed_file_path is not None,
+        }
+        offers = [
+            (
+                f,
+                Delivery(
+                    paths[f.location], f.size, f.modified_ns, stamp=f.stamp or f"{f.size} {f.modified_ns}", **shared
+                ),
+            )
+            for f in files
+        ]
+        return FileTracker(self, policy or self.policy).decide(offers)
+
+    def loaded(self) -> list[Delivery]:
+        """All that the job has in the table."""
+        return [old for versions in current_versions(self.at_paths(None)).values() for old in versions]
+
+    def has_loaded_for_date(self) -> bool:
+        return any(old.business_date == self.date for old in self.at_paths(self._by_path.keys()))
+
+    def is_for_date(self, decision: Decision) -> bool:
+        """Whether the file's present bytes were loaded for this run's date."""
+        versions = self.at_paths([decision.delivery.path])
+        return any(
+            old.business_date == self.date and old.digest in (None, decision.delivery.digest) for old in versions
+        )
+
+    def rows_from(self, decision: Decision) -> list[Delivery]:
+        """The deliveries whose rows the file holds, or has taken the place of."""
+        old = decision.earlier
+        if old is None or old.job or old.is_copy:
+            return []
+        if self._job.reads_new_lines:
+            return [one for one in self.with_heads([str(old.head)]) if not one.job and one.path == old.path]
+        is_new_date = decision.verdict is Verdict.NEW and self.policy.on_changed == "append"
+        return [] if is_new_date and old.business_date != self.date else [old]
+
+    def at_paths(self, paths: Collection[str] | None) -> list[Delivery]:
+        ledger = self._destination.ledger
+        # A job that reads every file each time needs only their latest digests.
+        needs_history = self._destination.section.only_adds or self._job.awaits_file_of(self._context)
+        found = ledger.deliveries(paths) if needs_history or paths is None else ledger.last_deliveries()
+        return [old for old in self._relevant(found) if not old.job]
+
+    def with_heads(self, heads: Collection[str]) -> list[Delivery]:
+        return list(self._relevant(self._destination.ledger.deliveries(heads=heads)))
+
+    def find(self, path: str) -> SourceFile | None:
+        return self._by_path.get(path)
+
+    def content(self, file: SourceFile) -> Content:
+        if file not in self._contents:
+            is_log = self._job.reads_new_lines and "://" not in file.location
+            is_open = is_log and is_being_written(delivered(file).location)
+            self._contents[file] = read_content(file, whole_lines=is_open)
+        return self._contents[file]
+
+    def has_rows(self, file: SourceFile) -> bool:
+        try:
+            opened = self._properties.format_properties.open(file, Expectations(self._properties.charset))
+            return any(len(batch.positions) or batch.malformed for batch in opened.read())
+        except DataError:
+            return bool(self.content(file).length)
+
+    def remember(self, decisions: Sequence[Decision]) -> None:
+        """Records the skipped copies, and the stamps that will spare reading the loaded files next time."""
+        if self._context.is_preview:
+            return
+        self._context.repository.update_deliveries(
+            [
+                replace(old, stamp=new.stamp, digest=new.digest, length=new.length, head=new.head, part=new.part)
+                for _, new, verdict, old in decisions
+                if verdict is Verdict.LOADED and old and (old.stamp, old.digest) != (new.stamp, new.digest)
+            ]
+        )
+        copies = [one.delivery for one in decisions if one.verdict is Verdict.COPY]
+        if copies and self._destination.section.only_adds:
+            self._destination.ledger.record_state(files=copies)
+
+    def _relevant(self, deliveries: Iterable[Delivery]) -> Iterable[Delivery]:
+        part, name = self._properties.format_properties.part, self._context.run.name
+        for old in deliveries:
+            if (old.job == name or old.part in (None, part)) and not (self.deleted and old.key in self.deleted):
+                if old.is_archived is None:  # Format 1 did not say.
+                    old = replace(old, is_archived=self._properties.processed_file_path is not None)
+                yield replace(old, job="") if self._is_own(old.job) else old
+
+    def _is_own_job(self, name: str) -> bool:
+        return name == self._context.run.name or not (name == TAIL or self._context.home.path_of(Folder.JOB, name))
+
+
+def refuse_changed(decisions: Sequence[Decision], job: IngestionJob, name: str) -> None:
+    for file, _, _, old in (one for one in decisions if one.verdict is Verdict.CHANGED):
+        what, cure = "This job has loaded an earlier version of the file.", f"Set source.on_changed_file: {CHOICES}."
+        if old and job.source.on_changed_file == "grow":
+            why = "its last loaded line has become longer" if old.digest else "that load kept no checksum"
+            what = f"The file has changed, and where its new records begin cannot be told: {why}."
+            cure = f"Load it with source.on_changed_file: replace, or pass it over with `state mark-loaded {name}`."
+        raise DataError(f"{what} Nothing was loaded.", where=file.name, cure=cure)
+
+
+def describe_duplicate(decision: Decision) -> str:
+    file, new, _, old = decision
+    assert old
+    if old.path == new.path and not old.job:
+        return f"{file.name} has the bytes of its earlier delivery"
+    return f"{file.name} has the same bytes as {old.path}" + (f", which {old.job} loaded" if old.job else "")
+
+
+def report_left_out(decisions: Sequence[Decision], destination: Destination) -> None:
+    report, name = destination.context.report, destination.context.run.name
+    if skipped := [one.file.name for one in decisions if one.verdict in (Verdict.LOADED, Verdict.COPY)]:
+        report.notes.append(f"Skipped {counted(len(skipped), 'file')} already loaded: {listing(skipped, most=3)}.")
+    if held := [describe_duplicate(one) for one in decisions if one.verdict is Verdict.HELD]:
+        marking = f", or pass it over with `state mark-loaded {name} PATTERN`" if destination.section.only_adds else ""
+        report.warnings.append(
+            f"Held back {counted(len(held), 'duplicate')}: {listing(held, most=3)}."
+            f" Set source.on_duplicate_file: skip | load{marking}."
+        )

@@ -1,0 +1,91 @@
+"""Asks whether an upload adds rows or corrects an earlier one, where loading it unasked could double rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from guzzle_magic.errors import UsageError, counted
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.replaced_rows import REPLACES_RUN
+from guzzle_magic.repository.uploads import Upload, UploadStatus
+
+ADDS = "adds"
+"""In an upload's preview, if its uploader said so."""
+_LOAD_AGAIN = {"guzzle.ingestion.load_type": "F"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What the uploader has said about the file."""
+
+    again: bool = False
+    adds: bool = False
+    replaces: int | None = None
+
+
+def parameters_for(upload: Upload, answer: Answer, job: IngestionJob, earlier: Sequence[Upload]) -> dict[str, str]:
+    """The upload's parameters, with those that carry the answer to the job. `earlier` are the job's, newest first."""
+    parameters = {name: value for name, value in upload.parameters.items() if name != REPLACES_RUN}
+    alike = [one for one in earlier if (one.template, _own(one.parameters)) == (upload.template, _own(parameters))]
+    if answer.replaces is not None:
+        return parameters | {REPLACES_RUN: _run_to_replace(answer, upload, job, earlier)}
+    if not answer.again:
+        _refuse_repeat(upload, alike)
+    if not (answer.again or answer.adds) and job.target.only_adds:
+        _ask(upload, job, alike, earlier)
+    # Under other parameters, the same bytes are other rows.
+    is_repeat = answer.again or any(one.sha256 == upload.sha256 for one in _loaded(earlier))
+    return parameters | (_LOAD_AGAIN if is_repeat and job.target.only_adds else {})
+
+
+def _refuse_repeat(upload: Upload, alike: Sequence[Upload]) -> None:
+    """The job would hold such a file back, but knows nothing of one that is still waiting."""
+    for earlier in alike:
+        if earlier.sha256 == upload.sha256 and earlier.status in (UploadStatus.PENDING, UploadStatus.READY):
+            raise UsageError(
+                f"{earlier.uploaded_by} has already uploaded these very bytes, as {earlier.file}."
+                f" That upload, {earlier.upload_id}, is {earlier.state}.",
+                cure="Add --again if its rows should be loaded once more.",
+            )
+
+
+def _ask(upload: Upload, job: IngestionJob, alike: Sequence[Upload], earlier: Sequence[Upload]) -> None:
+    """About an upload that had rejects, until its uploader has answered, and about one of the same name."""
+    setting, answered = job.source.on_changed_file, set()
+    for one in _loaded(earlier):
+        has_same_name = (one.template, one.file) == (upload.template, upload.file)
+        rejected = one.run.rows_rejected if one.run and one in alike and one.uploaded_by not in answered else 0
+        if has_same_name and setting in ("grow", "replace"):
+            return
+        if rejected or (has_same_name and setting is None and one.sha256 != upload.sha256):
+            why = f"had {counted(rejected, 'row')} rejected" if rejected else "has the same name"
+            raise UsageError(
+                f"Upload {one.upload_id} ({one.file}) is loaded, and {why}. Does this file add to it, or replace it?",
+                cure=f"Upload it with --adds, or with replaces={one.upload_id}.",
+            )
+        if one.preview.get(ADDS):
+            answered.add(one.uploaded_by)
+
+
+def _run_to_replace(answer: Answer, upload: Upload, job: IngestionJob, earlier: Sequence[Upload]) -> str:
+    if answer.adds or answer.again:
+        raise UsageError("A file either adds rows or replaces an upload.", cure="Give only one of them.")
+    if not job.target.only_adds:
+        raise UsageError(f"{upload.job} does not only add rows, so any upload replaces.", cure="Leave out `replaces`.")
+    for one in _loaded(earlier):
+        if one.upload_id == answer.replaces and one.template == upload.template and one.run:
+            return str(one.run.job_instance_id)
+    what = f"Upload {answer.replaces} is not among the loaded uploads of {upload.template}."
+    raise UsageError(what, cure="`uploads` lists them.")
+
+
+def _loaded(uploads: Sequence[Upload]) -> list[Upload]:
+    """Without those that another has replaced."""
+    loaded = [one for one in uploads if one.state is UploadStatus.LOADED]
+    replaced = {one.parameters.get(REPLACES_RUN) for one in loaded}
+    return [one for one in loaded if one.run and str(one.run.job_instance_id) not in replaced]
+
+
+def _own(parameters: Mapping[str, str]) -> dict[str, str]:
+    return {k: v for k, v in parameters.items() if k != "environment" and not k.startswith("guzzle.")}
