@@ -1,7 +1,7 @@
 """A value arrives unchanged, or its row is invalid."""
 
 import io
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -172,3 +172,22 @@ def test_files_that_type_a_column_differently_each_keep_their_values(home):
     home.ingestion({"at": "timestamp", "x": "decimal(38,2)"}, pattern="*.parquet")
     home.run()
     assert home.rows() == [(datetime(2024, 3, 1, 3), long), (noon, Decimal("0.1"))]
+
+
+@pytest.mark.parametrize("natively", [False, True])
+def test_partition_folders_are_columns(home, monkeypatch, natively):
+    if natively:
+        monkeypatch.setattr("guzzle_magic.engines.spark.reading.FEWEST_NATIVE_BYTES", 0)
+    home.file("day=2025-01-01/month=01/city=A%2FB/id=9/a.parquet", parquet({"id": [1]}))
+    home.file("day=__HIVE_DEFAULT_PARTITION__/month=12/city=007/id=9/a.parquet", parquet({"id": [2]}))
+    home.ingestion(pattern="**/*.parquet")
+    home.run()
+    assert home.rows("id", "day", "month", "city") == [(1, date(2025, 1, 1), 1, "A/B"), (2, None, 12, "007")]
+
+
+def test_a_table_that_lacks_a_folders_column_carries_on(home):
+    home.put("out", [], {"id": pa.string()})
+    home.file("day=2025-01-01/a.csv", "id\nx\n")
+    home.ingestion(pattern="**/*.csv")
+    assert "'day'" in str(home.run())
+    assert home.rows() == [("x",)]

@@ -6,6 +6,7 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import DataError
@@ -14,6 +15,7 @@ from guzzle_magic.jobs.ingestion.column_mapping import mapped
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
 from guzzle_magic.jobs.ingestion.file_selection import Selection
+from guzzle_magic.jobs.ingestion.folder_columns import with_folder_columns
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.planning import known_columns
 from guzzle_magic.loading.context import RunContext
@@ -54,7 +56,7 @@ def open_files(job: IngestionJob, destination: Destination, selection: Selection
         Origin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
         for file, delivery in zip(selection.files, selection.deliveries, strict=True)
     ]
-    intake = _read(job, destination, opened, origins)
+    intake = _read(job, destination, with_folder_columns(opened, expected, _folder_filter(job, destination)), origins)
 
     mentioned = " ".join([*(c.name for c in job.schema_.columns), *(text.sql for text in job.sql_texts())]).lower()
     about_files = {
@@ -143,6 +145,21 @@ def _without_ids(text: str, run: Run) -> str:
     return text
 
 
+def _folder_filter(job: IngestionJob, destination: Destination) -> Callable[[str], bool]:
+    """Whether a partition folder's column is loaded. A table that cannot gain it carries on without it."""
+    target, properties = destination.target, job.target.properties
+    takes_all = target.state is None or properties.merge_schema or properties.overwrite_schema
+    known = {*_expectations(job, target).columns, *map(column_key, job.source.properties.exclude_columns)}
+
+    @cache
+    def is_wanted(name: str) -> bool:
+        if not (wanted := takes_all or column_key(name) in known):
+            destination.context.report.notes.append(f"The folders give '{name}'. To load it, set merge_schema.")
+        return wanted
+
+    return is_wanted
+
+
 def _expectations(job: IngestionJob, target: Target) -> Expectations:
     types = {key: type_ for key, (_, type_) in known_columns(job.row_settings, target).items()}
     renamed = {column_key(old): types.get(column_key(new)) for old, new in job.source.column_mapping.items()}
@@ -166,7 +183,8 @@ def _read(
         clean_names=properties.format_properties.clean_column_name,
     )
     types = {name: type_ for name, type_ in known.values() if type_}
-    rows = context.engine.read(FileRead(files, schema, types, _now_and_then(context, "reading")))
+    declared = {rules.name for rules in job.schema_.columns if rules.data_type and rules.data_type.value}
+    rows = context.engine.read(FileRead(files, schema, types, _now_and_then(context, "reading"), declared=declared))
     names = [column.name for column in schema]
     return Intake(
         rows, names if job.source.incremental_load else properties.wanted_columns(context, names), origins, files=files
