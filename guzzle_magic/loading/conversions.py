@@ -106,9 +106,9 @@ def complaint(name: str, x: str, source: Type, target: Type, *, is_declared: boo
     return f"concat({', '.join(parts)})"
 
 
-def convert_or_fail(name: str, x: str, source: Type, target: Type) -> str:
+def convert_or_fail(name: str, x: str, source: Type, target: Type, *, is_declared: bool = False) -> str:
     """For rows that have no reject table to go to: a value that does not fit fails the job."""
-    converted = convert(x, source, target, rounds=True)
+    converted = convert(x, source, target, rounds=True, is_declared=is_declared)
     if not can_misfit(source, target):
         return converted
     cure = ". Cast it, or change the type of the table's column: see overwrite_schema."

@@ -159,8 +159,12 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
 
 def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
     """The supplied columns under the table's names and types, and the internal ones that steer the load."""
+    # The job itself gives these their values, such as 01 for a month.
+    fixed = {column_key(pair.name) for pair in shape.section.truncate_partition_columns}
     values = {
-        name: convert_or_fail(name, quote(column.name), column.type, shape.type_of(name))
+        name: convert_or_fail(
+            name, quote(column.name), column.type, shape.type_of(name), is_declared=column_key(name) in fixed
+        )
         for name, column in shape.supplied.items()
     }
     values = {name: shape.as_stored(name, sql) for name, sql in values.items()}

@@ -191,3 +191,11 @@ def test_a_table_that_lacks_a_folders_column_carries_on(home):
     home.ingestion(pattern="**/*.csv")
     assert "'day'" in str(home.run())
     assert home.rows() == [("x",)]
+
+
+def test_a_partition_that_the_job_names_may_be_padded(home):
+    home.put("out", [("old", 1)], {"id": pa.string(), "month": pa.int32()})
+    home.file("a.csv", "id\nnew\n")
+    home.ingestion(target={"truncate_partition_columns": [{"name": "month", "value": "01"}]})
+    home.run()
+    assert home.rows() == [("new", 1)]
