@@ -10,8 +10,8 @@ from typing import Any
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import GuzzleError, UsageError, counted, nearest
+from guzzle_magic.ingest.schema_section import ColumnRules
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.sections import ColumnRules
 from guzzle_magic.jobs.inspection import Inspector, with_references
 from guzzle_magic.jobs.reading import job_document, job_type_of
 from guzzle_magic.lineage.columns import Filling, Flow, Flows

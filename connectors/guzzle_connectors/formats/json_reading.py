@@ -20,8 +20,8 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Malformed
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_schema, tuples_of
+from guzzle_magic.sql.duckdb_quoting import duckdb_type, string
 from guzzle_magic.sql.translation.coercion import holding_both
-from guzzle_magic.sql.translation.values import duckdb_type, string
 from guzzle_magic.sql.types import BIGINT, STRING, VOID, Column, Type
 from guzzle_magic.threads import map_ahead
 

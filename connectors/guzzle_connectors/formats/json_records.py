@@ -18,7 +18,7 @@ from guzzle_connectors.formats.text import cut_at, open_text, read_chunks
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, SourceFile, path_steps
 from guzzle_magic.sql.arrow import ArrowStream, from_numpy
-from guzzle_magic.sql.translation.values import string
+from guzzle_magic.sql.duckdb_quoting import string
 
 MAX_DOCUMENT_CHARACTERS = 500_000_000
 DEEPEST = 50

@@ -12,8 +12,8 @@ import pyarrow as pa
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.file_names import compression_of
 from guzzle_magic.plugins.formats import Format
+from guzzle_magic.sql.duckdb_quoting import identifier, string
 from guzzle_magic.sql.patterns import split_pattern, strftime_format
-from guzzle_magic.sql.translation.values import identifier, string
 
 
 def copy_to(path: Path, rows: pa.RecordBatchReader, spelling: Format, options: Mapping[str, str]) -> None:

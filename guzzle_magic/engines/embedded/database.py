@@ -11,7 +11,7 @@ import duckdb
 
 from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.scratch import scratch_folder
-from guzzle_magic.sql.translation.values import string
+from guzzle_magic.sql.duckdb_quoting import string
 
 MEMORY_LIMIT = "GUZZLE_MEMORY_LIMIT"
 BYTES_PER_THREAD = 300 * 10**6

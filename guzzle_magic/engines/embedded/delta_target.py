@@ -29,10 +29,11 @@ from guzzle_magic.plugins.targets import (
     TableLocation,
     TableState,
 )
+from guzzle_magic.sql.duckdb_quoting import identifier
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.values import fail, identifier
+from guzzle_magic.sql.translation.values import fail
 from guzzle_magic.sql.types import Schema
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import pyarrow as pa
 from guzzle_magic.engines.embedded.connection import Connection, as_table
 from guzzle_magic.plugins.engines import FINDING_COLUMNS, KEEP, PROBLEM
 from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.sql.duckdb_quoting import duckdb_type
 from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.values import duckdb_type
 from guzzle_magic.sql.types import struct
 
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.ingest.schema_section import ColumnRules, RowSettings, Rule
 from guzzle_magic.jobs.ingestion.file_spellings import doubt_and_cure
 from guzzle_magic.jobs.ingestion.inferring import infer_types
-from guzzle_magic.jobs.ingestion.sections import ColumnRules, RowSettings, Rule
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.ledger import MARKER

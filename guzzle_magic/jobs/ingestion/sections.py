@@ -1,13 +1,13 @@
-"""The `source` and `schema` sections of an ingestion job."""
+"""The `source` section of an ingestion job."""
 
 from __future__ import annotations
 
 import codecs
 import glob
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, ListOrMap, Model, PathText, Sql
@@ -15,8 +15,8 @@ from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.ingest.file_tracking import OnChangedFile, OnDuplicateFile
 from guzzle_magic.jobs.ingestion.incremental import IncrementalLoad
 from guzzle_magic.jobs.tabular import RelationProperties
-from guzzle_magic.loading.sections import FormatName, FormatOptions, TargetSection, TypeName
-from guzzle_magic.plugins.formats import Format, column_key, format_of
+from guzzle_magic.loading.sections import FormatName, FormatOptions
+from guzzle_magic.plugins.formats import format_of
 from guzzle_magic.plugins.web import WebRequest
 from guzzle_magic.repository.digests import digest
 
@@ -139,76 +139,3 @@ class IngestionSource(Model):
             yield ("on_changed_file",), "A control_file describes a whole file, and `grow` reads only its new lines."
         if self.column_mapping and is_table:
             yield ("column_mapping",), "This is for files and web services. Rename a table's columns in a `query`."
-
-
-class Rule(Model):
-    shorthand = "value"
-
-    discard: bool = Field(True, description="Keep the rows that break the rule out of the target.")
-
-
-class TypeRule(Rule):
-    value: TypeName | None = Field(None, description="A Spark type, or varchar(n).")
-    validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: types are always checked.")
-
-
-class FlagRule(Rule):
-    value: bool | None = Field(None, description="Switches the rule.")
-
-
-class SqlRule(Rule):
-    value: Sql | None = Field(None, description="A SQL expression.")
-
-
-class ColumnRules(Model):
-    shorthand = "name"
-
-    name: str = Field(description="The column.")
-    transform_sql: SqlRule | None = Field(None, description="Computes the value. `@` is the column as it came.")
-    data_type: TypeRule | None = Field(None, description="A Spark type, or varchar(n).")
-    nullable: FlagRule | None = Field(None, description="false requires a value.")
-    primary_key: FlagRule | None = Field(None, description="Flagged columns must be unique together in each file.")
-    validate_sql: SqlRule | None = Field(None, description="A row is invalid if this is false. `@` is the typed value.")
-    partition_column: bool = Field(False, description="Partition a new table by this column.")
-    optional: bool = Field(False, description="The source may lack this column.")
-    validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: rules always apply.")
-
-
-Strategy = Literal["source", "target", "schema", "source_without_validation", "target_without_validation"]
-
-
-class SchemaSection(Model):
-    schema_derivation_strategy: Annotated[Strategy, AnyCase] = Field(
-        "source", description="Where unlisted columns come from. With `schema`, only listed ones are loaded."
-    )
-    discard: bool = Field(False, description="Discard invalid rows whatever each rule says.")
-    filter_sql: Sql | None = Field(None, description="Load only the rows for which this holds.")
-    columns: tuple[ColumnRules, ...] = Field((), description="Types, transforms and rules, by column.")
-    strict_schema_check: bool = Field(False, description="Accepted for Guzzle's sake, and ignored.")
-
-    @field_validator("columns", mode="before")
-    @classmethod
-    def _from_map(cls, columns: Any) -> Any:
-        if not isinstance(columns, dict):
-            return columns
-        return [{"name": name} | (r if isinstance(r, dict) else {"data_type": r}) for name, r in columns.items()]
-
-    @property
-    def strategy(self) -> str:
-        named = self.schema_derivation_strategy.removesuffix("_without_validation")
-        # Guzzle's editor writes `schema` even where no column is listed, and the job then loads them all.
-        return "source" if named == "schema" and not self.columns else named
-
-    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
-        keys = [column_key(column.name) for column in self.columns]
-        for number, key in enumerate(keys):
-            if key in keys[:number]:
-                yield ("columns", number), f"The column '{self.columns[number].name}' is listed twice."
-
-
-class RowSettings(NamedTuple):
-    """What decides how rows are typed and checked, for a job, a retry of its rejects, or a rule of `tail`."""
-
-    schema: SchemaSection
-    format: Format
-    target: TargetSection

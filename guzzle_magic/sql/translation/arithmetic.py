@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.interval_types import counts_months, interval_type, is_interval
 from guzzle_magic.sql.translation.casts import cast, decimal_operand
 from guzzle_magic.sql.translation.coercion import common_type
 from guzzle_magic.sql.translation.decimals import with_decimals
-from guzzle_magic.sql.translation.intervals import DAY, counts_months, interval_type
-from guzzle_magic.sql.translation.values import Value, binding, fail, is_interval, reusing, typed
+from guzzle_magic.sql.translation.intervals import DAY
+from guzzle_magic.sql.translation.values import Value, binding, fail, reusing, typed
 from guzzle_magic.sql.translation.zones import clock, on_the_clock
 from guzzle_magic.sql.types import (
     BIGINT,

@@ -6,22 +6,12 @@ from dataclasses import replace
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier
+from guzzle_magic.sql.interval_types import counts_months, fields_of, is_interval
 from guzzle_magic.sql.translation import from_text
 from guzzle_magic.sql.translation.coercion import as_decimal, can_store, common_type
-from guzzle_magic.sql.translation.intervals import SIZES, counts_months, fields_of
-from guzzle_magic.sql.translation.values import (
-    Value,
-    duckdb_type,
-    each,
-    fail,
-    identifier,
-    is_interval,
-    or_fail,
-    refuse,
-    reusing,
-    sortable,
-    typed,
-)
+from guzzle_magic.sql.translation.intervals import SIZES
+from guzzle_magic.sql.translation.values import Value, each, fail, or_fail, refuse, reusing, sortable, typed
 from guzzle_magic.sql.translation.zones import clock, instant
 from guzzle_magic.sql.types import BINARY, BOOLEAN, DOUBLE, FLOAT, STRING, TIMESTAMP, VOID, Type
 

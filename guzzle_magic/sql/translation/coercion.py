@@ -8,8 +8,7 @@ from functools import reduce
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
-from guzzle_magic.sql.translation.intervals import counts_months, fields_of, interval_type
-from guzzle_magic.sql.translation.values import is_interval
+from guzzle_magic.sql.interval_types import counts_months, fields_of, interval_type, is_interval
 from guzzle_magic.sql.types import BIGINT, DOUBLE, STRING, VOID, Column, Type, find
 
 _TEMPORAL_ORDER = (types.DATE, types.TIMESTAMP_NTZ, types.TIMESTAMP)

@@ -10,8 +10,9 @@ from decimal import Decimal
 
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import duckdb_type
 from guzzle_magic.sql.translation.coercion import bounded_decimal
-from guzzle_magic.sql.translation.values import Value, binding, duckdb_type, reusing, signed, typed, unscaled
+from guzzle_magic.sql.translation.values import Value, binding, reusing, signed, typed, unscaled
 from guzzle_magic.sql.types import BIGINT, MAX_PRECISION, Type
 
 

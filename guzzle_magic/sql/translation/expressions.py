@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.parsing import Node, text_of, type_of
 from guzzle_magic.sql.translation.arithmetic import calculate
 from guzzle_magic.sql.translation.casts import cast, compare, implicit, unify
@@ -18,7 +19,7 @@ from guzzle_magic.sql.translation.intervals import interval_literal
 from guzzle_magic.sql.translation.literals import number_in
 from guzzle_magic.sql.translation.scopes import Scope, allow_only, member
 from guzzle_magic.sql.translation.subqueries import columns_of, in_subquery, refuse_outer_columns
-from guzzle_magic.sql.translation.values import Value, is_random, sortable, string
+from guzzle_magic.sql.translation.values import Value, is_random, sortable
 from guzzle_magic.sql.translation.windows import window
 from guzzle_magic.sql.types import BOOLEAN, STRING, VOID
 

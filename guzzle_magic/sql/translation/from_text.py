@@ -10,7 +10,8 @@ from contextlib import suppress
 from datetime import datetime
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
-from guzzle_magic.sql.translation.values import binding, duckdb_type, refuse, string
+from guzzle_magic.sql.duckdb_quoting import duckdb_type, string
+from guzzle_magic.sql.translation.values import binding, refuse
 from guzzle_magic.sql.translation.zones import REGION, SESSION, instant, instant_in
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, MAX_PRECISION, SMALLINT, TIMESTAMP, TINYINT, Type
 

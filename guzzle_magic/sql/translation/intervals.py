@@ -1,14 +1,13 @@
-"""Interval types and literals."""
+"""Interval literals."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from decimal import Decimal
 
 from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.sql.interval_types import FIELDS, interval_type
 from guzzle_magic.sql.translation.values import Value, typed
-from guzzle_magic.sql.types import Type
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -24,25 +23,10 @@ MICROSECONDS = {
 }
 SIZES = MONTHS | MICROSECONDS
 
-_FIELDS = ["year", "month", "day", "hour", "minute", "second"]
 _COUNTED_AS = {"week": "day", "millisecond": "second", "microsecond": "second"}
 _AMOUNT = r"([+-]?\d+(?:\.\d{1,6})?) ?([a-z]+?)s?\b ?"
 _SPANS = {"year": r"(\d+)", "month": r"-(1[01]|0?\d)", "hour": r" ([01]?\d|2[0-3])", "minute": r":([0-5]?\d)"}
 _SPANS["second"] = r":([0-5]?\d(?:\.\d{1,6})?)"
-
-
-def interval_type(fields: Iterable[str]) -> Type:
-    first, *others = sorted(set(fields), key=_FIELDS.index)
-    return Type(f"interval {first} to {others[-1]}" if others else f"interval {first}")
-
-
-def fields_of(type_: Type) -> list[str]:
-    words = type_.kind.split()
-    return _FIELDS[_FIELDS.index(words[1]) : _FIELDS.index(words[-1]) + 1]
-
-
-def counts_months(type_: Type) -> bool:
-    return fields_of(type_)[0] in MONTHS
 
 
 def interval_literal(text: str) -> Value:
@@ -50,7 +34,7 @@ def interval_literal(text: str) -> Value:
     plain = " ".join(re.sub("['\"]", " ", text.lower()).split())
     amounts = _span(plain) if " to " in plain else _list(re.sub(r"(?<=[+-]) ", "", plain))
     fields = [_COUNTED_AS.get(unit, unit) for unit, _ in amounts]
-    is_valid = all(unit == "second" or amount % 1 == 0 for unit, amount in amounts) and set(fields) <= set(_FIELDS)
+    is_valid = all(unit == "second" or amount % 1 == 0 for unit, amount in amounts) and set(fields) <= set(FIELDS)
     if not is_valid or len({field in MONTHS for field in fields}) != 1:
         raise UnsupportedSql(f"INTERVAL {text}")
     total = int(sum(amount * SIZES[unit] for unit, amount in amounts))
@@ -66,9 +50,9 @@ def _list(text: str) -> list[tuple[str, Decimal]]:
 
 def _span(text: str) -> list[tuple[str, Decimal]]:
     *words, first, _, last = text.split()
-    if first not in _FIELDS or last not in _FIELDS or (first in MONTHS) != (last in MONTHS):
+    if first not in FIELDS or last not in FIELDS or (first in MONTHS) != (last in MONTHS):
         return []
-    fields = _FIELDS[_FIELDS.index(first) : _FIELDS.index(last) + 1]
+    fields = FIELDS[FIELDS.index(first) : FIELDS.index(last) + 1]
     match = re.fullmatch(r"([-+ ]*)(\d+)" + "".join(_SPANS[field] for field in fields[1:]), " ".join(words))
     if not match or len(fields) < 2:
         return []

@@ -10,8 +10,9 @@ from sqlglot import exp
 
 from guzzle_magic.errors import SqlError
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.parsing import Node, type_of
-from guzzle_magic.sql.translation.values import Value, string, typed
+from guzzle_magic.sql.translation.values import Value, typed
 from guzzle_magic.sql.types import BIGINT, DOUBLE, INT
 
 

@@ -10,8 +10,9 @@ from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import identifier, string
 from guzzle_magic.sql.parsing import Node
-from guzzle_magic.sql.translation.values import Value, each, identifier, string
+from guzzle_magic.sql.translation.values import Value, each
 from guzzle_magic.sql.types import Schema
 
 

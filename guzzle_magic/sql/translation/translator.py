@@ -9,6 +9,7 @@ from functools import lru_cache
 from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.interval_types import is_interval
 from guzzle_magic.sql.parsing import TableName, first_word, parse, text_of
 from guzzle_magic.sql.translation.expressions import RULES
 from guzzle_magic.sql.translation.functions import rule_for
@@ -16,7 +17,6 @@ from guzzle_magic.sql.translation.generators import GENERATORS
 from guzzle_magic.sql.translation.queries import QueryTranslator
 from guzzle_magic.sql.translation.scopes import Query, allow_only
 from guzzle_magic.sql.translation.statement_forms import PARTS, check_form, upkeep_in
-from guzzle_magic.sql.translation.values import is_interval
 from guzzle_magic.sql.translation.zones import IS_UTC
 from guzzle_magic.sql.types import Schema, Type
 

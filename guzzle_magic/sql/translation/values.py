@@ -9,16 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.errors import SqlError
+from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
 from guzzle_magic.sql.types import Type
 
-_DUCKDB_TYPES = {
-    "void": "INTEGER",
-    "int": "INTEGER",
-    "string": "VARCHAR",
-    "binary": "BLOB",
-    "timestamp": "TIMESTAMPTZ",
-    "timestamp_ntz": "TIMESTAMP",
-}
 _LONGEST_REPEATED_SQL = 400
 _RANDOM = r"\b(?:random|uuid)\("
 _NEVER_REPEATED = re.compile(rf"{_RANDOM}|\(SELECT | OVER \(")
@@ -31,34 +24,6 @@ class Value:
     type: Type
     constant: Any = None
     """The Python value of a literal other than NULL."""
-
-
-def is_interval(type_: Type) -> bool:
-    """An interval is held as its number of months or of microseconds."""
-    return type_.kind.startswith("interval")
-
-
-def duckdb_type(type_: Type) -> str:
-    match type_.kind:
-        case "array":
-            return f"{duckdb_type(type_.element)}[]"
-        case "map":
-            return f"MAP({', '.join(duckdb_type(child.type) for child in type_.children)})"
-        case "struct":
-            fields = (f"{identifier(c.name)} {duckdb_type(c.type)}" for c in type_.children)
-            return f"STRUCT({', '.join(fields)})"
-    if is_interval(type_):
-        return "BIGINT"
-    return _DUCKDB_TYPES.get(type_.kind, str(type_).upper())
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def string(text: str) -> str:
-    quoted = "'" + text.replace("'", "''") + "'"
-    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
 
 
 def typed(sql: str, type_: Type) -> Value:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
-from guzzle_magic.sql.translation.intervals import counts_months, fields_of, interval_literal
+from guzzle_magic.sql.interval_types import counts_months, fields_of
+from guzzle_magic.sql.translation.intervals import interval_literal
 from guzzle_magic.sql.translation.scopes import Scope, Translate, allow_only
 from guzzle_magic.sql.translation.values import Value, sortable
 from guzzle_magic.sql.translation.zones import IS_UTC

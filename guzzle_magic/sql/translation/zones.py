@@ -6,7 +6,8 @@ import re
 from contextvars import ContextVar
 
 from guzzle_magic.errors import UnsupportedSql
-from guzzle_magic.sql.translation.values import binding, string
+from guzzle_magic.sql.duckdb_quoting import string
+from guzzle_magic.sql.translation.values import binding
 
 SESSION = "current_setting('TimeZone')"
 IS_UTC = ContextVar("is_utc", default=False)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from guzzle_magic.errors import DataError
+from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
 from guzzle_magic.jobs.ingestion.file_columns import line_up
 from guzzle_magic.jobs.ingestion.file_spellings import reconsider
 from guzzle_magic.jobs.ingestion.planning import plan_rules
-from guzzle_magic.jobs.ingestion.sections import RowSettings, SchemaSection
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import Spelling
 from guzzle_magic.loading.destination import Destination

@@ -8,11 +8,12 @@ from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.translation.casts import cast, implicit
 from guzzle_magic.sql.translation.decimals import divide
 from guzzle_magic.sql.translation.functions.numbers import number
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, function
-from guzzle_magic.sql.translation.values import Value, sortable, string, typed, unscaled
+from guzzle_magic.sql.translation.values import Value, sortable, typed, unscaled
 from guzzle_magic.sql.translation.windows import order_by
 from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, DOUBLE, INT, MAX_PRECISION, STRING
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from guzzle_magic.sql import types
+from guzzle_magic.sql.interval_types import counts_months, is_interval
 from guzzle_magic.sql.translation.casts import cast, implicit, unify
 from guzzle_magic.sql.translation.coercion import common_type
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function
 from guzzle_magic.sql.translation.functions.strings import join_texts
-from guzzle_magic.sql.translation.intervals import DAY, counts_months
+from guzzle_magic.sql.translation.intervals import DAY
 from guzzle_magic.sql.translation.scopes import member
-from guzzle_magic.sql.translation.values import Value, each, fail, is_interval, reusing, sortable, typed
+from guzzle_magic.sql.translation.values import Value, each, fail, reusing, sortable, typed
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID
 
 _HAS_NULL = "list_count({0}) < len({0})"

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.translation.casts import cast, compare, implicit, unify
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function, template
-from guzzle_magic.sql.translation.values import Value, reusing, string, typed
+from guzzle_magic.sql.translation.values import Value, reusing, typed
 from guzzle_magic.sql.types import BINARY, BOOLEAN, DOUBLE, FLOAT, INT, STRING, VOID
 
 template("isnan", "coalesce(isnan({0}), false)", [DOUBLE], BOOLEAN)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from itertools import groupby
 
 from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.patterns import Field, Text, split_pattern, strftime_format
 from guzzle_magic.sql.translation.casts import cast, has_usual_year
 from guzzle_magic.sql.translation.functions.registry import Call, function
-from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, refuse, reusing, string
+from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, refuse, reusing
 from guzzle_magic.sql.translation.zones import clock, instant
 from guzzle_magic.sql.types import BIGINT, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
 

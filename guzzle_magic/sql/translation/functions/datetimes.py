@@ -6,12 +6,13 @@ from sqlglot import exp
 
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.interval_types import fields_of, is_interval
 from guzzle_magic.sql.translation import zones
 from guzzle_magic.sql.translation.arithmetic import add_interval
 from guzzle_magic.sql.translation.casts import cast, implicit
 from guzzle_magic.sql.translation.functions.registry import Call, formula, function, template
-from guzzle_magic.sql.translation.intervals import DAY, MONTHS, SECOND, SIZES, fields_of
-from guzzle_magic.sql.translation.values import Value, binding, fail, is_interval, or_fail, reusing, typed
+from guzzle_magic.sql.translation.intervals import DAY, MONTHS, SECOND, SIZES
+from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, reusing, typed
 from guzzle_magic.sql.types import (
     BIGINT,
     DATE,

@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.sql.interval_types import is_interval
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, function
 from guzzle_magic.sql.translation.scopes import member
-from guzzle_magic.sql.translation.values import Value, binding, each, is_interval, signed, typed, unscaled, variable
+from guzzle_magic.sql.translation.values import Value, binding, each, signed, typed, unscaled, variable
 from guzzle_magic.sql.types import BIGINT, BINARY, DATE, FLOAT, INT, STRING, VOID
 
 _SEED = 42

@@ -10,23 +10,13 @@ import re
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.translation.casts import cast
 from guzzle_magic.sql.translation.functions.date_patterns import formatted
 from guzzle_magic.sql.translation.functions.registry import Call, formula, function
 from guzzle_magic.sql.translation.scopes import member
-from guzzle_magic.sql.translation.values import (
-    Value,
-    binding,
-    duckdb_type,
-    each,
-    identifier,
-    refuse,
-    reusing,
-    string,
-    typed,
-    variable,
-)
+from guzzle_magic.sql.translation.values import Value, binding, each, refuse, reusing, typed, variable
 from guzzle_magic.sql.types import BOOLEAN, DOUBLE, INT, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
 
 _TIMESTAMP_PATTERN = "\"yyyy-MM-dd'T'HH:mm:ss.SSSXXX\""

@@ -6,10 +6,11 @@ import re
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.translation.functions.registry import Call, formula, function
 from guzzle_magic.sql.translation.functions.strings import LOWER, java_length
 from guzzle_magic.sql.translation.regexes import LAST_BREAK, Regex, java_regex
-from guzzle_magic.sql.translation.values import Value, each, fail, reusing, string, typed
+from guzzle_magic.sql.translation.values import Value, each, fail, reusing, typed
 from guzzle_magic.sql.types import BOOLEAN, INT, STRING
 
 

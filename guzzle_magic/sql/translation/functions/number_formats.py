@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.translation.casts import cast
 from guzzle_magic.sql.translation.coercion import as_decimal
 from guzzle_magic.sql.translation.functions.date_patterns import formatted
@@ -14,7 +15,7 @@ from guzzle_magic.sql.translation.functions.encodings import BASE64
 from guzzle_magic.sql.translation.functions.numbers import rounded
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function
 from guzzle_magic.sql.translation.functions.strings import java_length
-from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, refuse, reusing, string, typed
+from guzzle_magic.sql.translation.values import Value, binding, fail, or_fail, refuse, reusing, typed
 from guzzle_magic.sql.types import BINARY, MAX_PRECISION, STRING, TIMESTAMP
 
 _FORMAT = re.compile(r"(S?)(\$?)([09]+(?:,[09]+)*)(?:\.([09]+))?(S?)")

@@ -6,11 +6,12 @@ from decimal import Decimal
 
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.interval_types import is_interval
 from guzzle_magic.sql.translation.arithmetic import calculate
 from guzzle_magic.sql.translation.casts import cast, implicit
 from guzzle_magic.sql.translation.coercion import as_decimal
 from guzzle_magic.sql.translation.functions.registry import Call, formula, function, template
-from guzzle_magic.sql.translation.values import Value, binding, is_interval, refuse, reusing, signed, typed
+from guzzle_magic.sql.translation.values import Value, binding, refuse, reusing, signed, typed
 from guzzle_magic.sql.types import BIGINT, DOUBLE, INT, MAX_PRECISION, Type
 
 _NAN = "'nan'::DOUBLE"

@@ -10,10 +10,11 @@ from typing import Any
 from sqlglot import exp
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.interval_types import is_interval
 from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.translation.casts import implicit
 from guzzle_magic.sql.translation.scopes import Field, Scope, Translate
-from guzzle_magic.sql.translation.values import Value, is_interval, reusing, typed
+from guzzle_magic.sql.translation.values import Value, reusing, typed
 from guzzle_magic.sql.types import Type
 
 MANY = 10_000

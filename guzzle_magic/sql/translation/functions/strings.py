@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import cache
 
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.translation.casts import implicit, unify
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function, template
-from guzzle_magic.sql.translation.values import Value, binding, each, fail, refuse, reusing, string, typed
+from guzzle_magic.sql.translation.values import Value, binding, each, fail, refuse, reusing, typed
 from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING, VOID
 
 LOWER = (

@@ -6,11 +6,12 @@ from sqlglot import exp
 
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import identifier
 from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.translation.casts import unify
 from guzzle_magic.sql.translation.functions.arrays import zipped
 from guzzle_magic.sql.translation.functions.registry import MANY, Call, formula, function
-from guzzle_magic.sql.translation.values import Value, identifier, typed
+from guzzle_magic.sql.translation.values import Value, typed
 from guzzle_magic.sql.types import BOOLEAN, VOID, Column
 
 
