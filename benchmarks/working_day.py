@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from guzzle_magic import Guzzle
 from guzzle_magic.commands.demo import JOBS, TEMPLATE
-from guzzle_magic.commands.parsing import find_command
+from guzzle_magic.commands.parser import find_command
 from guzzle_magic.plugins.registry import COMMANDS
 
 ORDERS, CUSTOMERS, REPORTS, PAST_DAYS = 10_000, 1000, 50, 10

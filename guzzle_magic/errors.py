@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from guzzle_magic.redaction import redact
+from guzzle_magic.secret_masking import redact
 
 
 class GuzzleError(Exception):

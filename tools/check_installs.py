@@ -32,8 +32,9 @@ class Trial:
 
 TRIALS = {
     "base": Trial(
-        "frontends config behaviour/test_ingestion.py behaviour/test_processing.py sttm/test_export.py"
-        " formats/test_delimited.py formats/test_excel.py formats/test_json.py widgets/test_editors.py"
+        "frontends/test_cli.py frontends/test_magic.py frontends/test_querying.py config/test_files.py config/test_parameters.py"
+        " behaviour/test_ingestion.py behaviour/test_processing.py authoring/excel/test_export.py"
+        " connectors/formats/test_delimited.py connectors/formats/test_excel.py connectors/formats/test_json.py widgets/test_editors.py"
         " widgets/test_completion.py bundles/test_adopting.py orchestration/test_grammar.py"
         " docs/test_json_schema.py",
         "not (spark or connect or kernel or encrypted or schedule)",
@@ -41,22 +42,28 @@ TRIALS = {
     ),
     "lab": Trial("widgets/test_browser.py", helpers="playwright"),
     "spark": Trial("behaviour/test_sources.py", "watermark"),
-    "mysql": Trial("sources/test_databases.py sources/test_mariadb.py", "mariadb and not spark"),
-    "postgres": Trial("sources/test_databases.py repository/test_stores.py", "postgres and not spark"),
-    "sqlserver": Trial("sources/test_sqlserver_and_oracle.py"),
-    "oracle": Trial("sources/test_sqlserver_and_oracle.py"),
-    "formats": Trial("formats/test_xml.py formats/test_binary.py formats/test_excel.py"),
-    "cloud": Trial("sources/test_object_stores.py", "not spark", helpers="moto[s3] flask flask-cors"),
+    "mysql": Trial(
+        "connectors/datastores/test_databases.py connectors/datastores/test_mariadb.py", "mariadb and not spark"
+    ),
+    "postgres": Trial("connectors/datastores/test_databases.py repository/test_stores.py", "postgres and not spark"),
+    "sqlserver": Trial("connectors/datastores/test_sqlserver_and_oracle.py"),
+    "oracle": Trial("connectors/datastores/test_sqlserver_and_oracle.py"),
+    "formats": Trial(
+        "connectors/formats/test_xml.py connectors/formats/test_binary.py connectors/formats/test_excel.py"
+    ),
+    "cloud": Trial("connectors/datastores/test_object_stores.py", "not spark", helpers="moto[s3] flask flask-cors"),
     "governance": Trial(
-        "lineage/test_atlas.py lineage/test_openlineage.py governance/test_external.py",
+        "lineage/test_atlas.py lineage/test_openlineage.py jobs/test_external.py",
         "atlas or openlineage or notebook",
         "jsonschema",
     ),
     "server": Trial(
-        "server/test_real_server.py server/test_schedules.py", "(schedules or lets_the_run) and not postgres", "httpx2"
+        "frontends/rest/test_real_server.py frontends/rest/test_schedules.py",
+        "(schedules or lets_the_run) and not postgres",
+        "httpx2",
     ),
     "bigquery": Trial("tail/test_bigquery.py"),
-    "all": Trial("frontends/test_magic.py formats/test_binary.py lineage/test_openlineage.py"),
+    "all": Trial("frontends/test_magic.py connectors/formats/test_binary.py lineage/test_openlineage.py"),
 }
 
 

@@ -14,8 +14,8 @@ from benchmarks.orders import write_home, write_orders
 from benchmarks.suites.forms import kernel_in
 from benchmarks.suites.server import Client, serving
 from benchmarks.working_day import NOT_LOCAL, Shop
-from guzzle_magic.commands.parsing import parse_arguments
-from guzzle_magic.frontends.words import join_words
+from guzzle_magic.commands.parser import parse_arguments
+from guzzle_magic.frontends.command_line import join_words
 from guzzle_magic.plugins.registry import COMMANDS
 
 REPEATS = {1000: 11, 3_000_000: 3}

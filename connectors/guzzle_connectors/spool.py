@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, Generic, TypeVar
 
-from guzzle_magic.scratch import ScratchFile
+from guzzle_magic.storage.scratch import ScratchFile
 
 T = TypeVar("T")
 MOST_BYTES_IN_MEMORY = 128 * 2**20

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.bundles.problems import (
+from guzzle_magic.bundles.errors import (
     ConfigurationError,
     LakehouseTapworksError,
     ValidationError,

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from guzzle_magic.bundles.defaults import FIRST_SUBGROUP
+from guzzle_magic.bundles.errors import Findings
 from guzzle_magic.bundles.layout import Gateway, Pipeline, Project
-from guzzle_magic.bundles.problems import Findings
 from guzzle_magic.bundles.settings import RESOURCE_KEY, Settings
 from guzzle_magic.bundles.table_list import Row
 from guzzle_magic.bundles.tables import Table

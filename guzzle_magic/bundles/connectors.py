@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from guzzle_magic.bundles.columns import GATEWAY_COLUMNS, SCD_TYPES, parsers_for
-from guzzle_magic.bundles.problems import UnknownConnector
+from guzzle_magic.bundles.errors import UnknownConnector
 from guzzle_magic.errors import nearest
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 from guzzle_magic.plugins.registry import LAKEFLOW_SOURCES

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from guzzle_magic.bundles.problems import ConfigurationError
+from guzzle_magic.bundles.errors import ConfigurationError
 from guzzle_magic.bundles.table_list import TableList, cell_text
 from guzzle_magic.errors import nearest
 from guzzle_magic.plugins.formats import column_key

@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.bundles.agreement import settle
 from guzzle_magic.bundles.assignment import Assigner, prefix_of
 from guzzle_magic.bundles.columns import GATEWAY_COLUMNS, known_columns
 from guzzle_magic.bundles.connectors import find_source
 from guzzle_magic.bundles.defaults import FIRST_SUBGROUP, Selection, apply_settings
 from guzzle_magic.bundles.layout import Pipeline, Project
 from guzzle_magic.bundles.output import OutputFolder, replace_files
+from guzzle_magic.bundles.pipeline_settings import settle
 from guzzle_magic.bundles.resources import REMOVED_FOLDER, ROOT_FILE, documents_of
 from guzzle_magic.bundles.settings import Settings
 from guzzle_magic.bundles.table_list import TableList, read_table_list
 from guzzle_magic.bundles.tables import read_tables
 from guzzle_magic.bundles.targets import Variables, check_targets, usual_values
-from guzzle_magic.config.yaml_writing import as_portable_yaml
-from guzzle_magic.garbage import without_collecting_garbage
+from guzzle_magic.config.yaml_writer import as_portable_yaml
 from guzzle_magic.plugins.lakeflow import LakeflowSource
+from guzzle_magic.system.garbage_collection import without_collecting_garbage
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from guzzle_magic.bundles import yaml_files
+from guzzle_magic.bundles.errors import ConfigurationError, YAMLGenerationError
 from guzzle_magic.bundles.layout import Project, earlier_project
-from guzzle_magic.bundles.problems import ConfigurationError, YAMLGenerationError
 from guzzle_magic.bundles.resources import GATEWAYS_FILE, JOBS_FILE, PIPELINES_FILE, REMOVED_FOLDER, ROOT_FILE
 from guzzle_magic.bundles.targets import usual_values
 from guzzle_magic.errors import GuzzleError, listing
-from guzzle_magic.writing import write_files
+from guzzle_magic.storage.atomic_writes import write_files
 
 _MARK = "# Written by `guzzle bundle"
 _GENERATED = (ROOT_FILE, GATEWAYS_FILE, PIPELINES_FILE, JOBS_FILE)

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from guzzle_magic.bundles.diagram import Box, Lane, draw
 from guzzle_magic.bundles.generation import Generation, TableChange
 from guzzle_magic.bundles.layout import Pipeline
-from guzzle_magic.bundles.picture import Box, Lane, draw
 from guzzle_magic.bundles.quartz import Quartz
-from guzzle_magic.bundles.schedule_words import in_words
+from guzzle_magic.bundles.schedule_text import in_words
+from guzzle_magic.display.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
 from guzzle_magic.errors import counted, listing
-from guzzle_magic.plugins.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
 
 SHOWN_LINES = 120
 SHOWN_FILES = 8

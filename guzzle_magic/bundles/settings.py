@@ -12,7 +12,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from guzzle_magic.bundles import yaml_files
-from guzzle_magic.bundles.problems import ConfigurationError
+from guzzle_magic.bundles.errors import ConfigurationError
 from guzzle_magic.config.model import AnyCase, KeyPath, Model
 from guzzle_magic.config.validation import explain
 

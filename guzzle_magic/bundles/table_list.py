@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.bundles.problems import ConfigurationError, Findings, InputNotFound
+from guzzle_magic.bundles.errors import ConfigurationError, Findings, InputNotFound
 from guzzle_magic.bundles.settings import Settings
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.formats import Expectations, SourceFile, column_key, undecodable

@@ -8,7 +8,7 @@ from typing import Any
 
 from guzzle_magic.bundles.columns import catalog_name, known_columns, parsers_for
 from guzzle_magic.bundles.cron import counts_weekdays
-from guzzle_magic.bundles.problems import ConfigurationError, Findings
+from guzzle_magic.bundles.errors import ConfigurationError, Findings
 from guzzle_magic.bundles.table_list import Row, TableList
 from guzzle_magic.bundles.targets import Variables, filled_in
 from guzzle_magic.errors import listing, nearest

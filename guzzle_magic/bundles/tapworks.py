@@ -9,8 +9,8 @@ from typing import Any
 
 from guzzle_magic.bundles.connectors import find_source, get_connector_info, list_connectors
 from guzzle_magic.bundles.cron import to_quartz
+from guzzle_magic.bundles.errors import ConfigurationError, InvalidSchedule
 from guzzle_magic.bundles.generation import Request, generate
-from guzzle_magic.bundles.problems import ConfigurationError, InvalidSchedule
 from guzzle_magic.bundles.settings import Settings, checked_settings
 
 __all__ = [

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from guzzle_magic.bundles.problems import ConfigurationError
+from guzzle_magic.bundles.errors import ConfigurationError
 from guzzle_magic.bundles.settings import IngestionTarget, Target, given
 
 REFERENCE = re.compile(r"\$\{([^{}]*)\}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from guzzle_magic.bundles.problems import ConfigurationError, InputNotFound
+from guzzle_magic.bundles.errors import ConfigurationError, InputNotFound
 
 MAX_BYTES = 200_000_000
 MAX_NODES = 20_000_000

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 from pydantic import Field
 
 from guzzle_magic.config.model import Model
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.consent import Consent
-from guzzle_magic.plugins.results import Result
+from guzzle_magic.display.consent import Consent
+from guzzle_magic.display.results import Result
+from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.jobs.scope import Scope
+    from guzzle_magic.runtime.scope import Scope
 
 
 class Arguments(Model):

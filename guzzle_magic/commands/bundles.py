@@ -13,17 +13,17 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, Confirmable, command
 from guzzle_magic.config.model import Reading
+from guzzle_magic.display.consent import ConsentNeeded
+from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import Stopped, UsageError
 from guzzle_magic.events import Listener, Progress
-from guzzle_magic.jobs.interrupts import interruptibly
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.consent import ConsentNeeded
-from guzzle_magic.plugins.results import Message, Result
+from guzzle_magic.runtime.interrupts import interruptibly
+from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
     from guzzle_magic.bundles.generation import Generation
     from guzzle_magic.bundles.publishing.deployment import Deployment, Options
-    from guzzle_magic.bundles.publishing.planning import Plan
+    from guzzle_magic.bundles.publishing.plan import Plan
 
 
 class GenerateArguments(Arguments):
@@ -136,7 +136,7 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
         arguments.reassign,
     )
     if arguments.published:
-        from guzzle_magic.bundles.publishing.history import published_projects
+        from guzzle_magic.bundles.publishing.published_layouts import published_projects
 
         request = replace(
             request,
@@ -163,8 +163,8 @@ class JobsArguments(Arguments):
 @command(JobsArguments)
 def jobs(session: Session, arguments: JobsArguments) -> Result:
     """Write a bundle that runs this home's groups and stages as Databricks jobs."""
+    from guzzle_magic.authoring.editing.written_secrets import HomeSecrets, searched_files
     from guzzle_magic.bundles.home_jobs.bundle import write_bundle
-    from guzzle_magic.editing.written_secrets import HomeSecrets, searched_files
     from guzzle_magic.orchestration.contexts import batch_config, common_path
 
     home = session.home

@@ -11,12 +11,12 @@ from typing import Any
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.commands.calling import unless_failed
-from guzzle_magic.commands.querying import SqlArguments, sql
-from guzzle_magic.commands.running import RunJobArguments, run_job
+from guzzle_magic.commands.dispatch import unless_failed
+from guzzle_magic.commands.run_job import RunJobArguments, run_job
+from guzzle_magic.commands.sql import SqlArguments, sql
+from guzzle_magic.display.results import Block, Code, Grid, Heading, Paragraph, Result
 from guzzle_magic.errors import UsageError
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Paragraph, Result
+from guzzle_magic.runtime.session import Session
 
 TEMPLATE = Path(__file__).with_name("demo_home")
 DAYS = ("2024-03-01", "2024-03-02")

@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.file_names import is_meant
+from guzzle_magic.runtime.session import Session
+from guzzle_magic.storage.file_names import is_meant
 
 if TYPE_CHECKING:
-    from guzzle_magic.jobs.scope import Scope
     from guzzle_magic.plugins.datastores import Datastore
     from guzzle_magic.plugins.engines import Engine
+    from guzzle_magic.runtime.scope import Scope
 
 T = TypeVar("T")
 
 
 def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> T:
-    from guzzle_magic.jobs.computing import Compute
-    from guzzle_magic.jobs.interrupts import interruptibly
+    from guzzle_magic.runtime.engine_selection import Compute
+    from guzzle_magic.runtime.interrupts import interruptibly
 
     compute = Compute(scope)
     return interruptibly(session, lambda _: compute.run(work), compute.cancel)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from guzzle_magic.errors import UsageError
-from guzzle_magic.jobs.session import Caller, Role, Session
 from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.runtime.session import Caller, Role, Session
 
 WITHHELD = "Its message may quote data, so it needs the operator role."
 _UNTROUBLED = (Status.NOT_STARTED, Status.RUNNING, Status.SUCCESS)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from guzzle_magic.commands.base import Confirmable, command
-from guzzle_magic.commands.browsing import Id
-from guzzle_magic.commands.running import JobArguments
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.results import Result
+from guzzle_magic.commands.listings import Id
+from guzzle_magic.commands.run_job import JobArguments
+from guzzle_magic.display.results import Result
+from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
     from guzzle_magic.repair.rejects import Subject

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.commands.parsing import build_arguments
+from guzzle_magic.commands.parser import build_arguments
 from guzzle_magic.config.home import Folder
+from guzzle_magic.display.results import Listing, Result
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.jobs.session import Caller, Session
 from guzzle_magic.plugins.registry import COMMANDS
-from guzzle_magic.plugins.results import Listing, Result
+from guzzle_magic.runtime.session import Caller, Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.schedules.schedule_file import Schedule
+    from guzzle_magic.orchestration.schedules.schedule_file import Schedule
 
 
 @command(Arguments, role="reader")
@@ -24,9 +24,9 @@ def schedules(session: Session, arguments: Arguments) -> Result:
     """List the schedules, with each one's next time and latest run."""
     from zoneinfo import ZoneInfo
 
+    from guzzle_magic.orchestration.schedules.schedule_file import read_schedule
     from guzzle_magic.repository.opening import open_repository
     from guzzle_magic.repository.schedules import ScheduleStates
-    from guzzle_magic.schedules.schedule_file import read_schedule
 
     repository = open_repository(session.home, create=False)
     states = repository.part(ScheduleStates).by_name()
@@ -56,14 +56,14 @@ def schedules(session: Session, arguments: Arguments) -> Result:
 
 
 def fire_schedules(root: Path, now: datetime) -> None:
-    from guzzle_magic.schedules.firing import fire_due
+    from guzzle_magic.orchestration.schedules.scheduler import fire_due
 
     session = Session(root)
     fire_due(session.home, session.repository, now, partial(_queue_run, root))
 
 
 def _queue_run(root: Path, name: str, schedule: Schedule, moment: datetime) -> int:
-    from guzzle_magic.commands.queueing import submit
+    from guzzle_magic.commands.run_queue import submit
 
     session = Session(root, caller=Caller(f"schedule {name}"), moment=moment)
     (kind, subject), parameters = schedule.runs, schedule.parameters_at(moment)

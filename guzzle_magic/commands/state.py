@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, TypeVar
 from pydantic import Field
 
 from guzzle_magic.commands.base import Confirmable, WithParameters, command
-from guzzle_magic.commands.running import JobArguments
+from guzzle_magic.commands.run_job import JobArguments
+from guzzle_magic.display.consent import Proposal
+from guzzle_magic.display.results import Block, Grid, Message, Paragraph, Result
 from guzzle_magic.errors import UsageError, counted
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.consent import Proposal
-from guzzle_magic.plugins.results import Block, Grid, Message, Paragraph, Result
+from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
     from guzzle_magic.events import Listener
@@ -90,13 +90,13 @@ def mark_loaded(session: Session, arguments: MarkArguments) -> Result:
 
 def with_state(session: Session, arguments: JobArguments | MarkArguments, work: Callable[[JobState], T]) -> T:
     from guzzle_magic.config.parameters import job_layer
-    from guzzle_magic.jobs.computing import Compute
     from guzzle_magic.jobs.ingestion.job import IngestionJob
     from guzzle_magic.jobs.ingestion.state import JobState
-    from guzzle_magic.jobs.interrupts import interruptibly
-    from guzzle_magic.jobs.reading import job_document, read_job
+    from guzzle_magic.jobs.job_files import job_document, read_job
     from guzzle_magic.loading.destination import Destination
     from guzzle_magic.repository.records import Run, new_id, utc_now
+    from guzzle_magic.runtime.engine_selection import Compute
+    from guzzle_magic.runtime.interrupts import interruptibly
 
     name, run_id = arguments.name, new_id()
     scope = session.scope(arguments.parameters, job_layer(name, run_id))

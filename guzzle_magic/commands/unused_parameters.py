@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from guzzle_magic.commands.base import WithParameters
 from guzzle_magic.errors import UsageError
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.runtime.session import Session
 
 
 def refuse_unused(session: Session, arguments: WithParameters, names: Collection[str], cure: str) -> None:

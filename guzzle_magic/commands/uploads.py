@@ -7,17 +7,17 @@ from pathlib import Path
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, Outline, WithParameters, command
-from guzzle_magic.commands.browsing import Id, InEnvironment
+from guzzle_magic.commands.listings import Id, InEnvironment
 from guzzle_magic.config.home import Folder
+from guzzle_magic.display.results import Listing, Result
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.jobs.session import Forbidden, Role, Session
-from guzzle_magic.plugins.results import Listing, Result
+from guzzle_magic.runtime.session import Forbidden, Role, Session
 
 
 @command(Arguments, role="reader")
 def templates(session: Session, arguments: Arguments) -> Result:
     """List the upload templates."""
-    from guzzle_magic.uploads.template import read_template
+    from guzzle_magic.orchestration.uploads.template import read_template
 
     def describe(name: str) -> dict[str, object]:
         shown = ("job", "approval", "max_megabytes", "description")
@@ -45,9 +45,9 @@ class AddArguments(WithParameters):
 @command(AddArguments)
 def add(session: Session, arguments: AddArguments) -> Result:
     """Upload a file: keep it, check it and preview it. Loads nothing."""
-    from guzzle_magic.uploads import workflow
-    from guzzle_magic.uploads.corrections import Answer
-    from guzzle_magic.uploads.results import UploadResult
+    from guzzle_magic.orchestration.uploads import workflow
+    from guzzle_magic.orchestration.uploads.corrections import Answer
+    from guzzle_magic.orchestration.uploads.results import UploadResult
 
     path = Path(arguments.file).expanduser()
     name = arguments.file_name or path.name
@@ -64,9 +64,9 @@ class UploadsArguments(InEnvironment):
 @command(UploadsArguments, role="reader")
 def uploads(session: Session, arguments: UploadsArguments) -> Result:
     """List the latest uploads, with who uploaded, reviewed and loaded each."""
+    from guzzle_magic.orchestration.uploads.results import UploadList
     from guzzle_magic.repository.opening import open_repository
     from guzzle_magic.repository.uploads import Uploads
-    from guzzle_magic.uploads.results import UploadList
 
     environment = arguments.environment or session.defaults.get("environment")
     store = open_repository(session.home, create=False).part(Uploads)
@@ -86,8 +86,8 @@ class ReviewArguments(UploadArguments):
 @command(UploadArguments, role="operator")
 def show(session: Session, arguments: UploadArguments) -> Result:
     """Show an upload's history and the preview that its check made."""
-    from guzzle_magic.uploads import workflow
-    from guzzle_magic.uploads.results import UploadResult
+    from guzzle_magic.orchestration.uploads import workflow
+    from guzzle_magic.orchestration.uploads.results import UploadResult
 
     _require_own_or_reviewer(session, arguments.id)
     return UploadResult(workflow.find(session, arguments.id))
@@ -96,8 +96,8 @@ def show(session: Session, arguments: UploadArguments) -> Result:
 @command(ReviewArguments, role="contributor")
 def approve(session: Session, arguments: ReviewArguments) -> Result:
     """Approve someone else's upload, so that it can be loaded."""
-    from guzzle_magic.uploads import workflow
-    from guzzle_magic.uploads.results import UploadResult
+    from guzzle_magic.orchestration.uploads import workflow
+    from guzzle_magic.orchestration.uploads.results import UploadResult
 
     return UploadResult(workflow.approve(session, arguments.id, arguments.note))
 
@@ -105,15 +105,15 @@ def approve(session: Session, arguments: ReviewArguments) -> Result:
 @command(ReviewArguments, role="operator")
 def reject(session: Session, arguments: ReviewArguments) -> Result:
     """Reject an upload, or withdraw your own, so that it is never loaded."""
-    from guzzle_magic.uploads import workflow
-    from guzzle_magic.uploads.results import UploadResult
+    from guzzle_magic.orchestration.uploads import workflow
+    from guzzle_magic.orchestration.uploads.results import UploadResult
 
     _require_own_or_reviewer(session, arguments.id)
     return UploadResult(workflow.reject(session, arguments.id, arguments.note))
 
 
 def _outline_load(session: Session, arguments: UploadArguments) -> Outline:
-    from guzzle_magic.uploads import workflow
+    from guzzle_magic.orchestration.uploads import workflow
 
     workflow.require_loadable(upload := workflow.find(session, arguments.id))
     return Outline(upload.job, "ingestion", session.scope(upload.parameters), upload.work_key)
@@ -122,13 +122,13 @@ def _outline_load(session: Session, arguments: UploadArguments) -> Outline:
 @command(UploadArguments, role="operator", outline=_outline_load)
 def load(session: Session, arguments: UploadArguments) -> Result:
     """Load an upload that has passed its check and any approval."""
-    from guzzle_magic.uploads import workflow
+    from guzzle_magic.orchestration.uploads import workflow
 
     return workflow.load(session, arguments.id)
 
 
 def _require_own_or_reviewer(session: Session, upload_id: int) -> None:
-    from guzzle_magic.uploads import workflow
+    from guzzle_magic.orchestration.uploads import workflow
 
     caller = session.caller
     if not caller.has(Role.CONTRIBUTOR) and workflow.find(session, upload_id).uploaded_by != caller.name:

@@ -15,7 +15,7 @@ from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import Environment, Settings
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
-from guzzle_magic.writing import write_files
+from guzzle_magic.storage.atomic_writes import write_files
 
 SUFFIXES = (".yml", ".yaml")
 

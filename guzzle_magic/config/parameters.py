@@ -157,6 +157,6 @@ def _add_days(text: str, days: str) -> str:
 
 
 def _format_date(text: str, pattern: str) -> str:
-    from guzzle_magic.sql.patterns import split_pattern, strftime_format
+    from guzzle_magic.sql.date_patterns import split_pattern, strftime_format
 
     return datetime.fromisoformat(text).strftime(strftime_format(split_pattern(pattern)))

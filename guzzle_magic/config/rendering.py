@@ -12,7 +12,7 @@ from urllib.parse import quote
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Parameters, Text
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.redaction import conceal, redact
+from guzzle_magic.secret_masking import conceal, redact
 from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.quoting import escape
 

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, SecretStr
 
 from guzzle_magic.config.secrets import concealed, expressions_in, is_written_out
 from guzzle_magic.config.url_secrets import Span, secret_spans
-from guzzle_magic.redaction import MASK, conceal, redact
+from guzzle_magic.secret_masking import MASK, conceal, redact
 
 
 def _conceal_value(secret: str) -> str:

@@ -7,7 +7,7 @@ import re
 from urllib.parse import unquote
 
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.redaction import conceal
+from guzzle_magic.secret_masking import conceal
 from guzzle_magic.sql.quoting import escape
 
 PREFIXES = ("env:", "secret:")

@@ -14,7 +14,7 @@ from guzzle_magic.plugins.engines import READ_COLUMNS, Engine, FileRead, Relatio
 from guzzle_magic.plugins.formats import Batch
 from guzzle_magic.sql.arrow import arrow_schema, from_numpy
 from guzzle_magic.sql.types import TIMESTAMP, TIMESTAMP_NTZ, Column, Schema
-from guzzle_magic.threads import map_ahead
+from guzzle_magic.system.threads import map_ahead
 
 SMALL_INPUT_BYTES = 8 * 2**20
 """For each column that has to be parsed."""

@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.commands.calling import Line, call, unless_failed
-from guzzle_magic.commands.parsing import build_arguments
+from guzzle_magic.commands.dispatch import Line, call, unless_failed
+from guzzle_magic.commands.parser import build_arguments
 from guzzle_magic.config.home import Home
 from guzzle_magic.events import Listener, ignore
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.registry import COMMANDS
+from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.commands.querying import Rows
-    from guzzle_magic.jobs.results import RunResult
+    from guzzle_magic.commands.sql import Rows
     from guzzle_magic.orchestration.results import NewBatches, ParentResult
+    from guzzle_magic.runtime.results import RunResult
 
 
 class Guzzle:

@@ -24,12 +24,12 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _run(words: Sequence[str]) -> int:
-    from guzzle_magic.commands.calling import Line, as_json, call, confirming
+    from guzzle_magic.commands.dispatch import Line, as_json, call, confirming
+    from guzzle_magic.display.consent import ConsentNeeded
+    from guzzle_magic.display.rendering import as_text
+    from guzzle_magic.display.results import Paragraph
     from guzzle_magic.frontends.progress import TerminalProgress
-    from guzzle_magic.jobs.session import Session
-    from guzzle_magic.plugins.consent import ConsentNeeded
-    from guzzle_magic.plugins.display import as_text
-    from guzzle_magic.plugins.results import Paragraph
+    from guzzle_magic.runtime.session import Session
 
     wants_json = "--json" in words
     try:

@@ -23,8 +23,8 @@ def register_completer(shell: Any) -> None:
 def _match(context: Any) -> Any:
     if not (magic := _MAGIC.fullmatch(context.text_until_cursor)):
         return {"completions": []}
+    from guzzle_magic.frontends.command_line import split_words
     from guzzle_magic.frontends.suggestions import suggest
-    from guzzle_magic.frontends.words import split_words
 
     typed = re.split(r"\s", magic["line"])[-1]
     suggestions: list[str] = []

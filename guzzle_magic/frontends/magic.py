@@ -8,8 +8,8 @@ from typing import Any
 from IPython.core.magic import needs_local_scope, no_var_expand
 
 from guzzle_magic.errors import CommandFailed, Interrupted
+from guzzle_magic.frontends.command_line import split_words
 from guzzle_magic.frontends.completion import register_completer
-from guzzle_magic.frontends.words import split_words
 from guzzle_magic.plugins import registry
 
 
@@ -27,9 +27,9 @@ def register(shell: Any) -> None:
 
 
 def _run(words: list[str], cell: str | None) -> Any:
-    from guzzle_magic.commands.calling import Line, as_json, call
+    from guzzle_magic.commands.dispatch import Line, as_json, call
     from guzzle_magic.frontends.progress import NotebookProgress
-    from guzzle_magic.jobs.session import Session
+    from guzzle_magic.runtime.session import Session
 
     line = Line.of(words)
     try:

@@ -9,8 +9,8 @@ import sys
 import time
 from typing import Any, Self
 
+from guzzle_magic.display.rendering import progress_bar
 from guzzle_magic.events import Event, JobFinished, Progress, as_progress
-from guzzle_magic.plugins.display import progress_bar
 
 QUIET_SECONDS = 0.7
 REDRAW_SECONDS = 0.2

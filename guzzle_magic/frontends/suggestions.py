@@ -7,17 +7,17 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
-from guzzle_magic.commands.calling import Line
-from guzzle_magic.commands.parsing import find_command
+from guzzle_magic.authoring.editing.kinds import KINDS
+from guzzle_magic.authoring.editing.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
+from guzzle_magic.authoring.editing.needed_parameters import needed_parameters
+from guzzle_magic.commands.dispatch import Line
+from guzzle_magic.commands.parser import find_command
 from guzzle_magic.config.model import Reading
-from guzzle_magic.editing.kinds import KINDS
-from guzzle_magic.editing.naming import KINDS_OF_KEY, PLUGINS_OF_KEY
-from guzzle_magic.editing.needed_parameters import needed_parameters
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.jobs.scope import INTERNAL_PARAMETERS
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import BatchConfig, batch_config
 from guzzle_magic.plugins.registry import COMMANDS
+from guzzle_magic.runtime.scope import INTERNAL_PARAMETERS
+from guzzle_magic.runtime.session import Session
 
 _KINDS_OF_KEY = KINDS_OF_KEY | dict.fromkeys(("name", "job"), ("job",))
 _PLUGINS_OF_KEY = PLUGINS_OF_KEY | {"words": COMMANDS}

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.scratch import ScratchFile
+from guzzle_magic.storage.scratch import ScratchFile
 
 CHUNK_BYTES = 2**20
 HEAD_BYTES = 4096

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 
 from guzzle_magic.config.model import KeyPath, Mistakes, Model, Names
 from guzzle_magic.config.settings import File
-from guzzle_magic.jobs.check_section import Check
+from guzzle_magic.jobs.checks.section import Check
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TargetSection
 
@@ -85,12 +85,12 @@ class Job(File, ABC):
         if not self.checks:
             yield context
             return
-        from guzzle_magic.jobs import table_checks
+        from guzzle_magic.jobs.checks import evaluation
 
         if self.checked_target:
-            yield table_checks.before_commit(context, self.checks, self.checked_target)
+            yield evaluation.before_commit(context, self.checks, self.checked_target)
         else:
-            with table_checks.afterwards(context, () if context.is_preview else self.checks):
+            with evaluation.afterwards(context, () if context.is_preview else self.checks):
                 yield context
 
     def all_sql(self) -> Iterator[SqlText]:

@@ -9,8 +9,8 @@ from pydantic import Field
 from guzzle_magic.config.model import KeyPath, Names
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
-from guzzle_magic.jobs.checking import CheckedRows, Results
-from guzzle_magic.jobs.rules import TABLE_PREFIX, Rule, Tally, list_broken
+from guzzle_magic.jobs.checks.findings import CheckedRows, Results
+from guzzle_magic.jobs.checks.violations import TABLE_PREFIX, Rule, Tally, list_broken
 from guzzle_magic.jobs.tabular import tables_named
 from guzzle_magic.loading.context import Report, RunContext
 

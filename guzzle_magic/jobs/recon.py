@@ -11,7 +11,15 @@ from pydantic import Field
 from guzzle_magic.config.model import KeyPath, Model, Names, Sql
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
-from guzzle_magic.jobs.checking import CheckedRows, Results, ResultTable, columns_of, group_by, numbered, select_list
+from guzzle_magic.jobs.checks.findings import (
+    CheckedRows,
+    Results,
+    ResultTable,
+    columns_of,
+    group_by,
+    numbered,
+    select_list,
+)
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.sql.parsing import columns_in

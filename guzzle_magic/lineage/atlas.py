@@ -17,10 +17,10 @@ from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.config.settings import File, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.display.results import Block, Facts, Grid, Heading, Result
 from guzzle_magic.errors import ConfigError, GuzzleError, UsageError, counted, nearest
-from guzzle_magic.jobs.inspection import Inspector, with_references
 from guzzle_magic.lineage.graph import Graph, Node, Process
-from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Result
+from guzzle_magic.orchestration.offline_home import Inspector, with_references
 
 SETTINGS = "conf/atlas.yml"
 DATASET, PROCESS = "guzzle_dataset", "guzzle_process"

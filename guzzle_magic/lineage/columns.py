@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset
-from guzzle_magic.jobs.checking import CheckedRows
+from guzzle_magic.jobs.checks.findings import CheckedRows
 from guzzle_magic.jobs.constraint_checks import ConstraintChecksJob
 from guzzle_magic.jobs.housekeeping.job import HousekeepingJob
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.inspection import with_references
 from guzzle_magic.jobs.processing import ProcessingJob
 from guzzle_magic.jobs.recon import ReconJob
 from guzzle_magic.jobs.tabular import RelationProperties, target_tables
 from guzzle_magic.lineage.graph import Graph, Node, Process
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.orchestration.offline_home import with_references
+from guzzle_magic.sql.column_origins import ANY_COLUMN, Derived, Origin, Output, Tracer
 from guzzle_magic.sql.lexing import about_column
-from guzzle_magic.sql.origins import ANY_COLUMN, Derived, Origin, Output, Tracer
 from guzzle_magic.sql.quoting import literal, quote
 
 _FILES = "(files)"

@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from guzzle_magic.config.home import Folder
+from guzzle_magic.display.results import Block, Grid, Heading, Result
 from guzzle_magic.errors import GuzzleError, UsageError, counted, nearest
 from guzzle_magic.ingest.schema_section import ColumnRules
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.inspection import Inspector, with_references
-from guzzle_magic.jobs.reading import job_document, job_type_of
+from guzzle_magic.jobs.job_files import job_document, job_type_of
 from guzzle_magic.lineage.columns import Filling, Flow, Flows
 from guzzle_magic.lineage.graph import Graph, Process
 from guzzle_magic.loading.preview import SAMPLE_ROWS
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.orchestration.offline_home import Inspector, with_references
 from guzzle_magic.plugins.registry import JOB_TYPES
-from guzzle_magic.plugins.results import Block, Grid, Heading, Result
-from guzzle_magic.spreadsheets import as_csv, as_xlsx
-from guzzle_magic.sql.origins import ANY_COLUMN
+from guzzle_magic.sql.column_origins import ANY_COLUMN
 from guzzle_magic.sql.types import find
-from guzzle_magic.writing import write_files
+from guzzle_magic.storage.atomic_writes import write_files
+from guzzle_magic.storage.spreadsheets import as_csv, as_xlsx
 
 JOB_HEADER = ("job", "type", "description", "tags", "sources", "targets", "operation", "primary_key")
 COLUMN_HEADER = ("job", "type", "table", "column", "expression", "source_columns", "data_type", "rules", "role")

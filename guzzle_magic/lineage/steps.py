@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from guzzle_magic.plugins.graph_drawing import Arrow, Box, draw_graph
-from guzzle_magic.plugins.results import Paragraph, Picture
+from guzzle_magic.display.graphs import Arrow, Box, draw_graph
+from guzzle_magic.display.results import Paragraph, Picture
 
 ACCENT = "#0969da"
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from guzzle_magic.loading.key_ranges import reach_of
 from guzzle_magic.loading.merges import plan_merge
-from guzzle_magic.loading.reach import reach_of
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.scd2 import plan_scd2
 from guzzle_magic.loading.sections import Framework, Operation
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import Target
+from guzzle_magic.sql.key_ranges import within
 from guzzle_magic.sql.merge import Merge
-from guzzle_magic.sql.reach import within
 
 
 def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_absent: bool) -> Merge:

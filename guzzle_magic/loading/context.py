@@ -10,12 +10,12 @@ from typing import cast
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.display.results import Block
 from guzzle_magic.errors import Stopped
 from guzzle_magic.events import Listener, Progress
-from guzzle_magic.loading.side_writes import recording_sql
+from guzzle_magic.loading.side_effects import recording_sql
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Catalog, Engine, Relation
-from guzzle_magic.plugins.results import Block
 from guzzle_magic.repository.protocol import Repository
 from guzzle_magic.repository.records import Run
 from guzzle_magic.sql.merge import Counts

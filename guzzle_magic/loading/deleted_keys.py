@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.destination import Destination, open_table
-from guzzle_magic.loading.shaping import IS_DELETE, Shape, order_column
+from guzzle_magic.loading.schema_evolution import IS_DELETE, Shape, order_column
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.draft import Draft, emptying
+from guzzle_magic.loading.pending_write import Draft, emptying
 from guzzle_magic.loading.source import Source
 
 __all__ = ["Source", "load", "load_nothing"]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from guzzle_magic.display.results import Grid
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
-from guzzle_magic.plugins.results import Grid
 from guzzle_magic.plugins.targets import Change, Prepared, Target
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 

@@ -6,15 +6,16 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 
+from guzzle_magic.display.results import Grid
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import STANDARD, Spelling, aligned
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.row_rules import key_text
+from guzzle_magic.loading.schema_evolution import now
 from guzzle_magic.loading.sections import RejectSection, TargetSection
-from guzzle_magic.loading.shaping import now
-from guzzle_magic.loading.side_writes import recording_rejects
-from guzzle_magic.loading.spellings import FileColumn
+from guzzle_magic.loading.side_effects import recording_rejects
+from guzzle_magic.loading.value_formats import FileColumn
 from guzzle_magic.plugins.engines import (
     FILE,
     FINDING_COLUMNS,
@@ -28,7 +29,6 @@ from guzzle_magic.plugins.engines import (
     fetch,
 )
 from guzzle_magic.plugins.formats import ColumnFinder
-from guzzle_magic.plugins.results import Grid
 from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.sql.quoting import literal, quote, with_suffix

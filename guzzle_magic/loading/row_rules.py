@@ -17,7 +17,7 @@ from guzzle_magic.loading.conversions import (
     convert,
     misfits,
 )
-from guzzle_magic.loading.spellings import FileColumn
+from guzzle_magic.loading.value_formats import FileColumn
 from guzzle_magic.plugins.engines import (
     FILE,
     INTERNAL_PREFIX,

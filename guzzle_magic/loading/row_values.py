@@ -8,8 +8,8 @@ from functools import cached_property
 
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import comparable
+from guzzle_magic.loading.schema_evolution import IS_DELETE, Shape, given_value, now, order_column
 from guzzle_magic.loading.sections import Framework
-from guzzle_magic.loading.shaping import IS_DELETE, Shape, given_value, now, order_column
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.parsing import columns_in

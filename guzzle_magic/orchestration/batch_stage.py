@@ -8,14 +8,14 @@ from guzzle_magic.config.business_dates import DAY, date_text, exact_text
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, UsageError
-from guzzle_magic.jobs.frame import Frame
-from guzzle_magic.jobs.results import RunResult
-from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.orchestration.contexts import COMMON_FILE, BatchConfig, Context, Stage
 from guzzle_magic.orchestration.groups import GroupRunner
+from guzzle_magic.orchestration.restart import jobs_to_keep
 from guzzle_magic.orchestration.results import ParentResult, short_date, summed
-from guzzle_magic.orchestration.starting_over import jobs_to_keep
 from guzzle_magic.repository.records import Batch, Status
+from guzzle_magic.runtime.cancellation import Active
+from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.results import RunResult
 
 PARTIAL, RESUME = "guzzle.stage.partial", "guzzle.stage.resume"
 

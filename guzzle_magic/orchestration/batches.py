@@ -11,17 +11,17 @@ from functools import partial
 from itertools import islice, takewhile
 
 from guzzle_magic.config.business_dates import DAY, date_after, date_text
+from guzzle_magic.display.consent import UNASKED, Consent, Proposal
+from guzzle_magic.display.results import Facts, Paragraph
 from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
-from guzzle_magic.jobs.frame import Frame, outermost_frame
-from guzzle_magic.jobs.scope import Scope
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
 from guzzle_magic.orchestration.results import NewBatches, short_date
-from guzzle_magic.plugins.consent import UNASKED, Consent, Proposal
-from guzzle_magic.plugins.results import Facts, Paragraph
 from guzzle_magic.repository.records import UNFINISHED, Batch, RunFilter, Status, new_id
 from guzzle_magic.repository.run_queue import RunQueue
 from guzzle_magic.repository.store import Store
+from guzzle_magic.runtime.execution_context import Frame, outermost_frame
+from guzzle_magic.runtime.scope import Scope
+from guzzle_magic.runtime.session import Session
 
 CATCH_UP = "guzzle.batch.catchup"
 DATE_ARGUMENTS = ("business_date", "start_date", "end_date", "increments", "period")
@@ -127,7 +127,7 @@ def _refuse_too_many(count: int) -> None:
 
 def _make_way(frame: Frame, environment: str, context: Context, past: list[datetime], latest: datetime) -> None:
     """Aborts the unfinished batches that new ones for the same dates take over from."""
-    from guzzle_magic.orchestration.starting_over import appends_to_repeat  # It needs an engine, unlike the rest.
+    from guzzle_magic.orchestration.restart import appends_to_repeat  # It needs an engine, unlike the rest.
 
     if not context.rerun_batch:
         raise UsageError(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 
+from guzzle_magic.display import svg
+from guzzle_magic.display.graphs import Box, draw_graph
+from guzzle_magic.display.results import STATUS_TONES, Paragraph, Picture
 from guzzle_magic.orchestration.results import short_date
-from guzzle_magic.plugins import svg
-from guzzle_magic.plugins.graph_drawing import Box, draw_graph
-from guzzle_magic.plugins.results import STATUS_TONES, Paragraph, Picture
 from guzzle_magic.repository.records import Run, Status, utc_now
 
 WIDTH = 900

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, OneOrMany, Sql
 from guzzle_magic.config.settings import File, ParameterValues
 from guzzle_magic.errors import nearest
-from guzzle_magic.jobs.runner import Retry
+from guzzle_magic.orchestration.job_runner import Retry
 
 ROW_VALUE = re.compile(r"#\{\s*([^{}]*?)\s*\}")
 

@@ -11,17 +11,17 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.events import Progress
-from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
-from guzzle_magic.jobs.reading import job_type_of
-from guzzle_magic.jobs.results import RunResult
-from guzzle_magic.jobs.runner import JobRunner
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.jobs.supervision import Active
-from guzzle_magic.orchestration.dispatching import Dispatcher
-from guzzle_magic.orchestration.planning import Plan, Step, plan_group
+from guzzle_magic.jobs.job_files import job_type_of
+from guzzle_magic.orchestration.dispatcher import Dispatcher
+from guzzle_magic.orchestration.group_plan import Plan, Step, plan_group
+from guzzle_magic.orchestration.job_runner import JobRunner
 from guzzle_magic.orchestration.results import KEPT, GroupPlan, ParentResult, command_line, summed
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Batch, Run, RunFilter, Status
+from guzzle_magic.runtime.cancellation import Active
+from guzzle_magic.runtime.execution_context import CHOSEN_ID, Frame, supervised
+from guzzle_magic.runtime.results import RunResult
+from guzzle_magic.runtime.session import Session
 
 PARTIAL, RESUME = "guzzle.job_group.partial", "guzzle.job_group.resume"
 

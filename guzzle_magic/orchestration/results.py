@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.secret_fields import masked
-from guzzle_magic.jobs.results import RunResult, run_fields
-from guzzle_magic.plugins.results import Block, Code, Grid, Heading, Paragraph, Result
-from guzzle_magic.redaction import redact
+from guzzle_magic.display.results import Block, Code, Grid, Heading, Paragraph, Result
 from guzzle_magic.repository.records import COUNTS, Batch, Run, Status
+from guzzle_magic.runtime.results import RunResult, run_fields
+from guzzle_magic.secret_masking import redact
 
 if TYPE_CHECKING:
-    from guzzle_magic.orchestration.planning import Plan
+    from guzzle_magic.orchestration.group_plan import Plan
 
 MOST_FAILURES_TOLD = 10
 KEPT = "Not run again, since an append that has landed builds on them"

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from guzzle_magic.errors import SqlError, nearest
+from guzzle_magic.sql.key_ranges import Reach
 from guzzle_magic.sql.merge import Counts, Merge
-from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.types import Schema
 
 if TYPE_CHECKING:

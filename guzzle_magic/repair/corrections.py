@@ -11,10 +11,10 @@ from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileInput, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import Expectations, Format, SourceFile, column_key
 from guzzle_magic.plugins.registry import FORMATS
-from guzzle_magic.spreadsheets import as_csv, as_xlsx
 from guzzle_magic.sql.quoting import any_of, quote
 from guzzle_magic.sql.types import STRING, Column
-from guzzle_magic.writing import write_files
+from guzzle_magic.storage.atomic_writes import write_files
+from guzzle_magic.storage.spreadsheets import as_csv, as_xlsx
 
 ABOUT = ("_source_file", "_position", "_validation_error", "_raw_record")
 """Columns that inform the reader, and are not read back."""

@@ -14,7 +14,7 @@ from guzzle_magic.jobs.ingestion.file_handling import OUTCOME_FOLDERS, delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.past_runs import Past
 from guzzle_magic.repository.records import Run
 
 _STAMPED = re.compile(r"(.*)_(\d+)((?:\.[^./]+){0,2})", re.DOTALL)

@@ -8,26 +8,26 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from guzzle_magic.config.parameters import Layer
+from guzzle_magic.display.consent import Consent, Proposal, file_digest
+from guzzle_magic.display.results import Block, Facts, Grid, Heading, Message, Paragraph, Result
 from guzzle_magic.errors import DataError, UsageError, counted, listing
-from guzzle_magic.jobs.frame import Frame, supervised
-from guzzle_magic.jobs.reading import job_document, read_job
-from guzzle_magic.jobs.recorded_run import RecordedRun
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.ledger import retry_name
 from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.orchestration.results import command_line
-from guzzle_magic.plugins.consent import Consent, Proposal, file_digest
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch
-from guzzle_magic.plugins.results import Block, Facts, Grid, Heading, Message, Paragraph, Result
 from guzzle_magic.repair.corrections import format_of, read_corrections, write_corrections
-from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.reject_retry import MOST_SHOWN, RejectRetry
 from guzzle_magic.repair.results import RepairResult
-from guzzle_magic.repair.retrying import MOST_SHOWN, RejectRetry
 from guzzle_magic.repair.stored_rejects import FATE, OPEN, StoredRejects, with_reject_table
 from guzzle_magic.repository.records import Load, Run, RunFilter, Status
+from guzzle_magic.runtime.execution_context import Frame, supervised
+from guzzle_magic.runtime.run_lifecycle import RecordedRun
+from guzzle_magic.runtime.session import Session
 from guzzle_magic.sql.quoting import literal, quote_all
 
 T = TypeVar("T")

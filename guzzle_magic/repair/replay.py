@@ -8,27 +8,27 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from guzzle_magic.config.business_dates import date_text, in_zone
+from guzzle_magic.display.consent import Consent, Proposal
+from guzzle_magic.display.results import Paragraph
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
-from guzzle_magic.jobs.frame import CHOSEN_ID, Frame, supervised
-from guzzle_magic.jobs.recorded_run import RecordedRun
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.jobs.supervision import Active
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.orchestration.batch_stage import RESUME
-from guzzle_magic.orchestration.checking import refuse_broken_groups
 from guzzle_magic.orchestration.contexts import BatchConfig, batch_config, describe
-from guzzle_magic.orchestration.pairing import lanes_of
+from guzzle_magic.orchestration.group_validation import refuse_broken_groups
 from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.orchestration.stages import StageRunner, holding_lane
-from guzzle_magic.plugins.consent import Consent, Proposal
-from guzzle_magic.plugins.results import Paragraph
-from guzzle_magic.redaction import MASK
-from guzzle_magic.repair.inputs import Inputs
-from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.replay_inputs import Inputs
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import Rewind, first_few
 from guzzle_magic.repository.records import Batch, Run, Status
+from guzzle_magic.runtime.cancellation import Active
+from guzzle_magic.runtime.execution_context import CHOSEN_ID, Frame, supervised
+from guzzle_magic.runtime.run_lifecycle import RecordedRun
+from guzzle_magic.runtime.session import Session
+from guzzle_magic.secret_masking import MASK
 from guzzle_magic.sql.merge import Counts
 
 _GO_ON = "Run it again to finish it."

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from guzzle_magic.jobs.results import RunResult
-from guzzle_magic.plugins.consent import Proposal
-from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph
+from guzzle_magic.display.consent import Proposal
+from guzzle_magic.display.results import Block, Grid, Heading, Paragraph
+from guzzle_magic.runtime.results import RunResult
 
 
 @dataclass(frozen=True, repr=False)

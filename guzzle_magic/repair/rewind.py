@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NoReturn
 
+from guzzle_magic.display.results import Block, Grid, Paragraph
 from guzzle_magic.errors import DataError, GuzzleError, counted, listing
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
@@ -17,9 +18,8 @@ from guzzle_magic.loading.destination import lock_of
 from guzzle_magic.loading.ledger import FILES
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.registry import JOB_TYPES
-from guzzle_magic.plugins.results import Block, Grid, Paragraph
 from guzzle_magic.repair.moved_files import moved_files
-from guzzle_magic.repair.past import Past
+from guzzle_magic.repair.past_runs import Past
 from guzzle_magic.repair.table_rewind import RESTORE, TableRewind, plan_table
 from guzzle_magic.repository.records import Batch, Load, LoadStatus, Run, Status
 

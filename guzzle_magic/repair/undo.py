@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import product
 
+from guzzle_magic.display.consent import Consent, Proposal
+from guzzle_magic.display.results import Paragraph
 from guzzle_magic.errors import UsageError, counted, listing
-from guzzle_magic.jobs.frame import supervised
-from guzzle_magic.jobs.recorded_run import RecordedRun
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.orchestration.contexts import batch_config, common_path, describe
-from guzzle_magic.orchestration.pairing import lanes_of
 from guzzle_magic.orchestration.results import short_date
-from guzzle_magic.plugins.consent import Consent, Proposal
-from guzzle_magic.plugins.results import Paragraph
-from guzzle_magic.repair.past import Past
+from guzzle_magic.orchestration.stage_pairing import lanes_of
+from guzzle_magic.repair.past_runs import Past
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
 from guzzle_magic.repository.opening import open_repository
 from guzzle_magic.repository.records import Batch, Run, Status
+from guzzle_magic.runtime.execution_context import supervised
+from guzzle_magic.runtime.run_lifecycle import RecordedRun
+from guzzle_magic.runtime.session import Session
 
 
 def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], consent: Consent) -> RepairResult:

@@ -14,13 +14,13 @@ from guzzle_magic.config.validation import validate
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SparkProfile
 from guzzle_magic.engines.spark.sessions import active_session, session_for
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.host import is_on_databricks
 from guzzle_magic.repository.backend import unusable
 from guzzle_magic.repository.file_locks import FileLocks
 from guzzle_magic.repository.sqlite import SqliteDatabase
 from guzzle_magic.repository.store import Store
 from guzzle_magic.repository.tables import script_from
-from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.storage.scratch import scratch_folder
+from guzzle_magic.system.host import is_on_databricks
 
 if TYPE_CHECKING:
     from sqlalchemy import URL

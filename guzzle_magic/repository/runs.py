@@ -12,10 +12,10 @@ from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Layer, Text
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import UsageError
-from guzzle_magic.redaction import MASK, redact
 from guzzle_magic.repository.backend import Backed, KeyTaken, Put
 from guzzle_magic.repository.conditions import Condition, among, between, equal, unindexed
 from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
+from guzzle_magic.secret_masking import MASK, redact
 
 Detail = Mapping[str, Any]
 """What a run keeps beyond its row, as JSON: a group's edges, say, or a check's findings."""

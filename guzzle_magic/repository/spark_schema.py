@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from guzzle_magic.engines.conflicts import retrying_conflicts
-from guzzle_magic.engines.spark.failures import in_users_terms, is_from_spark, silence_duplicate_reports
+from guzzle_magic.engines.conflict_retries import retrying_conflicts
+from guzzle_magic.engines.spark.errors import in_users_terms, is_from_spark, silence_duplicate_reports
 from guzzle_magic.errors import GuzzleError, SqlError
 from guzzle_magic.repository.backend import unusable
 from guzzle_magic.sql.parsing import TableName

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from guzzle_magic.sql.key_ranges import Reach
 from guzzle_magic.sql.quoting import all_of, quote
-from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.types import Column, Schema
 
 CLAUSE = "_guzzle_clause"

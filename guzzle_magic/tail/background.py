@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from guzzle_magic.display.results import Block, Result
 from guzzle_magic.errors import CommandFailed, GuzzleError
 from guzzle_magic.events import ignore
-from guzzle_magic.host import is_on_databricks
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.registry import FORMS
-from guzzle_magic.plugins.results import Block, Result
+from guzzle_magic.runtime.session import Session
+from guzzle_magic.system.host import is_on_databricks
 from guzzle_magic.tail.report import TailReport
-from guzzle_magic.tail.starting import Plan, run
+from guzzle_magic.tail.startup import Plan, run
 
 _running: dict[str, Stream] = {}
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from guzzle_magic.garbage import without_collecting_garbage
+from guzzle_magic.system.garbage_collection import without_collecting_garbage
 from guzzle_magic.tail.files import CSV, File
 from guzzle_magic.tail.rules import Rule, SourceFormat
 from guzzle_magic.tail.tables import Table

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
 
-from guzzle_magic.plugins.file_names import compression_of
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.scratch import ScratchFile
+from guzzle_magic.storage.file_names import compression_of
+from guzzle_magic.storage.scratch import ScratchFile
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.google import Google, explaining
 from guzzle_magic.tail.storage import Entry

@@ -14,9 +14,9 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.plugins.file_names import compression_of
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.plugins.open_files import is_being_written
+from guzzle_magic.storage.file_names import compression_of
+from guzzle_magic.storage.open_files import is_being_written
 from guzzle_magic.tail.files import SMALL_FILE_BYTES, File
 
 if TYPE_CHECKING:

@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from functools import partial
 
 from guzzle_magic.errors import GuzzleError, Stopped, counted
-from guzzle_magic.garbage import without_collecting_garbage
+from guzzle_magic.system.garbage_collection import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions
 from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch
 from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work, work_on
 from guzzle_magic.tail.groups import Groups
 from guzzle_magic.tail.history import History
+from guzzle_magic.tail.new_files import Versions
 from guzzle_magic.tail.rules import Rule
-from guzzle_magic.tail.scanning import Scan, Scanner
+from guzzle_magic.tail.scanner import Scan, Scanner
 from guzzle_magic.tail.storage import resolved
-from guzzle_magic.tail.versions import Versions
 
 IDLE_SECONDS = 1.0
 SHORTEST_PAUSE = 0.05

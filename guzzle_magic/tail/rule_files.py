@@ -14,7 +14,7 @@ from guzzle_magic.config.documents import MAX_BYTES, Items, Section, parse_docum
 from guzzle_magic.config.model import Reading, nested_types
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
-from guzzle_magic.tail.review import DestinationKind, idle_keys, refusals
+from guzzle_magic.tail.rule_validation import DestinationKind, idle_keys, refusals
 from guzzle_magic.tail.rules import Action, Part, Request, Rule
 from guzzle_magic.tail.storage import Storage
 

@@ -177,7 +177,7 @@ def test_files_that_type_a_column_differently_each_keep_their_values(home):
 @pytest.mark.parametrize("natively", [False, True])
 def test_partition_folders_are_columns(home, monkeypatch, natively):
     if natively:
-        monkeypatch.setattr("guzzle_magic.engines.spark.reading.FEWEST_NATIVE_BYTES", 0)
+        monkeypatch.setattr("guzzle_magic.engines.spark.file_reader.FEWEST_NATIVE_BYTES", 0)
     home.file("day=2025-01-01/month=01/city=A%2FB/id=9/a.parquet", parquet({"id": [1]}))
     home.file("day=__HIVE_DEFAULT_PARTITION__/month=12/city=007/id=9/a.parquet", parquet({"id": [2]}))
     home.ingestion(pattern="**/*.parquet")

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
-from guzzle_magic.loading import draft
+from guzzle_magic.loading import pending_write
 from support.home import Home, counts, framework
 from support.sources import command
 
@@ -70,7 +70,7 @@ def test_a_preview_or_a_failed_load_uses_up_no_key_and_a_new_table_starts_again(
     merging(home := Home(tmp_path))
     load(home, "a")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(draft, "replace", lambda *_, **__: 1 / 0)
+        patch.setattr(pending_write, "replace", lambda *_, **__: 1 / 0)
         load(home, "abc")
     assert home.rows("highest_key", table="out_issued_keys") == [(3,)]
     home.guzzle.preview_job("job")

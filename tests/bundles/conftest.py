@@ -13,7 +13,7 @@ def desk(tmp_path, monkeypatch):
 @pytest.fixture
 def workspace(desk, monkeypatch):
     """A loopback workspace, which the desk's targets point at."""
-    from guzzle_magic.plugins.databricks_waits import StoppableClock
+    from guzzle_magic.system.databricks_waits import StoppableClock
 
     monkeypatch.setattr(StoppableClock, "sleep", lambda clock, seconds: clock.check())
     monkeypatch.setenv("DATABRICKS_CONFIG_FILE", str(desk.folder / "profiles"))

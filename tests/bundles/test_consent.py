@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
+from guzzle_magic.display.consent import ConsentNeeded
 from guzzle_magic.errors import Stopped
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.consent import ConsentNeeded
+from guzzle_magic.runtime.session import Session
 from support.bundles import row, rows
 
 pytestmark = pytest.mark.slow

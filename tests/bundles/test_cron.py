@@ -8,7 +8,7 @@ from croniter import CroniterBadDateError, croniter
 
 from guzzle_magic.bundles import ValidationError, convert_cron_to_quartz
 from guzzle_magic.bundles.quartz import Quartz
-from guzzle_magic.bundles.schedule_words import in_words
+from guzzle_magic.bundles.schedule_text import in_words
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

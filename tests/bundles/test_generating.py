@@ -12,8 +12,8 @@ from openpyxl import Workbook
 
 from guzzle_magic import bundles
 from guzzle_magic.bundles import ConfigurationError, ValidationError
+from guzzle_magic.display.results import Picture
 from guzzle_magic.frontends.cli import main
-from guzzle_magic.plugins.results import Picture
 from support.bundles import row, rows
 
 

@@ -6,7 +6,7 @@ from copy import deepcopy
 import pytest
 
 from guzzle_magic.errors import CommandFailed, ConfigError, GuzzleError, Stopped
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.runtime.session import Session
 from support.bundles import row, rows
 from support.workspace import TOKEN, USER
 
@@ -414,7 +414,7 @@ def test_permissions_are_given_and_taken_and_those_from_the_workspace_stay(desk,
 
 
 def test_an_old_sdk_is_told_before_any_call(desk, workspace, monkeypatch):
-    monkeypatch.setattr("guzzle_magic.bundles.publishing.connecting.sdk_version", "0.49.0")
+    monkeypatch.setattr("guzzle_magic.bundles.publishing.client.sdk_version", "0.49.0")
     desk.generate(rows("a"))
     with pytest.raises(GuzzleError, match=r"needs databricks-sdk 0\.113 or later, and this is 0\.49\.0"):
         desk.publish()

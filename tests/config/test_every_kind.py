@@ -1,8 +1,8 @@
 import pytest
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.commands.calling import Line, call
-from guzzle_magic.jobs.session import Caller, Role, Session
+from guzzle_magic.commands.dispatch import Line, call
+from guzzle_magic.runtime.session import Caller, Role, Session
 
 
 @pytest.mark.parametrize("name", ["guzzle", "atlas", "databricks-jobs", "instance/spark/big", "default/tests/job"])

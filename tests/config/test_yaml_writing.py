@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.yaml_writing import as_portable_yaml, as_yaml
+from guzzle_magic.config.yaml_writer import as_portable_yaml, as_yaml
 
 PIECES = [
     *"aZ_09  \t\n\n:#-?,[]{}&*!|>'\"%@`$/.\\=~é\x00\r\x7f\x85\xa0\u2028\ufeff😀",

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
-from guzzle_magic.commands.calling import Line
-from guzzle_magic.commands.parsing import find_command, parse_arguments
-from guzzle_magic.editing.checking import file_verdict
+from guzzle_magic.authoring.editing.validation import file_verdict
+from guzzle_magic.commands.dispatch import Line
+from guzzle_magic.commands.parser import find_command, parse_arguments
 from guzzle_magic.frontends.cli import main
 from guzzle_magic.plugins.registry import COMMANDS
 from support.manual import PAGES, ROOT, examples

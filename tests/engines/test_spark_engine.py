@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from guzzle_magic.engines.spark import reading
-from guzzle_magic.jobs.runner import run_job
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.engines.spark import file_reader
 from guzzle_magic.loading.ledger import Ledger
+from guzzle_magic.orchestration.job_runner import run_job
+from guzzle_magic.runtime.session import Session
 from support.home import in_order
 from support.spark import connect_url, require_spark
 
@@ -42,8 +42,8 @@ NATIVE_FILES = {
 
 @pytest.mark.parametrize("format_", NATIVE_FILES)
 def test_sparks_own_readers_give_the_embedded_engines_rows(spark, home, monkeypatch, format_):
-    monkeypatch.setattr(reading, "FEWEST_NATIVE_BYTES", 0)
-    monkeypatch.setattr(reading, "_uploaded", None)
+    monkeypatch.setattr(file_reader, "FEWEST_NATIVE_BYTES", 0)
+    monkeypatch.setattr(file_reader, "_uploaded", None)
     for number, content in enumerate(NATIVE_FILES[format_]):
         home.file(f"{number}.csv", content)
     for table, home.compute in (("embedded", "embedded"), ("spark", "spark_default")):
@@ -57,8 +57,8 @@ def test_sparks_own_readers_give_the_embedded_engines_rows(spark, home, monkeypa
 
 
 def test_spark_cuts_quoted_lines_as_they_were_written(spark, home, monkeypatch):
-    monkeypatch.setattr(reading, "FEWEST_NATIVE_BYTES", 0)
-    monkeypatch.setattr(reading, "_uploaded", None)
+    monkeypatch.setattr(file_reader, "FEWEST_NATIVE_BYTES", 0)
+    monkeypatch.setattr(file_reader, "_uploaded", None)
     choose, text = random.Random(3), io.StringIO()
     pieces = ["a", ",", '"', '""', "$1", "é", "\u2028"]
     rows = [["".join(choose.choices(pieces, k=choose.randrange(4))) for _ in "ab"] + [str(n)] for n in range(500)]
@@ -72,8 +72,8 @@ def test_spark_cuts_quoted_lines_as_they_were_written(spark, home, monkeypatch):
 
 
 def test_a_file_that_spark_cannot_split_is_read_by_our_reader(spark, home, monkeypatch):
-    monkeypatch.setattr(reading, "FEWEST_NATIVE_BYTES", 0)
-    monkeypatch.setattr(reading, "UPLOAD_BYTES", 1)
+    monkeypatch.setattr(file_reader, "FEWEST_NATIVE_BYTES", 0)
+    monkeypatch.setattr(file_reader, "UPLOAD_BYTES", 1)
     home.compute = "spark_default"
     home.file("a.csv", 'id,v\n1,"a\nb"\n')
     home.file("_hidden.csv", "id,v\n2,c\n")
@@ -87,7 +87,7 @@ def test_catalog_tables_without_checkpoints_as_on_serverless(spark, home, monkey
         raise RuntimeError("[NOT_SUPPORTED_WITH_SERVERLESS] checkpoint")
 
     monkeypatch.setattr(type(spark.range(1)), "localCheckpoint", refuse)
-    monkeypatch.setattr("guzzle_magic.jobs.computing.is_on_databricks", lambda: True)
+    monkeypatch.setattr("guzzle_magic.runtime.engine_selection.is_on_databricks", lambda: True)
     home.compute = None
     home.conf(
         "instance/physical-endpoints/lake", {"technology": "delta", "catalog": "spark_catalog", "database": "sales"}

@@ -116,7 +116,7 @@ def test_a_third_partys_plugins_are_found_and_a_broken_one_explained(home, tmp_p
     )
     (tmp_path / "acme.py").write_text(
         "from guzzle_magic.commands.base import Arguments, command\n"
-        "from guzzle_magic.plugins.results import Message\n"
+        "from guzzle_magic.display.results import Message\n"
         "hi = command(Arguments)(lambda session, arguments: Message('hi'))\n"
     )
     assert home.cli("say", "hi", PYTHONPATH=str(tmp_path)).stdout == "hi\n"

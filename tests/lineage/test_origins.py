@@ -1,6 +1,6 @@
 import pytest
 
-from guzzle_magic.sql.origins import Tracer
+from guzzle_magic.sql.column_origins import Tracer
 
 TABLES = {"t": ["id", "a", "b"], "u": ["id", "c"]}
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from guzzle_magic.config.business_dates import date_after, date_at, date_text, exact_text, in_zone
-from guzzle_magic.schedules.schedule_file import Schedule
+from guzzle_magic.orchestration.schedules.schedule_file import Schedule
 from support.batches import contexts, failure, group
 
 CHANGES = {

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from guzzle_magic.config.home import Home
-from guzzle_magic.orchestration.checking import batch_verdicts, check_batch_file
+from guzzle_magic.orchestration.group_validation import batch_verdicts, check_batch_file
 from support.batches import contexts, failure, grid, group
 
 SHOP = {"system": "shop", "location": "north"}

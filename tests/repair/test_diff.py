@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
-from guzzle_magic.loading import differences
+from guzzle_magic.loading import row_diff
 from support.batches import failure
 from support.home import framework
 
@@ -19,7 +19,7 @@ def diff(home, *words):
 @pytest.mark.parametrize("seed", range(6))
 def test_counts_equal_a_plain_models(home, seed, monkeypatch):
     chance = random.Random(seed)
-    monkeypatch.setattr(differences, "SMALL_ROWS", 1 if seed % 2 else 1000)
+    monkeypatch.setattr(row_diff, "SMALL_ROWS", 1 if seed % 2 else 1000)
 
     def table():
         keys = chance.sample([(k, j) for k in (None, 1, 2, 3, 4) for j in (None, "", "x")], 11)

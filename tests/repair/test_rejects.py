@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.repair import retrying
+from guzzle_magic.repair import reject_retry
 from support.batches import failure, group
 from support.home import framework
 
@@ -131,14 +131,14 @@ def test_rows_that_were_loaded_anyway_or_whose_file_failed_are_not_retried(home)
 
 def test_a_crash_between_the_two_commits_leaves_the_rows_open(home, loaded, monkeypatch):
     file = correct(home, line3={"id": "2"})
-    mark = retrying.RejectRetry._mark
+    mark = reject_retry.RejectRetry._mark
 
     def mark_and_crash(*arguments):
         mark(*arguments)
         raise SystemExit
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(retrying.RejectRetry, "_mark", mark_and_crash)
+        patch.setattr(reject_retry.RejectRetry, "_mark", mark_and_crash)
         rejects(home, "retry", file, "--yes")
     assert rejects(home, "show").fates == {"open": 3}
     run = rejects(home, "retry", file, "--yes")

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from sqlalchemy import make_url
 
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.repository import records, tables
+from guzzle_magic.runtime.session import Session
 from support.batches import failure, grid
 from support.home import Home
 
@@ -70,7 +70,7 @@ def test_sqlite_is_refused_on_databricks(home, monkeypatch):
 def test_an_id_that_another_process_drew_too_is_replaced(home, monkeypatch):
     home.processing("append", sql="SELECT ${job_instance_id} AS id")
     taken = home.run().run.job_instance_id
-    monkeypatch.setattr("guzzle_magic.jobs.frame.new_id", lambda: taken)
+    monkeypatch.setattr("guzzle_magic.runtime.execution_context.new_id", lambda: taken)
     fresh = home.run().run.job_instance_id
     assert home.rows() == [(taken,), (fresh,)] and taken < fresh < records.new_id()
 

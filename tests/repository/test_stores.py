@@ -8,7 +8,6 @@ import pytest
 from guzzle_magic.config.parameters import Layer, Parameters, Text
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import SqlError, Stopped, UsageError
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.targets import Restore
 from guzzle_magic.repository.records import (
     Batch,
@@ -24,6 +23,7 @@ from guzzle_magic.repository.records import (
     utc_now,
 )
 from guzzle_magic.repository.uploads import Upload, Uploads
+from guzzle_magic.runtime.session import Session
 from support.batches import contexts, failure, group
 from support.home import Home
 from support.stores import STORES, keep_repository_on

@@ -5,8 +5,8 @@ import json
 
 import yaml
 
-from guzzle_magic.commands.calling import Line, call
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.commands.dispatch import Line, call
+from guzzle_magic.runtime.session import Session
 
 USUAL_CELLS = {
     "project_name": "shop",

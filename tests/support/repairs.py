@@ -19,7 +19,12 @@ from deltalake import DeltaTable
 
 from guzzle_magic import Guzzle
 from guzzle_magic.engines.embedded import delta_target, file_writes
-from guzzle_magic.repair import moved_files, replay, undo, versions  # noqa: F401 - Imported once, for all forks.
+from guzzle_magic.repair import (  # noqa: F401 - Imported once, for all forks.
+    moved_files,
+    replay,
+    table_versions,
+    undo,
+)
 from guzzle_magic.repository.backend import Backed
 from support.batches import contexts, group
 from support.crashes import fork, was_killed
@@ -132,7 +137,7 @@ def die_after(steps, *more_changes):
         (Backed, "_write"),
         (DeltaTable, "create_write_transaction"),
         (file_writes, "create_table_with_add_actions"),
-        (versions.VersionedTable, "go_back"),
+        (table_versions.VersionedTable, "go_back"),
         (moved_files.MovedFile, "move_back"),
         *more_changes,
     ):

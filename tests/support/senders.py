@@ -226,6 +226,6 @@ if __name__ == "__main__":
     (warm := Home(Path(folder, "warm"))).ingestion()
     warm.guzzle.command("validate")  # Builds the models once, for all forks.
     import guzzle_magic.jobs.ingestion.run
-    import guzzle_magic.tail.delta.writing  # noqa: F401
+    import guzzle_magic.tail.delta.batch_writer  # noqa: F401
 
     print(json.dumps(sum((Story(folder, int(seed)).play() for seed in seeds), Counter())))

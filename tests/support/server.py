@@ -59,7 +59,7 @@ class Api:
         return self.send("PUT", "/api/execute/job", body, by=by, headers=headers)
 
     def work(self):
-        from guzzle_magic.commands.queueing import work_on_next
+        from guzzle_magic.commands.run_queue import work_on_next
 
         while work_on_next(self.home.root):
             pass

@@ -6,8 +6,8 @@ import zipfile
 
 import pytest
 
-from guzzle_magic.commands.calling import Line, call
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.commands.dispatch import Line, call
+from guzzle_magic.runtime.session import Session
 
 
 def on(*servers):

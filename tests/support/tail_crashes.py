@@ -24,7 +24,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.ledger import Ledger
 from guzzle_magic.tail.bigquery.jobs import Jobs
 from guzzle_magic.tail.history import History
-from guzzle_magic.tail.scanning import Scanner
+from guzzle_magic.tail.scanner import Scanner
 from guzzle_magic.tail.storage import Storage
 from support.crashes import fork, was_killed
 from support.tailing import lines

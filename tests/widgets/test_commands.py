@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.frontends.words import join_words, split_words
+from guzzle_magic.frontends.command_line import join_words, split_words
 
 ORDERS = "id,code,day,amount,ok,at\n" + "".join(
     f"{n},00{n},2024-03-1{n},{amount},true,2024-03-01 10:00:0{n}\n"

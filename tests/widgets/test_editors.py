@@ -8,11 +8,11 @@ import yaml
 from pydantic import Field
 
 from guzzle_magic import Guzzle
-from guzzle_magic.commands.calling import Line, call
-from guzzle_magic.frontends.words import split_words
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.commands.dispatch import Line, call
+from guzzle_magic.frontends.command_line import split_words
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.registry import DATASTORES, JOB_TYPES
+from guzzle_magic.runtime.session import Session
 from support.forms import View, open_ui
 
 JOB = """\

@@ -135,8 +135,8 @@ def test_any_command_has_a_form(shop):
 
 
 def test_without_a_home_one_is_offered(tmp_path, monkeypatch):
-    from guzzle_magic.commands.calling import Line, call
-    from guzzle_magic.jobs.session import Session
+    from guzzle_magic.commands.dispatch import Line, call
+    from guzzle_magic.runtime.session import Session
 
     monkeypatch.chdir(tmp_path)
     ui = View(call(Session(), Line(("ui",))).app.widget).click("Start empty")

@@ -5,8 +5,8 @@ import pytest
 import yaml
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.config.yaml_writing import as_yaml
-from guzzle_magic.editing.yaml_text import rewritten
+from guzzle_magic.authoring.editing.yaml_text import rewritten
+from guzzle_magic.config.yaml_writer import as_yaml
 
 JOB = """\
 # Loads the orders.

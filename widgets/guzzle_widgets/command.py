@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
 from guzzle_magic.errors import UsageError, nearest
-from guzzle_magic.jobs.session import Session
 from guzzle_magic.plugins.registry import COMMANDS, FORMS
-from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.runtime.session import Session
 from guzzle_widgets.desk import Desk, Form
 
 if TYPE_CHECKING:

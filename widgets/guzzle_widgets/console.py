@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from guzzle_magic.commands.calling import confirming
+from guzzle_magic.commands.dispatch import confirming
+from guzzle_magic.display.rendering import as_html, badge, progress_bar
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import CommandFailed, GuzzleError
 from guzzle_magic.events import Event, JobFinished, Progress, as_progress
-from guzzle_magic.host import is_on_databricks
-from guzzle_magic.plugins.display import as_html, badge, progress_bar
-from guzzle_magic.plugins.results import Result
+from guzzle_magic.system.host import is_on_databricks
 from guzzle_widgets import background, look
 from guzzle_widgets.desk import Desk
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.commands.calling import Line, call
+from guzzle_magic.commands.dispatch import Line, call
+from guzzle_magic.display.results import Result
 from guzzle_magic.events import Listener, ignore
-from guzzle_magic.frontends.words import join_words
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.results import Result
+from guzzle_magic.frontends.command_line import join_words
+from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
     from guzzle_widgets.look import Widget

@@ -11,7 +11,7 @@ from html import escape
 from pathlib import Path
 
 from guzzle_magic.config.home import is_plain_name
-from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.storage.scratch import scratch_folder
 from guzzle_widgets import look
 
 MOST_MEGABYTES = 5

@@ -14,7 +14,7 @@ from typing import Any
 import ipywidgets as w
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.redaction import redact
+from guzzle_magic.secret_masking import redact
 from guzzle_widgets.kernel import time_of_request
 
 Widget = Any

@@ -10,9 +10,9 @@ from pydantic import Field
 
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.secret_fields import Secret
+from guzzle_magic.display.results import Paragraph
 from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.plugins.external import Call, Task, TaskRunner
-from guzzle_magic.plugins.results import Paragraph
 
 if TYPE_CHECKING:
     from databricks.sdk import WorkspaceClient
@@ -37,7 +37,7 @@ class DatabricksWorkspace(TaskRunner):
         return "\n".join([f"Databricks {work}", *(f"{name} = {value!r}" for name, value in task.parameters.items())])
 
     def perform(self, call: Call) -> None:
-        from guzzle_magic.plugins.databricks_waits import StoppableClock
+        from guzzle_magic.system.databricks_waits import StoppableClock
 
         clock = StoppableClock(lambda: call.still_waiting("waiting for the workspace"))
         try:

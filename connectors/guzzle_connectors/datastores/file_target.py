@@ -16,12 +16,12 @@ from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState
-from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.key_ranges import Reach
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import literal, quote
-from guzzle_magic.sql.reach import Reach
 from guzzle_magic.sql.types import Schema
+from guzzle_magic.storage.scratch import scratch_folder
 
 
 class FileTarget:

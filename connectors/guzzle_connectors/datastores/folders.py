@@ -21,8 +21,8 @@ from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.unpacking import open_unpacked
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import ConfigError, DataError
-from guzzle_magic.plugins.file_names import is_utf_8
 from guzzle_magic.plugins.formats import SourceFile, stamp_of
+from guzzle_magic.storage.file_names import is_utf_8
 
 
 def below(name: str) -> str:

@@ -19,11 +19,11 @@ from pydantic import Field
 from guzzle_connectors.datastores.shell_script import bind
 from guzzle_magic.config.model import HomePath
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.display.results import Paragraph
 from guzzle_magic.errors import ConfigError, GuzzleError
-from guzzle_magic.plugins.child_processes import child_process
 from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN, Call, Task, TaskRunner
-from guzzle_magic.plugins.results import Paragraph
-from guzzle_magic.redaction import redact
+from guzzle_magic.secret_masking import redact
+from guzzle_magic.system.child_processes import child_process
 
 POLL_SECONDS = 0.2
 _TERMINAL_COLOURS = re.compile(r"\x1b\[[0-9;]*m")

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from guzzle_connectors.extras import from_extra
-from guzzle_connectors.formats.numbering import numbered
-from guzzle_connectors.loose_values import as_text
+from guzzle_connectors.formats.row_numbers import numbered
+from guzzle_connectors.mixed_values import as_text
 from guzzle_magic.errors import DataError, GuzzleError
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql import types

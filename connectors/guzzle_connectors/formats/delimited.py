@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from pydantic import AfterValidator, Field
 
 from guzzle_connectors.formats.delimited_on_spark import native_read
-from guzzle_connectors.formats.delimited_reading import Layout, read_batches
-from guzzle_connectors.formats.headed import HeadedFormat
-from guzzle_connectors.formats.header import Header, Row, filled, find_header, used_width
+from guzzle_connectors.formats.delimited_reader import Layout, read_batches
+from guzzle_connectors.formats.header_detection import Header, Row, filled, find_header, used_width
+from guzzle_connectors.formats.header_options import HeadedFormat
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
-from guzzle_magic.plugins.joining import THOUSANDS_OR_FRACTION
 from guzzle_magic.sql.types import STRING, Column, Type
+from guzzle_magic.storage.joined_files import THOUSANDS_OR_FRACTION
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -72,7 +72,7 @@ class Delimited(HeadedFormat):
         return layout.skip_lines if layout else 0
 
     def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
-        from guzzle_connectors.formats.delimited_siblings import Siblings, first_line
+        from guzzle_connectors.formats.delimited_small_files import Siblings, first_line
 
         families: dict[bytes, Siblings] = {}
         found = []
@@ -131,7 +131,7 @@ class Delimited(HeadedFormat):
         return opened, layout, is_plain
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
-        from guzzle_connectors.formats.text_writing import copy_to
+        from guzzle_connectors.formats.text_writer import copy_to
 
         delimiter = self.column_delimiter or ("\t" if ".tsv" in map(str.lower, path.suffixes) else ",")
         options = {"FORMAT": "csv", "DELIMITER": delimiter, "HEADER": str(self.contains_header)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from guzzle_connectors.formats.delimited_reading import Layout
+from guzzle_connectors.formats.delimited_reader import Layout
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER, NativeRead
 from guzzle_magic.sql.quoting import all_of, literal
 

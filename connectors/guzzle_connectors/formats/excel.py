@@ -15,8 +15,8 @@ from pydantic import Field
 
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.excel_parts import SheetXml, column_number
-from guzzle_connectors.formats.headed import HeadedFormat
-from guzzle_connectors.formats.header import Header, filled, find_header, used_width
+from guzzle_connectors.formats.header_detection import Header, filled, find_header, used_width
+from guzzle_connectors.formats.header_options import HeadedFormat
 from guzzle_connectors.formats.unpacking import refuse_bomb, whole
 from guzzle_connectors.spool import Spool
 from guzzle_magic.config.secret_fields import Secret
@@ -91,7 +91,7 @@ class Excel(HeadedFormat):
         return OpenedFile(file, tuple(Column(name, STRING) for name, _ in columns), batches.__iter__)
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
-        from guzzle_connectors.formats.excel_writing import write_sheet
+        from guzzle_connectors.formats.excel_writer import write_sheet
 
         if self.workbook_password:
             raise DataError("Workbooks are written without encryption.", cure="Remove workbook_password.")

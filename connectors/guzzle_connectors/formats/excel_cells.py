@@ -18,7 +18,7 @@ from python_calamine import CellError
 from guzzle_connectors.formats.excel_parts import SheetXml
 from guzzle_connectors.formats.text import empty_as_null, has_text
 from guzzle_magic.plugins.formats import Batch, Format, Malformed
-from guzzle_magic.sql.patterns import split_pattern, strftime_format
+from guzzle_magic.sql.date_patterns import split_pattern, strftime_format
 from guzzle_magic.sql.types import DATE, Type
 
 BATCH_ROWS = 30_000

@@ -42,7 +42,7 @@ class Json(Format):
         return None if self.records(file, expected).is_document else 0
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
-        from guzzle_connectors.formats.json_reading import JsonReading
+        from guzzle_connectors.formats.json_reader import JsonReading
 
         reading = JsonReading(records := self.records(file, expected))
         is_splittable = reading.schema and not (records.is_document or self.root_path) and expected.charset == "utf-8"
@@ -68,7 +68,7 @@ class Json(Format):
         )
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
-        from guzzle_connectors.formats.text_writing import copy_to
+        from guzzle_connectors.formats.text_writer import copy_to
 
         copy_to(path, rows, self, {"FORMAT": "json", "ARRAY": str(bool(self.multiline))})
 

@@ -13,7 +13,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from guzzle_connectors.formats.json_regular import array_objects, line_bytes
+from guzzle_connectors.formats.json_arrow import array_objects, line_bytes
 from guzzle_connectors.formats.text import cut_at, open_text, read_chunks
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Expectations, SourceFile, path_steps

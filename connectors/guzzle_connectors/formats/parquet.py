@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from guzzle_connectors.formats.numbering import BATCH_ROWS, numbered
+from guzzle_connectors.formats.row_numbers import BATCH_ROWS, numbered
 from guzzle_connectors.formats.unpacking import seekable
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, NativeRead, OpenedFile, SourceFile
 from guzzle_magic.sql.quoting import quote

@@ -14,8 +14,8 @@ from typing import Any, BinaryIO
 
 from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.file_names import compression_of
 from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.storage.file_names import compression_of
 
 MOST_BYTES_IN_MEMORY = 2 * 2**30
 HARMLESS_BYTES = 2**28

@@ -25,6 +25,6 @@ class Xml(Format):
         return self.open_all([file], expected)[0]
 
     def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
-        from guzzle_connectors.formats.xml_reading import read_files
+        from guzzle_connectors.formats.xml_reader import read_files
 
         return read_files(files, expected, self)

@@ -14,16 +14,16 @@ from guzzle_magic.bundles.home_jobs.wheel import own_wheel
 from guzzle_magic.bundles.output import heading, replace_files, starts_with
 from guzzle_magic.bundles.quartz import Quartz
 from guzzle_magic.bundles.resources import ROOT_FILE, Document
-from guzzle_magic.bundles.schedule_words import in_words
+from guzzle_magic.bundles.schedule_text import in_words
 from guzzle_magic.bundles.settings import given
 from guzzle_magic.bundles.targets import check_targets, target_sections
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.config.validation import problem_at, validate
-from guzzle_magic.config.yaml_writing import as_portable_yaml
+from guzzle_magic.config.yaml_writer import as_portable_yaml
+from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
 from guzzle_magic.errors import ConfigError, ConfigErrors, UsageError, listing, nearest
-from guzzle_magic.plugins.results import Block, Grid, Heading, Paragraph, Result
 
 NOTEBOOKS = Path(__file__).with_name("notebooks")
 HEADING = heading("jobs")

@@ -9,18 +9,18 @@ from threading import Event
 
 from databricks.sdk.errors import ResourceConflict
 
-from guzzle_magic.bundles.publishing.applying import Application
-from guzzle_magic.bundles.publishing.connecting import connect
+from guzzle_magic.bundles.publishing.apply import Application
+from guzzle_magic.bundles.publishing.client import connect
 from guzzle_magic.bundles.publishing.definition import KINDS, Definition
+from guzzle_magic.bundles.publishing.discovery import Survey, survey
 from guzzle_magic.bundles.publishing.lock import DeploymentLock
-from guzzle_magic.bundles.publishing.planning import Plan, plan_changes, plan_files, plan_permissions
-from guzzle_magic.bundles.publishing.resolving import References, resolve
+from guzzle_magic.bundles.publishing.ownership import refuse_trespass
+from guzzle_magic.bundles.publishing.plan import Plan, plan_changes, plan_files, plan_permissions
+from guzzle_magic.bundles.publishing.references import References, resolve
 from guzzle_magic.bundles.publishing.state import State, ids_in_cli_state
-from guzzle_magic.bundles.publishing.survey import Survey, survey
-from guzzle_magic.bundles.publishing.trespass import refuse_trespass
 from guzzle_magic.bundles.publishing.workspace import Live, Workspace, refuse_dropped_settings
 from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, listing
-from guzzle_magic.plugins.databricks_waits import StoppableClock
+from guzzle_magic.system.databricks_waits import StoppableClock
 
 _ATTEMPTS = 3
 _RESUME = "Publish again when that is settled: it resumes."

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from guzzle_magic.bundles.publishing.planning import Change, Plan
-from guzzle_magic.bundles.publishing.resolving import Bundle
+from guzzle_magic.bundles.publishing.plan import Change, Plan
+from guzzle_magic.bundles.publishing.references import Bundle
 from guzzle_magic.bundles.publishing.workspace import Live
 from guzzle_magic.bundles.resources import Document
+from guzzle_magic.display.consent import Proposal
+from guzzle_magic.display.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
 from guzzle_magic.errors import counted, listing
-from guzzle_magic.plugins.consent import Proposal
-from guzzle_magic.plugins.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
 
 _DONE = {
     "create": "created",

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from guzzle_magic.bundles.publishing.definition import KINDS
-from guzzle_magic.bundles.publishing.resolving import Bundle
+from guzzle_magic.bundles.publishing.references import Bundle
 from guzzle_magic.bundles.publishing.workspace import Workspace
 from guzzle_magic.errors import ConfigError
 

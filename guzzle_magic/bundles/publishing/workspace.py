@@ -19,11 +19,11 @@ from databricks.sdk.retries import retried
 from databricks.sdk.service import iam, jobs, pipelines
 from databricks.sdk.service.workspace import ImportFormat
 
-from guzzle_magic.bundles.publishing.connecting import RETRY_SECONDS
+from guzzle_magic.bundles.publishing.client import RETRY_SECONDS
 from guzzle_magic.bundles.publishing.permissions import PRINCIPALS, Grants
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
-from guzzle_magic.plugins.databricks_waits import StoppableClock
+from guzzle_magic.system.databricks_waits import StoppableClock
 
 PAGE_SIZE = 100
 _READERS = 8

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from guzzle_magic.engines.embedded.connection import positional
+from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import DataError
+from guzzle_magic.sql.key_ranges import within
 from guzzle_magic.sql.merge import Action, Counts, Merge
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.reach import within
-from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.types import Column
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ import duckdb
 import pyarrow as pa
 
 from guzzle_magic.engines.embedded.database import MEMORY_LIMIT, changing, new_cursor
+from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
 from guzzle_magic.sql.arrow import ArrowStream
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
-from guzzle_magic.sql.translation.scopes import Query
 
 _numbers = count()
 

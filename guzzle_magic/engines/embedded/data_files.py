@@ -16,11 +16,11 @@ from urllib.parse import quote
 from deltalake.transaction import AddAction
 
 from guzzle_magic.engines.embedded.connection import Connection, as_table
-from guzzle_magic.engines.embedded.flushing import flush
+from guzzle_magic.engines.embedded.fsync import flush
+from guzzle_magic.engines.embedded.translator.scopes import Query
+from guzzle_magic.engines.embedded.translator.values import fail
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
-from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.values import fail
 from guzzle_magic.sql.types import BINARY, DATE, STRING, TIMESTAMP, Column, Type
 
 FILE_SIZE = "128MB"

@@ -10,8 +10,8 @@ from functools import cache
 import duckdb
 
 from guzzle_magic.errors import ConfigError, GuzzleError
-from guzzle_magic.scratch import scratch_folder
 from guzzle_magic.sql.duckdb_quoting import string
+from guzzle_magic.storage.scratch import scratch_folder
 
 MEMORY_LIMIT = "GUZZLE_MEMORY_LIMIT"
 BYTES_PER_THREAD = 300 * 10**6

@@ -15,8 +15,10 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from guzzle_magic.engines import delta_history
 from guzzle_magic.engines.embedded import file_writes, library_writes
 from guzzle_magic.engines.embedded.connection import as_table
-from guzzle_magic.engines.embedded.flushing import flush
+from guzzle_magic.engines.embedded.fsync import flush
 from guzzle_magic.engines.embedded.snapshot import Snapshot, no_rows, reshaped
+from guzzle_magic.engines.embedded.translator.scopes import Query
+from guzzle_magic.engines.embedded.translator.values import fail
 from guzzle_magic.errors import DataError, UnsupportedSql, WriteConflict
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import (
@@ -30,10 +32,8 @@ from guzzle_magic.plugins.targets import (
     TableState,
 )
 from guzzle_magic.sql.duckdb_quoting import identifier
+from guzzle_magic.sql.key_ranges import Reach
 from guzzle_magic.sql.merge import Counts, Merge
-from guzzle_magic.sql.reach import Reach
-from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.values import fail
 from guzzle_magic.sql.types import Schema
 
 if TYPE_CHECKING:

@@ -10,17 +10,17 @@ import pyarrow as pa
 
 from guzzle_magic.engines.embedded.connection import Connection, named
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-from guzzle_magic.engines.embedded.sieve import Sieve
+from guzzle_magic.engines.embedded.reject_split import Sieve
 from guzzle_magic.engines.embedded.snapshot import Snapshot
+from guzzle_magic.engines.embedded.translator.scopes import Query
+from guzzle_magic.engines.embedded.translator.translate import translate_query
 from guzzle_magic.engines.file_batches import FileBatches
-from guzzle_magic.engines.sifting import sift_staged
+from guzzle_magic.engines.reject_split import sift_staged
 from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.engines import Catalog, FileRead, Findings, Relation, Sifted
 from guzzle_magic.plugins.targets import TableLocation, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.parsing import TableName, tables_in
-from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.translator import translate_query
 from guzzle_magic.sql.types import VOID
 
 

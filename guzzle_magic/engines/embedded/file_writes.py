@@ -16,14 +16,14 @@ from guzzle_magic.engines.embedded.connection import as_table
 from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.engines.embedded.library_writes import add_new_columns
 from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
+from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.verbatim_commit import commit_verbatim
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
 from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.key_ranges import Reach
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote_all
-from guzzle_magic.sql.reach import Reach
-from guzzle_magic.sql.translation.scopes import Query
 
 if TYPE_CHECKING:
     from guzzle_magic.engines.embedded.delta_target import DeltaTarget

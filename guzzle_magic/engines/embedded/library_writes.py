@@ -12,13 +12,13 @@ from deltalake import Schema, write_deltalake
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
 from guzzle_magic.engines.embedded.connection import as_table, named, positional
+from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.translation.scopes import Query
 from guzzle_magic.sql.types import BIGINT, Column
 
 if TYPE_CHECKING:

@@ -15,16 +15,16 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
 
 from guzzle_magic.engines.embedded.connection import Connection
+from guzzle_magic.engines.embedded.translator.casts import cast
+from guzzle_magic.engines.embedded.translator.scopes import Query
+from guzzle_magic.engines.embedded.translator.values import Value, typed
 from guzzle_magic.errors import DataError, UnsupportedSql
 from guzzle_magic.plugins.targets import TableLocation
 from guzzle_magic.sql.arrow import spark_type
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, string
-from guzzle_magic.sql.growth import grown
+from guzzle_magic.sql.key_ranges import Reach
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.reach import Reach
-from guzzle_magic.sql.translation.casts import cast
-from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.values import Value, typed
+from guzzle_magic.sql.struct_evolution import grown
 from guzzle_magic.sql.types import BIGINT, Column, Schema
 
 FILE_INDEX = Column("_guzzle_file_index", BIGINT)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.engines import delta_history
-from guzzle_magic.engines.spark.merging import counts_from_metrics, merge_statement, needs_own_count
+from guzzle_magic.engines.spark.merge_statement import counts_from_metrics, merge_statement, needs_own_count
 from guzzle_magic.engines.spark.schemas import schema_of
 from guzzle_magic.engines.spark.table_names import spark_name
 from guzzle_magic.errors import GuzzleError, WriteConflict
@@ -24,10 +24,10 @@ from guzzle_magic.plugins.targets import (
     TableLocation,
     TableState,
 )
-from guzzle_magic.sql.growth import as_grown, grown, new_fields
+from guzzle_magic.sql.key_ranges import Reach, within
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.quoting import quote, quote_all
-from guzzle_magic.sql.reach import Reach, within
+from guzzle_magic.sql.struct_evolution import as_grown, grown, new_fields
 from guzzle_magic.sql.types import Column, Schema, find, struct
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ import pyarrow as pa
 from sqlglot import exp
 
 from guzzle_magic.engines.file_batches import FileBatches
-from guzzle_magic.engines.sifting import sift_staged
-from guzzle_magic.engines.spark import failures
+from guzzle_magic.engines.reject_split import sift_staged
+from guzzle_magic.engines.spark import errors
 from guzzle_magic.engines.spark.delta_target import SparkDeltaTarget
-from guzzle_magic.engines.spark.reading import read_files
+from guzzle_magic.engines.spark.file_reader import read_files
 from guzzle_magic.engines.spark.schemas import schema_of
 from guzzle_magic.engines.spark.session_settings import settings_for_run
 from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
@@ -41,7 +41,7 @@ class SparkEngine:
         self._reads_natively = self._can_checkpoint = True
         self._is_cancelled = False
         self._cleanup = ExitStack()
-        failures.silence_duplicate_reports()
+        errors.silence_duplicate_reports()
         with self.explaining():
             self._cleanup.enter_context(settings_for_run(spark, timezone))
             add_tag, remove_tag, self._interrupt_tag = _tagging(spark)
@@ -175,7 +175,7 @@ class SparkEngine:
         try:
             (detail,) = self.collect(f"DESCRIBE DETAIL {spark_name(location)}")
         except SqlError as error:
-            if failures.is_missing_table(error):
+            if errors.is_missing_table(error):
                 return None
             raise
         if detail.id is None and location.path is None:
@@ -196,17 +196,17 @@ class SparkEngine:
         try:
             yield
         except Exception as error:
-            if not failures.is_from_spark(error):
+            if not errors.is_from_spark(error):
                 raise
             self.raise_if_cancelled()
-            raise failures.in_users_terms(error) from None
+            raise errors.in_users_terms(error) from None
 
     def _define(self, name: str) -> None:
         self._frames[name] = frame = self._views[name]()
         frame.createOrReplaceTempView(name)
 
     def _naming_missing_table(self, error: SqlError, query: str, catalog: Catalog | None) -> GuzzleError:
-        if catalog and failures.is_missing_table(error):
+        if catalog and errors.is_missing_table(error):
             with suppress(GuzzleError):
                 locations = (catalog.locate(name.parts) for name in tables_in(query) if str(name) not in self._views)
                 return next((missing_table(location) for location in locations if not self.exists(location)), error)

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from guzzle_magic.engines.spark.profile import SparkProfile
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.scratch import scratch_folder
+from guzzle_magic.storage.scratch import scratch_folder
 
 _starting = threading.Lock()
 _remote_sessions: dict[str, Any] = {}

@@ -13,9 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.frontends.rest.replies import Unauthenticated, refusal
-from guzzle_magic.jobs.session import Caller, Forbidden, Role, Session
 from guzzle_magic.repository.backend import Unavailable
 from guzzle_magic.repository.tokens import Tokens
+from guzzle_magic.runtime.session import Caller, Forbidden, Role, Session
 
 HEALTH = "/health"
 SECURITY_SCHEMES = {

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.jobs.reading import job_document
-from guzzle_magic.jobs.results import run_fields
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.jobs.job_files import job_document
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.repository.records import Run
+from guzzle_magic.runtime.results import run_fields
+from guzzle_magic.runtime.session import Session
 
 _PLACE = ("batch_id", "business_date", "job_instance_id", "parent_job_instance_id")
 _AS_THEY_ARE = (

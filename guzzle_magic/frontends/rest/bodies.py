@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, WithJsonSchema
 
-from guzzle_magic.commands.parsing import PARAMETER_NAME
+from guzzle_magic.commands.parser import PARAMETER_NAME
 from guzzle_magic.errors import UsageError
 
 MOST_BYTES = 1_000_000

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.config.model import KeyPath
+from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.jobs.session import Session
-from guzzle_magic.plugins.results import Message, Result
+from guzzle_magic.runtime.session import Session
 
 
 class ServeArguments(Arguments):
@@ -38,7 +38,7 @@ def serve(session: Session, arguments: ServeArguments) -> Result:
             where="conf/guzzle.yml",
             cure="Give `repository` a PostgreSQL or SQLite `url`.",
         )
-    from guzzle_magic.frontends.rest.serving import serve_until_stopped
+    from guzzle_magic.frontends.rest.server import serve_until_stopped
 
     serve_until_stopped(session, arguments)
     return Message("The server has stopped. Runs that still wait go on at its next start.")

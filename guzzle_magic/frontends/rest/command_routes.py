@@ -7,12 +7,12 @@ from fastapi import APIRouter
 from pydantic import Field, create_model
 
 from guzzle_magic.commands.base import Command
+from guzzle_magic.display.consent import ConsentNeeded
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.frontends.rest.access import CallersSession, needs
 from guzzle_magic.frontends.rest.bodies import Flat, Names, Value
 from guzzle_magic.frontends.rest.replies import Reply
 from guzzle_magic.frontends.rest.service import IdempotencyKey, Service
-from guzzle_magic.plugins.consent import ConsentNeeded
 from guzzle_magic.plugins.registry import COMMANDS
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from fastapi.responses import JSONResponse
 
-from guzzle_magic.commands.calling import as_json
+from guzzle_magic.commands.dispatch import as_json
 from guzzle_magic.commands.history import NoSuchRun
 from guzzle_magic.errors import CommandFailed, GuzzleError, UsageError
-from guzzle_magic.jobs.session import Forbidden
+from guzzle_magic.orchestration.uploads.template import TooLarge
 from guzzle_magic.repository.backend import Unavailable
 from guzzle_magic.repository.run_queue import QueueFull
-from guzzle_magic.uploads.template import TooLarge
+from guzzle_magic.runtime.session import Forbidden
 
 RETRY_SECONDS = 5
 

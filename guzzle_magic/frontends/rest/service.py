@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from anyio import CapacityLimiter, to_thread
 from fastapi import Header
 
-from guzzle_magic.commands.calling import unless_failed
-from guzzle_magic.commands.parsing import build_arguments
-from guzzle_magic.commands.queueing import submit
-from guzzle_magic.jobs.session import Session
+from guzzle_magic.commands.dispatch import unless_failed
+from guzzle_magic.commands.parser import build_arguments
+from guzzle_magic.commands.run_queue import submit
+from guzzle_magic.display.results import Result
 from guzzle_magic.plugins.registry import COMMANDS
-from guzzle_magic.plugins.results import Result
+from guzzle_magic.runtime.session import Session
 
 MOST_COMMANDS_AT_ONCE = 8
 

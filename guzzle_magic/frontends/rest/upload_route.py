@@ -14,7 +14,7 @@ from guzzle_magic.frontends.rest.access import CallersSession, needs
 from guzzle_magic.frontends.rest.bodies import merged
 from guzzle_magic.frontends.rest.replies import Reply
 from guzzle_magic.frontends.rest.service import Service
-from guzzle_magic.uploads.template import read_template
+from guzzle_magic.orchestration.uploads.template import read_template
 
 PREFIX = "/api/uploads"
 _FILE_BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}

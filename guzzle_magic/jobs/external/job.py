@@ -11,11 +11,11 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, PathText
 from guzzle_magic.config.rendering import render_sql
+from guzzle_magic.display.results import Code
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.external import Call, Task, TaskRunner
-from guzzle_magic.plugins.results import Code
 from guzzle_magic.sql.lexing import regions
 
 _SQL_START = re.compile(

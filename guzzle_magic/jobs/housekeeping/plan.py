@@ -10,12 +10,12 @@ from datetime import date
 
 import pyarrow as pa
 
+from guzzle_magic.display.results import Grid
 from guzzle_magic.errors import DataError, nearest
-from guzzle_magic.jobs.checking import MOST_ROWS_SHOWN, group_by, numbered, select_list
+from guzzle_magic.jobs.checks.findings import MOST_ROWS_SHOWN, group_by, numbered, select_list
 from guzzle_magic.jobs.housekeeping.job import HousekeepingSection, Strategy
 from guzzle_magic.jobs.housekeeping.retention import Retention, parse_terms
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
-from guzzle_magic.plugins.results import Grid
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.types import STRING, Column, find

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.jobs.ingestion.control_files import Control
-from guzzle_magic.jobs.ingestion.sections import IngestionSource
+from guzzle_magic.jobs.ingestion.replayed_files import due_files
+from guzzle_magic.jobs.ingestion.source_section import IngestionSource
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.replayed_files import due_files
-from guzzle_magic.plugins.file_names import is_meant, without_packing
 from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.storage.file_names import is_meant, without_packing
 
 MOST_FAILURES_SHOWN = 3
 OUTCOME_FOLDERS = ("processed", "partial", "rejected")

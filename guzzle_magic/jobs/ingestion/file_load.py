@@ -11,11 +11,11 @@ from guzzle_magic.jobs.ingestion.arrival import refuse_unfinished
 from guzzle_magic.jobs.ingestion.deleted_files import PreSqlEffect
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles, Selection, refuse_changed, report_left_out
-from guzzle_magic.jobs.ingestion.intake import open_files
-from guzzle_magic.jobs.ingestion.intake_load import load_intake, valid_rows
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.overlapping_files import refuse_parts_of_delta_tables
 from guzzle_magic.jobs.ingestion.replaced_rows import REPLACES_RUN, replacing_run, with_replacements
+from guzzle_magic.jobs.ingestion.source_load import load_intake, valid_rows
+from guzzle_magic.jobs.ingestion.source_reader import open_files
 from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_unrecorded_files
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.sections import Operation

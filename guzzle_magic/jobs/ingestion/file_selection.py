@@ -14,13 +14,13 @@ from guzzle_magic.ingest.file_content import Content, read_content
 from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict, current_versions
 from guzzle_magic.jobs.ingestion.file_handling import delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.sections import CHOICES
+from guzzle_magic.jobs.ingestion.source_section import CHOICES
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import TAIL
 from guzzle_magic.loading.source import Removal
 from guzzle_magic.plugins.formats import Expectations, SourceFile
-from guzzle_magic.plugins.open_files import is_being_written
 from guzzle_magic.repository.records import Delivery
+from guzzle_magic.storage.open_files import is_being_written
 
 TABLE_ROWS = "table_rows"
 """In a load's state. A run that is killed after its pre SQL leaves the next one no other count to compare with."""

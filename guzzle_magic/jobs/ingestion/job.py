@@ -11,7 +11,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
-from guzzle_magic.jobs.ingestion.sections import CHOICES, IngestionSource
+from guzzle_magic.jobs.ingestion.source_section import CHOICES, IngestionSource
 from guzzle_magic.jobs.tabular import scripts, tables_named, target_sql, target_tables
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.rejects import reject_table

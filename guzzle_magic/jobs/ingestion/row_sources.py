@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from guzzle_magic.jobs.ingestion.intake import Intake, attempt_of, open_service
 from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.source_reader import Intake, attempt_of, open_service
 from guzzle_magic.jobs.ingestion.watermarks import Watermarks
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Origin

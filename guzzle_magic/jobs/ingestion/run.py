@@ -6,9 +6,9 @@ from guzzle_magic.jobs.ingestion.arrival import late_file, report_missing_files,
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, matching_files
 from guzzle_magic.jobs.ingestion.file_load import FileLoad
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles
-from guzzle_magic.jobs.ingestion.intake_load import load_intake
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.overlapping_files import refuse_own_output
+from guzzle_magic.jobs.ingestion.source_load import load_intake
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import load_nothing

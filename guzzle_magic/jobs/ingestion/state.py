@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from guzzle_magic.display.consent import Consent, Proposal
+from guzzle_magic.display.results import Grid
 from guzzle_magic.errors import DataError, UsageError, counted, listing
 from guzzle_magic.ingest.file_tracking import Decision, Verdict
 from guzzle_magic.jobs.ingestion.file_handling import matching_files
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles, describe_duplicate
-from guzzle_magic.jobs.ingestion.incremental import Mark, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.unrecorded_rows import FOUND_ROWS
+from guzzle_magic.jobs.ingestion.watermark_section import Mark, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.watermarks import Watermarks
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.consent import Consent, Proposal
 from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.plugins.results import Grid
 from guzzle_magic.repository.records import Delivery
 
 MOST_NAMED = 20

@@ -15,16 +15,16 @@ from datetime import date, datetime
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError, UsageError, counted
-from guzzle_magic.jobs.ingestion.cursors import Cursor, CursorSource, at_edge, have_no_value
-from guzzle_magic.jobs.ingestion.fingerprints import fingerprint
-from guzzle_magic.jobs.ingestion.incremental import Mark, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.row_fingerprints import fingerprint
 from guzzle_magic.jobs.ingestion.unrecorded_rows import (
     holds_all_of,
     holds_any_of,
     refuse_after_unrecorded_load,
     refuse_unless_empty,
 )
+from guzzle_magic.jobs.ingestion.watermark_columns import Cursor, CursorSource, at_edge, have_no_value
+from guzzle_magic.jobs.ingestion.watermark_section import Mark, as_state, stored_marks
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key

@@ -10,8 +10,8 @@ from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Batch
+from guzzle_magic.tail.delta.change_probe import glance_at_log
 from guzzle_magic.tail.delta.formats import charset
-from guzzle_magic.tail.delta.glance import glance_at_log
 from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rules import Action, Rule
@@ -40,7 +40,7 @@ class DeltaDestination(TailDestination):
         return {"DestTable": self._lake.name_of(table).replace("`", ""), "ProjectID": table.project}
 
     def load(self, work: Work) -> None:
-        from guzzle_magic.tail.delta.writing import BatchWriter
+        from guzzle_magic.tail.delta.batch_writer import BatchWriter
 
         self._lake.load(
             f"tail {work.rule.info.workflow}",
@@ -65,7 +65,7 @@ class DeltaDestination(TailDestination):
         return self._lake.holdings(Table.parse(table))
 
     def act(self, work: Work, action: Action, sql: str, step: str) -> None:
-        from guzzle_magic.tail.delta.acting import act
+        from guzzle_magic.tail.delta.table_actions import act
 
         label = f"tail {work.rule.info.workflow}: {action.action}"
         self._lake.run("tail action", label, partial(act, self._lake, work, action, sql), f"{work.batch.id} {step}")

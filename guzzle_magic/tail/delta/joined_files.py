@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from guzzle_magic.plugins.joining import Joinable, joinable, joined
+from guzzle_magic.storage.joined_files import Joinable, joinable, joined
 
 JOINED_BYTES = 2**25
 

@@ -7,11 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from guzzle_magic.engines.conflicts import retrying_conflicts
+from guzzle_magic.engines.conflict_retries import retrying_conflicts
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.ingest.file_tracking import current_versions
-from guzzle_magic.jobs.frame import Frame
-from guzzle_magic.jobs.recorded_run import RecordedRun
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.ledger import TAIL
@@ -19,8 +17,10 @@ from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Catalog, Engine
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.repository.records import Delivery
+from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.run_lifecycle import RecordedRun
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.tail.delta.glance import glance_at_log
+from guzzle_magic.tail.delta.change_probe import glance_at_log
 from guzzle_magic.tail.tables import Table
 
 T = TypeVar("T")

@@ -12,8 +12,8 @@ from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.destinations import Surroundings, TailDestination
 from guzzle_magic.tail.files import File
+from guzzle_magic.tail.new_files import RuleFiles, policy_of
 from guzzle_magic.tail.rules import Rule
-from guzzle_magic.tail.versions import RuleFiles, policy_of
 
 
 class LedgerCheck(RuleFiles):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from guzzle_magic.engines.embedded.connection import Connection, named
+from guzzle_magic.engines.embedded.translator.scopes import Query
+from guzzle_magic.engines.embedded.translator.translate import survey, translate_query
 from guzzle_magic.sql.arrow import spark_schema
 from guzzle_magic.sql.parsing import tables_in
-from guzzle_magic.sql.translation.scopes import Query
-from guzzle_magic.sql.translation.translator import survey, translate_query
 
 RAISES = "<raises>"
 EXPRESSIONS_PER_QUERY = 60

@@ -5,11 +5,11 @@ from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+from guzzle_magic.engines.embedded.translator.generators import generator_in
 from guzzle_magic.errors import SqlError
 from guzzle_magic.sql.parsing import parse, text_of
-from guzzle_magic.sql.translation.generators import generator_in
 
-FOLDER = Path(__file__).parents[2] / "sql/cases"
+FOLDER = Path(__file__).parents[2] / "engines/translator/cases"
 
 
 def case_files():

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from guzzle_magic.authoring.editing.password_placeholders import EXAMPLE_REFERENCE, without_passwords
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.secret_fields import SecretSearch
-from guzzle_magic.config.yaml_writing import as_yaml
-from guzzle_magic.editing.hiding import EXAMPLE_REFERENCE, without_passwords
+from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import ConfigError
 from guzzle_widgets import look
 from guzzle_widgets.editor.secret_control import SecretControl

@@ -6,9 +6,9 @@ from copy import deepcopy
 from pathlib import PurePath
 from typing import Any
 
-from guzzle_magic.config.yaml_writing import as_yaml
-from guzzle_magic.editing.kinds import KINDS, NEW
-from guzzle_magic.editing.written_secrets import HomeSecrets
+from guzzle_magic.authoring.editing.kinds import KINDS, NEW
+from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
+from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_widgets import look
 from guzzle_widgets.console import Console

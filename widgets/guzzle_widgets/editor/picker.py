@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from guzzle_magic.config.yaml_writing import as_yaml
-from guzzle_magic.editing.drafting import Origin, reading_from, section_of
-from guzzle_magic.editing.naming import ENDPOINT_KINDS
+from guzzle_magic.authoring.editing.job_drafts import Origin, reading_from, section_of
+from guzzle_magic.authoring.editing.name_references import ENDPOINT_KINDS
+from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_widgets import look
 from guzzle_widgets.console import Console, as_blocks
 from guzzle_widgets.desk import Desk, assignments

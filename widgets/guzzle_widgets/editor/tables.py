@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.secret_fields import is_secret_key
-from guzzle_magic.config.yaml_writing import as_yaml
+from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_widgets import look
 from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
 from guzzle_widgets.editor.slots import Entries, Entry, KeySlot, Slot, as_section

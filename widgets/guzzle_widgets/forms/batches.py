@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from guzzle_magic.orchestration.family import RUNS_OF_RUNS
-from guzzle_magic.plugins.display import as_html
-from guzzle_magic.plugins.results import STATUS_TONES, Block, Heading, Paragraph, Result
+from guzzle_magic.display.rendering import as_html
+from guzzle_magic.display.results import STATUS_TONES, Block, Heading, Paragraph, Result
+from guzzle_magic.orchestration.parent_runs import RUNS_OF_RUNS
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.context_choice import ContextChoice

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from guzzle_magic.orchestration.family import RUNS_OF_RUNS
-from guzzle_magic.plugins.display import badge
+from guzzle_magic.display.rendering import badge
+from guzzle_magic.orchestration.parent_runs import RUNS_OF_RUNS
 from guzzle_magic.plugins.registry import JOB_TYPES
-from guzzle_magic.redaction import redact
+from guzzle_magic.secret_masking import redact
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page, assignments

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from guzzle_connectors.loose_values import as_text
+from guzzle_connectors.mixed_values import as_text
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_type
 from guzzle_magic.sql.types import VOID, Schema, Type

@@ -92,7 +92,7 @@ class Database(Datastore):
         choose: Callable[[list[str]], list[str]],
         parallel: ParallelRead | None = None,
     ) -> Relation:
-        from guzzle_connectors.datastores.database.reading import read_query, read_table
+        from guzzle_connectors.datastores.database.query_reader import read_query, read_table
 
         if table is None:
             return read_query(engine, self.server, sql, choose)
@@ -100,7 +100,7 @@ class Database(Datastore):
         return read_table(engine, self.server, TableName.parse(table), where, choose, parallel)
 
     def execute(self, engine: Engine, statement: str) -> Relation | None:
-        from guzzle_connectors.datastores.database.reading import run_script
+        from guzzle_connectors.datastores.database.query_reader import run_script
 
         return run_script(engine, self.server, statement)
 

@@ -10,19 +10,19 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from guzzle_connectors.datastores.database import ledger, narrowing
+from guzzle_connectors.datastores.database import ledger, merge_filters
 from guzzle_connectors.datastores.database.catalog import Catalog
-from guzzle_connectors.datastores.database.reading import read_query
+from guzzle_connectors.datastores.database.query_reader import read_query
 from guzzle_connectors.datastores.database.row_writer import RowWriter
 from guzzle_connectors.datastores.database.server import Server
 from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, run
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState, Write
+from guzzle_magic.sql.key_ranges import KeyRange, Reach
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.reach import KeyRange, Reach
 from guzzle_magic.sql.types import TIMESTAMP, TIMESTAMP_NTZ, Column, Schema, find
 
 _IDENTITY = "_guzzle_identity_"
@@ -223,7 +223,7 @@ class DatabaseTarget:
             return self._engine.view(f"SELECT {values or '0 AS _guzzle_nothing'} LIMIT 0")
         columns = [vendor.quoted(column.name) for column in self._stored]
         columns += (f"{value} AS {vendor.quoted(alias)}" for alias, value in identity.items())
-        where = " AND ".join(narrowing.conditions(vendor, self._table, reach)) or "1 = 1"
+        where = " AND ".join(merge_filters.conditions(vendor, self._table, reach)) or "1 = 1"
         sql = f"SELECT {', '.join(columns)} FROM {vendor.table_sql(self._name)} WHERE {where}"
         rows = read_query(self._engine, self._server, sql, table=self._name)
         return self._engine.view(f"SELECT {', '.join([values, *identity])} FROM {rows}")

@@ -7,7 +7,7 @@ from sqlalchemy.exc import ArgumentError
 
 from guzzle_connectors.datastores.database.jdbc_urls import from_jdbc
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.redaction import conceal
+from guzzle_magic.secret_masking import conceal
 
 _USUAL_DRIVERS = {
     "mssql": "mssql+pyodbc",

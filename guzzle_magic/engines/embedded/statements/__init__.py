@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
-from guzzle_magic.engines.embedded.statements import changing, defining, upkeep
+from guzzle_magic.engines.embedded.statements import ddl, dml, maintenance
 from guzzle_magic.engines.embedded.statements.tables import Step, Tables
+from guzzle_magic.engines.embedded.translator.statement_forms import upkeep_in
+from guzzle_magic.engines.embedded.translator.translate import survey
 from guzzle_magic.plugins.engines import Catalog, Relation
 from guzzle_magic.sql.parsing import Node, parse
-from guzzle_magic.sql.translation.statement_forms import upkeep_in
-from guzzle_magic.sql.translation.translator import survey
 
 if TYPE_CHECKING:
     from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 
 _RULES: dict[type[Node], Callable[[Tables, Any], Step]] = {
-    exp.Insert: changing.insert,
-    exp.Update: changing.update_or_delete,
-    exp.Delete: changing.update_or_delete,
-    exp.Merge: changing.merge,
-    exp.TruncateTable: changing.truncate,
-    exp.Create: defining.create,
-    exp.Drop: defining.drop,
+    exp.Insert: dml.insert,
+    exp.Update: dml.update_or_delete,
+    exp.Delete: dml.update_or_delete,
+    exp.Merge: dml.merge,
+    exp.TruncateTable: dml.truncate,
+    exp.Create: ddl.create,
+    exp.Drop: ddl.drop,
 }
 
 
@@ -44,7 +44,7 @@ def run_statement(engine: EmbeddedEngine, statement: str, catalog: Catalog) -> R
 def _prepare(tables: Tables, statement: str) -> Step:
     survey(statement)
     if form := upkeep_in(statement):
-        return upkeep.prepare(tables, form)
+        return maintenance.prepare(tables, form)
     tree = parse(statement)
     if type(tree) in _RULES:
         return _RULES[type(tree)](tables, tree)

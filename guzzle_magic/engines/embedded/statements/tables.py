@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
+from guzzle_magic.engines.embedded.translator.scopes import allow_only
 from guzzle_magic.errors import SqlError, nearest
 from guzzle_magic.plugins.engines import Catalog, Relation
 from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.parsing import TableName
-from guzzle_magic.sql.translation.scopes import allow_only
 from guzzle_magic.sql.types import Column, find
 
 if TYPE_CHECKING:

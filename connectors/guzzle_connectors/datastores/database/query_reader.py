@@ -1,0 +1,102 @@
+"""Runs a query once, keeps its rows on disk, and offers them to the engine."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
+
+import sqlalchemy as sa
+from sqlalchemy.exc import SQLAlchemyError
+
+from guzzle_connectors.datastores.database.catalog import Catalog
+from guzzle_connectors.datastores.database.exact_numbers import with_exact_numbers
+from guzzle_connectors.datastores.database.rows import Choose, Columns, Rows
+from guzzle_connectors.datastores.database.server import Server
+from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, first_line, run
+from guzzle_connectors.formats.row_numbers import numbered
+from guzzle_connectors.spool import Spool
+from guzzle_magic.errors import DataError, SqlError, nearest
+from guzzle_magic.plugins.datastores import Cluster, ParallelRead
+from guzzle_magic.plugins.engines import PROBLEM, RECORD, Engine, FileInput, FileRead, Relation, fetch
+from guzzle_magic.plugins.formats import OpenedFile, SourceFile
+from guzzle_magic.sql.arrow import spark_type
+from guzzle_magic.sql.coercion import holding_both
+from guzzle_magic.sql.parsing import TableName
+from guzzle_magic.sql.quoting import quote, table_text
+from guzzle_magic.sql.types import VOID, Column
+
+
+def read_query(
+    engine: Engine, server: Server, sql: str, choose: Choose = list, table: TableName | None = None
+) -> Relation:
+    """`table` is given, as the catalog spells it, where the query's columns are that table's."""
+    with _reading(engine, server) as connection:
+        return _offered(engine, server, server.vendor.select(connection, sql.strip().rstrip(";"), table, choose))
+
+
+def read_table(
+    engine: Engine, server: Server, name: TableName, where: str, choose: Choose, parallel: ParallelRead | None
+) -> Relation:
+    """`where` is a WHERE clause, or empty."""
+    with _reading(engine, server) as connection:
+        table = _resolved(connection, server, name)
+        sql = f"SELECT * FROM {server.vendor.table_sql(table)} {where}".strip().rstrip(";")
+        rows = server.vendor.select(connection, sql, table, lambda names: choose([n for n in names if n != ROW_KEY]))
+        if parallel and rows.split and isinstance(engine, Cluster):
+            gathered = engine.gather(rows.schema, rows.split(parallel))
+            return with_exact_numbers(engine, gathered, rows.unbounded_numbers)
+        return _offered(engine, server, rows)
+
+
+def run_script(engine: Engine, server: Server, script: str) -> Relation | None:
+    """The rows of the last statement that gives any."""
+    vendor, last = server.vendor, None
+    with server.connection(engine.timezone) as connection:
+        with closing(vendor.script_cursor(connection, script)) as cursor:
+            for statement in vendor.statements(script):
+                cursor.execute(statement)
+                for rows in vendor.results(cursor):
+                    last = replace(rows, chunks=Spool(rows.chunks))
+        return _offered(engine, server, last) if last else None
+
+
+def _offered(engine: Engine, server: Server, rows: Rows) -> Relation:
+    """A column has its declared type, unless it has none or its values do not fit."""
+    found = [VOID] * len(rows.schema)
+
+    def noted(columns: Columns) -> Columns:
+        fetch(engine, "SELECT 1")  # Raises if the run has been stopped.
+        found[:] = [holding_both(t, spark_type(column.type)) for t, column in zip(found, columns, strict=True)]
+        return columns
+
+    spool = Spool(numbered(map(noted, rows.chunks)))
+    typed = list(enumerate(zip(rows.schema, found, strict=True)))
+    schema = tuple(Column(f"c{n}", column.type if type_ == VOID else type_) for n, (column, type_) in typed)
+    kept = [n for n, (column, type_) in typed if column not in (PROBLEM, RECORD) or type_ != VOID]
+    source = OpenedFile(SourceFile(server.address, server.address, spool.size, 0, lambda: None), schema, spool.__iter__)
+    read = engine.read(FileRead([FileInput(source, kept)], tuple(schema[n] for n in kept)))
+    named = engine.view(f"SELECT {', '.join(f'c{n} AS {quote(rows.schema[n].name)}' for n in kept)} FROM {read}")
+    return with_exact_numbers(engine, named, rows.unbounded_numbers)
+
+
+def _reading(engine: Engine, server: Server) -> AbstractContextManager[sa.Connection]:
+    if server.is_missing:
+        raise DataError("The database file does not exist.", where=server.address, cure="Check the endpoint's url.")
+    return server.connection(engine.timezone)
+
+
+def _resolved(connection: sa.Connection, server: Server, name: TableName) -> TableName:
+    catalog = Catalog(connection, server.vendor)
+    if found := catalog.find(name):
+        return found
+    # Synonyms, foreign tables and the database's own tables are not listed, and can be read all the same.
+    for guess in dict.fromkeys([name, TableName(tuple(part.lower() for part in name.parts))]):
+        try:
+            run(connection, f"SELECT 1 FROM {server.vendor.table_sql(guess)} WHERE 1 = 0").close()
+            return guess
+        except SQLAlchemyError as error:
+            reason = first_line(error)
+            connection.rollback()
+    known = [table_text(table.parts) for table in catalog.tables()]
+    cure = nearest(table_text(name.parts), known, otherwise="`browse` lists the endpoint's tables.")
+    raise SqlError(f"There is no table {name}: {reason}", where=server.address, cure=cure)

@@ -1,0 +1,65 @@
+"""Saves a file's values if they are valid, and nobody has changed the file meanwhile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from guzzle_magic.authoring.editing.kinds import NEW, Kind
+from guzzle_magic.authoring.editing.password_placeholders import Hidden
+from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
+from guzzle_magic.authoring.editing.yaml_text import rewritten
+from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.home import Home
+from guzzle_magic.config.yaml_writer import as_yaml
+from guzzle_magic.errors import GuzzleError
+
+
+def save_file(
+    home: Home, kind: Kind, name: str, values: str, expected_revision: str | None, *, only_checks: bool
+) -> tuple[list[str], Sequence[str], str | None]:
+    """The mistakes, the open questions, and the new revision if the file was written."""
+    path = kind.path(home, name)
+    file, revision = home.relative(path), revision_of(path)
+    _require_revision(path, expected_revision or revision, file)
+    hidden, text = drafted(home, kind, path, values, keeps_layout=not only_checks)
+    problems, questions = kind.review(home, name, parse_document(text, file))
+    if problems or only_checks:
+        return list(map(hidden.scrub, problems)), questions, None
+    _require_revision(path, revision, file)
+    has_crlf = path.exists() and b"\r\n" in path.read_bytes()
+    home.write(path, text.replace("\n", "\r\n") if has_crlf else text)
+    return [], questions, revision_of(path)
+
+
+def drafted(home: Home, kind: Kind, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[Hidden, str]:
+    """The file's secrets, and the text that it would have with these values."""
+    hidden = HomeSecrets(home).hidden(kind, path)
+    wanted = hidden.restore(parse_document(values, "the values"))
+    if not path.exists():
+        return hidden, values.strip("\n") + "\n"
+    if not keeps_layout:
+        return hidden, as_yaml(wanted)
+    return hidden, rewritten(path.read_text(encoding="utf-8-sig"), wanted, home.relative(path))
+
+
+def revision_of(path: Path) -> str:
+    try:
+        return sha256(path.read_bytes()).hexdigest()[:10]
+    except FileNotFoundError:
+        return NEW
+    except OSError as error:
+        raise GuzzleError(f"The file cannot be read: {error.strerror}.", where=str(path)) from None
+
+
+def _require_revision(path: Path, revision: str, file: str) -> None:
+    if revision_of(path) == revision:
+        return
+    if revision == NEW:
+        raise GuzzleError("There is already a file of this name.", where=file, cure="Choose another name.")
+    raise GuzzleError(
+        "The file has changed on disk since it was opened, so nothing was saved.",
+        where=file,
+        cure="Open it again (in a form: Discard changes), and repeat your change.",
+    )

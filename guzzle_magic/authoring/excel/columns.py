@@ -1,0 +1,111 @@
+"""Checks a converted sheet's column names, against real tables where they exist."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from guzzle_magic.authoring.excel.cells import Cell
+from guzzle_magic.authoring.excel.layout import CLAUSES
+from guzzle_magic.authoring.excel.query import column_name
+from guzzle_magic.authoring.excel.sheet_to_job import Conversion
+from guzzle_magic.errors import ConfigError, GuzzleError, nearest
+from guzzle_magic.jobs.processing import ProcessingJob
+from guzzle_magic.orchestration.offline_home import Inspector, lacks_values, with_stand_ins
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.column_origins import Output, Tracer
+from guzzle_magic.sql.scripts import may_reshape
+
+
+class ColumnCheck:
+    def __init__(
+        self, conversion: Conversion, job: ProcessingJob, inspector: Inspector | None, rewritten: set[str]
+    ) -> None:
+        """`rewritten` are the tables that the workbook's own jobs may give new columns."""
+        self._conversion, self._job, self._inspector, self._rewritten = conversion, job, inspector, rewritten
+        self._tracer = Tracer(self._source_columns, checks_names=True)
+
+    def mistakes(self) -> Iterator[ConfigError]:
+        job, layout = self._job, self._conversion.layout
+        try:
+            rows = self._tracer.query(self._rendered(job.source.properties.full_query()))
+            for column in job.source.additional_columns:
+                self._tracer.expression(self._rendered(column.sql or "NULL"), rows)
+        except GuzzleError:
+            return  # A parameter stands for a piece of the SQL.
+        for name, known in self._tracer.unknown.items():
+            if not lacks_values(name):
+                cure = nearest(name.rpartition(".")[2], known, otherwise="If it is text, put it in quotes.")
+                yield from (cell.mistake(f"The source has no column '{name}'.", cure) for cell in self._naming(name))
+        targets = {column_name(cell): cell for row in layout.mappings if (cell := row.get("target_column"))}
+        added = {column.name: layout.place_of("additional_columns") for column in job.source.additional_columns}
+        added |= {
+            pair.name: layout.place_of("truncate_partition_columns") for pair in job.target.truncate_partition_columns
+        }
+        yield from self._unfilled(rows, [*added, *(column.name for column in job.target.additional_columns)])
+        yield from self._homeless(added | targets)
+
+    def _unfilled(self, rows: Output, added: Sequence[str]) -> Iterator[ConfigError]:
+        """A marked column that nothing fills is a mistake. Any other stays NULL, which earns a warning."""
+        filled = [*added, *(column.name for column in rows.columns)]
+        known = set(map(str.lower, filled))
+        for row in self._conversion.layout.mappings if rows.is_complete else ():
+            if (
+                (cell := row.get("target_column"))
+                and (name := column_name(cell)).lower() not in known
+                and "${" not in name
+            ):
+                problem = cell.mistake(f"Nothing fills '{name}'.", nearest(name, filled, otherwise="Give it a source."))
+                if "column_type" in row or "source_column" in row:
+                    yield problem
+                else:
+                    self._conversion.warnings.append(problem)
+
+    def _homeless(self, targets: dict[str, Cell]) -> Iterator[ConfigError]:
+        target = self._job.target
+        if reshapes(self._job) or target.columns_to_be_loaded or target.delete_when or target.operation == "delete":
+            return
+        stored = self._stored(target.endpoint, self._rendered(target.properties.table))
+        known = set(map(column_key, stored or ()))
+        for name, cell in targets.items():
+            if stored and column_key(name) not in known and "${" not in name:
+                cure = "To add it, put `target: {properties: {merge_schema: true}}` under Other Settings."
+                what = f"The table {target.properties.table} has no column '{name}'."
+                yield cell.mistake(what, nearest(name, stored, otherwise=cure))
+
+    def _naming(self, name: str) -> list[Cell]:
+        layout = self._conversion.layout
+        cells = [row["source_column"] for row in layout.mappings if "source_column" in row]
+        cells += (cell for field in (*CLAUSES, "sql_query", "filter") for cell in layout.values[field])
+        cells += (
+            cell
+            for path, cell in self._conversion.cells.items()
+            if path[1:2] + path[3:] == ("additional_columns", "value")
+        )
+        for spelling in (name, name.rpartition(".")[2]):
+            pattern = re.compile(rf"(?<![\w.]){re.escape(spelling)}(?![\w.])", re.IGNORECASE)
+            if found := [cell for cell in cells if pattern.search(cell.raw.replace("`", ""))]:
+                return found
+        return cells[:1]
+
+    def _source_columns(self, table: str) -> list[str] | None:
+        source = self._job.source
+        is_changing = source.properties.pre_sql or table_key(table) in self._rewritten
+        return None if is_changing else self._stored(source.endpoint, table)
+
+    def _stored(self, endpoint: str, table: str) -> list[str] | None:
+        schema = self._inspector.schema(endpoint, table) if self._inspector and table else None
+        return [column.name for column in schema] if schema else None
+
+    def _rendered(self, sql: str) -> str:
+        return self._inspector.parameters({}).substitute(sql) if self._inspector else with_stand_ins(sql)
+
+
+def reshapes(job: ProcessingJob) -> bool:
+    """Whether the job may change its table's columns."""
+    properties = job.target.properties
+    return properties.merge_schema or properties.overwrite_schema or may_reshape(properties.pre_sql, properties.table)
+
+
+def table_key(name: str) -> str:
+    return name.rpartition(".")[2].strip("`").lower()

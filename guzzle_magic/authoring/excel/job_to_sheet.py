@@ -1,0 +1,127 @@
+"""`export excel`: what each cell of a job's sheet holds."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from guzzle_magic.authoring.excel.job_keys import KEYS, LISTS, MARKED_KEYS, SCRIPT_KEYS, leaves, put
+from guzzle_magic.authoring.excel.labels import Configuration
+from guzzle_magic.authoring.excel.query_parts import split_query
+from guzzle_magic.authoring.excel.workbook import JobSheet, LookupRows, workbook_of
+from guzzle_magic.config.documents import Section
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.config.parameters import REFERENCE
+from guzzle_magic.config.validation import NeedsParameters
+from guzzle_magic.config.yaml_writer import as_yaml
+from guzzle_magic.display.results import Message
+from guzzle_magic.errors import UsageError, counted
+from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job
+from guzzle_magic.sql.quoting import escape
+from guzzle_magic.storage.atomic_writes import write_files
+
+_TEMPLATE_COLUMNS = {
+    "created_at": "w_created_ts",
+    "refreshed_at": "w_refresh_ts",
+    "is_current": "w_current_record_flag",
+    "valid_from": "w_eff_start_date_ts",
+    "valid_to": "w_eff_end_date_ts",
+    "row_key": "w_sequence_key",
+    "version": "w_version_key",
+}
+
+
+def export_template(path: Path, configuration: Configuration) -> Message:
+    columns = [{"name": name, "framework_column": kind} for name, kind in _TEMPLATE_COLUMNS.items()]
+    blank = JobSheet("new_job", {"job_type": ["processing"]}, [])
+    write_files({path: workbook_of([blank], {"additional_columns": columns}, configuration)})
+    return Message(f"Wrote {path}. Copy its first sheet for each job, and name the sheet after the job.")
+
+
+def export_jobs(path: Path, configuration: Configuration, home: Home, names: Sequence[str]) -> Message:
+    documents = {name: job_document(home, name) for name in names or home.files(Folder.JOB)}
+    others = [name for name, document in documents.items() if job_type_of(document) != "processing"]
+    if (names and others) or len(others) == len(documents):
+        what = f"'{others[0]}' is not a processing job." if names else "The home has no processing job."
+        raise UsageError(what, cure="Only those have mappings. For a blank workbook, add --template.")
+    lookups: LookupRows = defaultdict(list)
+    sheets = [
+        _Exporter(doc, configuration, lookups).sheet(name) for name, doc in documents.items() if name not in others
+    ]
+    write_files({path: workbook_of(sheets, lookups, configuration)})
+    return Message(f"Wrote {counted(len(sheets), 'job')} to {path}.")
+
+
+class _Exporter:
+    """Works on the file's own text, so that parameters and secrets stay references."""
+
+    def __init__(self, document: Section, configuration: Configuration, lookups: LookupRows) -> None:
+        with suppress(NeedsParameters):
+            read_job(document, Reading())
+        self._configuration, self._lookups = configuration, lookups
+        self._remaining = dict(leaves(document))
+        for path in (("version",), ("job",), ("job", "type")):
+            self._remaining.pop(path, None)
+        if (incremental := self._remaining.pop(("target", "incremental"), None)) is not None:
+            self._remaining["source", "incremental"] = incremental
+
+    def sheet(self, name: str) -> JobSheet:
+        fields = {"job_type": ["processing"]}
+        for field, path in KEYS.items():
+            fields[field] = [self._joined(self._take(path))] if field in LISTS else self._take(path)
+        fields["operation"] = fields["operation"] or ["append"]
+        fields |= {field: self._take(path) for field, path in SCRIPT_KEYS.items()}
+        fields |= {field: [self._keys(field, entries)] for field, entries in self._lookup_entries()}
+        table, sql, fields["filter"] = (self._take(("source", "properties", key)) for key in ("table", "sql", "filter"))
+        # A job's filter applies to its query's result, as a sheet's does only beside whole SQL.
+        pieces = split_query(sql[0]) if sql and not fields["filter"] else None
+        fields |= pieces.clauses if pieces else {"sql_query": sql}
+        fields["s_table"] = [] if sql else table
+        mappings = self._marked(pieces.mappings if pieces else [])
+        others: dict[str, Any] = {}
+        for path, value in self._remaining.items():
+            put(others, path, value)
+        fields["other_settings"] = [as_yaml(others).strip()] if others else []
+        return JobSheet(name, fields, mappings)
+
+    def _take(self, path: KeyPath) -> list[Any]:
+        value = self._remaining.pop(path, [])
+        return value if isinstance(value, list) else [value]
+
+    def _joined(self, items: Sequence[object]) -> str:
+        return self._configuration.general.value_delimiter.join(map(str, items))
+
+    def _marked(self, mappings: Sequence[tuple[str, str]]) -> list[dict[str, str]]:
+        rows = {target.lower(): {"source_column": source, "target_column": target} for source, target in mappings}
+        for mark, path in MARKED_KEYS.items():
+            # No mark can say that a list is empty, so such a list stays among the other settings.
+            for name in self._take(path) if self._remaining.get(path) else ():
+                row = rows.setdefault(name.lower(), {"target_column": name})
+                marks = [row.get("column_type"), getattr(self._configuration.column_type, mark)]
+                row["column_type"] = self._joined(list(filter(None, marks)))
+        return list(rows.values())
+
+    def _lookup_entries(self) -> Iterator[tuple[str, list[dict[str, str]]]]:
+        # A sheet's values are SQL, while those under `target` are literals.
+        literals = self._take(("target", "additional_columns"))
+        as_sql = [entry | {"value": _literal(entry["value"])} if "value" in entry else entry for entry in literals]
+        yield "additional_columns", [*self._take(("source", "additional_columns")), *as_sql]
+        yield "truncate_partition_columns", self._take(("target", "truncate_partition_columns"))
+
+    def _keys(self, field: str, entries: Sequence[dict[str, str]]) -> str:
+        rows = self._lookups[field]
+        rows += (entry for entry in entries if entry not in rows)
+        return self._joined([rows.index(entry) + 1 for entry in entries])
+
+
+def _literal(template: str) -> str:
+    parts, position = [], 0
+    for match in REFERENCE.finditer(template):
+        if match[0] != "\\\\":
+            parts += [escape(template[position : match.start()]), match[0]]
+            position = match.end()
+    return f"'{''.join(parts)}{escape(template[position:])}'"

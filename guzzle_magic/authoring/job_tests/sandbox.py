@@ -1,0 +1,61 @@
+"""A home whose jobs are the real ones, and whose endpoints are all empty folders."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+
+from guzzle_magic.config.documents import Section
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.settings import Settings
+from guzzle_magic.errors import ConfigError
+from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.registry import DATASTORES, technology_of
+from guzzle_magic.repository.file_locks import FileLocks
+from guzzle_magic.repository.sqlite import SqliteDatabase
+from guzzle_magic.repository.store import Store
+from guzzle_magic.storage.scratch import folder_in_memory
+
+
+@dataclass(frozen=True)
+class Sandbox(Home):
+    folder: Path = field(kw_only=True)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Nobody is notified, and no lineage is sent."""
+        return Settings.model_construct()
+
+    def document(self, folder: Folder, name: str) -> Section:
+        real = super().document(folder, name)
+        if folder is not Folder.PHYSICAL_ENDPOINT:
+            return real
+        stand_in = Section(real.place)
+        for key, value in self._stand_in(name, real).items():
+            stand_in.put(key, value, real.place)
+        return stand_in
+
+    def _stand_in(self, name: str, real: Section) -> dict[str, str]:
+        kind: type[Datastore] = DATASTORES.load(technology_of(real))
+        if kind.holds_files:
+            return {"technology": "file", "path": str(self.folder / "files" / name)}
+        if kind.table is Datastore.table:
+            raise ConfigError(
+                f"A test cannot stand in for an endpoint of technology '{real['technology']}'.",
+                where=real.place.file,
+                cure="Only files, Delta tables and databases have fixtures.",
+            )
+        # Endpoints that reach the same tables do so here too.
+        place = hashlib.sha256(repr((real.get("path"), real.get("url"))).encode()).hexdigest()[:8]
+        naming = {key: real[key] for key in ("database", "catalog") if key in real}
+        return {"technology": "delta", "path": str(self.folder / place), **naming}
+
+
+@cache
+def scratch_repository() -> Store:
+    """One serves all tests, since state belongs to tables and each test has its own."""
+    folder = folder_in_memory() / "job-tests"
+    folder.mkdir()
+    return Store(SqliteDatabase(folder / "repository.db", "the tests' repository"), FileLocks(folder))

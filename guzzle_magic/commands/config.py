@@ -1,0 +1,147 @@
+"""Listing, showing and saving the home's files, as the forms do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+
+from guzzle_magic.authoring.editing.kinds import KINDS, KindName
+from guzzle_magic.authoring.editing.saving import revision_of, save_file
+from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
+from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.config.yaml_writer import as_yaml
+from guzzle_magic.display.results import Block, Code, Grid, Heading, Listing, Paragraph, Result
+from guzzle_magic.errors import GuzzleError, counted
+from guzzle_magic.plugins.registry import technology_of
+from guzzle_magic.runtime.session import Session
+
+
+class KindArguments(Arguments):
+    positional = ("kind",)
+
+    kind: KindName = Field(description="The kind of file.")
+    technology: str | None = Field(None, description="Only the endpoints of this technology, such as delta.")
+
+
+@command(KindArguments, role="reader")
+def list_files(session: Session, arguments: KindArguments) -> Result:
+    """List the home's files of one kind."""
+    home, kind = session.home, KINDS[arguments.kind]
+
+    def has_technology(name: str) -> bool:
+        with suppress(GuzzleError):  # `validate` says what is wrong with it.
+            return technology_of(home.read(kind.path(home, name))) == str(arguments.technology).lower()
+        return False
+
+    names = filter(has_technology, kind.names(home)) if arguments.technology else kind.names(home)
+    return Listing([{"name": name} for name in names], f"There is no {kind.noun} yet.")
+
+
+class FileArguments(Arguments):
+    positional = ("kind", "name")
+
+    kind: KindName = Field(description="The kind of file.")
+    name: str = Field("", description="Its name. A kind that has one file, such as `settings`, needs none.")
+
+
+@dataclass(frozen=True, repr=False)
+class ShownFile(Result):
+    file: str
+    revision: str
+    values: dict[str, Any]
+
+    def blocks(self) -> Iterable[Block]:
+        return [Heading(self.file, detail=f"revision {self.revision}"), Code(as_yaml(self.values))]
+
+
+@command(FileArguments)
+def show(session: Session, arguments: FileArguments) -> Result:
+    """Show a file's values and revision, with any password in it hidden."""
+    home, kind = session.home, KINDS[arguments.kind]
+    path = kind.path(home, arguments.name, must_exist=not kind.file)
+    # The revision is taken first: if the file changes in between, a save is refused.
+    revision = revision_of(path)
+    return ShownFile(home.relative(path), revision, HomeSecrets(home).hidden(kind, path).values)
+
+
+@dataclass(frozen=True)
+class Mistake:
+    key: str
+    message: str
+
+
+@dataclass(frozen=True, repr=False)
+class Saving(Result):
+    file: str
+    mistakes: Sequence[Mistake]
+    revision: str | None = None
+    """None if nothing was written."""
+    questions: Sequence[Mistake] = ()
+    """About settings that the file can do without today, but will come to need."""
+
+    @property
+    def failure(self) -> str | None:
+        lines = [f"{m.key}: {m.message}" if m.key else m.message for m in self.mistakes]
+        return "\n".join([f"{self.file} was not saved:", *lines]) if lines else None
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.mistakes else 0
+
+    def blocks(self) -> Iterable[Block]:
+        if self.mistakes:
+            yield Heading(f"Not saved: {counted(len(self.mistakes), 'mistake')}", "FAILED", self.file)
+            yield Grid.of([asdict(mistake) for mistake in self.mistakes])
+        else:
+            yield Heading("Saved" if self.revision else "No mistakes", "SUCCESS", self.file)
+        if not self.mistakes and not self.revision:
+            yield Paragraph("Nothing was written.")
+        yield from (Paragraph(f"{question.key}: {question.message}") for question in self.questions)
+
+
+class SaveArguments(FileArguments):
+    cell = "text"
+
+    text: str = Field(description="All the file's values, as YAML: the body of a %%guzzle cell, or standard input.")
+    revision: str | None = Field(None, description="Refuse if the file is not at this revision, or, for `new`, exists.")
+    check: bool = Field(False, description="Only look for mistakes.")
+
+
+@command(SaveArguments)
+def save(session: Session, arguments: SaveArguments) -> Result:
+    """Check values and save them in a file, keeping its comments and order."""
+    home, kind = session.home, KINDS[arguments.kind]
+    file = home.relative(kind.path(home, arguments.name))
+    problems, questions, revision = save_file(
+        home, kind, arguments.name, arguments.text, arguments.revision, only_checks=arguments.check
+    )
+    mistakes, asked = ([_mistake(text, file) for text in texts] for texts in (problems, questions))
+    return Saving(file, mistakes, revision, asked)
+
+
+def _mistake(problem: str, file: str) -> Mistake:
+    """Takes the key out of `file:line: key: message`. The line is that of a text that was never saved."""
+    found = re.fullmatch(rf"{re.escape(file)}(?::\d+)?: (?:(\S+): )?(.*)", problem, re.DOTALL)
+    return Mistake(found[1] or "", found[2]) if found else Mistake("", problem)
+
+
+class ParametersArguments(WithParameters):
+    positional = ("kind", "name")
+
+    kind: Literal["job", "job_group", "stage"] = Field(description="What will run.")
+    name: str = Field(description="Its name. Stages have commas between them, and take their context as key=value.")
+
+
+@command(ParametersArguments, role="reader")
+def parameters(session: Session, arguments: ParametersArguments) -> Result:
+    """List the parameters that a run refers to, with the values that the environment gives them."""
+    from guzzle_magic.authoring.editing.needed_parameters import needed_parameters
+
+    given = {**session.defaults, **arguments.parameters}
+    found = needed_parameters(session.home, arguments.kind, arguments.name, given)
+    return Listing([asdict(parameter) for parameter in found], "It refers to no parameter.")

@@ -1,0 +1,56 @@
+"""Asks before `guzzle.ingestion.load_type=F` makes an append add rows that its table already holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from guzzle_magic.commands.base import Confirmable, WithParameters
+from guzzle_magic.display.consent import UNASKED, Proposal
+from guzzle_magic.display.results import Grid, Paragraph
+from guzzle_magic.errors import counted
+from guzzle_magic.runtime.session import Session
+
+if TYPE_CHECKING:
+    from guzzle_magic.jobs.ingestion.state import JobState
+
+LOAD_TYPE = "guzzle.ingestion.load_type"
+Steps = Iterable[tuple[str, Mapping[str, str]]]
+"""Jobs, each with the parameters that its group gives it."""
+
+
+class Reloadable(Confirmable, WithParameters):
+    """The arguments of a command that runs jobs."""
+
+
+def require_consent_to_reload(session: Session, arguments: Reloadable, steps: Callable[[], Steps]) -> None:
+    """A queued run was asked when it was accepted."""
+    if arguments.parameters.get(LOAD_TYPE, "").upper() != "F" or arguments.consent == UNASKED or session.ticket:
+        return
+    from guzzle_magic.commands.run_job import JobArguments
+    from guzzle_magic.commands.state import with_state
+    from guzzle_magic.jobs.job_files import job_document, job_type_of
+
+    found = (
+        with_state(session, JobArguments(name=job, parameters={**arguments.parameters, **own}), _repeated)
+        for job, own in steps()
+        if job_type_of(job_document(session.home, job)) == "ingestion"
+    )
+    if repeats := [repeat for repeat in found if repeat["rows"]]:
+        at_most = "up to " * any(not repeat["files"] for repeat in repeats)
+        question = f"Add {at_most}{counted(sum(repeat['rows'] for repeat in repeats), 'row')} again?"
+        warning = Paragraph("These rows are already loaded. An append would hold each of them twice.")
+        arguments.consent.require(Proposal(question, [warning, Grid.of(repeats)], repeats))
+
+
+def _repeated(state: JobState) -> dict[str, Any]:
+    """What a full load would add again. The table's version is there so that one consent serves for one load."""
+    from guzzle_magic.plugins.engines import count_rows
+
+    destination, context = state.destination, state.destination.context
+    if not (destination.section.only_adds and (table := destination.target.state)):
+        return {"rows": 0}
+    files = state.rows_of_loaded_files()
+    rows = count_rows(context.engine, destination.target.rows()) if state.watermarks() else sum(files)
+    place = {"job": context.run.name, "table": destination.target.name, "version": table.version}
+    return place | {"files": len(files) or "", "rows": rows}

@@ -1,0 +1,82 @@
+"""Making a home, its repository and its schemas for editors."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.display.results import Message, Result
+from guzzle_magic.errors import UsageError
+from guzzle_magic.runtime.session import Session
+
+STARTER_FILES = {
+    f"{Folder.PHYSICAL_ENDPOINT.value}/inbox.yml": "technology: file\npath: data/inbox\n",
+    f"{Folder.PHYSICAL_ENDPOINT.value}/lake.yml": "technology: delta\npath: data/lake\ndatabase: main\n",
+    ".gitignore": ".guzzle/\ndata/\n",
+}
+SCHEMAS = ".schemas"
+EDITOR_SETTINGS = ".vscode/settings.json"
+
+
+class InitHomeArguments(Arguments):
+    positional = ("dir",)
+
+    dir: str | None = Field(None, description="By default, the current folder.")
+
+
+@command(InitHomeArguments)
+def init_home(session: Session, arguments: InitHomeArguments) -> Result:
+    """Make an empty home, with an inbox for files and a lake for tables."""
+    home = Home(Path(arguments.dir or session.home_path or ".").expanduser().resolve())
+    if (home.root / "conf").exists():
+        return Message(f"{home.root} is already a home. Nothing was changed.")
+    try:
+        for folder in (Folder.JOB.value, "data/inbox"):
+            (home.root / folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"The folder cannot be made: {error.strerror}.", where=str(home.root)) from None
+    for name, text in STARTER_FILES.items():
+        if not (home.root / name).exists():
+            home.write(home.root / name, text)
+    return Message(f"Made a home in {home.root}. Put files in data/inbox and jobs in {Folder.JOB.value}.")
+
+
+@command(Arguments)
+def init_editor(session: Session, arguments: Arguments) -> Result:
+    """Write JSON Schemas of the home's files, plugins included, so that an editor completes and checks them."""
+    from guzzle_magic.authoring.editing.json_schema import json_schema
+    from guzzle_magic.authoring.editing.kinds import KINDS
+
+    home, patterns = session.home, {}
+    for kind in KINDS.values():
+        home.write(home.root / SCHEMAS / f"{kind.name}.json", json.dumps(json_schema(kind), indent=1) + "\n")
+        patterns[f"./{SCHEMAS}/{kind.name}.json"] = kind.patterns
+    settings, path = json.dumps({"yaml.schemas": patterns}, indent=2) + "\n", home.root / EDITOR_SETTINGS
+    if not path.exists():
+        home.write(path, settings)
+    if all(schema.encode() in path.read_bytes() for schema in patterns):
+        return Message(f"Wrote {len(patterns)} schemas to {SCHEMAS}. {EDITOR_SETTINGS} maps the home's files to them.")
+    # The file may hold comments, which rewriting it would lose.
+    return Message(f"Wrote {len(patterns)} schemas to {SCHEMAS}. Add this to your {EDITOR_SETTINGS}:", settings)
+
+
+class InitRepositoryArguments(Arguments):
+    positional = ("generate",)
+
+    generate: Literal["generate"] | None = Field(None, description="Print the SQL instead of running it.")
+    environment: str | None = Field(None, description="Accepted for Guzzle's sake: environments share the repository.")
+
+
+@command(InitRepositoryArguments, role="admin")
+def init_repository(session: Session, arguments: InitRepositoryArguments) -> Result:
+    """Create or upgrade the repository. It never drops history."""
+    from guzzle_magic.repository.opening import creation_script
+
+    if arguments.generate:
+        return Message("-- Creates the repository's tables.", creation_script(session.home))
+    return Message(f"The repository at {session.repository.location} is ready.")

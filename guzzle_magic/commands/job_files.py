@@ -1,0 +1,65 @@
+"""Checking and saving job files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.home import SUFFIXES
+from guzzle_magic.display.results import Message, Result
+from guzzle_magic.errors import UsageError
+from guzzle_magic.runtime.session import Session
+
+
+class ValidateArguments(WithParameters):
+    positional = ("names",)
+
+    names: tuple[str, ...] = Field((), description="Jobs, or paths of YAML files. By default, the whole home.")
+
+
+@command(ValidateArguments, role="operator")
+def validate(session: Session, arguments: ValidateArguments) -> Result:
+    """Check jobs without running them, and tell which engine each needs."""
+    from guzzle_magic.authoring.editing.validation import file_verdict, home_verdicts
+    from guzzle_magic.orchestration.job_validation import HomeCheck, Validation
+
+    # A file's mistakes quote it, so a path would let a caller read any YAML file on the server.
+    if session.caller.role and any(name.lower().endswith(SUFFIXES) for name in arguments.names):
+        raise UsageError("Over REST, `validate` takes jobs' names and no paths.")
+    environment = {**session.defaults, **arguments.parameters}.get("environment")
+    if not arguments.names:
+        return Validation(list(home_verdicts(session.home, environment)))
+    return Validation(
+        [
+            file_verdict(Path(name))
+            if name.lower().endswith(SUFFIXES)
+            else HomeCheck(session.home, environment).job(name)
+            for name in arguments.names
+        ]
+    )
+
+
+class SaveJobArguments(Arguments):
+    positional = ("name",)
+    cell = "text"
+
+    name: str = Field(description="The job.")
+    text: str = Field(description="Its YAML: the body of a %%guzzle cell, or standard input.")
+
+
+@command(SaveJobArguments, role="contributor")
+def save_job(session: Session, arguments: SaveJobArguments) -> Result:
+    """Check a job's YAML and save it in the home."""
+    from guzzle_magic.authoring.editing.kinds import KINDS, inheriting
+    from guzzle_magic.orchestration.job_validation import HomeCheck, Validation
+
+    home, name = session.home, arguments.name
+    path = KINDS["job"].path(home, name)
+    document = inheriting(home, name, parse_document(arguments.text, name))
+    if (validation := Validation([HomeCheck(home, None).job(name, document)])).failure:
+        return validation
+    home.write(path, arguments.text.strip("\n") + "\n")
+    return Message(f"Saved {home.relative(path)}.")

@@ -1,0 +1,113 @@
+"""Running SQL at an endpoint."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.display.results import Block, Grid, Paragraph, Result
+from guzzle_magic.errors import UsageError, listing
+from guzzle_magic.runtime.session import Session
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from guzzle_magic.plugins.datastores import Datastore
+    from guzzle_magic.plugins.engines import Engine
+    from guzzle_magic.runtime.scope import Scope
+
+SHOWN_ROWS = 50
+_LOOK = re.compile(r"(?i)\s*(SHOW\s+TABLES|DESC(RIBE)?\s+(TABLE\s+)?(?P<table>([\w.]|`[^`]+`)+))[\s;]*")
+
+
+@dataclass(frozen=True, repr=False)
+class Rows(Result):
+    table: pa.Table
+    engine: str
+    message: str = ""
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def to_arrow(self) -> pa.Table:
+        return self.table
+
+    def to_pandas(self) -> Any:
+        return self.table.to_pandas()
+
+    def to_json(self) -> Any:
+        from guzzle_magic.sql.arrow import tuples_of
+
+        return [dict(zip(self.table.column_names, row, strict=True)) for row in tuples_of(self.table)]
+
+    def blocks(self) -> Iterable[Block]:
+        from guzzle_magic.sql.arrow import tuples_of
+
+        if self.table.num_columns:
+            yield Grid(self.table.column_names, tuples_of(self.table.slice(0, SHOWN_ROWS)), total=len(self))
+        if self.message or not self.table.num_columns:
+            yield Paragraph(self.message or "Done.")
+
+
+class SqlArguments(WithParameters):
+    positional = ("query",)
+    cell = "query"
+
+    query: str = Field(description="Spark SQL for a Delta endpoint, or a database's own dialect.")
+    endpoint: str | None = Field(None, description="Needed where the home has more than one Delta endpoint.")
+
+
+@command(SqlArguments, role="contributor")
+def sql(session: Session, arguments: SqlArguments) -> Rows:
+    """Run SQL, and show the rows of the last statement."""
+    import pyarrow as pa
+
+    from guzzle_magic.config.rendering import render_sql
+    from guzzle_magic.runtime.engine_selection import Compute
+    from guzzle_magic.runtime.interrupts import interruptibly
+
+    scope = session.scope(arguments.parameters)
+    datastore = scope.datastore(arguments.endpoint or only_delta_endpoint(scope))
+    script, compute = render_sql(arguments.query, scope.parameters, datastore.dialect), Compute(scope)
+    has_started = False
+
+    def run(engine: Engine) -> pa.Table:
+        nonlocal has_started
+        if datastore.speaks_spark_sql and getattr(datastore, "path", None) and (look := _LOOK.fullmatch(script)):
+            return _look_in_folder(engine, datastore, look["table"])
+        datastore.verify(engine, script)
+        has_started = True
+        rows = datastore.execute(engine, script)
+        return engine.to_arrow(rows) if rows else pa.table({})
+
+    table = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
+    return Rows(table, compute.engine_name, " ".join(compute.notes))
+
+
+def _look_in_folder(engine: Engine, datastore: Datastore, table: str | None) -> pa.Table:
+    """The tables, or one's columns. Spark would list only those of its catalog."""
+    import pyarrow as pa
+
+    if table is None:
+        return pa.table({"tableName": pa.array(datastore.table_names(engine), pa.string())})
+    schema = datastore.query(engine, f"SELECT * FROM {table}").schema
+    return pa.table({"col_name": [c.name for c in schema], "data_type": [str(c.type) for c in schema]})
+
+
+def only_delta_endpoint(scope: Scope) -> str:
+    from guzzle_magic.config.home import Folder
+    from guzzle_magic.plugins.registry import technology_of
+
+    names = list(scope.environment.endpoint_mapping) or list(scope.home.files(Folder.PHYSICAL_ENDPOINT))
+    documents = {name: scope.home.document(Folder.PHYSICAL_ENDPOINT, scope.physical_endpoint(name)) for name in names}
+    lakes = [name for name, document in documents.items() if technology_of(document) == "delta"]
+    if len(lakes) != 1:
+        raise UsageError(
+            "Say where to run the SQL.", cure=f"Add endpoint=NAME. This home has: {listing(names, most=20)}."
+        )
+    return lakes[0]

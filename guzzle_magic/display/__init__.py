@@ -1,0 +1,1 @@
+"""What commands return, and how it is shown as text, HTML or a picture. Start with `results`."""

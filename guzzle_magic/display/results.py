@@ -1,0 +1,126 @@
+"""What a command returns: data for programs, and a few kinds of block for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, is_dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from guzzle_magic.display.consent import Proposal
+
+Tone = Literal["good", "warning", "bad", "plain"]
+STATUS_TONES: dict[str, Tone] = {"SUCCESS": "good", "WARNING": "warning", "FAILED": "bad", "ABORTED": "bad"}
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    status: str = ""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    values: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+    total: int | None = None
+    """How many rows there are, where `rows` is only their start."""
+
+    @classmethod
+    def of(cls, records: Sequence[Mapping[str, object]], caption: str = "", total: int | None = None) -> Grid:
+        return cls(list(records[0]) if records else [], [list(r.values()) for r in records], caption, total)
+
+
+@dataclass(frozen=True)
+class Picture:
+    svg: str
+    """Markup in which the maker has escaped all text."""
+    text: str
+    """What a terminal shows instead."""
+
+
+Block = Heading | Facts | Paragraph | Code | Grid | Picture
+
+
+class Result:
+    def blocks(self) -> Iterable[Block]:
+        raise NotImplementedError
+
+    def to_json(self) -> Any:
+        return asdict(self) if is_dataclass(self) else None
+
+    @property
+    def failure(self) -> str | None:
+        """Why the command counts as failed, if it does."""
+        return None
+
+    @property
+    def proposal(self) -> Proposal | None:
+        """Set where the result only shows a plan, which waits for consent."""
+        return None
+
+    @property
+    def question(self) -> str | None:
+        return self.proposal.asks if self.proposal else None
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.failure else 0
+
+    def __repr__(self) -> str:
+        from guzzle_magic.display.rendering import as_text
+
+        return as_text(self._blocks_and_advice())
+
+    def _repr_html_(self) -> str:
+        from guzzle_magic.display.rendering import as_html
+
+        return as_html(self._blocks_and_advice())
+
+    def _blocks_and_advice(self) -> Iterable[Block]:
+        yield from self.blocks()
+        if proposal := self.proposal:
+            yield Paragraph(f"\n{proposal.asks} {proposal.advice}")
+
+
+@dataclass(frozen=True, repr=False)
+class Message(Result):
+    message: str
+    code: str = ""
+
+    def blocks(self) -> Iterable[Block]:
+        return [Paragraph(self.message), *([Code(self.code)] if self.code else [])]
+
+
+@dataclass(frozen=True, repr=False)
+class Listing(Result):
+    records: Sequence[Mapping[str, object]] = field(default_factory=list)
+    when_empty: str = "Nothing to show."
+
+    def blocks(self) -> Iterable[Block]:
+        return [Grid.of(self.records) if self.records else Paragraph(self.when_empty)]
+
+    def to_json(self) -> Any:
+        return list(self.records)
+
+    def to_pandas(self) -> Any:
+        import pandas
+
+        return pandas.DataFrame(self.records)

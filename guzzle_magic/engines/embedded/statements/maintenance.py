@@ -1,0 +1,120 @@
+"""ALTER TABLE, OPTIMIZE, VACUUM, RESTORE and DESCRIBE HISTORY."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pyarrow as pa
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+from sqlglot import exp
+
+from guzzle_magic.engines.embedded.delta_target import DeltaTarget
+from guzzle_magic.engines.embedded.statements.ddl import check_names, delta_schema
+from guzzle_magic.engines.embedded.statements.tables import Step, Tables, column_of, partition_column_of
+from guzzle_magic.engines.embedded.translator.statement_forms import Upkeep
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.plugins.targets import missing_table
+from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.parsing import parse, parse_type
+from guzzle_magic.sql.types import find
+
+_HISTORY = """struct<
+    version: bigint, timestamp: timestamp, userId: string, userName: string, operation: string,
+    operationParameters: map<string, string>,
+    job: struct<jobId: string, jobName: string, jobRunId: string,
+        runId: string, jobOwnerId: string, triggerType: string>,
+    notebook: struct<notebookId: string>, clusterId: string, readVersion: bigint, isolationLevel: string,
+    isBlindAppend: boolean, operationMetrics: map<string, string>, userMetadata: string, engineInfo: string>"""
+
+
+def prepare(tables: Tables, statement: Upkeep) -> Step:
+    target = tables.named(statement.table)
+    if target.snapshot is None:
+        raise missing_table(target.location)
+    handle = target.snapshot.handle
+    if statement.action == "history":
+        return lambda: tables.engine.from_arrow(_history(handle, **statement.options))
+    if not target.snapshot.is_plain_to_read and "://" not in target.path:
+        raise UnsupportedSql(f"this statement on {target.name}, which has deletion vectors or column mapping")
+    target.snapshot.refuse_if_unwritable()
+    if statement.action in ("optimize", "restore", "vacuum"):
+        target.snapshot.refuse_if_deltalake_cannot_remove()
+
+    def run() -> None:
+        with target.explaining():
+            _ACTIONS[statement.action](target, handle, **statement.options)
+
+    return run
+
+
+def _optimize(target: DeltaTarget, handle: DeltaTable, where: str = "", columns: str = "") -> None:
+    filters = []
+    for test in parse(where).find_all(exp.EQ) if where else ():
+        value = test.expression
+        filters.append((partition_column_of(target, test.this.name).name, "=", str(value.to_py())))
+    if columns:
+        names = [column_of(target, name.strip("`")).name for name in re.findall(r"`[^`]+`|\w+", columns)]
+        handle.optimize.z_order(names, filters or None)
+    else:
+        handle.optimize.compact(filters or None)
+
+
+def _vacuum(target: DeltaTarget, handle: DeltaTable, hours: str | None = None) -> None:
+    try:
+        handle.vacuum(None if hours is None else int(hours), dry_run=False, full=True)
+    except DeltaError as error:
+        if "retention period" not in str(error):
+            raise
+        raise SqlError(
+            f"RETAIN {hours} HOURS is less than {target.name} keeps its old files, and could break a running read.",
+            cure="Keep more, or first lower the table property delta.deletedFileRetentionDuration.",
+        ) from None
+
+
+def _restore(target: DeltaTarget, handle: DeltaTable, version: str) -> None:
+    if int(version) > handle.version():
+        raise SqlError(f"{target.name} has no version {version}.", cure=f"Its latest is {handle.version()}.")
+    if int(version) < handle.version():
+        handle.restore(int(version), commit_properties=target.commit_properties(None))
+
+
+def _add_columns(target: DeltaTarget, handle: DeltaTable, definitions: list[exp.ColumnDef]) -> None:
+    check_names([definition.name for definition in definitions])
+    if taken := next((d.name for d in definitions if find(target.schema, d.name)), None):
+        raise SqlError(f"{target.name} already has a column '{taken}'.")
+    handle.alter.add_columns(delta_schema(definitions).fields, commit_properties=target.commit_properties(None))
+
+
+def _set_properties(target: DeltaTarget, handle: DeltaTable, properties: dict[str, str]) -> None:
+    handle.alter.set_table_properties(properties, raise_if_not_exists=False)
+
+
+def _drop_constraint(target: DeltaTarget, handle: DeltaTable, name: str, if_exists: str = "") -> None:
+    handle.alter.drop_constraint(name.lower(), raise_if_not_exists=not if_exists)
+
+
+def _history(handle: DeltaTable, limit: str | None = None) -> pa.Table:
+    def row(commit: Mapping[str, Any]) -> dict[str, Any]:
+        maps = {name: _as_texts(commit.get(name)) for name in ("operationParameters", "operationMetrics")}
+        return {**commit, **maps, "timestamp": commit.get("inCommitTimestamp", commit["timestamp"]) * 1000}
+
+    commits = handle.history(None if limit is None else int(limit))
+    return pa.Table.from_pylist(list(map(row, commits)), arrow_schema(parse_type(_HISTORY).children))
+
+
+def _as_texts(values: Mapping[str, Any] | None) -> list[tuple[str, str]] | None:
+    return None if values is None else [(k, v if isinstance(v, str) else json.dumps(v)) for k, v in values.items()]
+
+
+_ACTIONS: dict[str, Callable[..., None]] = {
+    "optimize": _optimize,
+    "vacuum": _vacuum,
+    "restore": _restore,
+    "add_columns": _add_columns,
+    "set_properties": _set_properties,
+    "drop_constraint": _drop_constraint,
+}

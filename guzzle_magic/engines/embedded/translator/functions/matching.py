@@ -1,0 +1,134 @@
+"""LIKE and regular expressions."""
+
+from __future__ import annotations
+
+import re
+
+from guzzle_magic.engines.embedded.translator.functions.registry import Call, formula, function
+from guzzle_magic.engines.embedded.translator.functions.strings import LOWER, java_length
+from guzzle_magic.engines.embedded.translator.regexes import LAST_BREAK, Regex, java_regex
+from guzzle_magic.engines.embedded.translator.values import Value, each, fail, reusing, typed
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql import types
+from guzzle_magic.sql.duckdb_quoting import string
+from guzzle_magic.sql.types import BOOLEAN, INT, STRING
+
+
+@function("like ilike", 2, 3)
+def _like(call: Call) -> Value:
+    escape, pattern = call.text(2, "\\"), call.values[1].constant
+    text, wanted = call.arg(0, STRING), call.arg(1, STRING)
+    if call.name == "ilike":
+        text, wanted = formula(LOWER, text), formula(LOWER, wanted)
+    sound = f"(?s)(?:[^{re.escape(escape)}]|{re.escape(escape)}[%_{re.escape(escape)}])*"
+    mistake = f"In a LIKE pattern, {escape} must stand before %, _ or itself."
+    if not isinstance(pattern, str):
+        problem = fail(mistake)
+        wanted = reusing(
+            wanted, lambda x: f"CASE WHEN NOT regexp_full_match({x}, {string(sound)}) THEN {problem} ELSE {x} END"
+        )
+    elif escape not in pattern:
+        # Without ESCAPE, DuckDB turns simple patterns into prefix and substring tests.
+        return Value(f"({text} LIKE {wanted})", BOOLEAN)
+    elif not re.fullmatch(sound, pattern):
+        raise SqlError(mistake)
+    return Value(f"({text} LIKE {wanted} ESCAPE {string(escape)})", BOOLEAN)
+
+
+@function("rlike regexp regexp_like", 2)
+def _rlike(call: Call) -> Value:
+    return Value(f"regexp_matches({call.arg(0, STRING)}, {string(java_regex(call.text(1)).for_testing)})", BOOLEAN)
+
+
+def _for_one_match(regex: Regex) -> str:
+    """The pattern with its whole match as group 1, and its own groups after that."""
+    if regex.is_only_for_testing or (regex.ends_anchored and regex.has_alternatives):
+        raise regex.unsupported()
+    return string(f"({regex.body})" + (rf"{LAST_BREAK}\z" if regex.ends_anchored else ""))
+
+
+def _for_all_matches(regex: Regex) -> str:
+    # Java and RE2 find different empty matches.
+    if regex.may_be_empty or regex.ends_anchored:
+        raise regex.unsupported()
+    return _for_one_match(regex)
+
+
+def _group(call: Call, regex: Regex) -> int:
+    if not 0 <= (group := call.integer(2, 1)) <= regex.groups:
+        raise UnsupportedSql(f"group {group} of '{regex.source}', which has no such group (0 is the whole match)")
+    return group + 1
+
+
+@function("regexp_extract", 2, 3)
+def _extract(call: Call) -> Value:
+    regex = java_regex(call.text(1))
+    return Value(f"regexp_extract({call.arg(0, STRING)}, {_for_one_match(regex)}, {_group(call, regex)})", STRING)
+
+
+@function("regexp_extract_all", 2, 3)
+def _extract_all(call: Call) -> Value:
+    regex = java_regex(call.text(1))
+    found = f"regexp_extract_all({call.arg(0, STRING)}, {_for_all_matches(regex)}, {_group(call, regex)})"
+    return Value(each(found, lambda item: f"coalesce({item}, '')"), types.array(STRING))
+
+
+@function("regexp_count", 2)
+def _count(call: Call) -> Value:
+    return typed(f"len(regexp_extract_all({call.arg(0, STRING)}, {_for_all_matches(java_regex(call.text(1)))}))", INT)
+
+
+@function("regexp_substr", 2)
+def _substr(call: Call) -> Value:
+    pattern = _for_one_match(java_regex(call.text(1)))
+    return Value(f"nullif(regexp_extract({call.arg(0, STRING)}, {pattern}, 1), '')", STRING)
+
+
+@function("regexp_instr", 2)
+def _instr(call: Call) -> Value:
+    position = f"CASE WHEN len({{0}}) = 1 THEN 0 ELSE {java_length('{0}[1]')} + 1 END"
+    return typed(formula(position, _pieces(call, java_regex(call.text(1)))), INT)
+
+
+@function("regexp_replace", 3)
+def _replace(call: Call) -> Value:
+    regex, replacement = java_regex(call.text(1)), call.text(2)
+    matches_once = regex.body.startswith("^") and not regex.has_alternatives
+    if regex.is_only_for_testing:
+        raise regex.unsupported()
+    if regex.may_be_empty and not matches_once and (replacement or re.search(r"[*?}]\?|\|", regex.body)):
+        raise regex.unsupported()
+
+    def in_re2(match: re.Match[str]) -> str:
+        if match[1] and int(match[1]) <= regex.groups and not (match[1] == "0" and regex.ends_anchored):
+            return "\\" + match[1]
+        if match[2] is None:
+            raise call.unsupported()
+        return match[2].replace("\\", "\\\\")
+
+    pattern, replacement = regex.body, re.sub(r"(?s)\$(\d)|\\(.)|[$\\]", in_re2, replacement)
+    if regex.ends_anchored:  # The line break that stands in for `$` is put back.
+        pattern, replacement = rf"{pattern}({LAST_BREAK})\z", rf"{replacement}\{regex.groups + 1}"
+    return Value(f"regexp_replace({call.arg(0, STRING)}, {string(pattern)}, {string(replacement)}, 'g')", STRING)
+
+
+def _pieces(call: Call, regex: Regex) -> str:
+    if "^" in re.sub(r"\[\^|:\^", "", regex.body) or r"\A" in regex.body:
+        raise regex.unsupported()  # DuckDB would find it again at the start of each piece.
+    return f"string_split_regex({call.arg(0, STRING)}, {_for_all_matches(regex)})"
+
+
+@function("split", 2, 3)
+def _split(call: Call) -> Value:
+    limit, regex = call.integer(2, -1), java_regex(call.text(1))
+    if not regex.source and limit <= 0:
+        letters = formula("if({0} = '', [''], string_split({0}, ''))", call.arg(0, STRING))
+        return Value(letters, types.array(STRING))
+    pieces = _pieces(call, regex)
+    if limit > 0:
+        if limit > 1_000:
+            raise call.unsupported()
+        used = string(f"^(?:(?s:.*?)(?:{regex.body})){{{limit - 1}}}")
+        rest = f"regexp_replace({call.arg(0, STRING)}, {used}, '')"
+        pieces = formula(f"if(len({{0}}) > {limit}, {{0}}[:{limit - 1}] || [{{1}}], {{0}})", pieces, rest)
+    return Value(pieces, types.array(STRING))

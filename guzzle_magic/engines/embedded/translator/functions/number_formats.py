@@ -1,0 +1,160 @@
+"""Numbers as text and back, by a format."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from guzzle_magic.engines.embedded.translator.casts import cast
+from guzzle_magic.engines.embedded.translator.functions.date_patterns import formatted
+from guzzle_magic.engines.embedded.translator.functions.encodings import BASE64
+from guzzle_magic.engines.embedded.translator.functions.numbers import rounded
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Call, formula, function
+from guzzle_magic.engines.embedded.translator.functions.strings import java_length
+from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, or_fail, refuse, reusing, typed
+from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.sql import types
+from guzzle_magic.sql.coercion import as_decimal
+from guzzle_magic.sql.duckdb_quoting import string
+from guzzle_magic.sql.types import BINARY, MAX_PRECISION, STRING, TIMESTAMP
+
+_FORMAT = re.compile(r"(S?)(\$?)([09]+(?:,[09]+)*)(?:\.([09]+))?(S?)")
+
+
+@dataclass(frozen=True)
+class _Format:
+    """Such as `S$9,999.00`. A 0 is always a digit, and a 9 may be left out."""
+
+    sign_before: str
+    currency: str
+    whole: str
+    fraction: str
+    sign_after: str
+
+    @classmethod
+    def of(cls, text: str) -> _Format:
+        match = _FORMAT.fullmatch(text.upper().replace("G", ",").replace("D", "."))
+        if not match or (match[1] and match[5]) or len(text) > MAX_PRECISION:
+            raise UnsupportedSql(f"the number format '{text}'")
+        return cls(*match.groups(""))
+
+    @property
+    def digits(self) -> int:
+        return len(self.whole.replace(",", ""))
+
+
+@function("to_char to_varchar", 2)
+def _to_char(call: Call) -> Value:
+    value, text = call.values[0], call.text(1)
+    if value.type.is_temporal:
+        return formatted(call.arg(0, TIMESTAMP), text)
+    if value.type == BINARY and (sql := {"hex": "hex({0})", "base64": BASE64, "utf-8": "decode({0})"}.get(text)):
+        return Value(formula(sql, value.sql), STRING)
+    form = _Format.of(text)
+    if (
+        not (value.type.is_integer or value.type.is_decimal)
+        or form.sign_before
+        or ("0" in form.whole and "9" in form.whole)
+    ):
+        raise call.unsupported()
+    return Value(reusing(value.sql, lambda x: _written(Value(x, value.type), form)), STRING)
+
+
+def _written(value: Value, form: _Format) -> str:
+    plain = cast(Value(f"abs({typed(value.sql, as_decimal(value.type)).sql})", as_decimal(value.type)), STRING).sql
+
+    def text(whole: str, fraction: str) -> str:
+        overflows = f"length(ltrim({whole}, '0')) > {form.digits} OR length({fraction}) > {len(form.fraction)}"
+        whole = whole if form.fraction else f"ltrim({whole}, '0')"
+        padded = (
+            f"if({overflows}, '{'#' * form.digits}', lpad({whole},"
+            f" {form.digits}, '{' ' if '9' in form.whole else '0'}'))"
+        )
+        groups = "".join(f"(.{{{len(group)}}})" for group in form.whole.split(","))
+        commas = ",".join(f"\\{n + 1}" for n in range(form.whole.count(",") + 1))
+        pieces = [
+            string(form.currency),
+            f"regexp_replace(regexp_replace({padded}, '{groups}', '{commas}'), '([ #]),', '\\1 ', 'g')",
+        ]
+        if form.fraction:
+            pieces.append(
+                f"'.' || if({overflows}, '{'#' * len(form.fraction)}', rpad({fraction}, {len(form.fraction)}, '0'))"
+            )
+        if form.sign_after:
+            pieces.append(f"if({value.sql} < 0, '-', '+')")
+        return " || ".join(pieces)
+
+    return binding([f"split_part({plain}, '.', 1)", f"rtrim(split_part({plain}, '.', 2), '0')"], text)
+
+
+@function("to_number try_to_number", 2)
+def _to_number(call: Call) -> Value:
+    form = _Format.of(call.text(1))
+    result = types.decimal(form.digits + len(form.fraction), len(form.fraction))
+    *leading, last = map(len, form.whole.split(","))
+    if "0" in form.whole and "9" in form.whole:
+        raise call.unsupported()
+    whole = ",".join(rf"\d{{{len(group)}}}" for group in form.whole.split(","))
+    if "9" in form.whole:
+        sizes = [*leading, last]
+        shorter = (
+            ",".join([rf"\d{{1,{size}}}", *(rf"\d{{{s}}}" for s in sizes[n + 1 :])]) for n, size in enumerate(sizes)
+        )
+        whole = f"(?:{'|'.join(shorter)})"
+    fraction = rf"(?:\.\d{{1,{len(form.fraction)}}})?" if form.fraction else ""
+    sign = "[+-]?"
+    shape = f"{form.sign_before and sign}{re.escape(form.currency)}{whole}{fraction}{form.sign_after and sign}"
+
+    def number(x: str) -> str:
+        digits = f"if(contains({x}, '-'), '-', '') || regexp_replace({x}, '[^\\d.]', '', 'g')"
+        # Spark also allows blanks and missing digits in some places.
+        is_doubtful = rf"regexp_full_match({x}, '[-+$\d\s,.]*') AND regexp_matches({x}, '\s|^\D*([.,]|$)|[.,](\D|$)')"
+        sql = (
+            f"CASE WHEN regexp_full_match({x}, {string(shape)}) THEN {typed(digits, result).sql}"
+            f" WHEN {is_doubtful} THEN {refuse('to_number of text with blanks or missing digits')} END"
+        )
+        problem = fail(f"'{{}}' does not fit the format '{call.text(1)}'.", quoting=x)
+        return sql if call.name.startswith("try_") else or_fail(sql, x, problem)
+
+    return Value(reusing(call.arg(0, STRING), number), result)
+
+
+@function("format_number", 2)
+def _format_number(call: Call) -> Value:
+    value, places = call.values[0], call.integer(1)
+    if not value.type.is_numeric or not 0 <= places <= 15:
+        raise call.unsupported()
+    if value.type.is_floating:
+        problem = refuse("format_number of more than 15 digits")
+        sql = f"CASE WHEN abs({{0}}) >= 1e{15 - places} THEN {problem} ELSE format('{{{{:,.{places}f}}}}', {{0}}) END"
+        return Value(formula(sql, cast(value, types.DOUBLE).sql), STRING)
+
+    def grouped(x: str) -> str:
+        near = cast(rounded(Value(x, value.type), places, to_even=True), STRING).sql
+        whole = f"format('{{:,}}', abs(CAST(split_part({near}, '.', 1) AS HUGEINT)))"
+        fraction = f" || '.' || rpad(split_part({near}, '.', 2), {places}, '0')" if places else ""
+        return f"(if({x} < 0, '-', '') || {whole}{fraction})"
+
+    return Value(reusing(value.sql, grouped), STRING)
+
+
+@function("format_string printf", 1, MANY)
+def _format_string(call: Call) -> Value:
+    arguments, pieces = iter(call.values[1:]), []
+    for match in re.finditer(r"%(-|0?)([1-9]\d*)?([sd])|%.?|[^%]+", call.text(0)):
+        flag, width, kind = match.groups("")
+        if match[0] == "%%" or match[0][0] != "%":
+            pieces.append(string(match[0].replace("%%", "%")))
+            continue
+        value = next(arguments, None)
+        is_text = value and kind == "s" and flag != "0" and value.type.kind in ("string", "boolean")
+        if value is None or not kind or not (is_text or (value.type.is_integer and (kind == "d" or flag != "0"))):
+            raise UnsupportedSql(f"{match[0]} in {call.name} of these values")
+        text = f"coalesce(CAST({value.sql} AS VARCHAR), 'null')"
+        if width:
+            size = java_length("{0}")
+            filler = f"repeat(if({{0}} = 'null', ' ', '{'0' if flag == '0' else ' '}'), {width} - {size})"
+            padded = {"-": f"{{0}} || {filler}", "": f"{filler} || {{0}}"}.get(flag)
+            text = formula(padded or f"if({{0}}[1] = '-', '-', '') || {filler} || ltrim({{0}}, '-')", text)
+        pieces.append(text)
+    return Value(f"({' || '.join(pieces or [string('')])})", STRING)

@@ -1,0 +1,152 @@
+"""How a function's rule is declared, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from sqlglot import exp
+
+from guzzle_magic.engines.embedded.translator.casts import implicit
+from guzzle_magic.engines.embedded.translator.scopes import Field, Scope, Translate
+from guzzle_magic.engines.embedded.translator.values import Value, reusing, typed
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.interval_types import is_interval
+from guzzle_magic.sql.parsing import Node
+from guzzle_magic.sql.types import Type
+
+MANY = 10_000
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    nodes: Sequence[Node]
+    scope: Scope
+    translate: Translate
+    distinct: bool = False
+    ignore_nulls: bool = False
+    only_where: str = ""
+    over: str = ""
+    within: exp.Order | None = None
+
+    @cached_property
+    def values(self) -> list[Value]:
+        return [self.value(index) for index in range(len(self.nodes))]
+
+    def value(self, index: int) -> Value:
+        """One argument, for a function whose others may be lambdas or keywords."""
+        return self.translate(self.nodes[index], self.scope)
+
+    def nested(self, index: int, *kinds: str) -> Value:
+        """An argument that must be an array, or of one of the given kinds."""
+        value = self.values[index] if "values" in vars(self) else self.value(index)
+        if value.type.kind not in (kinds or ("array",)):
+            raise UnsupportedSql(f"{self.name} of {value.type}")
+        return value
+
+    def arg(self, index: int, type_: Type, default: str = "NULL") -> str:
+        """An argument as SQL of the given type, cast as Spark would cast it."""
+        return implicit(self.values[index], type_).sql if index < len(self.nodes) else default
+
+    def constant(self, index: int, default: Any = None) -> Any:
+        if index >= len(self.nodes):
+            return default
+        if self.values[index].constant is None or is_interval(self.values[index].type):
+            raise UnsupportedSql(f"{self.name} with anything but a literal as argument {index + 1}")
+        return self.values[index].constant
+
+    def text(self, index: int, default: str = "") -> str:
+        """An argument that must be a string literal."""
+        if not isinstance(text := self.constant(index, default), str):
+            raise self.unsupported()
+        return text
+
+    def integer(self, index: int, default: int = 0) -> int:
+        """An argument that must be an integer literal."""
+        if type(number := self.constant(index, default)) is not int:
+            raise self.unsupported()
+        return number
+
+    def require_utf8(self, index: int) -> None:
+        if self.text(index).lower() != "utf-8":
+            raise UnsupportedSql(f"{self.name} with the character set {self.text(index)}")
+
+    def invoke(self, index: int, *arguments: Value) -> Value:
+        """The body of a lambda argument, given its parameters. Those that it does not declare are dropped."""
+        node = self.nodes[index]
+        if not isinstance(node, exp.Lambda) or len(node.expressions) > len(arguments) or node.find(exp.Query):
+            raise UnsupportedSql(f"this form of {self.name}")
+        parameters = (Field(name.name, value) for name, value in zip(node.expressions, arguments, strict=False))
+        return self.translate(node.this, replace(self.scope.nested(parameters), depth=self.scope.depth + 1))
+
+    def variable(self, hint: str) -> str:
+        """A name for a DuckDB lambda's parameter, which no enclosing call uses."""
+        return f"{hint}{self.scope.depth}"
+
+    def aggregate(self, function: str, *arguments: str, where: str = "", order: str = "") -> str:
+        """A DuckDB aggregate with this call's DISTINCT, FILTER and OVER."""
+        conditions = " AND ".join(filter(None, (self.only_where, where)))
+        only = f" FILTER (WHERE {conditions})" if conditions else ""
+        inside = f"{'DISTINCT ' if self.distinct else ''}{', '.join(arguments)} {order}".strip()
+        return f"({function}({inside}){only}{self.over})"
+
+    def unsupported(self) -> UnsupportedSql:
+        return UnsupportedSql(f"{self.name}({', '.join(str(value.type) for value in self.values)})")
+
+
+Rule = Callable[[Call], Value]
+
+
+@dataclass(frozen=True)
+class Function:
+    rule: Rule
+    fewest: int
+    most: int
+    is_aggregate: bool
+    takes_order: bool
+
+    def apply(self, call: Call) -> Value:
+        if not self.fewest <= len(call.nodes) <= self.most:
+            raise UnsupportedSql(f"{call.name} with {len(call.nodes)} arguments")
+        if not self.is_aggregate and (call.distinct or call.ignore_nulls or call.only_where or call.over):
+            raise SqlError(f"{call.name} is not an aggregate or window function.")
+        if call.within and not self.takes_order:
+            raise SqlError(f"{call.name} does not take WITHIN GROUP.")
+        return self.rule(call)
+
+
+FUNCTIONS: dict[str, Function] = {}
+"""Those of the families that have been imported."""
+
+
+def function(
+    names: str, fewest: int, most: int | None = None, *, aggregate: bool = False, ordered: bool = False
+) -> Callable[[Rule], Rule]:
+    """Registers a rule under each of the space-separated names."""
+
+    def register(rule: Rule) -> Rule:
+        entry = Function(rule, fewest, most or fewest, aggregate, ordered)
+        FUNCTIONS.update(dict.fromkeys(names.split(), entry))
+        return rule
+
+    return register
+
+
+def formula(sql: str, *operands: str) -> str:
+    """Fills in SQL in which `{0}` stands for the first operand, however often it is mentioned."""
+    if "lambda" in sql or any(sql.count(f"{{{n}}}") > 1 for n in range(len(operands))):
+        return reusing(operands, sql.format)
+    return sql.format(*operands)
+
+
+def template(names: str, sql: str, takes: Sequence[Type], gives: Type, defaults: Sequence[str] = ()) -> None:
+    """Registers a formula of fixed types. `defaults` stand for last arguments that are left out."""
+    fewest = len(takes) - len(defaults)
+
+    def rule(call: Call) -> Value:
+        return typed(formula(sql, *map(call.arg, range(len(takes)), takes, [""] * fewest + [*defaults])), gives)
+
+    function(names, fewest, len(takes))(rule)

@@ -1,0 +1,95 @@
+"""GROUP BY and HAVING."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from sqlglot import exp
+
+from guzzle_magic.engines.embedded.translator.expressions import condition, translate
+from guzzle_magic.engines.embedded.translator.scopes import Field, Scope, allow_only, disputed_names
+from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, by_position, expand_star
+from guzzle_magic.engines.embedded.translator.values import Value
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.parsing import Node, text_of
+
+_LISTS: dict[type[Node], str] = {
+    exp.Rollup: "ROLLUP",
+    exp.Cube: "CUBE",
+    exp.GroupingSets: "GROUPING SETS",
+    exp.Tuple: "",
+}
+
+
+def grouping_keys(node: exp.Select, scope: Scope) -> list[str]:
+    """Empty unless the query has grouping sets."""
+    group = node.args.get("group")
+    if not (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets)):
+        return []
+
+    def keys(node: Node) -> Iterator[str]:
+        if node is group or type(node) in _LISTS:
+            for part in node.expressions:
+                yield from keys(part)
+        elif node.is_int or (isinstance(node, exp.Column) and not scope.look_up([part.name for part in node.parts])):
+            raise UnsupportedSql("grouping sets by position or alias")
+        else:
+            yield translate(node, scope).sql
+
+    return list(dict.fromkeys(keys(group)))
+
+
+def group_by_and_having(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> str:
+    sql, keys = _group_by(node, rows, outputs) if node.args.get("group") else ("", [])
+    tests = ["count(*) > 0"] if rows.grouping_keys else []  # Of no rows, Spark gives no grand total either.
+    if having := node.args.get("having"):
+        # A grouping column goes before an alias of the same name.
+        grouped = (field for field in rows.fields if field.value.sql in keys)
+        scope = replace(rows.nested(outputs).nested(grouped), ungrouped=rows)
+        for column in disputed_names(having, rows, scope):
+            _refuse_key_around(column, rows, keys)
+        tests.append(condition(having.this, scope))
+    return f"{sql} HAVING {' AND '.join(tests)}" if tests else sql
+
+
+def _group_by(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> tuple[str, list[str]]:
+    """The clause, and the SQL of each key in it."""
+    group = node.args["group"]
+    allow_only(group, "expressions", "all", "rollup", "cube")
+    if group.args.get("all"):
+        # DuckDB's own ALL leaves out constants, and so gives a row where Spark finds no group.
+        keys = [value.sql for value in _unaggregated(node, rows, outputs)]
+        return f" GROUP BY {', '.join(keys) or '()'}", keys
+    keys, with_aliases = [], rows.then(outputs)
+
+    def key(node: Node) -> str:
+        if type(node) in _LISTS:
+            return f"{_LISTS[type(node)]} ({', '.join(map(key, node.expressions))})"
+        keys.append((by_position(node, outputs) or translate(node, with_aliases)).sql)
+        return keys[-1]
+
+    listed = ", ".join(map(key, group.expressions))
+    suffix = next((word for word in ("rollup", "cube") if group.args.get(word)), "")
+    return f" GROUP BY {f'{suffix.upper()} ({listed})' if suffix else listed}", keys
+
+
+def _unaggregated(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> Iterator[Value]:
+    position = 0
+    for item in node.expressions:
+        width = len(expand_star(item, rows) or [item])
+        if not any(aggregates_in(item)):
+            yield from (field.value for field in outputs[position : position + width])
+        position += width
+
+
+def _refuse_key_around(column: exp.Column, rows: Scope, keys: list[str]) -> None:
+    """Where HAVING repeats a grouping expression, Spark takes its names for columns, not for aliases."""
+    node: Node = column
+    while node.parent and not isinstance(node := node.parent, exp.Having):
+        with suppress(SqlError, UnsupportedSql):
+            if translate(node, rows).sql in keys:
+                break
+    if not isinstance(node, exp.Having):
+        raise UnsupportedSql(f"HAVING `{text_of(node)}`, where '{column.name}' is also an alias")

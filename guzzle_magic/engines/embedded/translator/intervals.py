@@ -1,0 +1,60 @@
+"""Interval literals."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+
+from guzzle_magic.engines.embedded.translator.values import Value, typed
+from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.sql.interval_types import FIELDS, interval_type
+
+SECOND = 1_000_000
+DAY = 86_400 * SECOND
+MONTHS = {"year": 12, "quarter": 3, "month": 1}
+MICROSECONDS = {
+    "week": 7 * DAY,
+    "day": DAY,
+    "hour": 3_600 * SECOND,
+    "minute": 60 * SECOND,
+    "second": SECOND,
+    "millisecond": 1_000,
+    "microsecond": 1,
+}
+SIZES = MONTHS | MICROSECONDS
+
+_COUNTED_AS = {"week": "day", "millisecond": "second", "microsecond": "second"}
+_AMOUNT = r"([+-]?\d+(?:\.\d{1,6})?) ?([a-z]+?)s?\b ?"
+_SPANS = {"year": r"(\d+)", "month": r"-(1[01]|0?\d)", "hour": r" ([01]?\d|2[0-3])", "minute": r":([0-5]?\d)"}
+_SPANS["second"] = r":([0-5]?\d(?:\.\d{1,6})?)"
+
+
+def interval_literal(text: str) -> Value:
+    """`text` is what follows the keyword, as in `2 DAYS` or `'1 02:30' DAY TO MINUTE`."""
+    plain = " ".join(re.sub("['\"]", " ", text.lower()).split())
+    amounts = _span(plain) if " to " in plain else _list(re.sub(r"(?<=[+-]) ", "", plain))
+    fields = [_COUNTED_AS.get(unit, unit) for unit, _ in amounts]
+    is_valid = all(unit == "second" or amount % 1 == 0 for unit, amount in amounts) and set(fields) <= set(FIELDS)
+    if not is_valid or len({field in MONTHS for field in fields}) != 1:
+        raise UnsupportedSql(f"INTERVAL {text}")
+    total = int(sum(amount * SIZES[unit] for unit, amount in amounts))
+    value = typed(str(total), interval_type(fields))
+    return Value(value.sql, value.type, total)
+
+
+def _list(text: str) -> list[tuple[str, Decimal]]:
+    if not re.fullmatch(f"(?:{_AMOUNT})+", text):
+        return []
+    return [(unit, Decimal(amount)) for amount, unit in re.findall(_AMOUNT, text)]
+
+
+def _span(text: str) -> list[tuple[str, Decimal]]:
+    *words, first, _, last = text.split()
+    if first not in FIELDS or last not in FIELDS or (first in MONTHS) != (last in MONTHS):
+        return []
+    fields = FIELDS[FIELDS.index(first) : FIELDS.index(last) + 1]
+    match = re.fullmatch(r"([-+ ]*)(\d+)" + "".join(_SPANS[field] for field in fields[1:]), " ".join(words))
+    if not match or len(fields) < 2:
+        return []
+    sign = (-1) ** match[1].count("-")
+    return [(field, sign * Decimal(amount)) for field, amount in zip(fields, match.groups()[1:], strict=True)]

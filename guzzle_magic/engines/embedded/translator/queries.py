@@ -1,0 +1,260 @@
+"""SELECT, its joins and set operations.
+
+Output never uses the query's own names: tables become t1, t2 and columns c0, c1. So DuckDB's
+different rules for aliases and letter case cannot pick another column than Spark would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+
+from sqlglot import exp
+
+from guzzle_magic.engines.embedded.translator.casts import cast, unify
+from guzzle_magic.engines.embedded.translator.expressions import condition, translate
+from guzzle_magic.engines.embedded.translator.generators import generate, generator_in
+from guzzle_magic.engines.embedded.translator.grouping import group_by_and_having, grouping_keys
+from guzzle_magic.engines.embedded.translator.scopes import Field, Query, Scope, allow_only
+from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, order_and_limit, qualify, select_list
+from guzzle_magic.engines.embedded.translator.values import Value
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql import types
+from guzzle_magic.sql.coercion import common_type
+from guzzle_magic.sql.parsing import Node, TableName, text_of
+from guzzle_magic.sql.types import Column
+
+_ROW_LIMITS = ("order", "limit", "offset")
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A FROM clause, or a part of one."""
+
+    sql: str
+    fields: tuple[Field, ...]
+    query: str | None = None
+    """Where it is just one of the given tables."""
+
+
+class QueryTranslator:
+    def __init__(self, tables: Mapping[TableName, Query]) -> None:
+        """Each table's `sql` is a query in brackets."""
+        self._tables = tables
+        self._ctes: dict[str, Query] = {}
+        self._numbers = count(1)
+
+    def query(self, node: Node, outer: Scope | None = None) -> Query:
+        enclosing_ctes, definitions = self._ctes, []
+        if with_ := node.args.get("with_"):
+            allow_only(with_, "expressions")
+            for cte in with_.expressions:
+                body, name = self.query(cte.this, outer), f"w{next(self._numbers)}"
+                self._ctes = {**self._ctes, cte.alias.lower(): Query(name, _renamed(body.schema, cte))}
+                definitions.append(f"{name} AS ({body.sql})")
+        query = self._body(node, Scope((), self.query, outer))
+        self._ctes = enclosing_ctes
+        if not definitions:
+            return query
+        body_sql = query.sql if query.sql.startswith("SELECT") else f"SELECT * FROM ({query.sql})"
+        return replace(query, sql=f"WITH {', '.join(definitions)} {body_sql}")
+
+    def _body(self, node: Node, scope: Scope) -> Query:
+        if isinstance(node, exp.Select):
+            return self._select(node, scope)
+        if isinstance(node, exp.SetOperation):
+            allow_only(node, "this", "expression", "distinct", "with_", *_ROW_LIMITS)
+            query = self._set_operation(node, scope)
+        elif isinstance(node, exp.Subquery):
+            allow_only(node, "this", "alias", "with_", *_ROW_LIMITS)
+            query = self.query(node.this, scope.outer)
+        elif isinstance(node, exp.Values):
+            query = self._values(node, scope)
+        else:
+            raise UnsupportedSql(f"`{text_of(node)}` as a query")
+        if not any(node.args.get(part) for part in _ROW_LIMITS):
+            return query
+        rows = self._aliased(f"({query.sql})", query.schema)
+        limits = order_and_limit(node, replace(scope, fields=rows.fields), rows.fields)
+        return replace(query, sql=f"SELECT * FROM {rows.sql}{limits}")
+
+    def _set_operation(self, node: exp.SetOperation, scope: Scope) -> Query:
+        left, right = (self.query(side, scope.outer) for side in (node.this, node.expression))
+        if len(left.schema) != len(right.schema):
+            raise SqlError(f"The sides of {node.key.upper()} have {len(left.schema)} and {len(right.schema)} columns.")
+        pairs = zip(left.schema, right.schema, strict=True)
+        schema = tuple(Column(a.name, common_type([a.type, b.type])) for a, b in pairs)
+        if node.args.get("distinct") or not isinstance(node, exp.Union):
+            _refuse_maps(column.type for column in schema)
+        sides = []
+        for side in (left, right):
+            rows = self._aliased(f"({side.sql})", side.schema)
+            values = (cast(f.value, c.type).sql for f, c in zip(rows.fields, schema, strict=True))
+            sides.append(f"SELECT {', '.join(values)} FROM {rows.sql}")
+        operator = f" {node.key.upper()}{'' if node.args.get('distinct') else ' ALL'} "
+        return Query(operator.join(sides), schema)
+
+    def _values(self, node: exp.Values, scope: Scope) -> Query:
+        rows = [[translate(item.unalias(), scope) for item in row.expressions] for row in node.expressions]
+        if len({len(row) for row in rows}) != 1:
+            raise SqlError("The rows of VALUES differ in length.")
+        columns = [_of_one_type(list(column)) for column in zip(*rows, strict=True)]
+        tuples = (f"({', '.join(value.sql for value in row)})" for row in zip(*columns, strict=True))
+        names = [item.alias or f"col{n}" for n, item in enumerate(node.expressions[0].expressions, 1)]
+        schema = tuple(Column(name, column[0].type) for name, column in zip(names, columns, strict=True))
+        return Query(f"SELECT * FROM (VALUES {', '.join(tuples)})", schema)
+
+    def _select(self, node: exp.Select, scope: Scope) -> Query:
+        allow_only(
+            node,
+            *("expressions", "distinct", "from_", "joins", "laterals", "where", "group", "having"),
+            *("windows", "qualify", "with_", "hint", *_ROW_LIMITS),
+        )
+        rows = self._from(node, scope)
+        where = node.args.get("where")
+        rows, generated = self._generating(node, rows, scope)
+        windows = {window.name.lower(): window for window in node.args.get("windows") or ()}
+        scope = replace(scope, fields=rows.fields, windows=windows)
+        scope = replace(scope, grouping_keys=grouping_keys(node, scope))
+        outputs = select_list(node, scope, generated)
+
+        if node.args.get("distinct"):
+            _refuse_maps(field.value.type for field in outputs)
+        items = ", ".join(field.value.sql for field in outputs)
+        sql = f"SELECT {'DISTINCT ' if node.args.get('distinct') else ''}{items}"
+        if rows.sql:
+            sql += f" FROM {rows.sql}"
+        if where and not generated:
+            sql += f" WHERE {condition(where.this, scope)}"
+        sql += group_by_and_having(node, scope, outputs) + qualify(node, scope, outputs)
+        sql += order_and_limit(node, replace(scope.nested(outputs), ungrouped=scope), outputs)
+        # Loads stack views that only rename, and planning each would cost as much as a small job's rows.
+        if rows.query and sql == f"SELECT {', '.join(field.value.sql for field in rows.fields)} FROM {rows.sql}":
+            sql = rows.query
+        return Query(sql, tuple(Column(field.name, field.value.type) for field in outputs))
+
+    def _generating(self, node: exp.Select, rows: _Rows, scope: Scope) -> tuple[_Rows, list[Field]]:
+        """Applies WHERE and then the select list's generator, if it has one."""
+        items = [(item, call) for item in node.expressions if (call := generator_in(item))]
+        if not items:
+            return rows, []
+        if len(items) > 1 or node.args.get("group") or any(any(aggregates_in(item)) for item in node.expressions):
+            raise UnsupportedSql("a generator beside another, an aggregate or a window in one select list")
+        if where := node.args.get("where"):
+            rows = _Rows(f"{rows.sql} WHERE {condition(where.this, replace(scope, fields=rows.fields))}", rows.fields)
+        item, generator = items[0]
+        names = [name.name for name in item.aliases] if isinstance(item, exp.Aliases) else [item.alias]
+        return self._widened(rows, generator, scope, list(filter(None, names)))
+
+    def _from(self, node: exp.Select, scope: Scope) -> _Rows:
+        from_ = node.args.get("from_")
+        rows = self._source(from_.this, scope) if from_ else _Rows("", ())
+        for join in node.args.get("joins") or ():
+            rows = self._join(rows, join, scope)
+        for lateral in node.args.get("laterals") or ():
+            allow_only(lateral, "this", "view", "outer", "alias")
+            names, outer = lateral.alias_column_names, bool(lateral.args.get("outer"))
+            rows, generated = self._widened(rows, lateral.this, scope, names, lateral.alias, outer=outer)
+            rows = replace(rows, fields=(*rows.fields, *generated))
+        return rows
+
+    def _source(self, node: Node, scope: Scope) -> _Rows:
+        table: tuple[str, ...] = ()
+        if isinstance(node, exp.Table):
+            allow_only(node, "this", "db", "catalog", "alias", "version")
+            if not isinstance(node.this, exp.Identifier):
+                return self._table_function(node, scope)
+            name = TableName.of(node)
+            table = tuple(part.lower() for part in name.parts)
+            query = (len(table) == 1 and self._ctes.get(table[0])) or self._tables[name]
+        else:
+            query = self.query(node, scope.outer)
+            query = replace(query, sql=f"({query.sql})")
+        rows = self._aliased(query.sql, _renamed(query.schema, node), (node.alias.lower(),) if node.alias else table)
+        return replace(rows, query=query.sql[1:-1]) if query in self._tables.values() else rows
+
+    def _table_function(self, node: exp.Table, scope: Scope) -> _Rows:
+        call, nothing = node.this, replace(scope, outer=None)
+        if call.name.lower() == "range" and 1 <= len(call.expressions) <= 3:
+            bounds = ", ".join(cast(translate(bound, nothing), types.BIGINT).sql for bound in call.expressions)
+            schema = _renamed((Column("id", types.BIGINT),), node)
+            return self._aliased(f"range({bounds})", schema, (node.alias.lower(),))
+        if any(argument.find(exp.Column) for argument in call.expressions):
+            raise UnsupportedSql(f"the table function {call.name} over another table's columns")
+        rows, generated = self._widened(_Rows("", ()), call, nothing, node.alias_column_names, node.alias)
+        return replace(rows, fields=tuple(generated))
+
+    def _aliased(self, sql: str, schema: types.Schema, table: tuple[str, ...] = ()) -> _Rows:
+        alias = f"t{next(self._numbers)}"
+        fields = tuple(Field(c.name, Value(f"{alias}.c{n}", c.type), table) for n, c in enumerate(schema))
+        return _Rows(f"{sql} AS {alias}({', '.join(f'c{n}' for n in range(len(schema)))})", fields)
+
+    def _join(self, left: _Rows, join: exp.Join, scope: Scope) -> _Rows:
+        allow_only(join, "this", "side", "kind", "on", "using", "method")
+        right = self._source(join.this, scope)
+        using = [name.name for name in join.args.get("using") or ()]
+        if join.method == "NATURAL":
+            on_right = {field.name.lower() for field in right.fields}
+            using = [field.name for field in left.fields if field.name.lower() in on_right and not field.needs_table]
+        elif join.method:
+            raise UnsupportedSql(f"{join.method} JOIN")
+        kind = join.kind if join.kind in ("SEMI", "ANTI") else join.side or "INNER"
+        if kind != join.side and join.side == "RIGHT":
+            raise UnsupportedSql(f"RIGHT {kind} JOIN")
+        fields = left.fields + right.fields
+        on = condition(join.args["on"], replace(scope, fields=fields)) if join.args.get("on") else "true"
+        if using:
+            sides = [replace(scope, fields=side.fields, outer=None) for side in (left, right)]
+            pairs = [[side.resolve([name]) for side in sides] for name in using]
+            on = " AND ".join(" = ".join(value.sql for value in unify(pair)) for pair in pairs)
+            shared = tuple(Field(name, _joined_key(kind, *pair)) for name, pair in zip(using, pairs, strict=True))
+            places = {name.lower(): n for n, name in enumerate(using)}
+            kept = left.fields if kind in ("SEMI", "ANTI") else fields
+            copies = sorted((f for f in kept if f.name.lower() in places), key=lambda f: places[f.name.lower()])
+            others = (f for f in kept if f.name.lower() not in places)
+            fields = (*shared, *(replace(f, needs_table=True) for f in copies), *others)
+        elif kind in ("SEMI", "ANTI"):
+            fields = left.fields
+        return _Rows(f"{left.sql} {kind} JOIN {right.sql} ON {on}", fields)
+
+    def _widened(
+        self, rows: _Rows, call: Node, scope: Scope, names: list[str], table: str = "", *, outer: bool = False
+    ) -> tuple[_Rows, list[Field]]:
+        """The rows, each repeated for its items, and the generator's columns."""
+        generated = generate(call, replace(scope, fields=rows.fields), outer=outer)
+        # In the select list, unnest streams; as a lateral join it would first gather every row.
+        values = [*(field.value for field in rows.fields), generated.item]
+        widened = self._aliased(
+            f"(SELECT {', '.join(value.sql for value in values)}{' FROM ' if rows.sql else ''}{rows.sql})",
+            tuple(Column("", value.type) for value in values),
+        )
+        kept = (replace(old, value=new.value) for old, new in zip(rows.fields, widened.fields, strict=False))
+        return _Rows(widened.sql, tuple(kept)), generated.fields(widened.fields[-1].value, names, table)
+
+
+def _refuse_maps(compared: Iterable[types.Type]) -> None:
+    if any("map<" in str(type_) for type_ in compared):
+        raise SqlError("Rows with a map cannot be compared, as DISTINCT and set operations would.")
+
+
+def _of_one_type(column: list[Value]) -> list[Value]:
+    kinds = {value.type for value in column} - {types.VOID}
+    if types.STRING in kinds and len(kinds) > 1:
+        raise SqlError("A column of VALUES mixes strings with other types.", cure="Cast them to one type.")
+    return unify(column)
+
+
+def _joined_key(kind: str, left: Value, right: Value) -> Value:
+    if kind != "FULL":
+        return right if kind == "RIGHT" else left
+    left, right = unify([left, right])
+    return Value(f"coalesce({left.sql}, {right.sql})", left.type)
+
+
+def _renamed(schema: types.Schema, node: Node) -> types.Schema:
+    if not (names := node.alias_column_names):
+        return schema
+    if len(names) != len(schema):
+        raise SqlError(f"'{node.alias}' names {len(names)} columns, but has {len(schema)}.")
+    return tuple(Column(name, column.type) for name, column in zip(names, schema, strict=True))

@@ -1,0 +1,80 @@
+"""The translator's two entrances: translating a query, and surveying SQL without its tables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from sqlglot import exp
+
+from guzzle_magic.engines.embedded.translator.expressions import RULES
+from guzzle_magic.engines.embedded.translator.functions import rule_for
+from guzzle_magic.engines.embedded.translator.generators import GENERATORS
+from guzzle_magic.engines.embedded.translator.queries import QueryTranslator
+from guzzle_magic.engines.embedded.translator.scopes import Query, allow_only
+from guzzle_magic.engines.embedded.translator.statement_forms import PARTS, check_form, upkeep_in
+from guzzle_magic.engines.embedded.translator.zones import IS_UTC
+from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.sql.interval_types import is_interval
+from guzzle_magic.sql.parsing import TableName, first_word, parse, text_of
+from guzzle_magic.sql.types import Schema, Type
+
+_LEFT_TO_SPARK = (
+    *("ANALYZE", "CACHE", "CALL", "COMMENT", "CONVERT", "COPY", "DECLARE", "EXPLAIN", "FSCK", "GRANT", "MSCK"),
+    *("REFRESH", "REORG", "REPLACE", "RESET", "REVOKE", "SET", "SHOW", "UNCACHE", "USE"),
+)
+
+
+def translate_query(sql: str, tables: Mapping[TableName, Query], timezone: str) -> Query:
+    """`tables` gives the DuckDB query for each name in `tables_in(sql)`."""
+    template = _template(sql, tuple((name, table.schema) for name, table in tables.items()), timezone == "UTC")
+    sources = list(tables.values())
+    return Query(re.sub("\0(\\d+)\0", lambda slot: sources[int(slot[1])].sql, template.sql), template.schema)
+
+
+@lru_cache(maxsize=512)
+def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...], is_utc: bool) -> Query:
+    # Tables are left as slots, so that the translation outlives their current files.
+    slots = {name: Query(f"(\0{number}\0)", schema) for number, (name, schema) in enumerate(schemas)}
+    earlier = IS_UTC.set(is_utc)
+    try:
+        query = QueryTranslator(slots).query(parse(sql))
+    finally:
+        IS_UTC.reset(earlier)
+    if interval := next((column for column in query.schema if _holds_interval(column.type)), None):
+        raise UnsupportedSql(f"a query whose result has an interval, as '{interval.name}' is")
+    return query
+
+
+def _holds_interval(type_: Type) -> bool:
+    return is_interval(type_) or any(_holds_interval(child.type) for child in type_.children)
+
+
+@lru_cache(maxsize=1024)
+def survey(statement: str) -> None:
+    """Refuses the statements, functions and operators that have no rule, whatever the tables hold."""
+    keyword = first_word(statement)
+    if keyword in _LEFT_TO_SPARK:
+        raise UnsupportedSql(f"{keyword} statements")
+    if upkeep_in(statement):
+        return
+    tree = parse(statement)
+    if isinstance(tree, exp.Command):
+        raise UnsupportedSql(f"this form of {keyword}")
+    if type(tree) in PARTS:
+        check_form(tree)
+    elif not isinstance(tree, exp.Query | exp.Values):
+        raise SqlError(f"A statement cannot start with {keyword}.")
+    for node in tree.walk(prune=lambda node: isinstance(node, exp.Hint | exp.Properties)):
+        if isinstance(node, exp.Anonymous):
+            if node.name.lower() not in (*GENERATORS, "range"):
+                rule_for(node.name.lower())
+        elif isinstance(node, exp.Func | exp.Binary) and not isinstance(node, exp.If) and type(node) not in RULES:
+            raise UnsupportedSql(f"`{text_of(node)}`")
+        elif isinstance(node, exp.Pivot | exp.TableSample):
+            raise UnsupportedSql("TABLESAMPLE" if isinstance(node, exp.TableSample) else "PIVOT and UNPIVOT")
+        elif isinstance(node, exp.With):
+            allow_only(node, "expressions")
+        elif isinstance(node, exp.Version) and isinstance(node.parent, exp.Table):
+            TableName.of(node.parent)

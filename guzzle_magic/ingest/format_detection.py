@@ -1,0 +1,74 @@
+"""Settles each file's spelling of dates and numbers, at no cost to files that use the standard one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from guzzle_magic.errors import DataError
+from guzzle_magic.loading.conversions import STANDARD, Spelling
+from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.loading.row_rules import RowRules, RulePlan
+from guzzle_magic.loading.value_formats import Ambiguous, FileColumn, ValueShapes, decide, is_unusual, tally
+from guzzle_magic.plugins.engines import RAW, Engine, FileInput, FileRead, Relation, fetch
+
+LARGE_FILE_BYTES = 4 * 2**20
+HEAD_ROWS = 2000
+_EXAMPLES = {"date_format": "dd/MM/yyyy", "timestamp_format": "dd/MM/yyyy HH:mm", "decimal_separator": "','"}
+
+Spellings = Mapping[FileColumn, Spelling]
+
+
+def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: RulePlan) -> Spellings:
+    """A look at the start of each large file, which saves reading it twice."""
+    guesses, types = {}, {column.name: column.type for column in plan.columns if column.type}
+    for index, file in enumerate(files):
+        if file.opened.file.size >= LARGE_FILE_BYTES:
+            alone = engine.read(FileRead([file], rows.data, types, most_rows=HEAD_ROWS))
+            rules = RowRules(engine, alone, plan)
+            if rules.is_surely_standard:
+                continue
+            for (_, name), spelling in decide(_shapes(engine, rules), rules.parsed).items():
+                if isinstance(spelling, Spelling):
+                    guesses[index, name] = spelling
+    return guesses
+
+
+def reconsider(
+    engine: Engine, rules: RowRules, invalid: Relation | None, origins: Sequence[Origin], used: Spellings
+) -> Spellings:
+    """The spellings that all the rows call for, if the invalid ones cast doubt on those that were used."""
+    if invalid is None or not rules.parsed:
+        return used
+    texts = {c.name: f"get({RAW.name}, {len(rules.source_columns) + n})" for n, c in enumerate(rules.parsed)}
+    # Any date or number has a digit, and this is far quicker to ask than the shapes are.
+    has_digits = f"SELECT 1 FROM {invalid} WHERE concat_ws('', {', '.join(texts.values())}) RLIKE '[0-9]' LIMIT 1"
+    if all(spelling == STANDARD for spelling in used.values()) and not fetch(engine, has_digits):
+        return used
+    columns = {column.name: column for column in rules.parsed}
+    doubts = (
+        used.get(place, STANDARD) != STANDARD or is_unusual(shape, columns[place[1]])
+        for place, shapes in tally(engine, invalid.name, texts).items()
+        for shape in shapes
+    )
+    if not any(doubts):
+        return used
+    spellings = {}
+    for (file, name), spelling in decide(_shapes(engine, rules), rules.parsed).items():
+        if isinstance(spelling, Ambiguous):
+            what, cure = doubt_and_cure(name, spelling)
+            raise DataError(what, where=origins[file].name, cure=cure)
+        spellings[file, name] = spelling
+    is_same = all(spellings.get(place, STANDARD) == used.get(place, STANDARD) for place in {*spellings, *used})
+    return used if is_same else spellings
+
+
+def doubt_and_cure(name: str, found: Ambiguous) -> tuple[str, str]:
+    return (
+        f"In the column '{name}', '{found.example}' {found.doubt}. Nothing was loaded.",
+        f"Set {found.option} in format_properties, for example to {_EXAMPLES[found.option]}.",
+    )
+
+
+def _shapes(engine: Engine, rules: RowRules) -> ValueShapes:
+    texts = {column.name: rules.input_of(column.name) for column in rules.parsed}
+    return tally(engine, rules.inputs.name, texts) if texts else {}

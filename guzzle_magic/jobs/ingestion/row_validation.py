@@ -1,0 +1,142 @@
+"""Judges an ingestion's rows once they have been read, and stores the invalid ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from guzzle_magic.errors import DataError
+from guzzle_magic.ingest.file_content import changed_while_read
+from guzzle_magic.ingest.format_detection import Spellings, reconsider
+from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
+from guzzle_magic.jobs.ingestion.file_selection import Selection
+from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
+from guzzle_magic.jobs.ingestion.source_reader import Intake
+from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.loading.rejects import Rejects, bytes_state, reject_table, spellings_state
+from guzzle_magic.loading.row_rules import RowRules
+from guzzle_magic.loading.source import Validator
+from guzzle_magic.plugins.engines import FILE, Findings, Relation, fetch
+from guzzle_magic.plugins.formats import SourceFile
+
+
+class RowValidator(Validator):
+    def __init__(
+        self,
+        job: IngestionJob,
+        destination: Destination,
+        intake: Intake,
+        rules: RowRules,
+        spellings: Spellings,
+        handling: FileHandling,
+        control_totals: Mapping[SourceFile, int],
+        after_pre_sql: Callable[[], Selection | None] | None,
+    ) -> None:
+        super().__init__()
+        self._job, self._destination, self._intake, self._rules = job, destination, intake, rules
+        self._context, self._engine = destination.context, destination.context.engine
+        self._handling, self._control_totals, self._selection = handling, control_totals, intake.selection
+        self._after_pre_sql, self.removed = after_pre_sql, intake.selection.removed
+        self._findings: Findings | None = None
+        self._apply_rules(spellings)
+
+    @property
+    def valid_rows(self) -> Relation:
+        return self._sifted.kept
+
+    def rows_to_reread(self) -> Relation | None:
+        self._findings = findings = self._sifted.findings()
+        better = reconsider(self._engine, self._rules, findings.invalid, self._intake.origins, self._spellings)
+        if better is self._spellings:
+            return None
+        self._apply_rules(better)
+        return self.valid_rows
+
+    def judge(self) -> None:
+        job, selection, report = self._job, self._selection, self._context.report
+        findings = self._findings or self._sifted.findings()
+        self._refuse_files_that_changed()
+        rows_read = [findings.rows_by_file.get(number, 0) for number in range(len(selection.files))]
+        self._handling.compare_totals(self._control_totals, dict(zip(selection.files, rows_read, strict=True)))
+        self._rejects = rejects = self._rejects_in(findings, self._context)
+        report.rows_read, report.rows_rejected = sum(findings.rows_by_file.values()), rejects.total
+        self.files = [
+            replace(delivery, rows=rows_read[number] - rejects.discarded_by_file.get(number, 0))
+            for number, delivery in enumerate(selection.deliveries)
+        ]
+        self.state = spellings_state(self._intake.origins, self._spellings) | bytes_state(self._rules.source_columns)
+        self.state = {**self.state, **selection.state_after(self.files)}
+        paths, repository = {delivery.path for delivery in self.files}, self._context.repository
+        self._is_repeat = job.reject is not None and (
+            not paths or repository.was_attempted(self._context.run.name, paths)
+        )
+        with_rejects = self._files_with_rejects(findings)
+        try:
+            rejects.judge(job.reject, self._reject_place)
+        except DataError as error:
+            # The message points at the rejects, and the record lets the next attempt replace them.
+            self._destination.ledger.record_intent(
+                self._destination.target, self._intake.loaded_columns, self.files, self.state
+            )
+            self.store_rejects(None)
+            verdicts = {file: self._verdict(number, findings) for number, file in with_rejects.items()}
+            raise RefusedFiles(error, {file: verdict for file, verdict in verdicts.items() if verdict}) from error
+        self._handling.with_rejects.update(with_rejects.values())
+
+    def is_outdated(self) -> bool:
+        if (selection := self._after_pre_sql() if self._after_pre_sql else self._selection) is None:
+            return True
+        self.removed, self.state = selection.removed, {**self.state, **selection.state_after(self.files)}
+        return False
+
+    def store_rejects(self, loaded: Relation | None) -> None:
+        if section := self._job.reject:
+            if loaded and self._rules.keys:
+                self._rejects.note_lone_keys(self._rules.keys, loaded)
+            endpoint, table = reject_table(section, self._job.target)
+            if section.properties.path is None:
+                self._rejects.store(section, endpoint, table, replaces_earlier=self._is_repeat)
+            else:
+                write_reject_files(self._context, self._rejects, endpoint, section.properties)
+
+    def _apply_rules(self, spellings: Spellings) -> None:
+        self._spellings, self._sifted = spellings, self._engine.sift(self._rules.apply(spellings))
+        self._findings = None
+
+    @property
+    def _reject_place(self) -> str:
+        section = self._job.reject
+        path = section.properties.path if section else None
+        return reject_table(section, self._job.target)[1] if path is None else path
+
+    def _rejects_in(self, findings: Findings, context: RunContext) -> Rejects:
+        columns = [column.name for column in self._rules.source_columns]
+        unit = self._job.source.properties.format_properties.position_unit
+        return Rejects(context, self._intake.origins, columns, findings, unit)
+
+    def _files_with_rejects(self, findings: Findings) -> dict[int, SourceFile]:
+        """Empty unless files are archived or skipped one by one."""
+        properties = self._job.source.properties
+        if findings.invalid is None or not (properties.partial_load or properties.processed_file_path is not None):
+            return {}
+        numbers = {number for (number,) in fetch(self._engine, f"SELECT DISTINCT {FILE.name} FROM {findings.invalid}")}
+        return {number: file for number, file in enumerate(self._selection.files) if number in numbers}
+
+    def _verdict(self, number: int, findings: Findings) -> DataError | None:
+        """What would be said of one file, had it come alone."""
+        invalid = self._engine.view(f"SELECT * FROM {findings.invalid} WHERE {FILE.name} = {number}")
+        alone = Findings({number: findings.rows_by_file[number]}, invalid)
+        try:
+            self._rejects_in(alone, replace(self._context, report=Report())).judge(self._job.reject, self._reject_place)
+        except DataError as error:
+            return error
+        return None
+
+    def _refuse_files_that_changed(self) -> None:
+        """A growing file was read from a copy."""
+        if (files := self._selection.files) and not self._job.reads_new_lines:
+            unchanged = set(matching_files(self._job.source, self._context))
+            for file in (file for file in files if file not in unchanged):
+                raise changed_while_read(file)

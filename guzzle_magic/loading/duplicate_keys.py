@@ -1,0 +1,72 @@
+"""Makes sure that the source has one row per key."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from guzzle_magic.errors import DataError, counted
+from guzzle_magic.loading.schema_evolution import Shape, order_column
+from guzzle_magic.plugins.engines import Engine, Relation, fetch
+from guzzle_magic.sql.quoting import quote_all
+from guzzle_magic.sql.types import STRING, Column
+
+EXAMPLES = 3
+
+
+class DuplicateKeys(DataError):
+    """The source has several rows for a key, and nothing tells which counts."""
+
+
+def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
+    """`rows` are staged. NULL keys count as equal."""
+    keys, order = quote_all(shape.keys), shape.section.keep_latest_by
+    _refuse_misleading_order(engine, order, rows)
+    duplicates = _duplicates(engine, keys, rows)
+    cure = "Remove the duplicates, or set target.keep_latest_by to the column that tells which is newest."
+    if duplicates and order:
+        newest_first = ", ".join(f"{order_column(n)} DESC NULLS LAST" for n in range(len(order)))
+        latest = engine.view(
+            f"SELECT DISTINCT {quote_all(rows.names)}"
+            f" FROM (SELECT *, rank() OVER (PARTITION BY {keys} ORDER BY {newest_first}) AS _guzzle_rank FROM {rows})"
+            " WHERE _guzzle_rank = 1"
+        )
+        rows = engine.stage(latest)
+        duplicates = _duplicates(engine, keys, rows)
+        cure = f"They differ but tie on {', '.join(order)}. Add a column to target.keep_latest_by that breaks the tie."
+    if duplicates:
+        examples = (f"{describe_key(shape, key)} ({copies} rows)" for *key, copies, _ in duplicates)
+        total = counted(duplicates[0][-1], "duplicate key")
+        raise DuplicateKeys(f"The source has {total}, such as {'; '.join(examples)}. Nothing was written.", cure=cure)
+    return rows
+
+
+def _refuse_misleading_order(engine: Engine, order: Sequence[str], rows: Relation) -> None:
+    """ISO times, padded numbers and long numbers of one length sort rightly as text."""
+    for number, name in enumerate(order):
+        x = order_column(number)
+        if Column(x, STRING) not in rows.schema:
+            continue
+        are_numbers = f"bool_and({x} RLIKE '^ *-?(0|[1-9][0-9]*)([.,][0-9]+)? *$')"
+        # From a leading 9, the next run's numbers may be longer.
+        are_even = f"bool_and({x} RLIKE '^[1-8][0-9]{{7,}}$') AND min(length({x})) = max(length({x}))"
+        has_dates = f"bool_or({x} RLIKE '^ *([0-9][0-9]?[-/. ][0-9A-Za-z]+|[A-Za-z]+ [0-9][0-9]?,?)[-/. ][0-9]{{2,4}}')"
+        is_misleading = f"({are_numbers} AND NOT ({are_even})) OR {has_dates}"
+        [(example,)] = fetch(engine, f"SELECT if({is_misleading}, max({x}), NULL) FROM {rows}")
+        if example is not None:
+            raise DataError(
+                f"keep_latest_by would compare '{name}' as text, though it holds values such as '{example}'."
+                " As text, 9 comes after 10. Nothing was written.",
+                cure="Give the column a number or time type, with data_type or CAST.",
+            )
+
+
+def describe_key(shape: Shape, values: list[object]) -> str:
+    return ", ".join(f"{name}={'NULL' if v is None else v}" for name, v in zip(shape.keys, values, strict=True))
+
+
+def _duplicates(engine: Engine, keys: str, rows: Relation) -> list[tuple]:  # type: ignore[type-arg]
+    repeated = f"FROM {rows} GROUP BY {keys} HAVING count(*) > 1"
+    # There are seldom any, and on Spark their count and order take two more stages.
+    if not fetch(engine, f"SELECT 1 {repeated} LIMIT 1"):
+        return []
+    return fetch(engine, f"SELECT {keys}, count(*), count(*) OVER () {repeated} ORDER BY {keys} LIMIT {EXAMPLES}")

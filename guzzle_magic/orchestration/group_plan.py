@@ -1,0 +1,191 @@
+"""Turns a group's file into the steps to run and the edges between them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache, partial
+
+from guzzle_magic.config.documents import Section
+from guzzle_magic.config.home import Folder
+from guzzle_magic.config.parameters import DATE_FORMAT, Layer, job_layer
+from guzzle_magic.config.secret_fields import masked
+from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.errors import ConfigErrors, GuzzleError, Stopped, UsageError, nearest
+from guzzle_magic.jobs.base import Dataset
+from guzzle_magic.jobs.job_files import job_document, read_job
+from guzzle_magic.orchestration.dependencies import Access, Edge, derived_edges, refuse_cycles
+from guzzle_magic.orchestration.group_file import ROW_VALUE, Entry, JobGroup, RowQuery
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.repository.digests import digest
+from guzzle_magic.runtime.engine_selection import Compute
+from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.scope import Scope
+from guzzle_magic.secret_masking import redact
+
+MOST_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of one job: an entry, or one row of a dynamic entry."""
+
+    job: str
+    entry: Entry
+    number: int
+    """The entry's place in the list."""
+    from_file: Mapping[str, str]
+    from_row: Mapping[str, str]
+    label: str = ""
+    """Unique in the group."""
+    key: str = ""
+    """The same in every plan that has this job with these parameters, wherever it stands in the list."""
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {**self.from_file, **self.from_row}
+
+    @property
+    def layers(self) -> tuple[Layer, Layer]:
+        return Layer("the group's entry", self.from_file), Layer("", self.from_row, is_trusted=False)
+
+
+@dataclass(frozen=True)
+class Plan:
+    group: JobGroup
+    steps: Sequence[Step]
+    edges: Sequence[Edge]
+    documents: Mapping[str, Section]
+    """Each job's file."""
+    empty: Sequence[str]
+    """The labels by which the edges name the dynamic entries that gave no step."""
+
+
+def plan_group(frame: Frame, name: str) -> Plan:
+    scope, document = frame.scope(), frame.home.document(Folder.JOB_GROUP, name)
+    group = validate(JobGroup, document, scope.reading)
+    steps: list[Step] = []
+    for number, (job, entry) in enumerate(group.entries):
+        try:
+            steps += _steps_of(scope, Step(job, entry, number, entry.job_parameters, {}))
+        except Stopped:
+            raise
+        except GuzzleError as error:
+            raise problem_at(document, ("jobs", number), str(error)) from None
+    filled = {step.number for step in steps}
+    unfilled = [Step(job, entry, n, {}, {}) for n, (job, entry) in enumerate(group.entries) if n not in filled]
+    steps = labelled(steps)
+    empty = [
+        replace(step, label=f"{step.entry.id or step.job} (entry {step.number + 1}, no rows)") for step in unfilled
+    ]
+    documents = job_documents(document, steps, partial(job_document, frame.home))
+    edges = explicit_edges(group, [*steps, *empty])
+    if group.auto_dependency:
+        edges += derived_edges({step.label: _access(frame, step, documents[step.job]) for step in steps}, edges)
+    refuse_cycles(edges, document.place.file)
+    return Plan(group, steps, edges, documents, [step.label for step in empty])
+
+
+def labelled(steps: Sequence[Step]) -> list[Step]:
+    sharing = Counter(step.entry.id or step.job for step in steps)
+    labels: Counter[str] = Counter()
+    keys: Counter[str] = Counter()
+    result = []
+    for step in steps:
+        label = step.entry.id or step.job
+        if sharing[label] > 1 and (values := masked(dict(step.from_row or step.from_file))):
+            label = redact(f"{label} ({', '.join(f'{name}={value}' for name, value in values.items())})")
+        key = f"{step.job} {digest(step.parameters)}"
+        labels[label] += 1
+        keys[key] += 1
+        label += f" #{labels[label]}" if labels[label] > 1 else ""
+        result.append(replace(step, label=label, key=f"{key} {keys[key]}"))
+    return result
+
+
+def job_documents(group: Section, steps: Iterable[Step], read: Callable[[str], Section]) -> dict[str, Section]:
+    documents, problems = {}, []
+    for job, number in {step.job: step.number for step in steps}.items():
+        try:
+            documents[job] = read(job)
+        except UsageError as error:
+            problems.append(problem_at(group, ("jobs", number), str(error)))
+    if problems:
+        raise ConfigErrors(problems)
+    return documents
+
+
+def explicit_edges(group: JobGroup, steps: Sequence[Step]) -> list[Edge]:
+    listed_names = [job for job, _ in group.entries]
+
+    @cache
+    def steps_called(name: str) -> list[Step]:
+        by_id = [step for step in steps if step.entry.id == name]
+        return by_id or [step for step in steps if name in (step.job, listed_names[step.number])]
+
+    def sources(step: Step, name: str) -> list[Step]:
+        # A later entry of a job may wait for the others. One that names only itself is a cycle.
+        return [other for other in steps_called(name) if other.number != step.number] or steps_called(name)
+
+    return [
+        Edge(source.label, step.label, dependency.when)
+        for step in steps
+        for dependency in step.entry.depends_on
+        for source in sources(step, dependency.job)
+    ]
+
+
+def _steps_of(scope: Scope, listed: Step) -> Iterator[Step]:
+    named_by_row = ROW_VALUE.fullmatch(listed.job)
+    job = listed.job if named_by_row else scope.parameters.substitute(listed.job)
+    if listed.entry.for_each is None:
+        yield replace(listed, job=job)
+        return
+    columns = {name: match[1] for name, value in listed.from_file.items() if (match := ROW_VALUE.fullmatch(value))}
+    from_file = {name: value for name, value in listed.from_file.items() if name not in columns}
+    wanted = [*columns.values(), *([named_by_row[1]] if named_by_row else [])]
+    for row in _rows(scope, listed.entry.for_each, wanted):
+        if not named_by_row or named_by_row[1] in row:
+            from_row = {name: row[column] for name, column in columns.items() if column in row}
+            yield replace(
+                listed, job=row[named_by_row[1]] if named_by_row else job, from_file=from_file, from_row=from_row
+            )
+
+
+def _rows(scope: Scope, query: RowQuery, wanted: Sequence[str]) -> list[dict[str, str]]:
+    """The wanted columns of each row as text, without the NULLs."""
+
+    def fetch(engine: Engine) -> list[dict[str, str]]:
+        rows = scope.datastore(query.endpoint).query(engine, query.sql.strip().rstrip(";"))
+        table = engine.to_arrow(engine.view(f"SELECT * FROM {rows} LIMIT {MOST_ROWS + 1}"))
+        if len(table) > MOST_ROWS:
+            raise UsageError(f"The query gives more than {MOST_ROWS:,} rows.", cure="Narrow it.")
+        places = {name.lower(): place for place, name in enumerate(rows.names)}
+        for name in (name for name in wanted if name.lower() not in places):
+            raise UsageError(f"The query has no column '{name}'.", cure=nearest(name, rows.names))
+        found = table.select([places[name.lower()] for name in wanted]).rename_columns(wanted).to_pylist()
+        return [{name: _as_text(value) for name, value in row.items() if value is not None} for row in found]
+
+    return Compute(scope).run(fetch)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.strftime(DATE_FORMAT + ".%f" * bool(value.microsecond))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _access(frame: Frame, step: Step, document: Section) -> Access:
+    scope = frame.scope(job_layer(step.job), *step.layers)
+    job = read_job(document, scope.reading)
+    return Access(*({address_of(each, scope): each.name for each in side} for side in (job.needs(), job.writes())))
+
+
+def address_of(dataset: Dataset, scope: Scope) -> str:
+    if dataset.kind == "table":
+        with suppress(GuzzleError):  # Lineage that is declared by hand may name any endpoint.
+            return scope.home.relative(scope.datastore(dataset.endpoint).address(dataset.name))
+    return f"{scope.physical_endpoint(dataset.endpoint)}:{dataset.name}"

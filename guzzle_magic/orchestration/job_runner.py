@@ -1,0 +1,165 @@
+"""Runs one job, and records how it went."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pydantic import Field
+
+from guzzle_magic.config.documents import Section
+from guzzle_magic.config.model import Model
+from guzzle_magic.config.parameters import Layer
+from guzzle_magic.display.results import Code, Paragraph
+from guzzle_magic.engines.conflict_retries import retrying_conflicts
+from guzzle_magic.engines.selection import EMBEDDED
+from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError
+from guzzle_magic.events import Progress
+from guzzle_magic.jobs.base import Job
+from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job, review_sql
+from guzzle_magic.loading.context import Report
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.runtime.cancellation import Active
+from guzzle_magic.runtime.execution_context import Frame, supervised
+from guzzle_magic.runtime.results import RunResult
+from guzzle_magic.runtime.run_lifecycle import RecordedRun, as_guzzle_error
+from guzzle_magic.runtime.session import Session
+
+
+class Retry(Model):
+    shorthand = "count"
+
+    count: int = Field(0, ge=0, le=1000, description="How many more times a failed job is tried.")
+    interval: float = Field(0, ge=0, le=86_400, description="Seconds between tries.")
+
+
+def run_job(
+    session: Session, name: str, arguments: Mapping[str, str], *, is_preview: bool = False, line: str = ""
+) -> RunResult:
+    """`line` is the command that runs it again. It is shown if the run is stopped before it has written."""
+    document = job_document(session.home, name)
+
+    def run(frame: Frame) -> RunResult:
+        runner = JobRunner(frame, name, document)
+        result = runner.run()
+        if line and result.run.status is Status.ABORTED and not runner.is_committed:
+            return replace(result, exhibits=[*result.exhibits, Paragraph("To resume:"), Code(line)])
+        return result
+
+    return supervised(session, arguments, run, is_preview=is_preview)
+
+
+class JobRunner:
+    def __init__(
+        self,
+        frame: Frame,
+        name: str,
+        document: Section,
+        *,
+        label: str = "",
+        stage_key: str | None = None,
+        stage_name: str = "",
+    ) -> None:
+        """`stage_key` names the job's place in a group's work, where its append must not repeat."""
+        stage_key = stage_key or frame.work_key
+        self._frame, self._document, self._stage_key = frame, document, stage_key
+        self._stage_name = stage_name
+        self._own_parameters = {"job_config_name": name}
+        self._scope = scope = frame.scope(Layer("", self._own_parameters))
+        self._recorded = RecordedRun(frame, name, job_type_of(document), scope, label=label, resume_key=stage_key)
+        self._job: Job | None = None
+        self._notes: list[str] = []
+        self._tries = 0
+
+    @property
+    def is_committed(self) -> bool:
+        return self._recorded.report.is_committed
+
+    def run(self, retry: Retry | None = None) -> RunResult:
+        with self._recorded.started() as active:
+            self._own_parameters["job_instance_id"] = str(active.run.job_instance_id)
+            try:
+                self._job = read_job(self._document, self._scope.reading)
+                self._notes += self._announce(active.run)
+                self._persevere(self._job, active, retry or Retry())
+            except Exception as error:
+                result = self._finish(as_guzzle_error(error))
+                if self._frame.parent is None and not isinstance(error, GuzzleError):
+                    raise
+                return result
+            return self._finish(None)
+
+    def _persevere(self, job: Job, active: Active, retry: Retry) -> None:
+        landed = None
+        while True:
+            self._tries += 1
+            try:
+                self._recorded.compute.run(
+                    lambda engine: self._attempt(job, engine, active),
+                    lambda: not self._recorded.report.has_side_effects,
+                )
+                return
+            except (Stopped, ConfigError, UsageError):
+                raise
+            except GuzzleError:
+                if self._tries > retry.count:
+                    raise
+            finally:
+                # A try that finds the rows already there has no counts of its own.
+                self._recorded.report = landed or self._recorded.report
+                landed = self._recorded.report if self._recorded.report.is_committed else None
+            activity = f"waiting to retry ({self._tries} of {retry.count})"
+            self._frame.listener(Progress(active.run.job_instance_id, active.run.name, activity))
+            if active.stop.wait(retry.interval):
+                raise Stopped("The run was stopped.")
+
+    def _attempt(self, job: Job, engine: Engine, active: Active) -> None:
+        if active.stop.is_set():
+            raise Stopped("The run was stopped.")
+        if engine.name == EMBEDDED:
+            self._verify_sql(job, self._document, engine)
+        recorded = self._recorded
+
+        def perform() -> None:
+            recorded.report = Report(has_side_effects=recorded.report.has_side_effects)
+            if self._frame.is_preview:
+                recorded.report.exhibits += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
+            job.perform(recorded.context(engine, active.stop, stage_key=self._stage_key, stage_name=self._stage_name))
+
+        # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
+        retrying_conflicts(perform, lambda: not self._recorded.report.is_committed)
+
+    def _verify_sql(self, job: Job, document: Section, engine: Engine) -> None:
+        """Settles the engine before any statement runs."""
+        datastore = self._scope.datastore
+        review = review_sql(job, document, lambda endpoint: datastore(endpoint).speaks_spark_sql)
+        if review.mistakes:
+            raise ConfigErrors(review.mistakes)
+        if review.gaps:
+            raise review.gaps[0]
+        texts = list(job.all_sql())
+        # Without pre or post SQL nothing runs before the commit, so the run itself is the check.
+        for text in texts if any(text.is_script for text in texts) else ():
+            if text.endpoint:
+                datastore(text.endpoint).verify(engine, text.sql)
+
+    def _finish(self, error: GuzzleError | None) -> RunResult:
+        recorded = self._recorded
+        run = recorded.outcome(error, [f"Tried {self._tries} times."] * (self._tries > 1) + self._notes)
+        later_notes = [*self._frame.spare_arguments(run), *self._announce(run)]
+        message = " ".join(filter(None, [run.message, *(note for note in later_notes if note not in run.message)]))
+        run, is_misconfigured = (
+            recorded.finish(replace(run, message=message)),
+            isinstance(error, ConfigError | UsageError),
+        )
+        return RunResult(run, recorded.report.exhibits, self._frame.is_preview, is_misconfigured)
+
+    def _announce(self, run: Run) -> list[str]:
+        """Tells the OpenLineage server, if the home has one. Gives a note where that fails."""
+        settings = self._scope.home.settings.openlineage
+        if settings is None or self._job is None or self._frame.is_preview:
+            return []
+        from guzzle_magic.orchestration.openlineage import announce
+
+        return announce(settings, self._scope, run, self._job)

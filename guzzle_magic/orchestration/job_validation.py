@@ -1,0 +1,158 @@
+"""Checks a home's files offline: no data is read, and parameters need no values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from guzzle_magic.config.documents import Section, read_document
+from guzzle_magic.config.home import SUFFIXES, Folder, Home
+from guzzle_magic.config.imports import with_imports
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.settings import Environment, LogicalEndpoint, MappedEndpoint
+from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
+from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.errors import ConfigErrors, GuzzleError, UsageError, counted
+from guzzle_magic.jobs.job_files import job_document, read_job, review_sql
+from guzzle_magic.plugins.registry import DATASTORES, technology_of
+from guzzle_magic.runtime.scope import physical_endpoint, read_datastore
+
+
+@dataclass(frozen=True)
+class Verdict:
+    name: str
+    problems: Sequence[str] = ()
+    engine: str = ""
+    reason: str = ""
+    questions: Sequence[str] = ()
+    """About settings that it can run without today, but will come to need."""
+
+
+@dataclass(frozen=True, repr=False)
+class Validation(Result):
+    verdicts: Sequence[Verdict]
+
+    @property
+    def problems(self) -> list[str]:
+        return list(dict.fromkeys(problem for verdict in self.verdicts for problem in verdict.problems))
+
+    @property
+    def failure(self) -> str | None:
+        return "\n".join([f"{counted(len(self.problems), 'mistake')}:", *self.problems]) if self.problems else None
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.problems else 0
+
+    def to_json(self) -> dict[str, Any]:
+        status = "FAILED" if self.problems else "SUCCESS"
+        return {"status": status, "message": self.failure or "", "files": [vars(v) for v in self.verdicts]}
+
+    def blocks(self) -> Iterable[Block]:
+        outcome = counted(len(self.problems), "mistake") if self.problems else "no mistakes"
+        yield Heading(f"{counted(len(self.verdicts), 'file')} checked, {outcome}", self.to_json()["status"])
+        yield from map(Paragraph, self.problems)
+        yield from (Paragraph(question) for verdict in self.verdicts for question in verdict.questions)
+        if jobs := sorted((v for v in self.verdicts if v.engine), key=lambda verdict: not verdict.reason):
+            columns = ["job", "engine", "why"][: 3 if jobs[0].reason else 2]
+            yield Grid(columns, [[v.name, v.engine, v.reason][: len(columns)] for v in jobs])
+
+
+def check_file(path: Path) -> Verdict:
+    """Any of a home's files, on its own."""
+
+    def sibling(name: str) -> Section:
+        for candidate in (path.parent / f"{name}{suffix}" for suffix in SUFFIXES):
+            if candidate.is_file():
+                return read_document(candidate, str(candidate))
+        raise UsageError(f"There is no job '{name}' beside this file.")
+
+    def check() -> Verdict | None:
+        document = read_document(path, str(path))
+        if "technology" in document and not document.keys() <= LogicalEndpoint.model_fields.keys():
+            read_datastore(document, Reading())
+        elif "technology" in document:
+            validate(LogicalEndpoint, document, Reading())
+        elif document.keys() & Environment.model_fields.keys() - {"version"}:
+            validate(Environment, document, Reading())
+        else:
+            return check_job(str(path), with_imports(document, sibling), Reading(), lambda _: True)
+        return None
+
+    return verdict_of(str(path), check)
+
+
+def check_job(name: str, document: Section, reading: Reading, speaks_spark_sql: Callable[[str], bool]) -> Verdict:
+    review = review_sql(job := read_job(document, reading), document, speaks_spark_sql)
+    if review.mistakes:
+        raise ConfigErrors(review.mistakes)
+    questions = [str(problem_at(document, key, question)) for key, question in job.questions()]
+    if review.gaps:
+        return Verdict(name, (), "spark", f"It uses {review.gaps[0].construct} ({review.gaps[0].where}).", questions)
+    return Verdict(name, (), "embedded", questions=questions)
+
+
+class HomeCheck:
+    def __init__(self, home: Home, environment: str | None) -> None:
+        self._home, self._environment = home, environment
+        self._speaks: dict[str, bool] = {}
+        if environment:
+            home.environment(environment)
+
+    def everything(self) -> Iterator[Verdict]:
+        home = self._home
+        if (home.root / "conf/guzzle.yml").exists():
+            yield verdict_of("conf/guzzle.yml", lambda: home.settings)
+        checks: dict[Folder, Callable[[Section], object]] = {
+            Folder.ENVIRONMENT: lambda document: validate(Environment, document, Reading()),
+            Folder.LOGICAL_ENDPOINT: lambda document: validate(LogicalEndpoint, document, Reading()),
+            Folder.PHYSICAL_ENDPOINT: lambda document: read_datastore(document, Reading()),
+        }
+        for folder, check in checks.items():
+            for path in home.files(folder).values():
+                yield verdict_of(home.relative(path), partial(lambda check, path: check(home.read(path)), check, path))
+        yield from map(self.job, home.files(Folder.JOB))
+
+    def job(self, name: str, document: Section | None = None) -> Verdict:
+        reading = Reading(check_endpoint=self._physical_endpoint)
+        return verdict_of(
+            name,
+            lambda: check_job(
+                name, job_document(self._home, name) if document is None else document, reading, self._speaks_spark_sql
+            ),
+        )
+
+    @cached_property
+    def _mapping(self) -> tuple[str, dict[str, MappedEndpoint]]:
+        """The chosen environment's mapping. With no choice, an endpoint that any of them maps will do."""
+        mapping: dict[str, MappedEndpoint] = {}
+        names = [self._environment] if self._environment else list(self._home.files(Folder.ENVIRONMENT))
+        for name in names:
+            with suppress(GuzzleError):  # The environment's own verdict reports it.
+                mapping |= self._home.environment(name)[1].endpoint_mapping
+        return "' or '".join(names) or "default", mapping
+
+    def _physical_endpoint(self, name: str) -> str:
+        return physical_endpoint(self._home, name, *self._mapping)
+
+    def _speaks_spark_sql(self, endpoint: str) -> bool:
+        if endpoint not in self._speaks:
+            self._speaks[endpoint] = False
+            with suppress(GuzzleError):
+                document = self._home.document(Folder.PHYSICAL_ENDPOINT, self._physical_endpoint(endpoint))
+                self._speaks[endpoint] = DATASTORES.load(technology_of(document)).speaks_spark_sql
+        return self._speaks[endpoint]
+
+
+def verdict_of(name: str, check: Callable[[], object]) -> Verdict:
+    try:
+        verdict = check()
+    except NeedsParameters:
+        return Verdict(name)
+    except GuzzleError as error:
+        return Verdict(name, [str(problem) for problem in getattr(error, "problems", [error])])
+    return verdict if isinstance(verdict, Verdict) else Verdict(name)

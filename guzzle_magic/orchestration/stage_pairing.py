@@ -1,0 +1,89 @@
+"""Pairs the stages that would lose a date if they did not go date by date."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import combinations
+
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.parameters import REFERENCE
+from guzzle_magic.config.validation import validate
+from guzzle_magic.errors import GuzzleError
+from guzzle_magic.jobs.base import Dataset, Job
+from guzzle_magic.jobs.tabular import tables_named
+from guzzle_magic.loading.sections import Operation
+from guzzle_magic.orchestration.contexts import Context, Stage
+from guzzle_magic.orchestration.group_file import ROW_VALUE, JobGroup
+from guzzle_magic.orchestration.offline_home import Inspector, lacks_values, with_references, with_stand_ins
+from guzzle_magic.sql.parsing import first_word, split_statements
+from guzzle_magic.sql.scripts import removes_rows, tables_written
+
+
+def lanes_of(home: Home, environment: str, context: Context) -> list[list[Stage]]:
+    """Besides `stage_pairs`, a stage that replaces a table's rows goes with any later stage that reads the table.
+
+    A caller's values play no part, so that all runners find the same lanes.
+    """
+    if len(lanes := context.lanes()) == 1:
+        return lanes
+    with Inspector.open(home, {**context.context, "environment": environment}) as inspector:
+        jobs, names = [list(_jobs_of(inspector, stage)) for stage in context.stages], context.stage_names
+    replaced = [{_key(table) for job in some for table in _replaced_by(job)} for some in jobs]
+    read = [{_key(table) for job in some for table in _read_by(job)} for some in jobs]
+    places = combinations(range(len(names)), 2)
+    return context.lanes([names[first : last + 1] for first, last in places if _meet(replaced[first], read[last])])
+
+
+def _jobs_of(inspector: Inspector, stage: Stage) -> Iterator[Job]:
+    """What differs from run to run, such as the date or a row's value, is left as a stand-in."""
+    for name in stage.job_groups:
+        values = {"stage": stage.name, "job_group": name}
+        with suppress(GuzzleError):
+            for job, entry in validate(JobGroup, inspector.home.document(Folder.JOB_GROUP, name), Reading()).entries:
+                own = {key: ROW_VALUE.sub(with_stand_ins("${row}"), text) for key, text in entry.job_parameters.items()}
+                with suppress(GuzzleError):
+                    yield inspector.job(inspector.parameters(values).substitute(job), values | own)
+
+
+def _replaced_by(job: Job) -> Iterator[Dataset]:
+    """The tables in which each date's rows take the place of the last date's."""
+    for endpoint, statement in _statements(job):
+        if removes_rows(statement):
+            for name in tables_written(statement):
+                # A value that differs from run to run is taken to pick out that date's rows.
+                if first_word(statement) != "DELETE" or not lacks_values(statement.replace(name, "")):
+                    yield Dataset(endpoint, name)
+    if (target := job.full_target) is None:
+        return
+    if partitions := target.truncate_partition_columns:
+        replaces = not any(lacks_values(partition.value or "") for partition in partitions)
+    else:  # An overwrite by partition counts too: two dates may well bring rows of one region, or month.
+        replaces = target.operation is Operation.OVERWRITE or target.is_full_merge
+    if replaces and target.operation is not Operation.SCD2:
+        yield next(job.writes())
+
+
+def _read_by(job: Job) -> Iterator[Dataset]:
+    yield from job.reads()
+    for endpoint, statement in _statements(job):
+        yield from (Dataset(endpoint, name) for name in set(tables_named(statement)) - set(tables_written(statement)))
+
+
+def _statements(job: Job) -> Iterator[tuple[str, str]]:
+    """Those of its scripts, each with its endpoint."""
+    for text in job.sql_texts():
+        with suppress(GuzzleError):
+            yield from ((str(text.endpoint), sql) for sql in (split_statements(text.sql) if text.is_script else ()))
+
+
+def _key(table: Dataset) -> str:
+    """Without the endpoint and database, which may be spelt in several ways. A needless pair loses nothing."""
+    name = table.name.rpartition(".")[2].strip("`").lower() if table.kind == "table" else table.name
+    return f"{table.kind} {REFERENCE.sub('*', with_references(name))}"
+
+
+def _meet(replaced: Collection[str], read: Collection[str]) -> bool:
+    return any(fnmatchcase(a, b) or fnmatchcase(b, a) for a in replaced for b in read)

@@ -1,0 +1,91 @@
+"""A file in `conf/uploads/`."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from guzzle_magic.config.documents import Section
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.settings import File, ParameterValues
+from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.errors import UsageError
+
+if TYPE_CHECKING:
+    from guzzle_magic.orchestration.job_validation import Verdict
+
+ENDPOINT = "(upload)"
+MOST_MEGABYTES = 2000
+_ABOUT_THE_USUAL_FOLDER = ("on_missing", "control_file", "processed_file_path", "partial_load", "pre_sql", "post_sql")
+
+
+class UploadTemplate(File):
+    """Lets people load a file of their own through an ingestion job."""
+
+    description: str = Field("", description="What to upload, for those who do.")
+    job: str = Field(description="An ingestion job that reads files. It gets the upload in place of its own.")
+    approval: bool = Field(False, description="Someone other than the uploader must approve each file.")
+    max_megabytes: int = Field(100, ge=1, le=MOST_MEGABYTES, description="Larger files are refused.")
+    parameters: ParameterValues = Field({}, description="Values for the job that an uploader cannot change.")
+
+    def require_size(self, size: int) -> None:
+        if size > self.max_megabytes * 10**6:
+            raise TooLarge(
+                f"The file is larger than {self.max_megabytes:,} MB.", cure="Split it, or raise max_megabytes."
+            )
+
+
+class TooLarge(UsageError):
+    pass
+
+
+def read_template(home: Home, name: str) -> UploadTemplate:
+    from guzzle_magic.jobs.job_files import job_type_of
+
+    document = home.document(Folder.UPLOAD_TEMPLATE, name)
+    template = validate(UploadTemplate, document, Reading())
+    try:
+        job = _job_document(home, template)
+    except UsageError as error:
+        raise problem_at(document, ("job",), str(error)) from None
+    if job_type_of(job) != "ingestion" or not _pattern(job):
+        raise problem_at(document, ("job",), f"'{template.job}' is not an ingestion job with a source_file_pattern.")
+    return template
+
+
+def job_reading(home: Home, template: UploadTemplate, file: str) -> Section:
+    """The template's job, with its source changed to one file at ENDPOINT."""
+    job = _job_document(home, template)
+    source, properties = job["source"], job["source"]["properties"]
+    for key in _ABOUT_THE_USUAL_FOLDER:
+        source.pop(key, None)
+        properties.pop(key, None)
+    members = _pattern(job).partition(".zip/")[2] if file.lower().endswith(".zip") else ""
+    source.put("endpoint", ENDPOINT, source.place)
+    properties["source_file_pattern"] = "/".join(filter(None, [glob.escape(file), members]))
+    return job
+
+
+def template_verdicts(home: Home) -> Iterator[Verdict]:
+    from guzzle_magic.orchestration.job_validation import verdict_of
+
+    for name, path in home.files(Folder.UPLOAD_TEMPLATE).items():
+        yield verdict_of(home.relative(path), partial(read_template, home, name))
+
+
+def _job_document(home: Home, template: UploadTemplate) -> Section:
+    from guzzle_magic.jobs.job_files import job_document
+
+    return job_document(home, template.job)
+
+
+def _pattern(job: Section) -> str:
+    value: object = job
+    for key in ("source", "properties", "source_file_pattern"):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""

@@ -1,0 +1,75 @@
+"""Chooses the engine for a piece of work, and falls back to Spark for SQL that needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from guzzle_magic.config.home import Folder
+from guzzle_magic.config.validation import validate
+from guzzle_magic.engines.selection import EMBEDDED, open_engine
+from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SIZING, SparkProfile
+from guzzle_magic.engines.spark.sessions import active_session, why_no_local_spark
+from guzzle_magic.errors import UnsupportedSql, UsageError, listing
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.runtime.scope import SPARK, Scope
+from guzzle_magic.system.host import is_on_databricks
+
+T = TypeVar("T")
+NAME = "guzzle.spark.name"
+
+
+class Compute:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._engine: Engine | None = None
+        self.notes: list[str] = []
+        self.engine_name = EMBEDDED
+
+    def run(self, work: Callable[[Engine], T], can_start_over: Callable[[], bool] = lambda: True) -> T:
+        """`can_start_over` tells whether the work has changed nothing so far."""
+        chosen = self._scope.parameters.get(NAME)
+        usual = self._scope.home.settings.default_spark or DEFAULT_PROFILE
+        if chosen not in (None, EMBEDDED) or (chosen is None and is_on_databricks()):
+            return self._run_on(self._profile(chosen or usual), work)
+        try:
+            self.notes = [f"The embedded engine ignores {listing(names)}." for names in [self._overrides()] if names]
+            return self._run_on(None, work)
+        except UnsupportedSql as gap:
+            profile = self._profile(usual)
+            if chosen == EMBEDDED or not can_start_over():
+                cure = f"Rewrite that part, or run it on Spark with {NAME}={usual}."
+            elif not (profile.remote or active_session()) and (missing := why_no_local_spark()):
+                cure = f"Rewrite that part, or let it run on Spark: {missing[0].lower()}{missing[1:]}"
+            else:
+                self.notes = [f"It ran on Spark, because the embedded engine does not run {gap.construct}."]
+                return self._run_on(profile, work)
+            raise UnsupportedSql(gap.construct, where=gap.where, cure=cure) from None
+
+    def cancel(self) -> None:
+        with suppress(Exception):  # The engine may be closing.
+            if self._engine:
+                self._engine.cancel()
+
+    def _run_on(self, profile: SparkProfile | None, work: Callable[[Engine], T]) -> T:
+        self.engine_name = "spark" if profile else EMBEDDED
+        with closing(open_engine(self._scope.environment.timezone, profile)) as self._engine:
+            return work(self._engine)
+
+    def _overrides(self) -> dict[str, str]:
+        parameters = self._scope.parameters
+        names = (name for name in parameters.unresolved() if name.startswith(SPARK) and name != NAME)
+        return {name: str(parameters.get(name)) for name in names}
+
+    def _profile(self, name: str) -> SparkProfile:
+        home, profile = self._scope.home, SparkProfile()
+        if name != DEFAULT_PROFILE or home.path_of(Folder.COMPUTE, name):
+            try:
+                profile = validate(SparkProfile, self._scope.connection_file(Folder.COMPUTE, name), self._scope.reading)
+            except UsageError as error:
+                known = listing([EMBEDDED, DEFAULT_PROFILE, *home.files(Folder.COMPUTE)], most=20)
+                raise UsageError(error.what, cure=f"Choose from: {known}.") from None
+        overrides = {name.removeprefix(SPARK): value for name, value in self._overrides().items()}
+        settings = profile.settings | {SIZING.get(key, f"spark.{key}"): value for key, value in overrides.items()}
+        return SparkProfile(remote=profile.remote, master=profile.master, config=settings)

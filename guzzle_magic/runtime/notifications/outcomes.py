@@ -1,0 +1,79 @@
+"""The notice of a run that failed or warned.
+
+It is made of names, statuses, dates and counts. A run's message may quote rows, and its label may hold values
+from a query, so neither is ever part of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from guzzle_magic.config.business_dates import date_text
+from guzzle_magic.config.settings import Recipient
+from guzzle_magic.errors import GuzzleError, listing
+from guzzle_magic.repository.records import COUNTS, Run, Status
+from guzzle_magic.repository.store import Store
+from guzzle_magic.runtime.notifications.delivery import Notice, send
+from guzzle_magic.secret_masking import redact
+
+MOST_JOBS_LISTED = 20
+_EVENTS = {Status.FAILED: "failure", Status.ABORTED: "failure", Status.WARNING: "warning"}
+
+
+def notified(recipients: Sequence[Recipient], repository: Store, run: Run) -> Run:
+    """Sends one notice for a run and all inside it. The run comes back with a note of any that was not delivered."""
+    if run.status not in _EVENTS:
+        return run
+    troubled = [run]
+    with suppress(GuzzleError):  # The repository's own failure may be what is to be told.
+        troubled += _troubled_inside(repository, run)
+    notes = []
+    for number, recipient in enumerate(recipients, 1):
+        if (told := [each for each in troubled if _concerns(recipient, each)]) and (
+            problem := send(recipient, _notice(run, told, troubled))
+        ):
+            notes.append(f"Entry {number} of notify was not reached: {problem}")
+    if notes:
+        run = replace(run, message=" ".join([run.message, *notes]))
+        with suppress(GuzzleError):
+            repository.finish_run(run)
+    return run
+
+
+def _troubled_inside(repository: Store, run: Run) -> Iterator[Run]:
+    for child in repository.children(run.job_instance_id):
+        if child.status in _EVENTS:
+            yield child
+            yield from _troubled_inside(repository, child)
+
+
+def _concerns(recipient: Recipient, run: Run) -> bool:
+    is_named = not recipient.names or any(fnmatchcase(run.name, pattern) for pattern in recipient.names)
+    return _EVENTS[run.status] in recipient.on and recipient.hears_of(run.environment) and is_named
+
+
+def _notice(run: Run, told: Sequence[Run], troubled: Sequence[Run]) -> Notice:
+    parents = {each.parent_job_instance_id for each in troubled}
+    inside = (each for each in troubled if each is not run and each.job_instance_id not in parents)
+    jobs = sorted(inside, key=lambda job: not job.status.is_failure)
+    facts = _facts(run) | {name: getattr(run, name) for name in COUNTS}
+    first = (jobs or [run])[0]  # A run of stages has no date of its own.
+    facts["business_date"] = _facts(first)["business_date"]
+    lines = [f"Business date {facts['business_date']}: {run.rows_read:,} read, {run.rows_rejected:,} rejected."]
+    if jobs:
+        lines.append(f"Jobs: {listing((f'{job.name} {job.status}' for job in jobs), most=MOST_JOBS_LISTED)}.")
+    lines.append(f"`guzzle runs {first.job_instance_id}` tells why.")
+    return Notice(
+        "failure" if any(each.status.is_failure for each in told) else "warning",
+        f"{run.name} {run.status} in {run.environment}",
+        "\n".join(lines),
+        facts | {"jobs": [_facts(job) for job in jobs[:MOST_JOBS_LISTED]]},
+    )
+
+
+def _facts(run: Run) -> dict[str, object]:
+    texts = {name: redact(str(getattr(run, name))) for name in ("name", "module", "status", "environment")}
+    return texts | {"job_instance_id": str(run.job_instance_id), "business_date": date_text(run.business_date)}

@@ -1,0 +1,74 @@
+"""The life of one run, whether a job, a load of `tail` or a repair: it is recorded, gets an engine, and ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from threading import Event
+from typing import Any, TypeVar
+
+from guzzle_magic.errors import GuzzleError, Stopped
+from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.plugins.engines import Engine
+from guzzle_magic.repository.records import Run, Status
+from guzzle_magic.runtime.cancellation import Active
+from guzzle_magic.runtime.engine_selection import Compute
+from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.run_artifacts import stored_exhibits
+from guzzle_magic.runtime.scope import Scope
+
+T = TypeVar("T")
+
+
+class RecordedRun:
+    def __init__(self, frame: Frame, name: str, module: str, scope: Scope | None = None, **fields: Any) -> None:
+        """`fields` are further ones of the `Run`."""
+        self.frame, self.scope, self.report = frame, scope or frame.scope(), Report()
+        self.run = frame.new_run(name, module, self.scope, **fields)
+        self.compute = Compute(self.scope)
+
+    @contextmanager
+    def started(self) -> Iterator[Active]:
+        with self.frame.running(self.run, self.scope) as active:
+            self.run, active.cancel = active.run, self.compute.cancel
+            yield active
+
+    def context(self, engine: Engine, stop: Event, **options: Any) -> RunContext:
+        frame, options = self.frame, {"is_preview": self.frame.is_preview, "report": self.report, **options}
+        return self.scope.context(self.run, engine, frame.repository, frame.listener, stop, **options)
+
+    def outcome(self, error: GuzzleError | None, notes: Sequence[str] = ()) -> Run:
+        """The run with its status, message and counts."""
+        report = self.report
+        status, told = Status.WARNING if report.warnings else Status.SUCCESS, report.warnings + report.notes
+        if error:
+            status = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED
+            told = ["The rows were committed, but a later step failed."] * report.is_committed + [str(error)]
+        counts = {"rows_read": report.rows_read, "rows_rejected": report.rows_rejected, **asdict(report.counts)}
+        message = " ".join(dict.fromkeys([*told, *notes, *self.compute.notes]))
+        return replace(self.run, status=status, engine=self.compute.engine_name, message=message, **counts)
+
+    def finish(self, outcome: Run) -> Run:
+        exhibits = self.report.exhibits
+        self.run = self.frame.finish(outcome, {"exhibits": stored_exhibits(exhibits)} if exhibits else None)
+        return self.run
+
+    def carry_out(self, steps: Callable[[Active], T]) -> T:
+        """An error is recorded as the run's end, and raised again."""
+        with self.started() as active:
+            try:
+                result = steps(active)
+            except Exception as error:
+                self.finish(self.outcome(as_guzzle_error(error)))
+                raise
+            self.finish(self.outcome(None))
+            return result
+
+    def on_engine(self, active: Active, step: Callable[[RunContext], T]) -> T:
+        """The step starts over on Spark if it meets something that only Spark can do."""
+        return self.compute.run(lambda engine: step(self.context(engine, active.stop, has_explicit_date=False)))
+
+
+def as_guzzle_error(error: Exception) -> GuzzleError:
+    return error if isinstance(error, GuzzleError) else GuzzleError(f"Unexpected {type(error).__name__}: {error}")

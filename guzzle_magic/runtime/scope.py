@@ -1,0 +1,181 @@
+"""One environment of a home, with the parameter values of one call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from guzzle_magic.config.business_dates import date_at, date_text, exact_text, in_zone
+from guzzle_magic.config.documents import Section
+from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.model import Reading
+from guzzle_magic.config.parameters import Layer, Parameters, Text, parse_date
+from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
+from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.engines.spark.profile import require_tuning
+from guzzle_magic.errors import ConfigError, UsageError, nearest
+from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.registry import DATASTORES
+from guzzle_magic.runtime.secret_parameters import conceal_secret_parameters
+
+if TYPE_CHECKING:
+    from threading import Event
+
+    from guzzle_magic.events import Listener
+    from guzzle_magic.loading.context import RunContext
+    from guzzle_magic.plugins.engines import Engine
+    from guzzle_magic.repository.protocol import Repository
+    from guzzle_magic.repository.records import Run
+
+INTERNAL_PARAMETERS = (
+    "guzzle.ingestion.load_type",
+    "guzzle.ingestion.replaces",
+    "guzzle.job_group.partial",
+    "guzzle.job_group.resume",
+    "guzzle.stage.partial",
+    "guzzle.stage.resume",
+    "guzzle.batch.catchup",
+    "guzzle.spark.name",
+)
+IGNORED_PARAMETERS = ("guzzle.batchpipeline.threads",)
+"""Accepted for Guzzle's sake."""
+SPARK = "guzzle.spark."
+YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
+
+
+class Scope:
+    def __init__(
+        self,
+        home: Home,
+        arguments: Mapping[str, str],
+        *,
+        given: tuple[Layer, ...] = (),
+        now: datetime | None = None,
+        endpoints: Mapping[str, Section] | None = None,
+        used: set[str] | None = None,
+    ) -> None:
+        """`given` are layers that outrank the caller's arguments, such as a group entry's parameters.
+
+        `endpoints` are physical endpoints that have no file. `used` gains the names of the arguments that are used.
+        """
+        self.home = home
+        self.environment_name, self.environment = home.environment(arguments.get("environment"))
+        self._datastores: dict[str, Datastore] = {}
+        self._endpoints = endpoints or {}
+        self._arguments = Layer("the arguments", arguments, is_trusted=False, used=set() if used is None else used)
+        self._defaults = Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters)
+        layers = [*given, self._arguments, self._defaults]
+        conceal_secret_parameters(home, layers)
+        self.has_explicit_date = any("business_date" in layer.values for layer in layers)
+        self.zone = zone = ZoneInfo(self.environment.timezone)
+        layers.append(Layer("", {"business_date": date_text(date_at(now or datetime.now(UTC), zone))}))
+        written = parse_date(str(Parameters(layers).get("business_date")), takes_offset=True)
+        self.business_date = date = in_zone(written, zone)
+        fixed = {"business_date": exact_text(date, zone) if written.tzinfo else date_text(date)}
+        # A home without environments accepts any name, which therefore stays the caller's text.
+        if "environment" not in arguments or home.files(Folder.ENVIRONMENT):
+            fixed["environment"] = self.environment_name
+        self.parameters = Parameters(
+            [Layer("", fixed), *layers, Layer("", {"batch_id": "-1", "stage_id": "-1"})],
+            lambda name: self.datastore(name).database_name(),
+        )
+        self._check_internal_parameters()
+        _refuse_slips(arguments)
+
+    def own_parameters(self) -> dict[str, Text]:
+        """The values that a run records. The environment's stay in its file, since any of them may be a secret."""
+        return Parameters([layer for layer in self.parameters.layers if layer is not self._defaults]).as_given()
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(
+            self.home.root, self.parameters, self.physical_endpoint, lambda name: self.datastore(name).dialect
+        )
+
+    def context(
+        self, run: Run, engine: Engine, repository: Repository, listener: Listener, stop: Event, **options: Any
+    ) -> RunContext:
+        from guzzle_magic.loading.context import RunContext
+
+        options = {"has_explicit_date": self.has_explicit_date, **options}
+        return RunContext(
+            run, self.home, self.parameters, engine, repository, self.datastore, listener, stop, **options
+        )
+
+    def is_on(self, switch: str) -> bool:
+        value = self.parameters.get(switch) or "n"
+        if value.lower() not in (*YES, *NO):
+            raise UsageError(f"{switch} is '{value}'.", cure="Use true or false.")
+        return value.lower() in YES
+
+    def physical_endpoint(self, name: str) -> str:
+        if name in self._endpoints:
+            return name
+        return physical_endpoint(self.home, name, self.environment_name, self.environment.endpoint_mapping)
+
+    def connection_file(self, folder: Folder, name: str) -> Section:
+        """The file of a physical endpoint or a compute."""
+        document = self.home.document(folder, name)
+        if self.home.is_served:
+            from guzzle_magic.config.connection_files import refuse_callers_values
+
+            layers = [replace(layer, is_trusted=layer is not self._arguments) for layer in self.parameters.layers]
+            refuse_callers_values(document, replace(self.parameters, layers=layers))
+        return document
+
+    def datastore(self, endpoint: str) -> Datastore:
+        if endpoint not in self._datastores:
+            name = self.physical_endpoint(endpoint)
+            document = self._endpoints.get(name) or self.connection_file(Folder.PHYSICAL_ENDPOINT, name)
+            self._datastores[endpoint] = read_datastore(document, Reading(self.home.root, self.parameters))
+            if self.home.path_of(Folder.LOGICAL_ENDPOINT, endpoint):
+                validate(LogicalEndpoint, self.home.document(Folder.LOGICAL_ENDPOINT, endpoint), Reading())
+        return self._datastores[endpoint]
+
+    def _check_internal_parameters(self) -> None:
+        for name, value in self.parameters.unresolved().items():
+            if name.startswith(SPARK) and name not in INTERNAL_PARAMETERS:
+                with suppress(ConfigError):  # It may refer to a parameter that only a group's job has.
+                    if not self.parameters.is_trusted(name):
+                        require_tuning(name.removeprefix(SPARK), str(self.parameters.get(name)))
+            elif name.startswith("guzzle.") and name not in (*INTERNAL_PARAMETERS, *IGNORED_PARAMETERS):
+                raise UsageError(f"There is no internal parameter '{name}'.", cure=nearest(name, INTERNAL_PARAMETERS))
+            if name == "guzzle.ingestion.load_type" and value.upper() not in ("I", "F"):
+                raise UsageError(f"{name} is '{value}'.", cure="Use I (incremental) or F (full).")
+
+
+def _refuse_slips(arguments: Mapping[str, str]) -> None:
+    """Any name may be a parameter, but with these two misspelt a job would quietly run for today, or elsewhere."""
+    for meant in ("business_date", "environment"):
+        for name in () if meant in arguments else arguments:
+            if abs(len(name) - len(meant)) <= 1 and SequenceMatcher(None, name.lower(), meant).ratio() > 0.9:
+                raise UsageError(f"'{name}' looks like a slip for '{meant}'.", cure=f"Correct it, or give {meant} too.")
+
+
+def physical_endpoint(home: Home, name: str, environment: str, mapping: Mapping[str, MappedEndpoint]) -> str:
+    physical = mapping[name].physical_endpoint if name in mapping else None
+    if physical is None and home.path_of(Folder.LOGICAL_ENDPOINT, name):
+        raise ConfigError(
+            f"The environment '{environment}' does not map the logical endpoint '{name}'.",
+            cure="Add it to that environment's endpoint_mapping.",
+        )
+    if not home.path_of(Folder.PHYSICAL_ENDPOINT, physical or name):
+        known = {*home.files(Folder.PHYSICAL_ENDPOINT), *(() if physical else home.files(Folder.LOGICAL_ENDPOINT))}
+        cure = nearest(physical or name, known) or f"Add {Folder.PHYSICAL_ENDPOINT.value}/{physical or name}.yml."
+        raise ConfigError(f"There is no endpoint '{physical or name}'.", cure=cure)
+    return physical or name
+
+
+def read_datastore(document: Section, reading: Reading) -> Datastore:
+    if not isinstance(technology := document.get("technology"), str):
+        raise problem_at(document, ("technology",), f"This key is required. {nearest('', DATASTORES.entry_points())}")
+    try:
+        model: type[Datastore] = DATASTORES.load(technology.lower())
+    except ConfigError as error:
+        raise problem_at(document, ("technology",), str(error)) from None
+    return validate(model, document, reading)

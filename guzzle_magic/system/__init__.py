@@ -1,0 +1,1 @@
+"""The operating system and the host: threads, child processes and waits that can be stopped."""

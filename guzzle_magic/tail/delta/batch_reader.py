@@ -1,0 +1,190 @@
+"""Reads and checks a batch's files together. Only one that raises a doubt is looked at alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from guzzle_magic.errors import DataError
+from guzzle_magic.ingest.file_columns import line_up
+from guzzle_magic.ingest.format_detection import reconsider
+from guzzle_magic.ingest.rule_planning import plan_rules
+from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
+from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.destination import Destination
+from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
+from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Relation, fetch
+from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.types import Schema
+from guzzle_magic.tail.delta.batch_files import LINES_PER_FILE, Input, Opener, WrongColumns, in_halves
+from guzzle_magic.tail.delta.formats import READERS, format_properties
+from guzzle_magic.tail.delta.local_copies import Copies
+from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.rules import Dest
+
+MOST_DOUBTS = 32
+_CONVERTS = re.compile(r"\b((try_)?(cast|to_\w+)|from_\w+|unix_timestamp)\s*\(", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Checked:
+    rows: Relation
+    """Typed columns and the FINDING_COLUMNS. FILE is the number in the batch."""
+    source_columns: Sequence[str]
+    """What RAW holds."""
+
+
+class Reader:
+    def __init__(
+        self,
+        around: Surroundings,
+        context: RunContext,
+        work: Work,
+        table: Destination,
+        known: Schema,
+        made: Collection[str],
+        copies: Copies,
+    ) -> None:
+        self._around, self._context, self._engine, self._target = around, context, context.engine, table.target
+        self._batch, self._dest, self._copies = work.batch, work.rule.dest, copies
+        self._settings = _row_settings(work, table.section, known, made)
+        self._format = self._settings.format
+        self._known = {column_key(column.name): column.name for column in known}
+        self._types = {c.name: c.type for c in known if not _converts_itself(self._dest, c.name)}
+        self._opener = Opener(around, work, self._format, known, made, copies)
+        self._cleared: dict[int, Mapping[str, Spelling]] = {}
+
+    def read(self, numbers: Sequence[int]) -> Checked | None:
+        """The rows of the files that are fit to load, if any has a column. The others are noted in the batch."""
+        return self._sift(self._opener.agreeing(list(self._opener.open(numbers))))[1]
+
+    def _sift(self, inputs: list[Input]) -> tuple[list[Input], Checked | None]:
+        may_halve = True
+        while inputs:
+            try:
+                rules, staged = self._check(inputs)
+            except DataError as error:
+                inputs = self._without_cause(inputs, error)
+                continue
+            rows = self._numbered(staged)
+            if not (doubtful := self._doubtful(inputs, rows)):
+                return inputs, Checked(self._new_lines(rows), [c.name for c in rules.source_columns])
+            # One file can give a whole column another type, and so cast doubt on all the others.
+            if may_halve and len(doubtful) > MOST_DOUBTS:
+                inputs, may_halve = self._sift_halves(inputs), False
+                continue
+            sound = [one for one in inputs if doubtful.isdisjoint(one.lines)]
+            others = [n for one in inputs if not doubtful.isdisjoint(one.lines) for n in one.lines if n not in doubtful]
+            cleared = [one for n in sorted(doubtful) for one in self._opener.open_alone(n) if self._is_fit(n, one)]
+            inputs = [*sound, *self._opener.open(others), *cleared]
+        return [], None
+
+    def _sift_halves(self, inputs: list[Input]) -> list[Input]:
+        halves = [inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]]
+        if len(inputs) == 1:
+            halves = [list(self._opener.open(half)) for half in in_halves(inputs[0].lines)]
+        return [one for half in halves for one in self._sift(half)[0]]
+
+    def _without_cause(self, inputs: list[Input], error: DataError) -> list[Input]:
+        numbers = [number for one in inputs for number in one.lines]
+        rest = self._sift_halves(inputs) if len(numbers) > 1 else inputs
+        if sum(len(one.lines) for one in rest) < len(numbers):
+            return rest
+        # Either it is alone, or each half is fine and their types clash.
+        culprit = next((one for one in rest if error.where.startswith(one.opened.file.name)), rest[-1])
+        for number in culprit.lines:
+            self._opener.refuse(number, error)
+        return [one for one in rest if one is not culprit]
+
+    def _check(self, inputs: Sequence[Input]) -> tuple[RowRules, Relation]:
+        opened = [one.opened for one in inputs]
+        every_key = {column_key(column.name) for one in opened for column in one.schema}
+        schema, files = line_up(opened, self._known, every_key, clean_names=self._format.clean_column_name)
+        rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
+        by_file = self._numbered(rows) if self._format.infer_schema else rows  # Each has its own spelling.
+        plan = plan_rules(self._settings, self._context, by_file, [column.name for column in schema], self._target, {})
+        rules = RowRules(self._engine, rows, replace(plan, columns=[self._adjusted(column) for column in plan.columns]))
+        spellings = {
+            (index, name): spelling
+            for index, one in enumerate(inputs)
+            for name, spelling in self._cleared.get(next(iter(one.lines)), {}).items()
+        }
+        return rules, self._engine.stage(rules.apply(spellings))
+
+    def _adjusted(self, column: ColumnPlan) -> ColumnPlan:
+        if _converts_itself(self._dest, column.name):
+            return ColumnPlan(column.name)
+        # Without a template, earlier files gave the column its type.
+        return replace(column, is_declared=bool(self._dest.schema_.template or self._dest.transient.template))
+
+    def _numbered(self, rows: Relation) -> Relation:
+        places = {FILE.name: f"CAST({POSITION.name} DIV {LINES_PER_FILE} AS int)"}
+        places[POSITION.name] = f"{POSITION.name} % {LINES_PER_FILE}"
+        items = (f"{places.get(name, quote(name))} AS {quote(name)}" for name in rows.names)
+        return self._engine.view(f"SELECT {', '.join(items)} FROM {rows}")
+
+    def _doubtful(self, inputs: Sequence[Input], rows: Relation) -> set[int]:
+        counts = fetch(self._engine, f"SELECT {FILE.name}, count(*), count({PROBLEM.name}) FROM {rows} GROUP BY 1")
+        found = {number: total for number, total, _ in counts}
+        miscounted = {n for one in inputs for n, lines in one.lines.items() if lines not in (None, found.get(n, 0))}
+        allowed = dict.fromkeys(self._cleared, self._dest.max_bad_records)
+        return miscounted | {number for number, _, invalid in counts if invalid > allowed.get(number, 0)}
+
+    def _is_fit(self, number: int, one: Input) -> bool:
+        """Finds the file's own spelling of dates and numbers, and judges the rows that are invalid even so."""
+        try:
+            if number in self._cleared:
+                raise WrongColumns("Its types do not go with those of the other files.")
+            self._cleared[number] = {}
+            rules, rows = self._check([one])
+            origins = [Origin(self._batch.files[number].path, "")]
+            if spellings := reconsider(self._engine, rules, self._invalid(rows), origins, {}):
+                self._cleared[number] = {name: spelling for (_, name), spelling in spellings.items()}
+                _, rows = self._check([one])
+            first = f"SELECT count(*) OVER (), {POSITION.name}, {PROBLEM.name} FROM {self._invalid(rows)} ORDER BY 2"
+            for invalid, position, problem in fetch(self._engine, f"{first} LIMIT 1"):
+                if invalid > self._dest.max_bad_records:
+                    what = f"{self._format.position_unit} {position % LINES_PER_FILE}: {problem}."
+                    raise DataError(what + f" In all, {invalid:,} rows are invalid." * (invalid > 1))
+        except DataError as error:
+            self._opener.refuse(number, error)
+            return False
+        return True
+
+    def _invalid(self, rows: Relation) -> Relation:
+        return self._engine.view(f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NOT NULL")
+
+    def _new_lines(self, rows: Relation) -> Relation:
+        """The line that was copied as a grown file's header may have turned out to be a row."""
+        old = [f"WHEN {number} THEN {lines}" for number, lines in self._copies.lines_loaded.items()]
+        new = f"{POSITION.name} > CASE {FILE.name} {' '.join(old)} ELSE 0 END"
+        return self._engine.view(f"SELECT * FROM {rows} WHERE {new}") if old else rows
+
+
+def _converts_itself(dest: Dest, name: str) -> bool:
+    """`ts: to_timestamp(ts, ...)` wants the file's text, where `amount: amount * 2` wants the table's type."""
+    expressions = (sql for key, sql in dest.transform.items() if column_key(key) == column_key(name))
+    return not dest.transient.template and any(map(_CONVERTS.search, expressions))
+
+
+def _row_settings(work: Work, target: TargetSection, known: Schema, made: Collection[str]) -> RowSettings:
+    """A file may lack any known column, and one that the rule makes may be NULL until then."""
+    columns = [
+        {
+            "name": column.name,
+            "data_type": str(column.type),
+            "nullable": column.nullable or column_key(column.name) in made,
+            "optional": True,
+        }
+        for column in known
+    ]
+    reader = FORMATS.load(READERS[work.batch.format])
+    format_ = reader.model_validate(format_properties(work.rule.dest, work.batch.format))
+    return RowSettings(SchemaSection.model_validate({"columns": columns}), format_, target)
