@@ -32,9 +32,11 @@ class Trial:
 
 TRIALS = {
     "base": Trial(
-        "frontends/test_cli.py frontends/test_magic.py frontends/test_querying.py config/test_files.py config/test_parameters.py"
+        "frontends/test_cli.py frontends/test_magic.py frontends/test_querying.py"
+        " config/test_files.py config/test_parameters.py"
         " behaviour/test_ingestion.py behaviour/test_processing.py authoring/excel/test_export.py"
-        " connectors/formats/test_delimited.py connectors/formats/test_excel.py connectors/formats/test_json.py widgets/test_editors.py"
+        " connectors/formats/test_delimited.py connectors/formats/test_excel.py"
+        " connectors/formats/test_json.py widgets/test_editors.py"
         " widgets/test_completion.py bundles/test_adopting.py orchestration/test_grammar.py"
         " docs/test_json_schema.py",
         "not (spark or connect or kernel or encrypted or schedule)",

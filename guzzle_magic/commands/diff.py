@@ -48,10 +48,10 @@ def diff(session: Session, arguments: _DiffOptions) -> Result:
     from guzzle_magic.commands.engine_work import with_engine
     from guzzle_magic.commands.sql import only_delta_endpoint
     from guzzle_magic.repair.diff import Span, VersionComparison, only_load
-    from guzzle_magic.repair.past_runs import Past
+    from guzzle_magic.repair.past_runs import PastRuns
     from guzzle_magic.repository.opening import open_repository
 
-    past = Past(session.home, open_repository(session.home, create=False))
+    past = PastRuns(session.home, open_repository(session.home, create=False))
     if arguments.table is None:
         run, load = only_load(past, arguments.run or 0)
         scope = session.scope(arguments.parameters | {"environment": run.environment})

@@ -17,10 +17,10 @@ T = TypeVar("T")
 
 
 def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> T:
-    from guzzle_magic.runtime.engine_selection import Compute
+    from guzzle_magic.runtime.engine_selection import EngineSelector
     from guzzle_magic.runtime.interrupts import interruptibly
 
-    compute = Compute(scope)
+    compute = EngineSelector(scope)
     return interruptibly(session, lambda _: compute.run(work), compute.cancel)
 
 

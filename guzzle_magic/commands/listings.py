@@ -101,7 +101,7 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
     from guzzle_magic.orchestration.results import PastRun
     from guzzle_magic.repository.opening import open_repository
     from guzzle_magic.runtime.results import RunList, origin_of
-    from guzzle_magic.runtime.run_artifacts import restored_exhibits
+    from guzzle_magic.runtime.run_artifacts import restored_artifacts
 
     repository = open_repository(session.home, create=False)
     if arguments.id is None:
@@ -117,10 +117,10 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
     run = find_run(session, arguments.id)
     detail = repository.run_detail(arguments.id)
     # They hold rows, and what scripts printed.
-    exhibits = detail.get("exhibits", ()) if session.caller.has(Role.CONTRIBUTOR) else ()
+    artifacts = detail.get("exhibits", ()) if session.caller.has(Role.CONTRIBUTOR) else ()
     return PastRun(
         run,
-        [*origin_of(run), *restored_exhibits(exhibits)],
+        [*origin_of(run), *restored_artifacts(artifacts)],
         runs=shown_to(session.caller, repository.children(arguments.id)),
         detail=detail,
         parameters=repository.run_parameters(arguments.id),

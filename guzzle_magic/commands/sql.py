@@ -68,12 +68,12 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
     import pyarrow as pa
 
     from guzzle_magic.config.rendering import render_sql
-    from guzzle_magic.runtime.engine_selection import Compute
+    from guzzle_magic.runtime.engine_selection import EngineSelector
     from guzzle_magic.runtime.interrupts import interruptibly
 
     scope = session.scope(arguments.parameters)
     datastore = scope.datastore(arguments.endpoint or only_delta_endpoint(scope))
-    script, compute = render_sql(arguments.query, scope.parameters, datastore.dialect), Compute(scope)
+    script, compute = render_sql(arguments.query, scope.parameters, datastore.dialect), EngineSelector(scope)
     has_started = False
 
     def run(engine: Engine) -> pa.Table:

@@ -95,7 +95,7 @@ def with_state(session: Session, arguments: JobArguments | MarkArguments, work: 
     from guzzle_magic.jobs.job_files import job_document, read_job
     from guzzle_magic.loading.destination import Destination
     from guzzle_magic.repository.records import Run, new_id, utc_now
-    from guzzle_magic.runtime.engine_selection import Compute
+    from guzzle_magic.runtime.engine_selection import EngineSelector
     from guzzle_magic.runtime.interrupts import interruptibly
 
     name, run_id = arguments.name, new_id()
@@ -103,7 +103,7 @@ def with_state(session: Session, arguments: JobArguments | MarkArguments, work: 
     if not isinstance(job := read_job(job_document(session.home, name), scope.reading), IngestionJob):
         raise UsageError(f"'{name}' is not an ingestion job, so it has no watermark or loaded files.")
     run = Run(run_id, name, "ingestion", scope.environment_name, scope.business_date, utc_now())
-    compute = Compute(scope)
+    compute = EngineSelector(scope)
 
     def on_engine(engine: Engine, listener: Listener) -> T:
         context = scope.context(run, engine, session.repository, listener, session.stop)

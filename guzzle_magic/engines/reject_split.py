@@ -10,13 +10,13 @@ from guzzle_magic.plugins.engines import (
     Engine,
     Findings,
     Relation,
-    Sifted,
+    SplitRows,
     fetch,
 )
 from guzzle_magic.sql.quoting import quote_all
 
 
-def sift_staged(engine: Engine, checked: Relation) -> Sifted:
+def split_staged(engine: Engine, checked: Relation) -> SplitRows:
     rows = engine.stage(checked)
     counts = fetch(engine, f"SELECT {FILE.name}, count(*), count({PROBLEM.name}) FROM {rows} GROUP BY 1")
     invalid = None
@@ -25,4 +25,4 @@ def sift_staged(engine: Engine, checked: Relation) -> Sifted:
         invalid = engine.view(f"SELECT {columns} FROM {rows} WHERE {PROBLEM.name} IS NOT NULL")
     findings = Findings({file: total for file, total, _ in counts}, invalid)
     kept = engine.view(f"SELECT {quote_all(column.name for column in rows.data)} FROM {rows} WHERE {KEEP.name}")
-    return Sifted(kept, lambda: findings)
+    return SplitRows(kept, lambda: findings)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.loading.conversions import STANDARD, Spelling
+from guzzle_magic.loading.conversions import STANDARD, ValueFormat
 from guzzle_magic.loading.rejects import Origin
 from guzzle_magic.loading.row_rules import RowRules, RulePlan
 from guzzle_magic.loading.value_formats import Ambiguous, FileColumn, ValueShapes, decide, is_unusual, tally
@@ -15,10 +15,10 @@ LARGE_FILE_BYTES = 4 * 2**20
 HEAD_ROWS = 2000
 _EXAMPLES = {"date_format": "dd/MM/yyyy", "timestamp_format": "dd/MM/yyyy HH:mm", "decimal_separator": "','"}
 
-Spellings = Mapping[FileColumn, Spelling]
+ValueFormats = Mapping[FileColumn, ValueFormat]
 
 
-def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: RulePlan) -> Spellings:
+def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: RulePlan) -> ValueFormats:
     """A look at the start of each large file, which saves reading it twice."""
     guesses, types = {}, {column.name: column.type for column in plan.columns if column.type}
     for index, file in enumerate(files):
@@ -28,14 +28,14 @@ def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation,
             if rules.is_surely_standard:
                 continue
             for (_, name), spelling in decide(_shapes(engine, rules), rules.parsed).items():
-                if isinstance(spelling, Spelling):
+                if isinstance(spelling, ValueFormat):
                     guesses[index, name] = spelling
     return guesses
 
 
 def reconsider(
-    engine: Engine, rules: RowRules, invalid: Relation | None, origins: Sequence[Origin], used: Spellings
-) -> Spellings:
+    engine: Engine, rules: RowRules, invalid: Relation | None, origins: Sequence[Origin], used: ValueFormats
+) -> ValueFormats:
     """The spellings that all the rows call for, if the invalid ones cast doubt on those that were used."""
     if invalid is None or not rules.parsed:
         return used

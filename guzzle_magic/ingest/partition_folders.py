@@ -44,6 +44,10 @@ def with_folder_columns(
     ]
 
 
+def partition_folders(name: str) -> list[str]:
+    return [folder[0] for folder in _FOLDER.finditer(name)] if "=" in name else []
+
+
 def _folders(opened: OpenedFile) -> dict[str, str | None]:
     own = {column_key(column.name) for column in opened.schema}
     pairs = ((unquote(name), unquote(text)) for name, text in _FOLDER.findall(opened.file.name))

@@ -10,7 +10,7 @@ from guzzle_magic.ingest.format_detection import doubt_and_cure
 from guzzle_magic.ingest.schema_section import ColumnRules, RowSettings, Rule
 from guzzle_magic.ingest.type_inference import infer_types
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.conversions import ValueFormat
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_rules import ColumnPlan, RulePlan
 from guzzle_magic.loading.schema_evolution import widened
@@ -157,8 +157,8 @@ def cleaned(column: Column, options: Format) -> str:
     return f"CASE WHEN {text} NOT IN ({', '.join(map(literal, nulls))}) THEN {text} END" if nulls else text
 
 
-def configured_spelling(type_: Type | None, options: Format) -> Spelling | None:
+def configured_spelling(type_: Type | None, options: Format) -> ValueFormat | None:
     if type_ and type_.is_numeric and options.decimal_separator:
-        return Spelling(decimal_separator=options.decimal_separator)
+        return ValueFormat(decimal_separator=options.decimal_separator)
     pattern = options.date_format if type_ == DATE else options.timestamp_format
-    return Spelling((pattern,)) if type_ and type_.is_temporal and pattern else None
+    return ValueFormat((pattern,)) if type_ and type_.is_temporal and pattern else None

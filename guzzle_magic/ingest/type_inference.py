@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from guzzle_magic.ingest.format_detection import Spellings
-from guzzle_magic.loading.conversions import GROUPING_MARKS, STANDARD, Spelling, convert
+from guzzle_magic.ingest.format_detection import ValueFormats
+from guzzle_magic.loading.conversions import GROUPING_MARKS, STANDARD, ValueFormat, convert
 from guzzle_magic.loading.value_formats import Ambiguous, ValueShape, ValueShapes, decide, is_unusual, tally
 from guzzle_magic.plugins.engines import FILE, Engine, Relation, fetch
 from guzzle_magic.sql.quoting import literal, quote
@@ -42,7 +42,7 @@ class Inferred:
 
 
 def infer_types(
-    engine: Engine, rows: Relation, texts: Mapping[str, str], configured: Callable[[Type], Spelling | None]
+    engine: Engine, rows: Relation, texts: Mapping[str, str], configured: Callable[[Type], ValueFormat | None]
 ) -> Inferred:
     """The first type that every value of a column fits. A code such as 007 stays text."""
     if not texts:
@@ -53,7 +53,7 @@ def infer_types(
 
 
 class _Inference:
-    def __init__(self, engine: Engine, rows: str, head: str, configured: Callable[[Type], Spelling | None]) -> None:
+    def __init__(self, engine: Engine, rows: str, head: str, configured: Callable[[Type], ValueFormat | None]) -> None:
         self._engine, self._rows, self._head, self._configured = engine, rows, head, configured
         self._inferred = Inferred()
         self._head_is_all = False
@@ -108,10 +108,10 @@ class _Inference:
     def _shapes(self, rows: str, names: Collection[str]) -> ValueShapes:
         return tally(self._engine, rows, {name: quote(name) for name in names}) if names else {}
 
-    def _fitting(self, candidates: Candidates, spellings: Spellings) -> dict[str, Sequence[Type]]:
+    def _fitting(self, candidates: Candidates, spellings: ValueFormats) -> dict[str, Sequence[Type]]:
         return _without_misfits(self._fits(self._head if self._head_is_all else self._rows, candidates, spellings))
 
-    def _fits(self, rows: str, candidates: Candidates, spellings: Spellings) -> dict[str, list[Fit]]:
+    def _fits(self, rows: str, candidates: Candidates, spellings: ValueFormats) -> dict[str, list[Fit]]:
         """Leaves out the columns that have no value, or no candidate."""
 
         def counts(name: str, x: str) -> str:
@@ -140,9 +140,9 @@ class _Inference:
             if present
         }
 
-    def _misfits(self, name: str, x: str, type_: Type, spellings: Spellings) -> str:
+    def _misfits(self, name: str, x: str, type_: Type, spellings: ValueFormats) -> str:
         configured = self._configured(type_)
-        files: dict[Spelling, list[str]] = defaultdict(list)
+        files: dict[ValueFormat, list[str]] = defaultdict(list)
         for (file, column), spelling in spellings.items():
             if column == name and spelling != STANDARD and not configured:
                 files[spelling].append(str(file))
@@ -155,7 +155,7 @@ def _without_misfits(fits: Mapping[str, Sequence[Fit]]) -> dict[str, Sequence[Ty
     return {name: [fit.type for fit in tried if not fit.misfits] for name, tried in fits.items()}
 
 
-def _misfit(x: str, type_: Type, spelling: Spelling) -> str:
+def _misfit(x: str, type_: Type, spelling: ValueFormat) -> str:
     marks = {".": ",", ",": ".", None: ""}[spelling.decimal_separator]
     bare = f"regexp_replace({x}, {literal(f'[{marks}{GROUPING_MARKS}]')}, '')" if marks else x
     is_code = "false"

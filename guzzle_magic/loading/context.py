@@ -30,7 +30,7 @@ class Report:
     counts: Counts = field(default_factory=Counts)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    exhibits: list[Block] = field(default_factory=list)
+    artifacts: list[Block] = field(default_factory=list)
     has_side_effects: bool = False
     is_committed: bool = False
 

@@ -31,7 +31,7 @@ _INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64}
 
 
 @dataclass(frozen=True)
-class Spelling:
+class ValueFormat:
     """How a file writes a column. By default: ISO dates, a decimal point and no grouping."""
 
     date_patterns: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Spelling:
     """Where set, digits may also be grouped in thousands."""
 
 
-STANDARD = Spelling()
+STANDARD = ValueFormat()
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Conversion:
     x: str
     source: Type
     target: Type
-    spelling: Spelling
+    spelling: ValueFormat
     rounds: bool
     is_declared: bool
 
@@ -65,7 +65,7 @@ def convert(
     x: str,
     source: Type,
     target: Type,
-    spelling: Spelling = STANDARD,
+    spelling: ValueFormat = STANDARD,
     *,
     rounds: bool = False,
     is_declared: bool = False,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from guzzle_magic.loading.schema_evolution import Shape
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
-from guzzle_magic.sql.key_ranges import KeyRange, Reach
+from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import DATE, STRING, Column
 
 MOST_LISTED_PARTITIONS = 200
 
 
-def reach_of(engine: Engine, shape: Shape, source: Relation) -> Reach:
+def reach_of(engine: Engine, shape: Shape, source: Relation) -> KeyRanges:
     columns = (Column(name, shape.type_of(name)) for name in shape.keys)
     # These have one spelling for each value, in every engine and time zone.
     keys = [key for key in columns if key.type.is_integer or key.type in (STRING, DATE)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.pending_write import Draft, emptying
+from guzzle_magic.loading.pending_write import PendingWrite, emptying
 from guzzle_magic.loading.source import Source
 
 __all__ = ["Source", "load", "load_nothing"]
@@ -12,13 +12,13 @@ __all__ = ["Source", "load", "load_nothing"]
 def load(destination: Destination, source: Source) -> None:
     """The numbered steps are those of "Crashes" in docs/safety.md. A crash between any two loses nothing."""
     context, validator = destination.context, source.validator
-    with Draft(destination, source) as draft:
+    with PendingWrite(destination, source) as pending:
         # 1. Read and check the source. Pre SQL may destroy rows, so every check that can come before it does.
-        draft.read(source.rows)
+        pending.read(source.rows)
         if rows := validator.rows_to_reread():
-            draft.read(rows)
+            pending.read(rows)
         validator.judge()
-        draft.check()
+        pending.check()
         if destination.run_pre_sql() and validator.is_outdated():
             return
         context.progress("writing")
@@ -27,9 +27,9 @@ def load(destination: Destination, source: Source) -> None:
         state = {**source.state, **validator.state}
         stamp = ledger.record_intent(target, source.columns, validator.files, state, validator.removed)
         # 3. Write the rejects.
-        validator.store_rejects(draft.staged)
+        validator.store_rejects(pending.staged)
         # 4. Change the table, in one commit that bears the load's stamp.
-        context.report.counts = draft.commit(stamp)
+        context.report.counts = pending.commit(stamp)
     context.report.rows_read = context.report.rows_read or context.report.counts.inserted
     context.report.is_committed = context.report.has_side_effects = not context.is_preview
     # 5. Record that it is done.

@@ -33,7 +33,7 @@ def emptying(destination: Destination, reason: str, cure: str = "") -> DataError
     )
 
 
-class Draft(ExitStack):
+class PendingWrite(ExitStack):
     """Rows that one pass can load go straight into the target's uncommitted files. Others are staged first."""
 
     def __init__(self, destination: Destination, source: Source) -> None:

@@ -16,7 +16,7 @@ SAMPLE_ROWS = 10
 
 class PreviewTarget:
     def __init__(self, context: RunContext, target: Target) -> None:
-        self._engine, self._exhibits, self._target = context.engine, context.report.exhibits, target
+        self._engine, self._exhibits, self._target = context.engine, context.report.artifacts, target
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._target, name)

@@ -9,7 +9,7 @@ from dataclasses import astuple, dataclass
 from guzzle_magic.display.results import Grid
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import STANDARD, Spelling, aligned
+from guzzle_magic.loading.conversions import STANDARD, ValueFormat, aligned
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.row_rules import key_text
 from guzzle_magic.loading.schema_evolution import now
@@ -107,7 +107,7 @@ class Rejects:
             raise self._failure("Every row is invalid", None, cure)
         report = self._context.report
         report.warnings.append(f"{counted(self.total, 'invalid row')} set aside in {table}.")
-        report.exhibits.append(Grid(["file", self._unit, "reason"], self._examples(None), "Rejects", self.total))
+        report.artifacts.append(Grid(["file", self._unit, "reason"], self._examples(None), "Rejects", self.total))
 
     def note_lone_keys(self, keys: Sequence[Column], loaded: Relation) -> None:
         """`loaded` are the run's valid rows."""
@@ -181,7 +181,7 @@ def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[
     return (section and section.endpoint) or target.endpoint, (section and section.properties.table) or default
 
 
-def spellings_state(origins: Sequence[Origin], spellings: Mapping[FileColumn, Spelling]) -> dict[str, object]:
+def spellings_state(origins: Sequence[Origin], spellings: Mapping[FileColumn, ValueFormat]) -> dict[str, object]:
     """For the load to keep. A few rejects alone might not show that their file's 1.234 is over a thousand."""
     unusual = [
         [origins[file].delivery_id, name, *astuple(way)] for (file, name), way in spellings.items() if way != STANDARD

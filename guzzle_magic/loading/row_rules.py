@@ -9,7 +9,7 @@ from functools import partial
 from guzzle_magic.errors import SqlError
 from guzzle_magic.loading.conversions import (
     STANDARD,
-    Spelling,
+    ValueFormat,
     as_kept,
     as_text,
     can_misfit,
@@ -47,7 +47,7 @@ class ColumnPlan:
     type: Type | None = None
     """None keeps the type that the source or the transform gives."""
     transform: str | None = None
-    spelling: Spelling | None = None
+    spelling: ValueFormat | None = None
     """None lets each file have its own."""
     is_declared: bool = False
     """Whether the job names the type. Only then is text such as 007 taken for a number."""
@@ -128,7 +128,7 @@ class RowRules:
     def input_of(self, name: str) -> str:
         return self._untouched.get(name) or f"_guzzle_input_{name.encode().hex()}"
 
-    def apply(self, spellings: Mapping[FileColumn, Spelling]) -> Relation:
+    def apply(self, spellings: Mapping[FileColumn, ValueFormat]) -> Relation:
         """The loaded columns, followed by the FINDING_COLUMNS."""
         columns = self._plan.columns
         names = {column.name.lower() for column in columns}
@@ -196,11 +196,11 @@ class RowRules:
             items.append(f"{name} AS {self.input_of(column.name)}")
         return items
 
-    def _typed(self, column: ColumnPlan, spellings: Mapping[FileColumn, Spelling]) -> str:
+    def _typed(self, column: ColumnPlan, spellings: Mapping[FileColumn, ValueFormat]) -> str:
         x, source = self.input_of(column.name), self.input_types[column.name]
         if column.type is None:
             return x
-        files: dict[Spelling, list[str]] = {}
+        files: dict[ValueFormat, list[str]] = {}
         for (file, name), spelling in spellings.items():
             if name == column.name and spelling != STANDARD:
                 files.setdefault(spelling, []).append(str(file))
@@ -218,7 +218,7 @@ class RowRules:
     def _offer(self, column: ColumnPlan) -> Column | None:
         return None if column.transform or column.spelling else self._offers.get(preparsed(column.name))
 
-    def _always_fits(self, column: ColumnPlan, spellings: Mapping[FileColumn, Spelling]) -> bool:
+    def _always_fits(self, column: ColumnPlan, spellings: Mapping[FileColumn, ValueFormat]) -> bool:
         offer = self._offer(column)
         is_respelled = any(name == column.name and way != STANDARD for (_, name), way in spellings.items())
         return offer is not None and not offer.nullable and not is_respelled

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from guzzle_magic.loading.conversions import GROUPING_MARKS, STANDARD, Spelling
+from guzzle_magic.loading.conversions import GROUPING_MARKS, STANDARD, ValueFormat
 from guzzle_magic.plugins.engines import FILE, Engine, fetch
 from guzzle_magic.sql.quoting import literal
 from guzzle_magic.sql.types import Column
@@ -74,7 +74,7 @@ def tally(engine: Engine, rows: str, texts: Mapping[str, str]) -> ValueShapes:
     return shapes
 
 
-def decide(shapes: ValueShapes, columns: Sequence[Column]) -> dict[FileColumn, Spelling | Ambiguous]:
+def decide(shapes: ValueShapes, columns: Sequence[Column]) -> dict[FileColumn, ValueFormat | Ambiguous]:
     types = {column.name: column.type for column in columns}
     numbers_of_file: dict[int, list[ValueShape]] = defaultdict(list)
     for (file, name), found in shapes.items():
@@ -110,7 +110,7 @@ def _time_pattern(match: re.Match[str]) -> str:
     return f"{gap}h:mm{seconds}{match['half'][:-1]}" if match["half"] else f"{gap}H:mm{seconds}"
 
 
-def _date_spelling(shapes: Sequence[ValueShape]) -> Spelling | Ambiguous:
+def _date_spelling(shapes: Sequence[ValueShape]) -> ValueFormat | Ambiguous:
     families: dict[tuple[str, ...], list[tuple[ValueShape, str]]] = defaultdict(list)
     for shape in shapes:
         if form := _date_form(shape):
@@ -129,7 +129,7 @@ def _date_spelling(shapes: Sequence[ValueShape]) -> Spelling | Ambiguous:
     if "{a}" in dates[0] and day_first == month_first and sum(s.symmetric for s in found) < total:
         return Ambiguous(example, "could have the day or the month first", option)
     a, b = "Md" if month_first else "dM"
-    return Spelling(tuple(date.format(a=a, b=b) + time for date in dates for time in times))
+    return ValueFormat(tuple(date.format(a=a, b=b) + time for date in dates for time in times))
 
 
 def _evidence(shapes: Sequence[ValueShape], separator: str) -> int:
@@ -145,14 +145,16 @@ def _separators(shapes: Sequence[ValueShape]) -> tuple[int, int]:
     return _evidence(shapes, "."), _evidence(shapes, ",")
 
 
-def _number_spelling(column: Sequence[ValueShape], of_file: tuple[int, int]) -> Spelling | Ambiguous:
+def _number_spelling(column: Sequence[ValueShape], of_file: tuple[int, int]) -> ValueFormat | Ambiguous:
     is_plain = all(re.fullmatch(r"9*\.?9*|.*a.*", shape.text) for shape in column)
     for point, comma in (_separators(column), of_file):
         if point or comma:
-            return Spelling(decimal_separator=",") if comma > point else STANDARD if is_plain else Spelling((), ".")
+            return (
+                ValueFormat(decimal_separator=",") if comma > point else STANDARD if is_plain else ValueFormat((), ".")
+            )
     doubtful = [shape for shape in column if re.fullmatch("9{1,3},999", shape.text)]
     if not doubtful:
-        return STANDARD if is_plain else Spelling(decimal_separator=".")
+        return STANDARD if is_plain else ValueFormat(decimal_separator=".")
     if 2 * sum(shape.count for shape in doubtful) > sum(shape.count for shape in column):
         return Ambiguous(
             doubtful[0].example, "could have a decimal comma or a thousands separator", "decimal_separator"

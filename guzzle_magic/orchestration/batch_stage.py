@@ -13,8 +13,8 @@ from guzzle_magic.orchestration.groups import GroupRunner
 from guzzle_magic.orchestration.restart import jobs_to_keep
 from guzzle_magic.orchestration.results import ParentResult, short_date, summed
 from guzzle_magic.repository.records import Batch, Status
-from guzzle_magic.runtime.cancellation import Active
-from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.cancellation import ActiveRun
+from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.results import RunResult
 
 PARTIAL, RESUME = "guzzle.stage.partial", "guzzle.stage.resume"
@@ -23,23 +23,25 @@ PARTIAL, RESUME = "guzzle.stage.partial", "guzzle.stage.resume"
 class BatchStage:
     """To be used only while the batch is held."""
 
-    def __init__(self, frame: Frame, config: BatchConfig, context: Context, stage: Stage, batch: Batch) -> None:
+    def __init__(
+        self, execution: ExecutionContext, config: BatchConfig, context: Context, stage: Stage, batch: Batch
+    ) -> None:
         self.batch, self.was_stopped = batch, False
         self._config, self._context, self._stage = config, context, stage
         date = batch.business_date
-        text = date_text(date) if context.period >= DAY else exact_text(date, frame.scope().zone)
+        text = date_text(date) if context.period >= DAY else exact_text(date, execution.scope().zone)
         values = {"business_date": text, "batch_id": str(batch.batch_id)}
         values |= {"stage": stage.name, "stage_id": str(context.stages.index(stage) + 1)}
-        self._frame = frame.with_layers(Layer("the batch", {**batch.context, **values}))
-        self._scope = self._frame.scope()
+        self._execution = execution.with_layers(Layer("the batch", {**batch.context, **values}))
+        self._scope = self._execution.scope()
         self._label = f"{stage.name} {short_date(batch.business_date)}"
         self._groups: list[ParentResult] = []
 
     def run(self) -> RunResult:
-        frame, name = self._frame, self._stage.name
+        execution, name = self._execution, self._stage.name
         self._pass_gate()
-        run = frame.new_run(name, "stage", self._scope, batch_id=self.batch.batch_id, stage=name, label=self._label)
-        with frame.running(run, self._scope) as active:
+        run = execution.new_run(name, "stage", self._scope, batch_id=self.batch.batch_id, stage=name, label=self._label)
+        with execution.running(run, self._scope) as active:
             self._record(Status.RUNNING)
             error = None
             try:
@@ -58,22 +60,22 @@ class BatchStage:
             is_misconfigured = isinstance(error, ConfigError | UsageError) or any(
                 g.is_misconfigured for g in self._groups
             )
-            return RunResult(frame.finish(run), is_misconfigured=is_misconfigured)
+            return RunResult(execution.finish(run), is_misconfigured=is_misconfigured)
 
-    def _run_groups(self, active: Active) -> None:
-        frame, scope = self._frame.inside(active.run), self._scope
+    def _run_groups(self, active: ActiveRun) -> None:
+        execution, scope = self._execution.inside(active.run), self._scope
         is_partial = self._stage.partial_load or scope.is_on(PARTIAL)
-        kept = jobs_to_keep(frame, self.batch.batch_id, self._stage.name)
+        kept = jobs_to_keep(execution, self.batch.batch_id, self._stage.name)
         for name in self._stage.job_groups:
             if active.stop.is_set() or (self._groups and self._groups[-1].run.status.is_failure):
                 return
-            runner = GroupRunner(frame, name, is_partial=is_partial, resumes=scope.is_on(RESUME), batch=self.batch)
+            runner = GroupRunner(execution, name, is_partial=is_partial, resumes=scope.is_on(RESUME), batch=self.batch)
             self._groups.append(runner.run(kept))
 
     def _record(self, status: Status) -> None:
         stages = {name: self.batch.status_of(name) for name in self._context.stage_names}
         batch = self.batch.with_stages(stages | {self._stage.name: status})
-        self._frame.repository.save_batches([batch])
+        self._execution.repository.save_batches([batch])
         self.batch = batch
 
     def _pass_gate(self) -> None:
@@ -84,8 +86,8 @@ class BatchStage:
         as_stored = Layer("", {"business_date": str(self.batch.business_date)})
         parameters = replace(parameters, layers=[as_stored, *parameters.layers])
         try:
-            query = render_sql(self._stage.validate_sql, parameters, self._frame.repository.dialect)
-            rows = self._frame.repository.ask(query, self.batch.environment, self._config.columns, sorted(stages))
+            query = render_sql(self._stage.validate_sql, parameters, self._execution.repository.dialect)
+            rows = self._execution.repository.ask(query, self.batch.environment, self._config.columns, sorted(stages))
         except (SqlError, ConfigError) as error:
             raise ConfigError(f"The validate_sql of {self._stage.name} failed: {error}", where=COMMON_FILE) from None
         if not rows or (len(rows) == 1 and len(rows[0]) == 1 and rows[0][0] in (None, 0)):

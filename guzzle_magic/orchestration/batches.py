@@ -19,7 +19,7 @@ from guzzle_magic.orchestration.results import NewBatches, short_date
 from guzzle_magic.repository.records import UNFINISHED, Batch, RunFilter, Status, new_id
 from guzzle_magic.repository.run_queue import RunQueue
 from guzzle_magic.repository.store import Store
-from guzzle_magic.runtime.execution_context import Frame, outermost_frame
+from guzzle_magic.runtime.execution_context import ExecutionContext, outermost_execution
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.runtime.session import Session
 
@@ -61,7 +61,7 @@ def init_batches(
         if wanted:
             consent.require(Proposal(f"Make {made}?", [], [environment, wanted]))
         if latest and (past := [date for date in wanted if date <= latest]):
-            _make_way(outermost_frame(session, arguments), environment, context, past, latest)
+            _make_way(outermost_execution(session, arguments), environment, context, past, latest)
         stages = dict.fromkeys(context.stage_names, Status.OPEN)
         batches = [Batch(new_id(), environment, context.context, date, stages) for date in wanted]
         repository.save_batches(batches)
@@ -125,7 +125,9 @@ def _refuse_too_many(count: int) -> None:
         )
 
 
-def _make_way(frame: Frame, environment: str, context: Context, past: list[datetime], latest: datetime) -> None:
+def _make_way(
+    execution: ExecutionContext, environment: str, context: Context, past: list[datetime], latest: datetime
+) -> None:
     """Aborts the unfinished batches that new ones for the same dates take over from."""
     from guzzle_magic.orchestration.restart import appends_to_repeat  # It needs an engine, unlike the rest.
 
@@ -135,11 +137,11 @@ def _make_way(frame: Frame, environment: str, context: Context, past: list[datet
             cure=f"Start after the latest, {short_date(latest)}, or set the context's `rerun_batch: true`"
             f" in {COMMON_FILE}. If that date was mistyped, `skip batch` it.",
         )
-    repository, dates = frame.repository, set(past)
+    repository, dates = execution.repository, set(past)
     unfinished = repository.batches(environment, [context.context], statuses=UNFINISHED, since=past[0], until=past[-1])
     duplicates = [batch for batch in unfinished if batch.business_date in dates]
     for batch in (batch for batch in duplicates if batch.status is not Status.RUNNING):
-        if jobs := list(appends_to_repeat(frame, batch.batch_id)):
+        if jobs := list(appends_to_repeat(execution, batch.batch_id)):
             raise UsageError(
                 f"Batch {batch.batch_id} for {short_date(batch.business_date)} is unfinished, and a new one would"
                 f" append the rows of {listing(jobs)} again. None was made.",

@@ -21,8 +21,8 @@ from guzzle_magic.orchestration.dependencies import Access, Edge, derived_edges,
 from guzzle_magic.orchestration.group_file import ROW_VALUE, Entry, JobGroup, RowQuery
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.digests import digest
-from guzzle_magic.runtime.engine_selection import Compute
-from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.engine_selection import EngineSelector
+from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.secret_masking import redact
 
@@ -64,8 +64,8 @@ class Plan:
     """The labels by which the edges name the dynamic entries that gave no step."""
 
 
-def plan_group(frame: Frame, name: str) -> Plan:
-    scope, document = frame.scope(), frame.home.document(Folder.JOB_GROUP, name)
+def plan_group(execution: ExecutionContext, name: str) -> Plan:
+    scope, document = execution.scope(), execution.home.document(Folder.JOB_GROUP, name)
     group = validate(JobGroup, document, scope.reading)
     steps: list[Step] = []
     for number, (job, entry) in enumerate(group.entries):
@@ -81,10 +81,10 @@ def plan_group(frame: Frame, name: str) -> Plan:
     empty = [
         replace(step, label=f"{step.entry.id or step.job} (entry {step.number + 1}, no rows)") for step in unfilled
     ]
-    documents = job_documents(document, steps, partial(job_document, frame.home))
+    documents = job_documents(document, steps, partial(job_document, execution.home))
     edges = explicit_edges(group, [*steps, *empty])
     if group.auto_dependency:
-        edges += derived_edges({step.label: _access(frame, step, documents[step.job]) for step in steps}, edges)
+        edges += derived_edges({step.label: _access(execution, step, documents[step.job]) for step in steps}, edges)
     refuse_cycles(edges, document.place.file)
     return Plan(group, steps, edges, documents, [step.label for step in empty])
 
@@ -169,7 +169,7 @@ def _rows(scope: Scope, query: RowQuery, wanted: Sequence[str]) -> list[dict[str
         found = table.select([places[name.lower()] for name in wanted]).rename_columns(wanted).to_pylist()
         return [{name: _as_text(value) for name, value in row.items() if value is not None} for row in found]
 
-    return Compute(scope).run(fetch)
+    return EngineSelector(scope).run(fetch)
 
 
 def _as_text(value: object) -> str:
@@ -178,8 +178,8 @@ def _as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _access(frame: Frame, step: Step, document: Section) -> Access:
-    scope = frame.scope(job_layer(step.job), *step.layers)
+def _access(execution: ExecutionContext, step: Step, document: Section) -> Access:
+    scope = execution.scope(job_layer(step.job), *step.layers)
     job = read_job(document, scope.reading)
     return Access(*({address_of(each, scope): each.name for each in side} for side in (job.needs(), job.writes())))
 

@@ -18,8 +18,8 @@ from guzzle_magic.orchestration.job_runner import JobRunner
 from guzzle_magic.orchestration.results import KEPT, GroupPlan, ParentResult, command_line, summed
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Batch, Run, RunFilter, Status
-from guzzle_magic.runtime.cancellation import Active
-from guzzle_magic.runtime.execution_context import CHOSEN_ID, Frame, supervised
+from guzzle_magic.runtime.cancellation import ActiveRun
+from guzzle_magic.runtime.execution_context import CHOSEN_ID, ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.session import Session
 
@@ -27,25 +27,25 @@ PARTIAL, RESUME = "guzzle.job_group.partial", "guzzle.job_group.resume"
 
 
 def run_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> ParentResult:
-    return supervised(session, arguments, lambda frame: _planned(frame, name).run())
+    return supervised(session, arguments, lambda execution: _planned(execution, name).run())
 
 
-def _planned(frame: Frame, name: str) -> GroupRunner:
+def _planned(execution: ExecutionContext, name: str) -> GroupRunner:
     """A group that cannot be planned has failed, and those who watch it must hear of that."""
-    scope = frame.scope()
-    frame.home.require(Folder.JOB_GROUP, name)
+    scope = execution.scope()
+    execution.home.require(Folder.JOB_GROUP, name)
     try:
-        return GroupRunner(frame, name)
+        return GroupRunner(execution, name)
     except GuzzleError as error:
-        with frame.running(frame.new_run(name, "job_group", scope), scope) as active:
+        with execution.running(execution.new_run(name, "job_group", scope), scope) as active:
             status = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED
-            frame.finish(replace(active.run, status=status, message=str(error)))
+            execution.finish(replace(active.run, status=status, message=str(error)))
         raise
 
 
 def preview_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> GroupPlan:
     return supervised(
-        session, arguments, lambda frame: GroupPlan.of(name, GroupRunner(frame, name).plan), is_preview=True
+        session, arguments, lambda execution: GroupPlan.of(name, GroupRunner(execution, name).plan), is_preview=True
     )
 
 
@@ -62,24 +62,30 @@ class Resumption:
 
 class GroupRunner:
     def __init__(
-        self, frame: Frame, name: str, *, is_partial: bool = False, resumes: bool = False, batch: Batch | None = None
+        self,
+        execution: ExecutionContext,
+        name: str,
+        *,
+        is_partial: bool = False,
+        resumes: bool = False,
+        batch: Batch | None = None,
     ) -> None:
         self._batch = batch
-        self._frame, self._name = frame.with_layers(Layer("", {"job_group": name})), name
-        self._scope = scope = self._frame.scope()
+        self._execution, self._name = execution.with_layers(Layer("", {"job_group": name})), name
+        self._scope = scope = self._execution.scope()
         self._is_partial, self._resumes = is_partial or scope.is_on(PARTIAL), resumes or scope.is_on(RESUME)
-        self.plan: Plan = plan_group(self._frame, name)
+        self.plan: Plan = plan_group(self._execution, name)
 
     def run(self, kept: Mapping[str, Run] | None = None) -> ParentResult:
         """`kept` has, by their keys, jobs of a stage's earlier attempts that must not run again."""
-        frame, run = self._frame, self._frame.new_run(self._name, "job_group", self._scope)
+        execution, run = self._execution, self._execution.new_run(self._name, "job_group", self._scope)
         run = replace(run, resume_key=self._resume_key(run))
         earlier = self._resumption(run) if self._resumes else Resumption()
-        if frame.is_carried_on:
+        if execution.is_carried_on:
             earlier = self._carrying_on(run)
         graph = GroupPlan.of(self._name, self.plan).to_json()
         detail = {**graph, "attempts": earlier.attempts, "resume": self._resume_line(run)}
-        with frame.running(run, self._scope, detail) as active:
+        with execution.running(run, self._scope, detail) as active:
             # A batch stage is one piece of work however often it is tried. Elsewhere, only a resumed run is.
             first_attempt = [*earlier.attempts, active.run.job_instance_id][0]
             work = f"batch {run.batch_id} {run.stage}" if run.stage else f"run {first_attempt}"
@@ -100,34 +106,36 @@ class GroupRunner:
             ]
             status = self._status(active, [*ran, *(earlier.done[keys[label]] for label in done)], skipped)
             run = replace(summed(active.run, ran), status=status)
-            spare = [] if done or skipped else frame.spare_arguments(run)  # A job that did not run may use them.
+            spare = [] if done or skipped else execution.spare_arguments(run)  # A job that did not run may use them.
             message = " ".join(filter(None, [earlier.note, _summary(ran, skipped, len(done)), *spare]))
-            run = frame.finish(replace(run, message=message), None, skipped)
+            run = execution.finish(replace(run, message=message), None, skipped)
         is_misconfigured = run.status is Status.FAILED and any(result.is_misconfigured for result in results.values())
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=[*ran, *skipped], detail=detail)
 
-    def _work_through(self, dispatcher: Dispatcher, active: Active, keys: Mapping[str, str]) -> dict[str, RunResult]:
+    def _work_through(self, dispatcher: Dispatcher, active: ActiveRun, keys: Mapping[str, str]) -> dict[str, RunResult]:
         steps, parallel = {step.label: step for step in self.plan.steps}, self.plan.group.parallel
-        frame = self._frame.inside(active.run)
+        execution = self._execution.inside(active.run)
         started: dict[str, Future[RunResult]] = {}
         under_way: dict[Future[RunResult], str] = {}
         with ThreadPoolExecutor(parallel, "guzzle-job") as pool:
             while True:
                 while len(under_way) < parallel and not active.stop.is_set() and (label := dispatcher.take()):
-                    started[label] = pool.submit(self._run_step, frame, steps[label], keys[label])
+                    started[label] = pool.submit(self._run_step, execution, steps[label], keys[label])
                     under_way[started[label]] = label
                 if not under_way:
                     return {label: future.result() for label, future in started.items()}
                 ended, total = len(dispatcher.statuses), len(steps) + len(self.plan.empty)
-                frame.listener(Progress(active.run.job_instance_id, self._name, f"{ended} of {total}", ended / total))
+                execution.listener(
+                    Progress(active.run.job_instance_id, self._name, f"{ended} of {total}", ended / total)
+                )
                 for future in wait(under_way, return_when=FIRST_COMPLETED).done:
                     dispatcher.end(under_way.pop(future), future.result().run.status)
 
-    def _run_step(self, frame: Frame, step: Step, key: str) -> RunResult:
+    def _run_step(self, execution: ExecutionContext, step: Step, key: str) -> RunResult:
         document = self.plan.documents[step.job]
         try:
             runner = JobRunner(
-                frame.with_layers(*step.layers),
+                execution.with_layers(*step.layers),
                 step.job,
                 document,
                 label=step.label,
@@ -136,22 +144,22 @@ class GroupRunner:
             )
             return runner.run(step.entry.retry or self.plan.group.retry)
         except GuzzleError as error:  # Its parameters are wrong, or its start could not be recorded.
-            run = frame.new_run(step.job, job_type_of(document), self._scope, label=step.label)
-            return RunResult(frame.finish(replace(run, status=Status.FAILED, message=str(error))))
+            run = execution.new_run(step.job, job_type_of(document), self._scope, label=step.label)
+            return RunResult(execution.finish(replace(run, status=Status.FAILED, message=str(error))))
 
     def _stage_name(self, step: Step) -> str:
         """For the table's commit. Unlike the step's key, it holds no id that only this repository knows."""
-        if self._batch is None or self._frame.parent is None:
+        if self._batch is None or self._execution.parent is None:
             return ""
         place = digest([self._batch.context, self._name, step.key])[:8]
-        return f"{self._frame.parent.stage} {date_text(self._batch.business_date)} {place}"
+        return f"{self._execution.parent.stage} {date_text(self._batch.business_date)} {place}"
 
     def _never_started(self, group: Run, step: Step, reason: str) -> Run:
         module = job_type_of(self.plan.documents[step.job])
         fields = {"label": step.label, "status": Status.NOT_STARTED, "message": reason}
-        return self._frame.inside(group).new_run(step.job, module, self._scope, **fields)
+        return self._execution.inside(group).new_run(step.job, module, self._scope, **fields)
 
-    def _status(self, active: Active, ended: Sequence[Run], skipped: Sequence[Run]) -> Status:
+    def _status(self, active: ActiveRun, ended: Sequence[Run], skipped: Sequence[Run]) -> Status:
         statuses = {run.status for run in ended}
         has_failure = any(status.is_failure for status in statuses)
         if active.stop.is_set() and (has_failure or skipped):
@@ -164,11 +172,11 @@ class GroupRunner:
         def is_users(name: str) -> bool:
             return not name.startswith("guzzle.") and name not in ("environment", "business_date", CHOSEN_ID)
 
-        parameters = {name: value for name, value in self._frame.arguments.items() if is_users(name)}
+        parameters = {name: value for name, value in self._execution.arguments.items() if is_users(name)}
         return digest([run.name, run.environment, str(run.business_date), run.batch_id, run.stage, parameters])
 
     def _resumption(self, run: Run) -> Resumption:
-        repository = self._frame.repository
+        repository = self._execution.repository
         last = next(iter(repository.runs(RunFilter(resume_key=run.resume_key), limit=1)), None)
         if last and last.status is Status.RUNNING:
             raise GuzzleError(
@@ -184,11 +192,11 @@ class GroupRunner:
 
     def _carrying_on(self, run: Run) -> Resumption:
         """Takes over from the start of this same run that a crash broke off."""
-        attempts = self._frame.repository.run_detail(run.job_instance_id).get("attempts", [])
+        attempts = self._execution.repository.run_detail(run.job_instance_id).get("attempts", [])
         return Resumption(attempts, self._done_in([*attempts, run.job_instance_id]), "Carried on after a crash.")
 
     def _done_in(self, attempts: Sequence[int]) -> dict[str, Run]:
-        jobs = (job for attempt in attempts for job in self._frame.repository.children(attempt))
+        jobs = (job for attempt in attempts for job in self._execution.repository.children(attempt))
         return {str(job.resume_key): job for job in jobs if job.status.is_done}
 
     def _resume_line(self, run: Run) -> str:
@@ -196,7 +204,7 @@ class GroupRunner:
             return ""
         date = str(self._scope.parameters.get("business_date"))
         return command_line(
-            ["run", "job_group", run.name], {**self._frame.arguments, "business_date": date, RESUME: "y"}
+            ["run", "job_group", run.name], {**self._execution.arguments, "business_date": date, RESUME: "y"}
         )
 
 

@@ -20,8 +20,8 @@ from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job, rev
 from guzzle_magic.loading.context import Report
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Run, Status
-from guzzle_magic.runtime.cancellation import Active
-from guzzle_magic.runtime.execution_context import Frame, supervised
+from guzzle_magic.runtime.cancellation import ActiveRun
+from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.run_lifecycle import RecordedRun, as_guzzle_error
 from guzzle_magic.runtime.session import Session
@@ -40,11 +40,11 @@ def run_job(
     """`line` is the command that runs it again. It is shown if the run is stopped before it has written."""
     document = job_document(session.home, name)
 
-    def run(frame: Frame) -> RunResult:
-        runner = JobRunner(frame, name, document)
+    def run(execution: ExecutionContext) -> RunResult:
+        runner = JobRunner(execution, name, document)
         result = runner.run()
         if line and result.run.status is Status.ABORTED and not runner.is_committed:
-            return replace(result, exhibits=[*result.exhibits, Paragraph("To resume:"), Code(line)])
+            return replace(result, artifacts=[*result.artifacts, Paragraph("To resume:"), Code(line)])
         return result
 
     return supervised(session, arguments, run, is_preview=is_preview)
@@ -53,7 +53,7 @@ def run_job(
 class JobRunner:
     def __init__(
         self,
-        frame: Frame,
+        execution: ExecutionContext,
         name: str,
         document: Section,
         *,
@@ -62,12 +62,12 @@ class JobRunner:
         stage_name: str = "",
     ) -> None:
         """`stage_key` names the job's place in a group's work, where its append must not repeat."""
-        stage_key = stage_key or frame.work_key
-        self._frame, self._document, self._stage_key = frame, document, stage_key
+        stage_key = stage_key or execution.work_key
+        self._execution, self._document, self._stage_key = execution, document, stage_key
         self._stage_name = stage_name
         self._own_parameters = {"job_config_name": name}
-        self._scope = scope = frame.scope(Layer("", self._own_parameters))
-        self._recorded = RecordedRun(frame, name, job_type_of(document), scope, label=label, resume_key=stage_key)
+        self._scope = scope = execution.scope(Layer("", self._own_parameters))
+        self._recorded = RecordedRun(execution, name, job_type_of(document), scope, label=label, resume_key=stage_key)
         self._job: Job | None = None
         self._notes: list[str] = []
         self._tries = 0
@@ -85,12 +85,12 @@ class JobRunner:
                 self._persevere(self._job, active, retry or Retry())
             except Exception as error:
                 result = self._finish(as_guzzle_error(error))
-                if self._frame.parent is None and not isinstance(error, GuzzleError):
+                if self._execution.parent is None and not isinstance(error, GuzzleError):
                     raise
                 return result
             return self._finish(None)
 
-    def _persevere(self, job: Job, active: Active, retry: Retry) -> None:
+    def _persevere(self, job: Job, active: ActiveRun, retry: Retry) -> None:
         landed = None
         while True:
             self._tries += 1
@@ -110,11 +110,11 @@ class JobRunner:
                 self._recorded.report = landed or self._recorded.report
                 landed = self._recorded.report if self._recorded.report.is_committed else None
             activity = f"waiting to retry ({self._tries} of {retry.count})"
-            self._frame.listener(Progress(active.run.job_instance_id, active.run.name, activity))
+            self._execution.listener(Progress(active.run.job_instance_id, active.run.name, activity))
             if active.stop.wait(retry.interval):
                 raise Stopped("The run was stopped.")
 
-    def _attempt(self, job: Job, engine: Engine, active: Active) -> None:
+    def _attempt(self, job: Job, engine: Engine, active: ActiveRun) -> None:
         if active.stop.is_set():
             raise Stopped("The run was stopped.")
         if engine.name == EMBEDDED:
@@ -123,8 +123,8 @@ class JobRunner:
 
         def perform() -> None:
             recorded.report = Report(has_side_effects=recorded.report.has_side_effects)
-            if self._frame.is_preview:
-                recorded.report.exhibits += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
+            if self._execution.is_preview:
+                recorded.report.artifacts += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
             job.perform(recorded.context(engine, active.stop, stage_key=self._stage_key, stage_name=self._stage_name))
 
         # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
@@ -147,18 +147,18 @@ class JobRunner:
     def _finish(self, error: GuzzleError | None) -> RunResult:
         recorded = self._recorded
         run = recorded.outcome(error, [f"Tried {self._tries} times."] * (self._tries > 1) + self._notes)
-        later_notes = [*self._frame.spare_arguments(run), *self._announce(run)]
+        later_notes = [*self._execution.spare_arguments(run), *self._announce(run)]
         message = " ".join(filter(None, [run.message, *(note for note in later_notes if note not in run.message)]))
         run, is_misconfigured = (
             recorded.finish(replace(run, message=message)),
             isinstance(error, ConfigError | UsageError),
         )
-        return RunResult(run, recorded.report.exhibits, self._frame.is_preview, is_misconfigured)
+        return RunResult(run, recorded.report.artifacts, self._execution.is_preview, is_misconfigured)
 
     def _announce(self, run: Run) -> list[str]:
         """Tells the OpenLineage server, if the home has one. Gives a note where that fails."""
         settings = self._scope.home.settings.openlineage
-        if settings is None or self._job is None or self._frame.is_preview:
+        if settings is None or self._job is None or self._execution.is_preview:
             return []
         from guzzle_magic.orchestration.openlineage import announce
 

@@ -19,15 +19,15 @@ from guzzle_magic.orchestration.group_plan import address_of
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Load, LoadStatus, Run, Status, TableKey
 from guzzle_magic.repository.store import Store
-from guzzle_magic.runtime.engine_selection import Compute
-from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.engine_selection import EngineSelector
+from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.sql.scripts import tables_written
 
 
-def jobs_to_keep(frame: Frame, batch_id: int, stage: str) -> dict[str, Run]:
+def jobs_to_keep(execution: ExecutionContext, batch_id: int, stage: str) -> dict[str, Run]:
     """By their keys, the runs of earlier attempts on which a landed append builds."""
-    repository = frame.repository
+    repository = execution.repository
     runs = [r for r in repository.runs_of_batches([batch_id]) if r.stage == stage and r.status is not Status.UNDONE]
     jobs = [run for run in runs if run.resume_key and run.module != "job_group"]
     ids = {run.job_instance_id for run in jobs}
@@ -40,7 +40,7 @@ def jobs_to_keep(frame: Frame, batch_id: int, stage: str) -> dict[str, Run]:
     filled: set[str] = set()
     for run in reversed(jobs) if loads else ():
         key, own = str(run.resume_key), loads[run.job_instance_id]
-        scope = _scope_of(frame, run)
+        scope = _scope_of(execution, run)
         reads, writes, empties = _tables_of(run.name, scope)
         # Where another batch has used the table since, the jobs that are still to read it need this one's rows back.
         is_intact = not any(_is_replaced(load, repository, ids) for load in own)
@@ -53,21 +53,23 @@ def jobs_to_keep(frame: Frame, batch_id: int, stage: str) -> dict[str, Run]:
     return kept
 
 
-def appends_to_repeat(frame: Frame, batch_id: int) -> Iterator[str]:
+def appends_to_repeat(execution: ExecutionContext, batch_id: int) -> Iterator[str]:
     """The batch's jobs whose rows a new batch for its date would add again: no file or watermark marks them."""
-    repository = frame.repository
+    repository = execution.repository
     runs = {run.job_instance_id: run for run in repository.runs_of_batches([batch_id])}
     appends = [load for load in repository.loads_of_runs(runs) if load.stage_key and load.operation == Operation.APPEND]
     of_files = repository.deliveries_of_loads(load.load_id for load in appends)
     for load in appends:
         if load.status is not LoadStatus.ABANDONED and load.load_id not in of_files and "watermarks" not in load.state:
-            scope = _scope_of(frame, runs[load.job_instance_id])
+            scope = _scope_of(execution, runs[load.job_instance_id])
             if load.address not in _tables_of(load.job, scope)[2] and _stands(load, scope):
                 yield load.job
 
 
-def _scope_of(frame: Frame, run: Run) -> Scope:
-    return frame.scope(job_layer(run.name, run.job_instance_id), *frame.repository.run_layers(run.job_instance_id))
+def _scope_of(execution: ExecutionContext, run: Run) -> Scope:
+    return execution.scope(
+        job_layer(run.name, run.job_instance_id), *execution.repository.run_layers(run.job_instance_id)
+    )
 
 
 def _tables_of(name: str, scope: Scope) -> tuple[set[str], set[str], set[str]]:
@@ -112,4 +114,4 @@ def _stands(load: Load, scope: Scope) -> bool:
             return False
         return any(version in versions for versions in versions_in_effect(table.state.version, table.restores(version)))
 
-    return Compute(scope).run(look)
+    return EngineSelector(scope).run(look)

@@ -17,8 +17,8 @@ from guzzle_magic.orchestration.results import ParentResult, command_line, short
 from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import UNFINISHED, Batch, Status
-from guzzle_magic.runtime.cancellation import Active
-from guzzle_magic.runtime.execution_context import Frame, supervised
+from guzzle_magic.runtime.cancellation import ActiveRun
+from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import redact
@@ -27,38 +27,38 @@ MOST_HOLDS_TOLD = 3
 
 
 def run_stages(session: Session, arguments: Mapping[str, str]) -> ParentResult:
-    return supervised(session, arguments, lambda frame: StageRunner(frame).run())
+    return supervised(session, arguments, lambda execution: StageRunner(execution).run())
 
 
 class StageRunner:
     """A lane is a stage, or a run of paired stages. One runner at a time walks it; the others wait, and do the rest."""
 
-    def __init__(self, frame: Frame, *, has_lanes: bool = False) -> None:
+    def __init__(self, execution: ExecutionContext, *, has_lanes: bool = False) -> None:
         """`has_lanes` says that the caller already holds them all."""
         self._has_lanes = has_lanes
-        self._frame, self._scope, self._repository = frame, frame.scope(), frame.repository
-        self._config = batch_config(frame.home, self._scope.reading)
-        self._context = self._config.only_match(frame.arguments)
-        self._wanted = wanted_stages(self._context, frame.arguments.get("stage", ""))
-        frame.used_arguments.update(["stage", *self._config.columns])
-        self._only_date = self._scope.business_date if frame.arguments.get("business_date") else None
+        self._execution, self._scope, self._repository = execution, execution.scope(), execution.repository
+        self._config = batch_config(execution.home, self._scope.reading)
+        self._context = self._config.only_match(execution.arguments)
+        self._wanted = wanted_stages(self._context, execution.arguments.get("stage", ""))
+        execution.used_arguments.update(["stage", *self._config.columns])
+        self._only_date = self._scope.business_date if execution.arguments.get("business_date") else None
         self._results: list[RunResult] = []
         self._holds: list[str] = []
         """Why work that was asked for could not start."""
         for switch in (PARTIAL, RESUME):
             self._scope.is_on(switch)
-        refuse_broken_groups(frame.home, [s for s in self._context.stages if s.name in self._wanted])
+        refuse_broken_groups(execution.home, [s for s in self._context.stages if s.name in self._wanted])
 
     def run(self) -> ParentResult:
-        frame, label = self._frame, f"{','.join(self._wanted)} of {describe(self._context.context)}"
+        execution, label = self._execution, f"{','.join(self._wanted)} of {describe(self._context.context)}"
         self._refuse_missing_batches()
-        run = frame.new_run(",".join(self._wanted), "batches", self._scope, label=label)
-        detail: dict[str, Any] = {"resume": command_line(["run", "stage"], {**frame.arguments, RESUME: "y"})}
-        detail |= {"arguments": {name: redact(value) for name, value in frame.arguments.items()}}
-        with frame.running(run, self._scope, detail) as active:
+        run = execution.new_run(",".join(self._wanted), "batches", self._scope, label=label)
+        detail: dict[str, Any] = {"resume": command_line(["run", "stage"], {**execution.arguments, RESUME: "y"})}
+        detail |= {"arguments": {name: redact(value) for name, value in execution.arguments.items()}}
+        with execution.running(run, self._scope, detail) as active:
             error = None
             try:
-                for lane in lanes_of(frame.home, run.environment, self._context):
+                for lane in lanes_of(execution.home, run.environment, self._context):
                     if any(stage.name in self._wanted for stage in lane):
                         with self._holding(lane, active):
                             self._walk(lane, active)
@@ -66,15 +66,15 @@ class StageRunner:
                 error = caught
             ran = [result.run for result in self._results]
             run = replace(summed(active.run, ran), status=self._status(error))
-            spare = frame.spare_arguments(run) if ran else []
-            run = frame.finish(replace(run, message=" ".join([self._message(error), *spare])))
+            spare = execution.spare_arguments(run) if ran else []
+            run = execution.finish(replace(run, message=" ".join([self._message(error), *spare])))
         is_misconfigured = isinstance(error, ConfigError) or any(result.is_misconfigured for result in self._results)
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=ran, detail=detail)
 
-    def _holding(self, lane: Sequence[Stage], active: Active) -> AbstractContextManager[None]:
-        return nullcontext() if self._has_lanes else holding_lane(self._frame, self._context, lane, active)
+    def _holding(self, lane: Sequence[Stage], active: ActiveRun) -> AbstractContextManager[None]:
+        return nullcontext() if self._has_lanes else holding_lane(self._execution, self._context, lane, active)
 
-    def _walk(self, lane: Sequence[Stage], active: Active) -> None:
+    def _walk(self, lane: Sequence[Stage], active: ActiveRun) -> None:
         """Takes each date through the lane's stages before the next date."""
         pending = [batch for batch in self._batches(statuses=UNFINISHED) if _next_stage(batch, lane)]
         known = self._batches(since=pending[0].business_date) if pending else []
@@ -90,7 +90,7 @@ class StageRunner:
                 return
             if is_asked_for:
                 _progress(
-                    self._frame, active, f"{lane[0].name} {short_date(batch.business_date)}", number / len(pending)
+                    self._execution, active, f"{lane[0].name} {short_date(batch.business_date)}", number / len(pending)
                 )
                 batch = self._advance(batch, lane, latest_done, active)
                 for name in (stage.name for stage in lane if batch.status_of(stage.name).is_done):
@@ -102,16 +102,18 @@ class StageRunner:
                 blocker = blocker or (batch if is_in_turn or is_begun else None)
 
     def _advance(
-        self, batch: Batch, lane: Sequence[Stage], latest_done: Mapping[str, datetime], active: Active
+        self, batch: Batch, lane: Sequence[Stage], latest_done: Mapping[str, datetime], active: ActiveRun
     ) -> Batch:
         """Runs what it can of the lane for one batch, and gives the batch as it then stands."""
         waiting = f"waiting for another runner of {short_date(batch.business_date)}"
-        with self._repository.holding_batch(batch.batch_id, lambda: _progress(self._frame, active, waiting)) as batch:
+        with self._repository.holding_batch(
+            batch.batch_id, lambda: _progress(self._execution, active, waiting)
+        ) as batch:
             while (stage := _next_stage(batch, lane)) and stage.name in self._wanted:
                 if hold := self._reason_to_hold(batch, stage, latest_done):
                     self._holds.append(hold)
                     return batch
-                work = BatchStage(self._frame.inside(active.run), self._config, self._context, stage, batch)
+                work = BatchStage(self._execution.inside(active.run), self._config, self._context, stage, batch)
                 self._results.append(work.run())
                 batch = work.batch
                 if work.was_stopped or active.stop.is_set():
@@ -159,16 +161,18 @@ class StageRunner:
         return " ".join([*sentences, *([str(error)] if error else [])]) or "Nothing was left to run."
 
 
-def holding_lane(frame: Frame, context: Context, lane: Sequence[Stage], active: Active) -> AbstractContextManager[None]:
+def holding_lane(
+    execution: ExecutionContext, context: Context, lane: Sequence[Stage], active: ActiveRun
+) -> AbstractContextManager[None]:
     name = f"lane {digest([active.run.environment, context.context, lane[0].name])}"
     waiting = f"waiting for another runner of {lane[0].name}"
-    return frame.repository.lock(name, lambda: _progress(frame, active, waiting))
+    return execution.repository.lock(name, lambda: _progress(execution, active, waiting))
 
 
-def _progress(frame: Frame, active: Active, activity: str, fraction: float | None = None) -> None:
+def _progress(execution: ExecutionContext, active: ActiveRun, activity: str, fraction: float | None = None) -> None:
     if active.stop.is_set():
         raise Stopped("The run was stopped.")
-    frame.listener(Progress(active.run.job_instance_id, active.run.label or active.run.name, activity, fraction))
+    execution.listener(Progress(active.run.job_instance_id, active.run.label or active.run.name, activity, fraction))
 
 
 def wanted_stages(context: Context, given: str) -> list[str]:

@@ -83,7 +83,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Sifted:
+class SplitRows:
     kept: Relation
     """To be read once."""
     findings: Callable[[], Findings]
@@ -120,7 +120,7 @@ class Engine(Protocol):
     def read(self, request: FileRead) -> Relation:
         """The files' rows under the request's schema, with any `preparsed` columns and the READ_COLUMNS."""
 
-    def sift(self, checked: Relation) -> Sifted:
+    def split_rejects(self, checked: Relation) -> SplitRows:
         """Parts rows by their FINDING_COLUMNS, reading the source once."""
 
     def delta_table(self, location: TableLocation) -> Target:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from guzzle_magic.errors import SqlError, nearest
-from guzzle_magic.sql.key_ranges import Reach
+from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.types import Schema
 
@@ -111,7 +111,7 @@ class Target(Protocol):
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         """Gives the table this shape from its next write on. `rows` shows it at once."""
 
-    def rows(self, reach: Reach = ()) -> Relation:
+    def rows(self, reach: KeyRanges = ()) -> Relation:
         """The stored rows. Those outside the reach may be left out."""
 
     def prepare(self, change: Change) -> AbstractContextManager[Prepared]:

@@ -14,7 +14,7 @@ from guzzle_magic.loading.row_diff import Difference, compare
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.table_versions import VersionedTable
 from guzzle_magic.repository.records import Load, Run, TableKey
 from guzzle_magic.runtime.scope import Scope
@@ -57,7 +57,7 @@ class Span:
 
 
 class VersionComparison:
-    def __init__(self, engine: Engine, past: Past, scope: Scope, endpoint: str, name: str) -> None:
+    def __init__(self, engine: Engine, past: PastRuns, scope: Scope, endpoint: str, name: str) -> None:
         datastore = scope.datastore(endpoint)
         if not datastore.speaks_spark_sql:
             raise UsageError(f"The tables at {endpoint} have no versions.", cure="`diff job` compares environments.")
@@ -117,7 +117,7 @@ class VersionComparison:
         return _keys_of(target, rows) if target else []
 
 
-def only_load(past: Past, run_or_batch_id: int) -> tuple[Run, Load]:
+def only_load(past: PastRuns, run_or_batch_id: int) -> tuple[Run, Load]:
     """A load of the one target that the run wrote, and the run that made it."""
     runs = {run.job_instance_id: run for run in past.runs_of(run_or_batch_id)}
     loads = {

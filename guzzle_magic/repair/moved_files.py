@@ -14,7 +14,7 @@ from guzzle_magic.jobs.ingestion.file_handling import OUTCOME_FOLDERS, delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repository.records import Run
 
 _STAMPED = re.compile(r"(.*)_(\d+)((?:\.[^./]+){0,2})", re.DOTALL)
@@ -36,7 +36,7 @@ class MovedFile:
         self.datastore.move(self.file.name, self.name)
 
 
-def moved_files(past: Past, runs: Iterable[Run]) -> list[MovedFile]:
+def moved_files(past: PastRuns, runs: Iterable[Run]) -> list[MovedFile]:
     """Of several that had one name, the latest. None whose name a newer file has taken."""
     folders: dict[str, tuple[Datastore, str]] = {}
     ingestions = {run.job_instance_id: run for run in runs if run.module == "ingestion"}

@@ -18,7 +18,7 @@ from guzzle_magic.repository.store import Store
 from guzzle_magic.runtime.scope import Scope
 
 
-class Past:
+class PastRuns:
     def __init__(self, home: Home, repository: Store) -> None:
         self.home, self.repository = home, repository
         self._scopes: dict[int, Scope] = {}

@@ -14,7 +14,7 @@ from guzzle_magic.errors import DataError, listing
 from guzzle_magic.ingest.format_detection import reconsider
 from guzzle_magic.ingest.rule_planning import plan_rules
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.loading.conversions import Spelling, bytes_from_kept
+from guzzle_magic.loading.conversions import ValueFormat, bytes_from_kept
 from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.load import Source, load
@@ -127,12 +127,12 @@ class RejectRetry:
         kept, binary = quote(stored_name(name)), cast(list[str], self._origin.state.get("bytes", []))
         return f"{bytes_from_kept(kept) if name in binary else kept} AS {quote(name)}"
 
-    def _spellings(self, origins: list[Origin]) -> dict[FileColumn, Spelling]:
+    def _spellings(self, origins: list[Origin]) -> dict[FileColumn, ValueFormat]:
         """How the files wrote dates and numbers. A corrected date may also be in the standard spelling."""
         numbers = {origin.delivery_id: number for number, origin in enumerate(origins)}
         kept: Any = self._origin.state.get("spellings", ())
         return {
-            (numbers[delivery], name): Spelling((*patterns, *_ISO) if patterns else (), separator)
+            (numbers[delivery], name): ValueFormat((*patterns, *_ISO) if patterns else (), separator)
             for delivery, name, patterns, separator in kept
             if delivery in numbers
         }

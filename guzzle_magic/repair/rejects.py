@@ -20,12 +20,12 @@ from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.orchestration.results import command_line
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch
 from guzzle_magic.repair.corrections import format_of, read_corrections, write_corrections
-from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.reject_retry import MOST_SHOWN, RejectRetry
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.stored_rejects import FATE, OPEN, StoredRejects, with_reject_table
 from guzzle_magic.repository.records import Load, Run, RunFilter, Status
-from guzzle_magic.runtime.execution_context import Frame, supervised
+from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.run_lifecycle import RecordedRun
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.sql.quoting import literal, quote_all
@@ -116,13 +116,13 @@ def retry(session: Session, subject: Subject, path: Path | None, charset: str, c
         return None
 
     work, plan = _with_rejects(session, subject, plan_and_load, is_preview=not consent.is_given)
-    return RepairResult(work.run, work.report.exhibits, not consent.is_given, plan=plan)
+    return RepairResult(work.run, work.report.artifacts, not consent.is_given, plan=plan)
 
 
 @dataclass(frozen=True)
 class _Task:
     context: RunContext
-    past: Past
+    past: PastRuns
     stored: StoredRejects
     run_ids: Sequence[int]
 
@@ -132,33 +132,33 @@ def _with_rejects(
 ) -> tuple[RecordedRun, T]:
     """The step has the lock of the job's target."""
 
-    def in_frame(frame: Frame) -> tuple[RecordedRun, T]:
-        past, run = Past(frame.home, frame.repository), None
+    def in_execution(execution: ExecutionContext) -> tuple[RecordedRun, T]:
+        past, run = PastRuns(execution.home, execution.repository), None
         if subject.run_id is not None:
-            if (run := frame.repository.run(subject.run_id)) is None or run.name != subject.job:
+            if (run := execution.repository.run(subject.run_id)) is None or run.name != subject.job:
                 raise UsageError(f"{subject.job} has no run {subject.run_id}.", cure=f"See `runs name={subject.job}`.")
-            frame = replace(frame, arguments={**frame.arguments, "environment": run.environment})
+            execution = replace(execution, arguments={**execution.arguments, "environment": run.environment})
         work = RecordedRun(
-            frame.with_layers(Layer("", {"job_config_name": subject.job})), retry_name(subject.job), "retry"
+            execution.with_layers(Layer("", {"job_config_name": subject.job})), retry_name(subject.job), "retry"
         )
         if run is None:  # The latest run's parameters stand in for those that the job needs and was not given.
             run = _latest_run(past, subject, work)
-        scope = past.scope(run) if run else work.frame.scope(Layer("", {"job_instance_id": "0"}))
-        job = with_reject_table(subject.job, read_job(job_document(frame.home, subject.job), scope.reading))
+        scope = past.scope(run) if run else work.execution.scope(Layer("", {"job_instance_id": "0"}))
+        job = with_reject_table(subject.job, read_job(job_document(execution.home, subject.job), scope.reading))
 
         def on_engine(context: RunContext) -> T:
             context = replace(context, parameters=scope.parameters, datastore=scope.datastore)
             with locking(context, job.target.endpoint, job.target.properties.place):
-                stored = StoredRejects(context, frame.repository, subject.job, job)
+                stored = StoredRejects(context, execution.repository, subject.job, job)
                 run_ids = [run_id for run_id in stored.run_ids() if subject.run_id in (None, run_id)]
                 return step(_Task(context, past, stored, run_ids))
 
         return work, work.carry_out(lambda active: work.on_engine(active, on_engine))
 
-    return supervised(session, subject.arguments, in_frame, is_preview=is_preview)
+    return supervised(session, subject.arguments, in_execution, is_preview=is_preview)
 
 
-def _latest_run(past: Past, subject: Subject, work: RecordedRun) -> Run | None:
+def _latest_run(past: PastRuns, subject: Subject, work: RecordedRun) -> Run | None:
     given = {name: value for name, value in subject.arguments.items() if not name.startswith("guzzle.")}
     given.pop("business_date", None)
     runs = past.repository.runs(RunFilter(name=subject.job, environment=work.run.environment), limit=_RUNS_SEARCHED)
@@ -180,7 +180,7 @@ def _plan_retry(task: _Task, job: str, path: Path | None, charset: str) -> Propo
     definition = job_document(task.context.home, job)
     facts = [task.run_ids, report.counts, report.rows_rejected, definition, path and file_digest(path)]
     question = f"Load {counted(passing, 'reject')} of {job}{f', as corrected in {path}' if path else ''}?"
-    return Proposal(question, [*map(Paragraph, report.warnings + report.notes), *report.exhibits], facts)
+    return Proposal(question, [*map(Paragraph, report.warnings + report.notes), *report.artifacts], facts)
 
 
 def _retry(task: _Task, path: Path | None, charset: str) -> None:
@@ -199,16 +199,16 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
         still_invalid += _retry_run(replace(task, context=replace(context, report=own)), rows, origin, corrections)
         report.add(own.rows_read, own.rows_rejected, own.counts)
         report.warnings += own.warnings
-        report.exhibits += own.exhibits if len(opened) == 1 else []
+        report.artifacts += own.artifacts if len(opened) == 1 else []
     if not report.rows_read:
         report.notes.append("No open reject is left to retry.")
         return
     passed = {"passed": report.rows_read - report.rows_rejected, "still invalid": report.rows_rejected}
-    report.exhibits.insert(0, Facts({**passed, **{name: n for name, n in vars(report.counts).items() if n}}))
+    report.artifacts.insert(0, Facts({**passed, **{name: n for name, n in vars(report.counts).items() if n}}))
     if still_invalid:
         report.warnings.append(f"{counted(report.rows_rejected, 'row')} still invalid, and left open.")
         shown = Grid(["file", "position", "reason"], still_invalid[:MOST_SHOWN], "Still invalid", report.rows_rejected)
-        report.exhibits.append(shown)
+        report.artifacts.append(shown)
 
 
 def _retry_run(task: _Task, rows: Relation, origin: Load, corrections: Relation | None) -> list[tuple[Any, ...]]:

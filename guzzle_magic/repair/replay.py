@@ -19,13 +19,13 @@ from guzzle_magic.orchestration.group_validation import refuse_broken_groups
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.orchestration.stages import StageRunner, holding_lane
-from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.replay_inputs import Inputs
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import Rewind, first_few
 from guzzle_magic.repository.records import Batch, Run, Status
-from guzzle_magic.runtime.cancellation import Active
-from guzzle_magic.runtime.execution_context import CHOSEN_ID, Frame, supervised
+from guzzle_magic.runtime.cancellation import ActiveRun
+from guzzle_magic.runtime.execution_context import CHOSEN_ID, ExecutionContext, supervised
 from guzzle_magic.runtime.run_lifecycle import RecordedRun
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import MASK
@@ -48,20 +48,20 @@ def replay(session: Session, request: Request, arguments: Mapping[str, str], con
         raise UsageError("A replay takes no business_date or stage.", cure="It runs all that had run since from=DATE.")
     is_preview = not consent.is_given
     work, plan = supervised(session, arguments, lambda f: _Replay(f, request, consent).run(), is_preview=is_preview)
-    return RepairResult(work.run, work.report.exhibits, is_preview, plan=plan)
+    return RepairResult(work.run, work.report.artifacts, is_preview, plan=plan)
 
 
 class _Replay:
-    def __init__(self, frame: Frame, request: Request, consent: Consent) -> None:
+    def __init__(self, execution: ExecutionContext, request: Request, consent: Consent) -> None:
         self._consent = consent
-        self._past, scope = Past(frame.home, frame.repository), frame.scope()
+        self._past, scope = PastRuns(execution.home, execution.repository), execution.scope()
         request = replace(request, since=in_zone(request.since, scope.zone))
-        self._frame, self._request, self._repository = frame, request, frame.repository
-        config = batch_config(frame.home, scope.reading)
-        self._context = config.only_match({**_by_column(config, request.values), **frame.arguments})
-        refuse_broken_groups(frame.home, self._context.stages)
+        self._execution, self._request, self._repository = execution, request, execution.repository
+        config = batch_config(execution.home, scope.reading)
+        self._context = config.only_match({**_by_column(config, request.values), **execution.arguments})
+        refuse_broken_groups(execution.home, self._context.stages)
         self._name = describe(self._context.context)
-        self._work = RecordedRun(frame, f"replay {self._name} from {short_date(request.since)}", "replay")
+        self._work = RecordedRun(execution, f"replay {self._name} from {short_date(request.since)}", "replay")
         self._runs: list[Run] = []
         self._stage_runs: dict[int, dict[str, Run]] = {}
         """For each batch that has begun, the latest run of each stage."""
@@ -71,16 +71,16 @@ class _Replay:
     def run(self) -> tuple[RecordedRun, Proposal]:
         return self._work, self._work.carry_out(self._replay)
 
-    def _replay(self, active: Active) -> Proposal:
-        frame, environment = self._frame, self._work.scope.environment_name
+    def _replay(self, active: ActiveRun) -> Proposal:
+        execution, environment = self._execution, self._work.scope.environment_name
         with ExitStack() as held:
-            for lane in () if frame.is_preview else lanes_of(frame.home, environment, self._context):
-                held.enter_context(holding_lane(frame, self._context, lane, active))
+            for lane in () if execution.is_preview else lanes_of(execution.home, environment, self._context):
+                held.enter_context(holding_lane(execution, self._context, lane, active))
             self._find_batches(environment)
             plan = self._work.on_engine(active, self._rewind)
-            for batch in () if frame.is_preview else self._to_run:
+            for batch in () if execution.is_preview else self._to_run:
                 self._run_again(batch, active)
-        told = "Rewinds, then runs {} again: {}." if frame.is_preview else "Rewound, and ran {} again: {}."
+        told = "Rewinds, then runs {} again: {}." if execution.is_preview else "Rewound, and ran {} again: {}."
         self._work.report.notes.insert(0, told.format(counted(len(self._to_run), "date"), self._span))
         if self._warned:
             self._work.report.warnings.append(f"Ended as WARNING: {listing(self._warned)}.")
@@ -118,10 +118,10 @@ class _Replay:
                 lines = ["These dates cannot be run as they were, so nothing was changed:", *first_few(doubts)]
                 cure = "Put that right, or add --anyway to replay with what there is."
                 raise DataError("\n  ".join(lines), cure=cure)
-            report.exhibits[:] = [*rewind.describe(), *inputs.describe(), *map(Paragraph, rewind.irreversible())]
+            report.artifacts[:] = [*rewind.describe(), *inputs.describe(), *map(Paragraph, rewind.irreversible())]
             report.warnings[:] = first_few(doubts)
             question = f"Replay {counted(len(self._to_run), 'date')} of {self._name}, {self._span}?"
-            details = [*map(Paragraph, report.warnings), *report.exhibits]
+            details = [*map(Paragraph, report.warnings), *report.artifacts]
             plan = Proposal(question, details, [rewind.facts(), self._to_run_stages(), doubts, [*inputs.describe()]])
             self._consent.refuse_if_changed(plan)
             if not context.is_preview:
@@ -137,7 +137,7 @@ class _Replay:
             yield f"{table} is in a database, which has no versions to go back to."
         runs = (run for stages in self._stage_runs.values() for run in stages.values())
         secrets = {name for run in runs for name, value in self._arguments_of(run).items() if MASK in value}
-        for name in sorted(secrets - self._frame.arguments.keys()):
+        for name in sorted(secrets - self._execution.arguments.keys()):
             yield f"{name} was typed when the batches ran, and is a secret that was not stored. Give it again."
         for batch in (batch for batch in self._batches if batch.status is Status.ABORTED):
             if done := [name for name in batch.stages if batch.status_of(name).is_done]:
@@ -148,20 +148,20 @@ class _Replay:
         ids = ",".join(map(str, [*self._request.also_undo, *later]))
         return f"To take those runs back too, add undo={ids}. They are not run again."
 
-    def _run_again(self, batch: Batch, active: Active) -> None:
+    def _run_again(self, batch: Batch, active: ActiveRun) -> None:
         """Stages that were never paired may still have taken turns, so each date is finished before the next."""
         if active.stop.is_set():
             raise Stopped("The replay was stopped.", cure=_GO_ON)
-        frame, report = self._frame.inside(active.run), self._work.report
+        execution, report = self._execution.inside(active.run), self._work.report
         stage_runs = {
             name: run for name, run in self._stage_runs[batch.batch_id].items() if name in self._context.stage_names
         }
         arguments = {name: value for run in stage_runs.values() for name, value in self._arguments_of(run).items()}
-        arguments |= {**frame.arguments, **self._context.context, "stage": ",".join(stage_runs)}
+        arguments |= {**execution.arguments, **self._context.context, "stage": ",".join(stage_runs)}
         arguments["business_date"] = date_text(batch.business_date)
-        is_served = frame.home.is_served or any(run.is_served for run in stage_runs.values())
-        home = replace(frame.home, is_served=is_served)
-        run = StageRunner(replace(frame, home=home, arguments=arguments), has_lanes=True).run().run
+        is_served = execution.home.is_served or any(run.is_served for run in stage_runs.values())
+        home = replace(execution.home, is_served=is_served)
+        run = StageRunner(replace(execution, home=home, arguments=arguments), has_lanes=True).run().run
         report.add(run.rows_read, run.rows_rejected, Counts(run.inserted, run.updated, run.deleted))
         if run.status is Status.WARNING:
             self._warned.append(short_date(batch.business_date))

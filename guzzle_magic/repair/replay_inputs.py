@@ -20,13 +20,13 @@ from guzzle_magic.loading.ledger import address_of
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.rewind import Rewind
 from guzzle_magic.repository.records import Delivery, Run, Status, TableKey, in_utc
 
 
 class Inputs:
-    def __init__(self, context: RunContext, past: Past, rewind: Rewind) -> None:
+    def __init__(self, context: RunContext, past: PastRuns, rewind: Rewind) -> None:
         self._context, self._past, self._rewind = context, past, rewind
         self._listings: dict[str, dict[str, SourceFile]] = {}
         self._changes: dict[str, list[str]] = {}

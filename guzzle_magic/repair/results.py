@@ -21,9 +21,9 @@ class RepairResult(RunResult):
         return self.plan if self.is_preview else None
 
     def to_json(self) -> dict[str, Any]:
-        grids = (block for block in self.exhibits if isinstance(block, Grid))
+        grids = (block for block in self.artifacts if isinstance(block, Grid))
         results = {g.caption or "tables": [dict(zip(g.columns, row, strict=True)) for row in g.rows] for g in grids}
-        notes = [block.text for block in self.exhibits if isinstance(block, Paragraph)]
+        notes = [block.text for block in self.artifacts if isinstance(block, Paragraph)]
         planned = {"status": "PLANNED", "job_instance_id": None} if self.is_preview else {}
         planned |= {"fingerprint": self.proposal.fingerprint} if self.proposal else {}
         return super().to_json() | planned | {"results": results, "notes": notes}
@@ -36,4 +36,4 @@ class RepairResult(RunResult):
             yield Heading(run.name, run.status, f"{run.engine}, run {run.job_instance_id}")
         if run.message:
             yield Paragraph(run.message)
-        yield from self.exhibits
+        yield from self.artifacts

@@ -19,7 +19,7 @@ from guzzle_magic.loading.ledger import FILES
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.repair.moved_files import moved_files
-from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.table_rewind import RESTORE, TableRewind, plan_table
 from guzzle_magic.repository.records import Batch, Load, LoadStatus, Run, Status
 
@@ -30,7 +30,7 @@ _KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", *_AUDITS)
 
 
 class Rewind:
-    def __init__(self, context: RunContext, past: Past, runs: Iterable[Run]) -> None:
+    def __init__(self, context: RunContext, past: PastRuns, runs: Iterable[Run]) -> None:
         self._context, self._past, self._repository = context, past, past.repository
         self._has_versions: dict[str, bool] = {}
         self.runs = {run.job_instance_id: run for run in runs}

@@ -12,7 +12,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.orchestration.contexts import batch_config, common_path, describe
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stage_pairing import lanes_of
-from guzzle_magic.repair.past_runs import Past
+from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
 from guzzle_magic.repository.opening import open_repository
@@ -23,7 +23,7 @@ from guzzle_magic.runtime.session import Session
 
 
 def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], consent: Consent) -> RepairResult:
-    past = Past(session.home, open_repository(session.home, create=False))
+    past = PastRuns(session.home, open_repository(session.home, create=False))
     runs = [run for run_or_batch_id in ids for run in past.runs_of(run_or_batch_id)]
     if not runs:
         raise UsageError(f"Batch {ids[0]} has not run, so there is nothing to undo.")
@@ -37,15 +37,17 @@ def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], con
     work, plan = supervised(
         session,
         {**arguments, "environment": runs[0].environment},
-        lambda frame: _Undo(RecordedRun(frame, f"undo {_subject(past, ids)}", "undo"), past, ids, runs, consent).run(),
+        lambda execution: _Undo(
+            RecordedRun(execution, f"undo {_subject(past, ids)}", "undo"), past, ids, runs, consent
+        ).run(),
         is_preview=not consent.is_given,
     )
-    return RepairResult(work.run, work.report.exhibits, not consent.is_given, plan=plan)
+    return RepairResult(work.run, work.report.artifacts, not consent.is_given, plan=plan)
 
 
 class _Undo:
     def __init__(
-        self, work: RecordedRun, past: Past, ids: Sequence[int], runs: Sequence[Run], consent: Consent
+        self, work: RecordedRun, past: PastRuns, ids: Sequence[int], runs: Sequence[Run], consent: Consent
     ) -> None:
         self._work, self._past, self._ids, self._runs, self._consent = work, past, ids, runs, consent
 
@@ -63,12 +65,12 @@ class _Undo:
                 if run.stage:
                     stages.setdefault(run.batch_id, {})[run.stage] = None
             self._refuse_split_pairs(stages)
-            report.exhibits[:] = [*rewind.describe(), *map(Paragraph, self._about_batches(stages))]
+            report.artifacts[:] = [*rewind.describe(), *map(Paragraph, self._about_batches(stages))]
             report.warnings[:] = rewind.irreversible()
             if not (rewind.tables or rewind.moved or stages):
                 report.notes.append("There is nothing to take back: no table holds this work.")
                 return None
-            details = [*map(Paragraph, report.warnings), *report.exhibits]
+            details = [*map(Paragraph, report.warnings), *report.artifacts]
             plan = Proposal(f"Undo {_subject(self._past, self._ids)}?", details, rewind.facts())
             self._consent.refuse_if_changed(plan)
             if not context.is_preview:
@@ -120,7 +122,7 @@ def _stays_begun(stage: str, batch: Batch, opened: Container[str]) -> bool:
     return stage not in opened and batch.status_of(stage) is not Status.OPEN
 
 
-def _subject(past: Past, ids: Sequence[int]) -> str:
+def _subject(past: PastRuns, ids: Sequence[int]) -> str:
     if len(ids) > 1:
         return counted(len(ids), "run")
     if run := past.repository.run(ids[0]):

@@ -149,7 +149,7 @@ class Delivery:
     original: str | None = None
     """The path from which those were loaded."""
     picked_by: str | None = None
-    """A digest of the parameter values in the pattern."""
+    """A digest of the parameter values in the pattern, and the file's partition folders."""
     part: str | None = None
     """The sheet or element that was read."""
     is_archived: bool | None = None

@@ -14,7 +14,7 @@ from guzzle_magic.repository.store import Store
 
 
 @dataclass
-class Active:
+class ActiveRun:
     """A run that this process is working on."""
 
     run: Run
@@ -28,12 +28,12 @@ class Active:
 class Supervisor:
     def __init__(self, repository: Store, stop: threading.Event) -> None:
         self._repository, self._stop = repository, stop
-        self._active: dict[int, Active] = {}
+        self._active: dict[int, ActiveRun] = {}
         self._next_poll = time.monotonic() + repository.poll_seconds
 
     @contextmanager
-    def watching(self, run: Run) -> Iterator[Active]:
-        active = Active(run, self._stop if run.parent_job_instance_id is None else threading.Event())
+    def watching(self, run: Run) -> Iterator[ActiveRun]:
+        active = ActiveRun(run, self._stop if run.parent_job_instance_id is None else threading.Event())
         self._active[run.job_instance_id] = active
         self._pass_down()
         try:

@@ -20,7 +20,7 @@ T = TypeVar("T")
 NAME = "guzzle.spark.name"
 
 
-class Compute:
+class EngineSelector:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._engine: Engine | None = None

@@ -19,7 +19,7 @@ from guzzle_magic.repository.opening import open_repository
 from guzzle_magic.repository.records import Run, Status, new_id, utc_now
 from guzzle_magic.repository.runs import Detail
 from guzzle_magic.repository.store import Store
-from guzzle_magic.runtime.cancellation import Active, Supervisor
+from guzzle_magic.runtime.cancellation import ActiveRun, Supervisor
 from guzzle_magic.runtime.interrupts import interruptibly
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.runtime.session import Session, Ticket
@@ -30,7 +30,7 @@ CHOSEN_ID = "job_instance_id"
 
 
 @dataclass(frozen=True)
-class Frame:
+class ExecutionContext:
     home: Home
     repository: Store
     supervisor: Supervisor
@@ -72,10 +72,10 @@ class Frame:
             return []
         return [f"Nothing used the {'parameters' if spare[1:] else 'parameter'} {', '.join(spare)}."]
 
-    def with_layers(self, *given: Layer) -> Frame:
+    def with_layers(self, *given: Layer) -> ExecutionContext:
         return replace(self, given=(*given, *self.given))
 
-    def inside(self, run: Run) -> Frame:
+    def inside(self, run: Run) -> ExecutionContext:
         arguments = {name: value for name, value in self.arguments.items() if name != CHOSEN_ID}
         return replace(self, arguments=arguments, parent=run, ticket=None)
 
@@ -89,7 +89,7 @@ class Frame:
         return Run(run_id, name, module, scope.environment_name, scope.business_date, utc_now(), **fields)
 
     @contextmanager
-    def running(self, run: Run, scope: Scope, detail: Detail | None = None) -> Iterator[Active]:
+    def running(self, run: Run, scope: Scope, detail: Detail | None = None) -> Iterator[ActiveRun]:
         parameters = recorded_parameters(scope)
         recorded = self.repository.running(
             run, parameters, detail, is_id_chosen=CHOSEN_ID in self.arguments, was_queued=self.ticket is not None
@@ -114,19 +114,21 @@ class Frame:
 
 
 def supervised(
-    session: Session, arguments: Mapping[str, str], work: Callable[[Frame], T], *, is_preview: bool = False
+    session: Session, arguments: Mapping[str, str], work: Callable[[ExecutionContext], T], *, is_preview: bool = False
 ) -> T:
     """Does a command's work so that Ctrl-C, a notebook's Stop and `stop ID` all reach it."""
-    frame = outermost_frame(session, arguments, is_preview=is_preview)
+    execution = outermost_execution(session, arguments, is_preview=is_preview)
     return interruptibly(
-        session, lambda listener: work(replace(frame, listener=listener)), check=frame.supervisor.check
+        session, lambda listener: work(replace(execution, listener=listener)), check=execution.supervisor.check
     )
 
 
-def outermost_frame(session: Session, arguments: Mapping[str, str], *, is_preview: bool = False) -> Frame:
+def outermost_execution(
+    session: Session, arguments: Mapping[str, str], *, is_preview: bool = False
+) -> ExecutionContext:
     repository = open_repository(session.home, create=not is_preview)
     commit, is_modified = config_version(session.home.root)
-    return Frame(
+    return ExecutionContext(
         session.home,
         repository,
         Supervisor(repository, session.stop),

@@ -17,7 +17,7 @@ class RunResult(Result):
     """The fields of `to_json` are also attributes."""
 
     run: Run
-    exhibits: Sequence[Block] = ()
+    artifacts: Sequence[Block] = ()
     is_preview: bool = False
     is_misconfigured: bool = False
 
@@ -27,7 +27,7 @@ class RunResult(Result):
         raise AttributeError(name)
 
     def to_json(self) -> dict[str, Any]:
-        grids = (block for block in self.exhibits if isinstance(block, Grid) and not self.is_preview)
+        grids = (block for block in self.artifacts if isinstance(block, Grid) and not self.is_preview)
         results = {grid.caption: [dict(zip(grid.columns, row, strict=True)) for row in grid.rows] for grid in grids}
         return run_fields(self.run) | ({"results": results} if results else {})
 
@@ -53,7 +53,7 @@ class RunResult(Result):
             yield Facts({name: count for name, count in counts.items() if count or name in shown_if_zero})
         if run.message:
             yield Paragraph(run.message)
-        yield from self.exhibits
+        yield from self.artifacts
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,11 +11,11 @@ from guzzle_magic.secret_masking import redact
 _KINDS = {kind.__name__: kind for kind in get_args(Block)}
 
 
-def stored_exhibits(blocks: Iterable[Block]) -> list[Any]:
+def stored_artifacts(blocks: Iterable[Block]) -> list[Any]:
     return [[type(block).__name__, _as_json(vars(block))] for block in blocks]
 
 
-def restored_exhibits(stored: Iterable[Any]) -> list[Block]:
+def restored_artifacts(stored: Iterable[Any]) -> list[Block]:
     return [_KINDS[kind](**fields) for kind, fields in stored]
 
 

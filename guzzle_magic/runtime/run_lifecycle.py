@@ -12,31 +12,33 @@ from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Run, Status
-from guzzle_magic.runtime.cancellation import Active
-from guzzle_magic.runtime.engine_selection import Compute
-from guzzle_magic.runtime.execution_context import Frame
-from guzzle_magic.runtime.run_artifacts import stored_exhibits
+from guzzle_magic.runtime.cancellation import ActiveRun
+from guzzle_magic.runtime.engine_selection import EngineSelector
+from guzzle_magic.runtime.execution_context import ExecutionContext
+from guzzle_magic.runtime.run_artifacts import stored_artifacts
 from guzzle_magic.runtime.scope import Scope
 
 T = TypeVar("T")
 
 
 class RecordedRun:
-    def __init__(self, frame: Frame, name: str, module: str, scope: Scope | None = None, **fields: Any) -> None:
+    def __init__(
+        self, execution: ExecutionContext, name: str, module: str, scope: Scope | None = None, **fields: Any
+    ) -> None:
         """`fields` are further ones of the `Run`."""
-        self.frame, self.scope, self.report = frame, scope or frame.scope(), Report()
-        self.run = frame.new_run(name, module, self.scope, **fields)
-        self.compute = Compute(self.scope)
+        self.execution, self.scope, self.report = execution, scope or execution.scope(), Report()
+        self.run = execution.new_run(name, module, self.scope, **fields)
+        self.compute = EngineSelector(self.scope)
 
     @contextmanager
-    def started(self) -> Iterator[Active]:
-        with self.frame.running(self.run, self.scope) as active:
+    def started(self) -> Iterator[ActiveRun]:
+        with self.execution.running(self.run, self.scope) as active:
             self.run, active.cancel = active.run, self.compute.cancel
             yield active
 
     def context(self, engine: Engine, stop: Event, **options: Any) -> RunContext:
-        frame, options = self.frame, {"is_preview": self.frame.is_preview, "report": self.report, **options}
-        return self.scope.context(self.run, engine, frame.repository, frame.listener, stop, **options)
+        execution, options = self.execution, {"is_preview": self.execution.is_preview, "report": self.report, **options}
+        return self.scope.context(self.run, engine, execution.repository, execution.listener, stop, **options)
 
     def outcome(self, error: GuzzleError | None, notes: Sequence[str] = ()) -> Run:
         """The run with its status, message and counts."""
@@ -50,11 +52,11 @@ class RecordedRun:
         return replace(self.run, status=status, engine=self.compute.engine_name, message=message, **counts)
 
     def finish(self, outcome: Run) -> Run:
-        exhibits = self.report.exhibits
-        self.run = self.frame.finish(outcome, {"exhibits": stored_exhibits(exhibits)} if exhibits else None)
+        artifacts = self.report.artifacts
+        self.run = self.execution.finish(outcome, {"exhibits": stored_artifacts(artifacts)} if artifacts else None)
         return self.run
 
-    def carry_out(self, steps: Callable[[Active], T]) -> T:
+    def carry_out(self, steps: Callable[[ActiveRun], T]) -> T:
         """An error is recorded as the run's end, and raised again."""
         with self.started() as active:
             try:
@@ -65,7 +67,7 @@ class RecordedRun:
             self.finish(self.outcome(None))
             return result
 
-    def on_engine(self, active: Active, step: Callable[[RunContext], T]) -> T:
+    def on_engine(self, active: ActiveRun, step: Callable[[RunContext], T]) -> T:
         """The step starts over on Spark if it meets something that only Spark can do."""
         return self.compute.run(lambda engine: step(self.context(engine, active.stop, has_explicit_date=False)))
 

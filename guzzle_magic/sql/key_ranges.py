@@ -37,8 +37,8 @@ class KeyRange:
         return f"CAST({literal(text)} AS {self.column.type})"
 
 
-Reach = Sequence[KeyRange]
+KeyRanges = Sequence[KeyRange]
 
 
-def within(reach: Reach, alias: str) -> str:
+def within(reach: KeyRanges, alias: str) -> str:
     return all_of(key.condition(alias) for key in reach)

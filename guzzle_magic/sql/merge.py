@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from guzzle_magic.sql.key_ranges import Reach
+from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.quoting import all_of, quote
 from guzzle_magic.sql.types import Column, Schema
 
@@ -55,7 +55,7 @@ class Merge:
     target_alias: str = "t"
     catalog: Any = None
     """Where the tables that the conditions' subqueries name are found."""
-    reach: Reach = ()
+    reach: KeyRanges = ()
     """Takes in every target row that can match or change. A target may skip the others."""
     keys: Sequence[str] = ()
     """The columns that `on` compares, for a target that would index them."""

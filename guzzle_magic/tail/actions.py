@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.tail import messages
-from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
+from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rule_files import read_text
 from guzzle_magic.tail.rules import FILE_ACTIONS, Action, Request
@@ -19,7 +19,7 @@ from guzzle_magic.tail.variables import Variables
 
 
 class Actions:
-    def __init__(self, around: Surroundings, destination: TailDestination, work: Work) -> None:
+    def __init__(self, around: TailContext, destination: TailDestination, work: Work) -> None:
         self._around, self._storage, self._destination, self._work = around, around.storage, destination, work
         self._files: list[File] = []
 

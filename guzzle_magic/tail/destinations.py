@@ -20,7 +20,7 @@ from guzzle_magic.tail.variables import Variables
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class TailContext:
     source: str
     storage: Storage
     google: Google

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.tail.actions import Actions
 from guzzle_magic.tail.batches import Arrival, Batch, table_of, variables_of
-from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work, work_on
+from guzzle_magic.tail.destinations import TailContext, TailDestination, Work, work_on
 from guzzle_magic.tail.files import CSV, File
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
@@ -34,7 +34,7 @@ class Groups:
     """The history keeps each rule's latest group, so after a crash the same group goes on."""
 
     def __init__(
-        self, around: Surroundings, rules: Sequence[Rule], destination: TailDestination, history: History
+        self, around: TailContext, rules: Sequence[Rule], destination: TailDestination, history: History
     ) -> None:
         self._around, self._rules, self._destination, self._history = around, rules, destination, history
         self.failed: set[int] = set()

@@ -12,7 +12,7 @@ from guzzle_magic.errors import GuzzleError, Stopped, counted
 from guzzle_magic.system.garbage_collection import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions
 from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch
-from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work, work_on
+from guzzle_magic.tail.destinations import TailContext, TailDestination, Work, work_on
 from guzzle_magic.tail.groups import Groups
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.new_files import Versions
@@ -27,7 +27,7 @@ SHORTEST_PAUSE = 0.05
 class Loader:
     def __init__(
         self,
-        around: Surroundings,
+        around: TailContext,
         rules: Sequence[Rule],
         destination: TailDestination,
         history: History,

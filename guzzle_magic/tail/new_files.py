@@ -14,7 +14,7 @@ from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Arrival
-from guzzle_magic.tail.destinations import Surroundings, TailDestination
+from guzzle_magic.tail.destinations import TailContext, TailDestination
 from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES, File
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
@@ -41,7 +41,7 @@ def policy_of(rule: Rule, destination: TailDestination) -> Policy:
 class RuleFiles(Tracked):
     """One rule's files. A subclass says what has been loaded."""
 
-    def __init__(self, around: Surroundings, destination: TailDestination, rule: Rule) -> None:
+    def __init__(self, around: TailContext, destination: TailDestination, rule: Rule) -> None:
         self._storage, self._destination, self._rule = around.storage, destination, rule
         self._files: dict[str, File] = {}
 
@@ -71,7 +71,7 @@ class RuleFiles(Tracked):
 
 
 class _InHistory(RuleFiles):
-    def __init__(self, around: Surroundings, destination: TailDestination, rule: Rule, history: History) -> None:
+    def __init__(self, around: TailContext, destination: TailDestination, rule: Rule, history: History) -> None:
         super().__init__(around, destination, rule)
         self._deliveries, self._scope = history.deliveries, destination.scope(rule)
         self.contents: dict[str, Content] = {}
@@ -98,7 +98,7 @@ class _InHistory(RuleFiles):
 
 
 class Versions:
-    def __init__(self, around: Surroundings, destination: TailDestination, history: History) -> None:
+    def __init__(self, around: TailContext, destination: TailDestination, history: History) -> None:
         self._around, self._destination, self._history = around, destination, history
         self._place = around.storage.at(around.source)
         self._left_alone: dict[str, int] = {}

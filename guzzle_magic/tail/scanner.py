@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from guzzle_magic.errors import GuzzleError, UsageError, listing
 from guzzle_magic.storage.file_names import is_utf_8, marks_of_temporary
 from guzzle_magic.tail.batches import Arrival
-from guzzle_magic.tail.destinations import Surroundings
+from guzzle_magic.tail.destinations import TailContext
 from guzzle_magic.tail.files import STAGING_FOLDER, File
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
@@ -27,7 +27,7 @@ class Scan:
 class Scanner:
     def __init__(
         self,
-        around: Surroundings,
+        around: TailContext,
         rules: Sequence[Rule],
         history: History,
         settle_seconds: float,

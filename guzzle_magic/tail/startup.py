@@ -15,7 +15,7 @@ from guzzle_magic.events import Listener, Progress
 from guzzle_magic.runtime.interrupts import interruptibly
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.storage.scratch import scratch_folder
-from guzzle_magic.tail.destinations import Surroundings, TailDestination
+from guzzle_magic.tail.destinations import TailContext, TailDestination
 from guzzle_magic.tail.google import Google
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.loader import Loader
@@ -72,12 +72,12 @@ def _on_delta(session: Session, plan: Plan, report: TailReport, work: Callable[[
     supervisors: list[Supervisor] = []
 
     def open_lake(listener: Listener) -> Lake:
-        from guzzle_magic.runtime.execution_context import outermost_frame
+        from guzzle_magic.runtime.execution_context import outermost_execution
         from guzzle_magic.tail.delta.lake import Lake
 
-        frame = replace(outermost_frame(session, plan.parameters), listener=listener)
-        supervisors.append(frame.supervisor)
-        return Lake(frame, endpoint, session.stop)
+        execution = replace(outermost_execution(session, plan.parameters), listener=listener)
+        supervisors.append(execution.supervisor)
+        return Lake(execution, endpoint, session.stop)
 
     def start(listener: Listener) -> None:
         around = _surroundings(session, plan, report, listener)
@@ -104,16 +104,16 @@ def _on_bigquery(session: Session, plan: Plan, report: TailReport, work: Callabl
     interruptibly(session, start)
 
 
-def _surroundings(session: Session, plan: Plan, report: TailReport, listener: Listener) -> Surroundings:
+def _surroundings(session: Session, plan: Plan, report: TailReport, listener: Listener) -> TailContext:
     def show(activity: str) -> None:
         report.activity = activity
         listener(Progress(0, "tail", activity))
 
-    return Surroundings(plan.source, Storage(plan.google), plan.google, report, session.stop, show, plan.debug)
+    return TailContext(plan.source, Storage(plan.google), plan.google, report, session.stop, show, plan.debug)
 
 
 @contextmanager
-def _loader(around: Surroundings, plan: Plan, destination: TailDestination, history: str, ops: str) -> Iterator[Loader]:
+def _loader(around: TailContext, plan: Plan, destination: TailDestination, history: str, ops: str) -> Iterator[Loader]:
     if "://" in (history := resolved(history)):
         raise UsageError("The history needs locks, which a bucket does not have.", cure="Give -H a local folder.")
     with closing(History(Path(history), [destination.scope(rule) for rule in plan.rules])) as opened:

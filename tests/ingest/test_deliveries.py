@@ -299,6 +299,11 @@ class TestKnownBytes:
         assert asked.result.to_json()["results"] == {"plan": [{"file": "b.csv", "it is": "new"}]}
         assert (home.run("orders").status, ids(home)) == ("SUCCESS", [1, 2])
 
+    def test_under_other_partition_folders_the_same_bytes_are_other_rows(self, home):
+        home.ingestion(ID, pattern="**/*.csv")
+        send(home, "day=1/a.csv", 1), send(home, "day=2/a.csv", 1)
+        assert (home.run().status, home.rows("id", "day")) == ("SUCCESS", [(1, 1), (1, 2)])
+
     def test_files_without_rows_are_no_duplicates(self, home):
         home.ingestion(ID)
         for number, rows in enumerate([(), (), (1,)]):

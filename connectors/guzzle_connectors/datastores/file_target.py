@@ -17,7 +17,7 @@ from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState
 from guzzle_magic.sql.arrow import arrow_schema
-from guzzle_magic.sql.key_ranges import Reach
+from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import Schema
@@ -36,7 +36,7 @@ class FileTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema = schema
 
-    def rows(self, reach: Reach = ()) -> Relation:
+    def rows(self, reach: KeyRanges = ()) -> Relation:
         return self._engine.from_arrow(arrow_schema(self.schema).empty_table())
 
     @contextmanager

@@ -38,7 +38,7 @@ from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.runtime.cancellation import Supervisor
 from guzzle_magic.runtime.engine_selection import NAME as COMPUTE
-from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.interrupts import interruptibly
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.session import Session
@@ -61,10 +61,10 @@ def run_tests(session: Session, patterns: Sequence[str], arguments: Mapping[str,
     cases = _chosen(list(_cases(session.home)), patterns)
     supervisor = Supervisor(scratch_repository(), session.stop)
     arguments = {COMPUTE: EMBEDDED, **session.defaults, **arguments}
-    frame = Frame(session.home, scratch_repository(), supervisor, ignore, arguments)
+    execution = ExecutionContext(session.home, scratch_repository(), supervisor, ignore, arguments)
 
     def outcome(case: Case) -> Outcome:
-        findings = [] if session.stop.is_set() else _findings(frame, case)
+        findings = [] if session.stop.is_set() else _findings(execution, case)
         return Outcome(case.job, case.name, str(locate(case.document, ("tests", case.name))), findings)
 
     def outcomes(listener: Listener) -> list[Outcome]:
@@ -100,15 +100,15 @@ def _chosen(cases: list[Case], patterns: Sequence[str]) -> list[Case]:
     return [case for case in cases if not patterns or any(fits(case, pattern) for pattern in patterns)]
 
 
-def _findings(frame: Frame, case: Case) -> list[Block]:
+def _findings(execution: ExecutionContext, case: Case) -> list[Block]:
     """What is wrong at the first step that goes wrong."""
     parameters: dict[str, str] = {}
     with tempfile.TemporaryDirectory(dir=folder_in_memory()) as folder:
-        sandbox = Sandbox(frame.home.root, is_served=frame.home.is_served, folder=Path(folder))
+        sandbox = Sandbox(execution.home.root, is_served=execution.home.is_served, folder=Path(folder))
         for number, step in enumerate([case.test, *case.test.then]):
             parameters |= step.parameters
-            arguments = {**frame.arguments, **{k: v for k, v in parameters.items() if k == "environment"}}
-            own = replace(frame, home=sandbox, arguments=arguments, given=(Layer("the test", parameters),))
+            arguments = {**execution.arguments, **{k: v for k, v in parameters.items() if k == "environment"}}
+            own = replace(execution, home=sandbox, arguments=arguments, given=(Layer("the test", parameters),))
             key: KeyPath = ("tests", case.name, *(("then", number - 1) if number else ()))
             try:
                 findings = _Trial(own, case, key).run(step)
@@ -122,11 +122,11 @@ def _findings(frame: Frame, case: Case) -> list[Block]:
 class _Trial:
     """One run of the job."""
 
-    def __init__(self, frame: Frame, case: Case, key: KeyPath) -> None:
-        self._frame, self._case, self._key = frame, case, key
-        self._scope = frame.scope(job_layer(case.job))
+    def __init__(self, execution: ExecutionContext, case: Case, key: KeyPath) -> None:
+        self._execution, self._case, self._key = execution, case, key
+        self._scope = execution.scope(job_layer(case.job))
         self._zone = ZoneInfo(self._scope.environment.timezone)
-        self._document = job_document(frame.home, case.job)
+        self._document = job_document(execution.home, case.job)
         self._job: Job = read_job(self._document, self._scope.reading)
 
     def run(self, step: Step) -> list[Block]:
@@ -137,9 +137,9 @@ class _Trial:
             for name, file in step.files.items():
                 with self._blaming("files", name):
                     self._put_file(name, file)
-            result = JobRunner(self._frame, self._case.job, self._document).run()
+            result = JobRunner(self._execution, self._case.job, self._document).run()
             if surprise := _surprise(step, result):
-                return [Paragraph(surprise), *result.exhibits]
+                return [Paragraph(surprise), *result.artifacts]
             return [found for name, rows in step.expect.items() if (found := self._compare(name, rows))]
 
     def _put_table(self, name: str, table: Table) -> None:
@@ -164,7 +164,7 @@ class _Trial:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if file.copy_of:
-                shutil.copyfile(self._frame.home.root / Folder.JOB_TEST.value / file.copy_of, path)
+                shutil.copyfile(self._execution.home.root / Folder.JOB_TEST.value / file.copy_of, path)
             else:
                 charset = self._document["source"]["properties"].get("charset", "utf-8")
                 path.write_bytes(str(file.text).encode(self._scope.parameters.substitute(charset)))

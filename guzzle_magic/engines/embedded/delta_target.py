@@ -32,7 +32,7 @@ from guzzle_magic.plugins.targets import (
     TableState,
 )
 from guzzle_magic.sql.duckdb_quoting import identifier
-from guzzle_magic.sql.key_ranges import Reach
+from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.types import Schema
 
@@ -61,10 +61,10 @@ class DeltaTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema, self.partition_by = schema, tuple(partition_by)
 
-    def rows(self, reach: Reach = ()) -> Relation:
+    def rows(self, reach: KeyRanges = ()) -> Relation:
         return self.engine.relation(self.current_rows(reach))
 
-    def current_rows(self, reach: Reach = ()) -> Query:
+    def current_rows(self, reach: KeyRanges = ()) -> Query:
         if self.snapshot is None:
             return no_rows(self.schema)
         if self.snapshot.is_plain_to_read:

@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from guzzle_magic.engines.embedded.connection import Connection, named
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-from guzzle_magic.engines.embedded.reject_split import Sieve
+from guzzle_magic.engines.embedded.reject_split import RejectSplitter
 from guzzle_magic.engines.embedded.snapshot import Snapshot
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.translate import translate_query
 from guzzle_magic.engines.file_batches import FileBatches
-from guzzle_magic.engines.reject_split import sift_staged
+from guzzle_magic.engines.reject_split import split_staged
 from guzzle_magic.errors import SqlError
-from guzzle_magic.plugins.engines import Catalog, FileRead, Findings, Relation, Sifted
+from guzzle_magic.plugins.engines import Catalog, FileRead, Findings, Relation, SplitRows
 from guzzle_magic.plugins.targets import TableLocation, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.parsing import TableName, tables_in
@@ -31,7 +31,7 @@ class EmbeddedEngine:
         self.connection, self.timezone = Connection(timezone), timezone
         self._queries: dict[str, Query] = {}
         self._file_streams: dict[str, FileBatches] = {}
-        self._sieves: list[Sieve] = []
+        self._splitters: list[RejectSplitter] = []
 
     def relation(self, query: Query) -> Relation:
         # Names repeat from run to run, and with them the SQL, whose translation is cached.
@@ -84,18 +84,18 @@ class EmbeddedEngine:
         self._file_streams[sql] = batches
         return self.relation(Query(sql, batches.schema))
 
-    def sift(self, checked: Relation) -> Sifted:
+    def split_rejects(self, checked: Relation) -> SplitRows:
         query = self.query_of(checked)
         files = next((batches for sql, batches in self._file_streams.items() if sql in query.sql), None)
         if files is None:
-            return sift_staged(self, checked)
-        self._sieves.append(sieve := Sieve(self.connection))
+            return split_staged(self, checked)
+        self._splitters.append(splitter := RejectSplitter(self.connection))
 
         def findings() -> Findings:
-            invalid = sieve.invalid()
+            invalid = splitter.invalid()
             return Findings(files.rows_by_file, self.relation(invalid) if invalid else None)
 
-        return Sifted(self.relation(sieve.kept(query, [column.name for column in checked.data])), findings)
+        return SplitRows(self.relation(splitter.kept(query, [column.name for column in checked.data])), findings)
 
     def delta_table(self, location: TableLocation) -> DeltaTarget:
         return DeltaTarget(self, location)
@@ -118,8 +118,8 @@ class EmbeddedEngine:
     def close(self) -> None:
         self.connection.close()
         self._file_streams.clear()  # They hold rows, and are in a cycle that would last until garbage is collected.
-        for sieve in self._sieves:
-            sieve.discard()
+        for splitter in self._splitters:
+            splitter.discard()
 
     def _table(self, name: TableName, catalog: Catalog | None) -> Query:
         if query := self._queries.get(str(name)):

@@ -21,7 +21,7 @@ from guzzle_magic.engines.embedded.verbatim_commit import commit_verbatim
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
 from guzzle_magic.sql.arrow import arrow_schema
-from guzzle_magic.sql.key_ranges import Reach
+from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote_all
 
@@ -79,7 +79,7 @@ def _delete(target: DeltaTarget, files: DataFiles, condition: str) -> tuple[list
     return [existing[index] for index, _ in hits], sum(count for _, count in hits)
 
 
-def _files(target: DeltaTarget, reach: Reach = ()) -> list[DataFile]:
+def _files(target: DeltaTarget, reach: KeyRanges = ()) -> list[DataFile]:
     return target.snapshot.files_within(reach) if target.snapshot else []
 
 

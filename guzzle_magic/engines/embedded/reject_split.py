@@ -16,7 +16,7 @@ from guzzle_magic.sql.types import struct
 from guzzle_magic.storage.scratch import scratch_folder
 
 
-class Sieve:
+class RejectSplitter:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._path = scratch_folder() / f"invalid-{uuid.uuid4().hex}.arrow"

@@ -22,7 +22,7 @@ from guzzle_magic.errors import DataError, UnsupportedSql
 from guzzle_magic.plugins.targets import TableLocation
 from guzzle_magic.sql.arrow import spark_type
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, string
-from guzzle_magic.sql.key_ranges import Reach
+from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.struct_evolution import grown
 from guzzle_magic.sql.types import BIGINT, Column, Schema
@@ -160,11 +160,11 @@ class Snapshot:
         if not all(file.is_removable_by_deltalake for file in self.files):
             raise UnsupportedSql(f"this change to {self.location}, whose partition folders have special characters")
 
-    def files_within(self, reach: Reach) -> list[DataFile]:
+    def files_within(self, reach: KeyRanges) -> list[DataFile]:
         keys = [key for key in reach if key.column.name in self.partition_by]
         return [file for file in self.files if all(key.may_include(file.partition[key.column.name]) for key in keys)]
 
-    def partition_filter(self, reach: Reach, alias: str = "") -> str | None:
+    def partition_filter(self, reach: KeyRanges, alias: str = "") -> str | None:
         """The reach's partitions in deltalake's SQL, as far as their values mean the same there."""
         conditions = (
             f"{alias}{quote(key.column.name)} IN ({', '.join(map(string, key.listed))})"
@@ -174,7 +174,7 @@ class Snapshot:
         )
         return " AND ".join(conditions) or None
 
-    def rows(self, connection: Connection, reach: Reach = ()) -> Query:
+    def rows(self, connection: Connection, reach: KeyRanges = ()) -> Query:
         """At least the rows within the reach."""
         if self.is_plain_to_read:
             return self.read_files(self.files_within(reach))

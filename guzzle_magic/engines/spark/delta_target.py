@@ -24,7 +24,7 @@ from guzzle_magic.plugins.targets import (
     TableLocation,
     TableState,
 )
-from guzzle_magic.sql.key_ranges import Reach, within
+from guzzle_magic.sql.key_ranges import KeyRanges, within
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.quoting import quote, quote_all
 from guzzle_magic.sql.struct_evolution import as_grown, grown, new_fields
@@ -56,7 +56,7 @@ class SparkDeltaTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema, self.partition_by = schema, tuple(partition_by)
 
-    def rows(self, reach: Reach = ()) -> Relation:
+    def rows(self, reach: KeyRanges = ()) -> Relation:
         def value(column: Column) -> str:
             stored = find(self._stored[0], column.name)
             return as_grown(quote(column.name), stored.type, column.type) if stored else f"CAST(NULL AS {column.type})"

@@ -11,7 +11,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from guzzle_magic.engines.file_batches import FileBatches
-from guzzle_magic.engines.reject_split import sift_staged
+from guzzle_magic.engines.reject_split import split_staged
 from guzzle_magic.engines.spark import errors
 from guzzle_magic.engines.spark.delta_target import SparkDeltaTarget
 from guzzle_magic.engines.spark.file_reader import read_files
@@ -19,7 +19,7 @@ from guzzle_magic.engines.spark.schemas import schema_of
 from guzzle_magic.engines.spark.session_settings import settings_for_run
 from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
-from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, Sifted, fetch
+from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, SplitRows, fetch
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER
 from guzzle_magic.plugins.targets import TableLocation, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
@@ -97,8 +97,8 @@ class SparkEngine:
         tasks = self.spark.range(0, len(parts), 1, len(parts))
         return self.stage(self.relation(lambda: tasks.mapInArrow(read, str(struct(schema)))))
 
-    def sift(self, checked: Relation) -> Sifted:
-        return sift_staged(self, checked)
+    def split_rejects(self, checked: Relation) -> SplitRows:
+        return split_staged(self, checked)
 
     def delta_table(self, location: TableLocation) -> SparkDeltaTarget:
         return SparkDeltaTarget(self, location)

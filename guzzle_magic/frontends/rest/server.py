@@ -15,7 +15,7 @@ from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.frontends.rest.app import build_app
 from guzzle_magic.frontends.rest.command import ServeArguments
 from guzzle_magic.frontends.rest.service import Service
-from guzzle_magic.frontends.rest.worker_pool import Crew
+from guzzle_magic.frontends.rest.worker_pool import WorkerPool
 from guzzle_magic.repository.tokens import Tokens
 from guzzle_magic.runtime.session import Session
 
@@ -25,9 +25,9 @@ SECONDS_FOR_OPEN_CALLS = 10
 
 def serve_until_stopped(session: Session, arguments: ServeArguments) -> None:
     has_tokens = any(token.revoked is None for token in session.repository.part(Tokens).listed())
-    crew = Crew(session.home.root, arguments.workers)
-    server = _server(Service(session.home.root, arguments.queue, crew.wake), arguments)
-    with _listening(arguments.host, arguments.port) as listener, crew:
+    workers = WorkerPool(session.home.root, arguments.workers)
+    server = _server(Service(session.home.root, arguments.queue, workers.wake), arguments)
+    with _listening(arguments.host, arguments.port) as listener, workers:
         # On a thread, since a notebook's own is running an event loop already.
         thread = threading.Thread(target=server.run, args=([listener],), name="guzzle-server", daemon=True)
         gc.freeze()  # A full collection of all that is imported would hold up calls for 50 ms.
@@ -35,7 +35,7 @@ def serve_until_stopped(session: Session, arguments: ServeArguments) -> None:
         _announce(listener, has_tokens, is_encrypted=bool(arguments.certfile))
         with suppress(KeyboardInterrupt):
             while thread.is_alive() and not session.stop.wait(WATCH_SECONDS):
-                crew.replace_dead()
+                workers.replace_dead()
         has_failed, server.should_exit = not thread.is_alive(), True
         _say("Stopping. Runs under way finish first; interrupt again to break them off.")
         thread.join()

@@ -14,7 +14,7 @@ from typing import Self
 HELPER = "guzzle_magic.frontends.rest.worker"
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, root: Path, workers: int) -> None:
         self._root, self._duties = root, ["clock", *["worker"] * workers]
         self._processes: list[subprocess.Popen[bytes]] = []

@@ -98,7 +98,7 @@ class ResultTable:
         query = f"SELECT {', '.join(columns)} FROM {self.rows} ORDER BY {order} LIMIT {MOST_ROWS_SHOWN}"
         if rows := fetch(context.engine, query):
             total = count_rows(context.engine, self.rows) if len(rows) == MOST_ROWS_SHOWN else len(rows)
-            context.report.exhibits.append(Grid([*self.groups, *self.keys, *self.fields], rows, self.caption, total))
+            context.report.artifacts.append(Grid([*self.groups, *self.keys, *self.fields], rows, self.caption, total))
 
     def _store(self, context: RunContext, endpoint: str) -> None:
         run = context.run

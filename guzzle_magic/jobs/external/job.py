@@ -92,8 +92,8 @@ class ExternalJob(Job):
         if not isinstance(datastore, TaskRunner):
             context.run_script(endpoint, (render_sql(str(task.script), context.parameters, datastore.dialect),))
         elif context.is_preview:
-            context.report.exhibits.append(Code(datastore.describe(task, context.parameters)))
+            context.report.artifacts.append(Code(datastore.describe(task, context.parameters)))
         else:
             context.report.has_side_effects = True
-            label, show = f"{run.name}-{run.job_instance_id}", context.report.exhibits.append
+            label, show = f"{run.name}-{run.job_instance_id}", context.report.artifacts.append
             datastore.perform(Call(task, context.parameters, label, context.home.root, context.progress, show))

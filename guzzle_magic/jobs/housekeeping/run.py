@@ -29,7 +29,7 @@ def keep_house(section: HousekeepingSection, context: RunContext) -> None:
         context.progress("finding expired rows")
         plan = Plan(context.engine, section, table)
         report.rows_read = plan.rows
-        report.exhibits.append(plan.by_day())
+        report.artifacts.append(plan.by_day())
         if not plan.expired_rows:
             report.notes.append("No row has expired.")
             return

@@ -14,7 +14,7 @@ from guzzle_magic.jobs.ingestion.file_selection import JobFiles, Selection, refu
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.overlapping_files import refuse_parts_of_delta_tables
 from guzzle_magic.jobs.ingestion.replaced_rows import REPLACES_RUN, replacing_run, with_replacements
-from guzzle_magic.jobs.ingestion.source_load import load_intake, valid_rows
+from guzzle_magic.jobs.ingestion.source_load import load_source, valid_rows
 from guzzle_magic.jobs.ingestion.source_reader import open_files
 from guzzle_magic.jobs.ingestion.unrecorded_rows import refuse_unrecorded_files
 from guzzle_magic.loading.destination import Destination
@@ -80,8 +80,8 @@ class FileLoad:
             refuse_unfinished(job, () if self._context.is_preview else selection.files)
             refuse_parts_of_delta_tables(job, self._context, selection.files)
             totals = self._handling.control_totals(selection.files)
-            intake = open_files(job, destination, selection, self._handling)
-            load_intake(job, destination, intake, self._handling, totals, after_pre_sql)
+            opened_source = open_files(job, destination, selection, self._handling)
+            load_source(job, destination, opened_source, self._handling, totals, after_pre_sql)
         elif destination.run_pre_sql():  # As post SQL runs too.
             after_pre_sql()
         return not is_outdated

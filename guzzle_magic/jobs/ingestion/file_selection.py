@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.ingest.file_content import Content, read_content
 from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict, current_versions
+from guzzle_magic.ingest.partition_folders import partition_folders
 from guzzle_magic.jobs.ingestion.file_handling import delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.source_section import CHOICES
@@ -50,6 +50,7 @@ class JobFiles(Tracked):
         self.date = date_text(context.business_date) if context.has_explicit_date else None
         self._paths = {file.location: context.home.relative(file.location) for file in files}
         self._by_path = dict(zip(self._paths.values(), files, strict=True))
+        self._picked_by = self._properties.picked_by or ""
         self._contents: dict[SourceFile, Content] = {}
         self._is_own = cache(self._is_own_job)
         self.deleted: set[tuple[int, str]] = set()
@@ -65,23 +66,18 @@ class JobFiles(Tracked):
         )
 
     def decide(self, files: Iterable[SourceFile], policy: Policy | None = None) -> list[Decision]:
-        properties, paths = self._properties, self._paths
-        shared: dict[str, Any] = {
-            "business_date": self.date,
-            "picked_by": properties.picked_by,
-            "part": properties.format_properties.part,
-            "is_archived": properties.processed_file_path is not None,
-        }
-        offers = [
-            (
-                f,
-                Delivery(
-                    paths[f.location], f.size, f.modified_ns, stamp=f.stamp or f"{f.size} {f.modified_ns}", **shared
-                ),
-            )
-            for f in files
-        ]
-        return FileTracker(self, policy or self.policy).decide(offers)
+        return FileTracker(self, policy or self.policy).decide([(file, self._offer(file)) for file in files])
+
+    def _offer(self, file: SourceFile) -> Delivery:
+        # Partition folders become columns, so under other ones the same bytes are other rows.
+        picked_by = " ".join([self._picked_by, *partition_folders(file.name)]).strip()
+        return Delivery(
+            *(self._paths[file.location], file.size, file.modified_ns, self.date),
+            stamp=file.stamp or f"{file.size} {file.modified_ns}",
+            picked_by=picked_by or None,
+            part=self._properties.format_properties.part,
+            is_archived=self._properties.processed_file_path is not None,
+        )
 
     def loaded(self) -> list[Delivery]:
         """All that the job has in the table."""

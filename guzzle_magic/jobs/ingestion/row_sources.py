@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.source_reader import Intake, attempt_of, open_service
+from guzzle_magic.jobs.ingestion.source_reader import OpenedSource, attempt_of, open_service
 from guzzle_magic.jobs.ingestion.watermarks import Watermarks
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Origin
 from guzzle_magic.plugins.engines import FILE, READ_COLUMNS
 
 
-def open_rows(job: IngestionJob, destination: Destination) -> Intake | None:
+def open_rows(job: IngestionJob, destination: Destination) -> OpenedSource | None:
     """None where a service has no records."""
     context, properties = destination.context, job.source.properties
     if job.source.incremental_load:
@@ -25,7 +25,7 @@ def open_rows(job: IngestionJob, destination: Destination) -> Intake | None:
         rows, state, attempt = properties.read_all(context, job.source.endpoint), {}, attempt_of(job, context)
     lacking = (column for column in READ_COLUMNS if column.name not in rows.names)
     origin = "".join(f", CAST({0 if c == FILE else 'NULL'} AS {c.type}) AS {c.name}" for c in lacking)
-    return Intake(
+    return OpenedSource(
         context.engine.view(f"SELECT *{origin} FROM {rows}"),
         [column.name for column in rows.data],
         [Origin(properties.table or properties.uri or "the query", attempt)],

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.ingest.file_content import changed_while_read
-from guzzle_magic.ingest.format_detection import Spellings, reconsider
+from guzzle_magic.ingest.format_detection import ValueFormats, reconsider
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import Selection
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
-from guzzle_magic.jobs.ingestion.source_reader import Intake
+from guzzle_magic.jobs.ingestion.source_reader import OpenedSource
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Rejects, bytes_state, reject_table, spellings_state
@@ -27,28 +27,28 @@ class RowValidator(Validator):
         self,
         job: IngestionJob,
         destination: Destination,
-        intake: Intake,
+        opened_source: OpenedSource,
         rules: RowRules,
-        spellings: Spellings,
+        spellings: ValueFormats,
         handling: FileHandling,
         control_totals: Mapping[SourceFile, int],
         after_pre_sql: Callable[[], Selection | None] | None,
     ) -> None:
         super().__init__()
-        self._job, self._destination, self._intake, self._rules = job, destination, intake, rules
+        self._job, self._destination, self._opened_source, self._rules = job, destination, opened_source, rules
         self._context, self._engine = destination.context, destination.context.engine
-        self._handling, self._control_totals, self._selection = handling, control_totals, intake.selection
-        self._after_pre_sql, self.removed = after_pre_sql, intake.selection.removed
+        self._handling, self._control_totals, self._selection = handling, control_totals, opened_source.selection
+        self._after_pre_sql, self.removed = after_pre_sql, opened_source.selection.removed
         self._findings: Findings | None = None
         self._apply_rules(spellings)
 
     @property
     def valid_rows(self) -> Relation:
-        return self._sifted.kept
+        return self._split.kept
 
     def rows_to_reread(self) -> Relation | None:
-        self._findings = findings = self._sifted.findings()
-        better = reconsider(self._engine, self._rules, findings.invalid, self._intake.origins, self._spellings)
+        self._findings = findings = self._split.findings()
+        better = reconsider(self._engine, self._rules, findings.invalid, self._opened_source.origins, self._spellings)
         if better is self._spellings:
             return None
         self._apply_rules(better)
@@ -56,7 +56,7 @@ class RowValidator(Validator):
 
     def judge(self) -> None:
         job, selection, report = self._job, self._selection, self._context.report
-        findings = self._findings or self._sifted.findings()
+        findings = self._findings or self._split.findings()
         self._refuse_files_that_changed()
         rows_read = [findings.rows_by_file.get(number, 0) for number in range(len(selection.files))]
         self._handling.compare_totals(self._control_totals, dict(zip(selection.files, rows_read, strict=True)))
@@ -66,7 +66,9 @@ class RowValidator(Validator):
             replace(delivery, rows=rows_read[number] - rejects.discarded_by_file.get(number, 0))
             for number, delivery in enumerate(selection.deliveries)
         ]
-        self.state = spellings_state(self._intake.origins, self._spellings) | bytes_state(self._rules.source_columns)
+        self.state = spellings_state(self._opened_source.origins, self._spellings) | bytes_state(
+            self._rules.source_columns
+        )
         self.state = {**self.state, **selection.state_after(self.files)}
         paths, repository = {delivery.path for delivery in self.files}, self._context.repository
         self._is_repeat = job.reject is not None and (
@@ -78,7 +80,7 @@ class RowValidator(Validator):
         except DataError as error:
             # The message points at the rejects, and the record lets the next attempt replace them.
             self._destination.ledger.record_intent(
-                self._destination.target, self._intake.loaded_columns, self.files, self.state
+                self._destination.target, self._opened_source.loaded_columns, self.files, self.state
             )
             self.store_rejects(None)
             verdicts = {file: self._verdict(number, findings) for number, file in with_rejects.items()}
@@ -101,8 +103,8 @@ class RowValidator(Validator):
             else:
                 write_reject_files(self._context, self._rejects, endpoint, section.properties)
 
-    def _apply_rules(self, spellings: Spellings) -> None:
-        self._spellings, self._sifted = spellings, self._engine.sift(self._rules.apply(spellings))
+    def _apply_rules(self, spellings: ValueFormats) -> None:
+        self._spellings, self._split = spellings, self._engine.split_rejects(self._rules.apply(spellings))
         self._findings = None
 
     @property
@@ -114,7 +116,7 @@ class RowValidator(Validator):
     def _rejects_in(self, findings: Findings, context: RunContext) -> Rejects:
         columns = [column.name for column in self._rules.source_columns]
         unit = self._job.source.properties.format_properties.position_unit
-        return Rejects(context, self._intake.origins, columns, findings, unit)
+        return Rejects(context, self._opened_source.origins, columns, findings, unit)
 
     def _files_with_rejects(self, findings: Findings) -> dict[int, SourceFile]:
         """Empty unless files are archived or skipped one by one."""

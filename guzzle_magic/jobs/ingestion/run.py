@@ -8,7 +8,7 @@ from guzzle_magic.jobs.ingestion.file_load import FileLoad
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.overlapping_files import refuse_own_output
-from guzzle_magic.jobs.ingestion.source_load import load_intake
+from guzzle_magic.jobs.ingestion.source_load import load_source
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import load_nothing
@@ -46,7 +46,7 @@ def _load_rows(job: IngestionJob, destination: Destination, handling: FileHandli
     from guzzle_magic.jobs.ingestion.row_sources import open_rows
 
     destination.create_by_pre_sql()
-    if intake := open_rows(job, destination):
-        load_intake(job, destination, intake, handling)
+    if opened_source := open_rows(job, destination):
+        load_source(job, destination, opened_source, handling)
     else:
         load_nothing(destination, "The service has no records")

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from guzzle_magic.errors import DataError, SqlError
-from guzzle_magic.ingest.format_detection import Spellings, guess_from_heads, reconsider
+from guzzle_magic.ingest.format_detection import ValueFormats, guess_from_heads, reconsider
 from guzzle_magic.ingest.rule_planning import plan_rules, types_not_kept
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling
 from guzzle_magic.jobs.ingestion.file_selection import Selection
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.row_validation import RowValidator
-from guzzle_magic.jobs.ingestion.source_reader import Intake, optional_columns
+from guzzle_magic.jobs.ingestion.source_reader import OpenedSource, optional_columns
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.duplicate_keys import DuplicateKeys
 from guzzle_magic.loading.ledger import MARKER
@@ -21,39 +21,41 @@ from guzzle_magic.plugins.engines import KEEP, PROBLEM, Relation
 from guzzle_magic.plugins.formats import SourceFile
 
 
-def load_intake(
+def load_source(
     job: IngestionJob,
     destination: Destination,
-    intake: Intake,
+    opened_source: OpenedSource,
     handling: FileHandling,
     control_totals: Mapping[SourceFile, int] | None = None,
     after_pre_sql: Callable[[], Selection | None] | None = None,
 ) -> None:
     """`after_pre_sql` gives the selection as it then stands, or None if other files are due."""
-    context, selection, control_totals = destination.context, intake.selection, control_totals or {}
+    context, selection, control_totals = destination.context, opened_source.selection, control_totals or {}
     may_be_empty = job.source.properties.format_properties.may_be_empty and not selection.replacing
-    if selection.files and may_be_empty and not intake.rows.data:
+    if selection.files and may_be_empty and not opened_source.rows.data:
         handling.compare_totals(control_totals, dict.fromkeys(selection.files, 0))
         load_nothing(destination, "The files have no records")
         return
-    if not intake.loaded_columns:
+    if not opened_source.loaded_columns:
         raise DataError(
             "The source has no columns to load: it is empty, or all are excluded.",
-            where=intake.origins[0].name,
+            where=opened_source.origins[0].name,
             cure="A file without rows needs at least its header.",
         )
-    rules, spellings = _rules(job, destination, intake)
+    rules, spellings = _rules(job, destination, opened_source)
     notes = types_not_kept(job.row_settings, destination.target)
     context.report.notes += [note for note in notes if note not in context.report.notes]
     try:
-        validator = RowValidator(job, destination, intake, rules, spellings, handling, control_totals, after_pre_sql)
+        validator = RowValidator(
+            job, destination, opened_source, rules, spellings, handling, control_totals, after_pre_sql
+        )
         source = Source(
             validator.valid_rows,
-            intake.loaded_columns,
+            opened_source.loaded_columns,
             optional_columns(job),
             "list it in schema.columns with `optional: true`",
             validator,
-            intake.state,
+            opened_source.state,
             overwrites_by_partition=True,
             replacing=selection.replacing,
             own_columns=[MARKER],
@@ -71,23 +73,23 @@ def load_intake(
         raise DataError(error.what, cure=f"{error.cure} {cure}") from error
 
 
-def valid_rows(job: IngestionJob, destination: Destination, intake: Intake) -> Relation:
+def valid_rows(job: IngestionJob, destination: Destination, opened_source: OpenedSource) -> Relation:
     """The rows that a load would add, with the FINDING_COLUMNS."""
     engine = destination.context.engine
-    rules, spellings = _rules(job, destination, intake)
+    rules, spellings = _rules(job, destination, opened_source)
     invalid = engine.view(f"SELECT * FROM {rules.apply(spellings)} WHERE {PROBLEM.name} IS NOT NULL")
-    spellings = reconsider(engine, rules, invalid, intake.origins, spellings)
+    spellings = reconsider(engine, rules, invalid, opened_source.origins, spellings)
     return engine.stage(engine.view(f"SELECT * FROM {rules.apply(spellings)} WHERE {KEEP.name}"))
 
 
-def _rules(job: IngestionJob, destination: Destination, intake: Intake) -> tuple[RowRules, Spellings]:
+def _rules(job: IngestionJob, destination: Destination, opened_source: OpenedSource) -> tuple[RowRules, ValueFormats]:
     """With a first guess at how each file writes dates and numbers."""
     context = destination.context
-    loaded, added = intake.loaded_columns, intake.added_columns
-    plan = plan_rules(job.row_settings, context, intake.rows, loaded, destination.target, added)
-    rules = RowRules(context.engine, intake.rows, plan)
+    loaded, added = opened_source.loaded_columns, opened_source.added_columns
+    plan = plan_rules(job.row_settings, context, opened_source.rows, loaded, destination.target, added)
+    rules = RowRules(context.engine, opened_source.rows, plan)
     try:
         is_sure = rules.is_surely_standard
-        return rules, {} if is_sure else guess_from_heads(context.engine, intake.files, intake.rows, plan)
+        return rules, {} if is_sure else guess_from_heads(context.engine, opened_source.files, opened_source.rows, plan)
     except SqlError as error:
         raise rules.blaming_transform(error) from error

@@ -34,7 +34,7 @@ PROGRESS_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Intake:
+class OpenedSource:
     rows: Relation
     """The source's columns, and the READ_COLUMNS."""
     loaded_columns: Sequence[str]
@@ -45,7 +45,9 @@ class Intake:
     state: Mapping[str, object] = field(default_factory=dict)
 
 
-def open_files(job: IngestionJob, destination: Destination, selection: Selection, handling: FileHandling) -> Intake:
+def open_files(
+    job: IngestionJob, destination: Destination, selection: Selection, handling: FileHandling
+) -> OpenedSource:
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
     if job.reads_new_lines:
@@ -56,7 +58,9 @@ def open_files(job: IngestionJob, destination: Destination, selection: Selection
         Origin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
         for file, delivery in zip(selection.files, selection.deliveries, strict=True)
     ]
-    intake = _read(job, destination, with_folder_columns(opened, expected, _folder_filter(job, destination)), origins)
+    opened_source = _read(
+        job, destination, with_folder_columns(opened, expected, _folder_filter(job, destination)), origins
+    )
 
     mentioned = " ".join([*(c.name for c in job.schema_.columns), *(text.sql for text in job.sql_texts())]).lower()
     about_files = {
@@ -66,7 +70,9 @@ def open_files(job: IngestionJob, destination: Destination, selection: Selection
     if properties.control_file:
         about_files["src_control_filename"] = [handling.control_name(f).rpartition("/")[2] for f in selection.files]
     added = {
-        name: texts for name, texts in about_files.items() if name in mentioned and not find(intake.rows.schema, name)
+        name: texts
+        for name, texts in about_files.items()
+        if name in mentioned and not find(opened_source.rows.schema, name)
     }
     if selection.deliveries[0].marker:
         added[MARKER] = [str(delivery.marker) for delivery in selection.deliveries]
@@ -74,7 +80,9 @@ def open_files(job: IngestionJob, destination: Destination, selection: Selection
         written := job.target.properties.format_properties, Format
     ):
         added[OUTPUT_FILE] = [f"{without_ending(file.name)}.{written.file_ending}" for file in selection.files]
-    return replace(intake, selection=selection, added_columns={name: by_file(texts) for name, texts in added.items()})
+    return replace(
+        opened_source, selection=selection, added_columns={name: by_file(texts) for name, texts in added.items()}
+    )
 
 
 def _open_new_lines(format_: Format, selection: Selection, expected: Expectations) -> Iterator[OpenedFile]:
@@ -90,7 +98,7 @@ def _open_new_lines(format_: Format, selection: Selection, expected: Expectation
         yield new_lines.numbered(format_.open(new_lines.file, expected))
 
 
-def open_service(job: IngestionJob, destination: Destination, request: WebRequest) -> Intake | None:
+def open_service(job: IngestionJob, destination: Destination, request: WebRequest) -> OpenedSource | None:
     """None where the service has no records, and so no columns either."""
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
@@ -168,7 +176,7 @@ def _expectations(job: IngestionJob, target: Target) -> Expectations:
 
 def _read(
     job: IngestionJob, destination: Destination, opened: Sequence[OpenedFile], origins: Sequence[Origin]
-) -> Intake:
+) -> OpenedSource:
     context, properties = destination.context, job.source.properties
     known, optional = (
         known_columns(job.row_settings, destination.target),
@@ -186,7 +194,7 @@ def _read(
     declared = {rules.name for rules in job.schema_.columns if rules.data_type and rules.data_type.value}
     rows = context.engine.read(FileRead(files, schema, types, _now_and_then(context, "reading"), declared=declared))
     names = [column.name for column in schema]
-    return Intake(
+    return OpenedSource(
         rows, names if job.source.incremental_load else properties.wanted_columns(context, names), origins, files=files
     )
 

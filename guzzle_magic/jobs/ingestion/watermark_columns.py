@@ -111,8 +111,8 @@ class CursorSource:
             for name, text in properties.parameters.items()
             if all(starts.get(found, found) is not None for found in _PLACEHOLDER.findall(text))
         }
-        intake = open_service(self._job, self._destination, properties.model_copy(update={"parameters": query}))
-        return self._engine.stage(intake.rows) if intake else None
+        opened_source = open_service(self._job, self._destination, properties.model_copy(update={"parameters": query}))
+        return self._engine.stage(opened_source.rows) if opened_source else None
 
     def probe(self) -> Relation:
         if self.is_service:

@@ -10,7 +10,7 @@ from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.display.results import Block, Facts, Grid, Heading, Paragraph, Result
 from guzzle_magic.repository.records import COUNTS
 from guzzle_magic.repository.uploads import Upload, UploadStatus
-from guzzle_magic.runtime.run_artifacts import restored_exhibits
+from guzzle_magic.runtime.run_artifacts import restored_artifacts
 
 _NEXT_STEPS = {
     UploadStatus.PENDING: "Nothing is loaded yet. Someone else must approve it: `upload approve {}`.",
@@ -36,7 +36,7 @@ class UploadResult(Result):
 
     def to_json(self) -> dict[str, Any]:
         preview = dict(self.upload.preview)
-        grids = (block for block in restored_exhibits(preview.pop("exhibits")) if isinstance(block, Grid))
+        grids = (block for block in restored_artifacts(preview.pop("exhibits")) if isinstance(block, Grid))
         tables = [{"caption": grid.caption, "columns": grid.columns, "rows": grid.rows} for grid in grids]
         return upload_fields(self.upload) | {"preview": preview | {"tables": tables}}
 
@@ -52,7 +52,7 @@ class UploadResult(Result):
             yield Facts({name: count for name, count in counts.items() if count or name == "read"})
         if upload.preview["message"]:
             yield Paragraph(upload.preview["message"])
-        yield from (block for block in restored_exhibits(upload.preview["exhibits"]) if isinstance(block, Grid))
+        yield from (block for block in restored_artifacts(upload.preview["exhibits"]) if isinstance(block, Grid))
 
     def _history(self, fields: dict[str, Any]) -> Iterable[str]:
         upload = self.upload

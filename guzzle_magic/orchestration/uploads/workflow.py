@@ -21,9 +21,9 @@ from guzzle_magic.orchestration.uploads.corrections import ADDS, Answer, paramet
 from guzzle_magic.orchestration.uploads.template import ENDPOINT, job_reading, read_template
 from guzzle_magic.repository.records import COUNTS, new_id, utc_now
 from guzzle_magic.repository.uploads import Upload, Uploads, UploadStatus
-from guzzle_magic.runtime.execution_context import Frame, supervised
+from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
-from guzzle_magic.runtime.run_artifacts import stored_exhibits
+from guzzle_magic.runtime.run_artifacts import stored_artifacts
 from guzzle_magic.runtime.session import Session
 
 
@@ -134,7 +134,7 @@ def _job_of(session: Session, upload: Upload) -> IngestionJob:
 def _checked(session: Session, upload: Upload) -> Upload:
     result = _run(session, upload, is_preview=True)
     preview = {**upload.preview, **{count: getattr(result.run, count) for count in COUNTS}}
-    preview |= {"message": result.run.message, "exhibits": stored_exhibits(result.exhibits)}
+    preview |= {"message": result.run.message, "exhibits": stored_artifacts(result.artifacts)}
     return replace(upload, preview=preview, status=UploadStatus.REFUSED if result.failure else upload.status)
 
 
@@ -149,9 +149,11 @@ def _run(session: Session, upload: Upload, *, is_preview: bool) -> RunResult:
     for key, value in {"technology": "file", "path": str(path.parent)}.items():
         endpoint.put(key, value, endpoint.place)
 
-    def work(frame: Frame) -> RunResult:
-        frame = replace(frame.with_layers(Layer("the template", template.parameters)), endpoints={ENDPOINT: endpoint})
-        return JobRunner(frame, template.job, document, stage_key=upload.work_key).run()
+    def work(execution: ExecutionContext) -> RunResult:
+        execution = replace(
+            execution.with_layers(Layer("the template", template.parameters)), endpoints={ENDPOINT: endpoint}
+        )
+        return JobRunner(execution, template.job, document, stage_key=upload.work_key).run()
 
     with session.repository.lock(f"upload path {upload.template}/{upload.file.casefold()}", lambda: None):
         try:

@@ -19,7 +19,7 @@ from guzzle_magic.tail.bigquery.jobs import Done, JobFailed, Jobs
 from guzzle_magic.tail.bigquery.options import APPEND, ENCRYPTION, REPLACE, TABLE_OPTIONS, load_config, load_options
 from guzzle_magic.tail.bigquery.uploads import Uploads
 from guzzle_magic.tail.buckets import Buckets
-from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.destinations import TailContext, Work
 from guzzle_magic.tail.files import CSV, JSON, File
 from guzzle_magic.tail.queries import NO_ROUTE, Clauses
 from guzzle_magic.tail.rules import Rule, seconds_in
@@ -41,7 +41,7 @@ def staging_table(rule: Rule, table: Table, batch: Batch) -> Table | None:
 
 
 class BatchWriter:
-    def __init__(self, around: Surroundings, catalog: Catalog, work: Work, uploads: Uploads | None) -> None:
+    def __init__(self, around: TailContext, catalog: Catalog, work: Work, uploads: Uploads | None) -> None:
         self._around, self._client, self._catalog, self._uploads = around, around.google.bigquery, catalog, uploads
         self._work, self._batch, self._dest = work, work.batch, work.rule.dest
         self._targets = {catalog.full(table): conditions for table, conditions in work.targets.items()}

@@ -18,7 +18,7 @@ from guzzle_magic.tail.bigquery.jobs import Jobs
 from guzzle_magic.tail.bigquery.options import APPEND, REPLACE, load_config, load_options
 from guzzle_magic.tail.bigquery.uploads import Uploads
 from guzzle_magic.tail.buckets import split
-from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
+from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
 from guzzle_magic.tail.files import CSV, JSON, File
 from guzzle_magic.tail.google import explaining
 from guzzle_magic.tail.partition_copies import (
@@ -36,7 +36,7 @@ _LEGACY_TABLE = re.compile(r"\b(FROM|JOIN)\s*\[", re.IGNORECASE)
 
 
 class BigQueryDestination(TailDestination):
-    def __init__(self, around: Surroundings, bucket: str | None) -> None:
+    def __init__(self, around: TailContext, bucket: str | None) -> None:
         self._around, self._client, self._project = around, around.google.bigquery, around.google.project
         self._catalog = Catalog(around.google)
         source_bucket = split(around.source)[0] if around.source.startswith("gs://") else ""

@@ -11,7 +11,7 @@ from typing import Any
 from google.api_core.exceptions import Conflict, NotFound
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.tail.destinations import Surroundings
+from guzzle_magic.tail.destinations import TailContext
 from guzzle_magic.tail.tables import Table
 
 PASSING_REASONS = ("rateLimitExceeded", "jobRateLimitExceeded", "backendError", "internalError", "jobBackendError")
@@ -38,7 +38,7 @@ class Done:
 
 
 class Jobs:
-    def __init__(self, around: Surroundings, batch_id: str, location: str | None, project: str | None = None) -> None:
+    def __init__(self, around: TailContext, batch_id: str, location: str | None, project: str | None = None) -> None:
         self._around, self._client, self._batch_id = around, around.google.bigquery, batch_id
         self._place = {"location": location, "project": project or self._client.project}
 

@@ -9,7 +9,7 @@ from itertools import islice
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.buckets import Buckets
-from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.destinations import TailContext, Work
 from guzzle_magic.tail.files import CSV, STAGING_FOLDER, File
 
 AT_A_TIME = 8
@@ -19,7 +19,7 @@ AT_A_TIME = 8
 class Uploads:
     """A batch's id stands for its files' versions, so a copy's name always means the same bytes."""
 
-    def __init__(self, around: Surroundings, bucket: str, work: Work) -> None:
+    def __init__(self, around: TailContext, bucket: str, work: Work) -> None:
         self._around, self._buckets, self._batch = around, Buckets(around.google), work.batch
         self._folder = f"gs://{bucket}/{STAGING_FOLDER}/{work.batch.id}"
         self._header_lines = (work.rule.dest.skip_leading_rows or 0) if work.batch.format == CSV else 0

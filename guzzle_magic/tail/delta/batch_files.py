@@ -17,7 +17,7 @@ from guzzle_magic.tail.batches import Fault
 from guzzle_magic.tail.delta.formats import charset
 from guzzle_magic.tail.delta.joined_files import Joined, join
 from guzzle_magic.tail.delta.local_copies import Copies
-from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.destinations import TailContext, Work
 from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES
 
 LINES_PER_FILE = 2**40
@@ -37,7 +37,7 @@ class Input:
 
 class Opener:
     def __init__(
-        self, around: Surroundings, work: Work, format_: Format, known: Schema, made: Collection[str], copies: Copies
+        self, around: TailContext, work: Work, format_: Format, known: Schema, made: Collection[str], copies: Copies
     ) -> None:
         """`known` are the columns that files may have; those that are `made` by the rule, they need not have."""
         self._around, self._dest, self._batch = around, work.rule.dest, work.batch

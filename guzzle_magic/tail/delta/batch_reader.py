@@ -13,7 +13,7 @@ from guzzle_magic.ingest.format_detection import reconsider
 from guzzle_magic.ingest.rule_planning import plan_rules
 from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import Spelling
+from guzzle_magic.loading.conversions import ValueFormat
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Origin
 from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
@@ -26,7 +26,7 @@ from guzzle_magic.sql.types import Schema
 from guzzle_magic.tail.delta.batch_files import LINES_PER_FILE, Input, Opener, WrongColumns, in_halves
 from guzzle_magic.tail.delta.formats import READERS, format_properties
 from guzzle_magic.tail.delta.local_copies import Copies
-from guzzle_magic.tail.destinations import Surroundings, Work
+from guzzle_magic.tail.destinations import TailContext, Work
 from guzzle_magic.tail.rules import Dest
 
 MOST_DOUBTS = 32
@@ -44,7 +44,7 @@ class Checked:
 class Reader:
     def __init__(
         self,
-        around: Surroundings,
+        around: TailContext,
         context: RunContext,
         work: Work,
         table: Destination,
@@ -59,7 +59,7 @@ class Reader:
         self._known = {column_key(column.name): column.name for column in known}
         self._types = {c.name: c.type for c in known if not _converts_itself(self._dest, c.name)}
         self._opener = Opener(around, work, self._format, known, made, copies)
-        self._cleared: dict[int, Mapping[str, Spelling]] = {}
+        self._cleared: dict[int, Mapping[str, ValueFormat]] = {}
 
     def read(self, numbers: Sequence[int]) -> Checked | None:
         """The rows of the files that are fit to load, if any has a column. The others are noted in the batch."""

@@ -31,7 +31,7 @@ from guzzle_magic.tail.delta.batch_reader import Checked, Reader
 from guzzle_magic.tail.delta.lake import Lake
 from guzzle_magic.tail.delta.ledger_check import LedgerCheck
 from guzzle_magic.tail.delta.local_copies import Copies
-from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
+from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.queries import NO_ROUTE, Clauses
 from guzzle_magic.tail.tables import Table
@@ -41,7 +41,7 @@ PARTITION_COLUMN = "_partition"
 
 class BatchWriter:
     def __init__(
-        self, around: Surroundings, lake: Lake, context: RunContext, work: Work, owner: TailDestination
+        self, around: TailContext, lake: Lake, context: RunContext, work: Work, owner: TailDestination
     ) -> None:
         self._around, self._lake, self._context, self._engine = around, lake, context, context.engine
         self._work, self._batch, self._dest, self._owner = work, work.batch, work.rule.dest, owner

@@ -12,7 +12,7 @@ from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.delta.change_probe import glance_at_log
 from guzzle_magic.tail.delta.formats import charset
-from guzzle_magic.tail.destinations import Surroundings, TailDestination, Work
+from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.rules import Action, Rule
 from guzzle_magic.tail.tables import Table
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class DeltaDestination(TailDestination):
     """A table's mark is the id of tail's last load, and what its log looked like then."""
 
-    def __init__(self, around: Surroundings, datastore: Datastore, open_lake: Callable[[], Lake]) -> None:
+    def __init__(self, around: TailContext, datastore: Datastore, open_lake: Callable[[], Lake]) -> None:
         self._around, self._catalog, self._open_lake = around, cast(Catalog, datastore), open_lake
         self._endpoint = datastore.address("_").removesuffix("_")
 

@@ -17,7 +17,7 @@ from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Catalog, Engine
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.runtime.execution_context import Frame
+from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.run_lifecycle import RecordedRun
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.tail.delta.change_probe import glance_at_log
@@ -27,9 +27,9 @@ T = TypeVar("T")
 
 
 class Lake:
-    def __init__(self, frame: Frame, endpoint: str, stop: threading.Event) -> None:
+    def __init__(self, execution: ExecutionContext, endpoint: str, stop: threading.Event) -> None:
         self._stop = stop
-        self._frame, self._scope, self.endpoint = frame, frame.scope(), endpoint
+        self._execution, self._scope, self.endpoint = execution, execution.scope(), endpoint
         self.datastore = self._scope.datastore(endpoint)
 
     def name_of(self, table: Table) -> str:
@@ -84,12 +84,12 @@ class Lake:
 
     def look(self, work: Callable[[RunContext], T]) -> T:
         """For work that changes nothing."""
-        unrecorded = RecordedRun(self._frame, TAIL, "tail", self._scope)
+        unrecorded = RecordedRun(self._execution, TAIL, "tail", self._scope)
         return unrecorded.compute.run(lambda engine: work(unrecorded.context(engine, self._stop)))
 
     def run(self, name: str, label: str, work: Callable[[RunContext], None], stage_key: str | None = None) -> None:
         """`work` must be safe to repeat: it is, after a conflict, and on Spark if its SQL needs that."""
-        recorded = RecordedRun(self._frame, name, "tail", self._scope, label=label)
+        recorded = RecordedRun(self._execution, name, "tail", self._scope, label=label)
 
         def on_engine(engine: Engine) -> None:
             retrying_conflicts(partial(work, recorded.context(engine, self._stop, stage_key=stage_key)))

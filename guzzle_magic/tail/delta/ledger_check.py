@@ -10,7 +10,7 @@ from guzzle_magic.ingest.file_tracking import Decision, FileTracker
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.tail.destinations import Surroundings, TailDestination
+from guzzle_magic.tail.destinations import TailContext, TailDestination
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.new_files import RuleFiles, policy_of
 from guzzle_magic.tail.rules import Rule
@@ -19,7 +19,7 @@ from guzzle_magic.tail.rules import Rule
 class LedgerCheck(RuleFiles):
     """Whatever any job has put into the table counts as tail's own."""
 
-    def __init__(self, around: Surroundings, owner: TailDestination, rule: Rule, table: Destination) -> None:
+    def __init__(self, around: TailContext, owner: TailDestination, rule: Rule, table: Destination) -> None:
         super().__init__(around, owner, rule)
         self._ledger, self._home, self._policy = table.ledger, table.context.home, policy_of(rule, owner)
 

@@ -124,7 +124,8 @@ def test_a_plain_query_loads_few_of_the_functions():
 def test_no_function_fixes_the_time_zone_when_it_is_loaded():
     # Functions are loaded during some session's translation, and then serve sessions in any zone.
     program = (
-        "import importlib, pkgutil; from guzzle_magic.engines.embedded.translator import functions, zones; zones.IS_UTC = None;"
+        "import importlib, pkgutil; from guzzle_magic.engines.embedded.translator import functions, zones;"
+        "zones.IS_UTC = None;"
         "[importlib.import_module(m.name) for m in pkgutil.iter_modules(functions.__path__, functions.__name__ + '.')]"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""

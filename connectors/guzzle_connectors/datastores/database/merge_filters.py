@@ -8,12 +8,12 @@ from datetime import date
 import sqlalchemy as sa
 
 from guzzle_connectors.datastores.database.vendors.base import Vendor
-from guzzle_magic.sql.key_ranges import KeyRange, Reach
+from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges
 from guzzle_magic.sql.quoting import any_of
 from guzzle_magic.sql.types import DATE, STRING
 
 
-def conditions(vendor: Vendor, table: sa.Table, reach: Reach) -> Iterator[str]:
+def conditions(vendor: Vendor, table: sa.Table, reach: KeyRanges) -> Iterator[str]:
     for key in reach:
         column = table.columns.get(key.column.name)
         if column is not None and (among := _among(vendor, column, key)):

@@ -19,7 +19,7 @@ from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, run
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState, Write
-from guzzle_magic.sql.key_ranges import KeyRange, Reach
+from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
@@ -44,7 +44,7 @@ class DatabaseTarget:
             raise DataError(what, where=self.name, cure="Change it with ALTER TABLE, or drop it.")
         self.schema = schema
 
-    def rows(self, reach: Reach = ()) -> Relation:
+    def rows(self, reach: KeyRanges = ()) -> Relation:
         return self._read({}, reach)
 
     def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
@@ -212,7 +212,7 @@ class DatabaseTarget:
         found = [value for (value,) in fetch(self._engine, values)]
         return replace(key, listed=found) if len(found) <= most else key
 
-    def _read(self, identity: Mapping[str, str], reach: Reach) -> Relation:
+    def _read(self, identity: Mapping[str, str], reach: KeyRanges) -> Relation:
         """The stored rows in the defined shape. A time without a zone is in the session's."""
         vendor = self._vendor
         values = ", ".join(
