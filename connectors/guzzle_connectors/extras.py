@@ -11,8 +11,8 @@ from guzzle_magic.errors import ConfigError
 def from_extra(extra: str, module: str) -> Any:
     try:
         return import_module(module)
-    except ImportError:
+    except ImportError as error:
         raise ConfigError(
             f"This needs {module.partition('.')[0]}, which is not installed.",
             cure=f"Install it with: pip install 'guzzle-magic[{extra}]'",
-        ) from None
+        ) from error

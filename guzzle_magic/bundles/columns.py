@@ -62,8 +62,8 @@ def _tags(text: str) -> tuple[tuple[str, str], ...]:
         else:
             pairs = [pair.split("=", 1) for pair in re.split("[,;]", text) if pair.strip()]  # type: ignore[misc]
         tags = {key.strip(): value.strip() for key, value in pairs}
-    except ValueError:
-        raise ValueError(f"'{text}' is neither a JSON object nor key=value pairs.") from None
+    except ValueError as error:
+        raise ValueError(f"'{text}' is neither a JSON object nor key=value pairs.") from error
     if "" in tags or len(tags) < len(pairs):
         raise ValueError(f"'{text}' has a blank or repeated key.")
     if reserved := tags.keys() & set(OWNERSHIP_TAGS):

@@ -30,7 +30,7 @@ def to_quartz(text: str) -> str:
         expression = " ".join(_converted(*fields) if len(fields) == 5 else fields)
         Quartz(expression)
     except ValueError as error:
-        raise ValueError(f"'{text}' is not a schedule. {error}") from None
+        raise ValueError(f"'{text}' is not a schedule. {error}") from error
     return expression
 
 

@@ -102,18 +102,18 @@ def _read_project(folder: Path) -> Project:
             f"The earlier output cannot be read, so tables might move. {reason}",
             where=str(folder),
             cure="Restore it, or pass --reassign to place every table afresh.",
-        ) from None
+        ) from error
 
 
 def replace_files(files: Mapping[Path, bytes], stale: Iterable[Path] = ()) -> None:
     try:
         write_files(files)
     except GuzzleError as error:
-        raise YAMLGenerationError(error.what, where=error.where) from None
+        raise YAMLGenerationError(error.what, where=error.where) from error
     for path in stale:
         try:
             path.unlink()
         except OSError as error:
-            raise YAMLGenerationError(f"The file cannot be removed: {error.strerror}.", where=str(path)) from None
+            raise YAMLGenerationError(f"The file cannot be removed: {error.strerror}.", where=str(path)) from error
         with suppress(OSError):
             os.removedirs(path.parent)

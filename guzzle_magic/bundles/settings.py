@@ -86,7 +86,7 @@ def parse_json_object(text: str, origin: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigurationError(f"This is not valid JSON: {error}.", where=origin) from None
+        raise ConfigurationError(f"This is not valid JSON: {error}.", where=origin) from error
     if not isinstance(value, dict):
         raise ConfigurationError('Expected a JSON object, such as {"key": "value"}.', where=origin)
     return value
@@ -107,4 +107,4 @@ def checked_settings(model: type[M], values: Mapping[str, Any]) -> M:
         return model.model_validate(given(**values))
     except pydantic.ValidationError as error:
         problems = (f"{'.'.join(map(str, key))}: {message}" for key, message in explain(error.errors()))
-        raise ConfigurationError("\n".join(problems), where="settings") from None
+        raise ConfigurationError("\n".join(problems), where="settings") from error

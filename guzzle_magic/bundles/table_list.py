@@ -71,7 +71,7 @@ def read_table_list(source: Any, known: Collection[str], settings: Settings, spa
         unit = "row" if path.suffix.lower() in WORKBOOK_SUFFIXES else "line"
         return _from_file(path, settings, TableList(Findings(name, unit), known))
     except OSError as error:
-        raise ConfigurationError(f"The file cannot be read: {error.strerror}.", where=name) from None
+        raise ConfigurationError(f"The file cannot be read: {error.strerror}.", where=name) from error
 
 
 def cell_text(value: Any) -> str:
@@ -95,8 +95,8 @@ def cell_text(value: Any) -> str:
 def _charset(encoding: str) -> str:
     try:
         return codecs.lookup(encoding).name
-    except LookupError:
-        raise ConfigurationError(f"There is no encoding '{encoding}'.", cure="Try cp1252 or utf-16.") from None
+    except LookupError as error:
+        raise ConfigurationError(f"There is no encoding '{encoding}'.", cure="Try cp1252 or utf-16.") from error
 
 
 def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableList:
@@ -125,7 +125,7 @@ def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableLi
         is_encoding = error.what == undecodable(file, charset).what
         cure = "Check that it is a table list." if "format" in error.cure else error.cure
         cure = "Name its encoding, as in --encoding cp1252." if is_encoding else cure
-        raise ConfigurationError(error.what, where=error.where, cure=cure) from None
+        raise ConfigurationError(error.what, where=error.where, cure=cure) from error
     table_list.rows.sort(key=lambda row: row.line)
     if path.suffix.lower() in set(WORKBOOK_SUFFIXES) - {".ods"} and sheet and table_list.rows:
         _refuse_merged_rows(path, sheet, table_list.rows[0].line)
@@ -199,7 +199,7 @@ def _delta_table(name: str, spark: Any) -> Any:
             frame = spark.read.format("delta").load(location) if is_path else spark.read.table(name)
             frame.columns  # noqa: B018  Spark Connect resolves the name only now.
         except AnalysisException as error:
-            raise InputNotFound(str(error).splitlines()[0], where=name) from None
+            raise InputNotFound(str(error).splitlines()[0], where=name) from error
         return frame
     if not is_path:
         raise ConfigurationError(

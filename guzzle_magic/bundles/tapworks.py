@@ -101,4 +101,4 @@ def convert_cron_to_quartz(text: str) -> str:
     try:
         return to_quartz(text)
     except ValueError as error:
-        raise InvalidSchedule(str(error)) from None
+        raise InvalidSchedule(str(error)) from error

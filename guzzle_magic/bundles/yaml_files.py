@@ -20,12 +20,12 @@ def read_text(path: Path) -> str:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigurationError(f"The file is larger than {MAX_BYTES // 10**6} MB.", where=str(path))
         return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        raise InputNotFound("There is no such file.", where=str(path)) from None
-    except UnicodeError:
-        raise ConfigurationError("The file is not UTF-8 text.", where=str(path), cure="Save it as UTF-8.") from None
+    except FileNotFoundError as error:
+        raise InputNotFound("There is no such file.", where=str(path)) from error
+    except UnicodeError as error:
+        raise ConfigurationError("The file is not UTF-8 text.", where=str(path), cure="Save it as UTF-8.") from error
     except OSError as error:
-        raise ConfigurationError(f"The file cannot be read: {error.strerror}.", where=str(path)) from None
+        raise ConfigurationError(f"The file cannot be read: {error.strerror}.", where=str(path)) from error
 
 
 def load(path: Path, *, typed: bool = False) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def parse(text: str, path: Path, *, typed: bool = False) -> dict[str, Any]:
             f"This is not valid YAML: {getattr(error, 'problem', error)}.",
             where=f"{path}:{mark.line + 1}" if mark else str(path),
             cure="Indent with spaces, and quote values that start with * or @.",
-        ) from None
+        ) from error
     if not isinstance(document, dict):
         raise ConfigurationError("The file must hold `key: value` lines.", where=str(path))
     return document

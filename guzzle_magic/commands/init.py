@@ -39,7 +39,7 @@ def init_home(session: Session, arguments: InitHomeArguments) -> Result:
         for folder in (Folder.JOB.value, "data/inbox"):
             (home.root / folder).mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise UsageError(f"The folder cannot be made: {error.strerror}.", where=str(home.root)) from None
+        raise UsageError(f"The folder cannot be made: {error.strerror}.", where=str(home.root)) from error
     for name, text in STARTER_FILES.items():
         if not (home.root / name).exists():
             home.write(home.root / name, text)

@@ -55,14 +55,14 @@ def migrate(session: Session, arguments: MigrateArguments) -> Result:
         )
     except GuzzleError as error:
         cure = f"{error.cure} The copy was written, so import the watermarks there with `state import`."
-        raise GuzzleError(error.what, where=error.where, cure=cure.strip()) from None
+        raise GuzzleError(error.what, where=error.where, cure=cure.strip()) from error
 
 
 def _old_home(path: str) -> Home:
     try:
         return Home.find(path)
     except UsageError as error:
-        raise UsageError(error.what, where=error.where, cure="Name the folder that holds Guzzle's conf.") from None
+        raise UsageError(error.what, where=error.where, cure="Name the folder that holds Guzzle's conf.") from error
 
 
 class ImportArguments(Confirmable, WithParameters):

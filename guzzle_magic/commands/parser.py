@@ -94,7 +94,7 @@ def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], n
         problems = (f"{'.'.join(map(str, key[:1]))}: {message}" for key, message in found if key not in lists)
         raise UsageError(
             " ".join(problems).replace("This key is", "This is"), cure=f"Usage: {usage(name, model)}"
-        ) from None
+        ) from error
 
 
 def _refuse_slips(parameters: Iterable[str], options: Collection[str]) -> None:

@@ -114,7 +114,7 @@ def _parse(words: Sequence[str]) -> Any:
     try:
         return build_arguments("tail", TailArguments, vars(flags), parameters)
     except UsageError as error:
-        raise UsageError(f"--{error.what}", cure=_SEE_HELP) from None
+        raise UsageError(f"--{error.what}", cure=_SEE_HELP) from error
 
 
 @command(TailArguments, parser=_parse)

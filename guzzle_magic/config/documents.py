@@ -56,10 +56,10 @@ def read_document(path: Path, shown_as: str, *, holds_rows: bool = False) -> Sec
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError("The file is larger than 5 MB.", where=shown_as)
         text = path.read_text(encoding="utf-8-sig")
-    except UnicodeError:
-        raise ConfigError("The file is not UTF-8 text.", where=shown_as, cure="Save it as UTF-8.") from None
+    except UnicodeError as error:
+        raise ConfigError("The file is not UTF-8 text.", where=shown_as, cure="Save it as UTF-8.") from error
     except OSError as error:
-        raise ConfigError(f"The file cannot be read: {error.strerror}.", where=shown_as) from None
+        raise ConfigError(f"The file cannot be read: {error.strerror}.", where=shown_as) from error
     return parse_document(text, shown_as, holds_rows=holds_rows)
 
 
@@ -75,9 +75,9 @@ def parse_document(text: str, file: str, *, holds_rows: bool = False) -> Section
             cure = "Inside double quotes a backslash is an escape. Double it, or use single quotes or a `|` block."
         raise ConfigError(
             f"This is not valid YAML: {error.problem}.", where=str(Place(file, line)), cure=cure
-        ) from None
+        ) from error
     except (yaml.YAMLError, RecursionError) as error:
-        raise ConfigError(f"This is not valid YAML: {error}.", where=file) from None
+        raise ConfigError(f"This is not valid YAML: {error}.", where=file) from error
     if not isinstance(document, Section):
         raise ConfigError("The file must hold `key: value` lines.", where=str(Place(file)))
     return document

@@ -38,7 +38,7 @@ def git(root: Path, *arguments: str) -> str:
     try:
         done = subprocess.run(command, cwd=root / CONF, stdin=subprocess.DEVNULL, capture_output=True)
     except (OSError, ValueError) as error:
-        raise GuzzleError(f"Git cannot be started: {error}.", cure="Check that it is installed and on PATH.") from None
+        raise GuzzleError(f"Git cannot be started: {error}.", cure="Check that it is installed and on PATH.") from error
     if done.returncode:
         raise GuzzleError(f"Git refused: {(done.stderr or done.stdout).decode(errors='replace').strip()}")
     return done.stdout.decode(errors="replace")

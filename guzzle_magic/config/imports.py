@@ -33,7 +33,7 @@ def with_imports(job: Section, find_job: Callable[[str], Section], children: tup
     try:
         document = find_job(wanted.parent)
     except UsageError as error:
-        raise problem_at(job, ("import", "parent"), str(error)) from None
+        raise problem_at(job, ("import", "parent"), str(error)) from error
     parent = with_imports(document, find_job, (*children, wanted.parent))
     for name in set(wanted.sections) - set(parent):
         message = f"'{wanted.parent}' has no section '{name}'. {nearest(name, parent)}"

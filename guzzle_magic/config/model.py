@@ -161,7 +161,7 @@ def checked(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return function(*arguments)
         except GuzzleError as error:
-            raise ValueError(str(error)) from None
+            raise ValueError(str(error)) from error
 
     return validate
 

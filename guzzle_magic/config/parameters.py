@@ -79,12 +79,12 @@ class Parameters:
         as_python = re.sub(r"\[\s*(-?\d+)\s*\.\.\s*(-?\d+)\s*\]", r"[\1:\2]", expression)
         try:
             return self._compute(ast.parse(as_python, mode="eval").body)
-        except (SyntaxError, ValueError, TypeError, IndexError, OverflowError, RecursionError):
+        except (SyntaxError, ValueError, TypeError, IndexError, OverflowError, RecursionError) as error:
             raise ConfigError(
                 f"${{{expression}}} cannot be worked out.",
                 cure="Use names, name[0..3] within the value's length, +, 'text', "
                 "date_add(date, days) and date_format(date, 'yyyyMMdd').",
-            ) from None
+            ) from error
 
     def _compute(self, node: ast.expr) -> Text:
         match node:

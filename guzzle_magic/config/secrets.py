@@ -70,4 +70,4 @@ def _from_workspace(name: str, variable: str) -> str:
     try:
         return str(WorkspaceClient().dbutils.secrets.get(*name.split("/")))
     except Exception as error:  # The SDK and the notebook's dbutils share no base class.
-        raise ConfigError(f"The secret {name} cannot be read: {error}", cure=cure) from None
+        raise ConfigError(f"The secret {name} cannot be read: {error}", cure=cure) from error

@@ -23,16 +23,16 @@ def _one_value(value: Any) -> str:
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError(f"'{name}' is not a time zone. Use a name such as Europe/Paris.") from None
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise ValueError(f"'{name}' is not a time zone. Use a name such as Europe/Paris.") from error
     return name
 
 
 def _time_of_day(value: Any) -> time:
     try:
         return datetime.strptime(str(value), "%H:%M").time()
-    except ValueError:
-        raise ValueError(f"'{value}' is not a time of day. Write it as 06:30 or 18:00.") from None
+    except ValueError as error:
+        raise ValueError(f"'{value}' is not a time of day. Write it as 06:30 or 18:00.") from error
 
 
 TimeZone = Annotated[str, AfterValidator(_known_zone)]

@@ -108,7 +108,7 @@ class FileBatches:
                     self._request.on_progress((done + min(seen, file.size)) / total)
                     yield index, batch
             except (OSError, pa.ArrowException) as error:
-                raise DataError(f"The file cannot be read: {error}", where=file.name) from None
+                raise DataError(f"The file cannot be read: {error}", where=file.name) from error
             self.rows_by_file[index] = rows
             done += file.size
 
@@ -137,7 +137,7 @@ class FileBatches:
                 columns.append(pa.nulls(rows, type_) if index is None else widen(batch.columns[index], type_))
         except pa.ArrowException as error:
             what = f"Its column '{self.schema[len(columns)].name}' does not go with the other files': {error}"
-            raise DataError(what, where=source.opened.file.name, cure="Load it on its own.") from None
+            raise DataError(what, where=source.opened.file.name, cure="Load it on its own.") from error
         return columns
 
     def _batch(

@@ -40,5 +40,5 @@ def _run(words: list[str], cell: str | None) -> Any:
             print(as_json(error.result.to_json()))
         raise
     except KeyboardInterrupt as interrupt:
-        raise Interrupted(str(interrupt) or "Stopped.") from None
+        raise Interrupted(str(interrupt) or "Stopped.") from interrupt
     return print(as_json(result.to_json())) if line.wants_json else result

@@ -26,7 +26,7 @@ def mapped(opened: OpenedFile, mapping: Mapping[str, str], optional: Collection[
             if column_key(name) in optional:
                 continue
             what = f"column_mapping names '{path}', but {error.what}"
-            raise DataError(what, where=opened.file.name, cure=error.cure) from None
+            raise DataError(what, where=opened.file.name, cure=error.cure) from error
         if len(route) == 1:
             routes[route[0]] = Column(name, type_), route
         else:

@@ -37,7 +37,7 @@ def read_job(document: Section, reading: Reading) -> Job:
     try:
         model: type[Job] = JOB_TYPES.load(name)
     except ConfigError as error:
-        raise problem_at(document, ("job", "type"), str(error)) from None
+        raise problem_at(document, ("job", "type"), str(error)) from error
     return validate(model, document, reading)
 
 

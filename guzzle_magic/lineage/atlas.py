@@ -134,8 +134,8 @@ def _send(server: Server, *entity_lists: Sequence[Entity]) -> Counter[str]:
     try:
         from apache_atlas.client.base_client import AtlasClient
         from apache_atlas.exceptions import AtlasServiceException
-    except ImportError:
-        raise ConfigError("This needs apache-atlas.", cure="Run: pip install 'guzzle-magic[governance]'") from None
+    except ImportError as error:
+        raise ConfigError("This needs apache-atlas.", cure="Run: pip install 'guzzle-magic[governance]'") from error
 
     client = AtlasClient(server.url, (server.username.encode(), server.password.encode()))
     client.host += "/"  # The client joins paths to it as links are joined, which would drop a gateway's prefix.
@@ -151,7 +151,7 @@ def _send(server: Server, *entity_lists: Sequence[Entity]) -> Counter[str]:
                 changes.update({kind: len(headers) for kind, headers in (answer.mutatedEntities or {}).items()})
     except (AtlasServiceException, OSError) as error:
         cure = f"Check {SETTINGS}, then sync again: that makes no duplicates."
-        raise GuzzleError(f"Atlas refused or could not be reached: {error}", where=server.url, cure=cure) from None
+        raise GuzzleError(f"Atlas refused or could not be reached: {error}", where=server.url, cure=cure) from error
     finally:
         client.session.close()
     return changes

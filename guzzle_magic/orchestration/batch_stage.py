@@ -89,7 +89,7 @@ class BatchStage:
             query = render_sql(self._stage.validate_sql, parameters, self._execution.repository.dialect)
             rows = self._execution.repository.ask(query, self.batch.environment, self._config.columns, sorted(stages))
         except (SqlError, ConfigError) as error:
-            raise ConfigError(f"The validate_sql of {self._stage.name} failed: {error}", where=COMMON_FILE) from None
+            raise ConfigError(f"The validate_sql of {self._stage.name} failed: {error}", where=COMMON_FILE) from error
         if not rows or (len(rows) == 1 and len(rows[0]) == 1 and rows[0][0] in (None, 0)):
             raise GuzzleError(
                 f"{self._label} did not pass its validate_sql, so the run stopped there.",

@@ -96,8 +96,8 @@ def _wanted_dates(dates: Dates, latest: datetime | None, scope: Scope) -> list[d
                 f"start_date is after {'end_date' if dates.end else 'now'}.", cure="Give a later end_date."
             )
         return _steps(start, end, period, zone)
-    except OverflowError:
-        raise UsageError("The dates run past the year 9999.", cure="Check the period.") from None
+    except OverflowError as error:
+        raise UsageError("The dates run past the year 9999.", cure="Check the period.") from error
 
 
 def _steps(start: datetime, end: datetime, period: timedelta, zone: tzinfo) -> list[datetime]:

@@ -75,4 +75,4 @@ def refuse_cycles(edges: Sequence[Edge], where: str) -> None:
             f"The jobs wait for each other in a cycle, so none was started: {'; '.join(links)}.",
             where=where,
             cure="Change a `depends_on`, which outranks what the SQL implies, or move a job to another group.",
-        ) from None
+        ) from error

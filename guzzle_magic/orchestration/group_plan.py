@@ -74,7 +74,7 @@ def plan_group(execution: ExecutionContext, name: str) -> Plan:
         except Stopped:
             raise
         except GuzzleError as error:
-            raise problem_at(document, ("jobs", number), str(error)) from None
+            raise problem_at(document, ("jobs", number), str(error)) from error
     filled = {step.number for step in steps}
     unfilled = [Step(job, entry, n, {}, {}) for n, (job, entry) in enumerate(group.entries) if n not in filled]
     steps = labelled(steps)

@@ -120,7 +120,7 @@ class RejectRetry:
             if not are_corrected:
                 raise
             cure = "Write dates as 2024-03-01 and numbers as 1234.5. A spreadsheet may have changed them in a CSV."
-            raise DataError(doubt.what, where="The corrections", cure=cure) from None
+            raise DataError(doubt.what, where="The corrections", cure=cure) from doubt
         return engine.stage(rules.apply(spellings)) if spellings else checked
 
     def _as_it_came(self, name: str) -> str:

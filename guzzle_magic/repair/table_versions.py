@@ -81,7 +81,7 @@ class VersionedTable:
                 f"Version {version} can no longer be read, as happens after a VACUUM. Nothing was changed.\n  {error}",
                 where=self.name,
                 cure="Choose a later point, or load the table afresh.",
-            ) from None
+            ) from error
 
     def restore_statement(self, version: int) -> str:
         return f"RESTORE TABLE {self._sql_name} TO VERSION AS OF {version}"
@@ -114,4 +114,4 @@ class VersionedTable:
             (folder.parent / SET_ASIDE).mkdir(exist_ok=True)
             folder.rename(folder.parent / SET_ASIDE / f"{folder.name}_{run_id}")
         except OSError as error:
-            raise DataError(f"The table's folder cannot be moved: {error.strerror}.", where=self.name) from None
+            raise DataError(f"The table's folder cannot be moved: {error.strerror}.", where=self.name) from error

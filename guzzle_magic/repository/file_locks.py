@@ -51,5 +51,5 @@ def _acquire(lock: FileLock, seconds: float) -> bool:
     except Timeout:
         return False
     except OSError as error:
-        raise unusable(str(Path(lock.lock_file).parent), error.strerror) from None
+        raise unusable(str(Path(lock.lock_file).parent), error.strerror) from error
     return True

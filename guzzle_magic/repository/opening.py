@@ -61,8 +61,8 @@ def _url(text: str) -> URL:
     cure = "Write sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
     try:
         url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise ConfigError("repository.url is not a database URL.", where=SETTINGS_FILE, cure=cure) from None
+    except (ArgumentError, ValueError) as error:
+        raise ConfigError("repository.url is not a database URL.", where=SETTINGS_FILE, cure=cure) from error
     kind = {"sqlite": "sqlite", "postgres": "postgresql", "postgresql": "postgresql"}.get(url.get_backend_name())
     if kind is None or (kind == "sqlite" and url.database in (None, "", ":memory:")):
         raise ConfigError("repository.url must name a SQLite file or PostgreSQL.", where=SETTINGS_FILE, cure=cure)
@@ -84,7 +84,7 @@ def _sqlite_store(home: Home, file: str, create: bool) -> Store:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise unusable(str(path.parent), error.strerror) from None
+        raise unusable(str(path.parent), error.strerror) from error
     atexit.register((database := SqliteDatabase(path, home.relative(path))).close)
     store = Store(database, FileLocks(path.parent / "locks"))
     _stores[_identity(path)] = store

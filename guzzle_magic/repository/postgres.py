@@ -32,10 +32,10 @@ def postgres_engine(url: URL) -> Engine:
     url = url.set(drivername="postgresql+psycopg", query={**_CLIENT_SETTINGS, **url.query})
     try:
         return create_engine(url, pool_pre_ping=True, max_overflow=-1)
-    except ImportError:
+    except ImportError as error:
         raise ConfigError(
             "A PostgreSQL repository needs its driver.", cure="Install guzzle-magic with its `postgres` extra."
-        ) from None
+        ) from error
 
 
 class PostgresDatabase(SqlDatabase):
@@ -62,10 +62,10 @@ class PostgresDatabase(SqlDatabase):
                 if is_read_only:
                     cursor.execute("SET TRANSACTION READ ONLY")
                 yield cursor
-        except driver.IntegrityError:
-            raise KeyTaken(self.location) from None
+        except driver.IntegrityError as error:
+            raise KeyTaken(self.location) from error
         except (driver.Error, SQLAlchemyError) as error:
-            raise unusable(self.location, getattr(error, "orig", error)) from None
+            raise unusable(self.location, getattr(error, "orig", error)) from error
 
 
 class AdvisoryLocks:
@@ -122,7 +122,7 @@ class AdvisoryLocks:
                 self._connection = None
                 if may_be_stale:
                     return self._select(sql, key)
-                raise unusable(self._location, getattr(error, "orig", error)) from None
+                raise unusable(self._location, getattr(error, "orig", error)) from error
 
     def _connected(self) -> Connection:
         if self._connection is None:

@@ -73,9 +73,9 @@ class RunQueue(RunStore):
                 try:
                     self._write(*starting(run, parameters), Put("run_request", [row], are_new=True))
                     return run.job_instance_id
-                except KeyTaken:
+                except KeyTaken as error:
                     if is_id_chosen:
-                        raise id_in_use(run) from None
+                        raise id_in_use(run) from error
                     run = replace(run, job_instance_id=new_id())
 
     def work_on_next(self, perform: Callable[[Request], str | None], tell: Callable[[Run], object]) -> bool:

@@ -63,12 +63,12 @@ class SparkSchema:
         try:
             return retrying_conflicts(lambda: self._collect(sql), attempts=ATTEMPTS_AFTER_CONFLICT, seconds=1)
         except GuzzleError as error:
-            raise (error if is_users and isinstance(error, SqlError) else unusable(self.name, error)) from None
+            raise (error if is_users and isinstance(error, SqlError) else unusable(self.name, error)) from error
 
     def _collect(self, sql: str) -> list[Any]:
         try:
             return _threads.submit(lambda: self._spark.sql(sql).collect()).result()
         except Exception as caught:
             if is_from_spark(caught) or isinstance(caught, OSError):
-                raise in_users_terms(caught) from None
+                raise in_users_terms(caught) from caught
             raise

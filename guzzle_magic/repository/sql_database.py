@@ -38,7 +38,7 @@ class SqlDatabase(ABC):
             try:
                 return list(cursor.execute(query).fetchall())
             except cursor.connection.Error as error:
-                raise SqlError(f"{str(error).splitlines()[0].rstrip('.')}.") from None
+                raise SqlError(f"{str(error).splitlines()[0].rstrip('.')}.") from error
 
     def literal(self, value: str) -> str:
         return "'" + value.replace("'", "''") + "'"

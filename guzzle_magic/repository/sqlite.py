@@ -54,10 +54,10 @@ class SqliteDatabase(SqlDatabase):
                     yield cursor.execute(f"PRAGMA synchronous = {'FULL' if must_last else 'NORMAL'}")
             finally:
                 self._idle.put(connection)
-        except sqlite3.IntegrityError:
-            raise KeyTaken(self.location) from None
+        except sqlite3.IntegrityError as error:
+            raise KeyTaken(self.location) from error
         except sqlite3.Error as error:
-            raise unusable(self.location, error) from None
+            raise unusable(self.location, error) from error
 
     def _bound(self, values: Sequence[object]) -> Sequence[object]:
         # As users write them in their queries, since SQLite compares times as text.

@@ -45,7 +45,7 @@ class EngineSelector:
             else:
                 self.notes = [f"It ran on Spark, because the embedded engine does not run {gap.construct}."]
                 return self._run_on(profile, work)
-            raise UnsupportedSql(gap.construct, where=gap.where, cure=cure) from None
+            raise UnsupportedSql(gap.construct, where=gap.where, cure=cure) from gap
 
     def cancel(self) -> None:
         with suppress(Exception):  # The engine may be closing.
@@ -69,7 +69,7 @@ class EngineSelector:
                 profile = validate(SparkProfile, self._scope.connection_file(Folder.COMPUTE, name), self._scope.reading)
             except UsageError as error:
                 known = listing([EMBEDDED, DEFAULT_PROFILE, *home.files(Folder.COMPUTE)], most=20)
-                raise UsageError(error.what, cure=f"Choose from: {known}.") from None
+                raise UsageError(error.what, cure=f"Choose from: {known}.") from error
         overrides = {name.removeprefix(SPARK): value for name, value in self._overrides().items()}
         settings = profile.settings | {SIZING.get(key, f"spark.{key}"): value for key, value in overrides.items()}
         return SparkProfile(remote=profile.remote, master=profile.master, config=settings)

@@ -177,5 +177,5 @@ def read_datastore(document: Section, reading: Reading) -> Datastore:
     try:
         model: type[Datastore] = DATASTORES.load(technology.lower())
     except ConfigError as error:
-        raise problem_at(document, ("technology",), str(error)) from None
+        raise problem_at(document, ("technology",), str(error)) from error
     return validate(model, document, reading)

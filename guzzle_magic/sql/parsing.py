@@ -33,9 +33,9 @@ def parse(sql: str) -> Node:
     except ParseError as error:
         first = error.errors[0]
         near = " ".join(f"{first['start_context'][-30:]}{first['highlight']}".split())
-        raise SqlError(f'Syntax error on line {first["line"]} of the SQL, at the end of "{near}".') from None
-    except TokenError:
-        raise SqlError("The SQL has a quote or comment that is never closed.") from None
+        raise SqlError(f'Syntax error on line {first["line"]} of the SQL, at the end of "{near}".') from error
+    except TokenError as error:
+        raise SqlError("The SQL has a quote or comment that is never closed.") from error
     if len(statements) != 1:
         raise SqlError(f"Expected one SQL statement, found {len(statements)}.")
     return statements[0]
@@ -173,8 +173,8 @@ def parse_type(text: str) -> Type:
         return Type("string", max_length=int(bounded[1]))
     try:
         return type_of(exp.DataType.build(text, dialect=SPARK))
-    except (ParseError, TokenError, UnsupportedSql, ValueError, AttributeError):
+    except (ParseError, TokenError, UnsupportedSql, ValueError, AttributeError) as error:
         names = {str(type_) for type_ in _PLAIN_TYPES.values()} - {"void"} | {"decimal(p,s)", "varchar(n)"}
         is_cut = text.count("(") > text.count(")") or text.count("<") > text.count(">")
         cure = "Inside {...} or [...], put a type that has a comma in quotes." if is_cut else nearest(text, names)
-        raise SqlError(f"'{text}' is not a data type.", cure=cure) from None
+        raise SqlError(f"'{text}' is not a data type.", cure=cure) from error

@@ -30,7 +30,7 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
             drafts[path].replace(path.resolve())
             del drafts[path]
     except OSError as error:
-        raise GuzzleError(f"The file cannot be written: {error.strerror}.", where=str(path)) from None
+        raise GuzzleError(f"The file cannot be written: {error.strerror}.", where=str(path)) from error
     finally:
         for draft in drafts.values():
             with suppress(OSError):

@@ -66,7 +66,7 @@ class Actions:
                 raise
             except GuzzleError as error:
                 self._run(action.after_failure, f"{step}_failure", variables.with_values(Error=str(error)))
-                raise GuzzleError(str(error), where=f"action {action.action}") from None
+                raise GuzzleError(str(error), where=f"action {action.action}") from error
             self._run(action.after_success, f"{step}_success", variables.with_values(Response=response))
             done.append(step)
             self._work.save()

@@ -42,7 +42,7 @@ class Disk:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise _explained(error, url) from None
+            raise _explained(error, url) from error
         return File(url, url, found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
     def is_folder(self, url: str) -> bool:
@@ -83,7 +83,7 @@ class Disk:
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise _explained(error, file.url) from None
+            raise _explained(error, file.url) from error
         return file
 
     def source_file(self, file: File) -> SourceFile:
@@ -162,7 +162,7 @@ def _explaining(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise _explained(error, path) from None
+        raise _explained(error, path) from error
 
 
 def _explained(error: OSError, path: str) -> GuzzleError:

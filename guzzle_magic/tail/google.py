@@ -106,9 +106,9 @@ def explaining(where: str = "") -> Iterator[None]:
     try:
         yield
     except GoogleAuthError as error:
-        raise ConfigError(f"Signing in to Google Cloud failed: {error}", cure=_WAYS_IN) from None
+        raise ConfigError(f"Signing in to Google Cloud failed: {error}", cure=_WAYS_IN) from error
     except (GoogleAPIError, RequestException, DataCorruption, InvalidResponse) as error:
-        raise GuzzleError(f"Google Cloud: {getattr(error, 'message', error)}", where=where) from None
+        raise GuzzleError(f"Google Cloud: {getattr(error, 'message', error)}", where=where) from error
 
 
 def _project_variable() -> str | None:
@@ -154,9 +154,9 @@ def _browser_login(client_file: Path) -> Any:
             "token_uri": "https://oauth2.googleapis.com/token",
         }
         name = hashlib.sha256(client["client_id"].encode()).hexdigest()[:16]
-    except (OSError, ValueError, KeyError, AttributeError):
+    except (OSError, ValueError, KeyError, AttributeError) as error:
         cure = 'It must hold {"Id": "...", "Secret": "..."}.'
-        raise ConfigError("The OAuth client file cannot be read.", where=str(client_file), cure=cure) from None
+        raise ConfigError("The OAuth client file cannot be read.", where=str(client_file), cure=cure) from error
     cache = Path.home() / ".secret" / f"guzzle-tail-{name}.json"
     if cache.is_file():
         return Credentials.from_authorized_user_file(str(cache), SCOPES)

@@ -174,7 +174,7 @@ class History:
                         times[url] = datetime.fromisoformat(event["Time"]).timestamp()
             except (ValueError, KeyError, TypeError) as error:
                 cure = "Repair or remove it; without it, its files are loaded again."
-                raise GuzzleError(f"BqTail's history cannot be read: {error}.", where=str(path), cure=cure) from None
+                raise GuzzleError(f"BqTail's history cannot be read: {error}.", where=str(path), cure=cure) from error
         return times
 
     def _see(self, scope: str, files: Iterable[File], gone: Collection[str]) -> None:
@@ -202,7 +202,7 @@ class History:
             yield
         except (sqlite3.Error, OSError) as error:
             cure = "Check the free space and the permissions there, or name another folder with -H."
-            raise GuzzleError(f"The history cannot be used: {error}.", where=str(self._folder), cure=cure) from None
+            raise GuzzleError(f"The history cannot be used: {error}.", where=str(self._folder), cure=cure) from error
 
 
 def _split(url: str) -> list[str]:

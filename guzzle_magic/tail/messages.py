@@ -75,7 +75,7 @@ def _send(method: str, url: str, session: Any = None, **options: Any) -> Any:
         try:
             answer = (session or requests).request(method, url, timeout=TIMEOUT_SECONDS, **options)
         except requests.RequestException as error:
-            raise GuzzleError(f"The call failed: {type(error).__name__}.", where=where) from None
+            raise GuzzleError(f"The call failed: {type(error).__name__}.", where=where) from error
     if not answer.ok:
         raise GuzzleError(f"The service answered {answer.status_code}: {answer.text[:200]}", where=where)
     return answer

@@ -36,8 +36,8 @@ class RuleBook:
 def read_text(storage: Storage, url: str) -> str:
     try:
         return storage.read(url, MAX_BYTES).decode("utf-8-sig")
-    except UnicodeError:
-        raise ConfigError("The file is not UTF-8 text.", where=url, cure="Save it as UTF-8.") from None
+    except UnicodeError as error:
+        raise ConfigError("The file is not UTF-8 text.", where=url, cure="Save it as UTF-8.") from error
 
 
 def read_rules(storage: Storage, url: str, kind: DestinationKind) -> RuleBook:

@@ -30,7 +30,7 @@ def _compiles(pattern: str) -> str:
     try:
         re.compile(pattern)
     except re.error as error:
-        raise ValueError(f"This is not a regular expression: {error}.") from None
+        raise ValueError(f"This is not a regular expression: {error}.") from error
     return pattern
 
 

@@ -44,7 +44,7 @@ class DatabricksWorkspace(TaskRunner):
             client = clock.client(clock.config(host=self.host, token=self.token, profile=self.profile))
             run = _follow(client.jobs, self._start(client, call), call)
         except (OSError, ValueError) as error:  # The SDK's own errors are OSErrors.
-            raise GuzzleError(f"Databricks refused or could not be reached: {error}") from None
+            raise GuzzleError(f"Databricks refused or could not be reached: {error}") from error
         call.show(Paragraph(f"Databricks run {run.run_id}: {run.run_page_url}"))
         state = run.state.as_dict() if run.state else {}
         if (outcome := state.get("result_state") or state.get("life_cycle_state")) != "SUCCESS":

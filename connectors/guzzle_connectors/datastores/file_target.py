@@ -97,4 +97,4 @@ class FileTarget:
                 pa.RecordBatchReader.from_batches(schema, chain([first], batches) if first else []), draft
             )
         except (pa.ArrowException, OSError, ValueError) as error:
-            raise DataError(f"The file cannot be written: {error}", where=name) from None
+            raise DataError(f"The file cannot be written: {error}", where=name) from error

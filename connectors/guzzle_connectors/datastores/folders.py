@@ -98,7 +98,7 @@ def _explaining(action: str, name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DataError(f"The file cannot be {action}: {error.strerror}.", where=name) from None
+        raise DataError(f"The file cannot be {action}: {error.strerror}.", where=name) from error
 
 
 class Bucket:
@@ -150,7 +150,7 @@ class Bucket:
             yield
         except (from_extra("cloud", "obstore.exceptions").BaseError, OSError, ValueError) as error:
             what = f"The object store refused: {str(error).splitlines()[0]}"
-            raise DataError(what, where=self._url, cure="Check the endpoint's path and storage_options.") from None
+            raise DataError(what, where=self._url, cure="Check the endpoint's path and storage_options.") from error
 
 
 def _matches(name: Sequence[str], pattern: Sequence[str]) -> bool:

@@ -83,7 +83,7 @@ def _run(call: Call, what: str, command: Sequence[str], folder: Path, variables:
         try:
             process = running.enter_context(child_process(command, stdout=log, stderr=log, **options))
         except (OSError, ValueError) as error:
-            raise GuzzleError(f"{what} cannot be started: {error}.", cure="Check the endpoint's settings.") from None
+            raise GuzzleError(f"{what} cannot be started: {error}.", cure="Check the endpoint's settings.") from error
         try:
             while not _ends_within(process, POLL_SECONDS):
                 call.still_waiting("running")

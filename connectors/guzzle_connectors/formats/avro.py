@@ -65,7 +65,7 @@ def _records(file: SourceFile) -> Iterator[Any]:
         raise
     except Exception as error:  # fastavro and its codecs share no base class.
         what = f"The file cannot be read as Avro: {error or type(error).__name__}"
-        raise DataError(what, where=file.name, cure="Check that it is complete.") from None
+        raise DataError(what, where=file.name, cure="Check that it is complete.") from error
 
 
 def _batches(file: SourceFile, schema: Schema) -> Iterator[Batch]:

@@ -76,13 +76,13 @@ def read_batches(file: SourceFile, layout: Layout) -> Iterator[Batch]:
 
     try:
         yield from _Reading(file, layout).batches()
-    except UnicodeError:
-        raise undecodable(file, layout.charset) from None
+    except UnicodeError as error:
+        raise undecodable(file, layout.charset) from error
     except pa.ArrowInvalid as error:
         if "straddl" in str(error):
-            raise too_long(file) from None
+            raise too_long(file) from error
         if "UTF8" in str(error) or "Expected" in str(error):  # A ragged line fails only if it cannot be decoded.
-            raise undecodable(file, layout.charset) from None
+            raise undecodable(file, layout.charset) from error
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
             raise
 
@@ -193,13 +193,13 @@ class _Reading:
             ends = [0]
             try:
                 ends.extend(reader.line_num for _ in reader)
-            except csv.Error:
+            except csv.Error as error:
                 raise DataError(
                     "A quoted value is not closed properly, so the lines after it cannot be told apart.",
                     where=f"{self._file.name} line {layout.skip_lines + ends[-1] + 1}",
                     cure="Correct the quotes. If the file writes \\\" for a quote, set escape_char: '\\' in"
                     " format_properties; if it has no quoting, set quote_delimiter: ''.",
-                ) from None
+                ) from error
         self._start_lines = np.array(ends) + layout.skip_lines + 1
 
     def _lines(self, records: np.ndarray) -> np.ndarray:

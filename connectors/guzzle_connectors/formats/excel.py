@@ -131,9 +131,9 @@ class Excel(HeadedFormat):
         except CalamineError as error:
             if isinstance(error, PasswordError) or "EncryptedPackage".encode("utf-16-le") in content.getvalue():
                 cure = "Set workbook_password in format_properties."
-                raise DataError("The workbook is encrypted.", where=file.name, cure=cure) from None
+                raise DataError("The workbook is encrypted.", where=file.name, cure=cure) from error
             what = f"The file cannot be read as a workbook: {error}."
-            raise DataError(what, where=file.name, cure="Check `format`, and that the file is complete.") from None
+            raise DataError(what, where=file.name, cure="Check `format`, and that the file is complete.") from error
         if name and not sheets:
             raise DataError(f"There is no sheet '{name}'.", where=file.name, cure=nearest(name, book.sheet_names))
         if len(sheets) > 1:
@@ -153,8 +153,8 @@ class Excel(HeadedFormat):
                 book = crypto.OfficeFile(locked)
                 book.load_key(password=self.workbook_password)
                 book.decrypt(content)
-            except (crypto.exceptions.DecryptionError, crypto.exceptions.FileFormatError, OSError):
-                raise DataError("workbook_password does not open the workbook.", where=file.name) from None
+            except (crypto.exceptions.DecryptionError, crypto.exceptions.FileFormatError, OSError) as error:
+                raise DataError("workbook_password does not open the workbook.", where=file.name) from error
         with suppress(zipfile.BadZipFile), zipfile.ZipFile(content) as parts:
             refuse_bomb(file, sum(part.file_size for part in parts.infolist()))
         content.seek(0)

@@ -62,7 +62,7 @@ class JsonRecords:
                 return cursor.sql(sql).to_arrow_table()
             except duckdb.Error as error:
                 what = f"The JSON cannot be read: {str(error).splitlines()[0]}"
-                raise DataError(what, where=self.file.name) from None
+                raise DataError(what, where=self.file.name) from error
 
     def _each(self, expression: str, texts: pa.Array) -> pa.Array:
         records = pa.RecordBatch.from_arrays([texts], ["text"])
@@ -128,7 +128,7 @@ class JsonRecords:
                 return pa.array(values, pa.string())
         except json.JSONDecodeError as error:
             where = f"{self.file.name} line {error.lineno}"
-            raise DataError(f"This is not valid JSON: {error.msg}.", where=where, cure="Correct it.") from None
+            raise DataError(f"This is not valid JSON: {error.msg}.", where=where, cure="Correct it.") from error
         except RecursionError:
             pass
         raise DataError("This is not valid JSON.", where=self.file.name)

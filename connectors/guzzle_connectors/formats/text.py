@@ -25,10 +25,10 @@ def open_text(file: SourceFile, charset: str) -> Iterator[TextIO]:
     try:
         with io.TextIOWrapper(file.open(), encoding="utf-8-sig" if charset == "utf-8" else charset, newline="") as text:
             yield text
-    except UnicodeError:
-        raise undecodable(file, charset) from None
+    except UnicodeError as error:
+        raise undecodable(file, charset) from error
     except OSError as error:
-        raise DataError(f"The file cannot be read: {error}", where=file.name) from None
+        raise DataError(f"The file cannot be read: {error}", where=file.name) from error
 
 
 def read_chunks(file: SourceFile, charset: str) -> Iterator[pa.Array]:

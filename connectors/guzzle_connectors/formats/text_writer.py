@@ -28,7 +28,7 @@ def copy_to(path: Path, rows: pa.RecordBatchReader, spelling: Format, options: M
             database.execute(f"SET TimeZone = {string(zone)}")
             database.execute(f"COPY (SELECT {columns} FROM incoming) TO {string(str(path))} ({settings})")
         except duckdb.Error as error:
-            raise DataError(f"The file cannot be written: {str(error).splitlines()[0]}") from None
+            raise DataError(f"The file cannot be written: {str(error).splitlines()[0]}") from error
 
 
 def _spelled(field: pa.Field, spelling: Format, is_json: bool) -> str:

@@ -43,7 +43,7 @@ def whole(file: SourceFile) -> bytes:
                 if content.tell() > MOST_BYTES_IN_MEMORY:
                     raise DataError("The file unpacks to more than 2 GB.", where=file.name, cure="Unpack it first.")
     except OSError as error:
-        raise DataError(f"The file cannot be read: {error}", where=file.name) from None
+        raise DataError(f"The file cannot be read: {error}", where=file.name) from error
     return content.getvalue()
 
 
@@ -58,7 +58,7 @@ def seekable(file: SourceFile, format_name: str) -> Iterator[Any]:
     except (pa.ArrowException, OSError) as error:
         raise DataError(
             f"The file cannot be read as {format_name}: {error}", where=file.name, cure="Check that it is complete."
-        ) from None
+        ) from error
 
 
 def members(archive: SourceFile, pattern: str) -> list[SourceFile]:
@@ -103,7 +103,7 @@ def _opened_zip(archive: SourceFile) -> Iterator[zipfile.ZipFile]:
             yield packed
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         cure = "Check that it is complete and has no password."
-        raise DataError(f"The zip cannot be read: {error}.", where=archive.name, cure=cure) from None
+        raise DataError(f"The zip cannot be read: {error}.", where=archive.name, cure=cure) from error
 
 
 def _is_data(entry: zipfile.ZipInfo) -> bool:

@@ -101,11 +101,11 @@ class _Reading:
         except etree.XMLSyntaxError as error:
             cure = "Correct it. If the file is not in the encoding that it declares, set source.properties.charset."
             where = f"{self.file.name} line {error.lineno or 1}"
-            raise DataError(f"This is not well-formed XML: {error.msg}.", where=where, cure=cure) from None
-        except NotAnElement:
-            raise _entity_error(self.file) from None
+            raise DataError(f"This is not well-formed XML: {error.msg}.", where=where, cure=cure) from error
+        except NotAnElement as error:
+            raise _entity_error(self.file) from error
         except OSError as error:
-            raise DataError(f"The file cannot be read: {error}", where=self.file.name) from None
+            raise DataError(f"The file cannot be read: {error}", where=self.file.name) from error
 
     def _rows_among(self, events: Iterator[tuple[str, Any]]) -> Iterator[Any]:
         last_parent, holds_rows, first_tag = object(), False, None

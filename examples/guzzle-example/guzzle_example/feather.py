@@ -45,5 +45,5 @@ def _reader(file: SourceFile, stream: pa.NativeFile) -> pa.ipc.RecordBatchFileRe
     try:
         # A packed file is a stream, and Feather's index stands at the end.
         return pa.ipc.open_file(stream if stream.seekable() else stream.read_buffer())
-    except pa.ArrowInvalid:
-        raise DataError("This is not a Feather file.", where=file.name, cure="Check the job's format.") from None
+    except pa.ArrowInvalid as error:
+        raise DataError("This is not a Feather file.", where=file.name, cure="Check the job's format.") from error

@@ -50,7 +50,7 @@ def revision_of(path: Path) -> str:
     except FileNotFoundError:
         return NEW
     except OSError as error:
-        raise GuzzleError(f"The file cannot be read: {error.strerror}.", where=str(path)) from None
+        raise GuzzleError(f"The file cannot be read: {error.strerror}.", where=str(path)) from error
 
 
 def _require_revision(path: Path, revision: str, file: str) -> None:

@@ -84,9 +84,9 @@ class HomeSecrets:
         for file, text in texts:
             try:
                 lines = [text.count("\n", 0, start) + 1 for start, _ in self.spans(file, text)]
-            except Unsearchable:
+            except Unsearchable as error:
                 what = f"{outcome}, because {file} is not valid YAML and cannot be searched for passwords."
-                raise ConfigError(what, cure="Repair it first.") from None
+                raise ConfigError(what, cure="Repair it first.") from error
             places += [f"{file}:{line}" for line in dict.fromkeys(lines)]
         if places:
             raise ConfigError(

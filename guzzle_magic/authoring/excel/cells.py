@@ -106,9 +106,9 @@ def read_workbook(path: Path) -> list[Sheet]:
         raise
     except Exception as error:  # A damaged file fails in zipfile, the XML parser or openpyxl, each in its own way.
         if isinstance(error, OSError) and error.strerror:
-            raise UsageError(f"The file cannot be read: {error.strerror}.", where=str(path)) from None
+            raise UsageError(f"The file cannot be read: {error.strerror}.", where=str(path)) from error
         cure = "Save it from Excel as .xlsx, without a password."
-        raise UsageError("This is not a readable Excel workbook.", where=str(path), cure=cure) from None
+        raise UsageError("This is not a readable Excel workbook.", where=str(path), cure=cure) from error
     return [_sheet(worksheet) for worksheet in workbook.worksheets]
 
 

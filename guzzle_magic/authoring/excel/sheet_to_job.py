@@ -220,7 +220,7 @@ class Conversion:
             try:
                 settings = parse_document(cell.text, "")
             except ConfigError as error:
-                raise cell.mistake(error.what, error.cure) from None
+                raise cell.mistake(error.what, error.cure) from error
             for path, value in leaves(settings):
                 self._put(path, value, cell)
 

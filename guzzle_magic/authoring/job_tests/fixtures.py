@@ -73,9 +73,9 @@ def typed_rows(schema: Schema, rows: Sequence[Row], zone: tzinfo) -> pa.Table:
         values = _values(rows, column.name)
         try:
             columns.append(_array(values, column.type, field.type, zone))
-        except _MISFIT:
+        except _MISFIT as error:
             misfit = next(value for value in values if not _fits(value, column.type, field.type, zone))
-            raise DataError(f"{misfit!r} does not fit '{column.name}', which is of the type {column.type}.") from None
+            raise DataError(f"{misfit!r} does not fit '{column.name}', which is of the type {column.type}.") from error
     return pa.Table.from_arrays(columns, [column.name for column in schema])
 
 

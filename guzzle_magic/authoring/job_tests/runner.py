@@ -155,7 +155,7 @@ class _Trial:
                 schema_mode="overwrite",
             )
         except (DeltaError, ValueError) as error:
-            raise DataError(f"The table cannot be made: {error}") from None
+            raise DataError(f"The table cannot be made: {error}") from error
 
     def _put_file(self, name: str, file: InputFile) -> None:
         if not (endpoints := [dataset.endpoint for dataset in self._job.reads() if dataset.kind == "files"]):
@@ -169,7 +169,7 @@ class _Trial:
                 charset = self._document["source"]["properties"].get("charset", "utf-8")
                 path.write_bytes(str(file.text).encode(self._scope.parameters.substitute(charset)))
         except (OSError, UnicodeError) as error:
-            raise DataError(f"The file cannot be made: {error}.") from None
+            raise DataError(f"The file cannot be made: {error}.") from error
 
     def _compare(self, name: str, expected: Sequence[Row]) -> Block | None:
         with self._blaming("expect", name):
@@ -200,7 +200,7 @@ class _Trial:
         try:
             yield
         except GuzzleError as error:
-            raise problem_at(self._case.document, (*self._key, *key), str(error)) from None
+            raise problem_at(self._case.document, (*self._key, *key), str(error)) from error
 
 
 def _surprise(step: Step, result: RunResult) -> str | None:

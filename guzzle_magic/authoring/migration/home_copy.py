@@ -51,7 +51,7 @@ def migrate(old: Home, target: Path | None, options: Options) -> Migration:
                 shutil.copytree(Path(folder, "conf"), target / "conf")
                 (target / ".gitignore").write_text(".guzzle/\n")
         except OSError as error:
-            raise GuzzleError(f"The copy cannot be written: {error}", where=str(target)) from None
+            raise GuzzleError(f"The copy cannot be written: {error}", where=str(target)) from error
     copied = {old.root / entry.file for entry in entries}
     left = sorted(
         old.relative(path) for path in (old.root / "conf").rglob("*") if path.is_file() and path not in copied

@@ -46,7 +46,7 @@ def _parsed(text: str) -> dict[str, Any]:
     words.whitespace_split, words.commenters, words.escape = True, "", ""
     try:
         return dict(word.split("=", 1) for word in words)
-    except ValueError:
+    except ValueError as error:
         raise UsageError(
             f"'{text}' is neither key=value words nor a JSON object.", cure="Quote values with spaces."
-        ) from None
+        ) from error

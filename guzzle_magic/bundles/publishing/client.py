@@ -34,7 +34,7 @@ def connect(host: str, profile: str | None, clock: StoppableClock) -> WorkspaceC
         raise ConfigError(
             f"There are no credentials for {host}. {str(error).partition(' Config:')[0]}",
             cure="Set DATABRICKS_TOKEN, or add a profile for this host to ~/.databrickscfg.",
-        ) from None
+        ) from error
     # A Databricks notebook's own credentials bring their own host.
     _require_same(config.host, host, "This notebook's credentials are")
     return clock.client(config)
@@ -72,7 +72,7 @@ def _profile_hosts() -> dict[str, str | None]:
     try:
         profiles.read(path)
     except (configparser.Error, UnicodeError) as error:
-        raise ConfigError(f"The file cannot be read: {type(error).__name__}.", where=str(path)) from None
+        raise ConfigError(f"The file cannot be read: {type(error).__name__}.", where=str(path)) from error
     return {name: profiles[name].get("host") for name in profiles.sections()}
 
 
@@ -92,4 +92,4 @@ def _check_reachable(host: str) -> None:
     except (OSError, ValueError) as error:
         raise GuzzleError(
             f"The workspace does not answer ({type(error).__name__}).", where=host, cure="Check workspace_host."
-        ) from None
+        ) from error

@@ -79,8 +79,8 @@ def read_definition(folder: Path, target: str | None, explicit: Mapping[str, str
             _refuse_other_keys(document, {"resources", "targets"}, path)
             _refuse_other_keys((document.get("targets") or {}).get(definition.target) or {}, {"resources"}, path)
             _add_resources(definition, path, document)
-    except (LookupError, TypeError, AttributeError, ValueError, NotImplementedError):
-        raise ConfigError("The file does not have the shape of a bundle.", where=str(path)) from None
+    except (LookupError, TypeError, AttributeError, ValueError, NotImplementedError) as error:
+        raise ConfigError("The file does not have the shape of a bundle.", where=str(path)) from error
     return definition
 
 

@@ -132,7 +132,7 @@ def _in_order(resources: dict[str, Document], definition: Definition) -> dict[st
         order = list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         cycle = " -> ".join(error.args[1])
-        raise ConfigError(f"These refer to each other: {cycle}.", where=str(definition.folder)) from None
+        raise ConfigError(f"These refer to each other: {cycle}.", where=str(definition.folder)) from error
     return {address: resources[address] for address in order}
 
 

@@ -41,8 +41,8 @@ class State:
             if stored["version"] > VERSION:
                 raise ConfigError("A newer guzzle-magic published this.", where=path, cure="Upgrade guzzle-magic.")
             state = cls(**stored)
-        except (ValueError, LookupError, TypeError):
-            raise ConfigError("The file is damaged.", where=path, cure="Delete it: tags will rebuild it.") from None
+        except (ValueError, LookupError, TypeError) as error:
+            raise ConfigError("The file is damaged.", where=path, cure="Delete it: tags will rebuild it.") from error
         if (state.bundle, state.target) != (name, target):
             raise ConfigError(
                 f"This root_path holds the target '{state.target}' of the bundle '{state.bundle}'.",
@@ -66,8 +66,8 @@ def ids_in_cli_state(workspace: Workspace, bundle: Bundle) -> dict[str, str]:
         if (content := workspace.read(path)) is not None:
             try:
                 ids = read_ids(json.loads(content))
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise ConfigError("The Databricks CLI's state cannot be read.", where=path) from None
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                raise ConfigError("The Databricks CLI's state cannot be read.", where=path) from error
             return {a: str(id_) for a, id_ in ids.items() if a.partition(".")[0] in KINDS and a.count(".") == 1}
     return {}
 

@@ -180,8 +180,8 @@ def refuse_dropped_settings(address: str, body: Document) -> None:
     """The SDK's classes silently drop the keys and enum values that they do not know."""
     try:
         lost = list(_missing(body, _plain(_keywords(address.partition(".")[0], body)), ""))
-    except (AttributeError, TypeError, ValueError):
-        raise ConfigError("A setting has the wrong shape.", where=address) from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ConfigError("A setting has the wrong shape.", where=address) from error
     if lost:
         raise ConfigError(
             f"The Databricks SDK would drop {listing(lost)}.",

@@ -108,7 +108,7 @@ class Connection:
         except duckdb.Error as error:
             self.raise_if_cancelled()
             failure, self._failure = self._failure, None
-            raise failure or _in_users_terms(error) from None
+            raise failure or _in_users_terms(error) from error
 
 
 def _in_users_terms(error: duckdb.Error) -> GuzzleError:

@@ -78,9 +78,9 @@ class Snapshot:
         except TableNotFoundError:
             return None
         except DeltaProtocolError as error:
-            raise UnsupportedSql(f"reads of {location} ({error})") from None
+            raise UnsupportedSql(f"reads of {location} ({error})") from error
         except (DeltaError, OSError) as error:
-            raise DataError(f"The table cannot be opened: {error}", where=str(location)) from None
+            raise DataError(f"The table cannot be opened: {error}", where=str(location)) from error
 
     @cached_property
     def schema(self) -> Schema:
@@ -181,7 +181,7 @@ class Snapshot:
         try:
             schema = pa.schema(self.handle.scan().schema)
         except DeltaError as error:
-            raise UnsupportedSql(f"reads of {self.location} ({error})") from None
+            raise UnsupportedSql(f"reads of {self.location} ({error})") from error
 
         def batches() -> Iterator[pa.RecordBatch]:
             yield from pa.RecordBatchReader.from_stream(self.handle.scan(predicate=self.partition_filter(reach)))

@@ -48,7 +48,7 @@ def commit_verbatim(
         flush([draft])
         os.link(draft, log / f"{version + 1:020}.json")
         flush([log])
-    except FileExistsError:
-        raise CommitFailedError(f"Version {version + 1} already exists.") from None
+    except FileExistsError as error:
+        raise CommitFailedError(f"Version {version + 1} already exists.") from error
     finally:
         draft.unlink()

@@ -53,7 +53,7 @@ class SparkEngine:
         try:
             return self.relation(lambda: self.spark.sql(located))
         except SqlError as error:
-            raise self._naming_missing_table(error, query, catalog) from None
+            raise self._naming_missing_table(error, query, catalog) from error
 
     def stage(self, rows: Relation) -> Relation:
         frame = self.compute(rows, self.materialized)
@@ -199,7 +199,7 @@ class SparkEngine:
             if not errors.is_from_spark(error):
                 raise
             self.raise_if_cancelled()
-            raise errors.in_users_terms(error) from None
+            raise errors.in_users_terms(error) from error
 
     def _define(self, name: str) -> None:
         self._frames[name] = frame = self._views[name]()

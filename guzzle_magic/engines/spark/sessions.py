@@ -88,11 +88,11 @@ def _connect(url: str) -> Any:
             _remote_sessions[url] = SparkSession.builder.remote(url).create()
             # While the client is open, leftover checkpoints call the server as Python shuts down, and hang.
             atexit.register(_remote_sessions[url].client.close)
-        except ImportError:
-            raise GuzzleError("Spark Connect's client is missing.", cure=_INSTALL) from None
-        except (OSError, ValueError):
+        except ImportError as error:
+            raise GuzzleError("Spark Connect's client is missing.", cure=_INSTALL) from error
+        except (OSError, ValueError) as error:
             what = f"No Spark Connect server answers at {address.netloc}."
-            raise GuzzleError(what, cure="Start the cluster, or correct `remote` in the compute's file.") from None
+            raise GuzzleError(what, cure="Start the cluster, or correct `remote` in the compute's file.") from error
     return _remote_sessions[url]
 
 
@@ -117,7 +117,7 @@ def _start(profile: SparkProfile) -> Any:
         with _jvm_writing_to(log):
             return builder.getOrCreate()
     except (PySparkException, Py4JError) as error:
-        raise _why_it_did_not_start(f"{log.read_text(errors='replace')}\n{error}") from None
+        raise _why_it_did_not_start(f"{log.read_text(errors='replace')}\n{error}") from error
 
 
 @contextmanager

@@ -47,9 +47,9 @@ class RequireToken:
             )
         try:
             token = Session(self._root).repository.part(Tokens).find(text)
-        except GuzzleError:
+        except GuzzleError as error:
             # Its message names servers and files, which is not for a caller who may be a stranger.
-            raise Unavailable("Tokens cannot be checked just now.", cure="Call again later.") from None
+            raise Unavailable("Tokens cannot be checked just now.", cure="Call again later.") from error
         if token is None:
             raise Unauthenticated("This token is unknown or revoked.", cure="`guzzle token create` makes one.")
         return Caller(token.name, Role(token.role))

@@ -59,7 +59,7 @@ def _server(service: Service, arguments: ServeArguments) -> uvicorn.Server:
     except OSError as error:
         raise UsageError(
             f"The certificate or its key cannot be read: {error}.", where=str(arguments.certfile)
-        ) from None
+        ) from error
     return uvicorn.Server(config)
 
 
@@ -68,7 +68,7 @@ def _listening(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        raise UsageError(f"The server cannot listen: {error.strerror}.", cure="Check --host and --port.") from None
+        raise UsageError(f"The server cannot listen: {error.strerror}.", cure="Check --host and --port.") from error
     # Connections inherit it. Otherwise a reply's body waits 40 ms for its head to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -51,7 +51,7 @@ class FileLoad:
                 can_go_on = handling.blame(error, self._files) and self._job.source.properties.partial_load
                 if not can_go_on or all(file in handling.failed for file in chosen or self._files):
                     cure = f"{error.cure} {handling.move(handling.refused)}".strip()
-                    raise DataError(error.what, where=error.where, cure=cure) from None
+                    raise DataError(error.what, where=error.where, cure=cure) from error
             report.notes[:] = notes
             destination.start_over()
             if destination.section.is_full_merge:

@@ -29,8 +29,8 @@ CHOICES = (
 def _known_charset(name: str) -> str:
     try:
         "".encode(name)
-    except LookupError:
-        raise ValueError(f"'{name}' is not a known charset. Examples: UTF-8, UTF-16, windows-1252.") from None
+    except LookupError as error:
+        raise ValueError(f"'{name}' is not a known charset. Examples: UTF-8, UTF-16, windows-1252.") from error
     return codecs.lookup(name).name
 
 

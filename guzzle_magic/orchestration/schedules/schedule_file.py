@@ -27,15 +27,15 @@ if TYPE_CHECKING:
 def _times(cron: str, start: datetime) -> Iterator[datetime]:
     try:
         from cronsim import CronSim, CronSimError
-    except ImportError:
-        raise ValueError("Schedules need guzzle-magic's `server` extra.") from None
+    except ImportError as error:
+        raise ValueError("Schedules need guzzle-magic's `server` extra.") from error
     try:
         return CronSim(cron, start)
     except CronSimError as error:
         raise ValueError(
             f"'{cron}' is not a schedule: {str(error).lower()}."
             " Write minute, hour, day, month and weekday, as in '30 2 * * MON-FRI'."
-        ) from None
+        ) from error
 
 
 def _known_cron(cron: str) -> str:
@@ -117,7 +117,7 @@ def read_schedule(home: Home, name: str) -> Schedule:
         if folder := {"job": Folder.JOB, "job_group": Folder.JOB_GROUP}.get(key):
             home.require(folder, runs)
     except GuzzleError as error:
-        raise problem_at(document, (key,), str(error)) from None
+        raise problem_at(document, (key,), str(error)) from error
     return schedule.model_copy(update={"timezone": schedule.timezone or environment.timezone})
 
 

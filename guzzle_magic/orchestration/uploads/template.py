@@ -52,7 +52,7 @@ def read_template(home: Home, name: str) -> UploadTemplate:
     try:
         job = _job_document(home, template)
     except UsageError as error:
-        raise problem_at(document, ("job",), str(error)) from None
+        raise problem_at(document, ("job",), str(error)) from error
     if job_type_of(job) != "ingestion" or not _pattern(job):
         raise problem_at(document, ("job",), f"'{template.job}' is not an ingestion job with a source_file_pattern.")
     return template

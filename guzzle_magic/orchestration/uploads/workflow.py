@@ -179,4 +179,4 @@ def _explaining(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise GuzzleError(f"The file cannot be read or stored: {error.strerror}.", where=name) from None
+        raise GuzzleError(f"The file cannot be read or stored: {error.strerror}.", where=name) from error

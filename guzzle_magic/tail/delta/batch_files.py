@@ -173,7 +173,7 @@ def _count_records(opened: OpenedFile) -> int:
     try:
         return sum(len(batch.positions) + len(batch.malformed) for batch in opened.read())
     except (OSError, pa.ArrowException) as error:
-        raise DataError(f"The file cannot be read: {error}") from None
+        raise DataError(f"The file cannot be read: {error}") from error
 
 
 def _placed(opened: OpenedFile, place: Callable[[np.ndarray], np.ndarray]) -> OpenedFile:

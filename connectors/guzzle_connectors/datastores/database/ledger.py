@@ -60,8 +60,8 @@ def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp
         row |= {"writer": f"{stamp.writer}\n{stamp.stage}".rstrip("\n"), "load_id": stamp.load_id}
     try:
         connection.execute(LEDGER.insert(), row)
-    except IntegrityError:
-        raise WriteConflict(where=table) from None
+    except IntegrityError as error:
+        raise WriteConflict(where=table) from error
 
 
 def _exists(connection: sa.Connection) -> bool:

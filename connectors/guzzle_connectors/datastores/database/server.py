@@ -24,7 +24,7 @@ class Server:
             self._engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
         except (NoSuchModuleError, ImportError) as error:
             what = f"There is no driver for {url.drivername}: {error}."
-            raise ConfigError(what, cure="Install the one that SQLAlchemy lists for this database.") from None
+            raise ConfigError(what, cure="Install the one that SQLAlchemy lists for this database.") from error
         self.vendor = kind(self._engine.dialect)
 
     @property
@@ -54,7 +54,7 @@ class Server:
             connection = self._engine.connect()
         except (SQLAlchemyError, TypeError) as error:  # A driver raises TypeError for an option that it lacks.
             what = f"The database cannot be reached: {first_line(error)}"
-            raise GuzzleError(what, where=self.address, cure="Check the endpoint's url and credentials.") from None
+            raise GuzzleError(what, where=self.address, cure="Check the endpoint's url and credentials.") from error
         try:
             with connection:
                 if timezone:
@@ -66,4 +66,4 @@ class Server:
                     connection.invalidate()  # Rows may still be on their way, so nothing more can be sent.
                     raise
         except (SQLAlchemyError, self.vendor.dialect.loaded_dbapi.Error) as error:
-            raise SqlError(first_line(error), where=self.address) from None
+            raise SqlError(first_line(error), where=self.address) from error

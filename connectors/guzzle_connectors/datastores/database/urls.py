@@ -20,10 +20,10 @@ _USUAL_DRIVERS = {
 def parse_url(text: str, username: str | None, password: str | None) -> URL:
     try:
         url = from_jdbc(text.removeprefix("jdbc:")) if text.startswith("jdbc:") else make_url(text)
-    except (ArgumentError, ValueError):
+    except (ArgumentError, ValueError) as error:
         raise ConfigError(
             "The endpoint's url is not a database URL.", cure="Write it as postgresql://host:5432/shop."
-        ) from None
+        ) from error
     kind = url.get_backend_name()
     driver = f"{kind}+pymysql" if kind in ("mysql", "mariadb") else _USUAL_DRIVERS.get(url.drivername)
     url = url.set(driver, username, password)

@@ -99,12 +99,12 @@ class Client(AbstractContextManager["Client"]):
             seconds = self._request.retry_interval_seconds
             try:
                 page = call()
-            except (requests.exceptions.InvalidHeader, UnicodeError):
+            except (requests.exceptions.InvalidHeader, UnicodeError) as error:
                 # The cause is dropped, since it quotes the header, which may be a secret.
-                raise ConfigError("A header holds a line break or a character that HTTP forbids.") from None
+                raise ConfigError("A header holds a line break or a character that HTTP forbids.") from error
             except requests.RequestException as error:
                 if not attempts_left or isinstance(error, ValueError | requests.exceptions.SSLError):
-                    raise DataError(f"The call failed: {error}", where=shown_url(url)) from None
+                    raise DataError(f"The call failed: {error}", where=shown_url(url)) from error
             else:
                 if page.response.status_code not in BUSY or not attempts_left:
                     break
@@ -157,8 +157,8 @@ class Client(AbstractContextManager["Client"]):
         page.raise_for_status()
         try:
             conceal(token := str(json.loads(page.content)["access_token"]))
-        except (ValueError, KeyError, TypeError):
-            raise DataError("The answer holds no access_token.", where=shown_url(page.url)) from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise DataError("The answer holds no access_token.", where=shown_url(page.url)) from error
         return token
 
     def _call(self, method: str, url: str, options: dict[str, Any], enough_bytes: float = inf) -> Page:

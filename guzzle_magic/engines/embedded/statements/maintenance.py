@@ -72,7 +72,7 @@ def _vacuum(target: DeltaTarget, handle: DeltaTable, hours: str | None = None) -
         raise SqlError(
             f"RETAIN {hours} HOURS is less than {target.name} keeps its old files, and could break a running read.",
             cure="Keep more, or first lower the table property delta.deletedFileRetentionDuration.",
-        ) from None
+        ) from error
 
 
 def _restore(target: DeltaTarget, handle: DeltaTable, version: str) -> None:

@@ -61,8 +61,8 @@ def java_regex(source: str) -> Regex:
         compiled = re.compile(skeleton)
         if "i" in flags:  # RE2's own flag would also take the long s and the kelvin sign for s and k.
             pieces = [_in_both_cases(token, str(piece)) for token, piece in zip(tokens, pieces, strict=True)]
-    except re.error:
-        raise refusal from None
+    except re.error as error:
+        raise refusal from error
     outermost, repeats_nothing = _without_groups(skeleton)
     may_leave_a_break = any(taken and not is_greedy_run for taken, is_greedy_run in last_breaks)
     return Regex(

@@ -60,7 +60,7 @@ class Copy:
                     columns = list(map(_typed, batch.columns, self.schema))
                     yield pa.RecordBatch.from_arrays(columns, [column.name for column in self.schema])
         except (adbc.Error, OSError, pa.ArrowException) as error:
-            raise SqlError(first_line(error).rpartition("ERROR: ")[2].strip(), where=self.address) from None
+            raise SqlError(first_line(error).rpartition("ERROR: ")[2].strip(), where=self.address) from error
 
 
 class Extract:
@@ -129,5 +129,5 @@ def _typed(values: pa.Array, column: Column) -> pa.Array:
                 raise pa.ArrowInvalid("infinity, or a year outside 1 to 9999")
     except pa.ArrowInvalid as error:
         what = f"The column '{column.name}' has a value that a {column.type} cannot hold: {first_line(error)}"
-        raise DataError(what, cure="Cast or replace it in a `query`.") from None
+        raise DataError(what, cure="Cast or replace it in a `query`.") from error
     return values

@@ -132,8 +132,8 @@ def _from_json(call: Call) -> Value:
     schema = call.text(1)
     try:
         type_ = parse_type(schema if re.match(r"(?i)\s*(struct|array|map)\s*<", schema) else f"struct<{schema}>")
-    except SqlError:
-        raise UnsupportedSql(f"from_json with the schema '{schema}'") from None
+    except SqlError as error:
+        raise UnsupportedSql(f"from_json with the schema '{schema}'") from error
 
     def parsed(text: str, document: str) -> str:
         if type_.kind == "struct":  # What is no object gives a row of NULLs.
