@@ -17,6 +17,7 @@ from guzzle_magic.display.consent import ConsentNeeded
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import Stopped, UsageError
 from guzzle_magic.events import Listener, Progress
+from guzzle_magic.plugins.datastores import DeltaCatalog
 from guzzle_magic.runtime.interrupts import interruptibly
 from guzzle_magic.runtime.session import Session
 
@@ -149,7 +150,7 @@ def _located(session: Session, table: str, endpoint: str | None) -> str:
     if endpoint is None:
         return table
     datastore = session.scope({}).datastore(endpoint)
-    if not hasattr(datastore, "locate"):
+    if not isinstance(datastore, DeltaCatalog):
         raise UsageError(f"The endpoint '{endpoint}' does not hold Delta tables.")
     location = datastore.locate(table.split("."))
     return location.path or str(location)

@@ -16,7 +16,7 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.config.secret_fields import SecretSearch
 from guzzle_magic.display.results import Block, Heading, Paragraph, Result
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import ListsTables
 from guzzle_magic.runtime.session import Session
 
 
@@ -94,7 +94,7 @@ def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, s
 
     def connect() -> str | None:
         datastore = read_datastore(document, scope.reading)
-        if not datastore.holds_files and type(datastore).table_names is Datastore.table_names:
+        if not datastore.holds_files and not isinstance(datastore, ListsTables):
             return None
         names = contents(session, scope, datastore)
         found = counted(len(names), "file" if datastore.holds_files else "table")

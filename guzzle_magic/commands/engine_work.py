@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from guzzle_magic.plugins.datastores import HoldsFiles, ListsTables
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.storage.file_names import is_meant
 
@@ -26,5 +27,5 @@ def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> 
 
 def contents(session: Session, scope: Scope, datastore: Datastore, pattern: str = "**") -> list[str]:
     if datastore.holds_files:
-        return [file.name for file in datastore.files(pattern) if is_meant(file.name, pattern)]
-    return with_engine(session, scope, datastore.table_names)
+        return [file.name for file in datastore.require(HoldsFiles).files(pattern) if is_meant(file.name, pattern)]
+    return with_engine(session, scope, datastore.require(ListsTables).table_names)

@@ -12,6 +12,7 @@ from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.engine_work import contents, with_engine
 from guzzle_magic.display.results import Block, Grid, Listing, Paragraph, Result
 from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
             )
             format_name, columns = source.format, propose_types(engine, rows, source.format_properties)
         else:
-            format_name, rows, note = None, datastore.table(engine, name).rows(), ""
+            format_name, rows, note = None, datastore.require(HoldsTables).table(engine, name).rows(), ""
             columns = [Proposal(column.name, str(column.type)) for column in rows.data]
         if not columns:
             raise DataError("There is no such table.", where=name, cure=f"`browse {arguments.endpoint}` lists them.")

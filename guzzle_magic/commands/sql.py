@@ -12,6 +12,7 @@ from pydantic import Field
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.display.results import Block, Grid, Paragraph, Result
 from guzzle_magic.errors import UsageError, listing
+from guzzle_magic.plugins.datastores import ListsTables, RunsQueries, RunsStatements
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
             return _look_in_folder(engine, datastore, look["table"])
         datastore.verify(engine, script)
         has_started = True
-        rows = datastore.execute(engine, script)
+        rows = datastore.require(RunsStatements).execute(engine, script)
         return engine.to_arrow(rows) if rows else pa.table({})
 
     table = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
@@ -94,8 +95,8 @@ def _look_in_folder(engine: Engine, datastore: Datastore, table: str | None) -> 
     import pyarrow as pa
 
     if table is None:
-        return pa.table({"tableName": pa.array(datastore.table_names(engine), pa.string())})
-    schema = datastore.query(engine, f"SELECT * FROM {table}").schema
+        return pa.table({"tableName": pa.array(datastore.require(ListsTables).table_names(engine), pa.string())})
+    schema = datastore.require(RunsQueries).query(engine, f"SELECT * FROM {table}").schema
     return pa.table({"col_name": [c.name for c in schema], "data_type": [str(c.type) for c in schema]})
 
 

@@ -14,6 +14,7 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.tabular import tables_named
 from guzzle_magic.orchestration.offline_home import Inspector, with_references
+from guzzle_magic.plugins.datastores import HasAddresses, HasDatabase
 from guzzle_magic.sql.parsing import split_statements, tables_in
 
 T = TypeVar("T")
@@ -116,8 +117,8 @@ class Graph:
         table, address = dataset.name.replace("`", ""), ""
         if datastore := self.inspector.datastore(dataset.endpoint):
             with suppress(GuzzleError):
-                table = table if "." in table else f"{datastore.database_name()}.{table}"
-                address = datastore.address(dataset.name)
+                table = table if "." in table else f"{datastore.require(HasDatabase).database_name()}.{table}"
+                address = datastore.require(HasAddresses).address(dataset.name)
         name = with_references(f"{dataset.endpoint}.{table}".lower())
         return Node(address or name, name, dataset)
 

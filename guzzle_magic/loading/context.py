@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, field
 from datetime import datetime
-from typing import cast
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
@@ -14,7 +13,7 @@ from guzzle_magic.display.results import Block
 from guzzle_magic.errors import Stopped
 from guzzle_magic.events import Listener, Progress
 from guzzle_magic.loading.side_effects import recording_sql
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, RunsStatements
 from guzzle_magic.plugins.engines import Catalog, Engine, Relation
 from guzzle_magic.repository.protocol import Repository
 from guzzle_magic.repository.records import Run
@@ -67,7 +66,7 @@ class RunContext:
     def catalog(self, endpoint: str) -> Catalog | None:
         """Where a subquery in one of the job's expressions finds its tables."""
         datastore = self.datastore(endpoint)
-        return cast(Catalog, datastore) if datastore.speaks_spark_sql else None
+        return datastore if isinstance(datastore, DeltaCatalog) else None
 
     def progress(self, activity: str, fraction: float | None = None) -> None:
         if self.stop.is_set():
@@ -79,5 +78,5 @@ class RunContext:
         for statement in () if self.is_preview else script:
             with recording_sql(self, endpoint, statement):
                 self.report.has_side_effects = True
-                if rows := self.datastore(endpoint).execute(self.engine, statement):
+                if rows := self.datastore(endpoint).require(RunsStatements).execute(self.engine, statement):
                     self.engine.stage(rows)  # A query is run for the errors that it may raise.

@@ -10,6 +10,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import FILES, Ledger, address_of
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.datastores import HoldsTables, RunsQueries, WritesFiles
 from guzzle_magic.plugins.engines import Relation, has_rows
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.targets import Target
@@ -25,7 +26,7 @@ def locking(context: RunContext, endpoint: str, table: str) -> AbstractContextMa
 
 
 def open_table(context: RunContext, endpoint: str, table: str) -> Target:
-    target = context.datastore(endpoint).table(context.engine, table)
+    target = context.datastore(endpoint).require(HoldsTables).table(context.engine, table)
     return PreviewTarget(context, target) if context.is_preview else target
 
 
@@ -61,7 +62,7 @@ class Destination:
         datastore = self.context.datastore(self.section.endpoint)
         if not datastore.speaks_spark_sql:
             raise DataError("A database keeps no earlier versions of its rows.", where=self.target.name)
-        return datastore.query(
+        return datastore.require(RunsQueries).query(
             self.context.engine, f"SELECT * FROM {self.section.properties.table} VERSION AS OF {version}"
         )
 
@@ -94,5 +95,5 @@ class Destination:
         path = properties.place
         if properties.is_folder and not properties.preserve_hierarchy:
             path = f"{path.rstrip('/')}/{context.run.name}.{format_.file_ending}"
-        target = context.datastore(endpoint).file_target(context.engine, path, format_)
+        target = context.datastore(endpoint).require(WritesFiles).file_target(context.engine, path, format_)
         return PreviewTarget(context, target) if context.is_preview else target

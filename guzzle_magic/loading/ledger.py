@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
+from guzzle_magic.plugins.datastores import HasAddresses
 from guzzle_magic.plugins.targets import Restore, Stamp, TableState, Target
 from guzzle_magic.repository.records import Delivery, Load, LoadStatus, TableHistory, TableKey, new_id
 
@@ -196,7 +197,7 @@ def retry_name(job: str) -> str:
 
 
 def address_of(context: RunContext, endpoint: str, table: str) -> str:
-    return context.home.relative(context.datastore(endpoint).address(table))
+    return context.home.relative(context.datastore(endpoint).require(HasAddresses).address(table))
 
 
 def new_load(context: RunContext, endpoint: str, table: str, operation: str) -> Load:

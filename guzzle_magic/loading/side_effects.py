@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.loading.ledger import REJECTS, SQL, based_on, new_load, stamp_of
+from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.targets import Stamp, Target
 from guzzle_magic.repository.records import Load, LoadStatus
 from guzzle_magic.sql.parsing import first_word, split_statements
@@ -41,7 +42,7 @@ def recording_sql(context: RunContext, endpoint: str, script: str) -> Iterator[N
 @contextmanager
 def _recording_table(context: RunContext, endpoint: str, table: str, statements: int) -> Iterator[None]:
     def look() -> Target:
-        return context.datastore(endpoint).table(context.engine, table)
+        return context.datastore(endpoint).require(HoldsTables).table(context.engine, table)
 
     load = None
     with suppress(GuzzleError):  # What is no Delta table has no versions, and the statement reports real mistakes.

@@ -19,6 +19,7 @@ from guzzle_magic.jobs.base import Dataset
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.dependencies import Access, Edge, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import ROW_VALUE, Entry, JobGroup, RowQuery
+from guzzle_magic.plugins.datastores import HasAddresses, RunsQueries
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.runtime.engine_selection import EngineSelector
@@ -159,7 +160,7 @@ def _rows(scope: Scope, query: RowQuery, wanted: Sequence[str]) -> list[dict[str
     """The wanted columns of each row as text, without the NULLs."""
 
     def fetch(engine: Engine) -> list[dict[str, str]]:
-        rows = scope.datastore(query.endpoint).query(engine, query.sql.strip().rstrip(";"))
+        rows = scope.datastore(query.endpoint).require(RunsQueries).query(engine, query.sql.strip().rstrip(";"))
         table = engine.to_arrow(engine.view(f"SELECT * FROM {rows} LIMIT {MOST_ROWS + 1}"))
         if len(table) > MOST_ROWS:
             raise UsageError(f"The query gives more than {MOST_ROWS:,} rows.", cure="Narrow it.")
@@ -187,5 +188,5 @@ def _access(execution: ExecutionContext, step: Step, document: Section) -> Acces
 def address_of(dataset: Dataset, scope: Scope) -> str:
     if dataset.kind == "table":
         with suppress(GuzzleError):  # Lineage that is declared by hand may name any endpoint.
-            return scope.home.relative(scope.datastore(dataset.endpoint).address(dataset.name))
+            return scope.home.relative(scope.datastore(dataset.endpoint).require(HasAddresses).address(dataset.name))
     return f"{scope.physical_endpoint(dataset.endpoint)}:{dataset.name}"

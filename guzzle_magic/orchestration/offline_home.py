@@ -22,7 +22,7 @@ from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job
 from guzzle_magic.loading.sections import Operation
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import Datastore, HasDatabase, HoldsTables
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.runtime.scope import physical_endpoint, read_datastore
@@ -154,7 +154,7 @@ class Inspector:
             datastore = self.datastore(endpoint)
             with suppress(GuzzleError):
                 if datastore and datastore.speaks_spark_sql and _is_worth_an_engine(datastore, table):
-                    target = datastore.table(self._engine, table)
+                    target = datastore.require(HoldsTables).table(self._engine, table)
                     self._schemas[endpoint, table] = target.schema if target.state else None
         return self._schemas[endpoint, table]
 
@@ -167,4 +167,4 @@ class Inspector:
     def _database_of(self, endpoint: str) -> str:
         if (datastore := self.datastore(endpoint)) is None:
             raise ConfigError(f"The endpoint '{endpoint}' cannot be read.")
-        return datastore.database_name()
+        return datastore.require(HasDatabase).database_name()

@@ -11,6 +11,7 @@ from uuid import NAMESPACE_URL, uuid5
 from guzzle_magic.config.settings import OpenLineageSettings
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job
+from guzzle_magic.plugins.datastores import HasAddresses
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.secret_masking import redact
@@ -78,7 +79,13 @@ def _identity(scope: Scope, dataset: Dataset) -> tuple[str, str]:
     try:
         if dataset.kind == "table" and (named := datastore.lineage_name(name)):
             return redact(named[0]), redact(named[1])
-        address = datastore.address(name) if dataset.kind == "table" else f"{folder}/{name}" if folder else name
+        address = (
+            datastore.require(HasAddresses).address(name)
+            if dataset.kind == "table"
+            else f"{folder}/{name}"
+            if folder
+            else name
+        )
     except GuzzleError:
         address = name
     if (url := urlsplit(redact(address))).netloc:

@@ -16,6 +16,7 @@ from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.ledger import stamp_of, versions_in_effect
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.orchestration.group_plan import address_of
+from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Load, LoadStatus, Run, Status, TableKey
 from guzzle_magic.repository.store import Store
@@ -103,7 +104,7 @@ def _stands(load: Load, scope: Scope) -> bool:
     """The table is asked, since it may have been dropped or restored, and a crash leaves the record open."""
 
     def look(engine: Engine) -> bool:
-        table = scope.datastore(load.endpoint).table(engine, load.table_name)
+        table = scope.datastore(load.endpoint).require(HoldsTables).table(engine, load.table_name)
         if table.state is None:
             return False
         is_same = table.state.id == load.table_id

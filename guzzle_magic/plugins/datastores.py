@@ -1,9 +1,12 @@
-"""A datastore is the model of a physical endpoint, together with what can be done there."""
+"""A datastore is the model of a physical endpoint. The protocols here are the things that it may be able to do.
+
+A datastore has a capability if it has that protocol's methods. Callers ask for one with `Datastore.require`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar, runtime_checkable
 
 from pydantic import Field
 
@@ -11,7 +14,7 @@ from guzzle_magic.config.model import Model
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.settings import File
 from guzzle_magic.errors import ConfigError, DataError
-from guzzle_magic.plugins.engines import PROBLEM, Engine, Relation, fetch
+from guzzle_magic.plugins.engines import PROBLEM, Catalog, Engine, Relation, fetch
 from guzzle_magic.plugins.formats import Format, OpenedFile, SourceFile
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import literal, quote, quote_all
@@ -35,20 +38,104 @@ class ParallelRead(Model):
 
 @runtime_checkable
 class Cluster(Protocol):
-    """An engine with workers, which can read a source side by side."""
+    """An engine with workers, which can read the parts of a source in parallel."""
 
     def gather(self, schema: Schema, parts: Sequence[Callable[[], Iterator[pa.RecordBatch]]]) -> Relation:
         """Sends each part to a worker, and stages the rows that they give."""
 
 
+@runtime_checkable
+class HoldsFiles(Protocol):
+    def files(self, pattern: str) -> list[SourceFile]:
+        """The files that match a glob, in name order."""
+
+
+@runtime_checkable
+class MovesFiles(Protocol):
+    def move(self, name: str, new_name: str) -> None: ...
+
+
+@runtime_checkable
+class WritesFiles(Protocol):
+    def file_target(self, engine: Engine, path: str, format_: Format) -> Target: ...
+
+
+@runtime_checkable
+class Downloads(Protocol):
+    def download(self, download: Download) -> OpenedFile: ...
+
+
+@runtime_checkable
+class HasAddresses(Protocol):
+    def address(self, table: str) -> str:
+        """What identifies a table or a file to every job that writes it, whether or not it exists."""
+
+
+@runtime_checkable
+class HoldsTables(Protocol):
+    def table(self, engine: Engine, name: str) -> Target: ...
+
+
+@runtime_checkable
+class ListsTables(Protocol):
+    def table_names(self, engine: Engine) -> list[str]:
+        """The tables, as a job would name them."""
+
+
+@runtime_checkable
+class HasDatabase(Protocol):
+    def database_name(self) -> str:
+        """The value of `${endpoint.NAME}`."""
+
+
+@runtime_checkable
+class RunsQueries(Protocol):
+    def query(self, engine: Engine, sql: str) -> Relation: ...
+
+
+@runtime_checkable
+class RunsStatements(Protocol):
+    def execute(self, engine: Engine, statement: str) -> Relation | None: ...
+
+
+@runtime_checkable
+class DeltaCatalog(Catalog, HasAddresses, HoldsTables, ListsTables, RunsQueries, RunsStatements, Protocol):
+    """Delta tables, which the engine itself reads and writes."""
+
+
+_LACKING: dict[object, str] = {
+    HoldsFiles: "holds no files",
+    MovesFiles: "cannot move files",
+    WritesFiles: "cannot write files",
+    Downloads: "is not a web service",
+    HasAddresses: "holds no tables",
+    HoldsTables: "holds no tables",
+    ListsTables: "holds no tables",
+    HasDatabase: "has no database",
+    RunsQueries: "runs no SQL",
+    RunsStatements: "runs no SQL",
+    DeltaCatalog: "holds no Delta tables",
+}
+Capability = TypeVar("Capability")
+
+
 class Datastore(File):
-    """Subclasses override what their technology can do."""
+    """A subclass adds its settings as fields, and the methods of each protocol that its technology supports."""
 
     speaks_spark_sql: ClassVar[bool] = False
     holds_files: ClassVar[bool] = False
+    """Whether `browse` and `sample` show its files rather than its tables."""
 
     technology: str = Field(description="The datastore plugin.")
     description: str = Field("", description="A note for people.")
+
+    def require(self, capability: type[Capability]) -> Capability:
+        """This datastore as that protocol. Raises ConfigError if it lacks the protocol's methods."""
+        if isinstance(self, capability):
+            return self
+        raise ConfigError(
+            f"An endpoint of technology '{self.technology}' {_LACKING[capability]}.", cure="Name another endpoint."
+        )
 
     @property
     def dialect(self) -> Dialect:
@@ -57,43 +144,12 @@ class Datastore(File):
 
     @property
     def reader_version(self) -> int:
-        """Rises when a release reads the same stored values as other values, which watermarks have to know."""
+        """Raise it when a release reads stored values differently, since watermarks hold checksums of them."""
         return 0
 
-    def database_name(self) -> str:
-        """The value of `${endpoint.NAME}`."""
-        raise self._cannot("has no database")
-
-    def files(self, pattern: str) -> list[SourceFile]:
-        """The files that match a glob, in name order."""
-        raise self._cannot("holds no files")
-
-    def move(self, name: str, new_name: str) -> None:
-        raise self._cannot("holds no files")
-
-    def file_target(self, engine: Engine, path: str, format_: Format) -> Target:
-        raise self._cannot("holds no files")
-
-    def download(self, download: Download) -> OpenedFile:
-        raise self._cannot("is not a web service")
-
-    def table_names(self, engine: Engine) -> list[str]:
-        """The tables that it lists, as a job would name them."""
-        raise self._cannot("holds no tables")
-
-    def address(self, table: str) -> str:
-        """What identifies a table to every job that writes it, whether or not it exists."""
-        raise self._cannot("holds no tables")
-
     def lineage_name(self, table: str) -> tuple[str, str] | None:
-        """OpenLineage's namespace and name for a table. None where its address says both."""
+        """OpenLineage's namespace and name for a table. None if both can be derived from its address."""
         return None
-
-    def table(self, engine: Engine, name: str) -> Target:
-        raise self._cannot("holds no tables")
-
-    def query(self, engine: Engine, sql: str) -> Relation:
-        raise self._cannot("runs no SQL")
 
     def extract(
         self,
@@ -107,7 +163,7 @@ class Datastore(File):
 
         `table` is given where the query is `SELECT * FROM {table}` and perhaps a WHERE clause.
         """
-        rows = self.query(engine, sql)
+        rows = self.require(RunsQueries).query(engine, sql)
         chosen = choose(rows.names)
         return rows if chosen == rows.names else engine.view(f"SELECT {quote_all(chosen)} FROM {rows}")
 
@@ -122,14 +178,8 @@ class Datastore(File):
         """What `@1` stands for, in quotes, in a job's own watermark filter."""
         return str(value)
 
-    def execute(self, engine: Engine, statement: str) -> Relation | None:
-        raise self._cannot("runs no SQL")
-
     def verify(self, engine: Engine, statement: str) -> None:
         """Raises UnsupportedSql if the statement needs another engine."""
-
-    def _cannot(self, what: str) -> ConfigError:
-        return ConfigError(f"An endpoint of technology '{self.technology}' {what}.", cure="Name another endpoint.")
 
 
 def without_invalid_rows(engine: Engine, rows: Relation) -> Relation:

@@ -13,7 +13,7 @@ from pydantic import Field
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, PathText
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.secret_fields import Headers
-from guzzle_magic.config.settings import Unrendered as Unrendered
+from guzzle_magic.config.settings import Unrendered
 from guzzle_magic.display.results import Block, Code
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.datastores import Datastore

@@ -11,7 +11,7 @@ from pydantic import Field
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.secret_fields import Headers, Secret
-from guzzle_magic.plugins.external import Unrendered
+from guzzle_magic.config.settings import Unrendered
 from guzzle_magic.plugins.formats import Expectations, Format
 
 HEADER_PREFIX = "header:"

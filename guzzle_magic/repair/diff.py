@@ -12,6 +12,7 @@ from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_diff import Difference, compare
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
+from guzzle_magic.plugins.datastores import HasAddresses, HoldsTables
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.repair.past_runs import PastRuns
@@ -63,7 +64,11 @@ class VersionComparison:
             raise UsageError(f"The tables at {endpoint} have no versions.", cure="`diff job` compares environments.")
         self._engine, self._past = engine, past
         self._table = VersionedTable(engine, datastore, name)
-        self._key = TableKey(self._table.state.id, scope.environment_name, scope.home.relative(datastore.address(name)))
+        self._key = TableKey(
+            self._table.state.id,
+            scope.environment_name,
+            scope.home.relative(datastore.require(HasAddresses).address(name)),
+        )
 
     def compare(self, span: Span, keys: Sequence[str] | None, ignore: Sequence[str]) -> Diff:
         start, end = self._versions(span)
@@ -142,11 +147,11 @@ def compare_environments(
         if target is None or target.properties.path is not None:
             raise UsageError(f"'{name}' has no target table to compare.")
         datastore = scope.datastore(target.endpoint)
-        if (address := datastore.address(target.properties.table)) in addresses:
+        if (address := datastore.require(HasAddresses).address(target.properties.table)) in addresses:
             what = f"{ours.environment_name} and {theirs.environment_name} share the table of '{name}'."
             raise UsageError(what, cure="Name an environment that has its own.")
         addresses.add(address)
-        table = datastore.table(engine, target.properties.table)
+        table = datastore.require(HoldsTables).table(engine, target.properties.table)
         if table.state is None:
             where = f"{table.name} in {scope.environment_name}"
             raise DataError("The table does not exist.", where=where, cure="Run the job there first.")

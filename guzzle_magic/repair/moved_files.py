@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.jobs.ingestion.file_handling import OUTCOME_FOLDERS, delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import Datastore, HasAddresses, HoldsFiles, MovesFiles
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repository.records import Run
@@ -33,7 +33,7 @@ class MovedFile:
         return self.file.location.removesuffix(self.file.name) + self.name
 
     def move_back(self) -> None:
-        self.datastore.move(self.file.name, self.name)
+        self.datastore.require(MovesFiles).move(self.file.name, self.name)
 
 
 def moved_files(past: PastRuns, runs: Iterable[Run]) -> list[MovedFile]:
@@ -45,15 +45,15 @@ def moved_files(past: PastRuns, runs: Iterable[Run]) -> list[MovedFile]:
         if isinstance(job, IngestionJob) and (folder := job.source.properties.processed_file_path) is not None:
             with suppress(ConfigError):  # The run itself could not open the endpoint, and so moved nothing.
                 datastore = past.scope(run).datastore(job.source.endpoint)
-                folders[datastore.address(folder)] = datastore, folder
+                folders[datastore.require(HasAddresses).address(folder)] = datastore, folder
     found = (file for place in folders.values() for file in _stamped_files(*place) if file.run_id in ingestions)
     latest = {file.location: file for file in sorted(found, key=lambda file: ingestions[file.run_id].start_time)}
-    return [file for file in latest.values() if not file.datastore.files(glob.escape(file.name))]
+    return [file for file in latest.values() if not file.datastore.require(HoldsFiles).files(glob.escape(file.name))]
 
 
 def _stamped_files(datastore: Datastore, folder: str) -> Iterator[MovedFile]:
     for outcome in OUTCOME_FOLDERS:
         prefix = posixpath.normpath(posixpath.join(folder, outcome)).lstrip("/") + "/"
-        for file in set(map(delivered, datastore.files(f"{glob.escape(prefix)}**/*"))):
+        for file in set(map(delivered, datastore.require(HoldsFiles).files(f"{glob.escape(prefix)}**/*"))):
             if match := _STAMPED.fullmatch(file.name.removeprefix(prefix)):
                 yield MovedFile(datastore, file, match[1] + match[3], int(match[2]))

@@ -23,6 +23,7 @@ from guzzle_magic.loading.row_rules import RowRules, key_text
 from guzzle_magic.loading.side_effects import recording_rejects
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.loading.value_formats import FileColumn
+from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
@@ -219,7 +220,7 @@ class RejectRetry:
         if context.is_preview:
             return
         with locking(context, stored.endpoint, stored.table_name):
-            table = context.datastore(stored.endpoint).table(self._engine, stored.table_name)
+            table = context.datastore(stored.endpoint).require(HoldsTables).table(self._engine, stored.table_name)
             table.define(
                 (*table.schema, *(c for c in LATE_COLUMNS if not find(table.schema, c.name))), table.partition_by
             )

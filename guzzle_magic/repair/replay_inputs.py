@@ -19,6 +19,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.ledger import address_of
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.plugins.datastores import HoldsTables, RunsStatements
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.rewind import Rewind
@@ -90,7 +91,11 @@ class Inputs:
         assert isinstance(job, IngestionJob)
         context = self._past.context(self._context, run)
         endpoint, properties = job.target.endpoint, job.target.properties
-        state = None if properties.path else context.datastore(endpoint).table(context.engine, properties.table).state
+        state = (
+            None
+            if properties.path
+            else context.datastore(endpoint).require(HoldsTables).table(context.engine, properties.table).state
+        )
         key = state and TableKey(state.id, run.environment, address_of(context, endpoint, properties.table))
         return {delivery.path for delivery in context.repository.deliveries(key, paths)} if key else set()
 
@@ -139,7 +144,7 @@ class Inputs:
 
     def _is_unchanged(self, context: RunContext, endpoint: str, table: str, since: Run) -> bool:
         datastore = context.datastore(endpoint)
-        history = datastore.execute(context.engine, f"DESCRIBE HISTORY {table} LIMIT 1")
+        history = datastore.require(RunsStatements).execute(context.engine, f"DESCRIBE HISTORY {table} LIMIT 1")
         changed = context.engine.to_arrow(history)["timestamp"][0].as_py() if history else None
         return bool(changed and in_utc(changed) < since.start_time)
 

@@ -20,6 +20,7 @@ from guzzle_magic.loading.rejects import (
     delivery_id,
     reject_table,
 )
+from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.repository.records import Delivery, Load, TableKey
 from guzzle_magic.repository.store import Store
@@ -46,10 +47,14 @@ class StoredRejects:
     def __init__(self, context: RunContext, repository: Store, name: str, job: IngestionJob) -> None:
         self._context, self._repository, self._name = context, repository, name
         self.endpoint, self.table_name = reject_table(job.reject, job.target)
-        self.table = context.datastore(self.endpoint).table(context.engine, self.table_name)
+        self.table = context.datastore(self.endpoint).require(HoldsTables).table(context.engine, self.table_name)
         self.columns = [column.name for column in self.table.schema if column.name not in OWN_COLUMNS]
         endpoint, place = job.target.endpoint, job.target.properties.place
-        target = None if job.target.properties.path else context.datastore(endpoint).table(context.engine, place)
+        target = (
+            None
+            if job.target.properties.path
+            else context.datastore(endpoint).require(HoldsTables).table(context.engine, place)
+        )
         self._key: TableKey | None = None
         if target and target.state:
             Ledger(context, target, endpoint, place)  # Which settles what crashes left open, and follows restores.

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from guzzle_magic.engines.delta_history import EMPTIER
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UnsupportedSql, WriteConflict
-from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.engines import Catalog, Engine, Relation, fetch
+from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog
+from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.targets import Stamp, TableLocation, TableState, Write, commit_change, missing_table
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
@@ -35,7 +34,8 @@ class Version:
 class VersionedTable:
     def __init__(self, engine: Engine, datastore: Datastore, name: str) -> None:
         self._engine, self._datastore, self._sql_name = engine, datastore, name
-        self.target = datastore.table(engine, name)
+        self._tables = datastore.require(DeltaCatalog)
+        self.target = self._tables.table(engine, name)
         self.name = self.target.name
 
     @property
@@ -46,7 +46,7 @@ class VersionedTable:
 
     @property
     def location(self) -> TableLocation:
-        return cast(Catalog, self._datastore).locate(TableName.parse(self._sql_name).parts)
+        return self._tables.locate(TableName.parse(self._sql_name).parts)
 
     def versions(self, after: int) -> list[Version]:
         """Oldest first, as far as the log still has them."""
@@ -54,9 +54,7 @@ class VersionedTable:
         if latest <= after:
             return []
         # A few more, in case another writer has committed since the table was opened.
-        history = self._datastore.execute(
-            self._engine, f"DESCRIBE HISTORY {self._sql_name} LIMIT {latest - after + 10}"
-        )
+        history = self._tables.execute(self._engine, f"DESCRIBE HISTORY {self._sql_name} LIMIT {latest - after + 10}")
         found = fetch(
             self._engine,
             "SELECT version, operation, userMetadata, date_format(`timestamp`, 'yyyy-MM-dd HH:mm:ss')"
@@ -65,7 +63,7 @@ class VersionedTable:
         return [Version(*row) for row in found]
 
     def rows_at(self, version: int) -> Relation:
-        return self._datastore.query(self._engine, f"SELECT * FROM {self._sql_name} VERSION AS OF {version}")
+        return self._tables.query(self._engine, f"SELECT * FROM {self._sql_name} VERSION AS OF {version}")
 
     def count_at(self, version: int) -> int:
         """Raises if the version's log entry or any of its files is gone."""
@@ -95,19 +93,19 @@ class VersionedTable:
 
     def go_back(self, version: int, run_id: int) -> None:
         """To before the table was made, for a version below zero. Either way it is one step, and rewrites no file."""
-        if self._datastore.table(self._engine, self._sql_name).state != self.state:
+        if self._tables.table(self._engine, self._sql_name).state != self.state:
             raise WriteConflict(where=self.name, cure="Run this again.")
         path = self.location.path
         if version >= 0:
-            self._datastore.execute(self._engine, self.restore_statement(version))
+            self._tables.execute(self._engine, self.restore_statement(version))
         elif path is None:
-            self._datastore.execute(self._engine, f"DROP TABLE {self._sql_name}")
+            self._tables.execute(self._engine, f"DROP TABLE {self._sql_name}")
         elif "://" in path:  # An object store cannot rename a folder.
             nothing = self._engine.view(f"SELECT * FROM {self.target.rows()} LIMIT 0")
             commit_change(self.target, Write(nothing, "true"), Stamp(EMPTIER, run_id))
         else:
             self._set_aside(Path(path), run_id)
-        self.target = self._datastore.table(self._engine, self._sql_name)
+        self.target = self._tables.table(self._engine, self._sql_name)
 
     def _set_aside(self, folder: Path, run_id: int) -> None:
         try:

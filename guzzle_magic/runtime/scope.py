@@ -19,7 +19,7 @@ from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.engines.spark.profile import require_tuning
 from guzzle_magic.errors import ConfigError, UsageError, nearest
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import Datastore, HasDatabase
 from guzzle_magic.plugins.registry import DATASTORES
 from guzzle_magic.runtime.secret_parameters import conceal_secret_parameters
 
@@ -82,7 +82,7 @@ class Scope:
             fixed["environment"] = self.environment_name
         self.parameters = Parameters(
             [Layer("", fixed), *layers, Layer("", {"batch_id": "-1", "stage_id": "-1"})],
-            lambda name: self.datastore(name).database_name(),
+            lambda name: self.datastore(name).require(HasDatabase).database_name(),
         )
         self._check_internal_parameters()
         _refuse_slips(arguments)

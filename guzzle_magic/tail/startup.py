@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from guzzle_magic.errors import Stopped, UsageError
 from guzzle_magic.events import Listener, Progress
+from guzzle_magic.plugins.datastores import DeltaCatalog
 from guzzle_magic.runtime.interrupts import interruptibly
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.storage.scratch import scratch_folder
@@ -67,7 +68,7 @@ def _on_delta(session: Session, plan: Plan, report: TailReport, work: Callable[[
             "A table named by $GroupID needs a history that outlives the run.", cure="Give -H a folder that lasts."
         )
     datastore = session.scope(plan.parameters).datastore(endpoint)
-    if not datastore.speaks_spark_sql:
+    if not isinstance(datastore, DeltaCatalog):
         raise UsageError(f"'{endpoint}' is not a Delta endpoint.", cure="Name one with `technology: delta`.")
     supervisors: list[Supervisor] = []
 

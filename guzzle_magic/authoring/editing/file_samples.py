@@ -9,7 +9,7 @@ from guzzle_magic.errors import DataError, UsageError
 from guzzle_magic.ingest.file_columns import line_up
 from guzzle_magic.ingest.partition_folders import with_folder_columns
 from guzzle_magic.jobs.ingestion.source_section import SourceProperties
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import Datastore, HoldsFiles
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import Expectations, format_of
 from guzzle_magic.storage.file_names import is_meant
@@ -22,7 +22,7 @@ def head_of_file(
     engine: Engine, datastore: Datastore, pattern: str, format_: str | None, charset: str, options: str
 ) -> tuple[SourceProperties, Relation, str]:
     """The settings that read it, its first whole rows, and a note on any others."""
-    if not (files := [file for file in datastore.files(pattern) if is_meant(file.name, pattern)]):
+    if not (files := [file for file in datastore.require(HoldsFiles).files(pattern) if is_meant(file.name, pattern)]):
         raise UsageError(f"No file matches '{pattern}'.", cure="`browse ENDPOINT` lists them.")
     file = files[0]
     given = parse_document("{}", "sample")

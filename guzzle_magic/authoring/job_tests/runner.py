@@ -10,7 +10,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import cast
 from zoneinfo import ZoneInfo
 
 from deltalake import write_deltalake
@@ -34,8 +33,7 @@ from guzzle_magic.events import Listener, Progress, ignore
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.job_runner import JobRunner
-from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.engines import Catalog
+from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables
 from guzzle_magic.runtime.cancellation import Supervisor
 from guzzle_magic.runtime.engine_selection import NAME as COMPUTE
 from guzzle_magic.runtime.execution_context import ExecutionContext
@@ -144,7 +142,7 @@ class _Trial:
 
     def _put_table(self, name: str, table: Table) -> None:
         datastore, name = self._place(name, [*self._job.needs(), *self._job.writes()])
-        path = cast(Catalog, datastore).locate(TableName.parse(name).parts).path
+        path = datastore.require(DeltaCatalog).locate(TableName.parse(name).parts).path
         rows = typed_rows(schema_of(table), table.rows, self._zone)
         try:
             write_deltalake(
@@ -160,7 +158,9 @@ class _Trial:
     def _put_file(self, name: str, file: InputFile) -> None:
         if not (endpoints := [dataset.endpoint for dataset in self._job.reads() if dataset.kind == "files"]):
             raise DataError("The job reads no files.", cure="Put its tables under `given`.")
-        path = Path(self._scope.datastore(endpoints[0]).address(self._scope.parameters.substitute(name)))
+        path = Path(
+            self._scope.datastore(endpoints[0]).require(HasAddresses).address(self._scope.parameters.substitute(name))
+        )
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if file.copy_of:
@@ -175,7 +175,7 @@ class _Trial:
         with self._blaming("expect", name):
             datasets = [*self._job.writes(), *self._job.needs()]
             datastore, table = self._place(name, datasets)
-            if (target := datastore.table(self._engine, table)).state:
+            if (target := datastore.require(HoldsTables).table(self._engine, table)).state:
                 return difference(self._engine, name, target.rows(), expected, self._zone)
             # An empty table and none are alike only if the name is no slip.
             if expected or self._dataset(name, datasets) is None:

@@ -11,7 +11,7 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.settings import Settings
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.plugins.datastores import Datastore
+from guzzle_magic.plugins.datastores import Datastore, HoldsTables
 from guzzle_magic.plugins.registry import DATASTORES, technology_of
 from guzzle_magic.repository.file_locks import FileLocks
 from guzzle_magic.repository.sqlite import SqliteDatabase
@@ -41,7 +41,7 @@ class Sandbox(Home):
         kind: type[Datastore] = DATASTORES.load(technology_of(real))
         if kind.holds_files:
             return {"technology": "file", "path": str(self.folder / "files" / name)}
-        if kind.table is Datastore.table:
+        if not issubclass(kind, HoldsTables):
             raise ConfigError(
                 f"A test cannot stand in for an endpoint of technology '{real['technology']}'.",
                 where=real.place.file,

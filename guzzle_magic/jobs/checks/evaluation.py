@@ -18,6 +18,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import open_table
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.datastores import HasAddresses
 from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.sql.parsing import columns_in, parse
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
@@ -171,8 +172,10 @@ class _Table:
         """As for a foreign key, a row with a NULL among the columns needs none."""
         own = [f"{alias_of(self.name)}.{column}" for column in columns_of(self.rows, wanted.columns, "references")]
         endpoint, names = wanted.endpoint or self.endpoint, wanted.to or wanted.columns
-        address = self.context.datastore(endpoint).address(wanted.table)
-        is_itself = self.name and address == self.context.datastore(self.endpoint).address(self.name)
+        address = self.context.datastore(endpoint).require(HasAddresses).address(wanted.table)
+        is_itself = self.name and address == self.context.datastore(self.endpoint).require(HasAddresses).address(
+            self.name
+        )
         other = self.rows if is_itself else SqlRelationProperties(table=wanted.table).read(self.context, endpoint)
         theirs = columns_of(other, names, f"references, in {wanted.table},")
         is_partner = all_of(f"_guzzle_other.{partner} = {column}" for column, partner in zip(own, theirs, strict=True))

@@ -15,6 +15,7 @@ from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.outcome import after_merge
 from guzzle_magic.loading.row_subtraction import compared_values, without_copies
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.datastores import RunsQueries
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import commit_change
 from guzzle_magic.sql.merge import Clause, Merge
@@ -79,6 +80,6 @@ def _not_yet_copied(secondary: Destination, rows: Relation, since: int) -> Relat
     copied = compared_values(rows.schema, secondary.target.rows())
     if since >= 0:
         as_it_was = f"SELECT * FROM {section.properties.table} VERSION AS OF {since}"
-        before = context.datastore(section.endpoint).query(context.engine, as_it_was)
+        before = context.datastore(section.endpoint).require(RunsQueries).query(context.engine, as_it_was)
         copied += f" EXCEPT ALL {compared_values(rows.schema, before)}"
     return context.engine.view(without_copies(rows, rows.schema, copied))

@@ -14,6 +14,7 @@ from guzzle_magic.jobs.ingestion.control_files import Control
 from guzzle_magic.jobs.ingestion.replayed_files import due_files
 from guzzle_magic.jobs.ingestion.source_section import IngestionSource
 from guzzle_magic.loading.context import RunContext
+from guzzle_magic.plugins.datastores import HoldsFiles, MovesFiles
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.file_names import is_meant, without_packing
 
@@ -41,7 +42,7 @@ def without_ending(name: str) -> str:
 def matching_files(source: IngestionSource, context: RunContext) -> list[SourceFile]:
     """Without control files, and without what earlier runs have moved."""
     properties = source.properties
-    files = context.datastore(source.endpoint).files(str(properties.source_file_pattern))
+    files = context.datastore(source.endpoint).require(HoldsFiles).files(str(properties.source_file_pattern))
     if properties.processed_file_path is not None:
         moved = tuple(f"{_joined(properties.processed_file_path, folder)}/" for folder in OUTCOME_FOLDERS)
         files = [file for file in files if not posixpath.normpath(file.name).startswith(moved)]
@@ -143,12 +144,14 @@ class FileHandling:
     def _move(self, name: str, folder: str) -> None:
         stem = without_ending(name)
         stamped = f"{stem}_{self.context.run.job_instance_id}{name.removeprefix(stem)}"
-        self.context.datastore(self.source.endpoint).move(name, _joined(folder, stamped))
+        self.context.datastore(self.source.endpoint).require(MovesFiles).move(name, _joined(folder, stamped))
 
     def _controls(self, file: SourceFile) -> list[SourceFile]:
         if self.source.properties.control_file is None:
             return []
-        return self.context.datastore(self.source.endpoint).files(glob.escape(self.control_name(file)))
+        return (
+            self.context.datastore(self.source.endpoint).require(HoldsFiles).files(glob.escape(self.control_name(file)))
+        )
 
     def _control(self, file: SourceFile) -> Control:
         for control in self._controls(file):

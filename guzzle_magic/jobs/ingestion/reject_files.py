@@ -5,7 +5,7 @@ from __future__ import annotations
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.rejects import DELIVERY_ID, Rejects
 from guzzle_magic.loading.sections import RejectProperties
-from guzzle_magic.plugins.datastores import OUTPUT_FILE
+from guzzle_magic.plugins.datastores import OUTPUT_FILE, WritesFiles
 from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.quoting import literal
 
@@ -21,7 +21,7 @@ def write_reject_files(context: RunContext, rejects: Rejects, endpoint: str, pro
     name = f"concat({stem}, '_', left(md5({DELIVERY_ID}), 12), {literal(f'.{format_.file_ending}')})"
     rows = context.engine.view(f"SELECT *, {name} AS {OUTPUT_FILE} FROM {rejects.as_table_rows()}")
     context.run_script(endpoint, properties.pre_sql)
-    target = context.datastore(endpoint).file_target(context.engine, str(properties.path), format_)
+    target = context.datastore(endpoint).require(WritesFiles).file_target(context.engine, str(properties.path), format_)
     target.define(rows.schema, ())
     commit_change(target, Write(rows, "true"))
     context.run_script(endpoint, properties.post_sql)

@@ -22,7 +22,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.rejects import Origin, by_file, delivery_id
-from guzzle_magic.plugins.datastores import OUTPUT_FILE
+from guzzle_magic.plugins.datastores import OUTPUT_FILE, Downloads
 from guzzle_magic.plugins.engines import FileInput, FileRead, Relation
 from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.plugins.targets import Target
@@ -110,7 +110,7 @@ def open_service(job: IngestionJob, destination: Destination, request: WebReques
         context.progress,
         context.report.warnings.append,
     )
-    opened = context.datastore(job.source.endpoint).download(download)
+    opened = context.datastore(job.source.endpoint).require(Downloads).download(download)
     origin = Origin(opened.file.name, attempt_of(job, context))
     return _read(job, destination, [opened], [origin]) if opened.schema else None
 

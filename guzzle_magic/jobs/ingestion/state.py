@@ -17,6 +17,7 @@ from guzzle_magic.jobs.ingestion.unrecorded_rows import FOUND_ROWS
 from guzzle_magic.jobs.ingestion.watermark_section import Mark, as_state, stored_marks
 from guzzle_magic.jobs.ingestion.watermarks import Watermarks
 from guzzle_magic.loading.destination import Destination
+from guzzle_magic.plugins.datastores import HoldsFiles
 from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.repository.records import Delivery
@@ -109,7 +110,7 @@ class JobState:
     def _decide(self, pattern: str | None) -> list[Decision]:
         source, context = self.job.source, self.destination.context
         files = matching_files(source, context)
-        named = set(context.datastore(source.endpoint).files(pattern)) if pattern else set(files)
+        named = set(context.datastore(source.endpoint).require(HoldsFiles).files(pattern)) if pattern else set(files)
         return JobFiles(self.job, self.destination, files).decide(file for file in files if file in named)
 
     def _record(

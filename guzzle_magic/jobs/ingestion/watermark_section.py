@@ -11,9 +11,9 @@ from pydantic import Field
 
 from guzzle_magic.config.model import KeyPath, Model, OneOrMany
 from guzzle_magic.config.parameters import Parameters
+from guzzle_magic.config.settings import Unrendered
 from guzzle_magic.loading.ledger import Ledger
 from guzzle_magic.loading.sections import TypeName
-from guzzle_magic.plugins.external import Unrendered
 
 
 class WatermarkColumn(Model):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
-from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.engines import Catalog
+from guzzle_magic.plugins.datastores import DeltaCatalog
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.delta.change_probe import glance_at_log
@@ -24,8 +23,8 @@ if TYPE_CHECKING:
 class DeltaDestination(TailDestination):
     """A table's mark is the id of tail's last load, and what its log looked like then."""
 
-    def __init__(self, around: TailContext, datastore: Datastore, open_lake: Callable[[], Lake]) -> None:
-        self._around, self._catalog, self._open_lake = around, cast(Catalog, datastore), open_lake
+    def __init__(self, around: TailContext, datastore: DeltaCatalog, open_lake: Callable[[], Lake]) -> None:
+        self._around, self._catalog, self._open_lake = around, datastore, open_lake
         self._endpoint = datastore.address("_").removesuffix("_")
 
     @cached_property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from guzzle_magic.engines.conflict_retries import retrying_conflicts
 from guzzle_magic.errors import GuzzleError
@@ -14,7 +14,8 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.ledger import TAIL
 from guzzle_magic.loading.sections import TargetSection
-from guzzle_magic.plugins.engines import Catalog, Engine
+from guzzle_magic.plugins.datastores import DeltaCatalog
+from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.runtime.execution_context import ExecutionContext
@@ -30,7 +31,7 @@ class Lake:
     def __init__(self, execution: ExecutionContext, endpoint: str, stop: threading.Event) -> None:
         self._stop = stop
         self._execution, self._scope, self.endpoint = execution, execution.scope(), endpoint
-        self.datastore = self._scope.datastore(endpoint)
+        self.datastore = self._scope.datastore(endpoint).require(DeltaCatalog)
 
     def name_of(self, table: Table) -> str:
         """A dataset is a database. A project means something only in a catalog."""
@@ -59,7 +60,7 @@ class Lake:
 
     def mark_of(self, table: Table, destination: Destination) -> str:
         last = destination.ledger.last_load()
-        return f"{last.load_id if last else ''} {glance_at_log(cast(Catalog, self.datastore), table)}"
+        return f"{last.load_id if last else ''} {glance_at_log(self.datastore, table)}"
 
     def holdings(self, table: Table) -> Callable[[Delivery], bool]:
         def read(context: RunContext) -> Callable[[Delivery], bool]:
