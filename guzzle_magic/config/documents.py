@@ -52,15 +52,18 @@ class Items(list[Any]):
 
 
 def read_document(path: Path, shown_as: str, *, holds_rows: bool = False) -> Section:
+    return parse_document(read_text(path, shown_as), shown_as, holds_rows=holds_rows)
+
+
+def read_text(path: Path, shown_as: str) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError("The file is larger than 5 MB.", where=shown_as)
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeError as error:
         raise ConfigError("The file is not UTF-8 text.", where=shown_as, cure="Save it as UTF-8.") from error
     except OSError as error:
         raise ConfigError(f"The file cannot be read: {error.strerror}.", where=shown_as) from error
-    return parse_document(text, shown_as, holds_rows=holds_rows)
 
 
 def parse_document(text: str, file: str, *, holds_rows: bool = False) -> Section:

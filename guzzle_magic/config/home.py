@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
 
-from guzzle_magic.config.documents import Place, Section, read_document
+from guzzle_magic.config.code_files import CODE_SUFFIXES, parse_code
+from guzzle_magic.config.documents import Place, Section, parse_document, read_text
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import Environment, Settings
@@ -18,6 +20,7 @@ from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
 from guzzle_magic.storage.atomic_writes import write_files
 
 SUFFIXES = (".yml", ".yaml")
+JOB_SUFFIXES = (*SUFFIXES, *CODE_SUFFIXES)
 
 
 class Folder(Enum):
@@ -72,6 +75,8 @@ class Home:
         return validate(Settings, document, Reading(self.root, Parameters([Layer("conf/guzzle.yml", {})])))
 
     def files(self, folder: Folder) -> dict[str, Path]:
+        if folder is Folder.JOB:
+            return {name: self._only(paths) for name, paths in sorted(self._list_jobs().items())}
         paths = (path for path in (self.root / folder.value).glob("[!.]*") if path.suffix in SUFFIXES)
         ending = "-endpoints" if folder is Folder.ENVIRONMENT else ""
         found: dict[str, Path] = {}
@@ -83,14 +88,63 @@ class Home:
     def path_of(self, folder: Folder, name: str) -> Path | None:
         if folder is Folder.ENVIRONMENT:
             return self.files(folder).get(name)
+        if folder is Folder.JOB:
+            paths = self._job_paths.get(name)
+            if not paths or not all(map(os.path.isfile, paths)):
+                paths = self._list_jobs().get(name)
+            return self._only(paths) if paths else None
         candidates = (self.root / folder.value / f"{name}{suffix}" for suffix in SUFFIXES)
         found = [path for path in candidates if is_plain_name(name) and path.is_file()]
         if len(found) > 1:
             raise self._twins(*found[:2])
         return next(iter(found), None)
 
+    @cached_property
+    def _job_paths(self) -> dict[str, list[str]]:
+        """The latest listing, which spares a walk through the subfolders for each job."""
+        return {}
+
+    def _list_jobs(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, path in _job_files(str(self.root / Folder.JOB.value)):
+            found.setdefault(name, []).append(path)
+        self._job_paths.update(found)
+        return found
+
+    def _only(self, paths: list[str]) -> Path:
+        if paths[1:]:
+            in_order = sorted(map(Path, paths), key=lambda path: (path.parent, JOB_SUFFIXES.index(path.suffix)))
+            raise self._twins(*in_order[:2])
+        return Path(paths[0])
+
     def _twins(self, one: Path, other: Path) -> ConfigError:
-        return ConfigError(f"{other.name} beside it has the same name.", where=self.relative(one), cure="Keep one.")
+        twin = f"{other.name} beside it" if one.parent == other.parent else self.relative(other)
+        return ConfigError(f"{twin} has the same name.", where=self.relative(one), cure="Keep one.")
+
+    @cached_property
+    def default_endpoint(self) -> str:
+        """Where a `.sql` or `.py` job reads and writes, unless its header says otherwise."""
+        if self.settings.default_endpoint:
+            return self.settings.default_endpoint
+        if len(names := self._delta_endpoints()) == 1:
+            return names[0]
+        found = f"the Delta endpoints {listing(names)}" if names else "no Delta endpoint"
+        raise ConfigError(f"This home has {found}.", cure="Set default_endpoint in conf/guzzle.yml.")
+
+    def _delta_endpoints(self) -> list[str]:
+        """As jobs name them: physical endpoints that an environment maps count under their logical name."""
+        physical = {
+            name
+            for name, path in self.files(Folder.PHYSICAL_ENDPOINT).items()
+            if str(self.read(path).get("technology")).lower() == "delta"
+        }
+        mapped = {
+            (logical, endpoint.physical_endpoint)
+            for name in self.files(Folder.ENVIRONMENT)
+            for logical, endpoint in self.environment(name)[1].endpoint_mapping.items()
+            if endpoint.physical_endpoint in physical
+        }
+        return sorted({logical for logical, _ in mapped} | (physical - {name for _, name in mapped}))
 
     def require(self, folder: Folder, name: str) -> Path:
         if (path := self.path_of(folder, name)) is None:
@@ -102,7 +156,8 @@ class Home:
         return self.read(self.require(folder, name))
 
     def read(self, path: Path) -> Section:
-        return read_document(path, self.relative(path))
+        file = self.relative(path)
+        return parse_file(read_text(path, file), file)
 
     def refers_to(self, parameter: str) -> bool:
         paths = (path for folder in Folder for path in self.files(folder).values())
@@ -119,12 +174,32 @@ class Home:
     def environment(self, name: str | None) -> tuple[str, Environment]:
         """The environment and its name. A home without environments accepts any name."""
         files = self.files(Folder.ENVIRONMENT)
+        name = self.settings.default_environment if name is None else name
         if not files:
             return name or "default", Environment()
         if name is None and len(files) > 1:
-            raise UsageError(f"This home has the environments {listing(files)}.", cure="Add environment=NAME.")
+            cure = "Add environment=NAME, or set default_environment in conf/guzzle.yml."
+            raise UsageError(f"This home has the environments {listing(files)}.", cure=cure)
         name = name or next(iter(files))
         return name, validate(Environment, self.document(Folder.ENVIRONMENT, name), Reading(self.root))
+
+
+def parse_file(text: str, file: str) -> Section:
+    return parse_code(text, file) if file.endswith(CODE_SUFFIXES) else parse_document(text, file)
+
+
+def _job_files(folder: str) -> Iterator[tuple[str, str]]:
+    """Each job's name and path. Subfolders and code files that start with `_` are left out, as hidden ones are."""
+    if not os.path.isdir(folder):
+        return
+    for entry in list(os.scandir(folder)):
+        name = entry.name
+        if name.startswith(".") or (name.startswith("_") and not name.endswith(SUFFIXES)):
+            continue
+        if entry.is_dir():
+            yield from _job_files(entry.path)
+        elif name.endswith(JOB_SUFFIXES):
+            yield name.rpartition(".")[0], entry.path
 
 
 def is_plain_name(name: str) -> bool:

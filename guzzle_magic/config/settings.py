@@ -131,6 +131,10 @@ class Settings(File):
     context_columns: Names = Field((), description="If given, the only columns that a context may have.")
     stages: Names = Field((), description="If given, the only stages that a context may have, in running order.")
     default_spark: str | None = Field(None, description="The Spark compute for jobs that need Spark.")
+    default_environment: str | None = Field(None, description="The environment of commands that name none.")
+    default_endpoint: str | None = Field(
+        None, description="Where `.sql` and `.py` jobs read and write. By default, the only Delta endpoint."
+    )
     repository: RepositorySettings = RepositorySettings.model_construct()
     openlineage: OpenLineageSettings | None = Field(None, description="Where run events are sent. By default, nowhere.")
     notify: tuple[Recipient, ...] = Field((), description="Who is told of failures, warnings and missed deadlines.")

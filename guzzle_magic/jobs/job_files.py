@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from guzzle_magic.config.code_files import is_code, with_code_defaults
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
@@ -22,7 +23,13 @@ from guzzle_magic.sql.parsing import split_statements
 
 
 def job_document(home: Home, name: str) -> Section:
-    return with_imports(home.document(Folder.JOB, name), lambda parent: home.document(Folder.JOB, parent), (name,))
+    return completed(home, name, home.document(Folder.JOB, name))
+
+
+def completed(home: Home, name: str, written: Section) -> Section:
+    """A job's own keys, with those that it imports and those that a code file need not state."""
+    document = with_imports(written, lambda parent: home.document(Folder.JOB, parent), (name,))
+    return with_code_defaults(document, lambda: home.default_endpoint) if is_code(written) else document
 
 
 def job_type_of(document: Section) -> str:

@@ -88,7 +88,7 @@ def _is_worth_an_engine(datastore: Datastore, table: str) -> bool:
 class Inspector:
     def __init__(self, home: Home, arguments: Mapping[str, str], resources: ExitStack) -> None:
         self.home, self._resources = home, resources
-        name = arguments.get("environment")
+        name = arguments.get("environment", home.settings.default_environment)
         # With several environments and no choice, nothing that depends on one has a value.
         is_open = name is None and len(home.files(Folder.ENVIRONMENT)) > 1
         self._environment_name, self._environment = ("", Environment()) if is_open else home.environment(name)

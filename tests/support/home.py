@@ -45,6 +45,13 @@ class Home:
     def job(self, name, content):
         return self.conf(f"default/jobs/{name}", content)
 
+    def code(self, file, text, folder="jobs"):
+        """Writes a `.sql` or `.py` file."""
+        path = self.root / "conf/default" / folder / file
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(dedent(text).lstrip("\n"))
+        return path
+
     def ingestion(self, columns=None, *, name="job", pattern="*.csv", source=None, properties=None, **sections):
         """`columns` maps names to a type or to rules. Other arguments are laid over a plain append."""
         listed = [{"name": n, **(r if isinstance(r, dict) else {"data_type": r})} for n, r in (columns or {}).items()]

@@ -26,7 +26,10 @@ class Sandbox(Home):
     @cached_property
     def settings(self) -> Settings:
         """Nobody is notified, and no lineage is sent."""
-        return Settings.model_construct()
+        real = Home(self.root).settings
+        return Settings.model_construct(
+            default_environment=real.default_environment, default_endpoint=real.default_endpoint
+        )
 
     def document(self, folder: Folder, name: str) -> Section:
         real = super().document(folder, name)
