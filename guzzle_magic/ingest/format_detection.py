@@ -1,4 +1,4 @@
-"""Settles each file's spelling of dates and numbers, at no cost to files that use the standard one."""
+"""Settles each file's format of dates and numbers, at no cost to files that use the standard one."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.loading.conversions import STANDARD, ValueFormat
-from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.loading.rejects import RowOrigin
 from guzzle_magic.loading.row_rules import RowRules, RulePlan
 from guzzle_magic.loading.value_formats import Ambiguous, FileColumn, ValueShapes, decide, is_unusual, tally
 from guzzle_magic.plugins.engines import RAW, Engine, FileInput, FileRead, Relation, fetch
@@ -27,22 +27,22 @@ def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation,
             rules = RowRules(engine, alone, plan)
             if rules.is_surely_standard:
                 continue
-            for (_, name), spelling in decide(_shapes(engine, rules), rules.parsed).items():
-                if isinstance(spelling, ValueFormat):
-                    guesses[index, name] = spelling
+            for (_, name), value_format in decide(_shapes(engine, rules), rules.parsed).items():
+                if isinstance(value_format, ValueFormat):
+                    guesses[index, name] = value_format
     return guesses
 
 
 def reconsider(
-    engine: Engine, rules: RowRules, invalid: Relation | None, origins: Sequence[Origin], used: ValueFormats
+    engine: Engine, rules: RowRules, invalid: Relation | None, origins: Sequence[RowOrigin], used: ValueFormats
 ) -> ValueFormats:
-    """The spellings that all the rows call for, if the invalid ones cast doubt on those that were used."""
+    """The formats that all the rows call for, if the invalid ones cast doubt on those that were used."""
     if invalid is None or not rules.parsed:
         return used
     texts = {c.name: f"get({RAW.name}, {len(rules.source_columns) + n})" for n, c in enumerate(rules.parsed)}
     # Any date or number has a digit, and this is far quicker to ask than the shapes are.
     has_digits = f"SELECT 1 FROM {invalid} WHERE concat_ws('', {', '.join(texts.values())}) RLIKE '[0-9]' LIMIT 1"
-    if all(spelling == STANDARD for spelling in used.values()) and not fetch(engine, has_digits):
+    if all(value_format == STANDARD for value_format in used.values()) and not fetch(engine, has_digits):
         return used
     columns = {column.name: column for column in rules.parsed}
     doubts = (
@@ -52,14 +52,14 @@ def reconsider(
     )
     if not any(doubts):
         return used
-    spellings = {}
-    for (file, name), spelling in decide(_shapes(engine, rules), rules.parsed).items():
-        if isinstance(spelling, Ambiguous):
-            what, cure = doubt_and_cure(name, spelling)
+    formats = {}
+    for (file, name), value_format in decide(_shapes(engine, rules), rules.parsed).items():
+        if isinstance(value_format, Ambiguous):
+            what, cure = doubt_and_cure(name, value_format)
             raise DataError(what, where=origins[file].name, cure=cure)
-        spellings[file, name] = spelling
-    is_same = all(spellings.get(place, STANDARD) == used.get(place, STANDARD) for place in {*spellings, *used})
-    return used if is_same else spellings
+        formats[file, name] = value_format
+    is_same = all(formats.get(place, STANDARD) == used.get(place, STANDARD) for place in {*formats, *used})
+    return used if is_same else formats
 
 
 def doubt_and_cure(name: str, found: Ambiguous) -> tuple[str, str]:

@@ -82,7 +82,7 @@ def plan_rules(
         natural = {c.name: TIMESTAMP for c in new if c.type == TIMESTAMP_NTZ}
         if options.infer_schema:
             texts = {c.name: offered[c.name] for c in new if c.type == STRING}
-            found = infer_types(context.engine, rows, texts, lambda type_: configured_spelling(type_, options))
+            found = infer_types(context.engine, rows, texts, lambda type_: configured_format(type_, options))
             for name, doubt in found.doubts.items():
                 what, cure = doubt_and_cure(name, doubt)
                 raise DataError(what, cure=f"{cure} If the column is text, give it that type.")
@@ -95,7 +95,7 @@ def plan_rules(
         order = [column_key(column.name) for column in source]
         # Transforms keep their listed order, since one may use a column that an earlier one made.
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
-    plans = [replace(plan, spelling=configured_spelling(plan.type, options)) for plan in columns.values()]
+    plans = [replace(plan, value_format=configured_format(plan.type, options)) for plan in columns.values()]
     if section.strategy == "target":  # The job takes the table's types for its own.
         plans = [replace(plan, is_declared=True) for plan in plans]
     keys = settings.target.primary_key_columns if settings.target.operation.needs_keys else ()
@@ -157,7 +157,7 @@ def cleaned(column: Column, options: Format) -> str:
     return f"CASE WHEN {text} NOT IN ({', '.join(map(literal, nulls))}) THEN {text} END" if nulls else text
 
 
-def configured_spelling(type_: Type | None, options: Format) -> ValueFormat | None:
+def configured_format(type_: Type | None, options: Format) -> ValueFormat | None:
     if type_ and type_.is_numeric and options.decimal_separator:
         return ValueFormat(decimal_separator=options.decimal_separator)
     pattern = options.date_format if type_ == DATE else options.timestamp_format

@@ -78,9 +78,9 @@ class _Inference:
         doubtful += [column.name for column in _spelled(self._shapes(self._head, set(names) - found.keys()))]
         # Beside decimal commas, 1.234 is a whole number.
         fractions = [name for name, type_ in typed.items() if type_ == DOUBLE]
-        return typed | self._in_own_spellings([*doubtful, *fractions]) if doubtful else typed
+        return typed | self._in_own_formats([*doubtful, *fractions]) if doubtful else typed
 
-    def _in_own_spellings(self, names: Collection[str]) -> dict[str, Type]:
+    def _in_own_formats(self, names: Collection[str]) -> dict[str, Type]:
         shapes = self._shapes(self._rows, names)
         columns = _spelled(shapes)
         while True:
@@ -91,15 +91,15 @@ class _Inference:
                 for (file, name), found in shapes.items()
                 if name in open_to_files
             }
-            spellings = {}
-            for (file, name), spelling in decide(telling, columns).items():
-                if isinstance(spelling, Ambiguous):
-                    self._inferred.doubts.setdefault(name, spelling)
+            formats = {}
+            for (file, name), value_format in decide(telling, columns).items():
+                if isinstance(value_format, Ambiguous):
+                    self._inferred.doubts.setdefault(name, value_format)
                 else:
-                    spellings[file, name] = spelling
+                    formats[file, name] = value_format
             alike = {c.name: [t for t in _TYPES[:-1] if t.is_numeric == c.type.is_numeric] for c in columns}
             alike = {name: tried for name, tried in alike.items() if name not in self._inferred.doubts}
-            typed = {name: fit[0] for name, fit in self._fitting(alike, spellings).items() if fit}
+            typed = {name: fit[0] for name, fit in self._fitting(alike, formats).items() if fit}
             if len(typed) == len(columns):
                 return typed
             # A column that stays text has no say in how the others are read.
@@ -108,14 +108,14 @@ class _Inference:
     def _shapes(self, rows: str, names: Collection[str]) -> ValueShapes:
         return tally(self._engine, rows, {name: quote(name) for name in names}) if names else {}
 
-    def _fitting(self, candidates: Candidates, spellings: ValueFormats) -> dict[str, Sequence[Type]]:
-        return _without_misfits(self._fits(self._head if self._head_is_all else self._rows, candidates, spellings))
+    def _fitting(self, candidates: Candidates, formats: ValueFormats) -> dict[str, Sequence[Type]]:
+        return _without_misfits(self._fits(self._head if self._head_is_all else self._rows, candidates, formats))
 
-    def _fits(self, rows: str, candidates: Candidates, spellings: ValueFormats) -> dict[str, list[Fit]]:
+    def _fits(self, rows: str, candidates: Candidates, formats: ValueFormats) -> dict[str, list[Fit]]:
         """Leaves out the columns that have no value, or no candidate."""
 
         def counts(name: str, x: str) -> str:
-            misfits = (self._misfits(name, x, type_, spellings) for type_ in candidates[name])
+            misfits = (self._misfits(name, x, type_, formats) for type_ in candidates[name])
             return f"array(count({x}), {', '.join(misfits)})"
 
         names, found = [name for name, tried in candidates.items() if tried], {}
@@ -140,12 +140,12 @@ class _Inference:
             if present
         }
 
-    def _misfits(self, name: str, x: str, type_: Type, spellings: ValueFormats) -> str:
+    def _misfits(self, name: str, x: str, type_: Type, formats: ValueFormats) -> str:
         configured = self._configured(type_)
         files: dict[ValueFormat, list[str]] = defaultdict(list)
-        for (file, column), spelling in spellings.items():
-            if column == name and spelling != STANDARD and not configured:
-                files[spelling].append(str(file))
+        for (file, column), value_format in formats.items():
+            if column == name and value_format != STANDARD and not configured:
+                files[value_format].append(str(file))
         branches = (f"WHEN {FILE.name} IN ({', '.join(own)}) THEN {_misfit(x, type_, s)}" for s, own in files.items())
         usual = _misfit(x, type_, configured or STANDARD)
         return f"count_if(CASE WHEN {x} IS NULL THEN false {' '.join(branches)} ELSE {usual} END)"
@@ -155,8 +155,8 @@ def _without_misfits(fits: Mapping[str, Sequence[Fit]]) -> dict[str, Sequence[Ty
     return {name: [fit.type for fit in tried if not fit.misfits] for name, tried in fits.items()}
 
 
-def _misfit(x: str, type_: Type, spelling: ValueFormat) -> str:
-    marks = {".": ",", ",": ".", None: ""}[spelling.decimal_separator]
+def _misfit(x: str, type_: Type, value_format: ValueFormat) -> str:
+    marks = {".": ",", ",": ".", None: ""}[value_format.decimal_separator]
     bare = f"regexp_replace({x}, {literal(f'[{marks}{GROUPING_MARKS}]')}, '')" if marks else x
     is_code = "false"
     if type_.is_integer:
@@ -165,7 +165,7 @@ def _misfit(x: str, type_: Type, spelling: ValueFormat) -> str:
         is_code = f"{bare} RLIKE '^-?[0-9]{{16}}'"
     elif type_ == BOOLEAN:
         is_code = f"lower({x}) NOT IN ('true', 'false')"
-    return f"{convert(x, STRING, type_, spelling)} IS NULL OR {is_code}"
+    return f"{convert(x, STRING, type_, value_format)} IS NULL OR {is_code}"
 
 
 def _spelled(shapes: ValueShapes) -> list[Column]:

@@ -1,18 +1,22 @@
-"""Plans the change set of any operation that goes by keys."""
+"""Plans the merge for any operation that matches rows by primary key."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from guzzle_magic.loading.key_ranges import reach_of
 from guzzle_magic.loading.merges import plan_merge
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.scd2 import plan_scd2
+from guzzle_magic.loading.schema_evolution import TableShape
 from guzzle_magic.loading.sections import Framework, Operation
-from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.targets import Target
-from guzzle_magic.sql.key_ranges import within
+from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges, within
 from guzzle_magic.sql.merge import Merge
+from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.types import DATE, STRING, Column
+
+MOST_LISTED_PARTITIONS = 200
 
 
 def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_absent: bool) -> Merge:
@@ -20,8 +24,29 @@ def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_a
     marks_absent &= values.can_mark_deleted
     # Absent keys, and the highest sequence number, may be anywhere.
     needs_all = marks_absent or values.has(Framework.SEQUENCE) or target.state is None
-    reach = () if needs_all else reach_of(engine, shape, source)
+    reach = () if needs_all else _key_ranges(engine, shape, source)
     if shape.section.operation is not Operation.SCD2:
         return replace(plan_merge(values, source, target, marks_absent=marks_absent), reach=reach, keys=shape.keys)
     table = engine.view(f"SELECT * FROM {target.rows(reach)} t WHERE {within(reach, 't')}")
     return replace(plan_scd2(values, source, target, table, marks_absent=marks_absent), reach=reach, keys=shape.keys)
+
+
+def _key_ranges(engine: Engine, shape: TableShape, source: Relation) -> KeyRanges:
+    """The bounds of the source's keys, which let the merge skip the table's other files."""
+    columns = (Column(name, shape.type_of(name)) for name in shape.keys)
+    # Only these types have the same text in every engine and time zone.
+    keys = [key for key in columns if key.type.is_integer or key.type in (STRING, DATE)]
+    if not keys:
+        return ()
+    summaries = (_summary(quote(key.name), is_listed=key.name in shape.partition_by) for key in keys)
+    (found,) = fetch(engine, f"SELECT {', '.join(summaries)} FROM {source}")
+    return [KeyRange(key, **summary) for key, summary in zip(keys, found, strict=True)]
+
+
+def _summary(key: str, *, is_listed: bool) -> str:
+    fields = [f"CAST({bound}({key}) AS string) AS {name}" for bound, name in (("min", "low"), ("max", "high"))]
+    fields.append(f"count({key}) < count(*) AS has_null")
+    if is_listed:
+        values = f"collect_set(CAST({key} AS string))"
+        fields.append(f"if(size({values}) <= {MOST_LISTED_PARTITIONS}, sort_array({values}), NULL) AS listed")
+    return f"struct({', '.join(fields)})"

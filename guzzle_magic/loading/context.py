@@ -1,28 +1,34 @@
-"""What a load needs to know about the run that it is part of."""
+"""The context of one job run: its engine, repository and report, and the running of its pre and post SQL."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from dataclasses import astuple, dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.display.results import Block
-from guzzle_magic.errors import Stopped
+from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.events import Listener, Progress
-from guzzle_magic.loading.side_effects import recording_sql
-from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, RunsStatements
+from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables, RunsStatements
 from guzzle_magic.plugins.engines import Catalog, Engine, Relation
+from guzzle_magic.plugins.targets import Stamp, Target
 from guzzle_magic.repository.protocol import Repository
-from guzzle_magic.repository.records import Run
+from guzzle_magic.repository.records import Load, LoadStatus, Run, based_on, new_id, stamp_of
 from guzzle_magic.sql.merge import Counts
+from guzzle_magic.sql.parsing import first_word, split_statements
+from guzzle_magic.sql.scripts import tables_written
+
+REJECTS, SQL = "rejects", "sql"
+"""The operations under which a run's other writes are recorded, so that `undo` can tell them from other people's."""
 
 
 @dataclass
 class Report:
-    """Filled in as the run goes, so that a failed run still tells how far it came."""
+    """A run's counts and messages. It is filled in as the run goes, so a failed run still shows how far it came."""
 
     rows_read: int = 0
     rows_rejected: int = 0
@@ -53,18 +59,18 @@ class RunContext:
     is_preview: bool = False
     report: Report = field(default_factory=Report)
     stage_key: str | None = None
-    """Names this job's place in one stage of one batch, where an append must not repeat."""
+    """Identifies this job within one stage of one batch. An append is made only once for each key."""
     stage_name: str = ""
-    """The same place for the table's commit, in words that are the same in every repository."""
+    """Like `stage_key`, but free of this repository's ids. It is written into the table's commit."""
     check_outcome: Callable[[Relation, Relation], None] | None = None
-    """Is shown the target's rows as they are and as the commit would leave them, and may raise."""
+    """Called before the commit with the target's rows before and after it. It raises to stop the commit."""
 
     @property
     def business_date(self) -> datetime:
         return self.run.business_date
 
     def catalog(self, endpoint: str) -> Catalog | None:
-        """Where a subquery in one of the job's expressions finds its tables."""
+        """The catalog in which a subquery in one of the job's expressions finds its tables."""
         datastore = self.datastore(endpoint)
         return datastore if isinstance(datastore, DeltaCatalog) else None
 
@@ -80,3 +86,65 @@ class RunContext:
                 self.report.has_side_effects = True
                 if rows := self.datastore(endpoint).require(RunsStatements).execute(self.engine, statement):
                     self.engine.stage(rows)  # A query is run for the errors that it may raise.
+
+
+def address_of(context: RunContext, endpoint: str, table: str) -> str:
+    return context.home.relative(context.datastore(endpoint).require(HasAddresses).address(table))
+
+
+def new_load(context: RunContext, endpoint: str, table: str, operation: str) -> Load:
+    run, address = context.run, address_of(context, endpoint, table) if table else ""
+    load = Load(new_id(), run.job_instance_id, run.name, run.environment, address, None, -1)
+    return replace(load, endpoint=endpoint, table_name=table, operation=operation)
+
+
+@contextmanager
+def recording_rejects(context: RunContext, endpoint: str, table: str, target: Target) -> Iterator[Stamp]:
+    """Records a write to a reject table. Yields the stamp for the one commit that the block makes."""
+    load = _intend(context, endpoint, table, target, REJECTS)
+    yield stamp_of(load)
+    _confirm(context, load, target)
+
+
+@contextmanager
+def recording_sql(context: RunContext, endpoint: str, script: str) -> Iterator[None]:
+    """Records which table versions the script makes."""
+    with ExitStack() as recordings:
+        if context.datastore(endpoint).speaks_spark_sql:
+            for table in tables_written(script):
+                recordings.enter_context(_recording_table(context, endpoint, table, len(split_statements(script))))
+        elif first_word(script) != "SELECT":
+            load = new_load(context, endpoint, "", SQL)
+            context.repository.open_load(replace(load, job="", status=LoadStatus.DONE), ())
+        yield
+
+
+@contextmanager
+def _recording_table(context: RunContext, endpoint: str, table: str, statements: int) -> Iterator[None]:
+    def current_table() -> Target:
+        return context.datastore(endpoint).require(HoldsTables).table(context.engine, table)
+
+    load = None
+    with suppress(GuzzleError):  # Only Delta tables have versions. The statement itself reports real mistakes.
+        load = _intend(context, endpoint, table, current_table(), SQL, statements=statements)
+    try:
+        yield
+    finally:
+        with suppress(GuzzleError):  # The record then stays open, as after a crash.
+            if load:
+                _confirm(context, load, current_table())
+
+
+def _intend(context: RunContext, endpoint: str, table: str, target: Target, operation: str, **state: object) -> Load:
+    load = replace(based_on(new_load(context, endpoint, table, operation), target.state), job="", state=state)
+    context.repository.open_load(load, ())
+    return load
+
+
+def _confirm(context: RunContext, load: Load, target: Target) -> None:
+    table_id, version = (target.state.id, target.state.version) if target.state else (None, -1)
+    if table_id != load.table_id:
+        load = replace(load, base_version=-1, state={"dropped": load.table_id} if load.table_id else {})
+    has_changed = version != load.base_version or "dropped" in load.state
+    status = LoadStatus.DONE if has_changed else LoadStatus.ABANDONED
+    context.repository.close_load(replace(load, status=status, table_id=table_id, version=version))

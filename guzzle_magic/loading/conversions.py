@@ -47,7 +47,7 @@ class _Conversion:
     x: str
     source: Type
     target: Type
-    spelling: ValueFormat
+    value_format: ValueFormat
     rounds: bool
     is_declared: bool
 
@@ -65,15 +65,15 @@ def convert(
     x: str,
     source: Type,
     target: Type,
-    spelling: ValueFormat = STANDARD,
+    value_format: ValueFormat = STANDARD,
     *,
     rounds: bool = False,
     is_declared: bool = False,
 ) -> str:
-    """`x` must be a name.
+    """SQL for the column `x`, which must be a plain name, as the target type. It is NULL if the value does not fit.
 
-    `rounds` lets a computed number take a decimal's scale or a double's digits, as an INSERT would.
-    `is_declared` says that the job itself names the type, so that text such as 007 is meant as a number.
+    `rounds` lets a computed number take a decimal's scale or a double's digits, as an INSERT would. `is_declared` says
+    that the job itself names the type, so that text such as 007 is meant as a number.
     """
     if target.max_length is not None:
         text = convert(x, source, STRING)
@@ -81,7 +81,7 @@ def convert(
     if source == target:
         return x
     if rule := _CONVERSIONS.get((_family(source), _family(target))):
-        return rule(_Conversion(x, source, target, spelling, rounds, is_declared))
+        return rule(_Conversion(x, source, target, value_format, rounds, is_declared))
     return as_text(x, source) if target == STRING and source != VOID else f"CAST(NULL AS {target})"
 
 
@@ -91,12 +91,13 @@ def can_misfit(source: Type, target: Type) -> bool:
 
 
 def misfits(x: str, source: Type, converted: str) -> str:
-    """Whether a value was there and did not survive. A blank cell is NULL by right."""
+    """The condition that a value is present but could not be converted. A blank cell is simply NULL."""
     was_there = f"trim({x}) <> ''" if source == STRING else "true"
     return f"CASE WHEN {converted} IS NULL AND {x} IS NOT NULL THEN {was_there} ELSE false END"
 
 
 def complaint(name: str, x: str, source: Type, target: Type, *, is_declared: bool = True) -> str:
+    """SQL for the message about a value that could not be converted."""
     fault = f"is not a valid {target}" if target.max_length is None else f"is longer than {target.max_length}"
     parts = [literal(f"{name}: '"), f"left({as_kept(x, source)}, 60)", literal(f"' {fault}")]
     if source == STRING and target.is_numeric:
@@ -107,7 +108,7 @@ def complaint(name: str, x: str, source: Type, target: Type, *, is_declared: boo
 
 
 def convert_or_fail(name: str, x: str, source: Type, target: Type, *, is_declared: bool = False) -> str:
-    """For rows that have no reject table to go to: a value that does not fit fails the job."""
+    """Like `convert`, but a value that does not fit fails the job. For jobs without a reject table."""
     converted = convert(x, source, target, rounds=True, is_declared=is_declared)
     if not can_misfit(source, target):
         return converted
@@ -121,7 +122,7 @@ def as_text(x: str, source: Type) -> str:
 
 
 def as_kept(x: str, source: Type) -> str:
-    """For a reject table, which holds text. Bytes are written as PostgreSQL writes them."""
+    """The value as a reject table stores it: as text, with bytes in PostgreSQL's hex form."""
     return f"concat('\\\\x', hex({x}))" if source == BINARY else as_text(x, source)
 
 
@@ -139,7 +140,7 @@ def aligned(wanted: Schema, given: Schema) -> str:
 
 
 def comparable(x: str, type_: Type) -> str:
-    """Spark cannot compare maps."""
+    """The value in a form that can be compared. Spark cannot compare maps."""
     return f"to_json({x})" if "map<" in str(type_) else x
 
 
@@ -152,8 +153,8 @@ def _if_it_casts_back(c: _Conversion) -> str:
     return f"CASE WHEN {kept} THEN {c.cast} END"
 
 
-def _moment_to_moment(c: _Conversion) -> str:
-    """A time that the clocks skip moves an hour on, as it does from text."""
+def _time_to_time(c: _Conversion) -> str:
+    """A local time that daylight saving skips moves an hour on, as it does when it is parsed from text."""
     return c.cast if (c.source, c.target) == (TIMESTAMP_NTZ, TIMESTAMP) else _if_it_casts_back(c)
 
 
@@ -183,7 +184,7 @@ def _number_to_float(c: _Conversion) -> str:
 
 
 def _text_to_number(c: _Conversion) -> str:
-    x = _ungrouped(c.x, separator) if (separator := c.spelling.decimal_separator) else c.x
+    x = _ungrouped(c.x, separator) if (separator := c.value_format.decimal_separator) else c.x
     cast, as_double = f"try_cast({x} AS {c.target})", f"try_cast({x} AS double)"
     if c.target.is_integer:
         # 12.0 is how pandas saves integers. 12.000 could be twelve thousand.
@@ -237,8 +238,8 @@ def _ungrouped(x: str, separator: str) -> str:
     return plain if separator == "." else f"replace({plain}, ',', '.')"
 
 
-def _text_to_moment(c: _Conversion) -> str:
-    x, target, patterns = c.x, c.target, c.spelling.date_patterns
+def _text_to_time(c: _Conversion) -> str:
+    x, target, patterns = c.x, c.target, c.value_format.date_patterns
     if patterns:
         moment = f"coalesce({', '.join(f'try_to_timestamp(trim({x}), {literal(p)})' for p in patterns)})"
         # Java reads a sign before a year. An offset looks the same.
@@ -299,7 +300,7 @@ def _family(type_: Type) -> str:
 # Sources, targets, and the SQL that converts what it can without loss. Any other value can become text, and no more.
 _TABLE: tuple[tuple[str, str, Callable[[_Conversion], str]], ...] = (
     ("string", "integer decimal float double", _text_to_number),
-    ("string", "moment", _text_to_moment),
+    ("string", "moment", _text_to_time),
     ("string", "boolean", lambda c: c.cast),
     ("string", "binary", _text_to_bytes),
     ("binary", "string", lambda c: f"try_validate_utf8({c.x})"),
@@ -309,7 +310,7 @@ _TABLE: tuple[tuple[str, str, Callable[[_Conversion], str]], ...] = (
     ("integer decimal float double", "decimal", _number_to_decimal),
     ("decimal float", "double", _number_to_double),
     ("decimal double", "float", _number_to_float),
-    ("moment", "moment", _moment_to_moment),
+    ("moment", "moment", _time_to_time),
     ("array", "array", _array),
     ("map", "map", _map),
     ("struct", "struct", _struct),

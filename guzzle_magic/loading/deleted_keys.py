@@ -1,4 +1,4 @@
-"""Remembers a change feed's deletes, so that an older change that arrives later cannot bring a row back."""
+"""Keeps a change feed's deletes as tombstones, so that an older change that arrives late cannot restore a row."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.destination import Destination, open_table
-from guzzle_magic.loading.schema_evolution import IS_DELETE, Shape, order_column
+from guzzle_magic.loading.schema_evolution import IS_DELETE, TableShape, order_column
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
@@ -14,7 +14,7 @@ from guzzle_magic.sql.quoting import all_of, literal, quote, with_suffix
 from guzzle_magic.sql.types import find
 
 
-def without_superseded(destination: Destination, shape: Shape, rows: Relation) -> Relation:
+def without_superseded(destination: Destination, shape: TableShape, rows: Relation) -> Relation:
     """Leaves out the rows that are older than an earlier run's delete, and stores this run's deletes."""
     context, section, engine = destination.context, destination.section, destination.context.engine
     if not (section.delete_when and section.keep_latest_by):
@@ -22,19 +22,21 @@ def without_superseded(destination: Destination, shape: Shape, rows: Relation) -
     partition = shape.named([pair.name for pair in section.truncate_partition_columns], "truncate_partition_columns")
     # By name, since jobs that share the table may list other columns.
     keys = {quote(f"key_{name}"): quote(name) for name in (*shape.keys, *partition)}
-    moments = {quote(f"order_{column_key(name)}"): order_column(n) for n, name in enumerate(section.keep_latest_by)}
+    order_columns = {
+        quote(f"order_{column_key(name)}"): order_column(n) for n, name in enumerate(section.keep_latest_by)
+    }
     job = literal(context.run.name)
-    items = {"job": job, "load_id": f"CAST({destination.ledger.stamp.load_id} AS bigint)", **keys, **moments}
+    items = {"job": job, "load_id": f"CAST({destination.ledger.stamp.load_id} AS bigint)", **keys, **order_columns}
     deletes = engine.view(
         f"SELECT {', '.join(f'{sql} AS {name}' for name, sql in items.items())} FROM {rows} WHERE {IS_DELETE}"
     )
 
     table = open_table(context, section.endpoint, with_suffix(section.properties.table, "_deleted_keys"))
     table.define((*table.schema, *(c for c in deletes.schema if not find(table.schema, c.name))), table.partition_by)
-    # They are written before the table's commit, so they count only once their load has landed, and until it is undone.
+    # Tombstones are written before the table's commit, so those of a load that failed or was undone are void.
     void, fresh = f"job = {job} AND load_id > {_last_load_in_effect(destination)}", rows
     if table.state:
-        is_older = f"struct({_fields('s', moments.values())}) < struct({_fields('d', moments)})"
+        is_older = f"struct({_fields('s', order_columns.values())}) < struct({_fields('d', order_columns)})"
         same_key = all_of(f"s.{key} <=> d.{name}" for name, key in keys.items())
         fresh = engine.stage(
             engine.view(
@@ -42,8 +44,8 @@ def without_superseded(destination: Destination, shape: Shape, rows: Relation) -
                 f" AND NOT ({void})) d ON {same_key} AND {is_older}"
             )
         )
-    news = f"SELECT 1 FROM {deletes} UNION ALL SELECT 1 FROM {table.rows()} WHERE {void} LIMIT 1"
-    if not context.is_preview and fetch(engine, news):
+    pending = f"SELECT 1 FROM {deletes} UNION ALL SELECT 1 FROM {table.rows()} WHERE {void} LIMIT 1"
+    if not context.is_preview and fetch(engine, pending):
         commit_change(table, Write(engine.view(f"SELECT {aligned(table.schema, deletes.schema)} FROM {deletes}"), void))
         table.tidy()
     return fresh

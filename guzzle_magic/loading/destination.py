@@ -1,4 +1,4 @@
-"""A job's target table, held under its lock."""
+"""A job's target table together with its lock, its ledger and its pre SQL."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.ledger import FILES, Ledger, address_of
+from guzzle_magic.loading.context import RunContext, address_of
+from guzzle_magic.loading.ledger import FILES, Ledger
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.datastores import HoldsTables, RunsQueries, WritesFiles
@@ -37,7 +37,7 @@ class Destination:
         self.is_new = self.target.state is None
         self.pending_pre_sql = () if context.is_preview else section.properties.pre_sql
         is_full = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
-        # An append that an earlier attempt at the same work has made in full is not made again.
+        # A full load reloads everything, unless an earlier attempt at this batch stage has already appended it.
         self.loads_again = is_full and not (section.only_adds and self.ledger.has_loaded_in_stage())
 
     @classmethod
@@ -53,7 +53,7 @@ class Destination:
         return is_repeat
 
     def was_emptied_for_it(self) -> bool:
-        """A group that truncates a table and then appends to it means the same as a job that does both."""
+        """Whether an earlier job of this group emptied the table, which counts as this job's own truncation."""
         if not self.ledger.follows_script() or self.ledger.has_loaded_in_stage():
             return False
         return not has_rows(self.context.engine, self.target.rows())
@@ -67,7 +67,7 @@ class Destination:
         )
 
     def run_pre_sql(self) -> bool:
-        """Runs it, unless that is already done, and looks at the table afresh. Tells whether it ran."""
+        """Runs the target's pre SQL if it is still pending, and reopens the table. Returns whether it ran."""
         if script := self.pending_pre_sql:
             self.pending_pre_sql = ()
             self.context.run_script(self.section.endpoint, script)
@@ -75,7 +75,7 @@ class Destination:
         return bool(script)
 
     def create_by_pre_sql(self) -> None:
-        """Where there is no table, pre SQL may create it and has no rows to destroy, so it need not wait."""
+        """Runs pre SQL early if the table is missing: the SQL may create it, and has no rows to destroy."""
         if self.is_new:
             self.run_pre_sql()
 

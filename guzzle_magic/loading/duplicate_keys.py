@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from guzzle_magic.errors import DataError, counted
-from guzzle_magic.loading.schema_evolution import Shape, order_column
+from guzzle_magic.loading.schema_evolution import TableShape, order_column
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.sql.quoting import quote_all
 from guzzle_magic.sql.types import STRING, Column
@@ -14,11 +14,11 @@ EXAMPLES = 3
 
 
 class DuplicateKeys(DataError):
-    """The source has several rows for a key, and nothing tells which counts."""
+    """The source has several rows for a primary key, and no setting says which one wins."""
 
 
-def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
-    """`rows` are staged. NULL keys count as equal."""
+def one_row_per_key(engine: Engine, shape: TableShape, rows: Relation) -> Relation:
+    """Keeps each key's latest row by `keep_latest_by`, or raises. `rows` must be staged. NULL keys are equal."""
     keys, order = quote_all(shape.keys), shape.section.keep_latest_by
     _refuse_misleading_order(engine, order, rows)
     duplicates = _duplicates(engine, keys, rows)
@@ -41,7 +41,7 @@ def one_row_per_key(engine: Engine, shape: Shape, rows: Relation) -> Relation:
 
 
 def _refuse_misleading_order(engine: Engine, order: Sequence[str], rows: Relation) -> None:
-    """ISO times, padded numbers and long numbers of one length sort rightly as text."""
+    """Refuses text that would sort wrongly. ISO times, padded numbers and long numbers of one length sort well."""
     for number, name in enumerate(order):
         x = order_column(number)
         if Column(x, STRING) not in rows.schema:
@@ -60,7 +60,7 @@ def _refuse_misleading_order(engine: Engine, order: Sequence[str], rows: Relatio
             )
 
 
-def describe_key(shape: Shape, values: list[object]) -> str:
+def describe_key(shape: TableShape, values: list[object]) -> str:
     return ", ".join(f"{name}={'NULL' if v is None else v}" for name, v in zip(shape.keys, values, strict=True))
 
 

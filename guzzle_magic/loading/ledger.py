@@ -1,23 +1,31 @@
-"""Keeps the repository's record of a table in step with the table, through crashes and restores."""
+"""The ledger: the repository's record of what has been loaded into one table.
+
+A load records its intent, commits with a stamp, and confirms. After a crash, the table's log shows whether the stamped
+commit happened. After a RESTORE, the loads that it undid no longer count.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
-from guzzle_magic.plugins.datastores import HasAddresses
-from guzzle_magic.plugins.targets import Restore, Stamp, TableState, Target
-from guzzle_magic.repository.records import Delivery, Load, LoadStatus, TableHistory, TableKey, new_id
-
-if TYPE_CHECKING:
-    from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.context import SQL, RunContext, new_load
+from guzzle_magic.plugins.targets import Restore, Stamp, Target
+from guzzle_magic.repository.records import (
+    Delivery,
+    Load,
+    LoadStatus,
+    TableHistory,
+    TableKey,
+    based_on,
+    new_id,
+    stamp_of,
+)
 
 FILES = "files"
 """The operation of a load whose target is not a table."""
-REJECTS, SQL = "rejects", "sql"
-"""Operations of loads that have no job, and so are no part of any job's state."""
 TAIL = "tail"
 """The job under which `tail` records every rule's files, so that renaming a rule reloads nothing."""
 MARKER = "_delivery"
@@ -26,7 +34,7 @@ _UNRECORDED = "unrecorded_stages"
 
 
 class Ledger:
-    """To be used only under the table's lock."""
+    """One run's view of one table's loads. Use it only while the table's lock is held."""
 
     def __init__(self, context: RunContext, target: Target, endpoint: str, table: str, operation: str = "") -> None:
         self._repository, self._run, self._is_preview = context.repository, context.run, context.is_preview
@@ -36,7 +44,7 @@ class Ledger:
         self._key = TableKey(target.state.id, context.run.environment, address) if target.state else None
         self._history: TableHistory | None = None
         self._stage, self._target = context.stage_name, target
-        self._follow_restores(target, has_recovered=self._settle(target))
+        self._follow_restores(target, has_recovered=self._recover_open_loads(target))
 
     @property
     def stamp(self) -> Stamp:
@@ -50,7 +58,7 @@ class Ledger:
         return self._repository.last_load(self._run.name, self._key) if self._key else None
 
     def unrecorded_version(self) -> int | None:
-        """A version that this job has made since its last load on record, so through another repository or copy."""
+        """The latest table version that this job wrote without a record, as when it ran with another repository."""
         return max(self._unrecorded_stamps, default=None)
 
     def follows_script(self) -> bool:
@@ -60,7 +68,10 @@ class Ledger:
         return self._repository.was_changed_beside(self._run, self._key, SQL, last.version or 0)
 
     def has_loaded_in_stage(self) -> bool:
-        """The table's own commits are asked too, since the repository may be an older copy."""
+        """Whether this job has already loaded in this batch stage.
+
+        The table's commits are checked too, since the repository may be an older copy.
+        """
         if not (self._key and self._stage_key):
             return False
         if self._repository.last_load(self._run.name, self._key, self._stage_key):
@@ -68,7 +79,7 @@ class Ledger:
         return bool(self._stage) and self._stage in self._unrecorded_stages()
 
     def _unrecorded_stages(self) -> dict[str, int]:
-        """The stages that only the table's commits name, with their versions. Each append hands them on."""
+        """The stages that only the table's commits name, with their versions. Each append keeps them in its state."""
         last = self.last_load()
         earlier = cast("dict[str, int]", last.state.get(_UNRECORDED, {})) if last else {}
         stages = {stage: version for stage, version in earlier.items() if self._is_in_effect(version)}
@@ -87,14 +98,14 @@ class Ledger:
         return table is not None and any(version in kept for kept in versions_in_effect(table.version, self.restores))
 
     def loads(self) -> list[Load]:
-        """All that are in the table, whoever made them."""
+        """Every job's loads that are still in the table."""
         return self._repository.loads_of_table(self._key) if self._key else []
 
     def first_load_by_any_job(self) -> Load | None:
         return self._repository.first_load(self._key) if self._key else None
 
     def deliveries(self, paths: Collection[str] | None = None, heads: Collection[str] | None = None) -> list[Delivery]:
-        """Of any job."""
+        """Every job's loaded files that are still in the table, optionally only those with these paths or heads."""
         return self._repository.deliveries(self._key, paths, heads) if self._key else []
 
     def last_deliveries(self) -> list[Delivery]:
@@ -110,7 +121,7 @@ class Ledger:
         state: Mapping[str, object] | None = None,
         removed: Sequence[Delivery] = (),
     ) -> Stamp:
-        """Says what is about to be loaded, and gives the stamp for the commit. A preview records nothing."""
+        """Records what is about to be loaded, and returns the stamp for the commit. A preview records nothing."""
         if not self._is_preview:
             load = based_on(self._load, target.state)
             stages = self._unrecorded_stages() if self._stage and load.operation == "append" else {}
@@ -138,7 +149,10 @@ class Ledger:
         files: Sequence[Delivery] = (),
         removed: Sequence[Delivery] = (),
     ) -> None:
-        """As a load of no rows and no run, which follows the table through restores like any other."""
+        """Changes the job's state without a commit.
+
+        It is stored as a load of no rows, so that a RESTORE undoes it like any other.
+        """
         if self._is_preview or (table := self._target.state) is None:
             return
         last = self._repository.last_load(self._run.name, TableKey(table.id, self._run.environment, self._address))
@@ -155,8 +169,11 @@ class Ledger:
         self._repository.open_load(load, files, removed)
         self._repository.close_load(load, self._history)
 
-    def _settle(self, target: Target) -> bool:
-        """Asks the table what became of the loads whose runs never reported back."""
+    def _recover_open_loads(self, target: Target) -> bool:
+        """Closes the loads of crashed runs, by looking for their stamps in the table's log.
+
+        Returns whether there were any.
+        """
         loads = self._repository.open_loads(self._address)
         for load in loads:
             settled = replace(load, status=LoadStatus.ABANDONED)
@@ -182,7 +199,7 @@ class Ledger:
 
 
 def versions_in_effect(current: int, restores: Sequence[Restore]) -> list[range]:
-    """The commits that the table's present rows descend from."""
+    """The table versions that the present rows descend from, which leaves out those that a RESTORE undid."""
     ranges = []
     for restore in sorted(restores, key=lambda restore: -restore.version):
         if restore.version <= current:
@@ -192,23 +209,5 @@ def versions_in_effect(current: int, restores: Sequence[Restore]) -> list[range]
 
 
 def retry_name(job: str) -> str:
-    """The name of a retry's runs and loads. It is not the job's, whose watermark must stay as it is."""
+    """The job name under which rejects are retried. It differs from the job's own, whose watermark must not move."""
     return f"rejects retry {job}"
-
-
-def address_of(context: RunContext, endpoint: str, table: str) -> str:
-    return context.home.relative(context.datastore(endpoint).require(HasAddresses).address(table))
-
-
-def new_load(context: RunContext, endpoint: str, table: str, operation: str) -> Load:
-    run, address = context.run, address_of(context, endpoint, table) if table else ""
-    load = Load(new_id(), run.job_instance_id, run.name, run.environment, address, None, -1)
-    return replace(load, endpoint=endpoint, table_name=table, operation=operation)
-
-
-def based_on(load: Load, table: TableState | None) -> Load:
-    return replace(load, table_id=table.id if table else None, base_version=table.version if table else -1)
-
-
-def stamp_of(load: Load) -> Stamp:
-    return Stamp(f"guzzle {load.environment}/{load.job}", load.load_id)

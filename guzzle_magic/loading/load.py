@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.pending_write import PendingWrite, emptying
+from guzzle_magic.loading.pending_write import PendingWrite, empty_source_error
 from guzzle_magic.loading.source import Source
 
 __all__ = ["Source", "load", "load_nothing"]
 
 
 def load(destination: Destination, source: Source) -> None:
-    """The numbered steps are those of "Crashes" in docs/safety.md. A crash between any two loses nothing."""
+    """Reads, checks and commits the source's rows.
+
+    The numbered steps are those of "Crashes" in docs/safety.md. A crash between any two loses nothing.
+    """
     context, validator = destination.context, source.validator
     with PendingWrite(destination, source) as pending:
         # 1. Read and check the source. Pre SQL may destroy rows, so every check that can come before it does.
@@ -38,12 +41,12 @@ def load(destination: Destination, source: Source) -> None:
 
 
 def load_nothing(destination: Destination, reason: str) -> None:
-    """For a source that has no records, and so no columns either."""
+    """Handles a source that has no records, and so no columns either. An overwrite may still empty the table."""
     context, section, target = destination.context, destination.section, destination.target
     if section.replaces_rows and section.properties.path is not None:
-        raise emptying(destination, reason, cure="If that is intended, delete the files yourself.")
+        raise empty_source_error(destination, reason, cure="If that is intended, delete the files yourself.")
     if section.replaces_rows and not section.allow_empty_source:
-        raise emptying(destination, reason)
+        raise empty_source_error(destination, reason)
     if section.replaces_rows and target.state:
         last, rows = destination.ledger.last_load(), context.engine.view(f"SELECT * FROM {target.rows()} LIMIT 0")
         columns, state = (last.source_columns, last.state) if last else ((), {})

@@ -1,4 +1,4 @@
-"""A load's rows on their way to the table: read, checked, and turned into a change that awaits its commit."""
+"""Turns a source's rows into a write or a merge that is ready to commit."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.deleted_keys import without_superseded
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.duplicate_keys import one_row_per_key
-from guzzle_magic.loading.outcome import after_merge, after_write
+from guzzle_magic.loading.preview import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
-from guzzle_magic.loading.schema_evolution import Shape, conform, decide_shape, with_job_columns
+from guzzle_magic.loading.schema_evolution import TableShape, conform, decide_shape, with_job_columns
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.source import Removal, Source
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch, has_rows
@@ -25,7 +25,7 @@ from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.scripts import may_reshape
 
 
-def emptying(destination: Destination, reason: str, cure: str = "") -> DataError:
+def empty_source_error(destination: Destination, reason: str, cure: str = "") -> DataError:
     return DataError(
         f"{reason}, so this load would delete the rows that it replaces. Nothing was written.",
         where=destination.target.name,
@@ -34,7 +34,11 @@ def emptying(destination: Destination, reason: str, cure: str = "") -> DataError
 
 
 class PendingWrite(ExitStack):
-    """Rows that one pass can load go straight into the target's uncommitted files. Others are staged first."""
+    """One load's uncommitted change.
+
+    A plain append or overwrite streams straight into the target's uncommitted files. Rows that must be read twice, as
+    in a merge, are staged first.
+    """
 
     def __init__(self, destination: Destination, source: Source) -> None:
         super().__init__()
@@ -42,14 +46,14 @@ class PendingWrite(ExitStack):
         self.context, self.section = destination.context, destination.section
         self.engine = destination.context.engine
         self.staged: Relation | None = None
-        self._shape: Shape | None = None
+        self._shape: TableShape | None = None
         self._prepared: Prepared | None = None
         self._rewritten = 0
 
     def read(self, rows: Relation) -> None:
-        """Throws away any earlier reading."""
+        """Reads the rows, and discards the result of any earlier call."""
         self.close()
-        self._refuse_vanished_columns()
+        self._refuse_missing_columns()
         rows = with_job_columns(self.context, self.section, rows)
         if may_reshape(self.destination.pending_pre_sql, self.section.properties.table):
             self.staged = self.engine.stage(rows)  # The table's columns are known only after pre SQL.
@@ -66,9 +70,9 @@ class PendingWrite(ExitStack):
         if self.staged and not report.rows_read:
             report.rows_read = count_rows(self.engine, self.staged)
         if section.replaces_rows and not section.allow_empty_source and self._is_empty():
-            raise emptying(self.destination, "The source is empty")
+            raise empty_source_error(self.destination, "The source is empty")
         if self.staged and self._shape:
-            self.staged = self._with_sound_keys(self._shape, self.staged)
+            self.staged = self._with_checked_keys(self._shape, self.staged)
 
     def commit(self, stamp: Stamp) -> Counts:
         counts = self._prepare_staged().commit(stamp)
@@ -81,17 +85,17 @@ class PendingWrite(ExitStack):
         assert self.staged
         if self._shape is None:
             self._shape, rows = self._conformed(self.staged)
-            self.staged = self._with_sound_keys(self._shape, self.engine.stage(rows))
+            self.staged = self._with_checked_keys(self._shape, self.engine.stage(rows))
         return self._prepare(self._shape, without_superseded(self.destination, self._shape, self.staged))
 
     def _is_empty(self) -> bool:
         return self._prepared.is_empty() if self._prepared else not (self.staged and has_rows(self.engine, self.staged))
 
-    def _conformed(self, rows: Relation) -> tuple[Shape, Relation]:
+    def _conformed(self, rows: Relation) -> tuple[TableShape, Relation]:
         shape = decide_shape(self.section, self.destination.target, rows, self.source.own_columns)
         return shape, conform(self.context, shape, rows)
 
-    def _needs_staging(self, shape: Shape) -> bool:
+    def _needs_staging(self, shape: TableShape) -> bool:
         section = self.section
         return bool(
             section.operation.needs_keys
@@ -103,7 +107,7 @@ class PendingWrite(ExitStack):
             or isinstance(self.source.replacing, Removal)
         )
 
-    def _with_sound_keys(self, shape: Shape, rows: Relation) -> Relation:
+    def _with_checked_keys(self, shape: TableShape, rows: Relation) -> Relation:
         if self._must_stay_in_partition and (outside := count_rows(self.engine, rows, f"NOT {shape.truncated()}")):
             raise DataError(
                 f"{outside:,} of the source's rows lie outside the partition that truncate_partition_columns names.",
@@ -112,7 +116,7 @@ class PendingWrite(ExitStack):
         has_keys = self.section.operation.needs_keys or self.section.keep_latest_by
         return one_row_per_key(self.engine, shape, rows) if has_keys else rows
 
-    def _prepare(self, shape: Shape, rows: Relation) -> Prepared:
+    def _prepare(self, shape: TableShape, rows: Relation) -> Prepared:
         target = self.destination.target
         target.define(shape.schema, shape.partition_by)
         values = RowValues(self.context, shape)
@@ -147,7 +151,7 @@ class PendingWrite(ExitStack):
         return Write(rows, replacing)
 
     def _with_remaining_rows(self, removal: Removal, new: Relation) -> Relation:
-        """The table is written anew, since of two equal rows only one may have to go."""
+        """The whole table after the removal. It is rewritten, since of two equal rows only one may have to go."""
         engine, target = self.engine, self.destination.target
         stored, removed = target.rows(), f"SELECT {aligned(target.schema, removal.rows.schema)} FROM {removal.rows}"
         if has_rows(engine, engine.view(f"{removed} EXCEPT ALL SELECT * FROM {stored}")):
@@ -168,7 +172,7 @@ class PendingWrite(ExitStack):
             check(stored, after_merge(self.engine, stored, merge))
         return merge
 
-    def _replaces_incoming_partitions(self, shape: Shape) -> bool:
+    def _replaces_incoming_partitions(self, shape: TableShape) -> bool:
         return (
             self.section.operation is Operation.OVERWRITE
             and self.source.overwrites_by_partition
@@ -177,7 +181,7 @@ class PendingWrite(ExitStack):
             and not self.section.properties.overwrite_schema
         )
 
-    def _incoming_partitions(self, shape: Shape, rows: Relation) -> str:
+    def _incoming_partitions(self, shape: TableShape, rows: Relation) -> str:
         def stored(name: str) -> str:
             return f"CAST({quote(name)} AS string)" if name in shape.supplied else "NULL"
 
@@ -200,7 +204,10 @@ class PendingWrite(ExitStack):
 
     @property
     def _must_stay_in_partition(self) -> bool:
-        """An ingestion's overwrite replaces any partition that comes, and its append has a rule for each row."""
+        """Whether to check here that all rows lie in the truncated partition.
+
+        Ingestion seldom needs it: its overwrite replaces any incoming partition, and its append rejects such rows.
+        """
         section = self.section
         values = {column_key(pair.name): literal(pair.value) for pair in section.truncate_partition_columns}
         if not self.source.overwrites_by_partition or section.operation.needs_keys:
@@ -208,7 +215,7 @@ class PendingWrite(ExitStack):
         constants = ((values.get(column_key(column.name)), column.sql) for column in section.additional_columns)
         return section.operation is Operation.APPEND and any(value not in (None, sql) for value, sql in constants)
 
-    def _refuse_vanished_columns(self) -> None:
+    def _refuse_missing_columns(self) -> None:
         last = self.destination.ledger.last_load()
         if last is None or self.section.properties.overwrite_schema or self.section.operation is Operation.DELETE:
             return

@@ -1,4 +1,4 @@
-"""Judges a source by its invalid rows, and keeps them as they came."""
+"""Applies the failure threshold to a source's invalid rows, and writes them to the reject table."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from dataclasses import astuple, dataclass
 
 from guzzle_magic.display.results import Grid
 from guzzle_magic.errors import DataError, counted
-from guzzle_magic.loading.context import RunContext
+from guzzle_magic.loading.context import RunContext, recording_rejects
 from guzzle_magic.loading.conversions import STANDARD, ValueFormat, aligned
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.row_rules import key_text
 from guzzle_magic.loading.schema_evolution import now
 from guzzle_magic.loading.sections import RejectSection, TargetSection
-from guzzle_magic.loading.side_effects import recording_rejects
 from guzzle_magic.loading.value_formats import FileColumn
 from guzzle_magic.plugins.engines import (
     FILE,
@@ -39,7 +38,7 @@ DELIVERY_ID = "_delivery_id"
 WAS_LOADED = "_was_loaded"
 """True for a row that broke only rules with `discard: false`."""
 RETRY_ID = "_retry_id"
-"""The load that took the row, once it was repaired. It counts only while that load is in the target."""
+"""The load that retried the row. If that load is undone, the reject is open again."""
 REJECT_ID = "_reject_id"
 LONE_KEY = "_lone_key"
 """In a merge, the row's key, unless a valid row of its run had the same. Only then may a retry update that key."""
@@ -59,10 +58,12 @@ OWN_COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Origin:
+class RowOrigin:
+    """The file or query that rows came from."""
+
     name: str
     delivery_id: str
-    """The same for each attempt to load the same thing, so that an attempt replaces earlier rejects."""
+    """The same in every attempt to load it, so that a new attempt replaces the earlier one's rejects."""
 
 
 def delivery_id(job: str, environment: str, delivery: Delivery) -> str:
@@ -72,7 +73,7 @@ def delivery_id(job: str, environment: str, delivery: Delivery) -> str:
 
 class Rejects:
     def __init__(
-        self, context: RunContext, origins: Sequence[Origin], columns: Sequence[str], findings: Findings, unit: str
+        self, context: RunContext, origins: Sequence[RowOrigin], columns: Sequence[str], findings: Findings, unit: str
     ) -> None:
         self._context, self._origins, self._unit = context, origins, unit
         self._columns = list(map(stored_name, columns))
@@ -110,7 +111,7 @@ class Rejects:
         report.artifacts.append(Grid(["file", self._unit, "reason"], self._examples(None), "Rejects", self.total))
 
     def note_lone_keys(self, keys: Sequence[Column], loaded: Relation) -> None:
-        """`loaded` are the run's valid rows."""
+        """Fills LONE_KEY for the invalid rows whose key is not among `loaded`, the run's valid rows."""
         named = ColumnFinder(loaded.schema)
         if not (self._invalid and all(named(key.name) for key in keys)):
             return
@@ -181,16 +182,19 @@ def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[
     return (section and section.endpoint) or target.endpoint, (section and section.properties.table) or default
 
 
-def spellings_state(origins: Sequence[Origin], spellings: Mapping[FileColumn, ValueFormat]) -> dict[str, object]:
-    """For the load to keep. A few rejects alone might not show that their file's 1.234 is over a thousand."""
+def formats_state(origins: Sequence[RowOrigin], formats: Mapping[FileColumn, ValueFormat]) -> dict[str, object]:
+    """Load state that keeps each file's date and number formats for a retry.
+
+    A few rejects alone might not show that their file's 1.234 is over a thousand.
+    """
     unusual = [
-        [origins[file].delivery_id, name, *astuple(way)] for (file, name), way in spellings.items() if way != STANDARD
+        [origins[file].delivery_id, name, *astuple(way)] for (file, name), way in formats.items() if way != STANDARD
     ]
     return {"spellings": unusual} if unusual else {}
 
 
 def bytes_state(source: Schema) -> dict[str, object]:
-    """For the load to keep, since in the reject table these columns are text like the others."""
+    """Load state that names the binary columns for a retry, since the reject table holds them as text."""
     names = [column.name for column in source if column.type == BINARY]
     return {"bytes": names} if names else {}
 
@@ -201,5 +205,5 @@ def stored_name(column: str) -> str:
 
 
 def by_file(texts: Sequence[str]) -> str:
-    """An expression that gives each row its file's text."""
+    """An expression that gives each row the entry of `texts` at its file's index."""
     return f"get(array({', '.join(map(literal, texts))}), {FILE.name})"

@@ -26,7 +26,7 @@ class Difference:
     changed: int = 0
     unchanged: int = 0
     keys: Sequence[str] = ()
-    """What paired the rows. Without any, a changed row counts as removed and added."""
+    """The columns by which rows were paired. Without any, a changed row counts as removed and added."""
     by_column: Mapping[str, int] = field(default_factory=dict)
     """How many paired rows changed in each column that changed at all."""
     examples: Grid = field(default_factory=lambda: Grid((), ()))
@@ -136,7 +136,10 @@ class _Pair:
         return Difference(added, removed, unchanged=self._sizes[1] - added, examples=examples)
 
     def _head_repeats(self, keys: Sequence[int]) -> bool:
-        """Catches a key such as `status`, whose join would never end. The join's own counts catch the rest."""
+        """Whether the first rows repeat a key, such as `status`, whose join would be huge.
+
+        The join's own counts catch rarer repeats.
+        """
         key = ", ".join(f"c{place}" for place in keys)
         head = f"SELECT {key} FROM {self._after} LIMIT {SMALL_ROWS}"
         return bool(fetch(self._engine, f"SELECT 1 FROM ({head}) GROUP BY {key} HAVING count(*) > 1 LIMIT 1"))

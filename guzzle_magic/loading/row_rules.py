@@ -47,8 +47,8 @@ class ColumnPlan:
     type: Type | None = None
     """None keeps the type that the source or the transform gives."""
     transform: str | None = None
-    spelling: ValueFormat | None = None
-    """None lets each file have its own."""
+    value_format: ValueFormat | None = None
+    """None means that each file's format is detected."""
     is_declared: bool = False
     """Whether the job names the type. Only then is text such as 007 taken for a number."""
     discard_misfit: bool = True
@@ -64,11 +64,11 @@ class RulePlan:
     columns: Sequence[ColumnPlan]
     filter: str | None = None
     offered: Mapping[str, str] = field(default_factory=dict)
-    """What rules see under a name: a cleaned source value, or something added like the file's name."""
+    """SQL by column name, for cleaned source values and for added columns such as the file's name."""
     catalog: Catalog | None = None
     """Where the rules' subqueries find their tables."""
     partition: Mapping[str, str | None] = field(default_factory=dict)
-    """The value that a column must have, since the load replaces the rows that have it."""
+    """The truncated partition's value for each of its columns. A row with another value is invalid."""
     keys: Collection[str] = ()
     """A merge's key columns, by `column_key`. An invalid row's RAW ends with their `key_text`."""
 
@@ -93,7 +93,7 @@ class RowRules:
         self.source_columns = source.data
         visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
         self._visible = list(visible)
-        self._offers = {column.name: column for column in source.schema if column.name.startswith(INTERNAL_PREFIX)}
+        self._preparsed = {column.name: column for column in source.schema if column.name.startswith(INTERNAL_PREFIX)}
         raw = {column.name: f"_guzzle_raw_{n}" for n, column in enumerate(self.source_columns)}
         self._carried = [*(column.name for column in READ_COLUMNS), *raw.values()]
         changed = {name.lower() for name in (*plan.offered, *(c.name for c in plan.columns if c.transform))}
@@ -103,7 +103,7 @@ class RowRules:
         cleaned += [f"{quote(name)} AS {column}" for name, column in raw.items()]
         self.inputs = engine.view(
             f"SELECT {', '.join(['*', *self._transforms()])}"
-            f" FROM (SELECT {', '.join([*cleaned, *self._offers])} FROM {source})",
+            f" FROM (SELECT {', '.join([*cleaned, *self._preparsed])} FROM {source})",
             plan.catalog,
         )
         """Each column's value before it is given its type, under `input_of`."""
@@ -114,26 +114,26 @@ class RowRules:
         self.parsed = [
             Column(c.name, c.type)
             for c in plan.columns
-            if c.type and c.spelling is None and self.input_types[c.name] == STRING
+            if c.type and c.value_format is None and self.input_types[c.name] == STRING
             if c.type.is_numeric or c.type.is_temporal
         ]
-        """The columns whose spelling is left to each file. After the source's values, RAW holds their unread text."""
+        """The columns whose format is left to each file. After the source's values, RAW holds their unread text."""
 
     @property
     def is_surely_standard(self) -> bool:
-        """Whether the engine has already read every date and number in the standard spelling."""
+        """Whether the engine has already read every date and number in the standard format."""
         names = {column.name for column in self.parsed}
         return all(self._always_fits(column, {}) for column in self._plan.columns if column.name in names)
 
     def input_of(self, name: str) -> str:
         return self._untouched.get(name) or f"_guzzle_input_{name.encode().hex()}"
 
-    def apply(self, spellings: Mapping[FileColumn, ValueFormat]) -> Relation:
+    def apply(self, formats: Mapping[FileColumn, ValueFormat]) -> Relation:
         """The loaded columns, followed by the FINDING_COLUMNS."""
         columns = self._plan.columns
         names = {column.name.lower() for column in columns}
-        typed = [f"{self._typed(column, spellings)} AS {quote(column.name)}" for column in columns]
-        doubtful = (column for column in columns if not self._always_fits(column, spellings))
+        typed = [f"{self._typed(column, formats)} AS {quote(column.name)}" for column in columns]
+        doubtful = (column for column in columns if not self._always_fits(column, formats))
         misfit_rules = [rule for column in doubtful if (rule := self._type_rule(column))]
         wanted = "true"
         if self._plan.filter:
@@ -169,8 +169,8 @@ class RowRules:
             self._plan.catalog,
         )
 
-    def blaming_transform(self, error: SqlError) -> SqlError:
-        """Where a load failed on a value that a transform cannot take, the error with that column's name."""
+    def with_transform_named(self, error: SqlError) -> SqlError:
+        """Finds the column whose transform_sql caused the error, and returns an error that names it."""
         for column in (column for column in self._plan.columns if column.transform):
             value = as_kept(self.input_of(column.name), self.input_types[column.name])
             try:
@@ -196,32 +196,32 @@ class RowRules:
             items.append(f"{name} AS {self.input_of(column.name)}")
         return items
 
-    def _typed(self, column: ColumnPlan, spellings: Mapping[FileColumn, ValueFormat]) -> str:
+    def _typed(self, column: ColumnPlan, formats: Mapping[FileColumn, ValueFormat]) -> str:
         x, source = self.input_of(column.name), self.input_types[column.name]
         if column.type is None:
             return x
         files: dict[ValueFormat, list[str]] = {}
-        for (file, name), spelling in spellings.items():
-            if name == column.name and spelling != STANDARD:
-                files.setdefault(spelling, []).append(str(file))
+        for (file, name), value_format in formats.items():
+            if name == column.name and value_format != STANDARD:
+                files.setdefault(value_format, []).append(str(file))
         converted = partial(convert, x, source, column.type, is_declared=column.is_declared)
-        usual = converted(column.spelling or STANDARD)
-        if offer := self._offer(column):
-            ready = f"CASE WHEN {x} IS NOT NULL THEN CAST({offer.name} AS {column.type}) END"
-            usual = f"coalesce({ready}, {usual})" if offer.nullable else ready
+        usual = converted(column.value_format or STANDARD)
+        if parsed_column := self._preparsed_column(column):
+            ready = f"CASE WHEN {x} IS NOT NULL THEN CAST({parsed_column.name} AS {column.type}) END"
+            usual = f"coalesce({ready}, {usual})" if parsed_column.nullable else ready
         branches = " ".join(
-            f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {converted(spelling)}"
-            for spelling, indexes in files.items()
+            f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {converted(value_format)}"
+            for value_format, indexes in files.items()
         )
         return f"CASE {branches} ELSE {usual} END" if branches else usual
 
-    def _offer(self, column: ColumnPlan) -> Column | None:
-        return None if column.transform or column.spelling else self._offers.get(preparsed(column.name))
+    def _preparsed_column(self, column: ColumnPlan) -> Column | None:
+        return None if column.transform or column.value_format else self._preparsed.get(preparsed(column.name))
 
-    def _always_fits(self, column: ColumnPlan, spellings: Mapping[FileColumn, ValueFormat]) -> bool:
-        offer = self._offer(column)
-        is_respelled = any(name == column.name and way != STANDARD for (_, name), way in spellings.items())
-        return offer is not None and not offer.nullable and not is_respelled
+    def _always_fits(self, column: ColumnPlan, formats: Mapping[FileColumn, ValueFormat]) -> bool:
+        parsed_column = self._preparsed_column(column)
+        has_own_format = any(name == column.name and way != STANDARD for (_, name), way in formats.items())
+        return parsed_column is not None and not parsed_column.nullable and not has_own_format
 
     def _type_rule(self, column: ColumnPlan) -> _Rule | None:
         x, source = self.input_of(column.name), self.input_types[column.name]

@@ -1,4 +1,4 @@
-"""Takes rows away from others as EXCEPT ALL does, but by some columns only, and hands back whole rows."""
+"""Subtracts rows as EXCEPT ALL does, but compares only some columns and returns whole rows."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from guzzle_magic.sql.types import Schema
 
 
 def compared_values(compared: Schema, rows: Relation) -> str:
-    """A query, in the form that `without_copies` takes."""
+    """A query for the compared columns of the rows, to pass to `without_copies` as `copies`."""
     values = (comparable(cast_or_null(column, rows.schema), column.type) for column in compared)
     return f"SELECT {', '.join(f'{value} AS c{number}' for number, value in enumerate(values))} FROM {rows}"
 
 
 def without_copies(rows: Relation, compared: Schema, copies: str) -> str:
-    """A query. Of rows that are alike, as many go as there are copies."""
+    """A query for the rows that remain after each row of `copies` has removed one equal row."""
     values = [comparable(f"s.{quote(column.name)}", column.type) for column in compared]
     places = ", ".join(f"c{number}" for number in range(len(values)))
     number = f"row_number() OVER (PARTITION BY {', '.join(values)} ORDER BY {values[0]})"

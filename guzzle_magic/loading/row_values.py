@@ -8,7 +8,7 @@ from functools import cached_property
 
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import comparable
-from guzzle_magic.loading.schema_evolution import IS_DELETE, Shape, given_value, now, order_column
+from guzzle_magic.loading.schema_evolution import IS_DELETE, TableShape, given_value, now, order_column
 from guzzle_magic.loading.sections import Framework
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.formats import column_key
@@ -21,7 +21,7 @@ SEQUENCE = "_guzzle_sequence"
 @dataclass(frozen=True)
 class RowValues:
     context: RunContext
-    shape: Shape
+    shape: TableShape
 
     def has(self, kind: Framework) -> bool:
         return kind in self.shape.framework
@@ -34,11 +34,11 @@ class RowValues:
         return f"t.{quote(self.shape.framework[kind].name)}"
 
     def setting(self, values: Mapping[Framework, str]) -> dict[str, str]:
-        """Assignments to those of the framework columns that the job has."""
+        """Assignments of these values, leaving out the framework columns that the job lacks."""
         return {self.shape.framework[kind].name: sql for kind, sql in values.items() if self.has(kind)}
 
     def time(self, kind: Framework, *, has_source_row: bool = True) -> str | None:
-        """The value that the job gives a framework column, if it gives one that can be used here."""
+        """A framework column's configured value. None if it has none, or needs a source row that is absent."""
         column = self.shape.section.column_for(kind)
         if column is None or column.sql is None:
             return None

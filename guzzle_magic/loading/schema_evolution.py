@@ -27,7 +27,7 @@ _WIDENING = (VOID, types.TINYINT, types.SMALLINT, INT)
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableShape:
     """The table's columns, and the roles that the job gives them. All names are the table's."""
 
     section: TargetSection
@@ -100,7 +100,9 @@ def with_job_columns(context: RunContext, section: TargetSection, rows: Relation
     return context.engine.view(f"SELECT {', '.join(items)} FROM {rows}", context.catalog(section.endpoint))
 
 
-def decide_shape(section: TargetSection, target: Target, rows: Relation, always_added: Sequence[str] = ()) -> Shape:
+def decide_shape(
+    section: TargetSection, target: Target, rows: Relation, always_added: Sequence[str] = ()
+) -> TableShape:
     properties, operation = section.properties, section.operation
     if target.state is None and not (
         properties.auto_create_table and operation not in (Operation.DELETE, Operation.UPDATE_ONLY)
@@ -117,10 +119,10 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
         used |= {column_key(pair.name) for pair in section.truncate_partition_columns}
         source = [column for column in source if column_key(column.name) in used]
 
-    steering = {name.lower() for name in section.keep_latest_by} | columns_in(section.delete_when or "NULL")
+    control_columns = {name.lower() for name in section.keep_latest_by} | columns_in(section.delete_when or "NULL")
     configured = {column.name for column in framework_columns.values()}
     supplied: dict[str, Column] = {}
-    homeless = []
+    unmatched = []
     in_table = ColumnFinder(schema)
     for column in source:
         if existing := in_table(column.name):
@@ -133,14 +135,14 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
             schema.append(new := Column(column.name, _storable(column.type)))
             in_table.add(new)
             supplied[column.name] = column
-        elif column.name in configured or not (section.columns_to_be_loaded or column.name.lower() in steering):
-            homeless.append(column.name)
-    if homeless:
+        elif column.name in configured or not (section.columns_to_be_loaded or column.name.lower() in control_columns):
+            unmatched.append(column.name)
+    if unmatched:
         raise DataError(
-            f"The table has no column for the source's {listing(repr(name) for name in homeless)}.",
+            f"The table has no column for the source's {listing(repr(name) for name in unmatched)}.",
             where=target.name,
             cure=nearest(
-                homeless[0], (c.name for c in schema if c.name not in supplied), otherwise="Nothing was loaded."
+                unmatched[0], (c.name for c in schema if c.name not in supplied), otherwise="Nothing was loaded."
             )
             + " To add it, set target.properties.merge_schema: true. To leave it out, list it in"
             " source.properties.exclude_columns or set target.columns_to_be_loaded: common.",
@@ -151,13 +153,13 @@ def decide_shape(section: TargetSection, target: Target, rows: Relation, always_
         del supplied[column.name]
     if not supplied:
         raise DataError("The source has no column in common with the table.", where=target.name)
-    shape = Shape(section, tuple(schema), target.partition_by, supplied, framework)
+    shape = TableShape(section, tuple(schema), target.partition_by, supplied, framework)
     if is_new and (section.partition_columns or target.state is None):
         return replace(shape, partition_by=tuple(shape.named(section.partition_columns, "partition_columns")))
     return shape
 
 
-def conform(context: RunContext, shape: Shape, rows: Relation) -> Relation:
+def conform(context: RunContext, shape: TableShape, rows: Relation) -> Relation:
     """The supplied columns under the table's names and types, and the internal ones that steer the load."""
     # The job itself gives these their values, such as 01 for a month.
     fixed = {column_key(pair.name) for pair in shape.section.truncate_partition_columns}

@@ -35,7 +35,7 @@ def _once_resolved(check: Any) -> AfterValidator:
 
 
 def _in_spark_sql(table: str) -> str:
-    """`Order Lines` and `[dbo].[orders]` are respelled. A name that Spark reads stays as it was written."""
+    """Quotes names such as `Order Lines` and `[dbo].[orders]` for Spark. A valid Spark name stays as it is."""
     if "${" in table or re.fullmatch(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}", table):
         return table
     return table_text(checked(name_parts)(table))
@@ -225,19 +225,19 @@ class TargetSection(Model):
 
     @property
     def only_adds(self) -> bool:
-        """Whether loading the same rows again would double them."""
+        """Whether this is a plain append to a table, where loading the same rows again would double them."""
         return (
             self.operation is Operation.APPEND and not self.truncate_partition_columns and self.properties.path is None
         )
 
     @property
     def replaces_rows(self) -> bool:
-        """Whether an empty source would delete some."""
+        """Whether an empty source would delete rows."""
         is_truncating = self.operation is Operation.APPEND and bool(self.truncate_partition_columns)
         return is_truncating or self.operation is Operation.OVERWRITE or self.is_full_merge
 
     def operation_mistakes(self) -> Iterator[tuple[KeyPath, str]]:
-        """For the job to call, once it has added what its source section says about the target."""
+        """Settings that do not go with the operation. The job calls this after adding its schema section's keys."""
         operation = self.operation
         if self.properties.path is not None and (
             operation.needs_keys or self.truncate_partition_columns or self.partition_columns

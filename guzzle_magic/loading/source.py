@@ -1,4 +1,4 @@
-"""What a job hands to `load`: its rows, and what checks them."""
+"""What a job passes to `load`: its rows, and the validator that checks them."""
 
 from __future__ import annotations
 
@@ -10,25 +10,25 @@ from guzzle_magic.repository.records import Delivery
 
 
 class Validator:
-    """Has its say once the source's rows have been read. This base accepts them all."""
+    """Checks a source after its rows have been read, and before they are committed. This base accepts all rows."""
 
     def __init__(self, files: Sequence[Delivery] = ()) -> None:
         self.files = files
-        """What the ledger is to record as loaded."""
+        """The files to record as loaded."""
         self.removed: Sequence[Delivery] = ()
-        """What it is to record as no longer in the table."""
+        """The files to record as no longer in the table."""
         self.state: Mapping[str, object] = {}
-        """What else it is to keep about this reading."""
+        """Added to the load's stored state."""
 
     def rows_to_reread(self) -> Relation | None:
-        """The rows with other date and number formats, if the invalid ones show that the first were wrong."""
+        """The rows read with other date and number formats, if the invalid rows show that the first were wrong."""
         return None
 
     def judge(self) -> None:
         """Raises if the source is not fit to load."""
 
     def is_outdated(self) -> bool:
-        """Whether the target's pre SQL, which has just run, calls for other rows."""
+        """Whether the target's pre SQL, which has just run, changed which rows must load. If so, `load` gives up."""
         return False
 
     def store_rejects(self, loaded: Relation | None) -> None:
@@ -37,7 +37,7 @@ class Validator:
 
 @dataclass(frozen=True)
 class Removal:
-    """Stored rows that no condition can single out. Each takes one equal row out of the table."""
+    """Stored rows to delete that no condition can select. Each one removes one equal row from the table."""
 
     rows: Relation
 
@@ -45,9 +45,9 @@ class Removal:
 @dataclass(frozen=True)
 class Source:
     rows: Relation
-    """Read once."""
+    """May be a stream, which can be read only once."""
     columns: Sequence[str]
-    """What the source itself supplies, to notice when one stops coming."""
+    """The source's own columns. They are recorded, so that the next load notices if one is missing."""
     optional_columns: Collection[str] = ()
     optional_hint: str = "list it in source.optional_columns"
     validator: Validator = field(default_factory=Validator)
@@ -55,8 +55,8 @@ class Source:
     """Stored with the load, and handed back by `Ledger.last_load`."""
     overwrites_by_partition: bool = False
     only_adds: bool = False
-    """Whether an overwrite or a truncation is to delete nothing, since these rows complete an earlier one."""
+    """Delete nothing, even in an overwrite, because these rows complete an earlier load."""
     replacing: str | Removal | None = None
-    """The stored rows that these ones take the place of, or a condition for them."""
+    """The stored rows to delete in the same commit, or a condition that selects them."""
     own_columns: Sequence[str] = ()
-    """Bookkeeping columns, which the table gains unasked."""
+    """Bookkeeping columns, which are added to the table even without `merge_schema`."""

@@ -28,7 +28,7 @@ def _reserve(values: RowValues, target: Target, count: int) -> int:
     context, section, engine = values.context, values.shape.section, values.context.engine
     record = open_table(context, section.endpoint, with_suffix(section.properties.table, SUFFIX))
     version = literal(f"{target.state.version} of {target.state.id}" if target.state else "none")
-    # While the table is at the version that a reservation was made for, that load has not landed.
+    # If the table is still at the version that a reservation was made for, that load never committed.
     in_effect = f"if(table_version = {version}, previous_highest_key, highest_key)"
     recorded = f"(SELECT max({in_effect}) FROM {record.rows()})" if record.state else "0"
     stored = f"(SELECT max({values.stored(Framework.SEQUENCE)}) FROM {target.rows()} t)"

@@ -1,7 +1,7 @@
-"""Finds how each file spells its dates and numbers, from the shapes of the values.
+"""Detects each file's date and number formats from the shapes of its values.
 
-A shape is a value with each digit turned into 9 and each letter into a, so that a column of
-millions of values boils down to a few rows in the engine.
+A shape is a value with each digit turned into 9 and each letter into a, so that the engine reduces a column of millions
+of values to a few rows.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from guzzle_magic.sql.quoting import literal
 from guzzle_magic.sql.types import Column
 
 _TIME = r"(?:(?P<gap>[ a])(?P<hour>99?):99(?P<seconds>:99(?P<fraction>\.9{1,6})?)?(?P<half> ?aa)?)?"
-# Shape, and its patterns. {s} is the separator; {a} and {b} are day and month in the file's order.
+# TableShape, and its patterns. {s} is the separator; {a} and {b} are day and month in the file's order.
 _DATES = (
     (r"9999(?P<s>[/.])99?(?P=s)99?", ("yyyy{s}M{s}d",)),
     (r"9{8}(?P<s>)", ("yyyyMMdd",)),
@@ -82,13 +82,13 @@ def decide(shapes: ValueShapes, columns: Sequence[Column]) -> dict[FileColumn, V
             numbers_of_file[file].extend(found)
     of_file = {file: _separators(numbers_of_file[file]) for file in {file for file, _ in shapes}}
     return {
-        (file, name): _date_spelling(found) if types[name].is_temporal else _number_spelling(found, of_file[file])
+        (file, name): _date_format(found) if types[name].is_temporal else _number_format(found, of_file[file])
         for (file, name), found in shapes.items()
     }
 
 
 def is_unusual(shape: ValueShape, column: Column) -> bool:
-    """Whether a value looks like a date or number in a spelling other than the standard one."""
+    """Whether a value looks like a date or number in a format other than the standard one."""
     if column.type.is_temporal:
         return _date_form(shape) is not None
     return bool(re.fullmatch(f"[9.,{GROUPING_MARKS}]*9", shape.text)) and not re.fullmatch(r"9*\.?9*", shape.text)
@@ -110,7 +110,7 @@ def _time_pattern(match: re.Match[str]) -> str:
     return f"{gap}h:mm{seconds}{match['half'][:-1]}" if match["half"] else f"{gap}H:mm{seconds}"
 
 
-def _date_spelling(shapes: Sequence[ValueShape]) -> ValueFormat | Ambiguous:
+def _date_format(shapes: Sequence[ValueShape]) -> ValueFormat | Ambiguous:
     families: dict[tuple[str, ...], list[tuple[ValueShape, str]]] = defaultdict(list)
     for shape in shapes:
         if form := _date_form(shape):
@@ -145,7 +145,7 @@ def _separators(shapes: Sequence[ValueShape]) -> tuple[int, int]:
     return _evidence(shapes, "."), _evidence(shapes, ",")
 
 
-def _number_spelling(column: Sequence[ValueShape], of_file: tuple[int, int]) -> ValueFormat | Ambiguous:
+def _number_format(column: Sequence[ValueShape], of_file: tuple[int, int]) -> ValueFormat | Ambiguous:
     is_plain = all(re.fullmatch(r"9*\.?9*|.*a.*", shape.text) for shape in column)
     for point, comma in (_separators(column), of_file):
         if point or comma:

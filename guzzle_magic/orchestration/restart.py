@@ -13,12 +13,12 @@ from guzzle_magic.config.parameters import job_layer
 from guzzle_magic.errors import ConfigError, SqlError, UsageError
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.job_files import job_document, read_job
-from guzzle_magic.loading.ledger import stamp_of, versions_in_effect
+from guzzle_magic.loading.ledger import versions_in_effect
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.orchestration.group_plan import address_of
 from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.engines import Engine
-from guzzle_magic.repository.records import Load, LoadStatus, Run, Status, TableKey
+from guzzle_magic.repository.records import Load, LoadStatus, Run, Status, TableKey, stamp_of
 from guzzle_magic.repository.store import Store
 from guzzle_magic.runtime.engine_selection import EngineSelector
 from guzzle_magic.runtime.execution_context import ExecutionContext

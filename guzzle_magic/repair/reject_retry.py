@@ -14,13 +14,13 @@ from guzzle_magic.errors import DataError, listing
 from guzzle_magic.ingest.format_detection import reconsider
 from guzzle_magic.ingest.rule_planning import plan_rules
 from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.loading.context import recording_rejects
 from guzzle_magic.loading.conversions import ValueFormat, bytes_from_kept
 from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.load import Source, load
-from guzzle_magic.loading.rejects import DELIVERY_ID, LONE_KEY, REJECT_ID, RETRY_ID, Origin, by_file, stored_name
+from guzzle_magic.loading.rejects import DELIVERY_ID, LONE_KEY, REJECT_ID, RETRY_ID, RowOrigin, by_file, stored_name
 from guzzle_magic.loading.row_rules import RowRules, key_text
-from guzzle_magic.loading.side_effects import recording_rejects
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.loading.value_formats import FileColumn
 from guzzle_magic.plugins.datastores import HoldsTables
@@ -96,7 +96,7 @@ class RejectRetry:
         """As a run would check them, with each file's rows apart."""
         engine, job = self._engine, self._job
         files = fetch(engine, f"SELECT DISTINCT _source_file, {DELIVERY_ID} FROM {candidates} ORDER BY 1, 2")
-        origins = [Origin(*file) for file in files]
+        origins = [RowOrigin(*file) for file in files]
         columns = self._source_columns()
         is_blank = all_of(f"{quote(stored_name(name))} IS NULL" for name in columns)
         numbers = " ".join(f"WHEN {literal(origin.delivery_id)} THEN {n}" for n, origin in enumerate(origins))
@@ -128,7 +128,7 @@ class RejectRetry:
         kept, binary = quote(stored_name(name)), cast(list[str], self._origin.state.get("bytes", []))
         return f"{bytes_from_kept(kept) if name in binary else kept} AS {quote(name)}"
 
-    def _spellings(self, origins: list[Origin]) -> dict[FileColumn, ValueFormat]:
+    def _spellings(self, origins: list[RowOrigin]) -> dict[FileColumn, ValueFormat]:
         """How the files wrote dates and numbers. A corrected date may also be in the standard spelling."""
         numbers = {origin.delivery_id: number for number, origin in enumerate(origins)}
         kept: Any = self._origin.state.get("spellings", ())
@@ -152,7 +152,7 @@ class RejectRetry:
         excluded = {column_key(name) for name in properties.exclude_columns}
         return loaded + [name for name in others if column_key(name) in excluded or properties.include_columns]
 
-    def _about_files(self, origins: list[Origin], rows: Relation) -> dict[str, str]:
+    def _about_files(self, origins: list[RowOrigin], rows: Relation) -> dict[str, str]:
         deliveries = [self._stored.deliveries.get(origin.delivery_id) for origin in origins]
         if not (files := [delivery for delivery in deliveries if delivery]):
             return {}

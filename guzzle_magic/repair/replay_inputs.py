@@ -15,8 +15,7 @@ from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.file_handling import matching_files
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.tabular import tables_named
-from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.ledger import address_of
+from guzzle_magic.loading.context import RunContext, address_of
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.datastores import HoldsTables, RunsStatements

@@ -9,8 +9,8 @@ from guzzle_magic.errors import UsageError
 from guzzle_magic.ingest.file_tracking import current_versions
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.ledger import Ledger, address_of, retry_name
+from guzzle_magic.loading.context import RunContext, address_of
+from guzzle_magic.loading.ledger import Ledger, retry_name
 from guzzle_magic.loading.rejects import (
     DELIVERY_ID,
     OWN_COLUMNS,

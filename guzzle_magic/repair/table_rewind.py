@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.ledger import SQL, Ledger, address_of, new_load, versions_in_effect
+from guzzle_magic.loading.context import SQL, RunContext, address_of, new_load
+from guzzle_magic.loading.ledger import Ledger, versions_in_effect
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.repair.table_versions import Version, VersionedTable
 from guzzle_magic.repository.records import Load, LoadStatus, Run, TableKey

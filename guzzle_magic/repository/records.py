@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from guzzle_magic.plugins.targets import Restore
+from guzzle_magic.plugins.targets import Restore, Stamp, TableState
 
 
 class Status(StrEnum):
@@ -224,3 +224,11 @@ def new_id() -> int:
     with _issuing:
         _last_id = max(_last_id + 1, int(utc_now().strftime("%y%m%d%H%M%S%f")))
         return _last_id
+
+
+def based_on(load: Load, table: TableState | None) -> Load:
+    return replace(load, table_id=table.id if table else None, base_version=table.version if table else -1)
+
+
+def stamp_of(load: Load) -> Stamp:
+    return Stamp(f"guzzle {load.environment}/{load.job}", load.load_id)

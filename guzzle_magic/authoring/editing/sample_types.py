@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from guzzle_magic.ingest.rule_planning import cleaned, configured_spelling
+from guzzle_magic.ingest.rule_planning import cleaned, configured_format
 from guzzle_magic.ingest.type_inference import Inferred, infer_types
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import Format
@@ -24,7 +24,7 @@ class Proposal:
 def propose_types(engine: Engine, rows: Relation, options: Format) -> list[Proposal]:
     """Columns that the format has typed get the type that a load would give them."""
     texts = {column.name: cleaned(column, options) for column in rows.data if column.type == STRING}
-    found = infer_types(engine, rows, texts, lambda type_: configured_spelling(type_, options))
+    found = infer_types(engine, rows, texts, lambda type_: configured_format(type_, options))
     types = {c.name: TIMESTAMP if c.type == TIMESTAMP_NTZ else c.type for c in rows.data} | found.types
     return [
         Proposal(name, str(type_), "" if name in found.types else _note(name, found)) for name, type_ in types.items()

@@ -8,11 +8,10 @@ from dataclasses import replace
 from guzzle_magic.errors import ConfigError, DataError, counted
 from guzzle_magic.jobs.housekeeping.job import HousekeepingSection
 from guzzle_magic.jobs.housekeeping.plan import Plan
-from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.context import Report, RunContext, address_of
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.ledger import address_of
 from guzzle_magic.loading.load import Source, load
-from guzzle_magic.loading.outcome import after_merge
+from guzzle_magic.loading.preview import after_merge
 from guzzle_magic.loading.row_subtraction import compared_values, without_copies
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.datastores import RunsQueries

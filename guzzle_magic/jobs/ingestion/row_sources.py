@@ -6,7 +6,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.source_reader import OpenedSource, attempt_of, open_service
 from guzzle_magic.jobs.ingestion.watermarks import Watermarks
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.loading.rejects import RowOrigin
 from guzzle_magic.plugins.engines import FILE, READ_COLUMNS
 
 
@@ -28,6 +28,6 @@ def open_rows(job: IngestionJob, destination: Destination) -> OpenedSource | Non
     return OpenedSource(
         context.engine.view(f"SELECT *{origin} FROM {rows}"),
         [column.name for column in rows.data],
-        [Origin(properties.table or properties.uri or "the query", attempt)],
+        [RowOrigin(properties.table or properties.uri or "the query", attempt)],
         state=state,
     )

@@ -15,7 +15,7 @@ from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
 from guzzle_magic.jobs.ingestion.source_reader import OpenedSource
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.rejects import Rejects, bytes_state, reject_table, spellings_state
+from guzzle_magic.loading.rejects import Rejects, bytes_state, formats_state, reject_table
 from guzzle_magic.loading.row_rules import RowRules
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.plugins.engines import FILE, Findings, Relation, fetch
@@ -29,7 +29,7 @@ class RowValidator(Validator):
         destination: Destination,
         opened_source: OpenedSource,
         rules: RowRules,
-        spellings: ValueFormats,
+        formats: ValueFormats,
         handling: FileHandling,
         control_totals: Mapping[SourceFile, int],
         after_pre_sql: Callable[[], Selection | None] | None,
@@ -40,7 +40,7 @@ class RowValidator(Validator):
         self._handling, self._control_totals, self._selection = handling, control_totals, opened_source.selection
         self._after_pre_sql, self.removed = after_pre_sql, opened_source.selection.removed
         self._findings: Findings | None = None
-        self._apply_rules(spellings)
+        self._apply_rules(formats)
 
     @property
     def valid_rows(self) -> Relation:
@@ -48,8 +48,8 @@ class RowValidator(Validator):
 
     def rows_to_reread(self) -> Relation | None:
         self._findings = findings = self._split.findings()
-        better = reconsider(self._engine, self._rules, findings.invalid, self._opened_source.origins, self._spellings)
-        if better is self._spellings:
+        better = reconsider(self._engine, self._rules, findings.invalid, self._opened_source.origins, self._formats)
+        if better is self._formats:
             return None
         self._apply_rules(better)
         return self.valid_rows
@@ -66,9 +66,7 @@ class RowValidator(Validator):
             replace(delivery, rows=rows_read[number] - rejects.discarded_by_file.get(number, 0))
             for number, delivery in enumerate(selection.deliveries)
         ]
-        self.state = spellings_state(self._opened_source.origins, self._spellings) | bytes_state(
-            self._rules.source_columns
-        )
+        self.state = formats_state(self._opened_source.origins, self._formats) | bytes_state(self._rules.source_columns)
         self.state = {**self.state, **selection.state_after(self.files)}
         paths, repository = {delivery.path for delivery in self.files}, self._context.repository
         self._is_repeat = job.reject is not None and (
@@ -103,8 +101,8 @@ class RowValidator(Validator):
             else:
                 write_reject_files(self._context, self._rejects, endpoint, section.properties)
 
-    def _apply_rules(self, spellings: ValueFormats) -> None:
-        self._spellings, self._split = spellings, self._engine.split_rejects(self._rules.apply(spellings))
+    def _apply_rules(self, formats: ValueFormats) -> None:
+        self._formats, self._split = formats, self._engine.split_rejects(self._rules.apply(formats))
         self._findings = None
 
     @property

@@ -42,12 +42,12 @@ def load_source(
             where=opened_source.origins[0].name,
             cure="A file without rows needs at least its header.",
         )
-    rules, spellings = _rules(job, destination, opened_source)
+    rules, formats = _rules(job, destination, opened_source)
     notes = types_not_kept(job.row_settings, destination.target)
     context.report.notes += [note for note in notes if note not in context.report.notes]
     try:
         validator = RowValidator(
-            job, destination, opened_source, rules, spellings, handling, control_totals, after_pre_sql
+            job, destination, opened_source, rules, formats, handling, control_totals, after_pre_sql
         )
         source = Source(
             validator.valid_rows,
@@ -62,7 +62,7 @@ def load_source(
         )
         load(destination, source)
     except SqlError as error:
-        raise rules.blaming_transform(error) from error
+        raise rules.with_transform_named(error) from error
     except DuplicateKeys as error:
         if len(selection.files) < 2:
             raise
@@ -76,10 +76,10 @@ def load_source(
 def valid_rows(job: IngestionJob, destination: Destination, opened_source: OpenedSource) -> Relation:
     """The rows that a load would add, with the FINDING_COLUMNS."""
     engine = destination.context.engine
-    rules, spellings = _rules(job, destination, opened_source)
-    invalid = engine.view(f"SELECT * FROM {rules.apply(spellings)} WHERE {PROBLEM.name} IS NOT NULL")
-    spellings = reconsider(engine, rules, invalid, opened_source.origins, spellings)
-    return engine.stage(engine.view(f"SELECT * FROM {rules.apply(spellings)} WHERE {KEEP.name}"))
+    rules, formats = _rules(job, destination, opened_source)
+    invalid = engine.view(f"SELECT * FROM {rules.apply(formats)} WHERE {PROBLEM.name} IS NOT NULL")
+    formats = reconsider(engine, rules, invalid, opened_source.origins, formats)
+    return engine.stage(engine.view(f"SELECT * FROM {rules.apply(formats)} WHERE {KEEP.name}"))
 
 
 def _rules(job: IngestionJob, destination: Destination, opened_source: OpenedSource) -> tuple[RowRules, ValueFormats]:
@@ -92,4 +92,4 @@ def _rules(job: IngestionJob, destination: Destination, opened_source: OpenedSou
         is_sure = rules.is_surely_standard
         return rules, {} if is_sure else guess_from_heads(context.engine, opened_source.files, opened_source.rows, plan)
     except SqlError as error:
-        raise rules.blaming_transform(error) from error
+        raise rules.with_transform_named(error) from error

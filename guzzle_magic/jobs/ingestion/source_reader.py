@@ -21,7 +21,7 @@ from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import MARKER
-from guzzle_magic.loading.rejects import Origin, by_file, delivery_id
+from guzzle_magic.loading.rejects import RowOrigin, by_file, delivery_id
 from guzzle_magic.plugins.datastores import OUTPUT_FILE, Downloads
 from guzzle_magic.plugins.engines import FileInput, FileRead, Relation
 from guzzle_magic.plugins.formats import Expectations, Format, OpenedFile, SourceFile, column_key
@@ -38,7 +38,7 @@ class OpenedSource:
     rows: Relation
     """The source's columns, and the READ_COLUMNS."""
     loaded_columns: Sequence[str]
-    origins: Sequence[Origin]
+    origins: Sequence[RowOrigin]
     selection: Selection = field(default_factory=Selection)
     files: Sequence[FileInput] = ()
     added_columns: Mapping[str, str] = field(default_factory=dict)
@@ -55,7 +55,7 @@ def open_files(
     else:
         opened = properties.format_properties.open_all(_with_progress(context, selection.files), expected)
     origins = [
-        Origin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
+        RowOrigin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
         for file, delivery in zip(selection.files, selection.deliveries, strict=True)
     ]
     opened_source = _read(
@@ -111,7 +111,7 @@ def open_service(job: IngestionJob, destination: Destination, request: WebReques
         context.report.warnings.append,
     )
     opened = context.datastore(job.source.endpoint).require(Downloads).download(download)
-    origin = Origin(opened.file.name, attempt_of(job, context))
+    origin = RowOrigin(opened.file.name, attempt_of(job, context))
     return _read(job, destination, [opened], [origin]) if opened.schema else None
 
 
@@ -175,7 +175,7 @@ def _expectations(job: IngestionJob, target: Target) -> Expectations:
 
 
 def _read(
-    job: IngestionJob, destination: Destination, opened: Sequence[OpenedFile], origins: Sequence[Origin]
+    job: IngestionJob, destination: Destination, opened: Sequence[OpenedFile], origins: Sequence[RowOrigin]
 ) -> OpenedSource:
     context, properties = destination.context, job.source.properties
     known, optional = (

@@ -15,7 +15,7 @@ from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import ValueFormat
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.rejects import Origin
+from guzzle_magic.loading.rejects import RowOrigin
 from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Relation, fetch
@@ -144,7 +144,7 @@ class Reader:
                 raise WrongColumns("Its types do not go with those of the other files.")
             self._cleared[number] = {}
             rules, rows = self._check([one])
-            origins = [Origin(self._batch.files[number].path, "")]
+            origins = [RowOrigin(self._batch.files[number].path, "")]
             if spellings := reconsider(self._engine, rules, self._invalid(rows), origins, {}):
                 self._cleared[number] = {name: spelling for (_, name), spelling in spellings.items()}
                 _, rows = self._check([one])

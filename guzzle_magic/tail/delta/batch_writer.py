@@ -16,7 +16,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import as_text, convert_or_fail
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
-from guzzle_magic.loading.rejects import Origin, Rejects, delivery_id
+from guzzle_magic.loading.rejects import Rejects, RowOrigin, delivery_id
 from guzzle_magic.loading.sections import RejectSection
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch, has_rows
@@ -214,7 +214,7 @@ class BatchWriter:
         run, files = self._context.run, self._batch.files
         # Only these files' earlier rejects are replaced. The others may have been loaded before.
         ids = {number: delivery_id(run.name, run.environment, self._delivery(number)) for number in good}
-        origins = [Origin(file.path, ids.get(number, "")) for number, file in enumerate(files)]
+        origins = [RowOrigin(file.path, ids.get(number, "")) for number, file in enumerate(files)]
         findings = Findings({}, self._engine.view(invalid))
         rejects = Rejects(self._context, origins, checked.source_columns, findings, "line")
         if rejects.total:
