@@ -11,6 +11,9 @@ class JobStarted:
     run_id: int
     job: str
 
+    def __str__(self) -> str:
+        return f"{self.job}: started as run {self.run_id}"
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -19,6 +22,9 @@ class Progress:
     activity: str
     fraction: float | None = None
 
+    def __str__(self) -> str:
+        return f"{self.job}: {self.activity}"
+
 
 @dataclass(frozen=True)
 class JobFinished:
@@ -26,6 +32,9 @@ class JobFinished:
     job: str
     status: str
     message: str
+
+    def __str__(self) -> str:
+        return f"{self.job}: {self.status} {self.message}"
 
 
 Event = JobStarted | Progress | JobFinished

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from guzzle_magic.authoring.editing.kinds import KINDS
-from guzzle_magic.commands.parser import usage
 from guzzle_magic.config.model import Model, nested_types
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.registry import COMMANDS, DATASTORES, FORMATS, JOB_TYPES
@@ -21,7 +20,8 @@ def built_in(kind):
 
 
 def commands_page():
-    lines = [NOTICE, "# Commands", "", "Each works after `guzzle` and after `%guzzle`, with `--home DIR` and `--json`."]
+    intro = "Each works after `guzzle` and after `%guzzle`, with `--home DIR`, `--json` and `--debug`."
+    lines = [NOTICE, "# Commands", "", intro]
     for name, command in built_in(COMMANDS).items():
         lines += ["", f"## {name}", "", command.summary, ""]
         if command.parser:

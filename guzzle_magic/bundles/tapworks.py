@@ -12,6 +12,7 @@ from guzzle_magic.bundles.cron import to_quartz
 from guzzle_magic.bundles.errors import ConfigurationError, InvalidSchedule
 from guzzle_magic.bundles.generation import Request, generate
 from guzzle_magic.bundles.settings import Settings, checked_settings
+from guzzle_magic.debug import entry_point
 
 __all__ = [
     "convert_cron_to_quartz",
@@ -24,6 +25,7 @@ __all__ = [
 _log = logging.getLogger("guzzle_magic.bundles")
 
 
+@entry_point()
 def run_pipeline_generation(
     connector_name: str,
     input_source: Any,

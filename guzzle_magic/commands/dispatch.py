@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from guzzle_magic.commands.parser import find_command, parse_arguments
+from guzzle_magic.commands.parser import build_arguments, find_command, parse_arguments
+from guzzle_magic.debug import entry_point, timed
 from guzzle_magic.display.consent import Proposal
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import CommandFailed, UsageError
@@ -25,6 +26,7 @@ class Line:
     words: tuple[str, ...]
     home: str | None = None
     wants_json: bool = False
+    debug: bool = False
 
     @classmethod
     def of(cls, words: Sequence[str]) -> Line:
@@ -37,22 +39,32 @@ class Line:
                 raise UsageError("--home needs a folder after it.")
             if word == "--home" or word.startswith("--home="):
                 home = word.partition("=")[2] or remaining.pop(0)
-            elif word != "--json":
+            elif word not in ("--json", "--debug"):
                 kept.append(word)
-        return cls(tuple(kept), home, "--json" in words)
+        return cls(tuple(kept), home, "--json" in words, "--debug" in words)
 
 
 def call(session: Session, line: Line, cell: str | None = None, read_input: Callable[[], str] | None = None) -> Result:
     """The command's result. A result that is a failure is raised inside CommandFailed."""
-    asks_for_help = not line.words or line.words[0] in ("-h", "--help")
-    name, words = find_command(["help"] if asks_for_help else line.words)
+    with entry_point(line.debug):
+        asks_for_help = not line.words or line.words[0] in ("-h", "--help")
+        name, words = find_command(["help"] if asks_for_help else line.words)
+        command = COMMANDS.load(name)
+        if command.parser is None and {"-h", "--help"} & set(words):
+            return call(session, Line(("help", *name.split())))
+        if read_input and command.arguments.cell and command.arguments.cell not in command.arguments.positional:
+            cell = read_input()
+        arguments = parse_arguments(name, command, words, cell)
+        with timed("command", name):
+            return unless_failed(command.handler(replace(session, home_path=line.home or session.home_path), arguments))
+
+
+@entry_point()
+def call_by_name(session: Session, name: str, positional: dict[str, Any], named: dict[str, Any]) -> Result:
+    """Like `call`, for Python and REST, which have values and not words."""
     command = COMMANDS.load(name)
-    if command.parser is None and {"-h", "--help"} & set(words):
-        return call(session, Line(("help", *name.split())))
-    if read_input and command.arguments.cell and command.arguments.cell not in command.arguments.positional:
-        cell = read_input()
-    arguments = parse_arguments(name, command, words, cell)
-    return unless_failed(command.handler(replace(session, home_path=line.home or session.home_path), arguments))
+    with timed("command", name):
+        return unless_failed(command.handler(session, build_arguments(name, command.arguments, positional, named)))
 
 
 def confirming(words: Sequence[str], proposal: Proposal) -> list[str]:

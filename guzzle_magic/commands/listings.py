@@ -174,4 +174,6 @@ def show_help(session: Session, arguments: HelpArguments) -> Result:
             return "Broken: see `plugins`."
 
     lines = [f"{name:<24} {summary(name)}" for name in COMMANDS.entry_points()]
-    return Message("Usage: guzzle WORDS [--home DIR] [--json], or the same words after %guzzle.", "\n".join(lines))
+    return Message(
+        "Usage: guzzle WORDS [--home DIR] [--json] [--debug], or the same words after %guzzle.", "\n".join(lines)
+    )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from guzzle_magic.commands.base import Arguments
 from guzzle_magic.config.secret_fields import secrets_in
+from guzzle_magic.debug import entry_point
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.repository.digests import digest
@@ -61,7 +62,8 @@ def _perform(root: Path, request: Request) -> str | None:
     try:
         command = COMMANDS.load(request.command)
         arguments = command.arguments.model_validate(request.arguments)
-        return command.handler(session, arguments).failure
+        with entry_point():
+            return command.handler(session, arguments).failure
     except GuzzleError as error:
         return str(error)
     except Exception as error:  # One run's fault must not end the worker.

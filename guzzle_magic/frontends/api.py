@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.commands.dispatch import Line, call, unless_failed
-from guzzle_magic.commands.parser import build_arguments
+from guzzle_magic.commands.dispatch import Line, call, call_by_name
 from guzzle_magic.config.home import Home
 from guzzle_magic.events import Listener, ignore
-from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -57,9 +55,8 @@ class Guzzle:
         return call(self._session(), Line.of([os.fspath(word) for word in words]), cell)
 
     def _call(self, name: str, placed: dict[str, Any], parameters: dict[str, object]) -> Any:
-        command = COMMANDS.load(name)
         named = {key: str(value) for key, value in parameters.items() if value is not None}
-        return unless_failed(command.handler(self._session(), build_arguments(name, command.arguments, placed, named)))
+        return call_by_name(self._session(), name, placed, named)
 
     def _session(self) -> Session:
         return Session(self.home, self._defaults, self._listener)

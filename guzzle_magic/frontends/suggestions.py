@@ -49,7 +49,7 @@ class _Call:
             earlier = value[: value.rfind(",") + 1]
             return [f"{key}={earlier}{name}" for name in self._values(_field_name(key))]
         if typed.startswith("-"):
-            return [*self._flags(), "--home", "--json", "--help"]
+            return [*self._flags(), "--home", "--json", "--debug", "--help"]
         if self._given and self._given[-1] in self._flags() and not self._is_switch(_field_name(self._given[-1])):
             return self._values(_field_name(self._given[-1]))
         if (place := self._open_place()) and (names := self._values(place)):

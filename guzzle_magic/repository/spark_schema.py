@@ -63,7 +63,9 @@ class SparkSchema:
         try:
             return retrying_conflicts(lambda: self._collect(sql), attempts=ATTEMPTS_AFTER_CONFLICT, seconds=1)
         except GuzzleError as error:
-            raise (error if is_users and isinstance(error, SqlError) else unusable(self.name, error)) from error
+            if is_users and isinstance(error, SqlError):
+                raise
+            raise unusable(self.name, error) from error
 
     def _collect(self, sql: str) -> list[Any]:
         try:

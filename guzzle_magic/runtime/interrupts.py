@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
+from guzzle_magic.debug import trace
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import Interrupted, Stopped
 from guzzle_magic.events import Event, JobFinished, Listener, Progress, as_progress
@@ -32,9 +33,13 @@ def interruptibly(
     events: SimpleQueue[Event | None] = SimpleQueue()
     outcome: Future[T] = Future()
 
+    def report(event: Event) -> None:
+        trace("%s", event)
+        events.put(event)
+
     def worker() -> None:
         try:
-            outcome.set_result(work(events.put))
+            outcome.set_result(work(report))
         except BaseException as error:
             outcome.set_exception(error)
         events.put(None)
@@ -54,7 +59,7 @@ def interruptibly(
             interrupt = interrupt or error
             session.stop.set()
     if isinstance(interrupt, KeyboardInterrupt):
-        raise Interrupted(_told(outcome.exception() or outcome.result())) from None
+        raise Interrupted(_told(outcome.exception() or outcome.result())) from interrupt
     if interrupt:
         raise interrupt
     return outcome.result()

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from threading import Event
 from typing import Any, TypeVar
 
+from guzzle_magic.debug import trace_error
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.plugins.engines import Engine
@@ -45,6 +46,7 @@ class RecordedRun:
         report = self.report
         status, told = Status.WARNING if report.warnings else Status.SUCCESS, report.warnings + report.notes
         if error:
+            trace_error(error)
             status = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED
             told = ["The rows were committed, but a later step failed."] * report.is_committed + [str(error)]
         counts = {"rows_read": report.rows_read, "rows_rejected": report.rows_rejected, **asdict(report.counts)}
@@ -73,4 +75,8 @@ class RecordedRun:
 
 
 def as_guzzle_error(error: Exception) -> GuzzleError:
-    return error if isinstance(error, GuzzleError) else GuzzleError(f"Unexpected {type(error).__name__}: {error}")
+    if isinstance(error, GuzzleError):
+        return error
+    unexpected = GuzzleError(f"Unexpected {type(error).__name__}: {error}")
+    unexpected.__cause__ = error
+    return unexpected

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import subprocess
+import traceback
 import zipfile
 from contextlib import closing
 from urllib.parse import quote, urlsplit
@@ -80,11 +81,11 @@ def plant(home, password):
 
 
 def output(home, *words, **options):
-    """All that a command shows, as text, HTML and JSON, whether it succeeds or fails."""
+    """All that a command shows, as text, HTML and JSON, and the traceback that Python prints if it fails."""
     try:
         result, told = home.guzzle.command(*map(str, words), **options), ""
     except GuzzleError as error:
-        result, told = getattr(error, "result", None), str(error)
+        result, told = getattr(error, "result", None), "".join(traceback.format_exception(error))
     return told if result is None else f"{told}{result}{result._repr_html_()}{result.to_json()}"
 
 
@@ -181,6 +182,30 @@ def test_what_someone_committed_with_git_itself_is_hidden_in_diffs(home):
     assert "+password: ***" in shown
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"technology: database\nurl: sqlite://\npassword: {HEAD}: {TAIL}",
+        f"technology: database\nurl: sqlite://\npassword: [{HEAD}]",
+        f"technology: database\nurl: postgresql://etl:{HEAD}:{TAIL}/shop",
+    ],
+)
+def test_the_cause_of_an_error_shows_no_secret_that_was_never_read(home, capsys, text):
+    home.conf(f"{ENDPOINTS}/a", {}).write_text(text)
+    shown = output(home, "browse", "a", "--debug") + capsys.readouterr().err
+    assert "Traceback" in shown
+    assert_clean(shown)
+
+
+def test_a_secret_in_translated_sql_is_not_logged(home, capsys):
+    home.conf("instance/environments/live", {"custom_parameters": {"db_password": f"{HEAD}'{TAIL}"}})
+    home.processing("append", sql="SELECT length('${db_password}') AS n")
+    assert_clean(output(home, "run", "job", "job", "--debug"))
+    log = capsys.readouterr().err
+    assert "'***'" in log
+    assert_clean(log)
+
+
 def test_a_hidden_secret_survives_a_save(home):
     for (kind, name), path in plant(home, EVERY_CHARACTER).items():
         before, words = yaml.safe_load(path.read_text()), (kind, *filter(None, [name]))
@@ -249,7 +274,7 @@ def test_undo_touches_no_other_table_when_the_environment_has_changed(home):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("password", [EVERY_CHARACTER, *(f"{HEAD}{sign}{TAIL}" for sign in "/@?#:% '\\")])
-def test_no_command_shows_stores_or_exports_a_secret(home, tmp_path, password):
+def test_no_command_shows_logs_stores_or_exports_a_secret(home, tmp_path, password, capsys):
     pytest.importorskip("psycopg")
     files, exports = plant(home, password), tmp_path / "exports"
     exports.mkdir()
@@ -275,7 +300,7 @@ def test_no_command_shows_stores_or_exports_a_secret(home, tmp_path, password):
     ]
     for words in commands:
         secret_masking._secrets = ()  # Each command may be the first of its process.
-        assert_clean(output(home, *words), words)
+        assert_clean(output(home, *words, "--debug") + capsys.readouterr().err, words)
     secret_masking._secrets = ()
     runs = home.guzzle.command("runs").to_json()
     assert len(runs) > len(databases)

@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from guzzle_magic.debug import timed
 from guzzle_magic.engines.embedded.database import MEMORY_LIMIT, changing, new_cursor
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
@@ -30,16 +31,16 @@ class Connection:
         self._functions: list[str] = []
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        with self._explaining():
+        with self._explaining(), timed("DuckDB", sql):
             return self._cursor.execute(sql).fetchall()
 
     def arrow(self, sql: str) -> pa.Table:
-        with self._explaining():
+        with self._explaining(), timed("DuckDB", sql):
             return self._cursor.sql(sql).to_arrow_table()
 
     @contextmanager
     def reader(self, sql: str) -> Iterator[pa.RecordBatchReader]:
-        with self._explaining():
+        with self._explaining(), timed("DuckDB", sql):
             yield self._cursor.sql(sql).to_arrow_reader(122_880)
 
     def store(self, query: Query) -> Query:

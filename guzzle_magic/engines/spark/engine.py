@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from sqlglot import exp
 
+from guzzle_magic.debug import timed
 from guzzle_magic.engines.file_batches import FileBatches
 from guzzle_magic.engines.reject_split import split_staged
 from guzzle_magic.engines.spark import errors
@@ -51,7 +52,8 @@ class SparkEngine:
     def view(self, query: str, catalog: Catalog | None = None) -> Relation:
         located = self.located(query, catalog)
         try:
-            return self.relation(lambda: self.spark.sql(located))
+            with timed("Spark", located):
+                return self.relation(lambda: self.spark.sql(located))
         except SqlError as error:
             raise self._naming_missing_table(error, query, catalog) from error
 
@@ -183,7 +185,7 @@ class SparkEngine:
         return detail if detail.id else None  # A folder without a log is what a crashed first load leaves.
 
     def collect(self, sql: str) -> list[Any]:
-        with self.explaining():
+        with self.explaining(), timed("Spark", sql):
             return self.spark.sql(sql).collect()
 
     def raise_if_cancelled(self) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from anyio import CapacityLimiter, to_thread
 from fastapi import Header
 
-from guzzle_magic.commands.dispatch import unless_failed
+from guzzle_magic.commands.dispatch import call_by_name
 from guzzle_magic.commands.parser import build_arguments
 from guzzle_magic.commands.run_queue import submit
 from guzzle_magic.display.results import Result
@@ -35,8 +35,7 @@ class Service:
     _accepting_threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(1))
 
     def call_now(self, session: Session, name: str, placed: Mapping[str, Any], named: Mapping[str, Any]) -> Result:
-        command = COMMANDS.load(name)
-        return unless_failed(command.handler(session, build_arguments(name, command.arguments, {**placed}, {**named})))
+        return call_by_name(session, name, {**placed}, {**named})
 
     async def call(self, session: Session, name: str, placed: Mapping[str, Any], named: Mapping[str, Any]) -> Result:
         return await to_thread.run_sync(self.call_now, session, name, placed, named, limiter=self._command_threads)

@@ -11,6 +11,7 @@ from sqlalchemy.exc import NoSuchModuleError, SQLAlchemyError
 from guzzle_connectors.datastores.database.catalog import Catalog
 from guzzle_connectors.datastores.database.vendors import vendor_class
 from guzzle_connectors.datastores.database.vendors.base import address_of, first_line
+from guzzle_magic.debug import is_tracing, trace
 from guzzle_magic.errors import ConfigError, GuzzleError, SqlError
 
 
@@ -26,6 +27,8 @@ class Server:
             what = f"There is no driver for {url.drivername}: {error}."
             raise ConfigError(what, cure="Install the one that SQLAlchemy lists for this database.") from error
         self.vendor = kind(self._engine.dialect)
+        if is_tracing():
+            sa.event.listen(self._engine, "before_cursor_execute", lambda _, __, sql, *___: trace("Database: %s", sql))
 
     @property
     def is_missing(self) -> bool:
