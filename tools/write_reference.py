@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from guzzle_magic.authoring.editing.kinds import KINDS
+from guzzle_magic.commands.parser import usage
 from guzzle_magic.config.model import Model, nested_types
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.plugins.registry import COMMANDS, DATASTORES, FORMATS, JOB_TYPES
