@@ -46,12 +46,12 @@ class AddArguments(WithParameters):
 def add(session: Session, arguments: AddArguments) -> Result:
     """Upload a file: keep it, check it and preview it. Loads nothing."""
     from guzzle_magic.orchestration.uploads import workflow
-    from guzzle_magic.orchestration.uploads.corrections import Answer
+    from guzzle_magic.orchestration.uploads.corrections import UploadIntent
     from guzzle_magic.orchestration.uploads.results import UploadResult
 
     path = Path(arguments.file).expanduser()
     name = arguments.file_name or path.name
-    answer = Answer(arguments.again, arguments.adds, arguments.replaces)
+    answer = UploadIntent(arguments.again, arguments.adds, arguments.replaces)
     upload = workflow.add(session, arguments.template, path, name, arguments.parameters, answer)
     return UploadResult(upload, is_new=True)
 

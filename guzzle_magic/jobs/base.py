@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Literal, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -15,6 +15,9 @@ from guzzle_magic.config.settings import File
 from guzzle_magic.jobs.checks.section import Check
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TargetSection
+
+if TYPE_CHECKING:
+    from guzzle_magic.ingest.schema_section import SchemaSection
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,25 @@ class SqlText:
     """Where it runs. None for an expression, which the engine works out."""
     is_script: bool = False
     """Pre or post SQL."""
+
+
+@dataclass(frozen=True)
+class ColumnFlow:
+    """For column lineage: one source of a job, and what the job does with its columns, in the order of the fields."""
+
+    endpoint: str
+    query: str | None
+    """None where the source is files or a web service."""
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    renames: Mapping[str, str] = field(default_factory=dict)
+    schema: SchemaSection | None = None
+    filters: Sequence[str] = ()
+    """Expressions that decide which rows the job takes."""
+    expressions: Sequence[str] = ()
+    """Other expressions that the job evaluates. They may call the source `alias`."""
+    alias: str = ""
+    target: Dataset | None = None
 
 
 class JobHeader(Model):
@@ -60,6 +82,10 @@ class Job(File, ABC):
     def questions(self) -> Iterator[tuple[KeyPath, str]]:
         """Settings that the job can run without today, but will come to need."""
         return iter(())
+
+    def column_flows(self) -> Sequence[ColumnFlow] | None:
+        """How the job uses the columns of each source. With None, lineage assumes that it may use any column."""
+        return None
 
     @abstractmethod
     def reads(self) -> Iterator[Dataset]: ...

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from guzzle_magic.config.model import KeyPath, Names
 from guzzle_magic.errors import DataError, counted
-from guzzle_magic.jobs.base import Dataset, Job, SqlText
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
 from guzzle_magic.jobs.checks.findings import CheckedRows, Results
 from guzzle_magic.jobs.checks.violations import TABLE_PREFIX, Rule, Tally, list_broken
 from guzzle_magic.jobs.tabular import tables_named
@@ -41,6 +41,10 @@ class ConstraintChecksJob(Job):
 
     def writes(self) -> Iterator[Dataset]:
         yield from self.results.tables(TABLE_PREFIX) if self.results else ()
+
+    def column_flows(self) -> list[ColumnFlow]:
+        columns = [*self.source.grouping_columns, *self.source.primary_keys]
+        return [self.source.column_flow([text.sql for text in self.expressions()], columns)]
 
     def sql_texts(self) -> Iterator[SqlText]:
         yield from self.source.properties.sql_texts("source", self.source.endpoint)

@@ -8,7 +8,7 @@ from functools import cached_property
 from pydantic import Field
 
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, Names
-from guzzle_magic.jobs.base import Dataset, Job, SqlText
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
 from guzzle_magic.jobs.tabular import SqlRelationProperties, target_sql, target_tables
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
@@ -58,6 +58,9 @@ class ProcessingJob(Job):
 
     def writes(self) -> Iterator[Dataset]:
         return target_tables(self.target)
+
+    def column_flows(self) -> list[ColumnFlow]:
+        return [self.source.properties.column_flow(self.source.endpoint, target=next(self.writes()))]
 
     def sql_texts(self) -> Iterator[SqlText]:
         yield from self.source.properties.sql_texts("source", self.source.endpoint)

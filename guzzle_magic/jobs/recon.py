@@ -10,7 +10,7 @@ from pydantic import Field
 
 from guzzle_magic.config.model import KeyPath, Model, Names, Sql
 from guzzle_magic.errors import DataError, counted
-from guzzle_magic.jobs.base import Dataset, Job, SqlText
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
 from guzzle_magic.jobs.checks.findings import (
     CheckedRows,
     Results,
@@ -93,6 +93,13 @@ class ReconJob(Job):
 
     def writes(self) -> Iterator[Dataset]:
         yield from self.results.tables("recon") if self.results else ()
+
+    def column_flows(self) -> list[ColumnFlow]:
+        metrics, groups = self.recon.recon_metrics.values(), self.recon.grouping_columns
+        return [
+            rows.column_flow([metric.sql_for(side) for metric in metrics], [*groups, *self.keys_of(side)])
+            for side, rows in self.sides.items()
+        ]
 
     def sql_texts(self) -> Iterator[SqlText]:
         for side, section in self.sides.items():

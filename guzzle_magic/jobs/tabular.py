@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from typing import Any
 
 from pydantic import Field
 
 from guzzle_magic.config.model import KeyPath, Names, Sql
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.errors import DataError, GuzzleError, listing, nearest
-from guzzle_magic.jobs.base import Dataset, SqlText
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, SqlText
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TableProperties, TableText, TargetSection
 from guzzle_magic.plugins.datastores import ParallelRead, without_invalid_rows
@@ -46,6 +47,10 @@ class RelationProperties(TableProperties):
         if not self.filter:
             return query or f"SELECT * FROM {self.table}"
         return f"SELECT * FROM {f'({query}{chr(10)}) filtered' if query else self.table} WHERE {self.filter}\n"
+
+    def column_flow(self, endpoint: str, **steps: Any) -> ColumnFlow:
+        query = self.full_query() if self.table or self.own_query()[1] else None
+        return ColumnFlow(endpoint, query, self.include_columns, self.exclude_columns, **steps)
 
     def tables(self, endpoint: str) -> Iterator[Dataset]:
         names = [*self.table_dependency, *([self.table] if self.table else [])]

@@ -1,1 +1,5 @@
-"""Where tables and columns come from and go, worked out from the jobs' files."""
+"""Table and column lineage, read from the jobs' files without running them.
+
+Start with `trace.trace`. `graph` links jobs by their tables, `columns` follows columns through them, and `metadata` and
+`atlas` export the result.
+"""

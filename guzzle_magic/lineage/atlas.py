@@ -1,4 +1,4 @@
-"""Sends table lineage to Apache Atlas, which updates in place an entity whose qualified name it knows."""
+"""Sends table lineage to Apache Atlas. Atlas updates entities by qualified name, so syncing twice is safe."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ TIMEOUT_SECONDS = 120
 Entity = dict[str, Any]
 
 
-class Server(Model):
+class AtlasServer(Model):
     url: str = Field(pattern="^https?://", description="The server, such as http://localhost:21000.")
     username: str = Field(description="The user.")
     password: Secret = Field(description="The password, as a secret reference.")
@@ -47,7 +47,7 @@ class JobVariants(Model):
 
 
 class AtlasSettings(File):
-    atlas: Server
+    atlas: AtlasServer
     hdfs: Hdfs | None = None
     job_configs: dict[str, JobVariants] = Field({}, description="The jobs whose tables depend on parameters.")
 
@@ -106,7 +106,7 @@ def _settings(inspector: Inspector) -> AtlasSettings:
 
 
 def _variants(graph: Graph, job: str, config: JobVariants | None) -> Iterator[tuple[str, list[Process]]]:
-    """Each process that the job becomes, with the readings of the job that make it up."""
+    """The name of each Atlas process for the job, with the job's variants that it combines."""
     config = config or JobVariants.model_construct()
     values = config.job_parameters | {str(number): given for number, given in enumerate(config.parameters, 1)}
     named = {f"{job}.{variant}": given for variant, given in values.items()} or {job: {}}
@@ -130,7 +130,7 @@ def _references(nodes: Iterable[Node]) -> list[Entity]:
     return [{"typeName": DATASET, "uniqueAttributes": {"qualifiedName": name}} for name in names]
 
 
-def _send(server: Server, *entity_lists: Sequence[Entity]) -> Counter[str]:
+def _send(server: AtlasServer, *entity_lists: Sequence[Entity]) -> Counter[str]:
     try:
         from apache_atlas.client.base_client import AtlasClient
         from apache_atlas.exceptions import AtlasServiceException

@@ -40,7 +40,7 @@ class Process:
     inputs: Sequence[Node]
     outputs: Sequence[Node]
     open_operation: str = ""
-    """The target's operation as written, where it is a parameter without a value. `job` then has a stand-in."""
+    """Set if the target's operation is a parameter without a value: the operation as written."""
 
 
 class Graph:
@@ -85,7 +85,7 @@ class Graph:
 
     @cached_property
     def mentions(self) -> dict[Node, list[Process]]:
-        """The jobs that name a table in a check or a script, which need not pass its rows on."""
+        """By table, the jobs that use it only in a check or in pre or post SQL."""
         mentions: dict[Node, list[Process]] = {}
         for process in self.processes:
             job = process.job
@@ -102,11 +102,11 @@ class Graph:
         return [*self.mentions, *self._nodes.values()]
 
     def upstream(self, processes: Iterable[Process]) -> list[Process]:
-        """These and all that feed them, the feeding ones first."""
+        """The processes and everything upstream of them, in dependency order."""
         return depth_first(processes, lambda process: (w for node in process.inputs for w in self.writers[node]))
 
     def downstream(self, processes: Iterable[Process]) -> list[Process]:
-        """These and all that they feed, the feeding ones first."""
+        """The processes and everything downstream of them, in dependency order."""
         fed = depth_first([*processes][::-1], lambda p: [r for node in p.outputs for r in self.readers[node]][::-1])
         return fed[::-1]
 
@@ -124,7 +124,7 @@ class Graph:
 
 
 def depth_first(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T]:
-    """All that can be reached, each after its neighbours unless they form a cycle. Chains may be of any length."""
+    """The reachable items, each after its neighbours except in a cycle. Iterative, since chains may be long."""
     finished: list[T] = []
     seen: set[T] = set()
     path: list[T] = []

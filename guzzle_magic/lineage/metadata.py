@@ -12,9 +12,8 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.display.results import Block, Grid, Heading, Result
 from guzzle_magic.errors import GuzzleError, UsageError, counted, nearest
 from guzzle_magic.ingest.schema_section import ColumnRules
-from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.job_files import job_document, job_type_of
-from guzzle_magic.lineage.columns import Filling, Flow, Flows
+from guzzle_magic.lineage.columns import ColumnLineage, ColumnMapping, JobColumns
 from guzzle_magic.lineage.graph import Graph, Process
 from guzzle_magic.loading.preview import SAMPLE_ROWS
 from guzzle_magic.loading.sections import TargetSection
@@ -95,31 +94,31 @@ def _job_rows(processes: Sequence[Process]) -> Iterator[Sequence[str]]:
 
 
 def _column_rows(graph: Graph, processes: Sequence[Process]) -> Iterator[Sequence[str]]:
-    (flows := Flows(graph)).prepare(processes)
+    (flows := ColumnLineage(graph)).prepare(processes)
     for process in processes:
         job, flow = process.job, flows[process]
         if flow.target is None:
             continue
         stored = graph.inspector.schema(flow.target.dataset.endpoint, flow.target.dataset.name) or ()
-        listed = {rules.name.lower(): rules for rules in job.schema_.columns} if isinstance(job, IngestionJob) else {}
-        for filling in _fillings(flow, [column.name for column in stored]):
-            name = filling.column.lower()
+        listed = {rules.name.lower(): rules for rules in flow.rules}
+        for mapping in _mappings(flow, [column.name for column in stored]):
+            name = mapping.column.lower()
             rules, column = listed.get(name), find(stored, name)
             declared = rules.data_type.value if rules and rules.data_type else None
             yield [
-                *(process.name, job.job.type, flow.target.name, *map(with_references, (filling.column, filling.sql))),
-                _joined(sorted(map(str, filling.sources))),
+                *(process.name, job.job.type, flow.target.name, *map(with_references, (mapping.column, mapping.sql))),
+                _joined(sorted(map(str, mapping.sources))),
                 with_references(declared or (str(column.type) if column else "")),
                 with_references("; ".join(_rules(rules))) if rules else "",
                 _joined(_roles(name, target)) if (target := job.full_target) else "",
             ]
 
 
-def _fillings(flow: Flow, stored: Sequence[str]) -> list[Filling]:
-    """The listed columns, then those that pass through: the table's others if it exists, else one `*`."""
-    listed = {filling.column.lower() for filling in flow.fillings}
+def _mappings(flow: JobColumns, stored: Sequence[str]) -> list[ColumnMapping]:
+    """The mapped columns, then those that pass through: by name if the table exists, else as one `*`."""
+    listed = {mapping.column.lower() for mapping in flow.mappings}
     others = [name.lower() for name in stored if name.lower() not in listed] if stored else [ANY_COLUMN]
-    return [*flow.fillings, *filter(None, map(flow.sources_of, others))]
+    return [*flow.mappings, *filter(None, map(flow.sources_of, others))]
 
 
 def _rules(rules: ColumnRules) -> Iterator[str]:

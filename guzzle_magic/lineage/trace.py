@@ -6,16 +6,30 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.graphs import Arrow, Box, draw_graph
+from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Picture, Result
 from guzzle_magic.errors import UsageError, counted, listing, nearest
-from guzzle_magic.lineage.columns import Field, Flows
+from guzzle_magic.lineage.columns import ColumnLineage, TableColumn
 from guzzle_magic.lineage.graph import Graph, Node, Process, depth_first
-from guzzle_magic.lineage.steps import Step, draw_steps
 from guzzle_magic.orchestration.offline_home import with_references
 from guzzle_magic.sql.column_origins import ANY_COLUMN
 
 MOST_STEPS_DRAWN = 60
+ACCENT = "#0969da"
 _MENTIONED = "names the table in a script or a check"
+
+
+@dataclass(frozen=True)
+class LineageStep:
+    sources: tuple[str, ...]
+    job: str
+    targets: tuple[str, ...]
+    expression: str = ""
+
+    def __str__(self) -> str:
+        parts = (", ".join(self.sources), f"[{self.job}]", ", ".join(self.targets))
+        is_copy = not self.expression or any(s.endswith(f".{self.expression.lower()}") for s in self.sources)
+        return " -> ".join(filter(None, parts)) + ("" if is_copy else f" = {' '.join(self.expression.split())}")
 
 
 @dataclass(frozen=True)
@@ -28,8 +42,8 @@ class Impact:
 @dataclass(frozen=True, repr=False)
 class Lineage(Result):
     subject: str
-    upstream: Sequence[Step]
-    downstream: Sequence[Step] = ()
+    upstream: Sequence[LineageStep]
+    downstream: Sequence[LineageStep] = ()
     impacts: Sequence[Impact] = ()
     problems: Mapping[str, str] = field(default_factory=dict)
 
@@ -45,7 +59,7 @@ class Lineage(Result):
         sections = {"Comes from": self.upstream, "Feeds": self.downstream} if self.subject else {"Jobs": steps}
         text = "\n".join(f"{title}:\n" + "\n".join(f"  {s}" for s in part) for title, part in sections.items() if part)
         if steps:
-            yield draw_steps(steps, self.subject, text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
+            yield _draw(steps, self.subject, text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
         if self.impacts:
             yield Grid.of(list(map(asdict, self.impacts)), "What breaks if it changes")
         elif self.subject:
@@ -62,7 +76,7 @@ def trace(graph: Graph, name: str | None) -> Lineage:
         return _of_table(graph, table)
     table_name, _, column = wanted.rpartition(".")
     if table := _table_named(graph, table_name):
-        return _ColumnTrace(graph, Field(table, column)).lineage()
+        return _ColumnTrace(graph, TableColumn(table, column)).lineage()
     tables = [node.name.rpartition(".")[2] for node in graph.nodes if node.dataset.kind == "table"]
     cure = nearest(wanted, tables, otherwise=nearest(table_name or wanted, tables))
     raise UsageError(f"No job reads or writes '{name}'.", cure=cure)
@@ -79,8 +93,8 @@ def _table_named(graph: Graph, name: str) -> Node | None:
     return found[0] if found else None
 
 
-def _step(process: Process) -> Step:
-    return Step(tuple(map(str, process.inputs)), process.name, tuple(map(str, process.outputs)))
+def _step(process: Process) -> LineageStep:
+    return LineageStep(tuple(map(str, process.inputs)), process.name, tuple(map(str, process.outputs)))
 
 
 def _of_table(graph: Graph, table: Node) -> Lineage:
@@ -101,43 +115,43 @@ def _of_table(graph: Graph, table: Node) -> Lineage:
 
 
 class _ColumnTrace:
-    def __init__(self, graph: Graph, subject: Field) -> None:
-        self._graph, self._subject, self._flows = graph, subject, Flows(graph)
+    def __init__(self, graph: Graph, subject: TableColumn) -> None:
+        self._graph, self._subject, self._flows = graph, subject, ColumnLineage(graph)
         self._flows.prepare([*graph.writers[subject.table], *graph.downstream(graph.readers[subject.table])])
 
     def lineage(self) -> Lineage:
         subject = self._subject
         known = self._flows.columns_of(subject.table)
-        feeding = depth_first([subject], lambda f: (source for _, sources, _ in self._fillers(f) for source in sources))
+        feeding = depth_first([subject], lambda f: (source for _, sources, _ in self._writers(f) for source in sources))
         upstream = [
-            Step(tuple(map(str, sources)), job, (str(column),), with_references(sql))
+            LineageStep(tuple(map(str, sources)), job, (str(column),), with_references(sql))
             for column in feeding
-            for job, sources, sql in self._fillers(column)
+            for job, sources, sql in self._writers(column)
         ]
-        fed = depth_first([subject], lambda f: (target for _, targets, _ in self._users(f) for target in targets))
-        uses = [(column, *use) for column in reversed(fed) for use in self._users(column)]
+        fed = depth_first([subject], lambda f: (target for _, targets, _ in self._readers(f) for target in targets))
+        uses = [(column, *use) for column in reversed(fed) for use in self._readers(column)]
         if known is not None and subject.column not in map(str.lower, known) and not uses:
             raise UsageError(f"{subject.table} has no column '{subject.column}'.", cure=nearest(subject.column, known))
-        downstream = [Step((str(column),), job, tuple(map(str, targets))) for column, job, targets, _ in uses]
+        downstream = [LineageStep((str(column),), job, tuple(map(str, targets))) for column, job, targets, _ in uses]
         impacts = [Impact(job, str(column), effect) for column, job, _, effect in uses]
         for table in dict.fromkeys(column.table for column in reversed(fed)):
             impacts += (Impact(process.name, str(table), _MENTIONED) for process in self._graph.mentions.get(table, ()))
         return Lineage(str(subject), upstream, downstream, impacts, self._graph.problems)
 
-    def _fillers(self, column: Field) -> Iterator[tuple[str, list[Field], str]]:
+    def _writers(self, column: TableColumn) -> Iterator[tuple[str, list[TableColumn], str]]:
         for process in self._graph.writers[column.table]:
             flow = self._flows[process]
-            if flow.target == column.table and (filling := flow.sources_of(column.column)):
-                yield process.name, sorted(filling.sources, key=str), filling.sql
-            elif not flow.is_followed or flow.target != column.table:  # The latter for its reject table.
+            if flow.target == column.table and (mapping := flow.sources_of(column.column)):
+                yield process.name, sorted(mapping.sources, key=str), mapping.sql
+            elif not flow.is_followed or flow.target != column.table:  # Such as the job's reject table.
                 yield process.name, [], ""
 
-    def _users(self, column: Field) -> Iterator[tuple[str, list[Field], str]]:
+    def _readers(self, column: TableColumn) -> Iterator[tuple[str, list[TableColumn], str]]:
         for process in self._graph.readers[column.table]:
             flow = self._flows[process]
-            targets = [Field(flow.target, name) for name in flow.filled_from(column)] if flow.target else []
+            targets = [TableColumn(flow.target, name) for name in flow.filled_from(column)] if flow.target else []
             effects = [f"fills {listing(targets)}"] if targets else []
-            if {column, Field(column.table, ANY_COLUMN)} & flow.steering:
+            if {column, TableColumn(column.table, ANY_COLUMN)} & flow.filtering:
                 effects.append(f"decides the rows of {flow.target}" if flow.target else "decides the rows")
             if not effects and column in flow.named:
                 effects.append("names it in its SQL")
@@ -145,3 +159,21 @@ class _ColumnTrace:
                 effects.append("reads the table, and may use it")
             if effects:
                 yield process.name, targets, "; ".join(effects)
+
+
+def _draw(steps: Sequence[LineageStep], subject: str, text: str) -> Picture | Paragraph:
+    """Draws `steps`, given in dependency order. Each has its own box, since one job may fill several columns."""
+    names = {name for step in steps for name in (*step.sources, *step.targets)}
+    boxes = {name: Box(name) for name in names} | {subject: Box(subject, colour=ACCENT, is_solid=True)}
+    ranks: dict[Box, int] = {}
+    arrows: list[Arrow] = []
+    for step in steps:
+        job, sources = Box(step.job, step.expression, ACCENT, is_round=True), [boxes[name] for name in step.sources]
+        rank = max((ranks[source] for source in sources if source in ranks), default=0) + 1
+        ranks |= {source: rank - 1 for source in sources if source not in ranks} | {job: rank}
+        arrows += ((source, job) for source in sources)
+        for target in (boxes[name] for name in step.targets if name not in step.sources):
+            if not any(start is target for start, _ in arrows):
+                ranks[target] = max(ranks.get(target, 0), rank + 1)
+            arrows.append((job, target))
+    return draw_graph(ranks, arrows, "Lineage", text)

@@ -11,7 +11,7 @@ from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, UsageError
 from guzzle_magic.orchestration.contexts import COMMON_FILE, BatchConfig, Context, Stage
 from guzzle_magic.orchestration.groups import GroupRunner
 from guzzle_magic.orchestration.restart import jobs_to_keep
-from guzzle_magic.orchestration.results import ParentResult, short_date, summed
+from guzzle_magic.orchestration.results import ParentResult, short_date, with_totals
 from guzzle_magic.repository.records import Batch, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
 from guzzle_magic.runtime.execution_context import ExecutionContext
@@ -21,7 +21,7 @@ PARTIAL, RESUME = "guzzle.stage.partial", "guzzle.stage.resume"
 
 
 class BatchStage:
-    """To be used only while the batch is held."""
+    """One stage of one batch. The caller must hold the batch's lock."""
 
     def __init__(
         self, execution: ExecutionContext, config: BatchConfig, context: Context, stage: Stage, batch: Batch
@@ -39,10 +39,10 @@ class BatchStage:
 
     def run(self) -> RunResult:
         execution, name = self._execution, self._stage.name
-        self._pass_gate()
+        self._check_validate_sql()
         run = execution.new_run(name, "stage", self._scope, batch_id=self.batch.batch_id, stage=name, label=self._label)
         with execution.running(run, self._scope) as active:
-            self._record(Status.RUNNING)
+            self._save_status(Status.RUNNING)
             error = None
             try:
                 self._run_groups(active)
@@ -53,10 +53,12 @@ class BatchStage:
             if error or len(self._groups) < len(self._stage.job_groups) or any(s.is_failure for s in statuses):
                 self.was_stopped = active.stop.is_set()
                 status = Status.ABORTED if self.was_stopped else Status.FAILED
-            self._record(active.batch_status if self.was_stopped else status)
-            told = [group.failure or f"{group.run.name}: {group.run.message}" for group in self._groups]
-            message = str(error) if error else " ".join(told[-1:] if status.is_failure else told)
-            run = replace(summed(active.run, [group.run for group in self._groups]), status=status, message=message)
+            self._save_status(active.batch_status if self.was_stopped else status)
+            messages = [group.failure or f"{group.run.name}: {group.run.message}" for group in self._groups]
+            message = str(error) if error else " ".join(messages[-1:] if status.is_failure else messages)
+            run = replace(
+                with_totals(active.run, [group.run for group in self._groups]), status=status, message=message
+            )
             is_misconfigured = isinstance(error, ConfigError | UsageError) or any(
                 g.is_misconfigured for g in self._groups
             )
@@ -72,13 +74,13 @@ class BatchStage:
             runner = GroupRunner(execution, name, is_partial=is_partial, resumes=scope.is_on(RESUME), batch=self.batch)
             self._groups.append(runner.run(kept))
 
-    def _record(self, status: Status) -> None:
+    def _save_status(self, status: Status) -> None:
         stages = {name: self.batch.status_of(name) for name in self._context.stage_names}
         batch = self.batch.with_stages(stages | {self._stage.name: status})
         self._execution.repository.save_batches([batch])
         self.batch = batch
 
-    def _pass_gate(self) -> None:
+    def _check_validate_sql(self) -> None:
         if not self._stage.validate_sql:
             return
         stages = {name for context in self._config.context_stage_mappings for name in context.stage_names}

@@ -1,4 +1,4 @@
-"""Makes, lists and skips batches, and stops runs."""
+"""Creates and skips batches, and asks runs to stop."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def init_batches(
         if wanted:
             consent.require(Proposal(f"Make {made}?", [], [environment, wanted]))
         if latest and (past := [date for date in wanted if date <= latest]):
-            _make_way(outermost_execution(session, arguments), environment, context, past, latest)
+            _abort_superseded(outermost_execution(session, arguments), environment, context, past, latest)
         stages = dict.fromkeys(context.stage_names, Status.OPEN)
         batches = [Batch(new_id(), environment, context.context, date, stages) for date in wanted]
         repository.save_batches(batches)
@@ -72,7 +72,7 @@ def init_batches(
 
 
 def _latest_date(repository: Store, environment: str, context: Context, now: datetime) -> datetime | None:
-    """A skipped date counts as dealt with, unless it lies far ahead, as a mistyped year does."""
+    """The context's latest business date. A skipped batch counts, unless it is far ahead, as a mistyped year is."""
     find = partial(repository.batches, environment, [context.context], limit=1)
     newest = find()
     if newest and newest[0].business_date > now + FAR_AHEAD:
@@ -85,33 +85,33 @@ def _wanted_dates(dates: Dates, latest: datetime | None, scope: Scope) -> list[d
     try:
         following = date_after(latest, period, zone) if latest else None
         if dates.only:
-            missing = _steps(following, dates.only, period, zone) if following and scope.is_on(CATCH_UP) else []
+            missing = _dates_between(following, dates.only, period, zone) if following and scope.is_on(CATCH_UP) else []
             return list(dict.fromkeys([*missing, dates.only]))
         end = dates.end or scope.business_date
         start = dates.start or following or datetime.combine(end, time())
         if dates.increments:
-            return _series(start, dates.increments, period, zone)
+            return _next_dates(start, dates.increments, period, zone)
         if dates.start and end < start:
             raise UsageError(
                 f"start_date is after {'end_date' if dates.end else 'now'}.", cure="Give a later end_date."
             )
-        return _steps(start, end, period, zone)
+        return _dates_between(start, end, period, zone)
     except OverflowError as error:
         raise UsageError("The dates run past the year 9999.", cure="Check the period.") from error
 
 
-def _steps(start: datetime, end: datetime, period: timedelta, zone: tzinfo) -> list[datetime]:
+def _dates_between(start: datetime, end: datetime, period: timedelta, zone: tzinfo) -> list[datetime]:
     _refuse_too_many((end - start) // period + 1)
     return list(takewhile(lambda date: date <= end, _dates_from(start, period, zone)))
 
 
-def _series(start: datetime, count: int, period: timedelta, zone: tzinfo) -> list[datetime]:
+def _next_dates(start: datetime, count: int, period: timedelta, zone: tzinfo) -> list[datetime]:
     _refuse_too_many(count)
     return list(islice(_dates_from(start, period, zone), count))
 
 
 def _dates_from(start: datetime, period: timedelta, zone: tzinfo) -> Iterator[datetime]:
-    date = date_after(start, timedelta(), zone) if period % DAY else start  # The clocks may skip the start.
+    date = date_after(start, timedelta(), zone) if period % DAY else start  # Daylight saving may skip `start`.
     while True:
         yield date
         date = date_after(date, period, zone)
@@ -125,11 +125,11 @@ def _refuse_too_many(count: int) -> None:
         )
 
 
-def _make_way(
+def _abort_superseded(
     execution: ExecutionContext, environment: str, context: Context, past: list[datetime], latest: datetime
 ) -> None:
-    """Aborts the unfinished batches that new ones for the same dates take over from."""
-    from guzzle_magic.orchestration.restart import appends_to_repeat  # It needs an engine, unlike the rest.
+    """Aborts the unfinished batches whose dates are about to get new batches."""
+    from guzzle_magic.orchestration.restart import appends_to_repeat  # Imported late: it loads an engine.
 
     if not context.rerun_batch:
         raise UsageError(
@@ -147,7 +147,7 @@ def _make_way(
                 f" append the rows of {listing(jobs)} again. None was made.",
                 cure=f"`run stage` finishes it, and `undo {batch.batch_id}` lets it start afresh.",
             )
-    # A running one comes first, so that its refusal leaves the others as they are.
+    # A running batch cannot be aborted. Trying it first leaves the others untouched by that error.
     for batch in sorted(duplicates, key=lambda batch: batch.status is not Status.RUNNING):
         abort_batch(repository, batch.batch_id)
 
@@ -185,6 +185,6 @@ def request_stop(repository: Store, run_or_batch_id: int, batch_status: Status) 
 
 
 def _stop_queued(repository: Store, run_id: int, batch_status: Status) -> str:
-    repository.request_stop(run_id, batch_status)  # Which reaches it if a worker takes it at this very moment.
+    repository.request_stop(run_id, batch_status)  # In case a worker is taking it from the queue right now.
     was_waiting = repository.part(RunQueue).withdraw(run_id)
     return f"Run {run_id} {'is out of the queue' if was_waiting else 'is starting, and was asked to stop'}."

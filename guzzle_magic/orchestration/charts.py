@@ -1,4 +1,4 @@
-"""Pictures of runs: a timeline, what waits for what, and a trend."""
+"""Charts of runs: a timeline, a dependency graph and a trend."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.repository.records import Run, Status, utc_now
 
 WIDTH = 900
-LABEL_WIDTH, NOTE_WIDTH, LANE_HEIGHT, MOST_LETTERS = 250, 150, 22, 36
+LABEL_WIDTH, NOTE_WIDTH, LANE_HEIGHT, LABEL_LENGTH = 250, 150, 22, 36
 PLOT_HEIGHT, AXIS_WIDTH, WIDEST_BAR = 110, 62, 36
 # Brighter than the badges' colours, which have white text to carry.
 _COLOURS = {"good": "#2da44e", "warning": "#d4a017", "bad": "#e5484d", "plain": svg.GREY}
@@ -37,7 +37,7 @@ def _duration(seconds: float) -> str:
 
 
 def timeline(lanes: Sequence[tuple[int, Run]]) -> Picture:
-    """A bar for each run, indented by its depth inside the first."""
+    """Draws a bar for each (depth, run), indented by its depth below the first run."""
     start = lanes[0][1].start_time
     offsets = [(run.start_time - start).total_seconds() * (run.status is not Status.NOT_STARTED) for _, run in lanes]
     span = max(offset + _seconds(run) for offset, (_, run) in zip(offsets, lanes, strict=True)) or 1.0
@@ -46,13 +46,13 @@ def timeline(lanes: Sequence[tuple[int, Run]]) -> Picture:
     for quarter in range(5):
         x = LABEL_WIDTH + room * quarter / 4
         shapes += [
-            _rule(x, 16, x, height),
+            _grid_line(x, 16, x, height),
             svg.text(x, 11, _duration(span * quarter / 4), f'{_FAINT} text-anchor="middle"'),
         ]
     for number, ((depth, run), offset) in enumerate(zip(lanes, offsets, strict=True), 1):
         name, y = run.label or run.name, number * LANE_HEIGHT
         note = "not started" if run.status is Status.NOT_STARTED else f"{_duration(_seconds(run))}, {run.status}"
-        shapes.append(svg.text(12 * depth, y + 13, svg.shortened(name, MOST_LETTERS - 2 * depth)))
+        shapes.append(svg.text(12 * depth, y + 13, svg.shortened(name, LABEL_LENGTH - 2 * depth)))
         if run.status is not Status.NOT_STARTED:
             left, width = LABEL_WIDTH + room * offset / span, max(room * _seconds(run) / span, 2)
             shapes.append(_bar(left, y + 2, width, 14, _colour(run.status), f"{name}: {note}"))
@@ -62,7 +62,7 @@ def timeline(lanes: Sequence[tuple[int, Run]]) -> Picture:
 
 
 def graph(statuses: Mapping[str, str], edges: Sequence[Mapping[str, str]]) -> Picture | Paragraph:
-    """The steps by label, each after those that it waits for."""
+    """Draws a group's steps, each to the right of the steps that it waits for."""
     waits = {label: [edge["source"] for edge in edges if edge["target"] == label] for label in statuses}
     ranks: dict[str, int] = {}
     for label in TopologicalSorter(waits).static_order():
@@ -78,21 +78,21 @@ def trend(runs: Sequence[Run]) -> Picture:
     half = WIDTH // 2
     most_rows, longest = f"{max(rows):,.0f}", _duration(max(seconds))
     shapes = [
-        *_frame(0, "Rows read, with the rejected ones in amber", most_rows, runs),
+        *_axes(0, "Rows read, with the rejected ones in amber", most_rows, runs),
         *_bars(0, runs, rows, max(rows), [_ROWS] * len(runs)),
         *_bars(0, runs, [run.rows_rejected for run in runs], max(rows), [_COLOURS["warning"]] * len(runs)),
-        *_frame(half, "Duration, in the colour of the status", longest, runs),
+        *_axes(half, "Duration, in the colour of the status", longest, runs),
         *_bars(half, runs, seconds, max(seconds), [_colour(run.status) for run in runs]),
     ]
     text = f"rows read  {_sparkline(rows)}  up to {most_rows}\nduration   {_sparkline(seconds)}  up to {longest}"
     return Picture(svg.drawing(shapes, WIDTH, PLOT_HEIGHT + 48, "Rows and durations"), text)
 
 
-def _frame(left: float, title: str, top_label: str, runs: Sequence[Run]) -> Iterator[str]:
+def _axes(left: float, title: str, top_label: str, runs: Sequence[Run]) -> Iterator[str]:
     first, last = left + AXIS_WIDTH, left + WIDTH // 2 - 10
     yield svg.text(first, 13, title, 'font-weight="600"')
     for y, label in ((26, top_label), (26 + PLOT_HEIGHT, "0")):
-        yield _rule(first, y, last, y) + svg.text(first - 6, y + 4, label, f'{_FAINT} text-anchor="end"')
+        yield _grid_line(first, y, last, y) + svg.text(first - 6, y + 4, label, f'{_FAINT} text-anchor="end"')
     dates = " to ".join(dict.fromkeys(short_date(run.business_date) for run in (runs[0], runs[-1])))
     yield svg.text(first, PLOT_HEIGHT + 42, f"business date {dates}", _FAINT)
 
@@ -114,5 +114,5 @@ def _bar(x: float, y: float, width: float, height: float, colour: str, hint: str
     return svg.with_hint(hint, svg.rectangle(x, y, width, height, f'rx="2" fill="{colour}"'))
 
 
-def _rule(x1: float, y1: float, x2: float, y2: float) -> str:
+def _grid_line(x1: float, y1: float, x2: float, y2: float) -> str:
     return svg.line(f"M{x1:.0f} {y1:.0f}L{x2:.0f} {y2:.0f}", 'opacity=".3"')

@@ -68,7 +68,7 @@ class Context(Model):
         return [stage.name for stage in self.stages]
 
     def lanes(self, implied_pairs: Sequence[Sequence[str]] = ()) -> list[list[Stage]]:
-        """The stages in order, with those that go date by date together."""
+        """Splits the stages into lanes. A lane is one stage, or paired stages that finish a date before the next."""
         lanes: list[list[Stage]] = []
         pairs = [*self.stage_pairs, *implied_pairs]
         for stage in self.stages:
@@ -148,7 +148,7 @@ def read_batch_config(document: Section, reading: Reading, settings: Settings) -
 
 
 def _not_allowed(context: Context, settings: Settings) -> Iterator[tuple[KeyPath, str]]:
-    """A list in guzzle.yml limits the names. Without one, any will do."""
+    """Checks the names against `context_columns` and `stages` in guzzle.yml, if it lists any."""
     columns, stages, names = settings.context_columns, settings.stages, context.stage_names
     for column in context.context if columns else ():
         if column not in columns:
@@ -165,4 +165,5 @@ def _choices(contexts: Sequence[Context]) -> str:
 
 
 def _repeats(items: Sequence[object]) -> list[int]:
+    """The positions of the items that equal an earlier item."""
     return [number for number, item in enumerate(items) if item in items[:number]]

@@ -1,4 +1,4 @@
-"""The order among a group's jobs."""
+"""The dependencies between a group's jobs, including those derived from what they read and write."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from guzzle_magic.repository.records import Status
 
 @dataclass(frozen=True)
 class Edge:
-    """From the step that must end to the step that waits, each by its label."""
+    """The step `target` waits for the step `source`. Both are labels."""
 
     source: str
     target: str
     when: When = When.SUCCESS_WARNING
     reason: str = "depends_on"
 
-    def lets_through(self, status: Status) -> bool:
+    def is_satisfied_by(self, status: Status) -> bool:
         if self.when is When.COMPLETED:
             return status.is_done or status.is_failure
         return status.is_done if self.when is When.SUCCESS_WARNING else status.is_failure
@@ -31,20 +31,20 @@ class Edge:
 
 @dataclass(frozen=True)
 class Access:
-    """A step's datasets: each one's address, with the name to show."""
+    """The datasets that a step reads and writes, as {address: name to show}."""
 
     reads: Mapping[str, str]
     writes: Mapping[str, str]
 
 
 def derived_edges(access: Mapping[str, Access], explicit: Collection[Edge]) -> list[Edge]:
-    """Readers wait for writers, and writers of one dataset go in list order, unless `depends_on` joins the two."""
+    """Readers wait for writers, and writers of one dataset run in list order. An explicit edge overrides both."""
     joined = {frozenset((edge.source, edge.target)) for edge in explicit}
-    edges = {(e.source, e.target): e for e in _through_data(access) if frozenset((e.source, e.target)) not in joined}
+    edges = {(e.source, e.target): e for e in _data_edges(access) if frozenset((e.source, e.target)) not in joined}
     return list(edges.values())
 
 
-def _through_data(access: Mapping[str, Access]) -> Iterator[Edge]:
+def _data_edges(access: Mapping[str, Access]) -> Iterator[Edge]:
     writers: dict[str, list[str]] = defaultdict(list)
     for label, datasets in access.items():
         for address in datasets.writes:

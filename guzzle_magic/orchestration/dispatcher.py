@@ -12,7 +12,7 @@ from guzzle_magic.repository.records import Status
 
 
 class Dispatcher:
-    """Steps are known by their labels, and start in list order as far as the edges allow."""
+    """Hands out the labels of steps in list order, each once its dependencies are satisfied."""
 
     def __init__(
         self,
@@ -23,17 +23,17 @@ class Dispatcher:
         halts: bool,
         empty: Sequence[str] = (),
     ) -> None:
-        """`done` ended well in an earlier attempt. With `halts`, a failure lets only its handlers start.
+        """The steps in `done` succeeded in an earlier attempt. Those in `empty` succeed without running.
 
-        The `empty` ones have nothing to do, and succeed when their turn comes.
+        With `halts`, a failure stops every step except those that depend on `failed_aborted` or `completed`.
         """
-        self._places = {label: place for place, label in enumerate([*empty, *labels])}
+        self._positions = {label: position for position, label in enumerate([*empty, *labels])}
         self._halts, self._empty = halts, empty
         self._unmet = Counter(edge.target for edge in edges)
-        self._after: dict[str, list[Edge]] = defaultdict(list)
+        self._edges_from: dict[str, list[Edge]] = defaultdict(list)
         for edge in edges:
-            self._after[edge.source].append(edge)
-        self._ready = [(place, label) for label, place in self._places.items() if not self._unmet[label]]
+            self._edges_from[edge.source].append(edge)
+        self._ready = [(position, label) for label, position in self._positions.items() if not self._unmet[label]]
         self._first_failure: str | None = None
         self._handlers: set[str] = set()
         self._reasons: dict[str, str] = {}
@@ -66,8 +66,8 @@ class Dispatcher:
 
     def _release(self, label: str) -> None:
         status = self.statuses[label]
-        for edge in self._after[label]:
-            if not edge.lets_through(status):
+        for edge in self._edges_from[label]:
+            if not edge.is_satisfied_by(status):
                 outcome = "runs only if {} fails" if edge.when is When.FAILED_ABORTED else "needs {}, which failed"
                 self._skip(edge.target, f"It {outcome.format(label)}.")
                 continue
@@ -75,7 +75,7 @@ class Dispatcher:
                 self._handlers.add(edge.target)
             self._unmet[edge.target] -= 1
             if not self._unmet[edge.target]:
-                heapq.heappush(self._ready, (self._places[edge.target], edge.target))
+                heapq.heappush(self._ready, (self._positions[edge.target], edge.target))
 
     def _skip(self, label: str, reason: str) -> None:
         pending = [(label, reason)]
@@ -83,4 +83,4 @@ class Dispatcher:
             label, reason = pending.pop()
             if label not in self.statuses:
                 self.statuses[label], self._reasons[label] = Status.NOT_STARTED, reason
-                pending += [(edge.target, f"It needs {label}, which did not run.") for edge in self._after[label]]
+                pending += [(edge.target, f"It needs {label}, which did not run.") for edge in self._edges_from[label]]

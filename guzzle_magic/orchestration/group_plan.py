@@ -31,8 +31,8 @@ MOST_ROWS = 10_000
 
 
 @dataclass(frozen=True)
-class Step:
-    """One run of one job: an entry, or one row of a dynamic entry."""
+class GroupStep:
+    """One run of one job: an entry of the group, or one row of an entry with `for_each`."""
 
     job: str
     entry: Entry
@@ -43,7 +43,7 @@ class Step:
     label: str = ""
     """Unique in the group."""
     key: str = ""
-    """The same in every plan that has this job with these parameters, wherever it stands in the list."""
+    """Identifies the job and its parameters, so that a resumed run finds the step even if the list was reordered."""
 
     @property
     def parameters(self) -> dict[str, str]:
@@ -55,30 +55,30 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Plan:
+class GroupPlan:
     group: JobGroup
-    steps: Sequence[Step]
+    steps: Sequence[GroupStep]
     edges: Sequence[Edge]
     documents: Mapping[str, Section]
     """Each job's file."""
     empty: Sequence[str]
-    """The labels by which the edges name the dynamic entries that gave no step."""
+    """Labels for the `for_each` entries whose query gave no rows. Other steps may still depend on them."""
 
 
-def plan_group(execution: ExecutionContext, name: str) -> Plan:
+def plan_group(execution: ExecutionContext, name: str) -> GroupPlan:
     scope, document = execution.scope(), execution.home.document(Folder.JOB_GROUP, name)
     group = validate(JobGroup, document, scope.reading)
-    steps: list[Step] = []
+    steps: list[GroupStep] = []
     for number, (job, entry) in enumerate(group.entries):
         try:
-            steps += _steps_of(scope, Step(job, entry, number, entry.job_parameters, {}))
+            steps += _steps_of(scope, GroupStep(job, entry, number, entry.job_parameters, {}))
         except Stopped:
             raise
         except GuzzleError as error:
             raise problem_at(document, ("jobs", number), str(error)) from error
     filled = {step.number for step in steps}
-    unfilled = [Step(job, entry, n, {}, {}) for n, (job, entry) in enumerate(group.entries) if n not in filled]
-    steps = labelled(steps)
+    unfilled = [GroupStep(job, entry, n, {}, {}) for n, (job, entry) in enumerate(group.entries) if n not in filled]
+    steps = with_labels(steps)
     empty = [
         replace(step, label=f"{step.entry.id or step.job} (entry {step.number + 1}, no rows)") for step in unfilled
     ]
@@ -87,10 +87,10 @@ def plan_group(execution: ExecutionContext, name: str) -> Plan:
     if group.auto_dependency:
         edges += derived_edges({step.label: _access(execution, step, documents[step.job]) for step in steps}, edges)
     refuse_cycles(edges, document.place.file)
-    return Plan(group, steps, edges, documents, [step.label for step in empty])
+    return GroupPlan(group, steps, edges, documents, [step.label for step in empty])
 
 
-def labelled(steps: Sequence[Step]) -> list[Step]:
+def with_labels(steps: Sequence[GroupStep]) -> list[GroupStep]:
     sharing = Counter(step.entry.id or step.job for step in steps)
     labels: Counter[str] = Counter()
     keys: Counter[str] = Counter()
@@ -107,7 +107,7 @@ def labelled(steps: Sequence[Step]) -> list[Step]:
     return result
 
 
-def job_documents(group: Section, steps: Iterable[Step], read: Callable[[str], Section]) -> dict[str, Section]:
+def job_documents(group: Section, steps: Iterable[GroupStep], read: Callable[[str], Section]) -> dict[str, Section]:
     documents, problems = {}, []
     for job, number in {step.job: step.number for step in steps}.items():
         try:
@@ -119,16 +119,16 @@ def job_documents(group: Section, steps: Iterable[Step], read: Callable[[str], S
     return documents
 
 
-def explicit_edges(group: JobGroup, steps: Sequence[Step]) -> list[Edge]:
+def explicit_edges(group: JobGroup, steps: Sequence[GroupStep]) -> list[Edge]:
     listed_names = [job for job, _ in group.entries]
 
     @cache
-    def steps_called(name: str) -> list[Step]:
+    def steps_called(name: str) -> list[GroupStep]:
         by_id = [step for step in steps if step.entry.id == name]
         return by_id or [step for step in steps if name in (step.job, listed_names[step.number])]
 
-    def sources(step: Step, name: str) -> list[Step]:
-        # A later entry of a job may wait for the others. One that names only itself is a cycle.
+    def sources(step: GroupStep, name: str) -> list[GroupStep]:
+        # An entry that depends on its own job waits for the job's other entries. If there are none, it is a cycle.
         return [other for other in steps_called(name) if other.number != step.number] or steps_called(name)
 
     return [
@@ -139,7 +139,7 @@ def explicit_edges(group: JobGroup, steps: Sequence[Step]) -> list[Edge]:
     ]
 
 
-def _steps_of(scope: Scope, listed: Step) -> Iterator[Step]:
+def _steps_of(scope: Scope, listed: GroupStep) -> Iterator[GroupStep]:
     named_by_row = ROW_VALUE.fullmatch(listed.job)
     job = listed.job if named_by_row else scope.parameters.substitute(listed.job)
     if listed.entry.for_each is None:
@@ -179,13 +179,14 @@ def _as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _access(execution: ExecutionContext, step: Step, document: Section) -> Access:
+def _access(execution: ExecutionContext, step: GroupStep, document: Section) -> Access:
     scope = execution.scope(job_layer(step.job), *step.layers)
     job = read_job(document, scope.reading)
     return Access(*({address_of(each, scope): each.name for each in side} for side in (job.needs(), job.writes())))
 
 
 def address_of(dataset: Dataset, scope: Scope) -> str:
+    """Identifies a dataset, whichever endpoint or spelling a job uses for it."""
     if dataset.kind == "table":
         with suppress(GuzzleError):  # Lineage that is declared by hand may name any endpoint.
             return scope.home.relative(scope.datastore(dataset.endpoint).require(HasAddresses).address(dataset.name))

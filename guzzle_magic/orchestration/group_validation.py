@@ -17,34 +17,36 @@ from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.contexts import Stage, common_path, read_batch_config
 from guzzle_magic.orchestration.dependencies import Access, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import JobGroup
-from guzzle_magic.orchestration.group_plan import Step, explicit_edges, job_documents, labelled
-from guzzle_magic.orchestration.job_validation import Verdict, verdict_of
+from guzzle_magic.orchestration.group_plan import GroupStep, explicit_edges, job_documents, with_labels
+from guzzle_magic.orchestration.job_validation import FileValidation, validation_of
 
 
-def batch_verdicts(home: Home) -> Iterator[Verdict]:
-    def verdict(path: Path, check: Callable[[Section, Home], None]) -> Verdict:
-        return verdict_of(home.relative(path), lambda: check(home.read(path), home))
+def batch_verdicts(home: Home) -> Iterator[FileValidation]:
+    def verdict(path: Path, check: Callable[[Section, Home], None]) -> FileValidation:
+        return validation_of(home.relative(path), lambda: check(home.read(path), home))
 
     yield from (verdict(path, check_group) for path in home.files(Folder.JOB_GROUP).values())
     if common := common_path(home):
         yield verdict(common, check_common)
 
 
-def check_batch_file(path: Path) -> Verdict | None:
-    """A group's file or `common.yml`, on its own. None for any other file."""
+def check_batch_file(path: Path) -> FileValidation | None:
+    """Checks a group's file or `common.yml` without its home. Returns None for any other file."""
     try:
         document = read_document(path, str(path))
     except GuzzleError:
         return None
     if "context_stage_mappings" in document:
-        return verdict_of(str(path), lambda: check_common(document))
-    return verdict_of(str(path), lambda: check_group(document)) if document.keys() & {"jobs", "parallel"} else None
+        return validation_of(str(path), lambda: check_common(document))
+    return validation_of(str(path), lambda: check_group(document)) if document.keys() & {"jobs", "parallel"} else None
 
 
 def check_group(document: Section, home: Home | None = None) -> None:
-    """Without a home, the jobs that it names are taken on trust."""
+    """Without a home, the jobs that the group names are not checked."""
     group = validate(JobGroup, document, Reading())
-    steps = labelled([Step(job, entry, n, entry.job_parameters, {}) for n, (job, entry) in enumerate(group.entries)])
+    steps = with_labels(
+        [GroupStep(job, entry, n, entry.job_parameters, {}) for n, (job, entry) in enumerate(group.entries)]
+    )
     edges = explicit_edges(group, steps)
     if home:
         named = [step for step in steps if "{" not in step.job]
@@ -79,7 +81,7 @@ def refuse_broken_groups(home: Home, stages: Iterable[Stage]) -> None:
 
 
 def _literal_access(document: Section) -> Access:
-    """Nothing for a job whose tables depend on parameters, or which has mistakes of its own."""
+    """What the job reads and writes. Empty if its tables depend on parameters, or its file has mistakes."""
     with suppress(GuzzleError):
         job = read_job(document, Reading())
         reads, writes = (

@@ -13,9 +13,9 @@ from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.job_files import job_type_of
 from guzzle_magic.orchestration.dispatcher import Dispatcher
-from guzzle_magic.orchestration.group_plan import Plan, Step, plan_group
+from guzzle_magic.orchestration.group_plan import GroupPlan, GroupStep, plan_group
 from guzzle_magic.orchestration.job_runner import JobRunner
-from guzzle_magic.orchestration.results import KEPT, GroupPlan, ParentResult, command_line, summed
+from guzzle_magic.orchestration.results import KEPT, GroupPreview, ParentResult, command_line, warnings_of, with_totals
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Batch, Run, RunFilter, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
@@ -31,7 +31,7 @@ def run_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> 
 
 
 def _planned(execution: ExecutionContext, name: str) -> GroupRunner:
-    """A group that cannot be planned has failed, and those who watch it must hear of that."""
+    """Plans the group. A failure to plan is recorded as a failed run, so that notifications go out."""
     scope = execution.scope()
     execution.home.require(Folder.JOB_GROUP, name)
     try:
@@ -43,9 +43,9 @@ def _planned(execution: ExecutionContext, name: str) -> GroupRunner:
         raise
 
 
-def preview_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> GroupPlan:
+def preview_job_group(session: Session, name: str, arguments: Mapping[str, str]) -> GroupPreview:
     return supervised(
-        session, arguments, lambda execution: GroupPlan.of(name, GroupRunner(execution, name).plan), is_preview=True
+        session, arguments, lambda execution: GroupPreview.of(name, GroupRunner(execution, name).plan), is_preview=True
     )
 
 
@@ -54,9 +54,9 @@ class Resumption:
     """What this attempt takes over from earlier ones."""
 
     attempts: Sequence[int] = ()
-    """Their runs, oldest first."""
+    """The group runs of those attempts, oldest first."""
     done: Mapping[str, Run] = field(default_factory=dict)
-    """The jobs that ended well in them, by their keys."""
+    """The job runs that succeeded in those attempts, by resume key."""
     note: str = ""
 
 
@@ -74,19 +74,19 @@ class GroupRunner:
         self._execution, self._name = execution.with_layers(Layer("", {"job_group": name})), name
         self._scope = scope = self._execution.scope()
         self._is_partial, self._resumes = is_partial or scope.is_on(PARTIAL), resumes or scope.is_on(RESUME)
-        self.plan: Plan = plan_group(self._execution, name)
+        self.plan: GroupPlan = plan_group(self._execution, name)
 
     def run(self, kept: Mapping[str, Run] | None = None) -> ParentResult:
-        """`kept` has, by their keys, jobs of a stage's earlier attempts that must not run again."""
+        """`kept` holds the job runs of a stage's earlier attempts that must not be repeated, by resume key."""
         execution, run = self._execution, self._execution.new_run(self._name, "job_group", self._scope)
         run = replace(run, resume_key=self._resume_key(run))
         earlier = self._resumption(run) if self._resumes else Resumption()
         if execution.is_carried_on:
-            earlier = self._carrying_on(run)
-        graph = GroupPlan.of(self._name, self.plan).to_json()
+            earlier = self._resumption_after_crash(run)
+        graph = GroupPreview.of(self._name, self.plan).to_json()
         detail = {**graph, "attempts": earlier.attempts, "resume": self._resume_line(run)}
         with execution.running(run, self._scope, detail) as active:
-            # A batch stage is one piece of work however often it is tried. Elsewhere, only a resumed run is.
+            # All attempts of a batch stage share their resume keys. Outside a batch, only a resumed run shares them.
             first_attempt = [*earlier.attempts, active.run.job_instance_id][0]
             work = f"batch {run.batch_id} {run.stage}" if run.stage else f"run {first_attempt}"
             keys = {step.label: f"{work}/{self._name}/{step.key}" for step in self.plan.steps}
@@ -96,7 +96,7 @@ class GroupRunner:
             done = [label for label, key in keys.items() if key in earlier.done]
             halts = not (self._is_partial or self.plan.group.auto_dependency)
             dispatcher = Dispatcher(list(keys), self.plan.edges, done, halts=halts, empty=self.plan.empty)
-            results = self._work_through(dispatcher, active, keys)
+            results = self._run_steps(dispatcher, active, keys)
 
             ran = [result.run for result in results.values()]
             skipped = [
@@ -104,34 +104,35 @@ class GroupRunner:
                 for step in self.plan.steps
                 if step.label not in results and step.label not in done
             ]
-            status = self._status(active, [*ran, *(earlier.done[keys[label]] for label in done)], skipped)
-            run = replace(summed(active.run, ran), status=status)
+            ran_before = [earlier.done[keys[label]] for label in done]
+            status = self._status(active, [*ran, *ran_before], skipped)
+            run = replace(with_totals(active.run, ran), status=status)
             spare = [] if done or skipped else execution.spare_arguments(run)  # A job that did not run may use them.
-            message = " ".join(filter(None, [earlier.note, _summary(ran, skipped, len(done)), *spare]))
+            message = " ".join(filter(None, [earlier.note, _summary(ran, skipped, ran_before), *spare]))
             run = execution.finish(replace(run, message=message), None, skipped)
         is_misconfigured = run.status is Status.FAILED and any(result.is_misconfigured for result in results.values())
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=[*ran, *skipped], detail=detail)
 
-    def _work_through(self, dispatcher: Dispatcher, active: ActiveRun, keys: Mapping[str, str]) -> dict[str, RunResult]:
+    def _run_steps(self, dispatcher: Dispatcher, active: ActiveRun, keys: Mapping[str, str]) -> dict[str, RunResult]:
         steps, parallel = {step.label: step for step in self.plan.steps}, self.plan.group.parallel
         execution = self._execution.inside(active.run)
         started: dict[str, Future[RunResult]] = {}
-        under_way: dict[Future[RunResult], str] = {}
+        running: dict[Future[RunResult], str] = {}
         with ThreadPoolExecutor(parallel, "guzzle-job") as pool:
             while True:
-                while len(under_way) < parallel and not active.stop.is_set() and (label := dispatcher.take()):
+                while len(running) < parallel and not active.stop.is_set() and (label := dispatcher.take()):
                     started[label] = pool.submit(self._run_step, execution, steps[label], keys[label])
-                    under_way[started[label]] = label
-                if not under_way:
+                    running[started[label]] = label
+                if not running:
                     return {label: future.result() for label, future in started.items()}
                 ended, total = len(dispatcher.statuses), len(steps) + len(self.plan.empty)
                 execution.listener(
                     Progress(active.run.job_instance_id, self._name, f"{ended} of {total}", ended / total)
                 )
-                for future in wait(under_way, return_when=FIRST_COMPLETED).done:
-                    dispatcher.end(under_way.pop(future), future.result().run.status)
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    dispatcher.end(running.pop(future), future.result().run.status)
 
-    def _run_step(self, execution: ExecutionContext, step: Step, key: str) -> RunResult:
+    def _run_step(self, execution: ExecutionContext, step: GroupStep, key: str) -> RunResult:
         document = self.plan.documents[step.job]
         try:
             runner = JobRunner(
@@ -147,14 +148,14 @@ class GroupRunner:
             run = execution.new_run(step.job, job_type_of(document), self._scope, label=step.label)
             return RunResult(execution.finish(replace(run, status=Status.FAILED, message=str(error))))
 
-    def _stage_name(self, step: Step) -> str:
-        """For the table's commit. Unlike the step's key, it holds no id that only this repository knows."""
+    def _stage_name(self, step: GroupStep) -> str:
+        """Names the step in the table's commit. It holds no repository id, so it outlives the repository."""
         if self._batch is None or self._execution.parent is None:
             return ""
         place = digest([self._batch.context, self._name, step.key])[:8]
         return f"{self._execution.parent.stage} {date_text(self._batch.business_date)} {place}"
 
-    def _never_started(self, group: Run, step: Step, reason: str) -> Run:
+    def _never_started(self, group: Run, step: GroupStep, reason: str) -> Run:
         module = job_type_of(self.plan.documents[step.job])
         fields = {"label": step.label, "status": Status.NOT_STARTED, "message": reason}
         return self._execution.inside(group).new_run(step.job, module, self._scope, **fields)
@@ -169,10 +170,10 @@ class GroupRunner:
         return Status.WARNING if statuses - {Status.SUCCESS} else Status.SUCCESS
 
     def _resume_key(self, run: Run) -> str:
-        def is_users(name: str) -> bool:
+        def is_user_parameter(name: str) -> bool:
             return not name.startswith("guzzle.") and name not in ("environment", "business_date", CHOSEN_ID)
 
-        parameters = {name: value for name, value in self._execution.arguments.items() if is_users(name)}
+        parameters = {name: value for name, value in self._execution.arguments.items() if is_user_parameter(name)}
         return digest([run.name, run.environment, str(run.business_date), run.batch_id, run.stage, parameters])
 
     def _resumption(self, run: Run) -> Resumption:
@@ -183,15 +184,15 @@ class GroupRunner:
                 f"Run {last.job_instance_id} of {run.name} is still running, so it cannot be resumed.",
                 cure=f"Wait for it, or end it with `stop {last.job_instance_id}`.",
             )
-        # In a stage that failed further on, a group that ended well has nothing left to do.
+        # In a stage, a successful group is resumed too: a later group failed, and this one must not run again.
         if last is None or not (last.status.is_failure or run.stage):
             note = "No failed run has this business date and these parameters, so this is a fresh run."
             return Resumption(note="" if run.stage else note)
         attempts = [*repository.run_detail(last.job_instance_id)["attempts"], last.job_instance_id]
         return Resumption(attempts, self._done_in(attempts), f"Resumed run {last.job_instance_id}.")
 
-    def _carrying_on(self, run: Run) -> Resumption:
-        """Takes over from the start of this same run that a crash broke off."""
+    def _resumption_after_crash(self, run: Run) -> Resumption:
+        """Resumes this same run, which a crash interrupted."""
         attempts = self._execution.repository.run_detail(run.job_instance_id).get("attempts", [])
         return Resumption(attempts, self._done_in([*attempts, run.job_instance_id]), "Carried on after a crash.")
 
@@ -208,13 +209,14 @@ class GroupRunner:
         )
 
 
-def _summary(ran: Sequence[Run], skipped: Sequence[Run], done_before: int) -> str:
+def _summary(ran: Sequence[Run], skipped: Sequence[Run], ran_before: Sequence[Run]) -> str:
     failed = [run for run in ran if run.status.is_failure]
+    warnings = warnings_of([*ran, *ran_before])
     outcomes = {
-        "succeeded": len(ran) - len(failed),
-        "had succeeded before": done_before,
+        "ran" if warnings and not failed else "succeeded": len(ran) - len(failed),
+        "had succeeded before": len(ran_before),
         f"failed ({listing(run.label for run in failed)})": len(failed),
         f"did not start ({listing(run.label for run in skipped)})": len(skipped),
     }
-    told = [f"{counted(number, 'job')} {outcome}" for outcome, number in outcomes.items() if number]
-    return f"{', '.join(told)}." if told else "There was no job to run."
+    parts = [f"{counted(number, 'job')} {outcome}" for outcome, number in outcomes.items() if number]
+    return " ".join([f"{', '.join(parts)}.", *warnings]) if parts else "There was no job to run."

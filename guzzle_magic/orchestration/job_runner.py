@@ -61,7 +61,7 @@ class JobRunner:
         stage_key: str | None = None,
         stage_name: str = "",
     ) -> None:
-        """`stage_key` names the job's place in a group's work, where its append must not repeat."""
+        """`stage_key` identifies the job within a group's run. An append is committed only once for each key."""
         stage_key = stage_key or execution.work_key
         self._execution, self._document, self._stage_key = execution, document, stage_key
         self._stage_name = stage_name
@@ -81,8 +81,8 @@ class JobRunner:
             self._own_parameters["job_instance_id"] = str(active.run.job_instance_id)
             try:
                 self._job = read_job(self._document, self._scope.reading)
-                self._notes += self._announce(active.run)
-                self._persevere(self._job, active, retry or Retry())
+                self._notes += self._emit_lineage(active.run)
+                self._run_with_retries(self._job, active, retry or Retry())
             except Exception as error:
                 result = self._finish(as_guzzle_error(error))
                 if self._execution.parent is None and not isinstance(error, GuzzleError):
@@ -90,8 +90,8 @@ class JobRunner:
                 return result
             return self._finish(None)
 
-    def _persevere(self, job: Job, active: ActiveRun, retry: Retry) -> None:
-        landed = None
+    def _run_with_retries(self, job: Job, active: ActiveRun, retry: Retry) -> None:
+        committed = None
         while True:
             self._tries += 1
             try:
@@ -106,9 +106,9 @@ class JobRunner:
                 if self._tries > retry.count:
                     raise
             finally:
-                # A try that finds the rows already there has no counts of its own.
-                self._recorded.report = landed or self._recorded.report
-                landed = self._recorded.report if self._recorded.report.is_committed else None
+                # A retry that finds the rows already committed counts nothing, so the earlier report is kept.
+                self._recorded.report = committed or self._recorded.report
+                committed = self._recorded.report if self._recorded.report.is_committed else None
             activity = f"waiting to retry ({self._tries} of {retry.count})"
             self._execution.listener(Progress(active.run.job_instance_id, active.run.name, activity))
             if active.stop.wait(retry.interval):
@@ -127,11 +127,11 @@ class JobRunner:
                 recorded.report.artifacts += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
             job.perform(recorded.context(engine, active.stop, stage_key=self._stage_key, stage_name=self._stage_name))
 
-        # Once the rows have landed, a conflict is post SQL's, and starting over would repeat them.
+        # After the commit, a conflict comes from post SQL, and a retry would write the rows again.
         retrying_conflicts(perform, lambda: not self._recorded.report.is_committed)
 
     def _verify_sql(self, job: Job, document: Section, engine: Engine) -> None:
-        """Settles the engine before any statement runs."""
+        """Raises before any statement runs if the SQL is wrong or needs Spark."""
         datastore = self._scope.datastore
         review = review_sql(job, document, lambda endpoint: datastore(endpoint).speaks_spark_sql)
         if review.mistakes:
@@ -147,7 +147,7 @@ class JobRunner:
     def _finish(self, error: GuzzleError | None) -> RunResult:
         recorded = self._recorded
         run = recorded.outcome(error, [f"Tried {self._tries} times."] * (self._tries > 1) + self._notes)
-        later_notes = [*self._execution.spare_arguments(run), *self._announce(run)]
+        later_notes = [*self._execution.spare_arguments(run), *self._emit_lineage(run)]
         message = " ".join(filter(None, [run.message, *(note for note in later_notes if note not in run.message)]))
         run, is_misconfigured = (
             recorded.finish(replace(run, message=message)),
@@ -155,11 +155,11 @@ class JobRunner:
         )
         return RunResult(run, recorded.report.artifacts, self._execution.is_preview, is_misconfigured)
 
-    def _announce(self, run: Run) -> list[str]:
-        """Tells the OpenLineage server, if the home has one. Gives a note where that fails."""
+    def _emit_lineage(self, run: Run) -> list[str]:
+        """Sends an OpenLineage event, if the home names a server. Returns a note if that fails."""
         settings = self._scope.home.settings.openlineage
         if settings is None or self._job is None or self._execution.is_preview:
             return []
-        from guzzle_magic.orchestration.openlineage import announce
+        from guzzle_magic.orchestration.openlineage import emit_event
 
-        return announce(settings, self._scope, run, self._job)
+        return emit_event(settings, self._scope, run, self._job)

@@ -23,18 +23,18 @@ from guzzle_magic.runtime.scope import physical_endpoint, read_datastore
 
 
 @dataclass(frozen=True)
-class Verdict:
+class FileValidation:
     name: str
     problems: Sequence[str] = ()
     engine: str = ""
     reason: str = ""
     questions: Sequence[str] = ()
-    """About settings that it can run without today, but will come to need."""
+    """Questions about settings that the job does not need yet, but will."""
 
 
 @dataclass(frozen=True, repr=False)
 class Validation(Result):
-    verdicts: Sequence[Verdict]
+    verdicts: Sequence[FileValidation]
 
     @property
     def problems(self) -> list[str]:
@@ -62,8 +62,8 @@ class Validation(Result):
             yield Grid(columns, [[v.name, v.engine, v.reason][: len(columns)] for v in jobs])
 
 
-def check_file(path: Path) -> Verdict:
-    """Any of a home's files, on its own."""
+def check_file(path: Path) -> FileValidation:
+    """Checks a job, endpoint or environment file without its home."""
 
     def sibling(name: str) -> Section:
         for candidate in (path.parent / f"{name}{suffix}" for suffix in SUFFIXES):
@@ -71,7 +71,7 @@ def check_file(path: Path) -> Verdict:
                 return read_document(candidate, str(candidate))
         raise UsageError(f"There is no job '{name}' beside this file.")
 
-    def check() -> Verdict | None:
+    def check() -> FileValidation | None:
         document = read_document(path, str(path))
         if "technology" in document and not document.keys() <= LogicalEndpoint.model_fields.keys():
             read_datastore(document, Reading())
@@ -83,17 +83,21 @@ def check_file(path: Path) -> Verdict:
             return check_job(str(path), with_imports(document, sibling), Reading(), lambda _: True)
         return None
 
-    return verdict_of(str(path), check)
+    return validation_of(str(path), check)
 
 
-def check_job(name: str, document: Section, reading: Reading, speaks_spark_sql: Callable[[str], bool]) -> Verdict:
+def check_job(
+    name: str, document: Section, reading: Reading, speaks_spark_sql: Callable[[str], bool]
+) -> FileValidation:
     review = review_sql(job := read_job(document, reading), document, speaks_spark_sql)
     if review.mistakes:
         raise ConfigErrors(review.mistakes)
     questions = [str(problem_at(document, key, question)) for key, question in job.questions()]
     if review.gaps:
-        return Verdict(name, (), "spark", f"It uses {review.gaps[0].construct} ({review.gaps[0].where}).", questions)
-    return Verdict(name, (), "embedded", questions=questions)
+        return FileValidation(
+            name, (), "spark", f"It uses {review.gaps[0].construct} ({review.gaps[0].where}).", questions
+        )
+    return FileValidation(name, (), "embedded", questions=questions)
 
 
 class HomeCheck:
@@ -103,10 +107,10 @@ class HomeCheck:
         if environment:
             home.environment(environment)
 
-    def everything(self) -> Iterator[Verdict]:
+    def everything(self) -> Iterator[FileValidation]:
         home = self._home
         if (home.root / "conf/guzzle.yml").exists():
-            yield verdict_of("conf/guzzle.yml", lambda: home.settings)
+            yield validation_of("conf/guzzle.yml", lambda: home.settings)
         checks: dict[Folder, Callable[[Section], object]] = {
             Folder.ENVIRONMENT: lambda document: validate(Environment, document, Reading()),
             Folder.LOGICAL_ENDPOINT: lambda document: validate(LogicalEndpoint, document, Reading()),
@@ -114,12 +118,14 @@ class HomeCheck:
         }
         for folder, check in checks.items():
             for path in home.files(folder).values():
-                yield verdict_of(home.relative(path), partial(lambda check, path: check(home.read(path)), check, path))
+                yield validation_of(
+                    home.relative(path), partial(lambda check, path: check(home.read(path)), check, path)
+                )
         yield from map(self.job, home.files(Folder.JOB))
 
-    def job(self, name: str, document: Section | None = None) -> Verdict:
+    def job(self, name: str, document: Section | None = None) -> FileValidation:
         reading = Reading(check_endpoint=self._physical_endpoint)
-        return verdict_of(
+        return validation_of(
             name,
             lambda: check_job(
                 name, job_document(self._home, name) if document is None else document, reading, self._speaks_spark_sql
@@ -128,11 +134,11 @@ class HomeCheck:
 
     @cached_property
     def _mapping(self) -> tuple[str, dict[str, MappedEndpoint]]:
-        """The chosen environment's mapping. With no choice, an endpoint that any of them maps will do."""
+        """The chosen environment's name and endpoints. If none is chosen, those of all environments together."""
         mapping: dict[str, MappedEndpoint] = {}
         names = [self._environment] if self._environment else list(self._home.files(Folder.ENVIRONMENT))
         for name in names:
-            with suppress(GuzzleError):  # The environment's own verdict reports it.
+            with suppress(GuzzleError):  # Reported when the environment's file is checked.
                 mapping |= self._home.environment(name)[1].endpoint_mapping
         return "' or '".join(names) or "default", mapping
 
@@ -148,11 +154,11 @@ class HomeCheck:
         return self._speaks[endpoint]
 
 
-def verdict_of(name: str, check: Callable[[], object]) -> Verdict:
+def validation_of(name: str, check: Callable[[], object]) -> FileValidation:
     try:
         verdict = check()
     except NeedsParameters:
-        return Verdict(name)
+        return FileValidation(name)
     except GuzzleError as error:
-        return Verdict(name, [str(problem) for problem in getattr(error, "problems", [error])])
-    return verdict if isinstance(verdict, Verdict) else Verdict(name)
+        return FileValidation(name, [str(problem) for problem in getattr(error, "problems", [error])])
+    return verdict if isinstance(verdict, FileValidation) else FileValidation(name)

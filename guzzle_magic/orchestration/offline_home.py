@@ -34,7 +34,7 @@ _STAND_IN = re.compile(r"_0p([0-9a-f]+)p0_")
 
 
 class PartialParameters(Parameters):
-    """A reference without a value becomes a word that passes for a name, in SQL and elsewhere."""
+    """Replaces a `${reference}` that has no value with a stand-in: a word that is a valid name in SQL."""
 
     def substitute(self, template: str, fit: Callable[[str, Text], str] = lambda _, value: value.text) -> str:
         def value_of(match: re.Match[str]) -> str:
@@ -65,6 +65,7 @@ def lacks_values(text: str) -> bool:
 
 
 def _without_unknown_numbers(original: Section, reading: Reading) -> Section:
+    """Drops the keys that need a number or a flag but hold a stand-in."""
     document: Any = deepcopy(original)
     try:
         JOB_TYPES.load(job_type_of(document)).model_validate(document, context=reading)
@@ -72,13 +73,13 @@ def _without_unknown_numbers(original: Section, reading: Reading) -> Section:
         for detail in error.errors():
             if detail["type"].endswith("_parsing") and lacks_values(str(detail["input"])):
                 *path, key = detail["loc"]
-                with suppress(LookupError, TypeError):  # Written in a shorthand, it stays a mistake.
+                with suppress(LookupError, TypeError):  # A key written in shorthand remains an error.
                     del reduce(getitem, path, document)[key]
     return document
 
 
-def _is_worth_an_engine(datastore: Datastore, table: str) -> bool:
-    """A fresh checkout has no tables, and importing the engine lasts as long as reading 200 jobs."""
+def _may_exist(datastore: Datastore, table: str) -> bool:
+    """Whether the table may exist. A fresh checkout has none, and importing the engine is slow."""
     if (locate := getattr(datastore, "locate", None)) is None:
         return True
     location = locate(name_parts(table))
@@ -86,10 +87,12 @@ def _is_worth_an_engine(datastore: Datastore, table: str) -> bool:
 
 
 class Inspector:
+    """Reads a home's jobs, datastores and table schemas, for lineage, listings and exports."""
+
     def __init__(self, home: Home, arguments: Mapping[str, str], resources: ExitStack) -> None:
         self.home, self._resources = home, resources
         name = arguments.get("environment", home.settings.default_environment)
-        # With several environments and no choice, nothing that depends on one has a value.
+        # If the home has several environments and none is chosen, their parameters have no values.
         is_open = name is None and len(home.files(Folder.ENVIRONMENT)) > 1
         self._environment_name, self._environment = ("", Environment()) if is_open else home.environment(name)
         self.has_environment = not is_open
@@ -111,7 +114,7 @@ class Inspector:
         return PartialParameters([Layer("", values), *self._layers], self._database_of)
 
     def job(self, name: str, values: Mapping[str, str]) -> Job:
-        """A number or a flag whose parameter has no value keeps its default."""
+        """Reads a job. A number or flag that refers to a parameter without a value keeps its default."""
         document = job_document(self.home, name)
         reading = Reading(self.home.root, self.parameters({"job_config_name": name, **values}))
         try:
@@ -120,7 +123,10 @@ class Inspector:
             return read_job(_without_unknown_numbers(document, reading), reading)
 
     def job_with_any_operation(self, name: str, values: Mapping[str, str]) -> tuple[Job, str]:
-        """One stands in for an operation that is a parameter without a value, which is then returned as written."""
+        """Like `job`, but the target's operation may be a parameter without a value.
+
+        In that case any valid operation is used, and the operation as written is returned beside the job.
+        """
         try:
             return self.job(name, values), ""
         except ConfigError:
@@ -128,7 +134,7 @@ class Inspector:
             written = str(target.get("operation")) if isinstance(target, dict) else ""
             reference = REFERENCE.fullmatch(written)
             if reference and lacks_values(self.parameters(values).substitute(written)):
-                # Any that fits the job's other keys reads and writes the same tables. A merge also uses its keys.
+                # Every valid operation touches the same tables. Merges are tried first, as they also use the keys.
                 for operation in sorted(Operation, key=lambda operation: not operation.needs_keys):
                     with suppress(ConfigError):
                         return self.job(name, {**values, reference[1].strip(): operation}), written
@@ -153,7 +159,7 @@ class Inspector:
             self._schemas[endpoint, table] = None
             datastore = self.datastore(endpoint)
             with suppress(GuzzleError):
-                if datastore and datastore.speaks_spark_sql and _is_worth_an_engine(datastore, table):
+                if datastore and datastore.speaks_spark_sql and _may_exist(datastore, table):
                     target = datastore.require(HoldsTables).table(self._engine, table)
                     self._schemas[endpoint, table] = target.schema if target.state else None
         return self._schemas[endpoint, table]

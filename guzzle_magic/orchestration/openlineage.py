@@ -21,7 +21,7 @@ _SCHEMES = {"s3a": "s3", "s3n": "s3"}
 _EVENT_TYPES = {Status.RUNNING: "START", Status.FAILED: "FAIL", Status.ABORTED: "ABORT"}
 
 
-def announce(settings: OpenLineageSettings, scope: Scope, run: Run, job: Job) -> list[str]:
+def emit_event(settings: OpenLineageSettings, scope: Scope, run: Run, job: Job) -> list[str]:
     """Sends the event for the run's status. A failure is returned as a note, since it must not fail the run."""
     try:
         _send(settings, _event(scope, settings.namespace, run, job))
@@ -54,8 +54,8 @@ def _event(scope: Scope, namespace: str, run: Run, job: Job) -> Any:
     event_type = _EVENT_TYPES.get(run.status, "COMPLETE")
     run_facets: dict[str, Any] = {}
     if event_type == "FAIL":
-        told = f"`guzzle runs {run.job_instance_id}` tells why."  # Its message may quote rows.
-        run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(told, "python", producer=PRODUCER)
+        text = f"`guzzle runs {run.job_instance_id}` tells why."  # Its message may quote rows.
+        run_facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(text, "python", producer=PRODUCER)
     if event_type == "COMPLETE" and job.full_target:
         statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
         outputs[0].outputFacets = {"outputStatistics": statistics(run.inserted + run.updated, producer=PRODUCER)}
@@ -73,7 +73,7 @@ def _event(scope: Scope, namespace: str, run: Run, job: Job) -> Any:
 
 
 def _identity(scope: Scope, dataset: Dataset) -> tuple[str, str]:
-    """A namespace and a name. Data that has a path is known by it, as other producers know it."""
+    """The dataset's namespace and name. Data with a path is named by the path, as other producers name it."""
     datastore = scope.datastore(dataset.endpoint)
     folder, name = getattr(datastore, "path", None), dataset.name
     try:

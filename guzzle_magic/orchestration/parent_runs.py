@@ -1,4 +1,4 @@
-"""Runs that have runs inside them."""
+"""Parent runs, such as groups and stages, and the runs below them."""
 
 from __future__ import annotations
 

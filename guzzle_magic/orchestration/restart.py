@@ -1,7 +1,7 @@
-"""Tells which jobs a batch stage must not run again when it starts over.
+"""Finds the jobs that must not run again when a failed batch stage restarts.
 
-An append that has landed is not repeated. A second run of an earlier job that empties its table would therefore lose
-its rows, and whatever a second run added to the tables that it read would never reach it.
+A committed append is not repeated. Neither are the jobs that prepared its input or emptied its table. For example, if
+job A truncates `sales` and job B then appends to it, running A again would lose B's rows.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from guzzle_magic.sql.scripts import tables_written
 
 
 def jobs_to_keep(execution: ExecutionContext, batch_id: int, stage: str) -> dict[str, Run]:
-    """By their keys, the runs of earlier attempts on which a landed append builds."""
+    """The job runs of earlier attempts that a committed append depends on, by resume key."""
     repository = execution.repository
     runs = [r for r in repository.runs_of_batches([batch_id]) if r.stage == stage and r.status is not Status.UNDONE]
     jobs = [run for run in runs if run.resume_key and run.module != "job_group"]
@@ -43,19 +43,19 @@ def jobs_to_keep(execution: ExecutionContext, batch_id: int, stage: str) -> dict
         key, own = str(run.resume_key), loads[run.job_instance_id]
         scope = _scope_of(execution, run)
         reads, writes, empties = _tables_of(run.name, scope)
-        # Where another batch has used the table since, the jobs that are still to read it need this one's rows back.
+        # If another batch has overwritten the table since, the job must run again to restore this batch's rows.
         is_intact = not any(_is_replaced(load, repository, ids) for load in own)
         if run.status.is_done and (empties & filled or (is_intact and (writes | empties) & read)):
             kept.setdefault(key, run)
         appends = [load for load in own if load.operation == Operation.APPEND]
-        if key in kept or any(_stands(load, scope) for load in appends):
+        if key in kept or any(_is_in_table(load, scope) for load in appends):
             read |= reads
             filled |= writes | {place for load in appends for place in (load.address, load.endpoint)}
     return kept
 
 
 def appends_to_repeat(execution: ExecutionContext, batch_id: int) -> Iterator[str]:
-    """The batch's jobs whose rows a new batch for its date would add again: no file or watermark marks them."""
+    """The jobs whose appends a new batch for the same date would repeat, since no file or watermark tracks them."""
     repository = execution.repository
     runs = {run.job_instance_id: run for run in repository.runs_of_batches([batch_id])}
     appends = [load for load in repository.loads_of_runs(runs) if load.stage_key and load.operation == Operation.APPEND]
@@ -63,7 +63,7 @@ def appends_to_repeat(execution: ExecutionContext, batch_id: int) -> Iterator[st
     for load in appends:
         if load.status is not LoadStatus.ABANDONED and load.load_id not in of_files and "watermarks" not in load.state:
             scope = _scope_of(execution, runs[load.job_instance_id])
-            if load.address not in _tables_of(load.job, scope)[2] and _stands(load, scope):
+            if load.address not in _tables_of(load.job, scope)[2] and _is_in_table(load, scope):
                 yield load.job
 
 
@@ -85,7 +85,7 @@ def _tables_of(name: str, scope: Scope) -> tuple[set[str], set[str], set[str]]:
 
 
 def _written_by_scripts(job: Job, scope: Scope) -> Iterator[str]:
-    """One in a database's own dialect stands for the whole endpoint."""
+    """The tables that pre and post SQL write. SQL in a database's own dialect may write anywhere in its endpoint."""
     for text in job.sql_texts():
         if text.is_script and text.endpoint:
             yield from (address_of(Dataset(text.endpoint, name), scope) for name in tables_written(text.sql))
@@ -100,10 +100,13 @@ def _is_replaced(load: Load, repository: Store, own_runs: Container[int]) -> boo
     return any(x.operation != Operation.APPEND and x.job_instance_id not in own_runs for x in later)
 
 
-def _stands(load: Load, scope: Scope) -> bool:
-    """The table is asked, since it may have been dropped or restored, and a crash leaves the record open."""
+def _is_in_table(load: Load, scope: Scope) -> bool:
+    """Whether the load's commit is in the table now.
 
-    def look(engine: Engine) -> bool:
+    The repository cannot tell: the table may have been dropped or restored, and a crash leaves the load open.
+    """
+
+    def check_table(engine: Engine) -> bool:
         table = scope.datastore(load.endpoint).require(HoldsTables).table(engine, load.table_name)
         if table.state is None:
             return False
@@ -115,4 +118,4 @@ def _stands(load: Load, scope: Scope) -> bool:
             return False
         return any(version in versions for versions in versions_in_effect(table.state.version, table.restores(version)))
 
-    return EngineSelector(scope).run(look)
+    return EngineSelector(scope).run(check_table)

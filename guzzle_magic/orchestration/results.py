@@ -17,10 +17,10 @@ from guzzle_magic.runtime.results import RunResult, run_fields
 from guzzle_magic.secret_masking import redact
 
 if TYPE_CHECKING:
-    from guzzle_magic.orchestration.group_plan import Plan
+    from guzzle_magic.orchestration.group_plan import GroupPlan
 
-MOST_FAILURES_TOLD = 10
-KEPT = "Not run again, since an append that has landed builds on them"
+MAX_FAILURES_SHOWN, MAX_WARNINGS_SHOWN = 10, 3
+KEPT = "Not run again, since a committed append depends on them"
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,13 +50,13 @@ class ParentResult(RunResult):
             yield from (Paragraph("To resume:"), Code(self.resume))
 
     def _failures(self) -> list[str]:
-        failed = [run for run in self.runs if run.status.is_failure][:MOST_FAILURES_TOLD]
+        failed = [run for run in self.runs if run.status.is_failure][:MAX_FAILURES_SHOWN]
         return [f"{run.label or run.name} {run.status}. {run.message}" for run in failed]
 
 
 @dataclass(frozen=True, repr=False)
 class PastRun(ParentResult):
-    """Looking at a failed run is no failure."""
+    """A run from the history. Showing it succeeds even if the run failed."""
 
     parameters: Mapping[str, str] = field(default_factory=dict)
 
@@ -73,16 +73,16 @@ class PastRun(ParentResult):
 
 
 @dataclass(frozen=True, repr=False)
-class GroupPlan(Result):
+class GroupPreview(Result):
     name: str
     steps: Sequence[Mapping[str, Any]]
-    """Each one's `label`, which its run carries too, its `job` and its `parameters`."""
+    """Each step's `label` (also the label of its run), `job` and `parameters`."""
     edges: Sequence[Mapping[str, str]]
     """`source` and `target` labels, `when` and `reason`."""
 
     @classmethod
-    def of(cls, name: str, plan: Plan) -> GroupPlan:
-        steps = [{"label": step.label, "job": step.job, "parameters": _shown(step.parameters)} for step in plan.steps]
+    def of(cls, name: str, plan: GroupPlan) -> GroupPreview:
+        steps = [{"label": step.label, "job": step.job, "parameters": _masked(step.parameters)} for step in plan.steps]
         edges = (edge for edge in plan.edges if edge.source not in plan.empty and edge.target not in plan.empty)
         return cls(name, steps, [{key: str(value) for key, value in vars(edge).items()} for edge in edges])
 
@@ -148,11 +148,18 @@ def batch_fields(batch: Batch) -> dict[str, Any]:
     }
 
 
+def warnings_of(runs: Sequence[Run]) -> list[str]:
+    """Sentences that say which of the runs ended as WARNING, and why."""
+    warned = [f"{run.label or run.name} warned: {run.message}" for run in runs if run.status is Status.WARNING]
+    more = len(warned) - MAX_WARNINGS_SHOWN
+    return warned[:MAX_WARNINGS_SHOWN] + [f"{more:,} more warned."] * (more > 0)
+
+
 def short_date(moment: datetime) -> str:
     return moment.date().isoformat() if moment.time() == time() else date_text(moment)
 
 
-def summed(parent: Run, children: Sequence[Run]) -> Run:
+def with_totals(parent: Run, children: Sequence[Run]) -> Run:
     engines = ", ".join(sorted({engine for run in children for engine in run.engine.split(", ") if engine}))
     totals: dict[str, Any] = {count: sum(getattr(run, count) for run in children) for count in COUNTS}
     return replace(parent, engine=engines, **totals)
@@ -160,11 +167,11 @@ def summed(parent: Run, children: Sequence[Run]) -> Run:
 
 def command_line(words: Sequence[str], arguments: Mapping[str, str]) -> str:
     """A line to type in a shell or after `%`."""
-    assignments = (f"{name}={value}" for name, value in _shown(arguments).items() if name != "job_instance_id")
+    assignments = (f"{name}={value}" for name, value in _masked(arguments).items() if name != "job_instance_id")
     return " ".join(map(quote, ["guzzle", *words, *assignments]))
 
 
-def _shown(parameters: Mapping[str, str]) -> dict[str, str]:
+def _masked(parameters: Mapping[str, str]) -> dict[str, str]:
     return {name: redact(value) for name, value in masked(dict(parameters)).items()}
 
 

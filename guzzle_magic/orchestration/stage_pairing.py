@@ -1,4 +1,7 @@
-"""Pairs the stages that would lose a date if they did not go date by date."""
+"""Pairs the stages that must finish one date before they start the next.
+
+If STG overwrites a table that FND reads, running STG for two dates first would lose the first date's rows.
+"""
 
 from __future__ import annotations
 
@@ -23,22 +26,22 @@ from guzzle_magic.sql.scripts import removes_rows, tables_written
 
 
 def lanes_of(home: Home, environment: str, context: Context) -> list[list[Stage]]:
-    """Besides `stage_pairs`, a stage that replaces a table's rows goes with any later stage that reads the table.
+    """The context's lanes: its `stage_pairs`, and each stage that replaces rows with the later stages that read them.
 
-    A caller's values play no part, so that all runners find the same lanes.
+    The caller's arguments are ignored, so that all runners find the same lanes.
     """
     if len(lanes := context.lanes()) == 1:
         return lanes
     with Inspector.open(home, {**context.context, "environment": environment}) as inspector:
         jobs, names = [list(_jobs_of(inspector, stage)) for stage in context.stages], context.stage_names
-    replaced = [{_key(table) for job in some for table in _replaced_by(job)} for some in jobs]
-    read = [{_key(table) for job in some for table in _read_by(job)} for some in jobs]
+    replaced = [{_name_pattern(table) for job in some for table in _replaced_by(job)} for some in jobs]
+    read = [{_name_pattern(table) for job in some for table in _read_by(job)} for some in jobs]
     places = combinations(range(len(names)), 2)
-    return context.lanes([names[first : last + 1] for first, last in places if _meet(replaced[first], read[last])])
+    return context.lanes([names[first : last + 1] for first, last in places if _overlap(replaced[first], read[last])])
 
 
 def _jobs_of(inspector: Inspector, stage: Stage) -> Iterator[Job]:
-    """What differs from run to run, such as the date or a row's value, is left as a stand-in."""
+    """The stage's jobs. Values that differ between runs, such as the date, are left as stand-ins."""
     for name in stage.job_groups:
         values = {"stage": stage.name, "job_group": name}
         with suppress(GuzzleError):
@@ -49,18 +52,18 @@ def _jobs_of(inspector: Inspector, stage: Stage) -> Iterator[Job]:
 
 
 def _replaced_by(job: Job) -> Iterator[Dataset]:
-    """The tables in which each date's rows take the place of the last date's."""
+    """The tables in which one date's rows replace the previous date's."""
     for endpoint, statement in _statements(job):
         if removes_rows(statement):
             for name in tables_written(statement):
-                # A value that differs from run to run is taken to pick out that date's rows.
+                # A DELETE that uses a per-run value is assumed to delete only that date's rows.
                 if first_word(statement) != "DELETE" or not lacks_values(statement.replace(name, "")):
                     yield Dataset(endpoint, name)
     if (target := job.full_target) is None:
         return
     if partitions := target.truncate_partition_columns:
         replaces = not any(lacks_values(partition.value or "") for partition in partitions)
-    else:  # An overwrite by partition counts too: two dates may well bring rows of one region, or month.
+    else:  # Overwrites by partition count too: two dates may bring rows of the same region or month.
         replaces = target.operation is Operation.OVERWRITE or target.is_full_merge
     if replaces and target.operation is not Operation.SCD2:
         yield next(job.writes())
@@ -73,17 +76,20 @@ def _read_by(job: Job) -> Iterator[Dataset]:
 
 
 def _statements(job: Job) -> Iterator[tuple[str, str]]:
-    """Those of its scripts, each with its endpoint."""
+    """The statements of the job's pre and post SQL, each with its endpoint."""
     for text in job.sql_texts():
         with suppress(GuzzleError):
             yield from ((str(text.endpoint), sql) for sql in (split_statements(text.sql) if text.is_script else ()))
 
 
-def _key(table: Dataset) -> str:
-    """Without the endpoint and database, which may be spelt in several ways. A needless pair loses nothing."""
+def _name_pattern(table: Dataset) -> str:
+    """A pattern for the table's bare name.
+
+    Endpoints and databases have several spellings, and a false match is safe.
+    """
     name = table.name.rpartition(".")[2].strip("`").lower() if table.kind == "table" else table.name
     return f"{table.kind} {REFERENCE.sub('*', with_references(name))}"
 
 
-def _meet(replaced: Collection[str], read: Collection[str]) -> bool:
+def _overlap(replaced: Collection[str], read: Collection[str]) -> bool:
     return any(fnmatchcase(a, b) or fnmatchcase(b, a) for a in replaced for b in read)

@@ -13,7 +13,7 @@ from guzzle_magic.events import Progress
 from guzzle_magic.orchestration.batch_stage import PARTIAL, RESUME, BatchStage
 from guzzle_magic.orchestration.contexts import Context, Stage, batch_config, describe, split_names
 from guzzle_magic.orchestration.group_validation import refuse_broken_groups
-from guzzle_magic.orchestration.results import ParentResult, command_line, short_date, summed
+from guzzle_magic.orchestration.results import ParentResult, command_line, short_date, warnings_of, with_totals
 from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import UNFINISHED, Batch, Status
@@ -23,7 +23,7 @@ from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import redact
 
-MOST_HOLDS_TOLD = 3
+MAX_REASONS_SHOWN = 3
 
 
 def run_stages(session: Session, arguments: Mapping[str, str]) -> ParentResult:
@@ -31,10 +31,10 @@ def run_stages(session: Session, arguments: Mapping[str, str]) -> ParentResult:
 
 
 class StageRunner:
-    """A lane is a stage, or a run of paired stages. One runner at a time walks it; the others wait, and do the rest."""
+    """Runs the stages lane by lane. A lane is one stage, or paired stages, and is locked while it runs."""
 
     def __init__(self, execution: ExecutionContext, *, has_lanes: bool = False) -> None:
-        """`has_lanes` says that the caller already holds them all."""
+        """`has_lanes` says that the caller already holds the locks of all lanes."""
         self._has_lanes = has_lanes
         self._execution, self._scope, self._repository = execution, execution.scope(), execution.repository
         self._config = batch_config(execution.home, self._scope.reading)
@@ -43,7 +43,7 @@ class StageRunner:
         execution.used_arguments.update(["stage", *self._config.columns])
         self._only_date = self._scope.business_date if execution.arguments.get("business_date") else None
         self._results: list[RunResult] = []
-        self._holds: list[str] = []
+        self._blocked: list[str] = []
         """Why work that was asked for could not start."""
         for switch in (PARTIAL, RESUME):
             self._scope.is_on(switch)
@@ -60,33 +60,35 @@ class StageRunner:
             try:
                 for lane in lanes_of(execution.home, run.environment, self._context):
                     if any(stage.name in self._wanted for stage in lane):
-                        with self._holding(lane, active):
-                            self._walk(lane, active)
+                        with self._lane_lock(lane, active):
+                            self._run_lane(lane, active)
             except GuzzleError as caught:
                 error = caught
             ran = [result.run for result in self._results]
-            run = replace(summed(active.run, ran), status=self._status(error))
+            run = replace(with_totals(active.run, ran), status=self._status(error))
             spare = execution.spare_arguments(run) if ran else []
             run = execution.finish(replace(run, message=" ".join([self._message(error), *spare])))
         is_misconfigured = isinstance(error, ConfigError) or any(result.is_misconfigured for result in self._results)
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=ran, detail=detail)
 
-    def _holding(self, lane: Sequence[Stage], active: ActiveRun) -> AbstractContextManager[None]:
+    def _lane_lock(self, lane: Sequence[Stage], active: ActiveRun) -> AbstractContextManager[None]:
         return nullcontext() if self._has_lanes else holding_lane(self._execution, self._context, lane, active)
 
-    def _walk(self, lane: Sequence[Stage], active: ActiveRun) -> None:
+    def _run_lane(self, lane: Sequence[Stage], active: ActiveRun) -> None:
         """Takes each date through the lane's stages before the next date."""
         pending = [batch for batch in self._batches(statuses=UNFINISHED) if _next_stage(batch, lane)]
         known = self._batches(since=pending[0].business_date) if pending else []
         latest_done = {s.name: b.business_date for b in known for s in lane if b.status_of(s.name).is_done}
-        # A date that is halfway through a pair goes first, or a past date's rerun would overwrite its input.
+        # A date that is halfway through the lane goes first, or a rerun of a past date would overwrite its input.
         pending.sort(key=lambda batch: not batch.status_of(lane[0].name).is_done)
         blocker = None
         for number, batch in enumerate(pending):
             is_asked_for = self._only_date in (None, batch.business_date)
             if is_asked_for and (stage := _next_stage(batch, lane)) and blocker:
                 if blocker.status is not Status.FAILED or not self._results:
-                    self._holds.append(f"{_name(batch, stage)} waits for {_name(blocker, _next_stage(blocker, lane))}.")
+                    self._blocked.append(
+                        f"{_name(batch, stage)} waits for {_name(blocker, _next_stage(blocker, lane))}."
+                    )
                 return
             if is_asked_for:
                 _progress(
@@ -96,7 +98,7 @@ class StageRunner:
                 for name in (stage.name for stage in lane if batch.status_of(stage.name).is_done):
                     latest_done[name] = max(batch.business_date, latest_done.get(name, datetime.min))
             if stage := _next_stage(batch, lane):
-                # A date that is out of turn, by being past or passed over, blocks only once it is begun.
+                # A past or unrequested date blocks later dates only once it has begun.
                 is_in_turn = is_asked_for and not _is_past(batch, stage, latest_done)
                 is_begun = batch.status_of(lane[0].name) is not Status.OPEN
                 blocker = blocker or (batch if is_in_turn or is_begun else None)
@@ -104,14 +106,14 @@ class StageRunner:
     def _advance(
         self, batch: Batch, lane: Sequence[Stage], latest_done: Mapping[str, datetime], active: ActiveRun
     ) -> Batch:
-        """Runs what it can of the lane for one batch, and gives the batch as it then stands."""
+        """Runs as many of the lane's stages as it can for one batch, and returns the updated batch."""
         waiting = f"waiting for another runner of {short_date(batch.business_date)}"
         with self._repository.holding_batch(
             batch.batch_id, lambda: _progress(self._execution, active, waiting)
         ) as batch:
             while (stage := _next_stage(batch, lane)) and stage.name in self._wanted:
-                if hold := self._reason_to_hold(batch, stage, latest_done):
-                    self._holds.append(hold)
+                if reason := self._reason_to_wait(batch, stage, latest_done):
+                    self._blocked.append(reason)
                     return batch
                 work = BatchStage(self._execution.inside(active.run), self._config, self._context, stage, batch)
                 self._results.append(work.run())
@@ -121,10 +123,10 @@ class StageRunner:
                 if not batch.status_of(stage.name).is_done:
                     return batch
         if stage and (waiting_stages := [s for s in lane[lane.index(stage) :] if s.name in self._wanted]):
-            self._holds.append(f"{_name(batch, waiting_stages[0])} waits for {stage.name}.")
+            self._blocked.append(f"{_name(batch, waiting_stages[0])} waits for {stage.name}.")
         return batch
 
-    def _reason_to_hold(self, batch: Batch, stage: Stage, latest_done: Mapping[str, datetime]) -> str | None:
+    def _reason_to_wait(self, batch: Batch, stage: Stage, latest_done: Mapping[str, datetime]) -> str | None:
         if (first := _next_stage(batch, self._context.stages)) and first is not stage:
             return f"{_name(batch, stage)} waits for {first.name}."
         if _is_past(batch, stage, latest_done) and not stage.rerun_batch:
@@ -148,16 +150,19 @@ class StageRunner:
         statuses = {result.run.status for result in self._results}
         if isinstance(error, Stopped):
             return Status.ABORTED
-        if error or any(status.is_failure for status in statuses) or (self._holds and not statuses):
+        if error or any(status.is_failure for status in statuses) or (self._blocked and not statuses):
             return Status.FAILED
-        return Status.WARNING if self._holds or Status.WARNING in statuses else Status.SUCCESS
+        return Status.WARNING if self._blocked or Status.WARNING in statuses else Status.SUCCESS
 
     def _message(self, error: GuzzleError | None) -> str:
         done = sum(result.run.status.is_done for result in self._results)
         failed = [f"{result.run.label} failed." for result in self._results if result.run.status is Status.FAILED]
-        sentences = [f"{counted(done, 'batch stage')} succeeded."] * bool(done) + failed + self._holds[:MOST_HOLDS_TOLD]
-        if len(self._holds) > MOST_HOLDS_TOLD:
-            sentences.append(f"{len(self._holds) - MOST_HOLDS_TOLD:,} more are held back.")
+        sentences = (
+            [f"{counted(done, 'batch stage')} succeeded."] * bool(done) + failed + self._blocked[:MAX_REASONS_SHOWN]
+        )
+        if len(self._blocked) > MAX_REASONS_SHOWN:
+            sentences.append(f"{len(self._holds) - MAX_REASONS_SHOWN:,} more are held back.")
+        sentences += warnings_of([result.run for result in self._results])
         return " ".join([*sentences, *([str(error)] if error else [])]) or "Nothing was left to run."
 
 

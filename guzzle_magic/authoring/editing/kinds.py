@@ -115,9 +115,9 @@ class _Jobs(Kind):
         return super().model_for(home, values)
 
     def review(self, home: Home, name: str, document: Section) -> tuple[Sequence[str], Sequence[str]]:
-        from guzzle_magic.orchestration.job_validation import HomeCheck, verdict_of
+        from guzzle_magic.orchestration.job_validation import HomeCheck, validation_of
 
-        verdict = verdict_of(name, lambda: HomeCheck(home, None).job(name, inheriting(home, name, document)))
+        verdict = validation_of(name, lambda: HomeCheck(home, None).job(name, inheriting(home, name, document)))
         return verdict.problems, verdict.questions
 
     def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:

@@ -11,14 +11,14 @@ from guzzle_magic.config.home import Home
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.validation import validate
 from guzzle_magic.orchestration.group_validation import batch_verdicts, check_batch_file
-from guzzle_magic.orchestration.job_validation import HomeCheck, Verdict, check_file, verdict_of
+from guzzle_magic.orchestration.job_validation import FileValidation, HomeCheck, check_file, validation_of
 from guzzle_magic.orchestration.schedules.schedule_file import schedule_verdicts
 from guzzle_magic.orchestration.uploads.template import template_verdicts
 
 _CHECKED_BY_MODEL = [KINDS[name] for name in ("compute", "job_tests", "atlas", "databricks_jobs")]
 
 
-def home_verdicts(home: Home, environment: str | None) -> Iterator[Verdict]:
+def home_verdicts(home: Home, environment: str | None) -> Iterator[FileValidation]:
     yield from HomeCheck(home, environment).everything()
     yield from batch_verdicts(home)
     yield from schedule_verdicts(home)
@@ -28,7 +28,7 @@ def home_verdicts(home: Home, environment: str | None) -> Iterator[Verdict]:
             yield _by_model(kind, path, home.relative(path))
 
 
-def file_verdict(path: Path) -> Verdict:
+def file_verdict(path: Path) -> FileValidation:
     """A file on its own. Its place tells its kind, or else its keys do."""
     for kind in (KINDS["settings"], KINDS["schedule"], KINDS["upload_template"], *_CHECKED_BY_MODEL):
         if any(map(path.absolute().match, kind.patterns)):
@@ -36,8 +36,8 @@ def file_verdict(path: Path) -> Verdict:
     return check_batch_file(path) or check_file(path)
 
 
-def _by_model(kind: Kind, path: Path, shown_as: str) -> Verdict:
+def _by_model(kind: Kind, path: Path, shown_as: str) -> FileValidation:
     def check() -> None:
         validate(kind.base_model, read_document(path, shown_as, holds_rows=kind.holds_rows), Reading())
 
-    return verdict_of(shown_as, check)
+    return validation_of(shown_as, check)

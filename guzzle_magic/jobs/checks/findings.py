@@ -11,7 +11,7 @@ from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.model import EndpointName, Model, Names
 from guzzle_magic.display.results import Grid
 from guzzle_magic.errors import DataError, nearest
-from guzzle_magic.jobs.base import Dataset
+from guzzle_magic.jobs.base import ColumnFlow, Dataset
 from guzzle_magic.jobs.tabular import SqlRelationProperties
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination
@@ -33,6 +33,10 @@ class CheckedRows(Model):
     @property
     def alias(self) -> str:
         return alias_of(self.properties.table)
+
+    def column_flow(self, expressions: Sequence[str], columns: Sequence[str]) -> ColumnFlow:
+        used = [*expressions, *map(quote, columns)]
+        return self.properties.column_flow(self.endpoint, expressions=used, alias=self.alias.strip("`"))
 
     def read(self, context: RunContext) -> Relation:
         context.run_script(self.endpoint, self.properties.pre_sql)

@@ -10,10 +10,11 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, checked
 from guzzle_magic.config.parameters import parse_date
-from guzzle_magic.jobs.base import Dataset, Job, SqlText
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
 from guzzle_magic.jobs.housekeeping.retention import parse_terms
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TableText, TargetSection
+from guzzle_magic.sql.quoting import quote
 
 
 def _retention_text(text: str) -> str:
@@ -107,6 +108,15 @@ class HousekeepingJob(Job):
         yield Dataset(section.endpoint, section.properties.table)
         if section.operation == "move" and section.properties.secondary_table:
             yield Dataset(section.endpoint, section.properties.secondary_table)
+
+    def column_flows(self) -> list[ColumnFlow]:
+        section, tables = self.housekeeping, self.housekeeping.properties
+        names = [section.housekeeping_column]
+        for strategy in section.retention_strategies:
+            names += (*strategy.strict_retention_grain, *(name for values in strategy.partitions for name in values))
+        target = Dataset(section.endpoint, str(tables.secondary_table)) if section.operation == "move" else None
+        query = f"SELECT * FROM {tables.table}"
+        return [ColumnFlow(section.endpoint, query, filters=list(map(quote, names)), target=target)]
 
     def sql_texts(self) -> Iterator[SqlText]:
         return iter(())

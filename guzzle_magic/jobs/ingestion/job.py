@@ -10,7 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
-from guzzle_magic.jobs.base import Dataset, Job, SqlText
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
 from guzzle_magic.jobs.ingestion.source_section import CHOICES, IngestionSource
 from guzzle_magic.jobs.tabular import scripts, tables_named, target_sql, target_tables
 from guzzle_magic.loading.context import RunContext
@@ -111,6 +111,11 @@ class IngestionJob(Job):
         if self.reject:
             (endpoint, table), path = reject_table(self.reject, self.target), self.reject.properties.path
             yield Dataset(endpoint, table) if path is None else Dataset(endpoint, path, "files")
+
+    def column_flows(self) -> list[ColumnFlow]:
+        source, target = self.source, next(target_tables(self.full_target))
+        renames = source.column_mapping or {}
+        return [source.properties.column_flow(source.endpoint, renames=renames, schema=self.schema_, target=target)]
 
     def sql_texts(self) -> Iterator[SqlText]:
         yield from self.source.properties.sql_texts("source", self.source.endpoint)

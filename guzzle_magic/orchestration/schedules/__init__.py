@@ -1,1 +1,1 @@
-"""Schedules: their files, and when each fires."""
+"""Schedules. `schedule_file` reads their files, and `scheduler.fire_due` starts the runs that are due."""

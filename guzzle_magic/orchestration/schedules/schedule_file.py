@@ -21,7 +21,7 @@ from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import GuzzleError
 
 if TYPE_CHECKING:
-    from guzzle_magic.orchestration.job_validation import Verdict
+    from guzzle_magic.orchestration.job_validation import FileValidation
 
 
 def _times(cron: str, start: datetime) -> Iterator[datetime]:
@@ -58,9 +58,10 @@ class Schedule(File):
     environment: str | None = Field(None, description="Needed where the home has more than one.")
     parameters: ParameterValues = Field({}, description="As after `run job`. They may refer to ${scheduled_time}.")
     missed: Annotated[Literal["latest", "all", "skip"], AnyCase] = Field(
-        "latest", description="Which of the times run that passed while the server was down or the last run went on."
+        "latest",
+        description="Which missed times to run. A time is missed while the server is down or the last run is busy.",
     )
-    enabled: bool = Field(True, description="The times that pass while it is off never run.")
+    enabled: bool = Field(True, description="Times that pass while the schedule is disabled never run.")
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if bool(self.job) + bool(self.job_group) + bool(self.stage) != 1:
@@ -79,7 +80,7 @@ class Schedule(File):
 
     @property
     def runs(self) -> tuple[str, str]:
-        """The word after `run`, and what it names."""
+        """What the schedule runs, such as ("job_group", "nightly")."""
         return next((kind, name) for kind in ("job", "job_group", "stage") if (name := getattr(self, kind)))
 
     @property
@@ -87,7 +88,7 @@ class Schedule(File):
         return f"{self.cron} {self.timezone}" if self.enabled else "off"
 
     def times_after(self, moment: datetime) -> Iterator[datetime]:
-        """In UTC, so that they compare rightly in the hour that a change of the clocks repeats."""
+        """The scheduled times, in UTC so that they sort correctly in the hour that daylight saving repeats."""
         times = (time.astimezone(UTC) for time in _times(self.cron, self._local(moment)))
         return (time for time in times if time > moment)
 
@@ -107,7 +108,7 @@ def _with_time(template: str, time: str) -> str:
 
 
 def read_schedule(home: Home, name: str) -> Schedule:
-    """With its time zone filled in."""
+    """Reads a schedule. Its time zone defaults to the environment's."""
     document = home.document(Folder.SCHEDULE, name)
     schedule = validate(Schedule, document, Reading())
     key = "environment"
@@ -121,8 +122,8 @@ def read_schedule(home: Home, name: str) -> Schedule:
     return schedule.model_copy(update={"timezone": schedule.timezone or environment.timezone})
 
 
-def schedule_verdicts(home: Home) -> Iterator[Verdict]:
-    from guzzle_magic.orchestration.job_validation import verdict_of
+def schedule_verdicts(home: Home) -> Iterator[FileValidation]:
+    from guzzle_magic.orchestration.job_validation import validation_of
 
     for name, path in home.files(Folder.SCHEDULE).items():
-        yield verdict_of(home.relative(path), partial(read_schedule, home, name))
+        yield validation_of(home.relative(path), partial(read_schedule, home, name))

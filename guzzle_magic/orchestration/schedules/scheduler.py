@@ -1,4 +1,4 @@
-"""Decides which schedules are due. Any number of servers may ask: they take turns, and share what has fired."""
+"""Starts the schedules that are due. Several servers may do so: a lock and shared state prevent double runs."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from guzzle_magic.repository.schedules import ScheduleState, ScheduleStates
 from guzzle_magic.repository.store import Store
 
 GRACE = timedelta(minutes=1)
-"""A time that is older than this when it could first fire counts as missed."""
+"""A run that cannot start within this time counts as missed."""
 
 Start = Callable[[str, Schedule, datetime], int]
-"""Queues a schedule's run for one time and gives its id. Asked again after a crash, it gives the same."""
+"""Queues a schedule's run for one time and returns its id. A repeated call returns the same id."""
 
 _log = logging.getLogger(__name__)
 

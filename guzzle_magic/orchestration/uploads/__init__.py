@@ -1,1 +1,1 @@
-"""Files that people upload by hand: checked, perhaps approved, and then loaded by an ingestion job."""
+"""Files that people upload: checked, perhaps approved, then loaded by an ingestion job. Start with `workflow`."""

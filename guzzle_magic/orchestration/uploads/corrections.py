@@ -1,4 +1,4 @@
-"""Asks whether an upload adds rows or corrects an earlier one, where loading it unasked could double rows."""
+"""Asks whether an upload adds rows or replaces an earlier upload, where a wrong guess would double rows."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from guzzle_magic.jobs.ingestion.replaced_rows import REPLACES_RUN
 from guzzle_magic.repository.uploads import Upload, UploadStatus
 
 ADDS = "adds"
-"""In an upload's preview, if its uploader said so."""
+"""The key in an upload's preview that records `--adds`."""
 _LOAD_AGAIN = {"guzzle.ingestion.load_type": "F"}
 
 
 @dataclass(frozen=True)
-class Answer:
+class UploadIntent:
     """What the uploader has said about the file."""
 
     again: bool = False
@@ -24,23 +24,29 @@ class Answer:
     replaces: int | None = None
 
 
-def parameters_for(upload: Upload, answer: Answer, job: IngestionJob, earlier: Sequence[Upload]) -> dict[str, str]:
-    """The upload's parameters, with those that carry the answer to the job. `earlier` are the job's, newest first."""
+def parameters_for(
+    upload: Upload, answer: UploadIntent, job: IngestionJob, earlier: Sequence[Upload]
+) -> dict[str, str]:
+    """The upload's parameters, plus those that pass `answer` to the job. `earlier` is newest first."""
     parameters = {name: value for name, value in upload.parameters.items() if name != REPLACES_RUN}
-    alike = [one for one in earlier if (one.template, _own(one.parameters)) == (upload.template, _own(parameters))]
+    alike = [
+        one
+        for one in earlier
+        if (one.template, _user_parameters(one.parameters)) == (upload.template, _user_parameters(parameters))
+    ]
     if answer.replaces is not None:
         return parameters | {REPLACES_RUN: _run_to_replace(answer, upload, job, earlier)}
     if not answer.again:
         _refuse_repeat(upload, alike)
     if not (answer.again or answer.adds) and job.target.only_adds:
         _ask(upload, job, alike, earlier)
-    # Under other parameters, the same bytes are other rows.
+    # The same file with other parameters gives other rows, so it is loaded again.
     is_repeat = answer.again or any(one.sha256 == upload.sha256 for one in _loaded(earlier))
     return parameters | (_LOAD_AGAIN if is_repeat and job.target.only_adds else {})
 
 
 def _refuse_repeat(upload: Upload, alike: Sequence[Upload]) -> None:
-    """The job would hold such a file back, but knows nothing of one that is still waiting."""
+    """Refuses a duplicate of an upload that is still waiting. The job itself only knows loaded files."""
     for earlier in alike:
         if earlier.sha256 == upload.sha256 and earlier.status in (UploadStatus.PENDING, UploadStatus.READY):
             raise UsageError(
@@ -51,7 +57,7 @@ def _refuse_repeat(upload: Upload, alike: Sequence[Upload]) -> None:
 
 
 def _ask(upload: Upload, job: IngestionJob, alike: Sequence[Upload], earlier: Sequence[Upload]) -> None:
-    """About an upload that had rejects, until its uploader has answered, and about one of the same name."""
+    """Raises the question if an earlier upload has the same name, or had rejects that this file may correct."""
     setting, answered = job.source.on_changed_file, set()
     for one in _loaded(earlier):
         has_same_name = (one.template, one.file) == (upload.template, upload.file)
@@ -68,7 +74,7 @@ def _ask(upload: Upload, job: IngestionJob, alike: Sequence[Upload], earlier: Se
             answered.add(one.uploaded_by)
 
 
-def _run_to_replace(answer: Answer, upload: Upload, job: IngestionJob, earlier: Sequence[Upload]) -> str:
+def _run_to_replace(answer: UploadIntent, upload: Upload, job: IngestionJob, earlier: Sequence[Upload]) -> str:
     if answer.adds or answer.again:
         raise UsageError("A file either adds rows or replaces an upload.", cure="Give only one of them.")
     if not job.target.only_adds:
@@ -81,11 +87,11 @@ def _run_to_replace(answer: Answer, upload: Upload, job: IngestionJob, earlier: 
 
 
 def _loaded(uploads: Sequence[Upload]) -> list[Upload]:
-    """Without those that another has replaced."""
+    """The loaded uploads that no later upload has replaced."""
     loaded = [one for one in uploads if one.state is UploadStatus.LOADED]
     replaced = {one.parameters.get(REPLACES_RUN) for one in loaded}
     return [one for one in loaded if one.run and str(one.run.job_instance_id) not in replaced]
 
 
-def _own(parameters: Mapping[str, str]) -> dict[str, str]:
+def _user_parameters(parameters: Mapping[str, str]) -> dict[str, str]:
     return {k: v for k, v in parameters.items() if k != "environment" and not k.startswith("guzzle.")}

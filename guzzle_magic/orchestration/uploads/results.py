@@ -23,7 +23,7 @@ _NEXT_STEPS = {
 class UploadResult(Result):
     upload: Upload
     is_new: bool = False
-    """Looking at a refused upload is no failure."""
+    """True for the command that added the upload. Only that command fails if the upload is refused."""
 
     @property
     def upload_id(self) -> str:
@@ -86,7 +86,7 @@ class UploadList(Result):
 
 
 def upload_fields(upload: Upload) -> dict[str, Any]:
-    """Without the preview, which holds data."""
+    """The upload as JSON, without its preview, which holds rows of data."""
     run = upload.run
     return {
         "upload_id": str(upload.upload_id),

@@ -17,11 +17,11 @@ from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import UsageError
 
 if TYPE_CHECKING:
-    from guzzle_magic.orchestration.job_validation import Verdict
+    from guzzle_magic.orchestration.job_validation import FileValidation
 
 ENDPOINT = "(upload)"
 MOST_MEGABYTES = 2000
-_ABOUT_THE_USUAL_FOLDER = ("on_missing", "control_file", "processed_file_path", "partial_load", "pre_sql", "post_sql")
+_FOLDER_SETTINGS = ("on_missing", "control_file", "processed_file_path", "partial_load", "pre_sql", "post_sql")
 
 
 class UploadTemplate(File):
@@ -58,11 +58,11 @@ def read_template(home: Home, name: str) -> UploadTemplate:
     return template
 
 
-def job_reading(home: Home, template: UploadTemplate, file: str) -> Section:
+def job_for_upload(home: Home, template: UploadTemplate, file: str) -> Section:
     """The template's job, with its source changed to one file at ENDPOINT."""
     job = _job_document(home, template)
     source, properties = job["source"], job["source"]["properties"]
-    for key in _ABOUT_THE_USUAL_FOLDER:
+    for key in _FOLDER_SETTINGS:
         source.pop(key, None)
         properties.pop(key, None)
     members = _pattern(job).partition(".zip/")[2] if file.lower().endswith(".zip") else ""
@@ -71,11 +71,11 @@ def job_reading(home: Home, template: UploadTemplate, file: str) -> Section:
     return job
 
 
-def template_verdicts(home: Home) -> Iterator[Verdict]:
-    from guzzle_magic.orchestration.job_validation import verdict_of
+def template_verdicts(home: Home) -> Iterator[FileValidation]:
+    from guzzle_magic.orchestration.job_validation import validation_of
 
     for name, path in home.files(Folder.UPLOAD_TEMPLATE).items():
-        yield verdict_of(home.relative(path), partial(read_template, home, name))
+        yield validation_of(home.relative(path), partial(read_template, home, name))
 
 
 def _job_document(home: Home, template: UploadTemplate) -> Section:

@@ -17,8 +17,8 @@ from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.orchestration.job_runner import JobRunner
-from guzzle_magic.orchestration.uploads.corrections import ADDS, Answer, parameters_for
-from guzzle_magic.orchestration.uploads.template import ENDPOINT, job_reading, read_template
+from guzzle_magic.orchestration.uploads.corrections import ADDS, UploadIntent, parameters_for
+from guzzle_magic.orchestration.uploads.template import ENDPOINT, job_for_upload, read_template
 from guzzle_magic.repository.records import COUNTS, new_id, utc_now
 from guzzle_magic.repository.uploads import Upload, Uploads, UploadStatus
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
@@ -28,7 +28,7 @@ from guzzle_magic.runtime.session import Session
 
 
 def add(
-    session: Session, template_name: str, source: Path, name: str, parameters: Mapping[str, str], answer: Answer
+    session: Session, template_name: str, source: Path, name: str, parameters: Mapping[str, str], answer: UploadIntent
 ) -> Upload:
     """Keeps a copy of the file, and previews the job on it. A file that fails is recorded, and not kept."""
     template, parameters = read_template(session.home, template_name), {**session.defaults, **parameters}
@@ -36,16 +36,16 @@ def add(
         raise UsageError(f"'{name}' cannot be the file's name.", cure="Give a plain one, such as budget.csv.")
     if secrets_in(parameters):
         raise UsageError("An upload's parameters are stored.", cure="Put secrets in the environment.")
-    with _explaining(source.name):
+    with _file_errors(source.name):
         template.require_size(size := source.stat().st_size)
     upload = Upload(
         *(new_id(), template_name, template.job, session.scope(parameters).environment_name, name, size, ""),
         *(parameters, session.caller.name, utc_now()),
         status=UploadStatus.PENDING if template.approval else UploadStatus.READY,
     )
-    kept, is_kept = _kept_file(session.home, upload), False
+    kept, is_kept = _stored_file(session.home, upload), False
     try:
-        with _explaining(source.name):
+        with _file_errors(source.name):
             kept.parent.mkdir(parents=True)
             shutil.copyfile(source, kept)
         upload = replace(upload, sha256=_sha256(kept))
@@ -62,7 +62,7 @@ def add(
 
 
 def approve(session: Session, upload_id: int, note: str) -> Upload:
-    with _holding(session, upload_id) as upload:
+    with _locked(session, upload_id) as upload:
         if upload.state is not UploadStatus.PENDING:
             raise UsageError(f"Upload {upload_id} is {upload.state}, so it waits for no approval.")
         if upload.uploaded_by.casefold() == session.caller.name.casefold():
@@ -71,16 +71,16 @@ def approve(session: Session, upload_id: int, note: str) -> Upload:
 
 
 def reject(session: Session, upload_id: int, note: str) -> Upload:
-    with _holding(session, upload_id) as upload:
+    with _locked(session, upload_id) as upload:
         if upload.state in (UploadStatus.REFUSED, UploadStatus.REJECTED, UploadStatus.LOADED):
             raise UsageError(f"Upload {upload_id} is already {upload.state}.")
         return _reviewed(session, upload, UploadStatus.REJECTED, note)
 
 
 def load(session: Session, upload_id: int) -> RunResult:
-    with _holding(session, upload_id) as upload:
+    with _locked(session, upload_id) as upload:
         require_loadable(upload)
-        if _sha256(_kept_file(session.home, upload)) != upload.sha256:
+        if _sha256(_stored_file(session.home, upload)) != upload.sha256:
             raise GuzzleError("The stored file is not the one that was checked.", cure="Upload it again.")
         if (job := read_template(session.home, upload.template).job) != upload.job:
             raise GuzzleError(f"The file was checked for {upload.job}, and its template now names {job}.")
@@ -108,7 +108,7 @@ def _uploads(session: Session) -> Uploads:
 
 
 @contextmanager
-def _holding(session: Session, upload_id: int) -> Iterator[Upload]:
+def _locked(session: Session, upload_id: int) -> Iterator[Upload]:
     def refuse_if_loading() -> None:
         if (upload := find(session, upload_id)).state is UploadStatus.LOADING:
             raise UsageError(f"Upload {upload_id} is loading, as run {upload.run and upload.run.job_instance_id}.")
@@ -126,7 +126,7 @@ def _reviewed(session: Session, upload: Upload, status: UploadStatus, note: str)
 def _job_of(session: Session, upload: Upload) -> IngestionJob:
     template = read_template(session.home, upload.template)
     layers = job_layer(upload.job, upload.upload_id), Layer("the template", template.parameters)
-    document = job_reading(session.home, template, upload.file)
+    document = job_for_upload(session.home, template, upload.file)
     reading = replace(session.scope(upload.parameters, *layers).reading, check_endpoint=None, dialect_of=None)
     return validate(IngestionJob, document, reading)
 
@@ -139,9 +139,9 @@ def _checked(session: Session, upload: Upload) -> Upload:
 
 
 def _run(session: Session, upload: Upload, *, is_preview: bool) -> RunResult:
-    """Files of one name take turns at one path, so that the job's `on_changed_file` sees a new version as one."""
+    """Runs the job. Uploads of one name are copied to the same path, so that `on_changed_file` applies to them."""
     home, template = session.home, read_template(session.home, upload.template)
-    document = job_reading(home, template, upload.file)
+    document = job_for_upload(home, template, upload.file)
     if upload.preview.get(ADDS):
         document["source"].put("on_changed_file", "append", document["source"].place)
     path = home.state_folder / "uploads" / "templates" / upload.template / upload.file
@@ -157,25 +157,25 @@ def _run(session: Session, upload: Upload, *, is_preview: bool) -> RunResult:
 
     with session.repository.lock(f"upload path {upload.template}/{upload.file.casefold()}", lambda: None):
         try:
-            with _explaining(upload.file):
+            with _file_errors(upload.file):
                 path.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(_kept_file(home, upload), path)
+                shutil.copy2(_stored_file(home, upload), path)
             return supervised(replace(session, defaults={}), upload.parameters, work, is_preview=is_preview)
         finally:
             path.unlink(missing_ok=True)
 
 
-def _kept_file(home: Home, upload: Upload) -> Path:
+def _stored_file(home: Home, upload: Upload) -> Path:
     return home.state_folder / "uploads" / str(upload.upload_id) / upload.file
 
 
 def _sha256(path: Path) -> str:
-    with _explaining(path.name), path.open("rb") as file:
+    with _file_errors(path.name), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
-def _explaining(name: str) -> Iterator[None]:
+def _file_errors(name: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
