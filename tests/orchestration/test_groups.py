@@ -220,3 +220,12 @@ def test_an_entry_without_rows_keeps_the_order_and_wakes_no_handler(home, script
     script.actions["a"] = script.fail
     failure(home.guzzle.run_job_group, "g", **{"guzzle.job_group.partial": "y"})
     assert script.take() == "a"
+
+
+def test_a_warning_says_which_jobs_warned_and_why(home, script):
+    group(home, "g", list("abcde"))
+    script.actions["b"] = lambda context: context.report.warnings.append("2 rows were rejected.")
+    result = home.guzzle.run_job_group("g")
+    assert (result.status, result.message) == ("WARNING", "5 jobs ran. b warned: 2 rows were rejected.")
+    script.actions = dict.fromkeys("abcde", script.actions["b"])
+    assert home.guzzle.run_job_group("g").message.endswith("c warned: 2 rows were rejected. 2 more warned.")
