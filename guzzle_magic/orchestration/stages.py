@@ -161,7 +161,7 @@ class StageRunner:
             [f"{counted(done, 'batch stage')} succeeded."] * bool(done) + failed + self._blocked[:MAX_REASONS_SHOWN]
         )
         if len(self._blocked) > MAX_REASONS_SHOWN:
-            sentences.append(f"{len(self._holds) - MAX_REASONS_SHOWN:,} more are held back.")
+            sentences.append(f"{len(self._blocked) - MAX_REASONS_SHOWN:,} more are held back.")
         sentences += warnings_of([result.run for result in self._results])
         return " ".join([*sentences, *([str(error)] if error else [])]) or "Nothing was left to run."
 

@@ -207,7 +207,7 @@ def test_starting_over_does_not_empty_a_table_whose_append_will_not_repeat(home,
     failure(home.guzzle.run_stage, "A")
     failure(home.guzzle.run_stage, "A")
     script.actions.clear()
-    assert "builds on them: empty. `undo " in str(home.guzzle.run_stage("A"))
+    assert "depends on them: empty. `undo " in str(home.guzzle.run_stage("A"))
     assert home.rows() == [(1,), (2,)] and script.take() == "d a d a d a"
 
 
