@@ -75,7 +75,7 @@ def test_scripts_empty_and_read_tables_too(home, backfill, sql):
     ids=str,
 )
 def test_a_stage_that_takes_nothing_from_a_later_one_runs_ahead(backfill, keys):
-    assert backfill("A", **keys).message == "2 batch stages succeeded."
+    assert backfill("A", **keys).message == "2 batch stages succeeded. Nothing used the parameter typed."
 
 
 def test_the_later_stage_of_a_pair_is_undone_alone_only_while_its_input_is_there(home, backfill):
