@@ -52,7 +52,27 @@ class ConfigErrors(ConfigError):
 
 
 class DataError(GuzzleError):
-    """The rows or files cannot be loaded as the job describes."""
+    """The rows or files cannot be loaded as the job describes. If one file is at fault, `where` is its name."""
+
+    def __init__(self, what: str, *, where: str = "", line: int | None = None, cure: str = "") -> None:
+        super().__init__(what, where=f"{where} line {line}" if line else where, cure=cure)
+        self.file, self.line, self.reason = where, line, self.what
+
+
+class LoadRefused(DataError):
+    """Says that nothing was loaded. A caller that leaves the file out and loads the rest quotes only `reason`."""
+
+    def __init__(self, reason: str, examples: Sequence[str] = (), *, where: str = "", cure: str = "") -> None:
+        super().__init__("\n".join([f"{reason} Nothing was loaded.", *examples]), where=where, cure=cure)
+        self.reason = redact("\n".join([reason, *examples]))
+
+
+class NoSuchSheet(DataError):
+    """The workbook lacks the sheet that was named."""
+
+
+class WrongEncoding(DataError):
+    """The file is not text in the expected charset."""
 
 
 class SqlError(GuzzleError):

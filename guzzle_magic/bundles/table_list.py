@@ -12,8 +12,8 @@ from typing import Any
 
 from guzzle_magic.bundles.errors import ConfigurationError, Findings, InputNotFound
 from guzzle_magic.bundles.settings import Settings
-from guzzle_magic.errors import DataError, listing
-from guzzle_magic.plugins.formats import Expectations, SourceFile, column_key, undecodable
+from guzzle_magic.errors import DataError, NoSuchSheet, WrongEncoding, listing
+from guzzle_magic.plugins.formats import Expectations, SourceFile, column_key
 from guzzle_magic.plugins.registry import FORMATS
 
 MAX_ROWS = 500_000
@@ -122,9 +122,8 @@ def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableLi
                 findings.reject(record.position, table_list.columns[-1], f"{record.reason.capitalize()}.{hint}")
     except DataError as error:
         # A format's cures name the keys of a job, which a table list does not have.
-        is_encoding = error.what == undecodable(file, charset).what
-        cure = "Check that it is a table list." if "format" in error.cure else error.cure
-        cure = "Name its encoding, as in --encoding cp1252." if is_encoding else cure
+        cure = error.cure if isinstance(error, NoSuchSheet) else "Check that it is a table list."
+        cure = "Name its encoding, as in --encoding cp1252." if isinstance(error, WrongEncoding) else cure
         raise ConfigurationError(error.what, where=error.where, cure=cure) from error
     table_list.rows.sort(key=lambda row: row.line)
     if path.suffix.lower() in set(WORKBOOK_SUFFIXES) - {".ods"} and sheet and table_list.rows:

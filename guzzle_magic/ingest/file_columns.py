@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from guzzle_magic.errors import DataError, nearest
+from guzzle_magic.errors import DataError, LoadRefused, nearest
 from guzzle_magic.plugins.engines import FileInput
 from guzzle_magic.plugins.formats import OpenedFile, column_key
 from guzzle_magic.sql.coercion import holding_both
@@ -34,8 +34,8 @@ def line_up(
             columns[key] = replace(earlier, type=_holding_both_exactly(earlier.type, column.type))
     for number, found in indexes.items():
         for key in columns.keys() - found.keys() - set(optional) if found else ():
-            raise DataError(
-                f"The file lacks the column '{columns[key].name}', which other files have. Nothing was loaded.",
+            raise LoadRefused(
+                f"The file lacks the column '{columns[key].name}', which other files have.",
                 where=files[number].file.name,
                 cure=nearest(key, found.keys() - known_names.keys(), otherwise="Correct the file.")
                 + " If it may be missing, list it in schema.columns with `optional: true`.",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest, xxh3_128
 
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import DataError, LoadRefused
 from guzzle_magic.plugins.formats import Batch, OpenedFile, SourceFile
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.storage.scratch import ScratchFile
@@ -107,8 +107,8 @@ def count_lines(text: bytes) -> int:
 
 
 def changed_while_read(file: SourceFile) -> DataError:
-    what = "The file changed or disappeared while it was read. Nothing was loaded."
-    return DataError(what, where=file.name, cure="Run again once it is complete.")
+    what = "The file changed or disappeared while it was read."
+    return LoadRefused(what, where=file.name, cure="Run again once it is complete.")
 
 
 def _chunks(stream: Any, size: int) -> Iterator[bytes]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import LoadRefused
 from guzzle_magic.loading.conversions import STANDARD, ValueFormat
 from guzzle_magic.loading.rejects import RowOrigin
 from guzzle_magic.loading.row_rules import RowRules, RulePlan
@@ -56,7 +56,7 @@ def reconsider(
     for (file, name), value_format in decide(_shapes(engine, rules), rules.parsed).items():
         if isinstance(value_format, Ambiguous):
             what, cure = doubt_and_cure(name, value_format)
-            raise DataError(what, where=origins[file].name, cure=cure)
+            raise LoadRefused(what, where=origins[file].name, cure=cure)
         formats[file, name] = value_format
     is_same = all(formats.get(place, STANDARD) == used.get(place, STANDARD) for place in {*formats, *used})
     return used if is_same else formats
@@ -64,7 +64,7 @@ def reconsider(
 
 def doubt_and_cure(name: str, found: Ambiguous) -> tuple[str, str]:
     return (
-        f"In the column '{name}', '{found.example}' {found.doubt}. Nothing was loaded.",
+        f"In the column '{name}', '{found.example}' {found.doubt}.",
         f"Set {found.option} in format_properties, for example to {_EXAMPLES[found.option]}.",
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.errors import DataError, LoadRefused, listing, nearest
 from guzzle_magic.ingest.format_detection import doubt_and_cure
 from guzzle_magic.ingest.schema_section import ColumnRules, RowSettings, Rule
 from guzzle_magic.ingest.type_inference import infer_types
@@ -85,7 +85,7 @@ def plan_rules(
             found = infer_types(context.engine, rows, texts, lambda type_: configured_format(type_, options))
             for name, doubt in found.doubts.items():
                 what, cure = doubt_and_cure(name, doubt)
-                raise DataError(what, cure=f"{cure} If the column is text, give it that type.")
+                raise LoadRefused(what, cure=f"{cure} If the column is text, give it that type.")
             natural |= found.types
         for column in unlisted:
             key = column_key(column.name)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 
 from guzzle_magic.display.results import Grid
-from guzzle_magic.errors import DataError, counted
+from guzzle_magic.errors import DataError, LoadRefused, counted
 from guzzle_magic.loading.context import RunContext, recording_rejects
 from guzzle_magic.loading.conversions import STANDARD, ValueFormat, aligned
 from guzzle_magic.loading.destination import locking, open_table
@@ -173,7 +173,7 @@ class Rejects:
             f"  {name}{f' {self._unit} {position}' if position else ''}: {problem}"
             for name, position, problem in self._examples(file)
         )
-        return DataError("\n".join([f"{what}. Nothing was loaded.", *lines]), cure=cure)
+        return LoadRefused(f"{what}.", list(lines), cure=cure)
 
 
 def reject_table(section: RejectSection | None, target: TargetSection) -> tuple[str, str]:

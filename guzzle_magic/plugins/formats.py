@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Field
 
 from guzzle_magic.config.model import AnyCase, Model, Names
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import DataError, WrongEncoding
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.types import Column, Schema, Type
 
@@ -205,7 +205,7 @@ def path_steps(path: str) -> list[str | int]:
 
 
 def undecodable(file: SourceFile, charset: str) -> DataError:
-    return DataError(
+    return WrongEncoding(
         f"The file is not {charset} text.",
         where=file.name,
         cure="Set source.properties.charset to the file's encoding, such as windows-1252 or UTF-16.",

@@ -18,7 +18,7 @@ from guzzle_connectors.formats.header_detection import Header, Row, filled, find
 from guzzle_connectors.formats.header_options import HeadedFormat
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
 from guzzle_magic.config.model import KeyPath
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import DataError, LoadRefused
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column, Type
 from guzzle_magic.storage.joined_files import THOUSANDS_OR_FRACTION
@@ -220,8 +220,8 @@ def _refuse_doubtful_points(file: SourceFile, body: list[Row], indexes: list[int
     cells = (row[n].strip() for row in body for n in indexes if n < len(row))
     numbers = [cell for cell in cells if re.fullmatch(r"[-+]?[\d ']*([.,]\d{3})*[.,]\d+", cell)]
     if numbers and all(re.fullmatch(f"[-+]?{THOUSANDS_OR_FRACTION}", number) for number in numbers):
-        raise DataError(
-            f"'{numbers[0]}' could have a decimal point or a thousands separator. Nothing was loaded.",
+        raise LoadRefused(
+            f"'{numbers[0]}' could have a decimal point or a thousands separator.",
             where=file.name,
             cure="Set decimal_separator in format_properties to '.' or ','.",
         )

@@ -196,7 +196,8 @@ class _Reading:
             except csv.Error as error:
                 raise DataError(
                     "A quoted value is not closed properly, so the lines after it cannot be told apart.",
-                    where=f"{self._file.name} line {layout.skip_lines + ends[-1] + 1}",
+                    where=self._file.name,
+                    line=layout.skip_lines + ends[-1] + 1,
                     cure="Correct the quotes. If the file writes \\\" for a quote, set escape_char: '\\' in"
                     " format_properties; if it has no quoting, set quote_delimiter: ''.",
                 ) from error

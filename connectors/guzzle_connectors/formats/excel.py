@@ -20,7 +20,7 @@ from guzzle_connectors.formats.header_options import HeadedFormat
 from guzzle_connectors.formats.unpacking import refuse_bomb, whole
 from guzzle_connectors.spool import Spool
 from guzzle_magic.config.secret_fields import Secret
-from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.errors import DataError, NoSuchSheet, listing, nearest
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column
 
@@ -135,7 +135,7 @@ class Excel(HeadedFormat):
             what = f"The file cannot be read as a workbook: {error}."
             raise DataError(what, where=file.name, cure="Check `format`, and that the file is complete.") from error
         if name and not sheets:
-            raise DataError(f"There is no sheet '{name}'.", where=file.name, cure=nearest(name, book.sheet_names))
+            raise NoSuchSheet(f"There is no sheet '{name}'.", where=file.name, cure=nearest(name, book.sheet_names))
         if len(sheets) > 1:
             what = f"Several sheets hold data: {listing(sheet.name for sheet in sheets)}."
             raise DataError(what, where=file.name, cure="Set sheet_name in format_properties.")

@@ -127,8 +127,9 @@ class JsonRecords:
             if len(values := _values_in(text)) > 1:
                 return pa.array(values, pa.string())
         except json.JSONDecodeError as error:
-            where = f"{self.file.name} line {error.lineno}"
-            raise DataError(f"This is not valid JSON: {error.msg}.", where=where, cure="Correct it.") from error
+            raise DataError(
+                f"This is not valid JSON: {error.msg}.", where=self.file.name, line=error.lineno, cure="Correct it."
+            ) from error
         except RecursionError:
             pass
         raise DataError("This is not valid JSON.", where=self.file.name)

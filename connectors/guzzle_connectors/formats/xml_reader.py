@@ -100,8 +100,9 @@ class _Reading:
                     self._refuse_other_tags(events.root)
         except etree.XMLSyntaxError as error:
             cure = "Correct it. If the file is not in the encoding that it declares, set source.properties.charset."
-            where = f"{self.file.name} line {error.lineno or 1}"
-            raise DataError(f"This is not well-formed XML: {error.msg}.", where=where, cure=cure) from error
+            raise DataError(
+                f"This is not well-formed XML: {error.msg}.", where=self.file.name, line=error.lineno or 1, cure=cure
+            ) from error
         except NotAnElement as error:
             raise _entity_error(self.file) from error
         except OSError as error:
@@ -165,7 +166,7 @@ class _Reading:
     def _value(self, element: Any, shape: Shape, depth: int) -> Any:
         if depth > DEEPEST:
             what = f"Elements are nested more than {DEEPEST} deep."
-            raise DataError(what, where=f"{self.file.name} line {element.sourceline}", cure="Check row_tag.")
+            raise DataError(what, where=self.file.name, line=element.sourceline, cure="Check row_tag.")
         values, text = self._attributes(element, shape), element.text or ""
         for child in element:
             name = self._name_of[tag := child.tag]

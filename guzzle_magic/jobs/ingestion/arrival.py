@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import DataError, LoadRefused
 from guzzle_magic.ingest.file_tracking import Decision, Policy, Verdict
 from guzzle_magic.jobs.ingestion.file_handling import delivered, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles
@@ -22,8 +22,8 @@ POLL_SECONDS = 1
 def refuse_unfinished(job: IngestionJob, files: Sequence[SourceFile]) -> None:
     """The file is not blamed, so that `partial_load` does not replace a table's rows without its own."""
     for file in _unfinished(job, files):
-        raise DataError(
-            f"{file.name} is still open for writing, so its last row may be cut short. Nothing was loaded.",
+        raise LoadRefused(
+            f"{file.name} is still open for writing, so its last row may be cut short.",
             cure="Run again once it is closed, or set source.on_missing: wait."
             " For a log that stays open, set source.on_changed_file: grow.",
         )

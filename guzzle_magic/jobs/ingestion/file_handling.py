@@ -109,15 +109,13 @@ class FileHandling:
             self.refused.update(error.errors)
             errors = dict(error.errors)
         else:
-            place = re.sub(r" line \d+$", "", error.where)
-            errors = {file: error for file in files if place in (file.name, delivered(file).name)}
+            errors = {file: error for file in files if error.file in (file.name, delivered(file).name)}
         self.failed |= errors
         return bool(errors)
 
     def report_failures(self) -> None:
         reasons = [
-            f"{file.name} was left out: {error.what.replace(' Nothing was loaded.', '')} {error.cure}".strip()
-            for file, error in self.failed.items()
+            f"{file.name} was left out: {error.reason} {error.cure}".strip() for file, error in self.failed.items()
         ]
         more = len(reasons) - MOST_FAILURES_SHOWN
         self.context.report.warnings += reasons[:MOST_FAILURES_SHOWN] + [f"So were {more:,} more."] * (more > 0)

@@ -8,7 +8,7 @@ from functools import cache
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.home import Folder
-from guzzle_magic.errors import DataError, counted, listing
+from guzzle_magic.errors import DataError, LoadRefused, counted, listing
 from guzzle_magic.ingest.file_content import Content, read_content
 from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict, current_versions
 from guzzle_magic.ingest.partition_folders import partition_folders
@@ -164,7 +164,7 @@ def refuse_changed(decisions: Sequence[Decision], job: IngestionJob, name: str) 
             why = "its last loaded line has become longer" if old.digest else "that load kept no checksum"
             what = f"The file has changed, and where its new records begin cannot be told: {why}."
             cure = f"Load it with source.on_changed_file: replace, or pass it over with `state mark-loaded {name}`."
-        raise DataError(f"{what} Nothing was loaded.", where=file.name, cure=cure)
+        raise LoadRefused(what, where=file.name, cure=cure)
 
 
 def describe_duplicate(decision: Decision) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from guzzle_magic.errors import DataError, UsageError, listing
+from guzzle_magic.errors import DataError, LoadRefused, UsageError, listing
 from guzzle_magic.ingest.file_tracking import Decision, Verdict, current_versions
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles, Selection
 from guzzle_magic.loading.conversions import aligned
@@ -51,9 +51,8 @@ def _corrected_version(new: Decision, versions: Sequence[Delivery]) -> Delivery:
     if dated or _is_one_file(versions):
         return (dated or versions)[-1]
     dates = listing((old.business_date or "no date" for old in versions), most=3)
-    raise DataError(
-        f"The table keeps this file's versions by date ({dates}), so which one it corrects is unclear."
-        " Nothing was loaded.",
+    raise LoadRefused(
+        f"The table keeps this file's versions by date ({dates}), so which one it corrects is unclear.",
         where=new.file.name,
         cure="If each date has its own, set source.on_changed_file: append. To correct one, pass its business_date.",
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from guzzle_magic.config.secret_fields import masked
-from guzzle_magic.errors import DataError
+from guzzle_magic.errors import LoadRefused
 from guzzle_magic.ingest.column_mapping import mapped
 from guzzle_magic.ingest.file_columns import line_up
 from guzzle_magic.ingest.file_content import copy_new_lines
@@ -88,9 +88,9 @@ def open_files(
 def _open_new_lines(format_: Format, selection: Selection, expected: Expectations) -> Iterator[OpenedFile]:
     for file, delivery in zip(selection.files, selection.deliveries, strict=True):
         if (header_lines := format_.header_lines(file, expected)) is None or expected.has_wide_characters:
-            raise DataError(
+            raise LoadRefused(
                 "`on_changed_file: grow` needs a file with one record after another, such as CSV or JSON lines,"
-                " and not in UTF-16. Nothing was loaded.",
+                " and not in UTF-16.",
                 where=file.name,
                 cure="For a cumulative export in another form, set source.on_changed_file: replace.",
             )

@@ -51,9 +51,8 @@ class Opener:
 
     def refuse(self, number: int, error: DataError) -> None:
         fault: Fault = "invalid_schema" if isinstance(error, WrongColumns) else "corrupted"
-        line = error.where.removeprefix(self._batch.files[number].path).strip()
-        what = error.what.replace(" Nothing was loaded.", "")
-        reason = f"{line + ': ' if line.startswith('line') else ''}{what} {error.cure}".strip()
+        line = f"line {error.line}: " if error.line and error.file == self._batch.files[number].path else ""
+        reason = f"{line}{error.reason} {error.cure}".strip()
         reason = reason.replace("source.properties.charset", "Dest.Encoding")
         self._batch.refused[self._batch.files[number].url] = (
             fault,

@@ -98,7 +98,7 @@ class Reader:
         if sum(len(one.lines) for one in rest) < len(numbers):
             return rest
         # Either it is alone, or each half is fine and their types clash.
-        culprit = next((one for one in rest if error.where.startswith(one.opened.file.name)), rest[-1])
+        culprit = next((one for one in rest if error.file.startswith(one.opened.file.name)), rest[-1])
         for number in culprit.lines:
             self._opener.refuse(number, error)
         return [one for one in rest if one is not culprit]
