@@ -1,1 +1,4 @@
-"""The engines, and the choice between them."""
+"""The two engines that run a job's Spark SQL, `embedded` and `spark`, and what they share.
+
+Both implement `plugins.engines.Engine`. Start at `selection.open_engine`, then read either `engine.py`.
+"""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-# pyarrow.compute offers the same two, but first spends as long as a small job takes on writing its docstrings.
+# Importing these from pyarrow.compute would take as long as a small job.
 from pyarrow._compute import CastOptions, call_function
 
 from guzzle_magic.sql.arrow import arrow_type
@@ -15,7 +15,7 @@ DOUBLE_DIGITS = 15
 
 
 def widen(values: pa.Array, type_: pa.DataType) -> pa.Array:
-    """To a type that holds other files' values too."""
+    """Casts a file's column to the type that it shares with the other files."""
     if values.type == type_:
         return values
     if values.null_count == len(values):
@@ -71,7 +71,7 @@ def _from_texts(texts: pa.Array, type_: Type) -> pa.Array | None:
 
 
 def without_codes(texts: pa.Array, parsed: pa.Array) -> pa.Array:
-    """Leaves to the checks the numbers that start with a plus, or with a zero and another digit."""
+    """Sets NULL for codes such as 007 or +44, so that the SQL checks decide about them."""
     if texts.type != pa.string() or pa.types.is_temporal(parsed.type) or parsed.null_count == len(parsed):
         return parsed
     offsets, data = _offsets(texts), np.frombuffer(texts.buffers()[2], np.uint8)
@@ -115,7 +115,7 @@ def _strictly(values: pa.Array, type_: Type) -> pa.Array | None:
 
 
 def _from_doubles(numbers: pa.Array, type_: Type) -> pa.Array:
-    """Those that are exactly the nearest to a short decimal. SQL would find out by way of text."""
+    """Casts the doubles that stand exactly for a short decimal, and gives NULL for the others."""
     values = np.frombuffer(numbers.buffers()[1], np.float64, len(numbers), 8 * numbers.offset)
     with np.errstate(all="ignore"):
         units = np.rint(values * 10.0**type_.scale)

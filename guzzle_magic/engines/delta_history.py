@@ -12,8 +12,8 @@ from guzzle_magic.plugins.targets import Restore, Stamp
 History = Sequence[Mapping[str, Any]]
 """Commits with `version`, `timestamp` in milliseconds, `operation` and their other fields."""
 
-EMPTIER = "guzzle: undo"
-"""The writer of a commit that takes a table back to before its first version, which RESTORE cannot."""
+UNDO_WRITER = "guzzle: undo"
+"""Marks a commit that undoes a table's first version by emptying it, since RESTORE cannot."""
 _STAMP = re.compile(r"(guzzle.*) load (\d+)(?: for (.*))?")
 
 
@@ -34,7 +34,7 @@ def version_of(stamp: Stamp, history: History) -> int | None:
 def restores_in(history: History, whole_history: Callable[[], History]) -> list[Restore]:
     restores = []
     for commit in history:
-        if str(commit.get("userMetadata")).startswith(EMPTIER):
+        if str(commit.get("userMetadata")).startswith(UNDO_WRITER):
             restores.append(Restore(commit["version"], -1))
         elif commit.get("operation") == "RESTORE":
             parameters = dict(commit["operationParameters"])

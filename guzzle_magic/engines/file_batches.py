@@ -43,13 +43,13 @@ class FileBatches:
         self._all: list[pa.RecordBatch] | None = None
 
     def read_now_if_small(self) -> None:
-        """Planning a column's checks takes longer than reading a small file. This finds which are not needed."""
+        """Reads a small input at once, to find the columns that Arrow parses fully and that need no SQL checks."""
         size = sum(source.opened.file.size for source in self._files.values())
         if size <= SMALL_INPUT_BYTES * max(len(self._parsed), 1):
             self.schema = self._knowing_complete(self._keeping(self._streamed()))
 
     def _keeping(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """A packed file's size says little about the memory that its rows take."""
+        """Keeps the batches for a second read, unless they outgrow MOST_KEPT_BYTES, as a compressed file's may."""
         kept: list[pa.RecordBatch] = []
         size = 0
         for batch in batches:

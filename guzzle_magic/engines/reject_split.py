@@ -1,4 +1,4 @@
-"""Sifting by plain SQL, for rows that can be staged."""
+"""Separates valid from invalid rows by staging them and querying twice. It works on any engine."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.validation import problem_at, validate
-from guzzle_magic.engines.embedded.translator.translate import survey
+from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
 from guzzle_magic.errors import ConfigError, SqlError, UnsupportedSql, nearest
 from guzzle_magic.jobs.base import Job, SqlText
 from guzzle_magic.plugins.registry import JOB_TYPES
@@ -61,7 +61,7 @@ def review_sql(job: Job, document: Section, speaks_spark_sql: Callable[[str], bo
         if text.endpoint is None or speaks_spark_sql(text.endpoint):
             try:
                 for statement in _statements(text):
-                    survey(statement)
+                    refuse_unsupported(statement)
             except UnsupportedSql as gap:
                 review.gaps.append(UnsupportedSql(gap.construct, where=problem_at(document, text.key, "").where))
             except SqlError as error:

@@ -24,11 +24,15 @@ def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_a
     marks_absent &= values.can_mark_deleted
     # Absent keys, and the highest sequence number, may be anywhere.
     needs_all = marks_absent or values.has(Framework.SEQUENCE) or target.state is None
-    reach = () if needs_all else _key_ranges(engine, shape, source)
+    key_ranges = () if needs_all else _key_ranges(engine, shape, source)
     if shape.section.operation is not Operation.SCD2:
-        return replace(plan_merge(values, source, target, marks_absent=marks_absent), reach=reach, keys=shape.keys)
-    table = engine.view(f"SELECT * FROM {target.rows(reach)} t WHERE {within(reach, 't')}")
-    return replace(plan_scd2(values, source, target, table, marks_absent=marks_absent), reach=reach, keys=shape.keys)
+        return replace(
+            plan_merge(values, source, target, marks_absent=marks_absent), key_ranges=key_ranges, keys=shape.keys
+        )
+    table = engine.view(f"SELECT * FROM {target.rows(key_ranges)} t WHERE {within(key_ranges, 't')}")
+    return replace(
+        plan_scd2(values, source, target, table, marks_absent=marks_absent), key_ranges=key_ranges, keys=shape.keys
+    )
 
 
 def _key_ranges(engine: Engine, shape: TableShape, source: Relation) -> KeyRanges:

@@ -20,7 +20,6 @@ from guzzle_magic.loading.conversions import (
 from guzzle_magic.loading.value_formats import FileColumn
 from guzzle_magic.plugins.engines import (
     FILE,
-    INTERNAL_PREFIX,
     KEEP,
     POSITION,
     PROBLEM,
@@ -36,7 +35,7 @@ from guzzle_magic.plugins.engines import (
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.quoting import any_of, literal, quote
-from guzzle_magic.sql.types import STRING, Column, Type, find
+from guzzle_magic.sql.types import INTERNAL_PREFIX, STRING, Column, Type, find
 
 
 @dataclass(frozen=True)

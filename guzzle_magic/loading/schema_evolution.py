@@ -11,7 +11,7 @@ from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import convert_or_fail
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
-from guzzle_magic.plugins.engines import INTERNAL_PREFIX, Relation
+from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import ColumnFinder, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql import types
@@ -19,7 +19,7 @@ from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.parsing import columns_in, parse_type
 from guzzle_magic.sql.quoting import all_of, literal, quote
 from guzzle_magic.sql.struct_evolution import grown
-from guzzle_magic.sql.types import BIGINT, INT, STRING, TIMESTAMP, VOID, Column, Schema, Type
+from guzzle_magic.sql.types import BIGINT, INT, INTERNAL_PREFIX, STRING, TIMESTAMP, VOID, Column, Schema, Type
 
 IS_DELETE = "_guzzle_is_delete"
 _FRAMEWORK_TYPES = {Framework.CURRENT: STRING, Framework.SEQUENCE: BIGINT, Framework.VERSION: INT}

@@ -1,4 +1,4 @@
-"""The Engine seam. Job logic speaks Spark SQL to it, and never holds the rows itself."""
+"""The Engine protocol. Job logic sends it Spark SQL, and never holds the rows itself."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from guzzle_magic.plugins.formats import OpenedFile
 from guzzle_magic.plugins.targets import TableLocation, Target
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, INT, STRING, Column, Schema, Type, array
+from guzzle_magic.sql.types import Relation as Relation
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-INTERNAL_PREFIX = "_guzzle_"
 FILE = Column("_guzzle_file", INT)
 """The file's index in the list that was read."""
 POSITION = Column("_guzzle_position", BIGINT)
@@ -26,26 +26,6 @@ RAW = Column("_guzzle_raw", array(STRING))
 KEEP = Column("_guzzle_keep", BOOLEAN)
 READ_COLUMNS = (FILE, POSITION, PROBLEM, RECORD)
 FINDING_COLUMNS = (*READ_COLUMNS, RAW, KEEP)
-
-
-@dataclass(frozen=True)
-class Relation:
-    """Rows that the engine knows by a name, which can stand in a FROM clause."""
-
-    name: str
-    schema: Schema
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def names(self) -> list[str]:
-        return [column.name for column in self.schema]
-
-    @property
-    def data(self) -> Schema:
-        """The columns that are the user's."""
-        return tuple(column for column in self.schema if not column.name.startswith(INTERNAL_PREFIX))
 
 
 @dataclass(frozen=True)
@@ -77,6 +57,8 @@ def preparsed(name: str) -> str:
 
 @dataclass(frozen=True)
 class Findings:
+    """What validation found: the number of rows in each file, and the invalid rows."""
+
     rows_by_file: Mapping[int, int]
     invalid: Relation | None
     """The FINDING_COLUMNS of the invalid rows, if there are any."""
@@ -87,7 +69,7 @@ class SplitRows:
     kept: Relation
     """To be read once."""
     findings: Callable[[], Findings]
-    """To be called after that."""
+    """Call it after `kept` has been read."""
 
 
 class Catalog(Protocol):
@@ -121,7 +103,7 @@ class Engine(Protocol):
         """The files' rows under the request's schema, with any `preparsed` columns and the READ_COLUMNS."""
 
     def split_rejects(self, checked: Relation) -> SplitRows:
-        """Parts rows by their FINDING_COLUMNS, reading the source once."""
+        """Separates the rows to keep from the invalid ones by their FINDING_COLUMNS, reading the source once."""
 
     def delta_table(self, location: TableLocation) -> Target:
         """The table as it is now, whether or not it exists."""

@@ -1,4 +1,4 @@
-"""The seam between external jobs and the endpoints that do their work."""
+"""What an external job hands to the endpoint that does its work."""
 
 from __future__ import annotations
 

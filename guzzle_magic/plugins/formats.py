@@ -1,4 +1,4 @@
-"""The Format seam: a file becomes Arrow batches whose rows know their position."""
+"""The base class of file formats, which turn a file into Arrow batches. Start at `Format`."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class Format(Model, ABC):
 
     position_unit: ClassVar[str] = "line"
     may_be_empty: ClassVar[bool] = False
-    """Whether a file without rows is also without columns, and none the worse for it."""
+    """Whether a file without rows, and so without columns, is valid."""
     file_ending: ClassVar[str | None] = None
     """Set by the formats that can be written."""
     writes_nested: ClassVar[bool] = True

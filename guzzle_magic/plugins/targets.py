@@ -1,4 +1,4 @@
-"""The Target seam: a table that takes rows or a change set, against the version that was read."""
+"""The Target protocol: a table that takes new rows or a merge, and commits against the version that was read."""
 
 from __future__ import annotations
 
@@ -7,15 +7,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from guzzle_magic.errors import SqlError, nearest
 from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
-from guzzle_magic.sql.types import Schema
-
-if TYPE_CHECKING:
-    from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.sql.types import Relation, Schema
 
 SMALL_FILE_BYTES = 16 * 2**20
 MOST_SMALL_FILES = 32
@@ -61,7 +58,7 @@ class TableState:
 
 @dataclass(frozen=True)
 class Stamp:
-    """Written with a commit, so that after a crash the table itself tells whether a load landed."""
+    """Written with a commit, so that after a crash the table itself tells whether a load was committed."""
 
     writer: str
     load_id: int
@@ -109,10 +106,10 @@ class Target(Protocol):
     partition_by: tuple[str, ...]
 
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
-        """Gives the table this shape from its next write on. `rows` shows it at once."""
+        """Sets the schema and partitioning for the next write. `rows` has that schema at once."""
 
-    def rows(self, reach: KeyRanges = ()) -> Relation:
-        """The stored rows. Those outside the reach may be left out."""
+    def rows(self, key_ranges: KeyRanges = ()) -> Relation:
+        """The stored rows. Those outside the key ranges may be left out."""
 
     def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
         """Reads the change's rows. What is not committed by the end of the block is thrown away."""
@@ -121,7 +118,7 @@ class Target(Protocol):
         """The version that a stamped commit made, if it was made."""
 
     def stamps(self, after_version: int) -> dict[int, Stamp]:
-        """Of the later commits that have one, by version."""
+        """The stamps of the commits after that version, by version."""
 
     def restores(self, after_version: int) -> list[Restore]: ...
 

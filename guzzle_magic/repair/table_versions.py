@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from guzzle_magic.engines.delta_history import EMPTIER
+from guzzle_magic.engines.delta_history import UNDO_WRITER
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UnsupportedSql, WriteConflict
 from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
@@ -15,7 +15,7 @@ from guzzle_magic.sql.quoting import quote
 
 SET_ASIDE = "_undone"
 """The folder, beside a database's tables, for those whose making was undone."""
-_UPKEEP = ("OPTIMIZE", "VACUUM START", "VACUUM END")
+_MAINTENANCE = ("OPTIMIZE", "VACUUM START", "VACUUM END")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Version:
     @property
     def is_upkeep(self) -> bool:
         """Whether it left the rows and the columns as they were."""
-        return self.operation in _UPKEEP
+        return self.operation in _MAINTENANCE
 
 
 class VersionedTable:
@@ -102,7 +102,7 @@ class VersionedTable:
             self._tables.execute(self._engine, f"DROP TABLE {self._sql_name}")
         elif "://" in path:  # An object store cannot rename a folder.
             nothing = self._engine.view(f"SELECT * FROM {self.target.rows()} LIMIT 0")
-            commit_change(self.target, Write(nothing, "true"), Stamp(EMPTIER, run_id))
+            commit_change(self.target, Write(nothing, "true"), Stamp(UNDO_WRITER, run_id))
         else:
             self._set_aside(Path(path), run_id)
         self.target = self._tables.table(self._engine, self._sql_name)

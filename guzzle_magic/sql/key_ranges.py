@@ -40,5 +40,5 @@ class KeyRange:
 KeyRanges = Sequence[KeyRange]
 
 
-def within(reach: KeyRanges, alias: str) -> str:
-    return all_of(key.condition(alias) for key in reach)
+def within(key_ranges: KeyRanges, alias: str) -> str:
+    return all_of(key.condition(alias) for key in key_ranges)

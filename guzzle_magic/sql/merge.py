@@ -55,7 +55,7 @@ class Merge:
     target_alias: str = "t"
     catalog: Any = None
     """Where the tables that the conditions' subqueries name are found."""
-    reach: KeyRanges = ()
+    key_ranges: KeyRanges = ()
     """Takes in every target row that can match or change. A target may skip the others."""
     keys: Sequence[str] = ()
     """The columns that `on` compares, for a target that would index them."""

@@ -108,3 +108,27 @@ def find(schema: Iterable[Column], name: str) -> Column | None:
     """The column of that name. Like Spark, this ignores letter case."""
     wanted = name.lower()
     return next((column for column in schema if column.name.lower() == wanted), None)
+
+
+INTERNAL_PREFIX = "_guzzle_"
+"""Starts the name of each column that is ours and not the user's."""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Rows that the engine knows by a name, which can stand in a FROM clause."""
+
+    name: str
+    schema: Schema
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.schema]
+
+    @property
+    def data(self) -> Schema:
+        """The columns that are the user's."""
+        return tuple(column for column in self.schema if not column.name.startswith(INTERNAL_PREFIX))

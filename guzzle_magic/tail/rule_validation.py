@@ -119,10 +119,10 @@ def _on_delta(rule: Rule) -> Refusals:
 
 
 def _in_spark_sql(query: str) -> str | None:
-    from guzzle_magic.engines.embedded.translator.translate import survey
+    from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
 
     try:
-        survey(query)
+        refuse_unsupported(query)
     except UnsupportedSql:
         pass  # Spark may run it.
     except GuzzleError as error:

@@ -160,7 +160,7 @@ def play(folder, seed):
 
 if __name__ == "__main__":
     # So that compaction falls among the few commits of these histories.
-    delta_target.TIDY_EVERY, delta_target.MOST_SMALL_FILES = 2, 1
+    delta_target.COMPACT_EVERY, delta_target.MOST_SMALL_FILES = 2, 1
     folder, *seeds = sys.argv[1:]
     History(0).configure(warm := Home(Path(folder, "warm")))
     warm.guzzle.command("validate")  # Builds the models.

@@ -36,7 +36,7 @@ class FileTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema = schema
 
-    def rows(self, reach: KeyRanges = ()) -> Relation:
+    def rows(self, key_ranges: KeyRanges = ()) -> Relation:
         return self._engine.from_arrow(arrow_schema(self.schema).empty_table())
 
     @contextmanager

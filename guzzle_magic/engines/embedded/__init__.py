@@ -1,1 +1,5 @@
-"""The engine that needs no JVM: DuckDB computes, `deltalake` keeps the log."""
+"""The engine that needs no JVM: DuckDB computes, and `deltalake` keeps the Delta log.
+
+Start at `engine.py`. Queries go through `translator`, other statements through `statements`, and writes through
+`delta_target.py`.
+"""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from guzzle_magic.engines.embedded.connection import positional
+from guzzle_magic.engines.embedded.open_table import OpenTable
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.key_ranges import within
@@ -14,12 +14,11 @@ from guzzle_magic.sql.merge import Action, Counts, Merge
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Column
 
-if TYPE_CHECKING:
-    from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-
 
 @dataclass(frozen=True)
 class ChangeSet:
+    """The rows that a merge inserts, updates or deletes, staged in DuckDB."""
+
     merge: Merge
     sql: str
     """The new values as c0, c1..., then the old row's identity, then the clause's number."""
@@ -29,11 +28,11 @@ class ChangeSet:
     counts: Counts
 
     @classmethod
-    def compute(cls, target: DeltaTarget, merge: Merge, rows: Query, identity: Sequence[Column]) -> ChangeSet:
+    def compute(cls, target: OpenTable, merge: Merge, rows: Query, identity: Sequence[Column]) -> ChangeSet:
         engine = target.engine
         carried = {f"_guzzle_old_{n}": f"{quote(merge.target_alias)}.{quote(c.name)}" for n, c in enumerate(identity)}
         # A view of its own, so that the long query's text, and with it its translation, is the same every day.
-        near = engine.view(f"SELECT * FROM {engine.relation(rows)} t WHERE {within(merge.reach, 't')}")
+        near = engine.view(f"SELECT * FROM {engine.relation(rows)} t WHERE {within(merge.key_ranges, 't')}")
         changes = engine.view(merge.changes(near.name, target.schema, carried), merge.catalog)
         sql = positional(engine.connection.store(engine.query_of(changes)))
         *columns, clause = (f"c{n}" for n in range(len(changes.schema)))

@@ -6,15 +6,16 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
 import duckdb
 import pyarrow as pa
 
 from guzzle_magic.debug import timed
-from guzzle_magic.engines.embedded.database import MEMORY_LIMIT, changing, new_cursor
+from guzzle_magic.engines.embedded.database import MEMORY_LIMIT, database_lock, new_cursor
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
+from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.sql.arrow import ArrowStream
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
 
@@ -50,7 +51,7 @@ class Connection:
         return Query(f"SELECT * FROM {name}", query.schema)
 
     def stream(self, schema: pa.Schema, batches: Callable[[], Iterator[pa.RecordBatch]]) -> str:
-        """Offers Arrow batches under the returned name."""
+        """Registers Arrow batches as a table, and returns its name."""
 
         def guarded() -> Iterator[pa.RecordBatch]:
             with self._keeping_failure():
@@ -64,7 +65,7 @@ class Connection:
         return name
 
     def sink(self, take: Callable[[pa.ChunkedArray], None], takes: str) -> str:
-        """Offers a function that hands its argument to `take` and gives NULL."""
+        """Registers a SQL function that passes its argument to `take` and gives NULL. Returns its name."""
 
         def call(values: pa.ChunkedArray) -> pa.Array:
             with self._keeping_failure():
@@ -73,7 +74,7 @@ class Connection:
 
         name = f"sink_{next(_numbers)}"
         options: dict[str, Any] = {"type": "arrow", "null_handling": "special", "side_effects": True}
-        with changing:
+        with database_lock:
             self._cursor.create_function(name, call, [self._cursor.sqltype(takes)], "BOOLEAN", **options)
         self._functions.append(name)
         return name
@@ -87,7 +88,7 @@ class Connection:
             raise Stopped("The run was stopped.")
 
     def close(self) -> None:
-        with changing:
+        with database_lock:
             for name in self._functions:
                 self._cursor.remove_function(name)
         self._cursor.close()
@@ -110,6 +111,16 @@ class Connection:
             self.raise_if_cancelled()
             failure, self._failure = self._failure, None
             raise failure or _in_users_terms(error) from error
+
+
+class DuckDbEngine(Engine, Protocol):
+    """The embedded engine, as its tables and statements use it."""
+
+    connection: Connection
+
+    def relation(self, query: Query) -> Relation: ...
+
+    def query_of(self, rows: Relation) -> Query: ...
 
 
 def _in_users_terms(error: duckdb.Error) -> GuzzleError:

@@ -16,18 +16,18 @@ from guzzle_magic.storage.scratch import scratch_folder
 MEMORY_LIMIT = "GUZZLE_MEMORY_LIMIT"
 BYTES_PER_THREAD = 300 * 10**6
 """What each thread needs before it can spill."""
-changing = threading.Lock()
+database_lock = threading.Lock()
 """Held to add or remove a cursor or a function."""
 
 
 def new_cursor() -> duckdb.DuckDBPyConnection:
-    with changing:
+    with database_lock:
         return _database().cursor()
 
 
 @cache
 def start_opening() -> None:
-    """On another core, while the rest of the engine is imported."""
+    """Opens the database in a thread, while the rest of the engine is imported."""
 
     def open_() -> None:
         with suppress(GuzzleError):  # The first run meets the same error, and reports it.

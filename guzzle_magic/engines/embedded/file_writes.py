@@ -1,4 +1,7 @@
-"""Changes a plain local table by swapping whole files, which is faster than deltalake's merge."""
+"""Changes a local table by adding and removing whole files, which is faster than deltalake's merge.
+
+It serves tables without constraints, a change feed or other writer features. The rest go to `library_writes`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from deltalake import Schema
 from deltalake.transaction import RemoveAction, create_table_with_add_actions
@@ -15,6 +17,7 @@ from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
 from guzzle_magic.engines.embedded.connection import as_table
 from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.engines.embedded.library_writes import add_new_columns
+from guzzle_magic.engines.embedded.open_table import OpenTable
 from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.verbatim_commit import commit_verbatim
@@ -25,12 +28,9 @@ from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote_all
 
-if TYPE_CHECKING:
-    from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-
 
 @contextmanager
-def prepare_write(target: DeltaTarget, write: Write) -> Iterator[Prepared]:
+def prepare_write(target: OpenTable, write: Write) -> Iterator[Prepared]:
     with DataFiles(target.engine.connection, target.path, target.partition_by) as files:
         inserted = files.write(target.checked(Query(target.engine.query_of(write.rows).sql, target.schema)))
         removed, deleted = _delete(target, files, write.replacing) if write.replacing else ([], 0)
@@ -38,8 +38,8 @@ def prepare_write(target: DeltaTarget, write: Write) -> Iterator[Prepared]:
 
 
 @contextmanager
-def prepare_merge(target: DeltaTarget, merge: Merge) -> Iterator[Prepared]:
-    connection, existing = target.engine.connection, _files(target, merge.reach)
+def prepare_merge(target: OpenTable, merge: Merge) -> Iterator[Prepared]:
+    connection, existing = target.engine.connection, _files(target, merge.key_ranges)
     changes = ChangeSet.compute(target, merge, _numbered(target, existing), (FILE_INDEX, ROW_INDEX))
     file, row = changes.identity
     gone = f"SELECT {file} AS file, {row} AS row FROM ({changes.sql}) WHERE {changes.does('update', 'delete')}"
@@ -66,7 +66,7 @@ def prepare_merge(target: DeltaTarget, merge: Merge) -> Iterator[Prepared]:
         yield Prepared(partial(_swap, target, files, removed, changes.counts))
 
 
-def _delete(target: DeltaTarget, files: DataFiles, condition: str) -> tuple[list[DataFile], int]:
+def _delete(target: OpenTable, files: DataFiles, condition: str) -> tuple[list[DataFile], int]:
     """Gives the files that hold rows to delete, and the number of those rows. Their other rows are written anew."""
     engine = target.engine
     if not (existing := _files(target)):
@@ -79,17 +79,17 @@ def _delete(target: DeltaTarget, files: DataFiles, condition: str) -> tuple[list
     return [existing[index] for index, _ in hits], sum(count for _, count in hits)
 
 
-def _files(target: DeltaTarget, reach: KeyRanges = ()) -> list[DataFile]:
-    return target.snapshot.files_within(reach) if target.snapshot else []
+def _files(target: OpenTable, key_ranges: KeyRanges = ()) -> list[DataFile]:
+    return target.snapshot.files_within(key_ranges) if target.snapshot else []
 
 
-def _numbered(target: DeltaTarget, files: Sequence[DataFile]) -> Query:
+def _numbered(target: OpenTable, files: Sequence[DataFile]) -> Query:
     schema = (*target.schema, FILE_INDEX, ROW_INDEX)
     return reshaped(target.snapshot.read_files(files, numbered=True), schema) if target.snapshot else no_rows(schema)
 
 
 def _swap(
-    target: DeltaTarget, files: DataFiles, removed: Sequence[DataFile], counts: Counts, stamp: Stamp | None
+    target: OpenTable, files: DataFiles, removed: Sequence[DataFile], counts: Counts, stamp: Stamp | None
 ) -> Counts:
     target.engine.connection.raise_if_cancelled()
     properties, partition_by = target.commit_properties(stamp), list(target.partition_by)

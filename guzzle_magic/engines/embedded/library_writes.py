@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 from deltalake import Schema, write_deltalake
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
 from guzzle_magic.engines.embedded.connection import as_table, named, positional
+from guzzle_magic.engines.embedded.open_table import OpenTable
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.plugins.engines import count_rows
@@ -21,13 +22,10 @@ from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import BIGINT, Column
 
-if TYPE_CHECKING:
-    from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-
 _ROW_NUMBER = Column("_guzzle_row_number", BIGINT)
 
 
-def prepare_write(target: DeltaTarget, write: Write) -> AbstractContextManager[Prepared]:
+def prepare_write(target: OpenTable, write: Write) -> AbstractContextManager[Prepared]:
     engine, replacing = target.engine, write.replacing
     if target.snapshot and (replacing or target.needs_rewriting):
         target.snapshot.refuse_if_deltalake_cannot_remove()
@@ -46,16 +44,16 @@ def prepare_write(target: DeltaTarget, write: Write) -> AbstractContextManager[P
     return nullcontext(Prepared(commit, lambda: not inserted))
 
 
-def prepare_merge(target: DeltaTarget, merge: Merge) -> AbstractContextManager[Prepared]:
+def prepare_merge(target: OpenTable, merge: Merge) -> AbstractContextManager[Prepared]:
     return nullcontext(Prepared(_merging(target, merge)))
 
 
-def _merging(target: DeltaTarget, merge: Merge) -> Callable[[Stamp | None], Counts]:
+def _merging(target: OpenTable, merge: Merge) -> Callable[[Stamp | None], Counts]:
     """Works out the changes, and gives the function that commits them."""
     connection, schema = target.engine.connection, target.schema
     if target.snapshot:
         target.snapshot.refuse_if_deltalake_cannot_remove()
-    stored = positional(target.current_rows(() if target.needs_rewriting else merge.reach))
+    stored = positional(target.current_rows(() if target.needs_rewriting else merge.key_ranges))
     numbered = connection.store(Query(f"SELECT *, row_number() OVER () FROM ({stored})", (*schema, _ROW_NUMBER)))
     changes = ChangeSet.compute(target, merge, numbered, numbered.schema)
     *old_values, row = changes.identity
@@ -80,7 +78,7 @@ def _merging(target: DeltaTarget, merge: Merge) -> Callable[[Stamp | None], Coun
     )
     same_row = [f"(t.{quote(c.name)} IS NOT DISTINCT FROM s.{old})" for c, old in zip(schema, old_values, strict=True)]
     new_values = {quote(c.name): f"s.{new}" for c, new in zip(schema, changes.values, strict=True)}
-    partitions = target.snapshot.partition_filter(merge.reach, "t.")
+    partitions = target.snapshot.partition_filter(merge.key_ranges, "t.")
     handle = target.snapshot.handle
 
     def commit(stamp: Stamp | None) -> Counts:
@@ -100,13 +98,13 @@ def _merging(target: DeltaTarget, merge: Merge) -> Callable[[Stamp | None], Coun
     return commit
 
 
-def add_new_columns(target: DeltaTarget) -> None:
+def add_new_columns(target: OpenTable) -> None:
     if target.snapshot and (new := target.schema[len(target.snapshot.schema) :]):
         fields = Schema.from_arrow(arrow_schema(new)).fields
         target.snapshot.handle.alter.add_columns(fields, commit_properties=target.commit_properties(None))
 
 
-def _write_all(target: DeltaTarget, rows: Query, counts: Counts, stamp: Stamp | None, *, overwrite: bool) -> Counts:
+def _write_all(target: OpenTable, rows: Query, counts: Counts, stamp: Stamp | None, *, overwrite: bool) -> Counts:
     options: dict[str, Any] = {"mode": "error", "storage_options": dict(target.location.storage_options)}
     if snapshot := target.snapshot:
         options = {"mode": "overwrite" if overwrite else "append"}

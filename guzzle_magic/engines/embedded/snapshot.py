@@ -160,31 +160,31 @@ class Snapshot:
         if not all(file.is_removable_by_deltalake for file in self.files):
             raise UnsupportedSql(f"this change to {self.location}, whose partition folders have special characters")
 
-    def files_within(self, reach: KeyRanges) -> list[DataFile]:
-        keys = [key for key in reach if key.column.name in self.partition_by]
+    def files_within(self, key_ranges: KeyRanges) -> list[DataFile]:
+        keys = [key for key in key_ranges if key.column.name in self.partition_by]
         return [file for file in self.files if all(key.may_include(file.partition[key.column.name]) for key in keys)]
 
-    def partition_filter(self, reach: KeyRanges, alias: str = "") -> str | None:
-        """The reach's partitions in deltalake's SQL, as far as their values mean the same there."""
+    def partition_filter(self, key_ranges: KeyRanges, alias: str = "") -> str | None:
+        """A partition predicate in deltalake's SQL. Values that it might read differently are left out."""
         conditions = (
             f"{alias}{quote(key.column.name)} IN ({', '.join(map(string, key.listed))})"
-            for key in reach
+            for key in key_ranges
             if key.listed and not key.has_null and key.column.name in self.partition_by
             if all(re.fullmatch(r"[\w -]+", text, re.ASCII) for text in (key.column.name, *key.listed))
         )
         return " AND ".join(conditions) or None
 
-    def rows(self, connection: Connection, reach: KeyRanges = ()) -> Query:
-        """At least the rows within the reach."""
+    def rows(self, connection: Connection, key_ranges: KeyRanges = ()) -> Query:
+        """The rows within the key ranges, and perhaps others."""
         if self.is_plain_to_read:
-            return self.read_files(self.files_within(reach))
+            return self.read_files(self.files_within(key_ranges))
         try:
             schema = pa.schema(self.handle.scan().schema)
         except DeltaError as error:
             raise UnsupportedSql(f"reads of {self.location} ({error})") from error
 
         def batches() -> Iterator[pa.RecordBatch]:
-            yield from pa.RecordBatchReader.from_stream(self.handle.scan(predicate=self.partition_filter(reach)))
+            yield from pa.RecordBatchReader.from_stream(self.handle.scan(predicate=self.partition_filter(key_ranges)))
 
         # A scan that feeds a write directly can deadlock inside deltalake, so it is drained first.
         return connection.store(Query(f"SELECT * FROM {connection.stream(schema, batches)}", self.schema))

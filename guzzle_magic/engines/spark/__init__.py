@@ -1,1 +1,1 @@
-"""The Spark engine. It uses only what Spark Connect and Databricks serverless allow."""
+"""The Spark engine; start at `engine.py`. It uses only what Spark Connect and Databricks serverless allow."""

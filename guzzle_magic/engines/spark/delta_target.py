@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from guzzle_magic.engines import delta_history
 from guzzle_magic.engines.spark.merge_statement import counts_from_metrics, merge_statement, needs_own_count
 from guzzle_magic.engines.spark.schemas import schema_of
 from guzzle_magic.engines.spark.table_names import spark_name
 from guzzle_magic.errors import GuzzleError, WriteConflict
-from guzzle_magic.plugins.engines import Relation, count_rows, fetch
+from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import (
     MOST_SMALL_FILES,
     SMALL_FILE_BYTES,
@@ -30,16 +30,27 @@ from guzzle_magic.sql.quoting import quote, quote_all
 from guzzle_magic.sql.struct_evolution import as_grown, grown, new_fields
 from guzzle_magic.sql.types import Column, Schema, find, struct
 
-if TYPE_CHECKING:
-    from guzzle_magic.engines.spark.engine import SparkEngine
-
 # Spark writes such names only to a table that maps its columns.
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _MAPPING = "delta.columnMapping.mode"
 
 
+class SparkRunner(Engine, Protocol):
+    """The Spark engine, as its tables use it."""
+
+    spark: Any
+
+    def explaining(self) -> AbstractContextManager[None]: ...
+
+    def collect(self, sql: str) -> list[Any]: ...
+
+    def compute(self, rows: Relation, action: Callable[[Any], Any]) -> Any: ...
+
+    def detail(self, location: TableLocation) -> Any | None: ...
+
+
 class SparkDeltaTarget:
-    def __init__(self, engine: SparkEngine, location: TableLocation) -> None:
+    def __init__(self, engine: SparkRunner, location: TableLocation) -> None:
         self._engine, self._location = engine, location
         self.name, self._sql_name = str(location), spark_name(location)
         self.state: TableState | None = None
@@ -56,7 +67,7 @@ class SparkDeltaTarget:
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema, self.partition_by = schema, tuple(partition_by)
 
-    def rows(self, reach: KeyRanges = ()) -> Relation:
+    def rows(self, key_ranges: KeyRanges = ()) -> Relation:
         def value(column: Column) -> str:
             stored = find(self._stored[0], column.name)
             return as_grown(quote(column.name), stored.type, column.type) if stored else f"CAST(NULL AS {column.type})"
@@ -129,7 +140,7 @@ class SparkDeltaTarget:
             return self._write(engine.view(f"SELECT * EXCEPT ({CLAUSE}) FROM ({changes})"), None, stamp)
         counts = None
         if needs_own_count(merge):
-            changes = merge.changes(f"(SELECT * FROM {self.rows()} t WHERE {within(merge.reach, 't')})", ())
+            changes = merge.changes(f"(SELECT * FROM {self.rows()} t WHERE {within(merge.key_ranges, 't')})", ())
             counts = merge.count(dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM ({changes}) GROUP BY 1")))
         self._refuse_if_stale()
         self._reshape()
@@ -164,7 +175,7 @@ class SparkDeltaTarget:
             self._engine.collect(f"CREATE SCHEMA IF NOT EXISTS {name}")
 
     def _reshape(self) -> None:
-        """Brings an existing table to the defined shape, in a commit that changes no row."""
+        """Gives an existing table the defined schema, in a commit that changes no row."""
         stored = self._stored[0]
         if self.state is None or self.schema == stored:
             return
@@ -181,7 +192,7 @@ class SparkDeltaTarget:
             raise WriteConflict(where=self.name)
 
     def _committed(self, metric: str, stamp: Stamp | None) -> dict[str, str]:
-        """Moves the state on to this object's commit, and gives its metrics: none if nothing changed."""
+        """Advances `state` to the commit just made, and returns its metrics: none if nothing changed."""
         self._detail = self._detail or self._engine.detail(self._location)
         assert self._detail
         before = self.state.version if self.state else -1

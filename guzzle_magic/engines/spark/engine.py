@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -29,6 +30,7 @@ from guzzle_magic.sql.types import Schema, struct
 
 T = TypeVar("T")
 BATCH_ROWS = 500_000
+UPLOAD_BYTES = 32 * 2**20
 
 
 class SparkEngine:
@@ -88,7 +90,7 @@ class SparkEngine:
     def read(self, request: FileRead) -> Relation:
         if request.most_rows:
             return FileBatches(request).head(self, request.most_rows)
-        return self.relation(lambda: read_files(self, request, natively=self._reads_natively))
+        return self.relation(lambda: read_files(self.spark, request, self._uploaded, natively=self._reads_natively))
 
     def gather(self, schema: Schema, parts: Sequence[Callable[[], Iterator[pa.RecordBatch]]]) -> Relation:
         def read(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -135,7 +137,7 @@ class SparkEngine:
             return Relation(name, schema_of(self._frames[name]))
 
     def compute(self, rows: Relation, action: Callable[[Any], T]) -> T:
-        """Runs an action on the rows. A file that Spark's reader cannot vouch for is read again by ours."""
+        """Runs an action on the rows. If Spark's reader raises NEEDS_OWN_READER, ours reads the files instead."""
         try:
             with self.explaining():
                 return action(self._frames[rows.name])
@@ -202,6 +204,18 @@ class SparkEngine:
                 raise
             self.raise_if_cancelled()
             raise errors.in_users_terms(error) from error
+
+    def _uploaded(self, request: FileRead, indexes: Sequence[int]) -> Iterator[Any]:
+        batches = FileBatches(replace(request, expected_types={}), indexes)
+        chunk, size = [], 0
+        for batch in batches():
+            self.raise_if_cancelled()
+            chunk.append(batch)
+            if (size := size + batch.nbytes) >= UPLOAD_BYTES:
+                # Handed to the executors chunk by chunk, so that the driver never holds the whole.
+                yield self.materialized(self.frame_of(pa.Table.from_batches(chunk)))
+                chunk, size = [], 0
+        yield self.frame_of(pa.Table.from_batches(chunk, batches.arrow_schema))
 
     def _define(self, name: str) -> None:
         self._frames[name] = frame = self._views[name]()

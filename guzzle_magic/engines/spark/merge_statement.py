@@ -21,7 +21,7 @@ _METRICS = {
 
 def merge_statement(merge: Merge, table: str, schema: Schema) -> str:
     clauses = sorted(merge.clauses, key=lambda clause: list(_SIDES).index(clause.side))
-    on = all_of([merge.on, merge.scope, within(merge.reach, quote(merge.target_alias))])
+    on = all_of([merge.on, merge.scope, within(merge.key_ranges, quote(merge.target_alias))])
     return (
         f"MERGE INTO {table} AS {quote(merge.target_alias)} USING {merge.source} AS {quote(merge.source_alias)}"
         f" ON {on} {' '.join(_when(merge, clause, schema) for clause in clauses)}"

@@ -1,4 +1,4 @@
-"""Lends a shared session the settings that a run's answers depend on, and gives the user's back."""
+"""Applies the settings that results depend on to a shared session, and restores the user's after the run."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _changing = threading.Condition()
 
 
 @dataclass
-class _Loan:
+class _Override:
     timezone: str
     runs: int = 0
     originals: dict[str, str] = field(default_factory=dict)
 
 
-_loans: dict[int, _Loan] = {}
+_overrides: dict[int, _Override] = {}
 
 
 @contextmanager
@@ -33,18 +33,18 @@ def settings_for_run(spark: Any, timezone: str) -> Iterator[None]:
     key = id(spark)
     with _changing:
         # Runs in different time zones cannot share a session at the same moment.
-        _changing.wait_for(lambda: key not in _loans or _loans[key].timezone == timezone)
-        loan = _loans[key] = _loans.get(key) or _Loan(timezone, originals=_apply(spark, timezone))
-        loan.runs += 1
+        _changing.wait_for(lambda: key not in _overrides or _overrides[key].timezone == timezone)
+        override = _overrides[key] = _overrides.get(key) or _Override(timezone, originals=_apply(spark, timezone))
+        override.runs += 1
     try:
         yield
     finally:
         with _changing:
-            loan.runs -= 1
-            if not loan.runs:
-                del _loans[key]
+            override.runs -= 1
+            if not override.runs:
+                del _overrides[key]
                 _changing.notify_all()
-                for name, value in loan.originals.items():
+                for name, value in override.originals.items():
                     spark.conf.set(name, value)
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from guzzle_connectors.datastores.database.store import Database
+from guzzle_connectors.datastores.database.store import DatabaseStore
 from guzzle_magic.sql.parsing import TableName
 from support.sources import command, copy_job, on, on_mariadb, on_postgres, on_servers
 
@@ -60,7 +60,7 @@ def test_schemas_are_browsed_and_found_in_any_spelling(home, database):
 def test_the_catalog_gives_tables_columns_and_keys(home, database):
     database.execute("CREATE TABLE t (a bigint, b date, PRIMARY KEY (b, a))", "CREATE VIEW v AS SELECT * FROM t")
     url = database.engine.url.render_as_string(hide_password=False)
-    with Database(technology="database", url=url).server.catalog() as catalog:
+    with DatabaseStore(technology="database", url=url).server.catalog() as catalog:
         assert [name for name in catalog.tables(with_views=False) if len(name.parts) == 1] == [TableName(("t",))]
         table = catalog.table(TableName(("T",)))
         assert [(column.name, str(column.type)) for column in catalog.columns(table)] == [

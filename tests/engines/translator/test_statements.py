@@ -6,7 +6,7 @@ import pytest
 from deltalake import DeltaTable
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.engines.embedded.translator.translate import survey
+from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
 from support.differential.statements import SCRIPT
 
 
@@ -17,7 +17,7 @@ def sql(home):
 
 
 def test_the_survey_accepts_what_runs():
-    assert [survey(statement) for _, statement in SCRIPT] == [None] * len(SCRIPT)
+    assert [refuse_unsupported(statement) for _, statement in SCRIPT] == [None] * len(SCRIPT)
 
 
 def test_overwriting_a_partition_keeps_the_others(home, sql):

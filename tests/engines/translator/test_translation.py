@@ -9,7 +9,7 @@ import pytest
 
 from guzzle_magic.engines.embedded.translator.functions import all_functions
 from guzzle_magic.engines.embedded.translator.generators import GENERATORS
-from guzzle_magic.engines.embedded.translator.translate import survey
+from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.quoting import literal
 from support.differential.answers import Embedded
@@ -94,7 +94,7 @@ def test_a_mistake_is_explained(embedded, query, words):
 )
 def test_the_survey_names_what_needs_spark(statement, construct):
     with pytest.raises(UnsupportedSql, match=construct):
-        survey(statement)
+        refuse_unsupported(statement)
 
 
 @pytest.mark.parametrize("name", case_files())

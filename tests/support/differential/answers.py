@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from guzzle_magic.engines.embedded.connection import Connection, named
 from guzzle_magic.engines.embedded.translator.scopes import Query
-from guzzle_magic.engines.embedded.translator.translate import survey, translate_query
+from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported, translate_query
 from guzzle_magic.sql.arrow import spark_schema
 from guzzle_magic.sql.parsing import tables_in
 
@@ -108,7 +108,7 @@ class Embedded:
         self.tables = {name: self._stored(rows) for name, rows in tables.items()}
 
     def query(self, sql):
-        survey(sql)
+        refuse_unsupported(sql)
         query = translate_query(
             sql, {name: self.tables[str(name).lower()] for name in tables_in(sql)}, self.connection.timezone
         )

@@ -17,7 +17,7 @@ from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.types import Schema
 
 
-class Catalog:
+class DatabaseCatalog:
     def __init__(self, connection: sa.Connection, vendor: Vendor) -> None:
         self._connection, self._vendor = connection, vendor
         self._inspector = sa.inspect(connection)

@@ -33,7 +33,7 @@ def _digits(x: str) -> str:
 
 
 def _holding(name: str, non_numbers: int, whole: int | None, places: int | None) -> Type:
-    """The usual type if it will do, and else the one nearest to it."""
+    """ANY_NUMBER if the digits fit it, and otherwise the nearest decimal type that they fit."""
     whole, places = max(whole or 0, 0), places or 0
     if non_numbers:
         raise DataError(f"The column '{name}' has NaN or infinity, which a decimal cannot hold.", cure=_CURE)

@@ -54,7 +54,7 @@ def create(connection: sa.Connection, vendor: Vendor) -> None:
 
 
 def claim(connection: sa.Connection, table: str, state: TableState, stamp: Stamp | None) -> None:
-    """Takes the next version, which only one of two writers can."""
+    """Inserts the table's next version. The primary key lets only one of two concurrent writers do so."""
     row = {"table_name": table, "version": state.version, "table_id": state.id}
     if stamp:  # The stage is the writer's second line.
         row |= {"writer": f"{stamp.writer}\n{stamp.stage}".rstrip("\n"), "load_id": stamp.load_id}

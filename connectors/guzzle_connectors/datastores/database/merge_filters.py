@@ -13,8 +13,8 @@ from guzzle_magic.sql.quoting import any_of
 from guzzle_magic.sql.types import DATE, STRING
 
 
-def conditions(vendor: Vendor, table: sa.Table, reach: KeyRanges) -> Iterator[str]:
-    for key in reach:
+def conditions(vendor: Vendor, table: sa.Table, key_ranges: KeyRanges) -> Iterator[str]:
+    for key in key_ranges:
         column = table.columns.get(key.column.name)
         if column is not None and (among := _among(vendor, column, key)):
             yield any_of([among, *[f"{vendor.quoted(column.name)} IS NULL"] * key.has_null])

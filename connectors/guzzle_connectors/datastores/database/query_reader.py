@@ -8,10 +8,10 @@ from dataclasses import replace
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from guzzle_connectors.datastores.database.catalog import Catalog
+from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
 from guzzle_connectors.datastores.database.exact_numbers import with_exact_numbers
-from guzzle_connectors.datastores.database.rows import Choose, Columns, Rows
-from guzzle_connectors.datastores.database.server import Server
+from guzzle_connectors.datastores.database.rows import Choose, Columns, ResultSet
+from guzzle_connectors.datastores.database.server import DatabaseServer
 from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, first_line, run
 from guzzle_connectors.formats.row_numbers import numbered
 from guzzle_connectors.spool import Spool
@@ -27,15 +27,15 @@ from guzzle_magic.sql.types import VOID, Column
 
 
 def read_query(
-    engine: Engine, server: Server, sql: str, choose: Choose = list, table: TableName | None = None
+    engine: Engine, server: DatabaseServer, sql: str, choose: Choose = list, table: TableName | None = None
 ) -> Relation:
     """`table` is given, as the catalog spells it, where the query's columns are that table's."""
     with _reading(engine, server) as connection:
-        return _offered(engine, server, server.vendor.select(connection, sql.strip().rstrip(";"), table, choose))
+        return _as_relation(engine, server, server.vendor.select(connection, sql.strip().rstrip(";"), table, choose))
 
 
 def read_table(
-    engine: Engine, server: Server, name: TableName, where: str, choose: Choose, parallel: ParallelRead | None
+    engine: Engine, server: DatabaseServer, name: TableName, where: str, choose: Choose, parallel: ParallelRead | None
 ) -> Relation:
     """`where` is a WHERE clause, or empty."""
     with _reading(engine, server) as connection:
@@ -45,10 +45,10 @@ def read_table(
         if parallel and rows.split and isinstance(engine, Cluster):
             gathered = engine.gather(rows.schema, rows.split(parallel))
             return with_exact_numbers(engine, gathered, rows.unbounded_numbers)
-        return _offered(engine, server, rows)
+        return _as_relation(engine, server, rows)
 
 
-def run_script(engine: Engine, server: Server, script: str) -> Relation | None:
+def run_script(engine: Engine, server: DatabaseServer, script: str) -> Relation | None:
     """The rows of the last statement that gives any."""
     vendor, last = server.vendor, None
     with server.connection(engine.timezone) as connection:
@@ -57,11 +57,11 @@ def run_script(engine: Engine, server: Server, script: str) -> Relation | None:
                 cursor.execute(statement)
                 for rows in vendor.results(cursor):
                     last = replace(rows, chunks=Spool(rows.chunks))
-        return _offered(engine, server, last) if last else None
+        return _as_relation(engine, server, last) if last else None
 
 
-def _offered(engine: Engine, server: Server, rows: Rows) -> Relation:
-    """A column has its declared type, unless it has none or its values do not fit."""
+def _as_relation(engine: Engine, server: DatabaseServer, rows: ResultSet) -> Relation:
+    """Spools the rows for the engine. A column has its declared type, unless its values do not fit it."""
     found = [VOID] * len(rows.schema)
 
     def noted(columns: Columns) -> Columns:
@@ -79,14 +79,14 @@ def _offered(engine: Engine, server: Server, rows: Rows) -> Relation:
     return with_exact_numbers(engine, named, rows.unbounded_numbers)
 
 
-def _reading(engine: Engine, server: Server) -> AbstractContextManager[sa.Connection]:
+def _reading(engine: Engine, server: DatabaseServer) -> AbstractContextManager[sa.Connection]:
     if server.is_missing:
         raise DataError("The database file does not exist.", where=server.address, cure="Check the endpoint's url.")
     return server.connection(engine.timezone)
 
 
-def _resolved(connection: sa.Connection, server: Server, name: TableName) -> TableName:
-    catalog = Catalog(connection, server.vendor)
+def _resolved(connection: sa.Connection, server: DatabaseServer, name: TableName) -> TableName:
+    catalog = DatabaseCatalog(connection, server.vendor)
     if found := catalog.find(name):
         return found
     # Synonyms, foreign tables and the database's own tables are not listed, and can be read all the same.

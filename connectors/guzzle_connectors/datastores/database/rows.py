@@ -28,7 +28,7 @@ Choose = Callable[[list[str]], list[str]]
 
 
 @dataclass(frozen=True)
-class Rows:
+class ResultSet:
     schema: Schema
     """A column is VOID where the database does not tell its type. PROBLEM and RECORD may follow the others."""
     chunks: Iterable[Columns]
@@ -39,14 +39,14 @@ class Rows:
     """Gives the same rows in parts, for a cluster's workers to read."""
 
 
-def from_tuples(schema: Schema, chunks: Iterable[Sequence[Any]], choose: Choose = list) -> Rows:
+def from_tuples(schema: Schema, chunks: Iterable[Sequence[Any]], choose: Choose = list) -> ResultSet:
     chosen = choose([column.name for column in schema])
 
     def columns(chunk: Sequence[Any]) -> Columns:
         cells = zip(schema, zip(*chunk, strict=True), strict=True)
         return [_array(values, column.type) for column, values in cells if column.name in chosen]
 
-    return Rows(tuple(column for column in schema if column.name in chosen), map(columns, chunks))
+    return ResultSet(tuple(column for column in schema if column.name in chosen), map(columns, chunks))
 
 
 def chunks_of(cursor: Any) -> Iterable[Sequence[Any]]:
@@ -54,7 +54,7 @@ def chunks_of(cursor: Any) -> Iterable[Sequence[Any]]:
 
 
 def _array(values: Sequence[Any], declared: Type) -> pa.Array:
-    """In SQLite a declared type is only a wish. Values that do not fit it keep their own, or become text."""
+    """SQLite does not enforce declared types. Values that do not fit keep their own type, or become text."""
     array = None
     if type(next((value for value in values if value is not None), "")) in _ARROW_TAKES:
         with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 from sqlalchemy.exc import NoSuchModuleError, SQLAlchemyError
 
-from guzzle_connectors.datastores.database.catalog import Catalog
+from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
 from guzzle_connectors.datastores.database.vendors import vendor_class
 from guzzle_connectors.datastores.database.vendors.base import address_of, first_line
 from guzzle_magic.debug import is_tracing, trace
 from guzzle_magic.errors import ConfigError, GuzzleError, SqlError
 
 
-class Server:
+class DatabaseServer:
     def __init__(self, url: sa.URL, timezone: str | None = None) -> None:
         """`timezone` is for every session, in place of the one that its caller asks for."""
         self.url, self.address, self._timezone = url, address_of(url), timezone
@@ -47,9 +47,9 @@ class Server:
             yield connection
 
     @contextmanager
-    def catalog(self) -> Iterator[Catalog]:
+    def catalog(self) -> Iterator[DatabaseCatalog]:
         with self.connection() as connection:
-            yield Catalog(connection, self.vendor)
+            yield DatabaseCatalog(connection, self.vendor)
 
     @contextmanager
     def _connection(self, timezone: str | None) -> Iterator[sa.Connection]:

@@ -21,7 +21,7 @@ from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import table_text
 
 if TYPE_CHECKING:
-    from guzzle_connectors.datastores.database.server import Server
+    from guzzle_connectors.datastores.database.server import DatabaseServer
 
 _ESCAPE_WITH_BACKSLASH = {"mysql", "mariadb", "snowflake", "redshift", "clickhouse"}
 _SPEAK_LIKE_SPARK = {"databricks", "bigquery", "hive"}
@@ -32,7 +32,7 @@ def _from_home(url: str, info: ValidationInfo) -> str:
     return f"sqlite:///{Path(info.context.root or '', sqlite[1])}" if sqlite and info.context else url
 
 
-class Database(Datastore):
+class DatabaseStore(Datastore):
     """Any database that SQLAlchemy reaches. Its SQL is sent as it is written."""
 
     url: Annotated[str, AfterValidator(_from_home)] = Field(
@@ -44,11 +44,11 @@ class Database(Datastore):
     timezone: TimeZone | None = Field(None, description="The zone of its sessions. By default, the environment's.")
 
     @cached_property
-    def server(self) -> Server:
-        from guzzle_connectors.datastores.database.server import Server
+    def server(self) -> DatabaseServer:
+        from guzzle_connectors.datastores.database.server import DatabaseServer
         from guzzle_connectors.datastores.database.urls import parse_url
 
-        return Server(parse_url(self.url, self.username, self.password), self.timezone)
+        return DatabaseServer(parse_url(self.url, self.username, self.password), self.timezone)
 
     @property
     def dialect(self) -> Dialect:

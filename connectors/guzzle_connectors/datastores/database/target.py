@@ -11,10 +11,10 @@ from functools import partial
 import sqlalchemy as sa
 
 from guzzle_connectors.datastores.database import ledger, merge_filters
-from guzzle_connectors.datastores.database.catalog import Catalog
+from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
 from guzzle_connectors.datastores.database.query_reader import read_query
 from guzzle_connectors.datastores.database.row_writer import RowWriter
-from guzzle_connectors.datastores.database.server import Server
+from guzzle_connectors.datastores.database.server import DatabaseServer
 from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, run
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
@@ -33,10 +33,10 @@ class DatabaseTarget:
     state: TableState | None
     schema: Schema
 
-    def __init__(self, engine: Engine, server: Server, name: TableName) -> None:
+    def __init__(self, engine: Engine, server: DatabaseServer, name: TableName) -> None:
         self._engine, self._server, self._vendor, self._name = engine, server, server.vendor, name
         self.name = str(name).lower()
-        self._look()
+        self._reflect()
 
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         if schema[: len(self._stored)] != self._stored:
@@ -44,8 +44,8 @@ class DatabaseTarget:
             raise DataError(what, where=self.name, cure="Change it with ALTER TABLE, or drop it.")
         self.schema = schema
 
-    def rows(self, reach: KeyRanges = ()) -> Relation:
-        return self._read({}, reach)
+    def rows(self, key_ranges: KeyRanges = ()) -> Relation:
+        return self._read({}, key_ranges)
 
     def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
         """The rows wait in the engine, so that the transaction is as short as it can be."""
@@ -83,13 +83,13 @@ class DatabaseTarget:
         return Counts(inserted=inserted, deleted=deleted)
 
     def _merge(self, merge: Merge, stamp: Stamp | None) -> Counts:
-        engine, reach = self._engine, [self._listing(key, merge.source) for key in merge.reach]
+        engine, key_ranges = self._engine, [self._with_source_values(key, merge.source) for key in merge.key_ranges]
         identity, keys = self._identity(), merge.keys
         with self._committing(stamp, keys) as connection, self._refusing_cascades(connection, merge.on == "false"):
             if self._table is not None:
                 self._vendor.lock(connection, self._name)
             carried = {alias: f"{quote(merge.target_alias)}.{alias}" for alias in identity}
-            stored = self._read(identity, reach)
+            stored = self._read(identity, key_ranges)
             changes = engine.stage(engine.view(merge.changes(stored.name, self.schema, carried), merge.catalog))
             rows_by_clause = dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM {changes} GROUP BY 1"))
             writer = self._writer(connection, keys)
@@ -104,21 +104,21 @@ class DatabaseTarget:
                     writer.change(changes, condition, identity, list(clause.values))
         return merge.count(rows_by_clause)
 
-    def _look(self) -> None:
+    def _reflect(self) -> None:
         self._table: sa.Table | None = None
         self._stored: Schema = ()
-        latest, incarnation, qualifiers = TableState("", 0), "", self._name.parts[:-1]
+        latest, creation_id, qualifiers = TableState("", 0), "", self._name.parts[:-1]
         if not self._server.is_missing:
             with self._server.connection() as connection:
-                catalog, latest = Catalog(connection, self._vendor), ledger.latest(connection, self.name)
+                catalog, latest = DatabaseCatalog(connection, self._vendor), ledger.latest(connection, self.name)
                 self._table, qualifiers = catalog.table(self._name), catalog.qualifiers(self._name)
                 if self._table is not None:
                     self._name, self._stored = TableName((*qualifiers, self._table.name)), catalog.columns(self._table)
-                    incarnation = self._vendor.incarnation(connection, self._name)
+                    creation_id = self._vendor.creation_id(connection, self._name)
         if self._table is None:
             self._name = TableName((*qualifiers, self._name.parts[-1].lower()))
         self.schema = self._stored
-        self.state = None if self._table is None else replace(latest, id=latest.id + incarnation)
+        self.state = None if self._table is None else replace(latest, id=latest.id + creation_id)
         self._next_state = TableState(latest.id if self.state else uuid.uuid4().hex, latest.version + 1)
 
     @contextmanager
@@ -148,10 +148,10 @@ class DatabaseTarget:
                 ledger.create(connection, self._vendor)
             ledger.claim(connection, self.name, self._next_state, stamp)
             yield connection
-        self._look()
+        self._reflect()
 
     def _change_shape_first(self, keys: Sequence[str]) -> None:
-        """Here CREATE and ALTER commit. After the load's claim, they would record a load that may yet fail."""
+        """For a database where DDL commits. Run after the ledger's row, it would record a load that may yet fail."""
         with self._server.transaction(self._engine.timezone) as connection:
             ledger.create(connection, self._vendor)
             if self._table is None:
@@ -205,15 +205,15 @@ class DatabaseTarget:
             raise DataError("Rows can be changed only in a table with a primary key.", where=self.name, cure=cure)
         return {f"{_IDENTITY}{number}": value for number, value in enumerate(values)}
 
-    def _listing(self, key: KeyRange, source: str) -> KeyRange:
-        """With the source's values, if the database can take that many."""
+    def _with_source_values(self, key: KeyRange, source: str) -> KeyRange:
+        """Lists the source's key values in the range, if the database takes an IN list that long."""
         name, most = quote(key.column.name), self._vendor.most_listed
         values = f"SELECT DISTINCT CAST({name} AS string) FROM {source} WHERE {name} IS NOT NULL LIMIT {most + 1}"
         found = [value for (value,) in fetch(self._engine, values)]
         return replace(key, listed=found) if len(found) <= most else key
 
-    def _read(self, identity: Mapping[str, str], reach: KeyRanges) -> Relation:
-        """The stored rows in the defined shape. A time without a zone is in the session's."""
+    def _read(self, identity: Mapping[str, str], key_ranges: KeyRanges) -> Relation:
+        """The stored rows under the defined schema. A time without a zone is in the session's."""
         vendor = self._vendor
         values = ", ".join(
             f"CAST({quote(c.name) if find(self._stored, c.name) else 'NULL'} AS {c.type}) AS {quote(c.name)}"
@@ -223,7 +223,7 @@ class DatabaseTarget:
             return self._engine.view(f"SELECT {values or '0 AS _guzzle_nothing'} LIMIT 0")
         columns = [vendor.quoted(column.name) for column in self._stored]
         columns += (f"{value} AS {vendor.quoted(alias)}" for alias, value in identity.items())
-        where = " AND ".join(merge_filters.conditions(vendor, self._table, reach)) or "1 = 1"
+        where = " AND ".join(merge_filters.conditions(vendor, self._table, key_ranges)) or "1 = 1"
         sql = f"SELECT {', '.join(columns)} FROM {vendor.table_sql(self._name)} WHERE {where}"
         rows = read_query(self._engine, self._server, sql, table=self._name)
         return self._engine.view(f"SELECT {', '.join([values, *identity])} FROM {rows}")

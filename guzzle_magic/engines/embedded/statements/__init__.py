@@ -7,19 +7,17 @@ nothing, and returns the step that runs it.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlglot import exp
 
+from guzzle_magic.engines.embedded.connection import DuckDbEngine
 from guzzle_magic.engines.embedded.statements import ddl, dml, maintenance
 from guzzle_magic.engines.embedded.statements.tables import Step, Tables
-from guzzle_magic.engines.embedded.translator.statement_forms import upkeep_in
-from guzzle_magic.engines.embedded.translator.translate import survey
+from guzzle_magic.engines.embedded.translator.statement_forms import parse_maintenance
+from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
 from guzzle_magic.plugins.engines import Catalog, Relation
 from guzzle_magic.sql.parsing import Node, parse
-
-if TYPE_CHECKING:
-    from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 
 _RULES: dict[type[Node], Callable[[Tables, Any], Step]] = {
     exp.Insert: dml.insert,
@@ -32,18 +30,18 @@ _RULES: dict[type[Node], Callable[[Tables, Any], Step]] = {
 }
 
 
-def verify_statement(engine: EmbeddedEngine, statement: str, catalog: Catalog) -> None:
+def verify_statement(engine: DuckDbEngine, statement: str, catalog: Catalog) -> None:
     _prepare(Tables(engine, catalog), statement)
 
 
-def run_statement(engine: EmbeddedEngine, statement: str, catalog: Catalog) -> Relation | None:
+def run_statement(engine: DuckDbEngine, statement: str, catalog: Catalog) -> Relation | None:
     result = _prepare(Tables(engine, catalog), statement)()
     return result if isinstance(result, Relation) else None
 
 
 def _prepare(tables: Tables, statement: str) -> Step:
-    survey(statement)
-    if form := upkeep_in(statement):
+    refuse_unsupported(statement)
+    if form := parse_maintenance(statement):
         return maintenance.prepare(tables, form)
     tree = parse(statement)
     if type(tree) in _RULES:

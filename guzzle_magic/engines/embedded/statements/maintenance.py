@@ -15,7 +15,7 @@ from sqlglot import exp
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.statements.ddl import check_names, delta_schema
 from guzzle_magic.engines.embedded.statements.tables import Step, Tables, column_of, partition_column_of
-from guzzle_magic.engines.embedded.translator.statement_forms import Upkeep
+from guzzle_magic.engines.embedded.translator.statement_forms import MaintenanceStatement
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.arrow import arrow_schema
@@ -31,7 +31,7 @@ _HISTORY = """struct<
     isBlindAppend: boolean, operationMetrics: map<string, string>, userMetadata: string, engineInfo: string>"""
 
 
-def prepare(tables: Tables, statement: Upkeep) -> Step:
+def prepare(tables: Tables, statement: MaintenanceStatement) -> Step:
     target = tables.named(statement.table)
     if target.snapshot is None:
         raise missing_table(target.location)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from guzzle_magic.engines.embedded.connection import DuckDbEngine
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.translator.scopes import allow_only
 from guzzle_magic.errors import SqlError, nearest
@@ -16,15 +16,12 @@ from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.types import Column, find
 
-if TYPE_CHECKING:
-    from guzzle_magic.engines.embedded.engine import EmbeddedEngine
-
 Step = Callable[[], object]
 
 
 @dataclass(frozen=True)
 class Tables:
-    engine: EmbeddedEngine
+    engine: DuckDbEngine
     catalog: Catalog
 
     def view(self, query: str) -> Relation:
@@ -34,7 +31,7 @@ class Tables:
         if isinstance(table, exp.Table):
             allow_only(table, "this", "db", "catalog", "alias", *also_understood)
             table = TableName.of(table)
-        return self.engine.delta_table(self.catalog.locate(table.parts))
+        return DeltaTarget(self.engine, self.catalog.locate(table.parts))
 
     def existing(self, table: exp.Table | TableName, *also_understood: str) -> DeltaTarget:
         if (target := self.named(table, *also_understood)).state is None:

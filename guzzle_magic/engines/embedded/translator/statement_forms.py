@@ -27,7 +27,7 @@ _NAME = r"(?:\w+|`[^`]+`)"
 _TABLE = rf"(?P<table>{_NAME}(?:\.{_NAME}){{0,2}})"
 _PARTITION = rf"{_NAME}\s*=\s*(?:'[^'\\]*'|-?\d+)"
 # sqlglot knows none of Delta's own statements.
-_UPKEEP = {
+_MAINTENANCE = {
     "optimize": rf"OPTIMIZE\s+{_TABLE}(?:\s+WHERE\s+(?P<where>{_PARTITION}(?:\s+AND\s+{_PARTITION})*))?"
     rf"(?:\s+ZORDER\s+BY\s*\(?(?P<columns>\s*{_NAME}(?:\s*,\s*{_NAME})*)\s*\)?)?",
     "vacuum": rf"VACUUM\s+{_TABLE}(?:\s+RETAIN\s+(?P<hours>\d+)\s+HOURS)?",
@@ -37,14 +37,14 @@ _UPKEEP = {
     "set_properties": rf"ALTER\s+TABLE\s+{_TABLE}\s+SET\s+TBLPROPERTIES\s*\((?P<properties>.*)\)",
     "drop_constraint": rf"ALTER\s+TABLE\s+{_TABLE}\s+DROP\s+CONSTRAINT\s+(?P<if_exists>IF\s+EXISTS\s+)?(?P<name>\w+)",
 }
-_UPKEEP_WORDS = ("ALTER", "DESC", "DESCRIBE", "OPTIMIZE", "RESTORE", "VACUUM")
+_MAINTENANCE_WORDS = ("ALTER", "DESC", "DESCRIBE", "OPTIMIZE", "RESTORE", "VACUUM")
 # The others change the table's protocol, or what writers must do.
 _PLAIN_DELTA_PROPERTIES = ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration")
 _RESERVED_PROPERTIES = ("comment", "location", "owner", "path", "provider")
 
 
 @dataclass(frozen=True)
-class Upkeep:
+class MaintenanceStatement:
     """A statement about a table rather than its rows."""
 
     action: str
@@ -52,11 +52,11 @@ class Upkeep:
     options: dict[str, Any]
 
 
-def upkeep_in(statement: str) -> Upkeep | None:
-    if (keyword := first_word(statement)) not in _UPKEEP_WORDS:
+def parse_maintenance(statement: str) -> MaintenanceStatement | None:
+    if (keyword := first_word(statement)) not in _MAINTENANCE_WORDS:
         return None
     code = "".join(" " if kind == "comment" else text for kind, text in regions(statement)).strip(" \t\r\n;")
-    for action, pattern in _UPKEEP.items():
+    for action, pattern in _MAINTENANCE.items():
         if match := re.fullmatch(pattern, code, re.IGNORECASE | re.DOTALL):
             options: dict[str, Any] = {key: text for key, text in match.groupdict().items() if text}
             table = TableName.parse(options.pop("table"))
@@ -64,7 +64,7 @@ def upkeep_in(statement: str) -> Upkeep | None:
                 options = {"definitions": _added_columns(*options.values())}
             elif action == "set_properties":
                 options = {"properties": _listed_properties(options.get("properties", ""))}
-            return Upkeep(action, table, options)
+            return MaintenanceStatement(action, table, options)
     raise UnsupportedSql(f"this form of {keyword}")
 
 

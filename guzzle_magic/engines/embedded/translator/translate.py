@@ -1,4 +1,4 @@
-"""The translator's two entrances: translating a query, and surveying SQL without its tables."""
+"""The translator's entry points: `translate_query`, and `refuse_unsupported` for SQL whose tables are unknown."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from guzzle_magic.engines.embedded.translator.functions import rule_for
 from guzzle_magic.engines.embedded.translator.generators import GENERATORS
 from guzzle_magic.engines.embedded.translator.queries import QueryTranslator
 from guzzle_magic.engines.embedded.translator.scopes import Query, allow_only
-from guzzle_magic.engines.embedded.translator.statement_forms import PARTS, check_form, upkeep_in
+from guzzle_magic.engines.embedded.translator.statement_forms import PARTS, check_form, parse_maintenance
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.interval_types import is_interval
@@ -52,12 +52,12 @@ def _holds_interval(type_: Type) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def survey(statement: str) -> None:
+def refuse_unsupported(statement: str) -> None:
     """Refuses the statements, functions and operators that have no rule, whatever the tables hold."""
     keyword = first_word(statement)
     if keyword in _LEFT_TO_SPARK:
         raise UnsupportedSql(f"{keyword} statements")
-    if upkeep_in(statement):
+    if parse_maintenance(statement):
         return
     tree = parse(statement)
     if isinstance(tree, exp.Command):

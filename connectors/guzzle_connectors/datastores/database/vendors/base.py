@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from guzzle_connectors.datastores.database.column_types import SECONDS, database_type_of, spark_type_of, with_seconds
-from guzzle_connectors.datastores.database.rows import BATCH_ROWS, Choose, Columns, Rows, chunks_of, from_tuples
+from guzzle_connectors.datastores.database.rows import BATCH_ROWS, Choose, Columns, ResultSet, chunks_of, from_tuples
 from guzzle_magic.errors import SqlError
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.types import VOID, Column, Schema, Type
@@ -121,7 +121,7 @@ class Vendor:
 
     # Reading
 
-    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> Rows:
+    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> ResultSet:
         """`table` is given where the query reads just that table."""
         declared = self.declared_types(connection, sql, table)
         result = connection.exec_driver_sql(sql, execution_options={"no_parameters": True, "stream_results": True})
@@ -142,7 +142,7 @@ class Vendor:
         """The pieces in which the driver takes a script."""
         return [script]
 
-    def results(self, cursor: Any) -> Iterator[Rows]:
+    def results(self, cursor: Any) -> Iterator[ResultSet]:
         """Those of an executed statement that have columns. Each is to be read before the next is asked for."""
         has_more = True
         while has_more:
@@ -150,7 +150,7 @@ class Vendor:
                 yield self.result(cursor)
             has_more = self.next_result(cursor)
 
-    def first_result(self, cursor: Any, choose: Choose) -> Rows:
+    def first_result(self, cursor: Any, choose: Choose) -> ResultSet:
         """For a query of several statements. An error in a later one is raised after the last row."""
         while not cursor.description:
             if not self.next_result(cursor):
@@ -164,7 +164,7 @@ class Vendor:
 
         return replace(rows, chunks=to_the_end())
 
-    def result(self, cursor: Any, choose: Choose = list) -> Rows:
+    def result(self, cursor: Any, choose: Choose = list) -> ResultSet:
         return from_tuples(self.described(cursor), chunks_of(cursor), choose)
 
     def described(self, cursor: Any) -> Schema:
@@ -178,7 +178,7 @@ class Vendor:
     def begin(self, connection: sa.Connection) -> None:
         """Runs first in a transaction that writes."""
 
-    def incarnation(self, connection: sa.Connection, table: TableName) -> str:
+    def creation_id(self, connection: sa.Connection, table: TableName) -> str:
         """Changes when someone else drops the table and creates it again, if the database tells."""
         return ""
 

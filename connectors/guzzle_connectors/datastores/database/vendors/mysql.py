@@ -16,7 +16,7 @@ from pymysql.cursors import SSCursor
 from sqlalchemy.dialects import mysql
 
 from guzzle_connectors.datastores.database.column_types import SECONDS, STANDARD_UUID, with_seconds
-from guzzle_connectors.datastores.database.rows import Choose, Columns, Rows, chunks_of
+from guzzle_connectors.datastores.database.rows import Choose, Columns, ResultSet, chunks_of
 from guzzle_connectors.datastores.database.vendors import mysql_packets, mysql_results, mysql_zones
 from guzzle_connectors.datastores.database.vendors.base import CONNECT_SECONDS, ROW_KEY, Vendor, run
 from guzzle_magic.errors import DataError
@@ -102,7 +102,7 @@ class MySql(Vendor):
         usual = own.get(type_) or super().database_type(type_)
         return mysql.LONGTEXT() if isinstance(usual, sa.Text) else usual
 
-    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> Rows:
+    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> ResultSet:
         mysql_zones.refuse_wrong_offset(connection, sql)
         cursor = self._raw_cursor(connection)
         if not _CAN_BE_A_SUBQUERY.match(sql):
@@ -128,7 +128,7 @@ class MySql(Vendor):
         connection.rollback()
         return self._raw_cursor(connection.execution_options(isolation_level="AUTOCOMMIT"))
 
-    def result(self, cursor: Any, choose: Choose = list) -> Rows:
+    def result(self, cursor: Any, choose: Choose = list) -> ResultSet:
         fields = cursor._result.fields
         chosen = choose([field.name for field in fields])
         kept = {n: Column(f.name, mysql_results.sent_type(f)) for n, f in enumerate(fields) if f.name in chosen}
@@ -169,7 +169,7 @@ class MySql(Vendor):
     def _is_mariadb(self) -> bool:
         return bool(getattr(self.dialect, "is_mariadb", False))
 
-    def _called(self, cursor: Any, sql: str, choose: Choose) -> Rows:
+    def _called(self, cursor: Any, sql: str, choose: Choose) -> ResultSet:
         """For CALL and the like, whose columns can only be taken as they come."""
         cursor.execute(sql)
         rows = self.first_result(cursor, choose)

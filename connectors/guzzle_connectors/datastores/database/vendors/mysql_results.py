@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pymysql.constants import FIELD_TYPE, FLAG
 
 from guzzle_connectors.datastores.database.column_types import number_type
-from guzzle_connectors.datastores.database.rows import Columns, Rows
+from guzzle_connectors.datastores.database.rows import Columns, ResultSet
 from guzzle_magic.plugins.engines import PROBLEM, RECORD
 from guzzle_magic.sql import types
 from guzzle_magic.sql.arrow import arrow_type
@@ -45,8 +45,8 @@ def bits_type(bits: int) -> Type:
     return types.BOOLEAN if bits == 1 else types.BIGINT if bits < 64 else UNSIGNED_BIGINT
 
 
-def typed_rows(schema: Schema, blocks: Iterable[Columns]) -> Rows:
-    return Rows((*schema, PROBLEM, RECORD), (_typed_block(schema, block) for block in blocks))
+def typed_rows(schema: Schema, blocks: Iterable[Columns]) -> ResultSet:
+    return ResultSet((*schema, PROBLEM, RECORD), (_typed_block(schema, block) for block in blocks))
 
 
 def _typed_block(schema: Schema, block: Columns) -> Columns:

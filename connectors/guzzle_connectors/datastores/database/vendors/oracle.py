@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import oracle
 
 from guzzle_connectors.datastores.database.column_types import ANY_NUMBER, SECONDS, number_type, with_seconds
-from guzzle_connectors.datastores.database.rows import Choose, Rows, chunks_of, from_tuples
+from guzzle_connectors.datastores.database.rows import Choose, ResultSet, chunks_of, from_tuples
 from guzzle_connectors.datastores.database.vendors.base import Vendor, run
 from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import TableName, first_word
@@ -85,7 +85,7 @@ class Oracle(Vendor):
             return oracle.NCLOB() if (type_.max_length or 0) > LONGEST_TEXT else oracle.NVARCHAR2(LONGEST_TEXT)
         return usual
 
-    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> Rows:
+    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> ResultSet:
         cursor: Any = connection.connection.cursor()
         cursor.arraysize = 5000
         cursor.execute(f"SELECT * FROM ({sql}\n) WHERE 1 = 0")

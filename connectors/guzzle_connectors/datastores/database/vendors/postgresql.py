@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from pyarrow import csv
 
 from guzzle_connectors.datastores.database.column_types import STANDARD_UUID
-from guzzle_connectors.datastores.database.rows import Choose, Rows
+from guzzle_connectors.datastores.database.rows import Choose, ResultSet
 from guzzle_connectors.datastores.database.vendors.base import CONNECT_SECONDS, Vendor, run
 from guzzle_connectors.datastores.database.vendors.postgresql_copy import Extract
 from guzzle_magic.sql import types
@@ -45,17 +45,17 @@ class PostgreSql(Vendor):
     def as_stored(self, column: sa.Column[Any]) -> str:
         return STANDARD_UUID if isinstance(column.type, sa.Uuid) else super().as_stored(column)
 
-    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> Rows:
+    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> ResultSet:
         if not self._has_copy:
             return super().select(connection, sql, table, choose)
         extract = Extract(connection, self, sql, choose)
         whole = extract.whole
-        return Rows(whole.schema, (batch.columns for batch in whole()), whole.unbounded_numbers, extract.split)
+        return ResultSet(whole.schema, (batch.columns for batch in whole()), whole.unbounded_numbers, extract.split)
 
     def next_result(self, cursor: Any) -> bool:
         return self._has_copy and bool(cursor.nextset())
 
-    def incarnation(self, connection: sa.Connection, table: TableName) -> str:
+    def creation_id(self, connection: sa.Connection, table: TableName) -> str:
         oid = sa.text("SELECT CAST(CAST(:name AS regclass) AS oid)")
         return f" {connection.scalar(oid, {'name': self.table_sql(table)})}"
 

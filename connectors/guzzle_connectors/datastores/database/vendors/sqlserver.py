@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mssql
 
 from guzzle_connectors.datastores.database.column_types import SECONDS, number_type, with_seconds
-from guzzle_connectors.datastores.database.rows import Choose, Rows
+from guzzle_connectors.datastores.database.rows import Choose, ResultSet
 from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, Vendor
 from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import TableName
@@ -88,7 +88,7 @@ class SqlServer(Vendor):
         usual = own.get(type_) or super().database_type(type_)
         return sa.NVARCHAR() if isinstance(usual, sa.Text) else usual
 
-    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> Rows:
+    def select(self, connection: sa.Connection, sql: str, table: TableName | None, choose: Choose) -> ResultSet:
         """The server describes every result from its catalog, a table's and a query's alike."""
         cursor = connection.connection.cursor()
         cursor.execute(sql)
