@@ -71,6 +71,8 @@ class Model(BaseModel):
     )
     shorthand: ClassVar[str | None] = None
     """The key that a lone scalar stands for."""
+    endpoint_sql_key: ClassVar[str] = "properties"
+    """The key below which SQL is in the dialect of this section's `endpoint`."""
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         """Rules that span keys. Each mistake comes with the path of the key to blame."""
@@ -94,7 +96,7 @@ class Model(BaseModel):
     def _fill_parameters(cls, value: Any, info: ValidationInfo) -> Any:
         reading = info.context or Reading()
         parameters, dialect_of = reading.parameters, reading.dialect_of
-        if dialect_of and info.field_name == "properties" and info.data.get("endpoint"):
+        if dialect_of and info.field_name == cls.endpoint_sql_key and info.data.get("endpoint"):
             value = _in_dialect(value, lambda: checked(dialect_of)(info.data["endpoint"]))
         renderer = _renderer_of(cls, info.field_name)
         return _render(value, renderer, parameters) if parameters and renderer else value

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -78,24 +79,22 @@ class RelationProperties(TableProperties):
             context.report.notes.append(f"The source has no '{name}' to exclude.")
         return [name for name in names if column_key(name) in included]
 
+    def chosen_columns(self, context: RunContext, names: list[str]) -> list[str]:
+        """The wanted columns of a table or a query. Raises if there are none, or if two have one name."""
+        lowered = [name.lower() for name in names]
+        if repeated := sorted({name for name in lowered if lowered.count(name) > 1}):
+            what = f"The source has more than one column named {listing(repeated)}."
+            raise DataError(what, cure="Rename one with AS.")
+        if not (wanted := self.wanted_columns(context, names)):
+            raise DataError("All the source's columns are excluded.", cure="Check include_columns and exclude_columns.")
+        return wanted
+
     def read(self, context: RunContext, endpoint: str) -> Relation:
         return without_invalid_rows(context.engine, self.read_all(context, endpoint))
 
     def read_all(self, context: RunContext, endpoint: str) -> Relation:
         """With any invalid rows, which have a PROBLEM."""
-
-        def choose(names: list[str]) -> list[str]:
-            lowered = [name.lower() for name in names]
-            if repeated := sorted({name for name in lowered if lowered.count(name) > 1}):
-                what = f"The source has more than one column named {listing(repeated)}."
-                raise DataError(what, cure="Rename one with AS.")
-            if not (wanted := self.wanted_columns(context, names)):
-                raise DataError(
-                    "All the source's columns are excluded.", cure="Check include_columns and exclude_columns."
-                )
-            return wanted
-
-        store = context.datastore(endpoint)
+        store, choose = context.datastore(endpoint), partial(self.chosen_columns, context)
         return store.extract(context.engine, self.full_query(), self.plain_table, choose, self.parallel_read)
 
 

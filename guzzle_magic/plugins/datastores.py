@@ -6,6 +6,8 @@ A datastore has a capability if it has that protocol's methods. Callers ask for 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar, runtime_checkable
 
 from pydantic import Field
@@ -98,6 +100,42 @@ class RunsStatements(Protocol):
     def execute(self, engine: Engine, statement: str) -> Relation | None: ...
 
 
+@dataclass(frozen=True)
+class SourceTable:
+    """A table that a mirror may copy, as its database's catalog spells it."""
+
+    schema: str
+    name: str
+    is_in_default_schema: bool
+    is_in_other_database: bool = False
+    """Such a table is copied only if a pattern asks for it."""
+    primary_key: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (self.name,) if self.is_in_default_schema else (self.schema, self.name)
+
+
+class DatabaseSnapshot(Protocol):
+    """Some of a database's tables, as of one moment if the database can give that. Threads may share it."""
+
+    default_schema: str
+    tables: Sequence[SourceTable]
+
+    def read(
+        self, engine: Engine, table: SourceTable, condition: str | None, choose: Callable[[list[str]], list[str]]
+    ) -> Relation:
+        """Like `Datastore.extract`. The rows can be read more than once."""
+
+
+@runtime_checkable
+class TakesSnapshots(Protocol):
+    def snapshot(
+        self, engine: Engine, wanted: Callable[[SourceTable], bool]
+    ) -> AbstractContextManager[DatabaseSnapshot]:
+        """`wanted` is asked about every table, before its primary key is known."""
+
+
 @runtime_checkable
 class DeltaCatalog(Catalog, HasAddresses, HoldsTables, ListsTables, RunsQueries, RunsStatements, Protocol):
     """Delta tables, which the engine itself reads and writes."""
@@ -114,6 +152,7 @@ _LACKING: dict[object, str] = {
     HasDatabase: "has no database",
     RunsQueries: "runs no SQL",
     RunsStatements: "runs no SQL",
+    TakesSnapshots: "is not a database that can be mirrored",
     DeltaCatalog: "holds no Delta tables",
 }
 Capability = TypeVar("Capability")

@@ -18,6 +18,10 @@ from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.targets import TableLocation, Target
 from guzzle_magic.sql.quoting import name_parts, quote
 
+_FOLDER_NAME = r"\w[\w -]*"
+_FOLDER_PATTERN = r"[\w*?][\w *?-]*"
+"""A mirror writes tables that it knows only by a pattern."""
+
 
 class DeltaStore(Datastore):
     """Delta tables at `<path>/<database>/<table>`, or in Spark's catalog where there is no `path`."""
@@ -33,13 +37,9 @@ class DeltaStore(Datastore):
         return self.database
 
     def locate(self, parts: Sequence[str]) -> TableLocation:
-        name = (*(self.database.split(".") if len(parts) == 1 else ()), *parts)
+        name = self._qualified(parts, _FOLDER_NAME)
         if self.path is None:
-            return TableLocation((self.catalog, *name) if self.catalog and len(name) == 2 else name, None)
-        if not all(re.fullmatch(r"\w[\w -]*", part) for part in name):
-            raise SqlError(f"'{'.'.join(name)}' is not a table name.", cure="Use letters, digits and '_'.")
-        if len(name) > 2 and name[0].lower() == (self.catalog or "").lower():
-            name = name[1:]
+            return TableLocation(name, None)
         folder = self.path.rstrip("/")
         for part in name:
             folder = f"{folder}/{_as_stored(folder, part)}"
@@ -56,8 +56,7 @@ class DeltaStore(Datastore):
         return example.neighbours()
 
     def address(self, table: str) -> str:
-        location = self.locate(name_parts(table))
-        name = [part.lower() for part in location.parts]
+        name = [part.lower() for part in self._qualified(name_parts(table), _FOLDER_PATTERN)]
         return (
             "/".join([self.path.rstrip("/") if "://" in self.path else os.path.normpath(self.path), *name])
             if self.path
@@ -79,6 +78,14 @@ class DeltaStore(Datastore):
     def verify(self, engine: Engine, statement: str) -> None:
         for one in _statements(statement):
             engine.verify(one, self)
+
+    def _qualified(self, parts: Sequence[str], valid_part: str) -> tuple[str, ...]:
+        name = (*(self.database.split(".") if len(parts) == 1 else ()), *parts)
+        if self.path is None:
+            return (self.catalog, *name) if self.catalog and len(name) == 2 else name
+        if not all(re.fullmatch(valid_part, part) for part in name):
+            raise SqlError(f"'{'.'.join(name)}' is not a table name.", cure="Use letters, digits and '_'.")
+        return name[1:] if len(name) > 2 and name[0].lower() == (self.catalog or "").lower() else name
 
 
 def _statements(script: str) -> list[str]:

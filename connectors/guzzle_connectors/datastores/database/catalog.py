@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -72,6 +73,19 @@ class DatabaseCatalog:
 
     def primary_key(self, table: sa.Table) -> list[str]:
         return [column.name for column in table.primary_key if column.name != ROW_KEY]
+
+    def primary_keys(self, tables: Iterable[TableName]) -> dict[tuple[str, ...], tuple[str, ...]]:
+        """By each name's parts. It takes one query for a whole schema, where the database allows that."""
+        by_schema: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for table in tables:
+            by_schema[table.parts[:-1]].append(table.parts[-1])
+        keys = {}
+        with warnings.catch_warnings(action="ignore", category=SAWarning):
+            for schema, names in by_schema.items():
+                found = self._inspector.get_multi_pk_constraint(".".join(schema) or None, filter_names=names)
+                for (_, name), key in found.items():
+                    keys[*schema, name] = tuple(map(self._vendor.reflected_name, key["constrained_columns"]))
+        return keys
 
     def _names_in(self, schema: str | None, with_views: bool) -> list[str]:
         names = list(self._inspector.get_table_names(schema))

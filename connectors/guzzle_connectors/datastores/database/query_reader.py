@@ -30,22 +30,22 @@ def read_query(
     engine: Engine, server: DatabaseServer, sql: str, choose: Choose = list, table: TableName | None = None
 ) -> Relation:
     """`table` is given, as the catalog spells it, where the query's columns are that table's."""
-    with _reading(engine, server) as connection:
-        return _as_relation(engine, server, server.vendor.select(connection, sql.strip().rstrip(";"), table, choose))
+    with connect_to_read(engine, server) as connection:
+        return as_relation(engine, server, server.vendor.select(connection, sql.strip().rstrip(";"), table, choose))
 
 
 def read_table(
     engine: Engine, server: DatabaseServer, name: TableName, where: str, choose: Choose, parallel: ParallelRead | None
 ) -> Relation:
     """`where` is a WHERE clause, or empty."""
-    with _reading(engine, server) as connection:
+    with connect_to_read(engine, server) as connection:
         table = _resolved(connection, server, name)
         sql = f"SELECT * FROM {server.vendor.table_sql(table)} {where}".strip().rstrip(";")
         rows = server.vendor.select(connection, sql, table, lambda names: choose([n for n in names if n != ROW_KEY]))
         if parallel and rows.split and isinstance(engine, Cluster):
             gathered = engine.gather(rows.schema, rows.split(parallel))
             return with_exact_numbers(engine, gathered, rows.unbounded_numbers)
-        return _as_relation(engine, server, rows)
+        return as_relation(engine, server, rows)
 
 
 def run_script(engine: Engine, server: DatabaseServer, script: str) -> Relation | None:
@@ -57,10 +57,10 @@ def run_script(engine: Engine, server: DatabaseServer, script: str) -> Relation 
                 cursor.execute(statement)
                 for rows in vendor.results(cursor):
                     last = replace(rows, chunks=Spool(rows.chunks))
-        return _as_relation(engine, server, last) if last else None
+        return as_relation(engine, server, last) if last else None
 
 
-def _as_relation(engine: Engine, server: DatabaseServer, rows: ResultSet) -> Relation:
+def as_relation(engine: Engine, server: DatabaseServer, rows: ResultSet) -> Relation:
     """Spools the rows for the engine. A column has its declared type, unless its values do not fit it."""
     found = [VOID] * len(rows.schema)
 
@@ -79,7 +79,7 @@ def _as_relation(engine: Engine, server: DatabaseServer, rows: ResultSet) -> Rel
     return with_exact_numbers(engine, named, rows.unbounded_numbers)
 
 
-def _reading(engine: Engine, server: DatabaseServer) -> AbstractContextManager[sa.Connection]:
+def connect_to_read(engine: Engine, server: DatabaseServer) -> AbstractContextManager[sa.Connection]:
     if server.is_missing:
         raise DataError("The database file does not exist.", where=server.address, cure="Check the endpoint's url.")
     return server.connection(engine.timezone)

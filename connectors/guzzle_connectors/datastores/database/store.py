@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.config.settings import TimeZone
-from guzzle_magic.plugins.datastores import Datastore, ParallelRead, without_invalid_rows
+from guzzle_magic.plugins.datastores import Datastore, ParallelRead, SourceTable, without_invalid_rows
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.parsing import TableName
@@ -98,6 +99,15 @@ class DatabaseStore(Datastore):
             return read_query(engine, self.server, sql, choose)
         where = sql.removeprefix(f"SELECT * FROM {table}")
         return read_table(engine, self.server, TableName.parse(table), where, choose, parallel)
+
+    def snapshot(self, engine: Engine, wanted: Callable[[SourceTable], bool]) -> AbstractContextManager[Any]:
+        from guzzle_connectors.datastores.database.postgresql_snapshot import SharedSnapshot
+        from guzzle_connectors.datastores.database.server import DatabaseServer
+        from guzzle_connectors.datastores.database.snapshot import TableByTable
+
+        if (url := self.server.url).get_backend_name() != "postgresql":
+            return TableByTable(engine, self.server, wanted)
+        return SharedSnapshot(engine, DatabaseServer(url.set(drivername="postgresql+psycopg"), self.timezone), wanted)
 
     def execute(self, engine: Engine, statement: str) -> Relation | None:
         from guzzle_connectors.datastores.database.query_reader import run_script

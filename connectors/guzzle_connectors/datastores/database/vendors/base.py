@@ -24,6 +24,8 @@ ROW_KEY = "_guzzle_row"
 
 class Vendor:
     system_schemas: ClassVar[frozenset[str]] = frozenset({"information_schema"})
+    schemas_are_databases: ClassVar[bool] = False
+    """Whether the other schemas belong to other applications on the same server."""
     reader_version: ClassVar[int] = 0
     """See Datastore.reader_version."""
     has_transactional_ddl: ClassVar[bool] = False

@@ -32,6 +32,7 @@ _CAN_BE_A_SUBQUERY = re.compile(r"(?is)(?>[\s(]|(?:#|--)[^\n]*|/\*.*?\*/)*(?:SEL
 
 class MySql(Vendor):
     system_schemas = frozenset({"information_schema", "mysql", "performance_schema", "sys"})
+    schemas_are_databases = True
     reader_version = 1
     most_listed = 50_000
     # Each server reads its own comment, from the version that has invisible columns.

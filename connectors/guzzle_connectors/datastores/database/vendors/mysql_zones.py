@@ -16,7 +16,7 @@ from guzzle_connectors.datastores.database.vendors.base import address_of, run
 from guzzle_magic.errors import ConfigError
 
 _UNKNOWN_ZONE = 1298
-_ZONE, _IS_EXACT = "timezone", "is_timezone_exact"
+_ZONE, _IS_EXACT, _INSTANTS = "timezone", "is_timezone_exact", "timestamp_columns"
 _FIRST_YEAR = 2000
 
 
@@ -45,7 +45,9 @@ def refuse_wrong_offset(connection: sa.Connection, sql: str) -> None:
         return
     query = """SELECT DISTINCT lower(column_name) FROM information_schema.columns WHERE data_type = 'timestamp'
                AND (table_schema = database() OR table_schema NOT IN ('mysql', 'sys', 'performance_schema'))"""
-    if column := _first_computed_with(sql, set(run(connection, query).scalars())):
+    if _INSTANTS not in connection.info:
+        connection.info[_INSTANTS] = set(run(connection, query).scalars())
+    if column := _first_computed_with(sql, connection.info[_INSTANTS]):
         raise ConfigError(
             f"The SQL works on the TIMESTAMP column '{column}', and the server does not know the time zone"
             f" {connection.info[_ZONE]}.",

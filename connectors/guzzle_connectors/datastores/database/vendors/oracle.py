@@ -40,6 +40,7 @@ _TOKENS = re.compile(
 
 
 class Oracle(Vendor):
+    schemas_are_databases = True
     reader_version = 1
     creates_instants = True
     cascades_query = """

@@ -49,6 +49,8 @@ class PostgreSql(Vendor):
         if not self._has_copy:
             return super().select(connection, sql, table, choose)
         extract = Extract(connection, self, sql, choose)
+        # The lock that describing took would block a waiting writer, which would block the read.
+        connection.connection.rollback()
         whole = extract.whole
         return ResultSet(whole.schema, (batch.columns for batch in whole()), whole.unbounded_numbers, extract.split)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import pairwise
@@ -51,16 +52,33 @@ class Copy:
     setup: Sequence[str] = ()
 
     def __call__(self) -> Iterator[pa.RecordBatch]:
-        adbc = from_extra("postgres", "adbc_driver_postgresql.dbapi")
-        try:
-            with adbc.connect(self.login, autocommit=True) as connection, connection.cursor() as cursor:
-                for statement in (*self.setup, self.query):
-                    cursor.execute(statement)
-                for batch in cursor.fetch_record_batch():
-                    columns = list(map(_typed, batch.columns, self.schema))
-                    yield pa.RecordBatch.from_arrays(columns, [column.name for column in self.schema])
-        except (adbc.Error, OSError, pa.ArrowException) as error:
-            raise SqlError(first_line(error).rpartition("ERROR: ")[2].strip(), where=self.address) from error
+        with adbc_cursor(self.address, self.login, self.setup) as cursor:
+            yield from self.batches(cursor)
+
+    def batches(self, cursor: Any) -> Iterator[pa.RecordBatch]:
+        cursor.execute(self.query)
+        for batch in cursor.fetch_record_batch():
+            columns = list(map(_typed, batch.columns, self.schema))
+            yield pa.RecordBatch.from_arrays(columns, [column.name for column in self.schema])
+
+
+@contextmanager
+def adbc_cursor(address: str, login: str, setup: Sequence[str]) -> Iterator[Any]:
+    """A cursor on a new connection that has run the `setup` statements."""
+    adbc = from_extra("postgres", "adbc_driver_postgresql.dbapi")
+    try:
+        with adbc.connect(login, autocommit=True) as connection, connection.cursor() as cursor:
+            for statement in setup:
+                cursor.execute(statement)
+            yield cursor
+    except (adbc.Error, OSError, pa.ArrowException) as error:
+        raise SqlError(first_line(error).rpartition("ERROR: ")[2].strip(), where=address) from error
+
+
+def login_of(connection: sa.Connection) -> str:
+    driver: Any = connection.connection.driver_connection
+    conninfo = from_extra("postgres", "psycopg.conninfo")
+    return conninfo.make_conninfo(driver.info.dsn, password=driver.info.password or None)
 
 
 class Extract:
@@ -70,7 +88,6 @@ class Extract:
         driver: Any = connection.connection.driver_connection
         self._driver, self._vendor = driver, vendor
         described = self._driver.execute(f"SELECT * FROM ({sql}\n) AS q LIMIT 0").description
-        self._driver.rollback()  # Its lock would block a waiting writer, which would block the read.
         self._aliases = {column.name: f"c{n}" for n, column in enumerate(described)}
         self._rows = f"({sql}\n) AS q({', '.join(f'c{n}' for n in range(len(described)))})"
         chosen = choose([column.name for column in described])
@@ -78,11 +95,10 @@ class Extract:
         # The driver makes text of a decimal in any case, and takes three times as long as the server.
         as_text = {alias for alias, c in wanted.items() if c.type_code == _NUMERIC or _type_of(c) == STRING}
         values = (f"{alias}::text" if alias in as_text else alias for alias in wanted)
-        login = from_extra("postgres", "psycopg.conninfo").make_conninfo(
-            self._driver.info.dsn, password=self._driver.info.password or None
-        )
         self.whole = Copy(
-            *(address_of(connection.engine.url), login, f"SELECT {', '.join(values)} FROM {self._rows}"),
+            address_of(connection.engine.url),
+            login_of(connection),
+            f"SELECT {', '.join(values)} FROM {self._rows}",
             tuple(Column(column.name, _type_of(column)) for column in wanted.values()),
             [column.name for column in wanted.values() if _is_unbounded(column)],
             [f"SET TIME ZONE {vendor.literal(driver.info.parameter_status('TimeZone'))}"],
