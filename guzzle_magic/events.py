@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+PARENT_MODULES = ("job_group", "stage", "batches", "replay")
+"""The `module` of each kind of run that contains other runs."""
+
 
 @dataclass(frozen=True)
 class JobStarted:

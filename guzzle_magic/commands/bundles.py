@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pydantic import Field
 
@@ -53,6 +53,13 @@ class GenerateArguments(Arguments):
     verbose: bool = Field(False, description="Also list the files.")
     quiet: bool = Field(False, description="Show only warnings.")
     help: bool = Field(False, description="Show these flags.")
+
+    @staticmethod
+    def type_of_targets() -> Any:
+        """What the JSON of `targets` holds, so that a form can show it as fields."""
+        from guzzle_magic.bundles.settings import IngestionTarget
+
+        return dict[str, IngestionTarget]
 
 
 class _TapworksFlags(argparse.ArgumentParser):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
@@ -14,6 +14,8 @@ from guzzle_magic.authoring.editing.kinds import KINDS, KindName
 from guzzle_magic.authoring.editing.saving import revision_of, save_file
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.config.documents import parse_document
+from guzzle_magic.config.model import Model
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.display.results import Block, Code, Grid, Heading, Listing, Paragraph, Result
 from guzzle_magic.errors import GuzzleError, counted
@@ -40,6 +42,39 @@ def list_files(session: Session, arguments: KindArguments) -> Result:
 
     names = filter(has_technology, kind.names(home)) if arguments.technology else kind.names(home)
     return Listing([{"name": name} for name in names], f"There is no {kind.noun} yet.")
+
+
+class KeysArguments(Arguments):
+    positional = ("kind",)
+
+    kind: KindName = Field(description="The kind of file.")
+    values: str = Field("", description="YAML that chooses among the kind's types, such as `technology: rest`.")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class FileKeys(Listing):
+    """The attributes are what a form needs to draw an editor."""
+
+    noun: str
+    file: str
+    """Set where a home has just one file of the kind."""
+    model: type[Model]
+    secret_parameters: Callable[[], Collection[str]]
+    """Finds the parameters that other files use as secrets. It reads those files."""
+
+
+@command(KeysArguments)
+def keys(session: Session, arguments: KeysArguments) -> Result:
+    """List the top-level keys that a kind of file takes."""
+    home, kind, values = session.home, KINDS[arguments.kind], parse_document(arguments.values, "values")
+    model = kind.model_for(home, values)
+    return FileKeys(
+        [{"key": field.alias or name, "description": field.description} for name, field in model.model_fields.items()],
+        noun=kind.noun,
+        file=kind.file,
+        model=model,
+        secret_parameters=lambda: HomeSecrets(home).search_for(kind, values).parameters,
+    )
 
 
 class FileArguments(Arguments):

@@ -17,6 +17,7 @@ from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import redact
+from guzzle_magic.system.host import is_on_databricks
 
 if TYPE_CHECKING:
     from guzzle_magic.tail.google import Google
@@ -138,7 +139,7 @@ def tail(session: Session, arguments: TailArguments) -> Result:
         return ValidRules(book.as_data(), book.as_yaml(), kind, book.warnings, book.idle_keys)
     if not arguments.src:
         raise UsageError("There is no source.", cure="Pass -s with a file or folder, or -V to check the rule.")
-    in_background = arguments.stream and (arguments.background or _is_in_a_cell())
+    in_background = arguments.stream and (arguments.background or _can_outlive_its_cell())
     is_quiet = arguments.logging == "off" or in_background or (arguments.logging == "info" and _is_in_a_kernel())
     plan = startup.Plan(
         *(book.rules, resolved(arguments.src), google, arguments.endpoint, arguments.parameters, arguments.bucket),
@@ -212,7 +213,6 @@ def _is_in_a_kernel() -> bool:
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
-def _is_in_a_cell() -> bool:
-    from guzzle_magic.tail.background import can_run_in_background
-
-    return _is_in_a_kernel() and threading.current_thread() is threading.main_thread() and can_run_in_background()
+def _can_outlive_its_cell() -> bool:
+    """Not on Databricks, where a stream must keep its cell: a job's cluster would not wait for a thread."""
+    return _is_in_a_kernel() and threading.current_thread() is threading.main_thread() and not is_on_databricks()

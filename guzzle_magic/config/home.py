@@ -21,6 +21,8 @@ from guzzle_magic.storage.atomic_writes import write_files
 
 SUFFIXES = (".yml", ".yaml")
 JOB_SUFFIXES = (*SUFFIXES, *CODE_SUFFIXES)
+NEW = "new"
+"""The revision of a file that does not exist."""
 
 
 class Folder(Enum):

@@ -47,6 +47,8 @@ STORAGE_OPTIONS = SecretExcept(
 Headers = Annotated[dict[str, str], HEADERS]
 StorageOptions = Annotated[dict[str, str], STORAGE_OPTIONS]
 
+PLACEHOLDER = re.compile(r"<hidden-(\d+)>")
+"""What `config show` puts in place of a secret that is written out."""
 _SECRET_WORD = (
     r"(?:password|passwd|pwd|secret|token|credentials?|authorization|(?:api|access|account|private)[._-]?key)"
 )

@@ -100,6 +100,17 @@ class Result:
             yield Paragraph(f"\n{proposal.asks} {proposal.advice}")
 
 
+class LiveResult(Result):
+    """The result of work that goes on in the background. Its blocks show the latest state."""
+
+    @property
+    def is_running(self) -> bool:
+        raise NotImplementedError
+
+    def ask_to_stop(self) -> None:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, repr=False)
 class Message(Result):
     message: str

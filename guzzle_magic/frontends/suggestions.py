@@ -8,9 +8,9 @@ from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
 from guzzle_magic.authoring.editing.kinds import KINDS
-from guzzle_magic.authoring.editing.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.authoring.editing.needed_parameters import needed_parameters
 from guzzle_magic.commands.dispatch import Line
+from guzzle_magic.commands.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.commands.parser import find_command
 from guzzle_magic.config.model import Reading
 from guzzle_magic.errors import GuzzleError

@@ -7,24 +7,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from guzzle_magic.display.results import Block, Result
+from guzzle_magic.display.results import Block, LiveResult
 from guzzle_magic.errors import CommandFailed, GuzzleError
 from guzzle_magic.events import ignore
 from guzzle_magic.plugins.registry import FORMS
 from guzzle_magic.runtime.session import Session
-from guzzle_magic.system.host import is_on_databricks
 from guzzle_magic.tail.report import TailReport
 from guzzle_magic.tail.startup import Plan, run
 
 _running: dict[str, Stream] = {}
 
 
-def can_run_in_background() -> bool:
-    """On Databricks a stream keeps its cell: a job's cluster would not wait for a thread."""
-    return not is_on_databricks()
-
-
-class Stream(Result):
+class Stream(LiveResult):
     def __init__(self, key: str, settings: str, session: Session, plan: Plan, report: TailReport) -> None:
         self.report, self._key, self._settings = report, key, settings
         self._session = replace(session, listener=ignore, stop=threading.Event())

@@ -33,8 +33,6 @@ KindName = Literal[
     "schedule",
     "upload_template",
 ]
-NEW = "new"
-"""The revision of a file that does not exist."""
 
 
 @dataclass(frozen=True)

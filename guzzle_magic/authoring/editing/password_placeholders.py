@@ -6,17 +6,9 @@ import re
 from typing import Any
 
 from guzzle_magic.config.documents import changing_texts
-from guzzle_magic.config.secret_fields import SecretSearch
+from guzzle_magic.config.secret_fields import PLACEHOLDER, SecretSearch
 from guzzle_magic.errors import UsageError
 from guzzle_magic.secret_masking import SHORTEST_SECRET
-
-_STAND_IN = re.compile(r"<hidden-(\d+)>")
-EXAMPLE_REFERENCE = "${env:PASSWORD}"
-
-
-def without_passwords(value: Any, search: SecretSearch) -> Any:
-    """The value with a reference wherever a secret is written out."""
-    return search.replacing(value, lambda secret: secret if _STAND_IN.fullmatch(secret) else EXAMPLE_REFERENCE)
 
 
 class Hidden:
@@ -27,7 +19,7 @@ class Hidden:
         self.values = search.replacing(document, self._stand_in)
 
     def restore(self, values: dict[str, Any]) -> dict[str, Any]:
-        return changing_texts(values, lambda _, text: _STAND_IN.sub(self._secret, text))
+        return changing_texts(values, lambda _, text: PLACEHOLDER.sub(self._secret, text))
 
     def scrub(self, message: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from guzzle_magic.authoring.editing.kinds import NEW, Kind
+from guzzle_magic.authoring.editing.kinds import Kind
 from guzzle_magic.authoring.editing.password_placeholders import Hidden
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.authoring.editing.yaml_text import rewritten
 from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.home import Home
+from guzzle_magic.config.home import NEW, Home
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError
 

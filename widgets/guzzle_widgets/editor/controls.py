@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from guzzle_magic.authoring.editing.password_placeholders import EXAMPLE_REFERENCE, without_passwords
 from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.secret_fields import SecretSearch
+from guzzle_magic.config.secret_fields import PLACEHOLDER, SecretSearch
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import ConfigError
 from guzzle_widgets import look
@@ -19,6 +18,7 @@ from guzzle_widgets.editor.slots import Slot
 Complain = Callable[..., object]
 """Shows a message beside the control. With `is_unreadable`, the control's text is not in the draft."""
 MOST_LINES = 16
+EXAMPLE_REFERENCE = "${env:PASSWORD}"
 EMPTY_TEXT = "''"
 """What to type for an empty value, since an empty box removes the key."""
 
@@ -74,7 +74,8 @@ def _typed(
             complain(error.what, is_unreadable=True)
             return
         complain("")
-        slot.set(kept := without_passwords(value, SecretSearch()))
+        kept = SecretSearch().replacing(value, lambda text: text if PLACEHOLDER.fullmatch(text) else EXAMPLE_REFERENCE)
+        slot.set(kept)
         if kept != value:
             with look.silenced(box):
                 box.value = write(kept)

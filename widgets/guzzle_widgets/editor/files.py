@@ -6,8 +6,7 @@ from copy import deepcopy
 from pathlib import PurePath
 from typing import Any
 
-from guzzle_magic.authoring.editing.kinds import KINDS, NEW
-from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
+from guzzle_magic.config.home import NEW
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_widgets import look
@@ -24,16 +23,17 @@ class FilePage(Page):
     """Unsaved drafts are kept while the user looks at other files."""
 
     def __init__(self, desk: Desk, kind: str, starter: dict[str, Any] | None = None, try_label: str = "") -> None:
-        self.desk, self.kind, self._starter = desk, KINDS[kind], starter or {}
+        self.desk, self.kind, self._starter = desk, kind, starter or {}
         self.console, self.editor = Console(desk), Editor()
         self.name, self.draft = "", Draft({})
+        self._noun, self._only_file = (keys := self._keys()).noun, keys.file
         self._revision, self._saved, self._has_tried = NEW, dict[str, Any](), False
         self._unsaved: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {}
         self._drawn_for: object = None
-        self.name_box = look.text_box(placeholder=f"Name the new {self.kind.noun}")
+        self.name_box = look.text_box(placeholder=f"Name the new {self._noun}")
         self._title, self._state = look.markup(classes="title"), look.markup(classes="hint")
-        self._cards, self._homeless = look.column(), look.markup(classes="mistake")
-        self._list = NameList(self.kind.noun, self.open, self.start_new)
+        self._cards, self._unplaced = look.column(), look.markup(classes="mistake")
+        self._list = NameList(self._noun, self.open, self.start_new)
         tries = [look.button(try_label, self._try)] if try_label else []
         actions = look.row(
             look.button("Save", self.save, "primary"),
@@ -43,9 +43,9 @@ class FilePage(Page):
         )
         heading = look.row(self._title, self.name_box, self._state, classes="heading")
         main = look.column(
-            heading, *self.preamble(), self._cards, self._homeless, *self.postscript(), actions, self.console.widget
+            heading, *self.preamble(), self._cards, self._unplaced, *self.postscript(), actions, self.console.widget
         )
-        self.widget = main if self.kind.file else look.box([self._list.widget, main], "split")
+        self.widget = main if self._only_file else look.box([self._list.widget, main], "split")
 
     def preamble(self) -> list[look.Widget]:
         return []
@@ -61,7 +61,11 @@ class FilePage(Page):
 
     @property
     def model(self) -> Any:
-        return self.kind.model_for(self.desk.session.home, self.draft.values)
+        return self._keys().model
+
+    def _keys(self) -> Any:
+        chosen = {key: value for key, value in self.draft.values.items() if key in ("technology", "job", "import")}
+        return self.desk.call(["config", "keys", self.kind, f"values={as_yaml(chosen)}"])
 
     @property
     def is_quick_to_check(self) -> bool:
@@ -73,10 +77,10 @@ class FilePage(Page):
         return self.draft.values != self._saved
 
     def enter(self, **subject: str) -> None:
-        names = self.desk.names(self.kind.name)
-        wanted = subject.get("name") or self.kind.file or (self.name if self._drawn_for else next(iter(names), ""))
+        names = self.desk.names(self.kind)
+        wanted = subject.get("name") or self._only_file or (self.name if self._drawn_for else next(iter(names), ""))
         self._list.show(names, wanted)
-        self.open(wanted if wanted in names or self.kind.file else "")
+        self.open(wanted if wanted in names or self._only_file else "")
 
     def start_new(self) -> None:
         self._list.choose(None)
@@ -94,7 +98,7 @@ class FilePage(Page):
         if name in self._unsaved:
             self._revision, self._saved, values = self._unsaved.pop(name)
         else:
-            file = self.console.ask("config", "show", self.kind.name, name) if name else None
+            file = self.console.ask("config", "show", self.kind, name) if name else None
             # A file that cannot be read counts as new, so that it cannot be saved over.
             self._revision = file["revision"] if file else NEW
             self._saved = file["values"] if file and self._revision != NEW else self._starter
@@ -107,8 +111,7 @@ class FilePage(Page):
 
     def redraw(self) -> None:
         self._drawn_for = self._layout()
-        search = HomeSecrets(self.desk.session.home).search_for(self.kind, self.draft.values)
-        self.editor = Editor(Offers(self.desk), secret_parameters=search.parameters)
+        self.editor = Editor(Offers(self.desk), secret_parameters=self._keys().secret_parameters())
         look.fill(self._cards, self.cards())
         self._review()
 
@@ -133,7 +136,7 @@ class FilePage(Page):
             except GuzzleError as error:
                 failed = getattr(error, "result", None)
                 mistakes = failed.to_json()["mistakes"] if failed else [{"key": "", "message": str(error)}]
-        self._homeless.value = look.prose("\n".join(self.editor.point_out([*mistakes, *questions])))
+        self._unplaced.value = look.prose("\n".join(self.editor.point_out([*mistakes, *questions])))
         notes = ["unsaved changes"] * self.is_changed + [counted(len(mistakes), "mistake")] * bool(mistakes)
         notes += [counted(len(questions), "question")] * bool(questions)
         self._state.value = " · ".join(notes)
@@ -147,7 +150,7 @@ class FilePage(Page):
             self._review(is_asked_for=True)
             return
         name, self.name_box.value = self._chosen_name, ""
-        self._list.show(self.desk.names(self.kind.name), name)
+        self._list.show(self.desk.names(self.kind), name)
         self._load(name)
 
     def _try(self) -> None:
@@ -158,7 +161,7 @@ class FilePage(Page):
             self.console.start(words, self._text if self.is_changed or not self.name else None)
 
     def try_words(self) -> list[str]:
-        return [] if self.kind.name == "environment" else self.desk.in_environment
+        return [] if self.kind == "environment" else self.desk.in_environment
 
     def go_on_to(self, form: str, **subject: str) -> None:
         if self.is_changed or self._revision == NEW:
@@ -173,7 +176,7 @@ class FilePage(Page):
     def _is_complete(self) -> bool:
         look.set_class(self.name_box, "wrong", not self._chosen_name)
         if not self._chosen_name:
-            self.console.complain(f"Name the {self.kind.noun} first, at the top.")
+            self.console.complain(f"Name the {self._noun} first, at the top.")
         return bool(self._chosen_name) and self.editor.is_readable(self.console.complain)
 
     @property
@@ -185,7 +188,7 @@ class FilePage(Page):
         return as_yaml(self.draft.values)
 
     def _words(self, verb: str, *more: str) -> list[str]:
-        return ["config", verb, self.kind.name, *([] if self.kind.file else [self._chosen_name]), *more]
+        return ["config", verb, self.kind, *([] if self._only_file else [self._chosen_name]), *more]
 
 
 def _formats_in(values: dict[str, Any]) -> list[object]:

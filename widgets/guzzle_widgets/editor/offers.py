@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
-from guzzle_magic.authoring.editing.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
+from guzzle_magic.commands.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.errors import UsageError
 from guzzle_widgets.desk import Desk
 from guzzle_widgets.editor.controls import Offer

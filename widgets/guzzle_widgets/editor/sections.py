@@ -109,11 +109,11 @@ class Editor:
         self._notes = [note for note in self._notes if note.text.comm]
         by_path = {note.slot.path: note for note in self._notes}
         messages: dict[look.Widget, list[str]] = {note.text: [] for note in self._notes}
-        wrong, homeless = set(), []
+        wrong, unplaced = set(), []
         for mistake in mistakes:
             key, message = mistake["key"], mistake["message"]
-            if not (paths := _paths_to_blame(key, message, by_path)):
-                homeless.append(f"{key}: {message}" if key else message)
+            if not (paths := _paths_to_blame(key, by_path)):
+                unplaced.append(f"{key}: {message}" if key else message)
             for path in paths:
                 note = by_path[path]
                 rest = "" if note.control else key.removeprefix(path).lstrip(".")
@@ -128,7 +128,7 @@ class Editor:
         for note in self._notes:
             if note.control:
                 look.set_class(note.control, "wrong", note.control in wrong)
-        return homeless
+        return unplaced
 
     def _placed(self, slot: Slot, model: type[BaseModel], extra: Sequence[Key] = ()) -> Iterator[Placed]:
         """The model's keys, with `properties` laid out among them, and then any that the file has by mistake."""
@@ -199,10 +199,10 @@ class Editor:
         return look.column(*toggle, body, self.note(slot), classes=f"tight {inset}")
 
 
-def _paths_to_blame(key: str, message: str, notes: Mapping[str, _Note]) -> list[str]:
+def _paths_to_blame(key: str, notes: Mapping[str, _Note]) -> list[str]:
     """The nearest place at or above the key; for a missing section, the required fields in it."""
     inside = [path for path, note in notes.items() if note.is_required and path.startswith(f"{key}.")]
-    if inside and "required" in message:
+    if inside and all(notes[path].slot.get() is None for path in inside):
         return inside
     return sorted((path for path in notes if key == path or key.startswith((f"{path}.", f"{path}["))), key=len)[-1:]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from guzzle_magic.display.rendering import as_html
 from guzzle_magic.display.results import STATUS_TONES, Block, Heading, Paragraph, Result
-from guzzle_magic.orchestration.parent_runs import RUNS_OF_RUNS
+from guzzle_magic.events import PARENT_MODULES
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.context_choice import ContextChoice
@@ -186,7 +186,7 @@ def _as_story(listed: Any) -> str:
     """The runs in the order in which they began, with what each job had to say."""
     blocks: list[Block] = []
     for run in reversed(listed.to_json()):
-        is_job = run["module"] not in RUNS_OF_RUNS
+        is_job = run["module"] not in PARENT_MODULES
         blocks.append(Heading(run["label"], run["status"], f"{run['rows_read']:,} read" if is_job else run["module"]))
         blocks += [Paragraph(run["message"])] if run["message"] and is_job else []
     return as_html(blocks or [Paragraph("This stage has not run for this date.")])

@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from guzzle_magic.bundles.settings import IngestionTarget
 from guzzle_magic.commands.bundles import GenerateArguments
 from guzzle_magic.config.model import Model
 from guzzle_magic.plugins.registry import LAKEFLOW_SOURCES
@@ -31,7 +30,7 @@ def _request() -> type[Model]:
         if name not in _NOT_FOR_FORMS
     }
     keys |= {name: (str, Field(description=keys[name][1].description)) for name in ("connector", "input_config")}
-    keys["targets"] = (dict[str, IngestionTarget], Field({}, description="The workspaces to publish to."))
+    keys["targets"] = (GenerateArguments.type_of_targets(), Field({}, description="The workspaces to publish to."))
     keys["default_values"] = (dict[str, str], Field({}, description="For blank cells and missing columns."))
     keys["override"] = (dict[str, str], Field({}, description="In place of whatever a column holds."))
     return create_model("Request", __base__=Model, **keys)

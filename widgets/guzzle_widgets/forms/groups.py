@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from guzzle_magic.config.model import Model
+from guzzle_magic.config.model import Model, nested_types
 from guzzle_widgets import look
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.editor.files import FilePage
@@ -26,13 +26,12 @@ class _Named(Model):
 
 
 @cache
-def _group_with_rows() -> type[Model]:
+def _group_with_rows(group: Any) -> type[Model]:
     """A file has `- NAME: {keys}`. In a grid, the name is one more key."""
-    from guzzle_magic.orchestration.group_file import Entry, JobGroup
-
-    keys: dict[str, Any] = {name: (field.annotation, field) for name, field in Entry.model_fields.items()}
+    entry = next(part for part in nested_types(group.model_fields["jobs"].annotation) if hasattr(part, "model_fields"))
+    keys: dict[str, Any] = {name: (field.annotation, field) for name, field in entry.model_fields.items()}
     row: Any = create_model("Row", __base__=_Named, **keys)
-    return create_model("Group", __base__=JobGroup, jobs=(tuple[row, ...], Field(description="In starting order.")))
+    return create_model("Group", __base__=group, jobs=(tuple[row, ...], Field(description="In starting order.")))
 
 
 class _AsRows(Slot):
@@ -76,7 +75,7 @@ class _GroupsPage(FilePage):
         return len(self.draft.values.get("jobs", ())) <= MOST_JOBS_CHECKED_LIVE
 
     def cards(self) -> list[look.Widget]:
-        return self.editor.cards(_AsRows(self.draft), _group_with_rows())
+        return self.editor.cards(_AsRows(self.draft), _group_with_rows(self.model))
 
     def further_actions(self) -> list[look.Widget]:
         return [look.button("Run…", lambda: self.go_on_to("run", kind="job_group"))]

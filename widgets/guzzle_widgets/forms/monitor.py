@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from guzzle_magic.display.rendering import badge
-from guzzle_magic.orchestration.parent_runs import RUNS_OF_RUNS
+from guzzle_magic.events import PARENT_MODULES
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.secret_masking import redact
 from guzzle_widgets import look
@@ -32,7 +32,7 @@ class MonitorPage(Page):
             "name": look.combobox("", [], self._filter, placeholder="any"),
             "status": look.dropdown(_or_any(_STATUSES), on_change=self._filter),
             "module": look.dropdown(
-                _or_any([*RUNS_OF_RUNS, "undo", "retry", *JOB_TYPES.entry_points()]), on_change=self._filter
+                _or_any([*PARENT_MODULES, "undo", "retry", *JOB_TYPES.entry_points()]), on_change=self._filter
             ),
             "business_date": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
             "since": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
@@ -123,7 +123,7 @@ class MonitorPage(Page):
         look.show(self._details, bool(run))
         if not run:
             return
-        has_parts, run_id = run["module"] in RUNS_OF_RUNS, run["job_instance_id"]
+        has_parts, run_id = run["module"] in PARENT_MODULES, run["job_instance_id"]
         views = {"summary": ["runs", run_id], "trend": ["show", "trend", run["name"], *self._desk.in_environment]}
         if has_parts:
             views["timeline"] = ["show", "timeline", run_id]

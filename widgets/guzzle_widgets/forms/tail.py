@@ -5,21 +5,20 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from guzzle_magic.display.results import LiveResult
+from guzzle_magic.system.host import is_on_databricks
 from guzzle_widgets import background, look
 from guzzle_widgets.console import REFRESH_SECONDS, Console, as_blocks
 from guzzle_widgets.desk import Desk, Form, Page
-
-if TYPE_CHECKING:
-    from guzzle_magic.tail.background import Stream
 
 BIGQUERY = "BigQuery"
 _SWITCHES = {"Detect column types": "-a", "Partition by the file's date": "-n", "Each load replaces the rows": "-o"}
 
 
 class LiveView:
-    def __init__(self, stream: Stream, on_end: look.Action = lambda: None) -> None:
+    def __init__(self, stream: LiveResult, on_end: look.Action = lambda: None) -> None:
         self._stream, self._on_end = stream, on_end
         self._report = look.markup(as_blocks(stream))
         self._stop = look.button("Stop", self._ask_to_stop, "danger")
@@ -102,12 +101,11 @@ class TailPage(Page):
             self._console.propose(self._words())
 
     def _watch(self) -> None:
-        from guzzle_magic.tail.background import Stream, can_run_in_background
-
-        if not can_run_in_background():
+        if is_on_databricks():
             self._console.launch([*self._words(), "-X"])
             return
-        if isinstance(stream := self._console.run([*self._words(), "-X", "--background"], render=lambda _: ""), Stream):
+        stream = self._console.run([*self._words(), "-X", "--background"], render=lambda _: "")
+        if isinstance(stream, LiveResult):
             self._set_watching(True)
             look.fill(self._live, [LiveView(stream, lambda: self._set_watching(False)).widget])
 
@@ -117,14 +115,14 @@ class TailPage(Page):
             button.disabled = is_watching
 
 
-def _live_view(stream: Stream) -> dict[str, Any]:
+def _live_view(stream: LiveResult) -> dict[str, Any]:
     view = look.column(look.stylesheet(), look.column(LiveView(stream).widget, classes="page"), classes="app flush")
     return look.mime_bundle(view)
 
 
 @dataclass(frozen=True)
 class TailForm(Form):
-    live_view: Callable[[Stream], dict[str, Any]] = _live_view
+    live_view: Callable[[LiveResult], dict[str, Any]] = _live_view
     """What a cell shows for `%guzzle tail -X`."""
 
 
