@@ -39,7 +39,8 @@ _DROPPED_OR_DEADLOCKED = ("42P01", "3F000", "40P01")
 _ISOLATION = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _STAY_OPEN = "SET LOCAL idle_in_transaction_session_timeout = 0"
 _TABLES = """
-    SELECT nspname, relname, relkind = 'p', has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+    SELECT nspname, relname, relkind = 'p',
+           has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p') AND NOT relispartition"""
 
 
