@@ -14,7 +14,7 @@ from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Run, Status, in_utc, new_id, utc_now
-from guzzle_magic.repository.run_queue import Request, RunQueue
+from guzzle_magic.repository.run_queue import RunQueue, RunRequest
 from guzzle_magic.runtime.execution_context import CHOSEN_ID, announced, chosen_or_new_id, recorded_parameters
 from guzzle_magic.runtime.session import Caller, Role, Session, Ticket
 
@@ -27,7 +27,7 @@ def submit(session: Session, name: str, arguments: Arguments, key: str | None, l
     values = arguments.model_dump(mode="json", exclude_unset=True)
     if secrets_in(values):
         raise UsageError("A queued run's parameters are stored.", cure="Put secrets in the environment.")
-    request = Request(
+    request = RunRequest(
         *(new_id(), name, values, caller.name, caller.role, in_utc(moment)),
         idempotency_key=digest([caller.name, key]) if key else None,
         fingerprint=digest([name, values]),
@@ -55,7 +55,7 @@ def work_on_next(root: Path) -> bool:
     return session.repository.part(RunQueue).work_on_next(partial(_perform, root), tell)
 
 
-def _perform(root: Path, request: Request) -> str | None:
+def _perform(root: Path, request: RunRequest) -> str | None:
     caller = Caller(request.caller, Role(request.role) if request.role else None)
     ticket = Ticket(request.job_instance_id, is_carried_on=request.starts > 1)
     session = Session(root, caller=caller, ticket=ticket, moment=request.accepted.replace(tzinfo=UTC))

@@ -1,4 +1,4 @@
-"""Reads a file's unpacked bytes without parsing them: their digest, and the lines after a loaded part."""
+"""Reads a file's unpacked bytes without parsing them: for their checksum, and for the lines after a loaded part."""
 
 from __future__ import annotations
 

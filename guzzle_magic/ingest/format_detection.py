@@ -1,4 +1,4 @@
-"""Settles each file's format of dates and numbers, at no cost to files that use the standard one."""
+"""Finds each file's date and number formats. A file with ISO dates and decimal points is never examined."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ _EXAMPLES = {"date_format": "dd/MM/yyyy", "timestamp_format": "dd/MM/yyyy HH:mm"
 ValueFormats = Mapping[FileColumn, ValueFormat]
 
 
-def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation, plan: RulePlan) -> ValueFormats:
-    """A look at the start of each large file, which saves reading it twice."""
+def detect_formats_from_heads(
+    engine: Engine, files: Sequence[FileInput], rows: Relation, plan: RulePlan
+) -> ValueFormats:
+    """Guesses the formats from the first rows of each large file, which usually saves reading it twice."""
     guesses, types = {}, {column.name: column.type for column in plan.columns if column.type}
     for index, file in enumerate(files):
         if file.opened.file.size >= LARGE_FILE_BYTES:
@@ -33,14 +35,17 @@ def guess_from_heads(engine: Engine, files: Sequence[FileInput], rows: Relation,
     return guesses
 
 
-def reconsider(
+def redetect_formats(
     engine: Engine, rules: RowRules, invalid: Relation | None, origins: Sequence[RowOrigin], used: ValueFormats
 ) -> ValueFormats:
-    """The formats that all the rows call for, if the invalid ones cast doubt on those that were used."""
+    """Detects the formats from all rows, if the invalid rows suggest that `used` were wrong.
+
+    Otherwise returns `used`.
+    """
     if invalid is None or not rules.parsed:
         return used
     texts = {c.name: f"get({RAW.name}, {len(rules.source_columns) + n})" for n, c in enumerate(rules.parsed)}
-    # Any date or number has a digit, and this is far quicker to ask than the shapes are.
+    # Any date or number has a digit, and looking for one is far quicker than counting shapes.
     has_digits = f"SELECT 1 FROM {invalid} WHERE concat_ws('', {', '.join(texts.values())}) RLIKE '[0-9]' LIMIT 1"
     if all(value_format == STANDARD for value_format in used.values()) and not fetch(engine, has_digits):
         return used
@@ -55,14 +60,14 @@ def reconsider(
     formats = {}
     for (file, name), value_format in decide(_shapes(engine, rules), rules.parsed).items():
         if isinstance(value_format, Ambiguous):
-            what, cure = doubt_and_cure(name, value_format)
+            what, cure = ambiguity_message(name, value_format)
             raise LoadRefused(what, where=origins[file].name, cure=cure)
         formats[file, name] = value_format
     is_same = all(formats.get(place, STANDARD) == used.get(place, STANDARD) for place in {*formats, *used})
     return used if is_same else formats
 
 
-def doubt_and_cure(name: str, found: Ambiguous) -> tuple[str, str]:
+def ambiguity_message(name: str, found: Ambiguous) -> tuple[str, str]:
     return (
         f"In the column '{name}', '{found.example}' {found.doubt}.",
         f"Set {found.option} in format_properties, for example to {_EXAMPLES[found.option]}.",

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError, LoadRefused, listing, nearest
-from guzzle_magic.ingest.format_detection import doubt_and_cure
-from guzzle_magic.ingest.schema_section import ColumnRules, RowSettings, Rule
+from guzzle_magic.ingest.format_detection import ambiguity_message
+from guzzle_magic.ingest.schema_section import ColumnRule, ColumnRules, RowSettings
 from guzzle_magic.ingest.type_inference import infer_types
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import ValueFormat
@@ -43,7 +43,10 @@ def plan_rules(
     target: Target,
     added: Mapping[str, str],
 ) -> RulePlan:
-    """`loaded` are the source columns that are not excluded; `added` are further ones on offer."""
+    """`loaded` are the source columns that are not excluded.
+
+    `added` is SQL for extra columns, such as the file's name.
+    """
     section, options = settings.schema, settings.format
     if section.strategy == "target" and target.state is None:
         raise DataError("The `target` strategy needs the table to exist.", where=target.name, cure="Create it first.")
@@ -52,9 +55,9 @@ def plan_rules(
     offered = {c.name: cleaned(c, options) for c in source if c.type == STRING} | dict(added)
 
     listed: dict[str, ColumnPlan] = {}
-    on_offer = ColumnFinder([*source, *(Column(name, STRING) for name in added)])
+    available = ColumnFinder([*source, *(Column(name, STRING) for name in added)])
     for rules in section.columns:
-        given = on_offer(rules.name)
+        given = available(rules.name)
         plan = _listed_column(rules, discard_all=section.discard)
         if given is None and rules.optional:
             offered[rules.name] = "CAST(NULL AS string)"
@@ -84,7 +87,7 @@ def plan_rules(
             texts = {c.name: offered[c.name] for c in new if c.type == STRING}
             found = infer_types(context.engine, rows, texts, lambda type_: configured_format(type_, options))
             for name, doubt in found.doubts.items():
-                what, cure = doubt_and_cure(name, doubt)
+                what, cure = ambiguity_message(name, doubt)
                 raise LoadRefused(what, cure=f"{cure} If the column is text, give it that type.")
             natural |= found.types
         for column in unlisted:
@@ -106,7 +109,10 @@ def plan_rules(
 
 
 def _truncated_partition(target: TargetSection, plans: Sequence[ColumnPlan]) -> dict[str, str | None]:
-    """Another partition's row would be deleted by that partition's run, and doubled by a rerun of this one."""
+    """The values that an append's rows must have.
+
+    Another partition's row would be deleted by that partition's run, and doubled by a rerun of this one.
+    """
     values = {column_key(pair.name): pair.value for pair in target.truncate_partition_columns}
     from_source = values.keys() - {column_key(column.name) for column in target.additional_columns}
     is_append = target.operation is Operation.APPEND
@@ -114,7 +120,7 @@ def _truncated_partition(target: TargetSection, plans: Sequence[ColumnPlan]) -> 
 
 
 def types_not_kept(settings: RowSettings, target: Target) -> list[str]:
-    """Notes on the columns that the job types, and that stay text in the table, where 9 comes after 10."""
+    """Notes on the columns that have a `data_type` but are text in the table, where 9 sorts after 10."""
     stored = ColumnFinder(() if settings.target.properties.overwrite_schema else target.schema)
     declared = ((stored(rules.name), _declared_type(rules)) for rules in settings.schema.columns)
     return [
@@ -135,7 +141,7 @@ def _declared_type(rules: ColumnRules) -> Type | None:
 
 
 def _listed_column(rules: ColumnRules, *, discard_all: bool) -> ColumnPlan:
-    def discards(rule: Rule | None) -> bool:
+    def discards(rule: ColumnRule | None) -> bool:
         return discard_all or rule is None or rule.discard
 
     return ColumnPlan(

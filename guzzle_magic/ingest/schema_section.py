@@ -12,22 +12,22 @@ from guzzle_magic.loading.sections import TargetSection, TypeName
 from guzzle_magic.plugins.formats import Format, column_key
 
 
-class Rule(Model):
+class ColumnRule(Model):
     shorthand = "value"
 
     discard: bool = Field(True, description="Keep the rows that break the rule out of the target.")
 
 
-class TypeRule(Rule):
+class TypeRule(ColumnRule):
     value: TypeName | None = Field(None, description="A Spark type, or varchar(n).")
     validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: types are always checked.")
 
 
-class FlagRule(Rule):
+class FlagRule(ColumnRule):
     value: bool | None = Field(None, description="Switches the rule.")
 
 
-class SqlRule(Rule):
+class SqlRule(ColumnRule):
     value: Sql | None = Field(None, description="A SQL expression.")
 
 

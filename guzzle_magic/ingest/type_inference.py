@@ -1,4 +1,4 @@
-"""The one type inference, for `infer_schema`, `tail`, `sample` and the forms, however a file spells its values."""
+"""Infers column types from text, for `infer_schema`, `tail`, `sample` and the forms."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, Column, Type
 
 HEAD_ROWS = 1001
-"""One more than `sample` reads, so that a sample is known to be whole."""
-# The first files say little about how large later numbers will be, or how many places they will have.
+"""One more than `sample` reads, so that a sample always fits into the first rows."""
+# The widest types, since the first files say little about the size and precision of later numbers.
 _TYPES = (BIGINT, DOUBLE, DATE, TIMESTAMP, BOOLEAN)
 _NUMBER_SHAPE = re.compile(f"[9.,{GROUPING_MARKS}]+(a[-+]?9+)?")
 _IP_ADDRESS = re.compile(r"(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|$)){4}")
@@ -75,24 +75,24 @@ class _Inference:
         typed = {name: fit[0] for name, fit in found.items() if fit}
 
         doubtful = [name for name, fit in found.items() if not fit]
-        doubtful += [column.name for column in _spelled(self._shapes(self._head, set(names) - found.keys()))]
+        doubtful += [column.name for column in _dates_and_numbers(self._shapes(self._head, set(names) - found.keys()))]
         # Beside decimal commas, 1.234 is a whole number.
         fractions = [name for name, type_ in typed.items() if type_ == DOUBLE]
         return typed | self._in_own_formats([*doubtful, *fractions]) if doubtful else typed
 
     def _in_own_formats(self, names: Collection[str]) -> dict[str, Type]:
         shapes = self._shapes(self._rows, names)
-        columns = _spelled(shapes)
+        columns = _dates_and_numbers(shapes)
         while True:
-            open_to_files = {column.name: column.type for column in columns if not self._configured(column.type)}
+            undecided = {column.name: column.type for column in columns if not self._configured(column.type)}
             # Plain digits must not outvote a doubtful comma, or the column would quietly stay text.
-            telling = {
-                (file, name): [shape for shape in found if shape.text.strip("9") or open_to_files[name].is_temporal]
+            decisive = {
+                (file, name): [shape for shape in found if shape.text.strip("9") or undecided[name].is_temporal]
                 for (file, name), found in shapes.items()
-                if name in open_to_files
+                if name in undecided
             }
             formats = {}
-            for (file, name), value_format in decide(telling, columns).items():
+            for (file, name), value_format in decide(decisive, columns).items():
                 if isinstance(value_format, Ambiguous):
                     self._inferred.doubts.setdefault(name, value_format)
                 else:
@@ -102,7 +102,7 @@ class _Inference:
             typed = {name: fit[0] for name, fit in self._fitting(alike, formats).items() if fit}
             if len(typed) == len(columns):
                 return typed
-            # A column that stays text has no say in how the others are read.
+            # A column that stays text must not influence the formats of the others.
             columns = [column for column in columns if column.name in typed]
 
     def _shapes(self, rows: str, names: Collection[str]) -> ValueShapes:
@@ -168,7 +168,7 @@ def _misfit(x: str, type_: Type, value_format: ValueFormat) -> str:
     return f"{convert(x, STRING, type_, value_format)} IS NULL OR {is_code}"
 
 
-def _spelled(shapes: ValueShapes) -> list[Column]:
+def _dates_and_numbers(shapes: ValueShapes) -> list[Column]:
     """The columns whose values all look like dates, or all like numbers."""
     by_name: dict[str, list[ValueShape]] = defaultdict(list)
     for (_, name), found in shapes.items():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
@@ -16,11 +17,13 @@ from guzzle_magic.events import Listener, Progress
 from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables, RunsStatements
 from guzzle_magic.plugins.engines import Catalog, Engine, Relation
 from guzzle_magic.plugins.targets import Stamp, Target
-from guzzle_magic.repository.protocol import Repository
 from guzzle_magic.repository.records import Load, LoadStatus, Run, based_on, new_id, stamp_of
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.parsing import first_word, split_statements
 from guzzle_magic.sql.scripts import tables_written
+
+if TYPE_CHECKING:
+    from guzzle_magic.repository.store import Store
 
 REJECTS, SQL = "rejects", "sql"
 """The operations under which a run's other writes are recorded, so that `undo` can tell them from other people's."""
@@ -51,7 +54,7 @@ class RunContext:
     home: Home
     parameters: Parameters
     engine: Engine
-    repository: Repository
+    repository: Store
     datastore: Callable[[str], Datastore]
     listener: Listener
     stop: threading.Event

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, cast
 
 from guzzle_magic.errors import DataError, listing
-from guzzle_magic.ingest.format_detection import reconsider
+from guzzle_magic.ingest.format_detection import redetect_formats
 from guzzle_magic.ingest.rule_planning import plan_rules
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import recording_rejects
@@ -116,7 +116,7 @@ class RejectRetry:
         checked = engine.stage(rules.apply({}))
         invalid = engine.view(f"SELECT * FROM {checked} WHERE {PROBLEM.name} IS NOT NULL")
         try:
-            spellings = reconsider(engine, rules, invalid, origins, {})
+            spellings = redetect_formats(engine, rules, invalid, origins, {})
         except DataError as doubt:
             if not are_corrected:
                 raise

@@ -1,59 +1,94 @@
-"""The little that differs between SQLite, PostgreSQL and Delta: how rows are kept, and how locks are held."""
+"""What SQLite, PostgreSQL and Delta must each provide, and the query helpers that the store's parts share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.errors import GuzzleError, WriteConflict
-from guzzle_magic.repository.conditions import Condition, every
 from guzzle_magic.repository.tables import tables
 
 Row = dict[str, Any]
+MOST_LISTED_VALUES = 500
+
+
+class Where:
+    def __init__(self, sql: str, *values: object) -> None:
+        """Each `?` stands for one of the values."""
+        self.sql, self.values = sql, values
+
+
+def every(*conditions: Where) -> Where:
+    sql = " AND ".join(f"({condition.sql})" for condition in conditions) or "true"
+    return Where(sql, *(value for condition in conditions for value in condition.values))
+
+
+def equal(**values: object) -> Where:
+    return every(*(Where(f"{column} = ?", value) for column, value in values.items()))
+
+
+def among(column: str, values: Collection[object]) -> Where:
+    return Where(f"{column} IN ({', '.join('?' * len(values)) or 'NULL'})", *values)
+
+
+def between(column: str, lowest: object | None, highest: object | None) -> Where:
+    bounds = {">=": lowest, "<=": highest}
+    return every(*(Where(f"{column} {sign} ?", bound) for sign, bound in bounds.items() if bound is not None))
+
+
+def unindexed(column: str) -> str:
+    """The same value, in a form that keeps SQLite, which has no statistics, from choosing the column's index."""
+    return f"coalesce({column}, {column})"
+
+
+def in_parts(values: Iterable[Any]) -> list[list[Any]]:
+    """Lists that are short enough for any database's IN."""
+    listed = list(values)
+    return [listed[start : start + MOST_LISTED_VALUES] for start in range(0, len(listed), MOST_LISTED_VALUES)]
 
 
 @dataclass(frozen=True)
 class Put:
-    """Whole rows, each of which takes the place of the one with its key."""
+    """An upsert of whole rows, by the table's primary key."""
 
     table: str
     rows: Sequence[Row]
     are_new: bool = False
-    """If so, a key that is already there raises KeyTaken, where the database can tell."""
-    must_last: bool = False
-    """Whether they must outlast a power cut that comes straight after. Waiting for the disk takes milliseconds."""
+    """If so, a key that is already there raises DuplicateId, where the database can tell."""
+    is_durable: bool = False
+    """Whether to flush to disk, so that the rows survive a power cut. That takes milliseconds."""
 
 
-class KeyTaken(WriteConflict):
+class DuplicateId(WriteConflict):
     """Ids come from the clock, so two processes can draw the same one."""
 
     def __init__(self, where: str = "") -> None:
         super().__init__("Another process drew the same id.", where=where)
 
 
-class Unavailable(GuzzleError):
+class RepositoryUnavailable(GuzzleError):
     """The repository cannot be reached or written just now."""
 
 
-class Database(Protocol):
+class RepositoryDatabase(Protocol):
     location: str
     dialect: Dialect
     poll_seconds: float
     """How often a run can afford to look for a request to stop."""
     decoders: ClassVar[Mapping[str, Callable[[Any], Any]]]
-    """By type of column, for those whose values `read` does not give as Python's own."""
+    """By column type: converts what `read` returns to Python's own type, where the driver does not."""
 
     def read(self, query: str, values: Sequence[object] = ()) -> list[Row]:
         """Each `?` stands for one of the values."""
 
     def write(self, changes: Sequence[Put]) -> None:
-        """All of them or none."""
+        """Writes all the changes in one transaction."""
 
     def ask(self, query: str) -> Sequence[Sequence[Any]]:
-        """The first two rows of a user's query, which can change nothing."""
+        """The first two rows of a user's query, which runs read-only."""
 
     def literal(self, value: str) -> str: ...
 
@@ -69,7 +104,8 @@ class Database(Protocol):
 
 
 class Locks(Protocol):
-    def hold(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]: ...
+    def hold(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        """Excludes other threads and processes. `while_waiting` is called often, and raises to give up."""
 
     def is_held(self, name: str) -> bool: ...
 
@@ -77,16 +113,16 @@ class Locks(Protocol):
         """Raises if this process has lost a lock that it is relying on."""
 
     def forget(self, name: str) -> None:
-        """Clears away a lock that nobody will take again."""
+        """Deletes what is left of a lock that nobody will take again."""
 
 
-class Backed:
-    """A part of the store."""
+class StorePart:
+    """The base of each group of queries, such as those about runs or loads."""
 
-    def __init__(self, database: Database, locks: Locks) -> None:
+    def __init__(self, database: RepositoryDatabase, locks: Locks) -> None:
         self._database, self._locks = database, locks
 
-    def _rows(self, table: str, *conditions: Condition, order: str = "", limit: int | None = None) -> list[Row]:
+    def _rows(self, table: str, *conditions: Where, order: str = "", limit: int | None = None) -> list[Row]:
         where = every(*conditions)
         ending = (f" ORDER BY {order}" if order else "") + ("" if limit is None else f" LIMIT {limit:d}")
         rows = self._database.read(f"SELECT * FROM {table} WHERE {where.sql}{ending}", where.values)
@@ -121,8 +157,8 @@ class _Busy(Exception):
     pass
 
 
-def unusable(location: str, reason: object) -> Unavailable:
-    return Unavailable(
+def unusable(location: str, reason: object) -> RepositoryUnavailable:
+    return RepositoryUnavailable(
         f"The repository cannot be used: {str(reason).strip().splitlines()[0].rstrip('.')}.",
         where=location,
         cure="Check that it is reachable, writable and has free space, then run again.",

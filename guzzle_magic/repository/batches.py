@@ -9,15 +9,14 @@ from datetime import datetime
 from typing import Any
 
 from guzzle_magic.errors import UsageError
-from guzzle_magic.repository.backend import Put
-from guzzle_magic.repository.conditions import Condition, among, between, equal, in_parts
+from guzzle_magic.repository.backend import Put, Where, among, between, equal, in_parts
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.repository.runs import RunStore
 
 
 class BatchStore(RunStore):
     def save_batches(self, batches: Iterable[Batch]) -> None:
-        """Each must be new, or held."""
+        """Each batch must be new, or locked by `holding_batch`."""
         self._write(Put("batch_info", [vars(batch) | {"context": _as_text(batch.context)} for batch in batches]))
 
     @contextmanager
@@ -39,7 +38,7 @@ class BatchStore(RunStore):
         until: datetime | None = None,
         limit: int | None = None,
     ) -> list[Batch]:
-        """By business date. A limit keeps the latest."""
+        """In order of business date. A limit keeps the latest."""
         self._fail_dead_batches()
         conditions = [equal(environment=environment)] if environment else []
         conditions += [among("context", [_as_text(context) for context in contexts])] if contexts else []
@@ -47,7 +46,7 @@ class BatchStore(RunStore):
         return self._batches(*conditions, between("business_date", since, until), limit=limit)
 
     def runs_of_batches(self, batch_ids: Iterable[int]) -> list[Run]:
-        """Their stages, groups and jobs, oldest first."""
+        """The runs of the batches' stages, groups and jobs, oldest first."""
         self._abort_dead_runs()
         runs = (run for some in in_parts(batch_ids) for run in self._runs(among("batch_id", some)))
         return sorted(runs, key=lambda run: run.start_time)
@@ -69,7 +68,7 @@ class BatchStore(RunStore):
             f" SELECT * FROM (\n{query.strip().rstrip(';')}\n) answer LIMIT 2"
         )
 
-    def _batches(self, *conditions: Condition, limit: int | None = None) -> list[Batch]:
+    def _batches(self, *conditions: Where, limit: int | None = None) -> list[Batch]:
         return [
             Batch(
                 *(row["batch_id"], row["environment"], json.loads(row["context"]), row["business_date"]),

@@ -16,7 +16,7 @@ from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.repository.backend import Put, Row
 from guzzle_magic.repository.records import new_id
 from guzzle_magic.repository.spark_schema import JOURNAL_COLUMNS, SparkSchema
-from guzzle_magic.repository.tables import VERSION, VERSIONS, Table, tables
+from guzzle_magic.repository.tables import VERSION, VERSIONS, RepositoryTable, tables
 from guzzle_magic.sql.quoting import literal, quote
 
 _SPARK_TYPES = {"INTEGER": "bigint", "BIGINT": "bigint", "TIMESTAMP": "timestamp_ntz", "BOOLEAN": "boolean"}
@@ -81,6 +81,6 @@ def _latest_rows(schema: SparkSchema, table: str) -> str:
     )
 
 
-def _entry(table: Table, row: Row) -> dict[str, Any]:
+def _entry(table: RepositoryTable, row: Row) -> dict[str, Any]:
     content = json.dumps(dict(zip(table.types, table.stored(row), strict=True)), default=datetime.isoformat)
     return {"table_name": table.name, "row_key": json.dumps([row[name] for name in table.key]), "content": content}

@@ -22,9 +22,9 @@ class Leases:
     def __init__(self, schema: SparkSchema, seconds: int | None = None) -> None:
         self._schema, self._table, self._seconds = schema, schema.leases, seconds or LEASE_SECONDS
         self._holders: dict[str, str] = {}
-        """By the lock's name."""
+        """The holder id of each lock that this process has."""
         self._safe_until: dict[str, float] = {}
-        """By holder. It falls well before the lease ends, to allow for slow writes and for clocks that differ."""
+        """Each holder's deadline for writing. It is well before the expiry, to allow for slow writes and clock skew."""
         self._changing = threading.Lock()
         self._is_renewing = False
 
@@ -87,7 +87,7 @@ class Leases:
         (outcome,) = self._schema.run(
             f"UPDATE {self._table} SET expires = {_NOW} + {self._seconds} WHERE holder IN ({holders})"
         )
-        # A lease that another has claimed meanwhile has that other's name on it, and is not counted.
+        # A lease that another process has claimed meanwhile has another holder id, and is not counted.
         is_whole = outcome.num_affected_rows == len(self._safe_until)
         self._safe_until = dict.fromkeys(self._safe_until, deadline if is_whole else 0)
 

@@ -1,4 +1,4 @@
-"""What each job has put into each table."""
+"""Queries about loads: which files and state each job has committed to each table."""
 
 from __future__ import annotations
 
@@ -6,23 +6,34 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import fields, replace
 
 from guzzle_magic.plugins.targets import Restore
-from guzzle_magic.repository.backend import Backed, Put, Row
-from guzzle_magic.repository.conditions import MOST_LISTED_VALUES, Condition, among, equal, every, in_parts, unindexed
+from guzzle_magic.repository.backend import (
+    MOST_LISTED_VALUES,
+    Put,
+    Row,
+    StorePart,
+    Where,
+    among,
+    equal,
+    every,
+    in_parts,
+    unindexed,
+)
 from guzzle_magic.repository.records import Delivery, Load, LoadStatus, Run, TableHistory, TableKey
 
 _FILES = "load_file f JOIN load_info l USING (load_id)"
 _FILE_COLUMNS = [field.name for field in fields(Delivery) if field.name != "job"]
 
 
-class LoadStore(Backed):
+class LoadStore(StorePart):
     def open_load(self, load: Load, deliveries: Sequence[Delivery], removed: Sequence[Delivery] = ()) -> None:
+        """Records an intent. `removed` are earlier loads' files that stop counting as loaded once this one commits."""
         files = [_row_of(delivery) | {"load_id": load.load_id} for delivery in deliveries]
         removals = [
             {"load_id": old.load_id, "path": old.path, "removed_by": load.load_id} for old in dict.fromkeys(removed)
         ]
         # The table's commit is flushed, and without this record its rows would be loaded again.
         self._write(
-            Put("load_info", [vars(load)], are_new=True, must_last=True),
+            Put("load_info", [vars(load)], are_new=True, is_durable=True),
             Put("load_file", files, are_new=True),
             Put("removed_file", removals, are_new=True),
         )
@@ -31,6 +42,7 @@ class LoadStore(Backed):
         self._write(Put("load_file", list(map(_row_of, deliveries))))
 
     def close_load(self, load: Load, history: TableHistory | None = None) -> None:
+        """Stores the load's status, table and version, together with that table's known restores."""
         known = [_history(load.table_id, load.address, history)] if history and load.table_id else []
         self._write(Put("load_info", [vars(load)]), *known)
 
@@ -38,30 +50,33 @@ class LoadStore(Backed):
         return self._loads(equal(address=address, status=LoadStatus.OPEN))
 
     def last_load(self, job: str | None, table: TableKey, stage_key: str | None = None) -> Load | None:
+        """The job's latest load that is still in the table."""
         in_stage = [equal(stage_key=stage_key)] if stage_key else []
         found = self._loads(_in_table(job, table), *in_stage, order="version DESC, load_id DESC", limit=1)
         return next(iter(found), None)
 
     def first_load(self, table: TableKey) -> Load | None:
-        """By any job."""
+        """The earliest load by any job that is still in the table."""
         return next(iter(self._loads(_in_table(None, table), order="version", limit=1)), None)
 
     def was_changed_beside(self, run: Run, table: TableKey, operation: str, after_version: int) -> bool:
+        """Whether a job of the run's batch or, outside a batch, of the same command changed the table so."""
         by_batch = run.batch_id >= 0
         where = every(
             equal(batch_id=run.batch_id) if by_batch else equal(root_job_instance_id=run.root_job_instance_id),
             equal(table_id=table.table_id, operation=operation),
-            Condition("l.status = ? AND version > ?", LoadStatus.DONE, after_version),
+            Where("l.status = ? AND version > ?", LoadStatus.DONE, after_version),
         )
         query = f"SELECT load_id FROM load_info l JOIN job_info USING (job_instance_id) WHERE {where.sql} LIMIT 1"
         return bool(self._database.read(query, where.values))
 
     def loads_of_table(self, table: TableKey, since_version: int = -1) -> list[Load]:
-        is_in = Condition("status = ? AND version >= ?", LoadStatus.DONE, since_version)
+        """Every job's loads that are still in the table, oldest first."""
+        is_in = Where("status = ? AND version >= ?", LoadStatus.DONE, since_version)
         return self._loads(_of_table(table), is_in, order="version, load_id")
 
     def loads_of_runs(self, run_ids: Iterable[int]) -> list[Load]:
-        """However they ended, oldest first."""
+        """The runs' loads, whatever their status, oldest first."""
         loads = (load for some in in_parts(run_ids) for load in self._loads(among("job_instance_id", some)))
         return sorted(loads, key=lambda load: load.load_id)
 
@@ -73,7 +88,9 @@ class LoadStore(Backed):
         return found
 
     def files_of_later_batches(self, run: Run, paths: Collection[str]) -> set[str]:
-        def found(listed: Condition) -> list[Row]:
+        """The paths that the run's job has loaded only in batches of later dates, which were then undone."""
+
+        def found(listed: Where) -> list[Row]:
             return self._database.read(
                 f"""SELECT path FROM {_FILES} JOIN job_info r USING (job_instance_id)
                     WHERE {listed.sql} AND {unindexed("job")} = ? AND {unindexed("l.environment")} = ?
@@ -88,6 +105,7 @@ class LoadStore(Backed):
     def deliveries(
         self, table: TableKey, paths: Collection[str] | None = None, heads: Collection[str] | None = None
     ) -> list[Delivery]:
+        """The files that any job has in the table, oldest first: all, or those with these paths or heads."""
         column, wanted = ("path", paths) if heads is None else ("head", heads)
         where = _in_table(None, table)
         if wanted is not None and len(wanted) <= MOST_LISTED_VALUES:
@@ -100,6 +118,7 @@ class LoadStore(Backed):
         return [_delivery_of(row) for row in rows if wanted is None or row[column] in wanted]
 
     def was_attempted(self, job: str, paths: Collection[str]) -> bool:
+        """Whether any load of the job, whatever its status, named one of the files."""
         where, limit = equal(job=job), ""
         if len(paths) <= MOST_LISTED_VALUES:
             where, limit = every(where, among("path", paths)), "LIMIT 1"
@@ -112,20 +131,25 @@ class LoadStore(Backed):
         return None
 
     def rewind(self, table: TableKey, history: TableHistory, kept: Sequence[range], last_version: int) -> None:
+        """After a RESTORE, marks loads as done if their version is in `kept`, else as undone.
+
+        Those past `last_version` are abandoned.
+        """
+
         def status_at(version: int) -> LoadStatus:
             if version > last_version:
                 return LoadStatus.ABANDONED
             return LoadStatus.DONE if any(version in versions for versions in kept) else LoadStatus.UNDONE
 
-        has_landed = among("status", [LoadStatus.DONE, LoadStatus.UNDONE])
+        was_committed = among("status", [LoadStatus.DONE, LoadStatus.UNDONE])
         changed = [
             vars(replace(load, status=status))
-            for load in self._loads(_of_table(table), has_landed)
+            for load in self._loads(_of_table(table), was_committed)
             if (status := status_at(load.version or 0)) is not load.status
         ]
         self._write(Put("load_info", changed), _history(table.table_id, table.address, history))
 
-    def _loads(self, *conditions: Condition, order: str = "", limit: int | None = None) -> list[Load]:
+    def _loads(self, *conditions: Where, order: str = "", limit: int | None = None) -> list[Load]:
         rows = self._rows("load_info", *conditions, order=order, limit=limit)
         return [Load(**{**row, "status": LoadStatus(row["status"])}) for row in rows]
 
@@ -140,13 +164,13 @@ def _delivery_of(row: Row) -> Delivery:
     return Delivery(**row)
 
 
-def _of_table(table: TableKey, *, by_index: bool = True) -> Condition:
+def _of_table(table: TableKey, *, by_index: bool = True) -> Where:
     sql = f"{'table_id' if by_index else unindexed('table_id')} = ? AND (environment = ? OR address = ?)"
-    return Condition(sql, table.table_id, table.environment, table.address)
+    return Where(sql, table.table_id, table.environment, table.address)
 
 
-def _in_table(job: str | None, table: TableKey, *, by_index: bool = True) -> Condition:
-    by_job = Condition("job <> ''") if job is None else equal(job=job)
+def _in_table(job: str | None, table: TableKey, *, by_index: bool = True) -> Where:
+    by_job = Where("job <> ''") if job is None else equal(job=job)
     return every(_of_table(table, by_index=by_index), by_job, equal(status=LoadStatus.DONE))
 
 

@@ -15,8 +15,7 @@ from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SparkProfile
 from guzzle_magic.engines.spark.sessions import active_session, session_for
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.repository.backend import unusable
-from guzzle_magic.repository.file_locks import FileLocks
-from guzzle_magic.repository.sqlite import SqliteDatabase
+from guzzle_magic.repository.sqlite import FileLocks, SqliteDatabase
 from guzzle_magic.repository.store import Store
 from guzzle_magic.repository.tables import script_from
 from guzzle_magic.storage.scratch import scratch_folder
@@ -33,7 +32,7 @@ _stores: dict[object, Store] = {}
 
 
 def open_repository(home: Home, *, create: bool = True) -> Store:
-    """Without `create`, a home that has no SQLite file yet is lent an empty one and stays untouched."""
+    """Without `create`, a home that has no SQLite file yet gets an empty scratch one, and stays untouched."""
     with _opening:
         if schema := home.settings.repository.schema_:
             return _delta_store(home, schema)
@@ -113,7 +112,7 @@ def _delta_store(home: Home, name: str) -> Store:
 
     spark = active_session() or session_for(_default_compute(home))
     if (spark, name) not in _stores:
-        folder = str(home.state_folder / "delta" / name.lower()) if _is_forgetful(spark, name) else None
+        folder = str(home.state_folder / "delta" / name.lower()) if _is_in_memory(spark, name) else None
         schema = SparkSchema(spark, name, folder)
         schema.create(view_statements(schema))
         _stores[spark, name] = Store(DeltaDatabase(schema), Leases(schema))
@@ -127,7 +126,7 @@ def _default_compute(home: Home) -> SparkProfile | None:
     return validate(SparkProfile, home.document(Folder.COMPUTE, name), Reading(home.root, Parameters([])))
 
 
-def _is_forgetful(spark: Any, schema: str) -> bool:
+def _is_in_memory(spark: Any, schema: str) -> bool:
     """Whether the schema's catalog ends with the session, as a plain local Spark's does."""
     if is_on_databricks():
         return False

@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from guzzle_magic.errors import ConfigError, GuzzleError
-from guzzle_magic.repository.backend import KeyTaken, unusable
+from guzzle_magic.repository.backend import DuplicateId, unusable
 from guzzle_magic.repository.sql_database import SqlDatabase
 from guzzle_magic.repository.tables import script_from
 
@@ -54,8 +54,8 @@ class PostgresDatabase(SqlDatabase):
             cursor.execute(script_from(stored_version))
 
     @contextmanager
-    def _transaction(self, *, must_last: bool = False, is_read_only: bool = False) -> Iterator[Any]:
-        """`must_last` asks for nothing here, since the server flushes every commit."""
+    def _transaction(self, *, is_durable: bool = False, is_read_only: bool = False) -> Iterator[Any]:
+        """`is_durable` is ignored, since the server flushes every commit."""
         driver = self._engine.dialect.loaded_dbapi
         try:
             with self._engine.begin() as connection, closing(connection.connection.cursor()) as cursor:
@@ -63,13 +63,13 @@ class PostgresDatabase(SqlDatabase):
                     cursor.execute("SET TRANSACTION READ ONLY")
                 yield cursor
         except driver.IntegrityError as error:
-            raise KeyTaken(self.location) from error
+            raise DuplicateId(self.location) from error
         except (driver.Error, SQLAlchemyError) as error:
             raise unusable(self.location, getattr(error, "orig", error)) from error
 
 
 class AdvisoryLocks:
-    """All of a process's locks are on one connection. If that breaks, nothing is written until they are let go."""
+    """All of a process's locks share one connection. If it breaks, nothing is written until they are released."""
 
     def __init__(self, engine: Engine, location: str) -> None:
         self._engine, self._location = engine, location

@@ -1,4 +1,4 @@
-"""What the repository remembers."""
+"""The records that the repository keeps: runs, batches, loads and loaded files."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from guzzle_magic.plugins.targets import Restore, Stamp, TableState
 
 class Status(StrEnum):
     OPEN = "OPEN"
-    """Of a batch or its stage: still to run."""
+    """A batch or stage that has yet to run."""
     NOT_STARTED = "NOT_STARTED"
     RUNNING = "RUNNING"
     SUCCESS = "SUCCESS"
@@ -21,7 +21,7 @@ class Status(StrEnum):
     FAILED = "FAILED"
     ABORTED = "ABORTED"
     UNDONE = "UNDONE"
-    """Of a run: `undo` or `replay` has taken its work back."""
+    """A run whose work `undo` or `replay` has reverted."""
 
     @property
     def is_done(self) -> bool:
@@ -40,7 +40,7 @@ class Run:
     job_instance_id: int
     name: str
     module: str
-    """The job's type, or for a run of runs: `job_group`, `stage` (of one batch) or `batches`."""
+    """The job's type. For a parent run, it is `job_group`, `stage` or `batches`."""
     environment: str
     business_date: datetime
     start_time: datetime
@@ -60,7 +60,7 @@ class Run:
     batch_id: int = -1
     stage: str = ""
     label: str = ""
-    """What tells a job from the others in its group."""
+    """Distinguishes the job from the others in its group."""
     resume_key: str | None = None
     """Shared by the runs that are attempts at the same work."""
     started_by: str = ""
@@ -69,12 +69,12 @@ class Run:
     """Git's commit, where `conf/` is in a repository."""
     config_modified: bool = False
     is_served: bool = False
-    """Whether its arguments are an API caller's, which must never choose where to connect."""
+    """Whether the run came through the REST API, whose arguments must never choose where to connect."""
 
 
 @dataclass(frozen=True)
 class RunFilter:
-    """Each field that is set must equal the run's. Those that single out the fewest runs come first."""
+    """Each field that is set must equal the run's. The most selective fields come first."""
 
     parent_job_instance_id: int | None = None
     resume_key: str | None = None
@@ -118,16 +118,16 @@ UNFINISHED = (Status.OPEN, Status.RUNNING, Status.FAILED)
 
 class LoadStatus(StrEnum):
     OPEN = "OPEN"
-    """Intended. Only the table can tell whether it landed."""
+    """The intent is recorded. Only the table's log can tell whether the commit happened."""
     DONE = "DONE"
     ABANDONED = "ABANDONED"
     UNDONE = "UNDONE"
-    """It landed, and the table was then restored to a version without it."""
+    """It was committed, and the table was then restored to a version without it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """One version of one source file, or the part by which it has grown."""
+    """One loaded version of one source file, or the part by which a loaded file has grown."""
 
     path: str
     size: int
@@ -135,25 +135,25 @@ class Delivery:
     business_date: str | None = None
     """Set only where the caller named the date."""
     marker: str | None = None
-    """What the target's rows from this delivery hold in their marker column, if they have one."""
+    """The value of the target's `_delivery` column in this file's rows, if they have one."""
     rows: int = 0
     digest: str | None = None
-    """Of the first `length` unpacked bytes. Format 1 kept neither this nor the fields below."""
+    """The checksum of the first `length` unpacked bytes. Format 1 kept neither this nor the fields below."""
     length: int | None = None
     head: str | None = None
     """A digest of the first two lines."""
     stamp: str | None = None
-    """While the file still has this size, these times and this inode or ETag, it is not read again."""
+    """The file's size, times and inode or ETag. While they stay the same, it is not read again."""
     start: int = 0
-    """How many of the bytes were in the table already."""
+    """How many bytes at the file's start had been loaded before."""
     original: str | None = None
-    """The path from which those were loaded."""
+    """The path from which those bytes were loaded."""
     picked_by: str | None = None
     """A digest of the parameter values in the pattern, and the file's partition folders."""
     part: str | None = None
     """The sheet or element that was read."""
     is_archived: bool | None = None
-    """Whether the loader takes the file away afterwards."""
+    """Whether the file is moved or deleted after its load."""
     load_id: int = 0
     job: str = ""
 
@@ -163,7 +163,7 @@ class Delivery:
 
     @property
     def is_copy(self) -> bool:
-        """Whether it brought no bytes of its own."""
+        """Whether all its bytes had been loaded before, so that it added no rows."""
         return self.original is not None and self.start == self.length
 
 
@@ -183,16 +183,16 @@ class Load:
     stage_key: str | None = None
     source_columns: Sequence[str] = ()
     state: Mapping[str, object] = field(default_factory=dict)
-    """What the job wants back next time, such as a watermark. It holds only while the load does."""
+    """Handed to the job's next run, such as a watermark. Undoing the load undoes its state too."""
     endpoint: str = ""
     table_name: str = ""
     operation: str = ""
-    """The target's operation, or one of those in `loading.ledger`."""
+    """The target's operation, or `files`, `rejects` or `sql`."""
 
 
 @dataclass(frozen=True)
 class TableKey:
-    """A table's state follows its id, so long as it keeps its environment or its address."""
+    """Identifies a table's state: by the table's id, together with either its environment or its address."""
 
     table_id: str
     environment: str
@@ -214,7 +214,7 @@ def utc_now() -> datetime:
 
 
 def in_utc(moment: datetime) -> datetime:
-    """As the repository keeps times: with no zone."""
+    """The moment as the repository stores times: in UTC, without a zone."""
     return moment.astimezone(UTC).replace(tzinfo=None)
 
 
@@ -227,8 +227,10 @@ def new_id() -> int:
 
 
 def based_on(load: Load, table: TableState | None) -> Load:
+    """The load, with the table version that it starts from."""
     return replace(load, table_id=table.id if table else None, base_version=table.version if table else -1)
 
 
 def stamp_of(load: Load) -> Stamp:
+    """What the load writes into its commit, by which it is found after a crash."""
     return Stamp(f"guzzle {load.environment}/{load.job}", load.load_id)

@@ -14,13 +14,12 @@ from typing import Any
 
 from guzzle_magic.config.parameters import Text
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.repository.backend import KeyTaken, Put
-from guzzle_magic.repository.conditions import Condition, equal
+from guzzle_magic.repository.backend import DuplicateId, Put, Where, equal
 from guzzle_magic.repository.records import Run, Status, new_id, utc_now
 from guzzle_magic.repository.runs import MOST_STARTS, RunStore, id_in_use, starting
 
 MOST_WORKERS = 200
-"""Of all the servers that share a repository. That many of the oldest requests may be taken already."""
+"""The most workers on one repository. A worker looks through that many requests for an unclaimed one."""
 STOPPED = "It was stopped while it waited."
 
 # A server's threads line up here, since the repository's lock has them poll.
@@ -28,7 +27,7 @@ _accepting = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Request:
+class RunRequest:
     job_instance_id: int
     command: str
     arguments: Mapping[str, Any]
@@ -37,7 +36,7 @@ class Request:
     accepted: datetime
     idempotency_key: str | None
     fingerprint: str
-    """Of the command and its arguments."""
+    """A digest of the command and its arguments."""
     starts: int = 0
     is_open: bool = True
 
@@ -47,7 +46,7 @@ class QueueFull(GuzzleError):
 
 
 class RunQueue(RunStore):
-    def accepted_before(self, request: Request) -> int | None:
+    def accepted_before(self, request: RunRequest) -> int | None:
         """The run that the same call has already started."""
         if request.idempotency_key is None:
             return None
@@ -61,7 +60,7 @@ class RunQueue(RunStore):
         return None
 
     def accept(
-        self, request: Request, run: Run, parameters: Mapping[str, Text], *, is_id_chosen: bool, limit: int | None
+        self, request: RunRequest, run: Run, parameters: Mapping[str, Text], *, is_id_chosen: bool, limit: int | None
     ) -> int:
         with _accepting, self._locks.hold("queue", lambda: None):
             if (earlier := self.accepted_before(request)) is not None:
@@ -73,18 +72,19 @@ class RunQueue(RunStore):
                 try:
                     self._write(*starting(run, parameters), Put("run_request", [row], are_new=True))
                     return run.job_instance_id
-                except KeyTaken as error:
+                except DuplicateId as error:
                     if is_id_chosen:
                         raise id_in_use(run) from error
                     run = replace(run, job_instance_id=new_id())
 
-    def work_on_next(self, perform: Callable[[Request], str | None], tell: Callable[[Run], object]) -> bool:
-        """Tells whether there was a request that no other worker has. `perform` gives its failure, if any.
+    def work_on_next(self, perform: Callable[[RunRequest], str | None], report_end: Callable[[Run], object]) -> bool:
+        """Claims and performs the oldest free request, and returns whether there was one.
 
-        `tell` gets a run that could not report its own end: one that failed to start, or died for good.
+        `perform` returns its failure, if any. `report_end` gets a run that could not report its own end, because it
+        failed to start or died for the last time.
         """
 
-        def act(request: Request, run: Run) -> None:
+        def act(request: RunRequest, run: Run) -> None:
             failure = None
             if self.stop_requests([run.job_instance_id]):
                 self._close(request, Status.ABORTED, STOPPED)
@@ -93,7 +93,7 @@ class RunQueue(RunStore):
                 self._write(Put("run_request", [vars(request := replace(request, starts=request.starts + 1))]))
                 failure = perform(request)
             if unended := self._close(request, Status.FAILED, failure or "Its worker ended each time that it began."):
-                tell(unended)
+                report_end(unended)
 
         oldest = f"SELECT job_instance_id FROM run_request WHERE is_open = true ORDER BY accepted LIMIT {MOST_WORKERS}"
         ids = (row["job_instance_id"] for row in self._database.read(oldest))
@@ -103,7 +103,7 @@ class RunQueue(RunStore):
         """Aborts a waiting run, unless a worker has just taken it."""
         return self._if_unclaimed(job_instance_id, lambda request, _: self._close(request, Status.ABORTED, STOPPED))
 
-    def _if_unclaimed(self, job_instance_id: int, act: Callable[[Request, Run], object]) -> bool:
+    def _if_unclaimed(self, job_instance_id: int, act: Callable[[RunRequest, Run], object]) -> bool:
         lock = f"request {job_instance_id}"
         if self._locks.is_held(lock):
             return False
@@ -116,8 +116,11 @@ class RunQueue(RunStore):
         self._locks.forget(lock)
         return bool(found)
 
-    def _close(self, request: Request, status: Status, message: str) -> Run | None:
-        """Gives the run if it had recorded no end of its own. `status` and `message` are for one that is waiting."""
+    def _close(self, request: RunRequest, status: Status, message: str) -> Run | None:
+        """Closes the request, and returns its run if that had recorded no end.
+
+        A run that was waiting gets `status` and `message`.
+        """
         run = self.run(request.job_instance_id)
         unended = run if run and run.end_time is None else None
         if unended and unended.status is Status.NOT_STARTED:
@@ -128,5 +131,5 @@ class RunQueue(RunStore):
     def _length(self) -> int:
         return self._database.read("SELECT count(*) AS length FROM run_request WHERE is_open = true")[0]["length"]
 
-    def _requests(self, *conditions: Condition) -> list[Request]:
-        return [Request(**row) for row in self._rows("run_request", *conditions)]
+    def _requests(self, *conditions: Where) -> list[RunRequest]:
+        return [RunRequest(**row) for row in self._rows("run_request", *conditions)]

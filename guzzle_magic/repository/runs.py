@@ -1,4 +1,4 @@
-"""The history of runs, and who is still running."""
+"""Queries about runs: their history and parameters, stop requests, and runs whose process has died."""
 
 from __future__ import annotations
 
@@ -12,20 +12,19 @@ from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Layer, Text
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import UsageError
-from guzzle_magic.repository.backend import Backed, KeyTaken, Put
-from guzzle_magic.repository.conditions import Condition, among, between, equal, unindexed
+from guzzle_magic.repository.backend import DuplicateId, Put, StorePart, Where, among, between, equal, unindexed
 from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
 from guzzle_magic.secret_masking import MASK, redact
 
 Detail = Mapping[str, Any]
 """What a run keeps beyond its row, as JSON: a group's edges, say, or a check's findings."""
 MOST_STARTS = 3
-"""Of one queued run. It may be the run itself that ends its process, by using up the memory."""
+"""How often a queued run is started. The run itself may be what kills its process, by using up the memory."""
 REPEATABLE = {"ingestion", "processing", "recon", "constraint_checks", "housekeeping", "job_group", "stage", "batches"}
-"""The modules that can tell what a broken-off start has done. Nobody can tell that of a script."""
+"""The kinds of run that are safe to start again after a crash. An external script is not."""
 
 
-class RunStore(Backed):
+class RunStore(StorePart):
     @contextmanager
     def running(
         self,
@@ -56,12 +55,12 @@ class RunStore(Backed):
         changes = [Put("job_info", [_row(run)]), _detail(run, detail)]
         try:
             self._write(*changes, Put("job_info", [_row(child) for child in never_started], are_new=True))
-        except KeyTaken:
+        except DuplicateId:
             self.finish_run(run, detail, [replace(child, job_instance_id=new_id()) for child in never_started])
 
     def run(self, job_instance_id: int) -> Run | None:
         found = self._runs(is_this := equal(job_instance_id=job_instance_id))
-        if found and found[0].status is Status.RUNNING and self._settle_if_dead(found[0]):
+        if found and found[0].status is Status.RUNNING and self._abort_if_dead(found[0]):
             found = self._runs(is_this)
         return next(iter(found), None)
 
@@ -76,13 +75,11 @@ class RunStore(Backed):
         """Newest first. `since` and `until` bound the start time."""
         self._abort_dead_runs()
         given = [(column, value) for column, value in vars(wanted or RunFilter()).items() if value is not None]
-        conditions = [
-            Condition(f"{unindexed(name) if n else name} = ?", value) for n, (name, value) in enumerate(given)
-        ]
+        conditions = [Where(f"{unindexed(name) if n else name} = ?", value) for n, (name, value) in enumerate(given)]
         return self._runs(*conditions, between("start_time", since, until), limit=limit)
 
     def children(self, job_instance_id: int) -> list[Run]:
-        """In the order in which they started."""
+        """The run's child runs, in the order in which they started."""
         return self._runs(equal(parent_job_instance_id=job_instance_id))[::-1]
 
     def run_parameters(self, job_instance_id: int) -> dict[str, str]:
@@ -90,7 +87,10 @@ class RunStore(Backed):
         return {row["parameter_name"]: row["parameter_value"] for row in rows}
 
     def run_layers(self, job_instance_id: int) -> tuple[Layer, Layer]:
-        """Its parameters, to read files with again. A caller's stay values, and masked ones are left out."""
+        """The run's parameters, for rendering its job again.
+
+        Untrusted values stay literal, and masked ones are left out.
+        """
         rows = self._rows("job_info_param", equal(job_instance_id=job_instance_id))
         kept = [(row["parameter_name"], row["parameter_value"], row["is_trusted"]) for row in rows]
         kept = [entry for entry in kept if MASK not in entry[1]]
@@ -116,7 +116,7 @@ class RunStore(Backed):
         self, run: Run, parameters: Mapping[str, Text], detail: Detail | None, held: ExitStack, is_id_chosen: bool
     ) -> bool:
         def refuse() -> None:
-            raise KeyTaken
+            raise DuplicateId
 
         try:
             if run.root_job_instance_id is None:
@@ -124,21 +124,21 @@ class RunStore(Backed):
             if is_id_chosen and self._runs(equal(job_instance_id=run.job_instance_id)):
                 refuse()
             self._write(*starting(run, parameters), _detail(run, detail))
-        except KeyTaken:
+        except DuplicateId:
             held.close()
             return False
         return True
 
-    def _runs(self, *conditions: Condition, limit: int | None = None) -> list[Run]:
+    def _runs(self, *conditions: Where, limit: int | None = None) -> list[Run]:
         rows = self._rows("job_info", *conditions, order="start_time DESC", limit=limit)
         return [Run(**{**row, "status": Status(row["status"])}) for row in rows]
 
     def _abort_dead_runs(self) -> None:
         for run in {_root_of(run): run for run in self._runs(equal(status=Status.RUNNING))}.values():
-            self._settle_if_dead(run)
+            self._abort_if_dead(run)
 
-    def _settle_if_dead(self, run: Run) -> bool:
-        """If its process is gone, aborts all the runs of its command. A queued one may wait to be carried on."""
+    def _abort_if_dead(self, run: Run) -> bool:
+        """Aborts all the runs of a command whose process is gone. A queued command may go back to the queue."""
         lock, root = _lock_of(run), _root_of(run)
         if self._locks.is_held(lock):
             return False

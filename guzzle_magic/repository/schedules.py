@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from datetime import datetime
 
-from guzzle_magic.repository.backend import Backed, Put
+from guzzle_magic.repository.backend import Put, StorePart
 from guzzle_magic.repository.runs import storable
 
 
@@ -13,7 +13,7 @@ from guzzle_magic.repository.runs import storable
 class ScheduleState:
     name: str
     timing: str
-    """What `done_until` was reached under. A schedule whose timing changes starts afresh."""
+    """The schedule's timing when `done_until` was stored. If the timing changes, the schedule starts afresh."""
     done_until: datetime
     """In UTC. Every time up to this one has fired or been passed over."""
     job_instance_id: int | None = None
@@ -22,7 +22,7 @@ class ScheduleState:
     """Why the time that is due could not fire."""
 
 
-class ScheduleStates(Backed):
+class ScheduleStates(StorePart):
     def by_name(self) -> dict[str, ScheduleState]:
         return {row["name"]: ScheduleState(**row) for row in self._rows("schedule_info")}
 

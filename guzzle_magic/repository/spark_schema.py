@@ -22,7 +22,7 @@ _threads = ThreadPoolExecutor(16, "guzzle-repository")
 
 class SparkSchema:
     def __init__(self, spark: Any, name: str, folder: str | None = None) -> None:
-        """`folder` holds the tables' files, where the catalog is not to."""
+        """With `folder`, the tables' files are kept there instead of where the catalog would put them."""
         self._spark, self.name, self._folder = spark, name, folder
         self._quoted = ".".join(map(quote, TableName.parse(name).parts))
         self.journal, self.leases = self.name_of("guzzle_journal"), self.name_of("guzzle_lease")
@@ -59,7 +59,7 @@ class SparkSchema:
                 self.run(statement)
 
     def run(self, sql: str, *, is_users: bool = False) -> list[Any]:
-        """With `is_users`, a mistake in the SQL is the caller's to explain."""
+        """With `is_users`, a SqlError is raised as it is, and not as a fault of the repository."""
         try:
             return retrying_conflicts(lambda: self._collect(sql), attempts=ATTEMPTS_AFTER_CONFLICT, seconds=1)
         except GuzzleError as error:

@@ -1,4 +1,4 @@
-"""What SQLite and PostgreSQL have in common as keepers of the repository's rows."""
+"""The reads and writes that the SQLite and PostgreSQL repositories share."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class SqlDatabase(ABC):
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def write(self, changes: Sequence[Put]) -> None:
-        with self._transaction(must_last=any(change.must_last for change in changes)) as cursor:
+        with self._transaction(is_durable=any(change.is_durable for change in changes)) as cursor:
             for change in changes:
                 rows = [self._bound(tables()[change.table].stored(row)) for row in change.rows]
                 cursor.executemany(_insert(change.table, change.are_new, self._placeholder), rows)
@@ -52,7 +52,7 @@ class SqlDatabase(ABC):
         return self.read(f"SELECT max(version) AS version FROM {VERSIONS}")[0]["version"] or 0
 
     @abstractmethod
-    def _transaction(self, *, must_last: bool = False, is_read_only: bool = False) -> AbstractContextManager[Any]:
+    def _transaction(self, *, is_durable: bool = False, is_read_only: bool = False) -> AbstractContextManager[Any]:
         """Gives a DB-API cursor, and turns the driver's errors into ours."""
 
     def _bound(self, values: Sequence[object]) -> Sequence[object]:

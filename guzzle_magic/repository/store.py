@@ -7,17 +7,17 @@ from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.repository.backend import Backed, Database, Locks
+from guzzle_magic.repository.backend import Locks, RepositoryDatabase, StorePart
 from guzzle_magic.repository.batches import BatchStore
 from guzzle_magic.repository.loads import LoadStore
 from guzzle_magic.repository.runs import RunStore
 from guzzle_magic.repository.tables import VERSION
 
-Part = TypeVar("Part", bound=Backed)
+Part = TypeVar("Part", bound=StorePart)
 
 
 class Store(BatchStore, RunStore, LoadStore):
-    def __init__(self, database: Database, locks: Locks) -> None:
+    def __init__(self, database: RepositoryDatabase, locks: Locks) -> None:
         super().__init__(database, locks)
         self.location, self.dialect, self.poll_seconds = database.location, database.dialect, database.poll_seconds
         if self._stored_version() < VERSION:
@@ -26,10 +26,11 @@ class Store(BatchStore, RunStore, LoadStore):
                     database.upgrade(stored)
 
     def lock(self, name: str, while_waiting: Callable[[], None]) -> AbstractContextManager[None]:
+        """Excludes other threads and processes. `while_waiting` is called often, and raises to give up."""
         return self._locks.hold(name, while_waiting)
 
     def part(self, kind: type[Part]) -> Part:
-        """A part that no job needs, such as the tokens, and that is therefore not imported for one."""
+        """Opens a part that jobs do not need, such as the tokens. Such parts are left out so that jobs start faster."""
         return kind(self._database, self._locks)
 
     def _stored_version(self) -> int:

@@ -17,30 +17,30 @@ VERSION = len(MIGRATIONS) + 1
 VERSIONS = "guzzle_schema_version"
 
 
-class Table(NamedTuple):
+class RepositoryTable(NamedTuple):
     name: str
     types: Mapping[str, str]
-    """By column."""
+    """Each column's SQL type."""
     key: Sequence[str]
 
     def stored(self, row: Mapping[str, Any]) -> list[Any]:
-        """Its values in the columns' order, with JSON as text."""
+        """The row's values in column order, with JSON as text."""
         return [json.dumps(row[name]) if type_ == "JSON" else row[name] for name, type_ in self.types.items()]
 
 
 @cache
-def tables() -> dict[str, Table]:
+def tables() -> dict[str, RepositoryTable]:
     with closing(sqlite3.connect(":memory:")) as parser:
         parser.executescript(SCHEMA)
         found = {}
         for (table,) in parser.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
             columns = parser.execute("SELECT name, type, pk FROM pragma_table_info(?)", [table]).fetchall()
             types = {name: type_ for name, type_, _ in columns}
-            found[table] = Table(table, types, [name for name, _, is_key in columns if is_key])
+            found[table] = RepositoryTable(table, types, [name for name, _, is_key in columns if is_key])
         return found
 
 
 def script_from(stored_version: int) -> str:
-    """The SQL that brings a repository up to date. Version zero is none at all."""
+    """The SQL that brings a repository up to date. Version zero means that there is none yet."""
     changes = MIGRATIONS[stored_version - 1 :] if stored_version else [SCHEMA]
     return "\n".join([*changes, f"INSERT INTO {VERSIONS} VALUES ({VERSION});"])

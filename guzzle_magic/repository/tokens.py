@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from guzzle_magic.errors import UsageError, nearest
-from guzzle_magic.repository.backend import Backed, Put
-from guzzle_magic.repository.conditions import Condition, equal
+from guzzle_magic.repository.backend import Put, StorePart, Where, equal
 from guzzle_magic.repository.records import utc_now
 
-_IS_VALID = Condition("revoked IS NULL")
+_IS_VALID = Where("revoked IS NULL")
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,9 @@ class Token:
     revoked: datetime | None = None
 
 
-class Tokens(Backed):
+class Tokens(StorePart):
     def create(self, name: str, role: str, created_by: str) -> str:
-        """Gives the token's text, which cannot be had again."""
+        """Returns the token's text. Only its hash is stored."""
         text = f"guzzle_{secrets.token_hex(32)}"
         with self._locks.hold("tokens", lambda: None):
             if name in self._valid():
@@ -43,10 +42,10 @@ class Tokens(Backed):
         self._write(Put("api_token", [vars(replace(valid[name], revoked=utc_now()))]))
 
     def find(self, text: str) -> Token | None:
-        """None also for a revoked one."""
+        """None for an unknown or revoked token."""
         return next(iter(self.listed(equal(hash=_hash(text)), _IS_VALID)), None)
 
-    def listed(self, *conditions: Condition) -> list[Token]:
+    def listed(self, *conditions: Where) -> list[Token]:
         return [Token(**row) for row in self._rows("api_token", *conditions, order="created")]
 
     def _valid(self) -> dict[str, Token]:

@@ -8,20 +8,19 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from guzzle_magic.repository.backend import Put
-from guzzle_magic.repository.conditions import among, equal
+from guzzle_magic.repository.backend import Put, among, equal
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.repository.runs import RunStore, storable
 
 
 class UploadStatus(StrEnum):
     REFUSED = "REFUSED"
-    """By its check."""
+    """The file failed its check."""
     PENDING = "PENDING"
     REJECTED = "REJECTED"
-    """By a person."""
+    """A reviewer turned it down."""
     READY = "READY"
-    # The rest are never stored: the upload's runs tell them.
+    # The rest are never stored, but derived from the upload's runs.
     QUEUED = "QUEUED"
     LOADING = "LOADING"
     LOADED = "LOADED"
@@ -84,7 +83,7 @@ class Upload:
         )
 
 
-class Uploads(RunStore):
+class UploadStore(RunStore):
     def save(self, upload: Upload) -> None:
         self._write(Put("upload_info", [vars(upload) | {"message": storable(upload.message)}]))
 

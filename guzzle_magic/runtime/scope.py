@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from guzzle_magic.events import Listener
     from guzzle_magic.loading.context import RunContext
     from guzzle_magic.plugins.engines import Engine
-    from guzzle_magic.repository.protocol import Repository
     from guzzle_magic.repository.records import Run
+    from guzzle_magic.repository.store import Store
 
 INTERNAL_PARAMETERS = (
     "guzzle.ingestion.load_type",
@@ -98,7 +98,7 @@ class Scope:
         )
 
     def context(
-        self, run: Run, engine: Engine, repository: Repository, listener: Listener, stop: Event, **options: Any
+        self, run: Run, engine: Engine, repository: Store, listener: Listener, stop: Event, **options: Any
     ) -> RunContext:
         from guzzle_magic.loading.context import RunContext
 

@@ -14,8 +14,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.repository.file_locks import FileLocks
 from guzzle_magic.repository.records import Delivery
+from guzzle_magic.repository.sqlite import FileLocks
 from guzzle_magic.storage.file_names import is_utf_8
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.deliveries import DELIVERY_TABLE, Deliveries

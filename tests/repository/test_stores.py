@@ -22,7 +22,7 @@ from guzzle_magic.repository.records import (
     new_id,
     utc_now,
 )
-from guzzle_magic.repository.uploads import Upload, Uploads
+from guzzle_magic.repository.uploads import Upload, UploadStore
 from guzzle_magic.runtime.session import Session
 from support.batches import contexts, failure, group
 from support.home import Home
@@ -76,8 +76,8 @@ def test_a_run_that_nobody_holds_is_dead(store):
 
 def test_an_upload_comes_back_as_it_went_in(store):
     upload = Upload(new_id(), "budget", "job", "dev", AWKWARD, 2**33, "sha", {"p": AWKWARD}, "ana", utc_now(), runs=[])
-    store.part(Uploads).save(upload)
-    assert store.part(Uploads).find(sha256="sha") == [upload]
+    store.part(UploadStore).save(upload)
+    assert store.part(UploadStore).find(sha256="sha") == [upload]
 
 
 def test_loads_follow_their_table_through_a_restore(store):

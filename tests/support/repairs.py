@@ -25,7 +25,7 @@ from guzzle_magic.repair import (  # noqa: F401 - Imported once, for all forks.
     table_versions,
     undo,
 )
-from guzzle_magic.repository.backend import Backed
+from guzzle_magic.repository.backend import StorePart
 from support.batches import contexts, group
 from support.crashes import fork, was_killed
 from support.home import Home, framework
@@ -134,7 +134,7 @@ def die_after(steps, *more_changes):
         return deadly
 
     for owner, name in (
-        (Backed, "_write"),
+        (StorePart, "_write"),
         (DeltaTable, "create_write_transaction"),
         (file_writes, "create_table_with_add_actions"),
         (table_versions.VersionedTable, "go_back"),

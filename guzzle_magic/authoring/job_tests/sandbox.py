@@ -13,8 +13,7 @@ from guzzle_magic.config.settings import Settings
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.datastores import Datastore, HoldsTables
 from guzzle_magic.plugins.registry import DATASTORES, technology_of
-from guzzle_magic.repository.file_locks import FileLocks
-from guzzle_magic.repository.sqlite import SqliteDatabase
+from guzzle_magic.repository.sqlite import FileLocks, SqliteDatabase
 from guzzle_magic.repository.store import Store
 from guzzle_magic.storage.scratch import folder_in_memory
 

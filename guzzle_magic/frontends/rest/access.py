@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.frontends.rest.replies import Unauthenticated, refusal
-from guzzle_magic.repository.backend import Unavailable
+from guzzle_magic.repository.backend import RepositoryUnavailable
 from guzzle_magic.repository.tokens import Tokens
 from guzzle_magic.runtime.session import Caller, Forbidden, Role, Session
 
@@ -49,7 +49,7 @@ class RequireToken:
             token = Session(self._root).repository.part(Tokens).find(text)
         except GuzzleError as error:
             # Its message names servers and files, which is not for a caller who may be a stranger.
-            raise Unavailable("Tokens cannot be checked just now.", cure="Call again later.") from error
+            raise RepositoryUnavailable("Tokens cannot be checked just now.", cure="Call again later.") from error
         if token is None:
             raise Unauthenticated("This token is unknown or revoked.", cure="`guzzle token create` makes one.")
         return Caller(token.name, Role(token.role))

@@ -10,7 +10,7 @@ from guzzle_magic.commands.dispatch import as_json
 from guzzle_magic.commands.history import NoSuchRun
 from guzzle_magic.errors import CommandFailed, GuzzleError, UsageError
 from guzzle_magic.orchestration.uploads.template import TooLarge
-from guzzle_magic.repository.backend import Unavailable
+from guzzle_magic.repository.backend import RepositoryUnavailable
 from guzzle_magic.repository.run_queue import QueueFull
 from guzzle_magic.runtime.session import Forbidden
 
@@ -27,7 +27,7 @@ _STATUSES: dict[type[GuzzleError], tuple[int, str]] = {
     NoSuchRun: (404, "There is no such run or path."),
     TooLarge: (413, "The body is too large."),
     QueueFull: (429, "The queue is full."),
-    Unavailable: (503, "The repository cannot be reached."),
+    RepositoryUnavailable: (503, "The repository cannot be reached."),
     UsageError: (400, "The call is wrong: a value, or a name that the home does not have."),
     GuzzleError: (422, "The call was understood, and failed."),
 }

@@ -9,9 +9,9 @@ from functools import cache
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import DataError, LoadRefused, counted, listing
+from guzzle_magic.ingest.file_columns import partition_folders
 from guzzle_magic.ingest.file_content import Content, read_content
 from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict, current_versions
-from guzzle_magic.ingest.partition_folders import partition_folders
 from guzzle_magic.jobs.ingestion.file_handling import delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.source_section import CHOICES

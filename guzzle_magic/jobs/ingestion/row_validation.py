@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.ingest.file_content import changed_while_read
-from guzzle_magic.ingest.format_detection import ValueFormats, reconsider
+from guzzle_magic.ingest.format_detection import ValueFormats, redetect_formats
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import Selection
 from guzzle_magic.jobs.ingestion.job import IngestionJob
@@ -48,7 +48,9 @@ class RowValidator(Validator):
 
     def rows_to_reread(self) -> Relation | None:
         self._findings = findings = self._split.findings()
-        better = reconsider(self._engine, self._rules, findings.invalid, self._opened_source.origins, self._formats)
+        better = redetect_formats(
+            self._engine, self._rules, findings.invalid, self._opened_source.origins, self._formats
+        )
         if better is self._formats:
             return None
         self._apply_rules(better)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from guzzle_magic.errors import DataError, SqlError
-from guzzle_magic.ingest.format_detection import ValueFormats, guess_from_heads, reconsider
+from guzzle_magic.ingest.format_detection import ValueFormats, detect_formats_from_heads, redetect_formats
 from guzzle_magic.ingest.rule_planning import plan_rules, types_not_kept
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling
 from guzzle_magic.jobs.ingestion.file_selection import Selection
@@ -78,7 +78,7 @@ def valid_rows(job: IngestionJob, destination: Destination, opened_source: Opene
     engine = destination.context.engine
     rules, formats = _rules(job, destination, opened_source)
     invalid = engine.view(f"SELECT * FROM {rules.apply(formats)} WHERE {PROBLEM.name} IS NOT NULL")
-    formats = reconsider(engine, rules, invalid, opened_source.origins, formats)
+    formats = redetect_formats(engine, rules, invalid, opened_source.origins, formats)
     return engine.stage(engine.view(f"SELECT * FROM {rules.apply(formats)} WHERE {KEEP.name}"))
 
 
@@ -90,6 +90,8 @@ def _rules(job: IngestionJob, destination: Destination, opened_source: OpenedSou
     rules = RowRules(context.engine, opened_source.rows, plan)
     try:
         is_sure = rules.is_surely_standard
-        return rules, {} if is_sure else guess_from_heads(context.engine, opened_source.files, opened_source.rows, plan)
+        return rules, {} if is_sure else detect_formats_from_heads(
+            context.engine, opened_source.files, opened_source.rows, plan
+        )
     except SqlError as error:
         raise rules.with_transform_named(error) from error

@@ -10,10 +10,8 @@ from functools import cache
 
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import LoadRefused
-from guzzle_magic.ingest.column_mapping import mapped
-from guzzle_magic.ingest.file_columns import line_up
+from guzzle_magic.ingest.file_columns import align_columns, with_folder_columns, with_mapped_columns
 from guzzle_magic.ingest.file_content import copy_new_lines
-from guzzle_magic.ingest.partition_folders import with_folder_columns
 from guzzle_magic.ingest.rule_planning import known_columns
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
 from guzzle_magic.jobs.ingestion.file_selection import Selection
@@ -184,8 +182,8 @@ def _read(
     )
     # Spark has other credentials than the endpoint's, so it reads only local files by itself.
     opened = [replace(one, native=None) if "://" in one.file.location else one for one in opened]
-    schema, files = line_up(
-        [mapped(one, job.source.column_mapping, optional) for one in opened],
+    schema, files = align_columns(
+        [with_mapped_columns(one, job.source.column_mapping, optional) for one in opened],
         {key: name for key, (name, _) in known.items()},
         optional,
         clean_names=properties.format_properties.clean_column_name,

@@ -20,7 +20,7 @@ from guzzle_magic.orchestration.job_runner import JobRunner
 from guzzle_magic.orchestration.uploads.corrections import ADDS, UploadIntent, parameters_for
 from guzzle_magic.orchestration.uploads.template import ENDPOINT, job_for_upload, read_template
 from guzzle_magic.repository.records import COUNTS, new_id, utc_now
-from guzzle_magic.repository.uploads import Upload, Uploads, UploadStatus
+from guzzle_magic.repository.uploads import Upload, UploadStatus, UploadStore
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.run_artifacts import stored_artifacts
@@ -103,8 +103,8 @@ def find(session: Session, upload_id: int) -> Upload:
     raise UsageError(f"There is no upload {upload_id}.", cure="`uploads` lists the latest.")
 
 
-def _uploads(session: Session) -> Uploads:
-    return session.repository.part(Uploads)
+def _uploads(session: Session) -> UploadStore:
+    return session.repository.part(UploadStore)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError, listing
-from guzzle_magic.ingest.file_columns import line_up
+from guzzle_magic.ingest.file_columns import align_columns
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.sql.types import STRING, Schema
 from guzzle_magic.tail.batches import Fault
@@ -121,7 +121,7 @@ class Opener:
         opened, dest = self._format.open(file, self._expected), self._dest
         if self._batch.format == CSV and self._known and opened.schema and not _keys(opened) & self._types.keys():
             opened = self._by_position(file, opened)
-        line_up([opened], {}, (), clean_names=False)
+        align_columns([opened], {}, (), clean_names=False)
         if self._usual and opened.schema and _keys(opened) != self._usual:
             raise WrongColumns(f"Its columns are not the other files' {listing(sorted(self._usual))}.")
         if not (self._known and opened.schema):

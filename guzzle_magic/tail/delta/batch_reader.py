@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.ingest.file_columns import line_up
-from guzzle_magic.ingest.format_detection import reconsider
+from guzzle_magic.ingest.file_columns import align_columns
+from guzzle_magic.ingest.format_detection import redetect_formats
 from guzzle_magic.ingest.rule_planning import plan_rules
 from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
 from guzzle_magic.loading.context import RunContext
@@ -106,7 +106,7 @@ class Reader:
     def _check(self, inputs: Sequence[Input]) -> tuple[RowRules, Relation]:
         opened = [one.opened for one in inputs]
         every_key = {column_key(column.name) for one in opened for column in one.schema}
-        schema, files = line_up(opened, self._known, every_key, clean_names=self._format.clean_column_name)
+        schema, files = align_columns(opened, self._known, every_key, clean_names=self._format.clean_column_name)
         rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
         by_file = self._numbered(rows) if self._format.infer_schema else rows  # Each has its own spelling.
         plan = plan_rules(self._settings, self._context, by_file, [column.name for column in schema], self._target, {})
@@ -145,7 +145,7 @@ class Reader:
             self._cleared[number] = {}
             rules, rows = self._check([one])
             origins = [RowOrigin(self._batch.files[number].path, "")]
-            if spellings := reconsider(self._engine, rules, self._invalid(rows), origins, {}):
+            if spellings := redetect_formats(self._engine, rules, self._invalid(rows), origins, {}):
                 self._cleared[number] = {name: spelling for (_, name), spelling in spellings.items()}
                 _, rows = self._check([one])
             first = f"SELECT count(*) OVER (), {POSITION.name}, {PROBLEM.name} FROM {self._invalid(rows)} ORDER BY 2"
