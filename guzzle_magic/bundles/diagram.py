@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from guzzle_magic.display import svg
-from guzzle_magic.display.results import Picture
+from guzzle_magic.display.blocks import Picture
 
 MOST_LANES = 24
 _HEIGHT, _PITCH, _GAP, _TITLE = 48, 58, 36, 28

@@ -18,7 +18,8 @@ from guzzle_magic.bundles.generation import Generation, TableChange
 from guzzle_magic.bundles.layout import Pipeline
 from guzzle_magic.bundles.quartz import Quartz
 from guzzle_magic.bundles.schedule_text import in_words
-from guzzle_magic.display.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Code, Facts, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted, listing
 
 SHOWN_LINES = 120

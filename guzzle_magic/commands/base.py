@@ -30,6 +30,12 @@ class WithParameters(Arguments):
     parameters: dict[str, str] = Field({}, description="Any further key=value, such as environment or business_date.")
 
 
+class JobArguments(WithParameters):
+    positional = ("name",)
+
+    name: str = Field(description="The job.")
+
+
 class Confirmable(Arguments):
     """For a command that shows a plan before it destroys or repeats something."""
 

@@ -17,7 +17,8 @@ from guzzle_magic.commands.base import Arguments, WithParameters, command
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.yaml_writer import as_yaml
-from guzzle_magic.display.results import Block, Code, Grid, Heading, Listing, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Listing, Result
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_magic.plugins.registry import technology_of
 from guzzle_magic.runtime.session import Session

@@ -14,7 +14,8 @@ from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.engine_work import contents, with_engine
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.secret_fields import SecretSearch
-from guzzle_magic.display.results import Block, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
 from guzzle_magic.plugins.datastores import ListsTables
 from guzzle_magic.runtime.session import Session

@@ -14,7 +14,8 @@ from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.dispatch import unless_failed
 from guzzle_magic.commands.run_job import RunJobArguments, run_job
 from guzzle_magic.commands.sql import SqlArguments, sql
-from guzzle_magic.display.results import Block, Code, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError
 from guzzle_magic.runtime.session import Session
 

@@ -10,8 +10,7 @@ from typing import Any
 
 from guzzle_magic.commands.parser import build_arguments, find_command, parse_arguments
 from guzzle_magic.debug import entry_point, timed
-from guzzle_magic.display.consent import Proposal
-from guzzle_magic.display.results import Result
+from guzzle_magic.display.results import AwaitsConsent, Result
 from guzzle_magic.errors import CommandFailed, UsageError
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.runtime.session import Session
@@ -67,7 +66,7 @@ def call_by_name(session: Session, name: str, positional: dict[str, Any], named:
         return unless_failed(command.handler(session, build_arguments(name, command.arguments, positional, named)))
 
 
-def confirming(words: Sequence[str], proposal: Proposal) -> list[str]:
+def confirming(words: Sequence[str], proposal: AwaitsConsent) -> list[str]:
     """The words that carry out the plan which `words` showed."""
     earlier = [word for word in words if not word.startswith(("confirm=", "--confirm="))]
     if "--confirm" in earlier:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from guzzle_magic.commands.base import Confirmable, WithParameters
+from guzzle_magic.commands.base import Confirmable, JobArguments, WithParameters
+from guzzle_magic.display.blocks import Grid, Paragraph
 from guzzle_magic.display.consent import UNASKED, Proposal
-from guzzle_magic.display.results import Grid, Paragraph
 from guzzle_magic.errors import counted
 from guzzle_magic.runtime.session import Session
 
@@ -27,7 +27,6 @@ def require_consent_to_reload(session: Session, arguments: Reloadable, steps: Ca
     """A queued run was asked when it was accepted."""
     if arguments.parameters.get(LOAD_TYPE, "").upper() != "F" or arguments.consent == UNASKED or session.ticket:
         return
-    from guzzle_magic.commands.run_job import JobArguments
     from guzzle_magic.commands.state import with_state
     from guzzle_magic.jobs.job_files import job_document, job_type_of
 

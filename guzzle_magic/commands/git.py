@@ -11,7 +11,8 @@ from pydantic import Field
 from guzzle_magic.authoring.editing.git_history import Versions, start_repository
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.config.git import WorkingCopy, working_copy
-from guzzle_magic.display.results import Block, Code, Grid, Heading, Listing, Message, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Listing, Message, Result
 from guzzle_magic.errors import counted
 from guzzle_magic.runtime.session import Session
 

@@ -1,4 +1,4 @@
-"""Checking and saving job files."""
+"""The commands that validate, test and save jobs."""
 
 from __future__ import annotations
 
@@ -40,6 +40,20 @@ def validate(session: Session, arguments: ValidateArguments) -> Result:
             for name in arguments.names
         ]
     )
+
+
+class TestArguments(WithParameters):
+    positional = ("names",)
+
+    names: tuple[str, ...] = Field((), description="JOB or JOB/TEST, where * matches any text. By default, all.")
+
+
+@command(TestArguments, role="contributor")
+def test(session: Session, arguments: TestArguments) -> Result:
+    """Run jobs on fixture rows in scratch tables, and compare with the expected rows."""
+    from guzzle_magic.authoring.job_tests.runner import run_tests
+
+    return run_tests(session, arguments.names, arguments.parameters)
 
 
 class SaveJobArguments(Arguments):

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from guzzle_magic.authoring.migration.report import REFUSED, TO_SET, WatermarkImport
-from guzzle_magic.commands.base import Arguments, Confirmable, WithParameters, command
-from guzzle_magic.commands.run_job import JobArguments
+from guzzle_magic.commands.base import Arguments, Confirmable, JobArguments, WithParameters, command
 from guzzle_magic.commands.state import with_state
 from guzzle_magic.config.home import Home
 from guzzle_magic.display.results import Result

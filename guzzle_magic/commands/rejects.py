@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import Confirmable, command
+from guzzle_magic.commands.base import Confirmable, JobArguments, command
 from guzzle_magic.commands.listings import Id
-from guzzle_magic.commands.run_job import JobArguments
 from guzzle_magic.display.results import Result
 from guzzle_magic.runtime.session import Session
 

@@ -12,7 +12,8 @@ from pydantic import Field
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.history import find_run, shown_to
 from guzzle_magic.commands.listings import Id, InEnvironment
-from guzzle_magic.display.results import Block, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted
 from guzzle_magic.orchestration.parent_runs import with_descendants
 from guzzle_magic.repository.records import RunFilter

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-from pydantic import Field
-
-from guzzle_magic.commands.base import Outline, WithParameters, command
+from guzzle_magic.commands.base import JobArguments, Outline, command
 from guzzle_magic.commands.full_load_consent import Reloadable, require_consent_to_reload
 from guzzle_magic.commands.unused_parameters import refuse_missing_options
 from guzzle_magic.display.results import Result
 from guzzle_magic.runtime.session import Session
-
-
-class JobArguments(WithParameters):
-    positional = ("name",)
-
-    name: str = Field(description="The job.")
 
 
 class RunJobArguments(Reloadable, JobArguments):

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.engine_work import contents, with_engine
-from guzzle_magic.display.results import Block, Grid, Listing, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Grid, Paragraph
+from guzzle_magic.display.results import Listing, Result
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.runtime.session import Session

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
-from guzzle_magic.display.results import Block, Grid, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Grid, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError, listing
 from guzzle_magic.plugins.datastores import ListsTables, RunsQueries, RunsStatements
 from guzzle_magic.runtime.session import Session

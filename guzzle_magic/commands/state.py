@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import Confirmable, WithParameters, command
-from guzzle_magic.commands.run_job import JobArguments
+from guzzle_magic.commands.base import Confirmable, JobArguments, WithParameters, command
+from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.consent import Proposal
-from guzzle_magic.display.results import Block, Grid, Message, Paragraph, Result
+from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError, counted
 from guzzle_magic.runtime.session import Session
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.display.results import Block, Code, Listing, Message, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Code, Paragraph
+from guzzle_magic.display.results import Listing, Message, Result
 from guzzle_magic.runtime.session import Role, Session
 
 if TYPE_CHECKING:

@@ -15,7 +15,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import CommandFailed, UsageError
 
 FINGERPRINT_DIGITS = 12

@@ -9,7 +9,7 @@ from itertools import accumulate
 from statistics import fmean
 
 from guzzle_magic.display import svg
-from guzzle_magic.display.results import Paragraph, Picture
+from guzzle_magic.display.blocks import Paragraph, Picture
 
 PAGE_WIDTH = 1000
 WIDEST_LEGIBLE = 1500

@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from html import escape
 
-from guzzle_magic.display.results import STATUS_TONES, Block, Code, Facts, Grid, Heading, Paragraph, Picture
+from guzzle_magic.display.blocks import STATUS_TONES, Block, Code, Facts, Grid, Heading, Paragraph, Picture
 from guzzle_magic.events import Progress
 from guzzle_magic.secret_masking import redact
 

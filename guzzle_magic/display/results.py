@@ -1,62 +1,23 @@
-"""What a command returns: data for programs, and a few kinds of block for people."""
+"""What a command returns: `to_json` for programs, and `blocks` for people."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from guzzle_magic.display.consent import Proposal
-
-Tone = Literal["good", "warning", "bad", "plain"]
-STATUS_TONES: dict[str, Tone] = {"SUCCESS": "good", "WARNING": "warning", "FAILED": "bad", "ABORTED": "bad"}
+from guzzle_magic.display.blocks import Block, Code, Grid, Paragraph
 
 
-@dataclass(frozen=True)
-class Heading:
-    text: str
-    status: str = ""
-    detail: str = ""
+class AwaitsConsent(Protocol):
+    """What front ends need of a `consent.Proposal`."""
 
-
-@dataclass(frozen=True)
-class Facts:
-    values: Mapping[str, object]
-
-
-@dataclass(frozen=True)
-class Paragraph:
-    text: str
-
-
-@dataclass(frozen=True)
-class Code:
-    text: str
-
-
-@dataclass(frozen=True)
-class Grid:
-    columns: Sequence[str]
-    rows: Sequence[Sequence[object]]
-    caption: str = ""
-    total: int | None = None
-    """How many rows there are, where `rows` is only their start."""
-
-    @classmethod
-    def of(cls, records: Sequence[Mapping[str, object]], caption: str = "", total: int | None = None) -> Grid:
-        return cls(list(records[0]) if records else [], [list(r.values()) for r in records], caption, total)
-
-
-@dataclass(frozen=True)
-class Picture:
-    svg: str
-    """Markup in which the maker has escaped all text."""
-    text: str
-    """What a terminal shows instead."""
-
-
-Block = Heading | Facts | Paragraph | Code | Grid | Picture
+    @property
+    def asks(self) -> str: ...
+    @property
+    def advice(self) -> str: ...
+    @property
+    def fingerprint(self) -> str: ...
 
 
 class Result:
@@ -72,7 +33,7 @@ class Result:
         return None
 
     @property
-    def proposal(self) -> Proposal | None:
+    def proposal(self) -> AwaitsConsent | None:
         """Set where the result only shows a plan, which waits for consent."""
         return None
 

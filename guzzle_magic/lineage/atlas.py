@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic import Field
 
-from guzzle_magic.config.connection_files import refuse_callers_values
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import Model, Reading
@@ -17,10 +16,12 @@ from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.config.settings import File, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
-from guzzle_magic.display.results import Block, Facts, Grid, Heading, Result
+from guzzle_magic.display.blocks import Block, Facts, Grid, Heading
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import ConfigError, GuzzleError, UsageError, counted, nearest
 from guzzle_magic.lineage.graph import Graph, Node, Process
 from guzzle_magic.orchestration.offline_home import Inspector, with_references
+from guzzle_magic.runtime.secret_parameters import refuse_callers_values
 
 SETTINGS = "conf/atlas.yml"
 DATASET, PROCESS = "guzzle_dataset", "guzzle_process"

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from guzzle_magic.config.home import Folder
-from guzzle_magic.display.results import Block, Grid, Heading, Result
+from guzzle_magic.display.blocks import Block, Grid, Heading
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import GuzzleError, UsageError, counted, nearest
 from guzzle_magic.ingest.schema_section import ColumnRules
 from guzzle_magic.jobs.job_files import job_document, job_type_of

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph, Picture
 from guzzle_magic.display.graphs import Arrow, Box, draw_graph
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Picture, Result
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError, counted, listing, nearest
 from guzzle_magic.lineage.columns import ColumnLineage, TableColumn
 from guzzle_magic.lineage.graph import Graph, Node, Process, depth_first

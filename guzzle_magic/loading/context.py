@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
-from guzzle_magic.display.results import Block
+from guzzle_magic.display.blocks import Block
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.events import Listener, Progress
 from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables, RunsStatements

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-from guzzle_magic.display.results import Grid
+from guzzle_magic.display.blocks import Grid
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import Change, Prepared, Target

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 
-from guzzle_magic.display.results import Grid
+from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, LoadRefused, counted
 from guzzle_magic.loading.context import RunContext, recording_rejects
 from guzzle_magic.loading.conversions import STANDARD, ValueFormat, aligned

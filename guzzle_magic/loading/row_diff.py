@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from guzzle_magic.display.results import Block, Facts, Grid, Paragraph
+from guzzle_magic.display.blocks import Block, Facts, Grid, Paragraph
 from guzzle_magic.errors import UsageError, counted, listing, nearest
 from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch

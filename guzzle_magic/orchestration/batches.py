@@ -11,8 +11,8 @@ from functools import partial
 from itertools import islice, takewhile
 
 from guzzle_magic.config.business_dates import DAY, date_after, date_text
+from guzzle_magic.display.blocks import Facts, Paragraph
 from guzzle_magic.display.consent import UNASKED, Consent, Proposal
-from guzzle_magic.display.results import Facts, Paragraph
 from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
 from guzzle_magic.orchestration.results import NewBatches, short_date

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
 
 from guzzle_magic.display import svg
+from guzzle_magic.display.blocks import STATUS_TONES, Paragraph, Picture
 from guzzle_magic.display.graphs import Box, draw_graph
-from guzzle_magic.display.results import STATUS_TONES, Paragraph, Picture
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.repository.records import Run, Status, utc_now
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Layer
-from guzzle_magic.display.results import Code, Paragraph
+from guzzle_magic.display.blocks import Code, Paragraph
 from guzzle_magic.engines.conflict_retries import retrying_conflicts
 from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError

@@ -15,7 +15,8 @@ from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Reading
 from guzzle_magic.config.settings import Environment, LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import ConfigErrors, GuzzleError, UsageError, counted
 from guzzle_magic.jobs.job_files import job_document, read_job, review_sql
 from guzzle_magic.plugins.registry import DATASTORES, technology_of

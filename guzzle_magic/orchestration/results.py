@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.secret_fields import masked
-from guzzle_magic.display.results import Block, Code, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS, Batch, Run, Status
 from guzzle_magic.runtime.results import RunResult, run_fields
 from guzzle_magic.secret_masking import redact

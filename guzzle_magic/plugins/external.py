@@ -14,7 +14,7 @@ from guzzle_magic.config.model import AnyCase, KeyPath, Model, PathText
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.secret_fields import Headers
 from guzzle_magic.config.settings import Unrendered
-from guzzle_magic.display.results import Block, Code
+from guzzle_magic.display.blocks import Block, Code
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.datastores import Datastore
 from guzzle_magic.secret_masking import redact

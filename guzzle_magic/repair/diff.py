@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from guzzle_magic.display.results import Block, Heading, Result
+from guzzle_magic.display.blocks import Block, Heading
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import DataError, UsageError, listing
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.ledger import MARKER

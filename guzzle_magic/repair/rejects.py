@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from guzzle_magic.config.parameters import Layer
+from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.consent import Consent, Proposal, file_digest
-from guzzle_magic.display.results import Block, Facts, Grid, Heading, Message, Paragraph, Result
+from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import DataError, UsageError, counted, listing
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.context import Report, RunContext

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from guzzle_magic.config.business_dates import date_text, in_zone
+from guzzle_magic.display.blocks import Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
-from guzzle_magic.display.results import Paragraph
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import Operation

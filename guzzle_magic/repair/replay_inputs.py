@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.validation import validate
-from guzzle_magic.display.results import Block, Grid, Paragraph
+from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.errors import GuzzleError, listing
 from guzzle_magic.ingest.file_tracking import has_same_bytes
 from guzzle_magic.jobs.base import Job

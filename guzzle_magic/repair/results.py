@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
 from guzzle_magic.display.consent import Proposal
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph
 from guzzle_magic.runtime.results import RunResult
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NoReturn
 
-from guzzle_magic.display.results import Block, Grid, Paragraph
+from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.errors import DataError, GuzzleError, counted, listing
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Mapping, Sequence
 from itertools import product
 
+from guzzle_magic.display.blocks import Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
-from guzzle_magic.display.results import Paragraph
 from guzzle_magic.errors import UsageError, counted, listing
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.orchestration.contexts import batch_config, common_path, describe

@@ -8,7 +8,8 @@ from typing import Any
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.parameters import DATE_FORMAT
-from guzzle_magic.display.results import Block, Facts, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS, Run
 
 

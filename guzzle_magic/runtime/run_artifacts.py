@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
-from guzzle_magic.display.results import Block
+from guzzle_magic.display.blocks import Block
 from guzzle_magic.secret_masking import redact
 
 _KINDS = {kind.__name__: kind for kind in get_args(Block)}

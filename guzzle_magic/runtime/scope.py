@@ -21,7 +21,7 @@ from guzzle_magic.engines.spark.profile import require_tuning
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 from guzzle_magic.plugins.datastores import Datastore, HasDatabase
 from guzzle_magic.plugins.registry import DATASTORES
-from guzzle_magic.runtime.secret_parameters import conceal_secret_parameters
+from guzzle_magic.runtime.secret_parameters import conceal_secret_parameters, refuse_callers_values
 
 if TYPE_CHECKING:
     from threading import Event
@@ -122,8 +122,6 @@ class Scope:
         """The file of a physical endpoint or a compute."""
         document = self.home.document(folder, name)
         if self.home.is_served:
-            from guzzle_magic.config.connection_files import refuse_callers_values
-
             layers = [replace(layer, is_trusted=layer is not self._arguments) for layer in self.parameters.layers]
             refuse_callers_values(document, replace(self.parameters, layers=layers))
         return document

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from guzzle_magic.display.results import Block, LiveResult
+from guzzle_magic.display.blocks import Block
+from guzzle_magic.display.results import LiveResult
 from guzzle_magic.errors import CommandFailed, GuzzleError
 from guzzle_magic.events import ignore
 from guzzle_magic.plugins.registry import FORMS

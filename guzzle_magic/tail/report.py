@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from guzzle_magic.config.parameters import DATE_FORMAT
-from guzzle_magic.display.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Code, Facts, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted
 
 MOST_REMEMBERED = 10

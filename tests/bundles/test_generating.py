@@ -12,7 +12,7 @@ from openpyxl import Workbook
 
 from guzzle_magic import bundles
 from guzzle_magic.bundles import ConfigurationError, ValidationError
-from guzzle_magic.display.results import Picture
+from guzzle_magic.display.blocks import Picture
 from guzzle_magic.frontends.cli import main
 from support.bundles import row, rows
 

@@ -5,7 +5,7 @@ import pytest
 from openpyxl import load_workbook
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.display.results import Picture
+from guzzle_magic.display.blocks import Picture
 
 
 def lineage(home, *words):

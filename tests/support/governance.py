@@ -1,6 +1,6 @@
 """Writes governance jobs into a test's home."""
 
-from guzzle_magic.display.results import Code, Grid
+from guzzle_magic.display.blocks import Code, Grid
 
 
 def rows_of(table, **more):

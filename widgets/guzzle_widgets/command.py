@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError, nearest
 from guzzle_magic.plugins.registry import COMMANDS, FORMS
 from guzzle_magic.runtime.session import Session

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.secret_fields import Secret
-from guzzle_magic.display.results import Paragraph
+from guzzle_magic.display.blocks import Paragraph
 from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.plugins.external import Call, Task, TaskRunner
 

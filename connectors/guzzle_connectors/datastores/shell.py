@@ -19,7 +19,7 @@ from pydantic import Field
 from guzzle_connectors.datastores.shell_script import bind
 from guzzle_magic.config.model import HomePath
 from guzzle_magic.config.parameters import Parameters
-from guzzle_magic.display.results import Paragraph
+from guzzle_magic.display.blocks import Paragraph
 from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN, Call, Task, TaskRunner
 from guzzle_magic.secret_masking import redact

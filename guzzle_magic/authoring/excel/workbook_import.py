@@ -14,8 +14,9 @@ from guzzle_magic.authoring.excel.layout import LayoutFinder
 from guzzle_magic.authoring.excel.lookups import Lookup
 from guzzle_magic.authoring.excel.sheet_to_job import Conversion
 from guzzle_magic.config.yaml_writer import as_portable_yaml
+from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
 from guzzle_magic.display.consent import Consent
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import ConfigError, counted
 from guzzle_magic.orchestration.offline_home import Inspector
 from guzzle_magic.storage.atomic_writes import write_files

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from guzzle_magic.display.blocks import Block, Heading
 from guzzle_magic.display.rendering import as_text
-from guzzle_magic.display.results import Block, Heading, Result
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted, listing
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from guzzle_magic.authoring.job_tests.cases import Row
 from guzzle_magic.authoring.job_tests.fixtures import names_in, typed_rows
-from guzzle_magic.display.results import Grid
+from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.sql.arrow import tuples_of

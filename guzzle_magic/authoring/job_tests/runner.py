@@ -25,7 +25,7 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath
 from guzzle_magic.config.parameters import Layer, job_layer
 from guzzle_magic.config.validation import problem_at
-from guzzle_magic.display.results import Block, Paragraph
+from guzzle_magic.display.blocks import Block, Paragraph
 from guzzle_magic.engines.embedded.engine import EmbeddedEngine
 from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, nearest

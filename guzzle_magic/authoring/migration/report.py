@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.consent import Proposal
-from guzzle_magic.display.results import Block, Facts, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted, listing
 
 VERDICTS = ("same", "changed", "unsupported")

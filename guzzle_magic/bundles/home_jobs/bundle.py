@@ -22,7 +22,8 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath, Reading
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.config.yaml_writer import as_portable_yaml
-from guzzle_magic.display.results import Block, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import ConfigError, ConfigErrors, UsageError, listing, nearest
 
 NOTEBOOKS = Path(__file__).with_name("notebooks")

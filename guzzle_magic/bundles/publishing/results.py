@@ -13,8 +13,9 @@ from guzzle_magic.bundles.publishing.plan import Change, Plan
 from guzzle_magic.bundles.publishing.references import Bundle
 from guzzle_magic.bundles.publishing.workspace import Live
 from guzzle_magic.bundles.resources import Document
+from guzzle_magic.display.blocks import Block, Code, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.consent import Proposal
-from guzzle_magic.display.results import Block, Code, Facts, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted, listing
 
 _DONE = {

@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.frontends.rest.replies import Unauthenticated, refusal
+from guzzle_magic.frontends.rest.bodies import Unauthenticated, refusal
 from guzzle_magic.repository.backend import RepositoryUnavailable
 from guzzle_magic.repository.tokens import Tokens
 from guzzle_magic.runtime.session import Caller, Forbidden, Role, Session

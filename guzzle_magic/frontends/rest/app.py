@@ -14,12 +14,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from guzzle_magic.config.validation import explain
 from guzzle_magic.errors import GuzzleError, UsageError
-from guzzle_magic.frontends.rest import upload_route
 from guzzle_magic.frontends.rest.access import HEALTH, SECURITY_SCHEMES, RequireToken
-from guzzle_magic.frontends.rest.bodies import MOST_BYTES
-from guzzle_magic.frontends.rest.command_routes import command_routes
+from guzzle_magic.frontends.rest.bodies import MOST_BYTES, REFUSALS, Reply, refusal
+from guzzle_magic.frontends.rest.command_routes import UPLOAD_PATH, command_routes, upload_route
 from guzzle_magic.frontends.rest.guzzle_routes import guzzle_routes
-from guzzle_magic.frontends.rest.replies import REFUSALS, Reply, refusal
 from guzzle_magic.frontends.rest.service import Service
 
 
@@ -50,7 +48,7 @@ def build_app(service: Service) -> FastAPI:
         """The one call that needs no token."""
         return {"status": "UP"}
 
-    for routes in (guzzle_routes, upload_route.upload_route, command_routes):
+    for routes in (guzzle_routes, upload_route, command_routes):
         app.include_router(routes(service), responses=REFUSALS)
     return app
 
@@ -71,7 +69,7 @@ class _BodiesAreSmallJson:
                 raise HTTPException(413, f"The body is over {MOST_BYTES // 10**6} MB")
             return message
 
-        if scope["path"].startswith(upload_route.PREFIX):
+        if scope["path"].startswith(UPLOAD_PATH):
             await self._app(scope, receive, send)
         else:
             MutableHeaders(scope=scope)["content-type"] = "application/json"

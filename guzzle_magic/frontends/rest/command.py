@@ -40,5 +40,5 @@ def serve(session: Session, arguments: ServeArguments) -> Result:
         )
     from guzzle_magic.frontends.rest.server import serve_until_stopped
 
-    serve_until_stopped(session, arguments)
+    serve_until_stopped(session, **arguments.model_dump())
     return Message("The server has stopped. Runs that still wait go on at its next start.")

@@ -1,18 +1,21 @@
-"""A route for each command that declares a role, a plugin's included."""
+"""A route for each command that declares a role, a plugin's included, and one that receives an uploaded file."""
 
 import logging
-from typing import Any, get_origin
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, get_origin
 
-from fastapi import APIRouter
+from anyio import open_file, to_thread
+from fastapi import APIRouter, Query, Request
 from pydantic import Field, create_model
 
 from guzzle_magic.commands.base import Command
 from guzzle_magic.display.consent import ConsentNeeded
-from guzzle_magic.errors import GuzzleError
+from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.frontends.rest.access import CallersSession, needs
-from guzzle_magic.frontends.rest.bodies import Flat, Names, Value
-from guzzle_magic.frontends.rest.replies import Reply
+from guzzle_magic.frontends.rest.bodies import Flat, Names, Reply, Value, merged
 from guzzle_magic.frontends.rest.service import IdempotencyKey, Service
+from guzzle_magic.orchestration.uploads.template import read_template
 from guzzle_magic.plugins.registry import COMMANDS
 
 
@@ -62,3 +65,40 @@ def _body_model(name: str, command: Command[Any]) -> type[Flat]:
         if key != "parameters":
             fields[key] = kind, Field(... if field.is_required() else None, description=field.description)
     return create_model(f"{name.title().replace(' ', '')}Arguments", __base__=Flat, **fields)
+
+
+UPLOAD_PATH = "/api/uploads"
+_FILE_BODY = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+def upload_route(service: Service) -> APIRouter:
+    router, options = APIRouter(prefix=UPLOAD_PATH, tags=["Uploads"]), needs("operator")
+    options["openapi_extra"]["requestBody"] = _FILE_BODY
+
+    @router.put("/{template}/{file_name}", **options)
+    async def upload(
+        template: str,
+        file_name: str,
+        request: Request,
+        session: CallersSession,
+        again: Annotated[bool, Query(description="Accept content that has been uploaded before.")] = False,
+        adds: Annotated[bool, Query(description="Its rows are new, and correct no earlier upload.")] = False,
+        replaces: Annotated[str | None, Query(description="The upload whose rows it takes the place of.")] = None,
+    ) -> Reply:
+        """The body is the file itself. Further query parameters, such as environment, are the job's."""
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            raise UsageError("The body must be the file itself, not a form.", cure="With curl, use -T FILE.")
+        answer = {"again": again, "adds": adds, "replaces": replaces}
+        given = merged(*({name: value} for name, value in request.query_params.multi_items() if name not in answer))
+        limits = await to_thread.run_sync(lambda: read_template(session.home, template))
+        limits.require_size(int(request.headers.get("content-length", 0)))
+        with tempfile.TemporaryDirectory(prefix="guzzle-upload-") as folder:
+            path, size = Path(folder, "body"), 0
+            async with await open_file(path, "wb") as file:
+                async for chunk in request.stream():
+                    limits.require_size(size := size + len(chunk))
+                    await file.write(chunk)
+            placed = {"template": template, "file": str(path), "file_name": file_name, **answer}
+            return Reply((await service.call(session, "upload add", placed, given)).to_json())
+
+    return router

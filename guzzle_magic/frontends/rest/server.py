@@ -1,21 +1,22 @@
-"""The server's life: listen, keep its helpers alive, and wind down."""
+"""Runs the server: it listens, keeps its worker processes alive, and shuts down."""
 
 from __future__ import annotations
 
 import gc
 import ipaddress
 import socket
+import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
+from typing import Self
 
 import uvicorn
 
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.frontends.rest.app import build_app
-from guzzle_magic.frontends.rest.command import ServeArguments
 from guzzle_magic.frontends.rest.service import Service
-from guzzle_magic.frontends.rest.worker_pool import WorkerPool
 from guzzle_magic.repository.tokens import Tokens
 from guzzle_magic.runtime.session import Session
 
@@ -23,19 +24,21 @@ WATCH_SECONDS = 1
 SECONDS_FOR_OPEN_CALLS = 10
 
 
-def serve_until_stopped(session: Session, arguments: ServeArguments) -> None:
+def serve_until_stopped(
+    session: Session, *, host: str, port: int, workers: int, queue: int, certfile: str | None, keyfile: str | None
+) -> None:
     has_tokens = any(token.revoked is None for token in session.repository.part(Tokens).listed())
-    workers = WorkerPool(session.home.root, arguments.workers)
-    server = _server(Service(session.home.root, arguments.queue, workers.wake), arguments)
-    with _listening(arguments.host, arguments.port) as listener, workers:
+    pool = WorkerPool(session.home.root, workers)
+    server = _server(Service(session.home.root, queue, pool.wake), certfile, keyfile)
+    with _listening(host, port) as listener, pool:
         # On a thread, since a notebook's own is running an event loop already.
         thread = threading.Thread(target=server.run, args=([listener],), name="guzzle-server", daemon=True)
         gc.freeze()  # A full collection of all that is imported would hold up calls for 50 ms.
         thread.start()
-        _announce(listener, has_tokens, is_encrypted=bool(arguments.certfile))
+        _announce(listener, has_tokens, is_encrypted=bool(certfile))
         with suppress(KeyboardInterrupt):
             while thread.is_alive() and not session.stop.wait(WATCH_SECONDS):
-                workers.replace_dead()
+                pool.replace_dead()
         has_failed, server.should_exit = not thread.is_alive(), True
         _say("Stopping. Runs under way finish first; interrupt again to break them off.")
         thread.join()
@@ -43,11 +46,11 @@ def serve_until_stopped(session: Session, arguments: ServeArguments) -> None:
         raise GuzzleError("The server ended by itself.", cure="See its output above.")
 
 
-def _server(service: Service, arguments: ServeArguments) -> uvicorn.Server:
+def _server(service: Service, certfile: str | None, keyfile: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
         build_app(service),
-        ssl_certfile=arguments.certfile,
-        ssl_keyfile=arguments.keyfile,
+        ssl_certfile=certfile,
+        ssl_keyfile=keyfile,
         log_level="warning",
         lifespan="off",
         ws="none",
@@ -57,9 +60,7 @@ def _server(service: Service, arguments: ServeArguments) -> uvicorn.Server:
     try:
         config.load()
     except OSError as error:
-        raise UsageError(
-            f"The certificate or its key cannot be read: {error}.", where=str(arguments.certfile)
-        ) from error
+        raise UsageError(f"The certificate or its key cannot be read: {error}.", where=str(certfile)) from error
     return uvicorn.Server(config)
 
 
@@ -85,3 +86,50 @@ def _announce(listener: socket.socket, has_tokens: bool, *, is_encrypted: bool) 
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+HELPER = "guzzle_magic.frontends.rest.worker"
+
+
+class WorkerPool:
+    """The workers and the scheduler. Each is a process, so a run cannot slow the server's replies or die with it."""
+
+    def __init__(self, root: Path, workers: int) -> None:
+        self._root, self._duties = root, ["clock", *["worker"] * workers]
+        self._processes: list[subprocess.Popen[bytes]] = []
+
+    def __enter__(self) -> Self:
+        self._processes = [self._start(duty) for duty in self._duties]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            for process in self._processes:
+                _dismiss(process)
+            for process in self._processes:
+                process.wait()
+        finally:
+            for process in self._processes:
+                process.kill()
+
+    def wake(self) -> None:
+        """Tells the workers that a run is waiting. They would find it by themselves within a second."""
+        for process in self._processes[1:]:
+            with suppress(OSError, ValueError):  # It has died, or has been dismissed.
+                assert process.stdin
+                process.stdin.write(b".")
+
+    def replace_dead(self) -> None:
+        for number, process in enumerate(self._processes):
+            if process.poll() is not None:
+                _dismiss(process)
+                self._processes[number] = self._start(self._duties[number])
+
+    def _start(self, duty: str) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-P", "-m", HELPER, duty, str(self._root)]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0)
+
+
+def _dismiss(process: subprocess.Popen[bytes]) -> None:
+    assert process.stdin
+    process.stdin.close()

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.model import EndpointName, Model, Names
-from guzzle_magic.display.results import Grid
+from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.jobs.base import ColumnFlow, Dataset
 from guzzle_magic.jobs.tabular import SqlRelationProperties

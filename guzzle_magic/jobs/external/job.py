@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, PathText
 from guzzle_magic.config.rendering import render_sql
-from guzzle_magic.display.results import Code
+from guzzle_magic.display.blocks import Code
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
 from guzzle_magic.loading.context import RunContext

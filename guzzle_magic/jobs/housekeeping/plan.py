@@ -10,7 +10,7 @@ from datetime import date
 
 import pyarrow as pa
 
-from guzzle_magic.display.results import Grid
+from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.jobs.checks.findings import MOST_ROWS_SHOWN, group_by, numbered, select_list
 from guzzle_magic.jobs.housekeeping.job import HousekeepingSection, Strategy

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from guzzle_magic.display.blocks import Grid
 from guzzle_magic.display.consent import Consent, Proposal
-from guzzle_magic.display.results import Grid
 from guzzle_magic.errors import DataError, UsageError, counted, listing
 from guzzle_magic.ingest.file_tracking import Decision, Verdict
 from guzzle_magic.jobs.ingestion.file_handling import matching_files

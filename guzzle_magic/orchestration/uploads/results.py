@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.config.parameters import DATE_FORMAT
-from guzzle_magic.display.results import Block, Facts, Grid, Heading, Paragraph, Result
+from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
+from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS
 from guzzle_magic.repository.uploads import Upload, UploadStatus
 from guzzle_magic.runtime.run_artifacts import restored_artifacts

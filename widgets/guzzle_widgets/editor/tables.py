@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from guzzle_magic.config.secret_fields import is_secret_key
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_widgets import look
+from guzzle_widgets.editor.fields import Fields
 from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
 from guzzle_widgets.editor.slots import Entries, Entry, KeySlot, Slot, as_section
-
-if TYPE_CHECKING:
-    from guzzle_widgets.editor.sections import Editor
 
 PAGE_ROWS = 20
 MOST_COLUMNS = 6
 
 
 class Table:
-    def __init__(self, editor: Editor, key: Key, slot: Slot) -> None:
+    def __init__(self, editor: Fields, section: Callable[[Slot, Any], look.Widget], key: Key, slot: Slot) -> None:
+        """`section` draws all the fields of a row that is opened."""
         assert key.shape.item
-        self._editor, self._key, self._item = editor, key, key.shape.item
+        self._editor, self._section, self._key, self._item = editor, section, key, key.shape.item
         self._entries = Entries(slot, is_map=key.shape.kind == "map")
         self._first = 0
         self._opened: set[Entry] = set()
@@ -79,7 +78,7 @@ class Table:
             shape = Shape("secret") if self._is_secret(row) else self._item
             yield self._spanning(self._editor.control(Key("value", shape), row, note, in_grid=self._entries.is_map))
         elif self._is_always_open or row in self._opened:
-            yield self._spanning(look.column(self._editor.section(row, model), classes="inset entry"))
+            yield self._spanning(look.column(self._section(row, model), classes="inset entry"))
         else:
             for key in self._columns:
                 slot = KeySlot(row, model, key.name)

@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from guzzle_magic.display.blocks import STATUS_TONES, Block, Heading, Paragraph
 from guzzle_magic.display.rendering import as_html
-from guzzle_magic.display.results import STATUS_TONES, Block, Heading, Paragraph, Result
+from guzzle_magic.display.results import Result
 from guzzle_magic.events import PARENT_MODULES
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
