@@ -54,7 +54,7 @@ A = TypeVar("A", bound=Arguments)
 
 
 @dataclass(frozen=True)
-class Outline:
+class RunOutline:
     """What is known of a run before it starts."""
 
     name: str
@@ -71,7 +71,7 @@ class Command(Generic[A]):
     """Replaces the default parser, for a command that keeps another tool's flags."""
     role: str | None = None
     """The least role that may call it over REST. None keeps it off the API."""
-    outline: Callable[[Session, A], Outline] | None = None
+    outline: Callable[[Session, A], RunOutline] | None = None
     """For a command that is one run: refuses what is plainly wrong. Over REST, such a command is queued."""
 
     @property

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from guzzle_magic.commands.base import Arguments, Confirmable, Outline, WithParameters, command
+from guzzle_magic.commands.base import Arguments, Confirmable, RunOutline, WithParameters, command
 from guzzle_magic.commands.full_load_consent import Reloadable, Steps, require_consent_to_reload
 from guzzle_magic.commands.listings import AnyStatus, Id, MomentOrDayEnd, WrittenDate, business_date_of
 from guzzle_magic.commands.unused_parameters import refuse_missing_options, refuse_unused
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.config.model import KeyPath, ReadContext
 from guzzle_magic.display.consent import Consent
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError, nearest
@@ -41,10 +41,10 @@ def _ask_to_reload(session: Session, arguments: RunGroupArguments) -> None:
     require_consent_to_reload(session, arguments, steps)
 
 
-def _outline_group(session: Session, arguments: RunGroupArguments) -> Outline:
+def _outline_group(session: Session, arguments: RunGroupArguments) -> RunOutline:
     session.home.require(Folder.JOB_GROUP, arguments.name)
     _ask_to_reload(session, arguments)
-    return Outline(arguments.name, "job_group", session.scope(arguments.parameters))
+    return RunOutline(arguments.name, "job_group", session.scope(arguments.parameters))
 
 
 @command(RunGroupArguments, role="operator", outline=_outline_group)
@@ -69,12 +69,12 @@ class StageArguments(WithParameters):
     stage: str = Field("", description="Stages, such as STG,FND. By default, all of the context's.")
 
 
-def _outline_stages(session: Session, arguments: StageArguments) -> Outline:
+def _outline_stages(session: Session, arguments: StageArguments) -> RunOutline:
     from guzzle_magic.orchestration.stages import wanted_stages
 
     scope = session.scope(arguments.parameters)
     context = batch_config(session.home, scope.reading).only_match(arguments.parameters)
-    return Outline(",".join(wanted_stages(context, arguments.stage)), "batches", scope)
+    return RunOutline(",".join(wanted_stages(context, arguments.stage)), "batches", scope)
 
 
 @command(StageArguments, role="operator", outline=_outline_stages)
@@ -86,7 +86,7 @@ def run_stage(session: Session, arguments: StageArguments) -> Result:
     refuse_missing_options(session, arguments)
     refuse_unused(session, arguments, ("start_date", "end_date"), "It runs all open dates, or one business_date.")
     stages = {"stage": arguments.stage} if arguments.stage else {}
-    resuming = {RESUME: "y"} if session.ticket and session.ticket.is_carried_on else {}
+    resuming = {RESUME: "y"} if session.ticket and session.ticket.is_resumed else {}
     return run_stages(session, arguments.parameters | stages | resuming)
 
 
@@ -138,7 +138,7 @@ def batches(session: Session, arguments: BatchesArguments) -> Result:
     reading = session.scope({"environment": environment} if environment else {}).reading if is_one_environment else None
     contexts = []
     if common_path(home) or given:
-        config = batch_config(home, reading or Reading())
+        config = batch_config(home, reading or ReadContext())
         for name in given.keys() - set(config.columns):
             raise UsageError(f"There is no context column '{name}'.", cure=nearest(name, config.columns))
         contexts = config.matching(given)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, Confirmable, command
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.display.consent import ConsentNeeded
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import Stopped, UsageError
@@ -177,7 +177,7 @@ def jobs(session: Session, arguments: JobsArguments) -> Result:
 
     home = session.home
     HomeSecrets(home).refuse(searched_files(home), "No bundle was written", "${secret:scope/key}")
-    mappings = batch_config(home, Reading(home.root)).context_stage_mappings if common_path(home) else ()
+    mappings = batch_config(home, ReadContext(home.root)).context_stage_mappings if common_path(home) else ()
     contexts = [(mapping.context, mapping.stage_names) for mapping in mappings]
     return write_bundle(home, contexts, Path(arguments.output_dir).expanduser(), arguments.target)
 

@@ -22,14 +22,14 @@ class WorkbookArguments(Arguments):
     conf: str | None = Field(None, description="A file of other labels. By default, config.yml beside the workbook.")
 
 
-class ImportArguments(Confirmable, WorkbookArguments):
+class ImportExcelArguments(Confirmable, WorkbookArguments):
     output: str | None = Field(None, description="The folder for the jobs. By default, output beside the workbook.")
     log: str | None = Field(None, description="The folder for the log. By default, log beside the workbook.")
     environment: str | None = Field(None, description="Whose tables the columns are checked against.")
 
 
-@command(ImportArguments)
-def import_excel(session: Session, arguments: ImportArguments) -> Result:
+@command(ImportExcelArguments)
+def import_excel(session: Session, arguments: ImportExcelArguments) -> Result:
     """Turn each sheet of a mapping workbook into a processing job."""
     from guzzle_magic.authoring.excel.workbook_import import import_workbook
     from guzzle_magic.orchestration.offline_home import Inspector
@@ -45,15 +45,15 @@ def import_excel(session: Session, arguments: ImportArguments) -> Result:
         return import_workbook(excel, _path(arguments.conf), output, log, inspector, arguments.consent)
 
 
-class ExportArguments(Confirmable, WorkbookArguments):
+class ExportExcelArguments(Confirmable, WorkbookArguments):
     job_name: CommaList = Field(
         (), description="Only these jobs, with commas between. By default, all processing jobs."
     )
     template: bool = Field(False, description="Write a blank workbook to fill in.")
 
 
-@command(ExportArguments)
-def export_excel(session: Session, arguments: ExportArguments) -> Result:
+@command(ExportExcelArguments)
+def export_excel(session: Session, arguments: ExportExcelArguments) -> Result:
     """Write processing jobs, or a blank template, as a mapping workbook."""
     from guzzle_magic.authoring.excel.job_to_sheet import export_jobs, export_template
     from guzzle_magic.authoring.excel.labels import Configuration

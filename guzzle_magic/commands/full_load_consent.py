@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.commands.base import Confirmable, JobArguments, WithParameters
 from guzzle_magic.display.blocks import Grid, Paragraph
-from guzzle_magic.display.consent import UNASKED, Proposal
+from guzzle_magic.display.consent import ANY_PLAN, Proposal
 from guzzle_magic.errors import counted
 from guzzle_magic.runtime.session import Session
 
@@ -25,7 +25,7 @@ class Reloadable(Confirmable, WithParameters):
 
 def require_consent_to_reload(session: Session, arguments: Reloadable, steps: Callable[[], Steps]) -> None:
     """A queued run was asked when it was accepted."""
-    if arguments.parameters.get(LOAD_TYPE, "").upper() != "F" or arguments.consent == UNASKED or session.ticket:
+    if arguments.parameters.get(LOAD_TYPE, "").upper() != "F" or arguments.consent == ANY_PLAN or session.ticket:
         return
     from guzzle_magic.commands.state import with_state
     from guzzle_magic.jobs.job_files import job_document, job_type_of

@@ -10,7 +10,7 @@ from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.runtime.session import Caller, Role, Session
 
 WITHHELD = "Its message may quote data, so it needs the operator role."
-_UNTROUBLED = (Status.NOT_STARTED, Status.RUNNING, Status.SUCCESS)
+_SAFE_TO_SHOW = (Status.NOT_STARTED, Status.RUNNING, Status.SUCCESS)
 
 
 class NoSuchRun(UsageError):
@@ -29,4 +29,4 @@ def shown_to(caller: Caller, runs: Iterable[Run]) -> list[Run]:
     """A failure or a warning quotes the values that caused it, which is not for a reader."""
     if caller.has(Role.OPERATOR):
         return list(runs)
-    return [run if run.status in _UNTROUBLED else replace(run, message=WITHHELD) for run in runs]
+    return [run if run.status in _SAFE_TO_SHOW else replace(run, message=WITHHELD) for run in runs]

@@ -49,26 +49,26 @@ def sync_atlas(session: Session, arguments: WithParameters) -> Result:
         return sync(inspector)
 
 
-class ExportArguments(WithParameters):
+class ExportMetadataArguments(WithParameters):
     job_type: CommaList = Field((), description="Only jobs of these types, with commas between.")
     job_name: CommaList = Field((), description="Only these jobs, with commas between. * matches any letters.")
     target: str = Field(".", description="The folder to write to.")
     format: Annotated[Literal["csv", "xlsx", "excel"], AnyCase] = Field("csv", description="The kind of file.")
 
 
-@command(ExportArguments)
-def export_job_metadata(session: Session, arguments: ExportArguments) -> Result:
+@command(ExportMetadataArguments)
+def export_job_metadata(session: Session, arguments: ExportMetadataArguments) -> Result:
     """Write a file with one row for each job."""
     return _export(session, arguments, "job_metadata")
 
 
-@command(ExportArguments)
-def export_column_metadata(session: Session, arguments: ExportArguments) -> Result:
+@command(ExportMetadataArguments)
+def export_column_metadata(session: Session, arguments: ExportMetadataArguments) -> Result:
     """Write a file with one row for each column that a job fills."""
     return _export(session, arguments, "column_metadata")
 
 
-def _export(session: Session, arguments: ExportArguments, kind: str) -> Result:
+def _export(session: Session, arguments: ExportMetadataArguments, kind: str) -> Result:
     from guzzle_magic.lineage.metadata import export
 
     path = Path(arguments.target).expanduser() / f"{kind}.{'csv' if arguments.format == 'csv' else 'xlsx'}"

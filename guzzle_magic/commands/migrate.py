@@ -47,7 +47,7 @@ def migrate(session: Session, arguments: MigrateArguments) -> Result:
     if not arguments.watermarks:
         return migration
     parameters = {"environment": arguments.environment} if arguments.environment else {}
-    importing = ImportArguments(file=arguments.watermarks, parameters=parameters)
+    importing = ImportWatermarksArguments(file=arguments.watermarks, parameters=parameters)
     try:
         return replace(
             migration, watermarks=_imported(replace(session, home_path=target), importing, is_confirmed=True)
@@ -64,21 +64,21 @@ def _old_home(path: str) -> Home:
         raise UsageError(error.what, where=error.where, cure="Name the folder that holds Guzzle's conf.") from error
 
 
-class ImportArguments(Confirmable, WithParameters):
+class ImportWatermarksArguments(Confirmable, WithParameters):
     positional = ("file",)
 
     file: str = Field(description="A CSV file with the columns job, column and value.")
 
 
-@command(ImportArguments)
-def import_watermarks(session: Session, arguments: ImportArguments) -> Result:
+@command(ImportWatermarksArguments)
+def import_watermarks(session: Session, arguments: ImportWatermarksArguments) -> Result:
     """Set jobs' watermarks from an export of Guzzle's watermark table."""
     if arguments.confirm is not None:
         arguments.consent.refuse_if_changed(_imported(session, arguments, is_confirmed=False).proposal)
     return _imported(session, arguments, is_confirmed=arguments.consent.is_given)
 
 
-def _imported(session: Session, arguments: ImportArguments, *, is_confirmed: bool) -> WatermarkImport:
+def _imported(session: Session, arguments: ImportWatermarksArguments, *, is_confirmed: bool) -> WatermarkImport:
     from guzzle_magic.authoring.migration.watermarks import read_watermarks
 
     environment, _ = session.home.environment({**session.defaults, **arguments.parameters}.get("environment"))

@@ -15,7 +15,7 @@ from guzzle_magic.runtime.session import Session
 
 
 @dataclass(frozen=True, repr=False)
-class Notices(Listing):
+class NotifyResult(Listing):
     @property
     def failure(self) -> str | None:
         problems = dict.fromkeys(str(record["problem"]) for record in self.records if record["problem"])
@@ -25,20 +25,22 @@ class Notices(Listing):
 @command(Arguments, role="admin")
 def send_test(session: Session, arguments: Arguments) -> Result:
     """Send a test notice to each entry under `notify`."""
-    from guzzle_magic.runtime.notifications.delivery import Notice, send
+    from guzzle_magic.runtime.notifications.delivery import Notification, send
 
     if not (recipients := session.home.settings.notify):
         raise UsageError(
             "There is nobody to notify.", cure="List webhooks or e-mails under `notify` in conf/guzzle.yml."
         )
-    notice = Notice("test", f"Test notice from {session.home.root.name}", "Notices from this home will arrive here.")
+    notice = Notification(
+        "test", f"Test notice from {session.home.root.name}", "Notices from this home will arrive here."
+    )
     records = []
     for number, recipient in enumerate(recipients, 1):
         problem, to = send(recipient, notice), ", ".join(recipient.email.to) if recipient.email else "webhook"
         records.append(
             {"entry": number, "to": to, "status": "FAILED" if problem else "SUCCESS", "problem": problem or ""}
         )
-    return Notices(records)
+    return NotifyResult(records)
 
 
 class DeadlineArguments(Arguments):
@@ -48,11 +50,11 @@ class DeadlineArguments(Arguments):
 @command(DeadlineArguments, role="operator")
 def deadlines(session: Session, arguments: DeadlineArguments) -> Result:
     """Tell of each deadline that was missed, once."""
-    from guzzle_magic.runtime.notifications.deadlines import look_at_deadlines
+    from guzzle_magic.runtime.notifications.deadlines import check_deadlines
 
     environment = arguments.environment or session.defaults.get("environment")
-    found = look_at_deadlines(session.home, session.repository, environment, session.now)
-    return Notices([vars(finding) for finding in found], "No deadline is set for this environment.")
+    found = check_deadlines(session.home, session.repository, environment, session.now)
+    return NotifyResult([vars(finding) for finding in found], "No deadline is set for this environment.")
 
 
 def watch_deadlines(session: Session) -> None:

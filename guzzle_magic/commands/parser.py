@@ -61,10 +61,10 @@ def parse_arguments(name: str, command: Command[Any], words: Sequence[str], cell
             bare.append(word)
     # Where parameters are taken, `name=x` beside a bare name is one of them.
     given = [model.cell] * (cell is not None) if "parameters" in model.model_fields else values
-    return build_arguments(name, model, _placed(name, model, bare, given), values)
+    return build_arguments(name, model, _positional(name, model, bare, given), values)
 
 
-def _placed(name: str, model: type[Arguments], words: Sequence[str], given: Container[str]) -> dict[str, Any]:
+def _positional(name: str, model: type[Arguments], words: Sequence[str], given: Container[str]) -> dict[str, Any]:
     placed: dict[str, Any] = {}
     places = [field for field in model.positional if field not in given]
     for word in words:
@@ -84,7 +84,7 @@ def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], n
     if "parameters" in model.model_fields:
         # A job may have a parameter called `name`, like the word that names the job.
         extra = {k: v for k, v in named.items() if k in placed or k == "parameters" or k not in model.model_fields}
-        _refuse_slips(extra, model.model_fields.keys() - {*named, *model.positional, "parameters"})
+        _refuse_typos(extra, model.model_fields.keys() - {*named, *model.positional, "parameters"})
         named = {k: v for k, v in named.items() if k not in extra} | {"parameters": extra}
     try:
         return model.model_validate(named | placed)
@@ -97,7 +97,7 @@ def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], n
         ) from error
 
 
-def _refuse_slips(parameters: Iterable[str], options: Collection[str]) -> None:
+def _refuse_typos(parameters: Iterable[str], options: Collection[str]) -> None:
     """Taken for a parameter, `stages=STG` would quietly run every stage."""
     for name in parameters:
         for meant in get_close_matches(name.lower(), options, n=1, cutoff=0.85):

@@ -38,12 +38,12 @@ def show(session: Session, arguments: ShowArguments) -> Result:
     return rejects.show(session, arguments.subject, arguments.limit)
 
 
-class ExportArguments(Confirmable, OfJob):
+class ExportRejectsArguments(Confirmable, OfJob):
     file: Path | None = Field(None, description="An .xlsx or .csv file. By default, JOB_rejects.xlsx.")
 
 
-@command(ExportArguments)
-def export(session: Session, arguments: ExportArguments) -> Result:
+@command(ExportRejectsArguments)
+def export(session: Session, arguments: ExportRejectsArguments) -> Result:
     """Write a job's open rejects to a file, to be corrected there."""
     from guzzle_magic.repair import rejects
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from guzzle_magic.commands.base import JobArguments, Outline, command
+from guzzle_magic.commands.base import JobArguments, RunOutline, command
 from guzzle_magic.commands.full_load_consent import Reloadable, require_consent_to_reload
 from guzzle_magic.commands.unused_parameters import refuse_missing_options
 from guzzle_magic.display.results import Result
@@ -17,12 +17,12 @@ def _ask_to_reload(session: Session, arguments: RunJobArguments) -> None:
     require_consent_to_reload(session, arguments, lambda: [(arguments.name, {})])
 
 
-def _outline_job(session: Session, arguments: RunJobArguments) -> Outline:
+def _outline_job(session: Session, arguments: RunJobArguments) -> RunOutline:
     from guzzle_magic.jobs.job_files import job_document, job_type_of
 
     module = job_type_of(job_document(session.home, arguments.name))
     _ask_to_reload(session, arguments)
-    return Outline(arguments.name, module, session.scope(arguments.parameters))
+    return RunOutline(arguments.name, module, session.scope(arguments.parameters))
 
 
 @command(RunJobArguments, role="operator", outline=_outline_job)

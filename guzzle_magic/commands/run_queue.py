@@ -15,8 +15,8 @@ from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Run, Status, in_utc, new_id, utc_now
 from guzzle_magic.repository.run_queue import RunQueue, RunRequest
-from guzzle_magic.runtime.execution_context import CHOSEN_ID, announced, chosen_or_new_id, recorded_parameters
-from guzzle_magic.runtime.session import Caller, Role, Session, Ticket
+from guzzle_magic.runtime.execution_context import CHOSEN_ID, chosen_or_new_id, recorded_parameters, send_notifications
+from guzzle_magic.runtime.session import Caller, QueueTicket, Role, Session
 
 _log = logging.getLogger(__name__)
 
@@ -51,13 +51,13 @@ def submit(session: Session, name: str, arguments: Arguments, key: str | None, l
 def work_on_next(root: Path) -> bool:
     """Performs the oldest waiting run, and tells whether there was one."""
     session = Session(root)
-    tell = partial(announced, session.home, session.repository)
+    tell = partial(send_notifications, session.home, session.repository)
     return session.repository.part(RunQueue).work_on_next(partial(_perform, root), tell)
 
 
 def _perform(root: Path, request: RunRequest) -> str | None:
     caller = Caller(request.caller, Role(request.role) if request.role else None)
-    ticket = Ticket(request.job_instance_id, is_carried_on=request.starts > 1)
+    ticket = QueueTicket(request.job_instance_id, is_resumed=request.starts > 1)
     session = Session(root, caller=caller, ticket=ticket, moment=request.accepted.replace(tzinfo=UTC))
     try:
         command = COMMANDS.load(request.command)

@@ -25,7 +25,7 @@ SHOWN_FILES = 20
 
 
 @dataclass(frozen=True, repr=False)
-class State(Result):
+class LoadState(Result):
     table: str
     watermarks: Sequence[Mapping[str, object]]
     files: Sequence[Mapping[str, object]]
@@ -46,7 +46,7 @@ class State(Result):
 def show(session: Session, arguments: JobArguments) -> Result:
     """Show a job's watermarks and loaded files, and the files that it holds back."""
     return with_state(
-        session, arguments, lambda s: State(s.destination.target.name, s.watermarks(), s.files(), s.held_files())
+        session, arguments, lambda s: LoadState(s.destination.target.name, s.watermarks(), s.files(), s.held_files())
     )
 
 
@@ -65,7 +65,7 @@ def reset(session: Session, arguments: ResetArguments) -> Result:
     """Forget a job's watermark and loaded files."""
 
     def forget(state: JobState) -> str:
-        known = State(state.destination.target.name, state.watermarks(), state.files())
+        known = LoadState(state.destination.target.name, state.watermarks(), state.files())
         forgotten = f"{counted(len(known.watermarks), 'watermark')} and {counted(len(known.files), 'loaded file')}"
         warning = Paragraph("The next run would read its whole source, and an append would add the table's rows again.")
         question = f"Forget {forgotten} of {arguments.name}?"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from guzzle_magic.commands.base import Arguments, Outline, WithParameters, command
+from guzzle_magic.commands.base import Arguments, RunOutline, WithParameters, command
 from guzzle_magic.commands.listings import Id, InEnvironment
 from guzzle_magic.config.home import Folder
 from guzzle_magic.display.results import Listing, Result
@@ -112,11 +112,11 @@ def reject(session: Session, arguments: ReviewArguments) -> Result:
     return UploadResult(workflow.reject(session, arguments.id, arguments.note))
 
 
-def _outline_load(session: Session, arguments: UploadArguments) -> Outline:
+def _outline_load(session: Session, arguments: UploadArguments) -> RunOutline:
     from guzzle_magic.orchestration.uploads import workflow
 
     workflow.require_loadable(upload := workflow.find(session, arguments.id))
-    return Outline(upload.job, "ingestion", session.scope(upload.parameters), upload.work_key)
+    return RunOutline(upload.job, "ingestion", session.scope(upload.parameters), upload.work_key)
 
 
 @command(UploadArguments, role="operator", outline=_outline_load)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from guzzle_magic.config.documents import Place, Section, Template, overlay, parse_document
+from guzzle_magic.config.documents import FilePosition, Section, Template, overlay, parse_document
 from guzzle_magic.config.validation import problem_at
 from guzzle_magic.errors import ConfigError
 
@@ -44,9 +44,9 @@ def parse_code(text: str, file: str) -> Section:
     language = LANGUAGES[PurePosixPath(file).suffix]
     header, start = _header(text, file, language)
     code = text[start:].lstrip()
-    place = Place(file, text.count("\n", 0, len(text) - len(code)) + 1)
+    place = FilePosition(file, text.count("\n", 0, len(text) - len(code)) + 1)
     document = _holding(language.code_key, Template(code) if "$" in code else code, place)
-    document.place = Place(file)
+    document.place = FilePosition(file)
     if isinstance(header.get("job"), str):
         header["job"] = _holding(("type",), header["job"], header.places["job"])
     short_keys = {"description": ("job", "description"), "tags": ("job", "tags"), "reads": language.reads_key}
@@ -55,7 +55,7 @@ def parse_code(text: str, file: str) -> Section:
     if _value_at(header, language.code_key) is not None:
         raise problem_at(header, language.code_key, "The code stands below the header. Remove this key.")
     combined = overlay(document, header)
-    combined.place = Place(file)
+    combined.place = FilePosition(file)
     return combined
 
 
@@ -87,16 +87,16 @@ def with_code_defaults(document: Section, default_endpoint: Callable[[], str]) -
 def _header(text: str, file: str, language: Language) -> tuple[Section, int]:
     """The header's keys, and where the text after it starts."""
     if (opening := re.match(language.opening, text)) is None:
-        return Section(Place(file)), 0
+        return Section(FilePosition(file)), 0
     lines_before = opening[0].count("\n")
     if (closing := re.compile(language.closing).search(text, opening.end())) is None:
-        where = str(Place(file, lines_before + 1))
+        where = str(FilePosition(file, lines_before + 1))
         raise ConfigError("The header is never closed.", where=where, cure="End it with --- before its closing mark.")
     # The padding gives each key its line in the file.
     return parse_document("\n" * lines_before + text[opening.end() : closing.start()], file), closing.end()
 
 
-def _holding(keys: tuple[str, ...], value: Any, place: Place) -> Section:
+def _holding(keys: tuple[str, ...], value: Any, place: FilePosition) -> Section:
     section = Section(place)
     section.put(keys[0], _holding(keys[1:], value, place) if keys[1:] else value, place)
     return section

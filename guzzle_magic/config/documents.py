@@ -21,7 +21,7 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass(frozen=True)
-class Place:
+class FilePosition:
     file: str
     line: int = 1
 
@@ -38,17 +38,17 @@ class Quoted(Template):
 
 
 class Section(dict[str, Any]):
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: FilePosition) -> None:
         super().__init__()
         self.place = place
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, FilePosition] = {}
 
-    def put(self, key: str, value: Any, place: Place) -> None:
+    def put(self, key: str, value: Any, place: FilePosition) -> None:
         self[key], self.places[key] = value, place
 
 
 class Items(list[Any]):
-    places: list[Place]
+    places: list[FilePosition]
 
 
 def read_document(path: Path, shown_as: str, *, holds_rows: bool = False) -> Section:
@@ -70,23 +70,23 @@ def parse_document(text: str, file: str, *, holds_rows: bool = False) -> Section
     """A key without a value is left out, unless the document `holds_rows`, in which NULL is a value."""
     try:
         root = yaml.compose(text, Loader=_LOADER)
-        document = _Builder(file, holds_rows).build(root) if root else Section(Place(file))
+        document = _DocumentBuilder(file, holds_rows).build(root) if root else Section(FilePosition(file))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cure = "Indent with spaces, and quote values that start with @ or *, or hold ': ' or braces."
         if "escape" in str(error.problem):
             cure = "Inside double quotes a backslash is an escape. Double it, or use single quotes or a `|` block."
         raise ConfigError(
-            f"This is not valid YAML: {error.problem}.", where=str(Place(file, line)), cure=cure
+            f"This is not valid YAML: {error.problem}.", where=str(FilePosition(file, line)), cure=cure
         ) from error
     except (yaml.YAMLError, RecursionError) as error:
         raise ConfigError(f"This is not valid YAML: {error}.", where=file) from error
     if not isinstance(document, Section):
-        raise ConfigError("The file must hold `key: value` lines.", where=str(Place(file)))
+        raise ConfigError("The file must hold `key: value` lines.", where=str(FilePosition(file)))
     return document
 
 
-class _Builder:
+class _DocumentBuilder:
     def __init__(self, file: str, holds_rows: bool) -> None:
         self._file, self._holds_rows = file, holds_rows
         self._nodes = 0
@@ -119,8 +119,8 @@ class _Builder:
                     section.put(key, base[key], base.places[key])
         return section
 
-    def _place(self, node: yaml.Node) -> Place:
-        return Place(self._file, node.start_mark.line + 1)
+    def _place(self, node: yaml.Node) -> FilePosition:
+        return FilePosition(self._file, node.start_mark.line + 1)
 
 
 def _is_null(node: yaml.Node) -> bool:
@@ -138,7 +138,7 @@ def overlay(parent: Section, child: Section) -> Section:
     return combined
 
 
-def locate(document: Section, path: Sequence[str | int]) -> Place:
+def locate(document: Section, path: Sequence[str | int]) -> FilePosition:
     """The place of the deepest entry on the path that the file really has."""
     place, node = document.place, document
     for step in path:

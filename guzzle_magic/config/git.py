@@ -16,7 +16,7 @@ _KINDS_OF_CHANGE = {"A": "new", "D": "deleted"}
 
 
 @dataclass(frozen=True)
-class Change:
+class FileChange:
     file: str
     change: str
 
@@ -27,7 +27,7 @@ class WorkingCopy:
     """Empty on a detached commit."""
     commit: str
     """Empty before the first."""
-    changes: Sequence[Change]
+    changes: Sequence[FileChange]
 
 
 def git(root: Path, *arguments: str) -> str:
@@ -60,7 +60,7 @@ def working_copy(root: Path) -> WorkingCopy | None:
         elif kind != "!":
             file = rest.split(" ", {"?": 0, "1": 7, "u": 9}[kind])[-1].removeprefix(inside)
             change = {"?": "new", "u": "in conflict"}.get(kind) or _KINDS_OF_CHANGE.get(rest.strip(".")[0], "modified")
-            changes.append(Change(f"{CONF}/{file}", change))
+            changes.append(FileChange(f"{CONF}/{file}", change))
         elif inside.startswith(rest):
             return None
     branch, commit = head["branch.head"].removeprefix("(detached)"), head["branch.oid"].removeprefix("(initial)")
@@ -76,7 +76,7 @@ def config_version(root: Path) -> tuple[str, bool]:
         return "", False
     try:
         # Git moves HEAD by renaming lock files in its folder, which changes that folder's time.
-        signature = (os.stat(_git_folder(top)).st_mtime_ns, _stamps(str(root / CONF)))
+        signature = (os.stat(_git_folder(top)).st_mtime_ns, _file_stats(str(root / CONF)))
         if root not in _latest or _latest[root][0] != signature:
             found = working_copy(root)
             _latest[root] = signature, (found.commit, bool(found.changes)) if found and found.commit else ("", False)
@@ -96,7 +96,7 @@ def _git_folder(top: Path) -> Path:
     return marker if marker.is_dir() else top / os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()
 
 
-def _stamps(folder: str) -> list[object]:
+def _file_stats(folder: str) -> list[object]:
     stamps: list[object] = [folder]
     with _opened(folder) as opened:
         for entry in os.scandir(opened):
@@ -104,7 +104,7 @@ def _stamps(folder: str) -> list[object]:
                 found = entry.stat(follow_symlinks=False)
                 stamps.append((entry.name, found.st_mtime_ns, found.st_size))
             elif entry.name != ".git":
-                stamps.append(_stamps(os.path.join(folder, entry.name)))
+                stamps.append(_file_stats(os.path.join(folder, entry.name)))
     return stamps
 
 

@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import Path
 
 from guzzle_magic.config.code_files import CODE_SUFFIXES, parse_code
-from guzzle_magic.config.documents import Place, Section, parse_document, read_text
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.documents import FilePosition, Section, parse_document, read_text
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import Layer, Parameters
-from guzzle_magic.config.settings import Environment, Settings
+from guzzle_magic.config.settings import Environment, HomeConfig
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
 from guzzle_magic.storage.atomic_writes import write_files
@@ -71,10 +71,10 @@ class Home:
         return self.root / ".guzzle"
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> HomeConfig:
         path = self.root / "conf/guzzle.yml"
-        document = self.read(path) if path.exists() else Section(Place("conf/guzzle.yml"))
-        return validate(Settings, document, Reading(self.root, Parameters([Layer("conf/guzzle.yml", {})])))
+        document = self.read(path) if path.exists() else Section(FilePosition("conf/guzzle.yml"))
+        return validate(HomeConfig, document, ReadContext(self.root, Parameters([Layer("conf/guzzle.yml", {})])))
 
     def files(self, folder: Folder) -> dict[str, Path]:
         if folder is Folder.JOB:
@@ -84,7 +84,7 @@ class Home:
         found: dict[str, Path] = {}
         for name, path in sorted((path.stem.removesuffix(ending), path) for path in paths):
             if found.setdefault(name, path) != path:
-                raise self._twins(found[name], path)
+                raise self._duplicate_name(found[name], path)
         return found
 
     def path_of(self, folder: Folder, name: str) -> Path | None:
@@ -98,7 +98,7 @@ class Home:
         candidates = (self.root / folder.value / f"{name}{suffix}" for suffix in SUFFIXES)
         found = [path for path in candidates if is_plain_name(name) and path.is_file()]
         if len(found) > 1:
-            raise self._twins(*found[:2])
+            raise self._duplicate_name(*found[:2])
         return next(iter(found), None)
 
     @cached_property
@@ -116,12 +116,12 @@ class Home:
     def _only(self, paths: list[str]) -> Path:
         if paths[1:]:
             in_order = sorted(map(Path, paths), key=lambda path: (path.parent, JOB_SUFFIXES.index(path.suffix)))
-            raise self._twins(*in_order[:2])
+            raise self._duplicate_name(*in_order[:2])
         return Path(paths[0])
 
-    def _twins(self, one: Path, other: Path) -> ConfigError:
-        twin = f"{other.name} beside it" if one.parent == other.parent else self.relative(other)
-        return ConfigError(f"{twin} has the same name.", where=self.relative(one), cure="Keep one.")
+    def _duplicate_name(self, one: Path, other: Path) -> ConfigError:
+        duplicate = f"{other.name} beside it" if one.parent == other.parent else self.relative(other)
+        return ConfigError(f"{duplicate} has the same name.", where=self.relative(one), cure="Keep one.")
 
     @cached_property
     def default_endpoint(self) -> str:
@@ -183,7 +183,7 @@ class Home:
             cure = "Add environment=NAME, or set default_environment in conf/guzzle.yml."
             raise UsageError(f"This home has the environments {listing(files)}.", cure=cure)
         name = name or next(iter(files))
-        return name, validate(Environment, self.document(Folder.ENVIRONMENT, name), Reading(self.root))
+        return name, validate(Environment, self.document(Folder.ENVIRONMENT, name), ReadContext(self.root))
 
 
 def parse_file(text: str, file: str) -> Section:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pydantic import Field
 
 from guzzle_magic.config.documents import Section, overlay
-from guzzle_magic.config.model import Model, Names, Reading
+from guzzle_magic.config.model import Model, Names, ReadContext
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import UsageError, nearest
 
@@ -27,7 +27,7 @@ def with_imports(job: Section, find_job: Callable[[str], Section], children: tup
     """The job laid over the sections that it imports."""
     if "import" not in job:
         return job
-    wanted = validate(_Importing, job, Reading()).import_
+    wanted = validate(_Importing, job, ReadContext()).import_
     if wanted.parent in children:
         raise problem_at(job, ("import", "parent"), f"The imports form a cycle through '{wanted.parent}'.")
     try:

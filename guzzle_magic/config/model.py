@@ -36,7 +36,7 @@ KeyPath = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
     """What a file is read with. A file checked on its own has none of it."""
 
     root: Path | None = None
@@ -94,7 +94,7 @@ class Model(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _fill_parameters(cls, value: Any, info: ValidationInfo) -> Any:
-        reading = info.context or Reading()
+        reading = info.context or ReadContext()
         parameters, dialect_of = reading.parameters, reading.dialect_of
         if dialect_of and info.field_name == cls.endpoint_sql_key and info.data.get("endpoint"):
             value = _in_dialect(value, lambda: checked(dialect_of)(info.data["endpoint"]))

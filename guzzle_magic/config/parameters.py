@@ -17,7 +17,7 @@ DATE_FORMAT = "%Y-%m-%d %H:%M:%S"
 
 
 @dataclass(frozen=True)
-class Text:
+class ParameterValue:
     text: str
     is_trusted: bool = True
     """False where any part came from the caller rather than from a file."""
@@ -52,12 +52,12 @@ class Parameters:
         """Every value as it was given, so with secrets still as references."""
         return {name: value.text for name, value in self.as_given().items()}
 
-    def as_given(self) -> dict[str, Text]:
+    def as_given(self) -> dict[str, ParameterValue]:
         """The unresolved values, each with the trust of its own layer."""
         given = ((layer, name, value) for layer in reversed(self.layers) for name, value in layer.values.items())
-        return {name: Text(str(value), layer.is_trusted) for layer, name, value in given}
+        return {name: ParameterValue(str(value), layer.is_trusted) for layer, name, value in given}
 
-    def substitute(self, template: str, fit: Callable[[str, Text], str] = lambda _, value: value.text) -> str:
+    def substitute(self, template: str, fit: Callable[[str, ParameterValue], str] = lambda _, value: value.text) -> str:
         """Replaces each reference by its value, which `fit` may escape or refuse."""
 
         def value_of(match: re.Match[str]) -> str:
@@ -70,9 +70,9 @@ class Parameters:
     def _layer_of(self, name: str) -> Layer | None:
         return next((layer for layer in self.layers if name in layer.values), None)
 
-    def _evaluate(self, expression: str) -> Text:
+    def _evaluate(self, expression: str) -> ParameterValue:
         if expression.startswith(secrets.PREFIXES):
-            return Text(secrets.reveal(expression))
+            return ParameterValue(secrets.reveal(expression))
         if re.fullmatch(r"[\w.-]+", expression):
             return self._look_up(expression)
         # Groovy's inclusive range a..b is parsed as a slice.
@@ -86,12 +86,12 @@ class Parameters:
                 "date_add(date, days) and date_format(date, 'yyyyMMdd').",
             ) from error
 
-    def _compute(self, node: ast.expr) -> Text:
+    def _compute(self, node: ast.expr) -> ParameterValue:
         match node:
             case ast.Name() | ast.Attribute():
                 return self._look_up(ast.unparse(node))
             case ast.Constant() | ast.UnaryOp():
-                return Text(str(ast.literal_eval(node)))
+                return ParameterValue(str(ast.literal_eval(node)))
             case ast.BinOp(left, ast.Add(), right):
                 return self._combine(lambda a, b: a + b, left, right)
             case ast.Subscript(value, ast.Slice(ast.expr() as first, ast.expr() as last, None)):
@@ -104,32 +104,32 @@ class Parameters:
                 return self._combine(_format_date, *arguments)
         raise ValueError(node)
 
-    def _combine(self, function: Callable[..., str], *nodes: ast.expr) -> Text:
+    def _combine(self, function: Callable[..., str], *nodes: ast.expr) -> ParameterValue:
         values = [self._compute(node) for node in nodes]
-        return Text(function(*(value.text for value in values)), all(value.is_trusted for value in values))
+        return ParameterValue(function(*(value.text for value in values)), all(value.is_trusted for value in values))
 
-    def _look_up(self, name: str) -> Text:
+    def _look_up(self, name: str) -> ParameterValue:
         if name.startswith("endpoint.") and self.database_of:
-            return Text(self.database_of(name.removeprefix("endpoint.")))
+            return ParameterValue(self.database_of(name.removeprefix("endpoint.")))
         if (layer := self._layer_of(name)) is None:
-            raise self._lack_of(name)
+            raise self._missing(name)
         layer.used.add(name)
         value = layer.values[name]
         if not isinstance(value, Template):
-            return Text(value, layer.is_trusted)
+            return ParameterValue(value, layer.is_trusted)
         # A file's value may refer to other parameters, or to a weaker value of its own name.
         others = {key: text for key, text in layer.values.items() if key != name}
         layers = [replace(x, values=others) if x is layer else x for x in self.layers]
-        parts: list[Text] = []
+        parts: list[ParameterValue] = []
 
-        def note(_: str, part: Text) -> str:
+        def note(_: str, part: ParameterValue) -> str:
             parts.append(part)
             return part.text
 
         text = replace(self, layers=layers).substitute(value, note)
-        return Text(text, all(part.is_trusted for part in parts))
+        return ParameterValue(text, all(part.is_trusted for part in parts))
 
-    def _lack_of(self, name: str) -> ConfigError:
+    def _missing(self, name: str) -> ConfigError:
         known = (known for layer in self.layers for known in layer.values)
         return ConfigError(
             f"Parameter '{name}' has no value. Looked in: {', '.join(x.name for x in self.layers if x.name)}.",

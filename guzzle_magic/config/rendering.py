@@ -10,7 +10,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from guzzle_magic.config.documents import Template
-from guzzle_magic.config.parameters import Parameters, Text
+from guzzle_magic.config.parameters import Parameters, ParameterValue
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.secret_masking import conceal, redact
 from guzzle_magic.sql.lexing import regions
@@ -37,7 +37,7 @@ def render_text(template: str, parameters: Parameters) -> str:
 def render_url(template: str, parameters: Parameters) -> str:
     """A user or a password may hold any character, so values are percent-encoded there."""
 
-    def encoded(_: str, value: Text) -> str:
+    def encoded(_: str, value: ParameterValue) -> str:
         text = quote(value.text, safe="")
         if redact(value.text) != value.text:
             conceal(text)
@@ -51,7 +51,7 @@ def render_url(template: str, parameters: Parameters) -> str:
 def render_path(template: str, parameters: Parameters) -> str:
     given: list[str] = []
 
-    def fit(reference: str, value: Text) -> str:
+    def fit(reference: str, value: ParameterValue) -> str:
         if not value.is_trusted:
             given.append(reference)
         return value.text
@@ -92,7 +92,7 @@ def _database_regions(sql: str, dialect: Dialect) -> Iterator[tuple[str, str]]:
         yield kind, "".join(match[0] for match in matches)
 
 
-def _fit_sql(region: str, reference: str, value: Text) -> str:
+def _fit_sql(region: str, reference: str, value: ParameterValue) -> str:
     if region in ("standard_string", "escape_string"):
         escaped = value.text.replace("\\", "\\\\" if region == "escape_string" else "\\").replace("'", "''")
         if redact(value.text) != value.text:

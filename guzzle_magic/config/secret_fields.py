@@ -63,41 +63,43 @@ def is_secret_key(key: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Declared:
+class SecretSchema:
     """What a model says of one place in a file."""
 
     is_secret: bool = False
     model: type[BaseModel] | None = None
-    item: Declared | None = None
+    item: SecretSchema | None = None
     """Of a map's values."""
     entries: SecretExcept | None = None
 
-    def at(self, key: str) -> Declared:
+    def at(self, key: str) -> SecretSchema:
         if self.is_secret or (self.entries and self.entries.covers(key)):
-            return Declared(is_secret=True)
-        return _keys_of(self.model).get(key, Declared()) if self.model else self.item or Declared()
+            return SecretSchema(is_secret=True)
+        return _keys_of(self.model).get(key, SecretSchema()) if self.model else self.item or SecretSchema()
 
     @property
-    def as_shorthand(self) -> Declared:
+    def as_shorthand(self) -> SecretSchema:
         return self.at(getattr(self.model, "shorthand", None) or "") if self.model else self
 
 
-def declared(annotation: Any, marks: Collection[Any] = ()) -> Declared:
+def declared(annotation: Any, marks: Collection[Any] = ()) -> SecretSchema:
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return declared(parts[0], [*marks, *parts[1:]])
     if annotation is SecretStr or any(mark is IS_SECRET for mark in marks):
-        return Declared(is_secret=True)
+        return SecretSchema(is_secret=True)
     if isinstance(origin, type) and issubclass(origin, Mapping):
-        return Declared(item=declared(parts[1]), entries=next((m for m in marks if isinstance(m, SecretExcept)), None))
+        return SecretSchema(
+            item=declared(parts[1]), entries=next((m for m in marks if isinstance(m, SecretExcept)), None)
+        )
     if origin in (Union, UnionType, tuple, list):  # A list's items are treated as the list is.
-        return next((found for part in parts if (found := declared(part, marks)) != Declared()), Declared())
+        return next((found for part in parts if (found := declared(part, marks)) != SecretSchema()), SecretSchema())
     is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
-    return Declared(model=annotation if is_model else None)
+    return SecretSchema(model=annotation if is_model else None)
 
 
 @cache
-def _keys_of(model: type[BaseModel]) -> dict[str, Declared]:
+def _keys_of(model: type[BaseModel]) -> dict[str, SecretSchema]:
     return {f.alias or name: declared(f.annotation, f.metadata) for name, f in model.model_fields.items()}
 
 
@@ -112,12 +114,12 @@ class SecretSearch:
     def changing(self, value: Any, change: Callable[[str, list[Span]], str]) -> Any:
         """`change` is given each text that holds secrets, written out or referred to, and where they stand in it."""
 
-        def walk(value: Any, key: str, place: Declared) -> Any:
+        def walk(value: Any, key: str, place: SecretSchema) -> Any:
             if isinstance(value, dict):
-                place = place if self.is_cautious or not place.entries else Declared()
+                place = place if self.is_cautious or not place.entries else SecretSchema()
                 used = self.parameters if place.item and not place.item.model else ()
                 return {
-                    name: walk(item, name, Declared(is_secret=True) if name in used else place.at(name))
+                    name: walk(item, name, SecretSchema(is_secret=True) if name in used else place.at(name))
                     for name, item in value.items()
                 }
             if isinstance(value, list):
@@ -128,7 +130,7 @@ class SecretSearch:
             spans = [(0, len(value))] if is_secret else _spans_in_urls(value)
             return change(value, spans) if spans else value
 
-        return walk(value, "", Declared(model=self.model))
+        return walk(value, "", SecretSchema(model=self.model))
 
     def replacing(self, value: Any, replace: Callable[[str], str]) -> Any:
         """The value with each secret that is written out replaced."""
@@ -182,7 +184,7 @@ def shown_url(url: str) -> str:
     return redact(masked(url)).partition("?")[0]
 
 
-def without(secrets: Collection[str], text: str) -> str:
+def mask_words(secrets: Collection[str], text: str) -> str:
     """Masks each where it stands as a whole word, so that a short one garbles nothing else."""
     choices = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
     return re.sub(rf"(?<!\w)(?:{choices})(?!\w)", MASK, text) if secrets else text

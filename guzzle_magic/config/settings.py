@@ -44,7 +44,7 @@ Unrendered = Annotated[Template, PlainValidator(_one_value), WithJsonSchema({"ty
 ParameterValues = dict[str, Unrendered]
 
 
-class File(Model):
+class ConfigFile(Model):
     version: int = Field(1, ge=1, le=1, description="The file format's version.")
 
 
@@ -127,7 +127,7 @@ class Recipient(Model):
             yield (), "Give either a `webhook` or an `email`. Each starts with its own `-`."
 
 
-class Settings(File):
+class HomeConfig(ConfigFile):
     context_columns: Names = Field((), description="If given, the only columns that a context may have.")
     stages: Names = Field((), description="If given, the only stages that a context may have, in running order.")
     default_spark: str | None = Field(None, description="The Spark compute for jobs that need Spark.")
@@ -146,12 +146,12 @@ class MappedEndpoint(Model):
     physical_endpoint: str
 
 
-class Environment(File):
+class Environment(ConfigFile):
     endpoint_mapping: dict[str, MappedEndpoint] = Field({}, description="Logical to physical endpoint.")
     custom_parameters: ParameterValues = Field({}, description="Parameter values for every job.")
     timezone: TimeZone = Field("UTC", description="The zone of business dates, and of timestamps written without one.")
 
 
-class LogicalEndpoint(File):
+class LogicalEndpoint(ConfigFile):
     technology: str
     description: str = ""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from guzzle_magic.config.documents import Section, locate
-from guzzle_magic.config.model import KeyPath, Mistakes, Reading, UnknownKey
+from guzzle_magic.config.model import KeyPath, Mistakes, ReadContext, UnknownKey
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
 
@@ -20,7 +20,7 @@ class NeedsParameters(ConfigError):
     """The file has no mistake so far, but its model cannot be built without parameter values."""
 
 
-def validate(model: type[M], document: Section, reading: Reading) -> M:
+def validate(model: type[M], document: Section, reading: ReadContext) -> M:
     try:
         return model.model_validate(document, context=reading)
     except ValidationError as error:

@@ -17,19 +17,19 @@ _KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null", "inf",
 
 def as_yaml(value: Any, *, flow: bool = False) -> str:
     """In the style of the manual's examples, for our own reader, which takes every scalar as text."""
-    return f"{_in_flow(value)}\n" if flow else _Writer(is_portable=False).written(value)
+    return f"{_in_flow(value)}\n" if flow else _YamlWriter(is_portable=False).written(value)
 
 
 def as_portable_yaml(value: Any) -> str:
     """One value to a line, and quoted so that any program's reader finds the same types."""
-    return _Writer(is_portable=True).written(value)
+    return _YamlWriter(is_portable=True).written(value)
 
 
 def fits_a_line(value: Any) -> bool:
     return len(text := repr(value)) <= WIDEST_FLOW and "\\n" not in text
 
 
-class _Writer:
+class _YamlWriter:
     def __init__(self, *, is_portable: bool) -> None:
         self._is_portable = is_portable
         self._lines: list[str] = []

@@ -114,7 +114,7 @@ class Consent:
             self.require(Proposal(question, [listed, *([Paragraph(warning)] if warning else [])], existing))
 
 
-UNASKED = Consent(to_any_plan=True)
+ANY_PLAN = Consent(to_any_plan=True)
 """For work that needs no consent where it is called from."""
 
 

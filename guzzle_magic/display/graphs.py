@@ -19,7 +19,7 @@ _ARROW_ROOM, _LANE_GAP = 36, 14
 
 
 @dataclass(frozen=True, eq=False)
-class Box:
+class GraphBox:
     label: str
     hint: str = ""
     colour: str = svg.GREY
@@ -35,10 +35,10 @@ class Box:
         return len(self.shown_label) * _LETTER_WIDTH + 2 * _PADDING
 
 
-Arrow = tuple[Box, Box]
+Arrow = tuple[GraphBox, GraphBox]
 
 
-def draw_graph(ranks: Mapping[Box, int], arrows: Sequence[Arrow], title: str, text: str) -> Picture | Paragraph:
+def draw_graph(ranks: Mapping[GraphBox, int], arrows: Sequence[Arrow], title: str, text: str) -> Picture | Paragraph:
     """Boxes of one rank stand abreast. A graph that would shrink past reading is given as its text."""
     lanes = _lanes(ranks, arrows)
     across, down = (_Layout(ranks, lanes, is_upright=is_upright) for is_upright in (False, True))
@@ -49,14 +49,14 @@ def draw_graph(ranks: Mapping[Box, int], arrows: Sequence[Arrow], title: str, te
     return Picture(svg.drawing(shapes, layout.width, layout.height, title), text)
 
 
-def _lanes(ranks: Mapping[Box, int], arrows: Sequence[Arrow]) -> dict[Box, int]:
+def _lanes(ranks: Mapping[GraphBox, int], arrows: Sequence[Arrow]) -> dict[GraphBox, int]:
     """Each box goes in line with what feeds it, or in the next lane that is free of boxes and passing arrows."""
     layers, feeders = defaultdict(list), defaultdict(list)
     for box, rank in ranks.items():
         layers[rank].append(box)
     for start, end in arrows:
         feeders[end].append(start)
-    lanes: dict[Box, int] = {}
+    lanes: dict[GraphBox, int] = {}
     for rank in sorted(layers):
         taken = {lanes[start] for start, end in arrows if ranks[start] < rank < ranks[end]}
         wanted = {box: fmean([lanes[f] for f in feeders[box] if f in lanes] or [0]) for box in layers[rank]}
@@ -67,7 +67,7 @@ def _lanes(ranks: Mapping[Box, int], arrows: Sequence[Arrow]) -> dict[Box, int]:
     return lanes
 
 
-def _close_up(lanes: dict[Box, int], ranks: Mapping[Box, int], arrows: Sequence[Arrow]) -> None:
+def _close_up(lanes: dict[GraphBox, int], ranks: Mapping[GraphBox, int], arrows: Sequence[Arrow]) -> None:
     """Moves each box over to the first that it feeds, so that it does not seem to feed its neighbour's."""
     for box in sorted(lanes, key=lambda box: (ranks[box], lanes[box]), reverse=True):
         rank, fed = ranks[box], [end for start, end in arrows if start is box]
@@ -79,7 +79,7 @@ def _close_up(lanes: dict[Box, int], ranks: Mapping[Box, int], arrows: Sequence[
 
 
 class _Layout:
-    def __init__(self, ranks: Mapping[Box, int], lanes: Mapping[Box, int], *, is_upright: bool) -> None:
+    def __init__(self, ranks: Mapping[GraphBox, int], lanes: Mapping[GraphBox, int], *, is_upright: bool) -> None:
         self._is_upright = is_upright
         columns, rows = (lanes, ranks) if is_upright else (ranks, lanes)
         column_gap, row_gap = (_LANE_GAP, _ARROW_ROOM) if is_upright else (_ARROW_ROOM, _LANE_GAP)
@@ -87,14 +87,14 @@ class _Layout:
         for box, column in columns.items():
             widths[column] = max(widths[column], box.width)
         lefts = list(accumulate((width + column_gap for width in widths), initial=2.0))
-        self._corners: dict[Box, tuple[float, float]] = {
+        self._corners: dict[GraphBox, tuple[float, float]] = {
             box: (lefts[column] + (widths[column] - box.width) / 2 * is_upright, 4 + rows[box] * (_HEIGHT + row_gap))
             for box, column in columns.items()
         }
         self.width = lefts[-1] - column_gap + 2
         self.height = max(y for _, y in self._corners.values()) + _HEIGHT + 4
 
-    def box(self, box: Box) -> str:
+    def box(self, box: GraphBox) -> str:
         x, y = self._corners[box]
         paint = f'fill="{box.colour}" fill-opacity="{1 if box.is_solid else 0.16}" stroke="{box.colour}"'
         ink = "#fff" if box.is_solid else "currentColor"
@@ -104,7 +104,7 @@ class _Layout:
             svg.text(x + _PADDING, y + 17, box.shown_label, f'font-family="monospace" fill="{ink}"'),
         )
 
-    def arrow(self, start: Box, end: Box) -> str:
+    def arrow(self, start: GraphBox, end: GraphBox) -> str:
         """It keeps to its lane, and turns in the last gap. An upright one is drawn lying, and mirrored."""
         (x1, y1), (x2, y2) = self._corners[start], self._corners[end]
         if self._is_upright:

@@ -12,7 +12,7 @@ from guzzle_magic.authoring.editing.needed_parameters import needed_parameters
 from guzzle_magic.commands.dispatch import Line
 from guzzle_magic.commands.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.commands.parser import find_command
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.orchestration.contexts import BatchConfig, batch_config
 from guzzle_magic.plugins.registry import COMMANDS
@@ -107,7 +107,7 @@ class _Call:
         return [each.context[key] for each in self._contexts().context_stage_mappings if key in each.context]
 
     def _contexts(self) -> BatchConfig:
-        return batch_config(self._session.home, Reading())
+        return batch_config(self._session.home, ReadContext())
 
 
 def _field_name(word: str) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, model_validator
 
 from guzzle_magic.config.model import KeyPath, Mistakes, Model, Names
-from guzzle_magic.config.settings import File
+from guzzle_magic.config.settings import ConfigFile
 from guzzle_magic.jobs.checks.section import Check
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TargetSection
@@ -65,7 +65,7 @@ class JobHeader(Model):
     tags: Names = ()
 
 
-class Job(File, ABC):
+class Job(ConfigFile, ABC):
     job: JobHeader
     checks: tuple[Check, ...] = Field((), description="What must hold for the target before a load is committed.")
 

@@ -11,7 +11,7 @@ from guzzle_magic.config.code_files import is_code, with_code_defaults
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
@@ -38,7 +38,7 @@ def job_type_of(document: Section) -> str:
     return name.lower() if isinstance(name, str) else ""
 
 
-def read_job(document: Section, reading: Reading) -> Job:
+def read_job(document: Section, reading: ReadContext) -> Job:
     if not (name := job_type_of(document)):
         raise problem_at(document, ("job", "type"), f"This key is required. {nearest('', JOB_TYPES.entry_points())}")
     try:

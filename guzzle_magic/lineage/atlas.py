@@ -11,10 +11,10 @@ from pydantic import Field
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.model import Model, Reading
+from guzzle_magic.config.model import Model, ReadContext
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.secret_fields import Secret
-from guzzle_magic.config.settings import File, ParameterValues
+from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.display.blocks import Block, Facts, Grid, Heading
 from guzzle_magic.display.results import Result
@@ -47,7 +47,7 @@ class JobVariants(Model):
     merge_process_node: bool = Field(False, description="Make one process of all the variants.")
 
 
-class AtlasSettings(File):
+class AtlasSettings(ConfigFile):
     atlas: AtlasServer
     hdfs: Hdfs | None = None
     job_configs: dict[str, JobVariants] = Field({}, description="The jobs whose tables depend on parameters.")
@@ -100,7 +100,7 @@ def _settings(inspector: Inspector) -> AtlasSettings:
     parameters = Parameters([Layer("the arguments or the environment", {}), *inspector.parameters({}).layers])
     if home.is_served and isinstance(server := document.get("atlas"), Section):
         refuse_callers_values(server, parameters)
-    settings = validate(AtlasSettings, document, Reading(home.root, parameters))
+    settings = validate(AtlasSettings, document, ReadContext(home.root, parameters))
     for name in settings.job_configs.keys() - jobs:
         raise problem_at(document, ("job_configs", name), f"There is no job '{name}'. {nearest(name, jobs)}")
     return settings

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph, Picture
-from guzzle_magic.display.graphs import Arrow, Box, draw_graph
+from guzzle_magic.display.graphs import Arrow, GraphBox, draw_graph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError, counted, listing, nearest
 from guzzle_magic.lineage.columns import ColumnLineage, TableColumn
@@ -165,11 +165,14 @@ class _ColumnTrace:
 def _draw(steps: Sequence[LineageStep], subject: str, text: str) -> Picture | Paragraph:
     """Draws `steps`, given in dependency order. Each has its own box, since one job may fill several columns."""
     names = {name for step in steps for name in (*step.sources, *step.targets)}
-    boxes = {name: Box(name) for name in names} | {subject: Box(subject, colour=ACCENT, is_solid=True)}
-    ranks: dict[Box, int] = {}
+    boxes = {name: GraphBox(name) for name in names} | {subject: GraphBox(subject, colour=ACCENT, is_solid=True)}
+    ranks: dict[GraphBox, int] = {}
     arrows: list[Arrow] = []
     for step in steps:
-        job, sources = Box(step.job, step.expression, ACCENT, is_round=True), [boxes[name] for name in step.sources]
+        job, sources = (
+            GraphBox(step.job, step.expression, ACCENT, is_round=True),
+            [boxes[name] for name in step.sources],
+        )
         rank = max((ranks[source] for source in sources if source in ranks), default=0) + 1
         ranks |= {source: rank - 1 for source in sources if source not in ranks} | {job: rank}
         arrows += ((source, job) for source in sources)

@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 
 from guzzle_magic.config.business_dates import DAY, date_after, date_text
 from guzzle_magic.display.blocks import Facts, Paragraph
-from guzzle_magic.display.consent import UNASKED, Consent, Proposal
+from guzzle_magic.display.consent import ANY_PLAN, Consent, Proposal
 from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
 from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
 from guzzle_magic.orchestration.results import NewBatches, short_date
@@ -41,7 +41,7 @@ class Dates:
 
 
 def init_batches(
-    session: Session, dates: Dates, arguments: Mapping[str, str], consent: Consent = UNASKED
+    session: Session, dates: Dates, arguments: Mapping[str, str], consent: Consent = ANY_PLAN
 ) -> NewBatches:
     scope = session.scope(arguments)
     config = batch_config(session.home, scope.reading)
@@ -152,7 +152,7 @@ def _abort_superseded(
         abort_batch(repository, batch.batch_id)
 
 
-def abort_batch(repository: Store, batch_id: int, consent: Consent = UNASKED) -> Batch:
+def abort_batch(repository: Store, batch_id: int, consent: Consent = ANY_PLAN) -> Batch:
     def refuse() -> None:
         if (batch := repository.batch(batch_id)) and batch.status is Status.RUNNING:
             raise GuzzleError(f"Batch {batch_id} is running.", cure=f"Wait, or use `stop {batch_id} status=ABORTED`.")

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 from guzzle_magic.display import svg
 from guzzle_magic.display.blocks import STATUS_TONES, Paragraph, Picture
-from guzzle_magic.display.graphs import Box, draw_graph
+from guzzle_magic.display.graphs import GraphBox, draw_graph
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.repository.records import Run, Status, utc_now
 
@@ -67,7 +67,7 @@ def graph(statuses: Mapping[str, str], edges: Sequence[Mapping[str, str]]) -> Pi
     ranks: dict[str, int] = {}
     for label in TopologicalSorter(waits).static_order():
         ranks[label] = max((ranks[source] + 1 for source in waits[label]), default=0)
-    boxes = {label: Box(label, f"{label}: {status}", _colour(status)) for label, status in statuses.items()}
+    boxes = {label: GraphBox(label, f"{label}: {status}", _colour(status)) for label, status in statuses.items()}
     arrows = [(boxes[edge["source"]], boxes[edge["target"]]) for edge in edges]
     lines = (f"{label} ({statuses[label]}) waits for {', '.join(found)}" for label, found in waits.items() if found)
     return draw_graph({boxes[label]: rank for label, rank in ranks.items()}, arrows, "Dependencies", "\n".join(lines))

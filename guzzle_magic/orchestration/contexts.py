@@ -12,8 +12,8 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import SUFFIXES, Home
-from guzzle_magic.config.model import KeyPath, Model, OneOrMany, Reading
-from guzzle_magic.config.settings import File, Settings, Unrendered
+from guzzle_magic.config.model import KeyPath, Model, OneOrMany, ReadContext
+from guzzle_magic.config.settings import ConfigFile, HomeConfig, Unrendered
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, ConfigErrors, UsageError, nearest
 
@@ -93,7 +93,7 @@ class Context(Model):
                 yield ("stage_pairs", number), "A pair is two or more neighbouring stages, in quotes: 'STG,FND'."
 
 
-class BatchConfig(File):
+class BatchConfig(ConfigFile):
     context_stage_mappings: tuple[Context, ...] = Field(description="Each context and its stages.")
 
     @property
@@ -129,13 +129,13 @@ def common_path(home: Home) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
-def batch_config(home: Home, reading: Reading) -> BatchConfig:
+def batch_config(home: Home, reading: ReadContext) -> BatchConfig:
     if (path := common_path(home)) is None:
         raise ConfigError("This home has no contexts.", cure=f"List them, with their stages, in {COMMON_FILE}.")
     return read_batch_config(home.read(path), reading, home.settings)
 
 
-def read_batch_config(document: Section, reading: Reading, settings: Settings) -> BatchConfig:
+def read_batch_config(document: Section, reading: ReadContext, settings: HomeConfig) -> BatchConfig:
     config = validate(BatchConfig, document, reading)
     problems = [
         problem_at(document, ("context_stage_mappings", number, *key), message)
@@ -147,7 +147,7 @@ def read_batch_config(document: Section, reading: Reading, settings: Settings) -
     return config
 
 
-def _not_allowed(context: Context, settings: Settings) -> Iterator[tuple[KeyPath, str]]:
+def _not_allowed(context: Context, settings: HomeConfig) -> Iterator[tuple[KeyPath, str]]:
     """Checks the names against `context_columns` and `stages` in guzzle.yml, if it lists any."""
     columns, stages, names = settings.context_columns, settings.stages, context.stage_names
     for column in context.context if columns else ():

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, OneOrMany, Sql
-from guzzle_magic.config.settings import File, ParameterValues
+from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.errors import nearest
 from guzzle_magic.orchestration.job_runner import Retry
 
@@ -54,7 +54,7 @@ def _as_named_entry(value: Any) -> Any:
     return value
 
 
-class JobGroup(File):
+class JobGroup(ConfigFile):
     description: str = ""
     parallel: int = Field(1, ge=1, le=256, description="How many jobs may run at once.")
     auto_dependency: bool = Field(False, description="Make the readers of a table wait for its writers.")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from guzzle_magic.config.documents import Section, read_document
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import Reading
-from guzzle_magic.config.settings import Settings
+from guzzle_magic.config.model import ReadContext
+from guzzle_magic.config.settings import HomeConfig
 from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, nearest
 from guzzle_magic.jobs.job_files import job_document, read_job
@@ -43,7 +43,7 @@ def check_batch_file(path: Path) -> FileValidation | None:
 
 def check_group(document: Section, home: Home | None = None) -> None:
     """Without a home, the jobs that the group names are not checked."""
-    group = validate(JobGroup, document, Reading())
+    group = validate(JobGroup, document, ReadContext())
     steps = with_labels(
         [GroupStep(job, entry, n, entry.job_parameters, {}) for n, (job, entry) in enumerate(group.entries)]
     )
@@ -57,7 +57,7 @@ def check_group(document: Section, home: Home | None = None) -> None:
 
 
 def check_common(document: Section, home: Home | None = None) -> None:
-    config = read_batch_config(document, Reading(), home.settings if home else Settings())
+    config = read_batch_config(document, ReadContext(), home.settings if home else HomeConfig())
     known = home.files(Folder.JOB_GROUP) if home else None
     problems = [
         problem_at(
@@ -83,7 +83,7 @@ def refuse_broken_groups(home: Home, stages: Iterable[Stage]) -> None:
 def _literal_access(document: Section) -> Access:
     """What the job reads and writes. Empty if its tables depend on parameters, or its file has mistakes."""
     with suppress(GuzzleError):
-        job = read_job(document, Reading())
+        job = read_job(document, ReadContext())
         reads, writes = (
             {f"{d.endpoint}:{d.name}".lower(): d.name for d in side} for side in (job.needs(), job.writes())
         )

@@ -81,7 +81,7 @@ class GroupRunner:
         execution, run = self._execution, self._execution.new_run(self._name, "job_group", self._scope)
         run = replace(run, resume_key=self._resume_key(run))
         earlier = self._resumption(run) if self._resumes else Resumption()
-        if execution.is_carried_on:
+        if execution.is_resumed:
             earlier = self._resumption_after_crash(run)
         graph = GroupPreview.of(self._name, self.plan).to_json()
         detail = {**graph, "attempts": earlier.attempts, "resume": self._resume_line(run)}
@@ -107,7 +107,9 @@ class GroupRunner:
             ran_before = [earlier.done[keys[label]] for label in done]
             status = self._status(active, [*ran, *ran_before], skipped)
             run = replace(with_totals(active.run, ran), status=status)
-            spare = [] if done or skipped else execution.spare_arguments(run)  # A job that did not run may use them.
+            spare = (
+                [] if done or skipped else execution.unused_arguments_note(run)
+            )  # A job that did not run may use them.
             message = " ".join(filter(None, [earlier.note, _summary(ran, skipped, ran_before), *spare]))
             run = execution.finish(replace(run, message=message), None, skipped)
         is_misconfigured = run.status is Status.FAILED and any(result.is_misconfigured for result in results.values())

@@ -147,7 +147,7 @@ class JobRunner:
     def _finish(self, error: GuzzleError | None) -> RunResult:
         recorded = self._recorded
         run = recorded.outcome(error, [f"Tried {self._tries} times."] * (self._tries > 1) + self._notes)
-        later_notes = [*self._execution.spare_arguments(run), *self._emit_lineage(run)]
+        later_notes = [*self._execution.unused_arguments_note(run), *self._emit_lineage(run)]
         message = " ".join(filter(None, [run.message, *(note for note in later_notes if note not in run.message)]))
         run, is_misconfigured = (
             recorded.finish(replace(run, message=message)),

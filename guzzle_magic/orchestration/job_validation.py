@@ -12,7 +12,7 @@ from typing import Any
 from guzzle_magic.config.documents import Section, read_document
 from guzzle_magic.config.home import SUFFIXES, Folder, Home
 from guzzle_magic.config.imports import with_imports
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.settings import Environment, LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
 from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
@@ -75,20 +75,20 @@ def check_file(path: Path) -> FileValidation:
     def check() -> FileValidation | None:
         document = read_document(path, str(path))
         if "technology" in document and not document.keys() <= LogicalEndpoint.model_fields.keys():
-            read_datastore(document, Reading())
+            read_datastore(document, ReadContext())
         elif "technology" in document:
-            validate(LogicalEndpoint, document, Reading())
+            validate(LogicalEndpoint, document, ReadContext())
         elif document.keys() & Environment.model_fields.keys() - {"version"}:
-            validate(Environment, document, Reading())
+            validate(Environment, document, ReadContext())
         else:
-            return check_job(str(path), with_imports(document, sibling), Reading(), lambda _: True)
+            return check_job(str(path), with_imports(document, sibling), ReadContext(), lambda _: True)
         return None
 
     return validation_of(str(path), check)
 
 
 def check_job(
-    name: str, document: Section, reading: Reading, speaks_spark_sql: Callable[[str], bool]
+    name: str, document: Section, reading: ReadContext, speaks_spark_sql: Callable[[str], bool]
 ) -> FileValidation:
     review = review_sql(job := read_job(document, reading), document, speaks_spark_sql)
     if review.mistakes:
@@ -113,9 +113,9 @@ class HomeCheck:
         if (home.root / "conf/guzzle.yml").exists():
             yield validation_of("conf/guzzle.yml", lambda: home.settings)
         checks: dict[Folder, Callable[[Section], object]] = {
-            Folder.ENVIRONMENT: lambda document: validate(Environment, document, Reading()),
-            Folder.LOGICAL_ENDPOINT: lambda document: validate(LogicalEndpoint, document, Reading()),
-            Folder.PHYSICAL_ENDPOINT: lambda document: read_datastore(document, Reading()),
+            Folder.ENVIRONMENT: lambda document: validate(Environment, document, ReadContext()),
+            Folder.LOGICAL_ENDPOINT: lambda document: validate(LogicalEndpoint, document, ReadContext()),
+            Folder.PHYSICAL_ENDPOINT: lambda document: read_datastore(document, ReadContext()),
         }
         for folder, check in checks.items():
             for path in home.files(folder).values():
@@ -125,7 +125,7 @@ class HomeCheck:
         yield from map(self.job, home.files(Folder.JOB))
 
     def job(self, name: str, document: Section | None = None) -> FileValidation:
-        reading = Reading(check_endpoint=self._physical_endpoint)
+        reading = ReadContext(check_endpoint=self._physical_endpoint)
         return validation_of(
             name,
             lambda: check_job(

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from guzzle_magic.config import secrets
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import Reading
-from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, Text
+from guzzle_magic.config.model import ReadContext
+from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, ParameterValue
 from guzzle_magic.config.settings import Environment
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError
 from guzzle_magic.jobs.base import Job
@@ -36,7 +36,7 @@ _STAND_IN = re.compile(r"_0p([0-9a-f]+)p0_")
 class PartialParameters(Parameters):
     """Replaces a `${reference}` that has no value with a stand-in: a word that is a valid name in SQL."""
 
-    def substitute(self, template: str, fit: Callable[[str, Text], str] = lambda _, value: value.text) -> str:
+    def substitute(self, template: str, fit: Callable[[str, ParameterValue], str] = lambda _, value: value.text) -> str:
         def value_of(match: re.Match[str]) -> str:
             try:
                 if not (match[1] or "").strip().startswith(secrets.PREFIXES):
@@ -64,7 +64,7 @@ def lacks_values(text: str) -> bool:
     return _STAND_IN.search(text) is not None
 
 
-def _without_unknown_numbers(original: Section, reading: Reading) -> Section:
+def _without_unknown_numbers(original: Section, reading: ReadContext) -> Section:
     """Drops the keys that need a number or a flag but hold a stand-in."""
     document: Any = deepcopy(original)
     try:
@@ -116,7 +116,7 @@ class Inspector:
     def job(self, name: str, values: Mapping[str, str]) -> Job:
         """Reads a job. A number or flag that refers to a parameter without a value keeps its default."""
         document = job_document(self.home, name)
-        reading = Reading(self.home.root, self.parameters({"job_config_name": name, **values}))
+        reading = ReadContext(self.home.root, self.parameters({"job_config_name": name, **values}))
         try:
             return read_job(document, reading)
         except ConfigErrors:
@@ -148,7 +148,7 @@ class Inspector:
                     self.home, endpoint, self._environment_name, self._environment.endpoint_mapping
                 )
                 document = self.home.document(Folder.PHYSICAL_ENDPOINT, name)
-                self._datastores[endpoint] = read_datastore(document, Reading(self.home.root, self.parameters({})))
+                self._datastores[endpoint] = read_datastore(document, ReadContext(self.home.root, self.parameters({})))
             except GuzzleError:
                 return None
         return self._datastores[endpoint]

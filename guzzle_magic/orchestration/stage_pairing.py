@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from itertools import combinations
 
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError
@@ -45,7 +45,9 @@ def _jobs_of(inspector: Inspector, stage: Stage) -> Iterator[Job]:
     for name in stage.job_groups:
         values = {"stage": stage.name, "job_group": name}
         with suppress(GuzzleError):
-            for job, entry in validate(JobGroup, inspector.home.document(Folder.JOB_GROUP, name), Reading()).entries:
+            for job, entry in validate(
+                JobGroup, inspector.home.document(Folder.JOB_GROUP, name), ReadContext()
+            ).entries:
                 own = {key: ROW_VALUE.sub(with_stand_ins("${row}"), text) for key, text in entry.job_parameters.items()}
                 with suppress(GuzzleError):
                     yield inspector.job(inspector.parameters(values).substitute(job), values | own)

@@ -66,7 +66,7 @@ class StageRunner:
                 error = caught
             ran = [result.run for result in self._results]
             run = replace(with_totals(active.run, ran), status=self._status(error))
-            spare = execution.spare_arguments(run) if ran else []
+            spare = execution.unused_arguments_note(run) if ran else []
             run = execution.finish(replace(run, message=" ".join([self._message(error), *spare])))
         is_misconfigured = isinstance(error, ConfigError) or any(result.is_misconfigured for result in self._results)
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=ran, detail=detail)

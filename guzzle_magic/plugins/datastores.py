@@ -14,7 +14,7 @@ from pydantic import Field
 
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.rendering import Dialect
-from guzzle_magic.config.settings import File
+from guzzle_magic.config.settings import ConfigFile
 from guzzle_magic.errors import ConfigError, DataError
 from guzzle_magic.plugins.engines import PROBLEM, Catalog, Engine, Relation, fetch
 from guzzle_magic.plugins.formats import Format, OpenedFile, SourceFile
@@ -158,7 +158,7 @@ _LACKING: dict[object, str] = {
 Capability = TypeVar("Capability")
 
 
-class Datastore(File):
+class Datastore(ConfigFile):
     """A subclass adds its settings as fields, and the methods of each protocol that its technology supports."""
 
     speaks_spark_sql: ClassVar[bool] = False

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.validation import validate
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SparkProfile
@@ -123,7 +123,7 @@ def _default_compute(home: Home) -> SparkProfile | None:
     name = home.settings.default_spark or DEFAULT_PROFILE
     if name == DEFAULT_PROFILE and not home.path_of(Folder.COMPUTE, name):
         return None
-    return validate(SparkProfile, home.document(Folder.COMPUTE, name), Reading(home.root, Parameters([])))
+    return validate(SparkProfile, home.document(Folder.COMPUTE, name), ReadContext(home.root, Parameters([])))
 
 
 def _is_in_memory(spark: Any, schema: str) -> bool:

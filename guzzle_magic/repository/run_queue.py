@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from guzzle_magic.config.parameters import Text
+from guzzle_magic.config.parameters import ParameterValue
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.repository.backend import DuplicateId, Put, Where, equal
 from guzzle_magic.repository.records import Run, Status, new_id, utc_now
@@ -60,7 +60,13 @@ class RunQueue(RunStore):
         return None
 
     def accept(
-        self, request: RunRequest, run: Run, parameters: Mapping[str, Text], *, is_id_chosen: bool, limit: int | None
+        self,
+        request: RunRequest,
+        run: Run,
+        parameters: Mapping[str, ParameterValue],
+        *,
+        is_id_chosen: bool,
+        limit: int | None,
     ) -> int:
         with _accepting, self._locks.hold("queue", lambda: None):
             if (earlier := self.accepted_before(request)) is not None:

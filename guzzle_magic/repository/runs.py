@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from guzzle_magic.config.documents import Template
-from guzzle_magic.config.parameters import Layer, Text
+from guzzle_magic.config.parameters import Layer, ParameterValue
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import UsageError
 from guzzle_magic.repository.backend import DuplicateId, Put, StorePart, Where, among, between, equal, unindexed
@@ -29,7 +29,7 @@ class RunStore(StorePart):
     def running(
         self,
         run: Run,
-        parameters: Mapping[str, Text],
+        parameters: Mapping[str, ParameterValue],
         detail: Detail | None = None,
         *,
         is_id_chosen: bool = False,
@@ -113,7 +113,12 @@ class RunStore(StorePart):
         return {row["job_instance_id"]: Status(row["batch_status"]) for row in rows}
 
     def _start(
-        self, run: Run, parameters: Mapping[str, Text], detail: Detail | None, held: ExitStack, is_id_chosen: bool
+        self,
+        run: Run,
+        parameters: Mapping[str, ParameterValue],
+        detail: Detail | None,
+        held: ExitStack,
+        is_id_chosen: bool,
     ) -> bool:
         def refuse() -> None:
             raise DuplicateId
@@ -163,7 +168,7 @@ class RunStore(StorePart):
         return has_starts_left and not self.stop_requests([job_instance_id])
 
 
-def starting(run: Run, parameters: Mapping[str, Text], *, is_new: bool = True) -> list[Put]:
+def starting(run: Run, parameters: Mapping[str, ParameterValue], *, is_new: bool = True) -> list[Put]:
     rows = [
         {
             "job_instance_id": run.job_instance_id,

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.git import config_version
 from guzzle_magic.config.home import Home
-from guzzle_magic.config.parameters import Layer, Text
-from guzzle_magic.config.secret_fields import secrets_in, without
+from guzzle_magic.config.parameters import Layer, ParameterValue
+from guzzle_magic.config.secret_fields import mask_words, secrets_in
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.events import JobFinished, JobStarted, Listener
 from guzzle_magic.repository.opening import open_repository
@@ -22,7 +22,7 @@ from guzzle_magic.repository.store import Store
 from guzzle_magic.runtime.cancellation import ActiveRun, Supervisor
 from guzzle_magic.runtime.interrupts import interruptibly
 from guzzle_magic.runtime.scope import Scope
-from guzzle_magic.runtime.session import Session, Ticket
+from guzzle_magic.runtime.session import QueueTicket, Session
 from guzzle_magic.secret_masking import redact
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class ExecutionContext:
     """The business date of every run in the command that is given none."""
     origin: Mapping[str, Any] = field(default_factory=dict)
     """The fields that all the command's runs share: who started them, and on which configuration."""
-    ticket: Ticket | None = None
+    ticket: QueueTicket | None = None
     """Of the outermost run, if it was queued."""
     endpoints: Mapping[str, Section] = field(default_factory=dict)
     """Physical endpoints that have no file."""
@@ -57,20 +57,20 @@ class ExecutionContext:
         return f"run {self.ticket.job_instance_id}" if self.ticket else None
 
     @property
-    def is_carried_on(self) -> bool:
-        return self.ticket is not None and self.ticket.is_carried_on
+    def is_resumed(self) -> bool:
+        return self.ticket is not None and self.ticket.is_resumed
 
     def scope(self, *given: Layer) -> Scope:
         given, used = (*given, *self.given), self.used_arguments
         return Scope(self.home, self.arguments, given=given, now=self.now, endpoints=self.endpoints, used=used)
 
-    def spare_arguments(self, run: Run) -> list[str]:
+    def unused_arguments_note(self, run: Run) -> list[str]:
         """A note on the arguments that nothing used, at the end of an outermost run that ended well."""
         known = {*self.used_arguments, "environment", "business_date", CHOSEN_ID}
-        spare = [name for name in self.arguments if name not in known and not name.startswith("guzzle.")]
-        if self.parent or not run.status.is_done or not spare:
+        unused = [name for name in self.arguments if name not in known and not name.startswith("guzzle.")]
+        if self.parent or not run.status.is_done or not unused:
             return []
-        return [f"Nothing used the {'parameters' if spare[1:] else 'parameter'} {', '.join(spare)}."]
+        return [f"Nothing used the {'parameters' if unused[1:] else 'parameter'} {', '.join(unused)}."]
 
     def with_layers(self, *given: Layer) -> ExecutionContext:
         return replace(self, given=(*given, *self.given))
@@ -100,15 +100,17 @@ class ExecutionContext:
 
     def finish(self, run: Run, detail: Detail | None = None, never_started: Sequence[Run] = ()) -> Run:
         """Records the end of a run that has its status. One whose end cannot be recorded has failed."""
-        run = replace(run, end_time=utc_now(), message=redact(without(secrets_in(dict(self.arguments)), run.message)))
+        run = replace(
+            run, end_time=utc_now(), message=redact(mask_words(secrets_in(dict(self.arguments)), run.message))
+        )
         try:
             if not self.is_preview:
                 self.repository.finish_run(run, detail, never_started)
         except GuzzleError as error:
-            told = run.message if run.status.is_failure else "The work was done, but its end was not recorded."
-            run = replace(run, status=Status.FAILED, message=told if str(error) in told else f"{told} {error}")
+            message = run.message if run.status.is_failure else "The work was done, but its end was not recorded."
+            run = replace(run, status=Status.FAILED, message=message if str(error) in message else f"{message} {error}")
         if self.parent is None and not self.is_preview:
-            run = announced(self.home, self.repository, run)
+            run = send_notifications(self.home, self.repository, run)
         self.listener(JobFinished(run.job_instance_id, run.label or run.name, run.status, run.message))
         return run
 
@@ -141,16 +143,16 @@ def outermost_execution(
     )
 
 
-def announced(home: Home, repository: Store, run: Run) -> Run:
-    """Tells those who asked to hear of an outermost run's end."""
+def send_notifications(home: Home, repository: Store, run: Run) -> Run:
+    """Notifies the home's recipients, if it has any, that an outermost run has ended."""
     if not home.settings.notify:
         return run
-    from guzzle_magic.runtime.notifications.outcomes import notified
+    from guzzle_magic.runtime.notifications.outcomes import notify_of_outcome
 
-    return notified(home.settings.notify, repository, run)
+    return notify_of_outcome(home.settings.notify, repository, run)
 
 
-def recorded_parameters(scope: Scope) -> dict[str, Text]:
+def recorded_parameters(scope: Scope) -> dict[str, ParameterValue]:
     return {name: value for name, value in scope.own_parameters().items() if name != CHOSEN_ID}
 
 

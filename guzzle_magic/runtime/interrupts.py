@@ -46,7 +46,7 @@ def interruptibly(
 
     threading.Thread(target=worker, name="guzzle-run", daemon=True).start()
     interrupt: BaseException | None = None
-    relay = _Relay(session.listener)
+    relay = _EventRelay(session.listener)
     while not (outcome.done() and events.empty()):
         try:
             try:
@@ -59,17 +59,14 @@ def interruptibly(
             interrupt = interrupt or error
             session.stop.set()
     if isinstance(interrupt, KeyboardInterrupt):
-        raise Interrupted(_told(outcome.exception() or outcome.result())) from interrupt
+        ending = outcome.exception() or outcome.result()
+        raise Interrupted(str(ending) if isinstance(ending, Result | Stopped) else "Stopped.") from interrupt
     if interrupt:
         raise interrupt
     return outcome.result()
 
 
-def _told(ending: object) -> str:
-    return str(ending) if isinstance(ending, Result | Stopped) else "Stopped."
-
-
-class _Relay:
+class _EventRelay:
     """Repeats the latest progress while nothing happens, so that a view can appear and keep up during a long step."""
 
     def __init__(self, listener: Listener) -> None:

@@ -44,13 +44,13 @@ class RecordedRun:
     def outcome(self, error: GuzzleError | None, notes: Sequence[str] = ()) -> Run:
         """The run with its status, message and counts."""
         report = self.report
-        status, told = Status.WARNING if report.warnings else Status.SUCCESS, report.warnings + report.notes
+        status, sentences = Status.WARNING if report.warnings else Status.SUCCESS, report.warnings + report.notes
         if error:
             trace_error(error)
             status = Status.ABORTED if isinstance(error, Stopped) else Status.FAILED
-            told = ["The rows were committed, but a later step failed."] * report.is_committed + [str(error)]
+            sentences = ["The rows were committed, but a later step failed."] * report.is_committed + [str(error)]
         counts = {"rows_read": report.rows_read, "rows_rejected": report.rows_rejected, **asdict(report.counts)}
-        message = " ".join(dict.fromkeys([*told, *notes, *self.compute.notes]))
+        message = " ".join(dict.fromkeys([*sentences, *notes, *self.compute.notes]))
         return replace(self.run, status=status, engine=self.compute.engine_name, message=message, **counts)
 
     def finish(self, outcome: Run) -> Run:

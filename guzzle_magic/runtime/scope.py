@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 from guzzle_magic.config.business_dates import date_at, date_text, exact_text, in_zone
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import Reading
-from guzzle_magic.config.parameters import Layer, Parameters, Text, parse_date
+from guzzle_magic.config.model import ReadContext
+from guzzle_magic.config.parameters import Layer, Parameters, ParameterValue, parse_date
 from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.engines.spark.profile import require_tuning
@@ -85,15 +85,15 @@ class Scope:
             lambda name: self.datastore(name).require(HasDatabase).database_name(),
         )
         self._check_internal_parameters()
-        _refuse_slips(arguments)
+        _refuse_typos(arguments)
 
-    def own_parameters(self) -> dict[str, Text]:
+    def own_parameters(self) -> dict[str, ParameterValue]:
         """The values that a run records. The environment's stay in its file, since any of them may be a secret."""
         return Parameters([layer for layer in self.parameters.layers if layer is not self._defaults]).as_given()
 
     @property
-    def reading(self) -> Reading:
-        return Reading(
+    def reading(self) -> ReadContext:
+        return ReadContext(
             self.home.root, self.parameters, self.physical_endpoint, lambda name: self.datastore(name).dialect
         )
 
@@ -130,9 +130,9 @@ class Scope:
         if endpoint not in self._datastores:
             name = self.physical_endpoint(endpoint)
             document = self._endpoints.get(name) or self.connection_file(Folder.PHYSICAL_ENDPOINT, name)
-            self._datastores[endpoint] = read_datastore(document, Reading(self.home.root, self.parameters))
+            self._datastores[endpoint] = read_datastore(document, ReadContext(self.home.root, self.parameters))
             if self.home.path_of(Folder.LOGICAL_ENDPOINT, endpoint):
-                validate(LogicalEndpoint, self.home.document(Folder.LOGICAL_ENDPOINT, endpoint), Reading())
+                validate(LogicalEndpoint, self.home.document(Folder.LOGICAL_ENDPOINT, endpoint), ReadContext())
         return self._datastores[endpoint]
 
     def _check_internal_parameters(self) -> None:
@@ -147,7 +147,7 @@ class Scope:
                 raise UsageError(f"{name} is '{value}'.", cure="Use I (incremental) or F (full).")
 
 
-def _refuse_slips(arguments: Mapping[str, str]) -> None:
+def _refuse_typos(arguments: Mapping[str, str]) -> None:
     """Any name may be a parameter, but with these two misspelt a job would quietly run for today, or elsewhere."""
     for meant in ("business_date", "environment"):
         for name in () if meant in arguments else arguments:
@@ -169,7 +169,7 @@ def physical_endpoint(home: Home, name: str, environment: str, mapping: Mapping[
     return physical or name
 
 
-def read_datastore(document: Section, reading: Reading) -> Datastore:
+def read_datastore(document: Section, reading: ReadContext) -> Datastore:
     if not isinstance(technology := document.get("technology"), str):
         raise problem_at(document, ("technology",), f"This key is required. {nearest('', DATASTORES.entry_points())}")
     try:

@@ -56,11 +56,11 @@ def local_user() -> Caller:
 
 
 @dataclass(frozen=True)
-class Ticket:
+class QueueTicket:
     """Says that the command's run was accepted earlier, and has waited in the queue."""
 
     job_instance_id: int
-    is_carried_on: bool = False
+    is_resumed: bool = False
     """Whether a crash broke off an earlier start."""
 
 
@@ -75,7 +75,7 @@ class Session:
     stop: threading.Event = field(default_factory=threading.Event)
     """Set it, from any thread, to stop the command."""
     caller: Caller = field(default_factory=local_user)
-    ticket: Ticket | None = None
+    ticket: QueueTicket | None = None
     moment: datetime | None = None
     """What counts as now, for a run that was accepted or scheduled for an earlier time."""
 

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from guzzle_magic.config.documents import MAX_BYTES, Items, Section, parse_document
-from guzzle_magic.config.model import Reading, nested_types
+from guzzle_magic.config.model import ReadContext, nested_types
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
 from guzzle_magic.tail.rule_validation import DestinationKind, idle_keys, refusals
@@ -60,7 +60,7 @@ def _checked(documents: list[Section], url: str, kind: DestinationKind) -> RuleB
     book, problems = RuleBook(), []
     for given in documents:
         document = _with_known_keys(given, Rule, book.warnings)
-        rule = validate(Rule, document, Reading())
+        rule = validate(Rule, document, ReadContext())
         if rule.disabled and len(documents) > 1:  # A rule that is named on its own is meant to run.
             continue
         problems += [problem_at(document, key, message) for key, message in refusals(rule, kind)]

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from guzzle_magic.config.parameters import Layer, Parameters, Text
+from guzzle_magic.config.parameters import Layer, Parameters, ParameterValue
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import SqlError, Stopped, UsageError
 from guzzle_magic.plugins.targets import Restore
@@ -53,7 +53,7 @@ def test_a_run_comes_back_as_it_went_in(store):
     child = replace(run, job_instance_id=new_id(), name="child", status=Status.NOT_STARTED)
     child = replace(child, parent_job_instance_id=run.job_instance_id, root_job_instance_id=run.job_instance_id)
     ended = replace(run, status=Status.FAILED, end_time=utc_now(), inserted=2**40, message="NUL \0")
-    with store.running(run, {"colour": Text(AWKWARD, is_trusted=False)}, {"edges": [AWKWARD]}):
+    with store.running(run, {"colour": ParameterValue(AWKWARD, is_trusted=False)}, {"edges": [AWKWARD]}):
         assert store.run(run.job_instance_id) == run
         store.finish_run(ended, None, [child])
     assert store.runs(RunFilter(name=AWKWARD, environment="dev"), since=run.start_time) == [

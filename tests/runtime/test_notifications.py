@@ -12,8 +12,8 @@ from aiosmtpd.smtp import AuthResult
 from guzzle_magic import GuzzleError
 from guzzle_magic.config.settings import Webhook
 from guzzle_magic.repository.records import Batch, Run, Status, new_id
-from guzzle_magic.runtime.notifications.deadlines import look_at_deadlines
-from guzzle_magic.runtime.notifications.delivery import Notice, payload
+from guzzle_magic.runtime.notifications.deadlines import check_deadlines
+from guzzle_magic.runtime.notifications.delivery import Notification, payload
 from guzzle_magic.runtime.session import Session
 from support.batches import PATIENCE, contexts, failure, group
 from support.loopback import reserved_port, serving
@@ -135,7 +135,7 @@ def test_teams_gets_an_adaptive_card_whose_text_stays_text(home, hook):
 )
 def test_a_teams_workflow_is_known_by_its_host(host, has_card):
     url = f"https://{host}/workflows/1?sig=x"
-    assert ("attachments" in payload(Webhook(url="${env:HOOK}"), url, Notice("test", "Hello", ""))) == has_card
+    assert ("attachments" in payload(Webhook(url="${env:HOOK}"), url, Notification("test", "Hello", ""))) == has_card
 
 
 class Mailbox(list):
@@ -198,7 +198,7 @@ def test_a_password_goes_only_to_a_trusted_server(home, mail_server, tmp_path, m
 def outcomes(home, now):
     session = Session(home.root)
     moment = datetime.fromisoformat(now).replace(tzinfo=UTC)
-    return [finding.outcome for finding in look_at_deadlines(session.home, session.repository, None, moment)]
+    return [finding.outcome for finding in check_deadlines(session.home, session.repository, None, moment)]
 
 
 def record(home, ended, status="SUCCESS", module="job_group", **fields):

@@ -12,14 +12,14 @@ from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Page
 from guzzle_widgets.editor.offers import Offers
 from guzzle_widgets.editor.sections import Editor
-from guzzle_widgets.editor.slots import Draft
+from guzzle_widgets.editor.slots import DraftSlot
 
 
 class CommandPage(Page):
     def __init__(self, desk: Desk, name: str, given: Mapping[str, str] | None = None) -> None:
         self._desk, self._name, self._command = desk, name, COMMANDS.load(name)
         self._console = Console(desk)
-        self._draft = Draft(dict(given or {}), self.enter)
+        self._draft = DraftSlot(dict(given or {}), self.enter)
         self._editor = Editor(Offers(desk), few_keys=12)
         arguments = self._editor.section(self._draft, self._command.arguments)
         run = look.button("Run", self._run, "primary")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from guzzle_magic.config.parameters import Parameters, Text
+from guzzle_magic.config.parameters import Parameters, ParameterValue
 from guzzle_magic.errors import ConfigError
 
 _SLOT = re.compile(r"\0(\w+)\0")
@@ -22,7 +22,7 @@ def bind(script: str, parameters: Parameters) -> tuple[str, dict[str, str]]:
     """The script to run, and the variables that it needs."""
     variables: dict[str, str] = {}
 
-    def as_slot(reference: str, value: Text) -> str:
+    def as_slot(reference: str, value: ParameterValue) -> str:
         if not value.is_trusted and _COMMAND_IN_SUBSCRIPT.search(value.text):
             raise ConfigError(f"Parameter '{reference}' holds a command in square brackets, which bash may run.")
         variables[name := f"GUZZLE_VALUE_{len(variables) + 1}"] = value.text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import DataError, UsageError
 from guzzle_magic.ingest.file_columns import align_columns, with_folder_columns
@@ -27,7 +27,7 @@ def head_of_file(
     given = parse_document("{}", "sample")
     given.update(source_file_pattern=pattern, format=format_ or format_of(file.name) or "delimited")
     given.update(charset=charset, format_properties=parse_document(options, "options"))
-    source = validate(SourceProperties, given, Reading())
+    source = validate(SourceProperties, given, ReadContext())
     opened = source.format_properties.open(file, Expectations(source.charset))
     (opened,) = with_folder_columns([opened], Expectations())
     if not opened.schema:

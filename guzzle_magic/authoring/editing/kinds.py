@@ -12,7 +12,7 @@ from typing import Any, Literal
 from guzzle_magic.config.documents import Section, parse_document
 from guzzle_magic.config.home import SUFFIXES, Folder, Home, is_plain_name
 from guzzle_magic.config.imports import with_imports
-from guzzle_magic.config.model import Model, Reading
+from guzzle_magic.config.model import Model, ReadContext
 from guzzle_magic.config.validation import NeedsParameters, validate
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, UsageError
@@ -86,7 +86,7 @@ class Kind:
         return self.problems(home, name, document), ()
 
     def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:
-        validate(self.model_for(home, document), document, Reading())
+        validate(self.model_for(home, document), document, ReadContext())
         return []
 
 
@@ -99,7 +99,7 @@ class _Endpoints(Kind):
     def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:
         from guzzle_magic.runtime.scope import read_datastore
 
-        read_datastore(document, Reading())
+        read_datastore(document, ReadContext())
         return []
 
 
@@ -160,7 +160,7 @@ KINDS = {
         ),
         Kind("environment", "environment", "guzzle_magic.config.settings:Environment", Folder.ENVIRONMENT),
         Kind("compute", "compute", "guzzle_magic.engines.spark.profile:SparkProfile", Folder.COMPUTE),
-        Kind("settings", "settings file", "guzzle_magic.config.settings:Settings", file="conf/guzzle.yml"),
+        Kind("settings", "settings file", "guzzle_magic.config.settings:HomeConfig", file="conf/guzzle.yml"),
         Kind("schedule", "schedule", "guzzle_magic.orchestration.schedules.schedule_file:Schedule", Folder.SCHEDULE),
         Kind(
             "upload_template",

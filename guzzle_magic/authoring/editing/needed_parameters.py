@@ -14,7 +14,7 @@ from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.config import secrets
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.secret_fields import SecretSearch, is_secret_key
 from guzzle_magic.config.settings import Environment
 from guzzle_magic.config.validation import NeedsParameters, validate
@@ -73,12 +73,12 @@ class _Search:
         group = self._home.document(Folder.JOB_GROUP, name)
         yield from _names_in(group)
         with suppress(NeedsParameters):  # Its entries cannot be read until those have values.
-            for job, entry in validate(JobGroup, group, Reading()).entries:
+            for job, entry in validate(JobGroup, group, ReadContext()).entries:
                 if "{" not in job:
                     yield from (found for found in self.job(job) if found not in entry.job_parameters)
 
     def stages(self, names: str, given: Mapping[str, str]) -> Iterator[str]:
-        context = batch_config(self._home, Reading()).only_match(given)
+        context = batch_config(self._home, ReadContext()).only_match(given)
         groups = (group for stage in context.stages if stage.name in split_names(names) for group in stage.job_groups)
         found = (name for group in dict.fromkeys(groups) for name in self.group(group))
         return (name for name in found if name not in (*context.context, "business_date"))

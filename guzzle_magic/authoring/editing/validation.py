@@ -8,7 +8,7 @@ from pathlib import Path
 from guzzle_magic.authoring.editing.kinds import KINDS, Kind
 from guzzle_magic.config.documents import read_document
 from guzzle_magic.config.home import Home
-from guzzle_magic.config.model import Reading
+from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.validation import validate
 from guzzle_magic.orchestration.group_validation import batch_verdicts, check_batch_file
 from guzzle_magic.orchestration.job_validation import FileValidation, HomeCheck, check_file, validation_of
@@ -38,6 +38,6 @@ def file_verdict(path: Path) -> FileValidation:
 
 def _by_model(kind: Kind, path: Path, shown_as: str) -> FileValidation:
     def check() -> None:
-        validate(kind.base_model, read_document(path, shown_as, holds_rows=kind.holds_rows), Reading())
+        validate(kind.base_model, read_document(path, shown_as, holds_rows=kind.holds_rows), ReadContext())
 
     return validation_of(shown_as, check)

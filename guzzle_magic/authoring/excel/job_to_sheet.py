@@ -14,7 +14,7 @@ from guzzle_magic.authoring.excel.query_parts import split_query
 from guzzle_magic.authoring.excel.workbook import JobSheet, LookupRows, workbook_of
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.config.model import KeyPath, ReadContext
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.validation import NeedsParameters
 from guzzle_magic.config.yaml_writer import as_yaml
@@ -61,7 +61,7 @@ class _Exporter:
 
     def __init__(self, document: Section, configuration: Configuration, lookups: LookupRows) -> None:
         with suppress(NeedsParameters):
-            read_job(document, Reading())
+            read_job(document, ReadContext())
         self._configuration, self._lookups = configuration, lookups
         self._remaining = dict(leaves(document))
         for path in (("version",), ("job",), ("job", "type")):

@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import Field
 
 from guzzle_magic.config.documents import read_document
-from guzzle_magic.config.model import Model, Reading
-from guzzle_magic.config.settings import File
+from guzzle_magic.config.model import Model, ReadContext
+from guzzle_magic.config.settings import ConfigFile
 from guzzle_magic.config.validation import validate
 
 # The original converter's labels have these misspellings. Either spelling matches.
@@ -116,7 +116,7 @@ class TruncateHeader(Labels):
     data_type: str = "Data Type"
 
 
-class Configuration(File):
+class Configuration(ConfigFile):
     general: General = General.model_construct()
     fields: Fields = Fields.model_construct()
     sttm_columns: MappingColumns = MappingColumns.model_construct()
@@ -129,7 +129,7 @@ class Configuration(File):
     @classmethod
     def find(cls, given: Path | None, workbook: Path) -> Configuration:
         path = given or workbook.parent / "config.yml"
-        return validate(cls, read_document(path, str(path)), Reading()) if given or path.exists() else cls()
+        return validate(cls, read_document(path, str(path)), ReadContext()) if given or path.exists() else cls()
 
     @property
     def lookup_sheets(self) -> dict[str, tuple[AdditionalColumnsSheet, Labels]]:

@@ -18,7 +18,7 @@ from guzzle_magic.authoring.excel.lookups import Lookup
 from guzzle_magic.authoring.excel.query import Query, column_name, condition, given_query, mapped_query, syntax_mistake
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import is_plain_name
-from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.config.model import KeyPath, ReadContext
 from guzzle_magic.config.validation import explain
 from guzzle_magic.errors import ConfigError, nearest
 from guzzle_magic.jobs.processing import ProcessingJob
@@ -230,7 +230,7 @@ class Conversion:
 
     def _validate(self) -> None:
         try:
-            self.job = ProcessingJob.model_validate(self.document, context=Reading())
+            self.job = ProcessingJob.model_validate(self.document, context=ReadContext())
         except ValidationError as error:
             had_mistakes = bool(self.mistakes)
             details = [d for d in error.errors() if not (isinstance(d["input"], str) and "${" in d["input"])]

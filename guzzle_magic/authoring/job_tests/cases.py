@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field
 
 from guzzle_magic.config.documents import Section, read_document
 from guzzle_magic.config.home import Home
-from guzzle_magic.config.model import KeyPath, Model, Names, Reading
-from guzzle_magic.config.settings import File, ParameterValues
+from guzzle_magic.config.model import KeyPath, Model, Names, ReadContext
+from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.config.validation import validate
 from guzzle_magic.loading.sections import TypeName
 
@@ -67,14 +67,14 @@ class JobTest(Step):
             yield (), "This test checks nothing. Give it `expect`, `status` or `message`."
 
 
-class JobTests(File):
+class JobTests(ConfigFile):
     job: str | None = Field(None, description="The job. By default, the one that has this file's name.")
     tests: dict[str, JobTest] = Field(min_length=1, description="The tests, by name.")
 
 
 def read_tests(home: Home, path: Path) -> tuple[Section, JobTests]:
     document = read_document(path, home.relative(path), holds_rows=True)
-    return document, validate(JobTests, document, Reading())
+    return document, validate(JobTests, document, ReadContext())
 
 
 def _leaves_its_folder(name: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.settings import Settings
+from guzzle_magic.config.settings import HomeConfig
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.datastores import Datastore, HoldsTables
 from guzzle_magic.plugins.registry import DATASTORES, technology_of
@@ -23,10 +23,10 @@ class Sandbox(Home):
     folder: Path = field(kw_only=True)
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> HomeConfig:
         """Nobody is notified, and no lineage is sent."""
         real = Home(self.root).settings
-        return Settings.model_construct(
+        return HomeConfig.model_construct(
             default_environment=real.default_environment, default_endpoint=real.default_endpoint
         )
 

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from guzzle_magic.config.documents import changing_texts
-from guzzle_magic.config.model import KeyPath, Model, Reading, UnknownKey
+from guzzle_magic.config.model import KeyPath, Model, ReadContext, UnknownKey
 from guzzle_magic.config.secret_fields import SecretSearch
 
 GUZZLE_ENCRYPTED = "{ENC}"
@@ -42,7 +42,7 @@ class Draft:
 
     def unknown_keys(self, model: type[Model]) -> Iterator[KeyPath]:
         try:
-            model.model_validate(self.values, context=Reading())
+            model.model_validate(self.values, context=ReadContext())
         except ValidationError as error:
             paths = (detail["loc"] for detail in error.errors() if isinstance(detail["input"], UnknownKey))
             yield from (path for path in paths if path[-1] in self.section(*path[:-1]))

@@ -9,7 +9,7 @@ from typing import Any
 from guzzle_magic.authoring.migration.drafts import Draft, section_of
 from guzzle_magic.config.documents import Section, changing_texts
 from guzzle_magic.config.model import KeyPath, Model
-from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, Text
+from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, ParameterValue
 from guzzle_magic.config.secret_fields import SecretSearch
 from guzzle_magic.config.secrets import PREFIXES
 from guzzle_magic.errors import ConfigError, listing
@@ -142,8 +142,8 @@ def _stricter_rules(job: Section) -> Iterator[str]:
 class _AnyParameters(Parameters):
     """Gives every name a value, to see whether an expression can be worked out at all."""
 
-    def _look_up(self, name: str) -> Text:
-        return Text("2024-03-01 00:00:00")
+    def _look_up(self, name: str) -> ParameterValue:
+        return ParameterValue("2024-03-01 00:00:00")
 
 
 def expressions_beyond_us(values: dict[str, Any]) -> list[str]:

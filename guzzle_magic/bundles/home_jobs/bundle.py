@@ -19,7 +19,7 @@ from guzzle_magic.bundles.settings import given
 from guzzle_magic.bundles.targets import check_targets, target_sections
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import KeyPath, Reading
+from guzzle_magic.config.model import KeyPath, ReadContext
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.config.yaml_writer import as_portable_yaml
 from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
@@ -51,7 +51,7 @@ class JobsBundle(Result):
 
 def write_bundle(home: Home, contexts: Contexts, output: Path, only_target: str | None) -> JobsBundle:
     document = _read_settings(home)
-    settings = validate(HomeSettings, document, Reading(home.root))
+    settings = validate(HomeSettings, document, ReadContext(home.root))
     if only_target not in (None, *settings.targets):
         raise UsageError(
             f"There is no target '{only_target}'.",

@@ -11,7 +11,7 @@ from guzzle_magic.bundles.columns import addresses, comma_list, project_name, ti
 from guzzle_magic.bundles.cron import to_quartz
 from guzzle_magic.bundles.settings import Target
 from guzzle_magic.config.model import KeyPath, Model, Names
-from guzzle_magic.config.settings import File, RepositorySettings
+from guzzle_magic.config.settings import ConfigFile, RepositorySettings
 
 SETTINGS_FILE = "conf/databricks-jobs.yml"
 
@@ -72,7 +72,7 @@ class Schedule(Model):
             yield ("stages",), "Stages belong to a `context`."
 
 
-class HomeSettings(File):
+class HomeSettings(ConfigFile):
     name: Annotated[str, AfterValidator(project_name)] = Field(description="The bundle's name.")
     targets: dict[str, HomeTarget] = Field(min_length=1)
     schedules: tuple[Schedule, ...] = Field((), description="Groups and contexts left out get a job with no schedule.")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from guzzle_magic.config.settings import File
+from guzzle_magic.config.settings import ConfigFile
 from guzzle_magic.errors import UsageError
 
 DEFAULT_PROFILE = "spark_default"
@@ -27,7 +27,7 @@ _TUNING = re.compile(
 _AMOUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?([kmgt]?b?|m?s|min)|true|false", re.IGNORECASE)
 
 
-class SparkProfile(File):
+class SparkProfile(ConfigFile):
     """Where Spark runs. With neither `remote` nor `master`: the notebook's session, or else a local one."""
 
     description: str = ""

@@ -36,7 +36,7 @@ def _worker(root: Path) -> Step:
     return lambda: work_on_next(root)
 
 
-def _clock(root: Path) -> Step:
+def _scheduler(root: Path) -> Step:
     from guzzle_magic.commands.notify import watch_deadlines
     from guzzle_magic.commands.schedules import fire_schedules
 
@@ -81,4 +81,4 @@ if __name__ == "__main__":
     # Ctrl-C reaches every process of the terminal, and is the server's to answer.
     signal.signal(signal.SIGINT, lambda *_: None)
     logging.basicConfig(format=f"%(asctime)s {duty}: %(message)s")
-    _repeat({"worker": _worker, "clock": _clock}[duty](Path(home)))
+    _repeat({"worker": _worker, "clock": _scheduler}[duty](Path(home)))

@@ -13,10 +13,10 @@ from pydantic import AfterValidator, Field
 from guzzle_magic.config import secrets
 from guzzle_magic.config.business_dates import DAY, date_at, date_text, exact_text
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import AnyCase, KeyPath, Reading
+from guzzle_magic.config.model import AnyCase, KeyPath, ReadContext
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.secret_fields import secrets_in
-from guzzle_magic.config.settings import File, ParameterValues, TimeZone
+from guzzle_magic.config.settings import ConfigFile, ParameterValues, TimeZone
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import GuzzleError
 
@@ -43,7 +43,7 @@ def _known_cron(cron: str) -> str:
     return cron
 
 
-class Schedule(File):
+class Schedule(ConfigFile):
     """Starts a job, a group or stages at set times, while `guzzle serve` is running."""
 
     description: str = ""
@@ -110,7 +110,7 @@ def _with_time(template: str, time: str) -> str:
 def read_schedule(home: Home, name: str) -> Schedule:
     """Reads a schedule. Its time zone defaults to the environment's."""
     document = home.document(Folder.SCHEDULE, name)
-    schedule = validate(Schedule, document, Reading())
+    schedule = validate(Schedule, document, ReadContext())
     key = "environment"
     try:
         environment = home.environment(schedule.environment or schedule.parameters.get("environment"))[1]

@@ -11,8 +11,8 @@ from pydantic import Field
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.model import Reading
-from guzzle_magic.config.settings import File, ParameterValues
+from guzzle_magic.config.model import ReadContext
+from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import UsageError
 
@@ -24,7 +24,7 @@ MOST_MEGABYTES = 2000
 _FOLDER_SETTINGS = ("on_missing", "control_file", "processed_file_path", "partial_load", "pre_sql", "post_sql")
 
 
-class UploadTemplate(File):
+class UploadTemplate(ConfigFile):
     """Lets people load a file of their own through an ingestion job."""
 
     description: str = Field("", description="What to upload, for those who do.")
@@ -48,7 +48,7 @@ def read_template(home: Home, name: str) -> UploadTemplate:
     from guzzle_magic.jobs.job_files import job_type_of
 
     document = home.document(Folder.UPLOAD_TEMPLATE, name)
-    template = validate(UploadTemplate, document, Reading())
+    template = validate(UploadTemplate, document, ReadContext())
     try:
         job = _job_document(home, template)
     except UsageError as error:

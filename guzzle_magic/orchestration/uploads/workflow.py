@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from guzzle_magic.config.documents import Place, Section
+from guzzle_magic.config.documents import FilePosition, Section
 from guzzle_magic.config.home import Home, is_plain_name
 from guzzle_magic.config.parameters import Layer, job_layer
 from guzzle_magic.config.secret_fields import secrets_in
@@ -145,7 +145,7 @@ def _run(session: Session, upload: Upload, *, is_preview: bool) -> RunResult:
     if upload.preview.get(ADDS):
         document["source"].put("on_changed_file", "append", document["source"].place)
     path = home.state_folder / "uploads" / "templates" / upload.template / upload.file
-    endpoint = Section(Place(ENDPOINT))
+    endpoint = Section(FilePosition(ENDPOINT))
     for key, value in {"technology": "file", "path": str(path.parent)}.items():
         endpoint.put(key, value, endpoint.place)
 

@@ -13,13 +13,13 @@ from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Run, RunFilter, Status, in_utc, new_id, utc_now
 from guzzle_magic.repository.store import Store
-from guzzle_magic.runtime.notifications.delivery import Notice, send
+from guzzle_magic.runtime.notifications.delivery import Notification, send
 
 LONGEST_RUN = timedelta(days=7)
 
 
 @dataclass(frozen=True)
-class Finding:
+class DeadlineCheck:
     deadline: str
     due: str
     outcome: str
@@ -27,15 +27,15 @@ class Finding:
     """Why the notice was not delivered. The next look tries again."""
 
 
-def look_at_deadlines(home: Home, repository: Store, environment: str | None, now: datetime) -> Iterator[Finding]:
+def check_deadlines(home: Home, repository: Store, environment: str | None, now: datetime) -> Iterator[DeadlineCheck]:
     """Judges the latest time that each deadline fell due."""
     name, settings = home.environment(environment)
     for recipient in home.settings.notify:
         for deadline in recipient.deadlines if recipient.hears_of(name) else ():
             start, due = _latest_window(deadline, now.astimezone(ZoneInfo(settings.timezone)))
-            finding = Finding(deadline.subject, f"{due:%Y-%m-%d %H:%M %Z}", "met")
+            finding = DeadlineCheck(deadline.subject, f"{due:%Y-%m-%d %H:%M %Z}", "met")
             if not _was_met(deadline, repository, name, in_utc(start), in_utc(due)):
-                finding = _report(finding, recipient, repository, name, due)
+                finding = _notify_of_miss(finding, recipient, repository, name, due)
             yield finding
 
 
@@ -67,7 +67,9 @@ def _was_met(deadline: Deadline, repository: Store, environment: str, start: dat
     return any(map(counts, repository.runs(wanted, since=start - LONGEST_RUN, until=due, limit=None)))
 
 
-def _report(finding: Finding, recipient: Recipient, repository: Store, environment: str, due: datetime) -> Finding:
+def _notify_of_miss(
+    finding: DeadlineCheck, recipient: Recipient, repository: Store, environment: str, due: datetime
+) -> DeadlineCheck:
     """The record of a notice is a run, so that the miss shows in the history too."""
     address = recipient.webhook.url if recipient.webhook else recipient.email and recipient.email.to
     key = digest([finding.deadline, finding.due, environment, address])
@@ -76,7 +78,7 @@ def _report(finding: Finding, recipient: Recipient, repository: Store, environme
             return replace(finding, outcome="missed, told before")
         text = f"No run of {finding.deadline} had ended well by {finding.due}."
         facts = {"name": finding.deadline, "environment": environment, "due": due.isoformat()}
-        notice = Notice("deadline", f"{finding.deadline} missed its deadline in {environment}", text, facts)
+        notice = Notification("deadline", f"{finding.deadline} missed its deadline in {environment}", text, facts)
         if problem := send(recipient, notice):
             return replace(finding, outcome="missed, not told", problem=problem)
         run = Run(

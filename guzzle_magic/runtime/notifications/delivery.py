@@ -22,14 +22,14 @@ _resolved = Parameters([Layer("conf/guzzle.yml", {})]).substitute
 
 
 @dataclass(frozen=True)
-class Notice:
+class Notification:
     event: str
     subject: str
     text: str
     facts: Mapping[str, object] = field(default_factory=dict)
 
 
-def send(recipient: Recipient, notice: Notice) -> str | None:
+def send(recipient: Recipient, notice: Notification) -> str | None:
     """Says why the notice was not delivered, if it was not. A library's own words may quote the address."""
     try:
         if recipient.webhook:
@@ -45,7 +45,7 @@ def send(recipient: Recipient, notice: Notice) -> str | None:
     return None
 
 
-def _post(webhook: Webhook, notice: Notice) -> None:
+def _post(webhook: Webhook, notice: Notification) -> None:
     import requests
     from requests.adapters import HTTPAdapter, Retry
 
@@ -72,7 +72,7 @@ def _post(webhook: Webhook, notice: Notice) -> None:
         raise GuzzleError(f"The webhook answered {answer.status_code}.")
 
 
-def payload(webhook: Webhook, url: str, notice: Notice) -> dict[str, object]:
+def payload(webhook: Webhook, url: str, notice: Notification) -> dict[str, object]:
     text = redact(f"{notice.subject}\n{notice.text}")
     # Chat services read <...> as a mention or a link.
     fields = {"text": escape(text, quote=False), "event": notice.event, **notice.facts}
@@ -96,7 +96,7 @@ def _teams_message(text: str) -> dict[str, object]:
     return {"type": "message", "attachments": [attachment]}
 
 
-def _mail(email: Email, notice: Notice) -> None:
+def _mail(email: Email, notice: Notification) -> None:
     message = EmailMessage()
     message["From"], message["To"] = email.sender, ", ".join(email.to)
     message["Subject"] = " ".join(redact(notice.subject).split())

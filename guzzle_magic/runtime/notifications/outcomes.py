@@ -16,24 +16,24 @@ from guzzle_magic.config.settings import Recipient
 from guzzle_magic.errors import GuzzleError, listing
 from guzzle_magic.repository.records import COUNTS, Run, Status
 from guzzle_magic.repository.store import Store
-from guzzle_magic.runtime.notifications.delivery import Notice, send
+from guzzle_magic.runtime.notifications.delivery import Notification, send
 from guzzle_magic.secret_masking import redact
 
 MOST_JOBS_LISTED = 20
 _EVENTS = {Status.FAILED: "failure", Status.ABORTED: "failure", Status.WARNING: "warning"}
 
 
-def notified(recipients: Sequence[Recipient], repository: Store, run: Run) -> Run:
+def notify_of_outcome(recipients: Sequence[Recipient], repository: Store, run: Run) -> Run:
     """Sends one notice for a run and all inside it. The run comes back with a note of any that was not delivered."""
     if run.status not in _EVENTS:
         return run
-    troubled = [run]
+    unsuccessful = [run]
     with suppress(GuzzleError):  # The repository's own failure may be what is to be told.
-        troubled += _troubled_inside(repository, run)
+        unsuccessful += _failed_or_warned_children(repository, run)
     notes = []
     for number, recipient in enumerate(recipients, 1):
-        if (told := [each for each in troubled if _concerns(recipient, each)]) and (
-            problem := send(recipient, _notice(run, told, troubled))
+        if (relevant := [each for each in unsuccessful if _concerns(recipient, each)]) and (
+            problem := send(recipient, _notification(run, relevant, unsuccessful))
         ):
             notes.append(f"Entry {number} of notify was not reached: {problem}")
     if notes:
@@ -43,11 +43,11 @@ def notified(recipients: Sequence[Recipient], repository: Store, run: Run) -> Ru
     return run
 
 
-def _troubled_inside(repository: Store, run: Run) -> Iterator[Run]:
+def _failed_or_warned_children(repository: Store, run: Run) -> Iterator[Run]:
     for child in repository.children(run.job_instance_id):
         if child.status in _EVENTS:
             yield child
-            yield from _troubled_inside(repository, child)
+            yield from _failed_or_warned_children(repository, child)
 
 
 def _concerns(recipient: Recipient, run: Run) -> bool:
@@ -55,9 +55,9 @@ def _concerns(recipient: Recipient, run: Run) -> bool:
     return _EVENTS[run.status] in recipient.on and recipient.hears_of(run.environment) and is_named
 
 
-def _notice(run: Run, told: Sequence[Run], troubled: Sequence[Run]) -> Notice:
-    parents = {each.parent_job_instance_id for each in troubled}
-    inside = (each for each in troubled if each is not run and each.job_instance_id not in parents)
+def _notification(run: Run, relevant: Sequence[Run], unsuccessful: Sequence[Run]) -> Notification:
+    parents = {each.parent_job_instance_id for each in unsuccessful}
+    inside = (each for each in unsuccessful if each is not run and each.job_instance_id not in parents)
     jobs = sorted(inside, key=lambda job: not job.status.is_failure)
     facts = _facts(run) | {name: getattr(run, name) for name in COUNTS}
     first = (jobs or [run])[0]  # A run of stages has no date of its own.
@@ -66,8 +66,8 @@ def _notice(run: Run, told: Sequence[Run], troubled: Sequence[Run]) -> Notice:
     if jobs:
         lines.append(f"Jobs: {listing((f'{job.name} {job.status}' for job in jobs), most=MOST_JOBS_LISTED)}.")
     lines.append(f"`guzzle runs {first.job_instance_id}` tells why.")
-    return Notice(
-        "failure" if any(each.status.is_failure for each in told) else "warning",
+    return Notification(
+        "failure" if any(each.status.is_failure for each in relevant) else "warning",
         f"{run.name} {run.status} in {run.environment}",
         "\n".join(lines),
         facts | {"jobs": [_facts(job) for job in jobs[:MOST_JOBS_LISTED]]},

@@ -16,7 +16,7 @@ from guzzle_widgets.desk import Desk, Page
 from guzzle_widgets.editor.offers import Offers
 from guzzle_widgets.editor.sections import Editor
 from guzzle_widgets.editor.shapes import keys_of
-from guzzle_widgets.editor.slots import Draft, as_section
+from guzzle_widgets.editor.slots import DraftSlot, as_section
 
 
 class FilePage(Page):
@@ -25,7 +25,7 @@ class FilePage(Page):
     def __init__(self, desk: Desk, kind: str, starter: dict[str, Any] | None = None, try_label: str = "") -> None:
         self.desk, self.kind, self._starter = desk, kind, starter or {}
         self.console, self.editor = Console(desk), Editor()
-        self.name, self.draft = "", Draft({})
+        self.name, self.draft = "", DraftSlot({})
         self._noun, self._only_file = (keys := self._keys()).noun, keys.file
         self._revision, self._saved, self._has_tried = NEW, dict[str, Any](), False
         self._unsaved: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {}
@@ -104,7 +104,7 @@ class FilePage(Page):
             self._saved = file["values"] if file and self._revision != NEW else self._starter
             values = deepcopy(self._saved)
         self.name, self._has_tried = name, self._revision != NEW
-        self.draft = Draft(values, self._on_change)
+        self.draft = DraftSlot(values, self._on_change)
         self._title.value = look.safe(name)
         look.show(self.name_box, not name)
         self.redraw()

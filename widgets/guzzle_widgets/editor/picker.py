@@ -72,7 +72,7 @@ def _with_proposed(columns: Any, proposed: Sequence[Mapping[str, str]]) -> Any:
     return [*columns, *({"name": name, "data_type": type_} for name, type_ in new.items())]
 
 
-class Picker:
+class SourcePicker:
     def __init__(self, desk: Desk, page: FilePage) -> None:
         self._desk, self._page, self._console = desk, page, Console(desk)
         self._sample: dict[str, Any] = {}

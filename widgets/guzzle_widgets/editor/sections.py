@@ -13,9 +13,9 @@ from guzzle_magic.plugins.registry import FORMATS
 from guzzle_widgets import look
 from guzzle_widgets.editor.controls import Offer
 from guzzle_widgets.editor.fields import Fields
-from guzzle_widgets.editor.shapes import Key, Shape, keys_for, shorthand_of
+from guzzle_widgets.editor.shapes import FieldType, Key, keys_for, shorthand_of
 from guzzle_widgets.editor.slots import KeySlot, Slot, as_section
-from guzzle_widgets.editor.tables import Table
+from guzzle_widgets.editor.tables import TableEditor
 
 # Optional keys that most files set. The others wait behind "More" until they have a value.
 USUAL_KEYS = {
@@ -79,9 +79,9 @@ class Editor(Fields):
             if key.name == "properties" and key.shape.model and _fits(key.shape, own.get()):
                 yield from self._placed(own, key.shape.model)
             elif key.name in values or not key.is_idle:
-                yield (key if _fits(key.shape, own.get()) else replace(key, shape=Shape("other"))), own
+                yield (key if _fits(key.shape, own.get()) else replace(key, shape=FieldType("other"))), own
         for name in sorted(values.keys() - {key.name for key in keys}):
-            yield Key(name, Shape("other"), "Clear this to remove the key."), KeySlot(slot, model, name)
+            yield Key(name, FieldType("other"), "Clear this to remove the key."), KeySlot(slot, model, name)
 
     def _fields(self, placed: list[Placed]) -> look.Widget:
         given = [key.name for key, slot in placed if slot.get() is not None]
@@ -121,7 +121,7 @@ class Editor(Fields):
 
     def _compound(self, key: Key, slot: Slot, *, is_nested: bool = False) -> look.Widget:
         if key.shape.model is None:
-            return look.column(Table(self, self.section, key, slot).widget, self.note(slot), classes="tight")
+            return look.column(TableEditor(self, self.section, key, slot).widget, self.note(slot), classes="tight")
         model, body = key.shape.model, look.column()
         inset = "inset" if is_nested else ""
 
@@ -155,7 +155,7 @@ def _is_long(key: Key) -> bool:
     return is_wordy or key.name in LONG_KEYS or key.shape.kind == "secret"
 
 
-def _fits(shape: Shape, value: object) -> bool:
+def _fits(shape: FieldType, value: object) -> bool:
     if value is None or not shape.is_compound:
         return True
     if shape.kind == "list":
@@ -165,5 +165,5 @@ def _fits(shape: Shape, value: object) -> bool:
 
 def _with_chosen_format(key: Key, chosen: object, siblings: Sequence[Key]) -> Key:
     name = str(chosen or next((other.default for other in siblings if other.name == "format"), "")).lower()
-    shape = Shape("section", model=FORMATS.load(name)) if name in FORMATS.entry_points() else Shape("other")
+    shape = FieldType("section", model=FORMATS.load(name)) if name in FORMATS.entry_points() else FieldType("other")
     return replace(key, shape=shape)

@@ -25,11 +25,11 @@ _CAPITALS = {"sql": "SQL", "url": "URL", "id": "ID", "uri": "URI", "http": "HTTP
 
 
 @dataclass(frozen=True)
-class Shape:
+class FieldType:
     kind: Kind
     choices: tuple[str, ...] = ()
     model: type[BaseModel] | None = None
-    item: Shape | None = None
+    item: FieldType | None = None
     """What a list or map holds."""
     secret_entries: SecretExcept | None = None
 
@@ -41,7 +41,7 @@ class Shape:
 @dataclass(frozen=True)
 class Key:
     name: str
-    shape: Shape
+    shape: FieldType
     hint: str = ""
     is_required: bool = False
     default: Any = None
@@ -77,43 +77,43 @@ def shorthand_of(model: type[BaseModel] | None) -> str | None:
 
 
 def _key(name: str, field: FieldInfo) -> Key:
-    shape = shape_of(field.annotation, field.metadata)
+    shape = field_type_of(field.annotation, field.metadata)
     secrecy = declared(field.annotation, field.metadata)
     if shape.kind == "text" and (secrecy.is_secret or is_secret_key(name)):
-        shape = Shape("secret")
+        shape = FieldType("secret")
     elif secrecy.entries:
         shape = replace(shape, secret_entries=secrecy.entries)
     elif shape.kind == "text" and name in _SCRIPT_KEYS:
-        shape = Shape("script")
+        shape = FieldType("script")
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     default = default.value if isinstance(default, Enum) else default
     return Key(name, shape, field.description or "", field.is_required(), default)
 
 
-def shape_of(annotation: Any, marks: Sequence[Any] = ()) -> Shape:
+def field_type_of(annotation: Any, marks: Sequence[Any] = ()) -> FieldType:
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
-        return shape_of(parts[0], [*marks, *parts[1:]])
+        return field_type_of(parts[0], [*marks, *parts[1:]])
     if origin in (Union, types.UnionType):
-        shapes = {shape_of(part, marks) for part in parts if part is not types.NoneType}
+        shapes = {field_type_of(part, marks) for part in parts if part is not types.NoneType}
         if len(shapes) == 1:
             return shapes.pop()
-        return Shape("other" if any(shape.is_compound or shape.kind == "names" for shape in shapes) else "text")
+        return FieldType("other" if any(shape.is_compound or shape.kind == "names" for shape in shapes) else "text")
     if origin is Literal:
-        return Shape("choice", tuple(map(str, parts)))
+        return FieldType("choice", tuple(map(str, parts)))
     if isinstance(origin, type) and issubclass(origin, Mapping):
-        return Shape("map", item=shape_of(parts[1]))
+        return FieldType("map", item=field_type_of(parts[1]))
     if origin is not None:
-        item = shape_of(parts[0])
-        return Shape("names", item.choices) if item.kind in ("text", "choice") else Shape("list", item=item)
+        item = field_type_of(parts[0])
+        return FieldType("names", item.choices) if item.kind in ("text", "choice") else FieldType("list", item=item)
     return _shape_of_class(annotation, marks)
 
 
-def _shape_of_class(cls: Any, marks: Sequence[Any]) -> Shape:
+def _shape_of_class(cls: Any, marks: Sequence[Any]) -> FieldType:
     if cls is Any or not isinstance(cls, type) or cls in (dict, list, tuple, object):
-        return Shape("other")
+        return FieldType("other")
     if issubclass(cls, BaseModel):
-        return Shape("section", model=cls)
+        return FieldType("section", model=cls)
     if issubclass(cls, Enum):
-        return Shape("choice", tuple(str(member.value) for member in cls))
-    return Shape("flag" if cls is bool else "code" if _SQL_MARK in marks else "text")
+        return FieldType("choice", tuple(str(member.value) for member in cls))
+    return FieldType("flag" if cls is bool else "code" if _SQL_MARK in marks else "text")

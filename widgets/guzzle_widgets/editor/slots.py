@@ -26,7 +26,7 @@ class Slot(ABC):
         """The key as error messages spell it."""
 
 
-class Draft(Slot):
+class DraftSlot(Slot):
     path = ""
 
     def __init__(self, values: dict[str, Any], on_change: Callable[[], object] = lambda: None) -> None:
@@ -77,7 +77,7 @@ def as_section(value: Any, model: type[BaseModel] | None) -> dict[str, Any]:
     return value if isinstance(value, dict) else {shorthand: value} if shorthand and value is not None else {}
 
 
-class Entries:
+class RowSlots:
     """The rows of a list or map. One that is still blank is on the page but not in the draft."""
 
     def __init__(self, slot: Slot, *, is_map: bool) -> None:
@@ -86,23 +86,23 @@ class Entries:
         pairs = (
             dict(value).items() if is_map else (("", item) for item in ([value] if isinstance(value, str) else value))
         )
-        self.rows = [Entry(self, name, item) for name, item in pairs]
+        self.rows = [RowSlot(self, name, item) for name, item in pairs]
 
     @property
-    def filled(self) -> list[Entry]:
+    def filled(self) -> list[RowSlot]:
         return [row for row in self.rows if (row.name if self.is_map else row.value)]
 
-    def add(self, value: Any = None) -> Entry:
-        self.rows.append(Entry(self, "", value))
+    def add(self, value: Any = None) -> RowSlot:
+        self.rows.append(RowSlot(self, "", value))
         if value:
             self.store()
         return self.rows[-1]
 
-    def remove(self, row: Entry) -> None:
+    def remove(self, row: RowSlot) -> None:
         self.rows.remove(row)
         self.store()
 
-    def move_up(self, row: Entry) -> None:
+    def move_up(self, row: RowSlot) -> None:
         place = self.rows.index(row)
         self.rows.insert(max(place - 1, 0), self.rows.pop(place))
         self.store()
@@ -115,8 +115,8 @@ class Entries:
         )
 
 
-class Entry(Slot):
-    def __init__(self, entries: Entries, name: str, value: Any) -> None:
+class RowSlot(Slot):
+    def __init__(self, entries: RowSlots, name: str, value: Any) -> None:
         self._entries, self.name, self.value = entries, name, value
 
     @property

@@ -11,21 +11,21 @@ from guzzle_magic.config.secret_fields import is_secret_key
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_widgets import look
 from guzzle_widgets.editor.fields import Fields
-from guzzle_widgets.editor.shapes import Key, Shape, keys_of, shorthand_of
-from guzzle_widgets.editor.slots import Entries, Entry, KeySlot, Slot, as_section
+from guzzle_widgets.editor.shapes import FieldType, Key, keys_of, shorthand_of
+from guzzle_widgets.editor.slots import KeySlot, RowSlot, RowSlots, Slot, as_section
 
 PAGE_ROWS = 20
 MOST_COLUMNS = 6
 
 
-class Table:
+class TableEditor:
     def __init__(self, editor: Fields, section: Callable[[Slot, Any], look.Widget], key: Key, slot: Slot) -> None:
         """`section` draws all the fields of a row that is opened."""
         assert key.shape.item
         self._editor, self._section, self._key, self._item = editor, section, key, key.shape.item
-        self._entries = Entries(slot, is_map=key.shape.kind == "map")
+        self._entries = RowSlots(slot, is_map=key.shape.kind == "map")
         self._first = 0
-        self._opened: set[Entry] = set()
+        self._opened: set[RowSlot] = set()
         keys = [own for own in keys_of(self._item.model) if not own.is_idle] if self._item.model else []
         most = MOST_COLUMNS - 2 * self._entries.is_map
         self._columns = [own for own in keys if not _cell_key(own).shape.is_compound][:most]
@@ -67,7 +67,7 @@ class Table:
             yield look.markup(f'<span title="{look.safe(key.hint)}">{look.safe(key.label)}</span>', f"hint {centred}")
         yield look.box([], "tools")
 
-    def _cells(self, row: Entry) -> Iterator[look.Widget]:
+    def _cells(self, row: RowSlot) -> Iterator[look.Widget]:
         note, model = self._editor.note(row), self._item.model
         look.set_class(note, "wide", True)
         if self._entries.is_map:
@@ -75,7 +75,7 @@ class Table:
             yield name
         is_whole = isinstance(row.value, dict | None) or (isinstance(row.value, str) and shorthand_of(model))
         if model is None or not is_whole:
-            shape = Shape("secret") if self._is_secret(row) else self._item
+            shape = FieldType("secret") if self._is_secret(row) else self._item
             yield self._spanning(self._editor.control(Key("value", shape), row, note, in_grid=self._entries.is_map))
         elif self._is_always_open or row in self._opened:
             yield self._spanning(look.column(self._section(row, model), classes="inset entry"))
@@ -90,12 +90,12 @@ class Table:
             yield look.text(f"Also `{as_yaml(rest, flow=True).strip()[1:-1]}`", "hint wide")
         yield note
 
-    def _is_secret(self, row: Entry) -> bool:
+    def _is_secret(self, row: RowSlot) -> bool:
         entries = self._key.shape.secret_entries
         is_declared = entries.covers(row.name) if entries else row.name in self._editor.secret_parameters
         return self._item.kind == "text" and (is_declared or is_secret_key(row.name))
 
-    def _unshown(self, row: Entry) -> dict[str, Any]:
+    def _unshown(self, row: RowSlot) -> dict[str, Any]:
         """The keys that a row sets and has no column for."""
         if self._item.model is None:
             return {}
@@ -108,7 +108,7 @@ class Table:
         look.set_class(widget, "after-name" if self._entries.is_map else "before-tools", True)
         return widget
 
-    def _tools(self, row: Entry) -> look.Widget:
+    def _tools(self, row: RowSlot) -> look.Widget:
         actions = [("⋯", "Show or hide all its options", self._toggle)] * self._can_open
         actions += [("↑", "Move up", self._entries.move_up)] * (not self._entries.is_map)
         actions += [("✕", "Remove", self._entries.remove)]
@@ -123,7 +123,7 @@ class Table:
         )
         return look.row(*buttons, classes="tools")
 
-    def _rename(self, row: Entry, box: look.Widget, note: look.Widget, name: str) -> None:
+    def _rename(self, row: RowSlot, box: look.Widget, note: look.Widget, name: str) -> None:
         was_secret = self._is_secret(row)
         self._editor.set_unreadable(box, note, "")
         if not row.rename(name.strip()):
@@ -131,7 +131,7 @@ class Table:
         elif was_secret != self._is_secret(row):
             self._draw()
 
-    def _toggle(self, row: Entry) -> None:
+    def _toggle(self, row: RowSlot) -> None:
         self._opened ^= {row}
 
     def _add(self) -> None:
@@ -156,5 +156,5 @@ def _cell_key(key: Key) -> Key:
         return replace(next(own for own in keys_of(key.shape.model) if own.name == shorthand), hint=key.hint)
     item = key.shape.item
     if item and key.shape.kind == "list" and shorthand_of(item.model) and not key.is_required:
-        return replace(key, shape=Shape("names"))
-    return replace(key, shape=Shape("pairs")) if item and key.shape.kind == "map" and item.kind == "text" else key
+        return replace(key, shape=FieldType("names"))
+    return replace(key, shape=FieldType("pairs")) if item and key.shape.kind == "map" and item.kind == "text" else key

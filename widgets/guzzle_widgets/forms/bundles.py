@@ -16,7 +16,7 @@ from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.editor.controls import Offer
 from guzzle_widgets.editor.sections import Editor
-from guzzle_widgets.editor.slots import Draft
+from guzzle_widgets.editor.slots import DraftSlot
 
 _NOT_FOR_FORMS = ("list", "info", "verbose", "quiet", "help")
 
@@ -40,7 +40,7 @@ class BundlesPage(Page):
     def __init__(self, desk: Desk) -> None:
         self._generating, self._publishing = Console(desk), Console(desk)
         sources = list(LAKEFLOW_SOURCES.entry_points())
-        self._draft = Draft({"connector": sources[0], "output_dir": "dab_deployment", "targets": {"dev": {}}})
+        self._draft = DraftSlot({"connector": sources[0], "output_dir": "dab_deployment", "targets": {"dev": {}}})
         self._fingerprint = ""
         self._editor = Editor(lambda path: Offer(sources) if path == "connector" else None)
         self._folder = look.combobox("", [], self._forget_plan, placeholder="dab_deployment")

@@ -6,16 +6,16 @@ from guzzle_magic.config.imports import Import
 from guzzle_widgets import look
 from guzzle_widgets.desk import Desk, Form
 from guzzle_widgets.editor.files import FilePage
-from guzzle_widgets.editor.picker import Picker
-from guzzle_widgets.editor.shapes import Key, Shape
+from guzzle_widgets.editor.picker import SourcePicker
+from guzzle_widgets.editor.shapes import FieldType, Key
 from guzzle_widgets.parameter_fields import ParameterFields
 
-_IMPORT = Key("import", Shape("section", model=Import), "Inherit sections from another job.")
+_IMPORT = Key("import", FieldType("section", model=Import), "Inherit sections from another job.")
 
 
 class JobsPage(FilePage):
     def __init__(self, desk: Desk) -> None:
-        self._picker = Picker(desk, self)
+        self._picker = SourcePicker(desk, self)
         self._parameters = ParameterFields(desk)
         super().__init__(desk, "job", {"job": {"type": "ingestion"}}, "Preview")
 

@@ -6,7 +6,7 @@ import json
 import re
 from urllib.parse import quote, quote_plus, urlencode
 
-from guzzle_magic.config.parameters import Parameters, Text
+from guzzle_magic.config.parameters import Parameters, ParameterValue
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.external import Task
 from guzzle_magic.plugins.web import WebRequest
@@ -17,7 +17,7 @@ _JSON_SCALAR = re.compile(r"-?\d+(\.\d+)?|true|false|null")
 
 
 def address_of(url: str, task: Task | WebRequest, parameters: Parameters) -> str:
-    def as_segment(reference: str, value: Text) -> str:
+    def as_segment(reference: str, value: ParameterValue) -> str:
         if not value.is_trusted and value.text in (".", ".."):
             raise ConfigError(f"Parameter '{reference}' leads the address out of its path.")
         return _masked_alike(value.text, quote(value.text, safe="/" if value.is_trusted else ""))
@@ -33,10 +33,10 @@ def address_of(url: str, task: Task | WebRequest, parameters: Parameters) -> str
 
 
 def body_of(task: Task | WebRequest, parameters: Parameters) -> str:
-    def in_string(reference: str, value: Text) -> str:
+    def in_string(reference: str, value: ParameterValue) -> str:
         return _masked_alike(value.text, json.dumps(value.text)[1:-1])
 
-    def bare(reference: str, value: Text) -> str:
+    def bare(reference: str, value: ParameterValue) -> str:
         if value.is_trusted or _JSON_SCALAR.fullmatch(value.text):
             return value.text
         raise ConfigError(
