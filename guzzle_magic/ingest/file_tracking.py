@@ -1,6 +1,7 @@
-"""Decides which files, and which of their records, are new to a table. Jobs, `tail`, uploads and replay all ask here.
+"""Deduplicates files: decides which files, and which of their records, are new to a table.
 
-A file is known by the digest of its unpacked bytes. Its size and times only spare reading it again.
+Jobs, `tail`, uploads and replay all ask here. A file is known by the checksum of its unpacked bytes. Its size and
+times only spare reading it again.
 
                  known bytes           new bytes
     known path   skip                  Policy.on_changed
@@ -32,7 +33,7 @@ class Policy:
     on_changed: OnChangedFile | None = None
     on_duplicate: OnDuplicateFile | None = None
     follows_growth: bool = False
-    """Whether a file that begins with loaded lines is continued. `on_changed` then applies to the others."""
+    """Whether a file that begins with loaded lines loads only its new ones. `on_changed` applies to other changes."""
     loads_again: bool = False
     """Whether loaded files count as new, as they do for an overwrite."""
 
@@ -56,17 +57,17 @@ class Decision(NamedTuple):
     earlier: Delivery | None = None
 
 
-class Tracked(Protocol):
+class TrackedSource(Protocol):
     """What the tracker needs to know of one table and its source."""
 
     def at_paths(self, paths: Collection[str]) -> Iterable[Delivery]:
         """The deliveries that this reader has put into the table from these paths, oldest first."""
 
     def with_heads(self, heads: Collection[str]) -> Iterable[Delivery]:
-        """Anyone's deliveries in the table that begin so. Those of other readers name their `job`."""
+        """Every job's deliveries in the table that have one of these heads. Other jobs' have their `job` set."""
 
     def find(self, path: str) -> SourceFile | None:
-        """The file that lies there now."""
+        """The file that is at this path now."""
 
     def content(self, file: SourceFile) -> Content:
         return read_content(file)
@@ -74,21 +75,21 @@ class Tracked(Protocol):
     def has_rows(self, file: SourceFile) -> bool: ...
 
     def can_continue(self, file: SourceFile) -> bool:
-        """Whether its new lines can be loaded without the others."""
+        """Whether the file's new lines can be loaded without the earlier ones."""
         return True
 
 
 class FileTracker:
-    def __init__(self, tracked: Tracked, policy: Policy) -> None:
+    def __init__(self, tracked: TrackedSource, policy: Policy) -> None:
         self._tracked, self._policy = tracked, policy
         self._by_head: dict[str | None, list[Delivery]] = defaultdict(list)
         self._by_digest: dict[tuple[str | None, str | None], list[Delivery]] = defaultdict(list)
 
-    def decide(self, offers: Sequence[tuple[SourceFile, Delivery]]) -> list[Decision]:
-        """In the order given. A delivery that already has its digest is not read."""
+    def decide(self, candidates: Sequence[tuple[SourceFile, Delivery]]) -> list[Decision]:
+        """A decision for each file, in the order given. A delivery that already has its digest is not read."""
         policy, decisions, read = self._policy, {}, []
-        history = current_versions(self._tracked.at_paths({new.path for _, new in offers}))
-        for file, new in offers:
+        history = current_versions(self._tracked.at_paths({new.path for _, new in candidates}))
+        for file, new in candidates:
             same = [old for old in history.get(new.path, ()) if _is_untouched(new, old)]
             if same and same[-1].digest and not policy.loads_again:
                 decisions[new.path] = Decision(file, same[-1], Verdict.LOADED, same[-1])
@@ -98,7 +99,7 @@ class FileTracker:
             new = replace(new, digest=content.digest, length=content.length, head=content.head, stamp=stamp)
             if same and not policy.loads_again:
                 decisions[new.path] = Decision(file, new, Verdict.LOADED, same[-1])
-                self._learn(new)
+                self._index(new)
             else:
                 read.append((file, new, content.first_line))
         if read and not policy.loads_again:
@@ -106,21 +107,21 @@ class FileTracker:
             if policy.follows_growth:
                 heads |= {line for *_, line in read} | {v.head for _, new, _ in read for v in history.get(new.path, ())}
             for old in self._tracked.with_heads({head for head in heads if head}):
-                self._learn(old)
-        # Of files that come together, the shorter is the start of the longer, and the older is the original.
+                self._index(old)
+        # Shorter files go first, since a longer one may continue them. Of equal files, the oldest is the original.
         for file, new, first_line in sorted(
             read, key=lambda one: (one[1].length, one[1].modified_ns, len(one[1].path))
         ):
-            decisions[new.path] = decision = self._judge(file, new, history.get(new.path, []), first_line)
+            decisions[new.path] = decision = self._decide_one(file, new, history.get(new.path, []), first_line)
             if decision.verdict in (Verdict.NEW, Verdict.COPY):
-                self._learn(decision.delivery)
-        return [self._unless_rotated(decisions[new.path]) for _, new in offers]
+                self._index(decision.delivery)
+        return [self._unless_rotated(decisions[new.path]) for _, new in candidates]
 
-    def _learn(self, delivery: Delivery) -> None:
+    def _index(self, delivery: Delivery) -> None:
         self._by_head[delivery.head].append(delivery)
         self._by_digest[delivery.head, delivery.digest].append(delivery)
 
-    def _judge(self, file: SourceFile, new: Delivery, versions: list[Delivery], first_line: str) -> Decision:
+    def _decide_one(self, file: SourceFile, new: Delivery, versions: list[Delivery], first_line: str) -> Decision:
         policy = self._policy
         if policy.on_changed != "replace" and not policy.follows_growth:
             versions = [old for old in versions if not old.is_archived]
@@ -134,16 +135,17 @@ class FileTracker:
         ):
             return grown
         last = next((old for old in reversed(versions) if old.size), None)
-        twin = next(
-            (old for old in (*same[::-1], *self._by_digest[new.head, new.digest]) if self._is_twin(new, old)), None
+        original = next(
+            (old for old in (*same[::-1], *self._by_digest[new.head, new.digest]) if self._is_same_source(new, old)),
+            None,
         )
-        if twin and policy.on_duplicate != "load" and self._tracked.has_rows(file):
+        if original and policy.on_duplicate != "load" and self._tracked.has_rows(file):
             verdict = Verdict.COPY if policy.on_duplicate else Verdict.HELD
-            return Decision(file, self._as_copy(new, twin), verdict, twin)
+            return Decision(file, self._as_copy(new, original), verdict, original)
         if last is None or policy.loads_again:
             return Decision(file, new, Verdict.NEW, last)
-        is_settled = bool(last.digest) if policy.on_changed == "grow" else policy.on_changed is not None
-        return Decision(file, new, Verdict.NEW if is_settled else Verdict.CHANGED, last)
+        has_policy = bool(last.digest) if policy.on_changed == "grow" else policy.on_changed is not None
+        return Decision(file, new, Verdict.NEW if has_policy else Verdict.CHANGED, last)
 
     def _is_sent_again(self, new: Delivery, same: Sequence[Delivery], last: Delivery) -> bool:
         """Whether a path's known bytes are a duplicate, and not just the loaded file still lying there."""
@@ -154,7 +156,8 @@ class FileTracker:
         is_new_date = all(old.business_date != new.business_date for old in same)
         return is_new_date and new.modified_ns != same[-1].modified_ns
 
-    def _is_twin(self, new: Delivery, old: Delivery) -> bool:
+    def _is_same_source(self, new: Delivery, old: Delivery) -> bool:
+        """Whether equal bytes would mean equal rows, so that `new` may be a duplicate or a continuation of `old`."""
         is_picked_apart = new.picked_by and old.picked_by and new.picked_by != old.picked_by
         # Under `replace`, a path's known bytes that get this far were replaced, and are meant to come back.
         is_replaced = self._policy.on_changed == "replace" and old.path == new.path and not old.job
@@ -164,7 +167,9 @@ class FileTracker:
         """Finds the longest loaded part that the file begins with, under its own name or an earlier one."""
         alike = [*versions, *self._by_head[new.head], *self._by_head[first_line]]
         shorter = [old for old in alike if not old.job and 0 < (old.length or 0) <= (new.length or 0)]
-        if not (shorter := [old for old in shorter if self._is_twin(new, old)]) or not self._tracked.can_continue(file):
+        if not (
+            shorter := [old for old in shorter if self._is_same_source(new, old)]
+        ) or not self._tracked.can_continue(file):
             return None
         for old, ends_a_line in reversed(list(loaded_parts(file, shorter))):
             if not ends_a_line:
@@ -176,7 +181,10 @@ class FileTracker:
         return None
 
     def _continues(self, new: Delivery, old: Delivery) -> bool:
-        """Unless the files are known to be logs, another file counts only once its own path has lost it."""
+        """Whether `new`, which begins with the bytes of `old`, is the same file.
+
+        Unless the files are known to be logs, another path's file counts only once that path no longer holds it.
+        """
         is_log, loads_copies = self._policy.on_changed == "grow", self._policy.on_duplicate == "load"
         has_grown = old.length != new.length
         if old.path == new.path:
@@ -190,16 +198,18 @@ class FileTracker:
         return (is_log or has_grown or not loads_copies) and not any(loaded_parts(successor, [old]))
 
     def _unless_rotated(self, decision: Decision) -> Decision:
-        """A changed file is a new one, if what its path held before has turned up under another name."""
+        """A changed file is a new one if its earlier content has been rotated to another name."""
         if decision.verdict is not Verdict.CHANGED or not (old := decision.earlier):
             return decision
         moved = (one for one in self._by_head[old.head] if one.original == old.path != one.path)
         return decision._replace(verdict=Verdict.NEW) if any(one.start == old.length for one in moved) else decision
 
-    def _as_copy(self, new: Delivery, twin: Delivery) -> Delivery:
+    def _as_copy(self, new: Delivery, original: Delivery) -> Delivery:
         """A file that was only renamed takes over the marker, so that a correction of it replaces those rows."""
-        is_renamed = new.modified_ns == twin.modified_ns and self._tracked.find(twin.path) is None
-        return replace(new, start=new.length or 0, original=twin.path, marker=twin.marker if is_renamed else None)
+        is_renamed = new.modified_ns == original.modified_ns and self._tracked.find(original.path) is None
+        return replace(
+            new, start=new.length or 0, original=original.path, marker=original.marker if is_renamed else None
+        )
 
 
 def current_versions(deliveries: Iterable[Delivery]) -> dict[str, list[Delivery]]:
@@ -236,5 +246,5 @@ def _content_of(delivery: Delivery) -> Content | None:
 
 
 def _has_settled(file: SourceFile) -> bool:
-    """Where times are whole seconds, a second write within one of them would leave the stamp as it is."""
+    """Whether the stamp can be trusted. With times in whole seconds, a second write may leave it unchanged."""
     return bool(file.modified_ns % 10**9) or abs(time.time_ns() - file.modified_ns) > COARSEST_CLOCK_NS

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
 from guzzle_magic.config.model import KeyPath, Mistakes, Model, Names
+from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.settings import ConfigFile
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.checks.section import Check
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.sql.parsing import tables_in
 
 if TYPE_CHECKING:
     from guzzle_magic.ingest.schema_section import SchemaSection
@@ -71,16 +74,16 @@ class Job(ConfigFile, ABC):
 
     @property
     def full_target(self) -> TargetSection | None:
-        """Where the job loads rows, with what its other sections say about that."""
+        """The job's target section, completed with what its other sections say about the target."""
         return None
 
     @property
     def checked_target(self) -> TargetSection | None:
-        """Where the job makes its one commit, if it makes one."""
+        """The table that `checks` are about: the one to which the job commits, if there is one."""
         return self.full_target
 
     def questions(self) -> Iterator[tuple[KeyPath, str]]:
-        """Settings that the job can run without today, but will come to need."""
+        """Settings that the job lacks and will come to need. `validate` and the forms ask for them."""
         return iter(())
 
     def column_flows(self) -> Sequence[ColumnFlow] | None:
@@ -108,6 +111,7 @@ class Job(ConfigFile, ABC):
 
     @contextmanager
     def checked(self, context: RunContext) -> Iterator[RunContext]:
+        """Yields a context whose commit the checks can stop. Without a target, they run after the block."""
         if not self.checks:
             yield context
             return
@@ -127,8 +131,6 @@ class Job(ConfigFile, ABC):
 
     def needs(self) -> Iterator[Dataset]:
         """What must be loaded first: what the job reads, and what its checks look up."""
-        from guzzle_magic.jobs.tabular import tables_named
-
         yield from self.reads()
         for check in self.checks:
             endpoint = self.checked_target.endpoint if self.checked_target else str(check.endpoint)
@@ -156,3 +158,10 @@ class Job(ConfigFile, ABC):
                 " `operation: overwrite` or truncate_partition_columns in its place, or set `on_violation: warn`."
             )
         return None
+
+
+def tables_named(query: str) -> list[str]:
+    """The tables that a query reads, even while it holds parameters."""
+    with suppress(GuzzleError):  # SQL that cannot be parsed relies on table_dependency.
+        return list(map(str, tables_in(REFERENCE.sub(r"_", query))))
+    return []

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from guzzle_magic.config.model import KeyPath, Names
 from guzzle_magic.errors import DataError, counted
-from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
-from guzzle_magic.jobs.checks.findings import CheckedRows, Results
-from guzzle_magic.jobs.checks.violations import TABLE_PREFIX, Rule, Tally, list_broken
-from guzzle_magic.jobs.tabular import tables_named
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText, tables_named
+from guzzle_magic.jobs.checks.checked_rows import CheckedRows, Results
+from guzzle_magic.jobs.checks.violations import TABLE_PREFIX, Constraint, ViolationCounts, list_broken
 from guzzle_magic.loading.context import Report, RunContext
 
 
@@ -23,7 +22,7 @@ class ConstraintChecksJob(Job):
     """Counts the rows of a table or query that break each rule, and lists them."""
 
     source: ConstrainedRows = Field(description="The rows to check.")
-    validation_rules: dict[str, Rule] = Field(min_length=1, description="The rules, by name.")
+    validation_rules: dict[str, Constraint] = Field(min_length=1, description="The rules, by name.")
     results: Results | None = Field(
         None, description="Also append every result to constraint_check_summary and constraint_check_detail."
     )
@@ -58,7 +57,7 @@ class ConstraintChecksJob(Job):
 
     def run(self, context: RunContext) -> None:
         source = self.source
-        tally = Tally(
+        tally = ViolationCounts(
             context,
             self.validation_rules,
             source.read(context),
@@ -67,9 +66,9 @@ class ConstraintChecksJob(Job):
             groups=source.grouping_columns,
             keys=source.primary_keys,
         )
-        tally.summary().publish(context, self.results)
+        tally.summary().publish(context, self.results.endpoint if self.results else None)
         if self._has_detail:
-            tally.detail().publish(context, self.results)
+            tally.detail().publish(context, self.results.endpoint if self.results else None)
         self._judge(context.report, tally)
         context.run_script(source.endpoint, source.properties.post_sql)
 
@@ -77,7 +76,7 @@ class ConstraintChecksJob(Job):
     def _has_detail(self) -> bool:
         return any(rule.detail_check_enabled for rule in self.validation_rules.values())
 
-    def _judge(self, report: Report, tally: Tally) -> None:
+    def _judge(self, report: Report, tally: ViolationCounts) -> None:
         rules, message = self.validation_rules, f"Broken: {list_broken(tally.broken)}."
         report.rows_read = tally.rows_checked
         if any(rules[name].on_violation == "fail" for name in tally.broken):

@@ -1,4 +1,4 @@
-"""Turns a job's file into its model, and looks over its SQL without running any."""
+"""Reads a job's file into its model, and checks its SQL without running it."""
 
 from __future__ import annotations
 

@@ -11,15 +11,8 @@ from pydantic import Field
 from guzzle_magic.config.model import KeyPath, Model, Names, Sql
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
-from guzzle_magic.jobs.checks.findings import (
-    CheckedRows,
-    Results,
-    ResultTable,
-    columns_of,
-    group_by,
-    numbered,
-    select_list,
-)
+from guzzle_magic.jobs.checks.checked_rows import CheckedRows, Results
+from guzzle_magic.jobs.checks.findings import ResultTable, columns_of, group_by, numbered, select_list
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.sql.parsing import columns_in
@@ -124,7 +117,7 @@ class ReconJob(Job):
             findings.append(ResultTable("Detail", "recon_detail", detail, FIELDS, groups, self.keys_of("source")))
         context.report.rows_read, compared, differing = by_group.score(totals)
         for found in findings:
-            found.publish(context, self.results)
+            found.publish(context, self.results.endpoint if self.results else None)
         self._judge(context, compared, differing, differing_keys, by_group.is_inexact)
         for side in self.sides.values():
             context.run_script(side.endpoint, side.properties.post_sql)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
@@ -11,15 +10,13 @@ from typing import Any
 from pydantic import Field
 
 from guzzle_magic.config.model import KeyPath, Names, Sql
-from guzzle_magic.config.parameters import REFERENCE
-from guzzle_magic.errors import DataError, GuzzleError, listing, nearest
-from guzzle_magic.jobs.base import ColumnFlow, Dataset, SqlText
+from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.jobs.base import ColumnFlow, Dataset, SqlText, tables_named
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TableProperties, TableText, TargetSection
 from guzzle_magic.plugins.datastores import ParallelRead, without_invalid_rows
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import column_key
-from guzzle_magic.sql.parsing import tables_in
 
 
 class RelationProperties(TableProperties):
@@ -72,7 +69,7 @@ class RelationProperties(TableProperties):
         for name in (name for name in self.include_columns if column_key(name) not in keys):
             context.report.warnings.append(f"The source has no '{name}' to include. {nearest(name, names)}")
         for name in (name for name in self.exclude_columns if column_key(name) not in keys):
-            # A slip here would load the very column that was to be kept out.
+            # A typing error here would load the very column that was to be kept out.
             for meant in get_close_matches(column_key(name), included & keys, 1, 0.9):
                 what = f"exclude_columns names '{name}', but the source has '{meant}'. Nothing was loaded."
                 raise DataError(what, cure="Correct the name, or take it off the list.")
@@ -93,7 +90,7 @@ class RelationProperties(TableProperties):
         return without_invalid_rows(context.engine, self.read_all(context, endpoint))
 
     def read_all(self, context: RunContext, endpoint: str) -> Relation:
-        """With any invalid rows, which have a PROBLEM."""
+        """The rows, including invalid ones, which have a PROBLEM."""
         store, choose = context.datastore(endpoint), partial(self.chosen_columns, context)
         return store.extract(context.engine, self.full_query(), self.plain_table, choose, self.parallel_read)
 
@@ -108,12 +105,6 @@ class SqlRelationProperties(RelationProperties):
         yield from super().mistakes()
         if not self.table and not self.sql:
             yield (), "Give a `table` or `sql`."
-
-
-def tables_named(query: str) -> list[str]:
-    with suppress(GuzzleError):  # SQL that cannot be parsed relies on table_dependency.
-        return list(map(str, tables_in(REFERENCE.sub(r"_", query))))
-    return []
 
 
 def scripts(section: str, endpoint: str, properties: TableProperties) -> Iterator[SqlText]:

@@ -11,8 +11,7 @@ from typing import TypeVar
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.jobs.base import Dataset, Job
-from guzzle_magic.jobs.tabular import tables_named
+from guzzle_magic.jobs.base import Dataset, Job, tables_named
 from guzzle_magic.orchestration.offline_home import Inspector, with_references
 from guzzle_magic.plugins.datastores import HasAddresses, HasDatabase
 from guzzle_magic.sql.parsing import split_statements, tables_in

@@ -15,8 +15,7 @@ from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.jobs.base import Dataset, Job
-from guzzle_magic.jobs.tabular import tables_named
+from guzzle_magic.jobs.base import Dataset, Job, tables_named
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.orchestration.contexts import Context, Stage
 from guzzle_magic.orchestration.group_file import ROW_VALUE, JobGroup

@@ -11,10 +11,9 @@ from guzzle_magic.config.validation import validate
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.errors import GuzzleError, listing
 from guzzle_magic.ingest.file_tracking import has_same_bytes
-from guzzle_magic.jobs.base import Job
+from guzzle_magic.jobs.base import Job, tables_named
 from guzzle_magic.jobs.ingestion.file_handling import matching_files
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.tabular import tables_named
 from guzzle_magic.loading.context import RunContext, address_of
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.results import short_date

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError, GuzzleError
 from guzzle_magic.ingest.file_content import Content, read_content
-from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict
+from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, TrackedSource, Verdict
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Delivery
@@ -38,7 +38,7 @@ def policy_of(rule: Rule, destination: TailDestination) -> Policy:
     )
 
 
-class RuleFiles(Tracked):
+class RuleFiles(TrackedSource):
     """One rule's files. A subclass says what has been loaded."""
 
     def __init__(self, around: TailContext, destination: TailDestination, rule: Rule) -> None:

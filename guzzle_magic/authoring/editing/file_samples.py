@@ -7,7 +7,7 @@ from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import DataError, UsageError
 from guzzle_magic.ingest.file_columns import align_columns, with_folder_columns
-from guzzle_magic.jobs.ingestion.source_section import SourceProperties
+from guzzle_magic.jobs.ingestion.settings import SourceProperties
 from guzzle_magic.plugins.datastores import Datastore, HoldsFiles
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import Expectations, format_of

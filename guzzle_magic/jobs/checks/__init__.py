@@ -1,1 +1,4 @@
-"""The `checks` that any job may have, and what the recon and constraint-check jobs share with them."""
+"""Data quality checks, shared by any job's `checks`, constraint-check jobs and recon.
+
+`section` is the `checks` section, `evaluation` runs it, and `violations` counts the rows that break a rule.
+"""

@@ -11,14 +11,13 @@ from sqlglot import exp
 from guzzle_magic.engines.embedded.translator.functions import is_aggregate
 from guzzle_magic.errors import DataError, UnsupportedSql, counted
 from guzzle_magic.jobs.checks.findings import alias_of, columns_of
-from guzzle_magic.jobs.checks.section import Check, References
-from guzzle_magic.jobs.checks.violations import Rule, Tally, list_broken
-from guzzle_magic.jobs.tabular import SqlRelationProperties
+from guzzle_magic.jobs.checks.section import Check, ForeignKey
+from guzzle_magic.jobs.checks.violations import Constraint, ViolationCounts, list_broken
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import open_table
 from guzzle_magic.loading.sections import TargetSection
-from guzzle_magic.plugins.datastores import HasAddresses
+from guzzle_magic.plugins.datastores import HasAddresses, without_invalid_rows
 from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.sql.parsing import columns_in, parse
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
@@ -28,7 +27,7 @@ from guzzle_magic.sql.types import BINARY, find
 def before_commit(context: RunContext, checks: Sequence[Check], target: TargetSection) -> RunContext:
     def check(stored: Relation, outcome: Relation) -> None:
         keys = [name for name in target.primary_key_columns if find(outcome.schema, name)]
-        table = _Table(context, target.endpoint, target.properties.table, outcome, keys)
+        table = _CheckedTable(context, target.endpoint, target.properties.table, outcome, keys)
         table.judge(checks, _counts(context, checks, stored), f"{target.properties.place} was left as it was.")
 
     return replace(context, check_outcome=check)
@@ -36,7 +35,7 @@ def before_commit(context: RunContext, checks: Sequence[Check], target: TargetSe
 
 @contextmanager
 def afterwards(context: RunContext, checks: Sequence[Check]) -> Iterator[None]:
-    """For a job that makes no commit to hold back. Each check names its table."""
+    """Runs the checks after the block, for a job that has no commit to stop. Each check names its table."""
     by_table: dict[tuple[str, str], list[Check]] = {}
     for check in checks:
         by_table.setdefault((str(check.endpoint), str(check.table)), []).append(check)
@@ -46,8 +45,15 @@ def afterwards(context: RunContext, checks: Sequence[Check]) -> Iterator[None]:
         before[place] = _counts(context, own, stored.rows()) if stored.state else [0] * len(own)
     yield
     for (endpoint, name), own in by_table.items():
-        rows = SqlRelationProperties(table=name).read(context, endpoint)
-        _Table(context, endpoint, name, rows).judge(own, before[endpoint, name], f"The job has run; look at {name}.")
+        rows = _read_table(context, endpoint, name)
+        _CheckedTable(context, endpoint, name, rows).judge(
+            own, before[endpoint, name], f"The job has run; look at {name}."
+        )
+
+
+def _read_table(context: RunContext, endpoint: str, table: str) -> Relation:
+    rows = context.datastore(endpoint).extract(context.engine, f"SELECT * FROM {table}", table, lambda names: names)
+    return without_invalid_rows(context.engine, rows)
 
 
 def _counts(context: RunContext, checks: Sequence[Check], rows: Relation) -> list[int]:
@@ -59,15 +65,15 @@ def _counts(context: RunContext, checks: Sequence[Check], rows: Relation) -> lis
 
 
 @dataclass(frozen=True)
-class _Pass:
-    """One reading of the table. Conditions on single rows all share one."""
+class _Scan:
+    """One scan of the table. All conditions on single rows share one."""
 
     where: str | None = None
     is_total: bool = False
     """Its conditions are about all the rows together, as `sum(amount) > 0` is."""
 
     @classmethod
-    def of(cls, check: Check) -> _Pass:
+    def of(cls, check: Check) -> _Scan:
         if not check.sql:
             return cls()
         condition = parse(f"SELECT {check.sql}\n").expressions[0]
@@ -84,7 +90,7 @@ def _is_known_aggregate(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _CheckedTable:
     context: RunContext
     endpoint: str
     name: str
@@ -93,7 +99,7 @@ class _Table:
 
     def judge(self, checks: Sequence[Check], counts_before: Sequence[int], consequence: str) -> None:
         names: list[str] = []
-        passes: dict[_Pass, dict[str, Rule]] = {}
+        scans: dict[_Scan, dict[str, Constraint]] = {}
         broken: dict[str, str] = {}
         fatal = set()
         for check, before, after in zip(checks, counts_before, _counts(self.context, checks, self.rows), strict=True):
@@ -101,10 +107,10 @@ class _Table:
                 names.append(name := _unused(check.name or title, names))
                 fatal |= {name} if check.on_violation == "fail" else set()
                 if rule:
-                    passes.setdefault(_Pass.of(check), {})[name] = rule
+                    scans.setdefault(_Scan.of(check), {})[name] = rule
                 elif check.row_count_change and not check.row_count_change.allows(before, after):
                     broken[name] = f"from {before:,} to {counted(after, 'row')}"
-        broken |= self._broken(passes)
+        broken |= self._broken(scans)
         if fatal & broken.keys():
             raise DataError(f"Checks failed: {list_broken(broken)}.", cure=consequence)
         if broken:
@@ -112,13 +118,15 @@ class _Table:
         else:
             self.context.report.notes.append(f"{counted(len(names), 'check')} passed.")
 
-    def _broken(self, passes: dict[_Pass, dict[str, Rule]]) -> dict[str, str]:
+    def _broken(self, scans: dict[_Scan, dict[str, Constraint]]) -> dict[str, str]:
         context, alias = self.context, alias_of(self.name)
         broken: dict[str, str] = {}
         details = []
-        for each, rules in passes.items():
+        for each, rules in scans.items():
             keys = () if each.is_total else self.keys
-            tally = Tally(context, rules, self.rows, endpoint=self.endpoint, alias=alias, keys=keys, where=each.where)
+            tally = ViolationCounts(
+                context, rules, self.rows, endpoint=self.endpoint, alias=alias, keys=keys, where=each.where
+            )
             if each.is_total:
                 broken |= dict.fromkeys(tally.broken, "not true")
             elif tally.broken:
@@ -129,15 +137,15 @@ class _Table:
             replace(details[0], caption="Violations", rows=rows).publish(context, None)
         return broken
 
-    def _rules(self, check: Check) -> Iterator[tuple[str, Rule | None]]:
-        """What the check asks of each row, under a name for it. A count asks nothing of any one row."""
-        its_pass = _Pass.of(check)
-        is_checked = f"coalesce(({check.where}\n), false)" if check.where and not its_pass.where else None
+    def _rules(self, check: Check) -> Iterator[tuple[str, Constraint | None]]:
+        """The check's constraints, each with a name. `row_count_change` has None, since it is about no single row."""
+        scan = _Scan.of(check)
+        is_checked = f"coalesce(({check.where}\n), false)" if check.where and not scan.where else None
 
-        def rule(sql: str, columns: Sequence[str]) -> Rule:
+        def rule(sql: str, columns: Sequence[str]) -> Constraint:
             sql = f"NOT {is_checked} OR ({sql}\n)" if is_checked else sql
             # Built unvalidated, since its parameters are filled in already.
-            return Rule.model_construct(sql=sql, constraint_data=self._values(columns), detail_check_enabled=True)
+            return Constraint.model_construct(sql=sql, constraint_data=self._values(columns), detail_check_enabled=True)
 
         if check.unique:
             partition = ", ".join([*columns_of(self.rows, check.unique, "unique"), *filter(None, [is_checked])])
@@ -158,7 +166,7 @@ class _Table:
                 rule(self._has_partner(wanted), wanted.columns),
             )
         if check.sql:
-            shown = [] if its_pass.is_total else sorted(columns_in(check.sql))
+            shown = [] if scan.is_total else sorted(columns_in(check.sql))
             yield " ".join(check.sql.split()), rule(check.sql, shown)
         if check.row_count_change:
             yield "row_count_change", None
@@ -168,15 +176,15 @@ class _Table:
         type_ = next(found.type for found in self.rows.schema if found.name.lower() == name.lower())
         return f"{column} IS NULL OR {column} IN ({', '.join(f'CAST({literal(v)} AS {type_})' for v in values)})"
 
-    def _has_partner(self, wanted: References) -> str:
-        """As for a foreign key, a row with a NULL among the columns needs none."""
+    def _has_partner(self, wanted: ForeignKey) -> str:
+        """The condition that a row has a match in the other table. As for a foreign key, a NULL needs none."""
         own = [f"{alias_of(self.name)}.{column}" for column in columns_of(self.rows, wanted.columns, "references")]
         endpoint, names = wanted.endpoint or self.endpoint, wanted.to or wanted.columns
         address = self.context.datastore(endpoint).require(HasAddresses).address(wanted.table)
         is_itself = self.name and address == self.context.datastore(self.endpoint).require(HasAddresses).address(
             self.name
         )
-        other = self.rows if is_itself else SqlRelationProperties(table=wanted.table).read(self.context, endpoint)
+        other = self.rows if is_itself else _read_table(self.context, endpoint, wanted.table)
         theirs = columns_of(other, names, f"references, in {wanted.table},")
         is_partner = all_of(f"_guzzle_other.{partner} = {column}" for column, partner in zip(own, theirs, strict=True))
         exists = f"EXISTS (SELECT 1 FROM {other} _guzzle_other WHERE {is_partner})"

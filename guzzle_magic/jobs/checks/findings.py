@@ -1,18 +1,13 @@
-"""What recon and constraint checks share: the rows that they look at, and where their findings go."""
+"""Shows and stores the summary and detail tables of recon and constraint checks."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pydantic import Field
-
 from guzzle_magic.config.business_dates import date_text
-from guzzle_magic.config.model import EndpointName, Model, Names
 from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, nearest
-from guzzle_magic.jobs.base import ColumnFlow, Dataset
-from guzzle_magic.jobs.tabular import SqlRelationProperties
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
@@ -23,33 +18,6 @@ from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import find
 
 MOST_ROWS_SHOWN = 1000
-
-
-class CheckedRows(Model):
-    endpoint: EndpointName = Field(description="Where the rows are.")
-    properties: SqlRelationProperties = Field(description="The table or query.")
-    primary_keys: Names = Field((), description="The columns that name a row in the detail.")
-
-    @property
-    def alias(self) -> str:
-        return alias_of(self.properties.table)
-
-    def column_flow(self, expressions: Sequence[str], columns: Sequence[str]) -> ColumnFlow:
-        used = [*expressions, *map(quote, columns)]
-        return self.properties.column_flow(self.endpoint, expressions=used, alias=self.alias.strip("`"))
-
-    def read(self, context: RunContext) -> Relation:
-        context.run_script(self.endpoint, self.properties.pre_sql)
-        return self.properties.read(context, self.endpoint)
-
-
-class Results(Model):
-    shorthand = "endpoint"
-
-    endpoint: EndpointName = Field(description="Where the summary and detail tables are kept.")
-
-    def tables(self, prefix: str) -> list[Dataset]:
-        return [Dataset(self.endpoint, f"{prefix}_{part}") for part in ("summary", "detail")]
 
 
 def alias_of(table: str | None) -> str:
@@ -91,10 +59,11 @@ class ResultTable:
     first: str = ""
     """A condition for the rows that are shown before the others."""
 
-    def publish(self, context: RunContext, results: Results | None) -> None:
+    def publish(self, context: RunContext, endpoint: str | None) -> None:
+        """Shows the rows in the run's result. With an endpoint, also appends them to their table there."""
         self._show(context)
-        if results and not context.is_preview:
-            self._store(context, results.endpoint)
+        if endpoint and not context.is_preview:
+            self._store(context, endpoint)
 
     def _show(self, context: RunContext) -> None:
         columns = [*numbered("group", self.groups), *numbered("key", self.keys), *map(quote, self.fields)]

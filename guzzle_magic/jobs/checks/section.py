@@ -30,7 +30,7 @@ class AcceptedValues(Model):
     values: Names = Field(min_length=1, description="What it may hold besides NULL.")
 
 
-class References(Model):
+class ForeignKey(Model):
     columns: Names = Field(min_length=1, description="The columns that point at the other table.")
     table: TableText = Field(description="The other table.")
     to: Names = Field((), description="Its columns. By default, those of the same names.")
@@ -65,7 +65,7 @@ class Check(Model):
     unique: Names = Field((), description="No two rows have the same values in these columns.")
     not_null: Names = Field((), description="Each of these columns has a value.")
     accepted_values: AcceptedValues | None = Field(None, description="A column holds only listed values.")
-    references: References | None = Field(None, description="Each row has a partner in another table.")
+    references: ForeignKey | None = Field(None, description="Each row has a partner in another table.")
     row_count_change: RowCountChange | None = Field(None, description="The table grows or shrinks within bounds.")
     sql: Sql | None = Field(None, description="True for every row, or for their totals. NULL is a violation.")
     where: Sql | None = Field(None, description="Check only the rows for which this holds.")

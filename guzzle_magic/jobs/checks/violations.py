@@ -20,7 +20,7 @@ TABLE_PREFIX = "constraint_check"
 _FENCE = " LATERAL VIEW explode(array(1)) _guzzle_fence AS _guzzle_once"
 
 
-class Rule(Model):
+class Constraint(Model):
     shorthand = "sql"
 
     sql: Sql = Field(description="True for a good row. False and NULL are violations.")
@@ -29,11 +29,11 @@ class Rule(Model):
     on_violation: OnViolation = Field("fail", description="Whether a violation makes the run FAILED or WARNING.")
 
 
-class Tally:
+class ViolationCounts:
     def __init__(
         self,
         context: RunContext,
-        rules: Mapping[str, Rule],
+        rules: Mapping[str, Constraint],
         rows: Relation,
         *,
         endpoint: str,
@@ -86,7 +86,7 @@ class Tally:
         return ResultTable("Detail", f"{TABLE_PREFIX}_detail", rows, fields, self._groups, self._keys)
 
     def _verdicts(self, rows: Relation) -> str:
-        """They get a query of their own so that rules may use windows and subqueries."""
+        """The select list that flags each row. It has a query of its own, so that rules may use windows."""
         items = numbered("group", columns_of(rows, self._groups, "grouping_columns"))
         items |= numbered("key", columns_of(rows, self._keys, "primary_keys"))
         for number, _, rule in self._rules:
@@ -95,7 +95,7 @@ class Tally:
         return f"SELECT {select_list(items)}"
 
     def _counted(self, flagged: Relation) -> Relation:
-        """One pass serves summary and detail: the rows to be listed keep their keys, and the others fall together."""
+        """Counts for both summary and detail in one scan. Only the rows to be listed are grouped by their keys."""
         detailed = [number for number, _ in self._detailed]
         is_listed = any_of(f"_guzzle_breaks{number}" for number in detailed)
         by = {name: name for name in self._group_columns}

@@ -84,9 +84,9 @@ class ExternalJob(Job):
         endpoint, task, run = self.config.endpoint, self.config.properties, context.run
         datastore = context.datastore(endpoint)
         keys = datastore.task_keys if isinstance(datastore, TaskRunner) else ("script",)
-        if strays := sorted(task.model_fields_set - set(keys)):
+        if unknown := sorted(task.model_fields_set - set(keys)):
             raise ConfigError(
-                f"An endpoint of technology '{datastore.technology}' does not take {listing(strays)}.",
+                f"An endpoint of technology '{datastore.technology}' does not take {listing(unknown)}.",
                 cure=f"It takes {listing(keys, most=10)}.",
             )
         if not isinstance(datastore, TaskRunner):

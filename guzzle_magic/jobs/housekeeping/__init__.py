@@ -1,1 +1,1 @@
-"""Housekeeping: deletes or archives the dates that no retention strategy keeps."""
+"""The housekeeping job, which deletes or archives the dates that no retention strategy keeps. Start at `run`."""

@@ -13,15 +13,15 @@ import pyarrow as pa
 from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.jobs.checks.findings import MOST_ROWS_SHOWN, group_by, numbered, select_list
-from guzzle_magic.jobs.housekeeping.job import HousekeepingSection, Strategy
 from guzzle_magic.jobs.housekeeping.retention import Retention, parse_terms
+from guzzle_magic.jobs.housekeeping.section import HousekeepingSection, Strategy
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.types import STRING, Column, find
 
 
-class Plan:
+class RetentionPlan:
     def __init__(self, engine: Engine, section: HousekeepingSection, table: Target) -> None:
         self._engine, self._section, self._table = engine, section, table
         dated = self._column(section.housekeeping_column)

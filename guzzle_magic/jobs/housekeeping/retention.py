@@ -64,7 +64,10 @@ class Retention:
     reference: date
 
     def stands_for(self, day: date) -> date | None:
-        """The date that this day's rows represent. They are kept unless a later day up to that date has rows."""
+        """The period end that this day's rows represent, if any.
+
+        They are kept unless a later day up to that end has rows.
+        """
         if day > self.reference or any(term.next_end(day, self.reference) == day for term in self.terms):
             return day
         periods = [term for term in self.terms if term.unit != "d"]

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from guzzle_magic.errors import ConfigError, DataError, counted
-from guzzle_magic.jobs.housekeeping.job import HousekeepingSection
-from guzzle_magic.jobs.housekeeping.plan import Plan
+from guzzle_magic.jobs.housekeeping.plan import RetentionPlan
+from guzzle_magic.jobs.housekeeping.section import HousekeepingSection
 from guzzle_magic.loading.context import Report, RunContext, address_of
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
@@ -20,14 +20,14 @@ from guzzle_magic.plugins.targets import commit_change
 from guzzle_magic.sql.merge import Clause, Merge
 
 
-def keep_house(section: HousekeepingSection, context: RunContext) -> None:
+def run_housekeeping(section: HousekeepingSection, context: RunContext) -> None:
     context, report = replace(context, stage_key=None, stage_name=""), context.report
     with Destination.open(context, section.target) as primary:
         table = primary.target
         if table.state is None:
             raise DataError("The table does not exist.", where=table.name, cure="Create or load it first.")
         context.progress("finding expired rows")
-        plan = Plan(context.engine, section, table)
+        plan = RetentionPlan(context.engine, section, table)
         report.rows_read = plan.rows
         report.artifacts.append(plan.by_day())
         if not plan.expired_rows:
@@ -44,7 +44,7 @@ def keep_house(section: HousekeepingSection, context: RunContext) -> None:
         primary.ledger.confirm(table)
 
 
-def _copy(section: HousekeepingSection, primary: Destination, plan: Plan) -> Mapping[str, object]:
+def _copy(section: HousekeepingSection, primary: Destination, plan: RetentionPlan) -> Mapping[str, object]:
     """Appends the expired rows to the secondary table, and returns the record that both commits carry.
 
     Two tables cannot change in one commit. The copy comes first, so a crash loses nothing; a copy

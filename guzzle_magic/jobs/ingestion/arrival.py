@@ -9,7 +9,7 @@ from guzzle_magic.errors import DataError, LoadRefused
 from guzzle_magic.ingest.file_tracking import Decision, Policy, Verdict
 from guzzle_magic.jobs.ingestion.file_handling import delivered, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.sections import Operation
@@ -19,8 +19,8 @@ from guzzle_magic.storage.open_files import is_being_written
 POLL_SECONDS = 1
 
 
-def refuse_unfinished(job: IngestionJob, files: Sequence[SourceFile]) -> None:
-    """The file is not blamed, so that `partial_load` does not replace a table's rows without its own."""
+def refuse_unfinished(job: IngestionSettings, files: Sequence[SourceFile]) -> None:
+    """Fails the whole job, even under `partial_load`: an overwrite without this file would lose its rows."""
     for file in _unfinished(job, files):
         raise LoadRefused(
             f"{file.name} is still open for writing, so its last row may be cut short.",
@@ -29,14 +29,14 @@ def refuse_unfinished(job: IngestionJob, files: Sequence[SourceFile]) -> None:
         )
 
 
-def _unfinished(job: IngestionJob, files: Sequence[SourceFile]) -> list[SourceFile]:
+def _unfinished(job: IngestionSettings, files: Sequence[SourceFile]) -> list[SourceFile]:
     may_be_open = job.source.on_changed_file in ("grow", "replace")
     local = (file for file in files if "://" not in file.location and not may_be_open)
     return [file for file in local if is_being_written(delivered(file).location)]
 
 
-def late_file(job: IngestionJob, destination: Destination, tracked: JobFiles) -> str | None:
-    """Says that the file of a fixed name is still an earlier date's, if the job has to treat that as missing."""
+def late_file(job: IngestionSettings, destination: Destination, tracked: JobFiles) -> str | None:
+    """The reason why this date's file counts as missing: the file of that name is still an earlier date's."""
     context, is_append = destination.context, job.target.operation is Operation.APPEND
     if not job.awaits_file_of(context) or destination.loads_again or tracked.has_loaded_for_date():
         return None
@@ -60,8 +60,8 @@ def _still_the_earlier(decision: Decision) -> str:
     return f"{delivered(decision.file).name} is still the file that was loaded {when}"
 
 
-def wait_for_files(job: IngestionJob, context: RunContext) -> None:
-    """Until some have come and have stopped growing, or the time is up."""
+def wait_for_files(job: IngestionSettings, context: RunContext) -> None:
+    """Waits until files have come and have stopped growing, or the time is up."""
 
     def have_come(files: Sequence[SourceFile]) -> bool:
         if not files or _unfinished(job, files):
@@ -81,7 +81,7 @@ def wait_for_files(job: IngestionJob, context: RunContext) -> None:
         is_complete = seen == earlier and have_come(seen)
 
 
-def report_missing_files(job: IngestionJob, context: RunContext, late: str | None = None) -> None:
+def report_missing_files(job: IngestionSettings, context: RunContext, late: str | None = None) -> None:
     source = job.source
     what = late or f"No file matches '{source.properties.source_file_pattern}' at the endpoint {source.endpoint}"
     if source.on_missing == "wait":

@@ -8,7 +8,7 @@ from contextlib import suppress
 from guzzle_magic.errors import DataError, SqlError, counted
 from guzzle_magic.ingest.file_tracking import Decision
 from guzzle_magic.jobs.ingestion.file_selection import TABLE_ROWS, JobFiles
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.unrecorded_rows import comparable_values
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import FILE, Relation, count_rows, fetch
@@ -18,9 +18,9 @@ from guzzle_magic.sql.quoting import all_of
 
 
 class PreSqlEffect:
-    """To be made before the pre SQL runs, unless that creates the table."""
+    """Finds the files whose rows pre SQL has deleted. Create it before that SQL runs, since it counts the rows."""
 
-    def __init__(self, job: IngestionJob, destination: Destination) -> None:
+    def __init__(self, job: IngestionSettings, destination: Destination) -> None:
         self._job, self._destination, self._engine = job, destination, destination.context.engine
         self._last = last = destination.ledger.last_load()
         self._before = max(self._count(), int(str(last.state.get(TABLE_ROWS, 0)))) if last else 0

@@ -1,4 +1,4 @@
-"""What becomes of each source file: its control total, its failure on its own, and its move."""
+"""Finds a job's source files, checks their control totals, tracks their failures, and archives them."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.jobs.ingestion.control_files import Control
-from guzzle_magic.jobs.ingestion.replayed_files import due_files
-from guzzle_magic.jobs.ingestion.source_section import IngestionSource
+from guzzle_magic.jobs.ingestion.settings import IngestionSource
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.datastores import HoldsFiles, MovesFiles
 from guzzle_magic.plugins.formats import SourceFile
@@ -23,7 +22,7 @@ OUTCOME_FOLDERS = ("processed", "partial", "rejected")
 
 
 class RefusedFiles(DataError):
-    """Files whose rows were read, and found wanting."""
+    """Files that were read, and failed their checksum, control total or failure threshold."""
 
     def __init__(self, summary: DataError, errors: Mapping[SourceFile, DataError]) -> None:
         super().__init__(summary.what, where=summary.where, cure=summary.cure)
@@ -31,7 +30,7 @@ class RefusedFiles(DataError):
 
 
 def delivered(file: SourceFile) -> SourceFile:
-    """The file as it lies at the endpoint."""
+    """The file as it lies at the endpoint, which for a member of a zip archive is that archive."""
     return file.archive or file
 
 
@@ -40,7 +39,7 @@ def without_ending(name: str) -> str:
 
 
 def matching_files(source: IngestionSource, context: RunContext) -> list[SourceFile]:
-    """Without control files, and without what earlier runs have moved."""
+    """The files that match the pattern, except control files, temporary files and archived ones."""
     properties = source.properties
     files = context.datastore(source.endpoint).require(HoldsFiles).files(str(properties.source_file_pattern))
     if properties.processed_file_path is not None:
@@ -48,17 +47,19 @@ def matching_files(source: IngestionSource, context: RunContext) -> list[SourceF
         files = [file for file in files if not posixpath.normpath(file.name).startswith(moved)]
     if control := properties.control_file:
         files = [file for file in files if not file.name.endswith(control.ending)]
-    return due_files(context, _without_temporary(files, str(properties.source_file_pattern), context))
+    return _without_files_of_later_dates(
+        context, _without_temporary(files, str(properties.source_file_pattern), context)
+    )
 
 
 def _without_temporary(files: list[SourceFile], pattern: str, context: RunContext) -> list[SourceFile]:
-    unmeant = {file.name for file in files if not is_meant(file.name, pattern)}
-    if not unmeant:
+    temporary = {file.name for file in files if not is_meant(file.name, pattern)}
+    if not temporary:
         return files
-    note = f"Passed over {counted(len(unmeant), 'temporary file')}: {listing(sorted(unmeant), most=3)}."
+    note = f"Passed over {counted(len(temporary), 'temporary file')}: {listing(sorted(temporary), most=3)}."
     if note not in context.report.notes:
         context.report.notes.append(note)
-    return [file for file in files if file.name not in unmeant]
+    return [file for file in files if file.name not in temporary]
 
 
 @dataclass
@@ -104,7 +105,7 @@ class FileHandling:
         return _joined(folder if control.path is None else control.path, name)
 
     def blame(self, error: DataError, files: Sequence[SourceFile]) -> bool:
-        """Notes the files that the error is about, and tells whether there are any."""
+        """Marks the files that the error is about as failed, and returns whether there are any."""
         if isinstance(error, RefusedFiles):
             self.refused.update(error.errors)
             errors = dict(error.errors)
@@ -121,7 +122,7 @@ class FileHandling:
         self.context.report.warnings += reasons[:MOST_FAILURES_SHOWN] + [f"So were {more:,} more."] * (more > 0)
 
     def move(self, files: Collection[SourceFile]) -> str:
-        """Moves the files by their outcome, and says where to."""
+        """Archives the files by their outcome, and returns a note that says where."""
         folder, context = self.source.properties.processed_file_path, self.context
         if folder is None or context.is_preview or not files:
             return ""
@@ -160,3 +161,12 @@ class FileHandling:
 
 def _joined(folder: str, name: str) -> str:
     return posixpath.normpath(posixpath.join(folder, name)).lstrip("/")
+
+
+def _without_files_of_later_dates(context: RunContext, files: list[SourceFile]) -> list[SourceFile]:
+    """In a replay, each date gets the files that it had the first time, however many match by now."""
+    if context.run.batch_id < 0 or not files:
+        return files
+    paths = {file: context.home.relative(file.location) for file in files}
+    early = context.repository.files_of_later_batches(context.run, set(paths.values()))
+    return [file for file, path in paths.items() if path not in early]

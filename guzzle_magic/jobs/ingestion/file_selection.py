@@ -11,40 +11,44 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import DataError, LoadRefused, counted, listing
 from guzzle_magic.ingest.file_columns import partition_folders
 from guzzle_magic.ingest.file_content import Content, read_content
-from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, Tracked, Verdict, current_versions
+from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, TrackedSource, Verdict, current_versions
 from guzzle_magic.jobs.ingestion.file_handling import delivered
-from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.source_section import CHOICES
+from guzzle_magic.jobs.ingestion.settings import CHOICES, IngestionSettings
+from guzzle_magic.jobs.ingestion.unrecorded_rows import FOUND_ROWS, refuse_after_unrecorded_load, refuse_unless_empty
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import TAIL
 from guzzle_magic.loading.source import Removal
+from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import Expectations, SourceFile
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.storage.open_files import is_being_written
 
 TABLE_ROWS = "table_rows"
-"""In a load's state. A run that is killed after its pre SQL leaves the next one no other count to compare with."""
+"""The load state that holds the table's row count. It shows what pre SQL deleted, even in a run that then crashed."""
 
 
 @dataclass(frozen=True)
-class Selection:
+class FileSelection:
     files: Sequence[SourceFile] = ()
     deliveries: Sequence[Delivery] = ()
     replacing: str | Removal | None = None
-    """The stored rows that these files take the place of."""
+    """The stored rows that these files replace, or a condition that selects them."""
     removed: Sequence[Delivery] = field(default=(), compare=False)
     """Earlier deliveries that the table no longer holds after this load."""
     rows_left: int | None = field(default=None, compare=False)
-    """In the table after its pre SQL."""
+    """The table's row count after its pre SQL."""
 
     def state_after(self, loaded: Sequence[Delivery]) -> dict[str, int]:
         return {} if self.rows_left is None else {TABLE_ROWS: self.rows_left + sum(one.rows for one in loaded)}
 
 
-class JobFiles(Tracked):
-    """A job's matching files, and what its table holds. The deliveries of a job that is gone count as its own."""
+class JobFiles(TrackedSource):
+    """A job's matching files, and the files that its table holds.
 
-    def __init__(self, job: IngestionJob, destination: Destination, files: Sequence[SourceFile]) -> None:
+    Those of a deleted or renamed job count as its own.
+    """
+
+    def __init__(self, job: IngestionSettings, destination: Destination, files: Sequence[SourceFile]) -> None:
         self._job, self._destination, self._context = job, destination, destination.context
         self._properties, self.files, context = job.source.properties, files, destination.context
         self.date = date_text(context.business_date) if context.has_explicit_date else None
@@ -66,9 +70,9 @@ class JobFiles(Tracked):
         )
 
     def decide(self, files: Iterable[SourceFile], policy: Policy | None = None) -> list[Decision]:
-        return FileTracker(self, policy or self.policy).decide([(file, self._offer(file)) for file in files])
+        return FileTracker(self, policy or self.policy).decide([(file, self._delivery_of(file)) for file in files])
 
-    def _offer(self, file: SourceFile) -> Delivery:
+    def _delivery_of(self, file: SourceFile) -> Delivery:
         # Partition folders become columns, so under other ones the same bytes are other rows.
         picked_by = " ".join([self._picked_by, *partition_folders(file.name)]).strip()
         return Delivery(
@@ -80,7 +84,7 @@ class JobFiles(Tracked):
         )
 
     def loaded(self) -> list[Delivery]:
-        """All that the job has in the table."""
+        """All of the job's deliveries that are still in the table."""
         return [old for versions in current_versions(self.at_paths(None)).values() for old in versions]
 
     def has_loaded_for_date(self) -> bool:
@@ -94,7 +98,7 @@ class JobFiles(Tracked):
         )
 
     def rows_from(self, decision: Decision) -> list[Delivery]:
-        """The deliveries whose rows the file holds, or has taken the place of."""
+        """The earlier deliveries whose rows this file holds or supersedes."""
         old = decision.earlier
         if old is None or old.job or old.is_copy:
             return []
@@ -146,6 +150,7 @@ class JobFiles(Tracked):
             self._destination.ledger.record_state(files=copies)
 
     def _relevant(self, deliveries: Iterable[Delivery]) -> Iterable[Delivery]:
+        """Leaves out deleted deliveries and other jobs' sheets. The job's own deliveries get an empty `job`."""
         part, name = self._properties.format_properties.part, self._context.run.name
         for old in deliveries:
             if (old.job == name or old.part in (None, part)) and not (self.deleted and old.key in self.deleted):
@@ -157,7 +162,7 @@ class JobFiles(Tracked):
         return name == self._context.run.name or not (name == TAIL or self._context.home.path_of(Folder.JOB, name))
 
 
-def refuse_changed(decisions: Sequence[Decision], job: IngestionJob, name: str) -> None:
+def refuse_changed(decisions: Sequence[Decision], job: IngestionSettings, name: str) -> None:
     for file, _, _, old in (one for one in decisions if one.verdict is Verdict.CHANGED):
         what, cure = "This job has loaded an earlier version of the file.", f"Set source.on_changed_file: {CHOICES}."
         if old and job.source.on_changed_file == "grow":
@@ -185,3 +190,17 @@ def report_left_out(decisions: Sequence[Decision], destination: Destination) -> 
             f"Held back {counted(len(held), 'duplicate')}: {listing(held, most=3)}."
             f" Set source.on_duplicate_file: skip | load{marking}."
         )
+
+
+def refuse_unrecorded_files(destination: Destination, tracked: JobFiles) -> None:
+    """A job's first append asks which files are loaded, if the table has rows that no load on record explains."""
+    ledger, target = destination.ledger, destination.target
+    if destination.is_new or destination.loads_again or target.state is None:
+        return
+    first, cures = ledger.first_load_by_any_job(), ["mark-loaded {} [PATTERN]"]
+    # Where loads were undone, the rows are those of before, and the files are meant to load again.
+    is_unexplained = first.state.get(FOUND_ROWS) if first else not ledger.restores
+    if is_unexplained and not ledger.last_load() and not tracked.loaded():
+        refuse_unless_empty(destination, "no record of which files they came from", cures)
+    if ledger.unrecorded_version() is not None and has_rows(destination.context.engine, target.rows()):
+        refuse_after_unrecorded_load(destination, cures)

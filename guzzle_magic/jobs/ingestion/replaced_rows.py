@@ -1,4 +1,4 @@
-"""Finds the stored rows that a corrected file takes the place of."""
+"""Finds the stored rows that a corrected file replaces."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError, LoadRefused, UsageError, listing
 from guzzle_magic.ingest.file_tracking import Decision, Verdict, current_versions
-from guzzle_magic.jobs.ingestion.file_selection import JobFiles, Selection
+from guzzle_magic.jobs.ingestion.file_selection import FileSelection, JobFiles
 from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import MARKER, retry_name
@@ -20,7 +20,7 @@ from guzzle_magic.sql.types import find
 REPLACES_RUN = "guzzle.ingestion.replaces"
 
 
-def with_replacements(destination: Destination, files: JobFiles, decisions: Sequence[Decision]) -> Selection:
+def with_replacements(destination: Destination, files: JobFiles, decisions: Sequence[Decision]) -> FileSelection:
     """For `on_changed_file: replace`. Each row holds its file's marker, which a correction inherits."""
     new = [one for one in decisions if one.verdict is Verdict.NEW]
     history = current_versions(files.at_paths({one.delivery.path for one in new if one.earlier}))
@@ -42,7 +42,7 @@ def with_replacements(destination: Destination, files: JobFiles, decisions: Sequ
     if replaced:
         conditions.append(f"{MARKER} IN ({', '.join(literal(one.marker) for one in chosen.values())})")
     deliveries = [replace(one, start=0, original=None) for one in chosen.values()]
-    return Selection(list(chosen), deliveries, any_of(conditions) if conditions else None, removed)
+    return FileSelection(list(chosen), deliveries, any_of(conditions) if conditions else None, removed)
 
 
 def _corrected_version(new: Decision, versions: Sequence[Delivery]) -> Delivery:
@@ -59,7 +59,7 @@ def _corrected_version(new: Decision, versions: Sequence[Delivery]) -> Delivery:
 
 
 def _is_one_file(versions: Sequence[Delivery]) -> bool:
-    """Whether they are one delivery, or the steps in which it grew."""
+    """Whether the versions are one delivery, or the steps in which one file grew."""
     return all(old.start for old in versions[1:])
 
 
@@ -78,7 +78,7 @@ def _require_whole(destination: Destination, unmarked: Sequence[Delivery], are_a
         )
 
 
-def replacing_run(destination: Destination, selection: Selection, run_id: str) -> Selection:
+def replacing_run(destination: Destination, selection: FileSelection, run_id: str) -> FileSelection:
     """The selected files take the place of all that one run loaded, its retried rejects included."""
     context, ledger = destination.context, destination.ledger
     loads, name = ledger.loads(), context.run.name
@@ -90,7 +90,7 @@ def replacing_run(destination: Destination, selection: Selection, run_id: str) -
     deliveries = [replace(new, marker=f"{new.path} {context.run.job_instance_id}") for new in selection.deliveries]
     if all(old.marker for old in removed):
         condition = f"{MARKER} IN ({', '.join(literal(old.marker) for old in removed)})"
-        return Selection(selection.files, deliveries, condition, removed)
+        return FileSelection(selection.files, deliveries, condition, removed)
     own += [load for load in loads if load.job == retry_name(name) and load.state.get("origin") == own[-1].load_id]
     schema = destination.target.schema
 
@@ -104,4 +104,4 @@ def replacing_run(destination: Destination, selection: Selection, run_id: str) -
         else rows_at(load.version)
         for load in own
     )
-    return Selection(selection.files, deliveries, Removal(context.engine.view(" UNION ALL ".join(added))), removed)
+    return FileSelection(selection.files, deliveries, Removal(context.engine.view(" UNION ALL ".join(added))), removed)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.source_reader import OpenedSource, attempt_of, open_service
-from guzzle_magic.jobs.ingestion.watermarks import Watermarks
+from guzzle_magic.jobs.ingestion.watermarks import IncrementalReader
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import RowOrigin
 from guzzle_magic.plugins.engines import FILE, READ_COLUMNS
 
 
-def open_rows(job: IngestionJob, destination: Destination) -> OpenedSource | None:
+def open_rows(job: IngestionSettings, destination: Destination) -> OpenedSource | None:
     """None where a service has no records."""
     context, properties = destination.context, job.source.properties
     if job.source.incremental_load:
-        increment = Watermarks(job, destination).increment()
+        increment = IncrementalReader(job, destination).increment()
         if increment is None:
             return None
         rows, state, attempt = increment.rows, increment.state, attempt_of(job, context, increment.start)

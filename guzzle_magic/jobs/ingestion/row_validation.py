@@ -9,9 +9,9 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.ingest.file_content import changed_while_read
 from guzzle_magic.ingest.format_detection import ValueFormats, redetect_formats
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
-from guzzle_magic.jobs.ingestion.file_selection import Selection
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.file_selection import FileSelection
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.source_reader import OpenedSource
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination
@@ -25,14 +25,14 @@ from guzzle_magic.plugins.formats import SourceFile
 class RowValidator(Validator):
     def __init__(
         self,
-        job: IngestionJob,
+        job: IngestionSettings,
         destination: Destination,
         opened_source: OpenedSource,
         rules: RowRules,
         formats: ValueFormats,
         handling: FileHandling,
         control_totals: Mapping[SourceFile, int],
-        after_pre_sql: Callable[[], Selection | None] | None,
+        after_pre_sql: Callable[[], FileSelection | None] | None,
     ) -> None:
         super().__init__()
         self._job, self._destination, self._opened_source, self._rules = job, destination, opened_source, rules

@@ -8,9 +8,9 @@ from guzzle_magic.errors import DataError, SqlError
 from guzzle_magic.ingest.format_detection import ValueFormats, detect_formats_from_heads, redetect_formats
 from guzzle_magic.ingest.rule_planning import plan_rules, types_not_kept
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling
-from guzzle_magic.jobs.ingestion.file_selection import Selection
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.file_selection import FileSelection
 from guzzle_magic.jobs.ingestion.row_validation import RowValidator
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.source_reader import OpenedSource, optional_columns
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.duplicate_keys import DuplicateKeys
@@ -22,12 +22,12 @@ from guzzle_magic.plugins.formats import SourceFile
 
 
 def load_source(
-    job: IngestionJob,
+    job: IngestionSettings,
     destination: Destination,
     opened_source: OpenedSource,
     handling: FileHandling,
     control_totals: Mapping[SourceFile, int] | None = None,
-    after_pre_sql: Callable[[], Selection | None] | None = None,
+    after_pre_sql: Callable[[], FileSelection | None] | None = None,
 ) -> None:
     """`after_pre_sql` gives the selection as it then stands, or None if other files are due."""
     context, selection, control_totals = destination.context, opened_source.selection, control_totals or {}
@@ -73,7 +73,7 @@ def load_source(
         raise DataError(error.what, cure=f"{error.cure} {cure}") from error
 
 
-def valid_rows(job: IngestionJob, destination: Destination, opened_source: OpenedSource) -> Relation:
+def valid_rows(job: IngestionSettings, destination: Destination, opened_source: OpenedSource) -> Relation:
     """The rows that a load would add, with the FINDING_COLUMNS."""
     engine = destination.context.engine
     rules, formats = _rules(job, destination, opened_source)
@@ -82,7 +82,9 @@ def valid_rows(job: IngestionJob, destination: Destination, opened_source: Opene
     return engine.stage(engine.view(f"SELECT * FROM {rules.apply(formats)} WHERE {KEEP.name}"))
 
 
-def _rules(job: IngestionJob, destination: Destination, opened_source: OpenedSource) -> tuple[RowRules, ValueFormats]:
+def _rules(
+    job: IngestionSettings, destination: Destination, opened_source: OpenedSource
+) -> tuple[RowRules, ValueFormats]:
     """With a first guess at how each file writes dates and numbers."""
     context = destination.context
     loaded, added = opened_source.loaded_columns, opened_source.added_columns

@@ -14,8 +14,8 @@ from guzzle_magic.ingest.file_columns import align_columns, with_folder_columns,
 from guzzle_magic.ingest.file_content import copy_new_lines
 from guzzle_magic.ingest.rule_planning import known_columns
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, without_ending
-from guzzle_magic.jobs.ingestion.file_selection import Selection
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.file_selection import FileSelection
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import MARKER
@@ -37,14 +37,14 @@ class OpenedSource:
     """The source's columns, and the READ_COLUMNS."""
     loaded_columns: Sequence[str]
     origins: Sequence[RowOrigin]
-    selection: Selection = field(default_factory=Selection)
+    selection: FileSelection = field(default_factory=FileSelection)
     files: Sequence[FileInput] = ()
     added_columns: Mapping[str, str] = field(default_factory=dict)
     state: Mapping[str, object] = field(default_factory=dict)
 
 
 def open_files(
-    job: IngestionJob, destination: Destination, selection: Selection, handling: FileHandling
+    job: IngestionSettings, destination: Destination, selection: FileSelection, handling: FileHandling
 ) -> OpenedSource:
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
@@ -83,7 +83,7 @@ def open_files(
     )
 
 
-def _open_new_lines(format_: Format, selection: Selection, expected: Expectations) -> Iterator[OpenedFile]:
+def _open_new_lines(format_: Format, selection: FileSelection, expected: Expectations) -> Iterator[OpenedFile]:
     for file, delivery in zip(selection.files, selection.deliveries, strict=True):
         if (header_lines := format_.header_lines(file, expected)) is None or expected.has_wide_characters:
             raise LoadRefused(
@@ -96,7 +96,7 @@ def _open_new_lines(format_: Format, selection: Selection, expected: Expectation
         yield new_lines.numbered(format_.open(new_lines.file, expected))
 
 
-def open_service(job: IngestionJob, destination: Destination, request: WebRequest) -> OpenedSource | None:
+def open_service(job: IngestionSettings, destination: Destination, request: WebRequest) -> OpenedSource | None:
     """None where the service has no records, and so no columns either."""
     context, properties = destination.context, job.source.properties
     expected = _expectations(job, destination.target)
@@ -133,7 +133,7 @@ def _now_and_then(context: RunContext, activity: str) -> Callable[[float], None]
     return report
 
 
-def attempt_of(job: IngestionJob, context: RunContext, start: str | None = None) -> str:
+def attempt_of(job: IngestionSettings, context: RunContext, start: str | None = None) -> str:
     """The same for each try at one load. Parameters may give one job several loads on one date."""
     run, properties = context.run, job.source.properties
     occasion = start or (run.business_date if context.has_explicit_date else run.job_instance_id)
@@ -151,7 +151,7 @@ def _without_ids(text: str, run: Run) -> str:
     return text
 
 
-def _folder_filter(job: IngestionJob, destination: Destination) -> Callable[[str], bool]:
+def _folder_filter(job: IngestionSettings, destination: Destination) -> Callable[[str], bool]:
     """Whether a partition folder's column is loaded. A table that cannot gain it carries on without it."""
     target, properties = destination.target, job.target.properties
     takes_all = target.state is None or properties.merge_schema or properties.overwrite_schema
@@ -166,14 +166,14 @@ def _folder_filter(job: IngestionJob, destination: Destination) -> Callable[[str
     return is_wanted
 
 
-def _expectations(job: IngestionJob, target: Target) -> Expectations:
+def _expectations(job: IngestionSettings, target: Target) -> Expectations:
     types = {key: type_ for key, (_, type_) in known_columns(job.row_settings, target).items()}
     renamed = {column_key(old): types.get(column_key(new)) for old, new in job.source.column_mapping.items()}
     return Expectations(job.source.properties.charset, types | renamed)
 
 
 def _read(
-    job: IngestionJob, destination: Destination, opened: Sequence[OpenedFile], origins: Sequence[RowOrigin]
+    job: IngestionSettings, destination: Destination, opened: Sequence[OpenedFile], origins: Sequence[RowOrigin]
 ) -> OpenedSource:
     context, properties = destination.context, job.source.properties
     known, optional = (
@@ -197,5 +197,5 @@ def _read(
     )
 
 
-def optional_columns(job: IngestionJob) -> list[str]:
+def optional_columns(job: IngestionSettings) -> list[str]:
     return [*(column.name for column in job.schema_.columns if column.optional), *job.source.properties.exclude_columns]

@@ -1,4 +1,4 @@
-"""Shows and corrects what an ingestion job remembers about its table."""
+"""Shows and corrects an ingestion job's state: its loaded files and its watermarks."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from guzzle_magic.errors import DataError, UsageError, counted, listing
 from guzzle_magic.ingest.file_tracking import Decision, Verdict
 from guzzle_magic.jobs.ingestion.file_handling import matching_files
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles, describe_duplicate
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.unrecorded_rows import FOUND_ROWS
-from guzzle_magic.jobs.ingestion.watermark_section import Mark, as_state, stored_marks
-from guzzle_magic.jobs.ingestion.watermarks import Watermarks
+from guzzle_magic.jobs.ingestion.watermark_section import Watermark, as_state, stored_watermarks
+from guzzle_magic.jobs.ingestion.watermarks import IncrementalReader
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.datastores import HoldsFiles
 from guzzle_magic.plugins.engines import has_rows
@@ -28,13 +28,13 @@ _STANDING = {Verdict.NEW: "new", Verdict.COPY: "a duplicate", Verdict.HELD: "a d
 
 @dataclass(frozen=True)
 class JobState:
-    job: IngestionJob
+    job: IngestionSettings
     destination: Destination
 
     def watermarks(self) -> list[dict[str, object]]:
         return [
             {"column": column, "value": value, **({"key": key} if key else {})}
-            for key, mark in stored_marks(self.destination.ledger).items()
+            for key, mark in stored_watermarks(self.destination.ledger).items()
             for column, value in mark.values.items()
         ]
 
@@ -78,22 +78,22 @@ class JobState:
             raise UsageError(
                 "No watermark column was given a value.", cure=f"Add {listing(f'{k}=VALUE' for k in keys)}."
             )
-        self._record(Watermarks(self.job, self.destination).state_at(values))
+        self._record(IncrementalReader(self.job, self.destination).state_at(values))
         return f"The next run reads the rows above {listing(f'{key}={text}' for key, text in values.items())}."
 
     def reset(self) -> str:
         destination, options = self.destination, self.job.source.incremental_load
         if destination.target.state is None:
             return "The table does not exist, so there is no state."
-        marks = stored_marks(destination.ledger)
+        marks = stored_watermarks(destination.ledger)
         if options:
-            marks[options.key(destination.context.parameters)] = Mark(seen={})
+            marks[options.key(destination.context.parameters)] = Watermark(seen={})
         self._record(as_state(marks), removed=JobFiles(self.job, destination, ()).loaded())
         return "The next run reads the whole source. The table's rows are as they were."
 
     def mark_loaded(self, pattern: str | None, consent: Consent) -> str:
         if self.job.source.incremental_load:
-            self._record(Watermarks(self.job, self.destination).state_at_present())
+            self._record(IncrementalReader(self.job, self.destination).state_at_present())
             return "The next run reads the rows that the source gains from now on."
         if not self.job.source.properties.source_file_pattern or not self.destination.section.only_adds:
             raise UsageError("The job reads its whole source each time, so there is nothing to mark.")

@@ -1,11 +1,10 @@
-"""Refuses an append to a table that may hold the same rows without the repository's knowing."""
+"""Refuses an append to a table that may already hold its rows, though the repository has no record of them."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.jobs.ingestion.file_selection import JobFiles
 from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
@@ -15,7 +14,6 @@ from guzzle_magic.sql.types import Column
 
 FOUND_ROWS = "found_rows"
 """In the state of a table's first load on record, if the table had rows before it."""
-_FILE_CURES = ["mark-loaded {} [PATTERN]"]
 
 
 def refuse_unless_empty(destination: Destination, lacks: str, cures: Sequence[str]) -> None:
@@ -45,20 +43,6 @@ def _refusal(destination: Destination, what: str, cures: Sequence[str]) -> DataE
         cure=f"Say what is loaded with {commands},"
         f" or load everything after `state reset {name} --yes`. `state show {name}` shows the result.",
     )
-
-
-def refuse_unrecorded_files(destination: Destination, tracked: JobFiles) -> None:
-    """A job's first append asks which files are loaded, if the table has rows that no load on record explains."""
-    ledger, target = destination.ledger, destination.target
-    if destination.is_new or destination.loads_again or target.state is None:
-        return
-    first = ledger.first_load_by_any_job()
-    # Where loads were undone, the rows are those of before, and the files are meant to load again.
-    is_unexplained = first.state.get(FOUND_ROWS) if first else not ledger.restores
-    if is_unexplained and not ledger.last_load() and not tracked.loaded():
-        refuse_unless_empty(destination, "no record of which files they came from", _FILE_CURES)
-    if ledger.unrecorded_version() is not None and has_rows(destination.context.engine, target.rows()):
-        refuse_after_unrecorded_load(destination, _FILE_CURES)
 
 
 def holds_any_of(destination: Destination, rows: Relation, compared: Collection[str]) -> bool:

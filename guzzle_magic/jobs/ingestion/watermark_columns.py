@@ -1,4 +1,4 @@
-"""A source as its watermark columns see it: their types and stored values, and the rows from those on."""
+"""Reads a source from its watermark on. A cursor is one watermark column with its type and stored value."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from guzzle_magic.config.clock_changes import after_elapsed, time_into_change
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import DataError, GuzzleError, nearest
-from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.source_reader import open_service
-from guzzle_magic.jobs.ingestion.watermark_section import Mark, WatermarkColumn
+from guzzle_magic.jobs.ingestion.watermark_section import Watermark, WatermarkColumn
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key
@@ -32,7 +32,7 @@ _DAY = r"(?<!\w)(?:19|20)\d\d-?[01]\d-?[0-3]\d"
 _DATE_AS_A_BOUND = re.compile(
     rf"(?:[<>]=?|\bBETWEEN|\bAND)[\s(]*(?:[a-z_]+[\s(]+)?'?{_DAY}(?:[ T][\d:.]+)?", re.IGNORECASE
 )
-_STAMP = re.compile(
+_VOLATILE = re.compile(
     rf"{_DAY}|\d{{15}}|\b(?:current_date|current_timestamp|localtimestamp|sysdate)\b|\b(?:now|getdate|uuid)\s*\(",
     re.IGNORECASE,
 )
@@ -62,7 +62,7 @@ class Cursor:
 
 
 class CursorSource:
-    def __init__(self, job: IngestionJob, destination: Destination) -> None:
+    def __init__(self, job: IngestionSettings, destination: Destination) -> None:
         assert job.source.incremental_load
         self._job, self._options, self._destination = job, job.source.incremental_load, destination
         self._context, self._engine = destination.context, destination.context.engine
@@ -72,20 +72,20 @@ class CursorSource:
 
     @cached_property
     def selection(self) -> str:
-        """A digest of which rows the job reads: its tables and conditions, but for the dates that bound a range."""
+        """A digest of the tables and conditions that the job reads by, ignoring dates that bound a range."""
         source = self._job.source
         text = "" if self.is_service else _DATE_AS_A_BOUND.sub("", _SELECT_LIST.sub("", source.properties.full_query()))
         return hashlib.sha256(" ".join([source.endpoint, *text.split()]).encode()).hexdigest()[:12]
 
-    def stamps(self) -> set[str]:
+    def volatile_columns(self) -> set[str]:
         """The keys of a query's columns that may change from run to run, since they use the clock or a date."""
         if query := self._job.source.properties.own_query()[1]:
             with suppress(GuzzleError):  # Another database's dialect may not be understood.
                 columns = Tracer(lambda table: None).query(query).columns
-                return {column_key(c.name) for c in columns if c.sql != c.name and _STAMP.search(c.sql)}
+                return {column_key(c.name) for c in columns if c.sql != c.name and _VOLATILE.search(c.sql)}
         return set()
 
-    def read(self, mark: Mark) -> Relation | None:
+    def read(self, mark: Watermark) -> Relation | None:
         """The source's rows from about the mark on, with the cursor columns even where they are excluded."""
         if self.is_service:
             return self._download(mark)
@@ -102,8 +102,8 @@ class CursorSource:
         self._context.report.notes[:] = notes  # What is wrong with the column lists is said once, later.
         return self._engine.stage(rows)
 
-    def _download(self, mark: Mark) -> Relation | None:
-        """With the stored values for @1 and @2 in the call's query. A parameter that lacks one is left out."""
+    def _download(self, mark: Watermark) -> Relation | None:
+        """Calls the service with the stored values for @1 and @2. A parameter that has no value yet is left out."""
         properties, cursors = self._job.source.properties, self.cursors(self.probe(), mark)
         starts = {f"@{number}": self._looking_back(cursor.floor) for number, cursor in enumerate(cursors, 1)}
         query = {
@@ -122,8 +122,8 @@ class CursorSource:
         nothing = self._job.source.properties.model_copy(update={"filter": "1 = 0"})
         return self._store.extract(self._engine, nothing.full_query(), nothing.plain_table, lambda names: names)
 
-    def _condition(self, mark: Mark) -> str | None:
-        """For the source, in its dialect. It may let more rows through than are new, but never fewer."""
+    def _condition(self, mark: Watermark) -> str | None:
+        """A WHERE condition in the source's dialect. It may select more rows than are new, but never fewer."""
         if not mark.values:
             return None
         probe, columns = self.probe(), self._options.watermarking_columns
@@ -152,7 +152,7 @@ class CursorSource:
         parameters = replace(parameters, layers=[Layer("", names, is_trusted=False), *parameters.layers])
         return render_sql(re.sub(r"'@(\d+)'|@(\d+)", r"'${watermark_\1\2}'", template), parameters, self._store.dialect)
 
-    def cursors(self, rows: Relation, mark: Mark) -> list[Cursor]:
+    def cursors(self, rows: Relation, mark: Watermark) -> list[Cursor]:
         cursors = []
         for column in self._options.watermarking_columns:
             found, key = _column(rows, column), column_key(column.name)
@@ -173,7 +173,10 @@ class CursorSource:
         return cursors
 
     def moved(self, cursor: Cursor, highest: Any) -> Cursor:
-        """When the clocks go back, 02:10 follows 02:40. So the floor of a time in that hour is the hour's start."""
+        """The cursor at a new highest value.
+
+        When the clocks go back, 02:10 follows 02:40. So the floor of a time in that hour is the hour's start.
+        """
         stored = floor = in_utc(highest)
         if _is_usual_time(stored):
             # An instant may have been read from a time without a zone, and so by the offset before the change.
@@ -239,5 +242,5 @@ def have_no_value(cursors: list[Cursor]) -> str:
 
 
 def at_edge(cursors: list[Cursor]) -> str:
-    """The rows that a read from these values would meet again."""
+    """The condition for the rows that the next read would return again: those at the watermark, or with NULL."""
     return any_of([*(cursor.is_at_edge for cursor in cursors), have_no_value(cursors)])

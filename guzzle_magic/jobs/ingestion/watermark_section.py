@@ -1,4 +1,4 @@
-"""The `incremental_load` section of an ingestion job, and what is remembered for it."""
+"""The `incremental_load` section of an ingestion job, and the watermark that is stored for it."""
 
 from __future__ import annotations
 
@@ -59,12 +59,12 @@ class IncrementalLoad(Model):
         )
 
     def could_have_key(self, key: str) -> bool:
-        """Not if it was stored under other watermarking_key_columns."""
+        """Whether a stored key was made of the present watermarking_key_columns."""
         return re.findall(r"(?:^|, )([^=,]+)=", key) == [column.name for column in self.watermarking_key_columns]
 
 
 @dataclass(frozen=True)
-class Mark:
+class Watermark:
     values: Mapping[str, str] = field(default_factory=dict)
     """Each column's highest value so far, by `column_key`."""
     seen: Mapping[str, int] | None = None
@@ -75,16 +75,16 @@ class Mark:
     selections: Sequence[str] = ()
     """The digests of the tables and conditions that the job has read under it, the latest last."""
     floors: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """For a column whose value lies in an hour that the clocks repeat: from where `seen` counts the rows."""
+    """Where `seen` starts counting, for a column whose value lies in an hour that the clocks repeat."""
     reader_version: int = field(default=0, repr=False)
-    """The source endpoint's at the time."""
+    """The source endpoint's `reader_version` when this was stored."""
 
 
-def stored_marks(ledger: Ledger) -> dict[str, Mark]:
+def stored_watermarks(ledger: Ledger) -> dict[str, Watermark]:
     last = ledger.last_load()
     stored: Any = last.state.get("watermarks", {}) if last else {}
-    return {key: Mark(**mark) for key, mark in stored.items()}
+    return {key: Watermark(**mark) for key, mark in stored.items()}
 
 
-def as_state(marks: Mapping[str, Mark]) -> dict[str, object]:
+def as_state(marks: Mapping[str, Watermark]) -> dict[str, object]:
     return {"watermarks": {key: asdict(mark) for key, mark in marks.items()}} if marks else {}

@@ -15,8 +15,7 @@ from datetime import date, datetime
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError, UsageError, counted
-from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.ingestion.row_fingerprints import fingerprint
+from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.unrecorded_rows import (
     holds_all_of,
     holds_any_of,
@@ -24,12 +23,13 @@ from guzzle_magic.jobs.ingestion.unrecorded_rows import (
     refuse_unless_empty,
 )
 from guzzle_magic.jobs.ingestion.watermark_columns import Cursor, CursorSource, at_edge, have_no_value
-from guzzle_magic.jobs.ingestion.watermark_section import Mark, as_state, stored_marks
+from guzzle_magic.jobs.ingestion.watermark_section import Watermark, as_state, stored_watermarks
+from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.quoting import any_of, literal, quote, quote_all
-from guzzle_magic.sql.types import TIMESTAMP, find
+from guzzle_magic.sql.types import BINARY, TIMESTAMP, find
 
 MOST_FINGERPRINTS = 1_000_000
 MOST_DAYS_AHEAD = 366
@@ -41,16 +41,16 @@ class Increment:
     rows: Relation
     state: Mapping[str, object]
     start: str
-    """Names where the read began, and so is the same for each attempt at it."""
+    """A digest of where the read began. It is the same for each attempt at this load."""
 
 
-class Watermarks:
-    def __init__(self, job: IngestionJob, destination: Destination) -> None:
+class IncrementalReader:
+    def __init__(self, job: IngestionSettings, destination: Destination) -> None:
         assert job.source.incremental_load
         self._job, self._options, self._destination = job, job.source.incremental_load, destination
         self._context, self._engine = destination.context, destination.context.engine
         self._source = CursorSource(job, destination)
-        self._marks, self._key = stored_marks(destination.ledger), self._options.key(self._context.parameters)
+        self._marks, self._key = stored_watermarks(destination.ledger), self._options.key(self._context.parameters)
         self._reader_version = self._context.datastore(job.source.endpoint).reader_version
         self._cursor_keys = [column_key(column.name) for column in self._options.watermarking_columns]
         # A service's records change their shape from call to call, so only their keys can be fingerprinted.
@@ -81,12 +81,14 @@ class Watermarks:
 
     def state_at_present(self) -> Mapping[str, object]:
         """The state after loading all that the source holds now."""
-        rows = self._source.read(Mark()) or self._source.probe()
-        return as_state(self._marks | {self._key: self._advanced(rows, self._source.cursors(rows, Mark()), Mark())})
+        rows = self._source.read(Watermark()) or self._source.probe()
+        return as_state(
+            self._marks | {self._key: self._advanced(rows, self._source.cursors(rows, Watermark()), Watermark())}
+        )
 
     def state_at(self, values: Mapping[str, str]) -> Mapping[str, object]:
         """The state after loading the rows up to these values. Other columns keep theirs."""
-        mark = Mark({**self._marks.get(self._key, Mark()).values, **values}, cursors=self._cursor_keys)
+        mark = Watermark({**self._marks.get(self._key, Watermark()).values, **values}, cursors=self._cursor_keys)
         for key in (key for key in self._cursor_keys if key not in mark.values):
             raise UsageError(
                 f"'{key}' has no stored value, so all its rows would count as new.", cure=f"Add {key}=VALUE."
@@ -94,9 +96,9 @@ class Watermarks:
         self._source.cursors(self._source.probe(), mark)
         return as_state(self._marks | {self._key: mark})
 
-    def _start(self) -> Mark:
+    def _start(self) -> Watermark:
         if self._destination.loads_again:
-            return Mark(seen={})
+            return Watermark(seen={})
         cures = ["set {} COLUMN=VALUE", "mark-loaded {}"]
         refuse_after_unrecorded_load(self._destination, cures)
         mark = self._marks.get(self._key)
@@ -107,20 +109,21 @@ class Watermarks:
         if not is_new_key and self._job.full_target.only_adds:
             refuse_unless_empty(self._destination, "no watermark for it", cures)
         columns = self._options.watermarking_columns
-        return Mark({column_key(column.name): column.value for column in columns if column.value is not None})
+        return Watermark({column_key(column.name): column.value for column in columns if column.value is not None})
 
-    def _refuse_passing_over_rows(self, reached: Relation, mark: Mark) -> None:
-        """For a job that reads another table than last time, or under another condition.
+    def _refuse_passing_over_rows(self, reached: Relation, mark: Watermark) -> None:
+        """Refuses to keep the watermark for a changed table or condition, if that would skip unloaded rows.
 
-        Rows that the target has show the same source under a new name, unless the job takes turns between sources.
+        If the target holds some of the rows, it is the same source under a new name. But if the job alternates between
+        sources, the target must hold them all.
         """
         destination = self._destination
-        compared = self._job.untransformed(reached.names) - self._source.stamps()
+        compared = self._job.untransformed(reached.names) - self._source.volatile_columns()
         self._context.report.notes.append("The source's table or condition has changed, and the watermark stays.")
         takes_turns = self._source.selection in mark.selections
         if not takes_turns and holds_any_of(destination, reached, compared):
-            return  # Which spares reading the whole source.
-        rows = self._source.read(Mark())
+            return  # This spares reading the whole source.
+        rows = self._source.read(Watermark())
         assert rows
         is_reached = self._source.reached(self._source.cursors(rows, mark))
         below = self._engine.view(f"SELECT * FROM {rows} WHERE NOT ({is_reached})")
@@ -134,8 +137,8 @@ class Watermarks:
                 f" with `state set {name} COLUMN=VALUE`, or load everything after `state reset {name} --yes`.",
             )
 
-    def _refuse_outdated(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> None:
-        """For a mark of an earlier release, if that read an instant as a local time or a row at the edge otherwise."""
+    def _refuse_outdated(self, rows: Relation, cursors: list[Cursor], mark: Watermark) -> None:
+        """Refuses a watermark of an earlier release that read this database's times or values differently."""
         instants = (mark.values.get(cursor.key) for cursor in cursors if cursor.type == TIMESTAMP)
         lacks_zone = any(text and not datetime.fromisoformat(text).tzinfo for text in instants)
         edge = set(mark.seen or ()) if self._job.full_target.only_adds else set()
@@ -147,7 +150,7 @@ class Watermarks:
                 " database server's zone: add its offset, unless that is the environment's too.",
             )
 
-    def _advanced(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> Mark:
+    def _advanced(self, rows: Relation, cursors: list[Cursor], mark: Watermark) -> Watermark:
         highest = ", ".join(f"greatest(max({c.sql}), CAST({literal(c.stored)} AS {c.type}))" for c in cursors)
         ((without_value, met_again, *tops),) = fetch(
             self._engine,
@@ -165,7 +168,7 @@ class Watermarks:
         identifying = {*map(column_key, keys), *(cursor.key for cursor in cursors)}
         is_keyed = keys and identifying <= set(map(column_key, rows.names))
         if not is_keyed:
-            identifying |= {column_key(column.name) for column in rows.data} - self._source.stamps()
+            identifying |= {column_key(column.name) for column in rows.data} - self._source.volatile_columns()
         names = [column.name for column in rows.data if column_key(column.name) in identifying]
         seen = self._fingerprints(rows, names, moved)
         if seen.total() > MOST_FINGERPRINTS and self._source.has_instants(rows):  # They need no lower floor.
@@ -187,13 +190,13 @@ class Watermarks:
         earlier = [selection for selection in mark.selections if selection != self._source.selection]
         selections = [*earlier, self._source.selection][-MOST_SELECTIONS:]
         floors = {cursor.key: str(cursor.floor) for cursor in moved if cursor.floor != cursor.stored}
-        return Mark(values, kept, names, self._cursor_keys, selections, floors, self._reader_version)
+        return Watermark(values, kept, names, self._cursor_keys, selections, floors, self._reader_version)
 
     def _fingerprints(self, rows: Relation, names: list[str], cursors: list[Cursor]) -> Counter[str]:
         prints = f"SELECT {fingerprint(rows, names)} FROM {rows} WHERE {at_edge(cursors)} LIMIT {MOST_FINGERPRINTS + 1}"
         return Counter(found for (found,) in ([] if self._rereads else fetch(self._engine, prints)))
 
-    def _unseen(self, rows: Relation, cursors: list[Cursor], mark: Mark) -> Relation:
+    def _unseen(self, rows: Relation, cursors: list[Cursor], mark: Watermark) -> Relation:
         if mark.seen is None and mark.values:
             above = [cursor.compared(">", cursor.stored) for cursor in cursors]
             is_first_load = self._key not in self._marks
@@ -221,3 +224,23 @@ def _refuse_far_future(cursor: Cursor, now: datetime) -> None:
             f"A row's '{cursor.key}' is {cursor.stored}. As the watermark, it would keep out all new rows until then.",
             cure="Correct the row, or leave it out with a query or a filter. Nothing was loaded.",
         )
+
+
+def fingerprint(rows: Relation, names: list[str]) -> str:
+    """SQL for a row's checksum, which is the same on both engines, in any time zone, and for 5 and 5.0."""
+    types, parts = {column.name.lower(): column.type for column in rows.schema}, []
+    for name in names:
+        if (type_ := types.get(name.lower())) is None:
+            what = f"The source no longer has '{name}', so the rows at the watermark cannot be recognised."
+            raise DataError(what, cure="Restore it, or confirm the stored value with `state set`.")
+        text = as_text(x := quote(name), type_)
+        if type_ == TIMESTAMP:
+            text = f"CAST(unix_micros({x}) AS string)"
+        elif type_ == BINARY:
+            text = f"md5({x})"
+        elif type_.is_floating or type_.is_decimal:
+            whole = f"try_cast({x} AS bigint)"
+            text = f"rtrim('0', {text})" if type_.is_decimal and type_.scale else text  # The scale may change.
+            text = f"CASE WHEN {whole} = {x} THEN CAST({whole} AS string) ELSE {text} END"
+        parts.append(f"coalesce(md5({text}), '-')")
+    return f"left(md5(concat({', '.join(parts)})), 16)"
