@@ -119,7 +119,6 @@ class SourceTable:
 class DatabaseSnapshot(Protocol):
     """Some of a database's tables, as of one moment if the database can give that. Threads may share it."""
 
-    default_schema: str
     tables: Sequence[SourceTable]
 
     def read(

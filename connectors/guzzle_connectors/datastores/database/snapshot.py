@@ -54,7 +54,6 @@ class TableByTable(ExitStack):
         self.callback(self._pool.close)
         with self._pool.connection() as connection:
             catalog = DatabaseCatalog(connection, server.vendor)
-            self.default_schema = catalog.default_schema or ""
             self.tables = with_primary_keys(catalog, list(filter(wanted, source_tables(catalog, server))))
 
     def read(self, engine: Engine, table: SourceTable, condition: str | None, choose: Choose) -> Relation:
