@@ -15,11 +15,13 @@ from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.parser import PARAMETER_NAME, build_arguments
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError
+from guzzle_magic.plugins.registry import TAIL_DESTINATIONS
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import redact
 from guzzle_magic.system.host import is_on_databricks
 
 if TYPE_CHECKING:
+    from guzzle_magic.tail.destinations import DestinationPlugin
     from guzzle_magic.tail.google import Google
     from guzzle_magic.tail.rule_files import RuleBook
 
@@ -29,6 +31,7 @@ class TailArguments(WithParameters):
     rule: str | None = Field(None, description="A rule file, in JSON or YAML. It wins over the flags that build one.")
     dest: str | None = Field(None, description="The table, as dataset.table.")
     endpoint: str | None = Field(None, description="Load this Delta endpoint of the home, and not BigQuery.")
+    dest_type: str | None = Field(None, description="The destination plugin: delta with --endpoint, and else bigquery.")
     dest_partition: bool = Field(False, description="Load each file into the partition of its date.")
     dest_override: bool = Field(False, description="Each load replaces the table or partition.")
     template: str | None = Field(None, description="A table whose definition creates a missing destination.")
@@ -128,20 +131,22 @@ def tail(session: Session, arguments: TailArguments) -> Result:
 
         return Message(f"guzzle-magic {version('guzzle-magic')}")
     from guzzle_magic.tail import startup
+    from guzzle_magic.tail.destinations import TailOptions
     from guzzle_magic.tail.google import Google
     from guzzle_magic.tail.report import TailReport, ValidRules
     from guzzle_magic.tail.storage import resolved
 
     google = Google(arguments.project, arguments.client)
-    book = _rules(arguments, google)
+    plugin = TAIL_DESTINATIONS.load(arguments.dest_type or ("delta" if arguments.endpoint else "bigquery"))()
+    book = _rules(arguments, google, plugin)
     if arguments.validate_:
-        kind = "Delta" if arguments.endpoint else "BigQuery"
-        return ValidRules(book.as_data(), book.as_yaml(), kind, book.warnings, book.idle_keys)
+        return ValidRules(book.as_data(), book.as_yaml(), plugin.title, book.warnings, book.idle_keys)
     if not arguments.src:
         raise UsageError("There is no source.", cure="Pass -s with a file or folder, or -V to check the rule.")
     in_background = arguments.stream and (arguments.background or _can_outlive_its_cell())
     is_quiet = arguments.logging == "off" or in_background or (arguments.logging == "info" and _is_in_a_kernel())
-    plan = startup.Plan(
+    options = TailOptions(
+        plugin,
         *(book.rules, resolved(arguments.src), google, arguments.endpoint, arguments.parameters, arguments.bucket),
         *(arguments.history, arguments.ops, arguments.settle, _logger(not is_quiet and arguments.logging == "debug")),
     )
@@ -155,21 +160,29 @@ def tail(session: Session, arguments: TailArguments) -> Result:
         from guzzle_magic.tail.background import Stream
 
         home = session.home.root if arguments.endpoint else None
-        key = repr((home, plan.source, arguments.endpoint, arguments.parameters, arguments.rule or arguments.dest))
-        return Stream.start(key, repr((arguments, book.rules)), session, plan, report)
-    return startup.run(session, plan, report)
+        key = repr(
+            (
+                home,
+                options.source,
+                plugin.title,
+                arguments.endpoint,
+                arguments.parameters,
+                arguments.rule or arguments.dest,
+            )
+        )
+        return Stream.start(key, repr((arguments, book.rules)), session, options, report)
+    return startup.run(session, options, report)
 
 
-def _rules(arguments: TailArguments, google: Google) -> RuleBook:
+def _rules(arguments: TailArguments, google: Google, plugin: DestinationPlugin) -> RuleBook:
     from guzzle_magic.tail.rule_files import read_rules, rule_from
     from guzzle_magic.tail.storage import Storage, resolved
 
-    kind: Any = "Delta" if arguments.endpoint else "BigQuery"
     if arguments.rule:
-        return read_rules(Storage(google), resolved(arguments.rule), kind)
+        return read_rules(Storage(google), resolved(arguments.rule), plugin)
     if not arguments.dest:
         raise UsageError("There is no rule.", cure="Pass -r with a rule file, or -d with a table.")
-    return rule_from(_default_rule(arguments), kind)
+    return rule_from(_default_rule(arguments), plugin)
 
 
 def _default_rule(given: TailArguments) -> dict[str, Any]:
@@ -189,7 +202,10 @@ def _default_rule(given: TailArguments) -> dict[str, Any]:
             "UniqueColumns": [name.strip() for names in given.dedupe_columns for name in names.split(",")],
             "Pattern": given.pattern,
             "SourceFormat": (given.source_format or "").upper(),
-            "Transient": {"Dataset": not given.endpoint and "temp", "Template": given.transient_template},
+            "Transient": {
+                "Dataset": not given.endpoint and given.dest_type in (None, "bigquery") and "temp",
+                "Template": given.transient_template,
+            },
             "Schema": {"Template": given.template, "Autodetect": given.autodetect},
         },
     }

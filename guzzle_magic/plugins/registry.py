@@ -71,7 +71,8 @@ FORMATS = PluginKind("format", "guzzle_magic.formats")
 JOB_TYPES = PluginKind("job type", "guzzle_magic.job_types")
 LAKEFLOW_SOURCES = PluginKind("Lakeflow source", "guzzle_magic.lakeflow_sources")
 FORMS = PluginKind("form", "guzzle_magic.forms")
-KINDS = (COMMANDS, DATASTORES, FORMATS, JOB_TYPES, LAKEFLOW_SOURCES, FORMS)
+TAIL_DESTINATIONS = PluginKind("tail destination", "guzzle_magic.tail_destinations")
+KINDS = (COMMANDS, DATASTORES, FORMATS, JOB_TYPES, LAKEFLOW_SOURCES, TAIL_DESTINATIONS, FORMS)
 
 
 def technology_of(endpoint: Mapping[str, Any]) -> str:

@@ -13,26 +13,27 @@ from guzzle_magic.errors import CommandFailed, GuzzleError
 from guzzle_magic.events import ignore
 from guzzle_magic.plugins.registry import FORMS
 from guzzle_magic.runtime.session import Session
+from guzzle_magic.tail.destinations import TailOptions
 from guzzle_magic.tail.report import TailReport
-from guzzle_magic.tail.startup import Plan, run
+from guzzle_magic.tail.startup import run
 
 _running: dict[str, Stream] = {}
 
 
 class Stream(LiveResult):
-    def __init__(self, key: str, settings: str, session: Session, plan: Plan, report: TailReport) -> None:
+    def __init__(self, key: str, settings: str, session: Session, options: TailOptions, report: TailReport) -> None:
         self.report, self._key, self._settings = report, key, settings
         self._session = replace(session, listener=ignore, stop=threading.Event())
-        self._thread = threading.Thread(target=self._run, args=[plan], name="guzzle-tail", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[options], name="guzzle-tail", daemon=True)
 
     @classmethod
-    def start(cls, key: str, settings: str, session: Session, plan: Plan, report: TailReport) -> Stream:
+    def start(cls, key: str, settings: str, session: Session, options: TailOptions, report: TailReport) -> Stream:
         """A cell that is run again gets its stream back, or replaces it, so that none is left without a Stop."""
         if earlier := _running.get(key):
             if earlier._settings == settings and not earlier._session.stop.is_set():
                 return earlier
             earlier.ask_to_stop()
-        stream = _running[key] = cls(key, settings, session, plan, report)
+        stream = _running[key] = cls(key, settings, session, options, report)
         stream._thread.start()
         return stream
 
@@ -64,9 +65,9 @@ class Stream(LiveResult):
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return FORMS.load("tail").live_view(self)
 
-    def _run(self, plan: Plan) -> None:
+    def _run(self, options: TailOptions) -> None:
         try:
-            run(self._session, plan, self.report)
+            run(self._session, options, self.report)
         except Exception as error:  # A thread's traceback would go where nobody looks.
             self.report.errors.append(str(error) if isinstance(error, GuzzleError) else f"Unexpected {error!r}")
         finally:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
+from guzzle_magic.config.model import KeyPath
 from guzzle_magic.errors import Stopped
+from guzzle_magic.events import Listener, Progress
 from guzzle_magic.repository.records import Delivery
+from guzzle_magic.runtime.session import Session
 from guzzle_magic.tail.batches import Batch, table_of, variables_of
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.google import Google
@@ -18,21 +21,70 @@ from guzzle_magic.tail.storage import Storage
 from guzzle_magic.tail.tables import Table
 from guzzle_magic.tail.variables import Variables
 
+Refusals = Iterator[tuple[KeyPath, str]]
+"""The place of each key in a rule that cannot be honoured, and why."""
+
 
 @dataclass(frozen=True)
-class TailContext:
+class TailOptions:
+    """What the command's flags ask for."""
+
+    plugin: DestinationPlugin
+    rules: Sequence[Rule]
     source: str
-    storage: Storage
     google: Google
-    report: TailReport
-    stop: threading.Event
-    show: Callable[[str], None]
-    """Says what is going on."""
+    endpoint: str | None
+    parameters: Mapping[str, str]
+    bucket: str | None
+    history: str | None
+    ops: str | None
+    settle_seconds: float
     debug: Callable[[str], None]
 
+
+class TailContext:
+    """What all parts of one running loader share."""
+
+    def __init__(
+        self, session: Session, options: TailOptions, storage: Storage, report: TailReport, listener: Listener
+    ) -> None:
+        self.session, self.options, self.listener = session, options, listener
+        self.storage, self.report = storage, report
+        self.source, self.google, self.debug = options.source, options.google, options.debug
+
+    def show(self, activity: str) -> None:
+        self.report.activity = activity
+        self.listener(Progress(0, "tail", activity))
+
     def pause(self, seconds: float = 0) -> None:
-        if self.stop.wait(seconds):
+        """Raises Stopped once the loader is asked to stop."""
+        if self.session.stop.wait(seconds):
             raise Stopped("The loader was stopped.")
+
+
+class DestinationPlugin(ABC):
+    """What an entry point names. Rules are checked with it before anything connects."""
+
+    title: ClassVar[str]
+    idle_keys: ClassVar[Collection[str]] = ()
+    """The keys of a rule that it accepts and ignores."""
+
+    @abstractmethod
+    def open(self, around: TailContext) -> TailDestination: ...
+
+    def refusals(self, rule: Rule) -> Refusals:
+        return iter(())
+
+    def history_folder(self, session: Session) -> str:
+        """The default of -H."""
+        return self.ops_folder(session)
+
+    def ops_folder(self, session: Session) -> str:
+        """Where quarantined files and error records go without -i or -H."""
+        return str(session.home.state_folder / "tail")
+
+    def check(self) -> None:  # noqa: B027
+        """Is called now and then, from another thread, while the loader runs."""
 
 
 @dataclass(frozen=True)

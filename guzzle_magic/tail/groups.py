@@ -33,10 +33,8 @@ class Group:
 class Groups:
     """The history keeps each rule's latest group, so after a crash the same group goes on."""
 
-    def __init__(
-        self, around: TailContext, rules: Sequence[Rule], destination: TailDestination, history: History
-    ) -> None:
-        self._around, self._rules, self._destination, self._history = around, rules, destination, history
+    def __init__(self, around: TailContext, destination: TailDestination, history: History) -> None:
+        self._around, self._rules, self._destination, self._history = around, around.options.rules, destination, history
         self.failed: set[int] = set()
         """The ids of the rules whose OnDone has failed in this run."""
 

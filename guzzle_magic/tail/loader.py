@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Sequence
 from functools import partial
 
 from guzzle_magic.errors import GuzzleError, Stopped, counted
@@ -25,23 +24,15 @@ SHORTEST_PAUSE = 0.05
 
 
 class Loader:
-    def __init__(
-        self,
-        around: TailContext,
-        rules: Sequence[Rule],
-        destination: TailDestination,
-        history: History,
-        *,
-        ops: str,
-        keeps_journal: bool,
-        settle_seconds: float,
-    ) -> None:
+    def __init__(self, around: TailContext, destination: TailDestination, history: History, ops: str) -> None:
+        """`ops` is the folder for quarantined files, error records and the journal."""
+        rules, settle_seconds = around.options.rules, around.options.settle_seconds
         self._around, self._rules, self._destination, self._history = around, rules, destination, history
         self._report, self._storage = around.report, around.storage
-        self._ops, self._keeps_journal, self._settle_seconds = ops, keeps_journal, settle_seconds
-        self._scanner = Scanner(around, rules, history, settle_seconds, self._own_folders())
+        self._ops, self._keeps_journal, self._settle_seconds = ops, bool(around.options.ops), settle_seconds
+        self._scanner = Scanner(around, history, self._own_folders())
         self._versions = Versions(around, destination, history)
-        self._groups = Groups(around, rules, destination, history)
+        self._groups = Groups(around, destination, history)
         self._failed: dict[str, Batch] = {}
         self._last_replaced = ""
         self._has_scanned = False

@@ -14,7 +14,8 @@ from guzzle_magic.config.documents import MAX_BYTES, Items, Section, parse_docum
 from guzzle_magic.config.model import ReadContext, nested_types
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
-from guzzle_magic.tail.rule_validation import DestinationKind, idle_keys, refusals
+from guzzle_magic.tail.destinations import DestinationPlugin
+from guzzle_magic.tail.rule_validation import idle_keys, refusals
 from guzzle_magic.tail.rules import Action, Part, Request, Rule
 from guzzle_magic.tail.storage import Storage
 
@@ -40,21 +41,21 @@ def read_text(storage: Storage, url: str) -> str:
         raise ConfigError("The file is not UTF-8 text.", where=url, cure="Save it as UTF-8.") from error
 
 
-def read_rules(storage: Storage, url: str, kind: DestinationKind) -> RuleBook:
+def read_rules(storage: Storage, url: str, plugin: DestinationPlugin) -> RuleBook:
     text = read_text(storage, url)
     if not text.lstrip().startswith("["):
-        return _checked([parse_document(text, url)], url, kind)
+        return _checked([parse_document(text, url)], url, plugin)
     documents = parse_document(f'{{"rules": {text}\n}}', url)["rules"]
     if not documents or not all(isinstance(document, Section) for document in documents):
         raise ConfigError("The file must hold a rule, or a list of rules.", where=url)
-    return _checked(documents, url, kind)
+    return _checked(documents, url, plugin)
 
 
-def rule_from(values: dict[str, Any], kind: DestinationKind) -> RuleBook:
-    return _checked([parse_document(json.dumps(values, ensure_ascii=False), "flags")], "", kind)
+def rule_from(values: dict[str, Any], plugin: DestinationPlugin) -> RuleBook:
+    return _checked([parse_document(json.dumps(values, ensure_ascii=False), "flags")], "", plugin)
 
 
-def _checked(documents: list[Section], url: str, kind: DestinationKind) -> RuleBook:
+def _checked(documents: list[Section], url: str, plugin: DestinationPlugin) -> RuleBook:
     for model in (Request, Action, Rule):
         model.model_rebuild()
     book, problems = RuleBook(), []
@@ -63,8 +64,8 @@ def _checked(documents: list[Section], url: str, kind: DestinationKind) -> RuleB
         rule = validate(Rule, document, ReadContext())
         if rule.disabled and len(documents) > 1:  # A rule that is named on its own is meant to run.
             continue
-        problems += [problem_at(document, key, message) for key, message in refusals(rule, kind)]
-        book.idle_keys += idle_keys(rule, kind)
+        problems += [problem_at(document, key, message) for key, message in refusals(rule, plugin)]
+        book.idle_keys += idle_keys(rule, plugin)
         workflow = rule.info.workflow or posixpath.splitext(posixpath.basename(url))[0] or rule.dest.table
         info = rule.info.model_copy(update={"workflow": workflow} | ({"url": url} if url else {}))
         book.rules.append(rule.model_copy(update={"info": info}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import GuzzleError, UsageError, listing
@@ -25,16 +25,10 @@ class Scan:
 
 
 class Scanner:
-    def __init__(
-        self,
-        around: TailContext,
-        rules: Sequence[Rule],
-        history: History,
-        settle_seconds: float,
-        own_folders: Collection[str],
-    ) -> None:
+    def __init__(self, around: TailContext, history: History, own_folders: Collection[str]) -> None:
         """Files whose URL starts with one of `own_folders` are the loader's output."""
-        self._around, self._rules, self._history, self._settle_seconds = around, rules, history, settle_seconds
+        self._around, self._history = around, history
+        self._rules, self._settle_seconds = around.options.rules, around.options.settle_seconds
         self._place = around.storage.at(around.source)
         self._is_one_file = self._place.find(around.source) is not None
         if not self._is_one_file and not self._place.is_folder(around.source):

@@ -127,5 +127,5 @@ if __name__ == "__main__":
     root, seed, kills, at_once, *words = sys.argv[1:]
     Guzzle(root).command(*words, "-V")  # Builds the models.
     IngestionJob.model_rebuild()
-    __import__(f"guzzle_magic.tail.{'delta' if '--endpoint' in words else 'bigquery'}.writing")
+    __import__(f"guzzle_magic.tail.{'delta' if '--endpoint' in words else 'bigquery'}.batch_writer")
     print(json.dumps(main(Path(root), random.Random(seed), int(kills), int(at_once), words)))

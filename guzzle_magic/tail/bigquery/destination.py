@@ -36,11 +36,13 @@ _LEGACY_TABLE = re.compile(r"\b(FROM|JOIN)\s*\[", re.IGNORECASE)
 
 
 class BigQueryDestination(TailDestination):
-    def __init__(self, around: TailContext, bucket: str | None) -> None:
+    def __init__(self, around: TailContext) -> None:
         self._around, self._client, self._project = around, around.google.bigquery, around.google.project
         self._catalog = Catalog(around.google)
         source_bucket = split(around.source)[0] if around.source.startswith("gs://") else ""
-        self._bucket = split(bucket or "")[0] or source_bucket or f"{self._project.replace('-', '_')}_bqtail"
+        self._bucket = (
+            split(around.options.bucket or "")[0] or source_bucket or f"{self._project.replace('-', '_')}_bqtail"
+        )
 
     def scope(self, rule: Rule) -> str:
         table = rule.dest.table.strip("`").replace(":", ".")
