@@ -5,10 +5,9 @@ from __future__ import annotations
 import pickle
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import Path
-from typing import BinaryIO, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from guzzle_magic.storage.scratch import ScratchFile
 
@@ -16,22 +15,6 @@ T = TypeVar("T")
 MOST_BYTES_IN_MEMORY = 128 * 2**20
 _bytes_in_memory = 0
 _counting = threading.RLock()  # A finalizer can run while its thread holds this.
-
-
-class Fetched:
-    """Bytes that are written to a scratch file when they are first needed."""
-
-    def __init__(self, write: Callable[[BinaryIO], None]) -> None:
-        self._write = write
-        self._file: ScratchFile | None = None
-
-    def path(self) -> Path:
-        if self._file is None:
-            file = ScratchFile()
-            with file.path.open("wb") as sink:
-                self._write(sink)
-            self._file = file
-        return self._file.path
 
 
 class Spool(Generic[T]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -162,10 +161,6 @@ class Format(Model, ABC):
 
     def write(self, rows: pa.RecordBatchReader, path: Path) -> None:
         raise NotImplementedError
-
-
-def stamp_of(found: os.stat_result) -> str:
-    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino}"
 
 
 def format_of(file_name: str) -> str | None:

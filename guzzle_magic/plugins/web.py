@@ -67,6 +67,15 @@ class Login(Model):
     password: Secret = Field(description="The password, as a secret reference.")
 
 
+class ClientCredentials(Model):
+    token_url: str = Field(pattern="^https?://", description="Where tokens are issued.")
+    client_id: str = Field(description="The client.")
+    client_secret: Secret = Field(description="Its secret, as a secret reference.")
+    scope: str | None = Field(None, description="What the token is for.")
+    audience: str | None = Field(None, description="The service that the token is for.")
+    parameters: dict[str, str] = Field({}, description="Further fields of the token request, such as resource.")
+
+
 class WebRequest(Model):
     uri: Unrendered | None = Field(None, description="What to call, below a rest endpoint's URL.")
     http_method: Annotated[Literal["get", "post"], AnyCase] = Field("get", description="The call's method.")

@@ -62,6 +62,11 @@ def text_of(node: Node) -> str:
     return node.meta.get("text") or node.sql(dialect=SPARK)
 
 
+def functions_called(sql: str) -> set[str]:
+    """The lower-cased words that stand before a bracket. The SQL need not be one that our parser knows."""
+    return {word.text.lower() for word, after in pairwise(SPARK.tokenize(sql)) if after.token_type is TokenType.L_PAREN}
+
+
 def columns_in(expression: str) -> set[str]:
     """The lower-cased names of the columns that an expression reads, subqueries aside."""
     columns = parse(f"SELECT {expression}\n").expressions[0].walk(prune=lambda n: isinstance(n, exp.Query))

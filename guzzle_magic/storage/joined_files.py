@@ -6,7 +6,11 @@ Nothing here parses. Whoever reads a joined text checks that each line gave one 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 THOUSANDS_OR_FRACTION = r"[1-9][0-9]{0,2}\.[0-9]{3}"
@@ -41,6 +45,45 @@ def joinable(content: bytes, header_lines: int) -> Joinable | None:
 
 def joined(header: bytes, files: Iterable[Joinable]) -> bytes:
     return header + b"".join(file.body for file in files)
+
+
+JOINED_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Joined:
+    """One header, then each member's lines. Where a line turns out not to be one row, its file is read alone."""
+
+    path: Path
+    lines: Mapping[int, int]
+    """How many lines each member has below the header, by the member's number."""
+
+
+def join(contents: Iterable[tuple[int, bytes]], header_lines: int, folder: Path) -> Iterator[Joined | int]:
+    """Gives the number of each file that is not joined."""
+    families: dict[bytes, dict[int, Joinable]] = defaultdict(dict)
+    size = 0
+    for number, content in contents:
+        if (file := joinable(content, header_lines)) and file.body:
+            families[file.header][number] = file
+            size += len(file.body)
+        else:
+            yield number
+        if size > JOINED_BYTES:
+            yield from _written(families, folder)
+            families.clear()
+            size = 0
+    yield from _written(families, folder)
+
+
+def _written(families: Mapping[bytes, Mapping[int, Joinable]], folder: Path) -> Iterator[Joined | int]:
+    for header, members in families.items():
+        if len(members) == 1:
+            yield from members
+        else:
+            path = folder / uuid.uuid4().hex
+            path.write_bytes(joined(header, members.values()))
+            yield Joined(path, {number: file.lines for number, file in members.items()})
 
 
 def _is_utf_8(content: bytes) -> bool:

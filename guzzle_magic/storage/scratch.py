@@ -8,8 +8,10 @@ import shutil
 import tempfile
 import uuid
 import weakref
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 _MEMORY = "/dev/shm"
 
@@ -38,3 +40,19 @@ class ScratchFile:
     def __init__(self) -> None:
         self.path = scratch_folder() / uuid.uuid4().hex
         weakref.finalize(self, Path.unlink, self.path, missing_ok=True)
+
+
+class Fetched:
+    """Bytes that are written to a scratch file when they are first needed."""
+
+    def __init__(self, write: Callable[[BinaryIO], None]) -> None:
+        self._write = write
+        self._file: ScratchFile | None = None
+
+    def path(self) -> Path:
+        if self._file is None:
+            file = ScratchFile()
+            with file.path.open("wb") as sink:
+                self._write(sink)
+            self._file = file
+        return self._file.path

@@ -11,11 +11,10 @@ from functools import partial
 from typing import Any, BinaryIO, cast
 
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.storage.file_names import compression_of
-from guzzle_magic.storage.scratch import ScratchFile
-from guzzle_magic.tail.files import File
+from guzzle_magic.storage.local_files import open_unpacked
+from guzzle_magic.storage.scratch import Fetched
+from guzzle_magic.tail.files import Entry, File
 from guzzle_magic.tail.google import Google, explaining
-from guzzle_magic.tail.storage import Entry
 
 MOST_BYTES_IN_MEMORY = 2**24
 
@@ -61,15 +60,11 @@ class Buckets:
         return found._replace(path=file.path) if found and found.modified_ns == file.modified_ns else None
 
     def source_file(self, file: File) -> SourceFile:
-        def opened(codec: str | None) -> Any:
-            import pyarrow as pa
+        def download(sink: BinaryIO) -> None:
+            with self.open(file) as content:
+                shutil.copyfileobj(content, sink)
 
-            scratch = ScratchFile()
-            with self.open(file) as content, scratch.path.open("wb") as copy:
-                shutil.copyfileobj(content, copy)
-            return pa.input_stream(str(scratch.path), codec)
-
-        unpacked = partial(opened, compression_of(file.url))
+        unpacked = partial(open_unpacked, Fetched(download), file.url)
         return SourceFile(file.url, file.path, file.size, file.modified_ns, unpacked)
 
     @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from guzzle_magic.config.model import KeyPath
-from guzzle_magic.errors import Stopped
+from guzzle_magic.errors import ConfigError, Stopped
 from guzzle_magic.events import Listener, Progress
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.runtime.session import Session
@@ -118,20 +118,20 @@ class TailDestination(ABC):
     def scope(self, rule: Rule) -> str:
         """Names where a rule's files go. The history is kept under it."""
 
-    @abstractmethod
     def names(self, rule: Rule, batch: Batch) -> dict[str, str]:
-        """The values of $DestTable and its like."""
+        """The values of $DestTable, $ProjectID and $TempTable."""
+        return {"DestTable": batch.table}
 
     @abstractmethod
     def load(self, work: Work) -> None:
         """Loads the batch's good files, and notes the others in it. However often it is called, a row lands once."""
 
-    @abstractmethod
-    def has_table(self, table: Table) -> bool: ...
+    def has_table(self, table: Table) -> bool:
+        return False
 
-    @abstractmethod
     def act(self, work: Work, action: Action, sql: str, step: str) -> None:
         """Does an action on tables, once for each batch and step."""
+        raise ConfigError("This destination has no actions on tables.", cure="Remove it from the rule.")
 
     def project_for(self, rule: Rule, batch: Batch) -> str:
         """The choice of the rule's balancer, for a new batch."""
@@ -148,9 +148,9 @@ class TailDestination(ABC):
         """Whether it can load just the lines that a file has gained."""
         return True
 
-    @abstractmethod
     def mark(self, table: str) -> str:
         """Changes when the table is dropped, made anew or restored."""
+        return ""
 
     def still_bears(self, table: str, mark: str) -> bool:
         return self.mark(table) == mark

@@ -11,16 +11,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from io import BytesIO
-from typing import TYPE_CHECKING, Any, BinaryIO
+from pathlib import Path
+from typing import Any, BinaryIO
 
-from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.storage.atomic_writes import replacing
 from guzzle_magic.storage.file_names import compression_of
-from guzzle_magic.storage.open_files import is_being_written
-from guzzle_magic.tail.files import SMALL_FILE_BYTES, File
-
-if TYPE_CHECKING:
-    from guzzle_magic.tail.storage import Entry
+from guzzle_magic.storage.local_files import file_error, file_errors, is_being_written, open_unpacked
+from guzzle_magic.tail.files import SMALL_FILE_BYTES, Entry, File
 
 FULL_WALK_SECONDS = 30
 COARSEST_CLOCK_NS = 2 * 10**9
@@ -42,14 +40,14 @@ class Disk:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise _explained(error, url) from error
+            raise file_error("read", url, error) from error
         return File(url, url, found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
     def is_folder(self, url: str) -> bool:
         return os.path.isdir(url)
 
     def starts(self, folder: str, start: str) -> bool:
-        with _explaining(folder):
+        with file_errors("listed", folder):
             return any(f"{name}/".startswith(start) for name in os.listdir(folder))
 
     def listings(self, root: str, busy: Collection[str]) -> Iterator[tuple[str, set[Entry]]]:
@@ -59,7 +57,7 @@ class Disk:
         folders = [root]
         while folders:
             folder = folders.pop()
-            with _explaining(folder), suppress(*([] if folder == root else [FileNotFoundError])):
+            with file_errors("listed", folder), suppress(*([] if folder == root else [FileNotFoundError])):
                 changed_ns = os.stat(folder).st_ctime_ns
                 listed_ns, below = self._listed.get(folder, (None, []))
                 if changed_ns != listed_ns or folder in busy:
@@ -83,7 +81,7 @@ class Disk:
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise _explained(error, file.url) from error
+            raise file_error("read", file.url, error) from error
         return file
 
     def source_file(self, file: File) -> SourceFile:
@@ -104,38 +102,32 @@ class Disk:
 
     @contextmanager
     def open(self, file: File) -> Iterator[BinaryIO]:
-        with _explaining(file.url), open(file.url, "rb") as content:
+        with file_errors("read", file.url), open(file.url, "rb") as content:
             yield content
 
     def create(self, url: str, content: BinaryIO) -> None:
-        folder = os.path.dirname(url)
-        hidden = os.path.join(folder, f".{uuid.uuid5(uuid.NAMESPACE_URL, url).hex}")
-        with _explaining(url):
-            os.makedirs(folder, exist_ok=True)
-            with open(hidden, "wb") as copy:
-                shutil.copyfileobj(content, copy, CHUNK_BYTES)
-                copy.flush()
-                os.fsync(copy.fileno())  # The original may be deleted next.
-            os.replace(hidden, url)
+        # The draft's name is fixed, so that a second try overwrites what a crash left behind.
+        draft_name = uuid.uuid5(uuid.NAMESPACE_URL, url).hex
+        with file_errors("written", url), replacing(Path(url), draft_name) as draft, draft.open("wb") as copy:
+            shutil.copyfileobj(content, copy, CHUNK_BYTES)
+            copy.flush()
+            os.fsync(copy.fileno())  # The original may be deleted next.
 
     def delete(self, file: File) -> None:
         found = self.find(file.url)
         if found and (found.size, found.modified_ns) == (file.size, file.modified_ns):
-            with _explaining(file.url), suppress(FileNotFoundError):
+            with file_errors("deleted", file.url), suppress(FileNotFoundError):
                 os.unlink(file.url)
 
 
 def local_source_file(file: File, content: bytes | None = None) -> SourceFile:
     """Without what the file has gained since it was listed."""
 
-    def opened(codec: str | None) -> Any:
-        if content is not None and codec is None:
-            return BytesIO(content)
-        import pyarrow as pa
+    def opened(name: str) -> Any:
+        is_in_memory = content is not None and not compression_of(name)
+        return BytesIO(content or b"") if is_in_memory else open_unpacked(file.url, name, file.size)
 
-        return pa.input_stream(pa.OSFile(file.url).get_stream(0, file.size), codec)
-
-    unpacked, packed = partial(opened, compression_of(file.url)), partial(opened, None)
+    unpacked, packed = partial(opened, file.url), partial(opened, "")
     return SourceFile(file.url, file.path, file.size, file.modified_ns, unpacked, open_packed=packed)
 
 
@@ -155,15 +147,3 @@ def _list(folder: str) -> tuple[set[Entry], list[str]]:
             elif entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "lost+found")):
                 below.append(f"{folder}/{entry.name}")
     return entries, below
-
-
-@contextmanager
-def _explaining(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise _explained(error, path) from error
-
-
-def _explained(error: OSError, path: str) -> GuzzleError:
-    return GuzzleError(f"{error.strerror or error}.", where=path)

@@ -16,6 +16,10 @@ _FORMATS: dict[str, SourceFormat] = {"csv": CSV, "tsv": CSV, "json": JSON, "json
 _FORMATS |= {"avro": "AVRO", "parquet": "PARQUET", "orc": "ORC"}
 
 
+Entry = tuple[str, int, int]
+"""A file's name, size and modification time."""
+
+
 class File(NamedTuple):
     url: str
     """An absolute path, or a gs:// URL."""

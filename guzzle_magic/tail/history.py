@@ -19,8 +19,7 @@ from guzzle_magic.repository.sqlite import FileLocks
 from guzzle_magic.storage.file_names import is_utf_8
 from guzzle_magic.tail.batches import Batch
 from guzzle_magic.tail.deliveries import DELIVERY_TABLE, Deliveries
-from guzzle_magic.tail.files import File
-from guzzle_magic.tail.storage import Entry
+from guzzle_magic.tail.files import Entry, File
 
 FORMAT = 2
 _ONE_FILE = "scope = ? AND folder = ? AND name = ?"

@@ -14,13 +14,10 @@ from urllib.parse import unquote, urlsplit
 from guzzle_magic.errors import ConfigError, UsageError
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.tail.disk import Disk
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.files import Entry, File
 
 if TYPE_CHECKING:
     from guzzle_magic.tail.google import Google
-
-Entry = tuple[str, int, int]
-"""A file's name, size and modification time."""
 
 
 class Place(Protocol):

@@ -1,5 +1,6 @@
 import pytest
 
+from guzzle_magic.sql.parsing import functions_called
 from guzzle_magic.sql.scripts import may_reshape
 
 
@@ -32,3 +33,7 @@ from guzzle_magic.sql.scripts import may_reshape
 )
 def test_whether_a_script_may_change_a_tables_columns(script, reshapes):
     assert may_reshape([script], "db.t") == reshapes
+
+
+def test_a_name_in_a_string_or_a_comment_is_no_function_call():
+    assert functions_called("TRY_CAST (a AS int) + length('to_date(') /* from_json( */") == {"try_cast", "length"}

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import stat
-import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,11 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from guzzle_connectors.extras import from_extra
-from guzzle_connectors.formats.unpacking import open_unpacked
-from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import ConfigError, DataError
-from guzzle_magic.plugins.formats import SourceFile, stamp_of
+from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.storage.atomic_writes import replacing
 from guzzle_magic.storage.file_names import is_utf_8
+from guzzle_magic.storage.local_files import file_errors, open_unpacked, stat_stamp
+from guzzle_magic.storage.scratch import Fetched
 
 
 def below(name: str) -> str:
@@ -53,10 +53,10 @@ class LocalFolder:
             if not is_utf_8(name):
                 raise DataError("The file's name is not UTF-8.", where=ascii(name)[1:-1], cure="Rename it.")
             location = os.path.normpath(os.path.join(self._path, name))
-            with _explaining("read", name):
+            with file_errors("read", name):
                 found = os.stat(location)
             if stat.S_ISREG(found.st_mode):
-                version = found.st_size, found.st_mtime_ns, stamp_of(found)
+                version = found.st_size, found.st_mtime_ns, stat_stamp(found)
                 by_inode[found.st_ino].append(_source_file(location, name.replace(os.sep, "/"), *version, location))
         for files in by_inode.values():
             yield from files if len(files) == 1 else self._each_once(files)
@@ -74,31 +74,14 @@ class LocalFolder:
         return Path(self._path, name).exists()
 
     def move(self, name: str, new_name: str) -> None:
-        with _explaining("moved", name):
-            shutil.move(Path(self._path, name), self._with_folder(new_name))
+        with file_errors("moved", name):
+            (path := Path(self._path, new_name)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(Path(self._path, name), path)
 
     def put(self, source: Path, name: str) -> None:
         """Readers see the old file or the new one, never a part."""
-        with _explaining("written", name):
-            path = self._with_folder(name)
-            hidden = path.with_name(f".{uuid.uuid4().hex}")
-            try:
-                shutil.move(source, hidden)
-                hidden.replace(path)
-            finally:
-                hidden.unlink(missing_ok=True)
-
-    def _with_folder(self, name: str) -> Path:
-        (path := Path(self._path, name)).parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-
-@contextmanager
-def _explaining(action: str, name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(f"The file cannot be {action}: {error.strerror}.", where=name) from error
+        with file_errors("written", name), replacing(Path(self._path, name)) as draft:
+            shutil.move(source, draft)
 
 
 class Bucket:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
+from sys import float_info
 
 import duckdb
 import numpy as np
@@ -27,6 +28,7 @@ CACHED_BYTES = 2**17
 HAS_LONG_NUMBERS = b"has long numbers"
 """In the metadata of a chunk that may have sixteen digits in a row."""
 SIDE_BY_SIDE = r"\}[ \t]*\{"
+_IS_SIGN, _ENDS_NUMBER = (np.isin(np.arange(256), list(marks)) for marks in (b"+-", b",]} \t\r\n"))
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ALL_BUT_BRACKETS = r'(?:"(?:[^"\\]|\\.)*"|[^"\[\]{}])+'
 
@@ -44,7 +46,8 @@ class JsonRecords:
         for texts in [self._document()] if self.is_document else read_chunks(self.file, self.expected.charset):
             if not self.is_document:
                 texts = _one_object_a_line(texts)
-            if has_long_numbers := _has_sixteen_digits(line_bytes(texts)[0]):
+            data = line_bytes(texts)[0]
+            if (has_long_numbers := _has_sixteen_digits(data)) or _has_long_exponent(data):
                 texts = self._with_exact_numbers(texts)
             if self.is_document or self.root_path:
                 texts = self._elements(texts)
@@ -143,6 +146,7 @@ class JsonRecords:
         # Up to 18 digits without a point are a bigint.
         fraction = "|".join(rf"\d{{{n}}}\.\d{{{most_digits - n}}}" for n in range(most_digits))
         digits = rf"0\.0*[1-9]\d{{{most_digits}}}|[1-9]({fraction}|\d{{{most_digits},}}[.eE]|\d{{18}})"
+        digits += r"|0\.0{200}|[\d.]+[eE][+-]?\d{3}"  # These may overflow, or underflow to zero.
         is_long = pc.match_substring_regex(texts, rf"[:,\[]\s*-?({digits})")
         if not pc.any(is_long).as_py():
             return texts
@@ -199,9 +203,26 @@ def _has_sixteen_digits(data: np.ndarray) -> bool:
     return False
 
 
+def _has_long_exponent(data: np.ndarray) -> bool:
+    """Whether a number ends in an exponent of three digits or more. Hexadecimal text, such as "3e456", does not."""
+    for start in range(0, len(data), CACHED_BYTES):
+        block = data[start : start + CACHED_BYTES + 20]
+        ends = np.flatnonzero((block[:-1] - ord("0") <= 9) & (block[1:] | 0x20 == ord("e"))) + 2
+        ends += _IS_SIGN[block.take(ends, mode="clip")]
+        for digits in range(16):
+            if not len(following := block.take(ends, mode="clip")):
+                break
+            if digits >= 3 and _ENDS_NUMBER[following].any():
+                return True
+            ends = ends[following - ord("0") <= 9] + 1
+    return False
+
+
 def _exact(text: str, most_digits: int) -> str:
     def fits_double(number: str) -> bool:
-        return len(Decimal(number).as_tuple().digits) <= most_digits or Decimal(repr(float(number))) == Decimal(number)
+        if float_info.min <= abs(value := float(number)) <= float_info.max:
+            return len(Decimal(number).as_tuple().digits) <= most_digits or Decimal(repr(value)) == Decimal(number)
+        return not number.lower().partition("e")[0].strip("-0.")  # Outside a double's range, only a true zero fits.
 
     try:
         value = json.loads(

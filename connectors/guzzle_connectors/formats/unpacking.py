@@ -12,10 +12,10 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, BinaryIO
 
-from guzzle_connectors.spool import Fetched
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.storage.file_names import compression_of
+from guzzle_magic.storage.local_files import open_unpacked
+from guzzle_magic.storage.scratch import Fetched
 
 MOST_BYTES_IN_MEMORY = 2 * 2**30
 HARMLESS_BYTES = 2**28
@@ -88,12 +88,6 @@ def members(archive: SourceFile, pattern: str) -> list[SourceFile]:
 def _unpack(archive: SourceFile, entry: zipfile.ZipInfo, sink: BinaryIO) -> None:
     with _opened_zip(archive) as packed, packed.open(entry) as source:
         shutil.copyfileobj(source, sink, 2**20)
-
-
-def open_unpacked(content: str | Fetched, name: str) -> Any:
-    import pyarrow as pa
-
-    return pa.input_stream(content if isinstance(content, str) else str(content.path()), compression_of(name))
 
 
 @contextmanager

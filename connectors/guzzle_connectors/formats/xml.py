@@ -25,6 +25,6 @@ class Xml(Format):
         return self.open_all([file], expected)[0]
 
     def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
-        from guzzle_connectors.formats.xml_reader import read_files
+        from guzzle_connectors.formats.xml_reader import XmlTags, read_files
 
-        return read_files(files, expected, self)
+        return read_files(files, expected, XmlTags(self.row_tag, self.root_tag, self.attribute_prefix, self.value_tag))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +20,6 @@ from guzzle_magic.plugins.formats import Batch, Expectations, OpenedFile, Source
 from guzzle_magic.sql.arrow import arrow_type
 from guzzle_magic.sql.types import Column
 
-if TYPE_CHECKING:
-    from guzzle_connectors.formats.xml import Xml
-
 BATCH_ROWS = 20_000
 GROUP_ROWS = 200
 DEEPEST = 50
@@ -30,15 +27,22 @@ _HAS_STRUCTURE = "boolean($rows/*/*) or boolean($rows/*/@*) or boolean($rows/tex
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 
 
-def read_files(files: Iterable[SourceFile], expected: Expectations, options: Xml) -> list[OpenedFile]:
+class XmlTags(NamedTuple):
+    row_tag: str | None
+    root_tag: str | None
+    attribute_prefix: str
+    value_tag: str
+
+
+def read_files(files: Iterable[SourceFile], expected: Expectations, options: XmlTags) -> list[OpenedFile]:
     names, remaining, started = Names(expected), iter(files), list[SourceFile]()
     while True:
         shape = Shape(options.value_tag)
         try:
-            readings = [_Reading(file, expected, options, shape, names) for file in started]
+            readings = [_XmlFile(file, expected, options, shape, names) for file in started]
             for file in remaining:
                 started.append(file)
-                readings.append(_Reading(file, expected, options, shape, names))
+                readings.append(_XmlFile(file, expected, options, shape, names))
             break
         except NameClash:
             continue
@@ -58,8 +62,8 @@ def read_files(files: Iterable[SourceFile], expected: Expectations, options: Xml
     return [OpenedFile(reading.file, schema, partial(reading.batches, arrow_type(record))) for reading in readings]
 
 
-class _Reading:
-    def __init__(self, file: SourceFile, expected: Expectations, options: Xml, shape: Shape, names: Names) -> None:
+class _XmlFile:
+    def __init__(self, file: SourceFile, expected: Expectations, options: XmlTags, shape: Shape, names: Names) -> None:
         self.file, self._expected, self._options = file, expected, options
         self._shape, self._name_of = shape, names
         rows = self._rows()

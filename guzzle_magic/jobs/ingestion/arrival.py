@@ -14,7 +14,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.storage.open_files import is_being_written
+from guzzle_magic.storage.local_files import is_being_written
 
 POLL_SECONDS = 1
 

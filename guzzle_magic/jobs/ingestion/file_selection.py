@@ -21,7 +21,7 @@ from guzzle_magic.loading.source import Removal
 from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import Expectations, SourceFile
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.storage.open_files import is_being_written
+from guzzle_magic.storage.local_files import is_being_written
 
 TABLE_ROWS = "table_rows"
 """The load state that holds the table's row count. It shows what pre SQL deleted, even in a run that then crashed."""

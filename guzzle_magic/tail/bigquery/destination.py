@@ -11,10 +11,9 @@ from google.cloud import bigquery
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.batches import Batch
-from guzzle_magic.tail.bigquery.balancer import chosen_project
 from guzzle_magic.tail.bigquery.batch_writer import BatchWriter, staging_table
 from guzzle_magic.tail.bigquery.catalog import Catalog
-from guzzle_magic.tail.bigquery.jobs import Jobs
+from guzzle_magic.tail.bigquery.jobs import Jobs, chosen_project
 from guzzle_magic.tail.bigquery.options import APPEND, REPLACE, load_config, load_options
 from guzzle_magic.tail.bigquery.uploads import Uploads
 from guzzle_magic.tail.buckets import split

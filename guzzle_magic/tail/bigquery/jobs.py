@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from google.api_core.exceptions import Conflict, NotFound
+from google.api_core.exceptions import Conflict, Forbidden, NotFound
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.destinations import TailContext
+from guzzle_magic.tail.rules import Balancer
 from guzzle_magic.tail.tables import Table
 
 PASSING_REASONS = ("rateLimitExceeded", "jobRateLimitExceeded", "backendError", "internalError", "jobBackendError")
@@ -79,3 +80,20 @@ class Jobs:
             return bool(self._client.get_table(str(table.whole)).created > job.ended)
         except NotFound:
             return True
+
+
+def chosen_project(client: Any, balancer: Balancer, batch_id: str) -> str:
+    """The batch's id stands in for chance. Where every project is busy, chance decides too."""
+    projects, most = balancer.project_ids, balancer.max_load_jobs
+    by_chance = projects[int(batch_id, 16) % len(projects)]
+    in_order = projects if balancer.strategy == "fallback" else (by_chance, *projects)
+    return next((project for project in in_order if not most or _active_loads(client, project) < most), by_chance)
+
+
+def _active_loads(client: Any, project: str) -> int:
+    """Those of this identity."""
+    try:
+        jobs = [job for state in ("pending", "running") for job in client.list_jobs(project, state_filter=state)]
+    except Forbidden:  # The right to run jobs does not include listing them.
+        return 0
+    return sum(job.job_type == "load" for job in jobs)

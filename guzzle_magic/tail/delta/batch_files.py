@@ -13,9 +13,9 @@ from guzzle_magic.errors import DataError, listing
 from guzzle_magic.ingest.file_columns import align_columns
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile, column_key
 from guzzle_magic.sql.types import STRING, Schema
+from guzzle_magic.storage.joined_files import Joined, join
 from guzzle_magic.tail.batches import Fault
 from guzzle_magic.tail.delta.formats import charset
-from guzzle_magic.tail.delta.joined_files import Joined, join
 from guzzle_magic.tail.delta.local_copies import Copies
 from guzzle_magic.tail.destinations import TailContext, Work
 from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES

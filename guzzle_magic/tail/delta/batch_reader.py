@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +20,7 @@ from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.sql.parsing import functions_called
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Schema
 from guzzle_magic.tail.delta.batch_files import LINES_PER_FILE, Input, Opener, WrongColumns, in_halves
@@ -30,7 +30,8 @@ from guzzle_magic.tail.destinations import TailContext, Work
 from guzzle_magic.tail.rules import Dest
 
 MOST_DOUBTS = 32
-_CONVERTS = re.compile(r"\b((try_)?(cast|to_\w+)|from_\w+|unix_timestamp)\s*\(", re.IGNORECASE)
+_CONVERSIONS = ("cast", "try_cast", "to_", "try_to_", "from_", "unix_timestamp")
+"""How the names of the functions that parse text begin."""
 
 
 @dataclass(frozen=True)
@@ -168,10 +169,11 @@ class Reader:
         return self._engine.view(f"SELECT * FROM {rows} WHERE {new}") if old else rows
 
 
-def _converts_itself(dest: Dest, name: str) -> bool:
+def _converts_itself(dest: Dest, column: str) -> bool:
     """`ts: to_timestamp(ts, ...)` wants the file's text, where `amount: amount * 2` wants the table's type."""
-    expressions = (sql for key, sql in dest.transform.items() if column_key(key) == column_key(name))
-    return not dest.transient.template and any(map(_CONVERTS.search, expressions))
+    expressions = (sql for key, sql in dest.transform.items() if column_key(key) == column_key(column))
+    called = (name for sql in expressions for name in functions_called(sql))
+    return not dest.transient.template and any(name.startswith(_CONVERSIONS) for name in called)
 
 
 def _row_settings(work: Work, target: TargetSection, known: Schema, made: Collection[str]) -> RowSettings:

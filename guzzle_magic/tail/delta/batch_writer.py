@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from guzzle_magic.errors import DataError, GuzzleError, SqlError
-from guzzle_magic.ingest.file_tracking import Verdict
+from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Verdict
 from guzzle_magic.jobs.ingestion.unrecorded_rows import holds_any_of
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import as_text, convert_or_fail
@@ -20,7 +21,7 @@ from guzzle_magic.loading.rejects import Rejects, RowOrigin, delivery_id
 from guzzle_magic.loading.sections import RejectSection
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch, has_rows
-from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.plugins.formats import SourceFile, column_key
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import any_of, literal, quote
@@ -29,14 +30,36 @@ from guzzle_magic.storage.scratch import scratch_folder
 from guzzle_magic.tail.delta.batch_files import in_halves
 from guzzle_magic.tail.delta.batch_reader import Checked, Reader
 from guzzle_magic.tail.delta.lake import Lake
-from guzzle_magic.tail.delta.ledger_check import LedgerCheck
 from guzzle_magic.tail.delta.local_copies import Copies
 from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
 from guzzle_magic.tail.files import File
+from guzzle_magic.tail.new_files import RuleFiles, policy_of
 from guzzle_magic.tail.queries import NO_ROUTE, Clauses
+from guzzle_magic.tail.rules import Rule
 from guzzle_magic.tail.tables import Table
 
 PARTITION_COLUMN = "_partition"
+
+
+class LedgerCheck(RuleFiles):
+    """Whatever any job has put into the table counts as tail's own."""
+
+    def __init__(self, around: TailContext, owner: TailDestination, rule: Rule, table: Destination) -> None:
+        super().__init__(around, owner, rule)
+        self._ledger, self._home, self._policy = table.ledger, table.context.home, policy_of(rule, owner)
+
+    def decide(self, files: Sequence[File]) -> list[Decision]:
+        offers = [(self.offer(file), file.delivery(self._home.relative(file.url))) for file in files]
+        return FileTracker(self, self._policy).decide([(file, replace(new, start=0)) for file, new in offers])
+
+    def at_paths(self, paths: Collection[str]) -> Iterable[Delivery]:
+        return [replace(old, job="") for old in self._ledger.deliveries(paths)]
+
+    def with_heads(self, heads: Collection[str]) -> Iterable[Delivery]:
+        return [replace(old, job="") for old in self._ledger.deliveries(heads=heads)]
+
+    def find(self, path: str) -> SourceFile | None:
+        return super().find(path if "://" in path else os.path.join(self._home.root, path))
 
 
 class BatchWriter:

@@ -9,11 +9,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
-
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.ingest.file_content import NewLines, copy_new_lines, loaded_parts
 from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.storage.local_files import open_unpacked
 from guzzle_magic.tail.disk import local_source_file
 from guzzle_magic.tail.files import File
 from guzzle_magic.tail.storage import Storage
@@ -40,7 +39,7 @@ class Copies:
 
     def source_file(self, number: int) -> SourceFile:
         file, path = self._files[number], self.path(number)
-        return SourceFile(file.url, file.path, file.size, file.modified_ns, partial(pa.input_stream, path, "detect"))
+        return SourceFile(file.url, file.path, file.size, file.modified_ns, partial(open_unpacked, path, path))
 
     def new_lines(self, number: int, header_lines: int) -> NewLines:
         """Of a file that has grown."""

@@ -211,3 +211,19 @@ def test_keys_that_are_data_need_a_map_or_text(home):
     home.ingestion(pattern="*.json")
     home.run()
     assert home.rows()[:2] == [(-1, []), (0, [("k0", 0)])]
+
+
+@pytest.mark.parametrize("number", ["1e999", "-1.5E+400", "1e-999", "2e-324", f"0.{'0' * 330}1", f"1e{'9' * 20}"])
+@pytest.mark.parametrize("shape", ["{}\n{}\n", "[{},\n{}]"])
+def test_a_number_beyond_the_range_of_a_double_keeps_its_text(home, number, shape):
+    load(home, shape.format(f'{{"id": 1, "x": 1e300, "v": {number}}}', '{"id": 2, "x": 0e999, "v": 1.5}'))
+    home.run()
+    assert home.rows() == [(1, 1e300, number), (2, 0.0, "1.5")]
+
+
+@pytest.mark.parametrize("number", ["1e999", "1e-999"])
+def test_a_number_beyond_the_range_of_a_double_is_invalid_in_a_double_column(home, number):
+    home.file("a.json", f'{{"v": {number}}}\n{{"v": 1.5}}\n')
+    home.ingestion({"v": "double"}, pattern="*.json", properties={"format": "json"}, reject={})
+    assert home.run().rows_rejected == 1
+    assert home.rows() == [(1.5,)]

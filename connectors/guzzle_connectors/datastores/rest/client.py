@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from urllib.parse import quote_plus, urljoin, urlsplit
 
 import requests
@@ -19,17 +19,21 @@ from urllib3.util import Retry
 
 from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.errors import ConfigError, DataError
-from guzzle_magic.plugins.web import WebRequest
+from guzzle_magic.plugins.web import ClientCredentials, Login, WebRequest
 from guzzle_magic.secret_masking import conceal, redact
-
-if TYPE_CHECKING:
-    from guzzle_connectors.datastores.rest.endpoint import ClientCredentials, RestEndpoint
 
 POLL_SECONDS = 0.2
 BUSY = {408, 429, 500, 502, 503, 504}
 MOST_REDIRECTS = 10
 LONGEST_WAIT_SECONDS = 900
 MOST_PAGE_BYTES = 500 * 10**6
+
+
+class WebService(Protocol):
+    url: str
+    headers: dict[str, str]
+    basic_authentication: Login | None
+    oauth2: ClientCredentials | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class Page:
 
 
 class Client(AbstractContextManager["Client"]):
-    def __init__(self, endpoint: RestEndpoint, request: WebRequest, progress: Callable[[str], None]) -> None:
+    def __init__(self, endpoint: WebService, request: WebRequest, progress: Callable[[str], None]) -> None:
         self._endpoint, self._request, self._progress = endpoint, request, progress
         self._session = requests.Session()
         # Calls get a thread, so that stopping the run need not wait for the service.

@@ -7,23 +7,13 @@ from typing import ClassVar
 from pydantic import Field
 
 from guzzle_connectors.datastores.rest.templates import address_of, body_of
-from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Parameters
-from guzzle_magic.config.secret_fields import Headers, Secret
+from guzzle_magic.config.secret_fields import Headers
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN, Call, Task, TaskRunner
 from guzzle_magic.plugins.formats import OpenedFile
-from guzzle_magic.plugins.web import Download, Login, WebRequest
+from guzzle_magic.plugins.web import ClientCredentials, Download, Login, WebRequest
 from guzzle_magic.secret_masking import redact
-
-
-class ClientCredentials(Model):
-    token_url: str = Field(pattern="^https?://", description="Where tokens are issued.")
-    client_id: str = Field(description="The client.")
-    client_secret: Secret = Field(description="Its secret, as a secret reference.")
-    scope: str | None = Field(None, description="What the token is for.")
-    audience: str | None = Field(None, description="The service that the token is for.")
-    parameters: dict[str, str] = Field({}, description="Further fields of the token request, such as resource.")
 
 
 class RestEndpoint(TaskRunner):

@@ -16,11 +16,11 @@ from guzzle_connectors.datastores.rest.client import Client, PageRequest
 from guzzle_connectors.datastores.rest.page_requests import at_address, at_position, may_belong_in_body
 from guzzle_connectors.datastores.rest.responses import ABSENT, Answer, is_given
 from guzzle_connectors.formats.json import Json
-from guzzle_connectors.spool import Fetched
 from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.plugins.web import Download
+from guzzle_magic.storage.scratch import Fetched
 
 SET_START = "Set paging.start to the number that the service counts from, 0 or 1."
 SET_STEP = "If the service leaves records out of its pages, set paging.offset_step to the size of a full page."

@@ -6,7 +6,13 @@ import errno
 import os
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from guzzle_magic.errors import DataError
+from guzzle_magic.storage.file_names import compression_of
+from guzzle_magic.storage.scratch import Fetched
 
 if sys.platform == "linux":
     import fcntl
@@ -35,3 +41,28 @@ def _grants_leases(folder: str) -> bool:
         above = [mount for mount in mounts if f"{folder}/".startswith(f"{mount[0].rstrip('/')}/")]
         return not max(reversed(above), key=lambda mount: len(mount[0]))[1].startswith(("nfs", "cifs", "smb"))
     return True
+
+
+def open_unpacked(content: str | Fetched, name: str, size: int | None = None) -> Any:
+    """An Arrow stream, decompressed if the name's ending says so. With `size`, bytes past it are left out."""
+    import pyarrow as pa
+
+    path = content if isinstance(content, str) else str(content.path())
+    return pa.input_stream(path if size is None else pa.OSFile(path).get_stream(0, size), compression_of(name))
+
+
+def stat_stamp(found: os.stat_result) -> str:
+    """Changes with every write, even one that keeps the size and the modification time."""
+    return f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns} {found.st_ino}"
+
+
+@contextmanager
+def file_errors(action: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise file_error(action, name, error) from error
+
+
+def file_error(action: str, name: str, error: OSError) -> DataError:
+    return DataError(f"The file cannot be {action}: {error.strerror or error}.", where=name)
