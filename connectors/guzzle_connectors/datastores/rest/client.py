@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 from urllib.parse import quote_plus, urljoin, urlsplit
 
 import requests
@@ -29,7 +29,9 @@ LONGEST_WAIT_SECONDS = 900
 MOST_PAGE_BYTES = 500 * 10**6
 
 
-class WebService(Protocol):
+class WebService(NamedTuple):
+    """The endpoint's address and credentials."""
+
     url: str
     headers: dict[str, str]
     basic_authentication: Login | None

@@ -27,12 +27,13 @@ class RestEndpoint(TaskRunner):
     oauth2: ClientCredentials | None = Field(None, description="Fetches a bearer token for the calls.")
 
     def download(self, download: Download) -> OpenedFile:
-        from guzzle_connectors.datastores.rest.client import Client, PageRequest
+        from guzzle_connectors.datastores.rest.client import Client, PageRequest, WebService
         from guzzle_connectors.datastores.rest.paging import read_pages
 
         request, parameters = download.request, download.parameters
         first = PageRequest(address_of(self.url, request, parameters), body_of(request, parameters))
-        with Client(self, request, download.progress) as client:
+        service = WebService(self.url, self.headers, self.basic_authentication, self.oauth2)
+        with Client(service, request, download.progress) as client:
             return read_pages(client, first, download)
 
     def describe(self, task: Task, parameters: Parameters) -> str:
@@ -40,12 +41,13 @@ class RestEndpoint(TaskRunner):
         return f"{task.http_method.upper()} {address}\n{body}".strip()
 
     def perform(self, call: Call) -> None:
-        from guzzle_connectors.datastores.rest.client import Client, PageRequest
+        from guzzle_connectors.datastores.rest.client import Client, PageRequest, WebService
 
         task, address = call.task, address_of(self.url, call.task, call.parameters)
         given = task.model_dump(include={"http_method", "headers", "timeout_seconds"}, exclude_none=True)
         request = WebRequest.model_construct(**given, retries=0)
-        with Client(self, request, call.still_waiting) as client:
+        service = WebService(self.url, self.headers, self.basic_authentication, self.oauth2)
+        with Client(service, request, call.still_waiting) as client:
             page = client.send(
                 PageRequest(address, body_of(task, call.parameters)), enough_bytes=4 * MOST_CHARACTERS_SHOWN
             )
