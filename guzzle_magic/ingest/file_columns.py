@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
+from itertools import filterfalse
 from urllib.parse import unquote
 
 import numpy as np
@@ -30,11 +31,17 @@ Values = Mapping[Column, str | None]
 
 
 def align_columns(
-    files: Sequence[OpenedFile], known_names: Mapping[str, str], optional: Collection[str], *, clean_names: bool
+    files: Sequence[OpenedFile],
+    known_names: Mapping[str, str],
+    may_lack: Callable[[str], bool] = lambda key: False,
+    *,
+    clean_names: bool,
+    implied: Collection[str] = (),
 ) -> tuple[Schema, list[FileInput]]:
     """The files' common schema, and where each file has each column.
 
-    `known_names` and `optional` go by `column_key`. A column that the table or job knows takes that name.
+    The arguments name columns by `column_key`. A column that the table or job knows takes that name.
+    `implied` are known columns that the result has, as NULL, even if no file does.
     """
     columns: dict[str, Column] = {}
     # Thousands of files have only a few different schemas.
@@ -52,13 +59,14 @@ def align_columns(
             earlier = columns.get(key) or Column(known_names.get(key, name), VOID)
             columns[key] = replace(earlier, type=_holding_both_exactly(earlier.type, column.type))
     for number, found in indexes.items():
-        for key in columns.keys() - found.keys() - set(optional) if found else ():
+        for key in filterfalse(may_lack, columns.keys() - found.keys()) if found else ():
             raise LoadRefused(
                 f"The file lacks the column '{columns[key].name}', which other files have.",
                 where=files[number].file.name,
                 cure=nearest(key, found.keys() - known_names.keys(), otherwise="Correct the file.")
                 + " If it may be missing, list it in schema.columns with `optional: true`.",
             )
+    columns |= {key: Column(known_names[key], VOID) for key in implied if columns and key not in columns}
     sources = {number: [found.get(key) for key in columns] for number, found in indexes.items()}
     inputs = [FileInput(opened, sources[first]) for opened, first in zip(files, alike, strict=True)]
     return tuple(columns.values()), inputs

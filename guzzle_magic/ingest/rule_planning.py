@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from guzzle_magic.errors import DataError, LoadRefused, listing, nearest
 from guzzle_magic.ingest.format_detection import ambiguity_message
@@ -13,15 +14,16 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.conversions import ValueFormat
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_rules import ColumnPlan, RulePlan
-from guzzle_magic.loading.schema_evolution import widened
+from guzzle_magic.loading.schema_evolution import with_new_fields
 from guzzle_magic.loading.sections import Operation, TargetSection
+from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.datastores import OUTPUT_FILE
-from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import ColumnFinder, Format, column_key
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import literal, quote
-from guzzle_magic.sql.types import DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type
+from guzzle_magic.sql.types import BIGINT, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type
 
 _TRIMS = {"none": "{}", "leading": "ltrim({})", "trailing": "rtrim({})", "both": "trim({})"}
 
@@ -42,17 +44,32 @@ def plan_rules(
     loaded: Collection[str],
     target: Target,
     added: Mapping[str, str],
+    widening: TypeWidening | None = None,
+    inferred: Collection[str] = (),
 ) -> RulePlan:
     """`loaded` are the source columns that are not excluded.
 
     `added` is SQL for extra columns, such as the file's name.
+
+    `inferred` are the columns that got their types from their values. Without `widening`, the table's types stay.
     """
     section, options = settings.schema, settings.format
     if section.strategy == "target" and target.state is None:
         raise DataError("The `target` strategy needs the table to exist.", where=target.name, cure="Create it first.")
     source = rows.data
-    stored = {} if settings.target.properties.overwrite_schema else {column_key(c.name): c.type for c in target.schema}
+    stored = {} if settings.target.properties.overwrite_schema else {column_key(c.name): c for c in target.schema}
     offered = {c.name: cleaned(c, options) for c in source if c.type == STRING} | dict(added)
+
+    def for_table(plan: ColumnPlan, given: Column | None) -> ColumnPlan:
+        """With the type of the table's column, as far as it must widen for the source's."""
+        if given is None or plan.transform:
+            return replace(plan, type=column.type) if (column := stored.get(column_key(plan.name))) else plan
+        plan = replace(plan, is_inferred=given.name in inferred)
+        if (column := stored.get(column_key(plan.name))) is None:
+            return plan
+        column = with_new_fields(column, given) if settings.target.evolves else column
+        type_ = widening.type_for(column, given, rows, is_inferred=plan.is_inferred) if widening else column.type
+        return replace(plan, type=type_)
 
     listed: dict[str, ColumnPlan] = {}
     available = ColumnFinder([*source, *(Column(name, STRING) for name in added)])
@@ -70,13 +87,14 @@ def plan_rules(
         elif given and given.name.lower() != rules.name.lower():
             offered[rules.name] = offered.get(given.name, quote(given.name))
         default = STRING if section.strategy == "schema" and plan.transform is None else None
-        listed[column_key(rules.name)] = replace(plan, type=plan.type or stored.get(column_key(rules.name)) or default)
+        plan = plan if plan.type else for_table(plan, given)
+        listed[column_key(rules.name)] = plan if plan.type else replace(plan, type=default)
 
     columns = dict(listed)
     if section.strategy != "schema":
         unlisted = [c for c in source if column_key(c.name) not in listed and c.name in loaded]
         new = [c for c in unlisted if column_key(c.name) not in stored]
-        if new and section.strategy == "target" and settings.target.properties.merge_schema:
+        if new and section.strategy == "target" and settings.target.evolves:
             raise DataError(
                 f"The table has no column for the source's '{new[0].name}'.",
                 where=target.name,
@@ -91,10 +109,9 @@ def plan_rules(
                 raise LoadRefused(what, cure=f"{cure} If the column is text, give it that type.")
             natural |= found.types
         for column in unlisted:
-            key = column_key(column.name)
-            columns[key] = ColumnPlan(
-                column.name, _stored_type(settings, stored.get(key), column) or natural.get(column.name)
-            )
+            plan = for_table(ColumnPlan(column.name, natural.get(column.name)), column)
+            is_inferred = plan.is_inferred or (options.infer_schema and column.type == STRING)
+            columns[column_key(column.name)] = replace(plan, is_inferred=is_inferred)
         order = [column_key(column.name) for column in source]
         # Transforms keep their listed order, since one may use a column that an earlier one made.
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
@@ -130,10 +147,24 @@ def types_not_kept(settings: RowSettings, target: Target) -> list[str]:
     ]
 
 
-def _stored_type(settings: RowSettings, stored: Type | None, column: Column) -> Type | None:
-    if stored is None or not settings.target.properties.merge_schema:
-        return stored
-    return None if stored.is_integer and column.type.is_integer else widened(stored, column.type)
+def widened_for_text(
+    options: Format, engine: Engine, rows: Relation, plan: RulePlan, widening: TypeWidening
+) -> RulePlan:
+    """The plan after `infer_schema` has had another look at its whole numbers and dates. It reads all the rows."""
+    from_text = (c for c in plan.columns if c.is_inferred and options.infer_schema and c.name in plan.offered)
+    narrow = {c.name: c.type for c in from_text if c.type in (BIGINT, DATE) and widening.was_inferred(c.name)}
+    texts = {name: plan.offered[name] for name in narrow}
+    found = infer_types(engine, rows, texts, partial(configured_format, options=options)).types
+
+    def widened(column: ColumnPlan) -> ColumnPlan:
+        if column.type is None or column.name not in found:
+            return column
+        stored, incoming = Column(column.name, column.type), Column(column.name, found[column.name])
+        type_ = widening.type_for(stored, incoming, None, is_inferred=True)
+        return replace(column, type=type_, value_format=configured_format(type_, options))
+
+    columns = list(map(widened, plan.columns))
+    return plan if columns == list(plan.columns) else replace(plan, columns=columns)
 
 
 def _declared_type(rules: ColumnRules) -> Type | None:

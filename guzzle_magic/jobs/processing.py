@@ -14,6 +14,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.sections import AdditionalSqlColumn, Operation, TargetSection
+from guzzle_magic.loading.type_widening import inferred_decimals
 
 
 class ProcessingSource(Model):
@@ -79,9 +80,8 @@ class ProcessingJob(Job):
             if not destination.has_appended_in_stage():
                 context.run_script(source.endpoint, source.properties.pre_sql)
                 rows = source.properties.read(context, source.endpoint)
-                load(
-                    destination,
-                    Source(rows, rows.names, (*source.optional_columns, *source.properties.exclude_columns)),
-                )
+                optional = (*source.optional_columns, *source.properties.exclude_columns)
+                inferred = inferred_decimals(context, source.endpoint, rows)
+                load(destination, Source(rows, rows.names, optional, inferred_columns=inferred))
             context.run_script(source.endpoint, source.properties.post_sql)
             context.run_script(target.endpoint, target.properties.post_sql)

@@ -107,13 +107,14 @@ def complaint(name: str, x: str, source: Type, target: Type, *, is_declared: boo
     return f"concat({', '.join(parts)})"
 
 
-def convert_or_fail(name: str, x: str, source: Type, target: Type, *, is_declared: bool = False) -> str:
+def convert_or_fail(
+    name: str, x: str, source: Type, target: Type, cure: str, *, rounds: bool = True, is_declared: bool = False
+) -> str:
     """Like `convert`, but a value that does not fit fails the job. For jobs without a reject table."""
-    converted = convert(x, source, target, rounds=True, is_declared=is_declared)
+    converted = convert(x, source, target, rounds=rounds, is_declared=is_declared)
     if not can_misfit(source, target):
         return converted
-    cure = ". Cast it, or change the type of the table's column: see overwrite_schema."
-    problem = f"concat({complaint(name, x, source, target)}, {literal(cure)})"
+    problem = f"concat({complaint(name, x, source, target)}, {literal(f'. {cure}')})"
     return f"CASE WHEN {misfits(x, source, converted)} THEN raise_error({problem}) ELSE {converted} END"
 
 
@@ -282,7 +283,7 @@ def _struct(c: _Conversion) -> str:
     if lost := [child.name for child in c.source.children if not find(c.target.children, child.name)]:
         raise DataError(
             f"The source has the nested field '{lost[0]}', which {c.target} lacks.",
-            cure="To add it, set target.properties.merge_schema: true, and name it in any data_type of its column.",
+            cure="To add it, set target.on_schema_change: evolve, and name it in any data_type of its column.",
         )
     fields, faults = [], []
     for wanted in c.target.children:

@@ -10,8 +10,10 @@ from guzzle_magic.loading.schema_evolution import IS_DELETE, TableShape, order_c
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
+from guzzle_magic.sql.coercion import holding_both
 from guzzle_magic.sql.quoting import all_of, literal, quote, with_suffix
-from guzzle_magic.sql.types import find
+from guzzle_magic.sql.struct_evolution import grown
+from guzzle_magic.sql.types import struct
 
 
 def without_superseded(destination: Destination, shape: TableShape, rows: Relation) -> Relation:
@@ -32,7 +34,9 @@ def without_superseded(destination: Destination, shape: TableShape, rows: Relati
     )
 
     table = open_table(context, section.endpoint, with_suffix(section.properties.table, "_deleted_keys"))
-    table.define((*table.schema, *(c for c in deletes.schema if not find(table.schema, c.name))), table.partition_by)
+    # A key or a sequence may have been widened since. A database's columns keep their types.
+    held = holding_both if destination.can_retype else grown
+    table.define(held(struct(table.schema), struct(deletes.schema)).children, table.partition_by)
     # Tombstones are written before the table's commit, so those of a load that failed or was undone are void.
     void, fresh = f"job = {job} AND load_id > {_last_load_in_effect(destination)}", rows
     if table.state:

@@ -46,6 +46,15 @@ class Destination:
         with locking(context, section.endpoint, section.properties.place):
             yield cls(context, section)
 
+    @property
+    def can_retype(self) -> bool:
+        """Whether the target is a Delta table. A database's columns are its owner's to retype."""
+        return self.context.datastore(self.section.endpoint).speaks_spark_sql
+
+    def or_alter(self, change: str) -> str:
+        """The end of a cure: the statement that changes the table, where its dialect is ours."""
+        return f", or run: ALTER TABLE {self.section.properties.table} {change}" if self.can_retype else "."
+
     def has_appended_in_stage(self) -> bool:
         """Whether an earlier attempt at this batch stage has added these rows. If so, the report says it."""
         if is_repeat := self.section.only_adds and self.ledger.has_loaded_in_stage():
@@ -85,6 +94,8 @@ class Destination:
 
     def _opened(self) -> tuple[Target, Ledger]:
         target, section = self._open_target(), self.section
+        self.stored_schema = () if section.properties.overwrite_schema else target.schema
+        """The columns that the load must keep. The target's own `schema` shows the load's changes before they land."""
         operation = section.operation if section.properties.path is None else FILES
         return target, Ledger(self.context, target, section.endpoint, section.properties.place, str(operation))
 

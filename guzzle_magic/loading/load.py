@@ -18,7 +18,7 @@ def load(destination: Destination, source: Source) -> None:
     with PendingWrite(destination, source) as pending:
         # 1. Read and check the source. Pre SQL may destroy rows, so every check that can come before it does.
         pending.read(source.rows)
-        if rows := validator.rows_to_reread():
+        while rows := validator.rows_to_reread():
             pending.read(rows)
         validator.judge()
         pending.check()
@@ -27,7 +27,7 @@ def load(destination: Destination, source: Source) -> None:
         context.progress("writing")
         target, ledger = destination.target, destination.ledger
         # 2. Record what is about to be loaded.
-        state = {**source.state, **validator.state}
+        state = {**source.state, **validator.state, **pending.state()}
         stamp = ledger.record_intent(target, source.columns, validator.files, state, validator.removed)
         # 3. Write the rejects.
         validator.store_rejects(pending.staged)

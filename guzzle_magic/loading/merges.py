@@ -27,7 +27,9 @@ def plan_merge(values: RowValues, source: Relation, target: Target, *, marks_abs
         clauses.append(Clause("matched", "update", all_of([is_fresh, f"NOT {values.is_delete}", is_news]), update))
     if section.operation is Operation.MERGE:
         clauses.append(Clause("source_only", "insert", f"NOT {values.is_delete}", values.inserted()))
-    if marks_absent and values.has(Framework.CURRENT):
+    if marks_absent and section.delete_absent:
+        clauses.append(Clause("target_only", "delete"))
+    elif marks_absent and values.has(Framework.CURRENT):
         clauses += _flag_deleted(values, "target_only", "true", {})
     if values.has(Framework.SEQUENCE):
         source = _with_sequence(values, source, target, scope)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 
-from guzzle_magic.errors import DataError, listing
+from guzzle_magic.errors import DataError
 from guzzle_magic.loading.changes import plan_changes
 from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.deleted_keys import without_superseded
@@ -14,9 +14,17 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.duplicate_keys import one_row_per_key
 from guzzle_magic.loading.preview import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
-from guzzle_magic.loading.schema_evolution import TableShape, conform, decide_shape, with_job_columns
+from guzzle_magic.loading.schema_evolution import (
+    TableShape,
+    conform,
+    decide_shape,
+    missing_columns,
+    report_changes,
+    with_job_columns,
+)
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.source import Removal, Source
+from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
@@ -49,20 +57,21 @@ class PendingWrite(ExitStack):
         self._shape: TableShape | None = None
         self._prepared: Prepared | None = None
         self._rewritten = 0
+        self._missing: list[str] = []
 
     def read(self, rows: Relation) -> None:
         """Reads the rows, and discards the result of any earlier call."""
         self.close()
-        self._refuse_missing_columns()
+        self._missing = missing_columns(self.destination, self.source)
         rows = with_job_columns(self.context, self.section, rows)
         if may_reshape(self.destination.pending_pre_sql, self.section.properties.table):
             self.staged = self.engine.stage(rows)  # The table's columns are known only after pre SQL.
             return
-        shape, rows = self._conformed(rows)
-        if self._needs_staging(shape):
-            self._shape, self.staged = shape, self.engine.stage(rows)
+        self._shape, rows = self._conformed(rows)
+        if self._needs_staging(self._shape):
+            self.staged = self.engine.stage(rows)
         else:
-            self._prepared = self._prepare(shape, rows)
+            self._prepared = self._prepare(self._shape, rows)
 
     def check(self) -> None:
         """Refuses a source that would empty the table, leave its partition or repeat a key."""
@@ -74,26 +83,39 @@ class PendingWrite(ExitStack):
         if self.staged and self._shape:
             self.staged = self._with_checked_keys(self._shape, self.staged)
 
+    def state(self) -> dict[str, object]:
+        """What the next load must know about the table's columns."""
+        return TypeWidening(self.destination).state_after(self._final_shape().schema, self.source.inferred_columns)
+
     def commit(self, stamp: Stamp) -> Counts:
         counts = self._prepare_staged().commit(stamp)
+        report_changes(self.destination, self._final_shape().schema, self.source.own_columns, self._missing)
         return replace(counts, inserted=counts.inserted - self._rewritten, deleted=counts.deleted - self._rewritten)
 
     def _prepare_staged(self) -> Prepared:
         """Staged rows are compared with the table only now, after pre SQL."""
         if self._prepared:
             return self._prepared
+        shape = self._final_shape()
         assert self.staged
+        return self._prepare(shape, without_superseded(self.destination, shape, self.staged))
+
+    def _final_shape(self) -> TableShape:
+        """To be asked after pre SQL, which may have changed the table's columns."""
         if self._shape is None:
+            assert self.staged
             self._shape, rows = self._conformed(self.staged)
             self.staged = self._with_checked_keys(self._shape, self.engine.stage(rows))
-        return self._prepare(self._shape, without_superseded(self.destination, self._shape, self.staged))
+        return self._shape
 
     def _is_empty(self) -> bool:
         return self._prepared.is_empty() if self._prepared else not (self.staged and has_rows(self.engine, self.staged))
 
     def _conformed(self, rows: Relation) -> tuple[TableShape, Relation]:
-        shape = decide_shape(self.section, self.destination.target, rows, self.source.own_columns)
-        return shape, conform(self.context, shape, rows)
+        widening = TypeWidening(self.destination)
+        shape = decide_shape(self.destination, self.source, rows, widening)
+        unrounded = [name for name in self.source.inferred_columns if widening.was_inferred(name)]
+        return shape, conform(self.destination, shape, rows, unrounded)
 
     def _needs_staging(self, shape: TableShape) -> bool:
         section = self.section
@@ -166,6 +188,11 @@ class PendingWrite(ExitStack):
         if marks_absent and report.rows_rejected and values.can_mark_deleted:
             marks_absent = False
             report.warnings.append("No absent key was marked as deleted, since it may be among the rejects.")
+        if marks_absent and target.state and not values.can_mark_deleted:
+            report.notes.append(
+                "Any rows whose keys the source lacks were kept. To remove them, set target.delete_absent: true."
+                " If the source holds only changes, set target.incremental: true."
+            )
         merge = plan_changes(values, rows, target, marks_absent=marks_absent)
         if check := self.context.check_outcome:
             stored = target.rows()
@@ -214,16 +241,3 @@ class PendingWrite(ExitStack):
             return bool(values)
         constants = ((values.get(column_key(column.name)), column.sql) for column in section.additional_columns)
         return section.operation is Operation.APPEND and any(value not in (None, sql) for value, sql in constants)
-
-    def _refuse_missing_columns(self) -> None:
-        last = self.destination.ledger.last_load()
-        if last is None or self.section.properties.overwrite_schema or self.section.operation is Operation.DELETE:
-            return
-        expected = {column_key(column.name) for column in self.destination.target.schema}
-        expected -= {column_key(name) for name in (*self.source.columns, *self.source.optional_columns)}
-        if vanished := [repr(name) for name in last.source_columns if column_key(name) in expected]:
-            raise DataError(
-                f"The source used to supply {listing(vanished)} and no longer does. Nothing was written.",
-                where=self.destination.target.name,
-                cure=f"Restore the column, or {self.source.optional_hint}.",
-            )

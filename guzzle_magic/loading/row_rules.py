@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -50,6 +50,8 @@ class ColumnPlan:
     """None means that each file's format is detected."""
     is_declared: bool = False
     """Whether the job names the type. Only then is text such as 007 taken for a number."""
+    is_inferred: bool = False
+    """Whether nothing but the column's values gives it a type."""
     discard_misfit: bool = True
     discard_null: bool | None = None
     """None where there is no such rule."""
@@ -88,7 +90,7 @@ def key_text(keys: Sequence[Column], name: Callable[[str], str] = quote) -> str:
 class RowRules:
     def __init__(self, engine: Engine, source: Relation, plan: RulePlan) -> None:
         """`source` has the READ_COLUMNS."""
-        self._engine, self._plan = engine, plan
+        self._engine, self.plan = engine, plan
         self.source_columns = source.data
         visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
         self._visible = list(visible)
@@ -122,25 +124,25 @@ class RowRules:
     def is_surely_standard(self) -> bool:
         """Whether the engine has already read every date and number in the standard format."""
         names = {column.name for column in self.parsed}
-        return all(self._always_fits(column, {}) for column in self._plan.columns if column.name in names)
+        return all(self._always_fits(column, {}) for column in self.plan.columns if column.name in names)
 
     def input_of(self, name: str) -> str:
         return self._untouched.get(name) or f"_guzzle_input_{name.encode().hex()}"
 
     def apply(self, formats: Mapping[FileColumn, ValueFormat]) -> Relation:
         """The loaded columns, followed by the FINDING_COLUMNS."""
-        columns = self._plan.columns
+        columns = self.plan.columns
         names = {column.name.lower() for column in columns}
         typed = [f"{self._typed(column, formats)} AS {quote(column.name)}" for column in columns]
         doubtful = (column for column in columns if not self._always_fits(column, formats))
         misfit_rules = [rule for column in doubtful if (rule := self._type_rule(column))]
         wanted = "true"
-        if self._plan.filter:
+        if self.plan.filter:
             # A row that the filter cannot judge, because a value is unreadable, must not vanish.
             unreadable = any_of([f"{PROBLEM.name} IS NOT NULL", *(rule.broken for rule in misfit_rules)])
-            wanted = f"coalesce(({self._plan.filter}\n), {unreadable})"
+            wanted = f"coalesce(({self.plan.filter}\n), {unreadable})"
         rules = [*misfit_rules, *self._value_rules()]
-        if not rules and not self._plan.filter:  # Only a line that could not be cut into columns is invalid.
+        if not rules and not self.plan.filter:  # Only a line that could not be cut into columns is invalid.
             findings = f"CAST(NULL AS {RAW.type}) AS {RAW.name}, {PROBLEM.name} IS NULL AS {KEEP.name}"
             items = [*typed, *(column.name for column in READ_COLUMNS), findings]
             return self._engine.view(f"SELECT {', '.join(items)} FROM {self.inputs}")
@@ -165,12 +167,12 @@ class RowRules:
                 FROM (SELECT {", ".join(["*", *flags])}
                       FROM (SELECT *, {wanted} AS _guzzle_wanted
                             FROM (SELECT {", ".join(typed)} FROM {self.inputs})))""",
-            self._plan.catalog,
+            self.plan.catalog,
         )
 
     def with_transform_named(self, error: SqlError) -> SqlError:
         """Finds the column whose transform_sql caused the error, and returns an error that names it."""
-        for column in (column for column in self._plan.columns if column.transform):
+        for column in (column for column in self.plan.columns if column.transform):
             value = as_kept(self.input_of(column.name), self.input_types[column.name])
             try:
                 fetch(self._engine, f"SELECT max({value}) FROM {self.inputs}")
@@ -182,10 +184,20 @@ class RowRules:
                 return SqlError(own.what, where=f"The transform_sql of '{column.name}'", cure=cure)
         return error
 
+    def first_misfit(self, columns: Iterable[ColumnPlan], formats: Mapping[FileColumn, ValueFormat]) -> Column | None:
+        """The first of these columns that has a value that its type cannot hold, with the type that it came in."""
+        for column in columns:
+            x, source = self.input_of(column.name), self.input_types[column.name]
+            if column.type and can_misfit(source, column.type):
+                condition = misfits(x, source, self._typed(column, formats))
+                if fetch(self._engine, f"SELECT 1 FROM {self.inputs} WHERE {condition} LIMIT 1"):
+                    return Column(column.name, source)
+        return None
+
     def _transforms(self) -> list[str]:
         known = [Column(name, STRING) for name in self._visible]
         items = []
-        for column in (column for column in self._plan.columns if column.name not in self._untouched):
+        for column in (column for column in self.plan.columns if column.name not in self._untouched):
             name = quote(column.name)
             if column.transform and not find(known, column.name):
                 # Under its own name too, so that later transforms can use it.
@@ -234,7 +246,7 @@ class RowRules:
 
     def _value_rules(self) -> list[_Rule]:
         rules = []
-        for column in self._plan.columns:
+        for column in self.plan.columns:
             name = quote(column.name)
             if column.discard_null is not None:
                 # A misfit has its own message, unless that rule would let the NULL through.
@@ -244,12 +256,12 @@ class RowRules:
             if column.rule:
                 broken = f"coalesce(NOT {about_column(column.rule, name)}, false)"
                 rules.append(_Rule(broken, literal(f"{column.name}: fails {column.rule}"), column.discard_rule_breaker))
-            if column.name in self._plan.partition:
-                value = literal(self._plan.partition[column.name])
+            if column.name in self.plan.partition:
+                value = literal(self.plan.partition[column.name])
                 inside = f"{name} <=> CAST({value} AS {column.type or self.input_types[column.name]})"
                 message = literal(f"{column.name}: outside the partition that this run replaces, which is {value}")
                 rules.append(_Rule(f"(NOT {inside})", message, discards=True))
-        if keys := [column for column in self._plan.columns if column.discard_duplicate is not None]:
+        if keys := [column for column in self.plan.columns if column.discard_duplicate is not None]:
             counts = f"_guzzle_wanted AND {PROBLEM.name} IS NULL AND NOT {any_of(map(self._misfit, keys))}"
             same_key = ", ".join([FILE.name, *(quote(key.name) for key in keys)])
             broken = f"({counts} AND count_if({counts}) OVER (PARTITION BY {same_key}) > 1)"

@@ -28,7 +28,7 @@ class RowValues:
 
     @property
     def can_mark_deleted(self) -> bool:
-        return self.has(Framework.CURRENT) or self.has(Framework.END)
+        return self.shape.section.delete_absent or self.has(Framework.CURRENT) or self.has(Framework.END)
 
     def stored(self, kind: Framework) -> str:
         return f"t.{quote(self.shape.framework[kind].name)}"

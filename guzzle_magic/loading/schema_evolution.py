@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
 from functools import cached_property
 
 from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import convert_or_fail
+from guzzle_magic.loading.conversions import can_misfit, convert_or_fail
+from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
+from guzzle_magic.loading.source import Source
+from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import ColumnFinder, column_key
-from guzzle_magic.plugins.targets import Target
-from guzzle_magic.sql import types
+from guzzle_magic.sql.coercion import holding_both
 from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.parsing import columns_in, parse_type
-from guzzle_magic.sql.quoting import all_of, literal, quote
+from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 from guzzle_magic.sql.struct_evolution import grown
-from guzzle_magic.sql.types import BIGINT, INT, INTERNAL_PREFIX, STRING, TIMESTAMP, VOID, Column, Schema, Type
+from guzzle_magic.sql.types import BIGINT, INT, INTERNAL_PREFIX, STRING, TIMESTAMP, VOID, Column, Schema, Type, find
 
 IS_DELETE = "_guzzle_is_delete"
 _FRAMEWORK_TYPES = {Framework.CURRENT: STRING, Framework.SEQUENCE: BIGINT, Framework.VERSION: INT}
-_WIDENING = (VOID, types.TINYINT, types.SMALLINT, INT)
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,9 @@ def with_job_columns(context: RunContext, section: TargetSection, rows: Relation
     return context.engine.view(f"SELECT {', '.join(items)} FROM {rows}", context.catalog(section.endpoint))
 
 
-def decide_shape(
-    section: TargetSection, target: Target, rows: Relation, always_added: Sequence[str] = ()
-) -> TableShape:
+def decide_shape(destination: Destination, source: Source, rows: Relation, widening: TypeWidening) -> TableShape:
+    """`rows` are the source's, with the job's own columns."""
+    section, target = destination.section, destination.target
     properties, operation = section.properties, section.operation
     if target.state is None and not (
         properties.auto_create_table and operation not in (Operation.DELETE, Operation.UPDATE_ONLY)
@@ -111,41 +112,49 @@ def decide_shape(
     is_new = target.state is None or properties.overwrite_schema
     schema = [] if is_new else list(target.schema)
     framework_columns = {c.framework_column: c for c in section.additional_columns if c.framework_column}
-    source = list(rows.data)
-    source += [Column(c.name, _FRAMEWORK_TYPES.get(kind, TIMESTAMP)) for kind, c in framework_columns.items()]
+    incoming = list(rows.data)
+    incoming += [Column(c.name, _FRAMEWORK_TYPES.get(kind, TIMESTAMP)) for kind, c in framework_columns.items()]
     if operation is Operation.DELETE:
         used = {column_key(name) for name in (*section.primary_key_columns, *section.keep_latest_by)}
         used |= {column_key(column.name) for column in section.additional_columns}
         used |= {column_key(pair.name) for pair in section.truncate_partition_columns}
-        source = [column for column in source if column_key(column.name) in used]
+        incoming = [column for column in incoming if column_key(column.name) in used]
 
     control_columns = {name.lower() for name in section.keep_latest_by} | columns_in(section.delete_when or "NULL")
     configured = {column.name for column in framework_columns.values()}
     supplied: dict[str, Column] = {}
     unmatched = []
     in_table = ColumnFinder(schema)
-    for column in source:
+    for column in incoming:
         if existing := in_table(column.name):
             if existing.name in supplied:
                 raise DataError(f"The source has two columns for '{existing.name}'.", cure="Rename or leave out one.")
-            if properties.merge_schema and (wider := widened(existing.type, column.type)) != existing.type:
-                schema[schema.index(existing)] = replace(existing, type=wider)
+            if existing.type != column.type and column.name not in configured:
+                stored = with_new_fields(existing, column) if section.evolves else existing
+                values, is_inferred = (
+                    None if source.is_typed_for_table else rows,
+                    column.name in source.inferred_columns,
+                )
+                type_ = widening.type_for(stored, column, values, is_inferred=is_inferred)
+                schema[schema.index(existing)] = replace(existing, type=type_)
             supplied[existing.name] = column
-        elif is_new or properties.merge_schema or column.name in always_added:
+        elif is_new or section.evolves or column.name in source.own_columns:
             schema.append(new := Column(column.name, _storable(column.type)))
             in_table.add(new)
             supplied[column.name] = column
         elif column.name in configured or not (section.columns_to_be_loaded or column.name.lower() in control_columns):
-            unmatched.append(column.name)
+            unmatched.append(column)
     if unmatched:
+        definitions = ", ".join(f"{quote(column.name)} {_storable(column.type)}" for column in unmatched)
+        adding = destination.or_alter(f"ADD COLUMNS ({definitions})")
         raise DataError(
-            f"The table has no column for the source's {listing(repr(name) for name in unmatched)}.",
+            f"The table has no column for the source's {listing(repr(column.name) for column in unmatched)}.",
             where=target.name,
             cure=nearest(
-                unmatched[0], (c.name for c in schema if c.name not in supplied), otherwise="Nothing was loaded."
+                unmatched[0].name, (c.name for c in schema if c.name not in supplied), otherwise="Nothing was loaded."
             )
-            + " To add it, set target.properties.merge_schema: true. To leave it out, list it in"
-            " source.properties.exclude_columns or set target.columns_to_be_loaded: common.",
+            + " To leave it out, list it in source.properties.exclude_columns or set target.columns_to_be_loaded:"
+            f" common. To add it, set target.on_schema_change: evolve{adding}",
         )
     in_table = ColumnFinder(schema)
     framework = {kind: found for kind, c in framework_columns.items() if (found := in_table(c.name))}
@@ -159,17 +168,18 @@ def decide_shape(
     return shape
 
 
-def conform(context: RunContext, shape: TableShape, rows: Relation) -> Relation:
+def conform(destination: Destination, shape: TableShape, rows: Relation, unrounded: Collection[str]) -> Relation:
     """The supplied columns under the table's names and types, and the internal ones that steer the load."""
     # The job itself gives these their values, such as 01 for a month.
     fixed = {column_key(pair.name) for pair in shape.section.truncate_partition_columns}
-    values = {
-        name: convert_or_fail(
-            name, quote(column.name), column.type, shape.type_of(name), is_declared=column_key(name) in fixed
-        )
-        for name, column in shape.supplied.items()
-    }
-    values = {name: shape.as_stored(name, sql) for name, sql in values.items()}
+
+    def converted(name: str, column: Column) -> str:
+        x, type_ = quote(column.name), shape.type_of(name)
+        cure = f"Cast it{retyping(destination, name, type_, column.type)}" if can_misfit(column.type, type_) else ""
+        rounds, is_declared = column.name not in unrounded, column_key(name) in fixed
+        return convert_or_fail(name, x, column.type, type_, cure, rounds=rounds, is_declared=is_declared)
+
+    values = {name: shape.as_stored(name, converted(name, column)) for name, column in shape.supplied.items()}
     for name in values.keys() & set(shape.partition_by):
         # Delta stores these partition values as NULL. A key must be compared as it will be stored.
         if shape.type_of(name) == STRING:
@@ -181,7 +191,7 @@ def conform(context: RunContext, shape: TableShape, rows: Relation) -> Relation:
             raise DataError(f"keep_latest_by names '{name}', which the source lacks.", cure=nearest(name, rows.names))
         values[order_column(number)] = values[stored.name] if stored else quote(column.name)
     items = (f"{sql} AS {quote(name)}" for name, sql in values.items())
-    return context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
+    return destination.context.engine.view(f"SELECT {', '.join(items)} FROM {rows}")
 
 
 def now(context: RunContext) -> str:
@@ -189,12 +199,56 @@ def now(context: RunContext) -> str:
     return literal(context.run.start_time.replace(tzinfo=UTC))
 
 
-def widened(stored: Type, incoming: Type) -> Type:
-    """What `merge_schema` makes of a stored type."""
-    if stored.is_nested:
-        return grown(stored, _storable(incoming))
-    is_wider = stored in _WIDENING and incoming in _WIDENING[_WIDENING.index(stored) + 1 :]
-    return incoming if is_wider or stored == VOID else stored
+def with_new_fields(stored: Column, incoming: Column) -> Column:
+    return replace(stored, type=grown(stored.type, _storable(incoming.type))) if stored.type.is_nested else stored
+
+
+def retyping(destination: Destination, name: str, stored: Type, incoming: Type) -> str:
+    """The end of a cure for values that do not fit their column: the statement that makes room for them."""
+    both = holding_both(stored, incoming)
+    is_no_wider = both == stored or (stored.is_integer and both.is_floating and destination.section.evolves)
+    return destination.or_alter(f"ALTER COLUMN {quote(name)} TYPE {STRING if is_no_wider else both}")
+
+
+def missing_columns(destination: Destination, source: Source) -> list[str]:
+    """The table's columns that have stopped coming with this load. Raises unless the job lets its schema evolve."""
+    section, last = destination.section, destination.ledger.last_load()
+    if last is None or section.operation is Operation.DELETE:
+        return []
+    expected = {column_key(column.name): column.name for column in destination.stored_schema}
+    for name in (*source.columns, *source.optional_columns):
+        expected.pop(column_key(name), None)
+    missing = [expected[key] for name in last.source_columns if (key := column_key(name)) in expected]
+    if missing and not section.evolves:
+        dropping = destination.or_alter(f"DROP COLUMNS ({quote_all(missing)})")
+        raise DataError(
+            f"The source used to supply {listing(map(repr, missing))} and no longer does. Nothing was written.",
+            where=destination.target.name,
+            cure=f"Restore the column, {source.optional_hint}, or set target.on_schema_change: evolve{dropping}",
+        )
+    return missing
+
+
+def report_changes(destination: Destination, schema: Schema, unnamed: Collection[str], missing: Sequence[str]) -> None:
+    """Says in the run's result how `schema` differs from the one that the table had."""
+    if before := destination.stored_schema:
+        changes = _describe_changes(before, tuple(column for column in schema if column.name not in unnamed))
+        if changes := changes + [f"kept {name}, which no longer comes" for name in missing]:
+            destination.context.report.notes.append(f"Schema of {destination.target.name}: {'; '.join(changes)}.")
+
+
+def _describe_changes(before: Schema, after: Schema) -> list[str]:
+    """The columns and nested fields that were added or widened."""
+    changes = []
+    for column in after:
+        if (old := find(before, column.name)) is None:
+            changes.append(f"added {column.name} ({column.type})")
+        elif old.type != column.type and column.type.is_nested:
+            inner = ([replace(c, name=f"{column.name}.{c.name}") for c in side.type.children] for side in (old, column))
+            changes += _describe_changes(*map(tuple, inner))
+        elif old.type != column.type:
+            changes.append(f"widened {column.name} from {old.type} to {column.type}")
+    return changes
 
 
 def _storable(type_: Type) -> Type:

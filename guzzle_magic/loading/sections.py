@@ -156,7 +156,7 @@ class TargetProperties(TableProperties):
         "microsecond", description="How long before the next version's start a version ends."
     )
     auto_create_table: bool = Field(True, description="Create the table if it is missing.")
-    merge_schema: bool = Field(False, description="Add the source's new columns to the table.")
+    merge_schema: bool = Field(False, description="Another way to say `target.on_schema_change: evolve`.")
     overwrite_schema: bool = Field(False, description="Replace the table's columns by the source's.")
     template: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
     format_properties: SerializeAsAny[Format | WarehouseTuning] = Field(
@@ -204,10 +204,14 @@ class TargetSection(Model):
         None, description="The columns that an update writes. By default all, and with `[]` none."
     )
     incremental: bool | None = Field(None, description="The source holds only changes, not every row.")
+    delete_absent: bool = Field(False, description="In a full merge, remove the rows whose keys the source lacks.")
     soft_delete: bool = Field(False, description="Flag deleted rows instead of removing them.")
     keep_latest_by: Names = Field((), description="Of several rows for a key, the one that is highest here wins.")
     delete_when: Sql | None = Field(None, description="Marks the source rows that are deletes.")
     allow_empty_source: bool = Field(False, description="Let an empty source empty the table.")
+    on_schema_change: Annotated[Literal["fail", "evolve"], AnyCase] = Field(
+        "fail", description="`evolve` adds columns, keeps those that stop coming, and widens types."
+    )
     additional_columns: tuple[AdditionalColumn, ...] = Field((), description="Constant and audit columns.")
     partition_columns: Names = Field((), description="How a new table is partitioned.")
     truncate_partition_columns: tuple[PartitionValue, ...] = Field((), description="The rows to replace.")
@@ -217,6 +221,10 @@ class TargetSection(Model):
 
     def column_for(self, kind: Framework) -> AdditionalColumn | None:
         return next((column for column in self.additional_columns if column.framework_column is kind), None)
+
+    @property
+    def evolves(self) -> bool:
+        return self.on_schema_change == "evolve" or self.properties.merge_schema
 
     @property
     def is_full_merge(self) -> bool:
@@ -249,6 +257,10 @@ class TargetSection(Model):
             yield ("keep_latest_by",), "This needs primary_key_columns."
         if self.delete_when and not operation.is_merge:
             yield ("delete_when",), "This needs the operation merge or effective_date_merge."
+        if self.delete_absent and not (operation is Operation.MERGE and self.is_full_merge):
+            yield ("delete_absent",), "This needs the operation merge, and a source that holds every row."
+        if self.evolves and self.on_schema_change == "fail" and "on_schema_change" in self.model_fields_set:
+            yield ("on_schema_change",), "`merge_schema: true` means evolve. Remove one of the two."
         if self.properties.overwrite_schema and (
             operation is not Operation.OVERWRITE or self.truncate_partition_columns
         ):

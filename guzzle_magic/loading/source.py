@@ -21,7 +21,7 @@ class Validator:
         """Added to the load's stored state."""
 
     def rows_to_reread(self) -> Relation | None:
-        """The rows read with other date and number formats, if the invalid rows show that the first were wrong."""
+        """The rows read with other types or formats, if the invalid rows show that the last ones were wrong."""
         return None
 
     def judge(self) -> None:
@@ -59,4 +59,8 @@ class Source:
     replacing: str | Removal | None = None
     """The stored rows to delete in the same commit, or a condition that selects them."""
     own_columns: Sequence[str] = ()
-    """Bookkeeping columns, which are added to the table even without `merge_schema`."""
+    """Bookkeeping columns, which are added to the table whatever `on_schema_change` says."""
+    inferred_columns: Collection[str] = ()
+    """The columns whose types were inferred from their values. They widen with no setting."""
+    is_typed_for_table: bool = False
+    """Whether each column already has the type that the table needs, so that no value must be read to tell."""

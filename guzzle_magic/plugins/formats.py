@@ -121,6 +121,10 @@ class Format(Model, ABC):
     position_unit: ClassVar[str] = "line"
     may_be_empty: ClassVar[bool] = False
     """Whether a file without rows, and so without columns, is valid."""
+    infers_types: ClassVar[bool] = False
+    """Whether the columns' types are found from their values, since the file declares none."""
+    omits_nulls: ClassVar[bool] = False
+    """Whether a record may leave out a column that is NULL, so that a whole file may happen to lack it."""
     file_ending: ClassVar[str | None] = None
     """Set by the formats that can be written."""
     writes_nested: ClassVar[bool] = True

@@ -29,7 +29,7 @@ def new_fields(stored: Type, wanted: Type, above: str = "") -> Iterator[Column]:
 
 def as_grown(x: str, stored: Type, wanted: Type) -> str:
     """Spark SQL, in which CAST cannot add a field."""
-    if stored == wanted or grown(stored, wanted) != wanted:
+    if stored == wanted or stored.kind != wanted.kind or wanted.kind not in ("struct", "array"):
         return f"CAST({x} AS {wanted})"
     if wanted.kind == "array":
         item = f"item{len(str(stored))}"

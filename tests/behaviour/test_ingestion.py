@@ -234,10 +234,11 @@ def test_no_column_vanishes_unasked(home):
     home.file("a.csv", "id,name,extra\n2,b,x\n")
     home.ingestion()
     home.start_afresh()
-    home.fails("'extra'", "merge_schema", "exclude_columns", "columns_to_be_loaded")
+    home.fails("'extra'", "on_schema_change: evolve", "exclude_columns", "columns_to_be_loaded")
 
     home.ingestion(target={"properties": {"merge_schema": True}})
     home.run()
+    home.ingestion()
     home.file("b.csv", "id,extra\n3,y\n")
     home.fails("used to supply 'name'", "optional: true")
 
@@ -298,7 +299,7 @@ def test_merge_schema_adds_nested_fields(home):
     home.ingestion(pattern="*.jsonl", target=merging)
     home.run()
     home.file("a.jsonl", '{"id": 3, "meter": {"site": "Oslo", "n": 7}, "tags": [{"v": true}]}\n')
-    home.fails("nested field 'site'", "merge_schema")
+    home.fails("nested field 'site'", "on_schema_change: evolve")
     home.ingestion(pattern="*.jsonl", target=merging | {"properties": {"merge_schema": True}})
     home.run()
     assert home.rows() == [

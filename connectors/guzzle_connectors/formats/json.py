@@ -30,6 +30,8 @@ class Json(Format):
     position_unit: ClassVar[str] = "record"
     file_ending: ClassVar[str] = "json"
     may_be_empty: ClassVar[bool] = True
+    infers_types: ClassVar[bool] = True
+    omits_nulls: ClassVar[bool] = True
 
     multiline: bool | None = Field(None, description="One object or array per file, not one per line. Found if unset.")
     root_path: str | None = Field(None, description="Where the records are in each document, such as data.items.")

@@ -34,7 +34,7 @@ def head_of_file(
         raise DataError("The file is empty.", where=file.name, cure="Choose another.")
     if len(opened.schema) > MOST_TYPED_COLUMNS:
         raise DataError(f"The file has more than {MOST_TYPED_COLUMNS} columns to type.", where=file.name)
-    schema, inputs = align_columns([opened], {}, (), clean_names=source.format_properties.clean_column_name)
+    schema, inputs = align_columns([opened], {}, clean_names=source.format_properties.clean_column_name)
     rows = engine.read(FileRead(inputs, schema, most_rows=SAMPLED_ROWS))
     whole_rows = f"SELECT * FROM {rows} WHERE {PROBLEM.name} IS NULL LIMIT {SAMPLED_ROWS}"
     broken = f"SELECT {POSITION.name}, {PROBLEM.name} FROM {rows} WHERE {PROBLEM.name} IS NOT NULL ORDER BY 1 LIMIT 1"

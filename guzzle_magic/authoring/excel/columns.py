@@ -69,7 +69,7 @@ class ColumnCheck:
         known = set(map(column_key, stored or ()))
         for name, cell in targets.items():
             if stored and column_key(name) not in known and "${" not in name:
-                cure = "To add it, put `target: {properties: {merge_schema: true}}` under Other Settings."
+                cure = "To add it, put `target: {on_schema_change: evolve}` under Other Settings."
                 what = f"The table {target.properties.table} has no column '{name}'."
                 yield cell.mistake(what, nearest(name, stored, otherwise=cure))
 
@@ -104,7 +104,7 @@ class ColumnCheck:
 def reshapes(job: ProcessingJob) -> bool:
     """Whether the job may change its table's columns."""
     properties = job.target.properties
-    return properties.merge_schema or properties.overwrite_schema or may_reshape(properties.pre_sql, properties.table)
+    return job.target.evolves or properties.overwrite_schema or may_reshape(properties.pre_sql, properties.table)
 
 
 def table_key(name: str) -> str:

@@ -24,7 +24,6 @@ from guzzle_magic.sql.arrow import spark_type
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, string
 from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.struct_evolution import grown
 from guzzle_magic.sql.types import BIGINT, Column, Schema
 
 FILE_INDEX = Column("_guzzle_file_index", BIGINT)
@@ -227,6 +226,8 @@ def reshaped(query: Query, schema: Schema) -> Query:
     present = {c.name.lower(): Value(f"c{n}", c.type) for n, c in enumerate(query.schema)}
     given = ((present.get(c.name.lower()) or typed("NULL", c.type), c.type) for c in schema)
     # DuckDB's own cast pairs a struct's fields by name, and gives new ones NULL.
-    values = ((typed(value.sql, to) if grown(value.type, to) == to else cast(value, to)).sql for value, to in given)
+    values = (
+        (typed(value.sql, to) if value.type == to or to.is_nested else cast(value, to)).sql for value, to in given
+    )
     aliases = ", ".join(value.sql for value in present.values())
     return Query(f"SELECT {', '.join(values)} FROM ({query.sql}) AS q({aliases})", schema)

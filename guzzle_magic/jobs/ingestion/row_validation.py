@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.ingest.file_content import changed_while_read
-from guzzle_magic.ingest.format_detection import ValueFormats, redetect_formats
+from guzzle_magic.ingest.format_detection import ValueFormats, detect_formats_from_heads, redetect_formats
+from guzzle_magic.ingest.rule_planning import widened_for_text
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import FileSelection
 from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
@@ -17,9 +18,11 @@ from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import Rejects, bytes_state, formats_state, reject_table
 from guzzle_magic.loading.row_rules import RowRules
+from guzzle_magic.loading.schema_evolution import retyping
 from guzzle_magic.loading.source import Validator
+from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.engines import FILE, Findings, Relation, fetch
-from guzzle_magic.plugins.formats import SourceFile
+from guzzle_magic.plugins.formats import ColumnFinder, SourceFile
 
 
 class RowValidator(Validator):
@@ -40,6 +43,7 @@ class RowValidator(Validator):
         self._handling, self._control_totals, self._selection = handling, control_totals, opened_source.selection
         self._after_pre_sql, self.removed = after_pre_sql, opened_source.selection.removed
         self._findings: Findings | None = None
+        self._has_widened = self._has_redetected = False
         self._apply_rules(formats)
 
     @property
@@ -48,13 +52,9 @@ class RowValidator(Validator):
 
     def rows_to_reread(self) -> Relation | None:
         self._findings = findings = self._split.findings()
-        better = redetect_formats(
-            self._engine, self._rules, findings.invalid, self._opened_source.origins, self._formats
-        )
-        if better is self._formats:
+        if findings.invalid is None or self._has_redetected:
             return None
-        self._apply_rules(better)
-        return self.valid_rows
+        return self._with_wider_types() or self._with_other_formats(findings.invalid)
 
     def judge(self) -> None:
         job, selection, report = self._job, self._selection, self._context.report
@@ -84,7 +84,9 @@ class RowValidator(Validator):
             )
             self.store_rejects(None)
             verdicts = {file: self._verdict(number, findings) for number, file in with_rejects.items()}
-            raise RefusedFiles(error, {file: verdict for file, verdict in verdicts.items() if verdict}) from error
+            raise RefusedFiles(
+                self._with_statement(error), {file: verdict for file, verdict in verdicts.items() if verdict}
+            ) from error
         self._handling.with_rejects.update(with_rejects.values())
 
     def is_outdated(self) -> bool:
@@ -102,6 +104,36 @@ class RowValidator(Validator):
                 self._rejects.store(section, endpoint, table, replaces_earlier=self._is_repeat)
             else:
                 write_reject_files(self._context, self._rejects, endpoint, section.properties)
+
+    def _with_wider_types(self) -> Relation | None:
+        if self._has_widened:
+            return None
+        self._has_widened, rows, options = True, self._opened_source.rows, self._job.source.properties.format_properties
+        plan = widened_for_text(options, self._engine, rows, self._rules.plan, TypeWidening(self._destination))
+        if plan is self._rules.plan:
+            return None
+        self._rules = RowRules(self._engine, rows, plan)
+        self._apply_rules(detect_formats_from_heads(self._engine, self._opened_source.files, rows, plan))
+        return self.valid_rows
+
+    def _with_other_formats(self, invalid: Relation) -> Relation | None:
+        self._has_redetected = True
+        better = redetect_formats(self._engine, self._rules, invalid, self._opened_source.origins, self._formats)
+        if better is self._formats:
+            return None
+        self._apply_rules(better)
+        return self.valid_rows
+
+    def _with_statement(self, error: DataError) -> DataError:
+        """Adds the statement that would let a column take values that only the table's type refuses."""
+        destination, stored = self._destination, ColumnFinder(self._destination.stored_schema)
+        columns = (c for c in self._rules.plan.columns if stored(c.name) and not c.is_declared)
+        if destination.can_retype and (given := self._rules.first_misfit(columns, self._formats)):
+            column = stored(given.name) or given
+            statement = retyping(destination, column.name, column.type, given.type)
+            cure = f"{error.cure} If the type of '{column.name}' has changed, cast it in transform_sql{statement}"
+            return DataError(error.what, where=error.where, cure=cure)
+        return error
 
     def _apply_rules(self, formats: ValueFormats) -> None:
         self._formats, self._split = formats, self._engine.split_rejects(self._rules.apply(formats))

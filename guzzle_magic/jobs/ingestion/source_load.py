@@ -17,6 +17,7 @@ from guzzle_magic.loading.duplicate_keys import DuplicateKeys
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.load import Source, load, load_nothing
 from guzzle_magic.loading.row_rules import RowRules
+from guzzle_magic.loading.type_widening import TypeWidening, inferred_decimals
 from guzzle_magic.plugins.engines import KEEP, PROBLEM, Relation
 from guzzle_magic.plugins.formats import SourceFile
 
@@ -59,6 +60,8 @@ def load_source(
             overwrites_by_partition=True,
             replacing=selection.replacing,
             own_columns=[MARKER],
+            inferred_columns={column.name for column in rules.plan.columns if column.is_inferred},
+            is_typed_for_table=True,
         )
         load(destination, source)
     except SqlError as error:
@@ -88,12 +91,15 @@ def _rules(
     """With a first guess at how each file writes dates and numbers."""
     context = destination.context
     loaded, added = opened_source.loaded_columns, opened_source.added_columns
-    plan = plan_rules(job.row_settings, context, opened_source.rows, loaded, destination.target, added)
-    rules = RowRules(context.engine, opened_source.rows, plan)
+    rows, widening = opened_source.rows, TypeWidening(destination)
+    if job.source.properties.source_file_pattern or job.source.properties.uri is not None:
+        inferred = rows.names if job.source.properties.format_properties.infers_types else []
+    else:
+        inferred = inferred_decimals(context, job.source.endpoint, rows)
+    plan = plan_rules(job.row_settings, context, rows, loaded, destination.target, added, widening, inferred)
+    rules = RowRules(context.engine, rows, plan)
     try:
         is_sure = rules.is_surely_standard
-        return rules, {} if is_sure else detect_formats_from_heads(
-            context.engine, opened_source.files, opened_source.rows, plan
-        )
+        return rules, {} if is_sure else detect_formats_from_heads(context.engine, opened_source.files, rows, plan)
     except SqlError as error:
         raise rules.with_transform_named(error) from error

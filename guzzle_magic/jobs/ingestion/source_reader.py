@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import LoadRefused
@@ -154,13 +154,15 @@ def _without_ids(text: str, run: Run) -> str:
 def _folder_filter(job: IngestionSettings, destination: Destination) -> Callable[[str], bool]:
     """Whether a partition folder's column is loaded. A table that cannot gain it carries on without it."""
     target, properties = destination.target, job.target.properties
-    takes_all = target.state is None or properties.merge_schema or properties.overwrite_schema
+    takes_all = target.state is None or job.target.evolves or properties.overwrite_schema
     known = {*_expectations(job, target).columns, *map(column_key, job.source.properties.exclude_columns)}
 
     @cache
     def is_wanted(name: str) -> bool:
         if not (wanted := takes_all or column_key(name) in known):
-            destination.context.report.notes.append(f"The folders give '{name}'. To load it, set merge_schema.")
+            destination.context.report.notes.append(
+                f"The folders give '{name}'. To load it, set target.on_schema_change: evolve."
+            )
         return wanted
 
     return is_wanted
@@ -182,11 +184,13 @@ def _read(
     )
     # Spark has other credentials than the endpoint's, so it reads only local files by itself.
     opened = [replace(one, native=None) if "://" in one.file.location else one for one in opened]
+    absent = _absent_as_null(job, destination)
     schema, files = align_columns(
-        [with_mapped_columns(one, job.source.column_mapping, optional) for one in opened],
+        [with_mapped_columns(one, job.source.column_mapping, {*optional, *absent}) for one in opened],
         {key: name for key, (name, _) in known.items()},
-        optional,
+        partial(_may_lack, job, optional),
         clean_names=properties.format_properties.clean_column_name,
+        implied=absent,
     )
     types = {name: type_ for name, type_ in known.values() if type_}
     declared = {rules.name for rules in job.schema_.columns if rules.data_type and rules.data_type.value}
@@ -195,6 +199,27 @@ def _read(
     return OpenedSource(
         rows, names if job.source.incremental_load else properties.wanted_columns(context, names), origins, files=files
     )
+
+
+def _may_lack(job: IngestionSettings, optional: Collection[str], key: str) -> bool:
+    """Whether one file may be without a column that the others have."""
+    if key in optional or key in _identifying(job):
+        return key in optional
+    is_listed = any(column_key(column.name) == key for column in job.schema_.columns)
+    return job.source.properties.format_properties.omits_nulls or (job.target.evolves and not is_listed)
+
+
+def _absent_as_null(job: IngestionSettings, destination: Destination) -> list[str]:
+    """The table's columns that earlier JSON supplied, by `column_key`. Records that lack them have NULL there."""
+    if not job.source.properties.format_properties.omits_nulls or (last := destination.ledger.last_load()) is None:
+        return []
+    stored = {column_key(column.name) for column in destination.stored_schema} - _identifying(job)
+    return [key for name in last.source_columns if (key := column_key(name)) in stored]
+
+
+def _identifying(job: IngestionSettings) -> set[str]:
+    """The columns without which a row would be taken for another."""
+    return {column_key(name) for name in (*job.full_target.primary_key_columns, *job.target.keep_latest_by)}
 
 
 def optional_columns(job: IngestionSettings) -> list[str]:

@@ -121,7 +121,7 @@ class Opener:
         opened, dest = self._format.open(file, self._expected), self._dest
         if self._batch.format == CSV and self._known and opened.schema and not _keys(opened) & self._types.keys():
             opened = self._by_position(file, opened)
-        align_columns([opened], {}, (), clean_names=False)
+        align_columns([opened], {}, clean_names=False)
         if self._usual and opened.schema and _keys(opened) != self._usual:
             raise WrongColumns(f"Its columns are not the other files' {listing(sorted(self._usual))}.")
         if not (self._known and opened.schema):

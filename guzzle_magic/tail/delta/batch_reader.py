@@ -106,8 +106,7 @@ class Reader:
 
     def _check(self, inputs: Sequence[Input]) -> tuple[RowRules, Relation]:
         opened = [one.opened for one in inputs]
-        every_key = {column_key(column.name) for one in opened for column in one.schema}
-        schema, files = align_columns(opened, self._known, every_key, clean_names=self._format.clean_column_name)
+        schema, files = align_columns(opened, self._known, lambda key: True, clean_names=self._format.clean_column_name)
         rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
         by_file = self._numbered(rows) if self._format.infer_schema else rows  # Each has its own spelling.
         plan = plan_rules(self._settings, self._context, by_file, [column.name for column in schema], self._target, {})

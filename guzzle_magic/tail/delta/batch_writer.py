@@ -218,7 +218,8 @@ class BatchWriter:
         stored, items = self._stored_columns(), []
         for column in result.schema:
             name, wanted = quote(column.name), stored.get(column_key(column.name), column).type
-            items.append(f"{convert_or_fail(column.name, name, column.type, wanted)} AS {name}")
+            cure = "Cast it, or change the type of the table's column with ALTER TABLE."
+            items.append(f"{convert_or_fail(column.name, name, column.type, wanted, cure)} AS {name}")
         return self._engine.view(f"SELECT {', '.join(items)} FROM {result}")
 
     def _store_rejects(self, checked: Checked, rows: Relation, good: Sequence[int]) -> None:

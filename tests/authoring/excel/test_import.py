@@ -170,7 +170,7 @@ def test_columns_are_checked_against_the_tables_that_exist(shop, converted):
     assert mistakes(converted, rows) == {
         "job!B6": "The source has no column 'o.amuont'. Did you mean 'amount'?",
         "job!D6": "The table out has no column 'totl'. Did you mean 'total'?",
-        "job!D8": "The table out has no column 'k'. To add it, put `target: {properties: {merge_schema: true}}`"
+        "job!D8": "The table out has no column 'k'. To add it, put `target: {on_schema_change: evolve}`"
         " under Other Settings.",
         "job!B10": "The source has no column 'c.key'. If it is text, put it in quotes.",
     }
