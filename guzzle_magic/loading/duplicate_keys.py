@@ -1,4 +1,4 @@
-"""Makes sure that the source has one row per key."""
+"""Makes sure that the source has one row per key, or for a history one row per change."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from guzzle_magic.sql.quoting import quote_all
 from guzzle_magic.sql.types import STRING, Column
 
 EXAMPLES = 3
+CHANGE_NUMBER, CHANGE_COUNT = "_guzzle_change_number", "_guzzle_change_count"
+"""Where a history's feed has several changes for a key: each one's place in their order, and how many they are."""
 
 
 class DuplicateKeys(DataError):
@@ -18,13 +20,21 @@ class DuplicateKeys(DataError):
 
 
 def one_row_per_key(engine: Engine, shape: TableShape, rows: Relation) -> Relation:
-    """Keeps each key's latest row by `keep_latest_by`, or raises. `rows` must be staged. NULL keys are equal."""
+    """Keeps each key's latest row by `keep_latest_by`, or raises. `rows` must be staged. NULL keys are equal.
+
+    A feed into a history keeps all of a key's changes, and numbers them.
+    """
     keys, order = quote_all(shape.keys), shape.section.keep_latest_by
     _refuse_misleading_order(engine, order, rows)
     duplicates = _duplicates(engine, keys, rows)
     cure = "Remove the duplicates, or set target.keep_latest_by to the column that tells which is newest."
-    if duplicates and order:
-        newest_first = ", ".join(f"{order_column(n)} DESC NULLS LAST" for n in range(len(order)))
+    sequence = [order_column(number) for number in range(len(order))]
+    if duplicates and shape.keeps_every_change:
+        rows = engine.stage(engine.view(_numbered(rows, keys, sequence)))
+        ties = _duplicates(engine, f"{keys}, {CHANGE_NUMBER}", rows)
+        duplicates = [(*key, copies, total) for *key, _, copies, total in ties]
+    elif duplicates and order:
+        newest_first = ", ".join(f"{name} DESC NULLS LAST" for name in sequence)
         latest = engine.view(
             f"SELECT DISTINCT {quote_all(rows.names)}"
             f" FROM (SELECT *, rank() OVER (PARTITION BY {keys} ORDER BY {newest_first}) AS _guzzle_rank FROM {rows})"
@@ -32,12 +42,21 @@ def one_row_per_key(engine: Engine, shape: TableShape, rows: Relation) -> Relati
         )
         rows = engine.stage(latest)
         duplicates = _duplicates(engine, keys, rows)
+    if order:
         cure = f"They differ but tie on {', '.join(order)}. Add a column to target.keep_latest_by that breaks the tie."
     if duplicates:
         examples = (f"{describe_key(shape, key)} ({copies} rows)" for *key, copies, _ in duplicates)
         total = counted(duplicates[0][-1], "duplicate key")
         raise DuplicateKeys(f"The source has {total}, such as {'; '.join(examples)}. Nothing was written.", cure=cure)
     return rows
+
+
+def _numbered(rows: Relation, keys: str, sequence: Sequence[str]) -> str:
+    """Without repeated deliveries of a change. Changes that tie share a number."""
+    return (
+        f"SELECT *, rank() OVER (PARTITION BY {keys} ORDER BY {', '.join(sequence)}) AS {CHANGE_NUMBER},"
+        f" count(*) OVER (PARTITION BY {keys}) AS {CHANGE_COUNT} FROM (SELECT DISTINCT * FROM {rows})"
+    )
 
 
 def _refuse_misleading_order(engine: Engine, order: Sequence[str], rows: Relation) -> None:

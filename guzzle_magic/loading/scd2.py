@@ -9,13 +9,17 @@ Each source row is first given its case, by a join with the key's active row:
     close     a delete                           close the active row
     same      nothing changed                    refresh
     ignore    a stale row, or a pointless delete nothing
+
+A change feed may bring several versions of a key. The first gets its case as above, and the later ones are new. All but
+the last end in the same run.
 """
 
 from __future__ import annotations
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.errors import DataError
-from guzzle_magic.loading.duplicate_keys import describe_key
+from guzzle_magic.loading.duplicate_keys import CHANGE_NUMBER, describe_key
+from guzzle_magic.loading.feed_versions import versions_of
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
 from guzzle_magic.loading.sections import Framework
 from guzzle_magic.loading.surrogate_keys import new_keys
@@ -31,12 +35,14 @@ _PRECEDES_ACTIVE = "s._guzzle_start < s._guzzle_active_start AND s._guzzle_case 
 
 def plan_scd2(values: RowValues, source: Relation, target: Target, table: Relation, *, marks_absent: bool) -> Merge:
     """`table` holds those of the target's rows that the source can touch."""
-    return _History(values, target, table).plan(source, marks_absent)
+    return _History(values, target, table, has_several=CHANGE_NUMBER in source.names).plan(source, marks_absent)
 
 
 class _History:
-    def __init__(self, values: RowValues, target: Target, table: Relation) -> None:
+    def __init__(self, values: RowValues, target: Target, table: Relation, *, has_several: bool) -> None:
         self.values, self.target, self.table, self.engine = values, target, table, values.context.engine
+        self.has_several = has_several
+        """Whether the source has several changes for some key."""
         shape = values.shape
         self.scope = shape.truncated("t.")
         self.is_active = all_of([f"{values.stored(END)} IS NULL", self.scope])
@@ -51,7 +57,7 @@ class _History:
 
     def plan(self, source: Relation, marks_absent: bool) -> Merge:
         values = self.values
-        cases = self.engine.stage(self._cases(source))
+        cases = self.engine.stage(self._cases_of_versions(source) if self.has_several else self._cases(source))
         found = fetch(
             self.engine, f"SELECT _guzzle_case, count(*), bool_or({_PRECEDES_ACTIVE}) FROM {cases} s GROUP BY 1"
         )
@@ -63,7 +69,9 @@ class _History:
         sequence = "0"
         if values.has(Framework.SEQUENCE):
             inserts = sum(count for case, count, _ in found if case in ("new", "version"))
-            sequence = new_keys(values, self.target, "s._guzzle_meets_active", inserts)
+            sequence = new_keys(
+                values, self.target, "s._guzzle_meets_active", inserts, [CHANGE_NUMBER] * self.has_several
+            )
         # A new version needs two rows: one meets the active row and closes it, the other meets none.
         rows = self.engine.view(
             f"""SELECT s.*, {sequence} AS {SEQUENCE} FROM (
@@ -73,6 +81,7 @@ class _History:
         inserted = values.inserted() | values.setting(
             {START: "s._guzzle_start", VERSION: "s._guzzle_version", CREATED: "s._guzzle_created"}
         )
+        inserted |= self._ending_in_this_run()
         clauses = [clause for clauses in by_case.values() for clause in clauses]
         clauses.append(Clause("source_only", "insert", "s._guzzle_meets_active IS NULL", inserted))
         if marks_absent:
@@ -84,7 +93,7 @@ class _History:
         """What each case does to the active row."""
         values = self.values
         refreshed = values.refreshed(is_current=True)
-        in_place = values.copied(self.untracked) | refreshed
+        in_place = values.copied(self.untracked) | refreshed | self._ending_in_this_run()
         updates = {
             "version": self._closing("matched"),
             "correct": in_place | values.copied(self.tracked),
@@ -95,7 +104,15 @@ class _History:
         clauses = {
             case: [Clause("matched", "update", f"s._guzzle_case = '{case}'", new)] for case, new in updates.items()
         }
+        for case in ("correct", "update") if self.has_several else ():
+            is_deleted = f"s._guzzle_case = '{case}' AND s._guzzle_is_then_deleted"
+            clauses[case].insert(0, Clause("matched", "update", is_deleted, updates[case], marks_deleted=True))
         return clauses | {"close": self._deletes("matched", "s._guzzle_case = 'close'")}
+
+    def _ending_in_this_run(self) -> dict[str, str]:
+        """Closes a row's version where the source already has the next one."""
+        ending = {END: "s._guzzle_end", Framework.CURRENT: "if(s._guzzle_end IS NULL, 'Y', 'N')"}
+        return self.values.setting(ending) if self.has_several else {}
 
     def _start(self, *, has_source_row: bool = True) -> str:
         business_date = f"'{date_text(self.values.context.business_date)}'"
@@ -122,12 +139,29 @@ class _History:
         return f"CASE {' '.join(choices)} ELSE {second} END"
 
     def _deletes(self, side: Side, condition: str) -> list[Clause]:
-        # A row deleted on the date that it began was never in force, and cannot end before it starts.
+        # A row deleted on the date that it began was never in force. Only a feed keeps such a version.
         began_now = f"{self.values.stored(START)} = {self._start(has_source_row=side == 'matched')}"
-        return [
-            Clause(side, "delete", all_of([condition, began_now])),
-            Clause(side, "update", condition, self._closing(side), marks_deleted=True),
-        ]
+        closing = Clause(side, "update", condition, self._closing(side), marks_deleted=True)
+        if self.values.shape.keeps_every_change:
+            return [closing]
+        return [Clause(side, "delete", all_of([condition, began_now])), closing]
+
+    def _cases_of_versions(self, changes: Relation) -> Relation:
+        values = self.values
+        end_of_previous = self._closing("matched")[values.shape.framework[END].name]
+        cases = self._cases(versions_of(values, changes, self.table, self.tracked, self._start(), end_of_previous))
+        created = f"if(s._guzzle_follows_delete, {values.created()}, s._guzzle_created)" if values.has(CREATED) else "0"
+        in_order = f"PARTITION BY {self.keys} ORDER BY {CHANGE_NUMBER}"
+        return self.engine.view(
+            f"""SELECT * EXCEPT (_guzzle_version, _guzzle_created), {created} AS _guzzle_created,
+                       _guzzle_version - 1 + count_if(_guzzle_case IN ('new', 'version')) OVER ({in_order})
+                           AS _guzzle_version
+                FROM (SELECT * EXCEPT (_guzzle_case),
+                             CASE WHEN NOT _guzzle_is_first THEN if({values.is_delete}, 'ignore', 'new')
+                                  WHEN _guzzle_case = 'same' AND _guzzle_end IS NOT NULL THEN 'update'
+                                  ELSE _guzzle_case END AS _guzzle_case
+                      FROM {cases} s) s"""
+        )
 
     def _cases(self, source: Relation) -> Relation:
         values, start = self.values, self._start()
@@ -147,6 +181,9 @@ class _History:
                 f"SELECT s.*, t._guzzle_highest FROM {source} s LEFT JOIN ({highest}) t ON {values.same_key}"
             )
             version = "coalesce(s._guzzle_highest + 1, 1)"
+        is_correction = f"{values.stored(START)} = {start}"
+        if values.shape.keeps_every_change:
+            is_correction += f" AND {values.is_stale(or_equal=True)}"
         created = f"coalesce({values.stored(CREATED)}, {values.created()})" if values.has(CREATED) else "0"
         return self.engine.view(
             f"""SELECT s.*, {start} AS _guzzle_start, {values.stored(START)} AS _guzzle_active_start,
@@ -156,7 +193,7 @@ class _History:
                             WHEN {values.is_stale()} THEN 'ignore'
                             WHEN {values.is_delete} THEN 'close'
                             WHEN {values.differ(self.tracked)}
-                                 THEN if({values.stored(START)} = {start}, 'correct', 'version')
+                                 THEN if({is_correction}, 'correct', 'version')
                             WHEN {values.differ(self.untracked)} THEN 'update'
                             ELSE 'same' END AS _guzzle_case
                 FROM (SELECT *, {superseded} AS _guzzle_superseded FROM {source} s) s
@@ -171,6 +208,11 @@ class _History:
         if precedes_active:
             clashes.append(
                 f"SELECT {self.keys}, s._guzzle_start, s._guzzle_active_start FROM {cases} s WHERE {_PRECEDES_ACTIVE}"
+            )
+        if self.has_several:
+            is_unordered = "s._guzzle_next_start < s._guzzle_start"
+            clashes.append(
+                f"SELECT {self.keys}, s._guzzle_next_start, s._guzzle_start FROM {cases} s WHERE {is_unordered}"
             )
         if has_new:
             clashes.append(

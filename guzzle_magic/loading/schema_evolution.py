@@ -51,6 +51,13 @@ class TableShape:
     def keys(self) -> list[str]:
         return self.named(self.section.primary_key_columns, "primary_key_columns")
 
+    @cached_property
+    def keeps_every_change(self) -> bool:
+        """Whether this is a change feed into a history. The table must store the sequence, to know a change again."""
+        section, stored = self.section, set(map(column_key, self.supplied))
+        is_feed = section.operation is Operation.SCD2 and bool(section.keep_latest_by) and not section.is_full_merge
+        return is_feed and stored.issuperset(map(column_key, section.keep_latest_by))
+
     def type_of(self, name: str) -> Type:
         return self._columns[name].type
 

@@ -6,6 +6,8 @@ in a table of one row beside it, which no delete, restore or loss of the reposit
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from guzzle_magic.loading.destination import open_table
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.sections import Framework
@@ -16,9 +18,9 @@ from guzzle_magic.sql.quoting import literal, quote, with_suffix
 SUFFIX = "_issued_keys"
 
 
-def new_keys(values: RowValues, target: Target, is_inserted: str, count: int) -> str:
+def new_keys(values: RowValues, target: Target, is_inserted: str, count: int, then_by: Sequence[str] = ()) -> str:
     """Reserves `count` keys. Gives the SQL that hands them to the inserted rows, in the order of their primary keys."""
-    order = ", ".join(f"s.{quote(key)}" for key in values.shape.keys)
+    order = ", ".join(f"s.{quote(key)}" for key in (*values.shape.keys, *then_by))
     last = _reserve(values, target, count)
     return f"CAST({last} AS bigint) + row_number() OVER (PARTITION BY {is_inserted} ORDER BY {order})"
 
