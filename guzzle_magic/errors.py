@@ -79,6 +79,12 @@ class SqlError(GuzzleError):
     """A statement is invalid, or failed on the data."""
 
 
+class SqlSyntaxError(SqlError):
+    def __init__(self, line: int, near: str) -> None:
+        super().__init__(f'Syntax error on line {line} of the SQL, at the end of "{near}".')
+        self.near = near
+
+
 class UnsupportedSql(GuzzleError):
     """Valid Spark SQL that the embedded engine cannot promise to answer as Spark would."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -11,7 +10,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from guzzle_magic.authoring.editing.kinds import KINDS, KindName
-from guzzle_magic.authoring.editing.saving import revision_of, save_file
+from guzzle_magic.authoring.editing.saving import Mistake, revision_of, save_file
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.commands.base import Arguments, WithParameters, command
 from guzzle_magic.config.documents import parse_document
@@ -105,12 +104,6 @@ def show(session: Session, arguments: FileArguments) -> Result:
     return ShownFile(home.relative(path), revision, HomeSecrets(home).hidden(kind, path).values)
 
 
-@dataclass(frozen=True)
-class Mistake:
-    key: str
-    message: str
-
-
 @dataclass(frozen=True, repr=False)
 class Saving(Result):
     file: str
@@ -153,17 +146,10 @@ def save(session: Session, arguments: SaveArguments) -> Result:
     """Check values and save them in a file, keeping its comments and order."""
     home, kind = session.home, KINDS[arguments.kind]
     file = home.relative(kind.path(home, arguments.name))
-    problems, questions, revision = save_file(
+    mistakes, questions, revision = save_file(
         home, kind, arguments.name, arguments.text, arguments.revision, only_checks=arguments.check
     )
-    mistakes, asked = ([_mistake(text, file) for text in texts] for texts in (problems, questions))
-    return Saving(file, mistakes, revision, asked)
-
-
-def _mistake(problem: str, file: str) -> Mistake:
-    """Takes the key out of `file:line: key: message`. The line is that of a text that was never saved."""
-    found = re.fullmatch(rf"{re.escape(file)}(?::\d+)?: (?:(\S+): )?(.*)", problem, re.DOTALL)
-    return Mistake(found[1] or "", found[2]) if found else Mistake("", problem)
+    return Saving(file, mistakes, revision, questions)
 
 
 class ParametersArguments(WithParameters):

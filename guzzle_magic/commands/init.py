@@ -10,6 +10,7 @@ from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.model import ignored
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError
 from guzzle_magic.runtime.session import Session
@@ -69,7 +70,7 @@ class InitRepositoryArguments(Arguments):
     positional = ("generate",)
 
     generate: Literal["generate"] | None = Field(None, description="Print the SQL instead of running it.")
-    environment: str | None = Field(None, description="Accepted for Guzzle's sake: environments share the repository.")
+    environment: str | None = ignored(None, "environments share the repository.")
 
 
 @command(InitRepositoryArguments, role="admin")

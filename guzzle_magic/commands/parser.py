@@ -10,7 +10,7 @@ from typing import Any, get_origin
 from pydantic import ValidationError
 
 from guzzle_magic.commands.base import Arguments, Command
-from guzzle_magic.config.validation import explain
+from guzzle_magic.config.validation import MissingKey, explain
 from guzzle_magic.errors import UsageError, listing, nearest
 from guzzle_magic.plugins.registry import COMMANDS
 
@@ -89,12 +89,10 @@ def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], n
     try:
         return model.model_validate(named | placed)
     except ValidationError as error:
-        found = list(explain(error.errors()))
+        found = [(k, "This is required." if isinstance(m, MissingKey) else m) for k, m in explain(error.errors())]
         lists = {key[:1] for key, _ in found if len(key) > 1}  # Without its bad items, a list is also too short.
         problems = (f"{'.'.join(map(str, key[:1]))}: {message}" for key, message in found if key not in lists)
-        raise UsageError(
-            " ".join(problems).replace("This key is", "This is"), cure=f"Usage: {usage(name, model)}"
-        ) from error
+        raise UsageError(" ".join(problems), cure=f"Usage: {usage(name, model)}") from error
 
 
 def _refuse_typos(parameters: Iterable[str], options: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -33,6 +34,7 @@ from guzzle_magic.config.secret_fields import conceal_url_secrets
 from guzzle_magic.errors import GuzzleError
 
 KeyPath = tuple[str | int, ...]
+IGNORED: dict[str, Any] = {"x-ignored": True}
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,12 @@ class Model(BaseModel):
         if found := list(self.mistakes()):
             raise Mistakes(found)
         return self
+
+
+def ignored(default: Any, why: str = "", **options: Any) -> Any:
+    """A field that Guzzle's files may set, and that changes nothing here. Forms leave it out."""
+    description = f"Accepted for Guzzle's sake: {why}" if why else "Accepted for Guzzle's sake, and ignored."
+    return Field(default, description=description, json_schema_extra=IGNORED, **options)
 
 
 def nested_types(annotation: Any) -> Iterator[Any]:

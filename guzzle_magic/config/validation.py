@@ -8,16 +8,48 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from guzzle_magic.config.documents import Section, locate
+from guzzle_magic.config.documents import FilePosition, Section, locate
 from guzzle_magic.config.model import KeyPath, Mistakes, ReadContext, UnknownKey
 from guzzle_magic.config.secret_fields import masked
-from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
+from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, nearest
+from guzzle_magic.secret_masking import redact
 
 M = TypeVar("M", bound=BaseModel)
 
 
 class NeedsParameters(ConfigError):
     """The file has no mistake so far, but its model cannot be built without parameter values."""
+
+
+class MissingKey(str):
+    """The message for a required key that was left out."""
+
+
+class ProblemText(str):
+    """An error's text as reports list it, with the parts that a form needs to show it beside a field."""
+
+    file = key = message = ""
+    is_missing_key = False
+
+
+class KeyProblem(ConfigError):
+    """A mistake at one key of a file."""
+
+    def __init__(self, position: FilePosition, key: str, message: str) -> None:
+        super().__init__(message, where=f"{position}: {key}" if key else str(position))
+        self.text = text = ProblemText(self)
+        text.file, text.key, text.message = position.file, redact(key), self.what
+        text.is_missing_key = isinstance(message, MissingKey)
+
+
+def problem_at(document: Section, path: KeyPath, message: str) -> KeyProblem:
+    key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
+    return KeyProblem(locate(document, path), key, message)
+
+
+def problem_texts(error: GuzzleError) -> list[ProblemText]:
+    problems = getattr(error, "problems", [error])
+    return [problem.text if isinstance(problem, KeyProblem) else ProblemText(problem) for problem in problems]
 
 
 def validate(model: type[M], document: Section, reading: ReadContext) -> M:
@@ -29,11 +61,6 @@ def validate(model: type[M], document: Section, reading: ReadContext) -> M:
         raise NeedsParameters("The file needs parameter values.", where=document.place.file)
     found = sorted(explain(details), key=lambda mistake: locate(document, mistake[0]).line)
     raise ConfigErrors([problem_at(document, path, message) for path, message in found])
-
-
-def problem_at(document: Section, path: KeyPath, message: str) -> ConfigError:
-    key = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
-    return ConfigError(message, where=f"{locate(document, path)}{': ' if key else ''}{key}")
 
 
 def explain(details: list[Any]) -> Iterator[tuple[KeyPath, str]]:
@@ -55,7 +82,7 @@ def _message(detail: Mapping[str, Any]) -> str:
         key, section = detail["loc"][-1], given.belongs_under
         return f"Unknown key '{key}'. {f'It belongs under `{section}`.' if section else nearest(key, given.known)}"
     if kind == "missing":
-        return "This key is required."
+        return MissingKey("This key is required.")
     if kind in ("literal_error", "enum"):
         choices = re.findall("'(.*?)'", detail["msg"])
         return f"'{given}' is not allowed. {nearest(str(given), choices)}"

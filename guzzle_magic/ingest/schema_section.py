@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from guzzle_magic.config.model import AnyCase, KeyPath, Model, Sql
+from guzzle_magic.config.model import AnyCase, KeyPath, Model, Sql, ignored
 from guzzle_magic.loading.sections import TargetSection, TypeName
 from guzzle_magic.plugins.formats import Format, column_key
 
@@ -20,7 +20,7 @@ class ColumnRule(Model):
 
 class TypeRule(ColumnRule):
     value: TypeName | None = Field(None, description="A Spark type, or varchar(n).")
-    validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: types are always checked.")
+    validate_: bool = ignored(True, "types are always checked.", alias="validate")
 
 
 class FlagRule(ColumnRule):
@@ -42,7 +42,7 @@ class ColumnRules(Model):
     validate_sql: SqlRule | None = Field(None, description="A row is invalid if this is false. `@` is the typed value.")
     partition_column: bool = Field(False, description="Partition a new table by this column.")
     optional: bool = Field(False, description="The source may lack this column.")
-    validate_: bool = Field(True, alias="validate", description="Accepted for Guzzle's sake: rules always apply.")
+    validate_: bool = ignored(True, "rules always apply.", alias="validate")
 
 
 Strategy = Literal["source", "target", "schema", "source_without_validation", "target_without_validation"]
@@ -55,7 +55,7 @@ class SchemaSection(Model):
     discard: bool = Field(False, description="Discard invalid rows whatever each rule says.")
     filter_sql: Sql | None = Field(None, description="Load only the rows for which this holds.")
     columns: tuple[ColumnRules, ...] = Field((), description="Types, transforms and rules, by column.")
-    strict_schema_check: bool = Field(False, description="Accepted for Guzzle's sake, and ignored.")
+    strict_schema_check: bool = ignored(False)
 
     @field_validator("columns", mode="before")
     @classmethod

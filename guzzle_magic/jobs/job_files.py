@@ -13,7 +13,7 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import REFERENCE
-from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.config.validation import MissingKey, problem_at, validate
 from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
 from guzzle_magic.errors import ConfigError, SqlError, UnsupportedSql, nearest
 from guzzle_magic.jobs.base import Job, SqlText
@@ -40,7 +40,8 @@ def job_type_of(document: Section) -> str:
 
 def read_job(document: Section, reading: ReadContext) -> Job:
     if not (name := job_type_of(document)):
-        raise problem_at(document, ("job", "type"), f"This key is required. {nearest('', JOB_TYPES.entry_points())}")
+        message = MissingKey(f"This key is required. {nearest('', JOB_TYPES.entry_points())}")
+        raise problem_at(document, ("job", "type"), message)
     try:
         model: type[Job] = JOB_TYPES.load(name)
     except ConfigError as error:

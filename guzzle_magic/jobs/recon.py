@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from pydantic import Field
 
-from guzzle_magic.config.model import KeyPath, Model, Names, Sql
+from guzzle_magic.config.model import KeyPath, Model, Names, Sql, ignored
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
 from guzzle_magic.jobs.checks.checked_rows import CheckedRows, Results
@@ -50,7 +50,7 @@ class ReconSection(Model):
     recon_metrics: dict[str, Metric] = Field(min_length=1, description="What to compare, by name.")
     grouping_columns: Names = Field((), description="Columns of both sides. Each group is compared on its own.")
     partial_match: bool = Field(False, description="End with WARNING, not FAILED, if some comparisons match.")
-    execution_site: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    execution_site: str | None = ignored(None)
 
 
 class ReconJob(Job):

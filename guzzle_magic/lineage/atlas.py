@@ -11,7 +11,7 @@ from pydantic import Field
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
-from guzzle_magic.config.model import Model, ReadContext
+from guzzle_magic.config.model import Model, ReadContext, ignored
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.config.settings import ConfigFile, ParameterValues
@@ -38,7 +38,7 @@ class AtlasServer(Model):
 
 
 class Hdfs(Model):
-    name_node: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    name_node: str | None = ignored(None)
 
 
 class JobVariants(Model):

@@ -18,7 +18,18 @@ from pydantic import (
     model_validator,
 )
 
-from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, PathText, Script, Sql, checked
+from guzzle_magic.config.model import (
+    AnyCase,
+    EndpointName,
+    KeyPath,
+    Model,
+    Names,
+    PathText,
+    Script,
+    Sql,
+    checked,
+    ignored,
+)
 from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import parse_type
@@ -142,8 +153,8 @@ class TableProperties(Model):
 
 
 class WarehouseTuning(Model):
-    max_str_length: int | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
-    write_semantics: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    max_str_length: int | None = ignored(None)
+    write_semantics: str | None = ignored(None)
 
 
 class TargetProperties(TableProperties):
@@ -158,7 +169,7 @@ class TargetProperties(TableProperties):
     auto_create_table: bool = Field(True, description="Create the table if it is missing.")
     merge_schema: bool = Field(False, description="Another way to say `target.on_schema_change: evolve`.")
     overwrite_schema: bool = Field(False, description="Replace the table's columns by the source's.")
-    template: str | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    template: str | None = ignored(None)
     format_properties: SerializeAsAny[Format | WarehouseTuning] = Field(
         {}, validate_default=True, description="How the files under `path` are written."
     )
@@ -193,6 +204,10 @@ class TargetProperties(TableProperties):
             yield ("path",), f"Files that end in .{ending} can be read, but not written. Use .xlsx, or .gz to pack one."
         if isinstance(self.format_properties, Format) and not self.format_properties.file_ending:
             yield ("format",), f"Files of the format {self.format} can be read, but not written."
+
+
+class MissingPrimaryKey(str):
+    """The message for a setting that needs primary_key_columns."""
 
 
 class TargetSection(Model):
@@ -252,9 +267,9 @@ class TargetSection(Model):
         ):
             yield ("properties", "path"), "Files are written whole, so they cannot be merged into or partitioned."
         if operation.needs_keys and not self.primary_key_columns:
-            yield ("operation",), f"{operation} needs primary_key_columns."
+            yield ("operation",), MissingPrimaryKey(f"{operation} needs primary_key_columns.")
         if self.keep_latest_by and not self.primary_key_columns:
-            yield ("keep_latest_by",), "This needs primary_key_columns."
+            yield ("keep_latest_by",), MissingPrimaryKey("This needs primary_key_columns.")
         if self.delete_when and not operation.is_merge:
             yield ("delete_when",), "This needs the operation merge or effective_date_merge."
         if self.delete_absent and not (operation is Operation.MERGE and self.is_full_merge):

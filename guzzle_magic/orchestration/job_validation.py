@@ -14,7 +14,7 @@ from guzzle_magic.config.home import SUFFIXES, Folder, Home
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.settings import Environment, LogicalEndpoint, MappedEndpoint
-from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
+from guzzle_magic.config.validation import NeedsParameters, problem_at, problem_texts, validate
 from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import ConfigErrors, GuzzleError, UsageError, counted
@@ -93,7 +93,7 @@ def check_job(
     review = review_sql(job := read_job(document, reading), document, speaks_spark_sql)
     if review.mistakes:
         raise ConfigErrors(review.mistakes)
-    questions = [str(problem_at(document, key, question)) for key, question in job.questions()]
+    questions = [problem_at(document, key, question).text for key, question in job.questions()]
     if review.gaps:
         return FileValidation(
             name, (), "spark", f"It uses {review.gaps[0].construct} ({review.gaps[0].where}).", questions
@@ -161,5 +161,5 @@ def validation_of(name: str, check: Callable[[], object]) -> FileValidation:
     except NeedsParameters:
         return FileValidation(name)
     except GuzzleError as error:
-        return FileValidation(name, [str(problem) for problem in getattr(error, "problems", [error])])
+        return FileValidation(name, problem_texts(error))
     return verdict if isinstance(verdict, FileValidation) else FileValidation(name)

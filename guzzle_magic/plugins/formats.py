@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from guzzle_magic.config.model import AnyCase, Model, Names
+from guzzle_magic.config.model import AnyCase, Model, Names, ignored
 from guzzle_magic.errors import DataError, WrongEncoding
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.types import Column, Schema, Type
@@ -139,12 +139,8 @@ class Format(Model, ABC):
     decimal_separator: Literal[".", ","] | None = Field(None, description="Found per file if unset.")
     infer_schema: bool = Field(False, description="Give a new table's unlisted columns the type that all values fit.")
     clean_column_name: bool = Field(False, description="Replace all but letters and digits in names by `_`.")
-    merge_file: bool = Field(
-        False, description="Accepted for Guzzle's sake: a target is one file unless it preserves folders."
-    )
-    source_name_as_column: bool = Field(
-        False, description="Accepted for Guzzle's sake: src_filename and src_fullfilepath are always offered."
-    )
+    merge_file: bool = ignored(False, "a target is one file unless it preserves folders.")
+    source_name_as_column: bool = ignored(False, "src_filename and src_fullfilepath are always offered.")
 
     @abstractmethod
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:

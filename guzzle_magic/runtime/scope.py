@@ -16,7 +16,7 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import Layer, Parameters, ParameterValue, parse_date
 from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
-from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.config.validation import MissingKey, problem_at, validate
 from guzzle_magic.engines.spark.profile import require_tuning
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 from guzzle_magic.plugins.datastores import Datastore, HasDatabase
@@ -171,7 +171,8 @@ def physical_endpoint(home: Home, name: str, environment: str, mapping: Mapping[
 
 def read_datastore(document: Section, reading: ReadContext) -> Datastore:
     if not isinstance(technology := document.get("technology"), str):
-        raise problem_at(document, ("technology",), f"This key is required. {nearest('', DATASTORES.entry_points())}")
+        message = MissingKey(f"This key is required. {nearest('', DATASTORES.entry_points())}")
+        raise problem_at(document, ("technology",), message)
     try:
         model: type[Datastore] = DATASTORES.load(technology.lower())
     except ConfigError as error:

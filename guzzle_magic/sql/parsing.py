@@ -12,7 +12,7 @@ from itertools import pairwise
 from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, TokenError
 
-from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
+from guzzle_magic.errors import SqlError, SqlSyntaxError, UnsupportedSql, nearest
 from guzzle_magic.sql import types
 from guzzle_magic.sql.grammar import SPARK, statements_in
 from guzzle_magic.sql.lexing import regions
@@ -33,7 +33,7 @@ def parse(sql: str) -> Node:
     except ParseError as error:
         first = error.errors[0]
         near = " ".join(f"{first['start_context'][-30:]}{first['highlight']}".split())
-        raise SqlError(f'Syntax error on line {first["line"]} of the SQL, at the end of "{near}".') from error
+        raise SqlSyntaxError(first["line"], near) from error
     except TokenError as error:
         raise SqlError("The SQL has a quote or comment that is never closed.") from error
     if len(statements) != 1:

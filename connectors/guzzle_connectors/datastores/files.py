@@ -11,7 +11,7 @@ from pydantic import Field
 
 from guzzle_connectors.datastores.folders import Bucket, LocalFolder, below
 from guzzle_connectors.formats.unpacking import members
-from guzzle_magic.config.model import HomePath
+from guzzle_magic.config.model import HomePath, ignored
 from guzzle_magic.config.secret_fields import StorageOptions
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.datastores import Datastore
@@ -26,7 +26,7 @@ class FileStore(Datastore):
     holds_files: ClassVar[bool] = True
 
     path: HomePath = Field(description="The folder, or an s3://, abfss:// or gs:// URL. Relative to the home.")
-    type: str = Field("lfs", description="Accepted for Guzzle's sake: the path says what it is.")
+    type: str = ignored("lfs", "the path says what it is.")
     storage_options: StorageOptions = Field({}, description="An object store's credentials and settings.")
 
     def files(self, pattern: str) -> list[SourceFile]:

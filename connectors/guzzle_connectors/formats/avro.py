@@ -9,11 +9,10 @@ from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
-from pydantic import Field
-
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.row_numbers import numbered
 from guzzle_connectors.mixed_values import as_text
+from guzzle_magic.config.model import ignored
 from guzzle_magic.errors import DataError, GuzzleError
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 from guzzle_magic.sql import types
@@ -45,7 +44,7 @@ class Avro(Format):
 
     position_unit: ClassVar[str] = "record"
 
-    compression: str = Field("snappy", description="Accepted for Guzzle's sake: a file names its own codec.")
+    compression: str = ignored("snappy", "a file names its own codec.")
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         with _records(file) as records:

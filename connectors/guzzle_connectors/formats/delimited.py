@@ -17,7 +17,7 @@ from guzzle_connectors.formats.delimited_reader import Layout, read_batches
 from guzzle_connectors.formats.header_detection import Header, Row, filled, find_header, used_width
 from guzzle_connectors.formats.header_options import HeadedFormat
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
-from guzzle_magic.config.model import KeyPath
+from guzzle_magic.config.model import KeyPath, ignored
 from guzzle_magic.errors import DataError, LoadRefused
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.sql.types import STRING, Column, Type
@@ -57,7 +57,7 @@ class Delimited(HeadedFormat):
     column_delimiter: Character | None = Field(None, description="If unset, found per file: , ; | tab or Ctrl-A.")
     quote_delimiter: Character = Field('"', description="Empty for files that have no quoting.")
     escape_char: Character = Field("", description="Precedes a quote inside quotes. By default quotes are doubled.")
-    multiline: bool = Field(True, description="Accepted for Guzzle's sake: quoted line breaks always work.")
+    multiline: bool = ignored(True, "quoted line breaks always work.")
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         yield from super().mistakes()

@@ -19,6 +19,7 @@ from guzzle_connectors.formats.header_detection import Header, filled, find_head
 from guzzle_connectors.formats.header_options import HeadedFormat
 from guzzle_connectors.formats.unpacking import refuse_bomb, whole
 from guzzle_connectors.spool import Spool
+from guzzle_magic.config.model import ignored
 from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.errors import DataError, NoSuchSheet, listing, nearest
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
@@ -48,7 +49,7 @@ class Excel(HeadedFormat):
     data_address: str | None = Field(
         None, pattern=f"^{_ADDRESS}$", description="The table's first cell or its range: B3, B3:F90, 'Q1'!B3."
     )
-    empty_as_null: bool = Field(True, description="Accepted for Guzzle's sake: an empty cell is always NULL.")
+    empty_as_null: bool = ignored(True, "an empty cell is always NULL.")
     workbook_password: Secret | None = Field(None, description="Opens an encrypted workbook. Use a secret reference.")
 
     @property

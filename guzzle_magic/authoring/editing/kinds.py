@@ -13,7 +13,7 @@ from guzzle_magic.config.documents import Section, parse_document
 from guzzle_magic.config.home import SUFFIXES, Folder, Home, is_plain_name
 from guzzle_magic.config.imports import with_imports
 from guzzle_magic.config.model import Model, ReadContext
-from guzzle_magic.config.validation import NeedsParameters, validate
+from guzzle_magic.config.validation import NeedsParameters, problem_texts, validate
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.orchestration.contexts import COMMON_FILE, common_path
@@ -79,7 +79,7 @@ class Kind:
         except NeedsParameters:
             return []
         except GuzzleError as error:
-            return [str(problem) for problem in getattr(error, "problems", [error])]
+            return problem_texts(error)
 
     def review(self, home: Home, name: str, document: Section) -> tuple[Sequence[str], Sequence[str]]:
         """The problems, and questions that do not keep the file from being saved."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,21 +12,37 @@ from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.authoring.editing.yaml_text import rewritten
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import NEW, Home
+from guzzle_magic.config.validation import ProblemText
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError
 
 
+@dataclass(frozen=True)
+class Mistake:
+    key: str
+    message: str
+
+
 def save_file(
     home: Home, kind: Kind, name: str, values: str, expected_revision: str | None, *, only_checks: bool
-) -> tuple[list[str], Sequence[str], str | None]:
+) -> tuple[list[Mistake], list[Mistake], str | None]:
     """The mistakes, the open questions, and the new revision if the file was written."""
     path = kind.path(home, name)
     file, revision = home.relative(path), revision_of(path)
     _require_revision(path, expected_revision or revision, file)
     hidden, text = drafted(home, kind, path, values, keeps_layout=not only_checks)
-    problems, questions = kind.review(home, name, parse_document(text, file))
+
+    def as_mistake(problem: str) -> Mistake:
+        """Without the line, which is that of a text that was never saved."""
+        if isinstance(problem, ProblemText) and problem.file == file:
+            return Mistake(hidden.scrub(problem.key), hidden.scrub(problem.message))
+        return Mistake("", hidden.scrub(problem))
+
+    problems, questions = (
+        list(map(as_mistake, found)) for found in kind.review(home, name, parse_document(text, file))
+    )
     if problems or only_checks:
-        return list(map(hidden.scrub, problems)), questions, None
+        return problems, questions, None
     _require_revision(path, revision, file)
     has_crlf = path.exists() and b"\r\n" in path.read_bytes()
     home.write(path, text.replace("\n", "\r\n") if has_crlf else text)

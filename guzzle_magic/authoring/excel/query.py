@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from guzzle_magic.authoring.excel.cells import Cell
 from guzzle_magic.authoring.excel.layout import Layout, Record
-from guzzle_magic.errors import ConfigError, SqlError
+from guzzle_magic.errors import ConfigError, SqlError, SqlSyntaxError
 from guzzle_magic.orchestration.offline_home import with_references, with_stand_ins
 from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.parsing import Node, parse
@@ -43,7 +43,8 @@ def syntax_mistake(sql: str, cell: Cell) -> ConfigError | None:
     except SqlError as error:
         # A parameter outside quotes may stand for any fragment, which only a run can tell.
         if not any(kind == "code" and "${" in text for kind, text in regions(sql)):
-            return cell.mistake(with_references(re.sub(r" on line \d+ of the SQL", "", str(error))))
+            what = f'Syntax error, at the end of "{error.near}".' if isinstance(error, SqlSyntaxError) else str(error)
+            return cell.mistake(with_references(what))
     return None
 
 

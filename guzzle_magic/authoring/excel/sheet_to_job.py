@@ -19,9 +19,10 @@ from guzzle_magic.authoring.excel.query import Query, column_name, condition, gi
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import is_plain_name
 from guzzle_magic.config.model import KeyPath, ReadContext
-from guzzle_magic.config.validation import explain
+from guzzle_magic.config.validation import MissingKey, explain
 from guzzle_magic.errors import ConfigError, nearest
 from guzzle_magic.jobs.processing import ProcessingJob
+from guzzle_magic.loading.sections import MissingPrimaryKey
 from guzzle_magic.orchestration.offline_home import Inspector
 from guzzle_magic.sql.parsing import first_word, split_statements
 
@@ -239,8 +240,8 @@ class Conversion:
                 cell = next(filter(None, known), None)
                 if cell or not had_mistakes:  # What is missing has been reported as missing from the sheet.
                     mark = self._configuration.column_type.primary_key
-                    hint = f"Mark them with {mark}." if "needs primary" in message else ""
-                    what = f"{path[-1]} is missing." if message == "This key is required." else message
+                    hint = f"Mark them with {mark}." if isinstance(message, MissingPrimaryKey) else ""
+                    what = f"{path[-1]} is missing." if isinstance(message, MissingKey) else message
                     self.mistakes.append((cell or self.layout.place_of("other_settings")).mistake(what, hint))
 
 

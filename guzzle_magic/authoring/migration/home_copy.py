@@ -29,7 +29,6 @@ _COPIED = [
     *("settings", "atlas", "compute", "logical_endpoint", "environment", "endpoint"),
     *("job", "job_group", "contexts"),
 ]
-_ONLY_INCOMPLETE = "This key is required."
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class _Copy:
                 document = self._new.read(self._new.root / self._old.relative(self._paths[kind, name]))
                 problems = KINDS[kind].problems(self._new, name, document)
                 is_template = kind == "job" and name in parents
-                draft.obstacles += [each for each in problems if not (is_template and _ONLY_INCOMPLETE in each)]
+                draft.obstacles += [p for p in problems if not (is_template and getattr(p, "is_missing_key", False))]
         for (kind, name), draft in self._drafts.items():
             changes, obstacles = list(draft.changes), list(draft.obstacles)
             for label, other in self._relied_on(name) if kind == "job" else ():

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from guzzle_magic.config.model import KeyPath, Model, OneOrMany
+from guzzle_magic.config.model import KeyPath, Model, OneOrMany, ignored
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.settings import Unrendered
 from guzzle_magic.loading.ledger import Ledger
@@ -29,7 +29,7 @@ class WatermarkKey(Model):
 
     name: str = Field(description="A parameter, or any name if `value` is given.")
     value: str | None = Field(None, description="By default, the parameter's value.")
-    data_type: TypeName | None = Field(None, description="Accepted for Guzzle's sake, and ignored.")
+    data_type: TypeName | None = ignored(None)
 
 
 class IncrementalLoad(Model):

@@ -78,7 +78,7 @@ class Editor(Fields):
                 key = _with_chosen_format(key, values.get("format"), keys)
             if key.name == "properties" and key.shape.model and _fits(key.shape, own.get()):
                 yield from self._placed(own, key.shape.model)
-            elif key.name in values or not key.is_idle:
+            elif key.name in values or not key.is_ignored:
                 yield (key if _fits(key.shape, own.get()) else replace(key, shape=FieldType("other"))), own
         for name in sorted(values.keys() - {key.name for key in keys}):
             yield Key(name, FieldType("other"), "Clear this to remove the key."), KeySlot(slot, model, name)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from guzzle_magic.config.model import Sql
+from guzzle_magic.config.model import IGNORED, Sql
 from guzzle_magic.config.secret_fields import SecretExcept, declared, is_secret_key
 
 Kind = Literal[
@@ -45,16 +45,13 @@ class Key:
     hint: str = ""
     is_required: bool = False
     default: Any = None
+    is_ignored: bool = False
+    """Whether setting it changes nothing."""
 
     @property
     def label(self) -> str:
         words = " ".join(_CAPITALS.get(word, word) for word in self.name.split("_"))
         return _LABELS.get(self.name, words[:1].upper() + words[1:])
-
-    @property
-    def is_idle(self) -> bool:
-        """Whether setting it changes nothing."""
-        return self.name == "version" or self.hint.startswith("Accepted for")
 
 
 @cache
@@ -87,7 +84,8 @@ def _key(name: str, field: FieldInfo) -> Key:
         shape = FieldType("script")
     default = None if field.is_required() else field.get_default(call_default_factory=True)
     default = default.value if isinstance(default, Enum) else default
-    return Key(name, shape, field.description or "", field.is_required(), default)
+    is_ignored = name == "version" or field.json_schema_extra == IGNORED
+    return Key(name, shape, field.description or "", field.is_required(), default, is_ignored)
 
 
 def field_type_of(annotation: Any, marks: Sequence[Any] = ()) -> FieldType:

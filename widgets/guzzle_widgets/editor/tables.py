@@ -26,7 +26,7 @@ class TableEditor:
         self._entries = RowSlots(slot, is_map=key.shape.kind == "map")
         self._first = 0
         self._opened: set[RowSlot] = set()
-        keys = [own for own in keys_of(self._item.model) if not own.is_idle] if self._item.model else []
+        keys = [own for own in keys_of(self._item.model) if not own.is_ignored] if self._item.model else []
         most = MOST_COLUMNS - 2 * self._entries.is_map
         self._columns = [own for own in keys if not _cell_key(own).shape.is_compound][:most]
         self._columns.sort(key=lambda own: _cell_key(own).shape.kind == "code")

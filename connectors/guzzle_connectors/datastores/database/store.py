@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
+from guzzle_magic.config.model import ignored
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.secret_fields import Secret
 from guzzle_magic.config.settings import TimeZone
@@ -41,7 +42,7 @@ class DatabaseStore(Datastore):
     )
     username: str | None = Field(None, description="The user, in place of any that the URL names.")
     password: Secret | None = Field(None, description="The password, as a secret reference.")
-    driver: str | None = Field(None, description="Accepted for Guzzle's sake: the URL says which driver to use.")
+    driver: str | None = ignored(None, "the URL says which driver to use.")
     timezone: TimeZone | None = Field(None, description="The zone of its sessions. By default, the environment's.")
 
     @cached_property
