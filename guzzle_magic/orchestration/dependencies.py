@@ -52,12 +52,24 @@ def _data_edges(access: Mapping[str, Access]) -> Iterator[Edge]:
     for address, labels in writers.items():
         for first, second in pairwise(labels):
             yield Edge(first, second, reason=f"both write {access[second].writes[address]}")
+    patterns = list(filter(_is_pattern, writers))  # A mirror knows its tables only once it runs.
     for label, datasets in access.items():
         for address, name in datasets.reads.items():
-            is_pattern = any(wildcard in address for wildcard in "*?[")
-            for written in [w for w in writers if fnmatchcase(w, address)] if is_pattern else [address]:
+            candidates = writers if _is_pattern(address) else [address, *patterns]
+            for written in (written for written in candidates if overlap(written, address)):
                 if written not in datasets.writes:
                     yield from (Edge(writer, label, reason=f"reads {name}") for writer in writers.get(written, ()))
+
+
+def overlap(address: str, other: str) -> bool:
+    """Whether two addresses, of which one may be a pattern, can name the same table or file."""
+    return address == other or any(
+        _is_pattern(b) and fnmatchcase(a, b) for a, b in [(address, other), (other, address)]
+    )
+
+
+def _is_pattern(address: str) -> bool:
+    return any(wildcard in address for wildcard in "*?[")
 
 
 def refuse_cycles(edges: Sequence[Edge], where: str) -> None:

@@ -15,6 +15,7 @@ from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.ledger import versions_in_effect
 from guzzle_magic.loading.sections import Operation
+from guzzle_magic.orchestration.dependencies import overlap
 from guzzle_magic.orchestration.group_plan import address_of
 from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.engines import Engine
@@ -45,7 +46,8 @@ def jobs_to_keep(execution: ExecutionContext, batch_id: int, stage: str) -> dict
         reads, writes, empties = _tables_of(run.name, scope)
         # If another batch has overwritten the table since, the job must run again to restore this batch's rows.
         is_intact = not any(_is_replaced(load, repository, ids) for load in own)
-        if run.status.is_done and (empties & filled or (is_intact and (writes | empties) & read)):
+        was_read = any(overlap(written, address) for written in writes | empties for address in read)
+        if run.status.is_done and (empties & filled or (is_intact and was_read)):
             kept.setdefault(key, run)
         appends = [load for load in own if load.operation == Operation.APPEND]
         if key in kept or any(_is_in_table(load, scope) for load in appends):

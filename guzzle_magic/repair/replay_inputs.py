@@ -35,7 +35,7 @@ class Inputs:
         by_job: dict[str, list[tuple[Run, Job]]] = defaultdict(list)
         for run in _latest_attempts(list(rewind.runs.values())):
             # A job that has left its group may be gone. One that is still there was checked with the group.
-            if run.module in ("ingestion", "processing") and (job := past.job_if_readable(run)):
+            if run.module in ("ingestion", "processing", "mirror") and (job := past.job_if_readable(run)):
                 by_job[run.label or run.name].append((run, job))
         for name, runs in by_job.items():
             job = runs[0][1]

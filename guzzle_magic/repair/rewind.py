@@ -26,7 +26,7 @@ from guzzle_magic.repository.records import Batch, Load, LoadStatus, Run, Status
 MOST_NAMED = 8
 _AUDITS = ("recon", "constraint_checks")
 """Job types whose findings are history, like the runs themselves."""
-_KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", *_AUDITS)
+_KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", "mirror", *_AUDITS)
 
 
 class Rewind:

@@ -55,6 +55,15 @@ class LoadStore(StorePart):
         found = self._loads(_in_table(job, table), *in_stage, order="version DESC, load_id DESC", limit=1)
         return next(iter(found), None)
 
+    def last_loads(self, job_prefix: str, environment: str | None) -> list[Load]:
+        """The latest load of each job whose name starts with the prefix, in one environment or in any."""
+        where = every(
+            Where(f"substr(job, 1, {len(job_prefix)}) = ? AND status <> ?", job_prefix, LoadStatus.ABANDONED),
+            *([equal(environment=environment)] if environment else []),
+        )
+        latest = f"load_id IN (SELECT max(load_id) FROM load_info WHERE {where.sql} GROUP BY job)"
+        return self._loads(Where(latest, *where.values), order="job")
+
     def first_load(self, table: TableKey) -> Load | None:
         """The earliest load by any job that is still in the table."""
         return next(iter(self._loads(_in_table(None, table), order="version", limit=1)), None)

@@ -20,7 +20,17 @@ Detail = Mapping[str, Any]
 """What a run keeps beyond its row, as JSON: a group's edges, say, or a check's findings."""
 MOST_STARTS = 3
 """How often a queued run is started. The run itself may be what kills its process, by using up the memory."""
-REPEATABLE = {"ingestion", "processing", "recon", "constraint_checks", "housekeeping", "job_group", "stage", "batches"}
+REPEATABLE = {
+    "ingestion",
+    "processing",
+    "recon",
+    "constraint_checks",
+    "housekeeping",
+    "mirror",
+    "job_group",
+    "stage",
+    "batches",
+}
 """The kinds of run that are safe to start again after a crash. An external script is not."""
 
 

@@ -32,7 +32,8 @@ class MonitorPage(Page):
             "name": look.combobox("", [], self._filter, placeholder="any"),
             "status": look.dropdown(_or_any(_STATUSES), on_change=self._filter),
             "module": look.dropdown(
-                _or_any([*PARENT_MODULES, "undo", "retry", *JOB_TYPES.entry_points()]), on_change=self._filter
+                _or_any(list(dict.fromkeys([*PARENT_MODULES, "undo", "retry", *JOB_TYPES.entry_points()]))),
+                on_change=self._filter,
             ),
             "business_date": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
             "since": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
