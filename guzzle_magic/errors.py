@@ -9,6 +9,8 @@ from guzzle_magic.secret_masking import redact
 
 
 class GuzzleError(Exception):
+    """`what` is wrong, `where` is a file, line or table, and `cure` says what to do. Secrets in them are masked."""
+
     exit_status = 1
 
     def __init__(self, what: str, *, where: str = "", cure: str = "") -> None:
@@ -107,9 +109,9 @@ class Stopped(GuzzleError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, once the work has wound down. Its text says how the work ended.
+    """Raised for Ctrl-C once the work has stopped. Its text says how the work ended.
 
-    It is no GuzzleError, so that a loop which goes on after failures still stops.
+    It is not a GuzzleError, so that a loop which catches failures still stops.
     """
 
     def _render_traceback_(self) -> list[str]:
@@ -117,7 +119,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class CommandFailed(GuzzleError):
-    """A command ran and ended badly. `result` holds what it found."""
+    """A command ran, and its `result` is a failure."""
 
     def __init__(self, what: str, result: Any) -> None:
         super().__init__(what)

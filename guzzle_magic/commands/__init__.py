@@ -1,1 +1,1 @@
-"""Every command, declared once. Front ends only parse, call and show."""
+"""Every command, declared once for all front ends. `base` says how to declare one, and `dispatch` calls it."""

@@ -1,4 +1,4 @@
-"""How a command is declared. Its words are its entry point's name."""
+"""How a command is declared. The name of its entry point is the words that call it, such as `run job`."""
 
 from __future__ import annotations
 
@@ -70,9 +70,9 @@ class Command(Generic[A]):
     parser: Callable[[Sequence[str]], A] | None = None
     """Replaces the default parser, for a command that keeps another tool's flags."""
     role: str | None = None
-    """The least role that may call it over REST. None keeps it off the API."""
+    """The lowest role that may call it over REST. None keeps it off the API."""
     outline: Callable[[Session, A], RunOutline] | None = None
-    """For a command that is one run: refuses what is plainly wrong. Over REST, such a command is queued."""
+    """Checks the arguments and describes the run without starting it. REST queues a command that has this."""
 
     @property
     def summary(self) -> str:

@@ -1,4 +1,4 @@
-"""Running groups and stages, and steering batches."""
+"""The commands that run groups and stages, and that make, list, stop and skip batches."""
 
 from __future__ import annotations
 

@@ -111,7 +111,7 @@ class Saving(Result):
     revision: str | None = None
     """None if nothing was written."""
     questions: Sequence[Mistake] = ()
-    """About settings that the file can do without today, but will come to need."""
+    """Warnings about missing settings that a later run may need. They do not prevent saving."""
 
     @property
     def failure(self) -> str | None:

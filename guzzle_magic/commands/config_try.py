@@ -1,4 +1,4 @@
-"""Trying a file, or values that are not saved yet: connecting to it, or previewing it."""
+"""`config try`: tests a connection or previews a job, from its file or from values that are not saved yet."""
 
 from __future__ import annotations
 

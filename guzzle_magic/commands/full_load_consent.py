@@ -24,7 +24,7 @@ class Reloadable(Confirmable, WithParameters):
 
 
 def require_consent_to_reload(session: Session, arguments: Reloadable, steps: Callable[[], Steps]) -> None:
-    """A queued run was asked when it was accepted."""
+    """A queued run is not asked again: its consent was checked when it was queued."""
     if arguments.parameters.get(LOAD_TYPE, "").upper() != "F" or arguments.consent == ANY_PLAN or session.ticket:
         return
     from guzzle_magic.commands.state import with_state

@@ -1,4 +1,4 @@
-"""Past runs, as a caller may see them."""
+"""Finds past runs, and hides their messages from API callers who may not see data."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def find_run(session: Session, run_id: int) -> Run:
 
 
 def shown_to(caller: Caller, runs: Iterable[Run]) -> list[Run]:
-    """A failure or a warning quotes the values that caused it, which is not for a reader."""
+    """Hides failures' and warnings' messages from the reader role, since they quote the data."""
     if caller.has(Role.OPERATOR):
         return list(runs)
     return [run if run.status in _SAFE_TO_SHOW else replace(run, message=WITHHELD) for run in runs]

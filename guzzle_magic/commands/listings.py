@@ -116,7 +116,7 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
         return RunList(shown_to(session.caller, found))
     run = find_run(session, arguments.id)
     detail = repository.run_detail(arguments.id)
-    # They hold rows, and what scripts printed.
+    # Artifacts hold rows and scripts' output.
     artifacts = detail.get("exhibits", ()) if session.caller.has(Role.CONTRIBUTOR) else ()
     return PastRun(
         run,

@@ -1,4 +1,4 @@
-"""Moving in from Guzzle: a home's files, and its watermarks."""
+"""The commands that migrate a Guzzle home's files and watermarks."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def _imported(session: Session, arguments: ImportWatermarksArguments, *, is_conf
 
 
 def _set(mark: Watermark, state: JobState, *, is_confirmed: bool) -> tuple[str, str]:
-    """A watermark that is there stays, since moving it back would load rows twice."""
+    """An existing watermark is kept, since moving it back would load rows twice."""
     options, destination = state.job.source.incremental_load, state.destination
     key = options.key(destination.context.parameters) if options else ""
     if any(stored.get("key", "") == key for stored in state.watermarks()):

@@ -49,7 +49,7 @@ class DeadlineArguments(Arguments):
 
 @command(DeadlineArguments, role="operator")
 def deadlines(session: Session, arguments: DeadlineArguments) -> Result:
-    """Tell of each deadline that was missed, once."""
+    """Send a notice, once, for each deadline that was missed."""
     from guzzle_magic.runtime.notifications.deadlines import check_deadlines
 
     environment = arguments.environment or session.defaults.get("environment")
@@ -58,7 +58,7 @@ def deadlines(session: Session, arguments: DeadlineArguments) -> Result:
 
 
 def watch_deadlines(session: Session) -> None:
-    """The server's look, at every environment."""
+    """Checks the deadlines of every environment. The server calls this each minute."""
     if any(recipient.deadlines for recipient in session.home.settings.notify):
         environments: list[str | None] = [*session.home.files(Folder.ENVIRONMENT)]
         for environment in environments or [None]:

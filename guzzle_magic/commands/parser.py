@@ -1,4 +1,4 @@
-"""From words to a command and its arguments."""
+"""Parses a command line's words into a command and its arguments."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ def build_arguments(name: str, model: type[Arguments], placed: dict[str, Any], n
 
 
 def _refuse_typos(parameters: Iterable[str], options: Collection[str]) -> None:
-    """Taken for a parameter, `stages=STG` would quietly run every stage."""
+    """A misspelt option would pass as a parameter: `stages=STG` would silently run every stage."""
     for name in parameters:
         for meant in get_close_matches(name.lower(), options, n=1, cutoff=0.85):
             if abs(len(name) - len(meant)) <= 1 and not name[-1].isdigit():

@@ -1,4 +1,4 @@
-"""Closer looks at past runs: their timeline and their trend."""
+"""`show timeline` and `show trend`: charts of past runs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Accepts a command's run now, and performs it later, perhaps in another process."""
+"""Queues a command's run, and performs it later, perhaps in another process."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def submit(session: Session, name: str, arguments: Arguments, key: str | None, limit: int | None = None) -> int:
-    """Stores the run and gives its id. One caller's calls with one `key` share a run."""
+    """Queues the run and returns its id. `key` is an idempotency key: a caller who repeats it gets the same run."""
     queue, caller, moment = session.repository.part(RunQueue), session.caller, session.now
     values = arguments.model_dump(mode="json", exclude_unset=True)
     if secrets_in(values):
@@ -51,8 +51,8 @@ def submit(session: Session, name: str, arguments: Arguments, key: str | None, l
 def work_on_next(root: Path) -> bool:
     """Performs the oldest waiting run, and tells whether there was one."""
     session = Session(root)
-    tell = partial(send_notifications, session.home, session.repository)
-    return session.repository.part(RunQueue).work_on_next(partial(_perform, root), tell)
+    notify = partial(send_notifications, session.home, session.repository)
+    return session.repository.part(RunQueue).work_on_next(partial(_perform, root), notify)
 
 
 def _perform(root: Path, request: RunRequest) -> str | None:

@@ -48,7 +48,7 @@ class Sample(Result):
     columns: Sequence[Proposal]
     rows: Sequence[Sequence[object]]
     note: str = ""
-    """On the records that could not be read."""
+    """Notes about the records that could not be read."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

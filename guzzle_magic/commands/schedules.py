@@ -69,14 +69,14 @@ def _queue_run(root: Path, name: str, schedule: Schedule, moment: datetime) -> i
     (kind, subject), parameters = schedule.runs, schedule.parameters_at(moment)
     if schedule.init_batch:
         parameters = _with_batches_made(session, parameters)
-    # A schedule's file is its consent, since nobody is there to ask.
+    # Nobody is there to confirm a scheduled run, so it counts as confirmed.
     words, placed = f"run {kind}", {"stage": subject} if kind == "stage" else {"name": subject, "yes": "true"}
     arguments = build_arguments(words, COMMANDS.load(words).arguments, placed, parameters)
     return submit(session, words, arguments, key=moment.isoformat())
 
 
 def _with_batches_made(session: Session, parameters: dict[str, str]) -> dict[str, str]:
-    """Makes those up to the business date. The run is not held to that date, so it does the earlier ones too."""
+    """Makes the batches up to the business date. Returns the parameters without it, so that earlier ones run too."""
     from guzzle_magic.orchestration.batches import Dates, init_batches
 
     undated = {name: value for name, value in parameters.items() if name != "business_date"}

@@ -186,7 +186,7 @@ def _rules(arguments: TailArguments, google: Google, plugin: DestinationPlugin) 
 
 
 def _default_rule(given: TailArguments) -> dict[str, Any]:
-    """BqTail's, without its delete action."""
+    """The rule that BqTail builds from its flags, except that loaded files are not deleted."""
     in_bucket = re.fullmatch(r"gs://[^/]+(/.*?)[^/]*/?", given.src or "")
     rule = {
         "When": {

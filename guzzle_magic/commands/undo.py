@@ -1,4 +1,4 @@
-"""Taking work back, and doing it again."""
+"""`undo` and `replay`."""
 
 from __future__ import annotations
 

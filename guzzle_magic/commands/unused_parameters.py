@@ -1,4 +1,4 @@
-"""Any name may be a parameter, so an option that a command lacks would be taken in silence."""
+"""Refuses options of other tools, such as dry_run, which would otherwise pass silently as parameters."""
 
 from __future__ import annotations
 

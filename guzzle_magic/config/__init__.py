@@ -1,1 +1,1 @@
-"""The home folder: its files, their parameters and their errors."""
+"""Reads a home's configuration. Start with `home` (the files), then `model` (their keys) and `parameters`."""

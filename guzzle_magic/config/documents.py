@@ -1,4 +1,4 @@
-"""Reads YAML into plain containers that remember where each entry stands.
+"""Reads YAML into plain containers that remember each entry's file and line.
 
 Every scalar is kept as text and typed later by its model. YAML's own guesses would turn
 `007` into 7 and the country `NO` into false.

@@ -45,7 +45,7 @@ class Folder(Enum):
 class Home:
     root: Path
     is_served: bool = field(default=False, kw_only=True)
-    """Whether the work is for an API caller, who has no rights of their own to the files."""
+    """Whether the caller came through the REST API, and so may have no access to these files."""
 
     @classmethod
     def find(cls, given: str | os.PathLike[str] | None = None) -> Home:

@@ -39,7 +39,7 @@ IGNORED: dict[str, Any] = {"x-ignored": True}
 
 @dataclass(frozen=True)
 class ReadContext:
-    """What a file is read with. A file checked on its own has none of it."""
+    """What a model needs to resolve paths, parameters and endpoints. Empty when a file is checked on its own."""
 
     root: Path | None = None
     parameters: Parameters | None = None
@@ -56,7 +56,7 @@ class UnknownKey:
 
 
 class Mistakes(ValueError):
-    """Raised by a validator for mistakes that it can place under its own section."""
+    """Raised by a validator, with the path of each wrong key inside its section."""
 
     def __init__(self, found: Sequence[tuple[KeyPath, str]]) -> None:
         self.found = found

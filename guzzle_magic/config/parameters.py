@@ -25,11 +25,13 @@ class ParameterValue:
 
 @dataclass(frozen=True)
 class Layer:
+    """One source of parameter values, such as the arguments or the environment."""
+
     name: str
     values: Mapping[str, str]
     is_trusted: bool = True
     used: set[str] = field(default_factory=set, compare=False, repr=False)
-    """Gains the name of each value that is looked up."""
+    """Collects the name of each value that is looked up."""
 
 
 def job_layer(name: str, run_id: int = 0) -> Layer:
@@ -39,7 +41,7 @@ def job_layer(name: str, run_id: int = 0) -> Layer:
 @dataclass(frozen=True)
 class Parameters:
     layers: Sequence[Layer]
-    """Strongest first."""
+    """In order of precedence, highest first."""
     database_of: Callable[[str], str] | None = None
 
     def get(self, name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Puts parameter values into text, paths and SQL so that they stay values."""
+"""Substitutes parameters into text, paths, URLs and SQL, escaped so that a value cannot inject anything."""
 
 from __future__ import annotations
 

@@ -64,12 +64,12 @@ def is_secret_key(key: str) -> bool:
 
 @dataclass(frozen=True)
 class SecretSchema:
-    """What a model says of one place in a file."""
+    """Which values under one key are secrets, according to the file's model."""
 
     is_secret: bool = False
     model: type[BaseModel] | None = None
     item: SecretSchema | None = None
-    """Of a map's values."""
+    """For a map: the schema of its values."""
     entries: SecretExcept | None = None
 
     def at(self, key: str) -> SecretSchema:
@@ -109,10 +109,10 @@ class SecretSearch:
     parameters: Collection[str] = ()
     """The names of parameters whose values other files use as secrets."""
     is_cautious: bool = True
-    """Whether a header or storage option of unknown meaning counts."""
+    """Whether an unknown header or storage option is treated as a secret."""
 
     def changing(self, value: Any, change: Callable[[str, list[Span]], str]) -> Any:
-        """`change` is given each text that holds secrets, written out or referred to, and where they stand in it."""
+        """Maps `change` over each text that holds secrets or references to them. It also gets their positions."""
 
         def walk(value: Any, key: str, place: SecretSchema) -> Any:
             if isinstance(value, dict):
@@ -143,7 +143,7 @@ class SecretSearch:
         return self.changing(value, change)
 
     def texts(self, value: Any) -> list[tuple[str, str]]:
-        """Each secret, written out or referred to, after the whole text that it stands in."""
+        """Pairs of a text and a secret, or a reference to one, inside that text."""
         found: list[tuple[str, str]] = []
 
         def note(text: str, spans: list[Span]) -> str:

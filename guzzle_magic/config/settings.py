@@ -40,7 +40,7 @@ TimeOfDay = Annotated[time, PlainValidator(_time_of_day), WithJsonSchema({"type"
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 WEEKDAYS = get_args(Weekday)
 Unrendered = Annotated[Template, PlainValidator(_one_value), WithJsonSchema({"type": "string"})]
-"""Text whose `${...}` are filled in later than the file is read."""
+"""Text whose `${...}` are filled in when it is used, not when the file is read."""
 ParameterValues = dict[str, Unrendered]
 
 

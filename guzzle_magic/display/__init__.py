@@ -1,1 +1,1 @@
-"""What commands return, and how it is shown as text, HTML or a picture. Start with `results`."""
+"""What commands return, and how it is shown. Start with `results`; `rendering` turns `blocks` into text or HTML."""

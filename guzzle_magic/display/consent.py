@@ -1,8 +1,8 @@
-"""Consent belongs to a plan.
+"""Asks for consent to a plan before a command destroys or repeats something.
 
-A command that destroys or repeats something describes the work as a `Proposal`, and passes it to `Consent.require`
-while it holds whatever keeps the facts from changing. Front ends show the proposal, ask its question, and call the
-command again with `confirm=FINGERPRINT`. If the facts have changed by then, that call is refused with the new plan.
+The command describes its work as a `Proposal` and, while it holds its locks, passes that to `Consent.require`.
+Front ends show the proposal and call the command again with `confirm=FINGERPRINT`. If the plan has changed by then,
+that call is refused with the new plan.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Proposal(Result):
     """The question. It names the act and its subject, such as "Skip the batch for 2024-03-01?"."""
     details: Sequence[Block]
     facts: object
-    """All that decides what would be done, even what `details` cuts short. No clock times and no sets."""
+    """Everything that decides the work, in full. It is hashed, so it must hold no current time and no set."""
     has_changed: bool = field(default=False, kw_only=True)
     """Whether it takes the place of another plan that the caller had confirmed."""
 
@@ -101,7 +101,7 @@ class Consent:
             raise ConsentNeeded(proposal)
 
     def refuse_if_changed(self, proposal: Proposal | None) -> None:
-        """For work that may go ahead unasked, or that shows its plan as an ordinary result. None is no work."""
+        """Refuses if the caller confirmed a different plan, but demands no consent. None means no work."""
         if proposal and self.fingerprint is not None and self.fingerprint != proposal.fingerprint:
             raise ConsentNeeded(replace(proposal, has_changed=True))
 

@@ -39,7 +39,7 @@ Arrow = tuple[GraphBox, GraphBox]
 
 
 def draw_graph(ranks: Mapping[GraphBox, int], arrows: Sequence[Arrow], title: str, text: str) -> Picture | Paragraph:
-    """Boxes of one rank stand abreast. A graph that would shrink past reading is given as its text."""
+    """Boxes of one rank share a column or row. A graph too wide to read is returned as `text`."""
     lanes = _lanes(ranks, arrows)
     across, down = (_Layout(ranks, lanes, is_upright=is_upright) for is_upright in (False, True))
     layout = across if across.width <= max(down.width, PAGE_WIDTH) else down
@@ -68,7 +68,7 @@ def _lanes(ranks: Mapping[GraphBox, int], arrows: Sequence[Arrow]) -> dict[Graph
 
 
 def _close_up(lanes: dict[GraphBox, int], ranks: Mapping[GraphBox, int], arrows: Sequence[Arrow]) -> None:
-    """Moves each box over to the first that it feeds, so that it does not seem to feed its neighbour's."""
+    """Lines each box up with the first box that it points to, so that its arrow is easy to follow."""
     for box in sorted(lanes, key=lambda box: (ranks[box], lanes[box]), reverse=True):
         rank, fed = ranks[box], [end for start, end in arrows if start is box]
         if fed and all(ranks[end] == rank + 1 for end in fed):
@@ -105,7 +105,7 @@ class _Layout:
         )
 
     def arrow(self, start: GraphBox, end: GraphBox) -> str:
-        """It keeps to its lane, and turns in the last gap. An upright one is drawn lying, and mirrored."""
+        """Follows its lane and turns just before its end. A vertical one is drawn horizontally, then transposed."""
         (x1, y1), (x2, y2) = self._corners[start], self._corners[end]
         if self._is_upright:
             x1, y1, x2, y2 = y1 + _HEIGHT, x1 + start.width / 2, y2, x2 + end.width / 2

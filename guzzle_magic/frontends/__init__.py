@@ -1,1 +1,1 @@
-"""The magic, the command line and the Python class: each parses, calls and shows."""
+"""The ways to call a command: `magic` (`%guzzle`), `cli`, `api` (the `Guzzle` class) and `rest`."""

@@ -1,4 +1,4 @@
-"""From the line after `%guzzle` to words, and back."""
+"""Splits the line after `%guzzle` into words, and joins words into such a line."""
 
 from __future__ import annotations
 

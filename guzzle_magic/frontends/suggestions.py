@@ -87,7 +87,7 @@ class _Call:
             yield from ("environment", "business_date", *(INTERNAL_PARAMETERS if typed else ()))
 
     def _subject_kind(self) -> str:
-        """What the command's NAME names."""
+        """The kind of file, such as job, that the command's NAME argument refers to."""
         if "kind" in self._command.arguments.positional and self._bare:
             return self._bare[0]
         return "job_group" if self._name.endswith("job_group") else "job"

@@ -1,1 +1,1 @@
-"""What every run needs: the session, its record, an engine, cancellation. Start with `run_lifecycle`."""
+"""What every run needs: session, parameters, engine, cancellation and notifications. Start with `run_lifecycle`."""

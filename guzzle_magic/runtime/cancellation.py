@@ -1,4 +1,4 @@
-"""Carries a request to stop, from this process or another, to a run and to everything inside it."""
+"""Passes a stop request, from this process or another, to a run and to its child runs."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ class ActiveRun:
     run: Run
     stop: threading.Event
     cancel: Callable[[], None] = lambda: None
-    """Breaks off what cannot look at `stop`, such as a query."""
+    """Interrupts work that cannot poll `stop`, such as a query."""
     batch_status: Status = Status.FAILED
-    """What a stop leaves the batch in."""
+    """The status that the run's batch gets if the run is stopped."""
 
 
 class Supervisor:
+    """Polls the repository for `stop ID` requests, and stops the active runs that they name."""
+
     def __init__(self, repository: Store, stop: threading.Event) -> None:
         self._repository, self._stop = repository, stop
         self._active: dict[int, ActiveRun] = {}

@@ -28,7 +28,7 @@ class EngineSelector:
         self.engine_name = EMBEDDED
 
     def run(self, work: Callable[[Engine], T], can_start_over: Callable[[], bool] = lambda: True) -> T:
-        """`can_start_over` tells whether the work has changed nothing so far."""
+        """Work is repeated on Spark only if `can_start_over` says that it has changed nothing so far."""
         chosen = self._scope.parameters.get(NAME)
         usual = self._scope.home.settings.default_spark or DEFAULT_PROFILE
         if chosen not in (None, EMBEDDED) or (chosen is None and is_on_databricks()):

@@ -1,4 +1,4 @@
-"""Where a run stands: in which command, inside which other run, and with what handed down to it."""
+"""What a run inherits from its command and its parent run, and how its start and end are recorded."""
 
 from __future__ import annotations
 
@@ -45,15 +45,15 @@ class ExecutionContext:
     origin: Mapping[str, Any] = field(default_factory=dict)
     """The fields that all the command's runs share: who started them, and on which configuration."""
     ticket: QueueTicket | None = None
-    """Of the outermost run, if it was queued."""
+    """Set for an outermost run that was queued."""
     endpoints: Mapping[str, Section] = field(default_factory=dict)
     """Physical endpoints that have no file."""
     used_arguments: set[str] = field(default_factory=set)
-    """Those that anything in the command has used so far."""
+    """The names of the arguments that any run of the command has looked up."""
 
     @property
     def work_key(self) -> str | None:
-        """Names a queued job's work, so that its append lands once however often it is started."""
+        """A queued job's idempotency key: its append is committed once, however often the job is started."""
         return f"run {self.ticket.job_instance_id}" if self.ticket else None
 
     @property
@@ -99,7 +99,7 @@ class ExecutionContext:
             yield active
 
     def finish(self, run: Run, detail: Detail | None = None, never_started: Sequence[Run] = ()) -> Run:
-        """Records the end of a run that has its status. One whose end cannot be recorded has failed."""
+        """Records a run's final status. If that cannot be recorded, the run counts as failed."""
         run = replace(
             run, end_time=utc_now(), message=redact(mask_words(secrets_in(dict(self.arguments)), run.message))
         )

@@ -27,8 +27,7 @@ def interruptibly(
 ) -> T:
     """Native code delays signals, so the work gets a thread and this one waits and shows its events.
 
-    `check` is called all the while, and `cancel` once a stop is asked for. An interrupt is raised again
-    once the work has wound down.
+    `check` is polled throughout, and `cancel` after a stop request. Ctrl-C is raised again once the work has ended.
     """
     events: SimpleQueue[Event | None] = SimpleQueue()
     outcome: Future[T] = Future()
@@ -67,7 +66,7 @@ def interruptibly(
 
 
 class _EventRelay:
-    """Repeats the latest progress while nothing happens, so that a view can appear and keep up during a long step."""
+    """Passes events to a listener. During a long step it repeats the latest, so that progress bars still appear."""
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener

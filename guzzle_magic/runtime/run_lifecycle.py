@@ -1,4 +1,4 @@
-"""The life of one run, whether a job, a load of `tail` or a repair: it is recorded, gets an engine, and ends."""
+"""The lifecycle of one run (a job, a load of `tail` or a repair): record it, give it an engine, record its end."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class RecordedRun:
     def __init__(
         self, execution: ExecutionContext, name: str, module: str, scope: Scope | None = None, **fields: Any
     ) -> None:
-        """`fields` are further ones of the `Run`."""
+        """`fields` are passed on to the `Run` record."""
         self.execution, self.scope, self.report = execution, scope or execution.scope(), Report()
         self.run = execution.new_run(name, module, self.scope, **fields)
         self.compute = EngineSelector(self.scope)
@@ -59,7 +59,7 @@ class RecordedRun:
         return self.run
 
     def carry_out(self, steps: Callable[[ActiveRun], T]) -> T:
-        """An error is recorded as the run's end, and raised again."""
+        """Runs the steps and records the outcome. An error is recorded, and then raised again."""
         with self.started() as active:
             try:
                 result = steps(active)

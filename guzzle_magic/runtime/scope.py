@@ -1,4 +1,4 @@
-"""One environment of a home, with the parameter values of one call."""
+"""Resolves parameters and endpoints for one call, in one environment of a home."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ INTERNAL_PARAMETERS = (
     "guzzle.spark.name",
 )
 IGNORED_PARAMETERS = ("guzzle.batchpipeline.threads",)
-"""Accepted for Guzzle's sake."""
+"""Guzzle has these. They are accepted, and change nothing."""
 SPARK = "guzzle.spark."
 YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
 
@@ -61,7 +61,7 @@ class Scope:
     ) -> None:
         """`given` are layers that outrank the caller's arguments, such as a group entry's parameters.
 
-        `endpoints` are physical endpoints that have no file. `used` gains the names of the arguments that are used.
+        `endpoints` are physical endpoints that have no file. `used` collects the names of the arguments looked up.
         """
         self.home = home
         self.environment_name, self.environment = home.environment(arguments.get("environment"))
@@ -77,7 +77,7 @@ class Scope:
         written = parse_date(str(Parameters(layers).get("business_date")), takes_offset=True)
         self.business_date = date = in_zone(written, zone)
         fixed = {"business_date": exact_text(date, zone) if written.tzinfo else date_text(date)}
-        # A home without environments accepts any name, which therefore stays the caller's text.
+        # A home without environments accepts any name, so there the name stays untrusted.
         if "environment" not in arguments or home.files(Folder.ENVIRONMENT):
             fixed["environment"] = self.environment_name
         self.parameters = Parameters(
@@ -148,11 +148,11 @@ class Scope:
 
 
 def _refuse_typos(arguments: Mapping[str, str]) -> None:
-    """Any name may be a parameter, but with these two misspelt a job would quietly run for today, or elsewhere."""
+    """If one of these two were misspelt, a job would silently run for today, or in the wrong environment."""
     for meant in ("business_date", "environment"):
         for name in () if meant in arguments else arguments:
             if abs(len(name) - len(meant)) <= 1 and SequenceMatcher(None, name.lower(), meant).ratio() > 0.9:
-                raise UsageError(f"'{name}' looks like a slip for '{meant}'.", cure=f"Correct it, or give {meant} too.")
+                raise UsageError(f"'{name}' looks like a typo for '{meant}'.", cure=f"Correct it, or give {meant} too.")
 
 
 def physical_endpoint(home: Home, name: str, environment: str, mapping: Mapping[str, MappedEndpoint]) -> str:

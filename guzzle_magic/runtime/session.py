@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Role(StrEnum):
-    """Each may do all that those before it may."""
+    """Each role has the rights of those listed before it."""
 
     READER = "reader"
     OPERATOR = "operator"
@@ -42,7 +42,7 @@ class Forbidden(GuzzleError):
 class Caller:
     name: str
     role: Role | None = None
-    """A token's. Users at a shell or a notebook have none: they have their own rights to the files."""
+    """An API token's role. None at a shell or in a notebook, where file permissions decide."""
 
     def has(self, role: str) -> bool:
         return self.role is None or self.role.includes(role)
@@ -61,7 +61,7 @@ class QueueTicket:
 
     job_instance_id: int
     is_resumed: bool = False
-    """Whether a crash broke off an earlier start."""
+    """Whether an earlier attempt crashed."""
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The operating system and the host: threads, child processes and waits that can be stopped."""
+"""The operating system and the host: `threads`, `child_processes`, and waits that a stop can end."""

@@ -28,7 +28,7 @@ kill -s KILL -- "-$group"
 def child_process(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
     """Takes Popen's options. On leaving, the process and all that it started have ended.
 
-    On Windows only the process itself is ended, and only if we live to leave the block.
+    On Windows only the process itself is ended, and only if this process leaves the block normally.
     """
     if sys.platform == "win32":
         with subprocess.Popen(command, **options) as process:

@@ -15,7 +15,7 @@ from guzzle_magic.system.threads import POLL_SECONDS, stoppable_wait
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 2.0
-"""What each call still gets after a stop, so that a workspace that answers can free a lock or cancel a run."""
+"""How long a call may still take after a stop, so that a lock can be freed or a run cancelled."""
 
 
 class StoppableClock(RealClock):

@@ -1,4 +1,4 @@
-"""Pauses Python's search for garbage."""
+"""Pauses Python's garbage collector."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def without_collecting_garbage() -> Iterator[None]:
-    """For work that builds very many objects which all stay in use. Searching them can double its time."""
+    """For work that builds very many objects which all stay in use. Collecting can double its time."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:

@@ -17,7 +17,7 @@ POLL_SECONDS = 0.1
 
 
 def map_ahead(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
-    """Like `map`, for work that lets other threads run. Unlike an executor's, it holds only a few items."""
+    """A threaded `map` for work that releases the GIL. Unlike `Executor.map`, it reads only a few items ahead."""
     items = iter(items)
     if len(first := list(islice(items, 2))) < 2:
         yield from map(work, first)  # Starting a thread would take longer than a small item.

@@ -188,7 +188,7 @@ def test_common_slips_in_yaml_are_named(home, line, message):
 def test_a_misspelt_date_or_environment_is_not_taken_for_another_parameter(home, slip):
     home.file("a.csv", "id\n1\n")
     home.ingestion()
-    home.fails(f"'{slip}' looks like a slip", **{slip: "2024-03-01"})
+    home.fails(f"'{slip}' looks like a typo", **{slip: "2024-03-01"})
     assert home.run(business_date_to="2024-03-01", business_day="1").inserted == 1
 
 

@@ -1,1 +1,1 @@
-"""Forms and live views for the notebook."""
+"""Notebook forms. Start with `command` (`%guzzle ui`), then `desk`, through which each form calls commands."""

@@ -48,7 +48,7 @@ class Console:
         return self._stop is not None
 
     def propose(self, words: Sequence[str], cell: str | None = None) -> None:
-        """Shows a line. A result stays for as long as its own line does."""
+        """Shows a command's `%guzzle` line. If the line changes, the previous result is cleared."""
         line = f"<pre>{look.safe(self._desk.line(words, cell))}</pre>"
         if not self.is_busy and line != self._line.value:
             self.clear()
@@ -72,7 +72,7 @@ class Console:
             return None
 
     def run(self, words: Sequence[str], cell: str | None = None, *, render: Render = as_blocks) -> Result | None:
-        """Runs a quick command. The result is there even if it is a failure, unless the command raised."""
+        """Runs a quick command. Returns its result, even a failed one, or None if it raised an error."""
         if self._refuses():
             return None
         self.propose(words, cell)
@@ -121,7 +121,7 @@ class Console:
     def launch(
         self, words: Sequence[str], then: Then = lambda result: None, *, meanwhile: look.Action = lambda: None
     ) -> None:
-        """Starts what may take hours. Databricks stops updating widgets after minutes, so there it is handed over."""
+        """Starts a long command. Databricks stops updating widgets after minutes, so there it only shows the line."""
         if is_on_databricks():
             self.propose(words)
             self._outcome.value = "Copy this line into a cell and run it there, where it can be followed and stopped."

@@ -1,4 +1,4 @@
-"""What a form is, and what it is given to work with."""
+"""The interface of a form: `Form` registers it, `Page` draws it, and `Desk` calls commands for it."""
 
 from __future__ import annotations
 

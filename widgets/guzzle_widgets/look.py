@@ -22,7 +22,7 @@ Action = Callable[[], object]
 OnChange = Callable[[Any], object]
 
 BOUNCE_SECONDS = 0.6
-"""A little over the longest double click of the usual desktops."""
+"""A little longer than the double-click interval of common desktops."""
 
 _latest_click = 0.0
 _silenced: set[Widget] = set()
@@ -36,7 +36,7 @@ def _shared(kind: type[Widget]) -> Widget:
 
 
 def stylesheet() -> Widget:
-    """Starts a new view, which shares nothing with an earlier cell's."""
+    """The styles for a new view. That view shares no widget with an earlier cell's."""
     _shared.cache_clear()
     return markup(f"<style>{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>", "hidden")
 

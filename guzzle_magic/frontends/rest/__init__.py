@@ -1,1 +1,1 @@
-"""The REST API, and the processes that work off its queue and fire the schedules."""
+"""The REST API, with the workers that perform queued runs and fire schedules. Start with `server`, then `app`."""

@@ -1,4 +1,4 @@
-"""Who is calling, and what their role allows."""
+"""Authenticates a caller by token, and checks their role."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ SECURITY_SCHEMES = {
 
 
 class RequireToken:
-    """Stands before the router, so that no route can be left open and no stranger's body is read."""
+    """Middleware, so that no route can forget it and no body is read before its caller is authenticated."""
 
     def __init__(self, app: ASGIApp, root: Path) -> None:
         self._app, self._root = app, root
@@ -48,7 +48,7 @@ class RequireToken:
         try:
             token = Session(self._root).repository.part(Tokens).find(text)
         except GuzzleError as error:
-            # Its message names servers and files, which is not for a caller who may be a stranger.
+            # Its message names servers and files, and the caller is not authenticated yet.
             raise RepositoryUnavailable("Tokens cannot be checked just now.", cure="Call again later.") from error
         if token is None:
             raise Unauthenticated("This token is unknown or revoked.", cure="`guzzle token create` makes one.")

@@ -54,7 +54,7 @@ def build_app(service: Service) -> FastAPI:
 
 
 class _BodiesAreSmallJson:
-    """Whatever they claim to be: `curl -d` calls every body a form. An upload has its template's limit."""
+    """Limits a body's size and reads it as JSON, even where `curl -d` labels it a form. Uploads are exempt."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -88,12 +88,12 @@ _STATUSES: dict[type[GuzzleError], tuple[int, str]] = {
     UsageError: (400, "The call is wrong: a value, or a name that the home does not have."),
     GuzzleError: (422, "The call was understood, and failed."),
 }
-"""The most particular kinds come first."""
+"""The HTTP status of each error class. Subclasses come before their bases."""
 REFUSALS: dict[int | str, dict[str, Any]] = {status: {"description": text} for status, text in _STATUSES.values()}
 
 
 class Reply(JSONResponse):
-    """Written as `--json` writes, so with secrets masked."""
+    """JSON as `--json` prints it, with secrets masked."""
 
     def render(self, content: Any) -> bytes:
         return as_json(content).encode(errors="backslashreplace")

@@ -24,7 +24,7 @@ from guzzle_magic.runtime.session import Session
 RunId = Annotated[int, Path(ge=0, lt=10**18, description="A jobInstanceId.")]
 
 _UNASKED = {"yes": True}
-"""Guzzle's callers have no way to answer a question."""
+"""Guzzle's API has no way to confirm a plan, so its calls count as confirmed."""
 
 
 class JobCall(Flat):
@@ -152,7 +152,7 @@ def _in_camel_case(fields: dict[str, Any], names: tuple[str, ...]) -> dict[str, 
 
 
 def _tags(session: Session, run: Run) -> list[str]:
-    """As the job's file has them now."""
+    """The tags in the job's file today, which may differ from those at the time of the run."""
     header = None
     with suppress(GuzzleError):
         header = job_document(session.home, run.name).get("job") if run.module in JOB_TYPES.entry_points() else None

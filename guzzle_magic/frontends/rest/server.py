@@ -95,7 +95,7 @@ class WorkerPool:
     """The workers and the scheduler. Each is a process, so a run cannot slow the server's replies or die with it."""
 
     def __init__(self, root: Path, workers: int) -> None:
-        self._root, self._duties = root, ["clock", *["worker"] * workers]
+        self._root, self._duties = root, ["scheduler", *["worker"] * workers]
         self._processes: list[subprocess.Popen[bytes]] = []
 
     def __enter__(self) -> Self:
@@ -115,7 +115,7 @@ class WorkerPool:
     def wake(self) -> None:
         """Tells the workers that a run is waiting. They would find it by themselves within a second."""
         for process in self._processes[1:]:
-            with suppress(OSError, ValueError):  # It has died, or has been dismissed.
+            with suppress(OSError, ValueError):  # It has died, or has been told to exit.
                 assert process.stdin
                 process.stdin.write(b".")
 

@@ -1,4 +1,4 @@
-"""What every route does in the end: call a command for the caller, or queue its run."""
+"""What the routes share: calling a command for the caller, or queueing its run."""
 
 from __future__ import annotations
 

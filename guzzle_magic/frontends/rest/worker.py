@@ -1,4 +1,4 @@
-"""A worker or the clock: `python -m guzzle_magic.frontends.rest.worker DUTY HOME`.
+"""A worker or the scheduler: `python -m guzzle_magic.frontends.rest.worker DUTY HOME`.
 
 A byte on standard input wakes it. When that input ends, as it does when the server stops or is killed,
 it finishes what it is doing and exits.
@@ -23,7 +23,7 @@ IDLE_SECONDS = 1
 NICENESS = 5
 
 Step = Callable[[], bool]
-"""Tells whether there may be more to do at once."""
+"""Does one piece of work, and returns whether more may be waiting."""
 
 
 def _worker(root: Path) -> Step:
@@ -81,4 +81,4 @@ if __name__ == "__main__":
     # Ctrl-C reaches every process of the terminal, and is the server's to answer.
     signal.signal(signal.SIGINT, lambda *_: None)
     logging.basicConfig(format=f"%(asctime)s {duty}: %(message)s")
-    _repeat({"worker": _worker, "clock": _scheduler}[duty](Path(home)))
+    _repeat({"worker": _worker, "scheduler": _scheduler}[duty](Path(home)))

@@ -1,1 +1,1 @@
-"""Tells people of failures, warnings and missed deadlines."""
+"""Notifies people of failures, warnings and missed deadlines. Start with `outcomes`; `delivery` sends."""

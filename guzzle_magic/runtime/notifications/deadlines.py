@@ -1,4 +1,4 @@
-"""Finds the deadlines that were missed, and tells of each once."""
+"""Finds the deadlines that were missed, and notifies of each once."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ class DeadlineCheck:
     due: str
     outcome: str
     problem: str = ""
-    """Why the notice was not delivered. The next look tries again."""
+    """Why the notification was not delivered. The next check tries again."""
 
 
 def check_deadlines(home: Home, repository: Store, environment: str | None, now: datetime) -> Iterator[DeadlineCheck]:
-    """Judges the latest time that each deadline fell due."""
+    """Checks whether each deadline was met the last time that it was due."""
     name, settings = home.environment(environment)
     for recipient in home.settings.notify:
         for deadline in recipient.deadlines if recipient.hears_of(name) else ():
@@ -57,7 +57,7 @@ def _was_met(deadline: Deadline, repository: Store, environment: str, start: dat
     def counts(run: Run) -> bool:
         if not (run.module in modules and run.end_time and start <= run.end_time <= due):
             return False
-        # Work that was there in time met the deadline, even if it has been taken back since.
+        # A run that ended in time met the deadline, even if it has been undone since.
         if not (run.status.is_done or (run.status is Status.UNDONE and was_repaired_since())):
             return False
         batch = repository.batch(run.batch_id) if deadline.context else None
@@ -70,7 +70,7 @@ def _was_met(deadline: Deadline, repository: Store, environment: str, start: dat
 def _notify_of_miss(
     finding: DeadlineCheck, recipient: Recipient, repository: Store, environment: str, due: datetime
 ) -> DeadlineCheck:
-    """The record of a notice is a run, so that the miss shows in the history too."""
+    """Records the miss as a failed run, which shows in the history and prevents a second notification."""
     address = recipient.webhook.url if recipient.webhook else recipient.email and recipient.email.to
     key = digest([finding.deadline, finding.due, environment, address])
     with repository.lock(f"deadline {key}", lambda: None):

@@ -1,4 +1,4 @@
-"""Delivers a notice by webhook or e-mail."""
+"""Sends a notification by webhook or e-mail."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Notification:
 
 
 def send(recipient: Recipient, notice: Notification) -> str | None:
-    """Says why the notice was not delivered, if it was not. A library's own words may quote the address."""
+    """Returns None, or why delivery failed. A library's message is left out, as it may quote a secret URL."""
     try:
         if recipient.webhook:
             _post(recipient.webhook, notice)
@@ -81,7 +81,7 @@ def payload(webhook: Webhook, url: str, notice: Notification) -> dict[str, objec
 
 
 def _teams_message(text: str) -> dict[str, object]:
-    """A workflow answers 202 to anything, and posts only the cards. Unlike a TextBlock, a TextRun reads no Markdown."""
+    """Teams accepts any body but posts only Adaptive Cards. A TextRun, unlike a TextBlock, is not read as Markdown."""
     runs = (
         {"type": "TextRun", "text": line, "weight": "Default" if number else "Bolder"}
         for number, line in enumerate(filter(None, text.splitlines()))

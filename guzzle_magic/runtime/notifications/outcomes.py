@@ -1,7 +1,6 @@
-"""The notice of a run that failed or warned.
+"""The notification for a run that failed or warned.
 
-It is made of names, statuses, dates and counts. A run's message may quote rows, and its label may hold values
-from a query, so neither is ever part of it.
+It holds only names, statuses, dates and counts: a run's message or label may quote the data.
 """
 
 from __future__ import annotations
@@ -24,11 +23,11 @@ _EVENTS = {Status.FAILED: "failure", Status.ABORTED: "failure", Status.WARNING: 
 
 
 def notify_of_outcome(recipients: Sequence[Recipient], repository: Store, run: Run) -> Run:
-    """Sends one notice for a run and all inside it. The run comes back with a note of any that was not delivered."""
+    """Sends one notification for a run and its children. Returns the run, with a note of any failed delivery."""
     if run.status not in _EVENTS:
         return run
     unsuccessful = [run]
-    with suppress(GuzzleError):  # The repository's own failure may be what is to be told.
+    with suppress(GuzzleError):  # The run may have failed because the repository is down.
         unsuccessful += _failed_or_warned_children(repository, run)
     notes = []
     for number, recipient in enumerate(recipients, 1):

@@ -1,1 +1,1 @@
-"""Editors that are derived from the configuration's models."""
+"""Editors derived from Pydantic models. Start with `files`; `sections` lays a model out as fields."""

@@ -83,7 +83,7 @@ class Fields:
 
 
 def _paths_to_blame(key: str, notes: Mapping[str, _Note]) -> list[str]:
-    """The nearest place at or above the key; for a missing section, the required fields in it."""
+    """Where to show a mistake: the nearest field at or above its key, or a missing section's required fields."""
     inside = [path for path, note in notes.items() if note.is_required and path.startswith(f"{key}.")]
     if inside and all(notes[path].slot.get() is None for path in inside):
         return inside

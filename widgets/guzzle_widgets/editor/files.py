@@ -116,7 +116,7 @@ class FilePage(Page):
         self._review()
 
     def _layout(self) -> object:
-        """What decides which fields there are."""
+        """The values that decide which fields are shown. When they change, the editor is redrawn."""
         return self.model, _formats_in(self.draft.values)
 
     def _on_change(self) -> None:
@@ -193,7 +193,7 @@ class FilePage(Page):
 
 def _formats_in(values: dict[str, Any]) -> list[object]:
     nested = (found for value in values.values() if isinstance(value, dict) for found in _formats_in(value))
-    # A service's address and a written file's ending imply one.
+    # A `uri`, or the suffix of a `path`, implies a format.
     clues = [values.get("format"), "uri" in values, PurePath(str(values.get("path"))).suffixes]
     return [*([clues] if clues != [None, False, []] else []), *nested]
 

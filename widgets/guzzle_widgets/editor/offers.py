@@ -1,4 +1,4 @@
-"""The names in a home that an editor offers for a key."""
+"""Suggests values for a key, such as the home's endpoint names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from guzzle_widgets.editor.controls import Offer
 
 USUAL_TYPES = ("string", "int", "bigint", "decimal(18,2)", "double", "boolean", "date", "timestamp", "varchar(100)")
 MOST_REPEATED = 200
-# Keys that mean here what they do not mean elsewhere.
+# Paths whose last key alone would suggest the wrong names.
 _MEANINGS = {"job.type": "job_type", "import.parent": "job_name", "job": "job_name", "openlineage.endpoint": ""}
 
 

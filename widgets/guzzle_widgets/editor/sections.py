@@ -61,7 +61,7 @@ class Editor(Fields):
         return first + [look.card(key.label, self._compound(key, own), hint=key.hint) for key, own in large]
 
     def section(self, slot: Slot, model: type[BaseModel], *, is_optional: bool = False) -> look.Widget:
-        """An optional section is left out by clearing the key that stands for it."""
+        """The user removes an optional section by clearing its shorthand key."""
         clearable = shorthand_of(model) if is_optional else None
         placed = self._placed(slot, model)
         return self._fields([(replace(k, is_required=False) if k.name == clearable else k, own) for k, own in placed])

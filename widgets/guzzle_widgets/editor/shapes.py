@@ -1,4 +1,4 @@
-"""Reads a Pydantic model as the keys that a form shows."""
+"""Reads a Pydantic model as the keys that a form shows, each with its kind of field."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Places in a draft. A draft is what a file holds: text, lists and sections, with shorthand kept as it was written."""
+"""Getters and setters for the values in a draft: a file's unsaved text, lists and sections, shorthand included."""
 
 from __future__ import annotations
 

@@ -151,7 +151,7 @@ def _width_of(key: Key) -> str:
 
 
 def _cell_key(key: Key) -> Key:
-    """What a cell edits: the key itself, the value that stands for its section, or a short list or map as a line."""
+    """What a cell edits: the key itself, its section's shorthand key, or a short list or map as a line."""
     if key.shape.model and (shorthand := shorthand_of(key.shape.model)):
         return replace(next(own for own in keys_of(key.shape.model) if own.name == shorthand), hint=key.hint)
     item = key.shape.item

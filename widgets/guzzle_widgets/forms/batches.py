@@ -117,7 +117,7 @@ class BatchesPage(Page):
 
     def _open_cell(self, batch: dict[str, Any], stage: str) -> None:
         self._chosen = {"batch": batch["batch_id"], "stage": stage}
-        self._details.run(["runs", *assignments(**self._chosen), "limit=30"], render=_as_story)
+        self._details.run(["runs", *assignments(**self._chosen), "limit=30"], render=_as_run_log)
         look.show(self._cell_actions)
         self._skipping.clear()
         look.show(self._skip, batch["status"] in ("OPEN", "FAILED"))
@@ -183,8 +183,8 @@ class _StatusGrid:
         self._on_click(self.batches[number], self._stages[column])
 
 
-def _as_story(listed: Any) -> str:
-    """The runs in the order in which they began, with what each job had to say."""
+def _as_run_log(listed: Any) -> str:
+    """The runs in starting order, with each job's message."""
     blocks: list[Block] = []
     for run in reversed(listed.to_json()):
         is_job = run["module"] not in PARENT_MODULES

@@ -1,4 +1,4 @@
-"""From a table list to pipelines in a Databricks workspace."""
+"""The form that turns a table list into bundles, and publishes them to a Databricks workspace."""
 
 from __future__ import annotations
 
