@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from itertools import pairwise
 from typing import Literal, NamedTuple, Protocol
 
 from guzzle_magic.ingest.file_content import Content, loaded_parts, read_content
@@ -172,10 +173,13 @@ class FileTracker:
         ) or not self._tracked.can_continue(file):
             return None
         for old, ends_a_line in reversed(list(loaded_parts(file, shorter))):
-            if not ends_a_line:
-                if old.path == new.path and self._policy.on_changed == "grow":
-                    return Decision(file, new, Verdict.CHANGED, old)
-            elif self._continues(new, old):
+            # If more was loaded after this part, the file has lost or changed those records.
+            was_continued = old.rows and any(
+                one == old and later.start == old.length for one, later in pairwise(versions)
+            )
+            if old.path == new.path and self._policy.on_changed == "grow" and (was_continued or not ends_a_line):
+                return Decision(file, new, Verdict.CHANGED, old)
+            if ends_a_line and self._continues(new, old):
                 verdict = Verdict.COPY if old.length == new.length else Verdict.NEW
                 return Decision(file, replace(new, start=old.length or 0, original=old.path), verdict, old)
         return None

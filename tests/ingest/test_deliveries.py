@@ -158,12 +158,40 @@ class TestAChangedFile:
         home.run()
         assert ids(home) == [1, 3, 20]
 
+    @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells whether a file is open.")
+    def test_an_open_log_is_archived_only_once_it_is_closed(self, home):
+        home.ingestion(ID, properties={"processed_file_path": "done"}, **changed("grow"))
+        with (log := send(home, "a.csv", 1)).open("ab", buffering=0) as writer:
+            home.run()
+            writer.write(b"2\n")
+        home.run()
+        assert (ids(home), log.exists()) == ([1, 2], False)
+
+    def test_a_cumulative_export_may_be_named_for_its_date(self, home):
+        home.ingestion(ID, pattern="${shop}_${business_date[8..9]}.csv", **changed("grow"))
+        for shop, day, rows in [("a", 1, [1]), ("a", 2, [1, 2]), ("a", 3, [1, 2]), ("b", 3, [1, 2, 3])]:
+            send(home, f"{shop}_{day:02}.csv", *rows)
+            home.run(shop=shop, **on(day))
+        assert ids(home) == [1, 1, 2, 2, 3]
+
+    @pytest.mark.parametrize("rewritten", [(1, 2), (1, 9, 3, 4)])
+    def test_an_export_that_has_lost_loaded_records_is_refused(self, home, rewritten):
+        home.ingestion(ID, **changed("grow"))
+        for rows in ([1], [1, 2, 3]):
+            send(home, "a.csv", *rows)
+            home.run()
+        send(home, "a.csv", *rewritten)
+        home.fails("a.csv", "loaded records have been changed or cut off")
+        send(home, "a.csv", 1, 2, 3, 4)
+        home.run()
+        assert ids(home) == [1, 2, 3, 4]
+
     def test_growth_that_cannot_be_followed_is_refused(self, home):
         home.ingestion(ID, **changed("grow"))
         home.file("a.csv", "id\n1")
         home.run()
         home.file("a.csv", "id\n12\n")
-        home.fails("a.csv", "last loaded line has become longer")
+        home.fails("a.csv", "loaded records have been changed or cut off")
         home.ingestion(pattern="*.json", **changed("grow"))
         home.file("a.json", '[{"id": 1}]')
         home.fails("a.json", "one record after another", "replace")

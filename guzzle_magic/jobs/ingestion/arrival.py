@@ -7,14 +7,13 @@ from collections.abc import Sequence
 
 from guzzle_magic.errors import DataError, LoadRefused
 from guzzle_magic.ingest.file_tracking import Decision, Policy, Verdict
-from guzzle_magic.jobs.ingestion.file_handling import delivered, matching_files
+from guzzle_magic.jobs.ingestion.file_handling import delivered, is_open, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import JobFiles
 from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.storage.local_files import is_being_written
 
 POLL_SECONDS = 1
 
@@ -30,9 +29,7 @@ def refuse_unfinished(job: IngestionSettings, files: Sequence[SourceFile]) -> No
 
 
 def _unfinished(job: IngestionSettings, files: Sequence[SourceFile]) -> list[SourceFile]:
-    may_be_open = job.source.on_changed_file in ("grow", "replace")
-    local = (file for file in files if "://" not in file.location and not may_be_open)
-    return [file for file in local if is_being_written(delivered(file).location)]
+    return [] if job.source.on_changed_file in ("grow", "replace") else list(filter(is_open, files))
 
 
 def late_file(job: IngestionSettings, destination: Destination, tracked: JobFiles) -> str | None:

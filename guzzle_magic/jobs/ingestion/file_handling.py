@@ -16,6 +16,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.datastores import HoldsFiles, MovesFiles
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.file_names import is_meant, without_packing
+from guzzle_magic.storage.local_files import is_being_written
 
 MOST_FAILURES_SHOWN = 3
 OUTCOME_FOLDERS = ("processed", "partial", "rejected")
@@ -32,6 +33,11 @@ class RefusedFiles(DataError):
 def delivered(file: SourceFile) -> SourceFile:
     """The file as it lies at the endpoint, which for a member of a zip archive is that archive."""
     return file.archive or file
+
+
+def is_open(file: SourceFile) -> bool:
+    """Whether a process has the file open for writing. Only a local disk can tell."""
+    return "://" not in file.location and is_being_written(delivered(file).location)
 
 
 def without_ending(name: str) -> str:
@@ -129,8 +135,8 @@ class FileHandling:
         outcomes: dict[SourceFile, str | None] = {delivered(file): "processed" for file in files}
         for group, outcome in ((self.with_rejects, "partial"), (self.failed, None), (self.refused, "rejected")):
             outcomes |= {delivered(file): outcome for file in group if delivered(file) in outcomes}
-        # A file that has been replaced since it was read is the next run's.
-        unchanged = set(map(delivered, matching_files(self.source, context)))
+        # A file that has changed since it was read, or that is still open and may grow, is left for the next run.
+        unchanged = {delivered(file) for file in matching_files(self.source, context) if not is_open(file)}
         moves = {file: _joined(folder, outcome) for file, outcome in outcomes.items() if outcome and file in unchanged}
         for file, destination in moves.items():
             self._move(file.name, destination)

@@ -12,7 +12,7 @@ from guzzle_magic.errors import DataError, LoadRefused, counted, listing
 from guzzle_magic.ingest.file_columns import partition_folders
 from guzzle_magic.ingest.file_content import Content, read_content
 from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, TrackedSource, Verdict, current_versions
-from guzzle_magic.jobs.ingestion.file_handling import delivered
+from guzzle_magic.jobs.ingestion.file_handling import is_open
 from guzzle_magic.jobs.ingestion.settings import CHOICES, IngestionSettings
 from guzzle_magic.jobs.ingestion.unrecorded_rows import FOUND_ROWS, refuse_after_unrecorded_load, refuse_unless_empty
 from guzzle_magic.loading.destination import Destination
@@ -21,7 +21,6 @@ from guzzle_magic.loading.source import Removal
 from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import Expectations, SourceFile
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.storage.local_files import is_being_written
 
 TABLE_ROWS = "table_rows"
 """The load state that holds the table's row count. It shows what pre SQL deleted, even in a run that then crashed."""
@@ -54,7 +53,8 @@ class JobFiles(TrackedSource):
         self.date = date_text(context.business_date) if context.has_explicit_date else None
         self._paths = {file.location: context.home.relative(file.location) for file in files}
         self._by_path = dict(zip(self._paths.values(), files, strict=True))
-        self._picked_by = self._properties.picked_by or ""
+        # A cumulative export that is named for its date continues the previous date's.
+        self._picked_by = self._properties.picked_by(ignoring_date=job.reads_new_lines)
         self._contents: dict[SourceFile, Content] = {}
         self._is_own = cache(self._is_own_job)
         self.deleted: set[tuple[int, str]] = set()
@@ -122,9 +122,7 @@ class JobFiles(TrackedSource):
 
     def content(self, file: SourceFile) -> Content:
         if file not in self._contents:
-            is_log = self._job.reads_new_lines and "://" not in file.location
-            is_open = is_log and is_being_written(delivered(file).location)
-            self._contents[file] = read_content(file, whole_lines=is_open)
+            self._contents[file] = read_content(file, whole_lines=self._job.reads_new_lines and is_open(file))
         return self._contents[file]
 
     def has_rows(self, file: SourceFile) -> bool:
@@ -166,7 +164,7 @@ def refuse_changed(decisions: Sequence[Decision], job: IngestionSettings, name: 
     for file, _, _, old in (one for one in decisions if one.verdict is Verdict.CHANGED):
         what, cure = "This job has loaded an earlier version of the file.", f"Set source.on_changed_file: {CHOICES}."
         if old and job.source.on_changed_file == "grow":
-            why = "its last loaded line has become longer" if old.digest else "that load kept no checksum"
+            why = "loaded records have been changed or cut off" if old.digest else "that load kept no checksum"
             what = f"The file has changed, and where its new records begin cannot be told: {why}."
             cure = f"Load it with source.on_changed_file: replace, or pass it over with `state mark-loaded {name}`."
         raise LoadRefused(what, where=file.name, cure=cure)

@@ -86,10 +86,10 @@ class SourceProperties(WebRequest, RelationProperties):
             properties._parameters = {text: parameters.substitute(text) if parameters else "" for text in found}
         return properties
 
-    @property
-    def picked_by(self) -> str | None:
-        """Stands for the values that parameters gave the pattern."""
-        return digest(list(self._parameters.values())) if self._parameters else None
+    def picked_by(self, *, ignoring_date: bool) -> str:
+        """A digest of the parameter values in the pattern, or "" if it has none."""
+        values = [value for text, value in self._parameters.items() if not (ignoring_date and "business_date" in text)]
+        return digest(values) if values else ""
 
     @property
     def has_fixed_name(self) -> bool:
