@@ -1,1 +1,1 @@
-"""Spark SQL: its types, its syntax and its translation for DuckDB."""
+"""Spark SQL as text and trees: `types`, `parsing` and `quoting` are what most callers need. It runs nothing."""

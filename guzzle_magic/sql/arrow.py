@@ -92,7 +92,7 @@ def from_numpy(numbers: np.ndarray) -> pa.Array:
 
 
 def from_texts(texts: Sequence[str | None]) -> pa.Array:
-    """Likewise, for a few texts."""
+    """A few texts as an Arrow array, also without importing pandas."""
     encoded = [(text or "").encode() for text in texts]
     present = np.packbits([text is not None for text in texts] or [False], bitorder="little")
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)

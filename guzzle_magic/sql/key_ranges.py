@@ -18,7 +18,7 @@ class KeyRange:
     high: str | None
     has_null: bool
     listed: Sequence[str] | None = None
-    """All of them, where the column partitions the table and they are few."""
+    """Every value, if there are few and the target can use a list."""
 
     def condition(self, alias: str) -> str:
         key = f"{alias}.{quote(self.column.name)}"

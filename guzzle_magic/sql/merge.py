@@ -1,4 +1,4 @@
-"""A change set, described as Spark's MERGE would: which rows meet, and what becomes of each."""
+"""A merge, described as Spark's MERGE would: which rows match, and what is done with each."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Merge:
     catalog: Any = None
     """Where the tables that the conditions' subqueries name are found."""
     key_ranges: KeyRanges = ()
-    """Takes in every target row that can match or change. A target may skip the others."""
+    """Covers every target row that can match or change. A target may skip the others."""
     keys: Sequence[str] = ()
     """The columns that `on` compares, for a target that would index them."""
     unfilled: Collection[str] = ()

@@ -1,4 +1,4 @@
-"""What a file's name says: that it is packed, is not to be loaded, or cannot be."""
+"""What a file's name tells: its compression, whether it is temporary, and whether it can be stored."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ def compression_of(name: str) -> str | None:
 
 
 def marks_of_temporary(path: str) -> list[str]:
-    """Of hidden files, locks, backups and unfinished writes. The path starts with a slash."""
+    """The parts of a path that mark a hidden file, lock, backup or unfinished write. It starts with a slash."""
     return _MARKS.findall(path)
 
 
 def is_meant(name: str, pattern: str) -> bool:
-    """Of a name that matches. A temporary file is meant only if the pattern spells that out."""
+    """Whether a matching name is wanted. A temporary file is wanted only if the pattern names its mark."""
     return all(mark.lower() in f"/{pattern}".lower() for mark in marks_of_temporary(f"/{name}"))
 
 

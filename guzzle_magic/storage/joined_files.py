@@ -29,7 +29,7 @@ class Joinable(NamedTuple):
 
 
 def joinable(content: bytes, header_lines: int) -> Joinable | None:
-    """None where the file needs a look of its own."""
+    """Splits a file into header and body. None if it must be read on its own."""
     *header, body = (content.rstrip(b"\r\n") + b"\n").split(b"\n", header_lines)
     if not content or len(header) < header_lines or not _is_utf_8(content):
         return None
@@ -60,24 +60,24 @@ class Joined:
 
 
 def join(contents: Iterable[tuple[int, bytes]], header_lines: int, folder: Path) -> Iterator[Joined | int]:
-    """Gives the number of each file that is not joined."""
-    families: dict[bytes, dict[int, Joinable]] = defaultdict(dict)
+    """Joins numbered files that share a header into files in `folder`. A file left out is given by its number."""
+    by_header: dict[bytes, dict[int, Joinable]] = defaultdict(dict)
     size = 0
     for number, content in contents:
         if (file := joinable(content, header_lines)) and file.body:
-            families[file.header][number] = file
+            by_header[file.header][number] = file
             size += len(file.body)
         else:
             yield number
         if size > JOINED_BYTES:
-            yield from _written(families, folder)
-            families.clear()
+            yield from _written(by_header, folder)
+            by_header.clear()
             size = 0
-    yield from _written(families, folder)
+    yield from _written(by_header, folder)
 
 
-def _written(families: Mapping[bytes, Mapping[int, Joinable]], folder: Path) -> Iterator[Joined | int]:
-    for header, members in families.items():
+def _written(by_header: Mapping[bytes, Mapping[int, Joinable]], folder: Path) -> Iterator[Joined | int]:
+    for header, members in by_header.items():
         if len(members) == 1:
             yield from members
         else:

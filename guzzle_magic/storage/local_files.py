@@ -1,4 +1,4 @@
-"""Tells whether a local file is still being written."""
+"""Opens local files, tells whether one has changed or is still being written, and explains their errors."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.storage.file_names import compression_of
-from guzzle_magic.storage.scratch import Fetched
+from guzzle_magic.storage.scratch import LazyFile
 
 if sys.platform == "linux":
     import fcntl
@@ -43,7 +43,7 @@ def _grants_leases(folder: str) -> bool:
     return True
 
 
-def open_unpacked(content: str | Fetched, name: str, size: int | None = None) -> Any:
+def open_unpacked(content: str | LazyFile, name: str, size: int | None = None) -> Any:
     """An Arrow stream, decompressed if the name's ending says so. With `size`, bytes past it are left out."""
     import pyarrow as pa
 

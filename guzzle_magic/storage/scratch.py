@@ -42,7 +42,7 @@ class ScratchFile:
         weakref.finalize(self, Path.unlink, self.path, missing_ok=True)
 
 
-class Fetched:
+class LazyFile:
     """Bytes that are written to a scratch file when they are first needed."""
 
     def __init__(self, write: Callable[[BinaryIO], None]) -> None:

@@ -1,4 +1,4 @@
-"""Runs a rule's actions. Each is noted when done, so only the one that a crash cut short runs again."""
+"""Runs a rule's actions. Each is recorded when done, so after a crash only the interrupted one runs again."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Actions:
 
     def on_success(self) -> None:
         rule, batch = self._work.rule, self._work.batch
-        # Rows that were there already have had their actions, but their files still want tidying.
+        # If the rows were already loaded, only the actions that move or delete the files are still due.
         actions = [action for action in rule.on_success if action.takes_loaded_files or not batch.is_repeat]
         self._start(actions, "success", batch.good_files)
 

@@ -42,14 +42,14 @@ class Batch:
     rows: int = 0
     rejects: int = 0
     is_repeat: bool = False
-    """The destination held all of it before the history knew."""
+    """The destination already had all its rows, though the history had no record of them."""
     marks: dict[str, str] = field(default_factory=dict)
-    """The state in which it left each table."""
+    """Each table's fingerprint after the load."""
     steps_done: list[str] = field(default_factory=list)
     group: str = ""
     """Its $GroupID, if the rule has groups."""
     project: str = ""
-    """Where the balancer has its jobs run. A job's id is unique only there."""
+    """The Google Cloud project that runs its jobs. A job's id is unique only within one project."""
 
     @property
     def good_files(self) -> list[File]:
@@ -70,13 +70,13 @@ class Batch:
 
 
 class Arrival(NamedTuple):
-    """A file, with what its rule makes of it."""
+    """A file that matches a rule, with the table that it goes to."""
 
     file: File
     rule: Rule
     table: str
     values: tuple[str, ...]
-    """What else must be the same for all files of a load."""
+    """The values of the rule's `$` expressions. Files share a load only if these are equal."""
 
     @classmethod
     def of(cls, file: File, rule: Rule) -> Arrival:
@@ -135,7 +135,7 @@ def new_batch(scope: str, arrivals: list[Arrival], group: str = "") -> Batch:
 
 
 def _shared(windows: Iterable[list[Arrival]]) -> Iterator[list[Arrival]]:
-    """A backlog goes in few loads where the rule cannot tell the difference."""
+    """Merges windows into fewer, larger loads, where that gives the same result as separate loads."""
     load: list[Arrival] = []
     size = 0
     for window in windows:

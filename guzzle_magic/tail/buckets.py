@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.local_files import open_unpacked
-from guzzle_magic.storage.scratch import Fetched
+from guzzle_magic.storage.scratch import LazyFile
 from guzzle_magic.tail.files import Entry, File
 from guzzle_magic.tail.google import Google, explaining
 
@@ -64,7 +64,7 @@ class Buckets:
             with self.open(file) as content:
                 shutil.copyfileobj(content, sink)
 
-        unpacked = partial(open_unpacked, Fetched(download), file.url)
+        unpacked = partial(open_unpacked, LazyFile(download), file.url)
         return SourceFile(file.url, file.path, file.size, file.modified_ns, unpacked)
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""What the loader needs of a destination."""
+"""What a destination of `tail` implements, and what it is given."""
 
 from __future__ import annotations
 
@@ -89,6 +89,8 @@ class DestinationPlugin(ABC):
 
 @dataclass(frozen=True)
 class Work:
+    """One batch that is being loaded, with its rule and the values of its `$` expressions."""
+
     rule: Rule
     batch: Batch
     variables: Variables
@@ -114,6 +116,8 @@ class Work:
 
 
 class TailDestination(ABC):
+    """Where batches are loaded. Only `scope` and `load` are required."""
+
     @abstractmethod
     def scope(self, rule: Rule) -> str:
         """Names where a rule's files go. The history is kept under it."""
@@ -124,7 +128,7 @@ class TailDestination(ABC):
 
     @abstractmethod
     def load(self, work: Work) -> None:
-        """Loads the batch's good files, and notes the others in it. However often it is called, a row lands once."""
+        """Loads the batch's good files, and records bad ones in the batch. A repeated call writes no row twice."""
 
     def has_table(self, table: Table) -> bool:
         return False
@@ -134,14 +138,15 @@ class TailDestination(ABC):
         raise ConfigError("This destination has no actions on tables.", cure="Remove it from the rule.")
 
     def project_for(self, rule: Rule, batch: Batch) -> str:
-        """The choice of the rule's balancer, for a new batch."""
+        """The Google Cloud project that the rule's balancer picks for a new batch."""
         return ""
 
     def loads_in_place(self, rule: Rule) -> bool:
-        """Otherwise it loads copies, and actions touch only those."""
+        """Whether it reads the source files themselves. If it loads copies, file actions touch only the copies."""
         return True
 
     def loaded_as(self, work: Work, files: list[File]) -> list[File]:
+        """The files that were really loaded: these, or their copies."""
         return files
 
     def can_continue(self, rule: Rule, file: File) -> bool:
@@ -149,14 +154,14 @@ class TailDestination(ABC):
         return True
 
     def mark(self, table: str) -> str:
-        """Changes when the table is dropped, made anew or restored."""
+        """A fingerprint of the table, which changes when it is dropped, created again or restored."""
         return ""
 
     def still_bears(self, table: str, mark: str) -> bool:
         return self.mark(table) == mark
 
     def holdings(self, table: str) -> Callable[[Delivery], bool] | None:
-        """Tells whether the table holds a version of a file, if the table keeps a record."""
+        """A test of whether the table holds a version of a file. None if the table keeps no such record."""
         return None
 
     def clean_up(self, work: Work) -> None:  # noqa: B027

@@ -31,7 +31,7 @@ class Disk:
         self._listed: dict[str, tuple[int, list[str]]] = {}
         self._next_full_walk = 0.0
         self.contents: dict[str, bytes] = {}
-        """Of the small files that were just claimed, since opening one costs more than reading it."""
+        """The bytes of the current batch's small files, kept because opening one costs more than reading it."""
         self._kept_bytes = 0
 
     def find(self, url: str) -> File | None:
@@ -51,7 +51,7 @@ class Disk:
             return any(f"{name}/".startswith(start) for name in os.listdir(folder))
 
     def listings(self, root: str, busy: Collection[str]) -> Iterator[tuple[str, set[Entry]]]:
-        """A folder's own time tells of new names. Only a full walk notices a file that changed in place."""
+        """Skips folders whose ctime is unchanged. A full walk now and then finds files that changed in place."""
         if time.monotonic() >= self._next_full_walk:
             self._listed, self._next_full_walk = {}, time.monotonic() + FULL_WALK_SECONDS
         folders = [root]
@@ -72,7 +72,7 @@ class Disk:
         return is_being_written(file.url)
 
     def as_listed(self, file: File) -> File | None:
-        """Should it change meanwhile, the look that follows every load's reading tells."""
+        """Checks that the file can be read, and caches a small one. A later change is caught after the load."""
         try:
             if file.size < SMALL_FILE_BYTES and self._kept_bytes < MOST_KEPT_BYTES:
                 self._keep(file)
@@ -121,7 +121,7 @@ class Disk:
 
 
 def local_source_file(file: File, content: bytes | None = None) -> SourceFile:
-    """Without what the file has gained since it was listed."""
+    """Reads only the listed size, and not what has been appended since."""
 
     def opened(name: str) -> Any:
         is_in_memory = content is not None and not compression_of(name)

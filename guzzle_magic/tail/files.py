@@ -33,7 +33,7 @@ class File(NamedTuple):
     loaded_bytes: int = 0
     """How much of a file that has grown is in the table already."""
     is_successor: bool = False
-    """Whether the history knows an earlier version, and has decided that this one is to be loaded too."""
+    """Whether it follows an earlier version that the history knows, and is to be loaded as well."""
     length: int | None = None
     head: str = ""
     original: str | None = None
@@ -41,7 +41,7 @@ class File(NamedTuple):
     is_archived: bool = False
 
     def delivery(self, path: str, *, with_content: bool = True) -> Delivery:
-        """As the file tracker knows it. The fields without a docstring are described there."""
+        """The file tracker's record of it. `Delivery` describes the fields that have no docstring here."""
         digest = self.checksum if with_content else None
         return Delivery(
             *(path, self.size, self.modified_ns),

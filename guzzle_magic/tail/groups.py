@@ -25,7 +25,7 @@ class Group:
     """When its first window closes, in seconds since 1970. It is always above the id of the group before."""
     stage: Literal["open", "closing", "done"] = "done"
     last_file: Sequence[Any] = ()
-    """The fields of a file of its latest load, which give OnDone its values. Empty while nothing is loaded."""
+    """One file of its latest load, for the `$` expressions of OnDone. Empty while nothing is loaded."""
     tables: list[str] = field(default_factory=list)
     steps_done: list[str] = field(default_factory=list)
 
@@ -39,7 +39,7 @@ class Groups:
         """The ids of the rules whose OnDone has failed in this run."""
 
     def admit(self, first: Arrival) -> str | None:
-        """The $GroupID of a load that begins with this file. None while the group before cannot end."""
+        """The $GroupID of a load that begins with this file. None while the previous group cannot be closed."""
         if not (rule := first.rule).group:
             return ""
         if not _takes(group := self._latest(rule), first):
@@ -91,7 +91,7 @@ class Groups:
         return True
 
     def _work(self, rule: Rule, group: Group) -> Work:
-        """As a batch, so that each action on a table is done once."""
+        """Presents the group as a batch, so that each action on a table is done once."""
         file, scope = File(*group.last_file), self._destination.scope(rule)
         name = hashlib.sha256(repr([self._history.id, scope, self._key(rule), group.id]).encode()).hexdigest()[:20]
         table = str(_table(rule, file, group))

@@ -44,7 +44,7 @@ _GROUPS = "CREATE TABLE IF NOT EXISTS batch_group (scope TEXT, rule TEXT, state 
 
 
 class History:
-    """A scope is one rule's destination. All but `locked` is to be used under that lock."""
+    """A SQLite file. Its records are kept by scope, which names a rule's destination. Use it inside `locked`."""
 
     def __init__(self, folder: Path, scopes: Collection[str]) -> None:
         self._folder, self._scopes = folder, sorted(set(scopes))
@@ -79,7 +79,7 @@ class History:
             yield
 
     def unknown(self, folder: str, entries: set[Entry]) -> set[Entry]:
-        """Takes the versions that have been dealt with out of a folder's listing."""
+        """Removes the file versions that were already loaded or refused from a folder's listing."""
         query = (
             "SELECT name, size, modified_ns FROM file INDEXED BY present_file"
             " WHERE scope = ? AND folder = ? AND is_gone = 0"
@@ -90,7 +90,7 @@ class History:
         return entries
 
     def pass_over(self, scope: str, files: Iterable[File], copies: Sequence[File] = ()) -> None:
-        """Notes that these versions need no load. The paths of `copies` are known from now on."""
+        """Records that these files need no load. `copies` are duplicates, whose paths become known too."""
         with self._changing():
             self._see(scope, [*files, *copies], ())
             self.deliveries.add(scope, copies)
@@ -137,7 +137,7 @@ class History:
             self._mark(scope, marks)
 
     def marks(self) -> list[tuple[str, str, str]]:
-        """For each scope and table, what the destination said of its state after the last load."""
+        """Each scope and table, with the table's fingerprint after its last load."""
         return [row for row in self._rows("SELECT * FROM mark") if row[0] in self._scopes]
 
     def rewind(self, scope: str, table: str, mark: str, holds: Callable[[Delivery], bool]) -> None:
@@ -148,7 +148,7 @@ class History:
             self._mark(scope, {table: mark})
 
     def follow_rules(self, scope: str, command: str, fingerprint: str) -> None:
-        """Files that were turned away get another chance once their rule has changed."""
+        """If the rule has changed, makes the files that it refused eligible again."""
         known = self._rows("SELECT fingerprint FROM rule WHERE scope = ? AND command = ?", scope, command)
         if known != [(fingerprint,)]:
             with self._changing():
@@ -156,7 +156,7 @@ class History:
                 self._database.execute("INSERT OR REPLACE INTO rule VALUES (?, ?, ?)", (scope, command, fingerprint))
 
     def by_bqtail(self, file: File) -> bool | None:
-        """Whether this is the version that BqTail loaded, if its files in the folder name the path."""
+        """Whether BqTail loaded this version, by its own history files. None if they do not name the path."""
         seconds = self._bqtail_times.get(file.url)
         if seconds is None:
             return None

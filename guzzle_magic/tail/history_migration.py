@@ -55,7 +55,7 @@ def _with_digest(file: File) -> File:
 
 
 def _holder(file: File) -> str | None:
-    """The file that begins with the loaded bytes: at their path, or beside it after a rotation."""
+    """The file that starts with the loaded bytes: the one at their path, or a neighbour after log rotation."""
     if _begins_with(file.url, file):
         return file.url
     beside = (entry for entry in os.scandir(os.path.dirname(file.url)) if entry.is_file())

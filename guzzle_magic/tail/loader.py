@@ -90,7 +90,7 @@ class Loader:
             self._history.follow_rules(scope, command, hashlib.sha256(settings.encode()).hexdigest())
 
     def _follow_tables(self) -> None:
-        """A table may have been dropped or restored since the last run."""
+        """Forgets the files of tables that were dropped or restored since the last run."""
         for scope, table, known in self._history.marks():
             if not self._destination.still_bears(table, known):
                 mark, holds = self._destination.mark(table), self._destination.holdings(table)
@@ -102,7 +102,7 @@ class Loader:
                     )
 
     def _load(self, arrivals: list[Arrival]) -> None:
-        """A load may settle a doubt about another file: it shows a log to be rotated, or a twin to be corrupt."""
+        """Rechecks undecided files after each load, which may show that a log was rotated or a copy is corrupt."""
         while self._load_due(arrivals) and (arrivals := self._versions.take_doubtful()):
             pass
         self._versions.leave_doubtful_alone()
@@ -135,7 +135,7 @@ class Loader:
         return batch
 
     def _carry_out(self, rule: Rule, batch: Batch) -> None:
-        """A batch that fails stays in the history, and the next run takes it up where it stopped."""
+        """Loads a batch and runs its actions. A failed batch stays in the history, and the next run resumes it."""
         work = work_on(self._destination, rule, batch, partial(self._history.save, batch), self._history.id)
         actions = Actions(self._around, self._destination, work)
         try:
@@ -143,7 +143,7 @@ class Loader:
                 self._write(work, actions)
             self._quarantine(work, actions)
             actions.on_success()
-            if batch.steps_done and not rule.can_share_loads:  # What an action did to a table is no surprise later.
+            if batch.steps_done and not rule.can_share_loads:  # An action may have changed the tables.
                 batch.marks = {table: self._destination.mark(table) for table in batch.marks}
             self._destination.clean_up(work)
         except Stopped:
@@ -184,7 +184,7 @@ class Loader:
             self._report.warn(f"Rows that are invalid or match no Split were set aside in {work.table.rejects}.")
 
     def _quarantine(self, work: Work, actions: Actions) -> None:
-        """The source keeps its file, unless the rule takes loaded files away too."""
+        """Copies refused files to quarantine. The originals are deleted only if the rule also removes loaded files."""
         rule, batch = work.rule, work.batch
         if not batch.refused:
             return
@@ -220,7 +220,7 @@ class Loader:
         return [rule for rule in self._rules if self._destination.scope(rule) == scope]
 
     def _rule_of(self, batch: Batch) -> Rule | None:
-        """None for the batch of another command that loads the same table."""
+        """The batch's rule. None if another command, which loads the same table, began the batch."""
         first = batch.files[0]
         if not all(f"{file.url}/".startswith(f"{self._around.source}/") for file in batch.files):
             return None

@@ -27,7 +27,7 @@ _DUPLICATE = "{} is the loaded {} under another name, and was left alone. Set On
 
 
 def policy_of(rule: Rule, destination: TailDestination) -> Policy:
-    """Where loaded files are taken away, or each load replaces the table, a name that comes again is new."""
+    """The tracker's settings. A known name is a new file if loaded files are removed, or loads replace the table."""
     setting = rule.on_changed_file
     takes_new = rule.dest.replaces or (rule.removes_loaded_files and destination.loads_in_place(rule))
     on_duplicate = "load" if rule.dest.replaces or setting == "append" else "skip" if setting == "skip" else None
@@ -39,7 +39,7 @@ def policy_of(rule: Rule, destination: TailDestination) -> Policy:
 
 
 class RuleFiles(TrackedSource):
-    """One rule's files. A subclass says what has been loaded."""
+    """One rule's files, as the file tracker sees them. A subclass says which of them have been loaded."""
 
     def __init__(self, around: TailContext, destination: TailDestination, rule: Rule) -> None:
         self._storage, self._destination, self._rule = around.storage, destination, rule
@@ -54,7 +54,7 @@ class RuleFiles(TrackedSource):
         return found and self._storage.source_file(found)
 
     def has_rows(self, file: SourceFile) -> bool:
-        """Empty exports are all alike."""
+        """Whether there is more than a header. Files without rows are never duplicates of each other."""
         try:
             with file.open() as content:
                 lines = content.read(SMALL_FILE_BYTES).strip(b"[] \r\n").splitlines()
@@ -77,7 +77,7 @@ class _InHistory(RuleFiles):
         self.contents: dict[str, Content] = {}
 
     def read(self, file: File) -> SourceFile:
-        """An object comes with checksums, which spare downloading it. A file that will not unpack is known as it is."""
+        """Notes the file's digest. An object has one already, and a corrupt archive is hashed as it is stored."""
         source = self.offer(file)
         try:
             self.contents[file.url] = (
@@ -98,6 +98,8 @@ class _InHistory(RuleFiles):
 
 
 class Versions:
+    """Picks the arrivals that need loading, and reports the changed files and duplicates among the others."""
+
     def __init__(self, around: TailContext, destination: TailDestination, history: History) -> None:
         self._around, self._destination, self._history = around, destination, history
         self._place = around.storage.at(around.source)
@@ -106,7 +108,7 @@ class Versions:
         """Changed files, and duplicates with the paths of their originals."""
 
     def due(self, arrivals: list[Arrival]) -> list[Arrival]:
-        """Those that have rows to give, with their checksums. They all have one rule."""
+        """The arrivals that need loading, with their checksums. All must have the same rule."""
         rule, by_url = arrivals[0].rule, {arrival.file.url: arrival for arrival in arrivals}
         listed = dict(by_url)
         tracked, offers = _InHistory(self._around, self._destination, rule, self._history), []
@@ -141,7 +143,7 @@ class Versions:
             self.leave_alone(arrival.rule, arrival.file, original)
 
     def leave_alone(self, rule: Rule, file: File, original: str | None) -> None:
-        """A duplicate of `original`, or else a file that has changed."""
+        """Reports a duplicate of `original`, or else a changed file."""
         if original:
             self._refuse(file, _DUPLICATE.format(file.url, original))
         elif rule.on_changed_file == "skip":
@@ -150,7 +152,7 @@ class Versions:
             self._refuse(file, _CHANGED.format(file.url))
 
     def _beside_tracker(self, file: File, decision: Decision) -> Verdict:
-        """A link to a loaded file is that file, and BqTail's own history knows only paths and times."""
+        """Corrects the tracker's verdict for links to loaded files, and for files in BqTail's own history."""
         old = decision.earlier
         if decision.verdict is Verdict.HELD and old and old.path != file.url:
             return Verdict.LOADED if os.path.realpath(old.path) == os.path.realpath(file.url) else Verdict.HELD

@@ -58,7 +58,7 @@ class TailReport(Result):
             self.log(text)
 
     def refuse(self, text: str) -> None:
-        """A file was left where it is. That fails a single pass, but must not end a stream."""
+        """Reports a file that was left unloaded. That fails a single run, but is only a warning in a stream."""
         if self.is_stream:
             self.warn(text)
         elif text not in self.errors and len(self.errors) < MOST_REMEMBERED:

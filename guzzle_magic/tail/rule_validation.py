@@ -1,4 +1,4 @@
-"""What a rule may ask of each destination. Nothing here needs credentials or data."""
+"""Checks a rule beyond its syntax. Nothing here needs credentials or data."""
 
 from __future__ import annotations
 

@@ -95,7 +95,7 @@ class LoadOptions(Part):
 
 
 class Request(LoadOptions):
-    """What any action may ask. `tail.review` knows which keys go with which."""
+    """The keys of all actions. `rule_validation` checks which go with which action."""
 
     urls: Names = ()
     source_url: str = ""

@@ -40,7 +40,7 @@ class Scanner:
         self._watched_since: dict[File, float] = {}
 
     def scan(self, claimed: Mapping[str, bool]) -> Scan:
-        """`claimed` are the files of unfinished batches, with whether this run has already reported them."""
+        """`claimed` maps the files of unfinished batches to whether this run has already reported them."""
         scan, busy, watched = Scan(), set(), {}
         now, is_bucket = time.time(), self._root.startswith("gs://")
         for arrival in self._arrivals():
@@ -96,11 +96,11 @@ class Scanner:
         return Arrival.of(file, rules[0]) if rules else None
 
     def _is_data(self, rule: Rule, file: File) -> bool:
-        """A README among the data is not taken for CSV."""
+        """Whether the file is data. Without a filter or format in the rule, its ending must name a format."""
         return bool(self._is_one_file or rule.when.suffix or rule.when.filter or rule.dest.source_format or file.format)
 
     def _base(self) -> str:
-        """The path that rules see for the source folder. Their prefixes were written for a bucket."""
+        """The source folder's path as rules see it. Their prefixes may have been written for a bucket's layout."""
         path = re.sub("^gs://[^/]*", "", self._root)
         prefixes = {rule.prefix for rule in self._rules} - {""}
         endings = [path[slash.start() :] for slash in re.finditer("/", path)]

@@ -1,4 +1,4 @@
-"""Puts a loader together for one command, and runs it."""
+"""Builds the loader for one command, and runs it."""
 
 from __future__ import annotations
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Place(Protocol):
+    """The operations that a local disk and Cloud Storage share."""
+
     def find(self, url: str) -> File | None: ...
 
     def is_folder(self, url: str) -> bool: ...
@@ -34,17 +36,17 @@ class Place(Protocol):
     def is_being_written(self, file: File) -> bool: ...
 
     def as_listed(self, file: File) -> File | None:
-        """With an object's checksums and generation. None if it is gone."""
+        """The listed file, with a bucket object's checksums and generation. None if it is gone."""
 
     def source_file(self, file: File) -> SourceFile: ...
 
     def open(self, file: File) -> AbstractContextManager[BinaryIO]: ...
 
     def create(self, url: str, content: BinaryIO) -> None:
-        """Readers see all of it or none."""
+        """Writes a file atomically."""
 
     def delete(self, file: File) -> None:
-        """Only if it is still this version."""
+        """Deletes the file, unless it has changed."""
 
 
 def resolved(location: str) -> str:
@@ -66,7 +68,7 @@ class Storage:
         return self._buckets if url.startswith("gs://") else self._disk
 
     def source_file(self, file: File) -> SourceFile:
-        """As the readers and the file tracker take it."""
+        """The file in the form that formats and the file tracker read."""
         return self.at(file.url).source_file(file)
 
     def is_current(self, file: File) -> bool:
@@ -97,7 +99,7 @@ class Storage:
         self.at(url).create(url, BytesIO(content))
 
     def keep(self, file: File, url: str) -> str:
-        """Copies a file without overwriting another, and says where it is."""
+        """Copies a file, under a longer name if a different file has that one. Returns the copy's URL."""
         if url == file.url:
             raise ConfigError("The file would be moved onto itself.", where=url, cure="Name another folder.")
         if (occupant := self.at(url).find(url)) is None:

@@ -1,4 +1,4 @@
-"""The `$` expressions. What comes from a file's name stays a value, wherever it is put."""
+"""A rule's `$` expressions. A value taken from a file's name is escaped for wherever it is put."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.atomic_writes import replacing
 from guzzle_magic.storage.file_names import is_utf_8
 from guzzle_magic.storage.local_files import file_errors, open_unpacked, stat_stamp
-from guzzle_magic.storage.scratch import Fetched
+from guzzle_magic.storage.scratch import LazyFile
 
 
 def below(name: str) -> str:
@@ -33,7 +33,7 @@ def below(name: str) -> str:
 
 
 def _source_file(
-    location: str, name: str, size: int, modified_ns: int, stamp: str, content: str | Fetched
+    location: str, name: str, size: int, modified_ns: int, stamp: str, content: str | LazyFile
 ) -> SourceFile:
     unpacked, packed = partial(open_unpacked, content, name), partial(open_unpacked, content, "")
     return SourceFile(location, name, size, modified_ns, unpacked, open_packed=packed, stamp=stamp)
@@ -125,7 +125,7 @@ class Bucket:
 
         modified_ns = round(entry["last_modified"].timestamp() * 1000) * 10**6
         stamp = f"{entry['size']} {modified_ns} {entry['e_tag']}"
-        return _source_file(f"{self._url}/{name}", name, entry["size"], modified_ns, stamp, Fetched(download))
+        return _source_file(f"{self._url}/{name}", name, entry["size"], modified_ns, stamp, LazyFile(download))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -39,7 +39,7 @@ class Layout:
     named: tuple[int, ...] = ()
     selected: tuple[int, ...] = ()
     header: tuple[str, ...] = ()
-    """Where exports were put end to end it comes again, and is no row. Empty if a value could be mistaken for it."""
+    """The header's cells, to skip where concatenated exports repeat it. Empty if a row could look the same."""
 
     @property
     def dialect(self) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def read_batches(file: SourceFile, layout: Layout) -> Iterator[Batch]:
     import pyarrow as pa
 
     try:
-        yield from _Reading(file, layout).batches()
+        yield from _DelimitedFile(file, layout).batches()
     except UnicodeError as error:
         raise undecodable(file, layout.charset) from error
     except pa.ArrowInvalid as error:
@@ -87,7 +87,7 @@ def read_batches(file: SourceFile, layout: Layout) -> Iterator[Batch]:
             raise
 
 
-class _Reading:
+class _DelimitedFile:
     def __init__(self, file: SourceFile, layout: Layout) -> None:
         self._file, self._layout = file, layout
         self._ragged: list[tuple[int, str]] = []

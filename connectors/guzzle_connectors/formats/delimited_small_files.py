@@ -21,13 +21,15 @@ GROUP_BYTES = 2**20
 
 
 def first_line(file: SourceFile) -> bytes:
-    """Of a small file that needs no look of its own, and otherwise nothing."""
+    """The header line of a file that can be joined with others, and otherwise empty."""
     return found.header if (found := _joinable(file)) else b""
 
 
 class Siblings:
-    def __init__(self, eldest: OpenedFile, layout: Layout, header: bytes) -> None:
-        self._eldest, self._layout, self._header = eldest, layout, header
+    """Small files that share a header. They take the schema and layout of the first such file."""
+
+    def __init__(self, first: OpenedFile, layout: Layout, header: bytes) -> None:
+        self._first, self._layout, self._header = first, layout, header
         self._group: list[SourceFile] = []
         self._group_bytes = 0
         self._parsed: tuple[list[SourceFile], list[Batch]] = [], []
@@ -39,7 +41,7 @@ class Siblings:
         self._group.append(file)
         self._group_bytes += file.size
         read = partial(self._read, self._group, len(self._group) - 1)
-        return OpenedFile(file, self._eldest.schema, read, self._eldest.native)
+        return OpenedFile(file, self._first.schema, read, self._first.native)
 
     def _read(self, group: list[SourceFile], number: int) -> Iterator[Batch]:
         parsed_group, batches = self._parsed
@@ -49,7 +51,7 @@ class Siblings:
         return iter([batches[number]]) if batches else read_batches(group[number], self._layout)
 
     def _together(self, group: list[SourceFile]) -> list[Batch]:
-        """Empty unless every line is one row. Whatever else a file holds is found when it is read alone."""
+        """Parses the group as one text. Gives a batch for each file, or none unless every line is one row."""
         files = [found for file in group if (found := _joinable(file)) and found.header == self._header]
         if len(files) < len(group):  # One has changed since it was opened.
             return []
@@ -68,7 +70,7 @@ class Siblings:
 
 
 def _joinable(file: SourceFile) -> Joinable | None:
-    """None also where it is large, even if only unpacked, or cannot be read."""
+    """None too if it is large, even if only when unpacked, or cannot be read."""
     if file.size <= SMALL_FILE_BYTES:
         with suppress(OSError, DataError), file.open() as stream:
             if len(content := stream.read(SMALL_FILE_BYTES + 1)) <= SMALL_FILE_BYTES:

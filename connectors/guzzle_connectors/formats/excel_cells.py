@@ -26,7 +26,7 @@ _LOCAL_NUMBER = r"\d,\d|\d\.\d{3}\.\d"
 
 
 class LocalNumbers(Exception):
-    """Text cells spell numbers in a local way, by which the number cell 1.234 could be taken for 1234."""
+    """Text cells use a local number format, under which the number cell 1.234 could be read as 1234."""
 
 
 @dataclass(frozen=True)

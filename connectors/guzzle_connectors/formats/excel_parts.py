@@ -24,7 +24,7 @@ class SheetXml:
         self._content, self._number = content, number
 
     def refuse_formulas_without_results(self, file: SourceFile) -> None:
-        """They would be read as empty cells."""
+        """Formulas without a stored result would be read as empty cells."""
         if "xl/calcChain.xml" in self._names:  # A spreadsheet has worked them out.
             return
         if b"</f>" in (cells := self._cells()) and (found := _NO_RESULT.search(cells)):

@@ -44,9 +44,9 @@ class Json(Format):
         return None if self.records(file, expected).is_document else 0
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
-        from guzzle_connectors.formats.json_reader import JsonReading
+        from guzzle_connectors.formats.json_reader import JsonReader
 
-        reading = JsonReading(records := self.records(file, expected))
+        reading = JsonReader(records := self.records(file, expected))
         is_splittable = reading.schema and not (records.is_document or self.root_path) and expected.charset == "utf-8"
         return OpenedFile(
             file, reading.schema, reading.batches, _native_read(reading.schema) if is_splittable else None

@@ -39,7 +39,7 @@ _Parsed = tuple[pa.RecordBatch, np.ndarray, int]
 """Rows, their positions, and the bytes that they came from."""
 
 
-class JsonReading:
+class JsonReader:
     """Finds the schema from every record, so that a key that appears late is not lost, and keeps what it parsed."""
 
     def __init__(self, records: JsonRecords) -> None:
@@ -103,7 +103,7 @@ class JsonReading:
         self._refuse_unfit_keys(record)  # First, since joining wide types is slow.
         self._found = holding_both(self._found, record)
         self._refuse_unfit_keys(self._found)
-        for one, other in _twin_keys(self._found, self._with_declared_text(record)):
+        for one, other in _keys_differing_by_case(self._found, self._with_declared_text(record)):
             what = f"The objects have the keys '{one}' and '{other}', which would be one column."
             cure = "Spell the key in one way. If it is nested, the type `string` keeps its column as JSON."
             raise DataError(what, where=self._records.file.name, cure=cure)
@@ -194,12 +194,14 @@ def _storable(found: Type) -> Type:
     return replace(found, children=children)
 
 
-def _twin_keys(known: Type, record: Type) -> Iterator[tuple[str, str]]:
+def _keys_differing_by_case(known: Type, record: Type) -> Iterator[tuple[str, str]]:
     """Columns ignore letter case, and the parsers do not."""
     by_name = {child.name.lower(): child for child in reversed(known.children)}
     for child in record.children:
         if twin := by_name.get(child.name.lower()):
-            yield from [(twin.name, child.name)] if twin.name != child.name else _twin_keys(twin.type, child.type)
+            yield from (
+                [(twin.name, child.name)] if twin.name != child.name else _keys_differing_by_case(twin.type, child.type)
+            )
 
 
 def _columns_beyond_doubles(rows: pa.RecordBatch) -> Iterator[str]:

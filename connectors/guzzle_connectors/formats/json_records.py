@@ -190,7 +190,7 @@ def _values_in(text: str) -> list[str]:
 
 
 def _has_sixteen_digits(data: np.ndarray) -> bool:
-    """In a row, counting points and slashes. Ten times as fast as a regular expression."""
+    """Whether sixteen digits, points or slashes follow each other. Ten times as fast as a regular expression."""
     for start in range(0, len(data), CACHED_BYTES):
         starts_run = data[start : start + CACHED_BYTES + 16] - ord(".") <= ord("9") - ord(".")
         # Any such run holds three aligned words of four digits, which are quicker to look for.

@@ -60,7 +60,7 @@ def _batches(file: SourceFile) -> Iterator[Batch]:
 
 
 def _stripe(file: SourceFile, reader: Any, number: int, name: str | None = None) -> pa.RecordBatch:
-    """Of all columns, or of the named one."""
+    """Reads one stripe: all its columns, or the named one."""
     import pyarrow as pa
 
     try:

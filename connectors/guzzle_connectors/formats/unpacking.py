@@ -1,4 +1,4 @@
-"""Packed files, and the limits on what they may unpack to."""
+"""Zip members and whole-file reads, with limits on how much a file may unpack to."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.local_files import open_unpacked
-from guzzle_magic.storage.scratch import Fetched
+from guzzle_magic.storage.scratch import LazyFile
 
 MOST_BYTES_IN_MEMORY = 2 * 2**30
 HARMLESS_BYTES = 2**28
@@ -77,7 +77,7 @@ def members(archive: SourceFile, pattern: str) -> list[SourceFile]:
             f"{archive.name}/{entry.filename}",
             entry.file_size,
             archive.modified_ns,
-            partial(open_unpacked, Fetched(partial(_unpack, archive, entry)), entry.filename),
+            partial(open_unpacked, LazyFile(partial(_unpack, archive, entry)), entry.filename),
             archive,
             stamp=archive.stamp,
         )

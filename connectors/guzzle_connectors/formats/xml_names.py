@@ -21,7 +21,7 @@ class Names(dict[Any, str]):
     """The name of each tag, such as `id` or `a:id` for `{urn:a}id`."""
 
     def __init__(self, expected: Expectations) -> None:
-        self.has_namesakes = False
+        self.has_shared_names = False
         self._prefixes = {"": "", "http://www.w3.org/XML/1998/namespace": "xml"}
         self._chosen: dict[str, str] = {}
         # A column keeps its prefix in a later load, whose files may have only one of the tags.
@@ -32,7 +32,7 @@ class Names(dict[Any, str]):
         if not isinstance(tag, str):
             raise NotAnElement
         name = self._prefixed(tag) if self._prefixed(tag).lower() in self._known else local_name(tag)
-        self.has_namesakes |= name in self._chosen
+        self.has_shared_names |= name in self._chosen
         self._chosen[name] = tag
         return self.setdefault(tag, name)
 
@@ -40,7 +40,7 @@ class Names(dict[Any, str]):
         self._prefixes.setdefault(namespace, prefix)
 
     def joining(self, earlier: str | None, tag: str, *, are_siblings: bool) -> str:
-        """Gives the tag if it may share a column with the earlier one, as in two versions of one vocabulary."""
+        """Returns the tag if it may share a column with the earlier one. Else renames both and raises NameClash."""
         if earlier is None or self[earlier] != self[tag]:
             return tag
         first, second = self._prefix(earlier), self._prefix(tag)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.header_options import MAX_COLUMNS
 from guzzle_connectors.formats.xml_names import NameClash, Names, NotAnElement, local_name
-from guzzle_connectors.formats.xml_shapes import Shape
+from guzzle_connectors.formats.xml_shapes import XmlShape
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.plugins.formats import Batch, Expectations, OpenedFile, SourceFile, column_key
@@ -37,7 +37,7 @@ class XmlTags(NamedTuple):
 def read_files(files: Iterable[SourceFile], expected: Expectations, options: XmlTags) -> list[OpenedFile]:
     names, remaining, started = Names(expected), iter(files), list[SourceFile]()
     while True:
-        shape = Shape(options.value_tag)
+        shape = XmlShape(options.value_tag)
         try:
             readings = [_XmlFile(file, expected, options, shape, names) for file in started]
             for file in remaining:
@@ -63,7 +63,9 @@ def read_files(files: Iterable[SourceFile], expected: Expectations, options: Xml
 
 
 class _XmlFile:
-    def __init__(self, file: SourceFile, expected: Expectations, options: XmlTags, shape: Shape, names: Names) -> None:
+    def __init__(
+        self, file: SourceFile, expected: Expectations, options: XmlTags, shape: XmlShape, names: Names
+    ) -> None:
         self.file, self._expected, self._options = file, expected, options
         self._shape, self._name_of = shape, names
         rows = self._rows()
@@ -131,14 +133,14 @@ class _XmlFile:
             yield element
 
     def _rows_of(self, elements: list[Any], *, is_flat: bool) -> Iterator[tuple[int, Any]]:
-        values = (is_flat and self._familiar(elements)) or [self._value(e, self._shape, 1) for e in elements]
+        values = (is_flat and self._flat_values(elements)) or [self._value(e, self._shape, 1) for e in elements]
         return ((element.sourceline, value) for element, value in zip(elements, values, strict=True) if value)
 
-    def _familiar(self, elements: list[Any]) -> list[dict[str, Any]] | None:
-        """Flat rows' values, in a third of the time, unless they would add to the shape."""
+    def _flat_values(self, elements: list[Any]) -> list[dict[str, Any]] | None:
+        """A fast path for flat rows. None if they have a tag that the schema does not have yet."""
         name_of, fields = self._name_of, self._shape.fields
         rows = [{name_of[child.tag]: (child.text or "").strip() or None for child in row} for row in elements]
-        if name_of.has_namesakes:
+        if name_of.has_shared_names:
             return None
         expected = sum(map(len, elements))
         without_text = [name for name in set().union(*rows) if name not in fields or not fields[name].has_text]
@@ -150,7 +152,7 @@ class _XmlFile:
                 expected += len(attributes)
         return rows if sum(map(len, rows)) == expected else None
 
-    def _attributes(self, element: Any, shape: Shape) -> dict[str, Any]:
+    def _attributes(self, element: Any, shape: XmlShape) -> dict[str, Any]:
         values = {}
         for key, value in element.items():
             if not key.startswith(_SCHEMA_INSTANCE):
@@ -167,7 +169,7 @@ class _XmlFile:
             return local_name(tag) not in above and (not root_tag or root_tag in above)
         return above[:1] == [root_tag] if root_tag else len(above) == 1
 
-    def _value(self, element: Any, shape: Shape, depth: int) -> Any:
+    def _value(self, element: Any, shape: XmlShape, depth: int) -> Any:
         if depth > DEEPEST:
             what = f"Elements are nested more than {DEEPEST} deep."
             raise DataError(what, where=self.file.name, line=element.sourceline, cure="Check row_tag.")

@@ -14,18 +14,18 @@ from guzzle_magic.sql.types import STRING, Column, Type, find
 
 
 @dataclass
-class Shape:
+class XmlShape:
     """What the elements of one name have held so far."""
 
     value_tag: str
-    fields: dict[str, Shape] = field(default_factory=dict)
+    fields: dict[str, XmlShape] = field(default_factory=dict)
     has_text: bool = False
     repeats: bool = False
     tag: str | None = None
     """The latest tag that had this name, with its namespace."""
 
-    def inner(self, name: str) -> Shape:
-        return self.fields.get(name) or self.fields.setdefault(name, Shape(self.value_tag))
+    def inner(self, name: str) -> XmlShape:
+        return self.fields.get(name) or self.fields.setdefault(name, XmlShape(self.value_tag))
 
     def allow(self, known: Type | None) -> None:
         """Makes room for what the column's type says that other files hold."""
@@ -50,7 +50,7 @@ class Shape:
         return pa.array(rows if is_flat else list(map(self._fitted, rows)), arrow_type(record))
 
     def _fitted(self, value: Any, *, is_item: bool = False) -> Any:
-        """A lone item as a list, and bare text as a field."""
+        """Wraps a single item in a list, and bare text in a struct, where the shape needs that."""
         if value is None:
             return None
         if self.repeats and not is_item:

@@ -1,1 +1,1 @@
-"""The BigQuery destination: jobs whose ids make them safe to repeat."""
+"""The BigQuery destination. Its jobs have fixed ids, so they are safe to repeat. Start at `batch_writer.py`."""

@@ -32,7 +32,7 @@ _SQL_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
 
 
 def staging_table(rule: Rule, table: Table, batch: Batch) -> Table | None:
-    """More files than one job takes need one too, so that they still arrive in one change."""
+    """The batch's staging table. A batch too large for one job needs one too, so that it is committed at once."""
     dest = rule.dest
     if not dest.staging_dataset and len(batch.files) <= MOST_URIS:
         return None
@@ -87,7 +87,7 @@ class BatchWriter:
         return self._claimed(found)
 
     def _claimed(self, table: Any | None) -> Any | None:
-        """A load that replaces its rows cannot double them."""
+        """Labels the table as this history's. A load that replaces all rows cannot double any, and needs no label."""
         return table if table is None or self._dest.replaces else self._catalog.claim(table, self._work.history_id)
 
     def _prepare(self) -> None:
@@ -246,7 +246,7 @@ class BatchWriter:
         return self._query(sql, settings)
 
     def _for_table(self, values: dict[str, str], staged: Any, found: Any) -> dict[str, str]:
-        """Under the table's types. Only a staging template or a Split may leave a staged column behind."""
+        """Casts the values to the table's types. A column that it lacks is an error, unless the rule allows it."""
         made, given = {name.lower() for name in self._dest.transform}, {f.name.lower(): f for f in staged.schema}
         stored = {field.name.lower(): field for field in found.schema}
         fitted = {}
@@ -285,7 +285,7 @@ class BatchWriter:
 
 
 def _write_step(table: Table) -> str:
-    """The same however the rows get there, so that editing a rule after a crash repeats nothing."""
+    """The step's name depends only on the table, so that editing a rule after a crash repeats no write."""
     return f"write{hashlib.sha256(str(table).encode()).hexdigest()[:8]}"
 
 

@@ -62,7 +62,7 @@ class BigQueryDestination(TailDestination):
         return source.startswith("gs://") and bool(rule.prefix) and rule.prefix in f"/{split(source)[1]}/"
 
     def can_continue(self, rule: Rule, file: File) -> bool:
-        """Not where only BigQuery knows whether the file has a header."""
+        """False if the file is compressed or in wide characters, or if only BigQuery knows whether it has a header."""
         dest = rule.dest
         finds_header = (dest.detects_schema or dest.adds_fields) and dest.skip_leading_rows is None
         is_wide = (dest.encoding or "").upper().startswith(("UTF-16", "UTF-32"))

@@ -22,7 +22,7 @@ LONGEST_POLL_SECONDS = 2.0
 
 
 class JobFailed(GuzzleError):
-    """BigQuery says so, which means that the job changed nothing."""
+    """BigQuery reported that the job failed, so the job changed nothing."""
 
     def __init__(self, job: Any) -> None:
         self.errors: list[dict[str, str]] = [job.error_result, *(job.errors or ())]
@@ -83,7 +83,7 @@ class Jobs:
 
 
 def chosen_project(client: Any, balancer: Balancer, batch_id: str) -> str:
-    """The batch's id stands in for chance. Where every project is busy, chance decides too."""
+    """Picks a project for `Transient.Balancer`. The random choice comes from the batch's id, so it is repeatable."""
     projects, most = balancer.project_ids, balancer.max_load_jobs
     by_chance = projects[int(batch_id, 16) % len(projects)]
     in_order = projects if balancer.strategy == "fallback" else (by_chance, *projects)
@@ -91,7 +91,7 @@ def chosen_project(client: Any, balancer: Balancer, batch_id: str) -> str:
 
 
 def _active_loads(client: Any, project: str) -> int:
-    """Those of this identity."""
+    """The number of pending and running load jobs that these credentials started."""
     try:
         jobs = [job for state in ("pending", "running") for job in client.list_jobs(project, state_filter=state)]
     except Forbidden:  # The right to run jobs does not include listing them.

@@ -1,1 +1,1 @@
-"""The Delta destination: ingestion's readers, checks and ledger, driven by a rule."""
+"""The Delta destination, which uses ingestion's readers, checks and ledger. Start at `batch_writer.py`."""

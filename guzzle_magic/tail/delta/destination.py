@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class DeltaDestination(TailDestination):
-    """A table's mark is the id of tail's last load, and what its log looked like then."""
+    """A table's fingerprint is the id of tail's last load, followed by the name and time of its latest commit."""
 
     def __init__(self, around: TailContext, datastore: DeltaCatalog, open_lake: Callable[[], Lake]) -> None:
         self._around, self._catalog, self._open_lake = around, datastore, open_lake

@@ -84,7 +84,7 @@ class Lake:
         self.run(TAIL, label, work)
 
     def look(self, work: Callable[[RunContext], T]) -> T:
-        """For work that changes nothing."""
+        """Runs read-only work, without recording a run."""
         unrecorded = RecordedRun(self._execution, TAIL, "tail", self._scope)
         return unrecorded.compute.run(lambda engine: work(unrecorded.context(engine, self._stop)))
 

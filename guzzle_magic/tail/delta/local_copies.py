@@ -42,14 +42,14 @@ class Copies:
         return SourceFile(file.url, file.path, file.size, file.modified_ns, partial(open_unpacked, path, path))
 
     def new_lines(self, number: int, header_lines: int) -> NewLines:
-        """Of a file that has grown."""
+        """The header and the appended lines of a file that has grown."""
         file = self._files[number]
         new = copy_new_lines(self.source_file(number), file.delivery(file.url), header_lines)
         self.lines_loaded[number] = new.lines_left_out + header_lines
         return new
 
     def lines_up_to(self, number: int, start: int) -> int:
-        """Zero where those lines are left out already."""
+        """The number of lines before byte `start`. Zero if the copy leaves them out already."""
         if start <= (file := self._files[number]).loaded_bytes:
             return 0
         return copy_new_lines(self.source_file(number), replace(file.delivery(file.url), start=start), 0).lines_left_out
@@ -58,7 +58,7 @@ class Copies:
         return bool(self._files[number].loaded_bytes)
 
     def content(self, number: int) -> bytes:
-        """Of a small file. Empty if it cannot be read, which opening it by its path then explains."""
+        """A small file's bytes. Empty if it cannot be read; opening it by its path then gives the error."""
         if (kept := self._storage.kept_content(self._files[number])) is not None:
             return kept
         try:
@@ -71,7 +71,7 @@ class Copies:
         return is_copied or self._storage.is_current(self._files[number])
 
     def recover(self, number: int) -> bool:
-        """A file that has only gained lines still begins with the claimed version."""
+        """Copies the claimed version out of a file that has only grown since. False if it changed in another way."""
         file = self._files[number]
         now = None if file.ending[1] or "://" in file.url else self._storage.at(file.url).find(file.url)
         parts = loaded_parts(local_source_file(now), [file.delivery(file.url)]) if now else ()

@@ -46,7 +46,7 @@ class PageRequest:
 
 
 @dataclass(frozen=True)
-class Page:
+class HttpPage:
     url: str
     response: requests.Response
     content: bytes
@@ -87,7 +87,7 @@ class Client(AbstractContextManager["Client"]):
         self._pool.shutdown(wait=False)
         self._session.close()
 
-    def page(self, asked: PageRequest) -> Page:
+    def page(self, asked: PageRequest) -> HttpPage:
         """The answer, whatever its status."""
         page = self._retrying(asked.url, lambda: self._following(asked))
         if page.response.status_code == 401 and self._token:
@@ -95,12 +95,12 @@ class Client(AbstractContextManager["Client"]):
             page = self._retrying(asked.url, lambda: self._following(asked))
         return page
 
-    def send(self, asked: PageRequest, enough_bytes: int) -> Page:
+    def send(self, asked: PageRequest, enough_bytes: int) -> HttpPage:
         """A call whose answer is only shown. It follows no redirect."""
         url, options = asked.url, self._own_options(asked)
         return self._retrying(url, lambda: self._call(self._request.http_method, url, options, enough_bytes))
 
-    def _retrying(self, url: str, call: Callable[[], Page]) -> Page:
+    def _retrying(self, url: str, call: Callable[[], HttpPage]) -> HttpPage:
         for attempts_left in reversed(range(self._request.retries + 1)):
             seconds = self._request.retry_interval_seconds
             try:
@@ -121,7 +121,7 @@ class Client(AbstractContextManager["Client"]):
                 time.sleep(min(left, POLL_SECONDS))
         return page
 
-    def _following(self, asked: PageRequest) -> Page:
+    def _following(self, asked: PageRequest) -> HttpPage:
         method, url = self._request.http_method, asked.url
         for _ in range(MOST_REDIRECTS):
             options = self._own_options(asked) if _origin(url) == _origin(self._endpoint.url) else {}
@@ -134,7 +134,7 @@ class Client(AbstractContextManager["Client"]):
         raise DataError(f"The service redirects more than {MOST_REDIRECTS} times.", where=shown_url(url))
 
     def _own_options(self, asked: PageRequest) -> dict[str, Any]:
-        """All that may hold a secret, and so goes to the endpoint's own scheme, host and port alone."""
+        """The headers, body and login. They may hold secrets, so they go only to the endpoint's own origin."""
         endpoint, request, body = self._endpoint, self._request, asked.body.encode()
         headers = ({"Content-Type": "application/json"} if body else {}) | endpoint.headers | request.headers
         headers |= asked.headers
@@ -167,11 +167,11 @@ class Client(AbstractContextManager["Client"]):
             raise DataError("The answer holds no access_token.", where=shown_url(page.url)) from error
         return token
 
-    def _call(self, method: str, url: str, options: dict[str, Any], enough_bytes: float = inf) -> Page:
+    def _call(self, method: str, url: str, options: dict[str, Any], enough_bytes: float = inf) -> HttpPage:
         seconds = self._request.timeout_seconds
         deadline = time.monotonic() + seconds
 
-        def fetch() -> Page:
+        def fetch() -> HttpPage:
             with self._session.request(
                 method, url, timeout=seconds, allow_redirects=False, stream=True, **options
             ) as response:
@@ -186,7 +186,7 @@ class Client(AbstractContextManager["Client"]):
                         raise DataError(
                             "A page is larger than 500 MB.", where=shown_url(url), cure="Ask for smaller pages."
                         )
-                return Page(url, response, bytes(content))
+                return HttpPage(url, response, bytes(content))
 
         answer = self._pool.submit(fetch)
         while not wait([answer], POLL_SECONDS).done:
@@ -204,7 +204,7 @@ def _token_requests(client: ClientCredentials) -> list[dict[str, Any]]:
     return [{"data": grant | credentials | wishes}, *({"data": grant | wishes, "auth": login} for login in logins)]
 
 
-def _retry_after(page: Page, otherwise: float) -> float:
+def _retry_after(page: HttpPage, otherwise: float) -> float:
     try:
         seconds = Retry().parse_retry_after(page.response.headers["Retry-After"])
     except (KeyError, InvalidHeader):

@@ -14,13 +14,13 @@ from xxhash import xxh3_128_digest
 
 from guzzle_connectors.datastores.rest.client import Client, PageRequest
 from guzzle_connectors.datastores.rest.page_requests import at_address, at_position, may_belong_in_body
-from guzzle_connectors.datastores.rest.responses import ABSENT, Answer, is_given
+from guzzle_connectors.datastores.rest.responses import ABSENT, ParsedPage, is_given
 from guzzle_connectors.formats.json import Json
 from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.plugins.formats import Expectations, OpenedFile, SourceFile
 from guzzle_magic.plugins.web import Download
-from guzzle_magic.storage.scratch import Fetched
+from guzzle_magic.storage.scratch import LazyFile
 
 SET_START = "Set paging.start to the number that the service counts from, 0 or 1."
 SET_STEP = "If the service leaves records out of its pages, set paging.offset_step to the size of a full page."
@@ -50,17 +50,17 @@ def read_pages(client: Client, first: PageRequest, download: Download) -> Opened
             in_body = request.paging.model_copy(update={"send_in": "body"})
             copy(replace(download, request=request.model_copy(update={"paging": in_body})), sink)
 
-    fetched, name = Fetched(write), shown_url(first.url)
+    fetched, name = LazyFile(write), shown_url(first.url)
     file = SourceFile(name, name, fetched.path().stat().st_size, 0, lambda: pa.OSFile(str(fetched.path())))
     return Json(multiline=False).open(file, Expectations(columns=download.expected.columns))
 
 
 def _only_page(client: Client, first: PageRequest, download: Download) -> SourceFile:
-    paging, answer = download.request.paging, Answer(client.page(first), download)
+    paging, answer = download.request.paging, ParsedPage(client.page(first), download)
     answer.page.raise_for_status()
     answer.refuse_page_in_another_format()
-    if paging.type != "none" and (paging.is_stated or "next" in answer.page.response.links or answer.beside):
-        found = f" The answer also holds {listing(answer.beside)}." if answer.beside else ""
+    if paging.type != "none" and (paging.is_stated or "next" in answer.page.response.links or answer.metadata):
+        found = f" The answer also holds {listing(answer.metadata)}." if answer.metadata else ""
         what = f"Only JSON can be read in pages.{found}"
         raise DataError(what, where=answer.where, cure="To read this one page, set `paging: none`.")
     return answer.file
@@ -94,7 +94,7 @@ class Paginator:
                     cure = "If the first empty page is the end, set paging.end_at_empty_page."
                 raise DataError(what, where=shown_url(asked.url), cure=cure)
             self._download.progress(f"reading page {self._pages + 1:,}")
-            answer = Answer(self._client.page(asked), self._download, previous)
+            answer = ParsedPage(self._client.page(asked), self._download, previous)
             if self._is_past_the_end(answer, previous):
                 break
             yield self._take(answer, previous)
@@ -103,7 +103,7 @@ class Paginator:
         if previous:
             self._refuse_shortfall(previous)
 
-    def _is_past_the_end(self, answer: Answer, previous: Answer | None) -> bool:
+    def _is_past_the_end(self, answer: ParsedPage, previous: ParsedPage | None) -> bool:
         """Some services refuse a page past the end, and some give the last page again."""
         paging, status = self._paging, answer.page.response.status_code
         if paging.is_counted and status in paging.end_statuses and (previous or self._page_zero):
@@ -124,7 +124,7 @@ class Paginator:
             error = PositionIgnored
         raise error(f"Page {self._pages + 1} repeats an earlier one.", where=answer.where, cure=cure)
 
-    def _take(self, answer: Answer, previous: Answer | None) -> list[str]:
+    def _take(self, answer: ParsedPage, previous: ParsedPage | None) -> list[str]:
         """Counts a page, and gives its new records."""
         paging, records = self._paging, answer.records
         if previous and answer.is_in_a_record(paging.next_path):
@@ -142,8 +142,8 @@ class Paginator:
             self._total_pages = self._count(answer, paging.total_pages_path, self._total_pages)
         return records
 
-    def _refuse_overlap(self, answer: Answer, previous: Answer) -> None:
-        """Equal records may be separate ones. So this looks only at the start, and at pages that were left short."""
+    def _refuse_overlap(self, answer: ParsedPage, previous: ParsedPage) -> None:
+        """Refuses overlapping pages. Records may be equal, so it checks only page 2 and those after a short one."""
         if not answer.records or answer.records[0] not in previous.records:
             return
         if self._pages == 1 and self._paging.start is None and answer.records[0] == previous.records[-1]:
@@ -154,14 +154,14 @@ class Paginator:
             what = f"Page {self._pages + 1} begins with a record of the page before."
             raise DataError(what, where=answer.where, cure=SET_STEP)
 
-    def _count(self, answer: Answer, path: str | None, earlier: int | None) -> int | None:
-        """The latest one counts, since records come and go. Some services give it on the first page only."""
+    def _count(self, answer: ParsedPage, path: str | None, earlier: int | None) -> int | None:
+        """A total from this page, or else the earlier one. Totals change, and some services give them only once."""
         if (number := answer.number(path)) is None and path and earlier is None:
-            cure = f"It holds {listing(answer.beside)}." if answer.beside else ""
+            cure = f"It holds {listing(answer.metadata)}." if answer.metadata else ""
             raise DataError(f"The answer has no '{path}'.", where=answer.where, cure=cure)
         return earlier if number is None else number
 
-    def _following(self, asked: PageRequest, answer: Answer) -> PageRequest | None:
+    def _following(self, asked: PageRequest, answer: ParsedPage) -> PageRequest | None:
         """The call for the next page, or None after the last."""
         paging, has_more = self._paging, self._has_more(answer)
         if paging.type == "none" or has_more is False or (paging.end_at_empty_page and not answer.records):
@@ -174,11 +174,11 @@ class Paginator:
             raise DataError(what, where=answer.where, cure="Check `paging`. Nothing was loaded.")
         return following
 
-    def _has_more(self, answer: Answer) -> bool | None:
+    def _has_more(self, answer: ParsedPage) -> bool | None:
         is_last = answer.flag(self._paging.is_last_path)
         return answer.flag(self._paging.has_more_path) if is_last is None else not is_last
 
-    def _by_counting(self, answer: Answer, has_more: bool | None) -> PageRequest | None:
+    def _by_counting(self, answer: ParsedPage, has_more: bool | None) -> PageRequest | None:
         has_a_total = self._total is not None or self._total_pages is not None
         pages_are_left = self._total_pages is not None and self._shortfall()
         if not (has_more or pages_are_left) and (not answer.records or (has_a_total and not self._shortfall())):
@@ -188,7 +188,7 @@ class Paginator:
             step = self._pages * self._paging.offset_step if self._paging.offset_step else self._records
         return at_position(self._first, self._paging, self._start + step)
 
-    def _by_reference(self, answer: Answer) -> PageRequest | None:
+    def _by_reference(self, answer: ParsedPage) -> PageRequest | None:
         paging = self._paging
         reference = answer.value(paging.next_path)
         if not paging.next_path:
@@ -207,14 +207,14 @@ class Paginator:
             return at_position(self._first, paging, reference)
         return at_address(self._first, paging, urljoin(answer.page.url, str(reference)))
 
-    def _question_single_page(self, answer: Answer) -> None:
+    def _question_single_page(self, answer: ParsedPage) -> None:
         """The first answer names no next page where the job looks. Any other value in it may name one."""
         paging = self._paging
         has_a_total = self._total is not None or self._total_pages is not None
-        if not answer.beside or paging.next_is_optional or has_a_total or self._has_more(answer):
+        if not answer.metadata or paging.next_is_optional or has_a_total or self._has_more(answer):
             return
         wanted = f"'{paging.next_path}'" if paging.next_path else "Link header"
-        shown = listing(answer.beside, most=10)
+        shown = listing(answer.metadata, most=10)
         if not paging.is_stated:
             raise DataError(
                 f"The answer may be one page of several. Beside its records it holds {shown}.",
@@ -224,7 +224,7 @@ class Paginator:
             )
         what = f"The answer has no {wanted}, but holds {shown}."
         cure = "If the service leaves it out when there is one page, set paging.next_is_optional."
-        by_name = {_last_name(path): path for path in answer.beside}
+        by_name = {_last_name(path): path for path in answer.metadata}
         name = _last_name(paging.next_path or "next")
         for close in [*get_close_matches(name, by_name, 1, 0.75), *(other for other in by_name if name in other)]:
             raise DataError(what, where=answer.where, cure=f"Did you mean `next_path: {by_name[close]}`? {cure}")
@@ -243,7 +243,7 @@ class Paginator:
             return f"The service has {counted(self._total_pages, 'page')}, but gave {pages:,}."
         return None
 
-    def _refuse_shortfall(self, last: Answer) -> None:
+    def _refuse_shortfall(self, last: ParsedPage) -> None:
         if shortfall := self._shortfall():
             cure = "Nothing was loaded. Check `paging`. If the service limits how far it pages, ask for less at a time."
             raise DataError(shortfall, where=last.where, cure=cure)
@@ -255,7 +255,7 @@ class Paginator:
             if page.is_refusal:
                 return []
             page.raise_for_status()
-            return Answer(page, self._download).records
+            return ParsedPage(page, self._download).records
         except DataError as error:
             cure = f"{error.cure} If only page 0 fails, set `paging.start` to 1.".lstrip()
             raise DataError(error.what, where=error.where, cure=cure) from error
@@ -271,5 +271,5 @@ class Paginator:
 
 
 def _last_name(path: str) -> str:
-    """Without what spellings of one name differ in."""
+    """A path's last name, without case and punctuation."""
     return re.sub(r"[\W_]", "", re.split(r"[.:]", path)[-1]).lower()

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pyarrow as pa
 
-from guzzle_connectors.datastores.rest.client import Page
+from guzzle_connectors.datastores.rest.client import HttpPage
 from guzzle_connectors.formats.json import Json
 from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.errors import DataError
@@ -28,12 +28,12 @@ _FILTER = re.compile(r"""\[\??\(?(?:@\.)?(\w+) *==? *['"]?([\w:-]+)['"]?\)?\]"""
 _CONTENT_RANGE = re.compile(r"(\d+)/(\d+|\*)$")
 
 
-class Answer:
-    def __init__(self, page: Page, download: Download, previous: Answer | None = None) -> None:
+class ParsedPage:
+    def __init__(self, page: HttpPage, download: Download, previous: ParsedPage | None = None) -> None:
         self.page, self._download = page, download
         self.where = shown_url(page.url)
         self._root = path_steps(getattr(download.format, "root_path", None) or "")
-        self._earlier_values: dict[str, Any] | None = previous.beside if previous else None
+        self._earlier_values: dict[str, Any] | None = previous.metadata if previous else None
         self._follows_a_lone_object: bool = bool(previous and previous.is_lone_object)
 
     @property
@@ -56,7 +56,7 @@ class Answer:
 
     @property
     def _is_bare_list(self) -> bool:
-        """Nothing can stand beside such records, which spares parsing them here."""
+        """Whether the answer is a JSON array. It then has no paging values, and need not be parsed here."""
         return not self._root and self.page.content[:100].lstrip().startswith(b"[")
 
     def value(self, path: str | None) -> Any:
@@ -86,13 +86,13 @@ class Answer:
         return int(digits[1])
 
     def is_in_a_record(self, path: str | None) -> bool:
-        """As `data[-1].id` is."""
+        """Whether the path points into a record, as `data[-1].id` does."""
         steps, depth = path_steps(path or ""), len(self._root)
         return len(steps) > depth and steps[:depth] == self._root and _index(steps[depth]) is not None
 
     @cached_property
-    def beside(self) -> dict[str, Any]:
-        """By path, whatever the answer holds besides its records. An empty value says nothing, and is left out."""
+    def metadata(self) -> dict[str, Any]:
+        """The answer's values other than its records, such as cursors and totals, by path. Empty ones are left out."""
         headers = self.page.response.headers
         values = {f"{HEADER_PREFIX}{name}": text for name, text in headers.items() if _PAGING_HEADER.search(name)}
         if (part := _CONTENT_RANGE.search(headers.get("Content-Range", ""))) and part[2] != str(int(part[1]) + 1):
@@ -152,7 +152,7 @@ class Answer:
         """Many services leave an empty list out. An error page holds something that the other pages do not."""
         paging = self._download.request.paging
         known = [path_steps(path) for path in (*(self._earlier_values or ()), *paging.paths)]
-        news = [value for path, value in self.beside.items() if path_steps(path) not in known]
+        news = [value for path, value in self.metadata.items() if path_steps(path) not in known]
         holds_a_list = any(isinstance(value, list) for value in news)
         if holds_a_list or (not self._knows_errors and any(value is False or value != 0 for value in news)):
             root_path = getattr(self._download.format, "root_path", "")
@@ -162,7 +162,7 @@ class Answer:
     def _refuse_new_message(self) -> None:
         """An empty page that says something new, such as "Slow down", would pass for the last page."""
         if self._earlier_values is not None and not self._knows_errors:
-            for path, value in self.beside.items():
+            for path, value in self.metadata.items():
                 if isinstance(value, str) and _TWO_WORDS.search(value) and value != self._earlier_values.get(path):
                     raise self._error_page(f"The answer has a message in '{path}', and no records")
 

@@ -10,10 +10,10 @@ from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.arithmetic import calculate
 from guzzle_magic.engines.embedded.translator.casts import cast, compare, implicit, unify
-from guzzle_magic.engines.embedded.translator.functions import Call, rule_for
+from guzzle_magic.engines.embedded.translator.functions import SqlCall, rule_for
 from guzzle_magic.engines.embedded.translator.intervals import interval_literal
 from guzzle_magic.engines.embedded.translator.literals import number_in
-from guzzle_magic.engines.embedded.translator.scopes import Scope, allow_only, member
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, allow_only, member
 from guzzle_magic.engines.embedded.translator.subqueries import columns_of, in_subquery, refuse_outer_columns
 from guzzle_magic.engines.embedded.translator.values import Value, is_random, sortable
 from guzzle_magic.engines.embedded.translator.windows import window
@@ -23,7 +23,7 @@ from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.parsing import Node, text_of, type_of
 from guzzle_magic.sql.types import BOOLEAN, STRING, VOID
 
-RULES: dict[type[Node], Callable[[Any, Scope], Value]] = {}
+RULES: dict[type[Node], Callable[[Any, NameScope], Value]] = {}
 
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%", exp.IntDiv: "div"}
 _COMPARISONS = {
@@ -56,13 +56,13 @@ _AS_FUNCTION: dict[type[Node], tuple[str, ...]] = {
 _CALLED_WITHOUT_BRACKETS = ("current_time", "user")
 
 
-def translate(node: Node, scope: Scope) -> Value:
+def translate(node: Node, scope: NameScope) -> Value:
     if (translate_node := RULES.get(type(node))) is None:
         raise UnsupportedSql(f"`{text_of(node)}`")
     return translate_node(node, scope)
 
 
-def condition(node: Node, scope: Scope) -> str:
+def condition(node: Node, scope: NameScope) -> str:
     """For WHERE, ON and WHEN, where DuckDB too skips the terms that cannot matter."""
     node = node.this if isinstance(node, exp.Paren) else node
     if isinstance(node, exp.And | exp.Or):
@@ -70,8 +70,8 @@ def condition(node: Node, scope: Scope) -> str:
     return _truth(node, scope)
 
 
-def rule(*kinds: type[Node]) -> Callable[[Callable[[Any, Scope], Value]], Callable[[Any, Scope], Value]]:
-    def register(function: Callable[[Any, Scope], Value]) -> Callable[[Any, Scope], Value]:
+def rule(*kinds: type[Node]) -> Callable[[Callable[[Any, NameScope], Value]], Callable[[Any, NameScope], Value]]:
+    def register(function: Callable[[Any, NameScope], Value]) -> Callable[[Any, NameScope], Value]:
         RULES.update(dict.fromkeys(kinds, function))
         return function
 
@@ -79,34 +79,34 @@ def rule(*kinds: type[Node]) -> Callable[[Callable[[Any, Scope], Value]], Callab
 
 
 @rule(exp.Literal, exp.RawString)
-def _literal(node: Node, scope: Scope) -> Value:
+def _literal(node: Node, scope: NameScope) -> Value:
     return number_in(node) or Value(string(node.name), STRING, node.name)
 
 
 @rule(exp.HexString)
-def _bytes(node: exp.HexString, scope: Scope) -> Value:
+def _bytes(node: exp.HexString, scope: NameScope) -> Value:
     return Value(f"unhex({string(node.name)})", types.BINARY)
 
 
 @rule(exp.Null)
-def _null(node: exp.Null, scope: Scope) -> Value:
+def _null(node: exp.Null, scope: NameScope) -> Value:
     return Value("NULL", VOID)
 
 
 @rule(exp.Boolean)
-def _boolean(node: exp.Boolean, scope: Scope) -> Value:
+def _boolean(node: exp.Boolean, scope: NameScope) -> Value:
     return Value(str(node.this).lower(), BOOLEAN, node.this)
 
 
 @rule(exp.Interval)
-def _interval(node: exp.Interval, scope: Scope) -> Value:
+def _interval(node: exp.Interval, scope: NameScope) -> Value:
     if not isinstance(node.this, exp.Var):
         raise UnsupportedSql(f"`{text_of(node)}`")
     return interval_literal(node.name)
 
 
 @rule(exp.Column)
-def _column(node: exp.Column, scope: Scope) -> Value:
+def _column(node: exp.Column, scope: NameScope) -> Value:
     if node.is_star:
         raise UnsupportedSql("`*` as an argument")
     parts = [part.name for part in node.parts]
@@ -116,34 +116,34 @@ def _column(node: exp.Column, scope: Scope) -> Value:
 
 
 @rule(exp.Identifier)
-def _lambda_variable(node: exp.Identifier, scope: Scope) -> Value:
+def _lambda_variable(node: exp.Identifier, scope: NameScope) -> Value:
     return scope.resolve([node.name])
 
 
 @rule(exp.Dot)
-def _dot(node: exp.Dot, scope: Scope) -> Value:
+def _dot(node: exp.Dot, scope: NameScope) -> Value:
     if not isinstance(node.expression, exp.Identifier):
         raise UnsupportedSql(f"`{text_of(node)}`")
     return member(translate(node.this, scope), node.name)
 
 
 @rule(exp.Bracket)
-def _subscript(node: exp.Bracket, scope: Scope) -> Value:
+def _subscript(node: exp.Bracket, scope: NameScope) -> Value:
     return _apply("[]", [node.this, *node.expressions], scope)
 
 
 @rule(exp.Tuple)
-def _row(node: exp.Tuple, scope: Scope) -> Value:
+def _row(node: exp.Tuple, scope: NameScope) -> Value:
     return _apply("struct", node.expressions, scope)
 
 
 @rule(exp.Paren)
-def _brackets(node: exp.Paren, scope: Scope) -> Value:
+def _brackets(node: exp.Paren, scope: NameScope) -> Value:
     return translate(node.this, scope)
 
 
 @rule(exp.Cast, exp.TryCast)
-def _cast(node: exp.Cast, scope: Scope) -> Value:
+def _cast(node: exp.Cast, scope: NameScope) -> Value:
     allow_only(node, "this", "to", "safe", "requires_string")
     if number := number_in(node):
         return number
@@ -152,17 +152,17 @@ def _cast(node: exp.Cast, scope: Scope) -> Value:
 
 
 @rule(*_ARITHMETIC)
-def _arithmetic(node: exp.Binary, scope: Scope) -> Value:
+def _arithmetic(node: exp.Binary, scope: NameScope) -> Value:
     return calculate(_ARITHMETIC[type(node)], translate(node.this, scope), translate(node.expression, scope))
 
 
 @rule(*_COMPARISONS)
-def _comparison(node: exp.Binary, scope: Scope) -> Value:
+def _comparison(node: exp.Binary, scope: NameScope) -> Value:
     return compare(_COMPARISONS[type(node)], translate(node.this, scope), translate(node.expression, scope))
 
 
 @rule(exp.And, exp.Or)
-def _logic(node: exp.Connector, scope: Scope) -> Value:
+def _logic(node: exp.Connector, scope: NameScope) -> Value:
     terms = [_truth(term, scope) for term in node.flatten(unnest=False)]
     whole = f"({f' {node.key.upper()} '.join(terms)})"
     if not any("error(" in term for term in terms[1:]):
@@ -173,17 +173,17 @@ def _logic(node: exp.Connector, scope: Scope) -> Value:
     return Value(f"CASE {shortcuts} ELSE {whole} END", BOOLEAN)
 
 
-def _truth(node: Node, scope: Scope) -> str:
+def _truth(node: Node, scope: NameScope) -> str:
     return implicit(translate(node, scope), BOOLEAN).sql
 
 
 @rule(exp.Not)
-def _not(node: exp.Not, scope: Scope) -> Value:
+def _not(node: exp.Not, scope: NameScope) -> Value:
     return Value(f"(NOT {_truth(node.this, scope)})", BOOLEAN)
 
 
 @rule(exp.Is)
-def _is(node: exp.Is, scope: Scope) -> Value:
+def _is(node: exp.Is, scope: NameScope) -> Value:
     allow_only(node, "this", "expression")
     value, expected = translate(node.this, scope), translate(node.expression, scope)
     if expected.type == VOID:
@@ -192,7 +192,7 @@ def _is(node: exp.Is, scope: Scope) -> Value:
 
 
 @rule(exp.Between)
-def _between(node: exp.Between, scope: Scope) -> Value:
+def _between(node: exp.Between, scope: NameScope) -> Value:
     allow_only(node, "this", "low", "high")
     parts = [node.args[part] for part in ("this", "low", "high")]
     value, low, high = (translate(part, scope) for part in parts)
@@ -203,7 +203,7 @@ def _between(node: exp.Between, scope: Scope) -> Value:
 
 
 @rule(exp.In)
-def _in(node: exp.In, scope: Scope) -> Value:
+def _in(node: exp.In, scope: NameScope) -> Value:
     allow_only(node, "this", "expressions", "query")
     if node.args.get("query"):
         return in_subquery(node, scope, translate)
@@ -222,18 +222,18 @@ def _field_types(value: Value) -> list[types.Type]:
 
 
 @rule(exp.Subquery)
-def _scalar_subquery(node: exp.Subquery, scope: Scope) -> Value:
+def _scalar_subquery(node: exp.Subquery, scope: NameScope) -> Value:
     rows, (item,) = columns_of(node, scope, 1)
     return Value(f"(SELECT {item.sql} FROM {rows})", item.type)
 
 
 @rule(exp.Exists)
-def _exists(node: exp.Exists, scope: Scope) -> Value:
+def _exists(node: exp.Exists, scope: NameScope) -> Value:
     return Value(f"(EXISTS ({scope.subquery(node.this, scope).sql}))", BOOLEAN)
 
 
 @rule(exp.Like, exp.ILike, exp.Escape)
-def _like(node: Node, scope: Scope) -> Value:
+def _like(node: Node, scope: NameScope) -> Value:
     like, escape = (node.this, [node.expression]) if isinstance(node, exp.Escape) else (node, [])
     is_list = isinstance(like.expression, exp.Any | exp.All)
     patterns = [like.expression]
@@ -246,7 +246,7 @@ def _like(node: Node, scope: Scope) -> Value:
 
 
 @rule(exp.Case)
-def _case(node: exp.Case, scope: Scope) -> Value:
+def _case(node: exp.Case, scope: NameScope) -> Value:
     if node.this:
         subject = translate(node.this, scope)
         tests = [compare("=", subject, translate(b.this, scope)).sql for b in node.args["ifs"]]
@@ -259,7 +259,7 @@ def _case(node: exp.Case, scope: Scope) -> Value:
 
 
 @rule(*_AS_FUNCTION)
-def _special_syntax(node: Node, scope: Scope) -> Value:
+def _special_syntax(node: Node, scope: NameScope) -> Value:
     if isinstance(node, exp.Neg) and (literal := number_in(node.this, "-")):
         return literal
     name, *parts = _AS_FUNCTION[type(node)]
@@ -267,17 +267,17 @@ def _special_syntax(node: Node, scope: Scope) -> Value:
 
 
 @rule(exp.Trim)
-def _trim(node: exp.Trim, scope: Scope) -> Value:
+def _trim(node: exp.Trim, scope: NameScope) -> Value:
     name = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.args.get("position") or "", "trim")
     return _apply(name, [part for part in (node.expression, node.this) if part], scope)
 
 
-def _apply(name: str, arguments: list[Node], scope: Scope) -> Value:
-    return rule_for(name).apply(Call(name, arguments, scope, translate))
+def _apply(name: str, arguments: list[Node], scope: NameScope) -> Value:
+    return rule_for(name).apply(SqlCall(name, arguments, scope, translate))
 
 
 @rule(exp.Anonymous, exp.Window, exp.WithinGroup, exp.Filter, exp.IgnoreNulls, exp.RespectNulls)
-def _function(node: Node, scope: Scope) -> Value:
+def _function(node: Node, scope: NameScope) -> Value:
     """A call, with any OVER, FILTER, IGNORE NULLS and DISTINCT around or inside it."""
     modifiers: dict[str, Any] = {}
     rows = scope.ungrouped or scope
@@ -302,4 +302,4 @@ def _function(node: Node, scope: Scope) -> Value:
     groups_rows = function.is_aggregate and "over" not in modifiers
     if groups_rows and not node.find_ancestor(exp.Lambda):
         refuse_outer_columns(node, rows)
-    return function.apply(Call(name, arguments, rows if groups_rows else scope, translate, **modifiers))
+    return function.apply(SqlCall(name, arguments, rows if groups_rows else scope, translate, **modifiers))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.expressions import translate
-from guzzle_magic.engines.embedded.translator.scopes import Field, Scope, member
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, ScopeColumn, member
 from guzzle_magic.engines.embedded.translator.values import Value, reusing
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
@@ -28,27 +28,29 @@ def generator_in(item: Node) -> Node | None:
 
 
 @dataclass(frozen=True)
-class Generated:
+class GeneratorCall:
     item: Value
     """For a select list, where it gives each row's items in turn."""
     is_spread: bool
     """Whether each field of an item is a column."""
 
-    def fields(self, item: Value, names: list[str], table: str) -> list[Field]:
+    def fields(self, item: Value, names: list[str], table: str) -> list[ScopeColumn]:
         columns = {c.name: member(item, c.name) for c in item.type.children} if self.is_spread else {"col": item}
         if names and len(names) != len(columns):
             raise SqlError(f"The generator gives {len(columns)} columns, but {len(names)} are named.")
-        return [Field(n, value, (table.lower(),)) for n, value in zip(names or columns, columns.values(), strict=True)]
+        return [
+            ScopeColumn(n, value, (table.lower(),)) for n, value in zip(names or columns, columns.values(), strict=True)
+        ]
 
 
-def generate(call: Node, scope: Scope, *, outer: bool = False) -> Generated:
+def generate(call: Node, scope: NameScope, *, outer: bool = False) -> GeneratorCall:
     name = call.name.lower()
     if not is_generator(call) or len(call.expressions) != 1:
         raise UnsupportedSql(f"the table function {name}")
     argument = call.expressions[0]
     is_array = isinstance(argument, exp.Anonymous) and argument.name.lower() == "array"
     if name == "explode" and is_array and len(argument.expressions) == 1:
-        return Generated(translate(argument.expressions[0], scope), False)  # This only names a value.
+        return GeneratorCall(translate(argument.expressions[0], scope), False)  # This only names a value.
     items = translate(argument, scope)
     is_spread = name.startswith("inline")
     if items.type.kind == "map" and not is_spread:
@@ -60,7 +62,7 @@ def generate(call: Node, scope: Scope, *, outer: bool = False) -> Generated:
     sql = items.sql
     if outer or name.endswith("_outer"):
         sql = reusing(sql, lambda x: f"if(len({x}) > 0, {x}, [NULL])")
-    return Generated(Value(f"unnest({sql})", items.type.element), is_spread)
+    return GeneratorCall(Value(f"unnest({sql})", items.type.element), is_spread)
 
 
 def _numbered(items: Value, are_entries: bool) -> Value:

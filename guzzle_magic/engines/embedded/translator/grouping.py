@@ -9,7 +9,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.expressions import condition, translate
-from guzzle_magic.engines.embedded.translator.scopes import Field, Scope, allow_only, disputed_names
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, ScopeColumn, allow_only, disputed_names
 from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, by_position, expand_star
 from guzzle_magic.engines.embedded.translator.values import Value
 from guzzle_magic.errors import SqlError, UnsupportedSql
@@ -23,7 +23,7 @@ _LISTS: dict[type[Node], str] = {
 }
 
 
-def grouping_keys(node: exp.Select, scope: Scope) -> list[str]:
+def grouping_keys(node: exp.Select, scope: NameScope) -> list[str]:
     """Empty unless the query has grouping sets."""
     group = node.args.get("group")
     if not (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets)):
@@ -41,7 +41,7 @@ def grouping_keys(node: exp.Select, scope: Scope) -> list[str]:
     return list(dict.fromkeys(keys(group)))
 
 
-def group_by_and_having(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> str:
+def group_by_and_having(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...]) -> str:
     sql, keys = _group_by(node, rows, outputs) if node.args.get("group") else ("", [])
     tests = ["count(*) > 0"] if rows.grouping_keys else []  # Of no rows, Spark gives no grand total either.
     if having := node.args.get("having"):
@@ -54,7 +54,7 @@ def group_by_and_having(node: exp.Select, rows: Scope, outputs: tuple[Field, ...
     return f"{sql} HAVING {' AND '.join(tests)}" if tests else sql
 
 
-def _group_by(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> tuple[str, list[str]]:
+def _group_by(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...]) -> tuple[str, list[str]]:
     """The clause, and the SQL of each key in it."""
     group = node.args["group"]
     allow_only(group, "expressions", "all", "rollup", "cube")
@@ -75,7 +75,7 @@ def _group_by(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> tupl
     return f" GROUP BY {f'{suffix.upper()} ({listed})' if suffix else listed}", keys
 
 
-def _unaggregated(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> Iterator[Value]:
+def _unaggregated(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...]) -> Iterator[Value]:
     position = 0
     for item in node.expressions:
         width = len(expand_star(item, rows) or [item])
@@ -84,7 +84,7 @@ def _unaggregated(node: exp.Select, rows: Scope, outputs: tuple[Field, ...]) -> 
         position += width
 
 
-def _refuse_key_around(column: exp.Column, rows: Scope, keys: list[str]) -> None:
+def _refuse_key_around(column: exp.Column, rows: NameScope, keys: list[str]) -> None:
     """Where HAVING repeats a grouping expression, Spark takes its names for columns, not for aliases."""
     node: Node = column
     while node.parent and not isinstance(node := node.parent, exp.Having):

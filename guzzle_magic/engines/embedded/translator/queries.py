@@ -16,7 +16,7 @@ from guzzle_magic.engines.embedded.translator.casts import cast, unify
 from guzzle_magic.engines.embedded.translator.expressions import condition, translate
 from guzzle_magic.engines.embedded.translator.generators import generate, generator_in
 from guzzle_magic.engines.embedded.translator.grouping import group_by_and_having, grouping_keys
-from guzzle_magic.engines.embedded.translator.scopes import Field, Query, Scope, allow_only
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, Query, ScopeColumn, allow_only
 from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, order_and_limit, qualify, select_list
 from guzzle_magic.engines.embedded.translator.values import Value
 from guzzle_magic.errors import SqlError, UnsupportedSql
@@ -33,7 +33,7 @@ class _Rows:
     """A FROM clause, or a part of one."""
 
     sql: str
-    fields: tuple[Field, ...]
+    fields: tuple[ScopeColumn, ...]
     query: str | None = None
     """Where it is just one of the given tables."""
 
@@ -45,7 +45,7 @@ class QueryTranslator:
         self._ctes: dict[str, Query] = {}
         self._numbers = count(1)
 
-    def query(self, node: Node, outer: Scope | None = None) -> Query:
+    def query(self, node: Node, outer: NameScope | None = None) -> Query:
         enclosing_ctes, definitions = self._ctes, []
         if with_ := node.args.get("with_"):
             allow_only(with_, "expressions")
@@ -53,14 +53,14 @@ class QueryTranslator:
                 body, name = self.query(cte.this, outer), f"w{next(self._numbers)}"
                 self._ctes = {**self._ctes, cte.alias.lower(): Query(name, _renamed(body.schema, cte))}
                 definitions.append(f"{name} AS ({body.sql})")
-        query = self._body(node, Scope((), self.query, outer))
+        query = self._body(node, NameScope((), self.query, outer))
         self._ctes = enclosing_ctes
         if not definitions:
             return query
         body_sql = query.sql if query.sql.startswith("SELECT") else f"SELECT * FROM ({query.sql})"
         return replace(query, sql=f"WITH {', '.join(definitions)} {body_sql}")
 
-    def _body(self, node: Node, scope: Scope) -> Query:
+    def _body(self, node: Node, scope: NameScope) -> Query:
         if isinstance(node, exp.Select):
             return self._select(node, scope)
         if isinstance(node, exp.SetOperation):
@@ -79,7 +79,7 @@ class QueryTranslator:
         limits = order_and_limit(node, replace(scope, fields=rows.fields), rows.fields)
         return replace(query, sql=f"SELECT * FROM {rows.sql}{limits}")
 
-    def _set_operation(self, node: exp.SetOperation, scope: Scope) -> Query:
+    def _set_operation(self, node: exp.SetOperation, scope: NameScope) -> Query:
         left, right = (self.query(side, scope.outer) for side in (node.this, node.expression))
         if len(left.schema) != len(right.schema):
             raise SqlError(f"The sides of {node.key.upper()} have {len(left.schema)} and {len(right.schema)} columns.")
@@ -95,7 +95,7 @@ class QueryTranslator:
         operator = f" {node.key.upper()}{'' if node.args.get('distinct') else ' ALL'} "
         return Query(operator.join(sides), schema)
 
-    def _values(self, node: exp.Values, scope: Scope) -> Query:
+    def _values(self, node: exp.Values, scope: NameScope) -> Query:
         rows = [[translate(item.unalias(), scope) for item in row.expressions] for row in node.expressions]
         if len({len(row) for row in rows}) != 1:
             raise SqlError("The rows of VALUES differ in length.")
@@ -105,7 +105,7 @@ class QueryTranslator:
         schema = tuple(Column(name, column[0].type) for name, column in zip(names, columns, strict=True))
         return Query(f"SELECT * FROM (VALUES {', '.join(tuples)})", schema)
 
-    def _select(self, node: exp.Select, scope: Scope) -> Query:
+    def _select(self, node: exp.Select, scope: NameScope) -> Query:
         allow_only(
             node,
             *("expressions", "distinct", "from_", "joins", "laterals", "where", "group", "having"),
@@ -134,7 +134,7 @@ class QueryTranslator:
             sql = rows.query
         return Query(sql, tuple(Column(field.name, field.value.type) for field in outputs))
 
-    def _generating(self, node: exp.Select, rows: _Rows, scope: Scope) -> tuple[_Rows, list[Field]]:
+    def _generating(self, node: exp.Select, rows: _Rows, scope: NameScope) -> tuple[_Rows, list[ScopeColumn]]:
         """Applies WHERE and then the select list's generator, if it has one."""
         items = [(item, call) for item in node.expressions if (call := generator_in(item))]
         if not items:
@@ -147,7 +147,7 @@ class QueryTranslator:
         names = [name.name for name in item.aliases] if isinstance(item, exp.Aliases) else [item.alias]
         return self._widened(rows, generator, scope, list(filter(None, names)))
 
-    def _from(self, node: exp.Select, scope: Scope) -> _Rows:
+    def _from(self, node: exp.Select, scope: NameScope) -> _Rows:
         from_ = node.args.get("from_")
         rows = self._source(from_.this, scope) if from_ else _Rows("", ())
         for join in node.args.get("joins") or ():
@@ -159,7 +159,7 @@ class QueryTranslator:
             rows = replace(rows, fields=(*rows.fields, *generated))
         return rows
 
-    def _source(self, node: Node, scope: Scope) -> _Rows:
+    def _source(self, node: Node, scope: NameScope) -> _Rows:
         table: tuple[str, ...] = ()
         if isinstance(node, exp.Table):
             allow_only(node, "this", "db", "catalog", "alias", "version")
@@ -174,7 +174,7 @@ class QueryTranslator:
         rows = self._aliased(query.sql, _renamed(query.schema, node), (node.alias.lower(),) if node.alias else table)
         return replace(rows, query=query.sql[1:-1]) if query in self._tables.values() else rows
 
-    def _table_function(self, node: exp.Table, scope: Scope) -> _Rows:
+    def _table_function(self, node: exp.Table, scope: NameScope) -> _Rows:
         call, nothing = node.this, replace(scope, outer=None)
         if call.name.lower() == "range" and 1 <= len(call.expressions) <= 3:
             bounds = ", ".join(cast(translate(bound, nothing), types.BIGINT).sql for bound in call.expressions)
@@ -187,10 +187,10 @@ class QueryTranslator:
 
     def _aliased(self, sql: str, schema: types.Schema, table: tuple[str, ...] = ()) -> _Rows:
         alias = f"t{next(self._numbers)}"
-        fields = tuple(Field(c.name, Value(f"{alias}.c{n}", c.type), table) for n, c in enumerate(schema))
+        fields = tuple(ScopeColumn(c.name, Value(f"{alias}.c{n}", c.type), table) for n, c in enumerate(schema))
         return _Rows(f"{sql} AS {alias}({', '.join(f'c{n}' for n in range(len(schema)))})", fields)
 
-    def _join(self, left: _Rows, join: exp.Join, scope: Scope) -> _Rows:
+    def _join(self, left: _Rows, join: exp.Join, scope: NameScope) -> _Rows:
         allow_only(join, "this", "side", "kind", "on", "using", "method")
         right = self._source(join.this, scope)
         using = [name.name for name in join.args.get("using") or ()]
@@ -208,7 +208,7 @@ class QueryTranslator:
             sides = [replace(scope, fields=side.fields, outer=None) for side in (left, right)]
             pairs = [[side.resolve([name]) for side in sides] for name in using]
             on = " AND ".join(" = ".join(value.sql for value in unify(pair)) for pair in pairs)
-            shared = tuple(Field(name, _joined_key(kind, *pair)) for name, pair in zip(using, pairs, strict=True))
+            shared = tuple(ScopeColumn(name, _joined_key(kind, *pair)) for name, pair in zip(using, pairs, strict=True))
             places = {name.lower(): n for n, name in enumerate(using)}
             kept = left.fields if kind in ("SEMI", "ANTI") else fields
             copies = sorted((f for f in kept if f.name.lower() in places), key=lambda f: places[f.name.lower()])
@@ -219,8 +219,8 @@ class QueryTranslator:
         return _Rows(f"{left.sql} {kind} JOIN {right.sql} ON {on}", fields)
 
     def _widened(
-        self, rows: _Rows, call: Node, scope: Scope, names: list[str], table: str = "", *, outer: bool = False
-    ) -> tuple[_Rows, list[Field]]:
+        self, rows: _Rows, call: Node, scope: NameScope, names: list[str], table: str = "", *, outer: bool = False
+    ) -> tuple[_Rows, list[ScopeColumn]]:
         """The rows, each repeated for its items, and the generator's columns."""
         generated = generate(call, replace(scope, fields=rows.fields), outer=outer)
         # In the select list, unnest streams; as a lateral join it would first gather every row.

@@ -25,7 +25,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Field:
+class ScopeColumn:
     name: str
     value: Value
     table: tuple[str, ...] = ()
@@ -38,12 +38,12 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Scope:
-    fields: tuple[Field, ...]
-    subquery: Callable[[Node, Scope], Query]
-    outer: Scope | None = None
+class NameScope:
+    fields: tuple[ScopeColumn, ...]
+    subquery: Callable[[Node, NameScope], Query]
+    outer: NameScope | None = None
     """Where names that are not found here are looked for."""
-    ungrouped: Scope | None = None
+    ungrouped: NameScope | None = None
     """The scope of an aggregate's arguments, where this one shows the select list's aliases."""
     windows: Mapping[str, exp.Window] = field(default_factory=dict)
     grouping_keys: Sequence[str] = ()
@@ -51,11 +51,11 @@ class Scope:
     depth: int = 0
     """How many lambdas enclose it."""
 
-    def nested(self, fields: Iterable[Field]) -> Scope:
+    def nested(self, fields: Iterable[ScopeColumn]) -> NameScope:
         return replace(self, fields=tuple(fields), outer=self, ungrouped=None)
 
-    def then(self, fields: Iterable[Field]) -> Scope:
-        """With fields that serve where this scope's own have no such name, but before an outer query's."""
+    def then(self, fields: Iterable[ScopeColumn]) -> NameScope:
+        """Adds fallback columns, which are tried after this scope's own and before an outer query's."""
         return replace(self, outer=replace(self, fields=tuple(fields)))
 
     def meanings(self, name: str) -> set[Value]:
@@ -87,18 +87,18 @@ class Scope:
         return self.outer.look_up(parts) if self.outer else None
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Field]]:
-        index: dict[str, list[Field]] = {}
+    def _by_name(self) -> dict[str, list[ScopeColumn]]:
+        index: dict[str, list[ScopeColumn]] = {}
         for one in self.fields:
             index.setdefault(one.name.lower(), []).append(one)
         return index
 
 
-Translate = Callable[[Node, Scope], Value]
+Translate = Callable[[Node, NameScope], Value]
 
 
-def disputed_names(node: Node, one: Scope, other: Scope) -> Iterator[exp.Column]:
-    """The bare names that both scopes know, as different things."""
+def disputed_names(node: Node, one: NameScope, other: NameScope) -> Iterator[exp.Column]:
+    """The unqualified names that mean different things in the two scopes."""
     for column in node.find_all(exp.Column):
         ours, theirs = one.meanings(column.name), other.meanings(column.name)
         if not column.table and ours and theirs and ours.isdisjoint(theirs):

@@ -11,7 +11,7 @@ from guzzle_magic.engines.embedded.translator.casts import implicit
 from guzzle_magic.engines.embedded.translator.expressions import condition, translate
 from guzzle_magic.engines.embedded.translator.functions import is_aggregate
 from guzzle_magic.engines.embedded.translator.generators import generator_in, is_generator
-from guzzle_magic.engines.embedded.translator.scopes import Field, Scope, allow_only, disputed_names, member
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, ScopeColumn, allow_only, disputed_names, member
 from guzzle_magic.engines.embedded.translator.values import Value, is_random, sortable, typed
 from guzzle_magic.engines.embedded.translator.windows import ordering
 from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
@@ -19,21 +19,23 @@ from guzzle_magic.sql import types
 from guzzle_magic.sql.parsing import Node, text_of
 
 
-def select_list(node: exp.Select, scope: Scope, generated: Sequence[Field]) -> tuple[Field, ...]:
-    outputs: list[Field] = []
-    aliases: list[Field] = []
+def select_list(node: exp.Select, scope: NameScope, generated: Sequence[ScopeColumn]) -> tuple[ScopeColumn, ...]:
+    outputs: list[ScopeColumn] = []
+    aliases: list[ScopeColumn] = []
     for item in node.expressions:
         if several := generated if generator_in(item) else expand_star(item, scope):
             outputs.extend(several)
             continue
         value = replace(_item_value(node, item, scope, aliases), constant=None)
-        outputs.append(Field(_output_name(item), typed(value.sql, value.type) if value.type == types.VOID else value))
+        outputs.append(
+            ScopeColumn(_output_name(item), typed(value.sql, value.type) if value.type == types.VOID else value)
+        )
         if isinstance(item, exp.Alias):
             aliases.append(outputs[-1])
     return tuple(outputs)
 
 
-def _item_value(select: exp.Select, item: Node, scope: Scope, aliases: list[Field]) -> Value:
+def _item_value(select: exp.Select, item: Node, scope: NameScope, aliases: list[ScopeColumn]) -> Value:
     """An earlier alias serves where the query's own tables have no such column."""
     if not (scope.outer and any(disputed_names(item, scope, scope.then(aliases)))):
         try:
@@ -56,7 +58,7 @@ def aggregates_in(node: Node) -> Iterator[exp.Anonymous]:
             yield call
 
 
-def qualify(node: exp.Select, scope: Scope, outputs: tuple[Field, ...]) -> str:
+def qualify(node: exp.Select, scope: NameScope, outputs: tuple[ScopeColumn, ...]) -> str:
     if not (clause := node.args.get("qualify")):
         return ""
     # Spark prefers the table's column to an alias, but not always beside a window in the select list.
@@ -76,7 +78,7 @@ def _output_name(item: Node) -> str:
     return text_of(item).replace("(*)", "(1)")
 
 
-def expand_star(item: Node, scope: Scope) -> list[Field]:
+def expand_star(item: Node, scope: NameScope) -> list[ScopeColumn]:
     """Empty for an item that is no `*`."""
     if not (isinstance(item, exp.Star) or (isinstance(item, exp.Column) and item.is_star)):
         return []
@@ -87,7 +89,7 @@ def expand_star(item: Node, scope: Scope) -> list[Field]:
     fields.sort(key=lambda field: not field.needs_table)  # Spark lists a table's USING columns first.
     if not fields and table:
         parent = scope.resolve(table)
-        fields = [Field(child.name, member(parent, child.name)) for child in parent.type.children]
+        fields = [ScopeColumn(child.name, member(parent, child.name)) for child in parent.type.children]
     if not fields:
         raise SqlError("`*` stands for no column here.")
     for column in star.args.get("except_") or ():
@@ -95,10 +97,10 @@ def expand_star(item: Node, scope: Scope) -> list[Field]:
         if all(field.value != unwanted for field in fields):
             raise SqlError(f"EXCEPT names '{column.name}'.", cure=nearest(column.name, (f.name for f in fields)))
         fields = [field for field in fields if field.value != unwanted]
-    return [Field(field.name, field.value) for field in fields]
+    return [ScopeColumn(field.name, field.value) for field in fields]
 
 
-def by_position(node: Node, outputs: tuple[Field, ...]) -> Value | None:
+def by_position(node: Node, outputs: tuple[ScopeColumn, ...]) -> Value | None:
     if not (isinstance(node, exp.Literal) and node.is_int):
         return None
     if not 1 <= int(node.name) <= len(outputs):
@@ -106,7 +108,7 @@ def by_position(node: Node, outputs: tuple[Field, ...]) -> Value | None:
     return outputs[int(node.name) - 1].value
 
 
-def order_and_limit(node: Node, scope: Scope, outputs: tuple[Field, ...]) -> str:
+def order_and_limit(node: Node, scope: NameScope, outputs: tuple[ScopeColumn, ...]) -> str:
     sql = ""
     if (order := node.args.get("order")) and (keys := ", ".join(_sort_keys(order, scope, outputs))):
         sql += f" ORDER BY {keys}"
@@ -117,7 +119,7 @@ def order_and_limit(node: Node, scope: Scope, outputs: tuple[Field, ...]) -> str
     return sql
 
 
-def _refuse_aggregates_of_aliases(item: Node, scope: Scope) -> None:
+def _refuse_aggregates_of_aliases(item: Node, scope: NameScope) -> None:
     """In ORDER BY, Spark may take the name inside an aggregate for the select list's alias."""
     for call in aggregates_in(item):
         for column in call.find_all(exp.Column):
@@ -129,7 +131,7 @@ def _refuse_aggregates_of_aliases(item: Node, scope: Scope) -> None:
                 raise UnsupportedSql(f"ORDER BY an aggregate of '{column.name}', which is also an alias")
 
 
-def _sort_keys(order: exp.Order, scope: Scope, outputs: tuple[Field, ...]) -> Iterator[str]:
+def _sort_keys(order: exp.Order, scope: NameScope, outputs: tuple[ScopeColumn, ...]) -> Iterator[str]:
     positions = {field.value.sql: n for n, field in enumerate(outputs, 1)}
     for item in order.expressions:
         if isinstance(item.this, exp.Var) and item.this.name == "ALL":

@@ -7,14 +7,14 @@ from dataclasses import replace
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.casts import compare, unify
-from guzzle_magic.engines.embedded.translator.scopes import Scope, Translate
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, Translate
 from guzzle_magic.engines.embedded.translator.values import Value
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.types import BOOLEAN, VOID
 
 
-def in_subquery(node: exp.In, scope: Scope, translate: Translate) -> Value:
+def in_subquery(node: exp.In, scope: NameScope, translate: Translate) -> Value:
     """Where SQL says NULL, Spark makes both IN and NOT IN false."""
     is_negated, outside = _context(node)
     if _is_compared(outside) or (isinstance(outside, exp.Alias) and _is_inverted_later(outside)):
@@ -53,7 +53,7 @@ def _is_inverted_later(alias: exp.Alias) -> bool:
     return any(is_negated or _is_compared(outside) for is_negated, outside in map(_context, mentions))
 
 
-def columns_of(subquery: Node, scope: Scope, count: int) -> tuple[str, list[Value]]:
+def columns_of(subquery: Node, scope: NameScope, count: int) -> tuple[str, list[Value]]:
     query = scope.subquery(subquery, scope)
     if len(query.schema) != count:
         raise SqlError(f"The subquery gives {len(query.schema)} columns, where {count} should be.")
@@ -61,7 +61,7 @@ def columns_of(subquery: Node, scope: Scope, count: int) -> tuple[str, list[Valu
     return f"({query.sql}) AS sub({', '.join(f'c{n}' for n in range(count))})", columns
 
 
-def refuse_outer_columns(aggregate: Node, rows: Scope) -> None:
+def refuse_outer_columns(aggregate: Node, rows: NameScope) -> None:
     own = replace(rows, outer=None)
     for column in aggregate.walk(prune=lambda node: isinstance(node, exp.Query | exp.Lambda)):
         if isinstance(column, exp.Column) and not column.is_star:

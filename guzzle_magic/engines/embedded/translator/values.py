@@ -1,4 +1,4 @@
-"""The currency of the translator: DuckDB SQL together with its Spark type."""
+"""`Value`, which is DuckDB SQL together with its Spark type, and the helpers that build one."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.intervals import interval_literal
-from guzzle_magic.engines.embedded.translator.scopes import Scope, Translate, allow_only
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, Translate, allow_only
 from guzzle_magic.engines.embedded.translator.values import Value, sortable
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
 from guzzle_magic.errors import SqlError, UnsupportedSql
@@ -18,11 +18,11 @@ def ordering(item: exp.Ordered, sql: str) -> str:
     return f"{sql} {direction} NULLS {'FIRST' if item.args.get('nulls_first') else 'LAST'}"
 
 
-def order_by(order: exp.Order, scope: Scope, translate: Translate) -> str:
+def order_by(order: exp.Order, scope: NameScope, translate: Translate) -> str:
     return "ORDER BY " + ", ".join(ordering(item, sortable(translate(item.this, scope))) for item in order.expressions)
 
 
-def window(node: exp.Window, scope: Scope, translate: Translate) -> str:
+def window(node: exp.Window, scope: NameScope, translate: Translate) -> str:
     if isinstance(node.find_ancestor(exp.Window, exp.Select), exp.Window):
         raise UnsupportedSql("a window function inside another")
     if node.alias:

@@ -58,7 +58,7 @@ class MySql(Vendor):
         mysql_zones.set_timezone(connection, timezone)
 
     def time_text(self, value: datetime, timezone: str) -> str:
-        """MariaDB would pass over an offset."""
+        """Without an offset, which MariaDB would ignore."""
         return str(value.astimezone(ZoneInfo(timezone)).replace(tzinfo=None) if value.tzinfo else value)
 
     def at_least(self, column: str, value: object) -> str:
@@ -140,7 +140,7 @@ class MySql(Vendor):
         return bool(cursor.nextset())
 
     def begin(self, connection: sa.Connection) -> None:
-        """Otherwise the server may cut a value that does not fit, and replaces a key of 0."""
+        """Sets a strict mode. Without it, the server may cut a value that does not fit, and replaces a key of 0."""
         run(connection, "SET sql_mode = concat(@@sql_mode, ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')")
 
     def refuse_unsafe(self, table: sa.Table) -> None:

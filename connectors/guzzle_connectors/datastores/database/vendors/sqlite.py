@@ -86,7 +86,7 @@ class Sqlite(Vendor):
         run(connection, "BEGIN IMMEDIATE")
 
     def row_identity(self, table: sa.Table) -> Sequence[str]:
-        """Its keys may be NULL, or come back in another spelling."""
+        """The rowid, since a primary key may be NULL or come back in another spelling."""
         return ["_rowid_"] if table.dialect_options["sqlite"]["with_rowid"] else super().row_identity(table)
 
     def sent(self, value: str, type_: Type) -> str:

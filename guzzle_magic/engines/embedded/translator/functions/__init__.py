@@ -2,10 +2,10 @@
 
 from importlib import import_module
 
-from guzzle_magic.engines.embedded.translator.functions.registry import FUNCTIONS, Call, Function
+from guzzle_magic.engines.embedded.translator.functions.registry import FUNCTIONS, Function, SqlCall
 from guzzle_magic.errors import UnsupportedSql
 
-__all__ = ["Call", "all_functions", "is_aggregate", "rule_for"]
+__all__ = ["SqlCall", "all_functions", "is_aggregate", "rule_for"]
 
 # Imported in this order until a name is found, so a plain load pays only for the first few.
 _FAMILIES = (

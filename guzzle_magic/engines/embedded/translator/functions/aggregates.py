@@ -9,7 +9,7 @@ from sqlglot import exp
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit
 from guzzle_magic.engines.embedded.translator.decimals import divide
 from guzzle_magic.engines.embedded.translator.functions.numbers import number
-from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Call, function
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, function
 from guzzle_magic.engines.embedded.translator.values import Value, sortable, typed, unscaled
 from guzzle_magic.engines.embedded.translator.windows import order_by
 from guzzle_magic.errors import SqlError, UnsupportedSql
@@ -21,7 +21,7 @@ _DIGITS_OF_A_DOUBLE = 15
 
 
 @function("count", 1, MANY, aggregate=True)
-def _count(call: Call) -> Value:
+def _count(call: SqlCall) -> Value:
     if isinstance(call.nodes[0], exp.Star) and not call.distinct:
         return Value(call.aggregate("count", "*"), BIGINT)
     if len(call.nodes) == 1:
@@ -31,13 +31,13 @@ def _count(call: Call) -> Value:
 
 
 @function("count_if", 1, aggregate=True)
-def _count_if(call: Call) -> Value:
+def _count_if(call: SqlCall) -> Value:
     return typed(f"coalesce({call.aggregate('count_if', call.arg(0, BOOLEAN))}, 0)", BIGINT)
 
 
 @function("min max", 1, aggregate=True)
 @function("min_by max_by", 2, aggregate=True)
-def _extreme(call: Call) -> Value:
+def _extreme(call: SqlCall) -> Value:
     value, key = call.values[0], call.values[-1]
     if len(call.nodes) == 1 and not value.type.is_nested:
         return Value(call.aggregate(call.name, value.sql), value.type)
@@ -45,20 +45,20 @@ def _extreme(call: Call) -> Value:
 
 
 @function("bit_and bit_or bit_xor", 1, aggregate=True)
-def _bitwise(call: Call) -> Value:
+def _bitwise(call: SqlCall) -> Value:
     if not call.values[0].type.is_integer:
         raise call.unsupported()
     return Value(call.aggregate(call.name, call.values[0].sql), call.values[0].type)
 
 
 @function("bool_and every bool_or some any", 1, aggregate=True)
-def _boolean(call: Call) -> Value:
+def _boolean(call: SqlCall) -> Value:
     name = "bool_and" if call.name in ("bool_and", "every") else "bool_or"
     return Value(call.aggregate(name, call.arg(0, BOOLEAN)), BOOLEAN)
 
 
 @function("sum try_sum", 1, aggregate=True)
-def _sum(call: Call) -> Value:
+def _sum(call: SqlCall) -> Value:
     value = number(call.values[0])
     if value.type.is_decimal:
         result = types.decimal(min(value.type.precision + 10, MAX_PRECISION), value.type.scale)
@@ -75,7 +75,7 @@ def _sum(call: Call) -> Value:
 
 
 @function("avg mean try_avg", 1, aggregate=True)
-def _average(call: Call) -> Value:
+def _average(call: SqlCall) -> Value:
     value = number(call.values[0])
     if not value.type.is_decimal:
         return Value(call.aggregate("avg", call.arg(0, DOUBLE)), DOUBLE)
@@ -88,7 +88,7 @@ def _average(call: Call) -> Value:
 
 
 @function("first first_value last last_value any_value", 1, 2, aggregate=True)
-def _first_or_last(call: Call) -> Value:
+def _first_or_last(call: SqlCall) -> Value:
     value, name = call.values[0], "last" if call.name.startswith("last") else "first"
     ignore_nulls = call.ignore_nulls or call.constant(1, False)
     if call.over and not call.only_where:
@@ -97,7 +97,7 @@ def _first_or_last(call: Call) -> Value:
 
 
 @function("collect_list array_agg collect_set", 1, aggregate=True)
-def _collect(call: Call) -> Value:
+def _collect(call: SqlCall) -> Value:
     value = call.values[0]
     items = call.aggregate("list", value.sql, where=f"{value.sql} IS NOT NULL")
     if call.name == "collect_set" or call.distinct:  # Spark promises no order, and DuckDB's changes from run to run.
@@ -106,7 +106,7 @@ def _collect(call: Call) -> Value:
 
 
 @function("listagg string_agg", 1, 2, aggregate=True, ordered=True)
-def _listagg(call: Call) -> Value:
+def _listagg(call: SqlCall) -> Value:
     if call.values[0].type == BINARY or (call.within and call.over):
         raise call.unsupported()
     order = order_by(call.within, call.scope, call.translate) if call.within else ""
@@ -117,14 +117,14 @@ def _listagg(call: Call) -> Value:
 
 @function("grouping", 1, aggregate=True)
 @function("grouping_id", 0, MANY, aggregate=True)
-def _grouping(call: Call) -> Value:
+def _grouping(call: SqlCall) -> Value:
     keys = [value.sql for value in call.values] or call.scope.grouping_keys
     if not call.scope.grouping_keys:
         raise SqlError(f"{call.name} needs GROUPING SETS, ROLLUP or CUBE.")
     return typed(f"grouping({', '.join(keys)})", types.TINYINT if call.name == "grouping" else BIGINT)
 
 
-def _over(call: Call) -> str:
+def _over(call: SqlCall) -> str:
     if "ORDER BY" not in call.over:
         raise SqlError(f"{call.name} needs OVER (ORDER BY ...).")
     if call.name != "nth_value" and re.search(r"(?i) (ROWS|RANGE) BETWEEN ", call.over):
@@ -135,17 +135,17 @@ def _over(call: Call) -> str:
 @function("row_number", 0, aggregate=True)
 @function("rank dense_rank", 0, MANY, aggregate=True)
 @function("ntile", 1, aggregate=True)
-def _ranking(call: Call) -> Value:
+def _ranking(call: SqlCall) -> Value:
     return typed(f"{call.name}({call.integer(0) if call.name == 'ntile' else ''}){_over(call)}", INT)
 
 
 @function("percent_rank cume_dist", 0, aggregate=True)
-def _relative_rank(call: Call) -> Value:
+def _relative_rank(call: SqlCall) -> Value:
     return Value(f"({call.name}(){_over(call)})", DOUBLE)
 
 
 @function("nth_value", 2, aggregate=True)
-def _nth_value(call: Call) -> Value:
+def _nth_value(call: SqlCall) -> Value:
     if call.integer(1) < 1:
         raise SqlError("nth_value counts from 1.")
     arguments = f"{call.values[0].sql}, {call.integer(1)}{' IGNORE NULLS' if call.ignore_nulls else ''}"
@@ -153,7 +153,7 @@ def _nth_value(call: Call) -> Value:
 
 
 @function("lag lead", 1, 3, aggregate=True)
-def _neighbour(call: Call) -> Value:
+def _neighbour(call: SqlCall) -> Value:
     value = call.values[0]
     default = implicit(call.values[2], value.type).sql if len(call.nodes) == 3 else "NULL"
     arguments = f"{value.sql}, {call.integer(1, 1)}, {default}{' IGNORE NULLS' if call.ignore_nulls else ''}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit, unify
-from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Call, formula, function
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.functions.strings import join_texts
 from guzzle_magic.engines.embedded.translator.intervals import DAY
 from guzzle_magic.engines.embedded.translator.scopes import member
@@ -19,19 +19,19 @@ _DISTINCT = "list_filter({0}, lambda e, n: list_position({0}, e) = n)"
 
 
 @function("array", 0, MANY)
-def _array(call: Call) -> Value:
+def _array(call: SqlCall) -> Value:
     items = unify(call.values)
     return typed(f"[{', '.join(item.sql for item in items)}]", types.array(items[0].type if items else VOID))
 
 
 @function("size cardinality array_size", 1)
-def _size(call: Call) -> Value:
+def _size(call: SqlCall) -> Value:
     value = call.nested(0, "array", "map")
     return typed(f"{'len' if value.type.kind == 'array' else 'cardinality'}({value.sql})", INT)
 
 
 @function("[] get element_at try_element_at", 2)
-def _subscript(call: Call) -> Value:
+def _subscript(call: SqlCall) -> Value:
     container = call.nested(0, "array", *(() if call.name == "get" else ("map", "struct")))
     if container.type.kind == "struct":
         return member(container, call.text(1))
@@ -60,7 +60,7 @@ def _subscript(call: Call) -> Value:
     return Value(formula(sql, container.sql, f"CAST({call.arg(1, INT)} AS BIGINT)"), container.type.element)
 
 
-def _comparable(call: Call) -> Value:
+def _comparable(call: SqlCall) -> Value:
     items = call.nested(0)
     if items.type.element.is_nested or items.type.element.is_floating:
         raise call.unsupported()  # The engines differ over NULL in a struct, and over -0.0.
@@ -73,19 +73,19 @@ def zipped(a: Value, b: Value) -> str:
 
 
 @function("array_distinct", 1)
-def _distinct(call: Call) -> Value:
+def _distinct(call: SqlCall) -> Value:
     items = _comparable(call)
     return Value(formula(_DISTINCT, items.sql), items.type)
 
 
 @function("array_compact", 1)
-def _compact(call: Call) -> Value:
+def _compact(call: SqlCall) -> Value:
     items = call.nested(0)
     return Value(formula("list_filter({0}, lambda e: e IS NOT NULL)", items.sql), items.type)
 
 
 @function("array_min array_max", 1)
-def _extreme(call: Call) -> Value:
+def _extreme(call: SqlCall) -> Value:
     items = call.nested(0)
     if items.type.element.is_nested:
         raise call.unsupported()
@@ -97,7 +97,7 @@ def _extreme(call: Call) -> Value:
 
 @function("array_sort", 1)
 @function("sort_array", 1, 2)
-def _sort(call: Call) -> Value:
+def _sort(call: SqlCall) -> Value:
     items, ascends = call.nested(0), call.constant(1, True)
     if items.type.element.is_floating:
         raise call.unsupported()  # Where Spark puts -0.0 depends on whether the array may hold NULL.
@@ -113,7 +113,7 @@ def _sort(call: Call) -> Value:
 
 
 @function("array_contains array_position array_remove array_append array_prepend", 2)
-def _with_element(call: Call) -> Value:
+def _with_element(call: SqlCall) -> Value:
     items, item = call.nested(0) if call.name.endswith("pend") else _comparable(call), call.values[1]
     if (STRING in (items.type.element, item.type) and items.type.element != item.type) or item.type == VOID:
         raise call.unsupported()
@@ -138,7 +138,7 @@ def _with_element(call: Call) -> Value:
 
 
 @function("array_union array_intersect array_except arrays_overlap", 2)
-def _as_sets(call: Call) -> Value:
+def _as_sets(call: SqlCall) -> Value:
     a, b = unify([_comparable(call), call.nested(1)])
     if call.name == "arrays_overlap":
         is_unknown = f"len({{0}}) * len({{1}}) > 0 AND ({_HAS_NULL} OR {_HAS_NULL.replace('0', '1')})"
@@ -153,7 +153,7 @@ def _as_sets(call: Call) -> Value:
 
 
 @function("flatten", 1)
-def _flatten(call: Call) -> Value:
+def _flatten(call: SqlCall) -> Value:
     items = call.nested(0)
     if items.type.element.kind != "array":
         raise call.unsupported()
@@ -161,7 +161,7 @@ def _flatten(call: Call) -> Value:
 
 
 @function("array_join", 2, 3)
-def _join(call: Call) -> Value:
+def _join(call: SqlCall) -> Value:
     texts = implicit(call.nested(0), types.array(STRING)).sql
     if len(call.nodes) == 3:
         filled = "CASE WHEN {1} IS NOT NULL THEN list_transform({0}, lambda e: coalesce(e, {1})) END"
@@ -170,7 +170,7 @@ def _join(call: Call) -> Value:
 
 
 @function("array_repeat", 2)
-def _repeat(call: Call) -> Value:
+def _repeat(call: SqlCall) -> Value:
     item = call.values[0]
     return typed(
         formula("list_transform(range({1}), lambda _: {0})", item.sql, call.arg(1, INT)), types.array(item.type)
@@ -178,7 +178,7 @@ def _repeat(call: Call) -> Value:
 
 
 @function("slice", 3)
-def _slice(call: Call) -> Value:
+def _slice(call: SqlCall) -> Value:
     items, start = call.nested(0), "if({1} < 0, len({0}) + {1} + 1, {1})"
     problem = fail("slice needs a start other than 0, and a length of 0 or more.")
     sql = (
@@ -189,7 +189,7 @@ def _slice(call: Call) -> Value:
 
 
 @function("sequence", 2, 3)
-def _sequence(call: Call) -> Value:
+def _sequence(call: SqlCall) -> Value:
     (start, stop), step = unify(call.values[:2]), call.values[2] if len(call.nodes) == 3 else None
     by, items = "if({0} <= {1}, 1, -1)", "generate_series({0}, {1}, {2})"
     if start.type.is_integer and (step is None or common_type([start.type, step.type]) == start.type):

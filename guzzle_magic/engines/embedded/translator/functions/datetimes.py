@@ -7,7 +7,7 @@ from sqlglot import exp
 from guzzle_magic.engines.embedded.translator import zones
 from guzzle_magic.engines.embedded.translator.arithmetic import add_interval
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit
-from guzzle_magic.engines.embedded.translator.functions.registry import Call, formula, function, template
+from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function, template
 from guzzle_magic.engines.embedded.translator.intervals import DAY, MONTHS, SECOND, SIZES
 from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, or_fail, reusing, typed
 from guzzle_magic.errors import UnsupportedSql
@@ -82,18 +82,18 @@ template(
 )
 
 
-def _clock(call: Call, index: int) -> str:
+def _clock(call: SqlCall, index: int) -> str:
     value = call.value(index)
     return value.sql if value.type == TIMESTAMP_NTZ else zones.clock(implicit(value, TIMESTAMP).sql)
 
 
 @function("hour minute second", 1)
-def _time_part(call: Call) -> Value:
+def _time_part(call: SqlCall) -> Value:
     return typed(f"{call.name}({_clock(call, 0)})", INT)
 
 
 @function("timestamp_seconds", 1)
-def _timestamp_seconds(call: Call) -> Value:
+def _timestamp_seconds(call: SqlCall) -> Value:
     seconds = call.values[0]
     if not seconds.type.is_numeric or seconds.type.scale > 6:
         raise call.unsupported()
@@ -101,7 +101,7 @@ def _timestamp_seconds(call: Call) -> Value:
 
 
 @function("date_part datepart extract", 2)
-def _date_part(call: Call) -> Value:
+def _date_part(call: SqlCall) -> Value:
     part = next((part for names, part in _EXTRACTED.items() if call.text(0).lower() in names.split()), None)
     source = call.values[1]
     if part is None or (is_interval(source.type) and part not in fields_of(source.type)):
@@ -117,7 +117,7 @@ def _date_part(call: Call) -> Value:
 
 
 @function("trunc date_trunc", 2)
-def _truncate(call: Call) -> Value:
+def _truncate(call: SqlCall) -> Value:
     name = call.text(1 if call.name == "trunc" else 0).lower()
     name = {"yyyy": "year", "yy": "year", "mm": "month", "mon": "month", "dd": "day"}.get(name, name)
     if name not in (SIZES if call.name == "date_trunc" else (*MONTHS, "week")):
@@ -133,7 +133,7 @@ def _truncate(call: Call) -> Value:
 
 
 @function("next_day", 2)
-def _next_day(call: Call) -> Value:
+def _next_day(call: SqlCall) -> Value:
     name = call.text(1).lower()
     number = next((n for n, day in enumerate(_WEEKDAYS, 1) if name in (day, day[:2], day[:3])), None)
     if number is None:
@@ -141,7 +141,7 @@ def _next_day(call: Call) -> Value:
     return Value(formula(f"({{0}} + CAST(({number + 6} - isodow({{0}})) % 7 + 1 AS INT))", call.arg(0, DATE)), DATE)
 
 
-def _unit(call: Call) -> str:
+def _unit(call: SqlCall) -> str:
     node = call.nodes[0]
     if not isinstance(node, exp.Column) or node.name.lower() not in SIZES:
         raise UnsupportedSql(f"{call.name} with the unit {node.name}")
@@ -151,7 +151,7 @@ def _unit(call: Call) -> str:
 @function("date_add dateadd", 2, 3)
 @function("date_sub", 2)
 @function("timestampadd", 3)
-def _add(call: Call) -> Value:
+def _add(call: SqlCall) -> Value:
     if len(call.nodes) == 2:
         if call.values[1].type not in (types.TINYINT, types.SMALLINT, INT, STRING, types.VOID):
             raise call.unsupported()
@@ -166,7 +166,7 @@ def _add(call: Call) -> Value:
 
 @function("datediff date_diff", 2, 3)
 @function("timestampdiff", 3)
-def _difference(call: Call) -> Value:
+def _difference(call: SqlCall) -> Value:
     if len(call.nodes) == 2:
         return typed(f"{call.arg(0, DATE)} - {call.arg(1, DATE)}", INT)
     unit, whole = _unit(call), "epoch_us({1}) - epoch_us({0})"
@@ -180,7 +180,7 @@ def _difference(call: Call) -> Value:
 
 
 @function("months_between", 2, 3)
-def _months_between(call: Call) -> Value:
+def _months_between(call: SqlCall) -> Value:
     def months(a: str, b: str) -> str:
         x, y = (f"CAST({moment} AS DATE)" for moment in (a, b))
         into_day = [
@@ -195,7 +195,7 @@ def _months_between(call: Call) -> Value:
 
 
 @function("from_utc_timestamp to_utc_timestamp", 2)
-def _shift(call: Call) -> Value:
+def _shift(call: SqlCall) -> Value:
     moment, zone = call.arg(0, TIMESTAMP), call.text(1)
     if call.name == "from_utc_timestamp":
         return Value(f"make_timestamptz(epoch_us({zones.clock_in_named(zone, moment)}))", TIMESTAMP)
@@ -203,7 +203,7 @@ def _shift(call: Call) -> Value:
 
 
 @function("convert_timezone", 2, 3)
-def _convert_timezone(call: Call) -> Value:
+def _convert_timezone(call: SqlCall) -> Value:
     last = len(call.nodes) - 1
     local = call.arg(last, TIMESTAMP_NTZ)
     moment = zones.instant_in_named(call.text(0), local) if last == 2 else zones.instant(local)
@@ -212,7 +212,7 @@ def _convert_timezone(call: Call) -> Value:
 
 @function("make_timestamp make_timestamp_ltz try_make_timestamp try_make_timestamp_ltz", 1, 7)
 @function("make_timestamp_ntz try_make_timestamp_ntz", 6)
-def _make_timestamp(call: Call) -> Value:
+def _make_timestamp(call: SqlCall) -> Value:
     if call.name.endswith("make_timestamp") and [value.type for value in call.values] == [DATE]:
         return cast(call.values[0], TIMESTAMP)
     if len(call.nodes) < 6:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit, unify
-from guzzle_magic.engines.embedded.translator.functions.registry import Call, formula, function, template
+from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function, template
 from guzzle_magic.engines.embedded.translator.values import Value, fail, or_fail, refuse, signed, typed
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING
@@ -28,29 +28,29 @@ template("url_encode", "url_encode({0}).replace('%20', '+').replace('%2A', '*').
 
 
 @function("make_valid_utf8", 1)
-def _make_valid(call: Call) -> Value:
+def _make_valid(call: SqlCall) -> Value:
     return Value(implicit(call.values[0], STRING).sql, STRING)
 
 
 @function("hex", 1)
-def _hex(call: Call) -> Value:
+def _hex(call: SqlCall) -> Value:
     value = call.values[0]
     return Value(f"hex({value.sql if value.type in (STRING, BINARY) else call.arg(0, BIGINT)})", STRING)
 
 
 @function("unbase64", 1)
-def _unbase64(call: Call) -> Value:
+def _unbase64(call: SqlCall) -> Value:
     return Value(formula(_FROM_BASE64, rf"regexp_replace({call.arg(0, STRING)}, '\s', '', 'g')"), BINARY)
 
 
 @function("encode", 2)
-def _encode(call: Call) -> Value:
+def _encode(call: SqlCall) -> Value:
     call.require_utf8(1)
     return Value(f"encode({call.arg(0, STRING)})", BINARY)
 
 
 @function("to_binary try_to_binary", 1, 2)
-def _to_binary(call: Call) -> Value:
+def _to_binary(call: SqlCall) -> Value:
     form, text = call.text(1, "hex").lower(), call.arg(0, STRING)
     if form in ("utf-8", "utf8"):
         return Value(f"encode({text})", BINARY)
@@ -62,7 +62,7 @@ def _to_binary(call: Call) -> Value:
 
 @function("& | ^", 2)
 @function("~", 1)
-def _bitwise(call: Call) -> Value:
+def _bitwise(call: SqlCall) -> Value:
     values = unify(call.values)
     if not values[0].type.is_integer:
         raise call.unsupported()
@@ -71,7 +71,7 @@ def _bitwise(call: Call) -> Value:
 
 
 @function("shiftleft shiftright shiftrightunsigned", 2)
-def _shift(call: Call) -> Value:
+def _shift(call: SqlCall) -> Value:
     if not call.values[0].type.is_integer:
         raise call.unsupported()
     type_, bits = (BIGINT, 64) if call.values[0].type == BIGINT else (INT, 32)
@@ -86,7 +86,7 @@ def _shift(call: Call) -> Value:
 
 
 @function("bit_count", 1)
-def _bit_count(call: Call) -> Value:
+def _bit_count(call: SqlCall) -> Value:
     if not call.values[0].type.is_integer:
         raise call.unsupported()
     return typed(f"bit_count({call.arg(0, BIGINT)})", INT)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Call, function
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, function
 from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, binding, each, signed, typed, unscaled, variable
 from guzzle_magic.errors import UnsupportedSql
@@ -21,7 +21,7 @@ _P4, _P5 = 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5
 
 @function("md5 sha sha1", 1)
 @function("sha2", 2)
-def _digest(call: Call) -> Value:
+def _digest(call: SqlCall) -> Value:
     if call.name == "sha2" and call.integer(1) not in (0, 256):
         raise UnsupportedSql(f"sha2 with {call.constant(1)} bits")
     name = {"md5": "md5", "sha2": "sha256"}.get(call.name, "sha1")
@@ -29,7 +29,7 @@ def _digest(call: Call) -> Value:
 
 
 @function("crc32", 1)
-def _crc32(call: Call) -> Value:
+def _crc32(call: SqlCall) -> Value:
     table = list(range(256))
     for _ in range(8):
         table = [(entry >> 1) ^ (0xEDB88320 * (entry & 1)) for entry in table]
@@ -144,7 +144,7 @@ class _XxHash64(_Words):
 
 
 @function("hash xxhash64", 1, MANY)
-def _spark_hash(call: Call) -> Value:
+def _spark_hash(call: SqlCall) -> Value:
     hash_ = _Murmur3(32, "UBIGINT") if call.name == "hash" else _XxHash64(64, "UHUGEINT")
     if len(call.values) > 40:
         raise UnsupportedSql(f"{call.name} of more than 40 values")

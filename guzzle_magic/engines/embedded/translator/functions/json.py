@@ -10,7 +10,7 @@ import re
 
 from guzzle_magic.engines.embedded.translator.casts import cast
 from guzzle_magic.engines.embedded.translator.functions.date_patterns import formatted
-from guzzle_magic.engines.embedded.translator.functions.registry import Call, formula, function
+from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, binding, each, refuse, reusing, typed, variable
 from guzzle_magic.errors import SqlError, UnsupportedSql
@@ -31,7 +31,7 @@ _DOCUMENT = (
 
 
 @function("to_json", 1)
-def _to_json(call: Call) -> Value:
+def _to_json(call: SqlCall) -> Value:
     if not call.values[0].type.is_nested:
         raise call.unsupported()
     return Value(_json(call.values[0]), STRING)
@@ -77,25 +77,25 @@ def _small_decimal(text: str, scale: int) -> str:
     )
 
 
-def _document(call: Call) -> str:
+def _document(call: SqlCall) -> str:
     """The first argument if it is JSON, or NULL."""
     return formula(_DOCUMENT, call.arg(0, STRING))
 
 
 @function("json_array_length", 1)
-def _array_length(call: Call) -> Value:
+def _array_length(call: SqlCall) -> Value:
     return typed(binding(_document(call), "if(json_type({0}) = 'ARRAY', json_array_length({0}), NULL)".format), INT)
 
 
 @function("json_object_keys", 1)
-def _keys(call: Call) -> Value:
+def _keys(call: SqlCall) -> Value:
     return Value(
         binding(_document(call), "if(json_type({0}) = 'OBJECT', json_keys({0}), NULL)".format), types.array(STRING)
     )
 
 
 @function("get_json_object", 2)
-def _get(call: Call) -> Value:
+def _get(call: SqlCall) -> Value:
     path = call.text(1)
     if not re.fullmatch(rf"\$(?:{_STEP})*", path) or re.search(r'["\\]|\. ', path):
         raise UnsupportedSql(f"the JSON path '{path}'")
@@ -128,7 +128,7 @@ def _get(call: Call) -> Value:
 
 
 @function("from_json", 2)
-def _from_json(call: Call) -> Value:
+def _from_json(call: SqlCall) -> Value:
     schema = call.text(1)
     try:
         type_ = parse_type(schema if re.match(r"(?i)\s*(struct|array|map)\s*<", schema) else f"struct<{schema}>")
@@ -161,7 +161,7 @@ def _unless_repeated(x: str, result: str) -> str:
 
 
 def _read(x: str, type_: Type, *, misfit_is_null: bool = False) -> str:
-    """What a misfit does to the values around it depends on its place, so only the plain case is run."""
+    """Spark's result for a value of the wrong type depends on where it stands, so such documents are refused."""
     text, problem = f"json_extract_string({x}, '$')", refuse(f"this JSON value as {type_.kind}")
     misfit = "NULL" if misfit_is_null else problem
     if type_.kind == "struct":

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from guzzle_magic.engines.embedded.translator.casts import implicit
 from guzzle_magic.engines.embedded.translator.functions.arrays import zipped
-from guzzle_magic.engines.embedded.translator.functions.registry import Call, function
+from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, function
 from guzzle_magic.engines.embedded.translator.values import Value, binding, typed
 from guzzle_magic.sql import types
 from guzzle_magic.sql.types import BOOLEAN, INT
 
 
-def _over_items(call: Call) -> tuple[Value, str, Value]:
+def _over_items(call: SqlCall) -> tuple[Value, str, Value]:
     """The array, the head of the DuckDB lambda, and its body."""
     items, item, number = call.nested(0), call.variable("item"), call.variable("number")
     body = call.invoke(1, Value(item, items.type.element), Value(f"CAST({number} - 1 AS INT)", INT))
@@ -18,19 +18,19 @@ def _over_items(call: Call) -> tuple[Value, str, Value]:
 
 
 @function("transform", 2)
-def _transform(call: Call) -> Value:
+def _transform(call: SqlCall) -> Value:
     items, head, body = _over_items(call)
     return Value(f"list_transform({items.sql}, {head} {body.sql})", types.array(body.type))
 
 
 @function("filter", 2)
-def _filter(call: Call) -> Value:
+def _filter(call: SqlCall) -> Value:
     items, head, body = _over_items(call)
     return Value(f"list_filter({items.sql}, {head} {implicit(body, BOOLEAN).sql})", items.type)
 
 
 @function("exists forall", 2)
-def _quantifier(call: Call) -> Value:
+def _quantifier(call: SqlCall) -> Value:
     items, head, body = _over_items(call)
     tests = f"list_transform({items.sql}, {head} {implicit(body, BOOLEAN).sql})"
     decisive = str(call.name == "exists").lower()
@@ -42,7 +42,7 @@ def _quantifier(call: Call) -> Value:
 
 
 @function("aggregate reduce", 3, 4)
-def _reduce(call: Call) -> Value:
+def _reduce(call: SqlCall) -> Value:
     items, start = call.nested(0), call.value(1)
     so_far, item = call.variable("so_far"), call.variable("item")
     step = call.invoke(2, Value(f"{so_far}.state", start.type), Value(f"{item}.item", items.type.element))
@@ -59,14 +59,14 @@ def _reduce(call: Call) -> Value:
 
 
 @function("zip_with", 3)
-def _zip_with(call: Call) -> Value:
+def _zip_with(call: SqlCall) -> Value:
     a, b, pair = call.nested(0), call.nested(1), call.variable("pair")
     body = call.invoke(2, Value(f"{pair}[1]", a.type.element), Value(f"{pair}[2]", b.type.element))
     return Value(f"list_transform({zipped(a, b)}, lambda {pair}: {body.sql})", types.array(body.type))
 
 
 @function("map_filter transform_keys transform_values", 2)
-def _over_entries(call: Call) -> Value:
+def _over_entries(call: SqlCall) -> Value:
     given, entry = call.nested(0, "map"), call.variable("entry")
     key, value = (Value(f"{entry}.{child.name}", child.type) for child in given.type.children)
     body, entries = call.invoke(1, key, value), f"map_entries({given.sql}), lambda {entry}:"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from guzzle_magic.engines.embedded.translator.functions.registry import Call, formula, function
+from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.functions.strings import LOWER, java_length
 from guzzle_magic.engines.embedded.translator.regexes import LAST_BREAK, Regex, java_regex
 from guzzle_magic.engines.embedded.translator.values import Value, each, fail, reusing, typed
@@ -15,7 +15,7 @@ from guzzle_magic.sql.types import BOOLEAN, INT, STRING
 
 
 @function("like ilike", 2, 3)
-def _like(call: Call) -> Value:
+def _like(call: SqlCall) -> Value:
     escape, pattern = call.text(2, "\\"), call.values[1].constant
     text, wanted = call.arg(0, STRING), call.arg(1, STRING)
     if call.name == "ilike":
@@ -36,7 +36,7 @@ def _like(call: Call) -> Value:
 
 
 @function("rlike regexp regexp_like", 2)
-def _rlike(call: Call) -> Value:
+def _rlike(call: SqlCall) -> Value:
     return Value(f"regexp_matches({call.arg(0, STRING)}, {string(java_regex(call.text(1)).for_testing)})", BOOLEAN)
 
 
@@ -54,44 +54,44 @@ def _for_all_matches(regex: Regex) -> str:
     return _for_one_match(regex)
 
 
-def _group(call: Call, regex: Regex) -> int:
+def _group(call: SqlCall, regex: Regex) -> int:
     if not 0 <= (group := call.integer(2, 1)) <= regex.groups:
         raise UnsupportedSql(f"group {group} of '{regex.source}', which has no such group (0 is the whole match)")
     return group + 1
 
 
 @function("regexp_extract", 2, 3)
-def _extract(call: Call) -> Value:
+def _extract(call: SqlCall) -> Value:
     regex = java_regex(call.text(1))
     return Value(f"regexp_extract({call.arg(0, STRING)}, {_for_one_match(regex)}, {_group(call, regex)})", STRING)
 
 
 @function("regexp_extract_all", 2, 3)
-def _extract_all(call: Call) -> Value:
+def _extract_all(call: SqlCall) -> Value:
     regex = java_regex(call.text(1))
     found = f"regexp_extract_all({call.arg(0, STRING)}, {_for_all_matches(regex)}, {_group(call, regex)})"
     return Value(each(found, lambda item: f"coalesce({item}, '')"), types.array(STRING))
 
 
 @function("regexp_count", 2)
-def _count(call: Call) -> Value:
+def _count(call: SqlCall) -> Value:
     return typed(f"len(regexp_extract_all({call.arg(0, STRING)}, {_for_all_matches(java_regex(call.text(1)))}))", INT)
 
 
 @function("regexp_substr", 2)
-def _substr(call: Call) -> Value:
+def _substr(call: SqlCall) -> Value:
     pattern = _for_one_match(java_regex(call.text(1)))
     return Value(f"nullif(regexp_extract({call.arg(0, STRING)}, {pattern}, 1), '')", STRING)
 
 
 @function("regexp_instr", 2)
-def _instr(call: Call) -> Value:
+def _instr(call: SqlCall) -> Value:
     position = f"CASE WHEN len({{0}}) = 1 THEN 0 ELSE {java_length('{0}[1]')} + 1 END"
     return typed(formula(position, _pieces(call, java_regex(call.text(1)))), INT)
 
 
 @function("regexp_replace", 3)
-def _replace(call: Call) -> Value:
+def _replace(call: SqlCall) -> Value:
     regex, replacement = java_regex(call.text(1)), call.text(2)
     matches_once = regex.body.startswith("^") and not regex.has_alternatives
     if regex.is_only_for_testing:
@@ -112,14 +112,14 @@ def _replace(call: Call) -> Value:
     return Value(f"regexp_replace({call.arg(0, STRING)}, {string(pattern)}, {string(replacement)}, 'g')", STRING)
 
 
-def _pieces(call: Call, regex: Regex) -> str:
+def _pieces(call: SqlCall, regex: Regex) -> str:
     if "^" in re.sub(r"\[\^|:\^", "", regex.body) or r"\A" in regex.body:
         raise regex.unsupported()  # DuckDB would find it again at the start of each piece.
     return f"string_split_regex({call.arg(0, STRING)}, {_for_all_matches(regex)})"
 
 
 @function("split", 2, 3)
-def _split(call: Call) -> Value:
+def _split(call: SqlCall) -> Value:
     limit, regex = call.integer(2, -1), java_regex(call.text(1))
     if not regex.source and limit <= 0:
         letters = formula("if({0} = '', [''], string_split({0}, ''))", call.arg(0, STRING))

@@ -9,7 +9,7 @@ from guzzle_magic.engines.embedded.translator.casts import cast
 from guzzle_magic.engines.embedded.translator.functions.date_patterns import formatted
 from guzzle_magic.engines.embedded.translator.functions.encodings import BASE64
 from guzzle_magic.engines.embedded.translator.functions.numbers import rounded
-from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Call, formula, function
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.functions.strings import java_length
 from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, or_fail, refuse, reusing, typed
 from guzzle_magic.errors import UnsupportedSql
@@ -44,7 +44,7 @@ class _Format:
 
 
 @function("to_char to_varchar", 2)
-def _to_char(call: Call) -> Value:
+def _to_char(call: SqlCall) -> Value:
     value, text = call.values[0], call.text(1)
     if value.type.is_temporal:
         return formatted(call.arg(0, TIMESTAMP), text)
@@ -88,7 +88,7 @@ def _written(value: Value, form: _Format) -> str:
 
 
 @function("to_number try_to_number", 2)
-def _to_number(call: Call) -> Value:
+def _to_number(call: SqlCall) -> Value:
     form = _Format.of(call.text(1))
     result = types.decimal(form.digits + len(form.fraction), len(form.fraction))
     *leading, last = map(len, form.whole.split(","))
@@ -120,7 +120,7 @@ def _to_number(call: Call) -> Value:
 
 
 @function("format_number", 2)
-def _format_number(call: Call) -> Value:
+def _format_number(call: SqlCall) -> Value:
     value, places = call.values[0], call.integer(1)
     if not value.type.is_numeric or not 0 <= places <= 15:
         raise call.unsupported()
@@ -139,7 +139,7 @@ def _format_number(call: Call) -> Value:
 
 
 @function("format_string printf", 1, MANY)
-def _format_string(call: Call) -> Value:
+def _format_string(call: SqlCall) -> Value:
     arguments, pieces = iter(call.values[1:]), []
     for match in re.finditer(r"%(-|0?)([1-9]\d*)?([sd])|%.?|[^%]+", call.text(0)):
         flag, width, kind = match.groups("")

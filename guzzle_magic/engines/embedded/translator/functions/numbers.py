@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from guzzle_magic.engines.embedded.translator.arithmetic import calculate
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit
-from guzzle_magic.engines.embedded.translator.functions.registry import Call, formula, function, template
+from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function, template
 from guzzle_magic.engines.embedded.translator.values import Value, binding, refuse, reusing, signed, typed
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
@@ -70,27 +70,27 @@ def number(value: Value) -> Value:
 
 
 @function("abs negative positive", 1)
-def _signed(call: Call) -> Value:
+def _signed(call: SqlCall) -> Value:
     value = call.values[0] if is_interval(call.values[0].type) else number(call.values[0])
     return Value(f"({ {'abs': 'abs', 'negative': '-', 'positive': ''}[call.name] }({value.sql}))", value.type)
 
 
 @function("sign signum", 1)
-def _sign(call: Call) -> Value:
+def _sign(call: SqlCall) -> Value:
     value = call.values[0]
     x = f"CAST({value.sql} AS DOUBLE)" if is_interval(value.type) else call.arg(0, DOUBLE)
     return typed(formula("CASE WHEN {0} = 0 OR isnan({0}) THEN {0} ELSE sign({0}) END", x), DOUBLE)
 
 
 @function("log", 1, 2)
-def _log(call: Call) -> Value:
+def _log(call: SqlCall) -> Value:
     arguments = [call.arg(n, DOUBLE) for n in range(len(call.nodes))]
     of_base = "CASE WHEN {0} > 0 AND {1} > 0 THEN ln({1}) / ln({0}) END"
     return Value(formula(_OF_ONE_DOUBLE["ln"] if len(arguments) == 1 else of_base, *arguments), DOUBLE)
 
 
 @function("hypot", 2)
-def _hypot(call: Call) -> Value:
+def _hypot(call: SqlCall) -> Value:
     # Scaled by a power of two, the squares neither overflow nor vanish.
     unit = "CASE WHEN {0} + {1} > 1e150 THEN pow(2, 600) WHEN {0} + {1} < 1e-150 THEN pow(2, -600) ELSE 1 END"
     length = f"sqrt(pow({{0}} / {unit}, 2) + pow({{1}} / {unit}, 2)) * {unit}"
@@ -99,13 +99,13 @@ def _hypot(call: Call) -> Value:
 
 
 @function("mod try_add try_subtract try_multiply try_divide try_mod", 2)
-def _operator(call: Call) -> Value:
+def _operator(call: SqlCall) -> Value:
     operator = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "mod": "%"}[call.name.removeprefix("try_")]
     return calculate(operator, *call.values, or_null=call.name != "mod")
 
 
 @function("pmod", 2)
-def _pmod(call: Call) -> Value:
+def _pmod(call: SqlCall) -> Value:
     divisor, rest = call.values[1], calculate("%", *call.values)
     if divisor.type == types.STRING or (rest.type.is_decimal and divisor.constant is None):
         raise call.unsupported()
@@ -120,7 +120,7 @@ def _pmod(call: Call) -> Value:
 
 
 @function("floor ceil ceiling", 1, 2)
-def _to_whole(call: Call) -> Value:
+def _to_whole(call: SqlCall) -> Value:
     value = number(call.values[0])
     if len(call.nodes) == 2:
         return _to_places(call, value)
@@ -134,7 +134,7 @@ def _to_whole(call: Call) -> Value:
     return typed(formula(f"coalesce(TRY_CAST({call.name}({{0}}) AS BIGINT), {ends})", value.sql), BIGINT)
 
 
-def _to_places(call: Call, value: Value) -> Value:
+def _to_places(call: SqlCall, value: Value) -> Value:
     places = call.integer(1)
     if value.type.is_floating or abs(places) > 18 or value.type.precision > 30:
         raise call.unsupported()
@@ -154,7 +154,7 @@ def _rounded_type(source: Type, places: int) -> Type:
 
 
 @function("round bround", 1, 2)
-def _round(call: Call) -> Value:
+def _round(call: SqlCall) -> Value:
     if abs(places := call.integer(1)) > 15:
         raise call.unsupported()
     return rounded(number(call.values[0]), places, to_even=call.name == "bround")

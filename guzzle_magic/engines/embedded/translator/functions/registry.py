@@ -10,7 +10,7 @@ from typing import Any
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.casts import implicit
-from guzzle_magic.engines.embedded.translator.scopes import Field, Scope, Translate
+from guzzle_magic.engines.embedded.translator.scopes import NameScope, ScopeColumn, Translate
 from guzzle_magic.engines.embedded.translator.values import Value, reusing, typed
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.interval_types import is_interval
@@ -21,10 +21,10 @@ MANY = 10_000
 
 
 @dataclass(frozen=True)
-class Call:
+class SqlCall:
     name: str
     nodes: Sequence[Node]
-    scope: Scope
+    scope: NameScope
     translate: Translate
     distinct: bool = False
     ignore_nulls: bool = False
@@ -79,7 +79,7 @@ class Call:
         node = self.nodes[index]
         if not isinstance(node, exp.Lambda) or len(node.expressions) > len(arguments) or node.find(exp.Query):
             raise UnsupportedSql(f"this form of {self.name}")
-        parameters = (Field(name.name, value) for name, value in zip(node.expressions, arguments, strict=False))
+        parameters = (ScopeColumn(name.name, value) for name, value in zip(node.expressions, arguments, strict=False))
         return self.translate(node.this, replace(self.scope.nested(parameters), depth=self.scope.depth + 1))
 
     def variable(self, hint: str) -> str:
@@ -97,7 +97,7 @@ class Call:
         return UnsupportedSql(f"{self.name}({', '.join(str(value.type) for value in self.values)})")
 
 
-Rule = Callable[[Call], Value]
+Rule = Callable[[SqlCall], Value]
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Function:
     is_aggregate: bool
     takes_order: bool
 
-    def apply(self, call: Call) -> Value:
+    def apply(self, call: SqlCall) -> Value:
         if not self.fewest <= len(call.nodes) <= self.most:
             raise UnsupportedSql(f"{call.name} with {len(call.nodes)} arguments")
         if not self.is_aggregate and (call.distinct or call.ignore_nulls or call.only_where or call.over):
@@ -119,7 +119,7 @@ class Function:
 
 
 FUNCTIONS: dict[str, Function] = {}
-"""Those of the families that have been imported."""
+"""The rules of the function modules that have been imported so far."""
 
 
 def function(
@@ -146,7 +146,7 @@ def template(names: str, sql: str, takes: Sequence[Type], gives: Type, defaults:
     """Registers a formula of fixed types. `defaults` stand for last arguments that are left out."""
     fewest = len(takes) - len(defaults)
 
-    def rule(call: Call) -> Value:
+    def rule(call: SqlCall) -> Value:
         return typed(formula(sql, *map(call.arg, range(len(takes)), takes, [""] * fewest + [*defaults])), gives)
 
     function(names, fewest, len(takes))(rule)

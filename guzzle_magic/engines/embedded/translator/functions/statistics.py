@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.casts import implicit
 from guzzle_magic.engines.embedded.translator.functions.numbers import number
-from guzzle_magic.engines.embedded.translator.functions.registry import Call, function
+from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, function
 from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, typed
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
@@ -30,7 +30,7 @@ _OF_PAIRS = {
 
 
 @function("std stddev stddev_samp stddev_pop variance var_samp var_pop", 1, aggregate=True)
-def _spread(call: Call) -> Value:
+def _spread(call: SqlCall) -> Value:
     return Value(call.aggregate(_SPREADS.get(call.name, call.name), _double(call.values[0])), DOUBLE)
 
 
@@ -39,7 +39,7 @@ def _double(value: Value) -> str:
 
 
 @function(f"{' '.join(_OF_PAIRS)} regr_count regr_avgx regr_avgy", 2, aggregate=True)
-def _of_pairs(call: Call) -> Value:
+def _of_pairs(call: SqlCall) -> Value:
     y, x = map(_double, call.values)
     paired = f"{x} IS NOT NULL AND {y} IS NOT NULL"
     if call.distinct or (call.name.startswith("regr_avg") and call.values[call.name == "regr_avgx"].type.is_decimal):
@@ -55,13 +55,13 @@ def _of_pairs(call: Call) -> Value:
     return typed(sql, BIGINT if call.name == "regr_count" else DOUBLE)
 
 
-def _sorted(call: Call, sql: str, *, descending: bool = False) -> str:
+def _sorted(call: SqlCall, sql: str, *, descending: bool = False) -> str:
     values = call.aggregate("list", sql, where=f"{sql} IS NOT NULL")
     return f"list_sort({values}, '{'DESC' if descending else 'ASC'}')"
 
 
 @function("skewness kurtosis", 1, aggregate=True)
-def _shape(call: Call) -> Value:
+def _shape(call: SqlCall) -> Value:
     def from_moments(values: str, mean: str) -> str:
         m2, m3, m4 = (f"list_avg(list_transform({values}, lambda x: pow(x - {mean}, {n})))" for n in (2, 3, 4))
         shape = f"{m3} / pow({m2}, 1.5)" if call.name == "skewness" else f"{m4} / pow({m2}, 2) - 3"
@@ -71,7 +71,7 @@ def _shape(call: Call) -> Value:
     return Value(binding([_sorted(call, x), call.aggregate("avg", x)], from_moments), DOUBLE)
 
 
-def _ordered(call: Call) -> tuple[Value, bool]:
+def _ordered(call: SqlCall) -> tuple[Value, bool]:
     """What WITHIN GROUP orders by, and whether it descends."""
     if call.within is None or len(call.within.expressions) != 1:
         raise UnsupportedSql(f"this form of {call.name}")
@@ -79,7 +79,7 @@ def _ordered(call: Call) -> tuple[Value, bool]:
     return call.translate(item.this, call.scope), bool(item.args.get("desc"))
 
 
-def _fractions(call: Call, index: int) -> tuple[list[str], bool]:
+def _fractions(call: SqlCall, index: int) -> tuple[list[str], bool]:
     """The percentages, and whether they came as an array."""
     node = call.nodes[index]
     is_array = isinstance(node, exp.Anonymous) and node.name.lower() == "array"
@@ -92,7 +92,7 @@ def _fractions(call: Call, index: int) -> tuple[list[str], bool]:
 @function("median", 1, aggregate=True)
 @function("percentile", 2, aggregate=True)
 @function("percentile_cont percentile_disc", 1, aggregate=True, ordered=True)
-def _percentile(call: Call) -> Value:
+def _percentile(call: SqlCall) -> Value:
     value, descending = _ordered(call) if call.name.startswith("percentile_") else (call.values[0], False)
     fractions, is_array = (["0.5::DOUBLE"], False) if call.name == "median" else _fractions(call, len(call.nodes) - 1)
 
@@ -112,7 +112,7 @@ def _percentile(call: Call) -> Value:
 
 
 @function("mode", 0, 2, aggregate=True, ordered=True)
-def _mode(call: Call) -> Value:
+def _mode(call: SqlCall) -> Value:
     value, descending = _ordered(call) if call.within or not call.nodes else (call.values[0], False)
     if value.type.is_nested or value.type.is_floating or call.distinct:
         raise UnsupportedSql(f"mode of {value.type}")

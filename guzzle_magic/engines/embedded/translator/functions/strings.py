@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 from guzzle_magic.engines.embedded.translator.casts import implicit, unify
-from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Call, formula, function, template
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, formula, function, template
 from guzzle_magic.engines.embedded.translator.values import Value, binding, each, fail, refuse, reusing, typed
 from guzzle_magic.sql import types
 from guzzle_magic.sql.duckdb_quoting import string
@@ -78,12 +78,12 @@ def _upper() -> str:
 
 
 @function("upper ucase", 1)
-def _upper_case(call: Call) -> Value:
+def _upper_case(call: SqlCall) -> Value:
     return Value(formula(_upper(), call.arg(0, STRING)), STRING)
 
 
 @function("initcap", 1)
-def _initcap(call: Call) -> Value:
+def _initcap(call: SqlCall) -> Value:
     words = f"string_split({formula(LOWER, call.arg(0, STRING))}, ' ')"
     first = "if({0}[1] = 'ß', 'Ss', upper({0}[1]))"
     titled = (
@@ -95,7 +95,7 @@ def _initcap(call: Call) -> Value:
 
 
 @function("length len char_length character_length octet_length bit_length", 1)
-def _length(call: Call) -> Value:
+def _length(call: SqlCall) -> Value:
     if call.values[0].type == BINARY:
         size = f"octet_length({call.values[0].sql})"
     else:
@@ -104,14 +104,14 @@ def _length(call: Call) -> Value:
 
 
 @function("trim ltrim rtrim", 1, 2)
-def _trim(call: Call) -> Value:
+def _trim(call: SqlCall) -> Value:
     # Without the second argument DuckDB also removes no-break spaces, which Spark keeps.
     characters = call.arg(0, STRING) if len(call.nodes) == 2 else "' '"
     return Value(f"{call.name}({call.arg(len(call.nodes) - 1, STRING)}, {characters})", STRING)
 
 
 @function("reverse", 1)
-def _reverse(call: Call) -> Value:
+def _reverse(call: SqlCall) -> Value:
     value = call.values[0]
     if value.type == BINARY:
         raise call.unsupported()
@@ -131,7 +131,7 @@ def _as_bytes(sql: str) -> str:
     return f"unhex(array_to_string({digits}, ''))"
 
 
-def _of_text_or_bytes(call: Call, *indexes: int) -> tuple[list[str], Callable[[str], Value]]:
+def _of_text_or_bytes(call: SqlCall, *indexes: int) -> tuple[list[str], Callable[[str], Value]]:
     """Those arguments as text, and what gives the result its type."""
     given = [n for n in indexes if n < len(call.nodes)]
     if all(call.values[n].type == BINARY for n in given):
@@ -142,7 +142,7 @@ def _of_text_or_bytes(call: Call, *indexes: int) -> tuple[list[str], Callable[[s
 
 
 @function("contains startswith endswith", 2)
-def _contains(call: Call) -> Value:
+def _contains(call: SqlCall) -> Value:
     texts, _ = _of_text_or_bytes(call, 0, 1)
     return Value(f"{call.name.replace('swith', 's_with')}({', '.join(texts)})", BOOLEAN)
 
@@ -154,7 +154,7 @@ def _cut(text: str, position: str, length: str) -> str:
 
 
 @function("substring substr", 2, 3)
-def _substring(call: Call) -> Value:
+def _substring(call: SqlCall) -> Value:
     (text,), result = _of_text_or_bytes(call, 0)
     numbers = [value.constant for value in call.values[1:]]
     if all(type(number) is int and 0 < number < 2**31 for number in numbers):
@@ -166,13 +166,13 @@ def _substring(call: Call) -> Value:
 
 
 @function("left", 2)
-def _left(call: Call) -> Value:
+def _left(call: SqlCall) -> Value:
     (text,), result = _of_text_or_bytes(call, 0)
     return result(formula("left({0}, CASE WHEN {1} < 0 THEN 0 ELSE {1} END)", text, call.arg(1, INT)))
 
 
 @function("overlay", 3, 4)
-def _overlay(call: Call) -> Value:
+def _overlay(call: SqlCall) -> Value:
     texts, result = _of_text_or_bytes(call, 0, 1)
 
     def laid_over(text: str, patch: str, position: str, length: str) -> str:
@@ -183,7 +183,7 @@ def _overlay(call: Call) -> Value:
 
 
 @function("lpad rpad", 2, 3)
-def _pad(call: Call) -> Value:
+def _pad(call: SqlCall) -> Value:
     (text, *filler), result = _of_text_or_bytes(call, 0, 2)
     default, length = "' '", call.arg(1, INT)
     if call.values[0].type == BINARY:
@@ -197,7 +197,7 @@ def _pad(call: Call) -> Value:
 
 
 @function("concat", 0, MANY)
-def _concat(call: Call) -> Value:
+def _concat(call: SqlCall) -> Value:
     if not call.values:
         return Value("''", STRING)
     if call.values[0].type.kind == "array" or all(value.type == BINARY for value in call.values):
@@ -219,7 +219,7 @@ def join_texts(texts: str, separator: str) -> str:
 
 
 @function("concat_ws", 1, MANY)
-def _concat_ws(call: Call) -> Value:
+def _concat_ws(call: SqlCall) -> Value:
     separator, parts = call.arg(0, STRING), call.values[1:]
     if parts and all(part.type.kind != "array" for part in parts):
         return Value(f"concat_ws({separator}, {', '.join(implicit(part, STRING).sql for part in parts)})", STRING)
@@ -229,7 +229,7 @@ def _concat_ws(call: Call) -> Value:
 
 
 @function("substring_index", 3)
-def _substring_index(call: Call) -> Value:
+def _substring_index(call: SqlCall) -> Value:
     def kept(text: str, separator: str, count: str) -> str:
         parts = f"string_split({text}, {separator})"
         joined = join_texts(f"if({count} > 0, {parts}[:{count}], {parts}[{count}:])", separator)
@@ -244,7 +244,7 @@ def _substring_index(call: Call) -> Value:
 
 
 @function("elt", 2, MANY)
-def _elt(call: Call) -> Value:
+def _elt(call: SqlCall) -> Value:
     if any(value.type == BINARY for value in call.values):
         raise call.unsupported()
     branches = " ".join(f"WHEN {n} THEN {call.arg(n, STRING)}" for n in range(1, len(call.nodes)))
@@ -254,7 +254,7 @@ def _elt(call: Call) -> Value:
 
 
 @function("mask", 1, 5)
-def _mask(call: Call) -> Value:
+def _mask(call: SqlCall) -> Value:
     marks: list[str | None] = ["X", "x", "n", None]
     for n in range(1, len(call.nodes)):
         marks[n - 1] = None if call.values[n].type == VOID else call.text(n)
@@ -274,7 +274,7 @@ def _mask(call: Call) -> Value:
 
 
 @function("levenshtein", 2, 3)
-def _levenshtein(call: Call) -> Value:
+def _levenshtein(call: SqlCall) -> Value:
     def distance(a: str, b: str) -> str:
         # DuckDB counts bytes, so each letter is first given one of its own.
         letters = f"array_to_string(list_distinct(string_split({a} || {b}, '')), '')"

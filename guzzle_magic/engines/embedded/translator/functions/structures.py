@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.casts import unify
 from guzzle_magic.engines.embedded.translator.functions.arrays import zipped
-from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Call, formula, function
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.values import Value, typed
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
@@ -23,14 +23,14 @@ def struct_of(fields: list[tuple[str, Value]]) -> Value:
 
 
 @function("named_struct", 2, MANY)
-def _named_struct(call: Call) -> Value:
+def _named_struct(call: SqlCall) -> Value:
     if len(call.nodes) % 2:
         raise call.unsupported()
     return struct_of([(call.text(n), call.values[n + 1]) for n in range(0, len(call.nodes), 2)])
 
 
 @function("struct", 1, MANY)
-def _struct(call: Call) -> Value:
+def _struct(call: SqlCall) -> Value:
     fields = []
     for number, node in enumerate(call.nodes, 1):
         if isinstance(node, exp.Star) and not any(node.args.values()):
@@ -51,7 +51,7 @@ def _name_of(node: Node) -> str:
 
 
 @function("map", 0, MANY)
-def _map(call: Call) -> Value:
+def _map(call: SqlCall) -> Value:
     if len(call.nodes) % 2:
         raise call.unsupported()
     keys, values = unify(call.values[::2]), unify(call.values[1::2])
@@ -60,7 +60,7 @@ def _map(call: Call) -> Value:
 
 
 @function("map_keys map_values map_entries", 1)
-def _contents(call: Call) -> Value:
+def _contents(call: SqlCall) -> Value:
     given = call.nested(0, "map")
     key, value = given.type.children
     element = {"map_keys": key.type, "map_values": value.type, "map_entries": types.struct([key, value])}[call.name]
@@ -68,7 +68,7 @@ def _contents(call: Call) -> Value:
 
 
 @function("map_contains_key", 2)
-def _contains_key(call: Call) -> Value:
+def _contains_key(call: SqlCall) -> Value:
     given = call.nested(0, "map")
     if call.values[1].type != given.type.children[0].type:
         raise call.unsupported()
@@ -77,13 +77,13 @@ def _contains_key(call: Call) -> Value:
 
 
 @function("map_from_arrays", 2)
-def _from_arrays(call: Call) -> Value:
+def _from_arrays(call: SqlCall) -> Value:
     keys, values = call.nested(0), call.nested(1)
     return Value(f"map({keys.sql}, {values.sql})", types.mapping(keys.type.element, values.type.element))
 
 
 @function("map_from_entries", 1)
-def _from_entries(call: Call) -> Value:
+def _from_entries(call: SqlCall) -> Value:
     entries = call.nested(0)
     if entries.type.element.kind != "struct" or len(entries.type.element.children) != 2:
         raise call.unsupported()
@@ -92,14 +92,14 @@ def _from_entries(call: Call) -> Value:
 
 
 @function("map_concat", 1, MANY)
-def _concat(call: Call) -> Value:
+def _concat(call: SqlCall) -> Value:
     # By way of entries, a repeated key is an error as in Spark.
     maps = unify([call.nested(n, "map") for n in range(len(call.nodes))])
     return Value(f"map_from_entries({' || '.join(f'map_entries({one.sql})' for one in maps)})", maps[0].type)
 
 
 @function("arrays_zip", 2)
-def _zip(call: Call) -> Value:
+def _zip(call: SqlCall) -> Value:
     if any(isinstance(node, exp.Bracket) and _name_of(node) for node in call.nodes):
         raise call.unsupported()  # Spark names a struct's field here, but not a map's key.
     names = [_name_of(node) or str(n) for n, node in enumerate(call.nodes)]
