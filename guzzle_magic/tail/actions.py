@@ -9,19 +9,19 @@ from dataclasses import replace
 
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.tail import messages
-from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination
+from guzzle_magic.tail.files import FileVersion
 from guzzle_magic.tail.rule_files import read_text
-from guzzle_magic.tail.rules import FILE_ACTIONS, Action, Request
+from guzzle_magic.tail.rules import FILE_ACTIONS, Action, ActionRequest
 from guzzle_magic.tail.storage import resolved
-from guzzle_magic.tail.tables import Table
-from guzzle_magic.tail.variables import Variables
+from guzzle_magic.tail.tables import TableId
+from guzzle_magic.tail.variables import RuleVariables
 
 
 class Actions:
-    def __init__(self, around: TailContext, destination: TailDestination, work: Work) -> None:
-        self._around, self._storage, self._destination, self._work = around, around.storage, destination, work
-        self._files: list[File] = []
+    def __init__(self, tail: TailContext, destination: TailDestination, work: BatchLoad) -> None:
+        self._tail, self._storage, self._destination, self._work = tail, tail.storage, destination, work
+        self._files: list[FileVersion] = []
 
     def on_success(self) -> None:
         rule, batch = self._work.rule, self._work.batch
@@ -38,13 +38,13 @@ class Actions:
         try:
             self._start(self._work.rule.on_failure, "failure", self._work.batch.good_files, str(error))
         except GuzzleError as second:
-            self._around.report.warn(f"OnFailure failed too: {second}")
+            self._tail.report.warn(f"OnFailure failed too: {second}")
 
     def on_group_done(self) -> None:
         if group := self._work.rule.group:
             self._run(group.on_done, "done", self._work.variables.with_values(Error="", Response=""))
 
-    def _start(self, actions: Sequence[Action], step: str, files: list[File], error: str = "") -> None:
+    def _start(self, actions: Sequence[Action], step: str, files: list[FileVersion], error: str = "") -> None:
         if actions and files:
             self._files = self._destination.loaded_as(self._work, files)
             urls, source = ",".join(file.url for file in self._files), files[0].url
@@ -52,14 +52,14 @@ class Actions:
             values = {"URLs": urls, "LoadURIs": urls, "Source": source, "Error": error, "Response": ""}
             self._run(actions, step, self._work.variables.with_values(TriggerBucket=bucket, **values))
 
-    def _run(self, actions: Sequence[Action], parent: str, variables: Variables) -> None:
+    def _run(self, actions: Sequence[Action], parent: str, variables: RuleVariables) -> None:
         done = self._work.batch.steps_done
         for number, action in enumerate(actions):
             step = f"{parent}_{number}"
             if step in done or not self._is_wanted(action, variables):
                 continue
-            self._around.pause()
-            self._around.debug(f"action {action.action}")
+            self._tail.pause()
+            self._tail.debug(f"action {action.action}")
             try:
                 response = self._do(action, step, variables)
             except Stopped:
@@ -71,33 +71,33 @@ class Actions:
             done.append(step)
             self._work.save()
 
-    def _is_wanted(self, action: Action, variables: Variables) -> bool:
+    def _is_wanted(self, action: Action, variables: RuleVariables) -> bool:
         tables = [action.when.exists, action.request.table if action.action == "tableExists" else ""]
-        return all(self._destination.has_table(Table.parse(variables.in_text(name))) for name in tables if name)
+        return all(self._destination.has_table(TableId.parse(variables.in_text(name))) for name in tables if name)
 
-    def _do(self, action: Action, step: str, variables: Variables) -> str:
+    def _do(self, action: Action, step: str, variables: RuleVariables) -> str:
         name, request = action.action, action.request
         if name == "call":
-            return messages.call(self._around.google, request, variables, self._text_at(request.body_url, variables))
+            return messages.call(self._tail.google, request, variables, self._text_at(request.body_url, variables))
         if name == "notify":
             messages.notify(request, variables)
         elif name == "push":
-            messages.push(self._around.google, request, variables)
+            messages.push(self._tail.google, request, variables)
         elif name in FILE_ACTIONS:
             for file in self._files if action.takes_loaded_files else self._named_files(request, variables):
-                self._take_away(file, request, variables)
+                self._move_or_delete(file, request, variables)
         elif name != "tableExists":
             sql = variables.in_sql(request.sql or self._text_at(request.sql_url, variables))
             self._destination.act(replace(self._work, variables=variables), action, sql, step)
         return ""
 
-    def _take_away(self, file: File, request: Request, variables: Variables) -> None:
+    def _move_or_delete(self, file: FileVersion, request: ActionRequest, variables: RuleVariables) -> None:
         if request.dest_url and self._storage.is_current(file):
             folder = resolved(variables.in_path(request.dest_url))
             self._storage.keep(file, folder if request.is_dest_absolute_url else folder + file.path)
         self._storage.at(file.url).delete(file)
 
-    def _named_files(self, request: Request, variables: Variables) -> list[File]:
+    def _named_files(self, request: ActionRequest, variables: RuleVariables) -> list[FileVersion]:
         files = []
         for name in filter(None, (*request.urls, *request.source_urls, request.source_url)):
             if name in ("$LoadURIs", "$URLs"):
@@ -106,7 +106,7 @@ class Actions:
                 files.append(file._replace(path=re.sub("^gs://[^/]*", "", url)))
         return files
 
-    def _text_at(self, location: str, variables: Variables) -> str:
+    def _text_at(self, location: str, variables: RuleVariables) -> str:
         """A relative path starts at the rule's folder."""
         if not location:
             return ""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Literal
 
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.files import FileVersion
 
 _COLUMNS = (
     *("path", "size", "modified_ns", "stamp", "digest", "length", "head"),
@@ -36,7 +36,7 @@ class Deliveries:
         )
         return [Delivery(**dict(zip(_COLUMNS, row, strict=True))) for row in rows]
 
-    def add(self, scope: str, files: Iterable[File], tables: Collection[str] = ()) -> None:
+    def add(self, scope: str, files: Iterable[FileVersion], tables: Collection[str] = ()) -> None:
         listed, deliveries = json.dumps(list(tables)), (file.delivery(file.url) for file in files)
         self._database.executemany(
             f"INSERT INTO delivery VALUES (?, ?, {', '.join('?' * len(_COLUMNS))})",

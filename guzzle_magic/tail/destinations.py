@@ -12,14 +12,14 @@ from guzzle_magic.errors import ConfigError, Stopped
 from guzzle_magic.events import Listener, Progress
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.runtime.session import Session
-from guzzle_magic.tail.batches import Batch, table_of, variables_of
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.batches import TailBatch, table_of, variables_of
+from guzzle_magic.tail.files import FileVersion
 from guzzle_magic.tail.google import Google
 from guzzle_magic.tail.report import TailReport
 from guzzle_magic.tail.rules import Action, Rule
 from guzzle_magic.tail.storage import Storage
-from guzzle_magic.tail.tables import Table
-from guzzle_magic.tail.variables import Variables
+from guzzle_magic.tail.tables import TableId
+from guzzle_magic.tail.variables import RuleVariables
 
 Refusals = Iterator[tuple[KeyPath, str]]
 """The place of each key in a rule that cannot be honoured, and why."""
@@ -70,7 +70,7 @@ class DestinationPlugin(ABC):
     """The keys of a rule that it accepts and ignores."""
 
     @abstractmethod
-    def open(self, around: TailContext) -> TailDestination: ...
+    def open(self, tail: TailContext) -> TailDestination: ...
 
     def refusals(self, rule: Rule) -> Refusals:
         return iter(())
@@ -88,31 +88,31 @@ class DestinationPlugin(ABC):
 
 
 @dataclass(frozen=True)
-class Work:
+class BatchLoad:
     """One batch that is being loaded, with its rule and the values of its `$` expressions."""
 
     rule: Rule
-    batch: Batch
-    variables: Variables
+    batch: TailBatch
+    variables: RuleVariables
     save: Callable[[], None]
     """Writes the batch, as it is now, to the history."""
     history_id: str
 
     @property
-    def table(self) -> Table:
-        return Table.parse(self.batch.table)
+    def table(self) -> TableId:
+        return TableId.parse(self.batch.table)
 
     @property
-    def targets(self) -> dict[Table, list[str]]:
+    def targets(self) -> dict[TableId, list[str]]:
         """Each table that gets rows, with the conditions of Split that lead to it."""
-        targets: dict[Table, list[str]] = {}
+        targets: dict[TableId, list[str]] = {}
         for route in self.rule.dest.routes:
             table = table_of(self.rule, route.then, self.variables)
             targets.setdefault(table, []).append(self.variables.in_sql(route.when))
         return targets or {self.table: []}
 
-    def named(self, name: str) -> Table | None:
-        return Table.parse(self.variables.in_text(name)) if name else None
+    def named(self, name: str) -> TableId | None:
+        return TableId.parse(self.variables.in_text(name)) if name else None
 
 
 class TailDestination(ABC):
@@ -122,22 +122,22 @@ class TailDestination(ABC):
     def scope(self, rule: Rule) -> str:
         """Names where a rule's files go. The history is kept under it."""
 
-    def names(self, rule: Rule, batch: Batch) -> dict[str, str]:
+    def names(self, rule: Rule, batch: TailBatch) -> dict[str, str]:
         """The values of $DestTable, $ProjectID and $TempTable."""
         return {"DestTable": batch.table}
 
     @abstractmethod
-    def load(self, work: Work) -> None:
+    def load(self, work: BatchLoad) -> None:
         """Loads the batch's good files, and records bad ones in the batch. A repeated call writes no row twice."""
 
-    def has_table(self, table: Table) -> bool:
+    def has_table(self, table: TableId) -> bool:
         return False
 
-    def act(self, work: Work, action: Action, sql: str, step: str) -> None:
+    def act(self, work: BatchLoad, action: Action, sql: str, step: str) -> None:
         """Does an action on tables, once for each batch and step."""
         raise ConfigError("This destination has no actions on tables.", cure="Remove it from the rule.")
 
-    def project_for(self, rule: Rule, batch: Batch) -> str:
+    def project_for(self, rule: Rule, batch: TailBatch) -> str:
         """The Google Cloud project that the rule's balancer picks for a new batch."""
         return ""
 
@@ -145,11 +145,11 @@ class TailDestination(ABC):
         """Whether it reads the source files themselves. If it loads copies, file actions touch only the copies."""
         return True
 
-    def loaded_as(self, work: Work, files: list[File]) -> list[File]:
+    def loaded_as(self, work: BatchLoad, files: list[FileVersion]) -> list[FileVersion]:
         """The files that were really loaded: these, or their copies."""
         return files
 
-    def can_continue(self, rule: Rule, file: File) -> bool:
+    def can_continue(self, rule: Rule, file: FileVersion) -> bool:
         """Whether it can load just the lines that a file has gained."""
         return True
 
@@ -157,18 +157,20 @@ class TailDestination(ABC):
         """A fingerprint of the table, which changes when it is dropped, created again or restored."""
         return ""
 
-    def still_bears(self, table: str, mark: str) -> bool:
+    def is_unchanged(self, table: str, mark: str) -> bool:
         return self.mark(table) == mark
 
     def holdings(self, table: str) -> Callable[[Delivery], bool] | None:
         """A test of whether the table holds a version of a file. None if the table keeps no such record."""
         return None
 
-    def clean_up(self, work: Work) -> None:  # noqa: B027
+    def clean_up(self, work: BatchLoad) -> None:  # noqa: B027
         """Removes what the load left behind, once the actions no longer need it."""
 
 
-def work_on(destination: TailDestination, rule: Rule, batch: Batch, save: Callable[[], None], history_id: str) -> Work:
+def batch_load(
+    destination: TailDestination, rule: Rule, batch: TailBatch, save: Callable[[], None], history_id: str
+) -> BatchLoad:
     names = {"EventID": batch.id, "GroupID": batch.group or batch.id, "RuleURL": rule.info.url}
     variables = variables_of(rule, batch.files[0], batch.group).with_names(**names, **destination.names(rule, batch))
-    return Work(rule, batch, variables, save, history_id)
+    return BatchLoad(rule, batch, variables, save, history_id)

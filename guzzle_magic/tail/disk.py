@@ -18,7 +18,7 @@ from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.atomic_writes import replacing
 from guzzle_magic.storage.file_names import compression_of
 from guzzle_magic.storage.local_files import file_error, file_errors, is_being_written, open_unpacked
-from guzzle_magic.tail.files import SMALL_FILE_BYTES, Entry, File
+from guzzle_magic.tail.files import SMALL_FILE_BYTES, Entry, FileVersion
 
 FULL_WALK_SECONDS = 30
 COARSEST_CLOCK_NS = 2 * 10**9
@@ -34,14 +34,14 @@ class Disk:
         """The bytes of the current batch's small files, kept because opening one costs more than reading it."""
         self._kept_bytes = 0
 
-    def find(self, url: str) -> File | None:
+    def find(self, url: str) -> FileVersion | None:
         try:
             found = os.stat(url)
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
             raise file_error("read", url, error) from error
-        return File(url, url, found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
+        return FileVersion(url, url, found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
     def is_folder(self, url: str) -> bool:
         return os.path.isdir(url)
@@ -68,10 +68,10 @@ class Disk:
                     yield folder, entries
                 folders += below
 
-    def is_being_written(self, file: File) -> bool:
+    def is_being_written(self, file: FileVersion) -> bool:
         return is_being_written(file.url)
 
-    def as_listed(self, file: File) -> File | None:
+    def as_listed(self, file: FileVersion) -> FileVersion | None:
         """Checks that the file can be read, and caches a small one. A later change is caught after the load."""
         try:
             if file.size < SMALL_FILE_BYTES and self._kept_bytes < MOST_KEPT_BYTES:
@@ -84,10 +84,10 @@ class Disk:
             raise file_error("read", file.url, error) from error
         return file
 
-    def source_file(self, file: File) -> SourceFile:
+    def source_file(self, file: FileVersion) -> SourceFile:
         return local_source_file(file, self.contents.get(file.url))
 
-    def _keep(self, file: File) -> None:
+    def _keep(self, file: FileVersion) -> None:
         descriptor = os.open(file.url, os.O_RDONLY | getattr(os, "O_BINARY", 0))
         try:
             content, found = os.read(descriptor, file.size), os.fstat(descriptor)
@@ -101,7 +101,7 @@ class Disk:
         self.contents, self._kept_bytes = {}, 0
 
     @contextmanager
-    def open(self, file: File) -> Iterator[BinaryIO]:
+    def open(self, file: FileVersion) -> Iterator[BinaryIO]:
         with file_errors("read", file.url), open(file.url, "rb") as content:
             yield content
 
@@ -113,14 +113,14 @@ class Disk:
             copy.flush()
             os.fsync(copy.fileno())  # The original may be deleted next.
 
-    def delete(self, file: File) -> None:
+    def delete(self, file: FileVersion) -> None:
         found = self.find(file.url)
         if found and (found.size, found.modified_ns) == (file.size, file.modified_ns):
             with file_errors("deleted", file.url), suppress(FileNotFoundError):
                 os.unlink(file.url)
 
 
-def local_source_file(file: File, content: bytes | None = None) -> SourceFile:
+def local_source_file(file: FileVersion, content: bytes | None = None) -> SourceFile:
     """Reads only the listed size, and not what has been appended since."""
 
     def opened(name: str) -> Any:

@@ -20,7 +20,7 @@ Entry = tuple[str, int, int]
 """A file's name, size and modification time."""
 
 
-class File(NamedTuple):
+class FileVersion(NamedTuple):
     url: str
     """An absolute path, or a gs:// URL."""
     path: str
@@ -55,7 +55,7 @@ class File(NamedTuple):
             is_archived=self.is_archived,
         )
 
-    def as_decided(self, delivery: Delivery, *, is_successor: bool) -> File:
+    def as_decided(self, delivery: Delivery, *, is_successor: bool) -> FileVersion:
         return self._replace(
             checksum=delivery.digest or "",
             length=delivery.length,

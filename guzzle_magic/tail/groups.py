@@ -11,12 +11,12 @@ from typing import Any, Literal
 
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.tail.actions import Actions
-from guzzle_magic.tail.batches import Arrival, Batch, table_of, variables_of
-from guzzle_magic.tail.destinations import TailContext, TailDestination, Work, work_on
-from guzzle_magic.tail.files import CSV, File
+from guzzle_magic.tail.batches import Arrival, TailBatch, table_of, variables_of
+from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination, batch_load
+from guzzle_magic.tail.files import CSV, FileVersion
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.tables import TableId
 
 
 @dataclass
@@ -33,8 +33,8 @@ class Group:
 class Groups:
     """The history keeps each rule's latest group, so after a crash the same group goes on."""
 
-    def __init__(self, around: TailContext, destination: TailDestination, history: History) -> None:
-        self._around, self._rules, self._destination, self._history = around, around.options.rules, destination, history
+    def __init__(self, tail: TailContext, destination: TailDestination, history: History) -> None:
+        self._tail, self._rules, self._destination, self._history = tail, tail.options.rules, destination, history
         self.failed: set[int] = set()
         """The ids of the rules whose OnDone has failed in this run."""
 
@@ -50,7 +50,7 @@ class Groups:
             self._save(rule, group)
         return str(group.id)
 
-    def note_load(self, rule: Rule, batch: Batch) -> None:
+    def note_load(self, rule: Rule, batch: TailBatch) -> None:
         if rule.group and batch.group and batch.good_files and not batch.is_repeat:
             group = self._latest(rule)
             group.last_file, group.tables = batch.files[0], sorted({*group.tables, *batch.marks})
@@ -78,27 +78,27 @@ class Groups:
         self._save(rule, group)
         try:
             if group.last_file:
-                Actions(self._around, self._destination, self._work(rule, group)).on_group_done()
+                Actions(self._tail, self._destination, self._work(rule, group)).on_group_done()
             # What the actions did to the tables, such as dropping them, must not pass for a loss of rows later.
             marks = {table: self._destination.mark(table) for table in group.tables}
         except Stopped:
             raise
         except GuzzleError as error:
             self.failed.add(id(rule))
-            self._around.report.errors.append(f"Group {group.id} was loaded, but its OnDone failed: {error}")
+            self._tail.report.errors.append(f"Group {group.id} was loaded, but its OnDone failed: {error}")
             return False
         self._save(rule, Group(group.id), marks)
         return True
 
-    def _work(self, rule: Rule, group: Group) -> Work:
+    def _work(self, rule: Rule, group: Group) -> BatchLoad:
         """Presents the group as a batch, so that each action on a table is done once."""
-        file, scope = File(*group.last_file), self._destination.scope(rule)
+        file, scope = FileVersion(*group.last_file), self._destination.scope(rule)
         name = hashlib.sha256(repr([self._history.id, scope, self._key(rule), group.id]).encode()).hexdigest()[:20]
         table = str(_table(rule, file, group))
-        batch = Batch(name, scope, table, CSV, [file], "loaded", steps_done=group.steps_done, group=str(group.id))
-        return work_on(self._destination, rule, batch, partial(self._save, rule, group), self._history.id)
+        batch = TailBatch(name, scope, table, CSV, [file], "loaded", steps_done=group.steps_done, group=str(group.id))
+        return batch_load(self._destination, rule, batch, partial(self._save, rule, group), self._history.id)
 
-    def _refuse_used_table(self, rule: Rule, file: File, group: Group) -> None:
+    def _refuse_used_table(self, rule: Rule, file: FileVersion, group: Group) -> None:
         if rule.has_table_per_group and self._destination.has_table(table := _table(rule, file, group)):
             raise GuzzleError(
                 "A new group's table exists already. It was loaded under another history, perhaps from these files.",
@@ -108,7 +108,7 @@ class Groups:
 
     def _key(self, rule: Rule) -> str:
         same_table = [id(other) for other in self._rules if other.dest.table == rule.dest.table]
-        return f"{self._around.source} {same_table.index(id(rule))}"
+        return f"{self._tail.source} {same_table.index(id(rule))}"
 
     def _latest(self, rule: Rule) -> Group:
         return Group(**json.loads(self._history.group(self._destination.scope(rule), self._key(rule)) or "{}"))
@@ -122,5 +122,5 @@ def _takes(group: Group, arrival: Arrival) -> bool:
     return group.stage == "open" and (not seconds or arrival.closes_ns / 1e9 - group.id < seconds)
 
 
-def _table(rule: Rule, file: File, group: Group) -> Table:
+def _table(rule: Rule, file: FileVersion, group: Group) -> TableId:
     return table_of(rule, rule.dest.table, variables_of(rule, file, str(group.id)))

@@ -17,9 +17,9 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.repository.sqlite import FileLocks
 from guzzle_magic.storage.file_names import is_utf_8
-from guzzle_magic.tail.batches import Batch
+from guzzle_magic.tail.batches import TailBatch
 from guzzle_magic.tail.deliveries import DELIVERY_TABLE, Deliveries
-from guzzle_magic.tail.files import Entry, File
+from guzzle_magic.tail.files import Entry, FileVersion
 
 FORMAT = 2
 _ONE_FILE = "scope = ? AND folder = ? AND name = ?"
@@ -89,32 +89,32 @@ class History:
                 entries.difference_update(self._database.execute(query, (scope, folder)))
         return entries
 
-    def pass_over(self, scope: str, files: Iterable[File], copies: Sequence[File] = ()) -> None:
+    def pass_over(self, scope: str, files: Iterable[FileVersion], copies: Sequence[FileVersion] = ()) -> None:
         """Records that these files need no load. `copies` are duplicates, whose paths become known too."""
         with self._changing():
-            self._see(scope, [*files, *copies], ())
+            self._record_seen(scope, [*files, *copies], ())
             self.deliveries.add(scope, copies)
 
-    def unfinished(self) -> list[Batch]:
+    def unfinished(self) -> list[TailBatch]:
         rows = self._rows("SELECT scope, state, files FROM batch JOIN batch_files USING (id) ORDER BY batch.rowid")
-        return [Batch.from_texts(state, files) for scope, state, files in rows if scope in self._scopes]
+        return [TailBatch.from_texts(state, files) for scope, state, files in rows if scope in self._scopes]
 
-    def begin(self, batch: Batch) -> None:
+    def begin(self, batch: TailBatch) -> None:
         with self._changing():
             files = json.dumps(batch.files)
             self._database.execute("INSERT OR REPLACE INTO batch_files VALUES (?, ?)", (batch.id, files))
             self.save(batch)
 
-    def save(self, batch: Batch) -> None:
+    def save(self, batch: TailBatch) -> None:
         with self._changing():
             self._database.execute(
                 "INSERT INTO batch VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET state = excluded.state",
                 (batch.id, batch.scope, batch.state_as_text()),
             )
 
-    def finish(self, batch: Batch, gone: Collection[str]) -> None:
+    def finish(self, batch: TailBatch, gone: Collection[str]) -> None:
         with self._changing():
-            self._see(batch.scope, batch.bad_files, gone)
+            self._record_seen(batch.scope, batch.bad_files, gone)
             self._database.executemany(
                 "INSERT OR REPLACE INTO file VALUES (?, ?, ?, ?, ?, ?, ?)",
                 ((batch.scope, *_split(f.url), f.size, f.modified_ns, f.url in gone, f.size) for f in batch.good_files),
@@ -155,7 +155,7 @@ class History:
                 self._database.execute("UPDATE file SET size = -1 WHERE scope = ? AND size IS NOT loaded_size", [scope])
                 self._database.execute("INSERT OR REPLACE INTO rule VALUES (?, ?, ?)", (scope, command, fingerprint))
 
-    def by_bqtail(self, file: File) -> bool | None:
+    def by_bqtail(self, file: FileVersion) -> bool | None:
         """Whether BqTail loaded this version, by its own history files. None if they do not name the path."""
         seconds = self._bqtail_times.get(file.url)
         if seconds is None:
@@ -176,7 +176,7 @@ class History:
                 raise GuzzleError(f"BqTail's history cannot be read: {error}.", where=str(path), cure=cure) from error
         return times
 
-    def _see(self, scope: str, files: Iterable[File], gone: Collection[str]) -> None:
+    def _record_seen(self, scope: str, files: Iterable[FileVersion], gone: Collection[str]) -> None:
         self._database.executemany(
             "INSERT INTO file (scope, folder, name, size, modified_ns, is_gone) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT"
             " DO UPDATE SET size = excluded.size, modified_ns = excluded.modified_ns, is_gone = excluded.is_gone",

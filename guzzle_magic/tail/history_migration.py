@@ -15,7 +15,7 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.ingest.file_content import CHUNK_BYTES, read_content
 from guzzle_magic.tail.deliveries import DELIVERY_TABLE, Deliveries
 from guzzle_magic.tail.disk import local_source_file
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.files import FileVersion
 
 _CHANGES = (
     "DROP TABLE growth",
@@ -34,27 +34,27 @@ def to_format_2(database: sqlite3.Connection) -> None:
                  UNION ALL SELECT scope, folder, name, loaded_size, iif(size = loaded_size, modified_ns, -1), checksum,
                                   tables, is_gone FROM file WHERE loaded_size IS NOT NULL ORDER BY size"""
     for scope, folder, name, size, modified_ns, checksum, tables, is_gone in database.execute(lengths).fetchall():
-        file = File(f"{folder}/{name}", name, size, modified_ns, checksum, is_archived=bool(is_gone))
+        file = FileVersion(f"{folder}/{name}", name, size, modified_ns, checksum, is_archived=bool(is_gone))
         deliveries.add(scope, [_with_digest(file)], json.loads(tables))
     for batch, listed in database.execute("SELECT id, files FROM batch_files").fetchall():
-        files = [_with_digest(File(*file)) for file in json.loads(listed)]
+        files = [_with_digest(FileVersion(*file)) for file in json.loads(listed)]
         database.execute("UPDATE batch_files SET files = ? WHERE id = ?", (json.dumps(files), batch))
     for change in _CHANGES:
         database.execute(change)
     database.commit()
 
 
-def _with_digest(file: File) -> File:
+def _with_digest(file: FileVersion) -> FileVersion:
     if file.url.startswith("gs://"):
         return file._replace(checksum=f"{file.checksum} {file.size}", length=file.size)
     with suppress(OSError, GuzzleError):
-        if url := _holder(file):
+        if url := _file_with_loaded_bytes(file):
             content = read_content(local_source_file(file._replace(url=url)))
             return file._replace(checksum=content.digest, length=content.length, head=content.head)
     return file._replace(checksum="")
 
 
-def _holder(file: File) -> str | None:
+def _file_with_loaded_bytes(file: FileVersion) -> str | None:
     """The file that starts with the loaded bytes: the one at their path, or a neighbour after log rotation."""
     if _begins_with(file.url, file):
         return file.url
@@ -62,7 +62,7 @@ def _holder(file: File) -> str | None:
     return next((one.path for one in beside if one.stat().st_size >= file.size and _begins_with(one.path, file)), None)
 
 
-def _begins_with(path: str, file: File) -> bool:
+def _begins_with(path: str, file: FileVersion) -> bool:
     crc, left = 0, file.size
     with open(path, "rb") as content:
         while left and (chunk := content.read(min(left, CHUNK_BYTES))):

@@ -10,11 +10,11 @@ from functools import partial
 from guzzle_magic.errors import GuzzleError, Stopped, counted
 from guzzle_magic.system.garbage_collection import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions
-from guzzle_magic.tail.batches import Arrival, Batch, Fault, grouped, new_batch
-from guzzle_magic.tail.destinations import TailContext, TailDestination, Work, work_on
+from guzzle_magic.tail.batches import Arrival, Fault, TailBatch, group_into_loads, new_batch
+from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination, batch_load
 from guzzle_magic.tail.groups import Groups
 from guzzle_magic.tail.history import History
-from guzzle_magic.tail.new_files import Versions
+from guzzle_magic.tail.new_files import NewFileFilter
 from guzzle_magic.tail.rules import Rule
 from guzzle_magic.tail.scanner import Scan, Scanner
 from guzzle_magic.tail.storage import resolved
@@ -24,16 +24,16 @@ SHORTEST_PAUSE = 0.05
 
 
 class Loader:
-    def __init__(self, around: TailContext, destination: TailDestination, history: History, ops: str) -> None:
+    def __init__(self, tail: TailContext, destination: TailDestination, history: History, ops: str) -> None:
         """`ops` is the folder for quarantined files, error records and the journal."""
-        rules, settle_seconds = around.options.rules, around.options.settle_seconds
-        self._around, self._rules, self._destination, self._history = around, rules, destination, history
-        self._report, self._storage = around.report, around.storage
-        self._ops, self._keeps_journal, self._settle_seconds = ops, bool(around.options.ops), settle_seconds
-        self._scanner = Scanner(around, history, self._own_folders())
-        self._versions = Versions(around, destination, history)
-        self._groups = Groups(around, destination, history)
-        self._failed: dict[str, Batch] = {}
+        rules, settle_seconds = tail.options.rules, tail.options.settle_seconds
+        self._tail, self._rules, self._destination, self._history = tail, rules, destination, history
+        self._report, self._storage = tail.report, tail.storage
+        self._ops, self._keeps_journal, self._settle_seconds = ops, bool(tail.options.ops), settle_seconds
+        self._scanner = Scanner(tail, history, self._own_folders())
+        self._new_files = NewFileFilter(tail, destination, history)
+        self._groups = Groups(tail, destination, history)
+        self._failed: dict[str, TailBatch] = {}
         self._last_replaced = ""
         self._has_scanned = False
 
@@ -42,8 +42,8 @@ class Loader:
         with self._history.locked(self._wait_for_other_loader):
             scan = self._scan()
             if scan.seconds_to_settle > 0:
-                self._around.show(f"waiting for {counted(len(scan.waiting), 'new file')} to stay unchanged")
-                self._around.pause(scan.seconds_to_settle + SHORTEST_PAUSE)
+                self._tail.show(f"waiting for {counted(len(scan.waiting), 'new file')} to stay unchanged")
+                self._tail.pause(scan.seconds_to_settle + SHORTEST_PAUSE)
                 scan = self._scan()
             self._load(scan.ready)
             self._groups.close_idle()
@@ -55,8 +55,8 @@ class Loader:
         """Until it is stopped, or a batch fails."""
         while not (self._failed or self._groups.failed):
             self.load_closed_windows()
-            self._around.show("watching for files")
-            self._around.pause(max(SHORTEST_PAUSE, min(IDLE_SECONDS, self._settle_seconds)))
+            self._tail.show("watching for files")
+            self._tail.pause(max(SHORTEST_PAUSE, min(IDLE_SECONDS, self._settle_seconds)))
 
     def load_closed_windows(self) -> None:
         with self._history.locked(self._wait_for_other_loader):
@@ -70,29 +70,29 @@ class Loader:
     def _scan(self) -> Scan:
         is_first, self._has_scanned = not self._has_scanned, True
         if is_first:
-            self._follow_rules()
+            self._apply_rule_changes()
         for batch in self._history.unfinished():
             if batch.id not in self._failed and (rule := self._rule_of(batch)):
-                self._carry_out(rule, batch)
+                self._process(rule, batch)
         if is_first:
             self._groups.resume_closing()
-            self._follow_tables()
+            self._apply_table_changes()
         unfinished = self._history.unfinished()
         claimed = {file.url: batch.id in self._failed for batch in unfinished for file in batch.files}
         with without_collecting_garbage():
             return self._scanner.scan(claimed)
 
-    def _follow_rules(self) -> None:
+    def _apply_rule_changes(self) -> None:
         for scope in set(map(self._destination.scope, self._rules)):
             rules = self._rules_of(scope)
             settings = repr([(rule.dest, rule.on_changed_file, rule.on_duplicate_file) for rule in rules])
-            command = f"{self._around.source} {rules[0].info.url}"
+            command = f"{self._tail.source} {rules[0].info.url}"
             self._history.follow_rules(scope, command, hashlib.sha256(settings.encode()).hexdigest())
 
-    def _follow_tables(self) -> None:
+    def _apply_table_changes(self) -> None:
         """Forgets the files of tables that were dropped or restored since the last run."""
         for scope, table, known in self._history.marks():
-            if not self._destination.still_bears(table, known):
+            if not self._destination.is_unchanged(table, known):
                 mark, holds = self._destination.mark(table), self._destination.holdings(table)
                 self._history.rewind(scope, table, mark, holds or (lambda delivery: True))
                 if holds is None:
@@ -103,14 +103,14 @@ class Loader:
 
     def _load(self, arrivals: list[Arrival]) -> None:
         """Rechecks undecided files after each load, which may show that a log was rotated or a copy is corrupt."""
-        while self._load_due(arrivals) and (arrivals := self._versions.take_doubtful()):
+        while self._load_due(arrivals) and (arrivals := self._new_files.take_undecided()):
             pass
-        self._versions.leave_doubtful_alone()
+        self._new_files.report_undecided()
 
     def _load_due(self, arrivals: list[Arrival]) -> bool:
         has_loaded = False
-        for load in grouped(arrivals):
-            self._around.pause()
+        for load in group_into_loads(arrivals):
+            self._tail.pause()
             rule, table = load[0].rule, load[0].table
             # Loads keep their order, so that an older one never replaces a newer one.
             is_held_up = any(batch.table == table and batch.stage != "loaded" for batch in self._failed.values())
@@ -118,13 +118,13 @@ class Loader:
             is_held_up |= any(batch.group and batch.scope == scope for batch in self._failed.values())
             with self._storage.keeping_contents():
                 if not is_held_up and (batch := self._claim(load)):
-                    self._carry_out(rule, batch)
+                    self._process(rule, batch)
                     has_loaded = True
         return has_loaded
 
     @without_collecting_garbage()
-    def _claim(self, load: list[Arrival]) -> Batch | None:
-        if not (due := self._versions.due(load)) or (group := self._groups.admit(due[0])) is None:
+    def _claim(self, load: list[Arrival]) -> TailBatch | None:
+        if not (due := self._new_files.due(load)) or (group := self._groups.admit(due[0])) is None:
             return None
         rule = due[0].rule
         batch = new_batch(self._destination.scope(rule), due, group)
@@ -134,10 +134,10 @@ class Loader:
         self._report.counters.batched += len(due) if rule.batch else 0
         return batch
 
-    def _carry_out(self, rule: Rule, batch: Batch) -> None:
+    def _process(self, rule: Rule, batch: TailBatch) -> None:
         """Loads a batch and runs its actions. A failed batch stays in the history, and the next run resumes it."""
-        work = work_on(self._destination, rule, batch, partial(self._history.save, batch), self._history.id)
-        actions = Actions(self._around, self._destination, work)
+        work = batch_load(self._destination, rule, batch, partial(self._history.save, batch), self._history.id)
+        actions = Actions(self._tail, self._destination, work)
         try:
             if batch.stage != "loaded":
                 self._write(work, actions)
@@ -160,9 +160,9 @@ class Loader:
         may_be_gone = batch.files if rule.removes_loaded_files else []
         self._history.finish(batch, {file.url for file in may_be_gone if not self._storage.is_current(file)})
 
-    def _write(self, work: Work, actions: Actions) -> None:
+    def _write(self, work: BatchLoad, actions: Actions) -> None:
         batch, started = work.batch, time.monotonic()
-        self._around.show(f"loading {counted(len(batch.files), 'file')} into {batch.table}")
+        self._tail.show(f"loading {counted(len(batch.files), 'file')} into {batch.table}")
         try:
             self._destination.load(work)
         except GuzzleError as error:
@@ -173,7 +173,7 @@ class Loader:
         work.save()
         left_alone = dict.fromkeys(batch.changed) | batch.duplicates
         for file in (file for file in batch.files if file.url in left_alone):
-            self._versions.leave_alone(work.rule, file, left_alone[file.url])
+            self._new_files.leave_alone(work.rule, file, left_alone[file.url])
         if batch.good_files and not batch.is_repeat:
             self._report.add_load(batch.table, len(batch.good_files), batch.rows, time.monotonic() - started)
             if work.rule.dest.replaces and self._last_replaced == batch.table and not self._report.is_stream:
@@ -183,7 +183,7 @@ class Loader:
             self._report.counters.rejected += batch.rejects
             self._report.warn(f"Rows that are invalid or match no Split were set aside in {work.table.rejects}.")
 
-    def _quarantine(self, work: Work, actions: Actions) -> None:
+    def _quarantine(self, work: BatchLoad, actions: Actions) -> None:
         """Copies refused files to quarantine. The originals are deleted only if the rule also removes loaded files."""
         rule, batch = work.rule, work.batch
         if not batch.refused:
@@ -203,7 +203,7 @@ class Loader:
         own = rule.corrupted_file_url if fault == "corrupted" else rule.invalid_schema_url
         return resolved(own) if own else f"{self._ops}/{fault}"
 
-    def _record(self, folder: str, batch: Batch, **facts: object) -> None:
+    def _record(self, folder: str, batch: TailBatch, **facts: object) -> None:
         record = {"EventID": batch.id, "table": batch.table, **facts, "files": [file.url for file in batch.good_files]}
         self._storage.write(f"{self._ops}/{folder}/{batch.id}.json", json.dumps(record, indent=2).encode())
 
@@ -219,13 +219,13 @@ class Loader:
     def _rules_of(self, scope: str) -> list[Rule]:
         return [rule for rule in self._rules if self._destination.scope(rule) == scope]
 
-    def _rule_of(self, batch: Batch) -> Rule | None:
+    def _rule_of(self, batch: TailBatch) -> Rule | None:
         """The batch's rule. None if another command, which loads the same table, began the batch."""
         first = batch.files[0]
-        if not all(f"{file.url}/".startswith(f"{self._around.source}/") for file in batch.files):
+        if not all(f"{file.url}/".startswith(f"{self._tail.source}/") for file in batch.files):
             return None
         return next((rule for rule in self._rules_of(batch.scope) if rule.matches(first.path)), None)
 
     def _wait_for_other_loader(self) -> None:
-        self._around.show("waiting for another loader")
-        self._around.pause()
+        self._tail.show("waiting for another loader")
+        self._tail.pause()

@@ -14,14 +14,14 @@ from guzzle_magic.config.secret_fields import shown_url
 from guzzle_magic.config.secrets import reveal
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.google import Google, explaining
-from guzzle_magic.tail.rules import Request
-from guzzle_magic.tail.variables import Variables
+from guzzle_magic.tail.rules import ActionRequest
+from guzzle_magic.tail.variables import RuleVariables
 
 TIMEOUT_SECONDS = 60
 LONGEST_SLACK_BODY = 30_000
 
 
-def call(google: Google, request: Request, variables: Variables, body_from_file: str) -> str:
+def call(google: Google, request: ActionRequest, variables: RuleVariables, body_from_file: str) -> str:
     body = _text(body_from_file or request.body, variables)
     method = request.method or ("POST" if body else "GET")
     headers = {"Content-Type": "application/json"} if body.startswith(("{", "[")) else {}
@@ -30,7 +30,7 @@ def call(google: Google, request: Request, variables: Variables, body_from_file:
     return str(_send(method, url, session, data=body.encode() or None, headers=headers).text)
 
 
-def notify(request: Request, variables: Variables) -> None:
+def notify(request: ActionRequest, variables: RuleVariables) -> None:
     token = _with_secrets(next(iter(request.credentials.values()), "${env:SLACK_BOT_TOKEN}"))
     title, message, body = (
         escape(_text(part, variables), quote=False) for part in (request.title, request.message, request.body)
@@ -45,7 +45,7 @@ def notify(request: Request, variables: Variables) -> None:
             raise GuzzleError(f"Slack refused the message: {answer[:200]}", where=channel)
 
 
-def push(google: Google, request: Request, variables: Variables) -> None:
+def push(google: Google, request: ActionRequest, variables: RuleVariables) -> None:
     topic = variables.in_url(request.topic)
     if not topic.startswith("projects/"):
         topic = f"projects/{variables.in_url(request.project_id) or google.project}/topics/{topic}"
@@ -56,7 +56,7 @@ def push(google: Google, request: Request, variables: Variables) -> None:
     _send("POST", url, None if emulator else google.session(), json={"messages": [message]})
 
 
-def _text(content: Any, variables: Variables) -> str:
+def _text(content: Any, variables: RuleVariables) -> str:
     if isinstance(content, str) and content.lstrip().startswith(("{", "[")):
         return variables.in_json(content.lstrip())
     filled = variables.in_data(content or "")

@@ -15,7 +15,7 @@ from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.tail.batches import Arrival
 from guzzle_magic.tail.destinations import TailContext, TailDestination
-from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES, File
+from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES, FileVersion
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
 
@@ -41,11 +41,11 @@ def policy_of(rule: Rule, destination: TailDestination) -> Policy:
 class RuleFiles(TrackedSource):
     """One rule's files, as the file tracker sees them. A subclass says which of them have been loaded."""
 
-    def __init__(self, around: TailContext, destination: TailDestination, rule: Rule) -> None:
-        self._storage, self._destination, self._rule = around.storage, destination, rule
-        self._files: dict[str, File] = {}
+    def __init__(self, tail: TailContext, destination: TailDestination, rule: Rule) -> None:
+        self._storage, self._destination, self._rule = tail.storage, destination, rule
+        self._files: dict[str, FileVersion] = {}
 
-    def offer(self, file: File) -> SourceFile:
+    def offer(self, file: FileVersion) -> SourceFile:
         self._files[file.url] = file
         return self._storage.source_file(file)
 
@@ -71,12 +71,12 @@ class RuleFiles(TrackedSource):
 
 
 class _InHistory(RuleFiles):
-    def __init__(self, around: TailContext, destination: TailDestination, rule: Rule, history: History) -> None:
-        super().__init__(around, destination, rule)
+    def __init__(self, tail: TailContext, destination: TailDestination, rule: Rule, history: History) -> None:
+        super().__init__(tail, destination, rule)
         self._deliveries, self._scope = history.deliveries, destination.scope(rule)
         self.contents: dict[str, Content] = {}
 
-    def read(self, file: File) -> SourceFile:
+    def read(self, file: FileVersion) -> SourceFile:
         """Notes the file's digest. An object has one already, and a corrupt archive is hashed as it is stored."""
         source = self.offer(file)
         try:
@@ -97,21 +97,21 @@ class _InHistory(RuleFiles):
         return self._deliveries.having(self._scope, "head", heads)
 
 
-class Versions:
+class NewFileFilter:
     """Picks the arrivals that need loading, and reports the changed files and duplicates among the others."""
 
-    def __init__(self, around: TailContext, destination: TailDestination, history: History) -> None:
-        self._around, self._destination, self._history = around, destination, history
-        self._place = around.storage.at(around.source)
+    def __init__(self, tail: TailContext, destination: TailDestination, history: History) -> None:
+        self._tail, self._destination, self._history = tail, destination, history
+        self._place = tail.storage.at(tail.source)
         self._left_alone: dict[str, int] = {}
-        self._doubtful: list[tuple[Arrival, str | None]] = []
+        self._undecided: list[tuple[Arrival, str | None]] = []
         """Changed files, and duplicates with the paths of their originals."""
 
     def due(self, arrivals: list[Arrival]) -> list[Arrival]:
         """The arrivals that need loading, with their checksums. All must have the same rule."""
         rule, by_url = arrivals[0].rule, {arrival.file.url: arrival for arrival in arrivals}
         listed = dict(by_url)
-        tracked, offers = _InHistory(self._around, self._destination, rule, self._history), []
+        tracked, offers = _InHistory(self._tail, self._destination, rule, self._history), []
         for arrival in (one for one in arrivals if self._left_alone.get(one.file.url) != one.file.modified_ns):
             try:
                 if file := self._place.as_listed(arrival.file):
@@ -124,25 +124,25 @@ class Versions:
         found: dict[Verdict, list[Arrival]] = defaultdict(list)
         for decision in FileTracker(tracked, policy_of(rule, self._destination)).decide(offers):
             arrival, old = by_url[decision.file.location], decision.earlier
-            verdict = self._beside_tracker(arrival.file, decision)
+            verdict = self._corrected_verdict(arrival.file, decision)
             file = arrival.file.as_decided(decision.delivery, is_successor=old is not None)
             found[verdict].append(arrival._replace(file=file))
             if verdict in (Verdict.CHANGED, Verdict.HELD):
-                self._doubtful.append((listed[file.url], old.path if old and verdict is Verdict.HELD else None))
+                self._undecided.append((listed[file.url], old.path if old and verdict is Verdict.HELD else None))
         loaded, copies = ([one.file for one in found[verdict]] for verdict in (Verdict.LOADED, Verdict.COPY))
         self._history.pass_over(self._destination.scope(rule), loaded, copies)
         return found[Verdict.NEW]
 
-    def take_doubtful(self) -> list[Arrival]:
-        doubtful, self._doubtful = self._doubtful, []
+    def take_undecided(self) -> list[Arrival]:
+        doubtful, self._undecided = self._undecided, []
         return [arrival for arrival, _ in doubtful]
 
-    def leave_doubtful_alone(self) -> None:
-        doubtful, self._doubtful = self._doubtful, []
+    def report_undecided(self) -> None:
+        doubtful, self._undecided = self._undecided, []
         for arrival, original in doubtful:
             self.leave_alone(arrival.rule, arrival.file, original)
 
-    def leave_alone(self, rule: Rule, file: File, original: str | None) -> None:
+    def leave_alone(self, rule: Rule, file: FileVersion, original: str | None) -> None:
         """Reports a duplicate of `original`, or else a changed file."""
         if original:
             self._refuse(file, _DUPLICATE.format(file.url, original))
@@ -151,7 +151,7 @@ class Versions:
         else:
             self._refuse(file, _CHANGED.format(file.url))
 
-    def _beside_tracker(self, file: File, decision: Decision) -> Verdict:
+    def _corrected_verdict(self, file: FileVersion, decision: Decision) -> Verdict:
         """Corrects the tracker's verdict for links to loaded files, and for files in BqTail's own history."""
         old = decision.earlier
         if decision.verdict is Verdict.HELD and old and old.path != file.url:
@@ -160,6 +160,6 @@ class Versions:
             return Verdict.COPY if is_same else Verdict.CHANGED
         return decision.verdict
 
-    def _refuse(self, file: File, why: str) -> None:
+    def _refuse(self, file: FileVersion, why: str) -> None:
         self._left_alone[file.url] = file.modified_ns
-        self._around.report.refuse(why)
+        self._tail.report.refuse(why)

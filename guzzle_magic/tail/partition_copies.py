@@ -8,18 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.tail.destinations import Work
-from guzzle_magic.tail.rules import Request
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.destinations import BatchLoad
+from guzzle_magic.tail.rules import ActionRequest
+from guzzle_magic.tail.tables import TableId
 
 NULL_PARTITION = "__NULL__"
 
 
-def source_table(work: Work, request: Request) -> Table:
+def source_table(work: BatchLoad, request: ActionRequest) -> TableId:
     return _named(work, request.source, "0").whole
 
 
-def partition_query(work: Work, request: Request, source: Table) -> str:
+def partition_query(work: BatchLoad, request: ActionRequest, source: TableId) -> str:
     names = {"Source.ProjectID": source.project, "Source.DatasetID": source.dataset, "Source.TableID": source.name}
     return work.variables.with_names(**names, DollarSign="$").in_sql(request.partition_sql)
 
@@ -33,7 +33,9 @@ def partition_ids(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     return sorted({NULL_PARTITION if value is None else str(value) for value in found})
 
 
-def partition_copies(work: Work, request: Request, ids: Iterable[str]) -> Iterator[tuple[str, Table, Table]]:
+def partition_copies(
+    work: BatchLoad, request: ActionRequest, ids: Iterable[str]
+) -> Iterator[tuple[str, TableId, TableId]]:
     """Each id with its source and its destination. A name without $PartitionID stands for that partition of it."""
     for id_ in ids:
         if not re.fullmatch(r"[\w-]+", id_, re.ASCII):
@@ -42,6 +44,6 @@ def partition_copies(work: Work, request: Request, ids: Iterable[str]) -> Iterat
         yield id_, source, table
 
 
-def _named(work: Work, name: str, id_: str) -> Table:
-    table = Table.parse(work.variables.with_names(PartitionID=id_, DollarSign="$").in_text(name))
+def _named(work: BatchLoad, name: str, id_: str) -> TableId:
+    table = TableId.parse(work.variables.with_names(PartitionID=id_, DollarSign="$").in_text(name))
     return table if "PartitionID" in name else replace(table, partition=id_)

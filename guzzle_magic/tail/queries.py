@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.quoting import quote, quote_all
-from guzzle_magic.tail.destinations import Work
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.destinations import BatchLoad
+from guzzle_magic.tail.tables import TableId
 
 NO_ROUTE = "matches no condition of Split"
 
 
-class Clauses:
-    def __init__(self, work: Work, name_of: Callable[[Table], str]) -> None:
+class TransformQuery:
+    def __init__(self, work: BatchLoad, name_of: Callable[[TableId], str]) -> None:
         self._dest, self._variables, self._name_of = work.rule.dest, work.variables, name_of
         self.alias = self._dest.transient.alias
 
@@ -34,7 +34,7 @@ class Clauses:
         lines = [f"SELECT {', '.join(f'{sql} AS {quote(name)}' for name, sql in values.items())}"]
         lines.append(f"FROM ({source}) {self.alias}")
         for side in dest.side_inputs:
-            table = side.table and self._name_of(Table.parse(self._variables.in_text(side.table)))
+            table = side.table and self._name_of(TableId.parse(self._variables.in_text(side.table)))
             other = table or f"({in_sql(side.from_)}\n)"
             lines.append(f"{'INNER' if side.inner else 'LEFT'} JOIN {other} {side.alias} ON {in_sql(side.on)}")
         if conditions := [f"({sql}\n)" for sql in (in_sql(dest.transient.criteria), where) if sql]:

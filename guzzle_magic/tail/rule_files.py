@@ -16,7 +16,7 @@ from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
 from guzzle_magic.tail.destinations import DestinationPlugin
 from guzzle_magic.tail.rule_validation import idle_keys, refusals
-from guzzle_magic.tail.rules import Action, Part, Request, Rule
+from guzzle_magic.tail.rules import Action, ActionRequest, Rule, RulePart
 from guzzle_magic.tail.storage import Storage
 
 
@@ -56,7 +56,7 @@ def rule_from(values: dict[str, Any], plugin: DestinationPlugin) -> RuleBook:
 
 
 def _checked(documents: list[Section], url: str, plugin: DestinationPlugin) -> RuleBook:
-    for model in (Request, Action, Rule):
+    for model in (ActionRequest, Action, Rule):
         model.model_rebuild()
     book, problems = RuleBook(), []
     for given in documents:
@@ -76,7 +76,7 @@ def _checked(documents: list[Section], url: str, plugin: DestinationPlugin) -> R
     return book
 
 
-def _with_known_keys(value: Any, model: type[Part], warnings: list[str]) -> Any:
+def _with_known_keys(value: Any, model: type[RulePart], warnings: list[str]) -> Any:
     if isinstance(value, Items):
         items = Items(_with_known_keys(item, model, warnings) for item in value)
         items.places = value.places
@@ -99,5 +99,5 @@ def _with_known_keys(value: Any, model: type[Part], warnings: list[str]) -> Any:
     return section
 
 
-def _parts_in(annotation: Any) -> Iterator[type[Part]]:
-    return (part for part in nested_types(annotation) if isinstance(part, type) and issubclass(part, Part))
+def _parts_in(annotation: Any) -> Iterator[type[RulePart]]:
+    return (part for part in nested_types(annotation) if isinstance(part, type) and issubclass(part, RulePart))

@@ -8,8 +8,8 @@ from guzzle_magic.config.model import KeyPath
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.destinations import DestinationPlugin, Refusals
 from guzzle_magic.tail.rules import Action, Dest, LoadOptions, Rule
-from guzzle_magic.tail.tables import Table
-from guzzle_magic.tail.variables import Variables
+from guzzle_magic.tail.tables import TableId
+from guzzle_magic.tail.variables import RuleVariables
 
 # For each action: the keys that it needs (one of each group), and those that it also takes.
 _REQUESTS = {
@@ -64,7 +64,7 @@ def named_tables(dest: Dest) -> dict[KeyPath, str]:
 
 
 def _of_names(rule: Rule) -> Refusals:
-    dest, variables = rule.dest, Variables.example(rule)
+    dest, variables = rule.dest, RuleVariables.example(rule)
     tables = named_tables(dest)
     others: dict[KeyPath, str] = {("Partition",): dest.partition}
     others |= {("Parameters", n, "Expression"): one.expression for n, one in enumerate(dest.parameters)}
@@ -73,7 +73,7 @@ def _of_names(rule: Rule) -> Refusals:
             yield key, f"{unknown[0]} has no value. Use $Date, $Hour, $Mod(n), a group of Pattern or a parameter."
         elif text and key in tables:
             try:
-                Table.parse(variables.in_text(text))
+                TableId.parse(variables.in_text(text))
             except GuzzleError as error:
                 yield key, str(error)
 

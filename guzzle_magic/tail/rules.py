@@ -44,7 +44,7 @@ Regex = Annotated[str, AfterValidator(_compiles)]
 Lifetime = Annotated[str, AfterValidator(lambda text: seconds_in(text) and text)]
 
 
-class Part(Model):
+class RulePart(Model):
     model_config = ConfigDict(alias_generator=_key_of)
 
     def given(self) -> Iterator[tuple[str, str]]:
@@ -54,7 +54,7 @@ class Part(Model):
                 yield name, str(field.alias)
 
 
-class LoadOptions(Part):
+class LoadOptions(RulePart):
     """A BigQuery load job's configuration, under its own names."""
 
     source_format: SourceFormat | None = None
@@ -94,7 +94,7 @@ class LoadOptions(Part):
     destination_encryption_configuration: dict[str, Any] = {}
 
 
-class Request(LoadOptions):
+class ActionRequest(LoadOptions):
     """The keys of all actions. `rule_validation` checks which go with which action."""
 
     urls: Names = ()
@@ -141,14 +141,14 @@ class Request(LoadOptions):
         return self.data if isinstance(self.data, list) else [self.data]
 
 
-class Condition(Part):
+class ActionCondition(RulePart):
     exists: str = ""
 
 
-class Action(Part):
+class Action(RulePart):
     action: ActionName
-    request: Request = Request.model_construct()
-    when: Condition = Condition.model_construct()
+    request: ActionRequest = ActionRequest.model_construct()
+    when: ActionCondition = ActionCondition.model_construct()
     on_success: tuple[Action, ...] = ()
     on_failure: tuple[Action, ...] = ()
 
@@ -167,24 +167,24 @@ class Action(Part):
         return self.action in FILE_ACTIONS and not named
 
 
-class When(Part):
+class FileFilter(RulePart):
     prefix: str = ""
     suffix: str = ""
     filter: Regex = ""
     exclusion: Regex = ""
 
 
-class Window(Part):
+class Window(RulePart):
     duration_in_sec: float = Field(0, ge=0)
     duration: int = Field(0, ge=0)
 
 
-class Grouping(Part):
+class Grouping(RulePart):
     duration_in_sec: float = Field(0, ge=0)
     on_done: tuple[Action, ...] = ()
 
 
-class Batching(Part):
+class Batching(RulePart):
     window: Window = Window.model_construct()
     multi_path: bool = False
     use_pattern_hash: bool = False
@@ -197,13 +197,13 @@ class Batching(Part):
         return int(self.window.duration_in_sec * 1e9) or self.window.duration or DEFAULT_WINDOW_SECONDS * 10**9
 
 
-class Balancer(Part):
+class Balancer(RulePart):
     project_ids: Names = ()
     strategy: Annotated[Literal["rand", "fallback"], AnyCase] = "rand"
     max_load_jobs: int = Field(0, ge=0)
 
 
-class Transient(Part):
+class Transient(RulePart):
     dataset: str = ""
     project_id: str = ""
     region: str = ""
@@ -214,7 +214,7 @@ class Transient(Part):
     balancer: Balancer = Balancer.model_construct()
 
 
-class SideInput(Part):
+class SideInput(RulePart):
     table: str = ""
     from_: str = ""
     alias: str = Field(pattern=r"^[A-Za-z_]\w*$")
@@ -226,24 +226,24 @@ class SideInput(Part):
             yield (), "Give either Table or From."
 
 
-class Route(Part):
+class Route(RulePart):
     when: str
     then: str
 
 
-class Split(Part):
+class Split(RulePart):
     mapping: tuple[Route, ...] = ()
     cluster_columns: Names = ()
     time_column: str = ""
 
 
-class Schema(Part):
+class SchemaOptions(RulePart):
     template: str = ""
     autodetect: bool = False
     split: Split = Split.model_construct()
 
 
-class Parameter(Part):
+class RuleParameter(RulePart):
     name: str = Field(pattern=r"^[A-Za-z_]\w*$")
     expression: str
 
@@ -257,11 +257,11 @@ class Dest(LoadOptions):
     unique_columns: Names = ()
     transform: dict[str, str] = {}
     side_inputs: tuple[SideInput, ...] = ()
-    schema_: Schema = Schema.model_construct()
+    schema_: SchemaOptions = SchemaOptions.model_construct()
     allow_field_addition: bool = False
     expiry: Lifetime = ""
     pattern: Regex = ""
-    parameters: tuple[Parameter, ...] = ()
+    parameters: tuple[RuleParameter, ...] = ()
     format_properties: dict[str, Any] = {}
 
     @property
@@ -299,7 +299,7 @@ class Dest(LoadOptions):
         return [name for name in (*found, *(route.then for route in self.routes)) if name]
 
 
-class Info(Part):
+class Info(RulePart):
     workflow: str = ""
     description: str = ""
     project_url: str = ""
@@ -307,8 +307,8 @@ class Info(Part):
     url: str = ""
 
 
-class Rule(Part):
-    when: When = When.model_construct()
+class Rule(RulePart):
+    when: FileFilter = FileFilter.model_construct()
     batch: Batching | None = None
     dest: Dest
     on_success: tuple[Action, ...] = ()

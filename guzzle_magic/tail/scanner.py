@@ -12,7 +12,7 @@ from guzzle_magic.errors import GuzzleError, UsageError, listing
 from guzzle_magic.storage.file_names import is_utf_8, marks_of_temporary
 from guzzle_magic.tail.batches import Arrival
 from guzzle_magic.tail.destinations import TailContext
-from guzzle_magic.tail.files import STAGING_FOLDER, File
+from guzzle_magic.tail.files import STAGING_FOLDER, FileVersion
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.rules import Rule
 
@@ -25,19 +25,19 @@ class Scan:
 
 
 class Scanner:
-    def __init__(self, around: TailContext, history: History, own_folders: Collection[str]) -> None:
+    def __init__(self, tail: TailContext, history: History, own_folders: Collection[str]) -> None:
         """Files whose URL starts with one of `own_folders` are the loader's output."""
-        self._around, self._history = around, history
-        self._rules, self._settle_seconds = around.options.rules, around.options.settle_seconds
-        self._place = around.storage.at(around.source)
-        self._is_one_file = self._place.find(around.source) is not None
-        if not self._is_one_file and not self._place.is_folder(around.source):
-            raise UsageError("There is no such file or folder.", where=around.source, cure="Correct -s.")
-        self._root = posixpath.dirname(around.source) if self._is_one_file else around.source
+        self._tail, self._history = tail, history
+        self._rules, self._settle_seconds = tail.options.rules, tail.options.settle_seconds
+        self._place = tail.storage.at(tail.source)
+        self._is_one_file = self._place.find(tail.source) is not None
+        if not self._is_one_file and not self._place.is_folder(tail.source):
+            raise UsageError("There is no such file or folder.", where=tail.source, cure="Correct -s.")
+        self._root = posixpath.dirname(tail.source) if self._is_one_file else tail.source
         self._own_folders = tuple(own for own in own_folders if not f"{self._root}/".startswith(own))
         self._busy: set[str] = set()
         self._unmatched: dict[str, int] = {}
-        self._watched_since: dict[File, float] = {}
+        self._watched_since: dict[FileVersion, float] = {}
 
     def scan(self, claimed: Mapping[str, bool]) -> Scan:
         """`claimed` maps the files of unfinished batches to whether this run has already reported them."""
@@ -48,7 +48,7 @@ class Scanner:
             busy.add(file.url.rpartition("/")[0])
             if file.url in claimed:
                 if not claimed[file.url]:
-                    self._around.report.refuse(f"{file.url} is in a batch that another command began. Run that again.")
+                    self._tail.report.refuse(f"{file.url} is in a batch that another command began. Run that again.")
                 continue
             remaining = 0 if is_bucket else self._settle_seconds - (now - file.modified_ns / 1e9)
             if remaining > 0:  # The file's own time may be ahead of this machine's clock.
@@ -58,7 +58,7 @@ class Scanner:
             is_ready = remaining <= 0 and not self._place.is_being_written(file)
             (scan.ready if is_ready else scan.waiting).append(arrival)
         self._busy, self._watched_since = busy, watched
-        self._around.report.counters.unmatched = sum(self._unmatched.values())
+        self._tail.report.counters.unmatched = sum(self._unmatched.values())
         return scan
 
     def _arrivals(self) -> Iterator[Arrival]:
@@ -72,9 +72,9 @@ class Scanner:
                     continue
                 base = self._base() if base is None else base
                 try:
-                    arrival = self._matched(File(url, base + below, size, modified_ns))
+                    arrival = self._matched(FileVersion(url, base + below, size, modified_ns))
                 except GuzzleError as error:
-                    self._around.report.refuse(f"{ascii(url)[1:-1]} was not loaded: {error}")
+                    self._tail.report.refuse(f"{ascii(url)[1:-1]} was not loaded: {error}")
                     continue
                 if arrival:
                     yield arrival
@@ -84,10 +84,10 @@ class Scanner:
     def _listings(self) -> Iterator[tuple[str, set[tuple[str, int, int]]]]:
         if not self._is_one_file:
             yield from self._place.listings(self._root, self._busy)
-        elif file := self._place.find(self._around.source):
+        elif file := self._place.find(self._tail.source):
             yield self._root, {(posixpath.basename(file.url), file.size, file.modified_ns)}
 
-    def _matched(self, file: File) -> Arrival | None:
+    def _matched(self, file: FileVersion) -> Arrival | None:
         rules = [rule for rule in self._rules if rule.matches(file.path) and self._is_data(rule, file)]
         if len(rules) > 1:
             raise GuzzleError(f"It matches the rules for {listing(rule.dest.table for rule in rules)}.")
@@ -95,7 +95,7 @@ class Scanner:
             raise GuzzleError("Its name is not UTF-8.", cure="Rename it.")
         return Arrival.of(file, rules[0]) if rules else None
 
-    def _is_data(self, rule: Rule, file: File) -> bool:
+    def _is_data(self, rule: Rule, file: FileVersion) -> bool:
         """Whether the file is data. Without a filter or format in the rule, its ending must name a format."""
         return bool(self._is_one_file or rule.when.suffix or rule.when.filter or rule.dest.source_format or file.format)
 

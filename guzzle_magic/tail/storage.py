@@ -14,16 +14,16 @@ from urllib.parse import unquote, urlsplit
 from guzzle_magic.errors import ConfigError, UsageError
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.tail.disk import Disk
-from guzzle_magic.tail.files import Entry, File
+from guzzle_magic.tail.files import Entry, FileVersion
 
 if TYPE_CHECKING:
     from guzzle_magic.tail.google import Google
 
 
-class Place(Protocol):
+class FileSystem(Protocol):
     """The operations that a local disk and Cloud Storage share."""
 
-    def find(self, url: str) -> File | None: ...
+    def find(self, url: str) -> FileVersion | None: ...
 
     def is_folder(self, url: str) -> bool: ...
 
@@ -33,19 +33,19 @@ class Place(Protocol):
     def starts(self, folder: str, start: str) -> bool:
         """Whether anything in the folder has a path below it that starts so."""
 
-    def is_being_written(self, file: File) -> bool: ...
+    def is_being_written(self, file: FileVersion) -> bool: ...
 
-    def as_listed(self, file: File) -> File | None:
+    def as_listed(self, file: FileVersion) -> FileVersion | None:
         """The listed file, with a bucket object's checksums and generation. None if it is gone."""
 
-    def source_file(self, file: File) -> SourceFile: ...
+    def source_file(self, file: FileVersion) -> SourceFile: ...
 
-    def open(self, file: File) -> AbstractContextManager[BinaryIO]: ...
+    def open(self, file: FileVersion) -> AbstractContextManager[BinaryIO]: ...
 
     def create(self, url: str, content: BinaryIO) -> None:
         """Writes a file atomically."""
 
-    def delete(self, file: File) -> None:
+    def delete(self, file: FileVersion) -> None:
         """Deletes the file, unless it has changed."""
 
 
@@ -64,14 +64,14 @@ class Storage:
     def __init__(self, google: Google) -> None:
         self._google, self._disk = google, Disk()
 
-    def at(self, url: str) -> Place:
+    def at(self, url: str) -> FileSystem:
         return self._buckets if url.startswith("gs://") else self._disk
 
-    def source_file(self, file: File) -> SourceFile:
+    def source_file(self, file: FileVersion) -> SourceFile:
         """The file in the form that formats and the file tracker read."""
         return self.at(file.url).source_file(file)
 
-    def is_current(self, file: File) -> bool:
+    def is_current(self, file: FileVersion) -> bool:
         found = self.at(file.url).find(file.url)
         return found is not None and (found.size, found.modified_ns) == (file.size, file.modified_ns)
 
@@ -83,7 +83,7 @@ class Storage:
         finally:
             self._disk.forget_contents()
 
-    def kept_content(self, file: File) -> bytes | None:
+    def kept_content(self, file: FileVersion) -> bytes | None:
         return self._disk.contents.get(file.url)
 
     def read(self, location: str, most_bytes: int) -> bytes:
@@ -98,7 +98,7 @@ class Storage:
     def write(self, url: str, content: bytes) -> None:
         self.at(url).create(url, BytesIO(content))
 
-    def keep(self, file: File, url: str) -> str:
+    def keep(self, file: FileVersion, url: str) -> str:
         """Copies a file, under a longer name if a different file has that one. Returns the copy's URL."""
         if url == file.url:
             raise ConfigError("The file would be moved onto itself.", where=url, cure="Name another folder.")
@@ -110,13 +110,13 @@ class Storage:
             return self.keep(file, f"{stem}_{file.modified_ns}{ending}")
         return url
 
-    def _are_equal(self, one: File, other: File) -> bool:
+    def _are_equal(self, one: FileVersion, other: FileVersion) -> bool:
         with self.at(one.url).open(one) as first, self.at(other.url).open(other) as second:
             chunks = iter(lambda: first.read(2**20), b"")
             return one.size == other.size and all(chunk == second.read(2**20) for chunk in chunks)
 
     @cached_property
-    def _buckets(self) -> Place:
+    def _buckets(self) -> FileSystem:
         from guzzle_magic.tail.buckets import Buckets
 
         return Buckets(self._google)

@@ -13,26 +13,26 @@ _NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Table:
+class TableId:
     project: str
     dataset: str
     name: str
     partition: str = ""
 
     @classmethod
-    def parse(cls, text: str) -> Table:
+    def parse(cls, text: str) -> TableId:
         if not (parts := _NAME.fullmatch(text.strip("`"))):
             cure = "Write dataset.table or project:dataset.table, in letters, digits, '_' and '-'."
             raise ConfigError(f"'{text}' is not a table name.", cure=cure)
         return cls(**parts.groupdict(""))
 
     @property
-    def whole(self) -> Table:
+    def whole(self) -> TableId:
         return replace(self, partition="")
 
     @property
-    def rejects(self) -> Table:
-        return Table(self.project, self.dataset, f"{self.name}_rejects")
+    def rejects(self) -> TableId:
+        return TableId(self.project, self.dataset, f"{self.name}_rejects")
 
     def __str__(self) -> str:
         path = ".".join(filter(None, (self.project, self.dataset, self.name)))

@@ -21,7 +21,7 @@ _FNV_OFFSET, _FNV_PRIME = 0xCBF29CE484222325, 0x100000001B3
 
 
 @dataclass(frozen=True)
-class Variables:
+class RuleVariables:
     values: Mapping[str, str]
     trusted: frozenset[str] = frozenset()
     """The names whose values the rule's author wrote, and which may therefore be SQL."""
@@ -29,18 +29,18 @@ class Variables:
     """What `$Mod` hashes."""
 
     @classmethod
-    def of_file(cls, rule: Rule, url: str, path: str, modified_ns: int, group: str = "") -> Variables:
+    def of_file(cls, rule: Rule, url: str, path: str, modified_ns: int, group: str = "") -> RuleVariables:
         found = re.search(rule.dest.pattern, path)
         return cls._of(rule, found.groups("") if found else (), url, modified_ns, group)
 
     @classmethod
-    def example(cls, rule: Rule) -> Variables:
+    def example(cls, rule: Rule) -> RuleVariables:
         """Stand-ins, with which a rule is checked before there is any file."""
         groups = ("x",) * re.compile(rule.dest.pattern).groups
         return cls._of(rule, groups, "", 0).with_names(EventID="x", ProjectID="x", DestTable="x.x")
 
     @classmethod
-    def _of(cls, rule: Rule, groups: tuple[str, ...], url: str, modified_ns: int, group: str = "") -> Variables:
+    def _of(cls, rule: Rule, groups: tuple[str, ...], url: str, modified_ns: int, group: str = "") -> RuleVariables:
         moment = time.gmtime(modified_ns // 10**9)
         values = {str(number): group for number, group in enumerate(groups, 1)}
         values |= {"Date": time.strftime("%Y%m%d", moment), "Hour": f"{moment.tm_hour:02}"}
@@ -51,12 +51,12 @@ class Variables:
         constants = frozenset(one.name for one in rule.dest.parameters if "$" not in one.expression)
         return cls(parameters | values, constants, url)
 
-    def with_names(self, **names: str) -> Variables:
+    def with_names(self, **names: str) -> RuleVariables:
         """Adds names of tables, projects and events, which have been checked."""
-        return Variables({**self.values, **names}, self.trusted | names.keys(), self.url)
+        return RuleVariables({**self.values, **names}, self.trusted | names.keys(), self.url)
 
-    def with_values(self, **values: str) -> Variables:
-        return Variables({**self.values, **values}, self.trusted - values.keys(), self.url)
+    def with_values(self, **values: str) -> RuleVariables:
+        return RuleVariables({**self.values, **values}, self.trusted - values.keys(), self.url)
 
     def in_text(self, text: str) -> str:
         return self._expand(text, lambda value: value)

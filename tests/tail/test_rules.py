@@ -3,7 +3,7 @@
 import pytest
 
 from guzzle_magic import GuzzleError
-from guzzle_magic.tail.variables import Variables
+from guzzle_magic.tail.variables import RuleVariables
 
 ORDERS = """
 when: {prefix: /shop/orders/, SUFFIX: .json}
@@ -91,7 +91,7 @@ def test_a_bad_rule_is_refused_by_name(home, text, flags, message):
 
 def test_expressions_expand_by_the_longest_name():
     groups = {str(number): f"g{number}" for number in range(1, 11)}
-    variables = Variables({**groups, "Date": "20240301", "DateOf": "x"}, url="a")
+    variables = RuleVariables({**groups, "Date": "20240301", "DateOf": "x"}, url="a")
     assert variables.in_text("$10 $1_ $Date_old $DateOf ${Date}Of t$20240301") == (
         "g10 g1_ 20240301_old x 20240301Of t$20240301"
     )
@@ -100,7 +100,7 @@ def test_expressions_expand_by_the_longest_name():
 
 
 def test_a_files_name_stays_a_value():
-    variables = Variables({"1": "x' OR '1", "2": "../up"})
+    variables = RuleVariables({"1": "x' OR '1", "2": "../up"})
     assert variables.in_sql("a = '$1' -- $1") == r"a = 'x\' OR \'1' -- $1"
     for expand, text in ((variables.in_sql, "a = $1"), (variables.in_sql, "`$1`"), (variables.in_path, "/done/$2")):
         with pytest.raises(GuzzleError):

@@ -13,17 +13,17 @@ from google.cloud import bigquery
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.sql.quoting import any_of, literal, quote, quote_all
-from guzzle_magic.tail.batches import Batch
-from guzzle_magic.tail.bigquery.catalog import Catalog
-from guzzle_magic.tail.bigquery.jobs import Done, JobFailed, Jobs
+from guzzle_magic.tail.batches import TailBatch
+from guzzle_magic.tail.bigquery.catalog import BigQueryCatalog
+from guzzle_magic.tail.bigquery.jobs import FinishedJob, JobFailed, Jobs
 from guzzle_magic.tail.bigquery.options import APPEND, ENCRYPTION, REPLACE, TABLE_OPTIONS, load_config, load_options
-from guzzle_magic.tail.bigquery.uploads import Uploads
+from guzzle_magic.tail.bigquery.uploads import StagedFiles
 from guzzle_magic.tail.buckets import Buckets
-from guzzle_magic.tail.destinations import TailContext, Work
-from guzzle_magic.tail.files import CSV, JSON, File
-from guzzle_magic.tail.queries import NO_ROUTE, Clauses
+from guzzle_magic.tail.destinations import BatchLoad, TailContext
+from guzzle_magic.tail.files import CSV, JSON, FileVersion
+from guzzle_magic.tail.queries import NO_ROUTE, TransformQuery
 from guzzle_magic.tail.rules import Rule, seconds_in
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.tables import TableId
 
 MOST_URIS = 10_000
 _REJECT_COLUMNS = {"_event_id": "STRING", "_validation_error": "STRING", "_raw_record": "STRING"}
@@ -31,29 +31,31 @@ _REJECT_COLUMNS |= {"_rejected_at": "TIMESTAMP"}
 _SQL_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL"}
 
 
-def staging_table(rule: Rule, table: Table, batch: Batch) -> Table | None:
+def staging_table(rule: Rule, table: TableId, batch: TailBatch) -> TableId | None:
     """The batch's staging table. A batch too large for one job needs one too, so that it is committed at once."""
     dest = rule.dest
     if not dest.staging_dataset and len(batch.files) <= MOST_URIS:
         return None
     project = batch.project or dest.transient.project_id or table.project
-    return Table(project, dest.staging_dataset or table.dataset, f"{table.name}_{batch.id}")
+    return TableId(project, dest.staging_dataset or table.dataset, f"{table.name}_{batch.id}")
 
 
-class BatchWriter:
-    def __init__(self, around: TailContext, catalog: Catalog, work: Work, uploads: Uploads | None) -> None:
-        self._around, self._client, self._catalog, self._uploads = around, around.google.bigquery, catalog, uploads
+class BigQueryWriter:
+    def __init__(
+        self, tail: TailContext, catalog: BigQueryCatalog, work: BatchLoad, uploads: StagedFiles | None
+    ) -> None:
+        self._tail, self._client, self._catalog, self._uploads = tail, tail.google.bigquery, catalog, uploads
         self._work, self._batch, self._dest = work, work.batch, work.rule.dest
         self._targets = {catalog.full(table): conditions for table, conditions in work.targets.items()}
         self._template = work.named(self._dest.schema_.template)
         self._staging = staging_table(work.rule, catalog.full(work.table), work.batch)
         self._location = catalog.location(next(iter(self._targets)))
-        self._jobs = Jobs(around, work.batch.id, self._location, work.batch.project or self._dest.transient.project_id)
+        self._jobs = Jobs(tail, work.batch.id, self._location, work.batch.project or self._dest.transient.project_id)
         self._options = load_options(self._dest, work.batch.format)
         if uploads and (hive := self._options.get("hivePartitioningOptions", {})).get("sourceUriPrefix"):
             hive["sourceUriPrefix"] = uploads.url_of(re.sub("^gs://[^/]*", "", hive["sourceUriPrefix"]))
         self._disposition = REPLACE if self._dest.replaces else self._dest.write_disposition or APPEND
-        self._writes: list[Done] = []
+        self._writes: list[FinishedJob] = []
 
     def run(self) -> None:
         batch = self._batch
@@ -76,7 +78,7 @@ class BatchWriter:
         for table in self._targets if self._dest.expiry else ():
             self._catalog.expire(table, seconds_in(self._dest.expiry))
 
-    def _destination(self, table: Table) -> Any | None:
+    def _destination(self, table: TableId) -> Any | None:
         found = self._catalog.find_or_copy(table, self._template)
         has_columns = (
             self._dest.detects_schema or self._dest.transient.template or self._batch.format not in (CSV, JSON)
@@ -105,7 +107,7 @@ class BatchWriter:
         self._batch.stage = "claimed"
         self._work.save()
 
-    def _load_straight(self, table: Table, found: Any | None) -> None:
+    def _load_straight(self, table: TableId, found: Any | None) -> None:
         options = self._options | {"writeDisposition": self._disposition}
         options |= self._schema_options(self._model(found), is_same_table=found is not None)
         if found is None and table.partition:
@@ -117,7 +119,7 @@ class BatchWriter:
             if self._dest.adds_fields and self._template:
                 self._catalog.add_fields(self._catalog.template(self._template), self._catalog.template(table).schema)
 
-    def _load_through(self, staging: Table, tables: dict[Table, Any]) -> None:
+    def _load_through(self, staging: TableId, tables: dict[TableId, Any]) -> None:
         self._catalog.ensure_dataset(staging, self._dest.transient.region or self._location)
         model = self._model(next(filter(None, tables.values()), None))
         options = {key: value for key, value in self._options.items() if key not in TABLE_OPTIONS}
@@ -166,7 +168,9 @@ class BatchWriter:
             options["schema"] = {"fields": relaxed}
         return options
 
-    def _load(self, step: str, files: Sequence[File], table: Table, options: dict[str, Any]) -> Done | None:
+    def _load(
+        self, step: str, files: Sequence[FileVersion], table: TableId, options: dict[str, Any]
+    ) -> FinishedJob | None:
         """Loads again without the files that BigQuery names, as long as it names some."""
         reloads_left = self._work.rule.max_reload
         while True:
@@ -189,10 +193,10 @@ class BatchWriter:
             if done.was_found:  # Without the history that knew why, the others are looked at afresh.
                 self._batch.dropped += [uris[uri].url for uri in uris.keys() - set(done.job.source_uris)]
             if not self._uploads:
-                self._follow_overwrites(done.job)
+                self._note_overwritten_objects(done.job)
             return done
 
-    def _leave_out(self, failure: JobFailed, uris: dict[str, File]) -> bool:
+    def _leave_out(self, failure: JobFailed, uris: dict[str, FileVersion]) -> bool:
         batch, has_named = self._batch, False
         for error in failure.errors:
             message = error.get("message", "").replace("/bigstore/", "gs://")
@@ -207,16 +211,16 @@ class BatchWriter:
                     batch.refused.setdefault(uris[uri].url, ("corrupted", message))
         return has_named
 
-    def _follow_overwrites(self, job: Any) -> None:
+    def _note_overwritten_objects(self, job: Any) -> None:
         """A URI names no generation, so the job read whatever was there when it started."""
         files, started_ns = self._batch.files, (job.started or job.ended).timestamp() * 1e9
         folder = posixpath.commonprefix([file.url for file in files]).rpartition("/")[0]
-        found = Buckets(self._around.google).files_below(folder)
+        found = Buckets(self._tail.google).files_below(folder)
         for number, file in enumerate(files):
             if (now := found.get(file.url)) and file.modified_ns < now.modified_ns <= started_ns:
                 files[number] = now._replace(path=file.path)
 
-    def _transfer(self, staging: Table, staged: Any, table: Table, found: Any | None) -> Callable[..., Any]:
+    def _transfer(self, staging: TableId, staged: Any, table: TableId, found: Any | None) -> Callable[..., Any]:
         dest, method, target = self._dest, self._dest.transient.copy_method, self._catalog.reference(table)
         shape = {key: value for key, value in self._options.items() if key in TABLE_OPTIONS}
         is_laid_out = bool(
@@ -228,7 +232,7 @@ class BatchWriter:
         if method == "COPY" and is_same and not (dest.needs_query or is_laid_out):
             config = bigquery.CopyJobConfig.from_api_repr({"copy": settings})
             return partial(self._client.copy_table, self._catalog.reference(staging), target, job_config=config)
-        clauses = Clauses(self._work, self._catalog.quoted)
+        clauses = TransformQuery(self._work, self._catalog.quoted)
         values = clauses.values([field.name for field in staged.schema])
         if found:
             values = self._for_table(values, staged, found)
@@ -262,8 +266,8 @@ class BatchWriter:
                 raise GuzzleError(f"The table has no column {quote(name)}.", where=found.table_id, cure=cure)
         return fitted
 
-    def _keep_rejects(self, staging: Table) -> None:
-        clauses, table = Clauses(self._work, self._catalog.quoted), self._catalog.full(self._work.table.rejects)
+    def _keep_rejects(self, staging: TableId) -> None:
+        clauses, table = TransformQuery(self._work, self._catalog.quoted), self._catalog.full(self._work.table.rejects)
         fields = [{"name": name, "type": type_} for name, type_ in _REJECT_COLUMNS.items()]
         self._catalog.create(table, {"schema": {"fields": fields}})
         columns = (f"{clauses.alias}.{quote(field.name)}" for field in self._catalog.template(staging).schema)
@@ -279,17 +283,17 @@ class BatchWriter:
         self._batch.rejects = _rows_written(self._jobs.run("rejects", insert, table).job)
 
     def _query(self, sql: str, settings: dict[str, Any] | None = None) -> Callable[..., Any]:
-        self._around.debug(sql)
+        self._tail.debug(sql)
         config = bigquery.QueryJobConfig.from_api_repr({"query": settings or {}})
         return partial(self._client.query, sql, job_config=config, job_retry=None)
 
 
-def _write_step(table: Table) -> str:
+def _write_step(table: TableId) -> str:
     """The step's name depends only on the table, so that editing a rule after a crash repeats no write."""
     return f"write{hashlib.sha256(str(table).encode()).hexdigest()[:8]}"
 
 
-def _named_in(message: str, uris: dict[str, File]) -> list[str]:
+def _named_in(message: str, uris: dict[str, FileVersion]) -> list[str]:
     found = [uri for uri in uris if uri in message] if "gs://" in message else []
     return [uri for uri in found if re.search(rf"{re.escape(uri)}(?![\w/-]|\.\w)", message)]
 

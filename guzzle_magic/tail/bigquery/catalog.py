@@ -12,57 +12,57 @@ from google.cloud import bigquery
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.google import Google
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.tables import TableId
 
 _DEFINITION = {"schema", "timePartitioning", "rangePartitioning", "clustering", "requirePartitionFilter"}
 _DEFINITION |= {"encryptionConfiguration"}
 _HISTORY_LABEL = "guzzle_tail_"
 
 
-class Catalog:
+class BigQueryCatalog:
     def __init__(self, google: Google) -> None:
         self._client, self._project = google.bigquery, google.project
         self._locations: dict[str, str] = {}
 
-    def full(self, table: Table) -> Table:
+    def full(self, table: TableId) -> TableId:
         return replace(table, project=table.project or self._project)
 
-    def quoted(self, table: Table) -> str:
+    def quoted(self, table: TableId) -> str:
         return f"`{self.full(table.whole)}`"
 
-    def reference(self, table: Table) -> Any:
+    def reference(self, table: TableId) -> Any:
         name = f"{table.name}${table.partition}" if table.partition else table.name
         return bigquery.DatasetReference(self.full(table).project, table.dataset).table(name)
 
-    def location(self, table: Table) -> str:
+    def location(self, table: TableId) -> str:
         dataset = f"{self.full(table).project}.{table.dataset}"
         if dataset not in self._locations:
             self._locations[dataset] = self._client.get_dataset(dataset).location
         return self._locations[dataset]
 
-    def find(self, table: Table) -> Any | None:
+    def find(self, table: TableId) -> Any | None:
         try:
             return self._client.get_table(self.reference(table.whole))
         except NotFound:
             return None
 
-    def template(self, table: Table) -> Any:
+    def template(self, table: TableId) -> Any:
         if (found := self.find(table)) is None:
             raise GuzzleError("The template does not exist.", where=str(table), cure="Create it, or remove the key.")
         return found
 
-    def find_or_copy(self, table: Table, template: Table | None) -> Any | None:
+    def find_or_copy(self, table: TableId, template: TableId | None) -> Any | None:
         """A missing table is made like the template, if there is one."""
         if (found := self.find(table)) or template is None:
             return found
         model = self.template(template).to_api_repr()
         return self.create(table, {key: model[key] for key in _DEFINITION if key in model})
 
-    def create(self, table: Table, definition: dict[str, Any]) -> Any:
+    def create(self, table: TableId, definition: dict[str, Any]) -> Any:
         resource = {**definition, "tableReference": self.reference(table.whole).to_api_repr()}
         return self._client.create_table(bigquery.Table.from_api_repr(resource), exists_ok=True)
 
-    def ensure_dataset(self, table: Table, location: str) -> None:
+    def ensure_dataset(self, table: TableId, location: str) -> None:
         try:
             self.location(table)
         except NotFound:
@@ -91,12 +91,12 @@ class Catalog:
         table.labels = table.labels | {label: "admitted"}
         return self._client.update_table(table, ["labels"])
 
-    def expire(self, table: Table, seconds: int) -> None:
+    def expire(self, table: TableId, seconds: int) -> None:
         if found := self.find(table):
             found.expires = datetime.now(UTC) + timedelta(seconds=seconds)
             self._client.update_table(found, ["expires"])
 
-    def drop(self, table: Table) -> None:
+    def drop(self, table: TableId) -> None:
         self._client.delete_table(self.reference(table), not_found_ok=True)
 
 

@@ -13,9 +13,9 @@ from google.api_core.exceptions import Conflict, Forbidden, NotFound
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.destinations import TailContext
 from guzzle_magic.tail.rules import Balancer
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.tables import TableId
 
-PASSING_REASONS = ("rateLimitExceeded", "jobRateLimitExceeded", "backendError", "internalError", "jobBackendError")
+TRANSIENT_REASONS = ("rateLimitExceeded", "jobRateLimitExceeded", "backendError", "internalError", "jobBackendError")
 MOST_RETRIES = 8
 FIRST_BACKOFF_SECONDS = 1.0
 LONGEST_POLL_SECONDS = 2.0
@@ -32,18 +32,18 @@ class JobFailed(GuzzleError):
 
 
 @dataclass(frozen=True)
-class Done:
+class FinishedJob:
     job: Any
     was_found: bool
     """An earlier run had started it."""
 
 
 class Jobs:
-    def __init__(self, around: TailContext, batch_id: str, location: str | None, project: str | None = None) -> None:
-        self._around, self._client, self._batch_id = around, around.google.bigquery, batch_id
+    def __init__(self, tail: TailContext, batch_id: str, location: str | None, project: str | None = None) -> None:
+        self._tail, self._client, self._batch_id = tail, tail.google.bigquery, batch_id
         self._place = {"location": location, "project": project or self._client.project}
 
-    def run(self, step: str, submit: Callable[..., Any], fills: Table | None = None) -> Done:
+    def run(self, step: str, submit: Callable[..., Any], fills: TableId | None = None) -> FinishedJob:
         """A new id is taken only when BigQuery has confirmed that the last one's work is not there.
 
         `submit` takes job_id, location and project.
@@ -55,26 +55,26 @@ class Jobs:
                 if not (done.was_found and fills and self._has_lost_work(done.job, fills)):
                     return done
             elif not done.was_found:
-                if error.get("reason") not in PASSING_REASONS or retries == MOST_RETRIES:
+                if error.get("reason") not in TRANSIENT_REASONS or retries == MOST_RETRIES:
                     raise JobFailed(done.job)
-                self._around.show(f"waiting after {error['reason']}")
-                self._around.pause(FIRST_BACKOFF_SECONDS * 2**retries * random.uniform(0.5, 1))
+                self._tail.show(f"waiting after {error['reason']}")
+                self._tail.pause(FIRST_BACKOFF_SECONDS * 2**retries * random.uniform(0.5, 1))
                 retries += 1
 
-    def _attempt(self, job_id: str, submit: Callable[..., Any]) -> Done:
-        self._around.pause()
-        self._around.debug(f"job {job_id}")
+    def _attempt(self, job_id: str, submit: Callable[..., Any]) -> FinishedJob:
+        self._tail.pause()
+        self._tail.debug(f"job {job_id}")
         try:
             job, was_found = submit(job_id=job_id, **self._place), False
         except Conflict:
             job, was_found = self._client.get_job(job_id, **self._place), True
         seconds = 0.05
         while job.state != "DONE":
-            self._around.pause(seconds := min(seconds * 1.5, LONGEST_POLL_SECONDS))
+            self._tail.pause(seconds := min(seconds * 1.5, LONGEST_POLL_SECONDS))
             job = self._client.get_job(job_id, **self._place)
-        return Done(job, was_found)
+        return FinishedJob(job, was_found)
 
-    def _has_lost_work(self, job: Any, table: Table) -> bool:
+    def _has_lost_work(self, job: Any, table: TableId) -> bool:
         """Whether the table has been dropped since."""
         try:
             return bool(self._client.get_table(str(table.whole)).created > job.ended)

@@ -9,23 +9,23 @@ from guzzle_magic.runtime.session import Session
 from guzzle_magic.tail.destinations import DestinationPlugin, Refusals, TailContext, TailDestination
 from guzzle_magic.tail.rule_validation import named_tables, under
 from guzzle_magic.tail.rules import Dest, Rule
-from guzzle_magic.tail.tables import Table
-from guzzle_magic.tail.variables import Variables
+from guzzle_magic.tail.tables import TableId
+from guzzle_magic.tail.variables import RuleVariables
 
 
 class BigQueryPlugin(DestinationPlugin):
     title = "BigQuery"
 
-    def open(self, around: TailContext) -> TailDestination:
-        around.google.sign_in()  # First, since it says what to install if the import would fail.
+    def open(self, tail: TailContext) -> TailDestination:
+        tail.google.sign_in()  # First, since it says what to install if the import would fail.
         from guzzle_magic.tail.bigquery.destination import BigQueryDestination
 
-        return BigQueryDestination(around)
+        return BigQueryDestination(tail)
 
     def refusals(self, rule: Rule) -> Refusals:
         for key, name in named_tables(rule.dest).items():
             with suppress(GuzzleError):  # A name that is wrong for every destination has been reported.
-                if name and not Table.parse(Variables.example(rule).in_text(name)).dataset:
+                if name and not TableId.parse(RuleVariables.example(rule).in_text(name)).dataset:
                     yield ("Dest", *key), "Write dataset.table, or pass --endpoint to load Delta."
         yield from under(("Dest",), _of_dest(rule.dest))
 

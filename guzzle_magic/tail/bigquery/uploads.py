@@ -9,18 +9,18 @@ from itertools import islice
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.tail.buckets import Buckets
-from guzzle_magic.tail.destinations import TailContext, Work
-from guzzle_magic.tail.files import CSV, STAGING_FOLDER, File
+from guzzle_magic.tail.destinations import BatchLoad, TailContext
+from guzzle_magic.tail.files import CSV, STAGING_FOLDER, FileVersion
 
 AT_A_TIME = 8
 """Within the ten connections that the client keeps open."""
 
 
-class Uploads:
+class StagedFiles:
     """A batch's id stands for its files' versions, so a copy's name always means the same bytes."""
 
-    def __init__(self, around: TailContext, bucket: str, work: Work) -> None:
-        self._around, self._buckets, self._batch = around, Buckets(around.google), work.batch
+    def __init__(self, tail: TailContext, bucket: str, work: BatchLoad) -> None:
+        self._tail, self._buckets, self._batch = tail, Buckets(tail.google), work.batch
         self._folder = f"gs://{bucket}/{STAGING_FOLDER}/{work.batch.id}"
         self._header_lines = (work.rule.dest.skip_leading_rows or 0) if work.batch.format == CSV else 0
 
@@ -33,9 +33,9 @@ class Uploads:
         with ThreadPoolExecutor(AT_A_TIME) as pool:
             are_whole = list(pool.map(self._upload, files))
         self._batch.dropped += [file.url for file, is_whole in zip(files, are_whole, strict=True) if not is_whole]
-        self._around.report.counters.uploaded += sum(are_whole)
+        self._tail.report.counters.uploaded += sum(are_whole)
 
-    def copies(self, files: list[File]) -> list[File]:
+    def copies(self, files: list[FileVersion]) -> list[FileVersion]:
         found = self._buckets.files_below(self._folder)
         return [copy._replace(path=file.path) for file in files if (copy := found.get(self.url_of(file.path)))]
 
@@ -43,20 +43,20 @@ class Uploads:
         with ThreadPoolExecutor(AT_A_TIME) as pool:
             list(pool.map(self._buckets.delete, self._buckets.files_below(self._folder).values()))
 
-    def _upload(self, file: File) -> bool:
-        self._around.pause()
+    def _upload(self, file: FileVersion) -> bool:
+        self._tail.pause()
         try:
             self._copy(file)
         except GuzzleError:
-            if self._around.storage.is_current(file):
+            if self._tail.storage.is_current(file):
                 raise
-        return self._around.storage.is_current(file)
+        return self._tail.storage.is_current(file)
 
-    def _copy(self, file: File) -> None:
+    def _copy(self, file: FileVersion) -> None:
         url = self.url_of(file.path)
         if file.url.startswith("gs://"):
             return self._buckets.copy(file, url)
-        with self._around.storage.at(file.url).open(file) as content:
+        with self._tail.storage.at(file.url).open(file) as content:
             if not file.loaded_bytes:
                 return self._buckets.create(url, content)
             with tempfile.TemporaryFile() as gained:

@@ -1,4 +1,4 @@
-"""Opens a batch's files, and turns away those whose columns do not go with the table."""
+"""Opens a batch's files, and refuses those whose columns do not fit the table."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from guzzle_magic.sql.types import STRING, Schema
 from guzzle_magic.storage.joined_files import Joined, join
 from guzzle_magic.tail.batches import Fault
 from guzzle_magic.tail.delta.formats import charset
-from guzzle_magic.tail.delta.local_copies import Copies
-from guzzle_magic.tail.destinations import TailContext, Work
+from guzzle_magic.tail.delta.local_copies import LocalCopies
+from guzzle_magic.tail.destinations import BatchLoad, TailContext
 from guzzle_magic.tail.files import CSV, JSON, SMALL_FILE_BYTES
 
 LINES_PER_FILE = 2**40
@@ -29,18 +29,24 @@ class WrongColumns(DataError):
 
 
 @dataclass(frozen=True)
-class Input:
+class OpenedPart:
     opened: OpenedFile
     lines: Mapping[int, int | None]
-    """Its files by number, with the rows that each must give if they are joined."""
+    """Its files by number. For joined files, the number of rows that each must give."""
 
 
-class Opener:
+class BatchOpener:
     def __init__(
-        self, around: TailContext, work: Work, format_: Format, known: Schema, made: Collection[str], copies: Copies
+        self,
+        tail: TailContext,
+        work: BatchLoad,
+        format_: Format,
+        known: Schema,
+        made: Collection[str],
+        copies: LocalCopies,
     ) -> None:
-        """`known` are the columns that files may have; those that are `made` by the rule, they need not have."""
-        self._around, self._dest, self._batch = around, work.rule.dest, work.batch
+        """`known` are the columns that files may have. `made` are computed by the rule, so files may lack them."""
+        self._tail, self._dest, self._batch = tail, work.rule.dest, work.batch
         self._format, self._known, self._made, self._copies = format_, known, made, copies
         self._types = {column_key(column.name): column.type for column in known}
         self._expected = Expectations(charset(self._dest), self._types)
@@ -59,7 +65,7 @@ class Opener:
             reason.replace("format_properties", "FormatProperties"),
         )
 
-    def open(self, numbers: Iterable[int]) -> Iterator[Input]:
+    def open(self, numbers: Iterable[int]) -> Iterator[OpenedPart]:
         can_join = self._batch.format in (CSV, JSON) and self._expected.charset == "utf-8"
         small = []
         for number in numbers:
@@ -72,8 +78,8 @@ class Opener:
         for part in join(contents, self._header_lines, self._copies.folder):
             yield from self._open_joined(part) if isinstance(part, Joined) else self.open_alone(part)
 
-    def open_alone(self, number: int) -> Iterator[Input]:
-        self._around.pause()
+    def open_alone(self, number: int) -> Iterator[OpenedPart]:
+        self._tail.pause()
         try:
             has_grown = self._copies.has_grown(number)
             opened = self._open_new_lines(number) if has_grown else self._fitted(self._copies.source_file(number))
@@ -81,9 +87,9 @@ class Opener:
             self.refuse(number, error)
         else:
             if opened.schema:
-                yield Input(_placed(opened, lambda lines: lines + number * LINES_PER_FILE), {number: None})
+                yield OpenedPart(_placed(opened, lambda lines: lines + number * LINES_PER_FILE), {number: None})
 
-    def agreeing(self, inputs: list[Input]) -> list[Input]:
+    def with_commonest_header(self, inputs: list[OpenedPart]) -> list[OpenedPart]:
         """For a new table, the commonest header is the right one."""
         if self._known or self._batch.format != CSV or self._dest.adds_fields or not inputs:
             return inputs
@@ -94,7 +100,7 @@ class Opener:
         others = [number for one in inputs if _keys(one.opened) != self._usual for number in one.lines]
         return [*(one for one in inputs if _keys(one.opened) == self._usual), *self.open(others)]
 
-    def _open_joined(self, joined: Joined) -> Iterator[Input]:
+    def _open_joined(self, joined: Joined) -> Iterator[OpenedPart]:
         first = next(iter(joined.lines))
         try:
             opened = self._fitted(SourceFile.local(joined.path, str(joined.path)))
@@ -115,7 +121,7 @@ class Opener:
             member = (lines_before.searchsorted(lines - self._header_lines) - 1).clip(0)
             return numbers[member] * LINES_PER_FILE + lines - lines_before[member]
 
-        yield Input(_placed(opened, place), joined.lines)
+        yield OpenedPart(_placed(opened, place), joined.lines)
 
     def _fitted(self, file: SourceFile) -> OpenedFile:
         opened, dest = self._format.open(file, self._expected), self._dest
@@ -136,7 +142,7 @@ class Opener:
         return opened
 
     def _by_position(self, file: SourceFile, opened: OpenedFile) -> OpenedFile:
-        """As BigQuery reads every CSV file. Here, only one whose first line names no column."""
+        """Matches columns by position, as BigQuery always does. Here it is only for a file with no known header."""
         if self._dest.skip_leading_rows is None:
             if all(column.type == STRING for column in self._known):  # A header would pass for a row.
                 cure = "Set SkipLeadingRows to load by position: 0 without a header, 1 with one."

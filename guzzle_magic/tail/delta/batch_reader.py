@@ -1,4 +1,4 @@
-"""Reads and checks a batch's files together. Only one that raises a doubt is looked at alone."""
+"""Reads and validates a batch's files together. Only a file with invalid or miscounted rows is checked on its own."""
 
 from __future__ import annotations
 
@@ -23,79 +23,83 @@ from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import functions_called
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Schema
-from guzzle_magic.tail.delta.batch_files import LINES_PER_FILE, Input, Opener, WrongColumns, in_halves
+from guzzle_magic.tail.delta.batch_files import LINES_PER_FILE, BatchOpener, OpenedPart, WrongColumns, in_halves
 from guzzle_magic.tail.delta.formats import READERS, format_properties
-from guzzle_magic.tail.delta.local_copies import Copies
-from guzzle_magic.tail.destinations import TailContext, Work
+from guzzle_magic.tail.delta.local_copies import LocalCopies
+from guzzle_magic.tail.destinations import BatchLoad, TailContext
 from guzzle_magic.tail.rules import Dest
 
-MOST_DOUBTS = 32
+MOST_SUSPECT_FILES = 32
 _CONVERSIONS = ("cast", "try_cast", "to_", "try_to_", "from_", "unix_timestamp")
 """How the names of the functions that parse text begin."""
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckedRows:
     rows: Relation
     """Typed columns and the FINDING_COLUMNS. FILE is the number in the batch."""
     source_columns: Sequence[str]
     """What RAW holds."""
 
 
-class Reader:
+class BatchReader:
     def __init__(
         self,
-        around: TailContext,
+        tail: TailContext,
         context: RunContext,
-        work: Work,
+        work: BatchLoad,
         table: Destination,
         known: Schema,
         made: Collection[str],
-        copies: Copies,
+        copies: LocalCopies,
     ) -> None:
-        self._around, self._context, self._engine, self._target = around, context, context.engine, table.target
+        self._tail, self._context, self._engine, self._target = tail, context, context.engine, table.target
         self._batch, self._dest, self._copies = work.batch, work.rule.dest, copies
         self._settings = _row_settings(work, table.section, known, made)
         self._format = self._settings.format
         self._known = {column_key(column.name): column.name for column in known}
         self._types = {c.name: c.type for c in known if not _converts_itself(self._dest, c.name)}
-        self._opener = Opener(around, work, self._format, known, made, copies)
+        self._opener = BatchOpener(tail, work, self._format, known, made, copies)
         self._cleared: dict[int, Mapping[str, ValueFormat]] = {}
 
-    def read(self, numbers: Sequence[int]) -> Checked | None:
+    def read(self, numbers: Sequence[int]) -> CheckedRows | None:
         """The rows of the files that are fit to load, if any has a column. The others are noted in the batch."""
-        return self._sift(self._opener.agreeing(list(self._opener.open(numbers))))[1]
+        return self._filter(self._opener.with_commonest_header(list(self._opener.open(numbers))))[1]
 
-    def _sift(self, inputs: list[Input]) -> tuple[list[Input], Checked | None]:
+    def _filter(self, inputs: list[OpenedPart]) -> tuple[list[OpenedPart], CheckedRows | None]:
+        """Validates the inputs until only good files are left, and gives those with their rows."""
         may_halve = True
         while inputs:
             try:
                 rules, staged = self._check(inputs)
             except DataError as error:
-                inputs = self._without_cause(inputs, error)
+                inputs = self._without_failing_files(inputs, error)
                 continue
             rows = self._numbered(staged)
-            if not (doubtful := self._doubtful(inputs, rows)):
-                return inputs, Checked(self._new_lines(rows), [c.name for c in rules.source_columns])
-            # One file can give a whole column another type, and so cast doubt on all the others.
-            if may_halve and len(doubtful) > MOST_DOUBTS:
-                inputs, may_halve = self._sift_halves(inputs), False
+            if not (suspects := self._suspect_files(inputs, rows)):
+                return inputs, CheckedRows(self._new_lines(rows), [c.name for c in rules.source_columns])
+            # One file can change a column's type, and so make all the others look invalid.
+            if may_halve and len(suspects) > MOST_SUSPECT_FILES:
+                inputs, may_halve = self._filter_halves(inputs), False
                 continue
-            sound = [one for one in inputs if doubtful.isdisjoint(one.lines)]
-            others = [n for one in inputs if not doubtful.isdisjoint(one.lines) for n in one.lines if n not in doubtful]
-            cleared = [one for n in sorted(doubtful) for one in self._opener.open_alone(n) if self._is_fit(n, one)]
+            sound = [one for one in inputs if suspects.isdisjoint(one.lines)]
+            others = [n for one in inputs if not suspects.isdisjoint(one.lines) for n in one.lines if n not in suspects]
+            cleared = [
+                one for n in sorted(suspects) for one in self._opener.open_alone(n) if self._is_valid_alone(n, one)
+            ]
             inputs = [*sound, *self._opener.open(others), *cleared]
         return [], None
 
-    def _sift_halves(self, inputs: list[Input]) -> list[Input]:
+    def _filter_halves(self, inputs: list[OpenedPart]) -> list[OpenedPart]:
         halves = [inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]]
         if len(inputs) == 1:
             halves = [list(self._opener.open(half)) for half in in_halves(inputs[0].lines)]
-        return [one for half in halves for one in self._sift(half)[0]]
+        return [one for half in halves for one in self._filter(half)[0]]
 
-    def _without_cause(self, inputs: list[Input], error: DataError) -> list[Input]:
+    def _without_failing_files(self, inputs: list[OpenedPart], error: DataError) -> list[OpenedPart]:
+        """Finds the files that cause the error by halving, and refuses them."""
         numbers = [number for one in inputs for number in one.lines]
-        rest = self._sift_halves(inputs) if len(numbers) > 1 else inputs
+        rest = self._filter_halves(inputs) if len(numbers) > 1 else inputs
         if sum(len(one.lines) for one in rest) < len(numbers):
             return rest
         # Either it is alone, or each half is fine and their types clash.
@@ -104,7 +108,7 @@ class Reader:
             self._opener.refuse(number, error)
         return [one for one in rest if one is not culprit]
 
-    def _check(self, inputs: Sequence[Input]) -> tuple[RowRules, Relation]:
+    def _check(self, inputs: Sequence[OpenedPart]) -> tuple[RowRules, Relation]:
         opened = [one.opened for one in inputs]
         schema, files = align_columns(opened, self._known, lambda key: True, clean_names=self._format.clean_column_name)
         rows = self._engine.read(FileRead(files, schema, self._types, partial(self._context.progress, "reading")))
@@ -130,15 +134,15 @@ class Reader:
         items = (f"{places.get(name, quote(name))} AS {quote(name)}" for name in rows.names)
         return self._engine.view(f"SELECT {', '.join(items)} FROM {rows}")
 
-    def _doubtful(self, inputs: Sequence[Input], rows: Relation) -> set[int]:
+    def _suspect_files(self, inputs: Sequence[OpenedPart], rows: Relation) -> set[int]:
         counts = fetch(self._engine, f"SELECT {FILE.name}, count(*), count({PROBLEM.name}) FROM {rows} GROUP BY 1")
         found = {number: total for number, total, _ in counts}
         miscounted = {n for one in inputs for n, lines in one.lines.items() if lines not in (None, found.get(n, 0))}
         allowed = dict.fromkeys(self._cleared, self._dest.max_bad_records)
         return miscounted | {number for number, _, invalid in counts if invalid > allowed.get(number, 0)}
 
-    def _is_fit(self, number: int, one: Input) -> bool:
-        """Finds the file's own spelling of dates and numbers, and judges the rows that are invalid even so."""
+    def _is_valid_alone(self, number: int, one: OpenedPart) -> bool:
+        """Detects the file's own date and number formats, and refuses it if it still has too many invalid rows."""
         try:
             if number in self._cleared:
                 raise WrongColumns("Its types do not go with those of the other files.")
@@ -175,7 +179,7 @@ def _converts_itself(dest: Dest, column: str) -> bool:
     return not dest.transient.template and any(name.startswith(_CONVERSIONS) for name in called)
 
 
-def _row_settings(work: Work, target: TargetSection, known: Schema, made: Collection[str]) -> RowSettings:
+def _row_settings(work: BatchLoad, target: TargetSection, known: Schema, made: Collection[str]) -> RowSettings:
     """A file may lack any known column, and one that the rule makes may be NULL until then."""
     columns = [
         {

@@ -28,27 +28,27 @@ from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import DATE, Column, Schema
 from guzzle_magic.storage.scratch import scratch_folder
 from guzzle_magic.tail.delta.batch_files import in_halves
-from guzzle_magic.tail.delta.batch_reader import Checked, Reader
-from guzzle_magic.tail.delta.lake import Lake
-from guzzle_magic.tail.delta.local_copies import Copies
-from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.delta.batch_reader import BatchReader, CheckedRows
+from guzzle_magic.tail.delta.endpoint import DeltaEndpoint
+from guzzle_magic.tail.delta.local_copies import LocalCopies
+from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination
+from guzzle_magic.tail.files import FileVersion
 from guzzle_magic.tail.new_files import RuleFiles, policy_of
-from guzzle_magic.tail.queries import NO_ROUTE, Clauses
+from guzzle_magic.tail.queries import NO_ROUTE, TransformQuery
 from guzzle_magic.tail.rules import Rule
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.tables import TableId
 
 PARTITION_COLUMN = "_partition"
 
 
 class LedgerCheck(RuleFiles):
-    """Whatever any job has put into the table counts as tail's own."""
+    """Asks the file tracker again with the table's ledger, in case the history was lost or a job loaded a file."""
 
-    def __init__(self, around: TailContext, owner: TailDestination, rule: Rule, table: Destination) -> None:
-        super().__init__(around, owner, rule)
+    def __init__(self, tail: TailContext, owner: TailDestination, rule: Rule, table: Destination) -> None:
+        super().__init__(tail, owner, rule)
         self._ledger, self._home, self._policy = table.ledger, table.context.home, policy_of(rule, owner)
 
-    def decide(self, files: Sequence[File]) -> list[Decision]:
+    def decide(self, files: Sequence[FileVersion]) -> list[Decision]:
         offers = [(self.offer(file), file.delivery(self._home.relative(file.url))) for file in files]
         return FileTracker(self, self._policy).decide([(file, replace(new, start=0)) for file, new in offers])
 
@@ -62,25 +62,25 @@ class LedgerCheck(RuleFiles):
         return super().find(path if "://" in path else os.path.join(self._home.root, path))
 
 
-class BatchWriter:
+class DeltaWriter:
     def __init__(
-        self, around: TailContext, lake: Lake, context: RunContext, work: Work, owner: TailDestination
+        self, tail: TailContext, delta: DeltaEndpoint, context: RunContext, work: BatchLoad, owner: TailDestination
     ) -> None:
-        self._around, self._lake, self._context, self._engine = around, lake, context, context.engine
+        self._tail, self._delta, self._context, self._engine = tail, delta, context, context.engine
         self._work, self._batch, self._dest, self._owner = work, work.batch, work.rule.dest, owner
         self._targets = work.targets
-        self._template = lake.template(context, work.named(self._dest.schema_.template))
+        self._template = delta.template(context, work.named(self._dest.schema_.template))
         self._paths = [context.home.relative(file.url) for file in work.batch.files]
-        self._tables: dict[Table, Destination] = {}
-        self._starts: dict[Table, dict[int, int]] = {}
+        self._tables: dict[TableId, Destination] = {}
+        self._starts: dict[TableId, dict[int, int]] = {}
         """For each table, the files that it lacks, with how many of their bytes it has."""
-        self._held: dict[Table, set[int]] = {}
+        self._held: dict[TableId, set[int]] = {}
 
     def run(self) -> None:
         batch = self._batch
         with ExitStack() as resources:
             for whole in sorted({table.whole for table in self._targets}, key=str):
-                opened = resources.enter_context(Destination.open(self._context, self._lake.section(whole)))
+                opened = resources.enter_context(Destination.open(self._context, self._delta.section(whole)))
                 self._tables |= {table: opened for table in self._targets if table.whole == whole}
             if len(set(self._tables.values())) < len(self._tables):
                 raise GuzzleError("Split leads to two partitions of one table.", cure="Name the table once.")
@@ -90,7 +90,7 @@ class BatchWriter:
             due, was_partly_there = self._due(), any(self._held.values())
             has_written = self._load(due, folder)
             batch.is_repeat = was_partly_there and not has_written and batch.stage == "claimed"
-            batch.marks = {str(table.whole): self._lake.mark_of(table, one) for table, one in self._tables.items()}
+            batch.marks = {str(table.whole): self._delta.mark_of(table, one) for table, one in self._tables.items()}
         report = self._context.report
         report.rows_rejected = batch.rejects
         report.warnings[:] = [f"{url} was quarantined: {why}" for url, (_, why) in list(batch.refused.items())[:3]]
@@ -100,7 +100,7 @@ class BatchWriter:
         batch, left_out = self._batch, set()
         for table, destination in self._tables.items():
             self._held[table], self._starts[table] = set(), {}
-            decisions = LedgerCheck(self._around, self._owner, self._work.rule, destination).decide(batch.files)
+            decisions = LedgerCheck(self._tail, self._owner, self._work.rule, destination).decide(batch.files)
             for number, (file, (_, new, verdict, old)) in enumerate(zip(batch.files, decisions, strict=True)):
                 if verdict in (Verdict.LOADED, Verdict.COPY):
                     self._held[table].add(number)
@@ -112,7 +112,7 @@ class BatchWriter:
                     batch.duplicates |= {file.url: old.path} if verdict is Verdict.HELD else {}
         return sorted({number for starts in self._starts.values() for number in starts} - left_out)
 
-    def _from_earliest_start(self) -> list[File]:
+    def _from_earliest_start(self) -> list[FileVersion]:
         def earliest(number: int) -> int:
             return min((starts[number] for starts in self._starts.values() if number in starts), default=0)
 
@@ -124,7 +124,7 @@ class BatchWriter:
         return replace(file.delivery(self._paths[number]), original=original)
 
     def _load(self, due: list[int], folder: Path) -> bool:
-        copies = Copies(self._around.storage, self._from_earliest_start(), folder)
+        copies = LocalCopies(self._tail.storage, self._from_earliest_start(), folder)
         while True:
             self._batch.refused = {}
             checked = self._reader(copies).read(due) if due else None
@@ -153,32 +153,32 @@ class BatchWriter:
         for number in numbers:
             url = self._batch.files[number].url
             if any(number in held for held in self._held.values()):
-                self._around.report.refuse(f"{url} changed or vanished when only some tables of Split had its rows.")
+                self._tail.report.refuse(f"{url} changed or vanished when only some tables of Split had its rows.")
             else:
                 self._batch.dropped.append(url)
 
-    def _reader(self, copies: Copies) -> Reader:
-        staging = self._lake.template(self._context, self._work.named(self._dest.transient.template))
+    def _reader(self, copies: LocalCopies) -> BatchReader:
+        staging = self._delta.template(self._context, self._work.named(self._dest.transient.template))
         known = staging.schema if staging else tuple(self._stored_columns().values())
         made = {column_key(name) for name in self._dest.transform}
         made |= {column_key(name) for table in self._targets if (name := self._partition_column(table))}
         table = next(iter(self._tables.values()))
-        return Reader(self._around, self._context, self._work, table, known, made, copies)
+        return BatchReader(self._tail, self._context, self._work, table, known, made, copies)
 
-    def _schema(self, table: Table) -> Schema:
+    def _schema(self, table: TableId) -> Schema:
         return self._tables[table].target.schema or (self._template.schema if self._template else ())
 
     def _stored_columns(self) -> dict[str, Column]:
         return {column_key(column.name): column for table in self._targets for column in self._schema(table)}
 
-    def _partition_column(self, table: Table) -> str | None:
+    def _partition_column(self, table: TableId) -> str | None:
         target = self._tables[table].target
         model = target if target.state else self._template
         if table.partition and model and len(model.partition_by) != 1:
             raise GuzzleError("Partition needs a table that is partitioned by one column.", where=model.name)
         return None if not table.partition else model.partition_by[0] if model else PARTITION_COLUMN
 
-    def _shaped(self, checked: Checked, due: Sequence[int]) -> Relation:
+    def _shaped(self, checked: CheckedRows, due: Sequence[int]) -> Relation:
         """The valid rows, after the rule's SQL. A file on whose values that fails is refused."""
         if not self._dest.needs_query:
             return self._engine.view(f"SELECT * FROM {checked.rows} WHERE {KEEP.name}")
@@ -186,11 +186,11 @@ class BatchWriter:
             return self._engine.stage(self._transformed(checked, "true"))
         except SqlError as error:
             self._engine.stage(self._transformed(checked, "false"))  # Raises if the rule itself is wrong.
-            self._blame(checked, due, error)
+            self._refuse_failing_files(checked, due, error)
         good = [number for number in due if self._batch.files[number].url not in self._batch.refused]
         return self._engine.stage(self._transformed(checked, _among(good)))
 
-    def _blame(self, checked: Checked, numbers: Sequence[int], error: SqlError) -> None:
+    def _refuse_failing_files(self, checked: CheckedRows, numbers: Sequence[int], error: SqlError) -> None:
         if len(numbers) == 1:
             self._batch.refused[self._batch.files[numbers[0]].url] = "corrupted", f"The rule's SQL fails on it: {error}"
             return
@@ -198,10 +198,10 @@ class BatchWriter:
             try:
                 self._engine.stage(self._transformed(checked, _among(half)))
             except SqlError as own:
-                self._blame(checked, half, own)
+                self._refuse_failing_files(checked, half, own)
 
-    def _transformed(self, checked: Checked, chosen: str) -> Relation:
-        clauses, rows = Clauses(self._work, self._lake.name_of), checked.rows
+    def _transformed(self, checked: CheckedRows, chosen: str) -> Relation:
+        clauses, rows = TransformQuery(self._work, self._delta.name_of), checked.rows
         source = f"SELECT * FROM {rows} WHERE {KEEP.name} AND {chosen}"
         values = clauses.values([column.name for column in rows.data])
         values |= {name: f"{clauses.alias}.{name}" for name in (FILE.name, POSITION.name)}
@@ -213,7 +213,7 @@ class BatchWriter:
             values[RAW.name] = f"CASE WHEN NOT coalesce({any_of(routes)}, false) THEN array({texts}) END"
         newest_first = f"{FILE.name} DESC, {POSITION.name} DESC"
         result = self._engine.view(
-            clauses.select(values, source, newest_first), self._context.catalog(self._lake.endpoint)
+            clauses.select(values, source, newest_first), self._context.catalog(self._delta.endpoint)
         )
         stored, items = self._stored_columns(), []
         for column in result.schema:
@@ -222,7 +222,7 @@ class BatchWriter:
             items.append(f"{convert_or_fail(column.name, name, column.type, wanted, cure)} AS {name}")
         return self._engine.view(f"SELECT {', '.join(items)} FROM {result}")
 
-    def _store_rejects(self, checked: Checked, rows: Relation, good: Sequence[int]) -> None:
+    def _store_rejects(self, checked: CheckedRows, rows: Relation, good: Sequence[int]) -> None:
         if not (self._dest.routes or self._dest.max_bad_records):
             return
         place = f"{FILE.name}, {POSITION.name}"
@@ -242,11 +242,11 @@ class BatchWriter:
         findings = Findings({}, self._engine.view(invalid))
         rejects = Rejects(self._context, origins, checked.source_columns, findings, "line")
         if rejects.total:
-            table = self._lake.name_of(self._work.table.rejects)
-            rejects.store(RejectSection(), self._lake.endpoint, table, replaces_earlier=True)
+            table = self._delta.name_of(self._work.table.rejects)
+            rejects.store(RejectSection(), self._delta.endpoint, table, replaces_earlier=True)
         self._batch.rejects = rejects.total
 
-    def _write(self, table: Table, rows: Relation, good: Sequence[int], copies: Copies) -> Counts:
+    def _write(self, table: TableId, rows: Relation, good: Sequence[int], copies: LocalCopies) -> Counts:
         dest, destination = self._dest, self._tables[table]
         due = [number for number in good if number not in self._held[table]]
         wanted = _among(due) if self._held[table] else "true"
@@ -257,7 +257,7 @@ class BatchWriter:
         by_file = dict(fetch(self._engine, f"SELECT {FILE.name}, count(*) FROM {rows} WHERE {wanted} GROUP BY 1"))
         if not by_file:
             if due and dest.replaces and not dest.routes:
-                self._around.report.warn(f"Files without rows did not empty {table}.")
+                self._tail.report.warn(f"Files without rows did not empty {table}.")
             return Counts()
         target = destination.target
         if dest.write_disposition == "WRITE_EMPTY" and target.state and has_rows(self._engine, target.rows()):
@@ -275,7 +275,7 @@ class BatchWriter:
             keys["truncate_partition_columns"] = [{"name": column, "value": value}] * dest.replaces
         operation = "overwrite" if dest.replaces and not table.partition else "append"
         properties = {"merge_schema": True, "auto_create_table": dest.create_disposition != "CREATE_NEVER"}
-        destination.section = self._lake.section(table, properties, operation=operation, **keys)
+        destination.section = self._delta.section(table, properties, operation=operation, **keys)
         items = ", ".join(f"{sql} AS {quote(name)}" for name, sql in values.items())
         deliveries = [replace(self._delivery(n), rows=by_file.get(n, 0), start=self._starts[table][n]) for n in due]
         selected = self._engine.view(f"SELECT {items} FROM {rows} WHERE {wanted}")
@@ -284,7 +284,7 @@ class BatchWriter:
         return self._context.report.counts
 
     def _refuse_rows_of_unknown_loads(self, destination: Destination, rows: Relation) -> None:
-        """The repository may be lost, or put back from a copy, along with the history."""
+        """Refuses rows that the table already has, where neither the history nor the repository records their load."""
         target, ledger = destination.target, destination.ledger
         if not target.state or self._dest.replaces or self._work.rule.on_changed_file == "append":
             return
@@ -296,7 +296,7 @@ class BatchWriter:
                     cure="Take any loaded files out of the source. To load rows again, set OnChangedFile: append.",
                 )
 
-    def _columns(self, table: Table, rows: Relation) -> dict[str, str]:
+    def _columns(self, table: TableId, rows: Relation) -> dict[str, str]:
         """The table's columns, and those that the rule lets it gain."""
         schema, given = self._schema(table), {column_key(column.name): column.name for column in rows.data}
         values = {}

@@ -6,10 +6,10 @@ import os
 from contextlib import suppress
 
 from guzzle_magic.plugins.engines import Catalog
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.tables import TableId
 
 
-def glance_at_log(catalog: Catalog, table: Table) -> str:
+def latest_commit_stamp(catalog: Catalog, table: TableId) -> str:
     """Changes with every commit to a table on this machine. Empty for any other table."""
     path = catalog.locate([part for part in (table.dataset, table.name) if part]).path
     if path and "://" not in path:

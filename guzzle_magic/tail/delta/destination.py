@@ -8,63 +8,63 @@ from typing import TYPE_CHECKING
 
 from guzzle_magic.plugins.datastores import DeltaCatalog
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.tail.batches import Batch
-from guzzle_magic.tail.delta.change_probe import glance_at_log
+from guzzle_magic.tail.batches import TailBatch
+from guzzle_magic.tail.delta.change_probe import latest_commit_stamp
 from guzzle_magic.tail.delta.formats import charset
-from guzzle_magic.tail.destinations import TailContext, TailDestination, Work
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination
+from guzzle_magic.tail.files import FileVersion
 from guzzle_magic.tail.rules import Action, Rule
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.tables import TableId
 
 if TYPE_CHECKING:
-    from guzzle_magic.tail.delta.lake import Lake
+    from guzzle_magic.tail.delta.endpoint import DeltaEndpoint
 
 
 class DeltaDestination(TailDestination):
     """A table's fingerprint is the id of tail's last load, followed by the name and time of its latest commit."""
 
-    def __init__(self, around: TailContext, datastore: DeltaCatalog, open_lake: Callable[[], Lake]) -> None:
-        self._around, self._catalog, self._open_lake = around, datastore, open_lake
+    def __init__(self, tail: TailContext, datastore: DeltaCatalog, connect: Callable[[], DeltaEndpoint]) -> None:
+        self._tail, self._catalog, self._connect = tail, datastore, connect
         self._endpoint = datastore.address("_").removesuffix("_")
 
     @cached_property
-    def _lake(self) -> Lake:
-        return self._open_lake()
+    def _delta(self) -> DeltaEndpoint:
+        return self._connect()
 
     def scope(self, rule: Rule) -> str:
         return f"delta {self._endpoint} {rule.dest.table.lower()}"
 
-    def names(self, rule: Rule, batch: Batch) -> dict[str, str]:
-        table = Table.parse(batch.table)
-        return {"DestTable": self._lake.name_of(table).replace("`", ""), "ProjectID": table.project}
+    def names(self, rule: Rule, batch: TailBatch) -> dict[str, str]:
+        table = TableId.parse(batch.table)
+        return {"DestTable": self._delta.name_of(table).replace("`", ""), "ProjectID": table.project}
 
-    def load(self, work: Work) -> None:
-        from guzzle_magic.tail.delta.batch_writer import BatchWriter
+    def load(self, work: BatchLoad) -> None:
+        from guzzle_magic.tail.delta.batch_writer import DeltaWriter
 
-        self._lake.load(
+        self._delta.load(
             f"tail {work.rule.info.workflow}",
-            lambda context: BatchWriter(self._around, self._lake, context, work, self).run(),
+            lambda context: DeltaWriter(self._tail, self._delta, context, work, self).run(),
         )
 
-    def can_continue(self, rule: Rule, file: File) -> bool:
+    def can_continue(self, rule: Rule, file: FileVersion) -> bool:
         return not charset(rule.dest).startswith(("utf-16", "utf-32"))
 
-    def has_table(self, table: Table) -> bool:
-        return self._lake.look(lambda context: self._lake.open(context, table).state is not None)
+    def has_table(self, table: TableId) -> bool:
+        return self._delta.read_only(lambda context: self._delta.open(context, table).state is not None)
 
     def mark(self, table: str) -> str:
-        return self._lake.mark(Table.parse(table))
+        return self._delta.mark(TableId.parse(table))
 
-    def still_bears(self, table: str, mark: str) -> bool:
+    def is_unchanged(self, table: str, mark: str) -> bool:
         load, _, log = mark.partition(" ")
-        is_untouched = bool(log) and log == glance_at_log(self._catalog, Table.parse(table))
+        is_untouched = bool(log) and log == latest_commit_stamp(self._catalog, TableId.parse(table))
         return is_untouched or load == self.mark(table).partition(" ")[0]
 
     def holdings(self, table: str) -> Callable[[Delivery], bool]:
-        return self._lake.holdings(Table.parse(table))
+        return self._delta.holdings(TableId.parse(table))
 
-    def act(self, work: Work, action: Action, sql: str, step: str) -> None:
+    def act(self, work: BatchLoad, action: Action, sql: str, step: str) -> None:
         from guzzle_magic.tail.delta.table_actions import act
 
         label = f"tail {work.rule.info.workflow}: {action.action}"
-        self._lake.run("tail action", label, partial(act, self._lake, work, action, sql), f"{work.batch.id} {step}")
+        self._delta.run("tail action", label, partial(act, self._delta, work, action, sql), f"{work.batch.id} {step}")

@@ -14,12 +14,12 @@ from guzzle_magic.ingest.file_content import NewLines, copy_new_lines, loaded_pa
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.local_files import open_unpacked
 from guzzle_magic.tail.disk import local_source_file
-from guzzle_magic.tail.files import File
+from guzzle_magic.tail.files import FileVersion
 from guzzle_magic.tail.storage import Storage
 
 
-class Copies:
-    def __init__(self, storage: Storage, files: Sequence[File], folder: Path) -> None:
+class LocalCopies:
+    def __init__(self, storage: Storage, files: Sequence[FileVersion], folder: Path) -> None:
         self._storage, self._files, self.folder = storage, files, folder
         self._made: dict[int, str] = {}
         self.lines_loaded: dict[int, int] = {}

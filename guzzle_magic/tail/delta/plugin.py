@@ -17,11 +17,11 @@ from guzzle_magic.tail.delta.formats import format_mistakes
 from guzzle_magic.tail.destinations import DestinationPlugin, Refusals, TailContext, TailDestination
 from guzzle_magic.tail.rule_validation import under
 from guzzle_magic.tail.rules import Action, LoadOptions, Rule
-from guzzle_magic.tail.variables import Variables
+from guzzle_magic.tail.variables import RuleVariables
 
 if TYPE_CHECKING:
     from guzzle_magic.runtime.cancellation import Supervisor
-    from guzzle_magic.tail.delta.lake import Lake
+    from guzzle_magic.tail.delta.endpoint import DeltaEndpoint
 
 _GOOGLE_ACTIONS = ("export", "load", "push")
 _GOOGLE_KEYS = ("UseLegacy", "DatasetID", "Auth", "Scopes")
@@ -38,8 +38,8 @@ class DeltaPlugin(DestinationPlugin):
     title, idle_keys = "Delta", _IDLE
     _supervisor: Supervisor | None = None
 
-    def open(self, around: TailContext) -> TailDestination:
-        session, options = around.session, around.options
+    def open(self, tail: TailContext) -> TailDestination:
+        session, options = tail.session, tail.options
         if (endpoint := options.endpoint) is None:
             raise UsageError("There is no Delta endpoint to load.", cure="Name one with --endpoint.")
         if is_on_databricks() and not options.history and any(rule.has_table_per_group for rule in options.rules):
@@ -49,15 +49,15 @@ class DeltaPlugin(DestinationPlugin):
         if not isinstance(datastore, DeltaCatalog):
             raise UsageError(f"'{endpoint}' is not a Delta endpoint.", cure="Name one with `technology: delta`.")
 
-        def connect() -> Lake:
+        def connect() -> DeltaEndpoint:
             from guzzle_magic.runtime.execution_context import outermost_execution
-            from guzzle_magic.tail.delta.lake import Lake
+            from guzzle_magic.tail.delta.endpoint import DeltaEndpoint
 
-            execution = replace(outermost_execution(session, options.parameters), listener=around.listener)
+            execution = replace(outermost_execution(session, options.parameters), listener=tail.listener)
             self._supervisor = execution.supervisor
-            return Lake(execution, endpoint, session.stop)
+            return DeltaEndpoint(execution, endpoint, session.stop)
 
-        return DeltaDestination(around, datastore, connect)
+        return DeltaDestination(tail, datastore, connect)
 
     def refusals(self, rule: Rule) -> Refusals:
         yield from under(("Dest",), _of_dest(rule))
@@ -86,7 +86,7 @@ def _of_dest(rule: Rule) -> Refusals:
         **{("Schema", "Split", "Mapping", n, "When"): route.when for n, route in enumerate(dest.routes)},
     }
     for place, sql in expressions.items():
-        if sql and (mistake := _in_spark_sql(f"SELECT ({Variables.example(rule).in_sql(sql)}\n)")):
+        if sql and (mistake := _in_spark_sql(f"SELECT ({RuleVariables.example(rule).in_sql(sql)}\n)")):
             yield place, f"{mistake} On Delta, expressions are Spark SQL."
 
 

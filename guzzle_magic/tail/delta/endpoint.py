@@ -21,48 +21,48 @@ from guzzle_magic.repository.records import Delivery
 from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.run_lifecycle import RecordedRun
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.tail.delta.change_probe import glance_at_log
-from guzzle_magic.tail.tables import Table
+from guzzle_magic.tail.delta.change_probe import latest_commit_stamp
+from guzzle_magic.tail.tables import TableId
 
 T = TypeVar("T")
 
 
-class Lake:
+class DeltaEndpoint:
     def __init__(self, execution: ExecutionContext, endpoint: str, stop: threading.Event) -> None:
         self._stop = stop
         self._execution, self._scope, self.endpoint = execution, execution.scope(), endpoint
         self.datastore = self._scope.datastore(endpoint).require(DeltaCatalog)
 
-    def name_of(self, table: Table) -> str:
+    def name_of(self, table: TableId) -> str:
         """A dataset is a database. A project means something only in a catalog."""
         has_catalogs = not getattr(self.datastore, "path", None)
         return ".".join(map(quote, filter(None, (table.project * has_catalogs, table.dataset, table.name))))
 
-    def open(self, context: RunContext, table: Table) -> Target:
+    def open(self, context: RunContext, table: TableId) -> Target:
         return open_table(context, self.endpoint, self.name_of(table))
 
-    def template(self, context: RunContext, table: Table | None) -> Target | None:
+    def template(self, context: RunContext, table: TableId | None) -> Target | None:
         found = self.open(context, table) if table else None
         if found and found.state is None:
             raise GuzzleError("The template does not exist.", where=found.name, cure="Create it, or remove the key.")
         return found
 
-    def section(self, table: Table, properties: dict[str, Any] | None = None, **keys: Any) -> TargetSection:
+    def section(self, table: TableId, properties: dict[str, Any] | None = None, **keys: Any) -> TargetSection:
         properties = {"table": self.name_of(table), **(properties or {})}
         return TargetSection.model_validate({"endpoint": self.endpoint, "properties": properties, **keys})
 
-    def mark(self, table: Table) -> str:
+    def mark(self, table: TableId) -> str:
         def read(context: RunContext) -> str:
             with Destination.open(context, self.section(table)) as destination:
                 return self.mark_of(table, destination)
 
-        return self.look(read)
+        return self.read_only(read)
 
-    def mark_of(self, table: Table, destination: Destination) -> str:
+    def mark_of(self, table: TableId, destination: Destination) -> str:
         last = destination.ledger.last_load()
-        return f"{last.load_id if last else ''} {glance_at_log(self.datastore, table)}"
+        return f"{last.load_id if last else ''} {latest_commit_stamp(self.datastore, table)}"
 
-    def holdings(self, table: Table) -> Callable[[Delivery], bool]:
+    def holdings(self, table: TableId) -> Callable[[Delivery], bool]:
         def read(context: RunContext) -> Callable[[Delivery], bool]:
             with Destination.open(context, self.section(table)) as destination:
                 held = current_versions(destination.ledger.deliveries())
@@ -78,12 +78,12 @@ class Lake:
 
             return holds
 
-        return self.look(read)
+        return self.read_only(read)
 
     def load(self, label: str, work: Callable[[RunContext], None]) -> None:
         self.run(TAIL, label, work)
 
-    def look(self, work: Callable[[RunContext], T]) -> T:
+    def read_only(self, work: Callable[[RunContext], T]) -> T:
         """Runs read-only work, without recording a run."""
         unrecorded = RecordedRun(self._execution, TAIL, "tail", self._scope)
         return unrecorded.compute.run(lambda engine: work(unrecorded.context(engine, self._stop)))
