@@ -61,7 +61,7 @@ class SqlArguments(WithParameters):
     cell = "query"
 
     query: str = Field(description="Spark SQL for a Delta endpoint, or a database's own dialect.")
-    endpoint: str | None = Field(None, description="Needed where the home has more than one Delta endpoint.")
+    endpoint: str | None = Field(None, description="By default, `default_endpoint` or the only Delta endpoint.")
 
 
 @command(SqlArguments, role="contributor")
@@ -72,10 +72,15 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
     from guzzle_magic.config.rendering import render_sql
     from guzzle_magic.runtime.engine_selection import EngineSelector
     from guzzle_magic.runtime.interrupts import interruptibly
+    from guzzle_magic.sql.scripts import tables_touched
 
     scope = session.scope(arguments.parameters)
+    home, query = scope.home, arguments.query
     datastore = scope.datastore(arguments.endpoint or only_delta_endpoint(scope))
-    script, compute = render_sql(arguments.query, scope.parameters, datastore.dialect), EngineSelector(scope)
+    if datastore.speaks_spark_sql and home.function_files:
+        query = home.functions.inline(query)
+    script, compute = render_sql(query, scope.parameters, datastore.dialect), EngineSelector(scope)
+    datastore.check_writable(tables_touched(script))
     has_started = False
 
     def run(engine: Engine) -> pa.Table:
@@ -105,6 +110,8 @@ def only_delta_endpoint(scope: Scope) -> str:
     from guzzle_magic.config.home import Folder
     from guzzle_magic.plugins.registry import technology_of
 
+    if named := scope.home.settings.default_endpoint:
+        return named
     names = list(scope.environment.endpoint_mapping) or list(scope.home.files(Folder.PHYSICAL_ENDPOINT))
     documents = {name: scope.home.document(Folder.PHYSICAL_ENDPOINT, scope.physical_endpoint(name)) for name in names}
     lakes = [name for name, document in documents.items() if technology_of(document) == "delta"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -20,7 +20,8 @@ class Language:
     """A pattern for the start of a header, with the blank lines and comments that may precede it."""
     closing: str
     code_key: tuple[str, ...]
-    reads_key: tuple[str, ...]
+    short_keys: Mapping[str, tuple[str, ...]]
+    """Keys that the header may have at its top level, and where each belongs."""
 
 
 LANGUAGES = {
@@ -29,7 +30,14 @@ LANGUAGES = {
         r"(?:\s|--[^\n]*\n)*+/\*\s*---[ \t]*(?=\n|\w+:)",
         r"---\s*\*/",
         ("source", "properties", "sql"),
-        ("source", "properties", "table_dependency"),
+        {"reads": ("source", "properties", "table_dependency")},
+    ),
+    ".py": Language(
+        "python",
+        r"""(?:\s|\#[^\n]*\n)*+[rR]?(?:"{3}|'{3})\s*---[ \t]*(?=\n|\w+:)""",
+        r"""---\s*(?:"{3}|'{3})""",
+        ("source", "code"),
+        {"reads": ("source", "reads"), "parameters": ("source", "parameters")},
     ),
 }
 CODE_SUFFIXES = tuple(LANGUAGES)
@@ -45,11 +53,13 @@ def parse_code(text: str, file: str) -> Section:
     header, start = _header(text, file, language)
     code = text[start:].lstrip()
     place = FilePosition(file, text.count("\n", 0, len(text) - len(code)) + 1)
+    if language.job_type == "python":
+        code = text  # Whole, so that a traceback's lines are the file's.
     document = _holding(language.code_key, Template(code) if "$" in code else code, place)
     document.place = FilePosition(file)
     if isinstance(header.get("job"), str):
         header["job"] = _holding(("type",), header["job"], header.places["job"])
-    short_keys = {"description": ("job", "description"), "tags": ("job", "tags"), "reads": language.reads_key}
+    short_keys = {"description": ("job", "description"), "tags": ("job", "tags"), **language.short_keys}
     for key in header.keys() & short_keys:
         document = overlay(_holding(short_keys[key], header.pop(key), header.places[key]), document)
     if _value_at(header, language.code_key) is not None:

@@ -9,16 +9,21 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from guzzle_magic.config.code_files import CODE_SUFFIXES, parse_code
 from guzzle_magic.config.documents import FilePosition, Section, parse_document, read_text
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import Layer, Parameters
 from guzzle_magic.config.settings import Environment, HomeConfig
-from guzzle_magic.config.validation import validate
+from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigError, UsageError, listing, nearest
 from guzzle_magic.storage.atomic_writes import write_files
 
+if TYPE_CHECKING:
+    from guzzle_magic.sql.functions import Functions
+
+FUNCTIONS_FOLDER = "conf/default/functions"
 SUFFIXES = (".yml", ".yaml")
 JOB_SUFFIXES = (*SUFFIXES, *CODE_SUFFIXES)
 NEW = "new"
@@ -108,7 +113,7 @@ class Home:
 
     def _list_jobs(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
-        for name, path in _job_files(str(self.root / Folder.JOB.value)):
+        for name, path in _files_below(str(self.root / Folder.JOB.value)):
             found.setdefault(name, []).append(path)
         self._job_paths.update(found)
         return found
@@ -128,25 +133,44 @@ class Home:
         """Where a `.sql` or `.py` job reads and writes, unless its header says otherwise."""
         if self.settings.default_endpoint:
             return self.settings.default_endpoint
-        if len(names := self._delta_endpoints()) == 1:
+        # A physical endpoint that an environment maps counts under its logical name.
+        mapped = {physical for logical, physical in self._delta_mappings if logical != physical}
+        if len(names := sorted(self.delta_endpoints - mapped)) == 1:
             return names[0]
         found = f"the Delta endpoints {listing(names)}" if names else "no Delta endpoint"
         raise ConfigError(f"This home has {found}.", cure="Set default_endpoint in conf/guzzle.yml.")
 
-    def _delta_endpoints(self) -> list[str]:
-        """As jobs name them: physical endpoints that an environment maps count under their logical name."""
+    @cached_property
+    def delta_endpoints(self) -> set[str]:
+        """The logical and physical names that stand for Delta tables in some environment."""
+        return {name for name, _ in self._delta_mappings}
+
+    @cached_property
+    def _delta_mappings(self) -> set[tuple[str, str]]:
         physical = {
             name
             for name, path in self.files(Folder.PHYSICAL_ENDPOINT).items()
             if str(self.read(path).get("technology")).lower() == "delta"
         }
-        mapped = {
+        return {(name, name) for name in physical} | {
             (logical, endpoint.physical_endpoint)
             for name in self.files(Folder.ENVIRONMENT)
             for logical, endpoint in self.environment(name)[1].endpoint_mapping.items()
             if endpoint.physical_endpoint in physical
         }
-        return sorted({logical for logical, _ in mapped} | (physical - {name for _, name in mapped}))
+
+    @cached_property
+    def function_files(self) -> list[Path]:
+        return sorted(
+            Path(path) for _, path in _files_below(str(self.root / FUNCTIONS_FOLDER)) if path.endswith(".sql")
+        )
+
+    @cached_property
+    def functions(self) -> Functions:
+        from guzzle_magic.sql.functions import Functions, functions_in  # The SQL parser is slow to load.
+
+        files = {self.relative(path): path for path in self.function_files}
+        return Functions([found for file, path in files.items() for found in functions_in(read_text(path, file), file)])
 
     def require(self, folder: Folder, name: str) -> Path:
         if (path := self.path_of(folder, name)) is None:
@@ -162,7 +186,7 @@ class Home:
         return parse_file(read_text(path, file), file)
 
     def refers_to(self, parameter: str) -> bool:
-        paths = (path for folder in Folder for path in self.files(folder).values())
+        paths = [*self.function_files, *(path for folder in Folder for path in self.files(folder).values())]
         return any(re.search(rf"\$(\{{[^}}]*\b)?{parameter}\b".encode(), path.read_bytes()) for path in paths)
 
     def write(self, path: Path, text: str) -> None:
@@ -183,15 +207,26 @@ class Home:
             cure = "Add environment=NAME, or set default_environment in conf/guzzle.yml."
             raise UsageError(f"This home has the environments {listing(files)}.", cure=cure)
         name = name or next(iter(files))
-        return name, validate(Environment, self.document(Folder.ENVIRONMENT, name), ReadContext(self.root))
+        return name, self._environment(name, ())
+
+    def _environment(self, name: str, deferring: tuple[str, ...]) -> Environment:
+        document = self.document(Folder.ENVIRONMENT, name)
+        environment = validate(Environment, document, ReadContext(self.root))
+        if other := environment.defer:
+            if other not in (known := self.files(Folder.ENVIRONMENT)):
+                raise problem_at(document, ("defer",), f"There is no environment '{other}'. {nearest(other, known)}")
+            if other in (name, *deferring):
+                raise problem_at(document, ("defer",), f"Through '{other}', this environment defers to itself.")
+            self._environment(other, (name, *deferring))
+        return environment
 
 
 def parse_file(text: str, file: str) -> Section:
     return parse_code(text, file) if file.endswith(CODE_SUFFIXES) else parse_document(text, file)
 
 
-def _job_files(folder: str) -> Iterator[tuple[str, str]]:
-    """Each job's name and path. Subfolders and code files that start with `_` are left out, as hidden ones are."""
+def _files_below(folder: str) -> Iterator[tuple[str, str]]:
+    """Each YAML or code file's name and path. Subfolders and code files that start with `_` are left out."""
     if not os.path.isdir(folder):
         return
     for entry in list(os.scandir(folder)):
@@ -199,7 +234,7 @@ def _job_files(folder: str) -> Iterator[tuple[str, str]]:
         if name.startswith(".") or (name.startswith("_") and not name.endswith(SUFFIXES)):
             continue
         if entry.is_dir():
-            yield from _job_files(entry.path)
+            yield from _files_below(entry.path)
         elif name.endswith(JOB_SUFFIXES):
             yield name.rpartition(".")[0], entry.path
 

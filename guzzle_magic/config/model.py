@@ -142,6 +142,10 @@ def _renderer_of(model: type[Model], name: str) -> Renderer | None:
     return next((part.renderer for part in parts if isinstance(part, _RenderedBy)), render_text)
 
 
+def holds_sql(model: type[Model], field: str) -> bool:
+    return _renderer_of(model, field) is render_sql
+
+
 def _render(value: Any, renderer: Renderer, parameters: Parameters) -> Any:
     if isinstance(value, list):
         return [_render(item, renderer, parameters) for item in value]

@@ -149,6 +149,7 @@ class MappedEndpoint(Model):
 class Environment(ConfigFile):
     endpoint_mapping: dict[str, MappedEndpoint] = Field({}, description="Logical to physical endpoint.")
     custom_parameters: ParameterValues = Field({}, description="Parameter values for every job.")
+    defer: str | None = Field(None, description="The environment whose Delta tables are read where this one has none.")
     timezone: TimeZone = Field("UTC", description="The zone of business dates, and of timestamps written without one.")
 
 

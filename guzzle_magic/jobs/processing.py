@@ -9,7 +9,9 @@ from pydantic import Field
 
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, Names
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
+from guzzle_magic.jobs.own_table import with_empty_own_table
 from guzzle_magic.jobs.tabular import SqlRelationProperties, target_sql, target_tables
+from guzzle_magic.jobs.views import create_view, view_mistakes
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
@@ -45,14 +47,13 @@ class ProcessingJob(Job):
         )
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.target.operation is Operation.VIEW:
+            yield from view_mistakes(self.source.properties, self.full_target)
+            return
         for key, message in self.full_target.operation_mistakes():
             is_under_source = key == ("additional_columns",) and not self.target.additional_columns
             yield ("source" if is_under_source else "target", *key), message
-        if self.target.truncate_partition_columns and self.target.operation is Operation.APPEND:
-            yield ("target", "truncate_partition_columns"), "An append deletes nothing. Use `operation: overwrite`."
-        if self.target.primary_key_columns and "operation" not in self.target.model_fields_set:
-            what = "Without an `operation`, every run appends the rows, whatever their keys."
-            yield ("target", "primary_key_columns"), f"{what} Write `operation: merge`, or `append`."
+        yield from table_load_mistakes(self.target)
 
     def reads(self) -> Iterator[Dataset]:
         return self.source.properties.tables(self.source.endpoint)
@@ -76,12 +77,27 @@ class ProcessingJob(Job):
             context.report.notes.append("soft_delete has no effect here: a full merge flags absent keys by itself.")
         if target.properties.history_columns and target.operation is not Operation.SCD2:
             context.report.notes.append(f"history_columns has no effect here: only {Operation.SCD2} keeps a history.")
+        if target.operation is Operation.VIEW:
+            context.run_script(source.endpoint, source.properties.pre_sql)
+            create_view(context, source.endpoint, source.properties, target)
+            context.run_script(source.endpoint, source.properties.post_sql)
+            context.run_script(target.endpoint, target.properties.post_sql)
+            return
         with Destination.open(context, target) as destination:
             if not destination.has_appended_in_stage():
                 context.run_script(source.endpoint, source.properties.pre_sql)
-                rows = source.properties.read(context, source.endpoint)
+                properties = with_empty_own_table(destination, source.endpoint, source.properties)
+                rows = properties.read(context, source.endpoint)
                 optional = (*source.optional_columns, *source.properties.exclude_columns)
                 inferred = inferred_decimals(context, source.endpoint, rows)
                 load(destination, Source(rows, rows.names, optional, inferred_columns=inferred))
             context.run_script(source.endpoint, source.properties.post_sql)
             context.run_script(target.endpoint, target.properties.post_sql)
+
+
+def table_load_mistakes(target: TargetSection) -> Iterator[tuple[KeyPath, str]]:
+    if target.truncate_partition_columns and target.operation is Operation.APPEND:
+        yield ("target", "truncate_partition_columns"), "An append deletes nothing. Use `operation: overwrite`."
+    if target.primary_key_columns and "operation" not in target.model_fields_set:
+        what = "Without an `operation`, every run appends the rows, whatever their keys."
+        yield ("target", "primary_key_columns"), f"{what} Write `operation: merge`, or `append`."

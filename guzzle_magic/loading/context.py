@@ -20,7 +20,7 @@ from guzzle_magic.plugins.targets import Stamp, Target
 from guzzle_magic.repository.records import Load, LoadStatus, Run, based_on, new_id, stamp_of
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.parsing import first_word, split_statements
-from guzzle_magic.sql.scripts import tables_written
+from guzzle_magic.sql.scripts import tables_touched, tables_written
 
 if TYPE_CHECKING:
     from guzzle_magic.repository.store import Store
@@ -85,6 +85,7 @@ class RunContext:
     def run_script(self, endpoint: str, script: tuple[str, ...]) -> None:
         """Runs pre or post SQL. A preview runs none."""
         for statement in () if self.is_preview else script:
+            self.datastore(endpoint).check_writable(tables_touched(statement))
             with recording_sql(self, endpoint, statement):
                 self.report.has_side_effects = True
                 if rows := self.datastore(endpoint).require(RunsStatements).execute(self.engine, statement):

@@ -13,7 +13,7 @@ from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.datastores import HoldsTables, RunsQueries, WritesFiles
 from guzzle_magic.plugins.engines import Relation, has_rows
 from guzzle_magic.plugins.formats import Format
-from guzzle_magic.plugins.targets import Target
+from guzzle_magic.plugins.targets import Target, is_view
 
 
 def lock_of(address: str) -> str:
@@ -21,6 +21,7 @@ def lock_of(address: str) -> str:
 
 
 def locking(context: RunContext, endpoint: str, table: str) -> AbstractContextManager[None]:
+    context.datastore(endpoint).check_writable([table])
     name = lock_of(address_of(context, endpoint, table))
     return context.repository.lock(name, lambda: context.progress(f"waiting for another writer of {table}"))
 
@@ -35,6 +36,9 @@ class Destination:
         self.context, self.section = context, section
         self.target, self.ledger = self._opened()
         self.is_new = self.target.state is None
+        if is_view(column.name for column in self.target.schema) and not section.properties.overwrite_schema:
+            cure = "To make it a table, overwrite it with overwrite_schema, or drop it."
+            raise DataError("This is a view, which holds no rows.", where=self.target.name, cure=cure)
         self.pending_pre_sql = () if context.is_preview else section.properties.pre_sql
         is_full = (context.parameters.get("guzzle.ingestion.load_type") or "").upper() == "F"
         # A full load reloads everything, unless an earlier attempt at this batch stage has already appended it.

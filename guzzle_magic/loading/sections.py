@@ -79,10 +79,11 @@ class Operation(StrEnum):
     UPDATE_ONLY = "update_only"
     DELETE = "delete"
     SCD2 = "effective_date_merge"
+    VIEW = "view"
 
     @property
     def needs_keys(self) -> bool:
-        return self not in (Operation.APPEND, Operation.OVERWRITE)
+        return self not in (Operation.APPEND, Operation.OVERWRITE, Operation.VIEW)
 
     @property
     def is_merge(self) -> bool:
@@ -262,6 +263,8 @@ class TargetSection(Model):
     def operation_mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         """Settings that do not go with the operation. The job calls this after adding its schema section's keys."""
         operation = self.operation
+        if operation is Operation.VIEW:
+            yield ("operation",), "Only a processing job, or a `.sql` file, can make a view."
         if self.properties.path is not None and (
             operation.needs_keys or self.truncate_partition_columns or self.partition_columns
         ):

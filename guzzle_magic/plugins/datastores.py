@@ -5,12 +5,12 @@ A datastore has a capability if it has that protocol's methods. Callers ask for 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar, runtime_checkable
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.rendering import Dialect
@@ -157,6 +157,15 @@ _LACKING: dict[object, str] = {
 Capability = TypeVar("Capability")
 
 
+@dataclass(frozen=True)
+class Deferral:
+    """The environment that this one defers to."""
+
+    environment: str
+    datastore: Callable[[], Datastore]
+    """The same endpoint there. It is read only when it is needed, since its secrets may not be at hand."""
+
+
 class Datastore(ConfigFile):
     """A subclass adds its settings as fields, and the methods of each protocol that its technology supports."""
 
@@ -166,6 +175,33 @@ class Datastore(ConfigFile):
 
     technology: str = Field(description="The datastore plugin.")
     description: str = Field("", description="A note for people.")
+
+    _deferral: Deferral | None = PrivateAttr(None)
+
+    def defer_to(self, deferral: Deferral) -> None:
+        self._deferral = deferral
+
+    def deferred_name(self, name: str) -> str:
+        """What a table is called in the environment that this one defers to."""
+        return name
+
+    def deferred_owner(self, name: str) -> str | None:
+        """The environment that is deferred to, if this table or file is also its own."""
+        datastore, address = self, self.require(HasAddresses).address(name) if self._deferral else ""
+        with suppress(ConfigError):  # An endpoint that cannot be read here is not this one.
+            while deferral := datastore._deferral:
+                datastore, name = deferral.datastore(), datastore.deferred_name(name)
+                if isinstance(datastore, HasAddresses) and datastore.address(name) == address:
+                    return deferral.environment
+        return None
+
+    def check_writable(self, names: Iterable[str]) -> None:
+        for name in names if self._deferral else ():
+            if owner := self.deferred_owner(name):
+                raise ConfigError(
+                    f"{name} would be written in '{owner}', which this environment defers to. Nothing was written.",
+                    cure="Map the endpoint to one with its own path, catalog or database in this environment.",
+                )
 
     def require(self, capability: type[Capability]) -> Capability:
         """This datastore as that protocol. Raises ConfigError if it lacks the protocol's methods."""

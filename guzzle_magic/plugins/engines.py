@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from guzzle_magic.plugins.formats import OpenedFile
+from guzzle_magic.plugins.targets import Catalog as Catalog
 from guzzle_magic.plugins.targets import TableLocation, Target
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, INT, STRING, Column, Schema, Type, array
 from guzzle_magic.sql.types import Relation as Relation
@@ -70,11 +71,6 @@ class SplitRows:
     """To be read once."""
     findings: Callable[[], Findings]
     """Call it after `kept` has been read."""
-
-
-class Catalog(Protocol):
-    def locate(self, parts: Sequence[str]) -> TableLocation:
-        """Where the table of that name is, or would be."""
 
 
 class Engine(Protocol):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +16,8 @@ from guzzle_magic.sql.types import Relation, Schema
 
 SMALL_FILE_BYTES = 16 * 2**20
 MOST_SMALL_FILES = 32
+VIEW_COLUMN = "guzzle_view_query"
+"""The only column of a table that stands for a view. Its one row holds the query."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class TableLocation:
     path: str | None
     """The table's folder, or None for a table in the Spark catalog."""
     storage_options: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    deferred: Callable[[], tuple[Catalog, tuple[str, ...]]] | None = field(default=None, compare=False, repr=False)
+    """Gives the catalog, and the name there, to read the table from while it does not exist here."""
 
     def __str__(self) -> str:
         return ".".join(self.parts)
@@ -42,6 +46,15 @@ class TableLocation:
     def neighbours(self) -> list[str]:
         """The tables in the same local folder."""
         return sorted(log.parent.name for log in Path(self.path).parent.glob("*/_delta_log")) if self.path else []
+
+
+class Catalog(Protocol):
+    def locate(self, parts: Sequence[str]) -> TableLocation:
+        """Where the table of that name is, or would be."""
+
+
+def is_view(columns: Iterable[str]) -> bool:
+    return list(columns) == [VIEW_COLUMN]
 
 
 def missing_table(location: TableLocation) -> SqlError:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -19,7 +20,7 @@ from guzzle_magic.config.settings import LogicalEndpoint, MappedEndpoint
 from guzzle_magic.config.validation import MissingKey, problem_at, validate
 from guzzle_magic.engines.spark.profile import require_tuning
 from guzzle_magic.errors import ConfigError, UsageError, nearest
-from guzzle_magic.plugins.datastores import Datastore, HasDatabase
+from guzzle_magic.plugins.datastores import Datastore, Deferral, HasDatabase
 from guzzle_magic.plugins.registry import DATASTORES
 from guzzle_magic.runtime.secret_parameters import conceal_secret_parameters, refuse_callers_values
 
@@ -66,7 +67,7 @@ class Scope:
         self.home = home
         self.environment_name, self.environment = home.environment(arguments.get("environment"))
         self._datastores: dict[str, Datastore] = {}
-        self._endpoints = endpoints or {}
+        self._endpoints, self._given = endpoints or {}, given
         self._arguments = Layer("the arguments", arguments, is_trusted=False, used=set() if used is None else used)
         self._defaults = Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters)
         layers = [*given, self._arguments, self._defaults]
@@ -131,9 +132,20 @@ class Scope:
             name = self.physical_endpoint(endpoint)
             document = self._endpoints.get(name) or self.connection_file(Folder.PHYSICAL_ENDPOINT, name)
             self._datastores[endpoint] = read_datastore(document, ReadContext(self.home.root, self.parameters))
+            if (other := self.environment.defer) and name not in self._endpoints:
+                self._datastores[endpoint].defer_to(Deferral(other, lambda: self._deferred.datastore(endpoint)))
             if self.home.path_of(Folder.LOGICAL_ENDPOINT, endpoint):
                 validate(LogicalEndpoint, self.home.document(Folder.LOGICAL_ENDPOINT, endpoint), ReadContext())
         return self._datastores[endpoint]
+
+    @cached_property
+    def _deferred(self) -> Scope:
+        """The environment that this one defers to. Its own parameters hold there, whatever the caller gave."""
+        name, environment = self.home.environment(self.environment.defer)
+        given = {
+            key: value for key, value in self._arguments.values.items() if key not in environment.custom_parameters
+        }
+        return Scope(self.home, {**given, "environment": name}, given=self._given, used=self._arguments.used)
 
     def _check_internal_parameters(self) -> None:
         for name, value in self.parameters.unresolved().items():

@@ -18,7 +18,7 @@ Origins = frozenset[Origin]
 ANY_COLUMN = "*"
 
 _ROW_CLAUSES = ("where", "group", "having", "qualify", "order", "sort", "cluster", "distribute", "windows")
-_STARTING_WITH_A_UNIT = ("dateadd", "date_add", "datediff", "date_diff", "timestampadd", "timestampdiff", "timediff")
+STARTING_WITH_A_UNIT = ("dateadd", "date_add", "datediff", "date_diff", "timestampadd", "timestampdiff", "timediff")
 
 
 @dataclass(frozen=True)
@@ -231,7 +231,7 @@ class Tracer:
             elif isinstance(node, exp.Query):
                 columns = self._query(node, scope).columns
                 found.update(*(column.origins for column in columns if not isinstance(node.parent, exp.Exists)))
-            elif isinstance(node, exp.Anonymous) and node.name.lower() in _STARTING_WITH_A_UNIT:
+            elif isinstance(node, exp.Anonymous) and node.name.lower() in STARTING_WITH_A_UNIT:
                 pending += node.expressions[-2:]
             else:
                 pending += node.iter_expressions()

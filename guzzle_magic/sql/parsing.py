@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -16,7 +16,7 @@ from guzzle_magic.errors import SqlError, SqlSyntaxError, UnsupportedSql, neares
 from guzzle_magic.sql import types
 from guzzle_magic.sql.grammar import SPARK, statements_in
 from guzzle_magic.sql.lexing import regions
-from guzzle_magic.sql.quoting import name_parts
+from guzzle_magic.sql.quoting import name_parts, quote
 from guzzle_magic.sql.types import Column, Type
 
 Node = exp.Expr
@@ -105,6 +105,17 @@ def table_references(tree: Node) -> Iterator[exp.Table]:
 @lru_cache(maxsize=1024)
 def tables_in(sql: str) -> tuple[TableName, ...]:
     return tuple(dict.fromkeys(map(TableName.of, table_references(parse(sql)))))
+
+
+def with_tables(query: str, rename: Callable[[tuple[str, ...]], str | None]) -> str:
+    """The query with each table under the name that `rename` gives it, if any. The rest stays as it was written."""
+    for table in sorted(table_references(parse(query)), key=lambda table: -table.parts[0].meta["start"]):
+        if name := rename(tuple(part.name for part in table.parts)):
+            # Columns may be qualified by the old name.
+            is_known = table.alias or name_parts(name)[-1].lower() == table.name.lower()
+            name += "" if is_known else f" AS {quote(table.name)}"
+            query = query[: table.parts[0].meta["start"]] + name + query[table.parts[-1].meta["end"] + 1 :]
+    return query
 
 
 def _names_a_cte(table: exp.Table) -> bool:

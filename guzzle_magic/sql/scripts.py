@@ -14,6 +14,11 @@ _WRITTEN = re.compile(
         \s+(?:TABLE\s+)?+(?:IF\s+(?:NOT\s+)?EXISTS\s+)?+(?:ONLY\s+)?+(?!SET\b)((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2})""",
     re.IGNORECASE | re.VERBOSE,
 )
+_MAINTAINED = re.compile(
+    r"""\b(?: OPTIMIZE | VACUUM | TRUNCATE | (?:REPLACE|CREATE|DROP|ALTER)\s+VIEW )
+        \s+(?:TABLE\s+)?+(?:IF\s+(?:NOT\s+)?EXISTS\s+)?+((?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2})""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _RESHAPING = re.compile(r"\b(?:CREATE|ALTER|DROP|RESTORE|REPLACE\s+TABLE)\b", re.IGNORECASE)
 _REMOVING = re.compile(
     r"\A\s*(?:TRUNCATE|DELETE|DROP|REPLACE)\b|\b(?:INSERT\s+OVERWRITE|CREATE\s+OR\s+REPLACE)\b", re.IGNORECASE
@@ -22,6 +27,11 @@ _REMOVING = re.compile(
 
 def tables_written(script: str) -> list[str]:
     return list({name.replace("`", "").lower(): name for name in _WRITTEN.findall(_code(script))}.values())
+
+
+def tables_touched(script: str) -> list[str]:
+    """Also views, and tables whose files it rewrites or deletes though their rows stay the same."""
+    return [*tables_written(script), *_MAINTAINED.findall(_code(script))]
 
 
 def removes_rows(statement: str) -> bool:

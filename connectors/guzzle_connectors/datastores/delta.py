@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 from pydantic import Field
@@ -13,10 +14,10 @@ from guzzle_connectors.datastores.folders import Bucket
 from guzzle_magic.config.model import HomePath
 from guzzle_magic.config.secret_fields import StorageOptions
 from guzzle_magic.errors import SqlError
-from guzzle_magic.plugins.datastores import Datastore
-from guzzle_magic.plugins.engines import Engine, Relation
+from guzzle_magic.plugins.datastores import Datastore, Deferral, DeltaCatalog
+from guzzle_magic.plugins.engines import Catalog, Engine, Relation
 from guzzle_magic.plugins.targets import TableLocation, Target
-from guzzle_magic.sql.quoting import name_parts, quote
+from guzzle_magic.sql.quoting import name_parts, quote, table_text
 
 _FOLDER_NAME = r"\w[\w -]*"
 _FOLDER_PATTERN = r"[\w*?][\w *?-]*"
@@ -38,12 +39,23 @@ class DeltaStore(Datastore):
 
     def locate(self, parts: Sequence[str]) -> TableLocation:
         name = self._qualified(parts, _FOLDER_NAME)
+        deferred = partial(self._deferred, self._deferral, parts) if self._deferral else None
         if self.path is None:
-            return TableLocation(name, None)
+            return TableLocation(name, None, deferred=deferred)
         folder = self.path.rstrip("/")
         for part in name:
             folder = f"{folder}/{_as_stored(folder, part)}"
-        return TableLocation(name, folder, self.storage_options)
+        return TableLocation(name, folder, self.storage_options, deferred)
+
+    def deferred_name(self, name: str) -> str:
+        """This endpoint's own catalog and database stand for those of the other environment."""
+        parts, database = name_parts(name), tuple(self.database.lower().split("."))
+        if len(parts) > 2 and parts[0].lower() == (self.catalog or "").lower():
+            parts = parts[1:]
+        return table_text(parts[-1:] if tuple(part.lower() for part in parts[:-1]) == database else parts)
+
+    def _deferred(self, deferral: Deferral, parts: Sequence[str]) -> tuple[Catalog, tuple[str, ...]]:
+        return deferral.datastore().require(DeltaCatalog), name_parts(self.deferred_name(table_text(parts)))
 
     def table_names(self, engine: Engine) -> list[str]:
         example = self.locate(["_"])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.settings import HomeConfig
+from guzzle_magic.config.settings import Environment, HomeConfig
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.plugins.datastores import Datastore, HoldsTables
 from guzzle_magic.plugins.registry import DATASTORES, technology_of
@@ -29,6 +29,11 @@ class Sandbox(Home):
         return HomeConfig.model_construct(
             default_environment=real.default_environment, default_endpoint=real.default_endpoint
         )
+
+    def environment(self, name: str | None) -> tuple[str, Environment]:
+        """A test's tables are all its own."""
+        name, environment = super().environment(name)
+        return name, environment.model_copy(update={"defer": None})
 
     def document(self, folder: Folder, name: str) -> Section:
         real = super().document(folder, name)

@@ -16,9 +16,10 @@ from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.translate import translate_query
 from guzzle_magic.engines.file_batches import FileBatches
 from guzzle_magic.engines.reject_split import split_staged
+from guzzle_magic.engines.views import view_rows
 from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.engines import Catalog, FileRead, Findings, Relation, SplitRows
-from guzzle_magic.plugins.targets import TableLocation, missing_table
+from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.parsing import TableName, tables_in
 from guzzle_magic.sql.types import VOID
@@ -126,5 +127,11 @@ class EmbeddedEngine:
             return query
         location = catalog.locate(name.parts) if catalog else TableLocation(name.parts, None)
         if catalog is None or (snapshot := Snapshot.open(location, name.version)) is None:
-            raise missing_table(location)
-        return snapshot.rows(self.connection)
+            if location.deferred is None:
+                raise missing_table(location)
+            other, parts = location.deferred()
+            return self._table(TableName(parts, name.version), other)
+        rows = snapshot.rows(self.connection)
+        if name.version is None and is_view(column.name for column in rows.schema):
+            return self.query_of(view_rows(self, self.relation(rows), location, catalog))
+        return rows

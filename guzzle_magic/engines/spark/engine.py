@@ -20,10 +20,11 @@ from guzzle_magic.engines.spark.file_reader import read_files
 from guzzle_magic.engines.spark.schemas import schema_of
 from guzzle_magic.engines.spark.session_settings import settings_for_run
 from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
+from guzzle_magic.engines.views import view_rows
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
 from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, SplitRows, fetch
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER
-from guzzle_magic.plugins.targets import TableLocation, missing_table
+from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
 from guzzle_magic.sql.types import Schema, struct
@@ -170,7 +171,24 @@ class SparkEngine:
         return self.spark.table(table).toDF(*frame.columns)
 
     def located(self, sql: str, catalog: Catalog | None) -> str:
-        return with_located_tables(sql, catalog, self._views, self.exists) if catalog else sql
+        return with_located_tables(sql, catalog, self._views, self.exists, self._to_read) if catalog else sql
+
+    def _to_read(self, location: TableLocation, catalog: Catalog, as_of: str) -> str:
+        """What a query reads for a table: the table, a view's rows, or the table that it defers to."""
+        name, columns = spark_name(location), None
+        if location.path or location.deferred:
+            try:
+                with self.explaining():
+                    columns = self.spark.table(name).columns
+            except SqlError as error:
+                if not errors.is_missing_table(error):
+                    raise
+        if not columns and location.deferred:
+            other, parts = location.deferred()
+            return self._to_read(other.locate(parts), other, as_of)
+        if columns and is_view(columns) and not as_of:
+            return view_rows(self, self.view(f"SELECT * FROM {name}"), location, catalog).name
+        return f"{name}{as_of}"
 
     def exists(self, location: TableLocation) -> bool:
         return self.detail(location) is not None

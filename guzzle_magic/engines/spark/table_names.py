@@ -22,6 +22,7 @@ _AFTER_KEYWORD = re.compile(
 )
 
 Replacement = tuple[int, int, str]
+ToRead = Callable[[TableLocation, Catalog, str], str]
 
 
 def spark_name(location: TableLocation) -> str:
@@ -29,7 +30,7 @@ def spark_name(location: TableLocation) -> str:
 
 
 def with_located_tables(
-    sql: str, catalog: Catalog, relations: Container[str], exists: Callable[[TableLocation], bool]
+    sql: str, catalog: Catalog, relations: Container[str], exists: Callable[[TableLocation], bool], to_read: ToRead
 ) -> str:
     try:
         tree = parse(sql)
@@ -39,7 +40,7 @@ def with_located_tables(
         replacements = _by_keyword(sql, catalog, exists)
     else:
         tables = (table for table in table_references(tree) if table.name not in relations)
-        replacements = [_of_table(sql, table, catalog) for table in tables if not _is_database(table)]
+        replacements = [_of_table(sql, table, catalog, to_read) for table in tables if not _is_database(table)]
     for start, end, text in sorted(replacements, reverse=True):
         sql = sql[:start] + text + sql[end:]
     return sql
@@ -49,7 +50,7 @@ def _is_database(table: exp.Table) -> bool:
     return str(table.parent and table.parent.args.get("kind")).upper() in ("DATABASE", "SCHEMA")
 
 
-def _of_table(sql: str, table: exp.Table, catalog: Catalog) -> Replacement:
+def _of_table(sql: str, table: exp.Table, catalog: Catalog, to_read: ToRead) -> Replacement:
     start, end = table.parts[0].meta["start"], table.parts[-1].meta["end"] + 1
     location = catalog.locate([part.name for part in table.parts])
     as_of = next(_AS_OF.finditer(sql, end))[0]
@@ -57,7 +58,10 @@ def _of_table(sql: str, table: exp.Table, catalog: Catalog) -> Replacement:
     takes_alias = isinstance(table.parent, exp.From | exp.Join | exp.Merge | exp.Update | exp.Delete)
     has_suffix = any(table.args.get(part) for part in ("alias", "sample", "pivots"))
     alias = f" AS {quote(table.name)}" if location.path and takes_alias and not has_suffix else ""
-    return start, end + len(as_of), f"{spark_name(location)}{as_of}{alias}"
+    # The table that a statement changes is never deferred.
+    is_read = isinstance(table.parent, exp.From | exp.Join | exp.Subquery) or table.arg_key == "using"
+    name = to_read(location, catalog, as_of) if is_read else f"{spark_name(location)}{as_of}"
+    return start, end + len(as_of), f"{name}{alias}"
 
 
 def _by_keyword(sql: str, catalog: Catalog, exists: Callable[[TableLocation], bool]) -> list[Replacement]:

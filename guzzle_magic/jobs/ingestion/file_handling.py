@@ -132,6 +132,8 @@ class FileHandling:
         folder, context = self.source.properties.processed_file_path, self.context
         if folder is None or context.is_preview or not files:
             return ""
+        if owner := context.datastore(self.source.endpoint).deferred_owner(folder):
+            return f"No file was moved, since the folder is also that of '{owner}'."
         outcomes: dict[SourceFile, str | None] = {delivered(file): "processed" for file in files}
         for group, outcome in ((self.with_rejects, "partial"), (self.failed, None), (self.refused, "rejected")):
             outcomes |= {delivered(file): outcome for file in group if delivered(file) in outcomes}
