@@ -32,7 +32,7 @@ def _sql_paths(home: Home, model: type[Model], value: Any, path: KeyPath) -> Ite
             yield from _text_paths(value, path)
         return
     for name, field in model.model_fields.items():
-        if (key := field.alias if field.alias in value else name) not in value:
+        if (key := field.alias if field.alias and field.alias in value else name) not in value:
             continue
         if key == "properties" and "endpoint" in value and str(value["endpoint"]) not in home.delta_endpoints:
             continue

@@ -43,8 +43,8 @@ def with_empty_own_table(
         sql = with_tables(query, lambda parts: empty.name if parts in own else None)
         return source.model_copy(update={"sql": sql, "filter": None})
 
-    added = (column.name for column in (*section.additional_columns, *section.truncate_partition_columns))
-    names = [*_output_names(context, endpoint, query, own), *added]
+    names = _output_names(context, endpoint, query, own) + [column.name for column in section.additional_columns]
+    names += (pair.name for pair in section.truncate_partition_columns)
     untyped = reading(dict.fromkeys({name.lower(): name for name in names}.values())).read(context, endpoint)
     shape = decide_shape(section, destination.target, with_job_columns(context, section, untyped))
     return reading({column.name: column.type for column in shape.schema})

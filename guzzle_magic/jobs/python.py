@@ -17,7 +17,7 @@ from pydantic import Field
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, Names
 from guzzle_magic.config.settings import Unrendered
-from guzzle_magic.display.results import Code
+from guzzle_magic.display.blocks import Code
 from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, UnsupportedSql, WriteConflict, nearest
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
 from guzzle_magic.jobs.own_table import is_same_table

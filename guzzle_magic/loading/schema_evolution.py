@@ -169,7 +169,9 @@ def decide_shape(destination: Destination, source: Source, rows: Relation, widen
         del supplied[column.name]
     if not supplied:
         raise DataError("The source has no column in common with the table.", where=target.name)
-    shape = TableShape(section, tuple(schema), target.partition_by, supplied, framework)
+    # New columns may leave out one that the table was partitioned by. It is then no longer partitioned.
+    partition_by = target.partition_by if {column.name for column in schema} > set(target.partition_by) else ()
+    shape = TableShape(section, tuple(schema), partition_by if is_new else target.partition_by, supplied, framework)
     if is_new and (section.partition_columns or target.state is None):
         return replace(shape, partition_by=tuple(shape.named(section.partition_columns, "partition_columns")))
     return shape
