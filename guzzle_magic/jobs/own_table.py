@@ -13,12 +13,13 @@ from guzzle_magic.jobs.base import Dataset
 from guzzle_magic.jobs.tabular import SqlRelationProperties, target_tables
 from guzzle_magic.loading.context import RunContext, address_of
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.schema_evolution import decide_shape, with_job_columns
+from guzzle_magic.loading.schema_evolution import with_job_columns
 from guzzle_magic.plugins.datastores import RunsQueries
 from guzzle_magic.sql.column_origins import Tracer
 from guzzle_magic.sql.grammar import SPARK
 from guzzle_magic.sql.parsing import parse, tables_in, with_tables
 from guzzle_magic.sql.quoting import quote, table_text
+from guzzle_magic.sql.types import VOID, Type
 
 
 def is_same_table(context: RunContext, one: Dataset, other: Dataset) -> bool:
@@ -37,17 +38,22 @@ def with_empty_own_table(
     if destination.target.state or not (own := _own_names(destination, endpoint, query)):
         return source
 
-    def reading(types: Mapping[str, object]) -> SqlRelationProperties:
-        items = (f"{f'CAST(NULL AS {type_})' if type_ else 'NULL'} AS {quote(name)}" for name, type_ in types.items())
+    def reading(types: Mapping[str, Type]) -> SqlRelationProperties:
+        items = (f"{_null_of(type_)} AS {quote(name)}" for name, type_ in types.items())
         empty = context.engine.view(f"SELECT {', '.join(items)} LIMIT 0")
         sql = with_tables(query, lambda parts: empty.name if parts in own else None)
         return source.model_copy(update={"sql": sql, "filter": None})
 
     names = _output_names(context, endpoint, query, own) + [column.name for column in section.additional_columns]
     names += (pair.name for pair in section.truncate_partition_columns)
-    untyped = reading(dict.fromkeys({name.lower(): name for name in names}.values())).read(context, endpoint)
-    shape = decide_shape(section, destination.target, with_job_columns(context, section, untyped))
-    return reading({column.name: column.type for column in shape.schema})
+    columns = {name.lower(): name for name in names}
+    untyped = reading(dict.fromkeys(columns.values(), VOID)).read(context, endpoint)
+    types = {column.name: column.type for column in with_job_columns(context, section, untyped).data}
+    return reading({name: types.get(name, VOID) for name in columns.values()})
+
+
+def _null_of(type_: Type) -> str:
+    return "NULL" if type_ == VOID else f"CAST(NULL AS {type_})"
 
 
 def _own_names(destination: Destination, endpoint: str, query: str) -> set[tuple[str, ...]]:
