@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from guzzle_magic.commands.base import Arguments, Confirmable, RunOutline, WithParameters, command
 from guzzle_magic.commands.full_load_consent import Reloadable, Steps, require_consent_to_reload
 from guzzle_magic.commands.listings import AnyStatus, Id, MomentOrDayEnd, WrittenDate, business_date_of
-from guzzle_magic.commands.unused_parameters import refuse_missing_options, refuse_unused
+from guzzle_magic.commands.parser import refuse_missing_options, refuse_unused
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import KeyPath, ReadContext
 from guzzle_magic.display.consent import Consent
@@ -130,7 +130,6 @@ class BatchesArguments(WithParameters):
 def batches(session: Session, arguments: BatchesArguments) -> Result:
     """List the latest batches, with the status of each stage."""
     from guzzle_magic.orchestration.results import BatchList
-    from guzzle_magic.repository.opening import open_repository
 
     home, given = session.home, dict(arguments.parameters)
     environment = given.pop("environment", session.defaults.get("environment"))
@@ -142,7 +141,7 @@ def batches(session: Session, arguments: BatchesArguments) -> Result:
         for name in given.keys() - set(config.columns):
             raise UsageError(f"There is no context column '{name}'.", cure=nearest(name, config.columns))
         contexts = config.matching(given)
-    found = open_repository(home, create=False).batches(
+    found = session.history.batches(
         environment,
         [each.context for each in contexts] if given else None,
         statuses=[arguments.status] if arguments.status else (),

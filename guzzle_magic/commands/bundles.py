@@ -90,7 +90,7 @@ def generate(session: Session, arguments: GenerateArguments) -> Result:
     """Turn a table list into Databricks bundles of Lakeflow Connect pipelines."""
     from guzzle_magic.bundles.results import Generated
 
-    if answer := _answer_question("generate", arguments):
+    if answer := _help_or_info("generate", arguments):
         return answer
     generation = _generation(session, arguments)
     generation.write(arguments.output_config)
@@ -102,10 +102,10 @@ def preview(session: Session, arguments: GenerateArguments) -> Result:
     """Show the pipelines, schedules and YAML that `bundle generate` would write. Writes nothing."""
     from guzzle_magic.bundles.results import Preview
 
-    return _answer_question("preview", arguments) or Preview(_generation(session, arguments))
+    return _help_or_info("preview", arguments) or Preview(_generation(session, arguments))
 
 
-def _answer_question(verb: str, arguments: GenerateArguments) -> Result | None:
+def _help_or_info(verb: str, arguments: GenerateArguments) -> Result | None:
     from guzzle_magic.bundles.connectors import get_connector_info, list_connectors
     from guzzle_magic.bundles.results import ConnectorInfo, ConnectorNames
 

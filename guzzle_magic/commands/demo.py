@@ -17,6 +17,7 @@ from guzzle_magic.commands.sql import SqlArguments, sql
 from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError
+from guzzle_magic.repository.records import COUNTS
 from guzzle_magic.runtime.session import Session
 
 TEMPLATE = Path(__file__).with_name("demo_home")
@@ -44,17 +45,7 @@ class Demo(Result):
 
     def blocks(self) -> Iterable[Block]:
         yield Heading(f"A small shop in {self.home}", "SUCCESS")
-        shown = (
-            "name",
-            "business_date",
-            "status",
-            "seconds",
-            "rows_read",
-            "rows_rejected",
-            "inserted",
-            "updated",
-            "deleted",
-        )
+        shown = ("name", "business_date", "status", "seconds", *COUNTS)
         yield Grid.of([{key: run[key] for key in shown} for run in self.runs])
         yield from self.tables
         yield Heading("Next")

@@ -16,12 +16,12 @@ from guzzle_magic.orchestration.contexts import CommaList
 from guzzle_magic.runtime.session import Session
 
 
-class _Comparing(WithParameters):
+class _ComparisonOptions(WithParameters):
     key: CommaList | None = Field(None, description="The columns that pair rows. By default, the job's keys.")
     ignore: CommaList | None = Field(None, description="Columns to leave out.")
 
 
-class _DiffOptions(_Comparing):
+class _DiffOptions(_ComparisonOptions):
     model_config = ConfigDict(populate_by_name=False)  # Or Pydantic 2.8 fails on a field named `from`.
     positional = ("table",)
 
@@ -49,9 +49,8 @@ def diff(session: Session, arguments: _DiffOptions) -> Result:
     from guzzle_magic.commands.sql import only_delta_endpoint
     from guzzle_magic.repair.diff import Span, VersionComparison, only_load
     from guzzle_magic.repair.past_runs import PastRuns
-    from guzzle_magic.repository.opening import open_repository
 
-    past = PastRuns(session.home, open_repository(session.home, create=False))
+    past = PastRuns(session.home, session.history)
     if arguments.table is None:
         run, load = only_load(past, arguments.run or 0)
         scope = session.scope(arguments.parameters | {"environment": run.environment})
@@ -63,7 +62,7 @@ def diff(session: Session, arguments: _DiffOptions) -> Result:
     return with_engine(session, scope, lambda engine: VersionComparison(engine, past, *place).compare(*wanted))
 
 
-class DiffJobArguments(_Comparing):
+class DiffJobArguments(_ComparisonOptions):
     positional = ("name",)
 
     name: str = Field(description="The job.")

@@ -18,9 +18,8 @@ class NoSuchRun(UsageError):
 
 
 def find_run(session: Session, run_id: int) -> Run:
-    from guzzle_magic.repository.opening import open_repository
 
-    if (run := open_repository(session.home, create=False).run(run_id)) is None:
+    if (run := session.history.run(run_id)) is None:
         raise NoSuchRun(f"There is no run {run_id}.", cure="`runs` lists the latest.")
     return shown_to(session.caller, [run])[0]
 

@@ -18,6 +18,7 @@ from guzzle_magic.config.business_dates import in_zone
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import checked
 from guzzle_magic.config.parameters import parse_date
+from guzzle_magic.config.validation import problem_texts
 from guzzle_magic.display.results import Listing, Message, Result
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.registry import COMMANDS, KINDS
@@ -66,7 +67,7 @@ def jobs(session: Session, arguments: InEnvironment) -> Result:
         try:
             job, _ = inspector.job_with_any_operation(name, {})
         except GuzzleError as error:
-            if not all(lacks_values(str(problem)) for problem in getattr(error, "problems", [error])):
+            if not all(map(lacks_values, problem_texts(error))):
                 row["description"] = f"Has mistakes: see `validate {name}`."
             with suppress(GuzzleError):
                 row["type"] = job_type_of(job_document(session.home, name))
@@ -99,11 +100,8 @@ class RunsArguments(InEnvironment):
 def runs(session: Session, arguments: RunsArguments) -> Result:
     """List the latest runs, or show one."""
     from guzzle_magic.orchestration.results import PastRun
-    from guzzle_magic.repository.opening import open_repository
-    from guzzle_magic.runtime.results import RunList, origin_of
-    from guzzle_magic.runtime.run_artifacts import restored_artifacts
+    from guzzle_magic.runtime.results import RunList, origin_of, restored_artifacts
 
-    repository = open_repository(session.home, create=False)
     if arguments.id is None:
         wanted = RunFilter(
             **arguments.model_dump(include={"name", "status", "module", "stage"}),
@@ -112,18 +110,18 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
             batch_id=arguments.batch,
             environment=arguments.environment or session.defaults.get("environment"),
         )
-        found = repository.runs(wanted, since=arguments.since, until=arguments.until, limit=arguments.limit)
+        found = session.history.runs(wanted, since=arguments.since, until=arguments.until, limit=arguments.limit)
         return RunList(shown_to(session.caller, found))
     run = find_run(session, arguments.id)
-    detail = repository.run_detail(arguments.id)
+    detail = session.history.run_detail(arguments.id)
     # Artifacts hold rows and scripts' output.
     artifacts = detail.get("exhibits", ()) if session.caller.has(Role.CONTRIBUTOR) else ()
     return PastRun(
         run,
         [*origin_of(run), *restored_artifacts(artifacts)],
-        runs=shown_to(session.caller, repository.children(arguments.id)),
+        runs=shown_to(session.caller, session.history.children(arguments.id)),
         detail=detail,
-        parameters=repository.run_parameters(arguments.id),
+        parameters=session.history.run_parameters(arguments.id),
     )
 
 

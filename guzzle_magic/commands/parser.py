@@ -9,10 +9,11 @@ from typing import Any, get_origin
 
 from pydantic import ValidationError
 
-from guzzle_magic.commands.base import Arguments, Command
+from guzzle_magic.commands.base import Arguments, Command, WithParameters
 from guzzle_magic.config.validation import MissingKey, explain
 from guzzle_magic.errors import UsageError, listing, nearest
 from guzzle_magic.plugins.registry import COMMANDS
+from guzzle_magic.runtime.session import Session
 
 PARAMETER_NAME = re.compile(r"[A-Za-z_][\w.-]*")
 _ASSIGNMENT = re.compile(rf"({PARAMETER_NAME.pattern})=(.*)", re.DOTALL)
@@ -117,3 +118,21 @@ def usage(name: str, model: type[Arguments]) -> str:
             )
         parts.append(part if field.is_required() else f"[{part}]")
     return " ".join(["guzzle", name, *parts])
+
+
+def refuse_unused(session: Session, arguments: WithParameters, names: Collection[str], cure: str) -> None:
+    """Refuses other tools' options, such as dry_run, which would otherwise pass silently as parameters."""
+    for name in arguments.parameters:
+        if name.lower().replace("-", "_") in names and not session.home.refers_to(name):
+            raise UsageError(f"'{name}' is no option of this command, and no file refers to it.", cure=cure)
+
+
+def refuse_missing_options(session: Session, arguments: WithParameters) -> None:
+    refuse_unused(session, arguments, ("dry_run", "dryrun", "preview"), "To write nothing, use `preview job`.")
+    refuse_unused(session, arguments, ("select",), "To run some of the jobs, run each, or list them in a group.")
+    refuse_unused(
+        session,
+        arguments,
+        ("full_refresh", "fullrefresh"),
+        "guzzle.ingestion.load_type=F reads the whole source. To replace the table's rows, use operation overwrite.",
+    )

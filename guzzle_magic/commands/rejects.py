@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from guzzle_magic.repair.rejects import Subject
 
 
-class OfJob(JobArguments):
+class RejectsArguments(JobArguments):
     run: Id | None = Field(None, description="Only the rejects of this run.")
 
     @property
@@ -26,7 +26,7 @@ class OfJob(JobArguments):
         return Subject(self.name, self.run, self.parameters)
 
 
-class ShowArguments(OfJob):
+class ShowArguments(RejectsArguments):
     limit: int = Field(100, ge=1, le=100_000, description="How many rows.")
 
 
@@ -38,7 +38,7 @@ def show(session: Session, arguments: ShowArguments) -> Result:
     return rejects.show(session, arguments.subject, arguments.limit)
 
 
-class ExportRejectsArguments(Confirmable, OfJob):
+class ExportRejectsArguments(Confirmable, RejectsArguments):
     file: Path | None = Field(None, description="An .xlsx or .csv file. By default, JOB_rejects.xlsx.")
 
 
@@ -51,14 +51,14 @@ def export(session: Session, arguments: ExportRejectsArguments) -> Result:
     return rejects.export(session, arguments.subject, path.expanduser(), arguments.consent)
 
 
-class RetryArguments(Confirmable, OfJob):
+class RetryArguments(Confirmable, RejectsArguments):
     file: Path | None = Field(None, description="Corrected rows from `rejects export`. By default, all as they came.")
-    charset: str = Field("utf-8", description="Of a .csv file.")
+    charset: str = Field("utf-8", description="The encoding of a .csv file.")
 
 
 @command(RetryArguments)
 def retry(session: Session, arguments: RetryArguments) -> Result:
-    """Check a job's open rejects against its rules of today, and load those that pass, once."""
+    """Check a job's open rejects against its current rules, and load those that pass, once."""
     from guzzle_magic.repair import rejects
 
     path = arguments.file and arguments.file.expanduser()

@@ -23,7 +23,7 @@ MOST_BARS = 60
 
 
 @dataclass(frozen=True, repr=False)
-class Drawings(Result):
+class Charts(Result):
     shown: Sequence[Block]
     records: Sequence[dict[str, Any]] = ()
 
@@ -58,7 +58,7 @@ def show_timeline(session: Session, arguments: RunArguments) -> Result:
         statuses = {job.label: job.status for attempt in attempts for job in repository.children(attempt)}
         steps = {step["label"]: statuses.get(step["label"], "NOT_STARTED") for step in detail["steps"]}
         shown += [Heading("What waits for what"), charts.graph(steps, detail["edges"])]
-    return Drawings(shown, list(map(run_fields, shown_to(session.caller, (own for _, own in lanes[:MOST_BARS])))))
+    return Charts(shown, list(map(run_fields, shown_to(session.caller, (own for _, own in lanes[:MOST_BARS])))))
 
 
 class TrendArguments(InEnvironment):
@@ -72,12 +72,11 @@ class TrendArguments(InEnvironment):
 def show_trend(session: Session, arguments: TrendArguments) -> Result:
     """Draw the rows and durations of a job's latest runs."""
     from guzzle_magic.orchestration import charts
-    from guzzle_magic.repository.opening import open_repository
     from guzzle_magic.runtime.results import run_fields
 
     wanted = RunFilter(name=arguments.name, environment=arguments.environment or session.defaults.get("environment"))
-    found = open_repository(session.home, create=False).runs(wanted, limit=arguments.limit)
+    found = session.history.runs(wanted, limit=arguments.limit)
     if not (runs := [run for run in reversed(found) if run.end_time]):
-        return Drawings([Paragraph(f"No run of {arguments.name} has ended yet.")])
+        return Charts([Paragraph(f"No run of {arguments.name} has ended yet.")])
     heading = Heading(arguments.name, detail=f"the latest {counted(len(runs), 'run')}, oldest first")
-    return Drawings([heading, charts.trend(runs)], list(map(run_fields, shown_to(session.caller, runs))))
+    return Charts([heading, charts.trend(runs)], list(map(run_fields, shown_to(session.caller, runs))))

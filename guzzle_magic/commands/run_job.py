@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from guzzle_magic.commands.base import JobArguments, RunOutline, command
 from guzzle_magic.commands.full_load_consent import Reloadable, require_consent_to_reload
-from guzzle_magic.commands.unused_parameters import refuse_missing_options
+from guzzle_magic.commands.parser import refuse_missing_options
 from guzzle_magic.display.results import Result
 from guzzle_magic.runtime.session import Session
 

@@ -25,17 +25,15 @@ def schedules(session: Session, arguments: Arguments) -> Result:
     from zoneinfo import ZoneInfo
 
     from guzzle_magic.orchestration.schedules.schedule_file import read_schedule
-    from guzzle_magic.repository.opening import open_repository
     from guzzle_magic.repository.schedules import ScheduleStates
 
-    repository = open_repository(session.home, create=False)
-    states = repository.part(ScheduleStates).by_name()
+    states = session.history.part(ScheduleStates).by_name()
 
     def describe(name: str) -> dict[str, object]:
         row = dict.fromkeys(("name", "runs", "cron", "timezone", "next", "last_run", "status", "problem"), "")
         if state := states.get(name):
             row["problem"] = state.problem
-            if state.job_instance_id and (run := repository.run(state.job_instance_id)):
+            if state.job_instance_id and (run := session.history.run(state.job_instance_id)):
                 row |= {"last_run": str(run.job_instance_id), "status": str(run.status)}
         try:
             schedule = read_schedule(session.home, name)

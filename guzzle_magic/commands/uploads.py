@@ -65,11 +65,10 @@ class UploadsArguments(InEnvironment):
 def uploads(session: Session, arguments: UploadsArguments) -> Result:
     """List the latest uploads, with who uploaded, reviewed and loaded each."""
     from guzzle_magic.orchestration.uploads.results import UploadList
-    from guzzle_magic.repository.opening import open_repository
     from guzzle_magic.repository.uploads import UploadStore
 
     environment = arguments.environment or session.defaults.get("environment")
-    store = open_repository(session.home, create=False).part(UploadStore)
+    store = session.history.part(UploadStore)
     return UploadList(store.find(arguments.limit, template=arguments.template, environment=environment))
 
 

@@ -15,7 +15,6 @@ from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import MOST_NAMED, Rewind
-from guzzle_magic.repository.opening import open_repository
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.runtime.execution_context import supervised
 from guzzle_magic.runtime.run_lifecycle import RecordedRun
@@ -23,7 +22,7 @@ from guzzle_magic.runtime.session import Session
 
 
 def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], consent: Consent) -> RepairResult:
-    past = PastRuns(session.home, open_repository(session.home, create=False))
+    past = PastRuns(session.home, session.history)
     runs = [run for run_or_batch_id in ids for run in past.runs_of(run_or_batch_id)]
     if not runs:
         raise UsageError(f"Batch {ids[0]} has not run, so there is nothing to undo.")

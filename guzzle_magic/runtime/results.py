@@ -1,16 +1,17 @@
-"""What a run returns."""
+"""What a run returns, and how its artifacts, such as a check's findings, are stored for `runs ID`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS, Run
+from guzzle_magic.secret_masking import redact
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,3 +100,24 @@ def run_fields(run: Run) -> dict[str, Any]:
         "config_commit": run.config_commit or None,
         "config_modified": run.config_modified if run.config_commit else None,
     }
+
+
+_KINDS = {kind.__name__: kind for kind in get_args(Block)}
+
+
+def stored_artifacts(blocks: Iterable[Block]) -> list[Any]:
+    return [[type(block).__name__, _as_json(vars(block))] for block in blocks]
+
+
+def restored_artifacts(stored: Iterable[Any]) -> list[Block]:
+    return [_KINDS[kind](**fields) for kind, fields in stored]
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, Mapping):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    return value if value is None or isinstance(value, int) else redact(str(value))

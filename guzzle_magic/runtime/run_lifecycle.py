@@ -16,7 +16,7 @@ from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
 from guzzle_magic.runtime.engine_selection import EngineSelector
 from guzzle_magic.runtime.execution_context import ExecutionContext
-from guzzle_magic.runtime.run_artifacts import stored_artifacts
+from guzzle_magic.runtime.results import stored_artifacts
 from guzzle_magic.runtime.scope import Scope
 
 T = TypeVar("T")

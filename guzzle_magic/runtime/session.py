@@ -97,3 +97,10 @@ class Session:
         from guzzle_magic.repository.opening import open_repository
 
         return open_repository(self.home)
+
+    @cached_property
+    def history(self) -> Store:
+        """The repository, for a command that only reads: it is not created if the home has none yet."""
+        from guzzle_magic.repository.opening import open_repository
+
+        return open_repository(self.home, create=False)

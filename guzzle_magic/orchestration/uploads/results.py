@@ -11,7 +11,7 @@ from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS
 from guzzle_magic.repository.uploads import Upload, UploadStatus
-from guzzle_magic.runtime.run_artifacts import restored_artifacts
+from guzzle_magic.runtime.results import restored_artifacts
 
 _NEXT_STEPS = {
     UploadStatus.PENDING: "Nothing is loaded yet. Someone else must approve it: `upload approve {}`.",

@@ -22,8 +22,7 @@ from guzzle_magic.orchestration.uploads.template import ENDPOINT, job_for_upload
 from guzzle_magic.repository.records import COUNTS, new_id, utc_now
 from guzzle_magic.repository.uploads import Upload, UploadStatus, UploadStore
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
-from guzzle_magic.runtime.results import RunResult
-from guzzle_magic.runtime.run_artifacts import stored_artifacts
+from guzzle_magic.runtime.results import RunResult, stored_artifacts
 from guzzle_magic.runtime.session import Session
 
 

@@ -13,9 +13,8 @@ from guzzle_magic.display.results import Result
 from guzzle_magic.events import PARENT_MODULES
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
-from guzzle_widgets.context_choice import ContextChoice
 from guzzle_widgets.desk import Desk, Form, Page, assignments
-from guzzle_widgets.parameter_fields import ParameterFields
+from guzzle_widgets.parameter_fields import ContextChoice, ParameterFields
 
 PAGE_DATES = 10
 

@@ -11,7 +11,7 @@ from guzzle_magic.commands.bundles import GenerateArguments
 from guzzle_magic.config.model import Model
 from guzzle_magic.plugins.registry import LAKEFLOW_SOURCES
 from guzzle_widgets import look
-from guzzle_widgets.command_words import command_words
+from guzzle_widgets.command_form import command_words
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.editor.controls import Offer

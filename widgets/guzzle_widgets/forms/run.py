@@ -6,9 +6,8 @@ from typing import Any
 
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
-from guzzle_widgets.context_choice import ContextChoice
 from guzzle_widgets.desk import Desk, Form, Page, assignments
-from guzzle_widgets.parameter_fields import ParameterFields
+from guzzle_widgets.parameter_fields import ContextChoice, ParameterFields
 
 _KINDS = {"job": "Job", "job_group": "Job group", "stage": "Stages"}
 _RELOAD = {"Load files again that are already loaded": "guzzle.ingestion.load_type=F"}
