@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from guzzle_magic.errors import LoadRefused
-from guzzle_magic.loading.conversions import STANDARD, ValueFormat
 from guzzle_magic.loading.rejects import RowOrigin
 from guzzle_magic.loading.row_rules import RowRules, RulePlan
 from guzzle_magic.loading.value_formats import Ambiguous, FileColumn, ValueShapes, decide, is_unusual, tally
 from guzzle_magic.plugins.engines import RAW, Engine, FileInput, FileRead, Relation, fetch
+from guzzle_magic.sql.conversions import STANDARD, ValueFormat
 
 LARGE_FILE_BYTES = 4 * 2**20
 HEAD_ROWS = 2000

@@ -11,7 +11,6 @@ from guzzle_magic.ingest.format_detection import ambiguity_message
 from guzzle_magic.ingest.schema_section import ColumnRule, ColumnRules, RowSettings
 from guzzle_magic.ingest.type_inference import infer_types
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import ValueFormat
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_rules import ColumnPlan, RulePlan
 from guzzle_magic.loading.schema_evolution import with_new_fields
@@ -21,6 +20,7 @@ from guzzle_magic.plugins.datastores import OUTPUT_FILE
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import ColumnFinder, Format, column_key
 from guzzle_magic.plugins.targets import Target
+from guzzle_magic.sql.conversions import ValueFormat
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import BIGINT, DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Type

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guzzle_magic.ingest.format_detection import ValueFormats
-from guzzle_magic.loading.conversions import GROUPING_MARKS, STANDARD, ValueFormat, convert
 from guzzle_magic.loading.value_formats import Ambiguous, ValueShape, ValueShapes, decide, is_unusual, tally
 from guzzle_magic.plugins.engines import FILE, Engine, Relation, fetch
+from guzzle_magic.sql.conversions import GROUPING_MARKS, STANDARD, ValueFormat, convert
 from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, DOUBLE, STRING, TIMESTAMP, Column, Type
 

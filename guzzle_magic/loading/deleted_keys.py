@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.loading.schema_evolution import IS_DELETE, TableShape, order_column
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.sql.coercion import holding_both
+from guzzle_magic.sql.conversions import aligned
 from guzzle_magic.sql.quoting import all_of, literal, quote, with_suffix
 from guzzle_magic.sql.struct_evolution import grown
 from guzzle_magic.sql.types import struct

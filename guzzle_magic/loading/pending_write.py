@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.loading.changes import plan_changes
-from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.deleted_keys import without_superseded
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.duplicate_keys import one_row_per_key
@@ -28,6 +27,7 @@ from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.engines import Relation, count_rows, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
+from guzzle_magic.sql.conversions import aligned
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.scripts import may_reshape

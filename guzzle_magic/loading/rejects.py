@@ -9,7 +9,6 @@ from dataclasses import astuple, dataclass
 from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, LoadRefused, counted
 from guzzle_magic.loading.context import RunContext, recording_rejects
-from guzzle_magic.loading.conversions import STANDARD, ValueFormat, aligned
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.row_rules import key_text
 from guzzle_magic.loading.schema_evolution import now
@@ -30,6 +29,7 @@ from guzzle_magic.plugins.engines import (
 from guzzle_magic.plugins.formats import ColumnFinder
 from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.repository.records import Delivery
+from guzzle_magic.sql.conversions import STANDARD, ValueFormat, aligned
 from guzzle_magic.sql.quoting import literal, quote, with_suffix
 from guzzle_magic.sql.types import BINARY, Column, Schema, find
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from guzzle_magic.display.blocks import Block, Facts, Grid, Paragraph
 from guzzle_magic.errors import UsageError, counted, listing, nearest
-from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.sql.coercion import holding_both
+from guzzle_magic.sql.conversions import as_text
 from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import STRING, Column, Schema, Type, find
 

@@ -7,16 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from guzzle_magic.errors import SqlError
-from guzzle_magic.loading.conversions import (
-    STANDARD,
-    ValueFormat,
-    as_kept,
-    as_text,
-    can_misfit,
-    complaint,
-    convert,
-    misfits,
-)
 from guzzle_magic.loading.value_formats import FileColumn
 from guzzle_magic.plugins.engines import (
     FILE,
@@ -33,6 +23,16 @@ from guzzle_magic.plugins.engines import (
     preparsed,
 )
 from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.conversions import (
+    STANDARD,
+    ValueFormat,
+    as_kept,
+    as_text,
+    can_misfit,
+    complaint,
+    convert,
+    misfits,
+)
 from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import INTERNAL_PREFIX, STRING, Column, Type, find

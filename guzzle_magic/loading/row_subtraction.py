@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from guzzle_magic.loading.conversions import cast_or_null, comparable
 from guzzle_magic.plugins.engines import Relation
+from guzzle_magic.sql.conversions import cast_or_null, comparable
 from guzzle_magic.sql.quoting import all_of, quote
 from guzzle_magic.sql.types import Schema
 

@@ -9,7 +9,6 @@ from functools import cached_property
 
 from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import can_misfit, convert_or_fail
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
 from guzzle_magic.loading.source import Source
@@ -17,6 +16,7 @@ from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import ColumnFinder, column_key
 from guzzle_magic.sql.coercion import holding_both
+from guzzle_magic.sql.conversions import can_misfit, convert_or_fail
 from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.parsing import columns_in, parse_type
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import cast
 
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import convert, misfits
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import as_decimal, holding_both
+from guzzle_magic.sql.conversions import convert, misfits
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import DATE, DOUBLE, FLOAT, MAX_PRECISION, TIMESTAMP, VOID, Column, Schema, Type, find
 

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from guzzle_magic.loading.conversions import GROUPING_MARKS, STANDARD, ValueFormat
 from guzzle_magic.plugins.engines import FILE, Engine, fetch
+from guzzle_magic.sql.conversions import GROUPING_MARKS, STANDARD, ValueFormat
 from guzzle_magic.sql.quoting import literal
 from guzzle_magic.sql.types import Column
 

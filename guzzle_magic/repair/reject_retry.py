@@ -15,7 +15,6 @@ from guzzle_magic.ingest.format_detection import redetect_formats
 from guzzle_magic.ingest.rule_planning import plan_rules
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import recording_rejects
-from guzzle_magic.loading.conversions import ValueFormat, bytes_from_kept
 from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.load import Source, load
@@ -29,6 +28,7 @@ from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
 from guzzle_magic.repair.stored_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
 from guzzle_magic.repository.records import Load
+from guzzle_magic.sql.conversions import ValueFormat, bytes_from_kept
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 from guzzle_magic.sql.types import Column, find
 

@@ -14,11 +14,11 @@ from guzzle_magic.jobs.checks.findings import alias_of, columns_of
 from guzzle_magic.jobs.checks.section import Check, ForeignKey
 from guzzle_magic.jobs.checks.violations import Constraint, ViolationCounts, list_broken
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import open_table
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.datastores import HasAddresses, without_invalid_rows
 from guzzle_magic.plugins.engines import Relation, count_rows
+from guzzle_magic.sql.conversions import as_text
 from guzzle_magic.sql.parsing import columns_in, parse
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.types import BINARY, find

@@ -8,12 +8,12 @@ from dataclasses import replace
 from guzzle_magic.errors import DataError, LoadRefused, UsageError, listing
 from guzzle_magic.ingest.file_tracking import Decision, Verdict, current_versions
 from guzzle_magic.jobs.ingestion.file_selection import FileSelection, JobFiles
-from guzzle_magic.loading.conversions import aligned
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import MARKER, retry_name
 from guzzle_magic.loading.source import Removal
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.repository.records import Delivery
+from guzzle_magic.sql.conversions import aligned
 from guzzle_magic.sql.quoting import any_of, literal
 from guzzle_magic.sql.types import find
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.conversions import as_text
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Column
 

@@ -24,10 +24,10 @@ from guzzle_magic.jobs.ingestion.unrecorded_rows import (
 )
 from guzzle_magic.jobs.ingestion.watermark_columns import Cursor, CursorSource, at_edge, have_no_value
 from guzzle_magic.jobs.ingestion.watermark_section import Watermark, as_state, stored_watermarks
-from guzzle_magic.loading.conversions import as_text
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.engines import READ_COLUMNS, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.conversions import as_text
 from guzzle_magic.sql.quoting import any_of, literal, quote, quote_all
 from guzzle_magic.sql.types import BINARY, TIMESTAMP, find
 

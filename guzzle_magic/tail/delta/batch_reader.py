@@ -12,7 +12,6 @@ from guzzle_magic.ingest.format_detection import redetect_formats
 from guzzle_magic.ingest.rule_planning import plan_rules
 from guzzle_magic.ingest.schema_section import RowSettings, SchemaSection
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import ValueFormat
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.rejects import RowOrigin
 from guzzle_magic.loading.row_rules import ColumnPlan, RowRules
@@ -20,6 +19,7 @@ from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import FILE, POSITION, PROBLEM, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.sql.conversions import ValueFormat
 from guzzle_magic.sql.parsing import functions_called
 from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Schema

@@ -14,7 +14,6 @@ from guzzle_magic.errors import DataError, GuzzleError, SqlError
 from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Verdict
 from guzzle_magic.jobs.ingestion.unrecorded_rows import holds_any_of
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.conversions import as_text, convert_or_fail
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.rejects import Rejects, RowOrigin, delivery_id
@@ -23,6 +22,7 @@ from guzzle_magic.loading.source import Validator
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import SourceFile, column_key
 from guzzle_magic.repository.records import Delivery
+from guzzle_magic.sql.conversions import as_text, convert_or_fail
 from guzzle_magic.sql.merge import Counts
 from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import DATE, Column, Schema
