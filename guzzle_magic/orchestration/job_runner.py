@@ -12,7 +12,6 @@ from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.display.blocks import Code, Paragraph
 from guzzle_magic.engines.conflict_retries import retrying_conflicts
-from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
@@ -21,6 +20,7 @@ from guzzle_magic.loading.context import Report
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
+from guzzle_magic.runtime.engine_selection import EMBEDDED
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.run_lifecycle import RecordedRun, as_guzzle_error

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.validation import validate
-from guzzle_magic.engines.selection import EMBEDDED, open_engine
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SIZING, SparkProfile
 from guzzle_magic.engines.spark.sessions import active_session, why_no_local_spark
 from guzzle_magic.errors import UnsupportedSql, UsageError, listing
@@ -18,6 +17,22 @@ from guzzle_magic.system.host import is_on_databricks
 
 T = TypeVar("T")
 NAME = "guzzle.spark.name"
+EMBEDDED = "embedded"
+
+
+def open_engine(timezone: str, profile: SparkProfile | None = None) -> Engine:
+    """Spark where there is a profile, and otherwise the embedded engine."""
+    if profile is None:
+        from guzzle_magic.engines.embedded import database
+
+        database.start_opening()
+        from guzzle_magic.engines.embedded.engine import EmbeddedEngine
+
+        return EmbeddedEngine(timezone)
+    from guzzle_magic.engines.spark.engine import SparkEngine
+    from guzzle_magic.engines.spark.sessions import session_for
+
+    return SparkEngine(session_for(profile), timezone)
 
 
 class EngineSelector:

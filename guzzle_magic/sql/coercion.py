@@ -8,8 +8,19 @@ from functools import reduce
 
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
-from guzzle_magic.sql.interval_types import counts_months, fields_of, interval_type, is_interval
-from guzzle_magic.sql.types import BIGINT, DOUBLE, STRING, VOID, Column, Type, find
+from guzzle_magic.sql.types import (
+    BIGINT,
+    DOUBLE,
+    STRING,
+    VOID,
+    Column,
+    Type,
+    counts_months,
+    fields_of,
+    find,
+    interval_type,
+    is_interval,
+)
 
 _TEMPORAL_ORDER = (types.DATE, types.TIMESTAMP_NTZ, types.TIMESTAMP)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from guzzle_magic.sql.interval_types import is_interval
-from guzzle_magic.sql.types import Type
+from guzzle_magic.sql.types import Type, is_interval
 
 _DUCKDB_TYPES = {
     "void": "INTEGER",

@@ -9,6 +9,7 @@ from guzzle_magic.sql.quoting import quote
 
 INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "int": 10, "bigint": 20}
 MAX_PRECISION = 38
+FIELDS = ["year", "month", "day", "hour", "minute", "second"]
 
 
 @dataclass(frozen=True)
@@ -132,3 +133,22 @@ class Relation:
     def data(self) -> Schema:
         """The columns that are the user's."""
         return tuple(column for column in self.schema if not column.name.startswith(INTERNAL_PREFIX))
+
+
+def is_interval(type_: Type) -> bool:
+    """An interval is held as its number of months or of microseconds."""
+    return type_.kind.startswith("interval")
+
+
+def interval_type(fields: Iterable[str]) -> Type:
+    first, *others = sorted(set(fields), key=FIELDS.index)
+    return Type(f"interval {first} to {others[-1]}" if others else f"interval {first}")
+
+
+def fields_of(type_: Type) -> list[str]:
+    words = type_.kind.split()
+    return FIELDS[FIELDS.index(words[1]) : FIELDS.index(words[-1]) + 1]
+
+
+def counts_months(type_: Type) -> bool:
+    return fields_of(type_)[0] in ("year", "month")

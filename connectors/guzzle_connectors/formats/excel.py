@@ -15,8 +15,7 @@ from pydantic import Field
 
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.excel_parts import SheetXml, column_number
-from guzzle_connectors.formats.header_detection import Header, filled, find_header, used_width
-from guzzle_connectors.formats.header_options import HeadedFormat
+from guzzle_connectors.formats.header_detection import HeadedFormat, Header, filled, find_header, used_width
 from guzzle_connectors.formats.unpacking import refuse_bomb, whole
 from guzzle_connectors.spool import Spool
 from guzzle_magic.config.model import ignored

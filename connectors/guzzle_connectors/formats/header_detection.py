@@ -1,4 +1,4 @@
-"""Finds the header among a table's first rows, below any title."""
+"""Header rows in delimited text and workbooks: finding the header below any title, and the options about it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Annotated
 
-from guzzle_magic.plugins.formats import column_key
+from pydantic import Field
+
+from guzzle_magic.config.model import KeyPath, ListOrMap
+from guzzle_magic.errors import DataError
+from guzzle_magic.plugins.formats import Format, SourceFile, column_key
 
 Row = Sequence[str]
 MOST_TITLE_ROWS = 30
@@ -16,6 +21,7 @@ _COMMENT_MARKS = ("#", "//", "-- ")
 _NUMBER_OR_DATE = re.compile(r"[-+]?[\d.,:/ -]*\d")
 _NAME = re.compile(r"[^\W\d]")
 _NO_VALUE = ("", "na", "n/a", "nan", "none", "null", "unknown")
+MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -114,3 +120,51 @@ def _is_number_or_date(cell: str) -> bool:
 
 def _reads_as_header(row: Row) -> bool:
     return not any(map(_is_number_or_date, row))
+
+
+class HeadedFormat(Format):
+    contains_header: bool = Field(True, description="Without a header, the columns are col1, col2 and so on.")
+    skip_lines: int | None = Field(None, ge=0, description="Lines above the header. Found per file if unset.")
+    columns: Annotated[dict[str, int], ListOrMap] = Field(
+        {}, description="Selects and names columns by position, counted from 1."
+    )
+
+    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
+        if any(position < 1 for position in self.columns.values()):
+            yield ("columns",), "Positions are counted from 1."
+
+    def column_names(self, file: SourceFile, rows: Sequence[Row], header: Header) -> list[str]:
+        """A column with neither a name nor a value is padding, and stays nameless."""
+        if header.is_doubtful:
+            raise DataError(
+                "Its start may be a title or the header, or the header may have several rows.",
+                where=file.name,
+                cure="In format_properties, set skip_lines to the number of lines above the header, which may be 0.",
+            )
+        if header.may_be_a_row and "contains_header" not in self.model_fields_set:
+            raise DataError(
+                f"Its first line starts with {rows[header.index][0].strip()}, so it may be a row and not a header.",
+                where=file.name,
+                cure="In format_properties, set contains_header: false for a row, or true for a header.",
+            )
+        body = [row for row in rows[header.index + self.contains_header :] if filled(row)]
+        if self.contains_header:
+            names = [
+                " ".join(cell.split()) or (f"col{n + 1}" if any(filled(row[n : n + 1]) for row in body) else "")
+                for n, cell in enumerate(rows[header.index])
+            ]
+            names = names[: used_width(names)]
+        else:
+            width = max({len(row) for row in body}, key=lambda width: (sum(len(row) == width for row in body), width))
+            names = [f"col{number}" for number in range(1, width + 1)]
+        if len(names) > MAX_COLUMNS:
+            what = f"The file has more than {MAX_COLUMNS:,} columns."
+            raise DataError(what, where=file.name, cure="Check its format.")
+        return names
+
+    def selected(self, file: SourceFile, names: Sequence[str]) -> list[tuple[str, int]]:
+        """The name and index of each column to read."""
+        if self.columns and (last := max(self.columns.values())) > len(names):
+            raise DataError(f"`columns` asks for position {last} of {len(names)}.", where=file.name)
+        by_position = [(name, position - 1) for name, position in self.columns.items()]
+        return by_position or [(name, index) for index, name in enumerate(names) if name]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from guzzle_connectors.formats.header_options import MAX_COLUMNS
+from guzzle_connectors.formats.header_detection import MAX_COLUMNS
 from guzzle_connectors.formats.json_arrow import SAMPLE_LINES, parsed_as, sampled_type
 from guzzle_connectors.formats.json_records import HAS_LONG_NUMBERS, JsonRecords
 from guzzle_connectors.spool import Spool

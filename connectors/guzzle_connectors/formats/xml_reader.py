@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from guzzle_connectors.extras import from_extra
-from guzzle_connectors.formats.header_options import MAX_COLUMNS
+from guzzle_connectors.formats.header_detection import MAX_COLUMNS
 from guzzle_connectors.formats.xml_names import NameClash, Names, NotAnElement, local_name
 from guzzle_connectors.formats.xml_shapes import XmlShape
 from guzzle_connectors.spool import Spool

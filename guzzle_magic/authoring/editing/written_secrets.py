@@ -15,9 +15,8 @@ from guzzle_magic.authoring.editing.kinds import KINDS, Kind
 from guzzle_magic.authoring.editing.password_placeholders import Hidden
 from guzzle_magic.config.documents import MAX_NODES
 from guzzle_magic.config.home import SUFFIXES, Home
-from guzzle_magic.config.secret_fields import SecretSearch, secrets_in
+from guzzle_magic.config.secret_fields import SecretSearch, Span, secrets_in
 from guzzle_magic.config.secrets import is_written_out
-from guzzle_magic.config.url_secrets import Span
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
 
 SEARCHED_SUFFIXES = (*SUFFIXES, ".json")

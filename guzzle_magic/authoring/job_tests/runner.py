@@ -27,7 +27,6 @@ from guzzle_magic.config.parameters import Layer, job_layer
 from guzzle_magic.config.validation import problem_at
 from guzzle_magic.display.blocks import Block, Paragraph
 from guzzle_magic.engines.embedded.engine import EmbeddedEngine
-from guzzle_magic.engines.selection import EMBEDDED
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, nearest
 from guzzle_magic.events import Listener, Progress, ignore
 from guzzle_magic.jobs.base import Dataset, Job
@@ -35,6 +34,7 @@ from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.job_runner import JobRunner
 from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables
 from guzzle_magic.runtime.cancellation import Supervisor
+from guzzle_magic.runtime.engine_selection import EMBEDDED
 from guzzle_magic.runtime.engine_selection import NAME as COMPUTE
 from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.interrupts import interruptibly

@@ -247,7 +247,7 @@ def test_preparsing_in_arrow_changes_no_outcome(home, monkeypatch, type_):
         home.file(f"{number}.csv", f"n,v\n{number},{text}\n")
     monkeypatch.setattr(file_batches, "GROUP_CELLS", 1)
     options = {"format_properties": {"column_delimiter": ","}}
-    monkeypatch.setattr("guzzle_magic.jobs.ingestion.row_validation.redetect_formats", lambda *arguments: arguments[-1])
+    monkeypatch.setattr("guzzle_magic.jobs.ingestion.source_load.redetect_formats", lambda *arguments: arguments[-1])
     for table in ("preparsed", "checked"):
         if table == "checked":
             monkeypatch.setattr(file_batches, "preparse", lambda texts, type_: pa.nulls(len(texts), arrow_type(type_)))

@@ -9,7 +9,6 @@ from guzzle_magic.engines.embedded.translator.values import Value, binding, fail
 from guzzle_magic.engines.embedded.translator.zones import clock, on_the_clock
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.coercion import common_type
-from guzzle_magic.sql.interval_types import counts_months, interval_type, is_interval
 from guzzle_magic.sql.types import (
     BIGINT,
     DATE,
@@ -20,6 +19,9 @@ from guzzle_magic.sql.types import (
     TIMESTAMP,
     TIMESTAMP_NTZ,
     VOID,
+    counts_months,
+    interval_type,
+    is_interval,
 )
 
 DAY_INTERVAL = interval_type(["day"])

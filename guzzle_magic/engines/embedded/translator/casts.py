@@ -12,8 +12,19 @@ from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import as_decimal, can_store, common_type
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier
-from guzzle_magic.sql.interval_types import counts_months, fields_of, is_interval
-from guzzle_magic.sql.types import BINARY, BOOLEAN, DOUBLE, FLOAT, STRING, TIMESTAMP, VOID, Type
+from guzzle_magic.sql.types import (
+    BINARY,
+    BOOLEAN,
+    DOUBLE,
+    FLOAT,
+    STRING,
+    TIMESTAMP,
+    VOID,
+    Type,
+    counts_months,
+    fields_of,
+    is_interval,
+)
 
 
 def cast(value: Value, target: Type, *, or_null: bool = False) -> Value:

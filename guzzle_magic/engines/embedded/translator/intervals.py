@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from guzzle_magic.engines.embedded.translator.values import Value, typed
 from guzzle_magic.errors import UnsupportedSql
-from guzzle_magic.sql.interval_types import FIELDS, interval_type
+from guzzle_magic.sql.types import FIELDS, interval_type
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND

@@ -16,9 +16,8 @@ from guzzle_magic.engines.embedded.translator.scopes import Query, allow_only
 from guzzle_magic.engines.embedded.translator.statement_forms import PARTS, check_form, parse_maintenance
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
 from guzzle_magic.errors import SqlError, UnsupportedSql
-from guzzle_magic.sql.interval_types import is_interval
 from guzzle_magic.sql.parsing import TableName, first_word, parse, text_of
-from guzzle_magic.sql.types import Schema, Type
+from guzzle_magic.sql.types import Schema, Type, is_interval
 
 _LEFT_TO_SPARK = (
     *("ANALYZE", "CACHE", "CALL", "COMMENT", "CONVERT", "COPY", "DECLARE", "EXPLAIN", "FSCK", "GRANT", "MSCK"),

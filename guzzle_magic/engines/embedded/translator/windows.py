@@ -9,8 +9,7 @@ from guzzle_magic.engines.embedded.translator.scopes import NameScope, Translate
 from guzzle_magic.engines.embedded.translator.values import Value, sortable
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
 from guzzle_magic.errors import SqlError, UnsupportedSql
-from guzzle_magic.sql.interval_types import counts_months, fields_of
-from guzzle_magic.sql.types import DATE, TIMESTAMP, TIMESTAMP_NTZ, Type
+from guzzle_magic.sql.types import DATE, TIMESTAMP, TIMESTAMP_NTZ, Type, counts_months, fields_of
 
 
 def ordering(item: exp.Ordered, sql: str) -> str:

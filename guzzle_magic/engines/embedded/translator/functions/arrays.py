@@ -10,8 +10,7 @@ from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, each, fail, reusing, sortable, typed
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import common_type
-from guzzle_magic.sql.interval_types import counts_months, is_interval
-from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID
+from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID, counts_months, is_interval
 
 _HAS_NULL = "list_count({0}) < len({0})"
 # DuckDB's list_distinct loses the order, and NULL.

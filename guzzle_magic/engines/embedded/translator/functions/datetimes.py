@@ -12,7 +12,6 @@ from guzzle_magic.engines.embedded.translator.intervals import DAY, MONTHS, SECO
 from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, or_fail, reusing, typed
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
-from guzzle_magic.sql.interval_types import fields_of, is_interval
 from guzzle_magic.sql.types import (
     BIGINT,
     DATE,
@@ -23,6 +22,8 @@ from guzzle_magic.sql.types import (
     TIME_INTERVAL,
     TIMESTAMP,
     TIMESTAMP_NTZ,
+    fields_of,
+    is_interval,
 )
 
 _SECONDS = types.decimal(8, 6)

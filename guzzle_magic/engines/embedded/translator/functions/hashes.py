@@ -11,8 +11,7 @@ from guzzle_magic.engines.embedded.translator.functions.registry import MANY, Sq
 from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, binding, each, signed, typed, unscaled, variable
 from guzzle_magic.errors import UnsupportedSql
-from guzzle_magic.sql.interval_types import is_interval
-from guzzle_magic.sql.types import BIGINT, BINARY, DATE, FLOAT, INT, STRING, VOID
+from guzzle_magic.sql.types import BIGINT, BINARY, DATE, FLOAT, INT, STRING, VOID, is_interval
 
 _SEED = 42
 _P1, _P2, _P3 = 0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9

@@ -11,8 +11,7 @@ from guzzle_magic.engines.embedded.translator.values import Value, binding, refu
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import as_decimal
-from guzzle_magic.sql.interval_types import is_interval
-from guzzle_magic.sql.types import BIGINT, DOUBLE, INT, MAX_PRECISION, Type
+from guzzle_magic.sql.types import BIGINT, DOUBLE, INT, MAX_PRECISION, Type, is_interval
 
 _NAN = "'nan'::DOUBLE"
 _OF_ONE_DOUBLE = {

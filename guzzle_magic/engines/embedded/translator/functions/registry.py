@@ -13,9 +13,8 @@ from guzzle_magic.engines.embedded.translator.casts import implicit
 from guzzle_magic.engines.embedded.translator.scopes import NameScope, ScopeColumn, Translate
 from guzzle_magic.engines.embedded.translator.values import Value, reusing, typed
 from guzzle_magic.errors import SqlError, UnsupportedSql
-from guzzle_magic.sql.interval_types import is_interval
 from guzzle_magic.sql.parsing import Node
-from guzzle_magic.sql.types import Type
+from guzzle_magic.sql.types import Type, is_interval
 
 MANY = 10_000
 
