@@ -17,7 +17,7 @@ from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.authoring.editing.sample_types import Proposal
+    from guzzle_magic.authoring.editing.sample_types import ProposedType
     from guzzle_magic.plugins.engines import Engine
 
 SHOWN_ROWS = 6
@@ -45,7 +45,7 @@ def browse(session: Session, arguments: BrowseArguments) -> Result:
 class Sample(Result):
     format: str | None
     """None for a table."""
-    columns: Sequence[Proposal]
+    columns: Sequence[ProposedType]
     rows: Sequence[Sequence[object]]
     note: str = ""
     """Notes about the records that could not be read."""
@@ -74,7 +74,7 @@ class SampleArguments(WithParameters):
 def sample(session: Session, arguments: SampleArguments) -> Result:
     """Show the first rows of a file or table, and propose a type for each column."""
     from guzzle_magic.authoring.editing.file_samples import head_of_file
-    from guzzle_magic.authoring.editing.sample_types import Proposal, propose_types
+    from guzzle_magic.authoring.editing.sample_types import ProposedType, propose_types
     from guzzle_magic.config.rendering import render_path
     from guzzle_magic.plugins.engines import fetch
     from guzzle_magic.sql.quoting import quote_all
@@ -90,7 +90,7 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
             format_name, columns = source.format, propose_types(engine, rows, source.format_properties)
         else:
             format_name, rows, note = None, datastore.require(HoldsTables).table(engine, name).rows(), ""
-            columns = [Proposal(column.name, str(column.type)) for column in rows.data]
+            columns = [ProposedType(column.name, str(column.type)) for column in rows.data]
         if not columns:
             raise DataError("There is no such table.", where=name, cure=f"`browse {arguments.endpoint}` lists them.")
         query = f"SELECT {quote_all(column.name for column in columns)} FROM {rows} LIMIT {SHOWN_ROWS}"

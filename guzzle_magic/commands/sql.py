@@ -28,7 +28,7 @@ _LOOK = re.compile(r"(?i)\s*(SHOW\s+TABLES|DESC(RIBE)?\s+(TABLE\s+)?(?P<table>([
 
 
 @dataclass(frozen=True, repr=False)
-class Rows(Result):
+class QueryResult(Result):
     table: pa.Table
     engine: str
     message: str = ""
@@ -65,7 +65,7 @@ class SqlArguments(WithParameters):
 
 
 @command(SqlArguments, role="contributor")
-def sql(session: Session, arguments: SqlArguments) -> Rows:
+def sql(session: Session, arguments: SqlArguments) -> QueryResult:
     """Run SQL, and show the rows of the last statement."""
     import pyarrow as pa
 
@@ -93,7 +93,7 @@ def sql(session: Session, arguments: SqlArguments) -> Rows:
         return engine.to_arrow(rows) if rows else pa.table({})
 
     table = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
-    return Rows(table, compute.engine_name, " ".join(compute.notes))
+    return QueryResult(table, compute.engine_name, " ".join(compute.notes))
 
 
 def _look_in_folder(engine: Engine, datastore: Datastore, table: str | None) -> pa.Table:

@@ -11,7 +11,7 @@ from guzzle_magic.events import Listener, ignore
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.commands.sql import Rows
+    from guzzle_magic.commands.sql import QueryResult
     from guzzle_magic.orchestration.results import NewBatches, ParentResult
     from guzzle_magic.runtime.results import RunResult
 
@@ -47,7 +47,7 @@ class Guzzle:
         """With no stages named, all of the context's."""
         return self._call("run stage", {"stage": ",".join(stages)} if stages else {}, context_and_parameters)
 
-    def sql(self, query: str, /, endpoint: str | None = None, **parameters: object) -> Rows:
+    def sql(self, query: str, /, endpoint: str | None = None, **parameters: object) -> QueryResult:
         return self._call("sql", {"query": query, "endpoint": endpoint}, parameters)
 
     def command(self, *words: str | os.PathLike[str], cell: str | None = None) -> Any:

@@ -15,19 +15,20 @@ LEAST_SHARE = 0.75
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ProposedType:
     name: str
     data_type: str
     note: str = ""
 
 
-def propose_types(engine: Engine, rows: Relation, options: Format) -> list[Proposal]:
+def propose_types(engine: Engine, rows: Relation, options: Format) -> list[ProposedType]:
     """Columns that the format has typed get the type that a load would give them."""
     texts = {column.name: cleaned(column, options) for column in rows.data if column.type == STRING}
     found = infer_types(engine, rows, texts, lambda type_: configured_format(type_, options))
     types = {c.name: TIMESTAMP if c.type == TIMESTAMP_NTZ else c.type for c in rows.data} | found.types
     return [
-        Proposal(name, str(type_), "" if name in found.types else _note(name, found)) for name, type_ in types.items()
+        ProposedType(name, str(type_), "" if name in found.types else _note(name, found))
+        for name, type_ in types.items()
     ]
 
 

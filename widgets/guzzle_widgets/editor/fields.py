@@ -19,7 +19,7 @@ class _Note:
     is_required: bool = False
 
 
-class Fields:
+class EditorFields:
     def __init__(self, offer_for: Callable[[str], Offer | None], secret_parameters: Collection[str]) -> None:
         self.offer_for, self.secret_parameters = offer_for, secret_parameters
         self._notes: list[_Note] = []

@@ -12,7 +12,7 @@ from guzzle_magic.errors import counted
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_widgets import look
 from guzzle_widgets.editor.controls import Offer
-from guzzle_widgets.editor.fields import Fields
+from guzzle_widgets.editor.fields import EditorFields
 from guzzle_widgets.editor.shapes import FieldType, Key, keys_for, shorthand_of
 from guzzle_widgets.editor.slots import KeySlot, Slot, as_section
 from guzzle_widgets.editor.tables import TableEditor
@@ -37,7 +37,7 @@ LONGEST_SHORT_LABEL, LONGEST_SHORT_HINT = 20, 60
 Placed = tuple[Key, Slot]
 
 
-class Editor(Fields):
+class Editor(EditorFields):
     def __init__(
         self,
         offer_for: Callable[[str], Offer | None] = lambda path: None,

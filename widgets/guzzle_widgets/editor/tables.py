@@ -10,7 +10,7 @@ from typing import Any
 from guzzle_magic.config.secret_fields import is_secret_key
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_widgets import look
-from guzzle_widgets.editor.fields import Fields
+from guzzle_widgets.editor.fields import EditorFields
 from guzzle_widgets.editor.shapes import FieldType, Key, keys_of, shorthand_of
 from guzzle_widgets.editor.slots import KeySlot, RowSlot, RowSlots, Slot, as_section
 
@@ -19,7 +19,7 @@ MOST_COLUMNS = 6
 
 
 class TableEditor:
-    def __init__(self, editor: Fields, section: Callable[[Slot, Any], look.Widget], key: Key, slot: Slot) -> None:
+    def __init__(self, editor: EditorFields, section: Callable[[Slot, Any], look.Widget], key: Key, slot: Slot) -> None:
         """`section` draws all the fields of a row that is opened."""
         assert key.shape.item
         self._editor, self._section, self._key, self._item = editor, section, key, key.shape.item
