@@ -111,7 +111,11 @@ def _variants(graph: Graph, job: str, config: JobVariants | None) -> Iterator[tu
     config = config or JobVariants.model_construct()
     values = config.job_parameters | {str(number): given for number, given in enumerate(config.parameters, 1)}
     named = {f"{job}.{variant}": given for variant, given in values.items()} or {job: {}}
-    read = {name: process for name, given in named.items() if (process := graph.add(job, given))}
+    read = {
+        name + process.name.removeprefix(job): process
+        for name, given in named.items()
+        for process in graph.add(job, given)
+    }
     if config.merge_process_node and read:
         yield job, list(read.values())
     else:

@@ -12,6 +12,7 @@ from typing import TypeVar
 from guzzle_magic.config.home import Folder
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job, tables_named
+from guzzle_magic.jobs.mirror.job import MirrorJob
 from guzzle_magic.orchestration.offline_home import Inspector, with_references
 from guzzle_magic.plugins.datastores import HasAddresses, HasDatabase
 from guzzle_magic.sql.parsing import split_statements, tables_in
@@ -38,6 +39,8 @@ class Process:
     job: Job
     inputs: Sequence[Node]
     outputs: Sequence[Node]
+    file: str
+    """The name of the job's file. It differs from `name` for a mirror's table."""
     open_operation: str = ""
     """Set if the target's operation is a parameter without a value: the operation as written."""
 
@@ -54,20 +57,32 @@ class Graph:
         for name in inspector.home.files(Folder.JOB) if names is None else names:
             self.add(name, {})
 
-    def add(self, name: str, parameters: Mapping[str, str]) -> Process | None:
+    def add(self, name: str, parameters: Mapping[str, str]) -> list[Process]:
+        """A job is one process. A mirror is one for each table, once it has copied any."""
         try:
             job, open_operation = self.inspector.job_with_any_operation(name, parameters)
+            tables = self._table_jobs(name, job) if isinstance(job, MirrorJob) else {}
         except GuzzleError as error:
             self.problems[name] = with_references(str(error).splitlines()[0])
-            return None
+            return []
+        return [self._add_process(own, part, name, open_operation) for own, part in (tables or {name: job}).items()]
+
+    def _add_process(self, name: str, job: Job, file: str, open_operation: str) -> Process:
         inputs, outputs = (list(dict.fromkeys(map(self.node, side))) for side in (job.reads(), job.writes()))
-        self.processes.append(process := Process(name, job, inputs, outputs, open_operation))
+        self.processes.append(process := Process(name, job, inputs, outputs, file, open_operation))
         for nodes, index in ((inputs, self.readers), (outputs, self.writers)):
             for node in nodes:
                 index[node].append(process)
         if not inputs:
             self._note_unparsed_sql(name, job)
         return process
+
+    def _table_jobs(self, name: str, mirror: MirrorJob) -> dict[str, Job]:
+        from guzzle_magic.jobs.mirror.table_job import TableJob, copied_tables, run_name
+        from guzzle_magic.repository.opening import open_repository
+
+        copied = copied_tables(open_repository(self.inspector.home, create=False), name, None)
+        return {run_name(name, table): TableJob.of(mirror, table) for table in filter(mirror.source.selects, copied)}
 
     def _note_unparsed_sql(self, name: str, job: Job) -> None:
         for text in job.sql_texts():

@@ -53,7 +53,7 @@ def export(inspector: Inspector, path: Path, types: Sequence[str], patterns: Seq
     """The file's name says what it holds and in which format."""
     graph = Graph(inspector)
     names = set(_chosen_jobs(graph, types, patterns))
-    processes = [process for process in graph.processes if process.name in names]
+    processes = [process for process in graph.processes if process.file in names]
     is_of_jobs = path.stem == "job_metadata"
     header = JOB_HEADER if is_of_jobs else COLUMN_HEADER
     rows = list(_job_rows(processes) if is_of_jobs else _column_rows(graph, processes))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.parameters import Parameters
@@ -67,6 +67,8 @@ class RunContext:
     """Like `stage_key`, but free of this repository's ids. It is written into the table's commit."""
     check_outcome: Callable[[Relation, Relation], None] | None = None
     """Called before the commit with the target's rows before and after it. It raises to stop the commit."""
+    run_inside: Callable[[str, Any], Run] | None = None
+    """Runs a `Job` under the given name, as a run of its own inside this one. Its failure is not raised."""
 
     @property
     def business_date(self) -> datetime:

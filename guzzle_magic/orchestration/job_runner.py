@@ -60,15 +60,20 @@ class JobRunner:
         label: str = "",
         stage_key: str | None = None,
         stage_name: str = "",
+        job: Job | None = None,
     ) -> None:
-        """`stage_key` identifies the job within a group's run. An append is committed only once for each key."""
+        """`stage_key` identifies the job within a group's run. An append is committed only once for each key.
+
+        `job` is given for one that has no file of its own, but was made by the job in `document`.
+        """
         stage_key = stage_key or execution.work_key
         self._execution, self._document, self._stage_key = execution, document, stage_key
         self._stage_name = stage_name
         self._own_parameters = {"job_config_name": name}
         self._scope = scope = execution.scope(Layer("", self._own_parameters))
-        self._recorded = RecordedRun(execution, name, job_type_of(document), scope, label=label, resume_key=stage_key)
-        self._job: Job | None = None
+        module = job.job.type if job else job_type_of(document)
+        self._recorded = RecordedRun(execution, name, module, scope, label=label, resume_key=stage_key)
+        self._job = job
         self._notes: list[str] = []
         self._tries = 0
 
@@ -80,7 +85,7 @@ class JobRunner:
         with self._recorded.started() as active:
             self._own_parameters["job_instance_id"] = str(active.run.job_instance_id)
             try:
-                self._job = read_job(self._document, self._scope.reading)
+                self._job = self._job or read_job(self._document, self._scope.reading)
                 self._notes += self._emit_lineage(active.run)
                 self._run_with_retries(self._job, active, retry or Retry())
             except Exception as error:
@@ -125,10 +130,14 @@ class JobRunner:
             recorded.report = Report(has_side_effects=recorded.report.has_side_effects)
             if self._execution.is_preview:
                 recorded.report.artifacts += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
-            job.perform(recorded.context(engine, active.stop, stage_key=self._stage_key, stage_name=self._stage_name))
+            stage = {"stage_key": self._stage_key, "stage_name": self._stage_name}
+            job.perform(recorded.context(engine, active.stop, run_inside=self._run_inside, **stage))
 
         # After the commit, a conflict comes from post SQL, and a retry would write the rows again.
         retrying_conflicts(perform, lambda: not self._recorded.report.is_committed)
+
+    def _run_inside(self, name: str, job: Job) -> Run:
+        return JobRunner(self._execution.inside(self._recorded.run), name, self._document, job=job).run().run
 
     def _verify_sql(self, job: Job, document: Section, engine: Engine) -> None:
         """Raises before any statement runs if the SQL is wrong or needs Spark."""

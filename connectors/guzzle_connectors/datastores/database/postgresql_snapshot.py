@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
 from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
@@ -73,7 +72,7 @@ class SharedSnapshot(ExitStack):
     def _lock_tables(self, wanted: Wanted, attempts: int = _ATTEMPTS) -> list[SourceTable]:
         """Begins the exporting transaction. Its snapshot is taken by its first query, and so after the locks."""
         exporter = self._exporter
-        found: list[sa.Row[Any]] = list(run(exporter, _TABLES))
+        found: list[Any] = list(run(exporter, _TABLES))
         is_readable = {(schema, name): may_read for schema, name, _, may_read in found}
         self._partitioned = {(schema, name) for schema, name, is_partitioned, _ in found if is_partitioned}
         listed = source_tables(DatabaseCatalog(exporter, self._vendor), self._server)
