@@ -81,12 +81,12 @@ def _change(url, tables, rows):
     with psycopg.connect(url, autocommit=True) as connection:
         for table in (f"t{number}" for number in range(int(tables))):
             [(top,)] = connection.execute(f"SELECT max(id) FROM {table}")
-            some = f"SELECT id FROM {table} TABLESAMPLE BERNOULLI ({min(300 * each / int(rows) + 0.2, 100)})"
-            some = f"id IN ({some} ORDER BY random() LIMIT {each})"
-            assert connection.execute(f"DELETE FROM {table} WHERE {some}").rowcount == each
+            turn = (top - int(rows)) // each
+            gone, changed = (f"id IN (SELECT {2 * turn + n} + 3000 * generate_series(0, {each - 1}))" for n in (1, 2))
+            assert connection.execute(f"DELETE FROM {table} WHERE {gone}").rowcount == each
             connection.execute(f"INSERT INTO {table} {_ORDERS.format(top + 1, top + each)}")
-            now = "updated_at = localtimestamp"
-            connection.execute(f"UPDATE {table} SET qty = qty + 1, {now} WHERE {some} OR id > {top}")
+            for some in (changed, f"id > {top}"):
+                connection.execute(f"UPDATE {table} SET qty = qty + 1, updated_at = clock_timestamp() WHERE {some}")
 
 
 def _expect(folder, tables, rows):
