@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from guzzle_magic.bundles.defaults import FIRST_SUBGROUP
-from guzzle_magic.bundles.errors import Findings
+from guzzle_magic.bundles.errors import TableListProblems
 from guzzle_magic.bundles.layout import Gateway, Pipeline, Project
 from guzzle_magic.bundles.settings import RESOURCE_KEY, Settings
 from guzzle_magic.bundles.table_list import Row
-from guzzle_magic.bundles.tables import Table
+from guzzle_magic.bundles.tables import ListedTable
 from guzzle_magic.errors import listing
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
@@ -39,18 +39,20 @@ def _key_parts(pipeline: Pipeline) -> dict[str, str]:
 class Assigner:
     source: LakeflowSource
     settings: Settings
-    findings: Findings
+    findings: TableListProblems
     allow_moves: bool = False
 
-    def assign(self, tables: Iterable[Table], earlier: Mapping[str, Project]) -> list[Project]:
-        by_project: dict[str, list[Table]] = defaultdict(list)
+    def assign(self, tables: Iterable[ListedTable], earlier: Mapping[str, Project]) -> list[Project]:
+        by_project: dict[str, list[ListedTable]] = defaultdict(list)
         for table in tables:
             by_project[table.row.values["project_name"]].append(table)
         self._refuse_moves_between_projects(by_project, earlier)
         self._owners: dict[str, tuple[Row, tuple[object, ...]]] = {}
         return [self._project(name, tables, earlier.get(name)) for name, tables in sorted(by_project.items())]
 
-    def _refuse_moves_between_projects(self, wanted: Mapping[str, list[Table]], earlier: Mapping[str, Project]) -> None:
+    def _refuse_moves_between_projects(
+        self, wanted: Mapping[str, list[ListedTable]], earlier: Mapping[str, Project]
+    ) -> None:
         homes: dict[str, list[str]] = defaultdict(list)
         for project in () if self.allow_moves else earlier.values():
             for identity in (identity for pipeline in project.pipelines for identity in pipeline.known):
@@ -65,14 +67,14 @@ class Assigner:
                         " can be dropped. Pass --allow-moves to move it.",
                     )
 
-    def _project(self, name: str, tables: list[Table], earlier: Project | None) -> Project:
+    def _project(self, name: str, tables: list[ListedTable], earlier: Project | None) -> Project:
         pipelines = [p for p in (earlier.pipelines if earlier else ()) if bool(p.gateway) == self.source.has_gateway]
         places = {identity: pipeline for pipeline in pipelines for identity in pipeline.known}
         bases = {pipeline: _key_parts(pipeline).get("base") for pipeline in pipelines}
         scheme = _earlier_scheme(tables, places, bases) or self._new_scheme(name, tables)
         is_b_application = scheme == "B" and not self.source.has_gateway
         schedule = SCHEME_B_APPLICATION_SCHEDULE if is_b_application else self.source.default_schedule
-        newcomers: dict[str, list[Table]] = defaultdict(list)
+        newcomers: dict[str, list[ListedTable]] = defaultdict(list)
         held_back = []
         for table in tables:
             table.row.cells.setdefault("schedule", schedule)
@@ -97,7 +99,7 @@ class Assigner:
             pipeline.tables.sort(key=lambda table: table.row.line)
         return Project(name, sorted((pipeline for pipeline in pipelines if pipeline.tables), key=lambda p: p.key))
 
-    def _new_scheme(self, project: str, tables: list[Table]) -> str:
+    def _new_scheme(self, project: str, tables: list[ListedTable]) -> str:
         if self.settings.key_scheme is None and any("pipeline_catalog" in table.row.values for table in tables):
             self.findings.warn(
                 f"The project {project} has pipeline_catalog, as lists for Tapworks 0.1.0 and later do, but gets key"
@@ -121,7 +123,7 @@ class Assigner:
 
 
 def _earlier_scheme(
-    tables: list[Table], places: Mapping[str, Pipeline], bases: Mapping[Pipeline, str | None]
+    tables: list[ListedTable], places: Mapping[str, Pipeline], bases: Mapping[Pipeline, str | None]
 ) -> str | None:
     for pipeline in bases:
         if "separator" in (parts := _key_parts(pipeline)):
@@ -136,7 +138,7 @@ def _earlier_scheme(
     return None
 
 
-def _put(table: Table, pipeline: Pipeline) -> None:
+def _put(table: ListedTable, pipeline: Pipeline) -> None:
     pipeline.tables.append(table)
     if pipeline.gateway:
         pipeline.gateway.tables.append(table)
@@ -156,7 +158,7 @@ class _Group:
         self._last_gateway = numbered[-1][0] if numbered else 0
         self._last_pipeline = {pipeline.gateway: number for _, number, pipeline in numbered}
 
-    def fill(self, tables: Iterable[Table]) -> list[Pipeline]:
+    def fill(self, tables: Iterable[ListedTable]) -> list[Pipeline]:
         """Puts each table in the first pipeline with room, and returns the pipelines that had to be added."""
         added = []
         for table in tables:

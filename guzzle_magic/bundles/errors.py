@@ -58,7 +58,7 @@ class UnnamedProject(ValidationError, ConfigurationError):
 
 
 @dataclass
-class Findings:
+class TableListProblems:
     """What is wrong or doubtful in one table list."""
 
     origin: str

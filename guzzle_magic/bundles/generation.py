@@ -28,7 +28,7 @@ from guzzle_magic.system.garbage_collection import without_collecting_garbage
 
 
 @dataclass(frozen=True)
-class Request:
+class GenerationRequest:
     connector: str
     table_list: Any
     """A file, a Delta table's name or path, or a DataFrame."""
@@ -120,7 +120,7 @@ class Generation:
 
 
 @without_collecting_garbage()
-def generate(request: Request) -> Generation:
+def generate(request: GenerationRequest) -> Generation:
     connector, source = find_source(request.connector)
     settings, known, variables = request.settings, known_columns(source), Variables(request.settings.targets)
     defaults = Selection("default_values", settings.default_values, known)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from guzzle_magic.bundles.tables import Table
+from guzzle_magic.bundles.tables import ListedTable
 from guzzle_magic.bundles.targets import filled_in
 
 _GATEWAY_REFERENCE = re.compile(r"\$\{resources\.pipelines\.([^.}]+)\.id\}")
@@ -17,7 +17,7 @@ _GATEWAY_REFERENCE = re.compile(r"\$\{resources\.pipelines\.([^.}]+)\.id\}")
 class Resource:
     key: str
     name: str
-    tables: list[Table] = field(default_factory=list)
+    tables: list[ListedTable] = field(default_factory=list)
     known: list[str] = field(default_factory=list)
     """The identities of the tables that it had before."""
     location: tuple[str, str] | None = None

@@ -10,10 +10,10 @@ from typing import Any
 from guzzle_magic.bundles.assignment import prefix_of
 from guzzle_magic.bundles.columns import GATEWAY_COLUMNS, SLOT_COLUMNS
 from guzzle_magic.bundles.cron import to_quartz
-from guzzle_magic.bundles.errors import Findings
+from guzzle_magic.bundles.errors import TableListProblems
 from guzzle_magic.bundles.layout import Pipeline, Project, Resource
 from guzzle_magic.bundles.table_list import Row
-from guzzle_magic.bundles.tables import Table
+from guzzle_magic.bundles.tables import ListedTable
 from guzzle_magic.errors import listing
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
@@ -24,7 +24,7 @@ _PER_GATEWAY = ("connection_name", "tags", *GATEWAY_COLUMNS)
 _default_in_quartz = cache(to_quartz)
 
 
-def settle(projects: Sequence[Project], source: LakeflowSource, findings: Findings) -> None:
+def settle(projects: Sequence[Project], source: LakeflowSource, findings: TableListProblems) -> None:
     pipelines = [pipeline for project in projects for pipeline in project.pipelines]
     _check_subgroups([table.row for pipeline in pipelines for table in pipeline.tables], findings)
     _check_project_names(projects, findings)
@@ -51,7 +51,7 @@ def settle(projects: Sequence[Project], source: LakeflowSource, findings: Findin
     _warn_of_platform_limits(pipelines, source, findings)
 
 
-def _agreed(rows: Sequence[Row], columns: Iterable[str], resource: str, findings: Findings) -> dict[str, Any]:
+def _agreed(rows: Sequence[Row], columns: Iterable[str], resource: str, findings: TableListProblems) -> dict[str, Any]:
     """Each column's one value. A blank cell agrees with any."""
     agreed = {}
     for column in columns:
@@ -80,7 +80,7 @@ def _settle_location(resource: Resource, kind: str) -> None:
     resource.settings.setdefault(f"{kind}_schema", usual[1])
 
 
-def _slots(pipeline: Pipeline, findings: Findings) -> dict[str, dict[str, str]]:
+def _slots(pipeline: Pipeline, findings: TableListProblems) -> dict[str, dict[str, str]]:
     by_database: dict[str, list[Row]] = defaultdict(list)
     for table in pipeline.tables:
         by_database[table.source["source_catalog"]].append(table.row)
@@ -92,14 +92,14 @@ def _slots(pipeline: Pipeline, findings: Findings) -> dict[str, dict[str, str]]:
     return slots
 
 
-def _check_subgroups(rows: Sequence[Row], findings: Findings) -> None:
+def _check_subgroups(rows: Sequence[Row], findings: TableListProblems) -> None:
     filled = {(row.values["project_name"], prefix_of(row)) for row in rows if "subgroup" in row.values}
     for row in rows if filled else ():
         if "subgroup" not in row.values and (row.values["project_name"], prefix_of(row)) in filled:
             findings.reject(row.line, "subgroup", f"Other rows of {prefix_of(row)} have a subgroup, so this needs one.")
 
 
-def _check_project_names(projects: Sequence[Project], findings: Findings) -> None:
+def _check_project_names(projects: Sequence[Project], findings: TableListProblems) -> None:
     spellings: dict[str, str] = {}
     for project in projects:
         if (other := spellings.setdefault(project.name.lower(), project.name)) != project.name:
@@ -107,7 +107,9 @@ def _check_project_names(projects: Sequence[Project], findings: Findings) -> Non
             findings.reject(line, "project_name", f"'{project.name}' and '{other}' are one folder on some systems.")
 
 
-def _warn_of_platform_limits(pipelines: Sequence[Pipeline], source: LakeflowSource, findings: Findings) -> None:
+def _warn_of_platform_limits(
+    pipelines: Sequence[Pipeline], source: LakeflowSource, findings: TableListProblems
+) -> None:
     if crowded := [pipeline.name for pipeline in pipelines if len(pipeline.tables) > MOST_OBJECTS]:
         findings.warn(
             f"Databricks documents at most {MOST_OBJECTS} tables per pipeline. More are in {listing(crowded)}."
@@ -125,7 +127,7 @@ def _warn_of_platform_limits(pipelines: Sequence[Pipeline], source: LakeflowSour
             findings.warn(f"No slot_name and publication_name are given for the database {listing(without)}.")
 
 
-def _repeated_names(tables: Sequence[Table]) -> list[str]:
+def _repeated_names(tables: Sequence[ListedTable]) -> list[str]:
     destinations = Counter(table.name.lower() for table in tables)
     sources = Counter(table.source.get("source_table", table.name).lower() for table in tables)
     return [name for name, count in (destinations | sources).items() if count > 1]

@@ -6,7 +6,7 @@ from typing import Any
 
 from guzzle_magic.bundles.layout import Gateway, Pipeline, Project
 from guzzle_magic.bundles.settings import given
-from guzzle_magic.bundles.tables import Table
+from guzzle_magic.bundles.tables import ListedTable
 from guzzle_magic.bundles.targets import Variables
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
@@ -77,7 +77,7 @@ def _pipeline(pipeline: Pipeline, source: LakeflowSource, variables: Variables) 
     )
 
 
-def _object(table: Table, variables: Variables) -> Document:
+def _object(table: ListedTable, variables: Variables) -> Document:
     values = table.row.values
     ingested: Document = {
         **table.source,

@@ -39,7 +39,7 @@ class Permission(Model):
             yield (), "Give one of `user_name`, `group_name` and `service_principal_name`."
 
 
-class Target(Model):
+class BundleTarget(Model):
     """Where a bundle is published."""
 
     workspace_host: Annotated[str, AfterValidator(_host)]
@@ -49,7 +49,7 @@ class Target(Model):
     permissions: tuple[Permission, ...] = Field((), description="Who may use the jobs, the pipelines and the files.")
 
 
-class IngestionTarget(Target):
+class IngestionTarget(BundleTarget):
     catalogs: dict[str, str] = Field({}, description="A catalog of the table list, and its name in this target.")
     connections: dict[str, str] = Field({}, description="A connection of the table list, and its name in this target.")
     variables: dict[str, str] = Field({}, description="Values for ${var.NAME} in cells.")

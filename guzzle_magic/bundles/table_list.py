@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from guzzle_magic.bundles.errors import ConfigurationError, Findings, InputNotFound
+from guzzle_magic.bundles.errors import ConfigurationError, InputNotFound, TableListProblems
 from guzzle_magic.bundles.settings import Settings
 from guzzle_magic.errors import DataError, NoSuchSheet, WrongEncoding, listing
 from guzzle_magic.plugins.formats import Expectations, SourceFile, column_key
@@ -34,7 +34,7 @@ class Row:
 
 @dataclass
 class TableList:
-    findings: Findings
+    findings: TableListProblems
     known: Collection[str]
     """The columns whose headers may be written in any case and spacing."""
     given_columns: list[str] = field(default_factory=list)
@@ -60,16 +60,16 @@ class TableList:
 
 def read_table_list(source: Any, known: Collection[str], settings: Settings, spark: Any = None) -> TableList:
     if not isinstance(source, str | os.PathLike):
-        return _from_frame(source, TableList(Findings("The DataFrame", "row"), known))
+        return _from_frame(source, TableList(TableListProblems("The DataFrame", "row"), known))
     name = os.fspath(source)
     path = Path(name).expanduser()
     if path.suffix.lower() not in (*TEXT_SUFFIXES, *WORKBOOK_SUFFIXES) and not path.is_file():
-        return _from_frame(_delta_table(name, spark), TableList(Findings(name, "row"), known))
+        return _from_frame(_delta_table(name, spark), TableList(TableListProblems(name, "row"), known))
     if not path.is_file():
         raise InputNotFound("There is no such file.", where=name)
     try:
         unit = "row" if path.suffix.lower() in WORKBOOK_SUFFIXES else "line"
-        return _from_file(path, settings, TableList(Findings(name, unit), known))
+        return _from_file(path, settings, TableList(TableListProblems(name, unit), known))
     except OSError as error:
         raise ConfigurationError(f"The file cannot be read: {error.strerror}.", where=name) from error
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from guzzle_magic.bundles.columns import catalog_name, known_columns, parsers_for
 from guzzle_magic.bundles.cron import counts_weekdays
-from guzzle_magic.bundles.errors import ConfigurationError, Findings
+from guzzle_magic.bundles.errors import ConfigurationError, TableListProblems
 from guzzle_magic.bundles.table_list import Row, TableList
 from guzzle_magic.bundles.targets import Variables, filled_in
 from guzzle_magic.errors import listing, nearest
@@ -18,7 +18,7 @@ NAMING_COLUMNS = ("prefix", "subgroup", "target_table_name")
 
 
 @dataclass(slots=True)
-class Table:
+class ListedTable:
     row: Row
     source: dict[str, str]
     name: str
@@ -32,7 +32,7 @@ class Table:
 
 def read_tables(
     table_list: TableList, source: LakeflowSource, variables: Variables, usual_values: Mapping[str, str]
-) -> list[Table]:
+) -> list[ListedTable]:
     """The tables of the rows that are whole enough to be placed."""
     findings, rows = table_list.findings, table_list.rows
     _check_header(table_list, source)
@@ -71,7 +71,7 @@ def _check_header(table_list: TableList, source: LakeflowSource) -> None:
 
 
 def _parse_column(
-    rows: list[Row], column: str, parse: Callable[[str], Any], variables: Variables, findings: Findings
+    rows: list[Row], column: str, parse: Callable[[str], Any], variables: Variables, findings: TableListProblems
 ) -> None:
     understood: dict[str, Any] = {}
     for row in rows:
@@ -90,7 +90,7 @@ def _parse_column(
             row.values[column] = value
 
 
-def _check_required(rows: list[Row], source: LakeflowSource, findings: Findings) -> None:
+def _check_required(rows: list[Row], source: LakeflowSource, findings: TableListProblems) -> None:
     required = set(source.required_columns)
     reported = {(problem.line, problem.column) for problem in findings.problems}
     for row in rows:
@@ -104,8 +104,8 @@ def _check_required(rows: list[Row], source: LakeflowSource, findings: Findings)
 
 
 def _tables_of(
-    row: Row, source: LakeflowSource, usual_values: Mapping[str, str], findings: Findings
-) -> Iterator[Table]:
+    row: Row, source: LakeflowSource, usual_values: Mapping[str, str], findings: TableListProblems
+) -> Iterator[ListedTable]:
     values = row.values
     name = values.get("target_table_name")
     for fields in _source_objects(values, source):
@@ -118,7 +118,7 @@ def _tables_of(
             findings.reject(row.line, "target_table_name", f"{error} Fill in another name.")
             continue
         destination = f"{values['target_catalog']}.{values['target_schema']}.{table}"
-        yield Table(row, fields, table, filled_in(destination, usual_values).lower())
+        yield ListedTable(row, fields, table, filled_in(destination, usual_values).lower())
 
 
 def _source_objects(values: Mapping[str, Any], source: LakeflowSource) -> list[dict[str, str]]:
@@ -129,9 +129,9 @@ def _source_objects(values: Mapping[str, Any], source: LakeflowSource) -> list[d
     return [fields | {listed: entry} for entry in fields[listed]]
 
 
-def _check_repeats(tables: list[Table], findings: Findings) -> None:
-    by_destination: dict[str, Table] = {}
-    by_source: dict[tuple[str, ...], Table] = {}
+def _check_repeats(tables: list[ListedTable], findings: TableListProblems) -> None:
+    by_destination: dict[str, ListedTable] = {}
+    by_source: dict[tuple[str, ...], ListedTable] = {}
     repeated = []
     for table in tables:
         if (first := by_destination.setdefault(table.identity, table)) is not table:
@@ -147,7 +147,7 @@ def _check_repeats(tables: list[Table], findings: Findings) -> None:
         findings.warn(f"The same source is ingested more than once: {listing(repeated)}.")
 
 
-def _advise(rows: list[Row], source: LakeflowSource, variables: Variables, findings: Findings) -> None:
+def _advise(rows: list[Row], source: LakeflowSource, variables: Variables, findings: TableListProblems) -> None:
     if shifted := sorted(filter(counts_weekdays, {row.cells.get("schedule", "") for row in rows})):
         findings.notes.append(
             f"In {listing(map(repr, shifted))}, 1 is Monday, as in cron. Tapworks ran such schedules a day earlier."

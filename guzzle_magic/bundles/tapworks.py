@@ -10,7 +10,7 @@ from typing import Any
 from guzzle_magic.bundles.connectors import find_source, get_connector_info, list_connectors
 from guzzle_magic.bundles.cron import to_quartz
 from guzzle_magic.bundles.errors import ConfigurationError, InvalidSchedule
-from guzzle_magic.bundles.generation import Request, generate
+from guzzle_magic.bundles.generation import GenerationRequest, generate
 from guzzle_magic.bundles.settings import Settings, checked_settings
 from guzzle_magic.debug import entry_point
 
@@ -60,7 +60,7 @@ def run_pipeline_generation(
     }
     checked = checked_settings(Settings, settings)
     generation = generate(
-        Request(connector_name, input_source, checked, output_dir, allow_moves, reassign, spark_session)
+        GenerationRequest(connector_name, input_source, checked, output_dir, allow_moves, reassign, spark_session)
     )
     generation.write(output_config)
     for warning in generation.warnings:

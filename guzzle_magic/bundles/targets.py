@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from guzzle_magic.bundles.errors import ConfigurationError
-from guzzle_magic.bundles.settings import IngestionTarget, Target, given
+from guzzle_magic.bundles.settings import BundleTarget, IngestionTarget, given
 
 REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 BUILT_IN_REFERENCES = (
@@ -22,7 +22,7 @@ def default_target(names: Collection[str]) -> str:
     return "dev" if "dev" in names else next(iter(names))
 
 
-def check_targets(targets: Mapping[str, Target], bundles: int) -> list[str]:
+def check_targets(targets: Mapping[str, BundleTarget], bundles: int) -> list[str]:
     """Raises for targets that cannot work, and returns warnings."""
     warnings = []
     for name, target in targets.items():
@@ -45,8 +45,8 @@ def check_targets(targets: Mapping[str, Target], bundles: int) -> list[str]:
     return warnings
 
 
-def target_sections(targets: Mapping[str, Target]) -> dict[str, dict[str, Any]]:
-    def section(name: str, target: Target) -> dict[str, Any]:
+def target_sections(targets: Mapping[str, BundleTarget]) -> dict[str, dict[str, Any]]:
+    def section(name: str, target: BundleTarget) -> dict[str, Any]:
         identity = "user_name" if "@" in (target.run_as or "") else "service_principal_name"
         return given(
             mode=target.mode or ("production" if name == "prod" else "development"),

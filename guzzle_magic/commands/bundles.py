@@ -23,7 +23,7 @@ from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
     from guzzle_magic.bundles.generation import Generation
-    from guzzle_magic.bundles.publishing.deployment import Deployment, Options
+    from guzzle_magic.bundles.publishing.deployment import Deployment, PublishOptions
     from guzzle_magic.bundles.publishing.plan import Plan
 
 
@@ -135,7 +135,7 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
         values["default_values"] = in_file | parse_json_object(arguments.default_values, "--default-values")
     flags = ("max_tables_per_pipeline", "max_tables_per_gateway", "key_scheme", "encoding", "sheet")
     settings = checked_settings(Settings, values | given(**{name: getattr(arguments, name) for name in flags}))
-    request = generation.Request(
+    request = generation.GenerationRequest(
         arguments.connector,
         _located(session, arguments.input_config, arguments.endpoint),
         settings,
@@ -208,17 +208,19 @@ class AdoptArguments(DeploymentArguments):
 @command(PlanArguments)
 def plan(session: Session, arguments: PlanArguments) -> Result:
     """Show what `bundle publish` would change, and which tables that puts at risk. Writes nothing."""
-    from guzzle_magic.bundles.publishing.deployment import Options
+    from guzzle_magic.bundles.publishing.deployment import PublishOptions
     from guzzle_magic.bundles.publishing.results import Plans
 
-    plans = interruptibly(session, lambda _: _plans(session, arguments, Options(upload_only=arguments.upload_only)))
+    plans = interruptibly(
+        session, lambda _: _plans(session, arguments, PublishOptions(upload_only=arguments.upload_only))
+    )
     return Plans(list(plans.values()), "planned", arguments.drop_tables)
 
 
 @command(PublishArguments)
 def publish(session: Session, arguments: PublishArguments) -> Result:
     """Deploy a bundle to a Databricks workspace. Anything destructive needs consent."""
-    from guzzle_magic.bundles.publishing.deployment import Options
+    from guzzle_magic.bundles.publishing.deployment import PublishOptions
     from guzzle_magic.bundles.publishing.results import Plans
 
     def work(listener: Listener) -> Plans:
@@ -227,7 +229,7 @@ def publish(session: Session, arguments: PublishArguments) -> Result:
                 raise Stopped("Publishing was stopped.", cure="Publish again to resume.")
             listener(Progress(0, "bundle publish", step))
 
-        options = Options(arguments.drop_tables, arguments.force_lock, arguments.upload_only, before_step)
+        options = PublishOptions(arguments.drop_tables, arguments.force_lock, arguments.upload_only, before_step)
         plans = _plans(session, arguments, options)
         planned = Plans(list(plans.values()), "refused", arguments.drop_tables)
         if planned.destructive and not arguments.consent.is_given:
@@ -253,7 +255,7 @@ def adopt(session: Session, arguments: AdoptArguments) -> Result:
     return interruptibly(session, work)
 
 
-def _plans(session: Session, arguments: PlanArguments, options: Options) -> dict[Deployment, Plan]:
+def _plans(session: Session, arguments: PlanArguments, options: PublishOptions) -> dict[Deployment, Plan]:
     """One for each bundle, and one for each removed project that still has resources in the workspace."""
     from guzzle_magic.bundles.publishing.definition import removed_definitions
     from guzzle_magic.bundles.publishing.deployment import Deployment

@@ -18,7 +18,7 @@ from guzzle_magic.errors import GuzzleError, Stopped, UsageError
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.authoring.migration.watermarks import Watermark
+    from guzzle_magic.authoring.migration.watermarks import GuzzleWatermark
     from guzzle_magic.jobs.ingestion.state import JobState
 
 
@@ -96,7 +96,7 @@ def _imported(session: Session, arguments: ImportWatermarksArguments, *, is_conf
     return WatermarkImport(records)
 
 
-def _set(mark: Watermark, state: JobState, *, is_confirmed: bool) -> tuple[str, str]:
+def _set(mark: GuzzleWatermark, state: JobState, *, is_confirmed: bool) -> tuple[str, str]:
     """An existing watermark is kept, since moving it back would load rows twice."""
     options, destination = state.job.source.incremental_load, state.destination
     key = options.key(destination.context.parameters) if options else ""

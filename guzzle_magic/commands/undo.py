@@ -52,5 +52,5 @@ def replay(session: Session, arguments: _ReplayOptions) -> Result:
     refuse_unused(
         session, arguments, ("to", "end_date"), "It runs every date from `from` on, as each builds on the last."
     )
-    request = replay.Request(getattr(arguments, "from"), arguments.context, arguments.undo, arguments.anyway)
+    request = replay.ReplayRequest(getattr(arguments, "from"), arguments.context, arguments.undo, arguments.anyway)
     return replay.replay(session, request, arguments.parameters, arguments.consent)

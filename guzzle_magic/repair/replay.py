@@ -35,7 +35,7 @@ _GO_ON = "Run it again to finish it."
 
 
 @dataclass(frozen=True)
-class Request:
+class ReplayRequest:
     since: datetime
     values: Sequence[str] = ()
     """Of context columns, given without their names."""
@@ -43,7 +43,7 @@ class Request:
     accepts_doubts: bool = False
 
 
-def replay(session: Session, request: Request, arguments: Mapping[str, str], consent: Consent) -> RepairResult:
+def replay(session: Session, request: ReplayRequest, arguments: Mapping[str, str], consent: Consent) -> RepairResult:
     if "business_date" in arguments or "stage" in arguments:
         raise UsageError("A replay takes no business_date or stage.", cure="It runs all that had run since from=DATE.")
     is_preview = not consent.is_given
@@ -52,7 +52,7 @@ def replay(session: Session, request: Request, arguments: Mapping[str, str], con
 
 
 class _Replay:
-    def __init__(self, execution: ExecutionContext, request: Request, consent: Consent) -> None:
+    def __init__(self, execution: ExecutionContext, request: ReplayRequest, consent: Consent) -> None:
         self._consent = consent
         self._past, scope = PastRuns(execution.home, execution.repository), execution.scope()
         request = replace(request, since=in_zone(request.since, scope.zone))

@@ -38,14 +38,14 @@ Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Parameter:
+class FunctionParameter:
     type: str
     default: str | None
 
 
 @dataclass(frozen=True)
 class Definition:
-    parameters: Mapping[str, Parameter]
+    parameters: Mapping[str, FunctionParameter]
     returns: str | None
     pieces: Sequence[str]
     """The expression: SQL at the even places, and a parameter's name at the odd ones."""
@@ -157,7 +157,7 @@ def _definition(name: str, statement: str) -> Definition:
     for span in spans:
         if (found := _PARAMETER.fullmatch(code, *span)) is None:
             raise SqlError(f"The parameter '{statement[slice(*span)].strip()}' needs a name and a type.", cure=form)
-        parameters[found[2].lower()] = Parameter(found[3], statement[slice(*found.span(4))] or None)
+        parameters[found[2].lower()] = FunctionParameter(found[3], statement[slice(*found.span(4))] or None)
     if (returns := _RETURNS.match(code, end)) is None or re.match(r"TABLE\b", returns[1] or "", _FLAGS):
         raise SqlError(f"{name} must RETURN one value.", cure=form)
     for type_ in filter(None, [returns[1], *(parameter.type for parameter in parameters.values())]):
@@ -168,7 +168,7 @@ def _definition(name: str, statement: str) -> Definition:
     return Definition(parameters, returns[1], _pieces(name, statement[returns.end() :].strip(), parameters))
 
 
-def _pieces(function: str, body: str, parameters: Mapping[str, Parameter]) -> list[str]:
+def _pieces(function: str, body: str, parameters: Mapping[str, FunctionParameter]) -> list[str]:
     lead = "SELECT ("
     tree = parse(f"{lead}{_REFERENCE.sub(lambda reference: '1' * len(reference[0]), body)})").expressions[0]
     if tree.find(exp.Query):

@@ -36,7 +36,7 @@ class General(Model):
     range_delimiter: str = Field("..", min_length=1)
 
 
-class Fields(Labels):
+class FieldLabels(Labels):
     job_name: str = "Job Name"
     description: str = "Description"
     job_type: str = "Job Type"
@@ -118,7 +118,7 @@ class TruncateHeader(Labels):
 
 class Configuration(ConfigFile):
     general: General = General.model_construct()
-    fields: Fields = Fields.model_construct()
+    fields: FieldLabels = FieldLabels.model_construct()
     sttm_columns: MappingColumns = MappingColumns.model_construct()
     column_type: Marks = Marks.model_construct()
     clause: Clauses = Clauses.model_construct()

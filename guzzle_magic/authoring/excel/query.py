@@ -53,7 +53,7 @@ def column_name(cell: Cell) -> str:
 
 
 @dataclass(frozen=True)
-class Query:
+class SheetQuery:
     sql: str
     pieces: Sequence[tuple[Cell, str]]
     """Each cell, with a statement by which its syntax can be checked on its own."""
@@ -81,12 +81,12 @@ def _is_list(select: str) -> bool:
     return False
 
 
-def given_query(cells: Sequence[Cell]) -> Query:
+def given_query(cells: Sequence[Cell]) -> SheetQuery:
     sql = "\n".join(cell.sql for cell in cells).rstrip("; \n")
-    return Query(sql, [(cells[0], sql)])
+    return SheetQuery(sql, [(cells[0], sql)])
 
 
-def mapped_query(layout: Layout) -> Query:
+def mapped_query(layout: Layout) -> SheetQuery:
     """Clauses go in SQL's order, whatever the sheet's."""
     cells = {clause: layout.values[clause] for clause in KEYWORDS}
     cells["from_"] = cells["from_"] or [_only_table(layout)]
@@ -102,7 +102,7 @@ def mapped_query(layout: Layout) -> Query:
     cells["where"] = [*cells["where"], *layout.values["filter"]]
     pieces = [(cell, f"SELECT {item}") for cell, item in items]
     clauses = (piece for clause in KEYWORDS for piece in _alone(clause, cells[clause]))
-    return Query("\n".join(lines), [*pieces, *clauses], pieces)
+    return SheetQuery("\n".join(lines), [*pieces, *clauses], pieces)
 
 
 def condition(cells: Sequence[Cell]) -> str:

@@ -15,7 +15,14 @@ from guzzle_magic.authoring.excel.job_keys import KEYS, LISTS, MARKED_KEYS, SCRI
 from guzzle_magic.authoring.excel.labels import Configuration, label_key
 from guzzle_magic.authoring.excel.layout import CLAUSES, Layout
 from guzzle_magic.authoring.excel.lookups import Lookup
-from guzzle_magic.authoring.excel.query import Query, column_name, condition, given_query, mapped_query, syntax_mistake
+from guzzle_magic.authoring.excel.query import (
+    SheetQuery,
+    column_name,
+    condition,
+    given_query,
+    mapped_query,
+    syntax_mistake,
+)
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import is_plain_name
 from guzzle_magic.config.model import KeyPath, ReadContext
@@ -47,7 +54,7 @@ class Conversion:
         self.document: dict[str, Any] = {"version": 1, "job": {"type": "processing"}, "source": {}, "target": {}}
         self.cells: dict[KeyPath, Cell] = {}
         """Where each key's value came from."""
-        self.query: Query | None = None
+        self.query: SheetQuery | None = None
         self.job: ProcessingJob | None = None
         self.mistakes, self.warnings = list(layout.mistakes), list[ConfigError]()
         steps = (self._read_labels, self._read_fields, self._read_source, self._read_marks, self._read_scripts)
@@ -141,7 +148,7 @@ class Conversion:
             self._put((*properties, "filter"), condition(filters), filters[0])
             self._check_syntax("source", f"SELECT 1 WHERE {condition(filters)}", filters[0])
 
-    def _given(self, cells: list[Cell]) -> Query:
+    def _given(self, cells: list[Cell]) -> SheetQuery:
         """Beside whole SQL, the mapping only describes and marks its columns."""
         query = given_query(cells)
         for row in self.layout.mappings:
@@ -152,7 +159,7 @@ class Conversion:
                     self.mistakes.append(source.mistake(what, "Move the query to the From clause, in parentheses."))
         return query
 
-    def _mapped(self) -> Query:
+    def _mapped(self) -> SheetQuery:
         targets: dict[str, Cell] = {}
         for row in self.layout.mappings:
             source, target = row.get("source_column"), row.get("target_column")

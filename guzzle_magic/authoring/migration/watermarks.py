@@ -24,22 +24,22 @@ _OF_THE_RUN = {"business_date", "job_instance_id", "batch_id", "stage_id", "envi
 
 
 @dataclass
-class Watermark:
+class GuzzleWatermark:
     job: str
     parameters: dict[str, str]
     """What tells it from the job's other watermarks."""
     values: dict[str, str] = field(default_factory=dict)
 
 
-def read_watermarks(path: Path, home: Home, environment: str) -> list[Watermark]:
+def read_watermarks(path: Path, home: Home, environment: str) -> list[GuzzleWatermark]:
     """Where the file names environments, the others' rows are passed over."""
-    found: dict[str, Watermark] = {}
+    found: dict[str, GuzzleWatermark] = {}
     for line, row in _rows(path):
         if row["value"].upper() in ("", "NULL") or row.get("environment", "").lower() not in ("", environment.lower()):
             continue
         names = (name for name in _parameters_of(home, row["job"]) if column_key(name) in row.keys() - _HEADERS.keys())
         parameters = {name: row[column_key(name)] for name in names}
-        mark = found.setdefault(repr((row["job"], parameters)), Watermark(row["job"], parameters))
+        mark = found.setdefault(repr((row["job"], parameters)), GuzzleWatermark(row["job"], parameters))
         if mark.values.setdefault(column_key(row["column"]), row["value"]) != row["value"]:
             raise DataError(
                 f"This is a second value for {row['column']} of {row['job']}. Nothing was imported.",

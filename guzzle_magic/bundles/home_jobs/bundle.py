@@ -9,7 +9,7 @@ from typing import Any
 
 from guzzle_magic.bundles import yaml_files
 from guzzle_magic.bundles.home_jobs.jobs import JobMaker, key_of, title_of
-from guzzle_magic.bundles.home_jobs.settings import SETTINGS_FILE, HomeSettings, HomeTarget, Schedule
+from guzzle_magic.bundles.home_jobs.settings import SETTINGS_FILE, BundleSchedule, HomeSettings, HomeTarget
 from guzzle_magic.bundles.home_jobs.wheel import own_wheel
 from guzzle_magic.bundles.output import heading, replace_files, starts_with
 from guzzle_magic.bundles.quartz import Quartz
@@ -144,16 +144,20 @@ def _environment_of(home: Home, name: str, target: HomeTarget) -> str:
     return target.environment or (next(iter(environments)) if len(environments) == 1 else name)
 
 
-def _entries(home: Home, settings: HomeSettings, contexts: Contexts) -> list[Schedule]:
+def _entries(home: Home, settings: HomeSettings, contexts: Contexts) -> list[BundleSchedule]:
     listed = settings.schedules
     groups = [name for name in home.files(Folder.JOB_GROUP) if all(entry.job_group != name for entry in listed)]
     unlisted = [dict(context) for context, _ in contexts if all(entry.context != context for entry in listed)]
-    entries = [*listed, *(Schedule(job_group=name) for name in groups), *(Schedule(context=c) for c in unlisted)]
+    entries = [
+        *listed,
+        *(BundleSchedule(job_group=name) for name in groups),
+        *(BundleSchedule(context=c) for c in unlisted),
+    ]
     if not entries:
         raise ConfigError(
             "The home has no groups or contexts.", cure=f"List jobs under `schedules` in {SETTINGS_FILE}."
         )
-    by_key: dict[str, Schedule] = {}
+    by_key: dict[str, BundleSchedule] = {}
     for entry in entries:
         if (other := by_key.setdefault(key_of(entry), entry)) is not entry:
             raise ConfigError(
@@ -212,7 +216,7 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     replace_files(wanted, [path for path in ours if path not in wanted])
 
 
-def _summary(entry: Schedule) -> dict[str, str]:
+def _summary(entry: BundleSchedule) -> dict[str, str]:
     runs = "a job" if entry.job else "a group" if entry.job_group else "due batches and their stages"
     return {
         "job": title_of(entry),

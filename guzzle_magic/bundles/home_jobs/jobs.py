@@ -7,18 +7,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from guzzle_magic.bundles.home_jobs.settings import Compute, Schedule
+from guzzle_magic.bundles.home_jobs.settings import BundleSchedule, Compute
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.bundles.settings import given
 
 _COMPUTE_KEY = "guzzle"
 
 
-def title_of(entry: Schedule) -> str:
+def title_of(entry: BundleSchedule) -> str:
     return entry.name or entry.job or entry.job_group or " ".join([*(entry.context or {}).values(), *entry.stages])
 
 
-def key_of(entry: Schedule) -> str:
+def key_of(entry: BundleSchedule) -> str:
     kind = "job" if entry.job else "group" if entry.job_group else "stages"
     # A title in another script has no such words, and its bytes still tell it from others.
     return "_".join([kind, *(re.findall("[A-Za-z0-9]+", title_of(entry)) or [title_of(entry).encode().hex()])])
@@ -37,7 +37,7 @@ class JobMaker:
     wheel: str
     dependencies: Sequence[str]
 
-    def job(self, entry: Schedule) -> Document:
+    def job(self, entry: BundleSchedule) -> Document:
         schedule = given(
             quartz_cron_expression=entry.schedule,
             timezone_id=entry.timezone or self.timezone,
@@ -54,7 +54,7 @@ class JobMaker:
             **self._job_compute(),
         )
 
-    def _tasks(self, entry: Schedule) -> list[Document]:
+    def _tasks(self, entry: BundleSchedule) -> list[Document]:
         if entry.job:
             return [self._task("run_job", job=entry.job)]
         if entry.job_group:

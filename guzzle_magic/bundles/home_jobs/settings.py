@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from guzzle_magic.bundles.columns import addresses, comma_list, project_name, time_zone
 from guzzle_magic.bundles.cron import to_quartz
-from guzzle_magic.bundles.settings import Target
+from guzzle_magic.bundles.settings import BundleTarget
 from guzzle_magic.config.model import KeyPath, Model, Names
 from guzzle_magic.config.settings import ConfigFile, RepositorySettings
 
@@ -41,7 +41,7 @@ def _spelt_out(compute: object) -> object:
     return {} if compute.lower() == "serverless" else {"cluster_id": compute}
 
 
-class HomeTarget(Target):
+class HomeTarget(BundleTarget):
     environment: str | None = Field(None, description="By default, the one that is named like the target.")
     compute: Annotated[Compute, BeforeValidator(_spelt_out)] = Field(
         Compute.model_construct(), description="`serverless`, a cluster's id, or a new cluster."
@@ -49,7 +49,7 @@ class HomeTarget(Target):
     repository: RepositorySettings | None = Field(None, description="In place of that of conf/guzzle.yml.")
 
 
-class Schedule(Model):
+class BundleSchedule(Model):
     job: str | None = None
     job_group: str | None = None
     context: dict[str, str] | None = Field(None, description="Makes the context's due batches, and runs its stages.")
@@ -75,6 +75,8 @@ class Schedule(Model):
 class HomeSettings(ConfigFile):
     name: Annotated[str, AfterValidator(project_name)] = Field(description="The bundle's name.")
     targets: dict[str, HomeTarget] = Field(min_length=1)
-    schedules: tuple[Schedule, ...] = Field((), description="Groups and contexts left out get a job with no schedule.")
+    schedules: tuple[BundleSchedule, ...] = Field(
+        (), description="Groups and contexts left out get a job with no schedule."
+    )
     dependencies: Names = Field((), description="Further packages to install, such as plugins and drivers.")
     include: Names = Field((), description="Files and folders of the home, besides conf/, that its jobs need.")

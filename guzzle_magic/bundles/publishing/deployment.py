@@ -27,7 +27,7 @@ _RESUME = "Publish again when that is settled: it resumes."
 
 
 @dataclass(frozen=True)
-class Options:
+class PublishOptions:
     drop_tables: bool = False
     force_lock: bool = False
     upload_only: bool = False
@@ -45,7 +45,7 @@ class Deployment:
             refuse_dropped_settings(address, body)
         self._lock = DeploymentLock(self.workspace, self.bundle.root)
 
-    def plan(self, options: Options, other_pipelines: Sequence[Live] = ()) -> Plan:
+    def plan(self, options: PublishOptions, other_pipelines: Sequence[Live] = ()) -> Plan:
         with self.workspace.reporting_errors():
             state = State.read(self.workspace, self.bundle)
             if options.upload_only:
@@ -63,7 +63,7 @@ class Deployment:
             plan.warnings.append("The Databricks CLI still counts these resources as its own. See `bundle adopt`.")
         return plan
 
-    def publish(self, confirmed: Plan, options: Options) -> Plan:
+    def publish(self, confirmed: Plan, options: PublishOptions) -> Plan:
         """Does what the plan says, and nothing destructive that it does not. Returns what was done."""
         with self.workspace.reporting_errors(_RESUME):
             if confirmed.is_empty:
@@ -77,7 +77,7 @@ class Deployment:
                         continue
                 return self._apply(confirmed, options)
 
-    def _apply(self, confirmed: Plan, options: Options) -> Plan:
+    def _apply(self, confirmed: Plan, options: PublishOptions) -> Plan:
         plan = self.plan(options, confirmed.survey.other_pipelines)
         if unconfirmed := _risks(plan) - _risks(confirmed):
             raise GuzzleError(

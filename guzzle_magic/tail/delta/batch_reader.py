@@ -35,7 +35,7 @@ _CONVERSIONS = ("cast", "try_cast", "to_", "try_to_", "from_", "unix_timestamp")
 
 
 @dataclass(frozen=True)
-class CheckedRows:
+class ValidatedRows:
     rows: Relation
     """Typed columns and the FINDING_COLUMNS. FILE is the number in the batch."""
     source_columns: Sequence[str]
@@ -62,11 +62,11 @@ class BatchReader:
         self._opener = BatchOpener(tail, work, self._format, known, made, copies)
         self._cleared: dict[int, Mapping[str, ValueFormat]] = {}
 
-    def read(self, numbers: Sequence[int]) -> CheckedRows | None:
+    def read(self, numbers: Sequence[int]) -> ValidatedRows | None:
         """The rows of the files that are fit to load, if any has a column. The others are noted in the batch."""
         return self._filter(self._opener.with_commonest_header(list(self._opener.open(numbers))))[1]
 
-    def _filter(self, inputs: list[OpenedPart]) -> tuple[list[OpenedPart], CheckedRows | None]:
+    def _filter(self, inputs: list[OpenedPart]) -> tuple[list[OpenedPart], ValidatedRows | None]:
         """Validates the inputs until only good files are left, and gives those with their rows."""
         may_halve = True
         while inputs:
@@ -77,7 +77,7 @@ class BatchReader:
                 continue
             rows = self._numbered(staged)
             if not (suspects := self._suspect_files(inputs, rows)):
-                return inputs, CheckedRows(self._new_lines(rows), [c.name for c in rules.source_columns])
+                return inputs, ValidatedRows(self._new_lines(rows), [c.name for c in rules.source_columns])
             # One file can change a column's type, and so make all the others look invalid.
             if may_halve and len(suspects) > MOST_SUSPECT_FILES:
                 inputs, may_halve = self._filter_halves(inputs), False

@@ -28,7 +28,7 @@ from guzzle_magic.sql.quoting import any_of, literal, quote
 from guzzle_magic.sql.types import DATE, Column, Schema
 from guzzle_magic.storage.scratch import scratch_folder
 from guzzle_magic.tail.delta.batch_files import in_halves
-from guzzle_magic.tail.delta.batch_reader import BatchReader, CheckedRows
+from guzzle_magic.tail.delta.batch_reader import BatchReader, ValidatedRows
 from guzzle_magic.tail.delta.endpoint import DeltaEndpoint
 from guzzle_magic.tail.delta.local_copies import LocalCopies
 from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination
@@ -178,7 +178,7 @@ class DeltaWriter:
             raise GuzzleError("Partition needs a table that is partitioned by one column.", where=model.name)
         return None if not table.partition else model.partition_by[0] if model else PARTITION_COLUMN
 
-    def _shaped(self, checked: CheckedRows, due: Sequence[int]) -> Relation:
+    def _shaped(self, checked: ValidatedRows, due: Sequence[int]) -> Relation:
         """The valid rows, after the rule's SQL. A file on whose values that fails is refused."""
         if not self._dest.needs_query:
             return self._engine.view(f"SELECT * FROM {checked.rows} WHERE {KEEP.name}")
@@ -190,7 +190,7 @@ class DeltaWriter:
         good = [number for number in due if self._batch.files[number].url not in self._batch.refused]
         return self._engine.stage(self._transformed(checked, _among(good)))
 
-    def _refuse_failing_files(self, checked: CheckedRows, numbers: Sequence[int], error: SqlError) -> None:
+    def _refuse_failing_files(self, checked: ValidatedRows, numbers: Sequence[int], error: SqlError) -> None:
         if len(numbers) == 1:
             self._batch.refused[self._batch.files[numbers[0]].url] = "corrupted", f"The rule's SQL fails on it: {error}"
             return
@@ -200,7 +200,7 @@ class DeltaWriter:
             except SqlError as own:
                 self._refuse_failing_files(checked, half, own)
 
-    def _transformed(self, checked: CheckedRows, chosen: str) -> Relation:
+    def _transformed(self, checked: ValidatedRows, chosen: str) -> Relation:
         clauses, rows = TransformQuery(self._work, self._delta.name_of), checked.rows
         source = f"SELECT * FROM {rows} WHERE {KEEP.name} AND {chosen}"
         values = clauses.values([column.name for column in rows.data])
@@ -222,7 +222,7 @@ class DeltaWriter:
             items.append(f"{convert_or_fail(column.name, name, column.type, wanted, cure)} AS {name}")
         return self._engine.view(f"SELECT {', '.join(items)} FROM {result}")
 
-    def _store_rejects(self, checked: CheckedRows, rows: Relation, good: Sequence[int]) -> None:
+    def _store_rejects(self, checked: ValidatedRows, rows: Relation, good: Sequence[int]) -> None:
         if not (self._dest.routes or self._dest.max_bad_records):
             return
         place = f"{FILE.name}, {POSITION.name}"
