@@ -26,7 +26,7 @@ Record = dict[str, Cell]
 
 
 @dataclass
-class Layout:
+class MappingLayout:
     sheet: Sheet
     labels: dict[str, Cell] = field(default_factory=dict)
     values: dict[str, list[Cell]] = field(default_factory=lambda: defaultdict(list))
@@ -65,8 +65,8 @@ class LayoutFinder:
         also |= {f"{'Source' if name[0] == 's' else 'Target'} {name[2:]}": name for name in SCRIPTS}
         self._names = {label_key(label): [name] for label, name in also.items()} | self._names
 
-    def find(self, sheet: Sheet) -> Layout:
-        layout = Layout(sheet)
+    def find(self, sheet: Sheet) -> MappingLayout:
+        layout = MappingLayout(sheet)
         rows = {number: dict(cells) for number, cells in sheet.rows.items()}
         self._take_mappings(layout, rows)
         labels = list(self._labels(sheet, rows))
@@ -90,7 +90,7 @@ class LayoutFinder:
         could_be_label = len(cell.raw) <= _LONGEST_LABEL and cell.raw[0] not in "'\"`("
         return self._names.get(label_key(cell.raw), []) if could_be_label else []
 
-    def _take_mappings(self, layout: Layout, rows: dict[int, dict[int, Cell]]) -> None:
+    def _take_mappings(self, layout: MappingLayout, rows: dict[int, dict[int, Cell]]) -> None:
         """Moves the mapping table out of `rows`, so that a column called `description` is not taken for a label."""
         span = range(0)
         above: Record = {}
@@ -149,7 +149,7 @@ class LayoutFinder:
                 nearest[label.column] = min(following.column, nearest.get(label.column, following.column))
         return nearest
 
-    def _name_of(self, label: Cell, labels: list[Cell], layout: Layout) -> str | None:
+    def _name_of(self, label: Cell, labels: list[Cell], layout: MappingLayout) -> str | None:
         if len(meanings := self._meanings(label)) == 1:
             return meanings[0]
         # Source and target share this label: it belongs to the endpoint above it, or else before it.
@@ -163,7 +163,7 @@ class LayoutFinder:
         return None
 
     def _take_values(
-        self, layout: Layout, rows: dict[int, dict[int, Cell]], name: str, label: Cell, column: int
+        self, layout: MappingLayout, rows: dict[int, dict[int, Cell]], name: str, label: Cell, column: int
     ) -> None:
         layout.labels.setdefault(name, label)
         values = layout.values[name]
@@ -178,7 +178,7 @@ class LayoutFinder:
             layout.mistakes.append(values.pop().mistake(what, "Keep one."))
 
 
-def _misplaced_sql(layout: Layout, rows: Mapping[int, Mapping[int, Cell]]) -> Iterator[ConfigError]:
+def _misplaced_sql(layout: MappingLayout, rows: Mapping[int, Mapping[int, Cell]]) -> Iterator[ConfigError]:
     """A condition below an empty clause, or too far to its right, is no remark: the rows depend on it."""
     rows_read = {cell.row for cells in layout.values.values() for cell in cells}
     for name, label in layout.labels.items():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from guzzle_magic.authoring.excel.cells import Cell
-from guzzle_magic.authoring.excel.layout import Layout, Record
+from guzzle_magic.authoring.excel.layout import MappingLayout, Record
 from guzzle_magic.errors import ConfigError, SqlError, SqlSyntaxError
 from guzzle_magic.orchestration.offline_home import with_references, with_stand_ins
 from guzzle_magic.sql.lexing import regions
@@ -86,7 +86,7 @@ def given_query(cells: Sequence[Cell]) -> SheetQuery:
     return SheetQuery(sql, [(cells[0], sql)])
 
 
-def mapped_query(layout: Layout) -> SheetQuery:
+def mapped_query(layout: MappingLayout) -> SheetQuery:
     """Clauses go in SQL's order, whatever the sheet's."""
     cells = {clause: layout.values[clause] for clause in KEYWORDS}
     cells["from_"] = cells["from_"] or [_only_table(layout)]
@@ -138,14 +138,14 @@ def _bare(cell: Cell, keyword: str) -> str:
     return f"{sql}\n" if "--" in sql.rpartition("\n")[2] else sql
 
 
-def _only_table(layout: Layout) -> Cell:
+def _only_table(layout: MappingLayout) -> Cell:
     tables = {row["source_table"].text.lower(): row["source_table"] for row in layout.mappings if "source_table" in row}
     if table := layout.value("s_table") or (len(tables) == 1 and tables.popitem()[1]):
         return table
     raise layout.place_of("from_").mistake("The sheet does not say what to read.", "Fill in the From clause.")
 
 
-def _refuse_unread_tables(layout: Layout, tables: str) -> None:
+def _refuse_unread_tables(layout: MappingLayout, tables: str) -> None:
     """Another table's column of the same name would take its place. Where no row names a read table, they describe."""
     words = set(re.findall(r"\w+", tables.lower()))
     named = (row["source_table"] for row in layout.mappings if "source_table" in row and _is_bare_column(row))

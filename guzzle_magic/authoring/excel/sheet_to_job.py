@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from guzzle_magic.authoring.excel.cells import Cell
 from guzzle_magic.authoring.excel.job_keys import KEYS, LISTS, MARKED_KEYS, SCRIPT_KEYS, leaves, put
 from guzzle_magic.authoring.excel.labels import Configuration, label_key
-from guzzle_magic.authoring.excel.layout import CLAUSES, Layout
+from guzzle_magic.authoring.excel.layout import CLAUSES, MappingLayout
 from guzzle_magic.authoring.excel.lookups import Lookup
 from guzzle_magic.authoring.excel.query import (
     SheetQuery,
@@ -46,7 +46,11 @@ _OTHER_STATEMENTS = re.compile(
 
 class Conversion:
     def __init__(
-        self, layout: Layout, configuration: Configuration, lookups: Mapping[str, Lookup], inspector: Inspector | None
+        self,
+        layout: MappingLayout,
+        configuration: Configuration,
+        lookups: Mapping[str, Lookup],
+        inspector: Inspector | None,
     ) -> None:
         self._inspector = inspector
         self.layout, self._configuration, self._lookups = layout, configuration, lookups

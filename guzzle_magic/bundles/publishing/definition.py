@@ -24,7 +24,7 @@ _PATH_KEYS = ("notebook_path", "python_file", "whl", "dependencies", "path")
 
 
 @dataclass(frozen=True)
-class Definition:
+class BundleDefinition:
     folder: Path
     name: str
     target: str
@@ -59,7 +59,7 @@ def bundle_folders(given: str) -> list[Path]:
     return [root.parent for root in roots]
 
 
-def removed_definitions(given: str, target: str | None, explicit: Mapping[str, str]) -> list[Definition]:
+def removed_definitions(given: str, target: str | None, explicit: Mapping[str, str]) -> list[BundleDefinition]:
     """The projects that have left a folder of bundles, as bundles with no resources and no files."""
     definitions = []
     for root in sorted(Path(given).expanduser().glob(f"{REMOVED_FOLDER}/*/{ROOT_FILE}")):
@@ -68,7 +68,7 @@ def removed_definitions(given: str, target: str | None, explicit: Mapping[str, s
     return definitions
 
 
-def read_definition(folder: Path, target: str | None, explicit: Mapping[str, str]) -> Definition:
+def read_definition(folder: Path, target: str | None, explicit: Mapping[str, str]) -> BundleDefinition:
     path = folder / ROOT_FILE
     try:
         root = yaml_files.load(path, typed=True)
@@ -84,7 +84,7 @@ def read_definition(folder: Path, target: str | None, explicit: Mapping[str, str
     return definition
 
 
-def definition_of(root: Document, folder: Path, target: str | None, explicit: Mapping[str, str]) -> Definition:
+def definition_of(root: Document, folder: Path, target: str | None, explicit: Mapping[str, str]) -> BundleDefinition:
     path = folder / ROOT_FILE
     target = _chosen_target(root.get("targets") or {}, target, path)
     section = root["targets"][target] or {}
@@ -105,7 +105,7 @@ def definition_of(root: Document, folder: Path, target: str | None, explicit: Ma
         str(root["bundle"]["name"]),
         [*(root.get("permissions") or ()), *(section.get("permissions") or ())],
     )
-    return Definition(folder, name, target, mode, workspace, run_as, variables, excluded, permissions)
+    return BundleDefinition(folder, name, target, mode, workspace, run_as, variables, excluded, permissions)
 
 
 def _chosen_target(targets: Mapping[str, Any], asked: str | None, path: Path) -> str:
@@ -145,13 +145,13 @@ def _variables(
     return defaults | in_file | in_environment | dict(explicit)
 
 
-def _add_resources(definition: Definition, path: Path, document: Document) -> None:
+def _add_resources(definition: BundleDefinition, path: Path, document: Document) -> None:
     of_target = (document.get("targets") or {}).get(definition.target) or {}
     for holder in (document, of_target):
         _add_section(definition, path, holder.get("resources") or {})
 
 
-def _add_section(definition: Definition, path: Path, resources: Document) -> None:
+def _add_section(definition: BundleDefinition, path: Path, resources: Document) -> None:
     _refuse_other_keys(resources, set(KINDS), path)
     for kind, section in resources.items():
         for key, body in (section or {}).items():
@@ -165,7 +165,7 @@ def _add_section(definition: Definition, path: Path, resources: Document) -> Non
             )
 
 
-def _with_remote_paths(value: Any, key: str, origin: Path, definition: Definition) -> Any:
+def _with_remote_paths(value: Any, key: str, origin: Path, definition: BundleDefinition) -> Any:
     """A path that is relative to the defining file becomes that of the uploaded copy."""
     if isinstance(value, dict):
         return {name: _with_remote_paths(item, name, origin, definition) for name, item in value.items()}

@@ -11,7 +11,7 @@ from databricks.sdk.errors import ResourceConflict
 
 from guzzle_magic.bundles.publishing.apply import Application
 from guzzle_magic.bundles.publishing.client import connect
-from guzzle_magic.bundles.publishing.definition import KINDS, Definition
+from guzzle_magic.bundles.publishing.definition import KINDS, BundleDefinition
 from guzzle_magic.bundles.publishing.discovery import Survey, survey
 from guzzle_magic.bundles.publishing.lock import DeploymentLock
 from guzzle_magic.bundles.publishing.ownership import refuse_trespass
@@ -35,7 +35,7 @@ class PublishOptions:
 
 
 class Deployment:
-    def __init__(self, definition: Definition, profile: str | None, stop: Event) -> None:
+    def __init__(self, definition: BundleDefinition, profile: str | None, stop: Event) -> None:
         host = str(References(definition).fill(definition.workspace["host"]))
         clock = StoppableClock(partial(_raise_if_set, stop))
         self.workspace = Workspace(connect(host, profile or definition.workspace.get("profile"), clock), clock)

@@ -10,7 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from guzzle_magic.bundles.columns import MAX_TAGS, OWNERSHIP_TAGS
-from guzzle_magic.bundles.publishing.definition import Definition
+from guzzle_magic.bundles.publishing.definition import BundleDefinition
 from guzzle_magic.bundles.publishing.permissions import ROOT_FOLDER, Grants, grants_for
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.bundles.targets import REFERENCE
@@ -25,7 +25,7 @@ _UNGUARDED_FOLDERS = ("/Workspace/Shared/", "/Volumes/")
 
 @dataclass(frozen=True)
 class Bundle:
-    definition: Definition
+    definition: BundleDefinition
     root: str
     developer: str | None
     """The user's short name, in development mode."""
@@ -47,7 +47,7 @@ class Bundle:
         return key if is_ours else None
 
 
-def resolve(definition: Definition, user_name: str) -> Bundle:
+def resolve(definition: BundleDefinition, user_name: str) -> Bundle:
     short_name = re.sub(r"[\W_]+", "_", user_name.partition("@")[0].lower())
     references = References(definition)
     references.values |= {"workspace.current_user.userName": user_name, "workspace.current_user.short_name": short_name}
@@ -67,7 +67,7 @@ def resolve(definition: Definition, user_name: str) -> Bundle:
 
 
 class References:
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: BundleDefinition) -> None:
         self._folder = str(definition.folder)
         self.values = {"bundle.name": definition.name, "bundle.target": definition.target} | {
             f"var.{name}": value for name, value in definition.variables.items()
@@ -96,7 +96,7 @@ class References:
         return self.fill(self.values[name], (*chain, name))
 
 
-def _root(definition: Definition, references: References, user_name: str, short_name: str) -> str:
+def _root(definition: BundleDefinition, references: References, user_name: str, short_name: str) -> str:
     given = definition.workspace.get("root_path")
     if definition.mode == "production" and not (given or definition.run_as or _SERVICE_PRINCIPAL.fullmatch(user_name)):
         raise ConfigError(
@@ -123,7 +123,7 @@ def needs_of(body: Any) -> list[str]:
     return RESOURCE_ID.findall(str(body))
 
 
-def _in_order(resources: dict[str, Document], definition: Definition) -> dict[str, Document]:
+def _in_order(resources: dict[str, Document], definition: BundleDefinition) -> dict[str, Document]:
     needs = {address: needs_of(body) for address, body in resources.items()}
     for address, needed in needs.items():
         if unknown := [name for name in needed if name not in resources]:
