@@ -1,4 +1,4 @@
-"""Applies the failure threshold to a source's invalid rows, and writes them to the reject table."""
+"""Applies the failure threshold to a source's invalid rows, and writes them to the reject table or files."""
 
 from __future__ import annotations
 
@@ -12,8 +12,9 @@ from guzzle_magic.loading.context import RunContext, recording_rejects
 from guzzle_magic.loading.destination import locking, open_table
 from guzzle_magic.loading.row_rules import key_text
 from guzzle_magic.loading.schema_evolution import now
-from guzzle_magic.loading.sections import RejectSection, TargetSection
+from guzzle_magic.loading.sections import RejectProperties, RejectSection, TargetSection
 from guzzle_magic.loading.value_formats import FileColumn
+from guzzle_magic.plugins.datastores import OUTPUT_FILE, WritesFiles
 from guzzle_magic.plugins.engines import (
     FILE,
     FINDING_COLUMNS,
@@ -55,6 +56,7 @@ OWN_COLUMNS = (
     REJECT_ID,
     LONE_KEY,
 )
+LONGEST_STEM = 100
 
 
 @dataclass(frozen=True)
@@ -207,3 +209,18 @@ def stored_name(column: str) -> str:
 def by_file(texts: Sequence[str]) -> str:
     """An expression that gives each row the entry of `texts` at its file's index."""
     return f"get(array({', '.join(map(literal, texts))}), {FILE.name})"
+
+
+def write_reject_files(context: RunContext, rejects: Rejects, endpoint: str, properties: RejectProperties) -> None:
+    """Writes one reject file for each delivery, so that another attempt replaces its own rejects and no others."""
+    if context.is_preview or not rejects.total:
+        return
+    format_ = properties.format_properties
+    stem = f"right(regexp_replace(_source_file, '[^A-Za-z0-9]+', '_'), {LONGEST_STEM})"
+    name = f"concat({stem}, '_', left(md5({DELIVERY_ID}), 12), {literal(f'.{format_.file_ending}')})"
+    rows = context.engine.view(f"SELECT *, {name} AS {OUTPUT_FILE} FROM {rejects.as_table_rows()}")
+    context.run_script(endpoint, properties.pre_sql)
+    target = context.datastore(endpoint).require(WritesFiles).file_target(context.engine, str(properties.path), format_)
+    target.define(rows.schema, ())
+    commit_change(target, Write(rows, "true"))
+    context.run_script(endpoint, properties.post_sql)

@@ -1,4 +1,4 @@
-"""Opens local files, tells whether one has changed or is still being written, and explains their errors."""
+"""Opens and flushes local files, tells whether one has changed or is being written, and explains their errors."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import errno
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from guzzle_magic.errors import DataError
@@ -16,6 +18,8 @@ from guzzle_magic.storage.scratch import LazyFile
 
 if sys.platform == "linux":
     import fcntl
+AT_ONCE = 16
+"""The disk serves many waiting files with one flush."""
 
 
 def is_being_written(path: str) -> bool:
@@ -66,3 +70,24 @@ def file_errors(action: str, name: str) -> Iterator[None]:
 
 def file_error(action: str, name: str, error: OSError) -> DataError:
     return DataError(f"The file cannot be {action}: {error.strerror or error}.", where=name)
+
+
+def flush(paths: Collection[Path]) -> None:
+    """Gets files onto the disk before a commit names them, so that a power cut cannot lose them."""
+    if len(paths) <= 2:
+        for path in paths:
+            _flush(path)
+    else:
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            list(pool.map(_flush, paths))
+
+
+def _flush(path: Path) -> None:
+    is_windows = os.name == "nt"
+    if is_windows and path.is_dir():
+        return  # It cannot open a folder, and journals names by itself.
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

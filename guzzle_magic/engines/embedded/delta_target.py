@@ -14,7 +14,6 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 
 from guzzle_magic.engines import delta_history
 from guzzle_magic.engines.embedded import file_writes, library_writes
-from guzzle_magic.engines.embedded.fsync import flush
 from guzzle_magic.engines.embedded.open_table import OpenTable, state_of
 from guzzle_magic.engines.embedded.snapshot import Snapshot
 from guzzle_magic.errors import DataError, UnsupportedSql, WriteConflict
@@ -29,6 +28,7 @@ from guzzle_magic.plugins.targets import (
 )
 from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
+from guzzle_magic.storage.local_files import flush
 
 COMPACT_EVERY = 5
 CHECKPOINT_EVERY = 20

@@ -22,7 +22,6 @@ from deltalake.transaction import AddAction, RemoveAction, create_table_with_add
 
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
 from guzzle_magic.engines.embedded.connection import Connection, as_table
-from guzzle_magic.engines.embedded.fsync import flush
 from guzzle_magic.engines.embedded.library_writes import add_new_columns
 from guzzle_magic.engines.embedded.open_table import OpenTable
 from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
@@ -38,6 +37,7 @@ from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote_all
 from guzzle_magic.sql.types import BINARY, DATE, STRING, TIMESTAMP, Column, Type
+from guzzle_magic.storage.local_files import flush
 
 FILE_SIZE = "128MB"
 ROW_GROUP_SIZE = "64MB"

@@ -19,9 +19,9 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
 from guzzle_magic.engines.delta_history import stamp_text
-from guzzle_magic.engines.embedded.fsync import flush
 from guzzle_magic.engines.embedded.snapshot import DataFile, Snapshot
 from guzzle_magic.plugins.targets import Stamp
+from guzzle_magic.storage.local_files import flush
 
 
 def commit_verbatim(

@@ -12,12 +12,14 @@ from guzzle_magic.loading.context import Report, RunContext, address_of
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.preview import after_merge
-from guzzle_magic.loading.row_subtraction import compared_values, without_copies
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.datastores import RunsQueries
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import commit_change
+from guzzle_magic.sql.conversions import cast_or_null, comparable
 from guzzle_magic.sql.merge import Clause, Merge
+from guzzle_magic.sql.quoting import all_of, quote
+from guzzle_magic.sql.types import Schema
 
 
 def run_housekeeping(section: HousekeepingSection, context: RunContext) -> None:
@@ -82,3 +84,21 @@ def _not_yet_copied(secondary: Destination, rows: Relation, since: int) -> Relat
         before = context.datastore(section.endpoint).require(RunsQueries).query(context.engine, as_it_was)
         copied += f" EXCEPT ALL {compared_values(rows.schema, before)}"
     return context.engine.view(without_copies(rows, rows.schema, copied))
+
+
+def compared_values(compared: Schema, rows: Relation) -> str:
+    """A query for the compared columns of the rows, to pass to `without_copies` as `copies`."""
+    values = (comparable(cast_or_null(column, rows.schema), column.type) for column in compared)
+    return f"SELECT {', '.join(f'{value} AS c{number}' for number, value in enumerate(values))} FROM {rows}"
+
+
+def without_copies(rows: Relation, compared: Schema, copies: str) -> str:
+    """A query for the rows that remain after each row of `copies` has removed one equal row."""
+    values = [comparable(f"s.{quote(column.name)}", column.type) for column in compared]
+    places = ", ".join(f"c{number}" for number in range(len(values)))
+    number = f"row_number() OVER (PARTITION BY {', '.join(values)} ORDER BY {values[0]})"
+    return f"""SELECT {", ".join(f"s.{quote(name)}" for name in rows.names)}
+               FROM (SELECT *, {number} AS _guzzle_copy FROM {rows} s) s
+               LEFT JOIN (SELECT {places}, count(*) AS copies FROM ({copies}) GROUP BY {places}) t
+               ON {all_of(f"{value} <=> t.c{number}" for number, value in enumerate(values))}
+               WHERE s._guzzle_copy > coalesce(t.copies, 0)"""

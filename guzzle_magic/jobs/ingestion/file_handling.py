@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import posixpath
 import re
 from collections import Counter
@@ -10,7 +11,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import DataError, counted, listing
-from guzzle_magic.jobs.ingestion.control_files import Control
 from guzzle_magic.jobs.ingestion.settings import IngestionSource
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.datastores import HoldsFiles, MovesFiles
@@ -20,6 +20,13 @@ from guzzle_magic.storage.local_files import is_being_written
 
 MOST_FAILURES_SHOWN = 3
 OUTCOME_FOLDERS = ("processed", "partial", "rejected")
+CONTROL_FILE_BYTES = 4096
+_ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
+"""By the number of hexadecimal digits."""
+_COUNT = re.compile(rb"(?im)^\W*count\W*?[,;:=\t ][ \"]*(\d+)[\",;\t ]*\r?$")
+_NAMED_SUM = re.compile(rb"(?im)^\W*(?:checksum|md5|sha-?\d+)(?:sum)?(?: ?\(.*\))?\"?[,;:=\t ]+\"?([^\"\s]*)")
+# As md5sum and sha256sum write it.
+_BARE_SUM = re.compile(rb"(?im)^\W*([0-9a-f]{32,})(?:\s|$)")
 
 
 class RefusedFiles(DataError):
@@ -178,3 +185,38 @@ def _without_files_of_later_dates(context: RunContext, files: list[SourceFile]) 
     paths = {file: context.home.relative(file.location) for file in files}
     early = context.repository.files_of_later_batches(context.run, set(paths.values()))
     return [file for file, path in paths.items() if path not in early]
+
+
+@dataclass(frozen=True)
+class Control:
+    """What a control file says about its data file: the number of records, and checksums."""
+
+    name: str
+    count: int | None
+    checksums: tuple[str, ...]
+
+    @classmethod
+    def read(cls, control: SourceFile, data: SourceFile) -> Control:
+        with control.open() as stream:
+            # Digits are the same bytes in every usual charset, but for the zeros of UTF-16.
+            text = stream.read(CONTROL_FILE_BYTES).replace(b"\0", b"")
+        count = _COUNT.search(text)
+        sums = [found.decode("latin-1").lower() for found in (*_NAMED_SUM.findall(text), *_BARE_SUM.findall(text))]
+        if not count and not sums:
+            cure = "It needs a line such as `count, 42` or `checksum, HEX`."
+            raise DataError(f"{control.name} gives no count.", where=data.name, cure=cure)
+        for unknown in (given for given in sums if len(given) not in _ALGORITHMS):
+            what = f"{control.name} gives the checksum '{unknown}', which cannot be checked."
+            raise DataError(what, where=data.name, cure="Use MD5, SHA-1, SHA-256 or SHA-512, in hexadecimal.")
+        return cls(control.name, int(count[1]) if count else None, tuple(sums))
+
+    def checksum_error(self, file: SourceFile) -> DataError | None:
+        for given in self.checksums:
+            digest = hashlib.new(_ALGORITHMS[len(given)], usedforsecurity=False)
+            with (file.open_packed or file.open)() as stream:
+                while chunk := stream.read(2**20):
+                    digest.update(chunk)
+            if (found := digest.hexdigest()) != given:
+                what = f"The file's {digest.name} is {found}, but {self.name} says {given}."
+                return DataError(what, where=file.name, cure="Have it sent again.")
+        return None

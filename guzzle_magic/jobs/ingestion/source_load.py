@@ -11,7 +11,6 @@ from guzzle_magic.ingest.format_detection import ValueFormats, detect_formats_fr
 from guzzle_magic.ingest.rule_planning import plan_rules, types_not_kept, widened_for_text
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, RefusedFiles, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import FileSelection
-from guzzle_magic.jobs.ingestion.reject_files import write_reject_files
 from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.source_reader import OpenedSource, optional_columns
 from guzzle_magic.loading.context import Report, RunContext
@@ -19,7 +18,7 @@ from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.duplicate_keys import DuplicateKeys
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.load import Source, load, load_nothing
-from guzzle_magic.loading.rejects import Rejects, bytes_state, formats_state, reject_table
+from guzzle_magic.loading.rejects import Rejects, bytes_state, formats_state, reject_table, write_reject_files
 from guzzle_magic.loading.row_rules import RowRules
 from guzzle_magic.loading.schema_evolution import retyping
 from guzzle_magic.loading.source import Validator
