@@ -9,7 +9,7 @@ from functools import partial
 
 from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, counted, listing, nearest
-from guzzle_magic.jobs.mirror.job import MirrorJob, has_wildcards, matches
+from guzzle_magic.jobs.mirror.settings import MirrorSettings, has_wildcards, matches
 from guzzle_magic.jobs.mirror.table_job import TableJob, copied_tables, run_name
 from guzzle_magic.jobs.mirror.table_load import TableLoad
 from guzzle_magic.loading.context import RunContext
@@ -24,7 +24,7 @@ _SLIP = 0.85
 """How much alike two names must be for one to be taken for a misspelling of the other."""
 
 
-def mirror(job: MirrorJob, context: RunContext) -> None:
+def mirror(job: MirrorSettings, context: RunContext) -> None:
     context.datastore(job.target.endpoint).require(HoldsTables)
     database = context.datastore(job.source.endpoint).require(TakesSnapshots)
     existing: list[SourceTable] = []
@@ -49,7 +49,7 @@ def mirror(job: MirrorJob, context: RunContext) -> None:
 
 
 def _check_names(
-    job: MirrorJob, context: RunContext, existing: Sequence[SourceTable], copied: Sequence[SourceTable]
+    job: MirrorSettings, context: RunContext, existing: Sequence[SourceTable], copied: Sequence[SourceTable]
 ) -> None:
     """A misspelt name must not let a table or a column through that was to be kept out."""
 
@@ -73,7 +73,7 @@ def _check_names(
 
 
 def _vanished(
-    job: MirrorJob, context: RunContext, present: Sequence[SourceTable], copied: Sequence[SourceTable]
+    job: MirrorSettings, context: RunContext, present: Sequence[SourceTable], copied: Sequence[SourceTable]
 ) -> list[str]:
     """The tables that have left the source, and whose copies are still there."""
     names = {table.parts for table in present}
@@ -85,7 +85,7 @@ def _vanished(
     ]
 
 
-def _copy_tables(job: MirrorJob, context: RunContext, snapshot: DatabaseSnapshot) -> dict[str, Run]:
+def _copy_tables(job: MirrorSettings, context: RunContext, snapshot: DatabaseSnapshot) -> dict[str, Run]:
     def copy(table: SourceTable) -> Run | None:
         if context.stop.is_set():
             return None

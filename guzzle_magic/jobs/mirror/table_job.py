@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.jobs.mirror.job import MirrorJob
+from guzzle_magic.jobs.mirror.settings import MirrorSettings
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import Framework, Operation
 from guzzle_magic.plugins.datastores import SourceTable
@@ -29,7 +29,7 @@ class TableJob(IngestionJob):
     _load: Callable[[TableJob, RunContext], None] = PrivateAttr()
 
     @classmethod
-    def of(cls, mirror: MirrorJob, table: SourceTable) -> TableJob:
+    def of(cls, mirror: MirrorSettings, table: SourceTable) -> TableJob:
         settings = mirror.source.settings_of(table)
         has_history = mirror.target.history if settings.history is None else settings.history
         source = {"table": settings.name, "filter": settings.filter, "exclude_columns": settings.exclude_columns}
