@@ -132,7 +132,7 @@ def batches(session: Session, arguments: BatchesArguments) -> Result:
     from guzzle_magic.orchestration.results import BatchList
 
     home, given = session.home, dict(arguments.parameters)
-    environment = given.pop("environment", session.defaults.get("environment"))
+    environment = given.pop("environment", session.defaults.get("environment", home.settings.default_environment))
     is_one_environment = environment or len(home.files(Folder.ENVIRONMENT)) < 2
     reading = session.scope({"environment": environment} if environment else {}).reading if is_one_environment else None
     contexts = []

@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, WithParameters, command
-from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.home import SUFFIXES
+from guzzle_magic.config.code_files import CODE_SUFFIXES
+from guzzle_magic.config.home import JOB_SUFFIXES, parse_file
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError
 from guzzle_magic.runtime.session import Session
@@ -17,7 +17,7 @@ from guzzle_magic.runtime.session import Session
 class ValidateArguments(WithParameters):
     positional = ("names",)
 
-    names: tuple[str, ...] = Field((), description="Jobs, or paths of YAML files. By default, the whole home.")
+    names: tuple[str, ...] = Field((), description="Jobs, or paths of files. By default, the whole home.")
 
 
 @command(ValidateArguments, role="operator")
@@ -27,7 +27,7 @@ def validate(session: Session, arguments: ValidateArguments) -> Result:
     from guzzle_magic.orchestration.job_validation import HomeCheck, Validation
 
     # A file's mistakes quote it, so a path would let a caller read any YAML file on the server.
-    if session.caller.role and any(name.lower().endswith(SUFFIXES) for name in arguments.names):
+    if session.caller.role and any(name.lower().endswith(JOB_SUFFIXES) for name in arguments.names):
         raise UsageError("Over REST, `validate` takes jobs' names and no paths.")
     environment = {**session.defaults, **arguments.parameters}.get("environment")
     if not arguments.names:
@@ -35,7 +35,7 @@ def validate(session: Session, arguments: ValidateArguments) -> Result:
     return Validation(
         [
             file_verdict(Path(name))
-            if name.lower().endswith(SUFFIXES)
+            if name.lower().endswith(JOB_SUFFIXES)
             else HomeCheck(session.home, environment).job(name)
             for name in arguments.names
         ]
@@ -60,19 +60,29 @@ class SaveJobArguments(Arguments):
     positional = ("name",)
     cell = "text"
 
-    name: str = Field(description="The job.")
-    text: str = Field(description="Its YAML: the body of a %%guzzle cell, or standard input.")
+    name: str = Field(description="The job. To make a new one of SQL or Python, end it with .sql or .py.")
+    text: str = Field(description="Its file's text: the body of a %%guzzle cell, or standard input.")
 
 
 @command(SaveJobArguments, role="contributor")
 def save_job(session: Session, arguments: SaveJobArguments) -> Result:
-    """Check a job's YAML and save it in the home."""
-    from guzzle_magic.authoring.editing.kinds import KINDS, inheriting
+    """Check a job's YAML, SQL or Python and save it in the home."""
+    from guzzle_magic.authoring.editing.kinds import KINDS
+    from guzzle_magic.jobs.job_files import completed
     from guzzle_magic.orchestration.job_validation import HomeCheck, Validation
 
     home, name = session.home, arguments.name
-    path = KINDS["job"].path(home, name)
-    document = inheriting(home, name, parse_document(arguments.text, name))
+    suffix = next((suffix for suffix in CODE_SUFFIXES if name.endswith(suffix)), "")
+    path = KINDS["job"].path(home, name := name.removesuffix(suffix))
+    if suffix not in ("", path.suffix):
+        if path.exists():
+            raise UsageError(
+                f"The job {name} is {home.relative(path)}.", cure="Delete that file, or choose another name."
+            )
+        if name.startswith("_"):
+            raise UsageError(f"A {suffix} file whose name starts with _ is no job.", cure="Choose another name.")
+        path = path.with_suffix(suffix)
+    document = completed(home, name, parse_file(arguments.text, path.name if path.suffix in CODE_SUFFIXES else name))
     if (validation := Validation([HomeCheck(home, None).job(name, document)])).failure:
         return validation
     home.write(path, arguments.text.strip("\n") + "\n")

@@ -11,6 +11,7 @@ from typing import Any
 from guzzle_magic.config.documents import FilePosition, Section, Template, overlay, parse_document
 from guzzle_magic.config.validation import problem_at
 from guzzle_magic.errors import ConfigError
+from guzzle_magic.sql.lexing import regions
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ class Language:
 LANGUAGES = {
     ".sql": Language(
         "processing",
-        r"(?:\s|--[^\n]*\n)*+/\*\s*---[ \t]*(?=\n|\w+:)",
+        r"(?:\s|--[^\n]*\n)*+/\*\s*---[ \t]*(?=\r?\n|\w+:)",
         r"---\s*\*/",
         ("source", "properties", "sql"),
         {"reads": ("source", "properties", "table_dependency")},
     ),
     ".py": Language(
         "python",
-        r"""(?:\s|\#[^\n]*\n)*+[rR]?(?:"{3}|'{3})\s*---[ \t]*(?=\n|\w+:)""",
+        r"""(?:\s|\#[^\n]*\n)*+[rR]?(?:"{3}|'{3})\s*---[ \t]*(?=\r?\n|\w+:)""",
         r"""---\s*(?:"{3}|'{3})""",
         ("source", "code"),
         {"reads": ("source", "reads"), "parameters": ("source", "parameters")},
@@ -50,29 +51,48 @@ def is_code(document: Section) -> bool:
 def parse_code(text: str, file: str) -> Section:
     """The header's keys, with the code under `source`."""
     language = LANGUAGES[PurePosixPath(file).suffix]
-    header, start = _header(text, file, language)
-    code = text[start:].lstrip()
-    place = FilePosition(file, text.count("\n", 0, len(text) - len(code)) + 1)
-    if language.job_type == "python":
-        code = text  # Whole, so that a traceback's lines are the file's.
-    document = _holding(language.code_key, Template(code) if "$" in code else code, place)
-    document.place = FilePosition(file)
+    header_text, start = header_of(text, file)
+    header, code = parse_document(header_text, file), text[start:].lstrip()
+    position = FilePosition(file, text.count("\n", 0, len(text) - len(code)) + 1)
+    # Python is kept whole, so that a traceback's lines are the file's.
+    value = text if language.job_type == "python" else _query(code, position)
+    document = _holding(("job", "type"), language.job_type, FilePosition(file))
+    document = overlay(document, _holding(language.code_key, value, position))
     if isinstance(header.get("job"), str):
         header["job"] = _holding(("type",), header["job"], header.places["job"])
-    short_keys = {"description": ("job", "description"), "tags": ("job", "tags"), **language.short_keys}
-    for key in header.keys() & short_keys:
-        document = overlay(_holding(short_keys[key], header.pop(key), header.places[key]), document)
     if _value_at(header, language.code_key) is not None:
         raise problem_at(header, language.code_key, "The code stands below the header. Remove this key.")
-    combined = overlay(document, header)
-    combined.place = FilePosition(file)
-    return combined
+    short_keys = {"description": ("job", "description"), "tags": ("job", "tags"), **language.short_keys}
+    for key in [key for key in short_keys if key in header]:
+        document = overlay(document, _holding(short_keys[key], header.pop(key), header.places[key]))
+    document = overlay(document, header)
+    document.place = FilePosition(file)
+    return document
+
+
+def header_of(text: str, file: str) -> tuple[str, int]:
+    """The header's YAML, at the position that it has in the file, and where the text after it starts."""
+    language = LANGUAGES[PurePosixPath(file).suffix]
+    if (opening := re.match(language.opening, text)) is None:
+        return "", 0
+    if (closing := re.compile(language.closing).search(text, opening.end())) is None:
+        where = str(FilePosition(file, opening[0].count("\n") + 1))
+        raise ConfigError("The header is never closed.", where=where, cure="End it with --- before its closing mark.")
+    return re.sub(".", " ", opening[0]) + text[opening.end() : closing.start()], closing.end()
+
+
+def _query(sql: str, position: FilePosition) -> str:
+    code = next((text for kind, text in regions(sql) if kind != "comment" and text.strip()), "")
+    if not re.match(r"(?i)\s*(?:(?:SELECT|WITH|VALUES|FROM|TABLE)\b|\(|\$\{)", code):
+        cure = "Write only the SELECT. The job makes the table, and `pre_sql` in its header takes other statements."
+        raise ConfigError("The file does not start with a query.", where=str(position), cure=cure)
+    return Template(sql) if "$" in sql else sql
 
 
 def with_code_defaults(document: Section, default_endpoint: Callable[[], str]) -> Section:
     """Fills in what a code file need not say: it replaces the table that has the file's name."""
     file = PurePosixPath(document.place.file)
-    defaults: dict[tuple[str, ...], str] = {("job", "type"): LANGUAGES[file.suffix].job_type}
+    defaults: dict[tuple[str, ...], str] = {}
     for section in ("source", "target"):
         if _value_at(document, (section, "endpoint")) is None:
             try:
@@ -92,18 +112,6 @@ def with_code_defaults(document: Section, default_endpoint: Callable[[], str]) -
     for key, value in defaults.items():
         document = overlay(_holding(key, value, document.place), document)
     return document
-
-
-def _header(text: str, file: str, language: Language) -> tuple[Section, int]:
-    """The header's keys, and where the text after it starts."""
-    if (opening := re.match(language.opening, text)) is None:
-        return Section(FilePosition(file)), 0
-    lines_before = opening[0].count("\n")
-    if (closing := re.compile(language.closing).search(text, opening.end())) is None:
-        where = str(FilePosition(file, lines_before + 1))
-        raise ConfigError("The header is never closed.", where=where, cure="End it with --- before its closing mark.")
-    # The padding gives each key its line in the file.
-    return parse_document("\n" * lines_before + text[opening.end() : closing.start()], file), closing.end()
 
 
 def _holding(keys: tuple[str, ...], value: Any, place: FilePosition) -> Section:

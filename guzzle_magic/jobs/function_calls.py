@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, get_origin
 
 from guzzle_magic.config.documents import Section, Template
 from guzzle_magic.config.home import Home
 from guzzle_magic.config.model import KeyPath, Model, holds_sql, nested_types
 from guzzle_magic.config.validation import problem_at
-from guzzle_magic.errors import SqlError
+from guzzle_magic.engines.embedded.translator.functions import rule_for
+from guzzle_magic.errors import ConfigError, SqlError, UnsupportedSql
+from guzzle_magic.sql.functions import Functions, SqlFunction
 
 
 def inline_functions(home: Home, model: type[Model], document: Section) -> None:
@@ -24,6 +27,16 @@ def inline_functions(home: Home, model: type[Model], document: Section) -> None:
             except SqlError as error:
                 raise problem_at(document, path, str(error)) from error
             parent[path[-1]] = Template(sql) if "$" in sql else sql
+
+
+def check_function(functions: Functions, function: SqlFunction) -> None:
+    try:
+        functions.check(function)
+    except SqlError as error:
+        raise ConfigError(error.what, where=function.where, cure=error.cure) from error
+    with suppress(UnsupportedSql):
+        rule_for(function.name)
+        raise ConfigError(f"{function.name} is one of Spark's functions.", where=function.where, cure="Rename yours.")
 
 
 def _sql_paths(home: Home, model: type[Model], value: Any, path: KeyPath) -> Iterator[KeyPath]:

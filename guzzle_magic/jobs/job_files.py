@@ -17,7 +17,6 @@ from guzzle_magic.config.validation import MissingKey, problem_at, validate
 from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
 from guzzle_magic.errors import ConfigError, SqlError, UnsupportedSql, nearest
 from guzzle_magic.jobs.base import Job, SqlText
-from guzzle_magic.jobs.function_calls import inline_functions
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.parsing import split_statements
@@ -33,6 +32,8 @@ def completed(home: Home, name: str, written: Section) -> Section:
     if is_code(written):
         document = with_code_defaults(document, lambda: home.default_endpoint)
     if home.function_files and (job_type := job_type_of(document)) in JOB_TYPES.entry_points():
+        from guzzle_magic.jobs.function_calls import inline_functions
+
         inline_functions(home, JOB_TYPES.load(job_type), document)
     return document
 

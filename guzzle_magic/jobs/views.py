@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from guzzle_magic.config.model import KeyPath
+from guzzle_magic.engines.views import inside_view
 from guzzle_magic.errors import ConfigError, SqlError
 from guzzle_magic.jobs.tabular import SqlRelationProperties
 from guzzle_magic.loading.context import Report, RunContext
@@ -43,14 +44,15 @@ def create_view(context: RunContext, endpoint: str, source: SqlRelationPropertie
     query = _with_full_names(context, endpoint, source.full_query(), target)
     if redact(query) != query:
         raise ConfigError("The query holds a secret, which the view would store.", cure="Load a table instead.")
-    rows = source.read(context, endpoint)
+    with inside_view(location := tables.locate(name_parts(name))):
+        rows = source.read(context, endpoint)
     if context.check_outcome:
         context.check_outcome(_present_rows(context, tables, name) or _none_of(context, rows), rows)
     if context.is_preview:
         context.report.artifacts.append(
             sample(context.engine, rows, f"Rows of {name}", count_rows(context.engine, rows))
         )
-    elif (location := tables.locate(name_parts(name))).path is None:
+    elif location.path is None:
         with locking(context, target.endpoint, name):
             with suppress(SqlError):  # Unity Catalog wants the right to create a schema even where it exists.
                 tables.execute(context.engine, f"CREATE SCHEMA IF NOT EXISTS {table_text(location.parts[:-1])}")

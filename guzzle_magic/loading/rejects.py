@@ -219,6 +219,7 @@ def write_reject_files(context: RunContext, rejects: Rejects, endpoint: str, pro
     stem = f"right(regexp_replace(_source_file, '[^A-Za-z0-9]+', '_'), {LONGEST_STEM})"
     name = f"concat({stem}, '_', left(md5({DELIVERY_ID}), 12), {literal(f'.{format_.file_ending}')})"
     rows = context.engine.view(f"SELECT *, {name} AS {OUTPUT_FILE} FROM {rejects.as_table_rows()}")
+    context.datastore(endpoint).check_writable([str(properties.path)])
     context.run_script(endpoint, properties.pre_sql)
     target = context.datastore(endpoint).require(WritesFiles).file_target(context.engine, str(properties.path), format_)
     target.define(rows.schema, ())

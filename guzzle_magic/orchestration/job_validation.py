@@ -18,6 +18,7 @@ from guzzle_magic.config.validation import NeedsParameters, problem_at, problem_
 from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import ConfigErrors, GuzzleError, UsageError, counted
+from guzzle_magic.jobs.function_calls import check_function
 from guzzle_magic.jobs.job_files import job_document, read_job, review_sql
 from guzzle_magic.plugins.registry import DATASTORES, technology_of
 from guzzle_magic.runtime.scope import physical_endpoint, read_datastore
@@ -111,9 +112,10 @@ class HomeCheck:
     def everything(self) -> Iterator[FileValidation]:
         home = self._home
         if (home.root / "conf/guzzle.yml").exists():
-            yield validation_of("conf/guzzle.yml", lambda: home.settings)
+            yield validation_of("conf/guzzle.yml", self._check_settings)
+        for name, path in home.files(Folder.ENVIRONMENT).items():
+            yield validation_of(home.relative(path), partial(home.environment, name))
         checks: dict[Folder, Callable[[Section], object]] = {
-            Folder.ENVIRONMENT: lambda document: validate(Environment, document, ReadContext()),
             Folder.LOGICAL_ENDPOINT: lambda document: validate(LogicalEndpoint, document, ReadContext()),
             Folder.PHYSICAL_ENDPOINT: lambda document: read_datastore(document, ReadContext()),
         }
@@ -122,7 +124,29 @@ class HomeCheck:
                 yield validation_of(
                     home.relative(path), partial(lambda check, path: check(home.read(path)), check, path)
                 )
+        yield from map(self.functions, home.function_files)
         yield from map(self.job, home.files(Folder.JOB))
+
+    def functions(self, path: Path) -> FileValidation:
+        home, file = self._home, self._home.relative(path)
+
+        def check_all() -> FileValidation:
+            own = (function for function in home.functions.all if function.where.startswith(f"{file}:"))
+            verdicts = [validation_of(file, partial(check_function, home.functions, function)) for function in own]
+            return FileValidation(file, [problem for verdict in verdicts for problem in verdict.problems])
+
+        return validation_of(file, check_all)
+
+    def _check_settings(self) -> None:
+        home = self._home
+        document, settings = home.read(home.root / "conf/guzzle.yml"), home.settings
+        checks = {"default_environment": home.environment, "default_endpoint": self._physical_endpoint}
+        for key, check in checks.items():
+            try:
+                if name := getattr(settings, key):
+                    check(name)
+            except GuzzleError as error:
+                raise problem_at(document, (key,), str(error)) from error
 
     def job(self, name: str, document: Section | None = None) -> FileValidation:
         reading = ReadContext(check_endpoint=self._physical_endpoint)

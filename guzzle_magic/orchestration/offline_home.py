@@ -25,6 +25,7 @@ from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.datastores import Datastore, HasDatabase, HoldsTables
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.plugins.registry import JOB_TYPES
+from guzzle_magic.plugins.targets import is_view
 from guzzle_magic.runtime.scope import physical_endpoint, read_datastore
 from guzzle_magic.sql.quoting import name_parts
 from guzzle_magic.sql.types import Schema
@@ -161,7 +162,8 @@ class Inspector:
             with suppress(GuzzleError):
                 if datastore and datastore.speaks_spark_sql and _may_exist(datastore, table):
                     target = datastore.require(HoldsTables).table(self._engine, table)
-                    self._schemas[endpoint, table] = target.schema if target.state else None
+                    if target.state and not is_view(column.name for column in target.schema):
+                        self._schemas[endpoint, table] = target.schema
         return self._schemas[endpoint, table]
 
     @cached_property

@@ -18,7 +18,7 @@ from guzzle_magic.config.settings import ConfigFile
 from guzzle_magic.errors import ConfigError, DataError
 from guzzle_magic.plugins.engines import PROBLEM, Catalog, Engine, Relation, fetch
 from guzzle_magic.plugins.formats import Format, OpenedFile, SourceFile
-from guzzle_magic.plugins.targets import Target
+from guzzle_magic.plugins.targets import Target, is_view
 from guzzle_magic.sql.quoting import literal, quote, quote_all
 from guzzle_magic.sql.types import Schema
 
@@ -187,16 +187,18 @@ class Datastore(ConfigFile):
 
     def deferred_owner(self, name: str) -> str | None:
         """The environment that is deferred to, if this table or file is also its own."""
-        datastore, address = self, self.require(HasAddresses).address(name) if self._deferral else ""
+        if self._deferral is None:
+            return None
+        datastore, address, owner = self, self.require(HasAddresses).address(name), None
         with suppress(ConfigError):  # An endpoint that cannot be read here is not this one.
             while deferral := datastore._deferral:
                 datastore, name = deferral.datastore(), datastore.deferred_name(name)
                 if isinstance(datastore, HasAddresses) and datastore.address(name) == address:
-                    return deferral.environment
-        return None
+                    owner = deferral.environment
+        return owner
 
     def check_writable(self, names: Iterable[str]) -> None:
-        for name in names if self._deferral else ():
+        for name in names:
             if owner := self.deferred_owner(name):
                 raise ConfigError(
                     f"{name} would be written in '{owner}', which this environment defers to. Nothing was written.",
@@ -254,6 +256,13 @@ class Datastore(ConfigFile):
 
     def verify(self, engine: Engine, statement: str) -> None:
         """Raises UnsupportedSql if the statement needs another engine."""
+
+
+def visible_rows(engine: Engine, datastore: Datastore, name: str, table: Target) -> Relation:
+    """A table's stored rows or, if it stands for a view, those of its query."""
+    if is_view(column.name for column in table.schema):
+        return datastore.require(RunsQueries).query(engine, f"SELECT * FROM {name}")
+    return table.rows()
 
 
 def without_invalid_rows(engine: Engine, rows: Relation) -> Relation:

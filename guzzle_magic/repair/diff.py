@@ -13,7 +13,7 @@ from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_diff import Difference, compare
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
-from guzzle_magic.plugins.datastores import HasAddresses, HoldsTables
+from guzzle_magic.plugins.datastores import HasAddresses, HoldsTables, visible_rows
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.repair.past_runs import PastRuns
@@ -156,7 +156,7 @@ def compare_environments(
         if table.state is None:
             where = f"{table.name} in {scope.environment_name}"
             raise DataError("The table does not exist.", where=where, cure="Run the job there first.")
-        return target, table.name, table.rows()
+        return target, table.name, visible_rows(engine, datastore, target.properties.table, table)
 
     (_, _, before), (target, table, after) = side(theirs), side(ours)
     if ignore is None:

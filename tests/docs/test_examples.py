@@ -74,6 +74,19 @@ def test_the_jobs_of_the_job_pages_run(home):
     assert home.rows("customer_id", "city", table="dim_customer") == [("007", "YORK")]
 
 
+def test_the_sql_and_python_jobs_of_their_page_run(home):
+    days = [("2024-03-01", 100, True), ("2024-03-02", 250, True), ("2024-03-02", 50, True), ("2024-03-02", 9, False)]
+    home.put("orders", [{"id": n, "day": d, "cents": c, "is_paid": paid} for n, (d, c, paid) in enumerate(days, 1)])
+    for example in examples("sql", "python", pages=page("docs/code-jobs.md")):
+        _, _, folder, file = example.text.split()[1].split("/", 3)
+        home.code(file, example.text, folder)
+    for job in ("paid_orders", "revenue", "order_log", "order_log", "large_orders", "trend"):
+        home.run(job, days=2)
+    assert home.rows(table="trend") == [("2024-03-01", None), ("2024-03-02", 2.0)]
+    assert home.rows("id", table="order_log") == [(1,), (2,), (3,), (4,)]
+    assert home.guzzle.sql("SELECT * FROM large_orders").table.to_pylist() == [{"id": 2, "gross": 3}]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("example", [e for e in examples(pages=CORE_PAGES) if command_lines(e)], ids=str)
 def test_command_lines_parse(example):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
-from guzzle_magic.errors import UsageError, nearest
+from guzzle_magic.errors import ConfigError, UsageError, nearest
 from guzzle_magic.plugins.registry import FORMS
 from guzzle_widgets import background, look
 from guzzle_widgets.console import Console
@@ -53,6 +54,8 @@ class App:
         except UsageError:
             return False
         names, wanted = self._desk.names("environment"), self._desk.environment
+        with suppress(ConfigError):  # The settings form must still open, to mend the file.
+            wanted = wanted or replace(self._desk.session).home.settings.default_environment
         if names and wanted not in (None, *names):
             self._problem.value = look.error_box(f"There is no environment '{wanted}'. {nearest(wanted or '', names)}")
         # Among several, none is chosen for the user: the first might be production.

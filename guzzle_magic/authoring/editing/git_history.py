@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from guzzle_magic.authoring.editing.written_secrets import SEARCHED_SUFFIXES, HomeSecrets, Unsearchable
 from guzzle_magic.config.git import CONF, WorkingCopy, git, working_copy
-from guzzle_magic.config.home import SUFFIXES, Home
+from guzzle_magic.config.home import JOB_SUFFIXES, Home
 from guzzle_magic.errors import GuzzleError, UsageError, nearest
 from guzzle_magic.secret_masking import MASK
 
@@ -78,8 +78,8 @@ class Versions:
         from difflib import unified_diff
 
         name = f"{CONF}/{path}"
-        if not path.endswith(SUFFIXES):
-            return f"--- {name}\n+++ {name}\nChanged. Only YAML files are shown.\n"
+        if not path.endswith(JOB_SUFFIXES):
+            return f"--- {name}\n+++ {name}\nChanged. Only YAML, SQL and Python files are shown.\n"
         try:
             # Each mask carries a tag until the lines are compared, so that a changed password shows as a change.
             old, new = (self._secrets.masking(name, text, lambda s: f"\0{hash(s)}\0") for text in (before, after))

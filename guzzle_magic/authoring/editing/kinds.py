@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
 from typing import Any, Literal
 
 from guzzle_magic.config.documents import Section, parse_document
-from guzzle_magic.config.home import SUFFIXES, Folder, Home, is_plain_name
-from guzzle_magic.config.imports import with_imports
+from guzzle_magic.config.home import JOB_SUFFIXES, SUFFIXES, Folder, Home, is_plain_name
 from guzzle_magic.config.model import Model, ReadContext
 from guzzle_magic.config.validation import NeedsParameters, problem_texts, validate
 from guzzle_magic.config.yaml_writer import as_yaml
@@ -55,6 +54,10 @@ class Kind:
     def patterns(self) -> list[str]:
         """Globs for its files, from the home."""
         return [f"{self.folder.value}/*{suffix}" for suffix in SUFFIXES] if self.folder else [self.file]
+
+    def holds(self, file: str) -> bool:
+        """Whether a file, named from the home, is of this kind."""
+        return any(map(PurePosixPath(file).match, self.patterns))
 
     def names(self, home: Home) -> list[str]:
         return list(home.files(self.folder)) if self.folder else [self.file] * self.path(home, "").exists()
@@ -104,18 +107,26 @@ class _Endpoints(Kind):
 
 
 class _Jobs(Kind):
+    @property
+    def patterns(self) -> list[str]:
+        return [f"{Folder.JOB.value}/**/*{suffix}" for suffix in SUFFIXES]
+
+    def holds(self, file: str) -> bool:
+        return file.startswith(f"{Folder.JOB.value}/") and file.endswith(JOB_SUFFIXES)
+
     def model_for(self, home: Home, values: dict[str, Any]) -> type[Model]:
-        from guzzle_magic.jobs.job_files import job_type_of
+        from guzzle_magic.jobs.job_files import completed, job_type_of
 
         with suppress(GuzzleError):
             header = parse_document(as_yaml({key: values[key] for key in ("job", "import") if key in values}), "")
-            return JOB_TYPES.load(job_type_of(header) or job_type_of(inheriting(home, "", header)))
+            return JOB_TYPES.load(job_type_of(header) or job_type_of(completed(home, "", header)))
         return super().model_for(home, values)
 
     def review(self, home: Home, name: str, document: Section) -> tuple[Sequence[str], Sequence[str]]:
+        from guzzle_magic.jobs.job_files import completed
         from guzzle_magic.orchestration.job_validation import HomeCheck, validation_of
 
-        verdict = validation_of(name, lambda: HomeCheck(home, None).job(name, inheriting(home, name, document)))
+        verdict = validation_of(name, lambda: HomeCheck(home, None).job(name, completed(home, name, document)))
         return verdict.problems, verdict.questions
 
     def _check(self, home: Home, name: str, document: Section) -> Sequence[str]:
@@ -139,10 +150,6 @@ class _Contexts(Kind):
 
         check_common(document, home)
         return []
-
-
-def inheriting(home: Home, name: str, job: Section) -> Section:
-    return with_imports(job, lambda parent: home.document(Folder.JOB, parent), (name,))
 
 
 KINDS = {

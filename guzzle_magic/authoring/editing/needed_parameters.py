@@ -6,14 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from guzzle_magic.authoring.editing.password_placeholders import Hidden
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.config import secrets
-from guzzle_magic.config.home import Folder, Home
-from guzzle_magic.config.imports import with_imports
+from guzzle_magic.config.home import SUFFIXES, Folder, Home
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.secret_fields import SecretSearch, is_secret_key
 from guzzle_magic.config.settings import Environment
@@ -54,15 +52,18 @@ def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]
 class _Search:
     def __init__(self, home: Home, environment: Environment) -> None:
         self._home, self._mapping = home, environment.endpoint_mapping
+        self._functions_have_parameters = any(b"${" in path.read_bytes() for path in home.function_files)
         self._of_jobs: dict[tuple[object, ...], list[str]] = {}
 
     def job(self, name: str) -> list[str]:
         """Parsing a thousand jobs takes seconds, and most repeat another's references."""
+        from guzzle_magic.jobs.job_files import job_document
+
         path = self._home.path_of(Folder.JOB, name)
-        clues = tuple(_CLUE.findall(path.read_bytes())) if path else (name,)
+        is_told_by_text = path and path.suffix in SUFFIXES and not self._functions_have_parameters
+        clues = tuple(_CLUE.findall(path.read_bytes())) if path and is_told_by_text else (name,)
         if clues not in self._of_jobs:
-            read = partial(self._home.document, Folder.JOB)
-            job = with_imports(read(name), read, (name,))
+            job = job_document(self._home, name)
             endpoints = (text for key, text in _texts(job) if key == "endpoint")
             self._of_jobs[clues] = [*_names_in(job), *(found for each in endpoints for found in self._endpoint(each))]
         return self._of_jobs[clues]
@@ -90,8 +91,8 @@ class _Search:
 
 
 def _names_in(value: Any) -> Iterator[str]:
-    for _, text in _texts(value):
-        for expression in secrets.expressions_in(text):
+    for key, text in _texts(value):
+        for expression in () if key == "code" else secrets.expressions_in(text):  # Python has no references.
             if not expression.startswith(secrets.PREFIXES):
                 names = [expression] if re.fullmatch(r"[\w.-]+", expression) else _NAME.findall(expression)
                 yield from (n for n in names if n and n not in ALWAYS_SET and not n.startswith("endpoint."))

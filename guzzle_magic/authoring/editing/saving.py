@@ -10,11 +10,12 @@ from guzzle_magic.authoring.editing.kinds import Kind
 from guzzle_magic.authoring.editing.password_placeholders import Hidden
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.authoring.editing.yaml_text import rewritten
+from guzzle_magic.config.code_files import CODE_SUFFIXES
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.home import NEW, Home
 from guzzle_magic.config.validation import ProblemText
 from guzzle_magic.config.yaml_writer import as_yaml
-from guzzle_magic.errors import GuzzleError
+from guzzle_magic.errors import GuzzleError, UsageError
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ def save_file(
     path = kind.path(home, name)
     file, revision = home.relative(path), revision_of(path)
     _require_revision(path, expected_revision or revision, file)
+    if path.suffix in CODE_SUFFIXES and not only_checks:
+        cure = f"Edit the file, or save its whole text with `%%guzzle job {path.name}`."
+        raise UsageError("This job is code, which its values cannot be saved into.", where=file, cure=cure)
     hidden, text = drafted(home, kind, path, values, keeps_layout=not only_checks)
 
     def as_mistake(problem: str) -> Mistake:

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from guzzle_magic.authoring.editing.kinds import KINDS, Kind
+from guzzle_magic.config.code_files import CODE_SUFFIXES
 from guzzle_magic.config.documents import read_document
-from guzzle_magic.config.home import Home
+from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.validation import validate
+from guzzle_magic.errors import UsageError
 from guzzle_magic.orchestration.group_validation import batch_verdicts, check_batch_file
 from guzzle_magic.orchestration.job_validation import FileValidation, HomeCheck, check_file, validation_of
 from guzzle_magic.orchestration.schedules.schedule_file import schedule_verdicts
@@ -30,10 +32,24 @@ def home_verdicts(home: Home, environment: str | None) -> Iterator[FileValidatio
 
 def file_verdict(path: Path) -> FileValidation:
     """A file on its own. Its place tells its kind, or else its keys do."""
+    if path.suffix in CODE_SUFFIXES:
+        return validation_of(str(path), lambda: _code_in_its_home(path.resolve()))
     for kind in (KINDS["settings"], KINDS["schedule"], KINDS["upload_template"], *_CHECKED_BY_MODEL):
         if any(map(path.absolute().match, kind.patterns)):
             return _by_model(kind, path, str(path))
     return check_batch_file(path) or check_file(path)
+
+
+def _code_in_its_home(path: Path) -> FileValidation:
+    """Its endpoint and its functions are the home's, so it cannot be checked without one."""
+    from guzzle_magic.jobs.job_files import completed
+
+    if (root := next((folder for folder in path.parents if (folder / "conf").is_dir()), None)) is None:
+        raise UsageError("This file lies in no home.", where=str(path), cure=f"Put it in {Folder.JOB.value}.")
+    check = HomeCheck(home := Home(root), None)
+    if path in home.function_files:
+        return check.functions(path)
+    return check.job(path.stem, completed(home, path.stem, home.read(path)))
 
 
 def _by_model(kind: Kind, path: Path, shown_as: str) -> FileValidation:

@@ -6,20 +6,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from guzzle_magic.authoring.editing.kinds import KINDS, Kind
 from guzzle_magic.authoring.editing.password_placeholders import Hidden
+from guzzle_magic.config.code_files import CODE_SUFFIXES, header_of
 from guzzle_magic.config.documents import MAX_NODES
-from guzzle_magic.config.home import SUFFIXES, Home
+from guzzle_magic.config.home import JOB_SUFFIXES, Home
 from guzzle_magic.config.secret_fields import SecretSearch, Span, secrets_in
 from guzzle_magic.config.secrets import is_written_out
 from guzzle_magic.errors import ConfigError, GuzzleError, listing
 
-SEARCHED_SUFFIXES = (*SUFFIXES, ".json")
+SEARCHED_SUFFIXES = (*JOB_SUFFIXES, ".json")
 IF_NO_SECRET = "If the value is no secret, write it as ${'text'}."
 _KEY_AND_VALUE = re.compile(r"""([\w.-]+)["']?:[ \t]+((?:\$\{[^}]*\}|[^\s{[\0])[^\n\0]*)""")
 _SETS_PARAMETERS = ("environment", "job_group", "schedule", "upload_template", "job_tests", "databricks_jobs")
@@ -58,7 +59,17 @@ class HomeSecrets:
 
     def spans(self, file: str, text: str) -> list[Span]:
         """Where secrets are written out in the text of a file, which is named from the home."""
-        kind = next((k for k in KINDS.values() if any(map(PurePosixPath(file).match, k.patterns))), None)
+        if not file.endswith(CODE_SUFFIXES):
+            return self._in_yaml(file, text)
+        try:
+            header, _ = header_of(text, file)
+        except ConfigError as error:
+            raise Unsearchable from error
+        in_urls = (found.span() for secret in secrets_in([text]) for found in re.finditer(re.escape(secret), text))
+        return sorted({*self._in_yaml(file, header), *in_urls})
+
+    def _in_yaml(self, file: str, text: str) -> list[Span]:
+        kind = next((kind for kind in KINDS.values() if kind.holds(file)), None)
         scalars: list[_Scalar] = []
         try:
             documents = [_values_of(node, scalars) for node in yaml.compose_all(text, Loader=yaml.BaseLoader)]
@@ -95,7 +106,7 @@ class HomeSecrets:
 
 
 def searched_files(home: Home) -> Iterator[tuple[str, str]]:
-    """The name and text of each YAML and JSON file in conf/, but for hidden ones."""
+    """The name and text of each YAML, JSON, SQL and Python file in conf/, but for hidden ones."""
     for path in sorted((home.root / "conf").rglob("*")):
         if path.suffix in SEARCHED_SUFFIXES and path.is_file() and "/." not in (name := home.relative(path)):
             yield name, path.read_text("utf-8", "replace")

@@ -12,6 +12,7 @@ from guzzle_magic.authoring.excel.job_keys import KEYS, LISTS, MARKED_KEYS, SCRI
 from guzzle_magic.authoring.excel.labels import Configuration
 from guzzle_magic.authoring.excel.query_parts import split_query
 from guzzle_magic.authoring.excel.workbook import JobSheet, LookupRows, workbook_of
+from guzzle_magic.config.code_files import is_code
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import KeyPath, ReadContext
@@ -44,9 +45,11 @@ def export_template(path: Path, configuration: Configuration) -> Message:
 
 def export_jobs(path: Path, configuration: Configuration, home: Home, names: Sequence[str]) -> Message:
     documents = {name: job_document(home, name) for name in names or home.files(Folder.JOB)}
-    others = [name for name, document in documents.items() if job_type_of(document) != "processing"]
+    others = [
+        name for name, document in documents.items() if job_type_of(document) != "processing" or is_code(document)
+    ]
     if (names and others) or len(others) == len(documents):
-        what = f"'{others[0]}' is not a processing job." if names else "The home has no processing job."
+        what = f"'{others[0]}' is not a processing job in YAML." if names else "The home has no processing job."
         raise UsageError(what, cure="Only those have mappings. For a blank workbook, add --template.")
     lookups: LookupRows = defaultdict(list)
     sheets = [

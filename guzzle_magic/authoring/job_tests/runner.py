@@ -32,7 +32,7 @@ from guzzle_magic.events import Listener, Progress, ignore
 from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.job_runner import JobRunner
-from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables
+from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables, visible_rows
 from guzzle_magic.runtime.cancellation import Supervisor
 from guzzle_magic.runtime.engine_selection import EMBEDDED
 from guzzle_magic.runtime.engine_selection import NAME as COMPUTE
@@ -176,7 +176,8 @@ class _Trial:
             datasets = [*self._job.writes(), *self._job.needs()]
             datastore, table = self._place(name, datasets)
             if (target := datastore.require(HoldsTables).table(self._engine, table)).state:
-                return difference(self._engine, name, target.rows(), expected, self._zone)
+                rows = visible_rows(self._engine, datastore, table, target)
+                return difference(self._engine, name, rows, expected, self._zone)
             # An empty table and none are alike only if the name is no slip.
             if expected or self._dataset(name, datasets) is None:
                 raise DataError("There is no such table after the run.", cure=nearest(name, (d.name for d in datasets)))

@@ -17,7 +17,7 @@ from guzzle_magic.authoring.migration.endpoints import convert_logical, convert_
 from guzzle_magic.authoring.migration.jobs import convert_job, expressions_beyond_us, refer_to_job_secrets
 from guzzle_magic.authoring.migration.report import Entry, Migration
 from guzzle_magic.config.documents import Section, changing_texts
-from guzzle_magic.config.home import Home
+from guzzle_magic.config.home import SUFFIXES, Home
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import ConfigError, GuzzleError, UsageError
@@ -63,7 +63,8 @@ class _Copy:
         self._old, self._new, self._options = old, new, options
         self._secrets = HomeSecrets(old)
         self._drafts: dict[tuple[str, str], Draft] = {}
-        self._paths = {(kind, name): KINDS[kind].path(old, name) for kind in _COPIED for name in KINDS[kind].names(old)}
+        paths = {(kind, name): KINDS[kind].path(old, name) for kind in _COPIED for name in KINDS[kind].names(old)}
+        self._paths = {key: path for key, path in paths.items() if path.suffix in SUFFIXES}
         if not self._paths:
             raise UsageError("This home has no jobs, endpoints or settings.", where=str(old.root))
 
