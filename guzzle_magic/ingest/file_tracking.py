@@ -181,7 +181,10 @@ class FileTracker:
                 return Decision(file, new, Verdict.CHANGED, old)
             if ends_a_line and self._continues(new, old):
                 verdict = Verdict.COPY if old.length == new.length else Verdict.NEW
-                return Decision(file, replace(new, start=old.length or 0, original=old.path), verdict, old)
+                continued = replace(new, start=old.length or 0, original=old.path)
+                if old.head != new.head:  # It had only one line. `_unless_rotated` looks under that head.
+                    self._by_head[old.head].append(continued)
+                return Decision(file, continued, verdict, old)
         return None
 
     def _continues(self, new: Delivery, old: Delivery) -> bool:
