@@ -12,7 +12,6 @@ from pydantic import BeforeValidator, Field
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, OneOrMany, Sql
 from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.errors import nearest
-from guzzle_magic.orchestration.job_runner import Retry
 
 ROW_VALUE = re.compile(r"#\{\s*([^{}]*?)\s*\}")
 
@@ -21,6 +20,13 @@ class When(StrEnum):
     SUCCESS_WARNING = "success_warning"
     FAILED_ABORTED = "failed_aborted"
     COMPLETED = "completed"
+
+
+class Retry(Model):
+    shorthand = "count"
+
+    count: int = Field(0, ge=0, le=1000, description="How many more times a failed job is tried.")
+    interval: float = Field(0, ge=0, le=86_400, description="Seconds between tries.")
 
 
 class Dependency(Model):

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from pydantic import Field
-
 from guzzle_magic.config.documents import Section
-from guzzle_magic.config.model import Model
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.display.blocks import Code, Paragraph
 from guzzle_magic.engines.conflict_retries import retrying_conflicts
@@ -16,7 +13,8 @@ from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped,
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job, review_sql
-from guzzle_magic.loading.context import Report
+from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.orchestration.group_file import Retry
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
@@ -25,13 +23,6 @@ from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.run_lifecycle import RecordedRun, as_guzzle_error
 from guzzle_magic.runtime.session import Session
-
-
-class Retry(Model):
-    shorthand = "count"
-
-    count: int = Field(0, ge=0, le=1000, description="How many more times a failed job is tried.")
-    interval: float = Field(0, ge=0, le=86_400, description="Seconds between tries.")
 
 
 def run_job(
@@ -60,6 +51,7 @@ class JobRunner:
         label: str = "",
         stage_key: str | None = None,
         stage_name: str = "",
+        perform: Callable[[Job, RunContext], None] = lambda job, context: job.perform(context),
         job: Job | None = None,
     ) -> None:
         """`stage_key` identifies the job within a group's run. An append is committed only once for each key.
