@@ -130,7 +130,7 @@ def tail(session: Session, arguments: TailArguments) -> Result:
         from importlib.metadata import version
 
         return Message(f"guzzle-magic {version('guzzle-magic')}")
-    from guzzle_magic.tail import startup
+    from guzzle_magic.tail import loader
     from guzzle_magic.tail.destinations import TailOptions
     from guzzle_magic.tail.google import Google
     from guzzle_magic.tail.report import TailReport, ValidRules
@@ -171,7 +171,7 @@ def tail(session: Session, arguments: TailArguments) -> Result:
             )
         )
         return Stream.start(key, repr((arguments, book.rules)), session, options, report)
-    return startup.run(session, options, report)
+    return loader.run(session, options, report)
 
 
 def _rules(arguments: TailArguments, google: Google, plugin: DestinationPlugin) -> RuleBook:

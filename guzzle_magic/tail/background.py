@@ -14,8 +14,8 @@ from guzzle_magic.events import ignore
 from guzzle_magic.plugins.registry import FORMS
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.tail.destinations import TailOptions
+from guzzle_magic.tail.loader import run
 from guzzle_magic.tail.report import TailReport
-from guzzle_magic.tail.startup import run
 
 _running: dict[str, Stream] = {}
 

@@ -5,22 +5,49 @@ from __future__ import annotations
 import hashlib
 import json
 import time
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 
-from guzzle_magic.errors import GuzzleError, Stopped, counted
+from guzzle_magic.errors import GuzzleError, Stopped, UsageError, counted
+from guzzle_magic.events import Listener
+from guzzle_magic.runtime.interrupts import interruptibly
+from guzzle_magic.runtime.session import Session
 from guzzle_magic.system.garbage_collection import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions
 from guzzle_magic.tail.batches import Arrival, Fault, TailBatch, group_into_loads, new_batch
-from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination, batch_load
+from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestination, TailOptions, batch_load
 from guzzle_magic.tail.groups import Groups
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.new_files import NewFileFilter
+from guzzle_magic.tail.report import TailReport
 from guzzle_magic.tail.rules import Rule
 from guzzle_magic.tail.scanner import Scan, Scanner
-from guzzle_magic.tail.storage import resolved
+from guzzle_magic.tail.storage import Storage, resolved
 
 IDLE_SECONDS = 1.0
 SHORTEST_PAUSE = 0.05
+
+
+def run(session: Session, options: TailOptions, report: TailReport) -> TailReport:
+    """Loads once, or streams until it is stopped. For a stream, being stopped is no error."""
+    plugin, drive = options.plugin, Loader.stream if report.is_stream else Loader.run_once
+
+    def start(listener: Listener) -> None:
+        tail = TailContext(session, options, Storage(options.google), report, listener)
+        destination = plugin.open(tail)
+        if "://" in (folder := resolved(options.history or plugin.history_folder(session))):
+            raise UsageError("The history needs locks, which a bucket does not have.", cure="Give -H a local folder.")
+        ops = resolved(options.ops or options.history or plugin.ops_folder(session))
+        with closing(History(Path(folder), [destination.scope(rule) for rule in options.rules])) as history:
+            drive(Loader(tail, destination, history, ops))
+
+    try:
+        with suppress(*((Stopped, KeyboardInterrupt) if report.is_stream else ())):
+            interruptibly(session, start, check=plugin.check)
+    finally:
+        report.seconds = time.monotonic() - report.started
+    return report
 
 
 class Loader:

@@ -7,7 +7,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from sqlalchemy import make_url
 
-from guzzle_connectors.datastores.database.lineage_names import lineage_name
+from guzzle_connectors.datastores.database.urls import lineage_name
 from support.loopback import serving
 
 # Set this to a copy of OpenLineage.json to validate every event against it as well.

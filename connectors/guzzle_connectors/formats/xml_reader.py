@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.header_detection import MAX_COLUMNS
-from guzzle_connectors.formats.xml_names import NameClash, Names, NotAnElement, local_name
-from guzzle_connectors.formats.xml_shapes import XmlShape
+from guzzle_connectors.formats.xml_shapes import NameClash, Names, NotAnElement, XmlShape, local_name
 from guzzle_connectors.spool import Spool
 from guzzle_magic.errors import DataError, nearest
 from guzzle_magic.plugins.formats import Batch, Expectations, OpenedFile, SourceFile, column_key

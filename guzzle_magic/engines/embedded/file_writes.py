@@ -6,6 +6,7 @@ It serves tables without constraints, a change feed or other writer features. Th
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import time
 import uuid
@@ -18,16 +19,17 @@ from typing import Any
 from urllib.parse import quote
 
 from deltalake import Schema
+from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
+from guzzle_magic.engines.delta_history import stamp_text
 from guzzle_magic.engines.embedded.change_set import ChangeSet, ambiguous_match
 from guzzle_magic.engines.embedded.connection import Connection, as_table
 from guzzle_magic.engines.embedded.library_writes import add_new_columns
 from guzzle_magic.engines.embedded.open_table import OpenTable
-from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, no_rows, reshaped
+from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFile, Snapshot, no_rows, reshaped
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.values import fail
-from guzzle_magic.engines.embedded.verbatim_commit import commit_verbatim
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
@@ -234,3 +236,38 @@ def _bounds(type_: Type, low: str, high: str) -> tuple[object, object]:
     if type_ == STRING and max(len(low), len(high)) <= LONGEST_INDEXED_TEXT:
         return low, high
     raise ValueError(type_)
+
+
+def commit_verbatim(
+    snapshot: Snapshot, added: Sequence[AddAction], removed: Sequence[DataFile], stamp: Stamp | None
+) -> None:
+    """Writes the commit file itself, to remove files whose paths deltalake would spell differently.
+
+    Spark leaves letters such as é unescaped in a partition's path. deltalake escapes them in the `remove`, which then
+    no longer matches the `add`, so the old rows would stay.
+    """
+    if snapshot.handle.metadata().configuration.get("delta.appendOnly", "").lower() == "true":
+        raise DeltaError("It is append-only.")
+    now, version = int(time.time() * 1000), snapshot.handle.version()
+    about = {"timestamp": now, "operation": "WRITE", "operationParameters": {}, "readVersion": version}
+    actions: list[object] = [{"commitInfo": about | ({"userMetadata": stamp_text(stamp)} if stamp else {})}]
+    if stamp:
+        actions.append({"txn": {"appId": stamp.writer, "version": stamp.load_id}})
+    for file in removed:
+        actions.append({"remove": {"path": file.logged_path, "deletionTimestamp": now, "dataChange": True}})
+    for new in added:
+        described = {"partitionValues": new.partition_values, "size": new.size, "stats": new.stats}
+        path = quote(new.path, safe="/=")
+        actions.append({"add": {"path": path, "modificationTime": now, "dataChange": True, **described}})
+
+    log = Path(str(snapshot.location.path), "_delta_log")
+    draft = log / f".{uuid.uuid4().hex}.tmp"
+    draft.write_text("".join(f"{json.dumps(action)}\n" for action in actions))
+    try:
+        flush([draft])
+        os.link(draft, log / f"{version + 1:020}.json")
+        flush([log])
+    except FileExistsError as error:
+        raise CommitFailedError(f"Version {version + 1} already exists.") from error
+    finally:
+        draft.unlink()

@@ -58,7 +58,7 @@ class DataFile:
 
     @property
     def is_removable_by_deltalake(self) -> bool:
-        """See `verbatim_commit`."""
+        """See `file_writes.commit_verbatim`."""
         return bool(re.fullmatch(r"(?:[A-Za-z0-9_.=/+-]|%2[05])*", self.logged_path))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
-from guzzle_connectors.datastores.database.exact_numbers import with_exact_numbers
+from guzzle_connectors.datastores.database.column_types import ANY_NUMBER
 from guzzle_connectors.datastores.database.rows import Choose, Columns, ResultSet
 from guzzle_connectors.datastores.database.server import DatabaseServer
 from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, first_line, run
@@ -23,7 +24,7 @@ from guzzle_magic.sql.arrow import spark_type
 from guzzle_magic.sql.coercion import holding_both
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote, table_text
-from guzzle_magic.sql.types import VOID, Column
+from guzzle_magic.sql.types import MAX_PRECISION, VOID, Column, Type, decimal
 
 
 def read_query(
@@ -100,3 +101,36 @@ def _resolved(connection: sa.Connection, server: DatabaseServer, name: TableName
     known = [table_text(table.parts) for table in catalog.tables()]
     cure = nearest(table_text(name.parts), known, otherwise="`browse` lists the endpoint's tables.")
     raise SqlError(f"There is no table {name}: {reason}", where=server.address, cure=cure)
+
+
+_CURE = "Round, cast or replace it in a `query`."
+
+
+def with_exact_numbers(engine: Engine, rows: Relation, names: Sequence[str]) -> Relation:
+    """Casts the named columns, which hold numbers of any precision as text, to decimals that lose no digit."""
+    if not names:
+        return rows
+    (found,) = fetch(engine, f"SELECT {', '.join(_digits(quote(name)) for name in names)} FROM {rows}")
+    typed = {
+        name: f"CAST({quote(name)} AS {_holding(name, *digits)})" for name, digits in zip(names, found, strict=True)
+    }
+    columns = (f"{typed.get(name, quote(name))} AS {quote(name)}" for name in rows.names)
+    return engine.view(f"SELECT {', '.join(columns)} FROM {rows}")
+
+
+def _digits(x: str) -> str:
+    point = f"instr({x}, '.')"
+    whole = f"if({point} > 0, {point} - 1, length({x})) - length({x}) + length(ltrim('-0', {x}))"
+    places = f"if({point} > 0, length(rtrim('0', {x})) - {point}, 0)"
+    return f"array(count_if({x} IN ('NaN', 'Infinity', '-Infinity')), max({whole}), max({places}))"
+
+
+def _holding(name: str, non_numbers: int, whole: int | None, places: int | None) -> Type:
+    """ANY_NUMBER if the digits fit it, and otherwise the nearest decimal type that they fit."""
+    whole, places = max(whole or 0, 0), places or 0
+    if non_numbers:
+        raise DataError(f"The column '{name}' has NaN or infinity, which a decimal cannot hold.", cure=_CURE)
+    if whole + places > MAX_PRECISION:
+        what = f"The column '{name}' needs {whole + places} digits, which a decimal cannot hold."
+        raise DataError(what, cure=_CURE)
+    return decimal(MAX_PRECISION, min(max(ANY_NUMBER.scale, places), MAX_PRECISION - whole))

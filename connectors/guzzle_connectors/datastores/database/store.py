@@ -74,7 +74,7 @@ class DatabaseStore(Datastore):
         return f"{self.server.address}/{TableName.parse(table)}".lower()
 
     def lineage_name(self, table: str) -> tuple[str, str]:
-        from guzzle_connectors.datastores.database.lineage_names import lineage_name
+        from guzzle_connectors.datastores.database.urls import lineage_name
 
         return lineage_name(self.server.url, TableName.parse(table).parts)
 

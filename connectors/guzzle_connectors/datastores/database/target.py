@@ -6,24 +6,25 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from datetime import date
 from functools import partial
 
 import sqlalchemy as sa
 
-from guzzle_connectors.datastores.database import ledger, merge_filters
+from guzzle_connectors.datastores.database import ledger
 from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
 from guzzle_connectors.datastores.database.query_reader import read_query
 from guzzle_connectors.datastores.database.row_writer import RowWriter
 from guzzle_connectors.datastores.database.server import DatabaseServer
-from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, run
+from guzzle_connectors.datastores.database.vendors.base import ROW_KEY, Vendor, run
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import Change, Prepared, Restore, Stamp, TableState, Write
 from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.parsing import TableName
-from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.types import TIMESTAMP, TIMESTAMP_NTZ, Column, Schema, find
+from guzzle_magic.sql.quoting import any_of, quote
+from guzzle_magic.sql.types import DATE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Schema, find
 
 _IDENTITY = "_guzzle_identity_"
 
@@ -223,7 +224,33 @@ class DatabaseTarget:
             return self._engine.view(f"SELECT {values or '0 AS _guzzle_nothing'} LIMIT 0")
         columns = [vendor.quoted(column.name) for column in self._stored]
         columns += (f"{value} AS {vendor.quoted(alias)}" for alias, value in identity.items())
-        where = " AND ".join(merge_filters.conditions(vendor, self._table, key_ranges)) or "1 = 1"
+        where = " AND ".join(_key_conditions(vendor, self._table, key_ranges)) or "1 = 1"
         sql = f"SELECT {', '.join(columns)} FROM {vendor.table_sql(self._name)} WHERE {where}"
         rows = read_query(self._engine, self._server, sql, table=self._name)
         return self._engine.view(f"SELECT {', '.join([values, *identity])} FROM {rows}")
+
+
+def _key_conditions(vendor: Vendor, table: sa.Table, key_ranges: KeyRanges) -> Iterator[str]:
+    """Conditions that leave out stored rows which a merge cannot touch. They may let others through."""
+    for key in key_ranges:
+        column = table.columns.get(key.column.name)
+        if column is not None and (among := _among(vendor, column, key)):
+            yield any_of([among, *[f"{vendor.quoted(column.name)} IS NULL"] * key.has_null])
+
+
+def _among(vendor: Vendor, column: sa.Column[object], key: KeyRange) -> str | None:
+    name, type_ = vendor.quoted(column.name), key.column.type
+    if key.low is None or key.high is None:
+        return "1 = 0"
+    if type_.is_integer or (type_ == DATE and vendor.compares_dates):
+        values = [(int if type_.is_integer else date.fromisoformat)(text) for text in key.listed or (key.low, key.high)]
+        literals = list(map(vendor.literal, values))
+        return _in(name, literals) if key.listed else f"{name} BETWEEN {' AND '.join(literals)}"
+    # Databases sort text in their own ways, so only a list will do.
+    if type_.kind != STRING.kind or not key.listed or not (text := vendor.as_listed_text(column)):
+        return None
+    return _in(text, list(map(vendor.literal, key.listed)))
+
+
+def _in(name: str, literals: Sequence[str]) -> str:
+    return f"{name} IN ({', '.join(literals)})"

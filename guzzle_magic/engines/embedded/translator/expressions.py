@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from sqlglot import exp
@@ -12,16 +14,15 @@ from guzzle_magic.engines.embedded.translator.arithmetic import calculate
 from guzzle_magic.engines.embedded.translator.casts import cast, compare, implicit, unify
 from guzzle_magic.engines.embedded.translator.functions import SqlCall, rule_for
 from guzzle_magic.engines.embedded.translator.intervals import interval_literal
-from guzzle_magic.engines.embedded.translator.literals import number_in
 from guzzle_magic.engines.embedded.translator.scopes import NameScope, allow_only, member
 from guzzle_magic.engines.embedded.translator.subqueries import columns_of, in_subquery, refuse_outer_columns
-from guzzle_magic.engines.embedded.translator.values import Value, is_random, sortable
+from guzzle_magic.engines.embedded.translator.values import Value, is_random, sortable, typed
 from guzzle_magic.engines.embedded.translator.windows import window
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.parsing import Node, text_of, type_of
-from guzzle_magic.sql.types import BOOLEAN, STRING, VOID
+from guzzle_magic.sql.types import BIGINT, BOOLEAN, DOUBLE, INT, STRING, VOID
 
 RULES: dict[type[Node], Callable[[Any, NameScope], Value]] = {}
 
@@ -303,3 +304,26 @@ def _function(node: Node, scope: NameScope) -> Value:
     if groups_rows and not node.find_ancestor(exp.Lambda):
         refuse_outer_columns(node, rows)
     return function.apply(SqlCall(name, arguments, rows if groups_rows else scope, translate, **modifiers))
+
+
+def number_in(node: Node, sign: str = "") -> Value | None:
+    """The sign belongs to the literal, or the smallest integer of each type could not be written."""
+    if isinstance(node, exp.Literal) and node.is_number:
+        return _number(sign + node.name)
+    # sqlglot gives 5L as a cast.
+    if isinstance(node, exp.Cast) and re.fullmatch(r"\d+[LSY]", node.meta.get("text", "").upper()):
+        return replace(typed(sign + node.this.name, type_of(node.to)), constant=int(sign + node.this.name))
+    return None
+
+
+def _number(text: str) -> Value:
+    if "e" in text.lower():
+        return replace(typed(string(text), DOUBLE), constant=float(text))
+    if "." not in text and -(2**63) <= int(text) < 2**63:
+        return replace(typed(text, INT if -(2**31) <= int(text) < 2**31 else BIGINT), constant=int(text))
+    number = Decimal(text)
+    scale = len(text.partition(".")[2])
+    precision = max(len(number.as_tuple().digits), scale)
+    if precision > types.MAX_PRECISION:
+        raise SqlError(f"The number {text} has more than 38 digits.")
+    return replace(typed(string(f"{number:f}"), types.decimal(precision, scale)), constant=number)

@@ -1,4 +1,6 @@
-"""Applications, which a pipeline reads directly through a connection."""
+"""Lakeflow Connect sources. A pipeline reads an application directly, and a database through a gateway."""
+
+from dataclasses import replace
 
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
@@ -31,3 +33,18 @@ WORKDAY_REPORTS = LakeflowSource(
     also_required=("primary_keys",),
     default_schedule="0 */6 * * *",
 )
+
+
+SQL_SERVER = LakeflowSource(
+    title="SQL Server",
+    source_fields={
+        "source_catalog": "source_database",
+        "source_schema": "source_schema",
+        "source_table": "source_table_name",
+    },
+    destination_table="{source_table}",
+    default_schedule="*/15 * * * *",
+    has_gateway=True,
+)
+
+POSTGRESQL = replace(SQL_SERVER, title="PostgreSQL", has_replication_slots=True)

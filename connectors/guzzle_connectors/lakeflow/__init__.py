@@ -1,1 +1,0 @@
-"""Lakeflow Connect sources."""
