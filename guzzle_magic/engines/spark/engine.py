@@ -18,7 +18,7 @@ from guzzle_magic.engines.spark import errors
 from guzzle_magic.engines.spark.delta_target import SparkDeltaTarget
 from guzzle_magic.engines.spark.file_reader import read_files
 from guzzle_magic.engines.spark.schemas import schema_of
-from guzzle_magic.engines.spark.session_settings import settings_for_run
+from guzzle_magic.engines.spark.sessions import settings_for_run
 from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
 from guzzle_magic.engines.views import view_rows
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
