@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from guzzle_magic.engines.spark import file_reader
+from guzzle_magic.engines.spark.engine import SparkEngine
 from guzzle_magic.loading.ledger import Ledger
 from guzzle_magic.orchestration.job_runner import run_job
 from guzzle_magic.runtime.session import Session
@@ -43,7 +44,7 @@ NATIVE_FILES = {
 @pytest.mark.parametrize("format_", NATIVE_FILES)
 def test_sparks_own_readers_give_the_embedded_engines_rows(spark, home, monkeypatch, format_):
     monkeypatch.setattr(file_reader, "FEWEST_NATIVE_BYTES", 0)
-    monkeypatch.setattr(file_reader, "_uploaded", None)
+    monkeypatch.setattr(SparkEngine, "_uploaded", None)
     for number, content in enumerate(NATIVE_FILES[format_]):
         home.file(f"{number}.csv", content)
     for table, home.compute in (("embedded", "embedded"), ("spark", "spark_default")):
@@ -58,7 +59,7 @@ def test_sparks_own_readers_give_the_embedded_engines_rows(spark, home, monkeypa
 
 def test_spark_cuts_quoted_lines_as_they_were_written(spark, home, monkeypatch):
     monkeypatch.setattr(file_reader, "FEWEST_NATIVE_BYTES", 0)
-    monkeypatch.setattr(file_reader, "_uploaded", None)
+    monkeypatch.setattr(SparkEngine, "_uploaded", None)
     choose, text = random.Random(3), io.StringIO()
     pieces = ["a", ",", '"', '""', "$1", "é", "\u2028"]
     rows = [["".join(choose.choices(pieces, k=choose.randrange(4))) for _ in "ab"] + [str(n)] for n in range(500)]
@@ -73,7 +74,7 @@ def test_spark_cuts_quoted_lines_as_they_were_written(spark, home, monkeypatch):
 
 def test_a_file_that_spark_cannot_split_is_read_by_our_reader(spark, home, monkeypatch):
     monkeypatch.setattr(file_reader, "FEWEST_NATIVE_BYTES", 0)
-    monkeypatch.setattr(file_reader, "UPLOAD_BYTES", 1)
+    monkeypatch.setattr("guzzle_magic.engines.spark.engine.UPLOAD_BYTES", 1)
     home.compute = "spark_default"
     home.file("a.csv", 'id,v\n1,"a\nb"\n')
     home.file("_hidden.csv", "id,v\n2,c\n")
