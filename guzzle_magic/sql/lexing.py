@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+NAME = r"(?:\w+|`[^`]+`)"
+TABLE = rf"(?P<table>{NAME}(?:\.{NAME}){{0,2}})"
+"""Patterns for the statements that sqlglot cannot parse."""
 # A ${...} reference is skipped whole, since it may hold quotes of its own.
 _REFERENCE = r"\$\{[^{}]*\}"
 _REGIONS = re.compile(
@@ -26,6 +29,10 @@ def regions(sql: str) -> Iterator[tuple[str, str]]:
             yield match.lastgroup, match[0]
             position = match.end()
     yield "code", sql[position:]
+
+
+def without_comments(statement: str) -> str:
+    return "".join(" " if kind == "comment" else text for kind, text in regions(statement)).strip(" \t\r\n;")
 
 
 def about_column(rule: str, column: str) -> str:

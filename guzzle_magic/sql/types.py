@@ -68,6 +68,14 @@ class Column:
     nullable: bool = field(default=True, compare=False)
     as_stored: str = field(default="", compare=False)
     """Where a database changes what is written here, SQL for what becomes of `@`. Keys are compared in that form."""
+    comment: str | None = field(default=None, compare=False)
+
+    @property
+    def delta_metadata(self) -> dict[str, str]:
+        """What a Delta table's schema says about the column beside its type."""
+        bound = None if self.type.max_length is None else f"varchar({self.type.max_length})"
+        metadata = {"comment": self.comment, "__CHAR_VARCHAR_TYPE_STRING": bound}
+        return {key: text for key, text in metadata.items() if text is not None}
 
 
 Schema = tuple[Column, ...]
@@ -103,6 +111,11 @@ def mapping(key: Type, value: Type) -> Type:
 
 def struct(fields: Iterable[Column]) -> Type:
     return Type("struct", children=tuple(fields))
+
+
+def are_same(a: Schema, b: Schema) -> bool:
+    """Stricter than `==`, which takes a varchar of any length for a string."""
+    return a == b and all(x.type.max_length == y.type.max_length for x, y in zip(a, b, strict=True))
 
 
 def find(schema: Iterable[Column], name: str) -> Column | None:

@@ -108,9 +108,11 @@ def _write_all(target: OpenTable, rows: Query, counts: Counts, stamp: Stamp | No
     options: dict[str, Any] = {"mode": "error", "storage_options": dict(target.location.storage_options)}
     if snapshot := target.snapshot:
         options = {"mode": "overwrite" if overwrite else "append"}
-        if (target.schema, target.partition_by) != (snapshot.schema, snapshot.partition_by):
+        if target.needs_rewriting or target.schema != snapshot.schema:
             options["schema_mode"] = "overwrite" if overwrite else "merge"
     schema = arrow_schema(target.schema)
+    if target.needs_rewriting:
+        schema = pa.schema(f.with_metadata(c.delta_metadata) for f, c in zip(schema, target.schema, strict=True))
     with target.engine.connection.reader(named(target.checked(rows))) as reader:
         # pyarrow 15, which Databricks 16.4 has, can cast only a table.
         batches = (part for batch in reader for part in pa.Table.from_batches([batch]).cast(schema).to_batches())

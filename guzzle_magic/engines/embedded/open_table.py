@@ -18,7 +18,7 @@ from guzzle_magic.plugins.targets import (
 )
 from guzzle_magic.sql.duckdb_quoting import identifier
 from guzzle_magic.sql.key_ranges import KeyRanges
-from guzzle_magic.sql.types import Schema
+from guzzle_magic.sql.types import Schema, are_same
 
 
 class OpenTable:
@@ -49,9 +49,11 @@ class OpenTable:
     @property
     def needs_rewriting(self) -> bool:
         """Whether the new schema or partitioning differs from the stored one by more than added columns."""
-        stored = self.snapshot
-        shape = (self.schema[: len(stored.schema)], self.partition_by) if stored else None
-        return stored is not None and shape != (stored.schema, stored.partition_by)
+        if (stored := self.snapshot) is None:
+            return False
+        return (
+            not are_same(self.schema[: len(stored.schema)], stored.schema) or self.partition_by != stored.partition_by
+        )
 
     def checked(self, rows: Query) -> Query:
         """The rows, failing where a NOT NULL field inside a struct is NULL. As on Spark, a NULL struct fails too."""

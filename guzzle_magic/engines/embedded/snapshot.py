@@ -89,7 +89,8 @@ class Snapshot:
                 rb'"?\w+\((\d+)\)"?', (field.metadata or {}).get(b"__CHAR_VARCHAR_TYPE_STRING", b"")
             ):
                 type_ = replace(type_, max_length=int(bounded[1]))
-            return Column(field.name, type_, field.nullable)
+            comment = (field.metadata or {}).get(b"comment")
+            return Column(field.name, type_, field.nullable, comment=comment and comment.decode())
 
         return tuple(map(column, self._fields))
 

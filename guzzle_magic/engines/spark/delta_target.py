@@ -28,7 +28,7 @@ from guzzle_magic.sql.key_ranges import KeyRanges, within
 from guzzle_magic.sql.merge import CLAUSE, Counts, Merge
 from guzzle_magic.sql.quoting import quote, quote_all
 from guzzle_magic.sql.struct_evolution import as_grown, grown, new_fields
-from guzzle_magic.sql.types import Column, Schema, find, struct
+from guzzle_magic.sql.types import Column, Schema, are_same, find, struct
 
 # Spark writes such names only to a table that maps its columns.
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
@@ -122,7 +122,8 @@ class SparkDeltaTarget:
         self._refuse_if_stale()
         options = {"userMetadata": delta_history.stamp_text(stamp)} if stamp else {}
         if replacing == "true":
-            options["overwriteSchema"] = str((self.schema, self.partition_by) != self._stored).lower()
+            is_unchanged = are_same(self.schema, self._stored[0]) and self.partition_by == self._stored[1]
+            options["overwriteSchema"] = str(not is_unchanged).lower()
         elif replacing:
             options["replaceWhere"] = replacing
         if replacing != "true":
@@ -161,6 +162,9 @@ class SparkDeltaTarget:
             self._create_schema()
 
         def save(frame: Any) -> None:
+            if options.get("overwriteSchema") == "true":
+                for column in (column for column in self.schema if column.delta_metadata):
+                    frame = frame.withMetadata(column.name, column.delta_metadata)
             writer = frame.write.format("delta").mode(mode).options(**options).partitionBy(*self.partition_by)
             writer.save(location.path) if location.path else writer.saveAsTable(self._sql_name)
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from guzzle_magic.debug import timed
+from guzzle_magic.engines.column_changes import rewrite_columns
 from guzzle_magic.engines.file_batches import FileBatches
 from guzzle_magic.engines.reject_split import split_staged
 from guzzle_magic.engines.spark import errors
@@ -26,6 +27,7 @@ from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, SplitRows,
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER
 from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
+from guzzle_magic.sql.column_changes import parse_column_change
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
 from guzzle_magic.sql.types import Schema, struct
 
@@ -114,7 +116,13 @@ class SparkEngine:
     def execute(self, statement: str, catalog: Catalog) -> Relation | None:
         if first_word(statement) in ("DROP", "TRUNCATE", "CREATE") and self._execute_on_folder(statement, catalog):
             return None
-        rows = self.view(statement, catalog)
+        try:
+            rows = self.view(statement, catalog)
+        except SqlError as error:
+            if not (errors.needs_rewriting(error) and (change := parse_column_change(statement))):
+                raise
+            rewrite_columns(self, self.delta_table(catalog.locate(change.table.parts)), change)
+            return None
         changes_rows = first_word(statement) in ("INSERT", "UPDATE", "DELETE", "MERGE")
         self._views[rows.name] = lambda: self._frames[rows.name]  # A statement must never run twice.
         return rows if rows.schema and not changes_rows else None

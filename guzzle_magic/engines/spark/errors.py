@@ -12,6 +12,9 @@ _MISSING_TABLE = re.compile(
     r"TABLE_OR_VIEW_NOT_FOUND|SCHEMA_NOT_FOUND|PATH_NOT_FOUND|DELTA_(PATH_DOES_NOT_EXIST|MISSING_DELTA_TABLE|TABLE_NOT_FOUND)"
 )
 _CONFLICT = re.compile(r"DELTA_CONCURRENT|DELTA_(PROTOCOL|METADATA)_CHANGED|DELTA_PATH_EXISTS")
+_NEEDS_REWRITING = re.compile(
+    r"DELTA_UNSUPPORTED_(DROP_COLUMN|RENAME_COLUMN|ALTER_TABLE_CHANGE_COL_OP)|NOT_SUPPORTED_CHANGE_COLUMN"
+)
 
 
 @cache
@@ -32,6 +35,11 @@ def is_from_spark(error: Exception) -> bool:
 
 def is_missing_table(error: GuzzleError) -> bool:
     return bool(_MISSING_TABLE.search(error.what))
+
+
+def needs_rewriting(error: GuzzleError) -> bool:
+    """Whether Delta refused an ALTER TABLE that it can do in place only with a table feature, or not at all."""
+    return bool(_NEEDS_REWRITING.search(error.what))
 
 
 def in_users_terms(error: Exception) -> GuzzleError:

@@ -31,4 +31,4 @@ def _type_of(spark: Any) -> Type:
 def _column(field: Any) -> Column:
     bounded = re.fullmatch(r"\w+\((\d+)\)", field.metadata.get("__CHAR_VARCHAR_TYPE_STRING", ""))
     type_ = Type("string", max_length=int(bounded[1])) if bounded else _type_of(field.dataType)
-    return Column(field.name, type_, field.nullable)
+    return Column(field.name, type_, field.nullable, comment=field.metadata.get("comment"))

@@ -86,7 +86,7 @@ def test_a_mistake_is_explained(embedded, query, words):
         ("CREATE TABLE t (a CHAR(3))", "CHAR columns"),
         ("CREATE TABLE t (a INT) USING parquet", "in CREATE TABLE"),
         ("CREATE TABLE t (a INT) LOCATION '/elsewhere'", "LOCATION"),
-        ("ALTER TABLE t RENAME COLUMN a TO b", "this form of ALTER"),
+        ("ALTER TABLE t RENAME COLUMN a.x TO b", "this form of ALTER"),
         ("ALTER TABLE t ADD COLUMN b INT FIRST", "this form of ADD COLUMNS"),
         ("ALTER TABLE t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')", "delta.columnMapping.mode"),
         ("VACUUM t DRY RUN", "this form of VACUUM"),

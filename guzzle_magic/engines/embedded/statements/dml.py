@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from guzzle_magic.engines.column_changes import column_of
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.snapshot import no_rows
-from guzzle_magic.engines.embedded.statements.tables import Step, Tables, column_of, partition_column_of
+from guzzle_magic.engines.embedded.statements.tables import Step, Tables, partition_column_of
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.targets import Write, commit_change

@@ -1,4 +1,4 @@
-"""ALTER TABLE, OPTIMIZE, VACUUM, RESTORE and DESCRIBE HISTORY."""
+"""ALTER TABLE, COMMENT ON, OPTIMIZE, VACUUM, RESTORE and DESCRIBE HISTORY."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 from sqlglot import exp
 
+from guzzle_magic.engines.column_changes import column_of, rewrite_columns
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.statements.ddl import check_names, delta_schema
-from guzzle_magic.engines.embedded.statements.tables import Step, Tables, column_of, partition_column_of
+from guzzle_magic.engines.embedded.statements.tables import Step, Tables, partition_column_of
 from guzzle_magic.engines.embedded.translator.statement_forms import MaintenanceStatement
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.column_changes import ColumnChange
 from guzzle_magic.sql.parsing import parse, parse_type
 from guzzle_magic.sql.types import find
 
@@ -89,6 +91,19 @@ def _add_columns(target: DeltaTarget, handle: DeltaTable, definitions: list[exp.
     handle.alter.add_columns(delta_schema(definitions).fields, commit_properties=target.commit_properties(None))
 
 
+def _change_columns(target: DeltaTarget, handle: DeltaTable, change: ColumnChange) -> None:
+    check_names([change.new_name] if change.new_name else [])
+    rewrite_columns(target.engine, target, change)
+
+
+def _comment_on_column(target: DeltaTarget, handle: DeltaTable, name: str, comment: str) -> None:
+    handle.alter.set_column_metadata(column_of(target, name.strip("`")).name, {"comment": comment})
+
+
+def _comment_on_table(target: DeltaTarget, handle: DeltaTable, comment: str) -> None:
+    handle.alter.set_table_description(comment)
+
+
 def _set_properties(target: DeltaTarget, handle: DeltaTable, properties: dict[str, str]) -> None:
     handle.alter.set_table_properties(properties, raise_if_not_exists=False)
 
@@ -115,6 +130,9 @@ _ACTIONS: dict[str, Callable[..., None]] = {
     "vacuum": _vacuum,
     "restore": _restore,
     "add_columns": _add_columns,
+    "change_columns": _change_columns,
+    "comment_on_column": _comment_on_column,
+    "comment_on_table": _comment_on_table,
     "set_properties": _set_properties,
     "drop_constraint": _drop_constraint,
 }

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from guzzle_magic.engines.column_changes import column_of
 from guzzle_magic.engines.embedded.connection import DuckDbEngine
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.translator.scopes import allow_only
-from guzzle_magic.errors import SqlError, nearest
+from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.engines import Catalog, Relation
 from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.parsing import TableName
-from guzzle_magic.sql.types import Column, find
+from guzzle_magic.sql.types import Column
 
 Step = Callable[[], object]
 
@@ -37,12 +38,6 @@ class Tables:
         if (target := self.named(table, *also_understood)).state is None:
             raise missing_table(target.location)
         return target
-
-
-def column_of(target: DeltaTarget, name: str) -> Column:
-    if (column := find(target.schema, name)) is None:
-        raise SqlError(f"{target.name} has no column '{name}'.", cure=nearest(name, (c.name for c in target.schema)))
-    return column
 
 
 def partition_column_of(target: DeltaTarget, name: str) -> Column:

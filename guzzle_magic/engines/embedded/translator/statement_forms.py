@@ -10,7 +10,8 @@ from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.scopes import allow_only
 from guzzle_magic.errors import UnsupportedSql
-from guzzle_magic.sql.lexing import regions
+from guzzle_magic.sql.column_changes import parse_column_change
+from guzzle_magic.sql.lexing import NAME, TABLE, regions, without_comments
 from guzzle_magic.sql.parsing import Node, TableName, first_word, parse, text_of
 
 PARTS: dict[type[Node], tuple[str, ...]] = {
@@ -23,21 +24,23 @@ PARTS: dict[type[Node], tuple[str, ...]] = {
     exp.Drop: ("tables", "kind", "exists", "purge"),
 }
 
-_NAME = r"(?:\w+|`[^`]+`)"
-_TABLE = rf"(?P<table>{_NAME}(?:\.{_NAME}){{0,2}})"
-_PARTITION = rf"{_NAME}\s*=\s*(?:'[^'\\]*'|-?\d+)"
+_COMMENT = r"""(?P<comment>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_PARTITION = rf"{NAME}\s*=\s*(?:'[^'\\]*'|-?\d+)"
 # sqlglot knows none of Delta's own statements.
 _MAINTENANCE = {
-    "optimize": rf"OPTIMIZE\s+{_TABLE}(?:\s+WHERE\s+(?P<where>{_PARTITION}(?:\s+AND\s+{_PARTITION})*))?"
-    rf"(?:\s+ZORDER\s+BY\s*\(?(?P<columns>\s*{_NAME}(?:\s*,\s*{_NAME})*)\s*\)?)?",
-    "vacuum": rf"VACUUM\s+{_TABLE}(?:\s+RETAIN\s+(?P<hours>\d+)\s+HOURS)?",
-    "restore": rf"RESTORE\s+(?:TABLE\s+)?{_TABLE}\s+(?:TO\s+)?VERSION\s+AS\s+OF\s+(?P<version>\d+)",
-    "history": rf"DESC(?:RIBE)?\s+HISTORY\s+{_TABLE}(?:\s+LIMIT\s+(?P<limit>\d+))?",
-    "add_columns": rf"ALTER\s+TABLE\s+{_TABLE}\s+ADD\s+COLUMNS?\s*(?:\((?P<listed>.*)\)|\s(?P<single>.*))",
-    "set_properties": rf"ALTER\s+TABLE\s+{_TABLE}\s+SET\s+TBLPROPERTIES\s*\((?P<properties>.*)\)",
-    "drop_constraint": rf"ALTER\s+TABLE\s+{_TABLE}\s+DROP\s+CONSTRAINT\s+(?P<if_exists>IF\s+EXISTS\s+)?(?P<name>\w+)",
+    "optimize": rf"OPTIMIZE\s+{TABLE}(?:\s+WHERE\s+(?P<where>{_PARTITION}(?:\s+AND\s+{_PARTITION})*))?"
+    rf"(?:\s+ZORDER\s+BY\s*\(?(?P<columns>\s*{NAME}(?:\s*,\s*{NAME})*)\s*\)?)?",
+    "vacuum": rf"VACUUM\s+{TABLE}(?:\s+RETAIN\s+(?P<hours>\d+)\s+HOURS)?",
+    "restore": rf"RESTORE\s+(?:TABLE\s+)?{TABLE}\s+(?:TO\s+)?VERSION\s+AS\s+OF\s+(?P<version>\d+)",
+    "history": rf"DESC(?:RIBE)?\s+HISTORY\s+{TABLE}(?:\s+LIMIT\s+(?P<limit>\d+))?",
+    "add_columns": rf"ALTER\s+TABLE\s+{TABLE}\s+ADD\s+COLUMNS?\s*(?:\((?P<listed>.*)\)|\s(?P<single>.*))",
+    "set_properties": rf"ALTER\s+TABLE\s+{TABLE}\s+SET\s+TBLPROPERTIES\s*\((?P<properties>.*)\)",
+    "drop_constraint": rf"ALTER\s+TABLE\s+{TABLE}\s+DROP\s+CONSTRAINT\s+(?P<if_exists>IF\s+EXISTS\s+)?(?P<name>\w+)",
+    "comment_on_column": rf"ALTER\s+TABLE\s+{TABLE}\s+(?:ALTER|CHANGE)\s+(?:COLUMN\s+)?(?P<name>{NAME})"
+    rf"\s+COMMENT\s*{_COMMENT}",
+    "comment_on_table": rf"COMMENT\s+ON\s+TABLE\s+{TABLE}\s+IS\s*{_COMMENT}",
 }
-_MAINTENANCE_WORDS = ("ALTER", "DESC", "DESCRIBE", "OPTIMIZE", "RESTORE", "VACUUM")
+_MAINTENANCE_WORDS = ("ALTER", "COMMENT", "DESC", "DESCRIBE", "OPTIMIZE", "RESTORE", "VACUUM")
 # The others change the table's protocol, or what writers must do.
 _PLAIN_DELTA_PROPERTIES = ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration")
 _RESERVED_PROPERTIES = ("comment", "location", "owner", "path", "provider")
@@ -55,7 +58,9 @@ class MaintenanceStatement:
 def parse_maintenance(statement: str) -> MaintenanceStatement | None:
     if (keyword := first_word(statement)) not in _MAINTENANCE_WORDS:
         return None
-    code = "".join(" " if kind == "comment" else text for kind, text in regions(statement)).strip(" \t\r\n;")
+    if change := parse_column_change(statement):
+        return MaintenanceStatement("change_columns", change.table, {"change": change})
+    code = without_comments(statement)
     for action, pattern in _MAINTENANCE.items():
         if match := re.fullmatch(pattern, code, re.IGNORECASE | re.DOTALL):
             options: dict[str, Any] = {key: text for key, text in match.groupdict().items() if text}
@@ -64,6 +69,8 @@ def parse_maintenance(statement: str) -> MaintenanceStatement | None:
                 options = {"definitions": _added_columns(*options.values())}
             elif action == "set_properties":
                 options = {"properties": _listed_properties(options.get("properties", ""))}
+            elif "comment" in options:
+                options["comment"] = parse(options["comment"]).name
             return MaintenanceStatement(action, table, options)
     raise UnsupportedSql(f"this form of {keyword}")
 

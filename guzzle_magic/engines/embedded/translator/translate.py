@@ -20,7 +20,7 @@ from guzzle_magic.sql.parsing import TableName, first_word, parse, text_of
 from guzzle_magic.sql.types import Schema, Type, is_interval
 
 _LEFT_TO_SPARK = (
-    *("ANALYZE", "CACHE", "CALL", "COMMENT", "CONVERT", "COPY", "DECLARE", "EXPLAIN", "FSCK", "GRANT", "MSCK"),
+    *("ANALYZE", "CACHE", "CALL", "CONVERT", "COPY", "DECLARE", "EXPLAIN", "FSCK", "GRANT", "MSCK"),
     *("REFRESH", "REORG", "REPLACE", "RESET", "REVOKE", "SET", "SHOW", "UNCACHE", "USE"),
 )
 
