@@ -14,7 +14,7 @@ from guzzle_magic.jobs.tabular import SqlRelationProperties, target_sql, target_
 from guzzle_magic.jobs.views import create_view, view_mistakes
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.load import Source, load
+from guzzle_magic.loading.load import Source, load, update_child_tables
 from guzzle_magic.loading.sections import AdditionalSqlColumn, Operation, TargetSection
 from guzzle_magic.loading.type_widening import inferred_decimals
 
@@ -84,6 +84,7 @@ class ProcessingJob(Job):
             context.run_script(target.endpoint, target.properties.post_sql)
             return
         with Destination.open(context, target) as destination:
+            update_child_tables(destination)
             if not destination.has_appended_in_stage():
                 context.run_script(source.endpoint, source.properties.pre_sql)
                 properties = with_empty_own_table(destination, source.endpoint, source.properties)

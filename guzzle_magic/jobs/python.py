@@ -26,7 +26,7 @@ from guzzle_magic.jobs.tabular import SqlRelationProperties, target_sql, target_
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.frames import Rows, is_frame, relation_of, spark_of
-from guzzle_magic.loading.load import Source, load
+from guzzle_magic.loading.load import Source, load, update_child_tables
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.external import MOST_CHARACTERS_SHOWN
@@ -82,6 +82,7 @@ class PythonJob(Job):
 
     def run(self, context: RunContext) -> None:
         with Destination.open(context, self.target) as destination:
+            update_child_tables(destination)
             if not destination.has_appended_in_stage():
                 rows = self._rows(destination)
                 load(destination, Source(rows, rows.names, self.source.optional_columns))

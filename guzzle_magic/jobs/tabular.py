@@ -122,4 +122,5 @@ def target_sql(target: TargetSection) -> Iterator[SqlText]:
 def target_tables(target: TargetSection) -> Iterator[Dataset]:
     properties = target.properties
     yield Dataset(target.endpoint, properties.place, "table" if properties.path is None else "files")
+    yield from (Dataset(target.endpoint, child.table_of(target)) for child in target.child_tables)
     yield from (Dataset(target.endpoint, name) for name in properties.table_dependency)

@@ -35,7 +35,7 @@ def without_superseded(destination: Destination, shape: TableShape, rows: Relati
 
     table = open_table(context, section.endpoint, with_suffix(section.properties.table, "_deleted_keys"))
     # A key or a sequence may have been widened since. A database's columns keep their types.
-    held = holding_both if destination.can_retype else grown
+    held = holding_both if destination.is_delta else grown
     table.define(held(struct(table.schema), struct(deletes.schema)).children, table.partition_by)
     # Tombstones are written before the table's commit, so those of a load that failed or was undone are void.
     void, fresh = f"job = {job} AND load_id > {_last_load_in_effect(destination)}", rows

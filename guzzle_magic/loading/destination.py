@@ -51,13 +51,13 @@ class Destination:
             yield cls(context, section)
 
     @property
-    def can_retype(self) -> bool:
-        """Whether the target is a Delta table. A database's columns are its owner's to retype."""
+    def is_delta(self) -> bool:
+        """Whether the target is a Delta table, and not a database's table or a file."""
         return self.context.datastore(self.section.endpoint).speaks_spark_sql
 
     def or_alter(self, change: str) -> str:
         """The end of a cure: the statement that changes the table, where its dialect is ours."""
-        return f", or run: ALTER TABLE {self.section.properties.table} {change}" if self.can_retype else "."
+        return f", or run: ALTER TABLE {self.section.properties.table} {change}" if self.is_delta else "."
 
     def has_appended_in_stage(self) -> bool:
         """Whether an earlier attempt at this batch stage has added these rows. If so, the report says it."""

@@ -97,9 +97,9 @@ class Ledger:
         table = self._target.state
         return table is not None and any(version in kept for kept in versions_in_effect(table.version, self.restores))
 
-    def loads(self) -> list[Load]:
+    def loads(self, since: int = -1) -> list[Load]:
         """Every job's loads that are still in the table."""
-        return self._repository.loads_of_table(self._key) if self._key else []
+        return self._repository.loads_of_table(self._key, since) if self._key else []
 
     def first_load_by_any_job(self) -> Load | None:
         return self._repository.first_load(self._key) if self._key else None

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from guzzle_magic.loading.child_tables import ParentChange, child_load
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.pending_write import PendingWrite, empty_source_error
 from guzzle_magic.loading.source import Source
 
-__all__ = ["Source", "load", "load_nothing"]
+__all__ = ["Source", "load", "load_nothing", "update_child_tables"]
 
 
 def load(destination: Destination, source: Source) -> None:
@@ -25,7 +26,7 @@ def load(destination: Destination, source: Source) -> None:
         if destination.run_pre_sql() and validator.is_outdated():
             return
         context.progress("writing")
-        target, ledger = destination.target, destination.ledger
+        target, ledger, before = destination.target, destination.ledger, destination.target.state
         # 2. Record what is about to be loaded.
         state = {**source.state, **validator.state, **pending.state()}
         stamp = ledger.record_intent(target, source.columns, validator.files, state, validator.removed)
@@ -38,6 +39,19 @@ def load(destination: Destination, source: Source) -> None:
     # 5. Record that it is done.
     ledger.confirm(target)
     target.tidy()
+    update_child_tables(destination, ParentChange(before, pending.changed_rows))
+
+
+def update_child_tables(parent: Destination, change: ParentChange | None = None) -> None:
+    """A job calls this first, without a change, to catch up with a run that was cut short."""
+    for child in () if parent.context.is_preview else parent.section.child_tables:
+        with child_load(parent, child, change) as due:
+            if due:
+                destination, source = due
+                load(destination, source)
+                counts = vars(destination.context.report.counts)
+                told = ", ".join(f"{rows:,} {verb}" for verb, rows in counts.items() if rows) or "no change"
+                parent.context.report.notes.append(f"Child table {destination.target.name}: {told}.")
 
 
 def load_nothing(destination: Destination, reason: str) -> None:

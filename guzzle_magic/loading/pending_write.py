@@ -87,6 +87,13 @@ class PendingWrite(ExitStack):
         """What the next load must know about the table's columns."""
         return TypeWidening(self.destination).state_after(self._final_shape().schema, self.source.inferred_columns)
 
+    @property
+    def changed_rows(self) -> Relation | None:
+        """The staged rows, if the load changes no row but these."""
+        section = self.section
+        is_by_key = section.operation.needs_keys and not section.delete_absent
+        return self.staged if is_by_key or (section.only_adds and not self.source.replacing) else None
+
     def commit(self, stamp: Stamp) -> Counts:
         counts = self._prepare_staged().commit(stamp)
         report_changes(self.destination, self._final_shape().schema, self.source.own_columns, self._missing)
@@ -122,6 +129,7 @@ class PendingWrite(ExitStack):
         return bool(
             section.operation.needs_keys
             or section.keep_latest_by
+            or section.child_tables
             or self.destination.pending_pre_sql
             or self._replaces_incoming_partitions(shape)
             or self._must_stay_in_partition

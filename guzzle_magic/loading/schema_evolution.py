@@ -21,7 +21,19 @@ from guzzle_magic.sql.lexing import about_column
 from guzzle_magic.sql.parsing import columns_in, parse_type
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 from guzzle_magic.sql.struct_evolution import grown
-from guzzle_magic.sql.types import BIGINT, INT, INTERNAL_PREFIX, STRING, TIMESTAMP, VOID, Column, Schema, Type, find
+from guzzle_magic.sql.types import (
+    BIGINT,
+    INT,
+    INTERNAL_PREFIX,
+    STRING,
+    TIMESTAMP,
+    VOID,
+    Column,
+    Schema,
+    Type,
+    array,
+    find,
+)
 
 IS_DELETE = "_guzzle_is_delete"
 _FRAMEWORK_TYPES = {Framework.CURRENT: STRING, Framework.SEQUENCE: BIGINT, Framework.VERSION: INT}
@@ -172,9 +184,26 @@ def decide_shape(destination: Destination, source: Source, rows: Relation, widen
     # New columns may leave out one that the table was partitioned by. It is then no longer partitioned.
     partition_by = target.partition_by if {column.name for column in schema} > set(target.partition_by) else ()
     shape = TableShape(section, tuple(schema), partition_by if is_new else target.partition_by, supplied, framework)
+    for child in section.child_tables:
+        _refuse_unfit_parent(destination, shape, child.column)
     if is_new and (section.partition_columns or target.state is None):
         return replace(shape, partition_by=tuple(shape.named(section.partition_columns, "partition_columns")))
     return shape
+
+
+def _refuse_unfit_parent(destination: Destination, shape: TableShape, name: str) -> None:
+    if not destination.is_delta:
+        raise DataError("child_tables needs a Delta table as its parent.", where=destination.target.name)
+    if (column := ColumnFinder(shape.schema)(name)) is None:
+        what = f"child_tables names '{name}', which is not a column of the source or the table."
+        raise DataError(what, cure=nearest(name, (column.name for column in shape.schema)))
+    given = shape.supplied.get(column.name)
+    is_unknown = given and given.type in (VOID, array(VOID)) and not find(destination.stored_schema, column.name)
+    if is_unknown or column.type.kind != "array":
+        fault = "has no elements yet, to tell their type from" if is_unknown else f"is a {column.type}"
+        cure = "Give it a type such as array<struct<sku: string>>, with data_type or CAST."
+        raise DataError(f"child_tables names '{name}', which {fault}.", cure=cure)
+    shape.named(shape.section.primary_key_columns, "primary_key_columns")
 
 
 def conform(destination: Destination, shape: TableShape, rows: Relation, unrounded: Collection[str]) -> Relation:

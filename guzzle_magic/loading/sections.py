@@ -33,7 +33,7 @@ from guzzle_magic.config.model import (
 from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import parse_type
-from guzzle_magic.sql.quoting import literal, name_parts, table_text
+from guzzle_magic.sql.quoting import literal, name_parts, table_text, with_suffix
 
 
 def _once_resolved(check: Any) -> AfterValidator:
@@ -211,6 +211,16 @@ class MissingPrimaryKey(str):
     """The message for a setting that needs primary_key_columns."""
 
 
+class ChildTable(Model):
+    shorthand = "column"
+
+    column: str = Field(description="An array column. Each of its elements becomes a row.")
+    table: TableText | None = Field(None, description="By default, the target's name, `_` and the column's.")
+
+    def table_of(self, parent: TargetSection) -> str:
+        return self.table or with_suffix(parent.properties.table, f"_{self.column}")
+
+
 class TargetSection(Model):
     endpoint: EndpointName = Field(description="Where the rows go.")
     operation: Annotated[Operation, AnyCase] = Field(Operation.APPEND, description="How they meet the stored rows.")
@@ -229,6 +239,7 @@ class TargetSection(Model):
         "fail", description="`evolve` adds columns, keeps those that stop coming, and widens types."
     )
     additional_columns: tuple[AdditionalColumn, ...] = Field((), description="Constant and audit columns.")
+    child_tables: tuple[ChildTable, ...] = Field((), description="Tables for the elements of array columns.")
     partition_columns: Names = Field((), description="How a new table is partitioned.")
     truncate_partition_columns: tuple[PartitionValue, ...] = Field((), description="The rows to replace.")
     columns_to_be_loaded: Annotated[Literal["common", "target"], AnyCase] | None = Field(
@@ -275,6 +286,8 @@ class TargetSection(Model):
             yield ("keep_latest_by",), MissingPrimaryKey("This needs primary_key_columns.")
         if self.delete_when and not operation.is_merge:
             yield ("delete_when",), "This needs the operation merge or effective_date_merge."
+        if self.child_tables:
+            yield from ((("child_tables",), message) for message in self._child_table_mistakes())
         if self.delete_absent and not (operation is Operation.MERGE and self.is_full_merge):
             yield ("delete_absent",), "This needs the operation merge, and a source that holds every row."
         if self.evolves and self.on_schema_change == "fail" and "on_schema_change" in self.model_fields_set:
@@ -299,6 +312,16 @@ class TargetSection(Model):
                 for other in earlier
             ):
                 yield ("additional_columns",), f"'{column.name}' repeats an earlier name or framework_column."
+
+    def _child_table_mistakes(self) -> Iterator[str]:
+        if not self.primary_key_columns:
+            yield "This needs primary_key_columns, by which a child row names its parent."
+        if self.operation is Operation.SCD2 or self.properties.path is not None:
+            yield "The parent must be a table that keeps no history."
+            return
+        names = [name.lower() for name in (self.properties.table, *(c.table_of(self) for c in self.child_tables))]
+        if len(set(names)) < len(names):
+            yield "The parent and each of its children need tables of their own."
 
 
 class RejectProperties(TableProperties):

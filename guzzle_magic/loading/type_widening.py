@@ -48,7 +48,7 @@ class TypeWidening:
         if (needed := _throughout(_needed, stored.type, incoming.type)) == stored.type:
             return stored.type
         may_widen = destination.section.evolves or (is_inferred and self.was_inferred(stored.name))
-        if not (may_widen and destination.can_retype):
+        if not (may_widen and destination.is_delta):  # A database's columns are its owner's to retype.
             return stored.type
         lossless = _throughout(_lossless, stored.type, incoming.type)
         least = stored.type if is_inferred else lossless

@@ -16,6 +16,8 @@ from guzzle_magic.sql.types import Relation, Schema
 
 SMALL_FILE_BYTES = 16 * 2**20
 MOST_SMALL_FILES = 32
+MAINTENANCE_OPERATIONS = ("OPTIMIZE", "VACUUM START", "VACUUM END")
+"""The commits in a Delta table's history that change no row."""
 VIEW_COLUMN = "guzzle_view_query"
 """The only column of a table that stands for a view. Its one row holds the query."""
 

@@ -9,13 +9,20 @@ from guzzle_magic.engines.delta_history import UNDO_WRITER
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UnsupportedSql, WriteConflict
 from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
-from guzzle_magic.plugins.targets import Stamp, TableLocation, TableState, Write, commit_change, missing_table
+from guzzle_magic.plugins.targets import (
+    MAINTENANCE_OPERATIONS,
+    Stamp,
+    TableLocation,
+    TableState,
+    Write,
+    commit_change,
+    missing_table,
+)
 from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
 
 SET_ASIDE = "_undone"
 """The folder, beside a database's tables, for those whose making was undone."""
-_MAINTENANCE = ("OPTIMIZE", "VACUUM START", "VACUUM END")
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,7 @@ class Version:
     @property
     def is_upkeep(self) -> bool:
         """Whether it left the rows and the columns as they were."""
-        return self.operation in _MAINTENANCE
+        return self.operation in MAINTENANCE_OPERATIONS
 
 
 class VersionedTable:

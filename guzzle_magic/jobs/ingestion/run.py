@@ -25,7 +25,7 @@ from guzzle_magic.jobs.ingestion.source_load import load_source, valid_rows
 from guzzle_magic.jobs.ingestion.source_reader import open_files
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.load import load_nothing
+from guzzle_magic.loading.load import load_nothing, update_child_tables
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.datastores import HasAddresses, HoldsFiles
 from guzzle_magic.plugins.engines import Relation
@@ -41,6 +41,7 @@ def ingest(job: IngestionSettings, context: RunContext) -> None:
         wait_for_files(job, context)  # Before the lock, so that other writers of the table go on.
     handling, reads_files = FileHandling(source, context), bool(source.properties.source_file_pattern)
     with Destination.open(context, target) as destination:
+        update_child_tables(destination)
         done: list[SourceFile] = []
         # Files are tracked one by one, so a late one still loads when its stage runs again.
         if reads_files or not destination.has_appended_in_stage():
