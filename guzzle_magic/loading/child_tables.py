@@ -59,7 +59,7 @@ def child_load(
             what = f"The table exists, and is no child table: it has no column {POSITION}."
             raise DataError(what, where=destination.target.name, cure="Name another in target.child_tables.")
         source = _Derivation(parent, child, destination).source(change)
-        yield source and (destination, source)
+        yield (destination, source) if source else None
 
 
 class _Derivation:

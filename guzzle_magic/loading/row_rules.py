@@ -184,15 +184,18 @@ class RowRules:
                 return SqlError(own.what, where=f"The transform_sql of '{column.name}'", cure=cure)
         return error
 
-    def first_misfit(self, columns: Iterable[ColumnPlan], formats: Mapping[FileColumn, ValueFormat]) -> Column | None:
-        """The first of these columns that has a value that its type cannot hold, with the type that it came in."""
-        for column in columns:
-            x, source = self.input_of(column.name), self.input_types[column.name]
-            if column.type and can_misfit(source, column.type):
-                condition = misfits(x, source, self._typed(column, formats))
-                if fetch(self._engine, f"SELECT 1 FROM {self.inputs} WHERE {condition} LIMIT 1"):
-                    return Column(column.name, source)
-        return None
+    def find_misfit(self, columns: Iterable[ColumnPlan], formats: Mapping[FileColumn, ValueFormat]) -> Column | None:
+        """One of these columns that has a value that its type cannot hold, with the type that it came in."""
+        tests = {
+            Column(c.name, source): misfits(self.input_of(c.name), source, self._typed(c, formats))
+            for c in columns
+            if c.type and can_misfit(source := self.input_types[c.name], c.type)
+        }
+        if not tests:
+            return None
+        choices = " ".join(f"WHEN {test} THEN {number}" for number, test in enumerate(tests.values()))
+        query = f"SELECT CASE {choices} END FROM {self.inputs} WHERE {any_of(tests.values())} LIMIT 1"
+        return next((list(tests)[number] for (number,) in fetch(self._engine, query)), None)
 
     def _transforms(self) -> list[str]:
         known = [Column(name, STRING) for name in self._visible]

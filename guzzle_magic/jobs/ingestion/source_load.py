@@ -213,7 +213,7 @@ class RowValidator(Validator):
         """Adds the statement that would let a column take values that only the table's type refuses."""
         destination, stored = self._destination, ColumnFinder(self._destination.stored_schema)
         columns = (c for c in self._rules.plan.columns if stored(c.name) and not c.is_declared)
-        if destination.is_delta and (given := self._rules.first_misfit(columns, self._formats)):
+        if destination.is_delta and (given := self._rules.find_misfit(columns, self._formats)):
             column = stored(given.name) or given
             statement = retyping(destination, column.name, column.type, given.type)
             cure = f"{error.cure} If the type of '{column.name}' has changed, cast it in transform_sql{statement}"
