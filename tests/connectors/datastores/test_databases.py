@@ -159,6 +159,27 @@ def test_a_numeric_without_a_precision_keeps_every_digit(home, database, values,
     assert home.types() == {"n": f"decimal({type_})"}
 
 
+@on_postgres
+@pytest.mark.parametrize("kind", ["ingestion", "processing"])
+def test_a_numeric_without_a_precision_gains_places_as_its_values_need_them(home, database, kind):
+    database.execute("CREATE TABLE t (id int, n numeric)")
+    values = ["1.5", "0." + "1" * 20, "2.5"]
+    for number, value in enumerate(values):
+        database.execute(f"INSERT INTO t VALUES ({number}, {value})")
+        if kind == "ingestion":
+            copy_job(home, "db", {"table": "t"}, source_keys={"incremental_load": {"watermarking_columns": ["id"]}})
+        else:
+            home.processing("append", sql=f"SELECT * FROM t WHERE id = {number}", source={"endpoint": "db"})
+        home.run()
+    assert home.rows() == list(enumerate(map(Decimal, values)))
+    assert home.types()["n"] == "decimal(38,20)"
+
+    database.execute(f"INSERT INTO t VALUES (3, {'9' * 25})")
+    if kind == "processing":
+        home.processing("append", sql="SELECT * FROM t WHERE id = 3", source={"endpoint": "db"})
+    home.fails("is not a valid decimal(38,20)", "ALTER COLUMN `n` TYPE string")
+
+
 @pytest.mark.parametrize("type_", ["int", "text"])
 def test_a_merge_reads_only_the_rows_of_its_keys(home, database, monkeypatch, type_):
     keys = [str(n) if type_ == "int" else f"{n}'%s\\" for n in range(300)]
