@@ -13,7 +13,7 @@ from guzzle_magic.commands.engine_work import contents, with_engine
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.results import Listing, Result
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.datastores import HoldsTables
+from guzzle_magic.plugins.datastores import HoldsTables, visible_rows
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -89,7 +89,11 @@ def sample(session: Session, arguments: SampleArguments) -> Result:
             )
             format_name, columns = source.format, propose_types(engine, rows, source.format_properties)
         else:
-            format_name, rows, note = None, datastore.require(HoldsTables).table(engine, name).rows(), ""
+            format_name, rows, note = (
+                None,
+                visible_rows(engine, datastore, name, datastore.require(HoldsTables).table(engine, name)),
+                "",
+            )
             columns = [ProposedType(column.name, str(column.type)) for column in rows.data]
         if not columns:
             raise DataError("There is no such table.", where=name, cure=f"`browse {arguments.endpoint}` lists them.")

@@ -17,8 +17,9 @@ from guzzle_magic.sql.lexing import regions
 @dataclass(frozen=True)
 class Language:
     job_type: str
+    comment: str
+    """This and the next two are patterns. Comments may precede the header."""
     opening: str
-    """A pattern for the start of a header, with the blank lines and comments that may precede it."""
     closing: str
     code_key: tuple[str, ...]
     short_keys: Mapping[str, tuple[str, ...]]
@@ -28,14 +29,16 @@ class Language:
 LANGUAGES = {
     ".sql": Language(
         "processing",
-        r"(?:\s|--[^\n]*\n)*+/\*\s*---[ \t]*(?=\r?\n|\w+:)",
+        r"--[^\n]*\n|/\*(?s:.*?)\*/",
+        r"/\*\s*---[ \t]*(?=\r?\n|\w+:)",
         r"---\s*\*/",
         ("source", "properties", "sql"),
         {"reads": ("source", "properties", "table_dependency")},
     ),
     ".py": Language(
         "python",
-        r"""(?:\s|\#[^\n]*\n)*+[rR]?(?:"{3}|'{3})\s*---[ \t]*(?=\r?\n|\w+:)""",
+        r"#[^\n]*\n",
+        r"""[rR]?(?:"{3}|'{3})\s*---[ \t]*(?=\r?\n|\w+:)""",
         r"""---\s*(?:"{3}|'{3})""",
         ("source", "code"),
         {"reads": ("source", "reads"), "parameters": ("source", "parameters")},
@@ -73,7 +76,12 @@ def parse_code(text: str, file: str) -> Section:
 def header_of(text: str, file: str) -> tuple[str, int]:
     """The header's YAML, at the position that it has in the file, and where the text after it starts."""
     language = LANGUAGES[PurePosixPath(file).suffix]
-    if (opening := re.match(language.opening, text)) is None:
+    opening = re.match(rf"(?:\s|(?!{language.opening})(?:{language.comment}))*+{language.opening}", text)
+    if opening is None:
+        # Taken for a comment, it would turn an append into an overwrite.
+        if late := re.search(rf"(?m)^[ \t]*{language.opening}\s*\w+:", text):
+            where = str(FilePosition(file, text.count("\n", 0, late.start()) + 1))
+            raise ConfigError("The header stands below code.", where=where, cure="Move it to the top of the file.")
         return "", 0
     if (closing := re.compile(language.closing).search(text, opening.end())) is None:
         where = str(FilePosition(file, opening[0].count("\n") + 1))
@@ -82,10 +90,16 @@ def header_of(text: str, file: str) -> tuple[str, int]:
 
 
 def _query(sql: str, position: FilePosition) -> str:
-    code = next((text for kind, text in regions(sql) if kind != "comment" and text.strip()), "")
+    code = "".join(
+        text if kind == "code" else (" " if kind == "comment" else "'") * len(text) for kind, text in regions(sql)
+    )
+    if "{{" in code or "{%" in code:
+        cure = "Name tables directly, write parameters as ${name}, and share expressions as SQL functions."
+        raise ConfigError("There is no template language.", where=str(position), cure=cure)
     if not re.match(r"(?i)\s*(?:(?:SELECT|WITH|VALUES|FROM|TABLE)\b|\(|\$\{)", code):
         cure = "Write only the SELECT. The job makes the table, and `pre_sql` in its header takes other statements."
         raise ConfigError("The file does not start with a query.", where=str(position), cure=cure)
+    sql = sql[: len(code.rstrip("; \t\r\n"))]  # A filter would wrap its last semicolon in brackets.
     return Template(sql) if "$" in sql else sql
 
 

@@ -17,9 +17,11 @@ from guzzle_magic.loading.schema_evolution import with_job_columns
 from guzzle_magic.plugins.datastores import RunsQueries
 from guzzle_magic.sql.column_origins import Tracer
 from guzzle_magic.sql.grammar import SPARK
-from guzzle_magic.sql.parsing import parse, tables_in, with_tables
+from guzzle_magic.sql.parsing import parse, table_references, tables_in, text_of, with_tables
 from guzzle_magic.sql.quoting import quote, table_text
 from guzzle_magic.sql.types import VOID, Type
+
+_FILTERS = (exp.Where, exp.Having, exp.Qualify)
 
 
 def is_same_table(context: RunContext, one: Dataset, other: Dataset) -> bool:
@@ -38,7 +40,7 @@ def with_empty_own_table(
     if destination.target.state or not (own := _own_names(destination, endpoint, query)):
         return source
 
-    def reading(types: Mapping[str, Type]) -> SqlRelationProperties:
+    def reading(query: str, types: Mapping[str, Type]) -> SqlRelationProperties:
         items = (f"{_null_of(type_)} AS {quote(name)}" for name, type_ in types.items())
         empty = context.engine.view(f"SELECT {', '.join(items)} LIMIT 0")
         sql = with_tables(query, lambda parts: empty.name if parts in own else None)
@@ -47,9 +49,17 @@ def with_empty_own_table(
     names = _output_names(context, endpoint, query, own) + [column.name for column in section.additional_columns]
     names += (pair.name for pair in section.truncate_partition_columns)
     columns = {name.lower(): name for name in names}
-    untyped = reading(dict.fromkeys(columns.values(), VOID)).read(context, endpoint)
+    untyped = reading(_unfiltered(query, own), dict.fromkeys(columns.values(), VOID)).read(context, endpoint)
     types = {column.name: column.type for column in with_job_columns(context, section, untyped).data}
-    return reading({name: types.get(name, VOID) for name in columns.values()})
+    return reading(query, {name: types.get(name, VOID) for name in columns.values()})
+
+
+def _unfiltered(query: str, own: set[tuple[str, ...]]) -> str:
+    """Without the conditions that read the job's own table. They need its types, and decide none."""
+    for table in table_references(parse(query)):
+        if tuple(part.name for part in table.parts) in own and (clause := table.find_ancestor(*_FILTERS)):
+            query = query.replace(text_of(clause.this), "true")
+    return query
 
 
 def _null_of(type_: Type) -> str:
@@ -74,11 +84,13 @@ def _output_names(context: RunContext, endpoint: str, query: str, own: set[tuple
         return read(f"SELECT * FROM {table_text(parts)}").names
 
     tracer, tree = Tracer(columns_of), parse(query).copy()
-    while not (output := tracer.expanded(tracer.query(tree.sql(dialect=SPARK)))).is_complete:
+    while not (output := tracer.expanded(tracer.query(query))).is_complete:
         # A union takes its names from its first branch. If that is the job's own table, the next must give them.
         if (union := tree.find(exp.Union)) is None:
             what = "The query takes its columns from its own table, which does not exist yet."
             raise SqlError(what, cure="Name the columns in place of *.")
         union.right.set("with_", union.args.get("with_"))
-        tree = union.right.pop() if union is tree else (union.replace(union.right), tree)[1]
+        branch = union.replace(union.right)
+        tree = branch if union is tree else tree
+        query = tree.sql(dialect=SPARK)
     return [column.name for column in output.columns]

@@ -78,9 +78,7 @@ def _has_columns(value: Any) -> bool:
 def _as_arrow(frame: Any) -> pa.Table:
     match _library(frame):
         case "pandas":
-            # A named index holds data, such as the keys of a groupby. An unnamed one only numbers the rows.
-            named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-            return pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
+            return _from_pandas(frame)
         case "polars":
             return frame.lazy().collect().to_arrow()
         case "pyspark":
@@ -88,6 +86,23 @@ def _as_arrow(frame: Any) -> pa.Table:
     if isinstance(frame, pa.RecordBatch):
         return pa.Table.from_batches([frame])
     return frame.to_arrow() if isinstance(frame, Rows) else frame if isinstance(frame, pa.Table) else frame.read_all()
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    if frame.columns.nlevels > 1:
+        raise DataError("The columns have several levels of names.", cure="Give each column one name.")
+    # An index holds data, such as the keys of a groupby, unless it only numbers the rows or repeats a column.
+    levels = [
+        level
+        for level, name in enumerate(frame.index.names)
+        if name not in frame.columns and (name is not None or frame.index.get_level_values(level).dtype.kind != "i")
+    ]
+    frame = frame.reset_index(levels) if levels and (len(frame) or any(frame.index.names)) else frame
+    for name, dtype in frame.dtypes.items():
+        values = dtype.categories.dtype if str(dtype) == "category" else dtype
+        if str(values).startswith(("period", "interval")):
+            raise DataError(f"Delta tables cannot hold periods or intervals, as '{name}' has.", cure="Use astype(str).")
+    return pa.Table.from_pandas(frame, preserve_index=False)
 
 
 def _in_microseconds(table: pa.Table) -> pa.Table:

@@ -71,6 +71,12 @@ def test_a_job_that_reads_its_own_table_finds_it_empty_at_first(home):
             [(1, 300), (2, 110), (3, 14)],
         ),
         (
+            "SELECT id, at FROM (SELECT id, TIMESTAMP '2024-03-01' AS at FROM orders WHERE id = 1)"
+            " WHERE at > (SELECT coalesce(max(at) + INTERVAL 1 DAY, TIMESTAMP '2000-01-01') FROM out)",
+            [(1, datetime(2024, 3, 1))],
+            [],
+        ),
+        (
             "WITH new AS (SELECT id FROM orders WHERE id = 1) SELECT * FROM out UNION ALL SELECT * FROM new",
             [(1,)],
             [(1,), (1,)],

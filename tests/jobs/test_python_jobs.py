@@ -74,6 +74,9 @@ def test_reading_a_home_runs_no_python(home):
         ('return pd.DataFrame({"a": [1, "x"]})', "column a"),
         ('return pd.DataFrame({"a": [1], "A": [2]})', "more than one column named a"),
         ('return pd.DataFrame({"a": [pd.Timedelta(1)]})', "durations"),
+        ('return pd.DataFrame({"a": pd.period_range("2024-01", periods=1, freq="M")})', "periods"),
+        ('return pd.DataFrame({"a": pd.cut([1], [0, 2])})', "intervals"),
+        ('return pd.DataFrame({"a": [1], "b": [2]}).groupby("a").agg(["sum"])', "several levels"),
     ],
 )
 def test_a_failure_says_where_and_what(home, body, said):
@@ -87,3 +90,10 @@ def test_what_it_prints_is_in_the_result_and_not_among_the_json(home):
     python_job(home, 'print(f"${Row(7).n}")\nreturn pyarrow.table({"n": [1]})', above=above)
     assert "$7" in str(home.run())
     assert json.loads(home.cli("run", "job", "job", "--json").stdout)["status"] == "SUCCESS"
+
+
+@pytest.mark.parametrize(("index", "row"), [("['x']", ("x", 1)), ("[5]", (1,)), ("pd.Index([5], name='id')", (5, 1))])
+def test_a_pandas_index_is_kept_unless_it_only_numbers_the_rows(home, index, row):
+    python_job(home, f"return pd.DataFrame({{'n': [1]}}, index={index})", above="import pandas as pd")
+    home.run()
+    assert home.rows(table="job") == [row]

@@ -61,7 +61,7 @@ def test_a_header_takes_the_keys_of_a_yaml_job(home):
 
 
 def test_a_file_from_windows_with_a_comment_above_its_header(home):
-    text = "-- Sales.\n\n/*---\ntarget:\n  operation: append\n---*/\nSELECT id FROM orders WHERE id = 1;\n"
+    text = "-- Sales.\n/* Kept. */\n/*---\ntarget:\n  operation: append\n---*/\nSELECT id FROM orders WHERE id = 1;\n"
     home.code("out.sql", "").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     home.run("out")
     home.run("out")
@@ -88,6 +88,8 @@ def test_a_query_writes_a_file(home):
         ("\n/*---\ntags: a\ntarget: {operaton: merge}\n---*/ SELECT 1", "out.sql:3: target.operaton: Unknown key"),
         ("/*---\ntags: a\n*/ SELECT 1", "out.sql:1: The header is never closed"),
         ("-- Old.\nCREATE TABLE out AS SELECT 1", "out.sql:1: The file does not start with a query"),
+        ("SELECT 1\n/*---\ntarget: {operation: append}\n---*/", "out.sql:2: The header stands below code"),
+        ("SELECT * FROM {{ ref('orders') }}", "There is no template language"),
         ("", "out.sql:1: The file does not start with a query"),
         ("/*---\ntags: a\n---*/\n\nSELECT FROM FROM", "out.sql:5: source.properties.sql: Syntax error"),
         ("/*---\ntarget: {primary_key_columns: [id]}\n---*/ SELECT 1", "Write `operation: merge`"),
@@ -269,3 +271,15 @@ def test_in_sparks_catalog_a_view_is_a_real_one_and_reads_deferred_tables(home, 
     finally:
         for name in ("dev", "prod"):
             spark.sql(f"DROP SCHEMA IF EXISTS code_jobs_{name} CASCADE")
+
+
+def test_a_filter_in_the_header_wraps_a_query_that_ends_in_a_semicolon(home):
+    home.code("out.sql", "/*--- source: {properties: {filter: id = 2}} ---*/ SELECT id, ';' FROM orders; -- Done;")
+    home.run("out")
+    assert home.rows() == [(2, ";")]
+
+
+def test_sample_shows_a_views_rows(home):
+    home.code("days.sql", f"{VIEW}SELECT day FROM orders")
+    home.run("days")
+    assert "tue" in str(home.guzzle.command("sample", "lake", "days"))

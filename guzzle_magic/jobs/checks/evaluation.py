@@ -16,7 +16,7 @@ from guzzle_magic.jobs.checks.violations import Constraint, ViolationCounts, lis
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import open_table
 from guzzle_magic.loading.sections import TargetSection
-from guzzle_magic.plugins.datastores import HasAddresses, without_invalid_rows
+from guzzle_magic.plugins.datastores import HasAddresses, visible_rows, without_invalid_rows
 from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.sql.conversions import as_text
 from guzzle_magic.sql.parsing import columns_in, parse
@@ -42,7 +42,8 @@ def afterwards(context: RunContext, checks: Sequence[Check]) -> Iterator[None]:
     before = {}
     for place, own in by_table.items():
         stored = open_table(context, *place)
-        before[place] = _counts(context, own, stored.rows()) if stored.state else [0] * len(own)
+        rows = visible_rows(context.engine, context.datastore(place[0]), place[1], stored) if stored.state else None
+        before[place] = _counts(context, own, rows) if rows else [0] * len(own)
     yield
     for (endpoint, name), own in by_table.items():
         rows = _read_table(context, endpoint, name)
