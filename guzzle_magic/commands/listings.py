@@ -144,7 +144,10 @@ def plugins(session: Session, arguments: Arguments) -> Result:
                 package = title(point.dist) if point.dist else point.module
                 yield {"kind": kind.noun, "name": name, "package": package, "state": state}
 
-    return Listing(list(rows()))
+    # Only the first rows are shown, so broken plugins and other packages go before the built-in ones.
+    return Listing(
+        sorted(rows(), key=lambda row: (row["state"] == "ok", str(row["package"]).startswith("guzzle-magic ")))
+    )
 
 
 class HelpArguments(Arguments):

@@ -122,6 +122,7 @@ def test_a_third_partys_plugins_are_found_and_a_broken_one_explained(home, tmp_p
     assert home.cli("say", "hi", PYTHONPATH=str(tmp_path)).stdout == "hi\n"
     plugins = json.loads(home.cli("plugins", "--json", PYTHONPATH=str(tmp_path)).stdout)
     broken = [(plugin["name"], plugin["state"]) for plugin in plugins if plugin["state"] != "ok"]
+    assert [plugin["name"] for plugin in plugins[:2]] == ["odd", "say hi"]
     assert broken == [("odd", "broken: ModuleNotFoundError: No module named 'lost'")]
 
 
