@@ -97,3 +97,15 @@ def test_a_pandas_index_is_kept_unless_it_only_numbers_the_rows(home, index, row
     python_job(home, f"return pd.DataFrame({{'n': [1]}}, index={index})", above="import pandas as pd")
     home.run()
     assert home.rows(table="job") == [row]
+
+
+@pytest.mark.spark
+def test_asking_for_spark_rows_moves_the_run_to_spark_with_its_own_functions(home, spark):
+    home.compute = None
+    home.put("src", [{"id": 1}])
+    above = "from pyspark.sql.functions import udf\ndef plus_one(n):\n    return n + 1"
+    python_job(
+        home, 'return context.table("src").to_spark().select(udf(plus_one, "long")("id").alias("n"))', above=above
+    )
+    assert "It ran on Spark" in home.run().message
+    assert home.rows(table="job") == [(2,)]
