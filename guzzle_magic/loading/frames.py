@@ -46,7 +46,7 @@ def spark_of(engine: Engine) -> Any:
 
 
 def is_frame(value: Any) -> bool:
-    is_table = _library(value) in ("pandas", "polars", "pyspark") and hasattr(value, "dtypes") and _has_columns(value)
+    is_table = bool(_library(value)) and hasattr(type(value), "columns")
     return is_table or isinstance(value, Rows | pa.Table | pa.RecordBatch | pa.RecordBatchReader)
 
 
@@ -69,10 +69,6 @@ def relation_of(engine: Engine, frame: Any) -> Relation:
 def _library(value: Any) -> str:
     libraries = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next((name for name in libraries if name in ("pandas", "polars", "pyspark")), "")
-
-
-def _has_columns(value: Any) -> bool:
-    return hasattr(type(value), "columns")
 
 
 def _as_arrow(frame: Any) -> pa.Table:
