@@ -1,1 +1,5 @@
-"""Making and changing a home's files: the editors' back end, Excel mappings, migration from Guzzle, and job tests."""
+"""Making and changing a home's files.
+
+`editing` serves forms and editors, `excel` converts mapping workbooks, `migration` copies a Guzzle home, and
+`job_tests` runs tests of jobs.
+"""

@@ -1,4 +1,7 @@
-"""Turns table lists into Databricks bundles, and publishes them. The names here are Tapworks' own."""
+"""Turns table lists into Databricks bundles, and publishes them. The names exported here are Tapworks' own.
+
+Start with `generation.generate`. `publishing` deploys a bundle, and `home_jobs` makes one from a home's jobs.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Places tables in pipelines and gateways. A table that has a place keeps it, because a moved table can be dropped."""
+"""Assigns tables to pipelines and gateways. A table keeps its pipeline, because Databricks may drop a moved table."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from guzzle_magic.bundles.defaults import FIRST_SUBGROUP
 from guzzle_magic.bundles.errors import TableListProblems
 from guzzle_magic.bundles.layout import Gateway, Pipeline, Project
-from guzzle_magic.bundles.settings import RESOURCE_KEY, Settings
+from guzzle_magic.bundles.settings import RESOURCE_KEY, BundleSettings
 from guzzle_magic.bundles.table_list import Row
 from guzzle_magic.bundles.tables import ListedTable
 from guzzle_magic.errors import listing
@@ -38,7 +38,7 @@ def _key_parts(pipeline: Pipeline) -> dict[str, str]:
 @dataclass
 class Assigner:
     source: LakeflowSource
-    settings: Settings
+    settings: BundleSettings
     findings: TableListProblems
     allow_moves: bool = False
 
@@ -53,18 +53,18 @@ class Assigner:
     def _refuse_moves_between_projects(
         self, wanted: Mapping[str, list[ListedTable]], earlier: Mapping[str, Project]
     ) -> None:
-        homes: dict[str, list[str]] = defaultdict(list)
+        projects_of: dict[str, list[str]] = defaultdict(list)
         for project in () if self.allow_moves else earlier.values():
             for identity in (identity for pipeline in project.pipelines for identity in pipeline.known):
-                homes[identity].append(project.name)
+                projects_of[identity].append(project.name)
         for name, tables in wanted.items():
             for table in tables:
-                if name not in homes.get(table.identity, (name,)):
+                if name not in projects_of.get(table.identity, (name,)):
                     self.findings.reject(
                         table.row.line,
                         "project_name",
-                        f"{table.destination} belongs to the project {homes[table.identity][0]}, and a moved table"
-                        " can be dropped. Pass --allow-moves to move it.",
+                        f"{table.destination} belongs to the project {projects_of[table.identity][0]}, and a moved"
+                        " table can be dropped. Pass --allow-moves to move it.",
                     )
 
     def _project(self, name: str, tables: list[ListedTable], earlier: Project | None) -> Project:
@@ -74,15 +74,15 @@ class Assigner:
         scheme = _earlier_scheme(tables, places, bases) or self._new_scheme(name, tables)
         is_b_application = scheme == "B" and not self.source.has_gateway
         schedule = SCHEME_B_APPLICATION_SCHEDULE if is_b_application else self.source.default_schedule
-        newcomers: dict[str, list[ListedTable]] = defaultdict(list)
+        new_tables: dict[str, list[ListedTable]] = defaultdict(list)
         held_back = []
         for table in tables:
             table.row.cells.setdefault("schedule", schedule)
             base, place = base_name(table.row, scheme), places.get(table.identity)
-            self._claim(base, table.row)
+            self._check_name(base, table.row)
             asks_to_move = place is not None and bases[place] not in (base, None)
             if place is None or (asks_to_move and self.allow_moves):
-                newcomers[base].append(table)
+                new_tables[base].append(table)
                 continue
             _put(table, place)
             if asks_to_move:
@@ -92,7 +92,7 @@ class Assigner:
                 f"Despite a new prefix or subgroup, these stay where they are: {listing(held_back)}."
                 " A moved table can be dropped; pass --allow-moves to move them."
             )
-        for base, group in newcomers.items():
+        for base, group in new_tables.items():
             siblings = [pipeline for pipeline in pipelines if bases.get(pipeline) == base]
             pipelines += _Group(base, scheme, siblings, self.source.has_gateway, self.settings).fill(group)
         for pipeline in pipelines:
@@ -107,8 +107,8 @@ class Assigner:
             )
         return self.settings.key_scheme or "A"
 
-    def _claim(self, base: str, row: Row) -> None:
-        """Two groups must not come to one name, in any project: a workspace's pipeline names are unique."""
+    def _check_name(self, base: str, row: Row) -> None:
+        """Refuses two groups of one base name, even across projects: a workspace's pipeline names are unique."""
         group = (row.values["project_name"], prefix_of(row))
         first, owner = self._owners.setdefault(base.lower(), (row, group))
         if first is row and not RESOURCE_KEY.fullmatch(f"pipeline_{base}"):
@@ -128,10 +128,10 @@ def _earlier_scheme(
     for pipeline in bases:
         if "separator" in (parts := _key_parts(pipeline)):
             return "A" if parts["separator"] else "B"
-    # Without gateways, the schemes differ only for rows that have no subgroup. Known tables are the best witnesses.
+    # Without gateways, the schemes differ only for rows without a subgroup. Tables of the earlier output go first.
     names = set(bases.values())
-    witnesses = [table for table in tables if "subgroup" not in table.row.values] if names else []
-    for table in sorted(witnesses, key=lambda table: table.identity not in places):
+    candidates = [table for table in tables if "subgroup" not in table.row.values] if names else []
+    for table in sorted(candidates, key=lambda table: table.identity not in places):
         for scheme in "AB":
             if base_name(table.row, scheme) in ({bases[places[table.identity]]} if table.identity in places else names):
                 return scheme
@@ -147,7 +147,9 @@ def _put(table: ListedTable, pipeline: Pipeline) -> None:
 class _Group:
     """The pipelines that share a base name."""
 
-    def __init__(self, base: str, scheme: str, earlier: list[Pipeline], has_gateway: bool, settings: Settings) -> None:
+    def __init__(
+        self, base: str, scheme: str, earlier: list[Pipeline], has_gateway: bool, settings: BundleSettings
+    ) -> None:
         self._base, self._scheme, self._has_gateway, self._settings = base, scheme, has_gateway, settings
         numbered = [
             (int(parts.get("gateway", 0)), int(parts["pipeline"]), p) for p in earlier if (parts := _key_parts(p))

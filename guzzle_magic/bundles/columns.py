@@ -1,4 +1,4 @@
-"""The columns of a table list, and how each one's text is understood. A parser raises ValueError."""
+"""The columns of a table list, each with its parser. A parser raises ValueError for a bad cell."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MAX_TAGS = 25
 GATEWAY_COLUMNS = ("gateway_catalog", "gateway_schema", "gateway_worker_type", "gateway_driver_type")
 SLOT_COLUMNS = ("slot_name", "publication_name")
 UNUSED_COLUMNS = ("source_database", "source_schema", "gateway", "pipeline_group")
-"""Tapworks asks for the first two even where it ignores them, and its result table has the others."""
+"""Accepted and ignored. Tapworks requires the first two, and writes the others to its result table."""
 _FORBIDDEN_IN_NAMES = re.compile(r"[. /\x00-\x1f\x7f]")
 
 

@@ -16,7 +16,7 @@ GROUP_COLUMNS = ("project_name", "prefix", "subgroup")
 Cells = dict[str, str]
 
 
-class Selection:
+class SelectorValues:
     """Values by selector: `*`, a project, a prefix, or a prefix and subgroup."""
 
     def __init__(self, name: str, mapping: Mapping[str, Any], known: Collection[str]) -> None:
@@ -54,7 +54,7 @@ class Selection:
         ]
 
 
-def apply_settings(table_list: TableList, defaults: Selection, overrides: Selection) -> None:
+def apply_settings(table_list: TableList, defaults: SelectorValues, overrides: SelectorValues) -> None:
     layers: dict[tuple[str | None, ...], tuple[Cells, Cells]] = {}
     for row in table_list.rows:
         group = tuple(map(row.cells.get, GROUP_COLUMNS))
@@ -68,8 +68,8 @@ def apply_settings(table_list: TableList, defaults: Selection, overrides: Select
     table_list.findings.warnings += defaults.unmatched(groups) + overrides.unmatched(groups)
 
 
-def _layers(cells: Cells, defaults: Selection, overrides: Selection) -> tuple[Cells, Cells]:
-    """The settings may supply the project, then its prefix, then its subgroup, and each brings selectors in."""
+def _layers(cells: Cells, defaults: SelectorValues, overrides: SelectorValues) -> tuple[Cells, Cells]:
+    """The group's defaults and overrides. Repeated, since a supplied project, prefix or subgroup can match more."""
     under: Cells = {}
     over: Cells = {}
     for _ in range(len(GROUP_COLUMNS) + 1):

@@ -9,7 +9,7 @@ from itertools import groupby
 from guzzle_magic.display import svg
 from guzzle_magic.display.blocks import Picture
 
-MOST_LANES = 24
+MAX_ROWS = 24
 _HEIGHT, _PITCH, _GAP, _TITLE = 48, 58, 36, 28
 _LETTER_WIDTH = 6.9
 # Mid tones over translucent fills suit light and dark themes alike.
@@ -17,25 +17,25 @@ _GATEWAY, _PIPELINE, _JOB = "#8b6fd6", "#3b8edb", "#2fa36b"
 
 
 @dataclass(frozen=True)
-class Box:
+class DiagramBox:
     title: str
     detail: str
     is_idle: bool = False
 
 
 @dataclass(frozen=True)
-class Lane:
-    """One pipeline, with what feeds it and what starts it."""
+class DiagramRow:
+    """One pipeline, with its gateway and its scheduled job."""
 
     project: str
-    gateway: Box | None
-    pipeline: Box
-    job: Box
+    gateway: DiagramBox | None
+    pipeline: DiagramBox
+    job: DiagramBox
 
 
-def draw(lanes: Sequence[Lane]) -> Picture:
-    shown = lanes[:MOST_LANES]
-    columns = [("Gateways", 230)] * any(lane.gateway for lane in shown) + [("Pipelines", 290), ("Schedules", 380)]
+def draw(rows: Sequence[DiagramRow]) -> Picture:
+    shown = rows[:MAX_ROWS]
+    columns = [("Gateways", 230)] * any(row.gateway for row in shown) + [("Pipelines", 290), ("Schedules", 380)]
     lefts = [sum(width + _GAP for _, width in columns[:index]) + 1 for index in range(len(columns))]
     places = [(left, width) for left, (_, width) in zip(lefts, columns, strict=True)]
     parts = [
@@ -43,21 +43,21 @@ def draw(lanes: Sequence[Lane]) -> Picture:
         for left, (title, _) in zip(lefts, columns, strict=True)
     ]
     top = 16
-    for project, in_project in groupby(shown, lambda lane: lane.project):
+    for project, in_project in groupby(shown, lambda row: row.project):
         parts.append(svg.text(1, top + 19, svg.shortened(project, 80), 'font-size="14" font-weight="600"'))
         top += _TITLE
-        for gateway, fed in groupby(in_project, lambda lane: lane.gateway):
+        for gateway, fed in groupby(in_project, lambda row: row.gateway):
             first = top
-            for lane in fed:
+            for row in fed:
                 if gateway:
                     parts.append(_link(sum(places[0]), first, places[1][0], top))
-                parts.append(_box(lane.pipeline, *places[-2], top, _PIPELINE))
+                parts.append(_box(row.pipeline, *places[-2], top, _PIPELINE))
                 parts.append(_link(sum(places[-2]), top, places[-1][0], top))
-                parts.append(_box(lane.job, *places[-1], top, _JOB))
+                parts.append(_box(row.job, *places[-1], top, _JOB))
                 top += _PITCH
             if gateway:
                 parts.append(_box(gateway, *places[0], first, _GATEWAY))
-    more = f"and {len(lanes) - len(shown):,} more pipelines" if len(lanes) > len(shown) else ""
+    more = f"and {len(rows) - len(shown):,} more pipelines" if len(rows) > len(shown) else ""
     if more:
         parts.append(svg.text(1, top + 10, more, 'opacity=".7"'))
         top += 18
@@ -65,19 +65,19 @@ def draw(lanes: Sequence[Lane]) -> Picture:
     return Picture(drawing, "\n" + "\n".join(filter(None, [*_tree(shown), more])))
 
 
-def _tree(lanes: Sequence[Lane]) -> Iterable[str]:
-    for project, in_project in groupby(lanes, lambda lane: lane.project):
+def _tree(rows: Sequence[DiagramRow]) -> Iterable[str]:
+    for project, in_project in groupby(rows, lambda row: row.project):
         yield project
-        for gateway, fed in groupby(in_project, lambda lane: lane.gateway):
+        for gateway, fed in groupby(in_project, lambda row: row.gateway):
             indent = "    " if gateway else "  "
             if gateway:
                 yield f"  gateway {gateway.title}: {gateway.detail}"
-            for lane in fed:
-                yield f"{indent}pipeline {lane.pipeline.title}: {lane.pipeline.detail}"
-                yield f"{indent}  {lane.job.title}. {lane.job.detail}"
+            for row in fed:
+                yield f"{indent}pipeline {row.pipeline.title}: {row.pipeline.detail}"
+                yield f"{indent}  {row.job.title}. {row.job.detail}"
 
 
-def _box(box: Box, left: int, width: int, top: int, colour: str) -> str:
+def _box(box: DiagramBox, left: int, width: int, top: int, colour: str) -> str:
     colour, dashes = (svg.GREY, ' stroke-dasharray="4 3"') if box.is_idle else (colour, "")
     letters = (width - 20) / _LETTER_WIDTH
     return svg.with_hint(

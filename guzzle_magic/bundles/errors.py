@@ -59,7 +59,7 @@ class UnnamedProject(ValidationError, ConfigurationError):
 
 @dataclass
 class TableListProblems:
-    """What is wrong or doubtful in one table list."""
+    """The errors, warnings and notes about one table list."""
 
     origin: str
     unit: str = "line"

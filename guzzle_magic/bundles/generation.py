@@ -13,15 +13,15 @@ from typing import Any
 from guzzle_magic.bundles.assignment import Assigner, prefix_of
 from guzzle_magic.bundles.columns import GATEWAY_COLUMNS, known_columns
 from guzzle_magic.bundles.connectors import find_source
-from guzzle_magic.bundles.defaults import FIRST_SUBGROUP, Selection, apply_settings
+from guzzle_magic.bundles.defaults import FIRST_SUBGROUP, SelectorValues, apply_settings
 from guzzle_magic.bundles.layout import Pipeline, Project
 from guzzle_magic.bundles.output import OutputFolder, replace_files
-from guzzle_magic.bundles.pipeline_settings import settle
+from guzzle_magic.bundles.pipeline_settings import resolve_settings
 from guzzle_magic.bundles.resources import REMOVED_FOLDER, ROOT_FILE, documents_of
-from guzzle_magic.bundles.settings import Settings
+from guzzle_magic.bundles.settings import BundleSettings
 from guzzle_magic.bundles.table_list import TableList, read_table_list
 from guzzle_magic.bundles.tables import read_tables
-from guzzle_magic.bundles.targets import Variables, check_targets, usual_values
+from guzzle_magic.bundles.targets import BundleVariables, check_targets, usual_values
 from guzzle_magic.config.yaml_writer import as_portable_yaml
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 from guzzle_magic.system.garbage_collection import without_collecting_garbage
@@ -32,13 +32,13 @@ class GenerationRequest:
     connector: str
     table_list: Any
     """A file, a Delta table's name or path, or a DataFrame."""
-    settings: Settings
+    settings: BundleSettings
     output_dir: str | Path
     allow_moves: bool = False
     reassign: bool = False
     spark: Any = None
     published: Callable[[Collection[str]], Mapping[str, Project]] | None = None
-    """Finds the named projects in a workspace, whose layout then counts instead of the output folder's."""
+    """Reads the named projects from a workspace. Their layout then replaces the output folder's."""
 
 
 @dataclass(frozen=True)
@@ -122,9 +122,9 @@ class Generation:
 @without_collecting_garbage()
 def generate(request: GenerationRequest) -> Generation:
     connector, source = find_source(request.connector)
-    settings, known, variables = request.settings, known_columns(source), Variables(request.settings.targets)
-    defaults = Selection("default_values", settings.default_values, known)
-    overrides = Selection("override_input_config", settings.override_input_config, known)
+    settings, known, variables = request.settings, known_columns(source), BundleVariables(request.settings.targets)
+    defaults = SelectorValues("default_values", settings.default_values, known)
+    overrides = SelectorValues("override_input_config", settings.override_input_config, known)
 
     table_list = read_table_list(request.table_list, known, settings, request.spark)
     findings = table_list.findings
@@ -140,7 +140,7 @@ def generate(request: GenerationRequest) -> Generation:
     projects = Assigner(source, settings, findings, request.allow_moves).assign(
         tables, {} if request.reassign else earlier
     )
-    settle(projects, source, findings)
+    resolve_settings(projects, source, findings)
     findings.raise_problems()
 
     files = {

@@ -19,7 +19,7 @@ class Resource:
     name: str
     tables: list[ListedTable] = field(default_factory=list)
     known: list[str] = field(default_factory=list)
-    """The identities of the tables that it had before."""
+    """The destinations of its tables in the earlier output."""
     location: tuple[str, str] | None = None
     """The catalog and schema that it had before."""
     settings: dict[str, Any] = field(default_factory=dict)
@@ -64,7 +64,7 @@ def objects_of(pipeline: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def earlier_project(name: str, definitions: Mapping[str, Any], values: Mapping[str, str]) -> Project:
-    """The layout in a bundle's `resources.pipelines`, whoever wrote it. An object may be just its destination."""
+    """Reads a project's layout from `resources.pipelines`. An ingested object may be given as just its destination."""
 
     def location(definition: Mapping[str, Any]) -> tuple[str, str] | None:
         catalog, schema = definition.get("catalog"), definition.get("schema")

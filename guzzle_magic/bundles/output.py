@@ -1,4 +1,4 @@
-"""The output folder: what earlier runs left in it, and replacing that."""
+"""Reads earlier output from the output folder, and replaces it."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from guzzle_magic.storage.atomic_writes import write_files
 
 _MARK = "# Written by `guzzle bundle"
 _GENERATED = (ROOT_FILE, GATEWAYS_FILE, PIPELINES_FILE, JOBS_FILE)
-# Only its destination matters here, and cutting an object down to that spares the YAML parser nine tenths of its work.
+# Matches an ingested object, to cut it down to its destination. That spares the YAML parser 90% of its work.
 _USUAL_OBJECT = re.compile(
     r"^( +)- (?:table|report):\n(?:\1    source_\w+: .*\n)+"
     r"\1    destination_catalog: ([\w${}.-]+)\n"
@@ -67,7 +67,7 @@ class OutputFolder:
         foreign: list[Path] = []
         others = []
         for folder in self._projects():
-            # A project of another connector comes from another table list, which this run knows nothing of.
+            # A project of another connector comes from another table list, and is left alone.
             mark = _MARK if folder in current else self.heading
             if folder not in current and not starts_with(folder / PIPELINES_FILE, mark):
                 others.append(folder.name)

@@ -1,4 +1,4 @@
-"""Settles each pipeline's and gateway's settings from its rows, which must not contradict each other."""
+"""Derives each pipeline's and gateway's settings from its rows, which must not contradict each other."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _PER_GATEWAY = ("connection_name", "tags", *GATEWAY_COLUMNS)
 _default_in_quartz = cache(to_quartz)
 
 
-def settle(projects: Sequence[Project], source: LakeflowSource, findings: TableListProblems) -> None:
+def resolve_settings(projects: Sequence[Project], source: LakeflowSource, findings: TableListProblems) -> None:
     pipelines = [pipeline for project in projects for pipeline in project.pipelines]
     _check_subgroups([table.row for pipeline in pipelines for table in pipeline.tables], findings)
     _check_project_names(projects, findings)
@@ -37,22 +37,26 @@ def settle(projects: Sequence[Project], source: LakeflowSource, findings: TableL
             if "schedule" in row.values and not row.cells.get("timezone"):
                 row.cells["timezone"] = row.values["timezone"] = "UTC"
         columns = _PER_PIPELINE if source.has_gateway else (*_PER_PIPELINE, "connection_name")
-        pipeline.settings = _agreed(rows, columns, f"pipeline {pipeline.name}", findings)
+        pipeline.settings = _shared_values(rows, columns, f"pipeline {pipeline.name}", findings)
         pipeline.settings["notify_on_failure"] = sorted(
             {a for r in rows for a in r.values.get("notify_on_failure", ())}
         )
-        _settle_location(pipeline, "pipeline")
+        _default_location(pipeline, "pipeline")
         if source.has_replication_slots:
             pipeline.settings["slots"] = _slots(pipeline, findings)
     for gateway in (gateway for project in projects for gateway in project.gateways):
         gateway.tables.sort(key=lambda table: table.row.line)
-        gateway.settings = _agreed([t.row for t in gateway.tables], _PER_GATEWAY, f"gateway {gateway.name}", findings)
-        _settle_location(gateway, "gateway")
+        gateway.settings = _shared_values(
+            [t.row for t in gateway.tables], _PER_GATEWAY, f"gateway {gateway.name}", findings
+        )
+        _default_location(gateway, "gateway")
     _warn_of_platform_limits(pipelines, source, findings)
 
 
-def _agreed(rows: Sequence[Row], columns: Iterable[str], resource: str, findings: TableListProblems) -> dict[str, Any]:
-    """Each column's one value. A blank cell agrees with any."""
+def _shared_values(
+    rows: Sequence[Row], columns: Iterable[str], resource: str, findings: TableListProblems
+) -> dict[str, Any]:
+    """The value that the rows share in each column. Blank cells are ignored, and conflicts are reported."""
     agreed = {}
     for column in columns:
         filled = [row for row in rows if column in row.values]
@@ -71,8 +75,8 @@ def _agreed(rows: Sequence[Row], columns: Iterable[str], resource: str, findings
     return agreed
 
 
-def _settle_location(resource: Resource, kind: str) -> None:
-    """Changing it recreates the resource, so it must not follow whichever row happens to come first today."""
+def _default_location(resource: Resource, kind: str) -> None:
+    """Sets the default catalog and schema. The earlier ones are kept, because a change recreates the resource."""
     first, known = resource.tables[0].row.values, set(resource.known)
     has_stayed = resource.location is not None and any(table.identity in known for table in resource.tables)
     usual = resource.location if resource.location and has_stayed else (first["target_catalog"], first["target_schema"])
@@ -86,7 +90,7 @@ def _slots(pipeline: Pipeline, findings: TableListProblems) -> dict[str, dict[st
         by_database[table.source["source_catalog"]].append(table.row)
     slots = {}
     for database, rows in by_database.items():
-        slots[database] = slot = _agreed(rows, SLOT_COLUMNS, f"database of pipeline {pipeline.name}", findings)
+        slots[database] = slot = _shared_values(rows, SLOT_COLUMNS, f"database of pipeline {pipeline.name}", findings)
         for missing in set(SLOT_COLUMNS) - set(slot) if slot else ():
             findings.reject(rows[0].line, missing, "slot_name and publication_name go together.")
     return slots
@@ -114,10 +118,10 @@ def _warn_of_platform_limits(
         findings.warn(
             f"Databricks documents at most {MOST_OBJECTS} tables per pipeline. More are in {listing(crowded)}."
         )
-    if namesakes := [f"{name} in {p.name}" for p in pipelines for name in _repeated_names(p.tables)]:
+    if duplicates := [f"{name} in {p.name}" for p in pipelines for name in _repeated_names(p.tables)]:
         findings.warn(
             f"Databricks does not support two tables of one name in a pipeline, even across schemas:"
-            f" {listing(namesakes)}. Give them different subgroups."
+            f" {listing(duplicates)}. Give them different subgroups."
         )
     if source.has_replication_slots:
         without = dict.fromkeys(

@@ -7,7 +7,7 @@ from typing import Any
 from guzzle_magic.bundles.layout import Gateway, Pipeline, Project
 from guzzle_magic.bundles.settings import given
 from guzzle_magic.bundles.tables import ListedTable
-from guzzle_magic.bundles.targets import Variables
+from guzzle_magic.bundles.targets import BundleVariables
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
 ROOT_FILE = "databricks.yml"
@@ -19,7 +19,7 @@ _COLUMN_LISTS = ("include_columns", "exclude_columns", "primary_keys")
 Document = dict[str, Any]
 
 
-def documents_of(project: Project, source: LakeflowSource, variables: Variables) -> dict[str, Document]:
+def documents_of(project: Project, source: LakeflowSource, variables: BundleVariables) -> dict[str, Document]:
     """Each file's content, by its path in the project's folder."""
     gateways = {gateway.key: _gateway(gateway, variables) for gateway in project.gateways}
     pipelines = {pipeline.key: _pipeline(pipeline, source, variables) for pipeline in project.pipelines}
@@ -34,7 +34,7 @@ def id_of(pipeline_key: str) -> str:
     return f"${{resources.pipelines.{pipeline_key}.id}}"
 
 
-def _gateway(gateway: Gateway, variables: Variables) -> Document:
+def _gateway(gateway: Gateway, variables: BundleVariables) -> Document:
     settings = gateway.settings
     catalog, schema = variables.catalog(settings["gateway_catalog"]), settings["gateway_schema"]
     nodes = given(
@@ -56,7 +56,7 @@ def _gateway(gateway: Gateway, variables: Variables) -> Document:
     )
 
 
-def _pipeline(pipeline: Pipeline, source: LakeflowSource, variables: Variables) -> Document:
+def _pipeline(pipeline: Pipeline, source: LakeflowSource, variables: BundleVariables) -> Document:
     settings, gateway = pipeline.settings, pipeline.gateway
     slots = [
         {"catalog": {"source_catalog": database, "postgres": {"slot_config": slot}}}
@@ -77,7 +77,7 @@ def _pipeline(pipeline: Pipeline, source: LakeflowSource, variables: Variables) 
     )
 
 
-def _object(table: ListedTable, variables: Variables) -> Document:
+def _object(table: ListedTable, variables: BundleVariables) -> Document:
     values = table.row.values
     ingested: Document = {
         **table.source,

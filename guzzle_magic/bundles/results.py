@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from guzzle_magic.bundles.diagram import Box, Lane, draw
+from guzzle_magic.bundles.diagram import DiagramBox, DiagramRow, draw
 from guzzle_magic.bundles.generation import Generation, TableChange
 from guzzle_magic.bundles.layout import Pipeline
 from guzzle_magic.bundles.quartz import Quartz
@@ -91,7 +91,7 @@ class GenerationResult(Result):
 
 
 @dataclass(frozen=True, repr=False)
-class Generated(GenerationResult):
+class WrittenBundles(GenerationResult):
     detail: str = "normal"
     """`quiet`, `normal` or `verbose`."""
 
@@ -158,7 +158,7 @@ class Preview(GenerationResult):
 
     def blocks(self) -> Iterable[Block]:
         yield from self._summary(f"{self.generation.source.title} bundles", "a preview; nothing was written")
-        yield draw([_lane(*pair) for pair in zip(self.generation.pipelines, self.pipelines, strict=True)])
+        yield draw([_diagram_row(*pair) for pair in zip(self.generation.pipelines, self.pipelines, strict=True)])
         rows = [
             (pipeline.name, ".".join(table.source.values()), table.destination, table.row.values.get("scd_type", ""))
             for pipeline in self.generation.pipelines
@@ -186,18 +186,18 @@ def _schedule(expression: str, zone: str, now: datetime) -> tuple[str, list[date
     return f"{in_words(schedule)} ({zone})", list(islice(schedule.firings(now.astimezone(ZoneInfo(zone))), NEXT_RUNS))
 
 
-def _lane(pipeline: Pipeline, record: Mapping[str, Any]) -> Lane:
+def _diagram_row(pipeline: Pipeline, record: Mapping[str, Any]) -> DiagramRow:
     gateway, runs = pipeline.gateway, record["next_runs"]
     times = ", ".join(f"{run:%Y-%m-%d %H:%M}" for run in runs)
     upcoming = "Paused" if record["paused"] else f"Next: {times}" if runs else "Runs only when started"
     names = ", ".join(table.name for table in pipeline.tables[:8]) + ", …" * (len(pipeline.tables) > 8)
-    return Lane(
+    return DiagramRow(
         record["project"],
-        Box(gateway.name, f"{counted(len(gateway.tables), 'table')} from {gateway.settings['connection_name']}")
+        DiagramBox(gateway.name, f"{counted(len(gateway.tables), 'table')} from {gateway.settings['connection_name']}")
         if gateway
         else None,
-        Box(pipeline.name, f"{counted(len(pipeline.tables), 'table')}: {names}"),
-        Box(record["schedule"], upcoming, is_idle=record["paused"] or not runs),
+        DiagramBox(pipeline.name, f"{counted(len(pipeline.tables), 'table')}: {names}"),
+        DiagramBox(record["schedule"], upcoming, is_idle=record["paused"] or not runs),
     )
 
 

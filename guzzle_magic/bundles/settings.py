@@ -1,4 +1,4 @@
-"""What a generation is told besides its table list: targets, defaults, overrides and limits."""
+"""The settings of bundle generation: targets, defaults, overrides and limits."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class IngestionTarget(BundleTarget):
                 yield ("variables", name), "A variable cannot refer to another."
 
 
-class Settings(Model):
+class BundleSettings(Model):
     targets: dict[str, IngestionTarget] = {}
     default_values: dict[str, Any] = {}
     override_input_config: dict[str, Any] = {}

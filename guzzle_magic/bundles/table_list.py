@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from guzzle_magic.bundles.errors import ConfigurationError, InputNotFound, TableListProblems
-from guzzle_magic.bundles.settings import Settings
+from guzzle_magic.bundles.settings import BundleSettings
 from guzzle_magic.errors import DataError, NoSuchSheet, WrongEncoding, listing
 from guzzle_magic.plugins.formats import Expectations, SourceFile, column_key
 from guzzle_magic.plugins.registry import FORMATS
@@ -29,7 +29,7 @@ class Row:
     cells: dict[str, str]
     """Trimmed text. A blank cell is absent; one that the settings emptied on purpose is ''."""
     values: dict[str, Any] = field(default_factory=dict)
-    """The cells that were understood."""
+    """The parsed values of the valid cells."""
 
 
 @dataclass
@@ -39,7 +39,7 @@ class TableList:
     """The columns whose headers may be written in any case and spacing."""
     given_columns: list[str] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
-    """The given ones, and then those that the settings add."""
+    """The given columns, followed by those that the settings add."""
     rows: list[Row] = field(default_factory=list)
 
     def set_header(self, names: Iterable[object]) -> None:
@@ -58,7 +58,7 @@ class TableList:
             raise ConfigurationError(f"The list has more than {MAX_ROWS:,} rows.", where=self.findings.origin)
 
 
-def read_table_list(source: Any, known: Collection[str], settings: Settings, spark: Any = None) -> TableList:
+def read_table_list(source: Any, known: Collection[str], settings: BundleSettings, spark: Any = None) -> TableList:
     if not isinstance(source, str | os.PathLike):
         return _from_frame(source, TableList(TableListProblems("The DataFrame", "row"), known))
     name = os.fspath(source)
@@ -99,7 +99,7 @@ def _charset(encoding: str) -> str:
         raise ConfigurationError(f"There is no encoding '{encoding}'.", cure="Try cp1252 or utf-16.") from error
 
 
-def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableList:
+def _from_file(path: Path, settings: BundleSettings, table_list: TableList) -> TableList:
     import pyarrow as pa
 
     findings = table_list.findings
@@ -132,7 +132,7 @@ def _from_file(path: Path, settings: Settings, table_list: TableList) -> TableLi
 
 
 def _refuse_merged_rows(path: Path, sheet: str, first_line: int) -> None:
-    """Only the first of them holds the value that seems to stand for all. calamine cannot tell in an .ods."""
+    """Refuses cells merged across rows, since only the first row has the value. calamine cannot detect them in .ods."""
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(path) as workbook:

@@ -1,4 +1,4 @@
-"""From rows of text to the tables that they ask for, with every bad cell reported."""
+"""Turns a table list's rows into the tables to ingest, and reports every bad cell."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from guzzle_magic.bundles.columns import catalog_name, known_columns, parsers_fo
 from guzzle_magic.bundles.cron import counts_weekdays
 from guzzle_magic.bundles.errors import ConfigurationError, TableListProblems
 from guzzle_magic.bundles.table_list import Row, TableList
-from guzzle_magic.bundles.targets import Variables, filled_in
+from guzzle_magic.bundles.targets import BundleVariables, filled_in
 from guzzle_magic.errors import listing, nearest
 from guzzle_magic.plugins.lakeflow import LakeflowSource
 
@@ -31,9 +31,9 @@ class ListedTable:
 
 
 def read_tables(
-    table_list: TableList, source: LakeflowSource, variables: Variables, usual_values: Mapping[str, str]
+    table_list: TableList, source: LakeflowSource, variables: BundleVariables, usual_values: Mapping[str, str]
 ) -> list[ListedTable]:
-    """The tables of the rows that are whole enough to be placed."""
+    """The tables of the rows whose required and naming cells are valid."""
     findings, rows = table_list.findings, table_list.rows
     _check_header(table_list, source)
     for alias, column in source.column_aliases.items():
@@ -71,7 +71,7 @@ def _check_header(table_list: TableList, source: LakeflowSource) -> None:
 
 
 def _parse_column(
-    rows: list[Row], column: str, parse: Callable[[str], Any], variables: Variables, findings: TableListProblems
+    rows: list[Row], column: str, parse: Callable[[str], Any], variables: BundleVariables, findings: TableListProblems
 ) -> None:
     understood: dict[str, Any] = {}
     for row in rows:
@@ -147,7 +147,7 @@ def _check_repeats(tables: list[ListedTable], findings: TableListProblems) -> No
         findings.warn(f"The same source is ingested more than once: {listing(repeated)}.")
 
 
-def _advise(rows: list[Row], source: LakeflowSource, variables: Variables, findings: TableListProblems) -> None:
+def _advise(rows: list[Row], source: LakeflowSource, variables: BundleVariables, findings: TableListProblems) -> None:
     if shifted := sorted(filter(counts_weekdays, {row.cells.get("schedule", "") for row in rows})):
         findings.notes.append(
             f"In {listing(map(repr, shifted))}, 1 is Monday, as in cron. Tapworks ran such schedules a day earlier."

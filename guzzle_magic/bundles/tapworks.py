@@ -11,7 +11,7 @@ from guzzle_magic.bundles.connectors import find_source, get_connector_info, lis
 from guzzle_magic.bundles.cron import to_quartz
 from guzzle_magic.bundles.errors import ConfigurationError, InvalidSchedule
 from guzzle_magic.bundles.generation import GenerationRequest, generate
-from guzzle_magic.bundles.settings import Settings, checked_settings
+from guzzle_magic.bundles.settings import BundleSettings, checked_settings
 from guzzle_magic.debug import entry_point
 
 __all__ = [
@@ -58,7 +58,7 @@ def run_pipeline_generation(
         "max_tables_per_pipeline": max_tables_per_pipeline,
         "max_tables_per_gateway": max_tables_per_gateway,
     }
-    checked = checked_settings(Settings, settings)
+    checked = checked_settings(BundleSettings, settings)
     generation = generate(
         GenerationRequest(connector_name, input_source, checked, output_dir, allow_moves, reassign, spark_session)
     )

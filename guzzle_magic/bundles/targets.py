@@ -59,7 +59,7 @@ def target_sections(targets: Mapping[str, BundleTarget]) -> dict[str, dict[str, 
     return {name: section(name, target) for name, target in targets.items()}
 
 
-class Variables:
+class BundleVariables:
     """The variables of ingestion bundles. A catalog or connection that any target renames becomes one."""
 
     def __init__(self, targets: Mapping[str, IngestionTarget]) -> None:

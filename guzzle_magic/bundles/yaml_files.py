@@ -36,7 +36,7 @@ def parse(text: str, path: Path, *, typed: bool = False) -> dict[str, Any]:
     """A file's mapping. Scalars are text or None; `typed` also reads plain booleans and whole numbers."""
     try:
         root = yaml.compose(text, Loader=_LOADER)
-        document = _Builder(typed).build(root) if root else {}
+        document = _ValueBuilder(typed).build(root) if root else {}
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         raise ConfigurationError(
@@ -49,7 +49,7 @@ def parse(text: str, path: Path, *, typed: bool = False) -> dict[str, Any]:
     return document
 
 
-class _Builder:
+class _ValueBuilder:
     def __init__(self, typed: bool) -> None:
         self._typed, self._nodes = typed, 0
 

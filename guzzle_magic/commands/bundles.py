@@ -24,7 +24,7 @@ from guzzle_magic.runtime.session import Session
 if TYPE_CHECKING:
     from guzzle_magic.bundles.generation import Generation
     from guzzle_magic.bundles.publishing.deployment import Deployment, PublishOptions
-    from guzzle_magic.bundles.publishing.plan import Plan
+    from guzzle_magic.bundles.publishing.plan import PublishPlan
 
 
 class GenerateArguments(Arguments):
@@ -88,13 +88,13 @@ def _flags_of(verb: str) -> Callable[[Sequence[str]], GenerateArguments]:
 @command(GenerateArguments, parser=_flags_of("generate"))
 def generate(session: Session, arguments: GenerateArguments) -> Result:
     """Turn a table list into Databricks bundles of Lakeflow Connect pipelines."""
-    from guzzle_magic.bundles.results import Generated
+    from guzzle_magic.bundles.results import WrittenBundles
 
     if answer := _help_or_info("generate", arguments):
         return answer
     generation = _generation(session, arguments)
     generation.write(arguments.output_config)
-    return Generated(generation, "quiet" if arguments.quiet else "verbose" if arguments.verbose else "normal")
+    return WrittenBundles(generation, "quiet" if arguments.quiet else "verbose" if arguments.verbose else "normal")
 
 
 @command(GenerateArguments, parser=_flags_of("preview"))
@@ -119,7 +119,13 @@ def _help_or_info(verb: str, arguments: GenerateArguments) -> Result | None:
 def _generation(session: Session, arguments: GenerateArguments) -> Generation:
     from guzzle_magic.bundles import generation
     from guzzle_magic.bundles.connectors import find_source, list_connectors
-    from guzzle_magic.bundles.settings import Settings, checked_settings, given, parse_json_object, read_settings_file
+    from guzzle_magic.bundles.settings import (
+        BundleSettings,
+        checked_settings,
+        given,
+        parse_json_object,
+        read_settings_file,
+    )
 
     if not arguments.connector:
         raise UsageError("Name a connector.", cure=f"Choose from: {', '.join(list_connectors())}.")
@@ -134,7 +140,7 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
     if arguments.default_values and isinstance(in_file := values.get("default_values") or {}, dict):
         values["default_values"] = in_file | parse_json_object(arguments.default_values, "--default-values")
     flags = ("max_tables_per_pipeline", "max_tables_per_gateway", "key_scheme", "encoding", "sheet")
-    settings = checked_settings(Settings, values | given(**{name: getattr(arguments, name) for name in flags}))
+    settings = checked_settings(BundleSettings, values | given(**{name: getattr(arguments, name) for name in flags}))
     request = generation.GenerationRequest(
         arguments.connector,
         _located(session, arguments.input_config, arguments.endpoint),
@@ -144,7 +150,7 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
         arguments.reassign,
     )
     if arguments.published:
-        from guzzle_magic.bundles.publishing.published_layouts import published_projects
+        from guzzle_magic.bundles.publishing.deployment import published_projects
 
         request = replace(
             request,
@@ -209,21 +215,21 @@ class AdoptArguments(DeploymentArguments):
 def plan(session: Session, arguments: PlanArguments) -> Result:
     """Show what `bundle publish` would change, and which tables that puts at risk. Writes nothing."""
     from guzzle_magic.bundles.publishing.deployment import PublishOptions
-    from guzzle_magic.bundles.publishing.results import Plans
+    from guzzle_magic.bundles.publishing.results import PublishResult
 
     plans = interruptibly(
         session, lambda _: _plans(session, arguments, PublishOptions(upload_only=arguments.upload_only))
     )
-    return Plans(list(plans.values()), "planned", arguments.drop_tables)
+    return PublishResult(list(plans.values()), "planned", arguments.drop_tables)
 
 
 @command(PublishArguments)
 def publish(session: Session, arguments: PublishArguments) -> Result:
     """Deploy a bundle to a Databricks workspace. Anything destructive needs consent."""
     from guzzle_magic.bundles.publishing.deployment import PublishOptions
-    from guzzle_magic.bundles.publishing.results import Plans
+    from guzzle_magic.bundles.publishing.results import PublishResult
 
-    def work(listener: Listener) -> Plans:
+    def work(listener: Listener) -> PublishResult:
         def before_step(step: str) -> None:
             if session.stop.is_set():
                 raise Stopped("Publishing was stopped.", cure="Publish again to resume.")
@@ -231,12 +237,12 @@ def publish(session: Session, arguments: PublishArguments) -> Result:
 
         options = PublishOptions(arguments.drop_tables, arguments.force_lock, arguments.upload_only, before_step)
         plans = _plans(session, arguments, options)
-        planned = Plans(list(plans.values()), "refused", arguments.drop_tables)
+        planned = PublishResult(list(plans.values()), "refused", arguments.drop_tables)
         if planned.destructive and not arguments.consent.is_given:
             raise ConsentNeeded(planned)
         arguments.consent.refuse_if_changed(planned.proposal)
         done = [deployment.publish(confirmed, options) for deployment, confirmed in plans.items()]
-        return Plans(done, "published", arguments.drop_tables)
+        return PublishResult(done, "published", arguments.drop_tables)
 
     return interruptibly(session, work)
 
@@ -255,7 +261,7 @@ def adopt(session: Session, arguments: AdoptArguments) -> Result:
     return interruptibly(session, work)
 
 
-def _plans(session: Session, arguments: PlanArguments, options: PublishOptions) -> dict[Deployment, Plan]:
+def _plans(session: Session, arguments: PlanArguments, options: PublishOptions) -> dict[Deployment, PublishPlan]:
     """One for each bundle, and one for each removed project that still has resources in the workspace."""
     from guzzle_magic.bundles.publishing.definition import removed_definitions
     from guzzle_magic.bundles.publishing.deployment import Deployment

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from guzzle_magic.authoring.editing.password_placeholders import Hidden
-from guzzle_magic.authoring.editing.unsaved_values import with_draft
+from guzzle_magic.authoring.editing.password_placeholders import MaskedValues
+from guzzle_magic.authoring.editing.saving import with_draft
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.commands.engine_work import contents, with_engine
 from guzzle_magic.config.home import Folder
@@ -87,7 +87,7 @@ def _attempt(title: str, document: Mapping[str, Any], connect: Callable[[], str 
     except Stopped:
         raise
     except GuzzleError as error:
-        return Attempt(title, "FAILED", Hidden(dict(document), SecretSearch()).scrub(str(error)))
+        return Attempt(title, "FAILED", MaskedValues(dict(document), SecretSearch()).scrub(str(error)))
 
 
 def _try_endpoint(session: Session, title: str, name: str, given: Mapping[str, str]) -> Attempt:

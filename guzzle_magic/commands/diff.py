@@ -47,7 +47,7 @@ def diff(session: Session, arguments: _DiffOptions) -> Result:
     """Count the rows added, removed and changed between two versions of a table, by column."""
     from guzzle_magic.commands.engine_work import with_engine
     from guzzle_magic.commands.sql import only_delta_endpoint
-    from guzzle_magic.repair.diff import Span, VersionComparison, only_load
+    from guzzle_magic.repair.diff import VersionComparison, VersionRange, only_load
     from guzzle_magic.repair.past_runs import PastRuns
 
     past = PastRuns(session.home, session.history)
@@ -58,7 +58,11 @@ def diff(session: Session, arguments: _DiffOptions) -> Result:
     else:
         scope = session.scope(arguments.parameters)
         place = scope, arguments.endpoint or only_delta_endpoint(scope), arguments.table
-    wanted = Span(getattr(arguments, "from"), arguments.to, arguments.run), arguments.key, arguments.ignore or ()
+    wanted = (
+        VersionRange(getattr(arguments, "from"), arguments.to, arguments.run),
+        arguments.key,
+        arguments.ignore or (),
+    )
     return with_engine(session, scope, lambda engine: VersionComparison(engine, past, *place).compare(*wanted))
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from guzzle_magic.authoring.editing.git_history import Versions, start_repository
+from guzzle_magic.authoring.editing.git_history import GitHistory, start_repository
 from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.config.git import WorkingCopy, working_copy
 from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
@@ -41,7 +41,7 @@ def status(session: Session, arguments: Arguments) -> Result:
     """Show the branch and commit of conf/, and its uncommitted changes."""
     if working_copy(session.home.root) is None:
         return GitStatus(None, [])
-    versions = Versions(session.home)
+    versions = GitHistory(session.home)
     return GitStatus(versions.now, versions.branches())
 
 
@@ -75,7 +75,7 @@ class GitDiff(Result):
 @command(DiffArguments, role="contributor")
 def diff(session: Session, arguments: DiffArguments) -> Result:
     """Show the uncommitted changes in conf/, or those of one commit, with any password hidden."""
-    versions, files = Versions(session.home), arguments.files
+    versions, files = GitHistory(session.home), arguments.files
     return GitDiff(versions.diff_of(arguments.commit, files) if arguments.commit else versions.uncommitted_diff(files))
 
 
@@ -86,7 +86,7 @@ class LogArguments(FilesArguments):
 @command(LogArguments, role="reader")
 def log(session: Session, arguments: LogArguments) -> Result:
     """List the latest commits that changed conf/."""
-    commits = Versions(session.home).history(arguments.files, arguments.limit)
+    commits = GitHistory(session.home).history(arguments.files, arguments.limit)
     return Listing([asdict(each) | {"commit": each.commit[:SHORT]} for each in commits], "There is no commit yet.")
 
 
@@ -99,9 +99,9 @@ class CommitArguments(FilesArguments):
 @command(CommitArguments, role="contributor")
 def commit(session: Session, arguments: CommitArguments) -> Result:
     """Commit the changes in conf/. Whatever else is staged stays as it is."""
-    before = Versions(session.home)
+    before = GitHistory(session.home)
     before.commit(arguments.message, arguments.files, session.caller.name, is_own=session.caller.role is None)
-    after = Versions(session.home).now
+    after = GitHistory(session.home).now
     files = counted(len(before.now.changes) - len(after.changes), "file")
     return Message(f"Committed {files} as {after.commit[:SHORT]}{f' on {after.branch}' if after.branch else ''}.")
 
@@ -116,7 +116,7 @@ class BranchArguments(Arguments):
 @command(BranchArguments, role="contributor")
 def branch(session: Session, arguments: BranchArguments) -> Result:
     """List the branches, or switch the home to one. Uncommitted changes come along, or Git refuses."""
-    versions = Versions(session.home)
+    versions = GitHistory(session.home)
     if arguments.name is None:
         rows = [{"branch": name, "is_current": name == versions.now.branch} for name in versions.branches()]
         return Listing(rows, "There is no commit yet, and so no branch.")

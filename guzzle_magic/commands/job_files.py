@@ -23,7 +23,7 @@ class ValidateArguments(WithParameters):
 @command(ValidateArguments, role="operator")
 def validate(session: Session, arguments: ValidateArguments) -> Result:
     """Check jobs without running them, and tell which engine each needs."""
-    from guzzle_magic.authoring.editing.validation import file_verdict, home_verdicts
+    from guzzle_magic.authoring.editing.validation import validate_file, validate_home
     from guzzle_magic.orchestration.job_validation import HomeCheck, Validation
 
     # A file's mistakes quote it, so a path would let a caller read any YAML file on the server.
@@ -31,10 +31,10 @@ def validate(session: Session, arguments: ValidateArguments) -> Result:
         raise UsageError("Over REST, `validate` takes jobs' names and no paths.")
     environment = {**session.defaults, **arguments.parameters}.get("environment")
     if not arguments.names:
-        return Validation(list(home_verdicts(session.home, environment)))
+        return Validation(list(validate_home(session.home, environment)))
     return Validation(
         [
-            file_verdict(Path(name))
+            validate_file(Path(name))
             if name.lower().endswith(JOB_SUFFIXES)
             else HomeCheck(session.home, environment).job(name)
             for name in arguments.names

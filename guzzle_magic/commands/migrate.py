@@ -42,7 +42,7 @@ def migrate(session: Session, arguments: MigrateArguments) -> Result:
     if arguments.watermarks and not target:
         raise UsageError("Watermarks are imported into the copy.", cure="Add target=DIR.")
     migration = home_copy.migrate(
-        old, target or None, home_copy.Options(arguments.lake, arguments.drop_unknown_columns)
+        old, target or None, home_copy.MigrationOptions(arguments.lake, arguments.drop_unknown_columns)
     )
     if not arguments.watermarks:
         return migration

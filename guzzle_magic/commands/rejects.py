@@ -13,17 +13,17 @@ from guzzle_magic.display.results import Result
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.repair.rejects import Subject
+    from guzzle_magic.repair.rejects import RejectFilter
 
 
 class RejectsArguments(JobArguments):
     run: Id | None = Field(None, description="Only the rejects of this run.")
 
     @property
-    def subject(self) -> Subject:
-        from guzzle_magic.repair.rejects import Subject
+    def subject(self) -> RejectFilter:
+        from guzzle_magic.repair.rejects import RejectFilter
 
-        return Subject(self.name, self.run, self.parameters)
+        return RejectFilter(self.name, self.run, self.parameters)
 
 
 class ShowArguments(RejectsArguments):

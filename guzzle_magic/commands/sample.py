@@ -17,7 +17,7 @@ from guzzle_magic.plugins.datastores import HoldsTables, visible_rows
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
-    from guzzle_magic.authoring.editing.sample_types import ProposedType
+    from guzzle_magic.authoring.editing.file_samples import ProposedType
     from guzzle_magic.plugins.engines import Engine
 
 SHOWN_ROWS = 6
@@ -73,8 +73,7 @@ class SampleArguments(WithParameters):
 @command(SampleArguments, role="contributor")
 def sample(session: Session, arguments: SampleArguments) -> Result:
     """Show the first rows of a file or table, and propose a type for each column."""
-    from guzzle_magic.authoring.editing.file_samples import head_of_file
-    from guzzle_magic.authoring.editing.sample_types import ProposedType, propose_types
+    from guzzle_magic.authoring.editing.file_samples import ProposedType, head_of_file, propose_types
     from guzzle_magic.config.rendering import render_path
     from guzzle_magic.plugins.engines import fetch
     from guzzle_magic.sql.quoting import quote_all

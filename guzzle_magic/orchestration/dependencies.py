@@ -10,7 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.orchestration.group_file import When
+from guzzle_magic.orchestration.group_file import RunCondition
 from guzzle_magic.repository.records import Status
 
 
@@ -20,13 +20,13 @@ class Edge:
 
     source: str
     target: str
-    when: When = When.SUCCESS_WARNING
+    when: RunCondition = RunCondition.SUCCESS_WARNING
     reason: str = "depends_on"
 
     def is_satisfied_by(self, status: Status) -> bool:
-        if self.when is When.COMPLETED:
+        if self.when is RunCondition.COMPLETED:
             return status.is_done or status.is_failure
-        return status.is_done if self.when is When.SUCCESS_WARNING else status.is_failure
+        return status.is_done if self.when is RunCondition.SUCCESS_WARNING else status.is_failure
 
 
 @dataclass(frozen=True)

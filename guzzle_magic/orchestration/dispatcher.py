@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from guzzle_magic.orchestration.dependencies import Edge
-from guzzle_magic.orchestration.group_file import When
+from guzzle_magic.orchestration.group_file import RunCondition
 from guzzle_magic.repository.records import Status
 
 
@@ -68,10 +68,12 @@ class Dispatcher:
         status = self.statuses[label]
         for edge in self._edges_from[label]:
             if not edge.is_satisfied_by(status):
-                outcome = "runs only if {} fails" if edge.when is When.FAILED_ABORTED else "needs {}, which failed"
+                outcome = (
+                    "runs only if {} fails" if edge.when is RunCondition.FAILED_ABORTED else "needs {}, which failed"
+                )
                 self._skip(edge.target, f"It {outcome.format(label)}.")
                 continue
-            if edge.when is not When.SUCCESS_WARNING or label in self._handlers:
+            if edge.when is not RunCondition.SUCCESS_WARNING or label in self._handlers:
                 self._handlers.add(edge.target)
             self._unmet[edge.target] -= 1
             if not self._unmet[edge.target]:

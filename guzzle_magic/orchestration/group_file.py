@@ -16,7 +16,7 @@ from guzzle_magic.errors import nearest
 ROW_VALUE = re.compile(r"#\{\s*([^{}]*?)\s*\}")
 
 
-class When(StrEnum):
+class RunCondition(StrEnum):
     SUCCESS_WARNING = "success_warning"
     FAILED_ABORTED = "failed_aborted"
     COMPLETED = "completed"
@@ -33,7 +33,9 @@ class Dependency(Model):
     shorthand = "job"
 
     job: str = Field(description="The `id` of an entry, or a job, which stands for all its entries.")
-    when: Annotated[When, AnyCase] = Field(When.SUCCESS_WARNING, description="How that must end for this one to run.")
+    when: Annotated[RunCondition, AnyCase] = Field(
+        RunCondition.SUCCESS_WARNING, description="How that must end for this one to run."
+    )
 
 
 class RowQuery(Model):
@@ -41,7 +43,7 @@ class RowQuery(Model):
     sql: Sql = Field(description="Run as the group starts. `#{column}` stands for a row's value.")
 
 
-class Entry(Model):
+class GroupEntry(Model):
     id: str | None = Field(None, description="A name for the entry, where its job is listed more than once.")
     job_parameters: ParameterValues = Field({}, description="Values that outrank the caller's.")
     depends_on: Annotated[tuple[Dependency, ...], OneOrMany] = Field((), description="What must end first.")
@@ -52,7 +54,7 @@ class Entry(Model):
 def _as_named_entry(value: Any) -> Any:
     if isinstance(value, str) and value:
         return {value: {}}
-    if not isinstance(value, dict) or len(value) != 1 or value.keys() & Entry.model_fields.keys():
+    if not isinstance(value, dict) or len(value) != 1 or value.keys() & GroupEntry.model_fields.keys():
         raise ValueError(
             "An entry is `- NAME`, or `- NAME:` with its keys indented under the name."
             " A name such as '#{job}' needs quotes."
@@ -65,12 +67,12 @@ class JobGroup(ConfigFile):
     parallel: int = Field(1, ge=1, le=256, description="How many jobs may run at once.")
     auto_dependency: bool = Field(False, description="Make the readers of a table wait for its writers.")
     retry: Retry = Field(Retry.model_construct(), description="For each job that fails.")
-    jobs: Annotated[tuple[Annotated[dict[str, Entry], BeforeValidator(_as_named_entry)], ...], OneOrMany] = Field(
+    jobs: Annotated[tuple[Annotated[dict[str, GroupEntry], BeforeValidator(_as_named_entry)], ...], OneOrMany] = Field(
         description="Jobs, in starting order: each a name, or a name with its keys."
     )
 
     @property
-    def entries(self) -> list[tuple[str, Entry]]:
+    def entries(self) -> list[tuple[str, GroupEntry]]:
         return [named for listed in self.jobs for named in listed.items()]
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
@@ -91,7 +93,7 @@ class JobGroup(ConfigFile):
             yield from (((*here, *key), message) for key, message in _row_value_mistakes(job, entry))
 
 
-def _row_value_mistakes(job: str, entry: Entry) -> Iterator[tuple[KeyPath, str]]:
+def _row_value_mistakes(job: str, entry: GroupEntry) -> Iterator[tuple[KeyPath, str]]:
     texts: dict[KeyPath, str] = {(): job} | {("job_parameters", k): v for k, v in entry.job_parameters.items()}
     using = {key: text for key, text in texts.items() if ROW_VALUE.search(text)}
     if entry.for_each and not using:

@@ -18,7 +18,7 @@ from guzzle_magic.errors import ConfigErrors, GuzzleError, Stopped, UsageError, 
 from guzzle_magic.jobs.base import Dataset
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.dependencies import Access, Edge, derived_edges, refuse_cycles
-from guzzle_magic.orchestration.group_file import ROW_VALUE, Entry, JobGroup, RowQuery
+from guzzle_magic.orchestration.group_file import ROW_VALUE, GroupEntry, JobGroup, RowQuery
 from guzzle_magic.plugins.datastores import HasAddresses, RunsQueries
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.digests import digest
@@ -35,7 +35,7 @@ class GroupStep:
     """One run of one job: an entry of the group, or one row of an entry with `for_each`."""
 
     job: str
-    entry: Entry
+    entry: GroupEntry
     number: int
     """The entry's place in the list."""
     from_file: Mapping[str, str]

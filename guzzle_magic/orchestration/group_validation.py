@@ -21,13 +21,13 @@ from guzzle_magic.orchestration.group_plan import GroupStep, explicit_edges, job
 from guzzle_magic.orchestration.job_validation import FileValidation, validation_of
 
 
-def batch_verdicts(home: Home) -> Iterator[FileValidation]:
-    def verdict(path: Path, check: Callable[[Section, Home], None]) -> FileValidation:
+def validate_groups(home: Home) -> Iterator[FileValidation]:
+    def validation(path: Path, check: Callable[[Section, Home], None]) -> FileValidation:
         return validation_of(home.relative(path), lambda: check(home.read(path), home))
 
-    yield from (verdict(path, check_group) for path in home.files(Folder.JOB_GROUP).values())
+    yield from (validation(path, check_group) for path in home.files(Folder.JOB_GROUP).values())
     if common := common_path(home):
-        yield verdict(common, check_common)
+        yield validation(common, check_common)
 
 
 def check_batch_file(path: Path) -> FileValidation | None:

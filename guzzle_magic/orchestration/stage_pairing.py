@@ -21,7 +21,7 @@ from guzzle_magic.orchestration.contexts import Context, Stage
 from guzzle_magic.orchestration.group_file import ROW_VALUE, JobGroup
 from guzzle_magic.orchestration.offline_home import Inspector, lacks_values, with_references, with_stand_ins
 from guzzle_magic.sql.parsing import first_word, split_statements
-from guzzle_magic.sql.scripts import removes_rows, tables_written
+from guzzle_magic.sql.scripts import bare_name, removes_rows, tables_written
 
 
 def lanes_of(home: Home, environment: str, context: Context) -> list[list[Stage]]:
@@ -88,7 +88,7 @@ def _name_pattern(table: Dataset) -> str:
 
     Endpoints and databases have several spellings, and a false match is safe.
     """
-    name = table.name.rpartition(".")[2].strip("`").lower() if table.kind == "table" else table.name
+    name = bare_name(table.name) if table.kind == "table" else table.name
     return f"{table.kind} {REFERENCE.sub('*', with_references(name))}"
 
 

@@ -1,1 +1,4 @@
-"""The day after a load: undoing, replaying, retrying rejects and comparing tables."""
+"""Repairs after a load: `undo`, `replay`, `rejects` (show, export and retry) and `diff`.
+
+Start with the module that is named after the command. Undo and replay share `rewind`, which restores the tables.
+"""

@@ -1,4 +1,4 @@
-"""The file in which people correct rejects: writing it, and reading it back."""
+"""Writes rejects to a file for people to correct, and reads the corrected file back."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from guzzle_magic.sql.types import STRING, Column
 from guzzle_magic.storage.atomic_writes import write_files
 from guzzle_magic.storage.spreadsheets import as_csv, as_xlsx
 
-ABOUT = ("_source_file", "_position", "_validation_error", "_raw_record")
+INFO_COLUMNS = ("_source_file", "_position", "_validation_error", "_raw_record")
 """Columns that inform the reader, and are not read back."""
 _FORMATS = {".csv": "delimited", ".xlsx": "excel"}
-_GUARDED = r"^\'([=+@\\t\\r-])"
+_FORMULA_ESCAPE = r"^\'([=+@\\t\\r-])"
 """The apostrophe that keeps a spreadsheet from computing a CSV cell."""
 
 
@@ -35,13 +35,13 @@ def write_corrections(path: Path, header: Sequence[str], rows: Sequence[Sequence
 
 
 def read_corrections(context: RunContext, path: Path, columns: Sequence[str], charset: str) -> Relation:
-    """REJECT_ID and the file's columns, under the names that the reject table has for them."""
+    """Reads REJECT_ID and the corrected columns, named as in the reject table."""
     engine = context.engine
     reader: Format = FORMATS.load(format_of(path)).model_validate({})
     if not path.is_file():
         raise UsageError("There is no such file.", where=str(path), cure="`rejects export` writes one.")
-    known = {column_key(name): name for name in (*ABOUT, REJECT_ID, *columns)}
-    known = {column_key(f"'{name}"): name for name in columns} | known  # A heading may be guarded too.
+    known = {column_key(name): name for name in (*INFO_COLUMNS, REJECT_ID, *columns)}
+    known = {column_key(f"'{name}"): name for name in columns} | known  # Headings are escaped too.
     opened = reader.open(SourceFile.local(path, str(path)), Expectations(charset, dict.fromkeys(known)))
     names = [known.get(column_key(column.name), column.name) for column in opened.schema]
     if REJECT_ID not in names:
@@ -49,7 +49,7 @@ def read_corrections(context: RunContext, path: Path, columns: Sequence[str], ch
     for name in names:
         if names.count(name) > 1:
             raise DataError(f"It has two columns named '{name}'.", where=str(path), cure="Remove one.")
-        # People add columns for their remarks. One that stands where another is missing may be a misspelling.
+        # People add columns for remarks. But if a real column is missing, the unknown one may be its misspelling.
         if name not in known.values() and (missing := set(columns) - set(names)):
             raise DataError(f"The rejects have no column '{name}'.", where=str(path), cure=nearest(name, missing))
         if name not in known.values():
@@ -57,8 +57,8 @@ def read_corrections(context: RunContext, path: Path, columns: Sequence[str], ch
     request = FileRead([FileInput(opened, range(len(names)))], tuple(Column(name, STRING) for name in names))
     rows = engine.stage(engine.read(request))
     _refuse_broken_lines(engine, rows, path)
-    unguarded = "{}" if format_of(path) == "excel" else f"regexp_replace({{}}, '{_GUARDED}', '$1')"
-    values = [f"{unguarded.format(quote(name))} AS {quote(name)}" for name in names if name in columns]
+    unescaped = "{}" if format_of(path) == "excel" else f"regexp_replace({{}}, '{_FORMULA_ESCAPE}', '$1')"
+    values = [f"{unescaped.format(quote(name))} AS {quote(name)}" for name in names if name in columns]
     return engine.view(f"SELECT {', '.join([f'lower(trim({REJECT_ID})) AS {REJECT_ID}', *values])} FROM {rows}")
 
 

@@ -49,13 +49,13 @@ class Diff(Result):
 
 
 @dataclass(frozen=True)
-class Span:
-    """Each end is a version, or the id of a run or batch, which stands for the table as that left it."""
+class VersionRange:
+    """Each end is a table version, or the id of a run or batch, meaning the version that it wrote."""
 
     start: int | None = None
     end: int | None = None
     run: int | None = None
-    """In place of both: just before and just after this run or batch."""
+    """Used instead of `start` and `end`: the versions just before and just after this run or batch."""
 
 
 class VersionComparison:
@@ -71,15 +71,15 @@ class VersionComparison:
             scope.home.relative(datastore.require(HasAddresses).address(name)),
         )
 
-    def compare(self, span: Span, keys: Sequence[str] | None, ignore: Sequence[str]) -> Diff:
+    def compare(self, span: VersionRange, keys: Sequence[str] | None, ignore: Sequence[str]) -> Diff:
         start, end = self._versions(span)
         after = self._rows(end)
         before = self._rows(start) if start >= 0 else self._engine.view(f"SELECT * FROM {after} LIMIT 0")
         keys = self._known_keys(after) if keys is None else keys
-        told = f"version {start}" if start >= 0 else "nothing"
-        return Diff(self._table.name, told, f"version {end}", compare(self._engine, before, after, keys, ignore))
+        label = f"version {start}" if start >= 0 else "nothing"
+        return Diff(self._table.name, label, f"version {end}", compare(self._engine, before, after, keys, ignore))
 
-    def _versions(self, span: Span) -> tuple[int, int]:
+    def _versions(self, span: VersionRange) -> tuple[int, int]:
         if span.run is not None:
             loads = self._loads_of(span.run)
             return min(load.base_version for load in loads), max(load.version or 0 for load in loads)
@@ -104,7 +104,9 @@ class VersionComparison:
     def _before_last_change(self, end: int) -> int:
         for after in range(end - _VERSIONS_AT_A_TIME, -1 - _VERSIONS_AT_A_TIME, -_VERSIONS_AT_A_TIME):
             versions = self._table.versions(max(after, -1))
-            if changes := [version.number for version in versions if version.number <= end and not version.is_upkeep]:
+            if changes := [
+                version.number for version in versions if version.number <= end and not version.is_maintenance
+            ]:
                 return changes[-1] - 1
         return end - 1
 
@@ -114,7 +116,7 @@ class VersionComparison:
         return self._table.rows_at(version)
 
     def _known_keys(self, rows: Relation) -> list[str]:
-        """Those of the job that last loaded the table."""
+        """The primary key of the job that last loaded the table."""
         repository = self._past.repository
         load = repository.last_load(None, self._key)
         run = repository.run(load.job_instance_id) if load else None
@@ -124,7 +126,7 @@ class VersionComparison:
 
 
 def only_load(past: PastRuns, run_or_batch_id: int) -> tuple[Run, Load]:
-    """A load of the one target that the run wrote, and the run that made it."""
+    """The run's load, and the job run that made it. Raises unless exactly one table was written."""
     runs = {run.job_instance_id: run for run in past.runs_of(run_or_batch_id)}
     loads = {
         load.address: load for load in past.repository.loads_of_runs(runs) if load.job and load.version is not None
@@ -140,7 +142,7 @@ def only_load(past: PastRuns, run_or_batch_id: int) -> tuple[Run, Load]:
 def compare_environments(
     engine: Engine, name: str, ours: Scope, theirs: Scope, keys: Sequence[str] | None, ignore: Sequence[str] | None
 ) -> Diff:
-    """What this environment's table has that the other's has not, and the reverse."""
+    """Compares a job's target table in two environments."""
     addresses: set[str] = set()
 
     def side(scope: Scope) -> tuple[TargetSection, str, Relation]:

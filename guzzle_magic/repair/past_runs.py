@@ -1,4 +1,4 @@
-"""Looks at past runs as they saw themselves: with their own parameters, endpoints and jobs."""
+"""Rebuilds a past run's parameters, endpoints and job."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ class PastRuns:
         return self.repository.runs_of_batches([run_or_batch_id])
 
     def scope(self, run: Run) -> Scope:
-        """The run's own values, so that a table name that depends on them comes out the same."""
+        """A scope with the run's own parameters, so that table names resolve as they did then."""
         if (run_id := run.job_instance_id) not in self._scopes:
             from_files, typed = self.repository.run_layers(run_id)
-            # An API caller's run may have failed because its values would have chosen where to connect.
+            # A REST run may have been refused for its parameters. Those restrictions must still apply.
             home = replace(self.home, is_served=run.is_served and not run.status.is_done)
             own = Layer("", {"job_instance_id": str(run_id)})
             arguments = {**typed.values, "environment": run.environment, "business_date": date_text(run.business_date)}
@@ -43,7 +43,7 @@ class PastRuns:
         return self._scopes[run_id]
 
     def job(self, run: Run) -> Job:
-        """As its file stands today."""
+        """The job's current definition, with the run's parameters."""
         return read_job(job_document(self.home, run.name), self.scope(run).reading)
 
     def job_if_readable(self, run: Run) -> Job | None:

@@ -1,7 +1,7 @@
-"""Checks one run's open rejects again, and loads those that now pass, once.
+"""Validates one run's open rejects again, and loads those that now pass, exactly once.
 
-The rows are first marked in the reject table with the id of the load that is about to take them. A mark counts
-only while that load is in the target, so a crash between the two commits, or a restore, opens them again.
+The rows are first marked in the reject table with the id of the coming load. A mark counts only while that load is in
+the target. So a crash between the two commits, or a restore, opens the rows again.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
-from guzzle_magic.repair.stored_rejects import FATE, LATE_COLUMNS, OPEN, StoredRejects
+from guzzle_magic.repair.stored_rejects import LATE_COLUMNS, OPEN, StoredRejects
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.conversions import ValueFormat, bytes_from_kept
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
@@ -34,8 +34,8 @@ from guzzle_magic.sql.types import Column, find
 
 MOST_SHOWN = 10
 _ISO = ("yyyy-MM-dd", "yyyy-MM-dd HH:mm:ss")
-_OVERTAKEN = "the table may hold newer values: correct the file and replay instead"
-_HAS_SIBLING = "its run may have loaded another row with this key: correct the file and replay instead"
+_SUPERSEDED = "the table may hold newer values: correct the file and replay instead"
+_DUPLICATE_KEY = "its run may have loaded another row with this key: correct the file and replay instead"
 
 
 class RejectRetry:
@@ -44,27 +44,27 @@ class RejectRetry:
     def __init__(
         self, job: IngestionJob, destination: Destination, stored: StoredRejects, rows: Relation, origin: Load
     ) -> None:
-        """`rows` are the stored rejects of any runs, with their fates."""
+        """`rows` comes from `StoredRejects.rows`. `origin` is the load whose rejects are retried."""
         self._job, self._destination, self._stored, self._origin = job, destination, stored, origin
         self._context, self._engine = destination.context, destination.context.engine
         self._all = self._engine.view(f"SELECT * FROM {rows} WHERE _job_instance_id = {origin.job_instance_id}")
         self._keys: Sequence[Column] = ()
         self.still_invalid: list[tuple[Any, ...]] = []
-        """A few, with file, position and reason."""
+        """A sample of the rows that failed again: file, position and reason."""
 
-    def run(self, corrections: Relation | None, *, is_overtaken: bool) -> None:
+    def run(self, corrections: Relation | None, *, is_superseded: bool) -> None:
         engine, report = self._engine, self._context.report
         candidates = self._candidates(corrections)
         if not (total := count_rows(engine, candidates)):
             return
         checked = self._checked(candidates, are_corrected=corrections is not None)
         section = self._job.full_target
-        # In a feed of changes, the newer one may have come in the very same file.
-        is_overtaken |= bool(section.keep_latest_by or section.delete_when)
-        if is_overtaken and not section.only_adds:
-            checked = self._without_overtaken(checked)
+        # In a change feed, a newer row for the key may have been in the same file.
+        is_superseded |= bool(section.keep_latest_by or section.delete_when)
+        if is_superseded and not section.only_adds:
+            checked = self._without_superseded(checked)
         elif section.operation.needs_keys:
-            checked = self._without_second_rows(checked, candidates)
+            checked = self._without_duplicate_keys(checked, candidates)
         invalid = f"{PROBLEM.name} IS NOT NULL AND NOT {KEEP.name}"
         judged = f"{candidates} r JOIN {checked} c ON r.{POSITION.name} = c.{POSITION.name}"
         self.still_invalid = fetch(
@@ -89,11 +89,11 @@ class RejectRetry:
         chosen = f"JOIN {corrections} c ON c.{REJECT_ID} = r.{REJECT_ID}" if corrections else ""
         query = f"""SELECT {", ".join(map(value, self._stored.columns))}, {about},
                            CAST(row_number() OVER (ORDER BY r.{REJECT_ID}) AS bigint) AS {POSITION.name}
-                    FROM {self._all} r {chosen} WHERE r.{FATE} = {literal(OPEN)}"""
+                    FROM {self._all} r {chosen} WHERE r.{STATUS} = {literal(OPEN)}"""
         return self._engine.stage(self._engine.view(query))
 
     def _checked(self, candidates: Relation, *, are_corrected: bool) -> Relation:
-        """As a run would check them, with each file's rows apart."""
+        """Validates the rows as the job does, with each file's own date and number formats."""
         engine, job = self._engine, self._job
         files = fetch(engine, f"SELECT DISTINCT _source_file, {DELIVERY_ID} FROM {candidates} ORDER BY 1, 2")
         origins = [RowOrigin(*file) for file in files]
@@ -101,17 +101,17 @@ class RejectRetry:
         is_blank = all_of(f"{quote(stored_name(name))} IS NULL" for name in columns)
         numbers = " ".join(f"WHEN {literal(origin.delivery_id)} THEN {n}" for n, origin in enumerate(origins))
         rows = engine.view(
-            f"""SELECT {", ".join(map(self._as_it_came, columns))},
+            f"""SELECT {", ".join(map(self._source_value, columns))},
                        CASE {DELIVERY_ID} {numbers} END AS {FILE.name}, {POSITION.name}, _raw_record AS {RECORD.name},
                        CASE WHEN _raw_record IS NOT NULL AND {is_blank} THEN _validation_error END AS {PROBLEM.name}
                 FROM {candidates}"""
         )
-        added = self._about_files(origins, rows)
+        added = self._file_columns(origins, rows)
         loaded = job.source.properties.wanted_columns(self._context, columns)
         plan = plan_rules(job.row_settings, self._context, rows, loaded, self._destination.target, added)
         rules = RowRules(engine, rows, plan)
         self._keys = rules.keys
-        if known := self._spellings(origins):
+        if known := self._value_formats(origins):
             return engine.stage(rules.apply(known))
         checked = engine.stage(rules.apply({}))
         invalid = engine.view(f"SELECT * FROM {checked} WHERE {PROBLEM.name} IS NOT NULL")
@@ -124,12 +124,12 @@ class RejectRetry:
             raise DataError(doubt.what, where="The corrections", cure=cure) from doubt
         return engine.stage(rules.apply(spellings)) if spellings else checked
 
-    def _as_it_came(self, name: str) -> str:
+    def _source_value(self, name: str) -> str:
         kept, binary = quote(stored_name(name)), cast(list[str], self._origin.state.get("bytes", []))
         return f"{bytes_from_kept(kept) if name in binary else kept} AS {quote(name)}"
 
-    def _spellings(self, origins: list[RowOrigin]) -> dict[FileColumn, ValueFormat]:
-        """How the files wrote dates and numbers. A corrected date may also be in the standard spelling."""
+    def _value_formats(self, origins: list[RowOrigin]) -> dict[FileColumn, ValueFormat]:
+        """The date and number formats that the load detected. A corrected date may also be in ISO format."""
         numbers = {origin.delivery_id: number for number, origin in enumerate(origins)}
         kept: Any = self._origin.state.get("spellings", ())
         return {
@@ -139,7 +139,7 @@ class RejectRetry:
         }
 
     def _source_columns(self) -> list[str]:
-        """Those that the run loaded, and those that it read only for its rules."""
+        """The columns that the run loaded, and those that it read only for its rules."""
         stored, loaded = {name.lower() for name in self._stored.columns}, list(self._origin.source_columns)
         if missing := [name for name in loaded if stored_name(name).lower() not in stored]:
             raise DataError(
@@ -152,7 +152,7 @@ class RejectRetry:
         excluded = {column_key(name) for name in properties.exclude_columns}
         return loaded + [name for name in others if column_key(name) in excluded or properties.include_columns]
 
-    def _about_files(self, origins: list[RowOrigin], rows: Relation) -> dict[str, str]:
+    def _file_columns(self, origins: list[RowOrigin], rows: Relation) -> dict[str, str]:
         deliveries = [self._stored.deliveries.get(origin.delivery_id) for origin in origins]
         if not (files := [delivery for delivery in deliveries if delivery]):
             return {}
@@ -162,27 +162,30 @@ class RejectRetry:
             "src_fullfilepath": [file.path if "://" in file.path else str(root / file.path) for file in files],
         }
         texts = {name: values for name, values in texts.items() if not find(rows.schema, name)}
-        # With its file's marker, the row goes when the file is sent again.
+        # The marker lets a corrected file replace this row too.
         texts |= {MARKER: [str(file.marker) for file in files]} if all(file.marker for file in files) else {}
         return {name: by_file(values) for name, values in texts.items()}
 
-    def _without_overtaken(self, checked: Relation) -> Relation:
-        """An old row must not undo a newer one. It is safe only where keys never go, and the table lacks its key."""
+    def _without_superseded(self, checked: Relation) -> Relation:
+        """Keeps an old row from overwriting a newer one.
+
+        The row loads only if the job never deletes keys and the table does not have its key.
+        """
         target = self._job.full_target
         only_gains_keys = target.operation.is_merge and not (target.is_full_merge or target.delete_when)
-        return self._holding_back(checked, self._destination.target.rows() if only_gains_keys else None, _OVERTAKEN)
+        return self._leaving_open(checked, self._destination.target.rows() if only_gains_keys else None, _SUPERSEDED)
 
-    def _without_second_rows(self, checked: Relation, candidates: Relation) -> Relation:
-        """A reject whose key its own run loaded would have failed that run as a duplicate, had it been valid."""
+    def _without_duplicate_keys(self, checked: Relation, candidates: Relation) -> Relation:
+        """Leaves a reject open if its run may have loaded another row with the same key."""
         marked = self._engine.view(
             f"SELECT c.*, r.{LONE_KEY} AS _guzzle_lone_key FROM {checked} c"
             f" JOIN {candidates} r ON r.{POSITION.name} = c.{POSITION.name}"
         )
         came_alone = f"(_guzzle_lone_key <=> {key_text(self._keys)})" if self._keys else "false"
-        return self._holding_back(marked, self._destination.target.rows(), _HAS_SIBLING, unless=came_alone)
+        return self._leaving_open(marked, self._destination.target.rows(), _DUPLICATE_KEY, unless=came_alone)
 
-    def _holding_back(self, checked: Relation, others: Relation | None, reason: str, unless: str = "false") -> Relation:
-        """Leaves open the rows whose key is among the others, or all if that cannot be told."""
+    def _leaving_open(self, checked: Relation, others: Relation | None, reason: str, unless: str = "false") -> Relation:
+        """Leaves open the rows whose key is in `others`, or all rows if the keys cannot be compared."""
         wanted = [column_key(name) for name in self._destination.section.primary_key_columns]
         keys = [name for name in checked.names if column_key(name) in wanted and others and find(others.schema, name)]
         known, is_held = "", "true"

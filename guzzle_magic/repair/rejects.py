@@ -24,7 +24,7 @@ from guzzle_magic.repair.corrections import format_of, read_corrections, write_c
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.reject_retry import MOST_SHOWN, RejectRetry
 from guzzle_magic.repair.results import RepairResult
-from guzzle_magic.repair.stored_rejects import FATE, OPEN, StoredRejects, with_reject_table
+from guzzle_magic.repair.stored_rejects import OPEN, STATUS, StoredRejects, with_reject_table
 from guzzle_magic.repository.records import Load, Run, RunFilter, Status
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.run_lifecycle import RecordedRun
@@ -34,12 +34,12 @@ from guzzle_magic.sql.quoting import literal, quote_all
 T = TypeVar("T")
 MOST_EXPORTED = 1_000_000
 _RUNS_SEARCHED = 200
-_IS_OPEN = f"{FATE} = {literal(OPEN)}"
+_IS_OPEN = f"{STATUS} = {literal(OPEN)}"
 _TITLES = {"_source_file": "(file)", "_position": "(position)", "_validation_error": "(reason)"}
 
 
 @dataclass(frozen=True)
-class Subject:
+class RejectFilter:
     job: str
     run_id: int | None
     """Only this run's rejects."""
@@ -62,19 +62,19 @@ class RejectList(Result):
         return [dict(zip(self.rows.columns, row, strict=True)) for row in self.rows.rows]
 
 
-def show(session: Session, subject: Subject, limit: int) -> RejectList:
+def show(session: Session, subject: RejectFilter, limit: int) -> RejectList:
     """One run's rejects, or the job's that are open. If none is, those of its latest run that has any."""
 
-    def look(task: _Task) -> RejectList:
+    def look(task: _JobRejects) -> RejectList:
         engine, stored = task.context.engine, task.stored
         heading = Heading(f"Rejects of {subject.job}", detail=f"run {subject.run_id}" if subject.run_id else "")
         if not task.run_ids:
             return RejectList(heading, {}, Grid((), ()))
         rows = stored.rows(task.run_ids)
-        fates = dict(fetch(engine, f"SELECT {FATE}, count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"))
+        fates = dict(fetch(engine, f"SELECT {STATUS}, count(*) FROM {rows} GROUP BY 1 ORDER BY 2 DESC, 1"))
         is_open = OPEN in fates and not subject.run_id
         where = _IS_OPEN if is_open else f"_job_instance_id = {task.run_ids[-1]}"
-        titles = _TITLES | ({} if is_open or len(fates) == 1 else {FATE: "(fate)"})
+        titles = _TITLES | ({} if is_open or len(fates) == 1 else {STATUS: "(fate)"})
         titles |= {name: name for name in (*stored.columns, *_raw_column(task, rows, where))}
         order = "ORDER BY _job_instance_id, _source_file, _position"
         found = fetch(engine, f"SELECT {quote_all(titles)} FROM {rows} WHERE {where} {order} LIMIT {limit}")
@@ -84,11 +84,11 @@ def show(session: Session, subject: Subject, limit: int) -> RejectList:
     return _with_rejects(session, subject, look, is_preview=True)[1]
 
 
-def export(session: Session, subject: Subject, path: Path, consent: Consent) -> Message:
+def export(session: Session, subject: RejectFilter, path: Path, consent: Consent) -> Message:
     format_of(path)
     consent.require_to_replace([path], "It may hold corrections.")
 
-    def write(task: _Task) -> int:
+    def write(task: _JobRejects) -> int:
         engine, rows = task.context.engine, task.stored.rows(task.run_ids) if task.run_ids else None
         if rows is None or not (total := count_rows(engine, rows, _IS_OPEN)):
             return 0
@@ -101,13 +101,13 @@ def export(session: Session, subject: Subject, path: Path, consent: Consent) -> 
 
     if not (total := _with_rejects(session, subject, write, is_preview=True)[1]):
         return Message(f"{subject.job} has no open rejects, so nothing was written.")
-    told = f"Wrote {counted(total, 'open reject')} to {path}. Correct the values there, then:"
+    text = f"Wrote {counted(total, 'open reject')} to {path}. Correct the values there, then:"
     chosen = {**subject.arguments, **({"run": str(subject.run_id)} if subject.run_id else {}), "file": str(path)}
-    return Message(told, command_line(["rejects", "retry", subject.job], chosen))
+    return Message(text, command_line(["rejects", "retry", subject.job], chosen))
 
 
-def retry(session: Session, subject: Subject, path: Path | None, charset: str, consent: Consent) -> RepairResult:
-    def plan_and_load(task: _Task) -> Proposal | None:
+def retry(session: Session, subject: RejectFilter, path: Path | None, charset: str, consent: Consent) -> RepairResult:
+    def plan_and_load(task: _JobRejects) -> Proposal | None:
         if task.context.is_preview:
             return _plan_retry(task, subject.job, path, charset)
         if consent.fingerprint is not None:
@@ -121,7 +121,7 @@ def retry(session: Session, subject: Subject, path: Path | None, charset: str, c
 
 
 @dataclass(frozen=True)
-class _Task:
+class _JobRejects:
     context: RunContext
     past: PastRuns
     stored: StoredRejects
@@ -129,9 +129,9 @@ class _Task:
 
 
 def _with_rejects(
-    session: Session, subject: Subject, step: Callable[[_Task], T], *, is_preview: bool
+    session: Session, subject: RejectFilter, step: Callable[[_JobRejects], T], *, is_preview: bool
 ) -> tuple[RecordedRun, T]:
-    """The step has the lock of the job's target."""
+    """Runs `step` on the job's rejects, under the lock of the job's target."""
 
     def in_execution(execution: ExecutionContext) -> tuple[RecordedRun, T]:
         past, run = PastRuns(execution.home, execution.repository), None
@@ -152,27 +152,27 @@ def _with_rejects(
             with locking(context, job.target.endpoint, job.target.properties.place):
                 stored = StoredRejects(context, execution.repository, subject.job, job)
                 run_ids = [run_id for run_id in stored.run_ids() if subject.run_id in (None, run_id)]
-                return step(_Task(context, past, stored, run_ids))
+                return step(_JobRejects(context, past, stored, run_ids))
 
         return work, work.carry_out(lambda active: work.on_engine(active, on_engine))
 
     return supervised(session, subject.arguments, in_execution, is_preview=is_preview)
 
 
-def _latest_run(past: PastRuns, subject: Subject, work: RecordedRun) -> Run | None:
+def _latest_run(past: PastRuns, subject: RejectFilter, work: RecordedRun) -> Run | None:
     given = {name: value for name, value in subject.arguments.items() if not name.startswith("guzzle.")}
     given.pop("business_date", None)
     runs = past.repository.runs(RunFilter(name=subject.job, environment=work.run.environment), limit=_RUNS_SEARCHED)
-    # One that came to nothing may have been given a wrong value, or one that the server refused.
-    sound = (run for run in runs if run.status.is_done or run.status is Status.UNDONE or run.rows_rejected)
-    return next((r for r in sound if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
+    # A run that failed outright may have had wrong parameters, so it is passed over.
+    usable = (run for run in runs if run.status.is_done or run.status is Status.UNDONE or run.rows_rejected)
+    return next((r for r in usable if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
 
 
-def _raw_column(task: _Task, rows: Relation, where: str) -> list[str]:
+def _raw_column(task: _JobRejects, rows: Relation, where: str) -> list[str]:
     return ["_raw_record"] * bool(count_rows(task.context.engine, rows, f"{where} AND _raw_record IS NOT NULL"))
 
 
-def _plan_retry(task: _Task, job: str, path: Path | None, charset: str) -> Proposal | None:
+def _plan_retry(task: _JobRejects, job: str, path: Path | None, charset: str) -> Proposal | None:
     """`task` is a preview. None if no row would be loaded."""
     _retry(task, path, charset)
     report = task.context.report
@@ -184,17 +184,17 @@ def _plan_retry(task: _Task, job: str, path: Path | None, charset: str) -> Propo
     return Proposal(question, [*map(Paragraph, report.warnings + report.notes), *report.artifacts], facts)
 
 
-def _retry(task: _Task, path: Path | None, charset: str) -> None:
+def _retry(task: _JobRejects, path: Path | None, charset: str) -> None:
     context, stored, report = task.context, task.stored, task.context.report
     rows = stored.rows(task.run_ids) if task.run_ids else None
     corrections = read_corrections(context, path, stored.columns, charset) if path else None
     if corrections:
-        report.notes += _about_corrections(context, corrections, rows, str(path))
+        report.notes += _check_corrections(context, corrections, rows, str(path))
     opened = fetch(context.engine, f"SELECT DISTINCT _job_instance_id FROM {rows} WHERE {_IS_OPEN}") if rows else []
     still_invalid: list[tuple[Any, ...]] = []
     origins = [load for run_id, load in stored.loads.items() if (run_id,) in opened]
-    # An overtaken row only fills a gap, so of those the newest must come first. Any other may replace them.
-    for origin in sorted(origins, key=lambda load: (_is_overtaken(task, load), load.load_id), reverse=True):
+    # A superseded row loads only if its key is absent, so the newest go first. Other rows go last and win.
+    for origin in sorted(origins, key=lambda load: (_is_superseded(task, load), load.load_id), reverse=True):
         assert rows
         own = Report()
         still_invalid += _retry_run(replace(task, context=replace(context, report=own)), rows, origin, corrections)
@@ -212,8 +212,8 @@ def _retry(task: _Task, path: Path | None, charset: str) -> None:
         report.artifacts.append(shown)
 
 
-def _retry_run(task: _Task, rows: Relation, origin: Load, corrections: Relation | None) -> list[tuple[Any, ...]]:
-    """With that run's parameters and business date, so that its rows get the values that their neighbours got."""
+def _retry_run(task: _JobRejects, rows: Relation, origin: Load, corrections: Relation | None) -> list[tuple[Any, ...]]:
+    """Retries one run's rejects with that run's parameters and business date."""
     past, stored = task.past, task.stored
     run = past.repository.run(origin.job_instance_id)
     assert run
@@ -223,32 +223,36 @@ def _retry_run(task: _Task, rows: Relation, origin: Load, corrections: Relation 
     with job.checked(context) as context:
         destination = Destination(context, _for_single_rows(job.full_target))
         attempt = RejectRetry(job, destination, stored, rows, origin)
-        attempt.run(corrections, is_overtaken=_is_overtaken(task, origin))
+        attempt.run(corrections, is_superseded=_is_superseded(task, origin))
     return attempt.still_invalid
 
 
-def _is_overtaken(task: _Task, origin: Load) -> bool:
+def _is_superseded(task: _JobRejects, origin: Load) -> bool:
     """Whether a run has loaded the table since."""
-    later = task.stored.standing[task.stored.standing.index(origin) + 1 :]
+    later = task.stored.target_loads[task.stored.target_loads.index(origin) + 1 :]
     return any(x.job not in ("", task.context.run.name) and task.past.repository.run(x.job_instance_id) for x in later)
 
 
 def _for_single_rows(target: TargetSection) -> TargetSection:
-    """A few rows are no snapshot: what they lack is not deleted."""
+    """The target for a retry. The rows are not a full snapshot, so nothing is overwritten or deleted."""
     operation = Operation.APPEND if target.operation is Operation.OVERWRITE else target.operation
     properties = target.properties.model_copy(update={"overwrite_schema": False})
     changes = {"operation": operation, "incremental": True, "allow_empty_source": True, "properties": properties}
     return target.model_copy(update=changes)
 
 
-def _about_corrections(context: RunContext, corrections: Relation, rows: Relation | None, path: str) -> list[str]:
-    known = f"SELECT {REJECT_ID}, {FATE} FROM {rows}" if rows else f"SELECT '' AS {REJECT_ID}, '' AS {FATE}"
+def _check_corrections(context: RunContext, corrections: Relation, rows: Relation | None, path: str) -> list[str]:
+    known = f"SELECT {REJECT_ID}, {STATUS} FROM {rows}" if rows else f"SELECT '' AS {REJECT_ID}, '' AS {STATUS}"
     joined = f"{corrections} c LEFT JOIN ({known}) r ON r.{REJECT_ID} = c.{REJECT_ID}"
-    if strays := fetch(context.engine, f"SELECT c.{REJECT_ID} FROM {joined} WHERE {FATE} IS NULL ORDER BY 1 LIMIT 3"):
+    if unknown := fetch(
+        context.engine, f"SELECT c.{REJECT_ID} FROM {joined} WHERE {STATUS} IS NULL ORDER BY 1 LIMIT 3"
+    ):
         raise DataError(
-            f"These are not among the job's rejects: {listing(id_ for (id_,) in strays)}. Nothing was loaded.",
+            f"These are not among the job's rejects: {listing(id_ for (id_,) in unknown)}. Nothing was loaded.",
             where=path,
             cure="If their file has been loaded again since, export afresh.",
         )
-    closed = fetch(context.engine, f"SELECT {FATE}, count(*) FROM {joined} WHERE NOT {_IS_OPEN} GROUP BY 1 ORDER BY 1")
+    closed = fetch(
+        context.engine, f"SELECT {STATUS}, count(*) FROM {joined} WHERE NOT {_IS_OPEN} GROUP BY 1 ORDER BY 1"
+    )
     return [f"Skipped {counted(count, 'row')} of the file ({fate})." for fate, count in closed]

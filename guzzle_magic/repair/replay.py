@@ -20,7 +20,7 @@ from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.orchestration.stages import StageRunner, holding_lane
 from guzzle_magic.repair.past_runs import PastRuns
-from guzzle_magic.repair.replay_inputs import Inputs
+from guzzle_magic.repair.replay_inputs import ReplayInputs
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import Rewind, first_few
 from guzzle_magic.repository.records import Batch, Run, Status
@@ -31,14 +31,14 @@ from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import MASK
 from guzzle_magic.sql.merge import Counts
 
-_GO_ON = "Run it again to finish it."
+_RERUN_CURE = "Run it again to finish it."
 
 
 @dataclass(frozen=True)
 class ReplayRequest:
     since: datetime
     values: Sequence[str] = ()
-    """Of context columns, given without their names."""
+    """Values of context columns, given without the columns' names."""
     also_undo: Sequence[int] = ()
     accepts_doubts: bool = False
 
@@ -80,8 +80,8 @@ class _Replay:
             plan = self._work.on_engine(active, self._rewind)
             for batch in () if execution.is_preview else self._to_run:
                 self._run_again(batch, active)
-        told = "Rewinds, then runs {} again: {}." if execution.is_preview else "Rewound, and ran {} again: {}."
-        self._work.report.notes.insert(0, told.format(counted(len(self._to_run), "date"), self._span))
+        template = "Rewinds, then runs {} again: {}." if execution.is_preview else "Rewound, and ran {} again: {}."
+        self._work.report.notes.insert(0, template.format(counted(len(self._to_run), "date"), self._span))
         if self._warned:
             self._work.report.warnings.append(f"Ended as WARNING: {listing(self._warned)}.")
         return plan
@@ -111,8 +111,8 @@ class _Replay:
         others = [run for run_id in self._request.also_undo for run in self._past.runs_of(run_id)]
         rewind, report = Rewind(context, self._past, [*self._runs, *others]), context.report
         with rewind.holding_tables():
-            rewind.refuse_losses(self._with_runs)
-            inputs = Inputs(context, self._past, rewind)
+            rewind.refuse_losses(self._cure_for_later_runs)
+            inputs = ReplayInputs(context, self._past, rewind)
             doubts = [*inputs.doubts, *self._doubts(rewind)]
             if doubts and not self._request.accepts_doubts:
                 lines = ["These dates cannot be run as they were, so nothing was changed:", *first_few(doubts)]
@@ -144,14 +144,14 @@ class _Replay:
                 date = short_date(batch.business_date)
                 yield f"{date} was skipped after {listing(done)}. It stays skipped, so that work does not come back."
 
-    def _with_runs(self, later: Sequence[int]) -> str:
+    def _cure_for_later_runs(self, later: Sequence[int]) -> str:
         ids = ",".join(map(str, [*self._request.also_undo, *later]))
         return f"To take those runs back too, add undo={ids}. They are not run again."
 
     def _run_again(self, batch: Batch, active: ActiveRun) -> None:
-        """Stages that were never paired may still have taken turns, so each date is finished before the next."""
+        """Runs all of a batch's stages. Each date finishes before the next, as the first runs may have done."""
         if active.stop.is_set():
-            raise Stopped("The replay was stopped.", cure=_GO_ON)
+            raise Stopped("The replay was stopped.", cure=_RERUN_CURE)
         execution, report = self._execution.inside(active.run), self._work.report
         stage_runs = {
             name: run for name, run in self._stage_runs[batch.batch_id].items() if name in self._context.stage_names
@@ -170,10 +170,10 @@ class _Replay:
             jobs = (job for job in self._past.runs_of(run.job_instance_id) if job.status.is_failure)
             reason = [f"{job.label or job.name}: {job.message}" for job in jobs][-1:] or [run.message]
             error = Stopped if run.status is Status.ABORTED else GuzzleError
-            raise error(f"The replay got as far as {short_date(batch.business_date)}.\n  {reason[0]}", cure=_GO_ON)
+            raise error(f"The replay got as far as {short_date(batch.business_date)}.\n  {reason[0]}", cure=_RERUN_CURE)
 
     def _arguments_of(self, stage: Run) -> dict[str, str]:
-        """What was typed when the stage last ran, but for what concerned only that attempt or that machine."""
+        """The arguments of the stage's last run, without those for resuming or choosing a Spark compute."""
         typed = self._repository.run_detail(stage.parent_job_instance_id or -1).get("arguments", {})
         return {k: v for k, v in typed.items() if k not in (RESUME, CHOSEN_ID) and not k.startswith("guzzle.spark.")}
 

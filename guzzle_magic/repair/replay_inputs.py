@@ -1,4 +1,4 @@
-"""Checks, before a replay, that each date can still be given what it was given the first time."""
+"""Checks, before a replay, that each date's input is still available."""
 
 from __future__ import annotations
 
@@ -24,17 +24,17 @@ from guzzle_magic.repair.rewind import Rewind
 from guzzle_magic.repository.records import Delivery, Run, Status, TableKey, in_utc
 
 
-class Inputs:
+class ReplayInputs:
     def __init__(self, context: RunContext, past: PastRuns, rewind: Rewind) -> None:
         self._context, self._past, self._rewind = context, past, rewind
         self._listings: dict[str, dict[str, SourceFile]] = {}
         self._changes: dict[str, list[str]] = {}
-        self._present_tables: dict[str, None] = {}
+        self._changed_tables: dict[str, None] = {}
         self.doubts: list[str] = []
-        """Why the replay may not give what a right first time would have."""
+        """Reasons why the replay may give another result than a correct first run would have."""
         by_job: dict[str, list[tuple[Run, Job]]] = defaultdict(list)
         for run in _latest_attempts(list(rewind.runs.values())):
-            # A job that has left its group may be gone. One that is still there was checked with the group.
+            # A job that was removed from its group may have no file now. The others were checked with the group.
             if run.module in ("ingestion", "processing", "mirror") and (job := past.job_if_readable(run)):
                 by_job[run.label or run.name].append((run, job))
         for name, runs in by_job.items():
@@ -44,14 +44,14 @@ class Inputs:
             else:
                 self._check_tables(name, runs)
         for run in {run.name: run for run in reversed(rewind.runs.values()) if run.module == "job_group"}.values():
-            self._check_lists(run)
+            self._check_for_each(run)
 
     def describe(self) -> Iterator[Block]:
         if self._changes:
             rows = [[path, *change] for path, change in self._changes.items()]
             yield Grid(["file", "date", "since it was loaded"], rows, "Files that differ")
-        if self._present_tables:
-            yield Paragraph(f"Read as they are today: {listing(self._present_tables)}.")
+        if self._changed_tables:
+            yield Paragraph(f"Read as they are today: {listing(self._changed_tables)}.")
 
     def _check_files(self, runs: Sequence[tuple[Run, Job]]) -> None:
         repository, relative = self._past.repository, self._past.home.relative
@@ -117,15 +117,15 @@ class Inputs:
                     is_fed |= is_rewound
                     if is_rewound or self._is_unchanged(context, dataset.endpoint, dataset.name, first):
                         continue
-            self._present_tables[f"{dataset.endpoint}:{dataset.name}"] = None
+            self._changed_tables[f"{dataset.endpoint}:{dataset.name}"] = None
         is_service = isinstance(job, IngestionJob) and job.source.properties.uri is not None
-        has_moved_on = is_service or any(f"{d.endpoint}:{d.name}" in self._present_tables for d in job.reads())
+        has_changed = is_service or any(f"{d.endpoint}:{d.name}" in self._changed_tables for d in job.reads())
         is_undated = getattr(job, "source", None) == getattr(last_job, "source", None)
-        if has_moved_on and is_undated and not is_fed and first.business_date != last.business_date:
+        if has_changed and is_undated and not is_fed and first.business_date != last.business_date:
             self.doubts.append(f"{name} reads its source as it is today, whatever the date.")
 
-    def _check_lists(self, first: Run) -> None:
-        """A row that has left a `for_each` query's table would be undone and not run again."""
+    def _check_for_each(self, first: Run) -> None:
+        """Notes `for_each` tables that have changed: a removed row's work would be undone and not run again."""
         with suppress(GuzzleError):  # A group that is gone or wrong is reported where the stages are planned.
             document, context = (
                 self._past.home.document(Folder.JOB_GROUP, first.name),
@@ -138,7 +138,7 @@ class Inputs:
                 is_delta = context.datastore(query.endpoint).speaks_spark_sql
                 for table in tables_named(query.sql):
                     if not (is_delta and self._is_unchanged(context, query.endpoint, table, first)):
-                        self._present_tables[f"{query.endpoint}:{table} (for_each)"] = None
+                        self._changed_tables[f"{query.endpoint}:{table} (for_each)"] = None
 
     def _is_unchanged(self, context: RunContext, endpoint: str, table: str, since: Run) -> bool:
         datastore = context.datastore(endpoint)
@@ -148,7 +148,7 @@ class Inputs:
 
 
 def _latest_attempts(runs: Sequence[Run]) -> list[Run]:
-    """For each job's place in a batch, the runs whose work stands, or else the last one to be undone."""
+    """For each job of each batch: its runs since the last undo if one succeeded, else its last undone run."""
     attempts: dict[object, list[Run]] = defaultdict(list)
     for run in runs:
         if run.stage and run.resume_key:

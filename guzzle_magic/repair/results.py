@@ -1,4 +1,4 @@
-"""What a repair returns: its plan, or the same as the record of what it did."""
+"""The result of a repair: its plan in a preview, or else what it did."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from guzzle_magic.runtime.results import RunResult
 @dataclass(frozen=True, repr=False)
 class RepairResult(RunResult):
     plan: Proposal | None = None
-    """What there was to do, if anything."""
+    """None if there was nothing to do."""
 
     @property
     def proposal(self) -> Proposal | None:

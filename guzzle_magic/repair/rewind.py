@@ -1,31 +1,36 @@
-"""Takes back the work of some runs. Each step can be repeated, so running it again finishes a broken one."""
+"""Reverses the work of some runs. Every step is idempotent, so a rewind that crashed can simply run again."""
 
 from __future__ import annotations
 
+import glob
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NoReturn
 
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
-from guzzle_magic.errors import DataError, GuzzleError, counted, listing
+from guzzle_magic.errors import ConfigError, DataError, GuzzleError, counted, listing
+from guzzle_magic.jobs.ingestion.file_handling import OUTCOME_FOLDERS, delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import lock_of
 from guzzle_magic.loading.ledger import FILES
 from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.plugins.datastores import Datastore, HasAddresses, HoldsFiles, MovesFiles
+from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.plugins.registry import JOB_TYPES
-from guzzle_magic.repair.moved_files import moved_files
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.table_rewind import RESTORE, TableRewind, plan_table
 from guzzle_magic.repository.records import Batch, Load, LoadStatus, Run, Status
 
+_STAMPED = re.compile(r"(.*)_(\d+)((?:\.[^./]+){0,2})", re.DOTALL)
 MOST_NAMED = 8
 _AUDITS = ("recon", "constraint_checks")
-"""Job types whose findings are history, like the runs themselves."""
+"""Job types whose result tables are a history of runs, and are never rewound."""
 _KNOWN_EFFECTS = ("ingestion", "processing", "housekeeping", "mirror", *_AUDITS)
 
 
@@ -42,17 +47,17 @@ class Rewind:
         loads = (load for load in self._repository.loads_of_runs(self.runs) if load.operation != RESTORE)
         self.loads = [x for x in loads if not (x.job and self.runs[x.job_instance_id].module in _AUDITS)]
         self.in_databases = [x for x in self.loads if x.job and x.operation != FILES and not self._is_versioned(x)]
-        """Their runs are left whole: a database keeps its rows, so their rejects and state must stay too."""
-        self._left = {x.job_instance_id for x in self.in_databases if x.status is not LoadStatus.ABANDONED}
+        """Loads into databases cannot be reversed. Their runs keep their rejects, files and watermarks too."""
+        self._kept_runs = {x.job_instance_id for x in self.in_databases if x.status is not LoadStatus.ABANDONED}
         self.tables: list[TableRewind] = []
-        self.moved = moved_files(past, (run for run_id, run in self.runs.items() if run_id not in self._left))
+        self.moved = moved_files(past, (run for run_id, run in self.runs.items() if run_id not in self._kept_runs))
 
     @contextmanager
     def holding_tables(self) -> Iterator[None]:
-        """Keeps other runs out of the tables, and plans each."""
+        """Locks the tables, and plans the rewind of each."""
         by_table: dict[str, list[Load]] = defaultdict(list)
         for load in self.loads:
-            if load.job_instance_id not in self._left and load.operation != FILES and self._is_versioned(load):
+            if load.job_instance_id not in self._kept_runs and load.operation != FILES and self._is_versioned(load):
                 by_table[load.address].append(load)
         with ExitStack() as held:
             # Waiting for one lock while holding others could deadlock with a job that takes them in another order.
@@ -67,9 +72,9 @@ class Rewind:
 
     @property
     def undone_runs(self) -> list[Run]:
-        """Those that counted as done, or left rows behind."""
+        """The runs to mark as UNDONE: those that succeeded or wrote rows."""
         with_rows = {load.job_instance_id for table in self.tables for load in table.loads if load.job}
-        with_parts_left = {run_id for left in self._left for run_id in self._lineage(left)}
+        with_parts_left = {run_id for left in self._kept_runs for run_id in self._ancestors(left)}
         return [
             run
             for run_id, run in self.runs.items()
@@ -78,7 +83,7 @@ class Rewind:
         ]
 
     def refuse_losses(self, with_runs: Callable[[Sequence[int]], str]) -> None:
-        """`with_runs` gives the command that would take back the later runs too."""
+        """Raises if later writes would be lost. `with_runs` tells the user how to undo those runs too."""
         lines, cures = [], []
         for each in self.tables:
             name, versions = each.table.name, each.later_versions
@@ -96,13 +101,13 @@ class Rewind:
             yield Grid.of([table.describe() for table in self.tables])
         if paths := self._forgotten_files:
             yield Paragraph(f"No longer counted as loaded: {counted(len(paths), 'file')} ({listing(paths, most=3)}).")
-        if jobs := list(dict.fromkeys(load.job for load in self._standing if load.state.get("watermarks"))):
+        if jobs := list(dict.fromkeys(load.job for load in self._job_loads if load.state.get("watermarks"))):
             yield Paragraph(f"Watermarks that go back: {listing(jobs)}.")
         if self.moved:
             yield Paragraph(f"Moved back to where they came: {listing(sorted(file.name for file in self.moved))}.")
         for table in self.tables:
             if numbers := listing(version.number for version in table.assumed):
-                yield Paragraph(f"Version {numbers} of {table.table.name} is put down to a run that was killed then.")
+                yield Paragraph(f"Version {numbers} of {table.table.name} is attributed to a run that was killed then.")
 
     def facts(self) -> list[object]:
         """What a plan's fingerprint covers."""
@@ -110,34 +115,36 @@ class Rewind:
         return [sorted(run.job_instance_id for run in self.undone_runs), tables, sorted(f.name for f in self.moved)]
 
     def irreversible(self) -> list[str]:
-        """A sentence on what stays as the runs left it, if anything does."""
+        """A sentence that lists what the rewind cannot reverse, if there is anything."""
         made = {load.table_id for load in self.loads if load.base_version < 0}
-        told = [
-            f"{x.table_name} at the database {x.endpoint}" for x in self.in_databases if x.job_instance_id in self._left
+        parts = [
+            f"{x.table_name} at the database {x.endpoint}"
+            for x in self.in_databases
+            if x.job_instance_id in self._kept_runs
         ]
         for load in self.loads:
             if load.operation == FILES and not self.runs[load.job_instance_id].status.is_failure:
-                told.append(f"the files written to {load.address}")
+                parts.append(f"the files written to {load.address}")
             elif not load.table_name:
-                told.append(f"the pre or post SQL sent to {load.endpoint}")
+                parts.append(f"the pre or post SQL sent to {load.endpoint}")
             elif "dropped" in load.state and load.state["dropped"] not in made:
-                told.append(f"the dropping of {load.table_name} by pre or post SQL")
+                parts.append(f"the dropping of {load.table_name} by pre or post SQL")
         if gone := self._gone_files():
-            told.append(f"the moving or deleting of {listing(gone, most=3)}, whose rows no run can load again")
+            parts.append(f"the moving or deleting of {listing(gone, most=3)}, whose rows no run can load again")
         opaque = JOB_TYPES.entry_points().keys() - set(_KNOWN_EFFECTS)
         for run in self.runs.values():
             if run.module in opaque and run.status is not Status.NOT_STARTED:
-                told.append(f"whatever the {run.module} job {run.name} did")
+                parts.append(f"whatever the {run.module} job {run.name} did")
             if run.module == "replay":
-                told.append(f"the rewind with which {run.name} began")
+                parts.append(f"the rewind with which {run.name} began")
             job = self._past.job_if_readable(run) if run.rows_rejected and run.module == "ingestion" else None
             if isinstance(job, IngestionJob) and job.reject and job.reject.properties.path is not None:
-                told.append(f"the reject files under {job.reject.properties.path}")
-        return [f"Not reversed: {'; '.join(dict.fromkeys(told))}."] if told else []
+                parts.append(f"the reject files under {job.reject.properties.path}")
+        return [f"Not reversed: {'; '.join(dict.fromkeys(parts))}."] if parts else []
 
     def apply(self, stages: Mapping[int, Iterable[str]]) -> None:
-        """`stages` are those to open again, by batch and oldest first."""
-        # Records go first. Should the rest never happen, work is done again; it is never missing and called done.
+        """Carries out the rewind. `stages` are the stages to reopen, by batch id, oldest batch first."""
+        # The repository changes first. After a crash here, work is repeated, but is never missing while marked done.
         for batch_id in reversed(list(stages)):
             with self._repository.holding_batch(batch_id, partial(_refuse_busy, f"Batch {batch_id}")) as batch:
                 self._repository.save_batches([_reopened(batch, stages[batch_id])])
@@ -149,16 +156,16 @@ class Rewind:
             file.move_back()
 
     @property
-    def _standing(self) -> list[Load]:
+    def _job_loads(self) -> list[Load]:
         return [load for table in self.tables for load in table.loads if load.job]
 
     @cached_property
     def _forgotten_files(self) -> list[str]:
-        deliveries = self._repository.deliveries_of_loads(load.load_id for load in self._standing)
+        deliveries = self._repository.deliveries_of_loads(load.load_id for load in self._job_loads)
         return list(dict.fromkeys(delivery.path for some in deliveries.values() for delivery in some))
 
     def _gone_files(self) -> list[str]:
-        """The local ones that are neither where they were loaded from, nor about to be."""
+        """The local source files that are missing, and that the rewind will not move back."""
         home = self._past.home
         returning = {home.relative(file.location) for file in self.moved}
         whole = (re.sub(r"(?i)(\.zip)/.*", r"\1", path) for path in self._forgotten_files if "://" not in path)
@@ -170,7 +177,7 @@ class Rewind:
             self._has_versions[load.endpoint] = scope.datastore(load.endpoint).speaks_spark_sql
         return self._has_versions[load.endpoint]
 
-    def _lineage(self, run_id: int | None) -> Iterator[int]:
+    def _ancestors(self, run_id: int | None) -> Iterator[int]:
         while run_id is not None and run_id in self.runs:
             yield run_id
             run_id = self.runs[run_id].parent_job_instance_id
@@ -191,3 +198,42 @@ def _named(run: Run) -> str:
 
 def _refuse_busy(what: str) -> NoReturn:
     raise GuzzleError(f"{what} is in use by another run.", cure="Run this again once that has ended.")
+
+
+@dataclass(frozen=True)
+class MovedFile:
+    datastore: Datastore
+    file: SourceFile
+    name: str
+    """The file's name before it was archived."""
+    run_id: int
+
+    @property
+    def location(self) -> str:
+        return self.file.location.removesuffix(self.file.name) + self.name
+
+    def move_back(self) -> None:
+        self.datastore.require(MovesFiles).move(self.file.name, self.name)
+
+
+def moved_files(past: PastRuns, runs: Iterable[Run]) -> list[MovedFile]:
+    """The files that the runs archived. Only the latest of each name, and only if that name is free again."""
+    folders: dict[str, tuple[Datastore, str]] = {}
+    ingestions = {run.job_instance_id: run for run in runs if run.module == "ingestion"}
+    for run in ingestions.values():
+        job = past.job_if_readable(run)
+        if isinstance(job, IngestionJob) and (folder := job.source.properties.processed_file_path) is not None:
+            with suppress(ConfigError):  # The run itself could not open the endpoint, and so moved nothing.
+                datastore = past.scope(run).datastore(job.source.endpoint)
+                folders[datastore.require(HasAddresses).address(folder)] = datastore, folder
+    found = (file for place in folders.values() for file in _stamped_files(*place) if file.run_id in ingestions)
+    latest = {file.location: file for file in sorted(found, key=lambda file: ingestions[file.run_id].start_time)}
+    return [file for file in latest.values() if not file.datastore.require(HoldsFiles).files(glob.escape(file.name))]
+
+
+def _stamped_files(datastore: Datastore, folder: str) -> Iterator[MovedFile]:
+    for outcome in OUTCOME_FOLDERS:
+        prefix = posixpath.normpath(posixpath.join(folder, outcome)).lstrip("/") + "/"
+        for file in set(map(delivered, datastore.require(HoldsFiles).files(f"{glob.escape(prefix)}**/*"))):
+            if match := _STAMPED.fullmatch(file.name.removeprefix(prefix)):
+                yield MovedFile(datastore, file, match[1] + match[3], int(match[2]))

@@ -27,10 +27,10 @@ from guzzle_magic.repository.store import Store
 from guzzle_magic.sql.quoting import literal, quote, quote_all
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, STRING, Column, find
 
-FATE = "_fate"
+STATUS = "_fate"
 OPEN, RETRIED, LOADED, NOT_LOADED = "open", "retried", "loaded anyway", "load not in table"
 LATE_COLUMNS = (Column(WAS_LOADED, BOOLEAN), Column(RETRY_ID, BIGINT), Column(REJECT_ID, STRING))
-"""Those that a reject table may lack."""
+"""Columns that a reject table gains at its first retry."""
 
 
 def with_reject_table(name: str, job: Job) -> IngestionJob:
@@ -42,7 +42,7 @@ def with_reject_table(name: str, job: Job) -> IngestionJob:
 
 
 class StoredRejects:
-    """To be used only under the lock of the job's target."""
+    """A job's reject table. The caller must hold the lock of the job's target."""
 
     def __init__(self, context: RunContext, repository: Store, name: str, job: IngestionJob) -> None:
         self._context, self._repository, self._name = context, repository, name
@@ -57,18 +57,18 @@ class StoredRejects:
         )
         self._key: TableKey | None = None
         if target and target.state:
-            Ledger(context, target, endpoint, place)  # Which settles what crashes left open, and follows restores.
+            Ledger(context, target, endpoint, place)  # Opening the ledger resolves crashed loads and restores.
             self._key = TableKey(target.state.id, context.run.environment, address_of(context, endpoint, place))
 
     @cached_property
-    def standing(self) -> list[Load]:
+    def target_loads(self) -> list[Load]:
         """The loads that are in the target, oldest first."""
         return self._repository.loads_of_table(self._key) if self._key else []
 
     @cached_property
     def loads(self) -> dict[int, Load]:
-        """The job's own, by run. What `state` commands recorded has no rows."""
-        return {load.job_instance_id: load for load in self.standing if load.job == self._name}
+        """The job's loads that are in the target, by run id."""
+        return {load.job_instance_id: load for load in self.target_loads if load.job == self._name}
 
     @cached_property
     def deliveries(self) -> dict[str, Delivery]:
@@ -83,34 +83,36 @@ class StoredRejects:
         if self.table.state is None:
             return []
         found = fetch(self._context.engine, f"SELECT DISTINCT _job_instance_id FROM {self.table.rows()} ORDER BY 1")
-        return [run_id for (run_id,) in found if run_id in self.loads or self._is_jobs(run_id)]
+        return [run_id for (run_id,) in found if run_id in self.loads or self._is_run_of_job(run_id)]
 
     def rows(self, run_ids: Sequence[int]) -> Relation:
-        """Those runs' rows, each with a REJECT_ID and a FATE."""
+        """Those runs' rows, each with a REJECT_ID and a STATUS."""
         engine, stored = self._context.engine, self.table.rows()
         late = [f"CAST(NULL AS {c.type}) AS {c.name}" for c in LATE_COLUMNS if not find(stored.schema, c.name)]
-        # NULLs are left out, so that an id survives the table's gaining a column.
+        # NULLs are left out of the digest, so that an id stays the same when the table gains a column.
         identity = ["_job_instance_id", DELIVERY_ID, "_position", "_raw_record", *self.columns]
         texts = ", ".join(f"concat({literal(name + '=')}, CAST({quote(name)} AS string))" for name in identity)
         items = ["*", *late, f"substr(sha2(concat_ws('|', {texts}), 256), 1, 20) AS _guzzle_digest"]
         rows = engine.view(f"SELECT {', '.join(items)} FROM {stored} WHERE {among('_job_instance_id', run_ids)}")
-        # Rows that are alike in everything differ only by this number, which the first retry stores.
-        twin = "CAST(row_number() OVER (PARTITION BY _guzzle_digest ORDER BY _guzzle_digest) AS string)"
+        # Identical rows are told apart by this number. The first retry stores it.
+        copy_number = "CAST(row_number() OVER (PARTITION BY _guzzle_digest ORDER BY _guzzle_digest) AS string)"
         kept = quote_all(column.name for column in rows.data if column.name != REJECT_ID)
-        named = f"coalesce({REJECT_ID}, concat('r', _guzzle_digest, '-', {twin})) AS {REJECT_ID}"
-        return engine.stage(engine.view(f"SELECT {kept}, {named}, {self._fate(rows, run_ids)} AS {FATE} FROM {rows}"))
+        named = f"coalesce({REJECT_ID}, concat('r', _guzzle_digest, '-', {copy_number})) AS {REJECT_ID}"
+        return engine.stage(
+            engine.view(f"SELECT {kept}, {named}, {self._status_sql(rows, run_ids)} AS {STATUS} FROM {rows}")
+        )
 
-    def _fate(self, rows: Relation, run_ids: Sequence[int]) -> str:
+    def _status_sql(self, rows: Relation, run_ids: Sequence[int]) -> str:
         ids = (id_ for (id_,) in fetch(self._context.engine, f"SELECT DISTINCT {DELIVERY_ID} FROM {rows}"))
-        # The id of rows from a table or a service is a path that names the job. There the run alone tells.
-        landed = among(DELIVERY_ID, (id_ for id_ in ids if id_ in self.deliveries or "/" in str(id_)))
-        retries = [load.load_id for load in self.standing if load.job == retry_name(self._name)]
-        return f"""CASE WHEN NOT ({landed} AND {among("_job_instance_id", self.loads.keys() & run_ids)})
+        # Rows from a table or a service have a path as their delivery id. For them, only the run's load counts.
+        is_in_target = among(DELIVERY_ID, (id_ for id_ in ids if id_ in self.deliveries or "/" in str(id_)))
+        retries = [load.load_id for load in self.target_loads if load.job == retry_name(self._name)]
+        return f"""CASE WHEN NOT ({is_in_target} AND {among("_job_instance_id", self.loads.keys() & run_ids)})
                              THEN {literal(NOT_LOADED)}
                         WHEN {WAS_LOADED} THEN {literal(LOADED)}
                         WHEN {among(RETRY_ID, retries)} THEN {literal(RETRIED)} ELSE {literal(OPEN)} END"""
 
-    def _is_jobs(self, run_id: int) -> bool:
+    def _is_run_of_job(self, run_id: int) -> bool:
         run = self._repository.run(run_id)
         return run is not None and run.name == self._name
 

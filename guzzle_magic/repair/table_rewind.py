@@ -1,4 +1,4 @@
-"""Works out how far back one table must go to lose some runs' work, and whose work would go with it."""
+"""Finds the version to restore one table to, and the later writes that the restore would lose."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from guzzle_magic.repository.records import Load, LoadStatus, Run, TableKey
 from guzzle_magic.repository.store import Store
 
 RESTORE = "restore"
-"""The operation that records a rewind itself, for `diff`. It is nobody's work, so nothing is lost with it."""
+"""The operation under which a rewind is recorded, for `diff`. Undoing past it loses no data."""
 _UNSTAMPED = ("MERGE", "ADD COLUMN", "ADD COLUMNS", "SET TBLPROPERTIES")
 """The commits of a load that may lack its stamp."""
 
@@ -30,7 +30,7 @@ class TableRewind:
     later_versions: Sequence[Version]
     """Commits that no run accounts for."""
     assumed: Sequence[Version]
-    """Commits without a stamp that are put down to a run that was killed as it wrote."""
+    """Commits without a stamp that are attributed to a run that was killed while writing."""
 
     @property
     def to_version(self) -> int:
@@ -41,25 +41,25 @@ class TableRewind:
         return any(load.version != load.base_version for load in self.loads)
 
     def describe(self) -> dict[str, object]:
-        """Also proves that the old version can be read and restored."""
+        """The table's row in the plan. Raises if the old version cannot be read or restored."""
         table, to_version = self.table, self.to_version
         rows = count_rows(self.context.engine, table.target.rows())
         if not self.has_commits:
-            fate, rows_after = "keeps its rows", rows
+            change, rows_after = "keeps its rows", rows
         elif to_version < 0:
-            fate, rows_after = f"{table.fate_if_unmade()}, as it was new", 0
+            change, rows_after = f"{table.removal()}, as it was new", 0
         else:
             table.verify_restore(to_version)
-            fate, rows_after = f"back to version {to_version}", table.count_at(to_version)
-        return {"table": table.name, "version": self.version, "change": fate, "rows": rows, "rows after": rows_after}
+            change, rows_after = f"back to version {to_version}", table.count_at(to_version)
+        return {"table": table.name, "version": self.version, "change": change, "rows": rows, "rows after": rows_after}
 
     def apply(self) -> None:
-        # A load that changed no row has no version to be restored away, yet it may hold a watermark.
+        # A load that changed no rows made no version, but its watermark must still be dropped.
         for load in self.loads:
             if load.version == load.base_version:
                 self.context.repository.close_load(replace(load, status=LoadStatus.ABANDONED))
         if self.has_commits:
-            self.table.go_back(self.to_version, self.context.run.job_instance_id)
+            self.table.restore(self.to_version, self.context.run.job_instance_id)
             _ledger(self.context, self.table, first := self.loads[0])
             if state := self.table.target.state:
                 record = new_load(self.context, first.endpoint, first.table_name, RESTORE)
@@ -70,7 +70,7 @@ class TableRewind:
 def plan_table(
     context: RunContext, repository: Store, loads: Sequence[Load], runs: Mapping[int, Run]
 ) -> TableRewind | None:
-    """`loads` are the runs' attempts on one table, whose lock is held. None if the table holds none of them."""
+    """Plans the rewind of `loads`, whose table is locked. Returns None if none of them is in the table."""
     first = loads[0]
     if (address := address_of(context, first.endpoint, first.table_name)) != first.address:
         raise ConfigError(
@@ -82,30 +82,30 @@ def plan_table(
     if (state := table.target.state) is None:
         return None
     since = min(load.base_version for load in loads)
-    standing = repository.loads_of_table(TableKey(state.id, first.environment, address), since)
-    standing = [load for load in standing if load.operation != RESTORE]
-    claimed = {version for load in standing for version in range(load.base_version + 1, (load.version or 0) + 1)}
-    explained, lineage = (
+    in_table = repository.loads_of_table(TableKey(state.id, first.environment, address), since)
+    in_table = [load for load in in_table if load.operation != RESTORE]
+    claimed = {version for load in in_table for version in range(load.base_version + 1, (load.version or 0) + 1)}
+    explained, history = (
         claimed | {restore.version for restore in restores},
         versions_in_effect(state.version, restores),
     )
-    in_effect = {number for numbers in lineage for number in range(max(numbers.start, since + 1), numbers.stop)}
+    in_effect = {number for numbers in history for number in range(max(numbers.start, since + 1), numbers.stop)}
     unclaimed = _unexplained(table, in_effect - explained)
 
-    own = [load for load in standing if load.job_instance_id in runs]
+    own = [load for load in in_table if load.job_instance_id in runs]
     assumed: list[Version] = []
     for load in loads:
         was_killed = runs[load.job_instance_id].end_time is None and load.version is None
-        if was_killed and load.table_id in (state.id, None) and (taken := list(_left_by(load, unclaimed))):
+        if was_killed and load.table_id in (state.id, None) and (taken := list(_commits_of_killed(load, unclaimed))):
             assumed += taken
             own.append(replace(load, version=taken[-1].number))
     if not own:
         return None
     own.sort(key=lambda load: (load.base_version, load.load_id))
     start = (own[0].base_version, own[0].load_id)
-    others = [x for x in standing if x.job_instance_id not in runs and (x.version or 0, x.load_id) > start]
+    others = [x for x in in_table if x.job_instance_id not in runs and (x.version or 0, x.load_id) > start]
     later_runs = {run_id: repository.run(run_id) for run_id in dict.fromkeys(x.job_instance_id for x in others)}
-    # What a `state` command recorded has no run and no rows. It goes back with the table.
+    # A `state` command's record has no run and no rows, and is rewound with the table.
     unrecorded = {x.version or 0 for x in others if not later_runs[x.job_instance_id] and x.version != x.base_version}
     later_versions = [version for number, version in unclaimed.items() if number > start[0]]
     later_versions += _unexplained(table, unrecorded).values()
@@ -115,19 +115,19 @@ def plan_table(
 
 
 def _ledger(context: RunContext, table: VersionedTable, load: Load) -> Ledger:
-    """Opening it settles what crashes left open, and follows restores."""
+    """Opening the ledger resolves crashed loads and restores."""
     return Ledger(context, table.target, load.endpoint, load.table_name)
 
 
 def _unexplained(table: VersionedTable, numbers: set[int]) -> dict[int, Version]:
-    """Those of the versions that changed something. One that the log has forgotten may have."""
+    """The versions among `numbers` that changed data. A version that is gone from the log counts too."""
     known = {version.number: version for version in table.versions(min(numbers) - 1)} if numbers else {}
     versions = (known.get(number, Version(number, "no longer in the log", None, "")) for number in sorted(numbers))
-    return {version.number: version for version in versions if not version.is_upkeep}
+    return {version.number: version for version in versions if not version.is_maintenance}
 
 
-def _left_by(load: Load, unclaimed: dict[int, Version]) -> Iterator[Version]:
-    """Takes out the commits that a killed load may have made: the very next ones, if they are of its kind."""
+def _commits_of_killed(load: Load, unclaimed: dict[int, Version]) -> Iterator[Version]:
+    """Removes from `unclaimed` the commits that a killed load may have made: the next ones, if their kind fits."""
     most = int(str(load.state["statements"])) if load.operation == SQL else len(_UNSTAMPED)
     for number in range(load.base_version + 1, load.base_version + 1 + most):
         version = unclaimed.get(number)

@@ -22,7 +22,7 @@ from guzzle_magic.sql.parsing import TableName
 from guzzle_magic.sql.quoting import quote
 
 SET_ASIDE = "_undone"
-"""The folder, beside a database's tables, for those whose making was undone."""
+"""The folder, beside a database's tables, to which a table moves when its creation is undone."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Version:
     made: str
 
     @property
-    def is_upkeep(self) -> bool:
+    def is_maintenance(self) -> bool:
         """Whether it left the rows and the columns as they were."""
         return self.operation in MAINTENANCE_OPERATIONS
 
@@ -94,12 +94,13 @@ class VersionedTable:
     def verify_restore(self, version: int) -> None:
         self._datastore.verify(self._engine, self.restore_statement(version))
 
-    def fate_if_unmade(self) -> str:
+    def removal(self) -> str:
+        """What `restore` does with the table to undo its creation."""
         path = self.location.path
         return "dropped" if path is None else "emptied" if "://" in path else f"moved to {SET_ASIDE}/"
 
-    def go_back(self, version: int, run_id: int) -> None:
-        """To before the table was made, for a version below zero. Either way it is one step, and rewrites no file."""
+    def restore(self, version: int, run_id: int) -> None:
+        """Restores a version in one step that rewrites no file. A negative version undoes the table's creation."""
         if self._tables.table(self._engine, self._sql_name).state != self.state:
             raise WriteConflict(where=self.name, cure="Run this again.")
         path = self.location.path

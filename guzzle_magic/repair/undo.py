@@ -58,13 +58,13 @@ class _Undo:
         """Returns the plan, if there is anything to change."""
         rewind, report = Rewind(context, self._past, self._runs), context.report
         with rewind.holding_tables():
-            rewind.refuse_losses(self._with_runs)
+            rewind.refuse_losses(self._cure_for_later_runs)
             stages: dict[int, dict[str, None]] = {}
             for run in sorted(rewind.undone_runs, key=lambda run: run.business_date):
                 if run.stage:
                     stages.setdefault(run.batch_id, {})[run.stage] = None
             self._refuse_split_pairs(stages)
-            report.artifacts[:] = [*rewind.describe(), *map(Paragraph, self._about_batches(stages))]
+            report.artifacts[:] = [*rewind.describe(), *map(Paragraph, self._batch_notes(stages))]
             report.warnings[:] = rewind.irreversible()
             if not (rewind.tables or rewind.moved or stages):
                 report.notes.append("There is nothing to take back: no table holds this work.")
@@ -76,14 +76,14 @@ class _Undo:
                 rewind.apply(stages)
         return plan
 
-    def _with_runs(self, later: Sequence[int]) -> str:
+    def _cure_for_later_runs(self, later: Sequence[int]) -> str:
         to_replay = "To correct an earlier date, use `replay`." if self._runs[-1].batch_id >= 0 else ""
         if len(later) > MOST_NAMED:
             return to_replay or "Undo those runs first, or name them here too."
         return f"To take those back too: `undo {' '.join(map(str, [*self._ids, *later]))}`. {to_replay}".strip()
 
     def _refuse_split_pairs(self, stages: Mapping[int, Mapping[str, None]]) -> None:
-        """The later stage of a pair, opened alone, would run on what the earlier one has left for another date."""
+        """Refuses to reopen only the later stage of a pair, which would then read another date's input."""
         home, repository = self._past.home, self._past.repository
         batches = [batch for batch in map(repository.batch, stages) if batch and batch.status is not Status.ABORTED]
         if not batches or common_path(home) is None:
@@ -105,7 +105,7 @@ class _Undo:
                         cure=f"Undo the whole batches, or use `replay {describe(batch.context)} from='{date}'`.",
                     )
 
-    def _about_batches(self, stages: Mapping[int, Mapping[str, None]]) -> Iterator[str]:
+    def _batch_notes(self, stages: Mapping[int, Mapping[str, None]]) -> Iterator[str]:
         batches = [batch for batch in map(self._past.repository.batch, stages) if batch]
         if batches:
             opened = (f"{','.join(stages[batch.batch_id])} {short_date(batch.business_date)}" for batch in batches)

@@ -51,10 +51,11 @@ def _defines_others(statement: str, table: str) -> bool:
     """The table may be spelt in several ways, so its last name alone counts. CREATE only reads any further tables."""
     written = tables_written(statement)
     searched = " ".join(written) if first_word(statement) == "CREATE" else statement
-    return bool(written) and not re.search(rf"(?<!\w){re.escape(_last_name(table))}(?!\w)", searched, re.IGNORECASE)
+    return bool(written) and not re.search(rf"(?<!\w){re.escape(bare_name(table))}(?!\w)", searched, re.IGNORECASE)
 
 
-def _last_name(table: str) -> str:
+def bare_name(table: str) -> str:
+    """A table's name in lower case, without its database or quotes."""
     return table.rpartition(".")[2].strip('`"[]').lower()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
-from guzzle_magic.authoring.editing.validation import file_verdict
+from guzzle_magic.authoring.editing.validation import validate_file
 from guzzle_magic.commands.dispatch import Line
 from guzzle_magic.commands.parser import find_command, parse_arguments
 from guzzle_magic.frontends.cli import main
@@ -105,4 +105,4 @@ def test_whole_files_are_valid(example, tmp_path):
             file = tmp_path / (path or "example.yml")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(text)
-            assert list(file_verdict(file).problems) == []
+            assert list(validate_file(file).problems) == []

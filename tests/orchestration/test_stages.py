@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from guzzle_magic.config.home import Home
-from guzzle_magic.orchestration.group_validation import batch_verdicts, check_batch_file
+from guzzle_magic.orchestration.group_validation import check_batch_file, validate_groups
 from support.batches import contexts, failure, grid, group
 
 SHOP = {"system": "shop", "location": "north"}
@@ -323,7 +323,7 @@ def test_validate_checks_groups_and_contexts_offline(home, configure):
         home.processing("overwrite", name=name, sql=f"SELECT * FROM {source}", properties={"table": table})
     group(home, "a", ["x", "y"], auto_dependency=True)
     wrong = group(home, "b", [{"b": {"retyr": 1}}], parallel="${n}")
-    problems = " ".join(problem for verdict in batch_verdicts(Home(home.root)) for problem in verdict.problems)
+    problems = " ".join(problem for verdict in validate_groups(Home(home.root)) for problem in verdict.problems)
     assert all(told in problems for told in ("x waits for y", "Did you mean 'retry'?", "no job group 'cc'"))
     assert len(check_batch_file(wrong).problems) == 1
 

@@ -20,8 +20,8 @@ from deltalake import DeltaTable
 from guzzle_magic import Guzzle
 from guzzle_magic.engines.embedded import delta_target, file_writes
 from guzzle_magic.repair import (  # noqa: F401 - Imported once, for all forks.
-    moved_files,
     replay,
+    rewind,
     table_versions,
     undo,
 )
@@ -137,8 +137,8 @@ def die_after(steps, *more_changes):
         (StorePart, "_write"),
         (DeltaTable, "create_write_transaction"),
         (file_writes, "create_table_with_add_actions"),
-        (table_versions.VersionedTable, "go_back"),
-        (moved_files.MovedFile, "move_back"),
+        (table_versions.VersionedTable, "restore"),
+        (rewind.MovedFile, "move_back"),
         *more_changes,
     ):
         setattr(owner, name, around(getattr(owner, name)))

@@ -1,1 +1,1 @@
-"""What forms and editors need to know and do about a home's files."""
+"""Reads, checks and saves a home's files for forms and editors. Start with `kinds`, then `saving.save_file`."""

@@ -22,7 +22,7 @@ class Commit:
     subject: str
 
 
-class Versions:
+class GitHistory:
     def __init__(self, home: Home) -> None:
         if (found := working_copy(home.root)) is None:
             raise UsageError("conf/ is not kept in Git.", cure="`guzzle git init` starts a repository in the home.")
@@ -47,7 +47,7 @@ class Versions:
         return [Commit(*entry.split("\x1f", 3)) for entry in entries if entry]
 
     def commit(self, message: str, files: Sequence[str], author: str, *, is_own: bool) -> None:
-        """`is_own` says that Git's configured identity, if there is one, is the author's."""
+        """With `is_own`, Git's configured identity is used for the author, if there is one."""
         if not (changed := self._changed(paths := self._paths(files))):
             raise UsageError("There is no change to commit.")
         texts = ((f"{CONF}/{path}", self._text_now(path)) for path in changed if path.endswith(SEARCHED_SUFFIXES))
@@ -74,7 +74,7 @@ class Versions:
         )
 
     def _diff(self, path: str, before: str, after: str) -> str:
-        """Worked out here, since hiding a password takes the whole file and not a few lines of it."""
+        """Diffs in Python rather than Git, because masking passwords needs the whole file."""
         from difflib import unified_diff
 
         name = f"{CONF}/{path}"

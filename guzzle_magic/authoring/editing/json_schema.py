@@ -1,7 +1,7 @@
 """JSON Schemas of the home's files, for editors.
 
-Pydantic describes a model's values after our validators have spelt them out. These schemas describe them as
-people may write them, so that an editor marks nothing that a run accepts.
+Pydantic's own schemas describe values after validation. These describe what people may write, including shorthands and
+parameters, so that an editor accepts whatever a run accepts.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _PARAMETER = r"\$\{"
 
 
 def json_schema(kind: Kind) -> JsonSchema:
-    """It covers the plugins that are installed now."""
+    """The schema of a kind of file, covering the plugins that are installed."""
     generator = {"job": _OfJobs, "endpoint": _OfEndpoints}.get(kind.name, _AsWritten)
     schema = kind.base_model.model_json_schema(schema_generator=generator)
     return {"$schema": "http://json-schema.org/draft-07/schema#", **schema, "title": f"guzzle {kind.noun}"}
@@ -76,7 +76,7 @@ class _AsWritten(GenerateJsonSchema):
         return {"type": "object", "additionalProperties": _or_null(values)}
 
     def function_before_schema(self, schema: Any) -> JsonSchema:
-        """A field's own validator takes other shapes than the declared one. Only `validate` can judge those."""
+        """A field with its own validator accepts more shapes than it declares. Those are left to `validate`."""
         declared = self.generate_inner(schema["schema"])
         is_every_fields = getattr(schema["function"]["function"], "__name__", "") == "_fill_parameters"
         inner = schema["schema"]

@@ -42,9 +42,9 @@ class Kind:
     """As `module:class`, so that listing names imports none of it."""
     folder: Folder | None = None
     file: str = ""
-    """Where the home has just one file of the kind."""
+    """The path, for a kind of which a home has only one file."""
     holds_rows: bool = False
-    """Then NULLs and quotes count, which saving would lose, so `KindName` leaves the kind out."""
+    """Whether the file holds rows of data. Saving would lose its NULLs and quotes, so it is not in `KindName`."""
 
     @property
     def base_model(self) -> type[Model]:
@@ -73,7 +73,7 @@ class Kind:
         return home.path_of(self.folder, name) or home.root / self.folder.value / f"{name}{ending}.yml"
 
     def model_for(self, home: Home, values: dict[str, Any]) -> type[Model]:
-        """The model that the values choose, or the kind's base model while they choose none."""
+        """The model that the values select, such as a job type's. The base model if they select none."""
         return self.base_model
 
     def problems(self, home: Home, name: str, document: Section) -> Sequence[str]:

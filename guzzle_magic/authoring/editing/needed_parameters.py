@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from guzzle_magic.authoring.editing.password_placeholders import Hidden
+from guzzle_magic.authoring.editing.password_placeholders import MaskedValues
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.config import secrets
 from guzzle_magic.config.home import SUFFIXES, Folder, Home
@@ -20,20 +20,20 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.orchestration.contexts import batch_config, split_names
 
 ALWAYS_SET = {"environment", "job_config_name", "job_instance_id", "batch_id", "stage_id", "job_group", "stage"}
-# All in a job's text that decides its parameters: references, in comments or not, endpoints and imports.
-_CLUE = re.compile(rb"#.*\$\{.*|\\?\$\{[^}]*\}|endpoint\W+[^,}\n]*|import(?s:.*)")
+# Matches the parts of a job's text that decide its parameters: references, endpoints and imports.
+_RELEVANT_TEXT = re.compile(rb"#.*\$\{.*|\\?\$\{[^}]*\}|endpoint\W+[^,}\n]*|import(?s:.*)")
 _NAME = re.compile(r"""'[^']*'|"[^"]*"|\b([A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)\b(?!\s*\()""")
 
 
 @dataclass(frozen=True)
-class Parameter:
+class NeededParameter:
     name: str
     default: str | None
     """The environment's value, as it is written there."""
     is_secret: bool
 
 
-def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]) -> list[Parameter]:
+def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]) -> list[NeededParameter]:
     """`given` may name the environment, and a stage's context."""
     environment = Environment()
     with suppress(GuzzleError):  # With no environment chosen there are no defaults, and still the same names.
@@ -42,11 +42,15 @@ def needed_parameters(home: Home, kind: str, name: str, given: Mapping[str, str]
     found: Iterable[str]
     found = search.stages(name, given) if kind == "stage" else search.job(name) if kind == "job" else search.group(name)
     names, used_as_secrets = list(dict.fromkeys(found)), HomeSecrets(home).parameters
-    hidden = Hidden({"custom_parameters": environment.custom_parameters}, SecretSearch(Environment, used_as_secrets))
+    hidden = MaskedValues(
+        {"custom_parameters": environment.custom_parameters}, SecretSearch(Environment, used_as_secrets)
+    )
     defaults = hidden.values["custom_parameters"]
     for known in names:  # A default may refer to further parameters, which join the end of the list.
         names += [further for further in dict.fromkeys(_names_in(defaults.get(known, ""))) if further not in names]
-    return [Parameter(known, defaults.get(known), known in used_as_secrets or is_secret_key(known)) for known in names]
+    return [
+        NeededParameter(known, defaults.get(known), known in used_as_secrets or is_secret_key(known)) for known in names
+    ]
 
 
 class _Search:
@@ -56,17 +60,20 @@ class _Search:
         self._of_jobs: dict[tuple[object, ...], list[str]] = {}
 
     def job(self, name: str) -> list[str]:
-        """Parsing a thousand jobs takes seconds, and most repeat another's references."""
+        """The job's parameters. Parsing is slow, so jobs with the same references share one result."""
         from guzzle_magic.jobs.job_files import job_document
 
         path = self._home.path_of(Folder.JOB, name)
         is_told_by_text = path and path.suffix in SUFFIXES and not self._functions_have_parameters
-        clues = tuple(_CLUE.findall(path.read_bytes())) if path and is_told_by_text else (name,)
-        if clues not in self._of_jobs:
+        cache_key = tuple(_RELEVANT_TEXT.findall(path.read_bytes())) if path and is_told_by_text else (name,)
+        if cache_key not in self._of_jobs:
             job = job_document(self._home, name)
             endpoints = (text for key, text in _texts(job) if key == "endpoint")
-            self._of_jobs[clues] = [*_names_in(job), *(found for each in endpoints for found in self._endpoint(each))]
-        return self._of_jobs[clues]
+            self._of_jobs[cache_key] = [
+                *_names_in(job),
+                *(found for each in endpoints for found in self._endpoint(each)),
+            ]
+        return self._of_jobs[cache_key]
 
     def group(self, name: str) -> Iterator[str]:
         from guzzle_magic.orchestration.group_file import JobGroup

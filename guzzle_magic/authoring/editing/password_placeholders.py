@@ -11,8 +11,8 @@ from guzzle_magic.errors import UsageError
 from guzzle_magic.secret_masking import SHORTEST_SECRET
 
 
-class Hidden:
-    """A file's values with each secret replaced by a numbered stand-in, and the way back."""
+class MaskedValues:
+    """A file's values with each secret replaced by a placeholder such as `<hidden-1>`, which `restore` reverses."""
 
     def __init__(self, document: dict[str, Any], search: SecretSearch) -> None:
         self._secrets: list[str] = []

@@ -1,21 +1,22 @@
-"""Saves a file's values if they are valid, and nobody has changed the file meanwhile."""
+"""Saves a file's values, if they are valid and nobody has changed the file. Commands can also try them unsaved."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
-from guzzle_magic.authoring.editing.kinds import Kind
-from guzzle_magic.authoring.editing.password_placeholders import Hidden
+from guzzle_magic.authoring.editing.kinds import KINDS, Kind
+from guzzle_magic.authoring.editing.password_placeholders import MaskedValues
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.authoring.editing.yaml_text import rewritten
 from guzzle_magic.config.code_files import CODE_SUFFIXES
-from guzzle_magic.config.documents import parse_document
-from guzzle_magic.config.home import NEW, Home
+from guzzle_magic.config.documents import Section, parse_document
+from guzzle_magic.config.home import NEW, Folder, Home
 from guzzle_magic.config.validation import ProblemText
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, UsageError
+from guzzle_magic.runtime.session import Session
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Mistake:
 def save_file(
     home: Home, kind: Kind, name: str, values: str, expected_revision: str | None, *, only_checks: bool
 ) -> tuple[list[Mistake], list[Mistake], str | None]:
-    """The mistakes, the open questions, and the new revision if the file was written."""
+    """Returns the mistakes, the open questions, and the new revision if the file was written."""
     path = kind.path(home, name)
     file, revision = home.relative(path), revision_of(path)
     _require_revision(path, expected_revision or revision, file)
@@ -53,7 +54,7 @@ def save_file(
     return [], questions, revision_of(path)
 
 
-def drafted(home: Home, kind: Kind, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[Hidden, str]:
+def drafted(home: Home, kind: Kind, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[MaskedValues, str]:
     """The file's secrets, and the text that it would have with these values."""
     hidden = HomeSecrets(home).hidden(kind, path)
     wanted = hidden.restore(parse_document(values, "the values"))
@@ -83,3 +84,39 @@ def _require_revision(path: Path, revision: str, file: str) -> None:
         where=file,
         cure="Open it again (in a form: Discard changes), and repeat your change.",
     )
+
+
+@dataclass(frozen=True)
+class _HomeWithDraft(Home):
+    """The home as it would be with one more file saved."""
+
+    folder: Folder
+    name: str
+    path: Path
+    text: str
+
+    def files(self, folder: Folder) -> dict[str, Path]:
+        return super().files(folder) | ({self.name: self.path} if folder is self.folder else {})
+
+    def path_of(self, folder: Folder, name: str) -> Path | None:
+        return self.path if (folder, name) == (self.folder, self.name) else super().path_of(folder, name)
+
+    def read(self, path: Path) -> Section:
+        return parse_document(self.text, self.relative(path)) if path == self.path else super().read(path)
+
+
+@dataclass(frozen=True)
+class _SessionWithDraft(Session):
+    draft: Home = field(kw_only=True)
+
+    @property
+    def home(self) -> Home:
+        return self.draft
+
+
+def with_draft(session: Session, kind_name: str, name: str, values: str) -> Session:
+    home, kind = session.home, KINDS[kind_name]
+    assert kind.folder
+    path = kind.path(home, name)
+    draft = _HomeWithDraft(home.root, kind.folder, name, path, drafted(home, kind, path, values)[1])
+    return _SessionWithDraft(session.home_path, session.defaults, session.listener, session.stop, draft=draft)

@@ -12,26 +12,26 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import UsageError
-from guzzle_magic.orchestration.group_validation import batch_verdicts, check_batch_file
+from guzzle_magic.orchestration.group_validation import check_batch_file, validate_groups
 from guzzle_magic.orchestration.job_validation import FileValidation, HomeCheck, check_file, validation_of
-from guzzle_magic.orchestration.schedules.schedule_file import schedule_verdicts
-from guzzle_magic.orchestration.uploads.template import template_verdicts
+from guzzle_magic.orchestration.schedules.schedule_file import validate_schedules
+from guzzle_magic.orchestration.uploads.template import validate_templates
 
 _CHECKED_BY_MODEL = [KINDS[name] for name in ("compute", "job_tests", "atlas", "databricks_jobs")]
 
 
-def home_verdicts(home: Home, environment: str | None) -> Iterator[FileValidation]:
+def validate_home(home: Home, environment: str | None) -> Iterator[FileValidation]:
     yield from HomeCheck(home, environment).everything()
-    yield from batch_verdicts(home)
-    yield from schedule_verdicts(home)
-    yield from template_verdicts(home)
+    yield from validate_groups(home)
+    yield from validate_schedules(home)
+    yield from validate_templates(home)
     for kind in _CHECKED_BY_MODEL:
         for path in (kind.path(home, name) for name in kind.names(home)):
             yield _by_model(kind, path, home.relative(path))
 
 
-def file_verdict(path: Path) -> FileValidation:
-    """A file on its own. Its place tells its kind, or else its keys do."""
+def validate_file(path: Path) -> FileValidation:
+    """Checks a file without its home. Its kind is known from its path, or else from its keys."""
     if path.suffix in CODE_SUFFIXES:
         return validation_of(str(path), lambda: _code_in_its_home(path.resolve()))
     for kind in (KINDS["settings"], KINDS["schedule"], KINDS["upload_template"], *_CHECKED_BY_MODEL):

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from guzzle_magic.authoring.editing.kinds import KINDS, Kind
-from guzzle_magic.authoring.editing.password_placeholders import Hidden
+from guzzle_magic.authoring.editing.password_placeholders import MaskedValues
 from guzzle_magic.config.code_files import CODE_SUFFIXES, header_of
 from guzzle_magic.config.documents import MAX_NODES
 from guzzle_magic.config.home import JOB_SUFFIXES, Home
@@ -41,9 +41,9 @@ class HomeSecrets:
         parameters = self.parameters if kind.name in _SETS_PARAMETERS else ()
         return SecretSearch(kind.model_for(self._home, values), parameters)
 
-    def hidden(self, kind: Kind, path: Path) -> Hidden:
+    def hidden(self, kind: Kind, path: Path) -> MaskedValues:
         values = self._home.read(path) if path.exists() else {}
-        return Hidden(values, self.search_for(kind, values))
+        return MaskedValues(values, self.search_for(kind, values))
 
     @cached_property
     def parameters(self) -> set[str]:
@@ -106,14 +106,14 @@ class HomeSecrets:
 
 
 def searched_files(home: Home) -> Iterator[tuple[str, str]]:
-    """The name and text of each YAML, JSON, SQL and Python file in conf/, but for hidden ones."""
+    """The name and text of each YAML and JSON file in conf/, except hidden files."""
     for path in sorted((home.root / "conf").rglob("*")):
         if path.suffix in SEARCHED_SUFFIXES and path.is_file() and "/." not in (name := home.relative(path)):
             yield name, path.read_text("utf-8", "replace")
 
 
 def _may_hold_login(job: bytes) -> bool:
-    """Parsing a thousand jobs takes seconds. Only those that call a service or open a workbook have secrets."""
+    """A quick test that spares parsing most jobs. Only jobs that call a service or open a workbook have secrets."""
     return b"${" in job and any(key in job for key in (b"uri", b"password", b"headers", b"://"))
 
 
@@ -144,7 +144,7 @@ def _values_of(node: yaml.Node, scalars: list[_Scalar]) -> Any:
 
 
 def _span_of(secret: str, scalar: Any, text: str) -> Span:
-    """The whole scalar where quoting, escapes or folding spell the secret otherwise."""
+    """Where the secret is in the text. The whole scalar if quoting, escapes or folding disguise it."""
     start, end = scalar.span
     place = text.find(secret, start, end)
     return (place, place + len(secret)) if text.count(secret, start, end) == 1 else (start, end)

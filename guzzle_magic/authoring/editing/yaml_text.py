@@ -1,4 +1,7 @@
-"""Changes a YAML file's values and leaves every other line as it was: comments, order, quoting and spacing."""
+"""Changes a YAML file's values and leaves every other line as it was: comments, order, quoting and spacing.
+
+Round-trip libraries such as ruamel.yaml rewrite the whole file, which changes the indentation of untouched lines.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +72,7 @@ def _edited_list(lines: list[str], node: yaml.Node, old: list[Any], new: list[An
     indent = len(top) - len(top.lstrip())
     ends = [_first_line(node), *(_end_line(lines, item) for item in node.value)]
     result: list[str] = []
-    for value, index in zip(new, _origins(old, new), strict=True):
+    for value, index in zip(new, _old_indexes(old, new), strict=True):
         if index is None:
             result += _indented(_list_entry(value), indent)
             continue
@@ -82,12 +85,12 @@ def _edited_list(lines: list[str], node: yaml.Node, old: list[Any], new: list[An
             undashed = [*lines[:first], lines[first].replace("-", " ", 1), *lines[first + 1 :]]
             result += _dashed(_edited(undashed, item, old[index], value), indent)
         else:
-            result += _with_remark(_indented(_list_entry(value), indent), lines, item)
+            result += _with_comment(_indented(_list_entry(value), indent), lines, item)
     return result
 
 
-def _origins(old: list[Any], new: list[Any]) -> list[int | None]:
-    """Which old entry each new one is: an equal one, one of the same name, or the next that is left."""
+def _old_indexes(old: list[Any], new: list[Any]) -> list[int | None]:
+    """For each new entry, the index of its old one: an equal entry, else one of the same name, else the next unused."""
     origins: list[int | None] = [None] * len(new)
     unclaimed = list(range(len(old)))
     for identity in (lambda entry: entry, _name_of, lambda _: None):
@@ -118,10 +121,10 @@ def _replaced(lines: list[str], node: yaml.Node, entries: dict[str, Any], indent
         text = f"{as_yaml(key).strip()}: {as_yaml(value, flow=True)}"
     else:
         text = as_yaml(entries, flow=flow and fits_a_line(entries))
-    return _with_remark(_indented(text, indent), lines, node)
+    return _with_comment(_indented(text, indent), lines, node)
 
 
-def _with_remark(entry: list[str], lines: list[str], node: yaml.Node) -> list[str]:
+def _with_comment(entry: list[str], lines: list[str], node: yaml.Node) -> list[str]:
     """Carries over the comment that followed the old value on its line."""
     after = "".join(lines[node.end_mark.line : node.end_mark.line + 1])[node.end_mark.column :]
     if not _is_block(node) and node.end_mark.column and re.match(r"\s+#", after):

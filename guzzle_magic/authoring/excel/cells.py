@@ -1,4 +1,4 @@
-"""A workbook as sheets of text that knows its place."""
+"""Reads a workbook into sheets of text cells. Each cell knows its address, for error messages."""
 
 from __future__ import annotations
 
@@ -47,9 +47,9 @@ class Cell(NamedTuple):
 
     @property
     def sql(self) -> str:
-        """The text without what word processors do to SQL. Literals in straight quotes stay as they are."""
+        """The text as SQL: curly quotes and odd spaces are made plain, except inside straight quotes."""
         text = self._checked()
-        if re.fullmatch(r"\d{4}-\d\d-\d\d( [\d:.]+)?", text):  # Or it would be a subtraction.
+        if re.fullmatch(r"\d{4}-\d\d-\d\d( [\d:.]+)?", text):  # A bare date would be read as a subtraction.
             return f"{'TIMESTAMP' if ' ' in text else 'DATE'} '{text}'"
         return text if text.isascii() else _SQL_PIECES.sub(_straightened, text).strip()
 
@@ -95,7 +95,7 @@ class Sheet:
 def read_workbook(path: Path) -> list[Sheet]:
     try:
         with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They are about features that saving would lose.
+            warnings.simplefilter("ignore")  # openpyxl warns of features that saving would lose.
             parts = ZipFile(file)
             if sum(part.file_size for part in parts.infolist()) > MOST_UNPACKED_BYTES:
                 raise UsageError("The workbook unpacks to more than 200 MB.", where=str(path), cure="Split it.")
@@ -113,7 +113,7 @@ def read_workbook(path: Path) -> list[Sheet]:
 
 
 def _mark_formulas_without_results(values: Any, formulas: Any) -> None:
-    """A program that writes a formula leaves the result out, and an empty cell would drop a filter unnoticed."""
+    """Marks formulas that have no saved result as errors. Read as empty, they would silently drop a filter."""
     for sheet in formulas.worksheets:
         for place in (place for place, cell in sheet._cells.items() if cell.data_type == "f"):
             result = values[sheet.title].cell(*place)
@@ -132,7 +132,7 @@ def _sheet(worksheet: Any) -> Sheet:
                 unread.append(cell)
             else:
                 rows.setdefault(last_row := row, {})[column] = cell
-    worksheet._cells.clear()  # They are in cycles, and collecting them would take a tenth of an import's time.
+    worksheet._cells.clear()  # The cells form reference cycles, which are slow to collect.
     merged = {(area.min_row, area.min_col): (area.max_row, area.max_col) for area in worksheet.merged_cells.ranges}
     return Sheet(name, rows, merged, unread)
 
@@ -141,7 +141,7 @@ def _text(cell: Any) -> str:
     match value := cell.value:
         case str():
             text = value.replace("_x000D_", "").replace("\r\n", "\n").strip()
-            # Excel takes the first apostrophe of 'ALL' for its own sign of text.
+            # Excel takes the first apostrophe of 'ALL' as its text prefix, and drops it.
             is_clipped = text.count("'") % 2 and not text.startswith("'") and cell.quotePrefix
             return f"'{text}" if is_clipped else text if text.translate(_ODD_SPACES).strip() else ""
         case bool():

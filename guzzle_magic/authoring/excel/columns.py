@@ -14,7 +14,7 @@ from guzzle_magic.jobs.processing import ProcessingJob
 from guzzle_magic.orchestration.offline_home import Inspector, lacks_values, with_stand_ins
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.column_origins import Output, Tracer
-from guzzle_magic.sql.scripts import may_reshape
+from guzzle_magic.sql.scripts import bare_name, may_reshape
 
 
 class ColumnCheck:
@@ -36,17 +36,19 @@ class ColumnCheck:
         for name, known in self._tracer.unknown.items():
             if not lacks_values(name):
                 cure = nearest(name.rpartition(".")[2], known, otherwise="If it is text, put it in quotes.")
-                yield from (cell.mistake(f"The source has no column '{name}'.", cure) for cell in self._naming(name))
+                yield from (
+                    cell.mistake(f"The source has no column '{name}'.", cure) for cell in self._cells_naming(name)
+                )
         targets = {column_name(cell): cell for row in layout.mappings if (cell := row.get("target_column"))}
         added = {column.name: layout.place_of("additional_columns") for column in job.source.additional_columns}
         added |= {
             pair.name: layout.place_of("truncate_partition_columns") for pair in job.target.truncate_partition_columns
         }
         yield from self._unfilled(rows, [*added, *(column.name for column in job.target.additional_columns)])
-        yield from self._homeless(added | targets)
+        yield from self._missing_from_table(added | targets)
 
     def _unfilled(self, rows: Output, added: Sequence[str]) -> Iterator[ConfigError]:
-        """A marked column that nothing fills is a mistake. Any other stays NULL, which earns a warning."""
+        """Reports target columns without a source: an error for a key or history column, else a warning."""
         filled = [*added, *(column.name for column in rows.columns)]
         known = set(map(str.lower, filled))
         for row in self._conversion.layout.mappings if rows.is_complete else ():
@@ -61,9 +63,15 @@ class ColumnCheck:
                 else:
                     self._conversion.warnings.append(problem)
 
-    def _homeless(self, targets: dict[str, Cell]) -> Iterator[ConfigError]:
+    def _missing_from_table(self, targets: dict[str, Cell]) -> Iterator[ConfigError]:
+        """Reports mapped columns that the existing target table lacks."""
         target = self._job.target
-        if reshapes(self._job) or target.columns_to_be_loaded or target.delete_when or target.operation == "delete":
+        if (
+            may_change_schema(self._job)
+            or target.columns_to_be_loaded
+            or target.delete_when
+            or target.operation == "delete"
+        ):
             return
         stored = self._stored(target.endpoint, self._rendered(target.properties.table))
         known = set(map(column_key, stored or ()))
@@ -73,7 +81,7 @@ class ColumnCheck:
                 what = f"The table {target.properties.table} has no column '{name}'."
                 yield cell.mistake(what, nearest(name, stored, otherwise=cure))
 
-    def _naming(self, name: str) -> list[Cell]:
+    def _cells_naming(self, name: str) -> list[Cell]:
         layout = self._conversion.layout
         cells = [row["source_column"] for row in layout.mappings if "source_column" in row]
         cells += (cell for field in (*CLAUSES, "sql_query", "filter") for cell in layout.values[field])
@@ -90,7 +98,7 @@ class ColumnCheck:
 
     def _source_columns(self, table: str) -> list[str] | None:
         source = self._job.source
-        is_changing = source.properties.pre_sql or table_key(table) in self._rewritten
+        is_changing = source.properties.pre_sql or bare_name(table) in self._rewritten
         return None if is_changing else self._stored(source.endpoint, table)
 
     def _stored(self, endpoint: str, table: str) -> list[str] | None:
@@ -101,11 +109,7 @@ class ColumnCheck:
         return self._inspector.parameters({}).substitute(sql) if self._inspector else with_stand_ins(sql)
 
 
-def reshapes(job: ProcessingJob) -> bool:
+def may_change_schema(job: ProcessingJob) -> bool:
     """Whether the job may change its table's columns."""
     properties = job.target.properties
     return job.target.evolves or properties.overwrite_schema or may_reshape(properties.pre_sql, properties.table)
-
-
-def table_key(name: str) -> str:
-    return name.rpartition(".")[2].strip("`").lower()

@@ -60,7 +60,7 @@ def export_jobs(path: Path, configuration: Configuration, home: Home, names: Seq
 
 
 class _Exporter:
-    """Works on the file's own text, so that parameters and secrets stay references."""
+    """Fills a sheet from the job's unrendered file, so that parameters and secrets stay references."""
 
     def __init__(self, document: Section, configuration: Configuration, lookups: LookupRows) -> None:
         with suppress(NeedsParameters):
@@ -80,7 +80,7 @@ class _Exporter:
         fields |= {field: self._take(path) for field, path in SCRIPT_KEYS.items()}
         fields |= {field: [self._keys(field, entries)] for field, entries in self._lookup_entries()}
         table, sql, fields["filter"] = (self._take(("source", "properties", key)) for key in ("table", "sql", "filter"))
-        # A job's filter applies to its query's result, as a sheet's does only beside whole SQL.
+        # A job's filter applies to the query's result. A sheet means that only when it holds the whole SQL.
         pieces = split_query(sql[0]) if sql and not fields["filter"] else None
         fields |= pieces.clauses if pieces else {"sql_query": sql}
         fields["s_table"] = [] if sql else table

@@ -19,7 +19,7 @@ _CORRECTIONS = {"dependancy": "dependency", "startegy": "strategy", "clumn": "co
 
 @lru_cache(maxsize=4096)
 def label_key(text: str) -> str:
-    """What is left of a label once case, spacing and punctuation are set aside."""
+    """Normalizes a label, ignoring case, spacing, punctuation and a plural s."""
     key = re.sub(r"[\W_]+", "", text.casefold())
     for wrong, right in _CORRECTIONS.items():
         key = key.replace(wrong, right)
@@ -78,7 +78,7 @@ class Marks(Labels):
     history_column: str = "H"
 
 
-class Clauses(Labels):
+class ClauseLabels(Labels):
     from_: str = Field("From", alias="from")
     join: str = "JOINS"
     where: str = "Filter"
@@ -121,7 +121,7 @@ class Configuration(ConfigFile):
     fields: FieldLabels = FieldLabels.model_construct()
     sttm_columns: MappingColumns = MappingColumns.model_construct()
     column_type: Marks = Marks.model_construct()
-    clause: Clauses = Clauses.model_construct()
+    clause: ClauseLabels = ClauseLabels.model_construct()
     sheet_detail: SheetDetail = SheetDetail.model_construct()
     additional_columns_sheet_columns: AdditionalColumnsHeader = AdditionalColumnsHeader.model_construct()
     truncate_partition_columns_sheet_columns: TruncateHeader = TruncateHeader.model_construct()
@@ -133,7 +133,7 @@ class Configuration(ConfigFile):
 
     @property
     def lookup_sheets(self) -> dict[str, tuple[AdditionalColumnsSheet, Labels]]:
-        """By the field that lists their keys."""
+        """Each lookup sheet and its headings, by the field that lists its keys."""
         detail = self.sheet_detail
         return {
             "additional_columns": (detail.additional_columns, self.additional_columns_sheet_columns),

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from guzzle_magic.authoring.excel.cells import Cell, Sheet
-from guzzle_magic.authoring.excel.labels import Clauses, Configuration, label_key
+from guzzle_magic.authoring.excel.labels import ClauseLabels, Configuration, label_key
 from guzzle_magic.errors import ConfigError
 
 SCRIPTS = ("s_pre_sql", "s_post_sql", "t_pre_sql", "t_post_sql")
-CLAUSES = tuple(Clauses.model_fields)
+CLAUSES = tuple(ClauseLabels.model_fields)
 _SPANNING_ROWS = (*SCRIPTS, *CLAUSES, "sql_query", "filter")
 _LONGEST_LABEL = 80
 _CONDITION = re.compile(
@@ -35,8 +35,8 @@ class MappingLayout:
     """The mapping table's columns."""
     mappings: list[Record] = field(default_factory=list)
     mistakes: list[ConfigError] = field(default_factory=list)
-    strays: list[tuple[Cell, Cell]] = field(default_factory=list)
-    """Text that stands where a label would, though it is none, and the value beside it."""
+    unknown_labels: list[tuple[Cell, Cell]] = field(default_factory=list)
+    """Pairs of cells: unrecognised text in a column of labels, and the value beside it."""
 
     def value(self, name: str) -> Cell | None:
         return next(iter(self.values[name]), None)
@@ -46,7 +46,7 @@ class MappingLayout:
 
 
 def header_in(cells: Mapping[int, Cell], names: Mapping[str, str]) -> Record:
-    """The cells of a row that are among the labels, by what they stand for."""
+    """The row's cells that are known headings, by field name."""
     keyed = ((label_key(cell.raw[:_LONGEST_LABEL]), cell) for cell in reversed(list(cells.values())))
     return {names[key]: cell for key, cell in keyed if key in names}
 
@@ -78,7 +78,7 @@ class LayoutFinder:
         for cells in rows.values():
             for start, column in value_columns.items():
                 if start in cells and column in cells and cells[start] not in labels:
-                    layout.strays.append((cells[start], cells[column]))
+                    layout.unknown_labels.append((cells[start], cells[column]))
         layout.mistakes += _misplaced_sql(layout, rows)
         return layout
 
@@ -141,7 +141,7 @@ class LayoutFinder:
                     yield cell
 
     def _value_columns(self, rows: Mapping[int, Mapping[int, Cell]], labels: list[Cell]) -> dict[int, int]:
-        """For each column of labels, the nearest one in which any has a value. What lies beyond that is comment."""
+        """For each column of labels, the nearest column that holds a value. Cells further right are comments."""
         nearest: dict[int, int] = {}
         for label in labels:
             following = next((cell for cell in rows[label.row].values() if cell.column > label.column), None)
@@ -179,14 +179,14 @@ class LayoutFinder:
 
 
 def _misplaced_sql(layout: MappingLayout, rows: Mapping[int, Mapping[int, Cell]]) -> Iterator[ConfigError]:
-    """A condition below an empty clause, or too far to its right, is no remark: the rows depend on it."""
+    """Reports SQL conditions that stand just outside the cells that are read. Ignoring one would change the rows."""
     rows_read = {cell.row for cells in layout.values.values() for cell in cells}
     for name, label in layout.labels.items():
         last_row = max([label.row, *(cell.row for cell in layout.values[name])])
         for number in range(label.row, last_row + 2) if name in _SPANNING_ROWS else ():
             own = [cell for cell in layout.values[name] if cell.row == number]
             for cell in rows.get(number, {}).values():
-                if number in rows_read:  # Beside a value, only its continuation is no remark.
+                if number in rows_read:  # Beside a value, only text that continues it counts.
                     is_meant = bool(own and cell.column > own[0].column and _CONTINUATION.match(cell.raw))
                 else:
                     is_meant = number in (label.row, last_row + 1) and cell.column >= label.column

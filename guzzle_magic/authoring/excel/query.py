@@ -58,7 +58,7 @@ class SheetQuery:
     pieces: Sequence[tuple[Cell, str]]
     """Each cell, with a statement by which its syntax can be checked on its own."""
     items: Sequence[tuple[Cell, str]] = ()
-    """Those of them that each fill one column."""
+    """The pieces that each fill one column."""
 
     def syntax_mistakes(self) -> list[ConfigError]:
         first = self.pieces[0][0]
@@ -87,7 +87,7 @@ def given_query(cells: Sequence[Cell]) -> SheetQuery:
 
 
 def mapped_query(layout: MappingLayout) -> SheetQuery:
-    """Clauses go in SQL's order, whatever the sheet's."""
+    """Builds the query from the mapping rows and clauses, in whatever order the sheet has them."""
     cells = {clause: layout.values[clause] for clause in KEYWORDS}
     cells["from_"] = cells["from_"] or [_only_table(layout)]
     bodies = {clause: _body(clause, cells[clause]) for clause in KEYWORDS}
@@ -131,7 +131,7 @@ def _alone(clause: str, cells: Sequence[Cell]) -> Iterator[tuple[Cell, str]]:
 
 
 def _bare(cell: Cell, keyword: str) -> str:
-    """The cell's SQL without its own keyword, and fit to have more written after it."""
+    """The cell's SQL without its leading keyword. A final comment gets a line break, so that more SQL can follow."""
     sql = cell.sql.rstrip("; \n")
     if keyword:
         sql = re.sub(rf"^{keyword}\b\s*".replace(" ", r"\s+"), "", sql, flags=re.IGNORECASE)
@@ -146,7 +146,10 @@ def _only_table(layout: MappingLayout) -> Cell:
 
 
 def _refuse_unread_tables(layout: MappingLayout, tables: str) -> None:
-    """Another table's column of the same name would take its place. Where no row names a read table, they describe."""
+    """Refuses a row whose source table is not in the query, since another table's column would be read instead.
+
+    If no row names a table of the query, the Source Table column is only a description.
+    """
     words = set(re.findall(r"\w+", tables.lower()))
     named = (row["source_table"] for row in layout.mappings if "source_table" in row and _is_bare_column(row))
     cells = [cell for cell in named if re.fullmatch(r"[\w.]+", cell.text)]

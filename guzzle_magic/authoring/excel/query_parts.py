@@ -24,14 +24,14 @@ _NAME = r"(?:\w+|`[^`]+`)"
 
 
 @dataclass(frozen=True)
-class Pieces:
+class QueryParts:
     mappings: list[tuple[str, str]]
     """Each expression with the column that it fills."""
     clauses: dict[str, list[str]]
 
 
-def split_query(sql: str) -> Pieces | None:
-    """None for a query that is more than a sheet's rows can say."""
+def split_query(sql: str) -> QueryParts | None:
+    """Splits a query into a sheet's rows. Returns None if a sheet cannot express it."""
     sql = sql.strip().rstrip(";")
     outline = _outline(sql)
     if outline is None or not re.match(r"select\b", outline, re.IGNORECASE) or _NOT_PLAIN.search(outline):
@@ -49,7 +49,7 @@ def split_query(sql: str) -> Pieces | None:
     cuts = [len("select") - 1, *(m.start() for m in re.finditer(",", outline[: starts[0][1]])), starts[0][1]]
     mappings = [_mapping(sql[start + 1 : end].strip()) for start, end in pairwise(cuts)]
     named = list(filter(None, mappings))
-    return Pieces(named, clauses) if len({name.lower() for _, name in named}) == len(mappings) else None
+    return QueryParts(named, clauses) if len({name.lower() for _, name in named}) == len(mappings) else None
 
 
 def _mapping(item: str) -> tuple[str, str] | None:
@@ -60,7 +60,7 @@ def _mapping(item: str) -> tuple[str, str] | None:
 
 
 def _outline(sql: str) -> str | None:
-    """The text with all that is quoted or in parentheses blanked out. None if it has comments, which have no cell."""
+    """The SQL with quoted and parenthesized text blanked out. None if it has comments, which no cell can hold."""
     parts = list(regions(sql))
     if any(kind == "comment" for kind, _ in parts):
         return None

@@ -1,4 +1,4 @@
-"""Turns one sheet into a processing job, with every mistake blamed on its cell."""
+"""Turns one sheet into a processing job. Every error names its cell."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Conversion:
         self.job: ProcessingJob | None = None
         self.mistakes, self.warnings = list(layout.mistakes), list[ConfigError]()
         steps = (self._read_labels, self._read_fields, self._read_source, self._read_marks, self._read_scripts)
-        for step in (self._read_strays, *steps, self._read_lookups, self._read_other_settings):
+        for step in (self._check_unknown_labels, *steps, self._read_lookups, self._read_other_settings):
             with self._collecting():
                 step()
         self._validate()
@@ -103,16 +103,16 @@ class Conversion:
                 f"'{self.name}' cannot be a job's name.", "Use a plain file name."
             )
 
-    def _read_strays(self) -> None:
+    def _check_unknown_labels(self) -> None:
         """A misspelt label would silently drop a filter or a join."""
         labels = [label for _, label in (*self._configuration.fields, *self._configuration.clause)]
-        for stray, value in self.layout.strays:
-            what, key = f"'{stray.raw}' is not a label, so {value.place} is not read.", label_key(stray.raw)
+        for cell, value in self.layout.unknown_labels:
+            what, key = f"'{cell.raw}' is not a label, so {value.place} is not read.", label_key(cell.raw)
             if close := [label for label in labels if _resembles(key, label_key(label))]:
-                cure = f"{nearest(stray.raw, close, otherwise=f'Did you mean {close[0]!r}?')} If not, move it aside."
-                self.mistakes.append(stray.mistake(what, cure))
+                cure = f"{nearest(cell.raw, close, otherwise=f'Did you mean {close[0]!r}?')} If not, move it aside."
+                self.mistakes.append(cell.mistake(what, cure))
             else:
-                self.warnings.append(stray.mistake(what))
+                self.warnings.append(cell.mistake(what))
 
     def _read_fields(self) -> None:
         for name, path in KEYS.items():
@@ -153,7 +153,7 @@ class Conversion:
             self._check_syntax("source", f"SELECT 1 WHERE {condition(filters)}", filters[0])
 
     def _given(self, cells: list[Cell]) -> SheetQuery:
-        """Beside whole SQL, the mapping only describes and marks its columns."""
+        """The sheet's whole SQL. The mapping rows then only describe and mark its columns."""
         query = given_query(cells)
         for row in self.layout.mappings:
             if (source := row.get("source_column")) and (target := row.get("target_column")):
@@ -249,7 +249,7 @@ class Conversion:
             for path, message in explain(details):
                 known = (self.cells.get(path[:length]) for length in range(len(path), 0, -1))
                 cell = next(filter(None, known), None)
-                if cell or not had_mistakes:  # What is missing has been reported as missing from the sheet.
+                if cell or not had_mistakes:  # Missing keys were already reported as missing labels.
                     mark = self._configuration.column_type.primary_key
                     hint = f"Mark them with {mark}." if isinstance(message, MissingPrimaryKey) else ""
                     what = f"{path[-1]} is missing." if isinstance(message, MissingKey) else message

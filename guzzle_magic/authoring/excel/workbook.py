@@ -74,16 +74,16 @@ def workbook_of(jobs: Sequence[JobSheet], lookups: LookupRows, configuration: Co
         title = job.job
         if len(title) > LONGEST_SHEET_NAME or re.search(r"[][*?:']", title) or label_key(title) in taken:
             title = re.sub(r"\W", "_", title)[: LONGEST_SHEET_NAME - 6] + f"~{number}"
-        _write_job(_Writer(workbook.create_sheet(title)), job, configuration)
+        _write_job(_SheetWriter(workbook.create_sheet(title)), job, configuration)
     for field, (detail, header) in configuration.lookup_sheets.items():
-        writer = _Writer(workbook.create_sheet(detail.sheet_name), detail.header_row_index)
+        writer = _SheetWriter(workbook.create_sheet(detail.sheet_name), detail.header_row_index)
         rows = [{"column_id": str(key), **row} for key, row in enumerate(lookups.get(field, ()), 1)]
         writer.table(header, list(dict(header)), rows, _CHOICES)
         writer.set_widths({"A": 8, "B": 30, "C": 40, "D": 26, "E": 24})
     return workbook_bytes(workbook)
 
 
-def _write_job(writer: _Writer, job: JobSheet, configuration: Configuration) -> None:
+def _write_job(writer: _SheetWriter, job: JobSheet, configuration: Configuration) -> None:
     labels = dict(configuration.fields) | dict(configuration.clause)
     fields = {**job.fields, "job_name": [] if writer.sheet.title == job.job else [job.job]}
     for title, names in _SECTIONS.items():
@@ -102,7 +102,7 @@ def _write_job(writer: _Writer, job: JobSheet, configuration: Configuration) -> 
     writer.set_widths(_WIDTHS)
 
 
-class _Writer:
+class _SheetWriter:
     def __init__(self, sheet: Any, row: int = 0) -> None:
         self.sheet, self.row = sheet, row
         sheet.sheet_view.showGridLines = False
@@ -117,7 +117,7 @@ class _Writer:
         for number, value in enumerate(values or [""]):
             self.line(["" if number else label, value], "entry")
             self.sheet.cell(self.row, 1).style = "label"
-        self._assist(f"B{first}", _CHOICES.get(name, ()), _HINTS.get(name))
+        self._add_validation(f"B{first}", _CHOICES.get(name, ()), _HINTS.get(name))
 
     def table(
         self,
@@ -131,14 +131,14 @@ class _Writer:
         for row in rows or [{}] * SPARE_ROWS:
             self.line([row.get(name, "") for name in names], "entry")
         for letter, name in zip("ABCDE", names, strict=False):
-            self._assist(f"{letter}{first}:{letter}{self.row}", choices.get(name, ()), None)
+            self._add_validation(f"{letter}{first}:{letter}{self.row}", choices.get(name, ()), None)
 
     def set_widths(self, widths: Mapping[str, int]) -> None:
         for letter, width in widths.items():
             self.sheet.column_dimensions[letter].width = width
 
-    def _assist(self, cells: str, choices: Iterable[str], hint: str | None) -> None:
-        """A drop-down or a hint. Other text is still taken, since a cell may hold a parameter."""
+    def _add_validation(self, cells: str, choices: Iterable[str], hint: str | None) -> None:
+        """Adds a drop-down or a hint. Other text is still accepted, since a cell may hold a parameter."""
         listed = {"type": "list", "formula1": f'"{",".join(choices)}"'} if choices else {}
         if listed or hint:
             self.sheet.add_data_validation(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from guzzle_magic.authoring.excel.cells import Sheet, read_workbook
-from guzzle_magic.authoring.excel.columns import ColumnCheck, reshapes, table_key
+from guzzle_magic.authoring.excel.columns import ColumnCheck, may_change_schema
 from guzzle_magic.authoring.excel.labels import Configuration
 from guzzle_magic.authoring.excel.layout import LayoutFinder
 from guzzle_magic.authoring.excel.lookups import Lookup
@@ -19,6 +19,7 @@ from guzzle_magic.display.consent import Consent
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import ConfigError, counted
 from guzzle_magic.orchestration.offline_home import Inspector
+from guzzle_magic.sql.scripts import bare_name
 from guzzle_magic.storage.atomic_writes import write_files
 
 
@@ -98,7 +99,7 @@ def _convert(
         if not sheet.rows or any(sheet is lookup.sheet for lookup in lookups.values()):
             continue
         layout = finder.find(sheet)
-        # A cover or a change log may well have a Description.
+        # A Description label alone does not make a mapping: cover sheets have one too.
         if not layout.header and not layout.labels.keys() & {"s_endpoint", "t_endpoint", "t_table"}:
             warnings.append(ConfigError("Skipped: it has no endpoint and no mapping.", where=sheet.name))
             continue
@@ -110,7 +111,7 @@ def _convert(
 
 
 def _check(conversions: Sequence[Conversion], inspector: Inspector | None) -> list[ConfigError]:
-    rewritten = {table_key(c.job.target.properties.table) for c in conversions if c.job and reshapes(c.job)}
+    rewritten = {bare_name(c.job.target.properties.table) for c in conversions if c.job and may_change_schema(c.job)}
     mistakes, names = [], dict[str, Conversion]()
     for conversion in conversions:
         layout = conversion.layout

@@ -18,7 +18,7 @@ from guzzle_magic.loading.sections import TypeName
 Row = dict[str, Any]
 
 
-class Table(Model):
+class FixtureTable(Model):
     shorthand = "rows"
 
     rows: tuple[Row, ...] = Field((), description="Each row's values by column. One that is left out is NULL.")
@@ -43,9 +43,9 @@ class InputFile(Model):
             yield ("copy_of",), "It must be in or below the tests' folder."
 
 
-class Step(Model):
+class JobTestStep(Model):
     parameters: ParameterValues = Field({}, description="Such as business_date.")
-    given: dict[str, Table] = Field({}, description="The tables before the run, by name or as ENDPOINT/NAME.")
+    given: dict[str, FixtureTable] = Field({}, description="The tables before the run, by name or as ENDPOINT/NAME.")
     files: dict[str, InputFile] = Field({}, description="The files at the source endpoint, by name.")
     expect: dict[str, tuple[Row, ...]] = Field({}, description="All of each table's rows after the run, in any order.")
     status: Annotated[Literal["SUCCESS", "WARNING", "FAILED"], BeforeValidator(lambda v: str(v).upper())] | None = (
@@ -58,8 +58,8 @@ class Step(Model):
             yield ("files", name), "It must be below the endpoint."
 
 
-class JobTest(Step):
-    then: tuple[Step, ...] = Field((), description="Further runs, each on what the one before left.")
+class JobTest(JobTestStep):
+    then: tuple[JobTestStep, ...] = Field((), description="Further runs, each on what the one before left.")
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         yield from super().mistakes()

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from guzzle_magic.authoring.job_tests.cases import Row, Table
+from guzzle_magic.authoring.job_tests.cases import FixtureTable, Row
 from guzzle_magic.config.documents import Quoted
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql.arrow import arrow_schema, from_texts
@@ -30,7 +30,7 @@ from guzzle_magic.sql.types import (
 
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _DAY = r"\d{4}-\d\d-\d\d"
-_SPELLINGS = {
+_PATTERNS = {
     BIGINT: _WHOLE,
     decimal(18, 0): rf"{_WHOLE}(\.\d{{1,18}})?",
     BOOLEAN: "true|false",
@@ -47,33 +47,33 @@ _READERS: dict[str, Callable[[str], object]] = {
     "date": date.fromisoformat,
     "timestamp_ntz": datetime.fromisoformat,
 }
-_MISFIT = (pa.ArrowException, ArithmeticError, KeyError, TypeError, ValueError)
+_CONVERSION_ERRORS = (pa.ArrowException, ArithmeticError, KeyError, TypeError, ValueError)
 
 
 def names_in(rows: Sequence[Row]) -> list[str]:
-    """In the spelling of their first mention."""
+    """The rows' column names, each spelt as it first appears."""
     names: dict[str, str] = {}
     for name in (name for row in rows for name in row):
         names.setdefault(name.lower(), name)
     return list(names.values())
 
 
-def schema_of(table: Table) -> Schema:
+def schema_of(table: FixtureTable) -> Schema:
     declared = {name.lower(): parse_type(type_) for name, type_ in table.columns.items()}
     return tuple(
-        Column(name, declared.get(name.lower()) or _apparent_type(name, _values(table.rows, name)))
+        Column(name, declared.get(name.lower()) or _inferred_type(name, _values(table.rows, name)))
         for name in names_in([*table.rows, table.columns])
     )
 
 
 def typed_rows(schema: Schema, rows: Sequence[Row], zone: tzinfo) -> pa.Table:
-    """Nothing is rounded to fit, or a test could pass with a value that the table does not hold."""
+    """Converts the rows without rounding, so that a test cannot pass on a value that the table does not hold."""
     columns = []
     for column, field in zip(schema, arrow_schema(schema), strict=True):
         values = _values(rows, column.name)
         try:
             columns.append(_array(values, column.type, field.type, zone))
-        except _MISFIT as error:
+        except _CONVERSION_ERRORS as error:
             misfit = next(value for value in values if not _fits(value, column.type, field.type, zone))
             raise DataError(f"{misfit!r} does not fit '{column.name}', which is of the type {column.type}.") from error
     return pa.Table.from_arrays(columns, [column.name for column in schema])
@@ -83,13 +83,13 @@ def _values(rows: Sequence[Row], name: str) -> list[Any]:
     return [next((value for key, value in row.items() if key.lower() == name.lower()), None) for row in rows]
 
 
-def _apparent_type(name: str, values: Sequence[Any]) -> Type:
+def _inferred_type(name: str, values: Sequence[Any]) -> Type:
     texts = [value for value in values if value is not None]
     if not all(isinstance(text, str) for text in texts):
         raise DataError(f"'{name}' holds lists or sections.", cure="Give its type under `columns`.")
     if not texts or any(isinstance(text, Quoted) for text in texts):
         return STRING
-    type_ = next((t for t, spelling in _SPELLINGS.items() if all(re.fullmatch(spelling, x) for x in texts)), STRING)
+    type_ = next((t for t, pattern in _PATTERNS.items() if all(re.fullmatch(pattern, x) for x in texts)), STRING)
     scale = max(len(text.partition(".")[2]) for text in texts)
     return decimal(type_.precision + scale, scale) if type_.is_decimal else type_
 
@@ -97,7 +97,7 @@ def _apparent_type(name: str, values: Sequence[Any]) -> Type:
 def _fits(value: Any, type_: Type, arrow_type: pa.DataType, zone: tzinfo) -> bool:
     try:
         _array([value], type_, arrow_type, zone)
-    except _MISFIT:
+    except _CONVERSION_ERRORS:
         return False
     return True
 

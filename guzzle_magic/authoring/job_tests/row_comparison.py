@@ -52,7 +52,7 @@ def difference(engine: Engine, table: str, rows: Relation, expected: Sequence[Ro
 
 
 def _in_zone(rows: pa.Table, zone: tzinfo) -> pa.Table:
-    """In UTC, the local end of 9999 may lie past what Python can hold."""
+    """Converts timestamps to `zone`. In UTC, the last hours of the year 9999 may overflow Python's datetime."""
     local = pa.timestamp("us", str(zone))
     return rows.cast(pa.schema([f.with_type(local) if getattr(f.type, "tz", None) else f for f in rows.schema]))
 
@@ -91,7 +91,7 @@ def _local(value: object, zone: tzinfo) -> object:
 
 
 def _cell(value: object, zone: tzinfo) -> object:
-    """Text gets quotes where a grid would hide what it is."""
+    """Quotes text that would be unclear in a grid: empty, padded or 'NULL'."""
     is_unclear = isinstance(value, str) and (value != value.strip() or value in ("", "NULL"))
     return repr(value) if is_unclear else _local(value, zone)
 

@@ -54,7 +54,7 @@ class Sandbox(Home):
                 where=real.place.file,
                 cure="Only files, Delta tables and databases have fixtures.",
             )
-        # Endpoints that reach the same tables do so here too.
+        # Endpoints with the same path or URL share a folder.
         place = hashlib.sha256(repr((real.get("path"), real.get("url"))).encode()).hexdigest()[:8]
         naming = {key: real[key] for key in ("database", "catalog") if key in real}
         return {"technology": "delta", "path": str(self.folder / place), **naming}
@@ -62,7 +62,7 @@ class Sandbox(Home):
 
 @cache
 def scratch_repository() -> Store:
-    """One serves all tests, since state belongs to tables and each test has its own."""
+    """One repository for all tests. State is kept by table, and each test has its own tables."""
     folder = folder_in_memory() / "job-tests"
     folder.mkdir()
     return Store(SqliteDatabase(folder / "repository.db", "the tests' repository"), FileLocks(folder))

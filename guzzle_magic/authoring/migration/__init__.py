@@ -1,1 +1,1 @@
-"""Copies a Guzzle home into one that runs here, and says what differs."""
+"""Copies a Guzzle home into one that runs here, and reports the differences. Start with `home_copy.migrate`."""

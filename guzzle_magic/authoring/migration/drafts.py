@@ -1,4 +1,4 @@
-"""A file on its way from the old home to the new one, and the edits that any kind of file may need."""
+"""A file that is being migrated, and the edits that any kind of file may need."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TAKEN_OUT = "\0"
 
 
 @dataclass
-class Draft:
+class MigratedFile:
     name: str
     values: dict[str, Any]
     changes: list[str] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Draft:
     """Why it does not work here."""
 
     @classmethod
-    def of(cls, name: str, document: dict[str, Any]) -> Draft:
+    def of(cls, name: str, document: dict[str, Any]) -> MigratedFile:
         return cls(name, json.loads(json.dumps(document)))
 
     def section(self, *path: str | int) -> Any:

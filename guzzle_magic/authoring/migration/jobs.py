@@ -1,4 +1,4 @@
-"""What a job's file needs in order to run here, and what it then does differently."""
+"""Edits a Guzzle job so that it runs here, and lists what it then does differently."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import glob
 from collections.abc import Iterator
 from typing import Any
 
-from guzzle_magic.authoring.migration.drafts import Draft, section_of
+from guzzle_magic.authoring.migration.drafts import MigratedFile, section_of
 from guzzle_magic.config.documents import Section, changing_texts
 from guzzle_magic.config.model import KeyPath, Model
 from guzzle_magic.config.parameters import REFERENCE, Layer, Parameters, ParameterValue
@@ -27,10 +27,10 @@ _OPTIONS_OF_OTHER_FORMATS = {
 _MAY_HOLD_SECRETS = ["basic_authentication", "headers", "parameters", "uri", "workbook_password"]
 
 
-def convert_job(draft: Draft, job: Section, model: type[Model], *, drops_columns: bool) -> None:
+def convert_job(draft: MigratedFile, job: Section, model: type[Model], *, drops_columns: bool) -> None:
     """`job` is the file together with what it imports."""
-    idle = [path for path in draft.unknown_keys(model) if _is_idle(path, draft.section(*path[:-1])[path[-1]])]
-    draft.leave_out(idle, "no effect on the rows")
+    unused = [path for path in draft.unknown_keys(model) if _has_no_effect(path, draft.section(*path[:-1])[path[-1]])]
+    draft.leave_out(unused, "no effect on the rows")
     source, target = section_of(job, "source", "properties"), section_of(job, "target")
     is_delimited = "source_file_pattern" in source and source.get("format", "delimited").lower() == "delimited"
     if is_delimited and "escape_char" not in section_of(source, "format_properties"):
@@ -47,13 +47,13 @@ def convert_job(draft: Draft, job: Section, model: type[Model], *, drops_columns
         draft.changes.append("Added `version_gap: second`, so that a version still ends a second before the next.")
     if draft.section("target").get("merge_columns") == []:
         draft.leave_out([("target", "merge_columns")], "an empty list meant all columns, and here means none")
-    _settle_deliveries(draft, job)
+    _add_file_settings(draft, job)
     draft.changes += _differences(job)
-    draft.obstacles += dict.fromkeys(expressions_beyond_us(job))
+    draft.obstacles += dict.fromkeys(unsupported_expressions(job))
 
 
-def _settle_deliveries(draft: Draft, job: Section) -> None:
-    """Says what Guzzle took for granted."""
+def _add_file_settings(draft: MigratedFile, job: Section) -> None:
+    """Writes out the `operation` or `on_changed_file` that Guzzle implied."""
     source, target = section_of(job, "source", "properties"), section_of(job, "target")
     if str(target.get("operation", "append")).lower() != "append":
         return
@@ -69,7 +69,7 @@ def _settle_deliveries(draft: Draft, job: Section) -> None:
         draft.changes.append("Added `on_changed_file: append`: each version of its file is a new delivery.")
 
 
-def refer_to_job_secrets(draft: Draft) -> None:
+def refer_to_job_secrets(draft: MigratedFile) -> None:
     for side in ("source", "target"):
         for section in (draft.section(side, "properties"), draft.section(side, "properties", "format_properties")):
             if isinstance(section, dict):
@@ -78,7 +78,7 @@ def refer_to_job_secrets(draft: Draft) -> None:
         draft.refer_to_secrets(task, [key for key in task if key != "script"], SecretSearch(Task))
 
 
-def _is_idle(path: KeyPath, value: Any) -> bool:
+def _has_no_effect(path: KeyPath, value: Any) -> bool:
     return (
         path[-1] in _TUNING
         or value in ("false", "", [], {})
@@ -146,7 +146,7 @@ class _AnyParameters(Parameters):
         return ParameterValue("2024-03-01 00:00:00")
 
 
-def expressions_beyond_us(values: dict[str, Any]) -> list[str]:
+def unsupported_expressions(values: dict[str, Any]) -> list[str]:
     problems: list[str] = []
 
     def look(key: str, text: str) -> str:

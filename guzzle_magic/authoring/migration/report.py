@@ -17,7 +17,7 @@ TO_SET, REFUSED = "to be set", "refused"
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileReport:
     kind: str
     name: str
     file: str
@@ -64,7 +64,7 @@ class WatermarkImport(Result):
 
 @dataclass(frozen=True, repr=False)
 class Migration(Result):
-    entries: Sequence[Entry]
+    entries: Sequence[FileReport]
     not_copied: Sequence[str]
     target: str | None
     watermarks: WatermarkImport | None = None
@@ -101,8 +101,8 @@ class Migration(Result):
         yield from self.watermarks.blocks() if self.watermarks else ()
 
 
-def _by_reasons(title: str, entries: Sequence[tuple[str, Entry]]) -> Iterable[Block]:
-    """A home's jobs are mostly alike, so those with the same reasons share them."""
+def _by_reasons(title: str, entries: Sequence[tuple[str, FileReport]]) -> Iterable[Block]:
+    """Lists the entries, grouping those that have the same reasons."""
     names: dict[tuple[str, ...], list[str]] = {}
     for name, entry in entries:
         names.setdefault(tuple(entry.reasons), []).append(name)

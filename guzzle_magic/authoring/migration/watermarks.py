@@ -27,12 +27,12 @@ _OF_THE_RUN = {"business_date", "job_instance_id", "batch_id", "stage_id", "envi
 class GuzzleWatermark:
     job: str
     parameters: dict[str, str]
-    """What tells it from the job's other watermarks."""
+    """The parameters that distinguish it from the job's other watermarks."""
     values: dict[str, str] = field(default_factory=dict)
 
 
 def read_watermarks(path: Path, home: Home, environment: str) -> list[GuzzleWatermark]:
-    """Where the file names environments, the others' rows are passed over."""
+    """Reads the watermarks. Rows of other environments are skipped."""
     found: dict[str, GuzzleWatermark] = {}
     for line, row in _rows(path):
         if row["value"].upper() in ("", "NULL") or row.get("environment", "").lower() not in ("", environment.lower()):

@@ -1,1 +1,1 @@
-"""Runs a home on Databricks: the runner notebooks, and the bundle of jobs that call them."""
+"""Runs a home on Databricks: runner notebooks, and a bundle of jobs that call them. See `bundle.write_bundle`."""

@@ -177,7 +177,7 @@ def _root_document(name: str, targets: Mapping[str, HomeTarget]) -> Document:
 
 
 def _home_settings(home: Home) -> dict[str, Any]:
-    """As written, so that a secret's reference stays a reference."""
+    """conf/guzzle.yml unrendered, so that secrets stay references."""
     return yaml_files.load(home.root / _HOME_SETTINGS) if (home.root / _HOME_SETTINGS).is_file() else {}
 
 

@@ -20,7 +20,7 @@ def title_of(entry: BundleSchedule) -> str:
 
 def key_of(entry: BundleSchedule) -> str:
     kind = "job" if entry.job else "group" if entry.job_group else "stages"
-    # A title in another script has no such words, and its bytes still tell it from others.
+    # A title without Latin letters or digits is written in hex.
     return "_".join([kind, *(re.findall("[A-Za-z0-9]+", title_of(entry)) or [title_of(entry).encode().hex()])])
 
 

@@ -35,7 +35,7 @@ class Compute(Model):
             yield (), "A new cluster needs spark_version and node_type_id."
 
 
-def _spelt_out(compute: object) -> object:
+def _from_shorthand(compute: object) -> object:
     if not isinstance(compute, str):
         return compute
     return {} if compute.lower() == "serverless" else {"cluster_id": compute}
@@ -43,7 +43,7 @@ def _spelt_out(compute: object) -> object:
 
 class HomeTarget(BundleTarget):
     environment: str | None = Field(None, description="By default, the one that is named like the target.")
-    compute: Annotated[Compute, BeforeValidator(_spelt_out)] = Field(
+    compute: Annotated[Compute, BeforeValidator(_from_shorthand)] = Field(
         Compute.model_construct(), description="`serverless`, a cluster's id, or a new cluster."
     )
     repository: RepositorySettings | None = Field(None, description="In place of that of conf/guzzle.yml.")

@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from guzzle_magic.bundles.publishing.permissions import ROOT_FOLDER, updated
-from guzzle_magic.bundles.publishing.plan import Change, Plan
+from guzzle_magic.bundles.publishing.plan import PublishPlan, ResourceChange
 from guzzle_magic.bundles.publishing.references import with_ids
 from guzzle_magic.bundles.publishing.settings_merge import settings_in
-from guzzle_magic.bundles.publishing.workspace import Live, Workspace
+from guzzle_magic.bundles.publishing.workspace import RemoteResource, Workspace
 from guzzle_magic.bundles.resources import Document
 
 
 @dataclass
-class Application:
-    plan: Plan
+class PlanExecutor:
+    plan: PublishPlan
     workspace: Workspace
     drop_tables: bool
     before_step: Callable[[str], None]
-    """Told what comes next. It may raise, to stop there."""
+    """Called with a description of each step. It may raise to stop the publish."""
 
     def upload_files(self) -> None:
         plan, files = self.plan, self.plan.bundle.definition.files()
@@ -36,17 +36,17 @@ class Application:
     def change_resources(self) -> None:
         plan, state = self.plan, self.plan.state
         self._delete(change for change in plan.changes if change.action == "deduplicate")
-        state.ids |= {address: live.id for address, live in plan.survey.ours.items()}
+        state.ids |= {address: live.id for address, live in plan.deployed.ours.items()}
         self.save()
         # Pipeline names are unique, so whatever holds a name that is needed has to go first.
         needed = {(change.address.partition(".")[0], change.name) for change in plan.changes if change.body}
         deletions = [change for change in plan.changes if change.action in ("recreate", "delete")]
         early = [c for c in deletions if c.action == "recreate" or (c.live and (c.live.kind, c.name) in needed)]
         self._delete(early)
-        for change in _givers_first([change for change in plan.changes if change.body]):
+        for change in _removals_first([change for change in plan.changes if change.body]):
             self._send(change)
         self._delete(change for change in deletions if change not in early)
-        # Until now, a deleted pipeline's id has vouched for the tables that it left behind.
+        # Deleted pipelines' ids are dropped last: until here, they prove that the tables left behind are ours.
         state.ids = {address: state.ids[address] for address in plan.bundle.resources}
         state.managed = {address: sorted(settings_in(body)) for address, body in plan.bundle.resources.items()}
 
@@ -63,7 +63,7 @@ class Application:
     def save(self) -> None:
         self.plan.state.save(self.workspace, self.plan.bundle)
 
-    def _send(self, change: Change) -> None:
+    def _send(self, change: ResourceChange) -> None:
         self.before_step(f"{change.action} {change.name}")
         state = self.plan.state
         body = with_ids(change.body, state.ids)
@@ -75,7 +75,10 @@ class Application:
         self.save()
 
     def _create(self, address: str, body: Document) -> str:
-        """A create has no idempotency token: one that failed may have worked, and one that was retried, twice."""
+        """Creates a resource once.
+
+        The API is not idempotent: a failed call may have worked, and a retry may duplicate.
+        """
         kind = address.partition(".")[0]
         try:
             created = self.workspace.create(kind, body)
@@ -83,21 +86,21 @@ class Application:
             if not (found := self._tagged(address, body["name"])):
                 raise
             created = found[0].id
-        clones = {twin.id for _, twin in self.plan.survey.twins}
+        clones = {duplicate.id for _, duplicate in self.plan.deployed.duplicates}
         for copy in self._tagged(address, body["name"]) if kind == "jobs" else ():
             if copy.id != created and copy.id not in clones:
                 self.workspace.delete(copy)
         return created
 
-    def _tagged(self, address: str, name: str) -> list[Live]:
+    def _tagged(self, address: str, name: str) -> list[RemoteResource]:
         kind, _, key = address.partition(".")
         named = self.workspace.job_headers(named=name) if kind == "jobs" else self.workspace.pipelines(named=name)
         return [live for live in named if self.plan.bundle.owned_key(live.body) == key]
 
-    def _delete(self, changes: Iterable[Change]) -> None:
+    def _delete(self, changes: Iterable[ResourceChange]) -> None:
         """Jobs, then ingestion pipelines, then gateways."""
-        doomed = [change.live for change in changes if change.live]
-        for live in sorted(doomed, key=lambda live: (live.kind != "jobs", "gateway_definition" in live.body)):
+        resources = [change.live for change in changes if change.live]
+        for live in sorted(resources, key=lambda live: (live.kind != "jobs", "gateway_definition" in live.body)):
             self.before_step(f"delete {live.name}")
             state = self.plan.state
             if live.kind == "pipelines" and not self.drop_tables and live.id not in state.deleted_pipelines:
@@ -106,6 +109,6 @@ class Application:
             self.workspace.delete(live, drop_tables=self.drop_tables)
 
 
-def _givers_first(changes: list[Change]) -> list[Change]:
-    """Lets a pipeline give up a table before another takes it. Its gateway exists, or it would be recreated."""
+def _removals_first(changes: list[ResourceChange]) -> list[ResourceChange]:
+    """Puts updates that remove tables first, so that a table leaves one pipeline before it joins another."""
     return sorted(changes, key=lambda change: not (change.action == "update" and change.at_risk))

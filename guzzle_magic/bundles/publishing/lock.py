@@ -26,13 +26,13 @@ class DeploymentLock:
     @contextmanager
     def held(self, *, force: bool) -> Iterator[None]:
         id_ = str(uuid.uuid4())
-        _witness(id_).parent.mkdir()
-        with FileLock(_witness(id_)):
+        _liveness_file(id_).parent.mkdir()
+        with FileLock(_liveness_file(id_)):
             self._acquire(id_, force)
             try:
                 yield
             finally:
-                # A lock that cannot be removed now is known as abandoned next time.
+                # If the lock cannot be removed now, the next publish clears it as abandoned.
                 with suppress(OSError):
                     if self._holder().get("ID") == id_:
                         self._remove(id_)
@@ -41,8 +41,8 @@ class DeploymentLock:
         """Removes the lock of a publish that ran on this machine and has died."""
         with suppress(ValueError, PermissionError, TimeoutError):
             id_ = str(uuid.UUID(str(self._holder().get("ID"))))
-            if _witness(id_).parent.is_dir():
-                with FileLock(_witness(id_), timeout=0):
+            if _liveness_file(id_).parent.is_dir():
+                with FileLock(_liveness_file(id_), timeout=0):
                     self._remove(id_)
 
     def _acquire(self, id_: str, force: bool) -> None:
@@ -53,7 +53,7 @@ class DeploymentLock:
         with suppress(ResourceConflict):
             self._workspace.write(self._path, json.dumps(claim).encode(), overwrite=force)
         if (holder := self._holder()).get("ID") != id_:
-            shutil.rmtree(_witness(id_).parent, ignore_errors=True)
+            shutil.rmtree(_liveness_file(id_).parent, ignore_errors=True)
             raise GuzzleError(
                 f"{holder.get('User', 'Someone')} has been deploying since {holder.get('AcquisitionTime', 'earlier')}.",
                 where=self._path,
@@ -67,9 +67,9 @@ class DeploymentLock:
 
     def _remove(self, id_: str) -> None:
         self._workspace.remove(self._path)
-        shutil.rmtree(_witness(id_).parent, ignore_errors=True)
+        shutil.rmtree(_liveness_file(id_).parent, ignore_errors=True)
 
 
-def _witness(id_: str) -> Path:
+def _liveness_file(id_: str) -> Path:
     """A local file that the holder keeps locked, and that the operating system releases when it dies."""
     return Path(tempfile.gettempdir(), f"guzzle-publish-{id_}", "alive")

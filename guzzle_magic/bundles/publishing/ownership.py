@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from databricks.sdk.errors.base import DatabricksError
 
 from guzzle_magic.bundles.columns import OWNERSHIP_TAGS
-from guzzle_magic.bundles.publishing.plan import Plan, tables_of
-from guzzle_magic.bundles.publishing.workspace import Live, Workspace
+from guzzle_magic.bundles.publishing.plan import PublishPlan, tables_of
+from guzzle_magic.bundles.publishing.workspace import RemoteResource, Workspace
 from guzzle_magic.errors import ConfigError, listing
 
 
-def refuse_trespass(plan: Plan, workspace: Workspace) -> None:
-    where, others = str(plan.bundle.definition.folder), plan.survey.other_pipelines
-    written = {table for live in plan.survey.ours.values() for table in tables_of(live.body)}
+def check_ownership(plan: PublishPlan, workspace: Workspace) -> None:
+    where, others = str(plan.bundle.definition.folder), plan.deployed.other_pipelines
+    written = {table for live in plan.deployed.ours.values() for table in tables_of(live.body)}
     wanted = {table for change in plan.changes for table in tables_of(change.body)} - written
     taken = [f"{table} (by {_described(live)})" for live in others for table in tables_of(live.body) if table in wanted]
     if taken := taken or list(_existing_tables(plan, workspace, wanted)):
@@ -25,23 +25,23 @@ def refuse_trespass(plan: Plan, workspace: Workspace) -> None:
             " For a deployment of the Databricks CLI, run `bundle adopt`.",
         )
     names = {change.name for change in plan.changes if change.address.startswith("pipelines.") and change.body}
-    names -= {live.name for live in plan.survey.ours.values() if live.kind == "pipelines"}
-    if namesakes := [_described(live) for live in others if live.name in names]:
+    names -= {live.name for live in plan.deployed.ours.values() if live.kind == "pipelines"}
+    if name_clashes := [_described(live) for live in others if live.name in names]:
         raise ConfigError(
-            f"Pipeline names are unique in a workspace, and these are not ours: {listing(namesakes)}.",
+            f"Pipeline names are unique in a workspace, and these are not ours: {listing(name_clashes)}.",
             where=where,
             cure="Change the prefix. For a deployment of the Databricks CLI, run `bundle adopt`.",
         )
 
 
-def _described(live: Live) -> str:
+def _described(live: RemoteResource) -> str:
     bundle, target, _ = map((live.body.get("tags") or {}).get, OWNERSHIP_TAGS)
     return f"{live.name}, of target {target} of {bundle}" if bundle else live.name
 
 
-def _existing_tables(plan: Plan, workspace: Workspace, wanted: set[str]) -> Iterator[str]:
-    """Asks Unity Catalog, since another target's workspace may share the metastore."""
-    ours = {*plan.state.ids.values(), *(live.id for live in plan.survey.ours.values())}
+def _existing_tables(plan: PublishPlan, workspace: Workspace, wanted: set[str]) -> Iterator[str]:
+    """The wanted tables that someone else writes. Unity Catalog is asked, since workspaces may share a metastore."""
+    ours = {*plan.state.ids.values(), *(live.id for live in plan.deployed.ours.values())}
     left_behind = []
     for catalog, schema in sorted({tuple(table.split(".")[:2]) for table in wanted}):
         try:

@@ -9,11 +9,11 @@ from typing import Literal
 
 from guzzle_magic.bundles.layout import destination_of, objects_of
 from guzzle_magic.bundles.publishing import permissions
-from guzzle_magic.bundles.publishing.discovery import Survey
+from guzzle_magic.bundles.publishing.discovery import DeployedResources
 from guzzle_magic.bundles.publishing.references import Bundle, with_ids
 from guzzle_magic.bundles.publishing.settings_merge import ALWAYS_MANAGED, differences, merged, sendable, settings_in
-from guzzle_magic.bundles.publishing.state import State
-from guzzle_magic.bundles.publishing.workspace import Live, Workspace
+from guzzle_magic.bundles.publishing.state import PublishState
+from guzzle_magic.bundles.publishing.workspace import RemoteResource, Workspace
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.errors import counted, listing
 
@@ -40,11 +40,11 @@ Action = Literal["create", "update", "recreate", "delete", "deduplicate"]
 
 
 @dataclass(frozen=True)
-class Change:
+class ResourceChange:
     action: Action
     address: str
     name: str
-    live: Live | None = None
+    live: RemoteResource | None = None
     body: Document = field(default_factory=dict)
     """What is sent, once the ids that it refers to exist."""
     detail: str = ""
@@ -57,11 +57,11 @@ class Change:
 
 
 @dataclass
-class Plan:
+class PublishPlan:
     bundle: Bundle
-    state: State
-    survey: Survey
-    changes: list[Change] = field(default_factory=list)
+    state: PublishState
+    deployed: DeployedResources
+    changes: list[ResourceChange] = field(default_factory=list)
     uploads: dict[str, str] = field(default_factory=dict)
     """The digest of each file that is new or changed."""
     stale_files: list[str] = field(default_factory=list)
@@ -72,7 +72,7 @@ class Plan:
     """By address, how its permissions change."""
 
     @property
-    def destructive(self) -> list[Change]:
+    def destructive(self) -> list[ResourceChange]:
         return [change for change in self.changes if change.is_destructive]
 
     @property
@@ -80,21 +80,23 @@ class Plan:
         return not (self.changes or self.uploads or self.stale_files or self.permissions or self.has_unrecorded_ids)
 
 
-def plan_files(bundle: Bundle, state: State, survey: Survey) -> Plan:
+def plan_files(bundle: Bundle, state: PublishState, deployed: DeployedResources) -> PublishPlan:
     digests = {name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in bundle.definition.files().items()}
     uploads = {name: digest for name, digest in digests.items() if state.files.get(name) != digest}
-    return Plan(bundle, state, survey, uploads=uploads, stale_files=sorted(state.files.keys() - digests.keys()))
+    return PublishPlan(
+        bundle, state, deployed, uploads=uploads, stale_files=sorted(state.files.keys() - digests.keys())
+    )
 
 
-def plan_changes(bundle: Bundle, state: State, survey: Survey) -> Plan:
-    plan = plan_files(bundle, state, survey)
+def plan_changes(bundle: Bundle, state: PublishState, deployed: DeployedResources) -> PublishPlan:
+    plan = plan_files(bundle, state, deployed)
     places = {table: body["name"] for body in bundle.resources.values() for table in tables_of(body)}
     ids: dict[str, str] = {}
     for address, body in bundle.resources.items():
         desired = with_ids(body, ids)
-        if (live := survey.ours.get(address)) is None:
+        if (live := deployed.ours.get(address)) is None:
             detail = counted(len(objects_of(body)), "table") if objects_of(body) else ""
-            plan.changes.append(Change("create", address, body["name"], body=desired, detail=detail))
+            plan.changes.append(ResourceChange("create", address, body["name"], body=desired, detail=detail))
             continue
         change = _change(address, live, desired, state, places)
         if change:
@@ -103,19 +105,19 @@ def plan_changes(bundle: Bundle, state: State, survey: Survey) -> Plan:
             plan.unchanged.append(address)
         if change is None or change.action == "update":
             ids[address] = live.id
-    for address in sorted(survey.ours.keys() - bundle.resources.keys()):
-        live = survey.ours[address]
-        at_risk = {table: _fate(table, places, "its pipeline is deleted") for table in tables_of(live.body)}
-        plan.changes.append(Change("delete", address, live.name, live, {}, "no longer in the bundle", at_risk))
-    plan.has_unrecorded_ids = state.ids != {address: live.id for address, live in survey.ours.items()}
-    _add_twins(plan)
+    for address in sorted(deployed.ours.keys() - bundle.resources.keys()):
+        live = deployed.ours[address]
+        at_risk = {table: _risk_reason(table, places, "its pipeline is deleted") for table in tables_of(live.body)}
+        plan.changes.append(ResourceChange("delete", address, live.name, live, {}, "no longer in the bundle", at_risk))
+    plan.has_unrecorded_ids = state.ids != {address: live.id for address, live in deployed.ours.items()}
+    _plan_duplicates(plan)
     plan.warnings += _warnings(plan)
     return plan
 
 
-def plan_permissions(plan: Plan, workspace: Workspace) -> None:
+def plan_permissions(plan: PublishPlan, workspace: Workspace) -> None:
     recreated = {change.address for change in plan.changes if change.action == "recreate"}
-    ids: dict[str, str | None] = {address: live.id for address, live in plan.survey.ours.items()}
+    ids: dict[str, str | None] = {address: live.id for address, live in plan.deployed.ours.items()}
     for address, wanted in plan.bundle.grants.items():
         if wanted or plan.state.granted.get(address):
             id_ = workspace.folder_id(plan.bundle.root) if address == permissions.ROOT_FOLDER else ids.get(address)
@@ -129,7 +131,9 @@ def tables_of(body: Document) -> dict[str, Document]:
     return {destination_of(ingested).lower(): next(iter(ingested.values())) for ingested in objects_of(body)}
 
 
-def _change(address: str, live: Live, desired: Document, state: State, places: Mapping[str, str]) -> Change | None:
+def _change(
+    address: str, live: RemoteResource, desired: Document, state: PublishState, places: Mapping[str, str]
+) -> ResourceChange | None:
     remote = sendable(live.body)
     was_given = any(setting.startswith("run_as.") for setting in state.managed.get(address, ()))
     if live.runs_as and "run_as" not in remote and (was_given or "run_as" in desired):
@@ -138,10 +142,10 @@ def _change(address: str, live: Live, desired: Document, state: State, places: M
     if not (changed := list(differences(remote, body))):
         return None
     before, after = tables_of(remote), tables_of(body)
-    at_risk = {table: _fate(table, places, "it leaves its pipeline") for table in before if table not in after}
+    at_risk = {table: _risk_reason(table, places, "it leaves its pipeline") for table in before if table not in after}
     if fixed := [setting for setting in changed if setting in IMMUTABLE]:
         at_risk = dict.fromkeys(before, "its pipeline is recreated") | at_risk
-        return Change("recreate", address, desired["name"], live, desired, f"{listing(fixed)} changes", at_risk)
+        return ResourceChange("recreate", address, desired["name"], live, desired, f"{listing(fixed)} changes", at_risk)
     for table in after.keys() & before.keys():
         settings = (path.rpartition(".")[2] for path in differences(before[table], after[table]))
         if rebuilding := [setting for setting in settings if setting in _REBUILDS_A_TABLE]:
@@ -152,25 +156,29 @@ def _change(address: str, live: Live, desired: Document, state: State, places: M
     counts["changed"] = sum(before[table] != after[table] for table in after.keys() & before.keys())
     details = [f"{counted(count, 'table')} {how}" for how, count in counts.items() if count]
     details += dict.fromkeys(path.partition(".")[0] for path in changed if path != "ingestion_definition.objects")
-    return Change("update", address, desired["name"], live, body, ", ".join(details), dict(sorted(at_risk.items())))
+    return ResourceChange(
+        "update", address, desired["name"], live, body, ", ".join(details), dict(sorted(at_risk.items()))
+    )
 
 
-def _fate(table: str, places: Mapping[str, str], otherwise: str) -> str:
+def _risk_reason(table: str, places: Mapping[str, str], otherwise: str) -> str:
     return f"it moves to {places[table]}" if table in places else otherwise
 
 
-def _add_twins(plan: Plan) -> None:
-    """A create that was sent twice leaves an exact copy, and no id in the state. Any other twin is someone's clone."""
-    for address, twin in plan.survey.twins:
-        kept = plan.survey.ours[address]
+def _plan_duplicates(plan: PublishPlan) -> None:
+    """Deletes the exact copy of a job that a retried create left. Any other duplicate is someone's clone, and stays."""
+    for address, duplicate in plan.deployed.duplicates:
+        kept = plan.deployed.ours[address]
         was_being_created = bool(plan.state.files) and plan.state.ids.get(address) != kept.id
-        if twin.kind == "jobs" and twin.body == kept.body and was_being_created:
-            plan.changes.append(Change("deduplicate", address, twin.name, twin, detail="created twice by a retry"))
+        if duplicate.kind == "jobs" and duplicate.body == kept.body and was_being_created:
+            plan.changes.append(
+                ResourceChange("deduplicate", address, duplicate.name, duplicate, detail="created twice by a retry")
+            )
         else:
-            plan.warnings.append(f"{twin.name} ({twin.id}) carries the tags of {address}, and is left alone.")
+            plan.warnings.append(f"{duplicate.name} ({duplicate.id}) carries the tags of {address}, and is left alone.")
 
 
-def _warnings(plan: Plan) -> Iterator[str]:
+def _warnings(plan: PublishPlan) -> Iterator[str]:
     updates = [(change, change.live.body) for change in plan.changes if change.live and change.action == "update"]
     if gateways := [change.name for change, _ in updates if "gateway_definition" in change.body]:
         yield f"Updating a gateway can restart a snapshot that it is taking: {listing(gateways)}."

@@ -20,7 +20,7 @@ RESOURCE_ID = re.compile(r"\$\{resources\.((?:pipelines|jobs)\.[^.}]+)\.id\}")
 _SERVICE_PRINCIPAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _DEVELOPMENT_RUNS = 4
 _UNGUARDED_FOLDERS = ("/Workspace/Shared/", "/Volumes/")
-"""Everyone may use the first, and Unity Catalog's privileges rule the second."""
+"""Roots that get no folder permissions: the first is open to all, and Unity Catalog governs the second."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Bundle:
     developer: str | None
     """The user's short name, in development mode."""
     resources: dict[str, Document]
-    """By address, each after those that it refers to. Only their ids are still to be filled in."""
+    """By address, in dependency order. Only references to other resources' ids are still unresolved."""
     grants: dict[str, Grants] = field(default_factory=dict)
     """By address."""
 
@@ -49,7 +49,7 @@ class Bundle:
 
 def resolve(definition: BundleDefinition, user_name: str) -> Bundle:
     short_name = re.sub(r"[\W_]+", "_", user_name.partition("@")[0].lower())
-    references = References(definition)
+    references = ReferenceResolver(definition)
     references.values |= {"workspace.current_user.userName": user_name, "workspace.current_user.short_name": short_name}
     root = _root(definition, references, user_name, short_name)
     references.values |= {"workspace.root_path": root, "workspace.file_path": f"{root}/files"}
@@ -66,7 +66,7 @@ def resolve(definition: BundleDefinition, user_name: str) -> Bundle:
     return bundle
 
 
-class References:
+class ReferenceResolver:
     def __init__(self, definition: BundleDefinition) -> None:
         self._folder = str(definition.folder)
         self.values = {"bundle.name": definition.name, "bundle.target": definition.target} | {
@@ -96,7 +96,7 @@ class References:
         return self.fill(self.values[name], (*chain, name))
 
 
-def _root(definition: BundleDefinition, references: References, user_name: str, short_name: str) -> str:
+def _root(definition: BundleDefinition, references: ReferenceResolver, user_name: str, short_name: str) -> str:
     given = definition.workspace.get("root_path")
     if definition.mode == "production" and not (given or definition.run_as or _SERVICE_PRINCIPAL.fullmatch(user_name)):
         raise ConfigError(

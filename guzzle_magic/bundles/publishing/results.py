@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from guzzle_magic.bundles.publishing.plan import Change, Plan
+from guzzle_magic.bundles.publishing.plan import PublishPlan, ResourceChange
 from guzzle_magic.bundles.publishing.references import Bundle
-from guzzle_magic.bundles.publishing.workspace import Live
+from guzzle_magic.bundles.publishing.workspace import RemoteResource
 from guzzle_magic.bundles.resources import Document
 from guzzle_magic.display.blocks import Block, Code, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.consent import Proposal
@@ -28,8 +28,8 @@ _DONE = {
 
 
 @dataclass(frozen=True, repr=False)
-class Plans(Result):
-    plans: Sequence[Plan]
+class PublishResult(Result):
+    plans: Sequence[PublishPlan]
     outcome: Literal["planned", "published", "refused"]
     drop_tables: bool = False
 
@@ -115,7 +115,7 @@ class Plans(Result):
                 f"\n`bundle publish` with confirm={self.to_publish.fingerprint} carries out just this plan."
             )
 
-    def _blocks_of(self, plan: Plan) -> Iterable[Block]:
+    def _blocks_of(self, plan: PublishPlan) -> Iterable[Block]:
         definition, is_done = plan.bundle.definition, self.outcome == "published"
         needs_care = plan.warnings or (plan.destructive and not is_done)
         status = "WARNING" if needs_care else "SUCCESS" if is_done else "PLAN"
@@ -140,13 +140,13 @@ class Plans(Result):
         if at_risk:
             yield Grid(("table", "because", "its data"), at_risk, f"{counted(len(at_risk), 'table')} at risk")
 
-    def _data(self, change: Change) -> str:
+    def _data(self, change: ResourceChange) -> str:
         if change.action == "update":
             return "may be dropped or rebuilt by Databricks"
         return "is dropped" if self.drop_tables else "is kept, and blocks any new pipeline from writing there"
 
 
-def _noun(change: Change) -> str:
+def _noun(change: ResourceChange) -> str:
     return _noun_of(change.address, change.body or (change.live.body if change.live else {}))
 
 
@@ -154,7 +154,7 @@ def _noun_of(address: str, body: Document) -> str:
     return "job" if address.startswith("jobs.") else "gateway" if "gateway_definition" in body else "pipeline"
 
 
-def _record(plan: Plan, change: Change) -> dict[str, Any]:
+def _record(plan: PublishPlan, change: ResourceChange) -> dict[str, Any]:
     return {
         "bundle": plan.bundle.definition.name,
         "action": change.action,
@@ -168,12 +168,12 @@ def _record(plan: Plan, change: Change) -> dict[str, Any]:
 
 @dataclass(frozen=True, repr=False)
 class Handover(Result):
-    """Resources that pass between the Databricks CLI and us, with the CLI's half of the step."""
+    """Resources that move between the Databricks CLI and guzzle, with the CLI commands that complete the move."""
 
-    bundles: Sequence[tuple[Bundle, Mapping[str, Live]]]
+    bundles: Sequence[tuple[Bundle, Mapping[str, RemoteResource]]]
     verb: Literal["unbind", "bind"]
 
-    def _commands(self, bundle: Bundle, resources: Mapping[str, Live]) -> list[str]:
+    def _commands(self, bundle: Bundle, resources: Mapping[str, RemoteResource]) -> list[str]:
         return [
             shlex.join(
                 ["databricks", "bundle", "deployment", self.verb, address.partition(".")[2]]

@@ -1,4 +1,4 @@
-"""Lays a bundle's settings over a resource's own. An update replaces everything, so the rest must be carried over."""
+"""Merges a bundle's settings into a deployed resource's. An update replaces all settings, so others must be kept."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ ALWAYS_MANAGED = tuple(
     for kind in ("table", "report")
     for setting in ("include_columns", "exclude_columns", "primary_keys", "scd_type")
 )
-"""A table list decides these, even where no state says that we once set them."""
+"""Settings that the table list always controls, even if the publish state does not list them."""
 _SERVICE_DEFAULTS = {"scd_type": "SCD_TYPE_1"}
 _OBJECTS = "ingestion_definition.objects"
 
@@ -26,7 +26,7 @@ def settings_in(value: Any, path: str = "") -> set[str]:
 
 
 def sendable(remote: Document) -> Document:
-    """Without what only the service, or only the Databricks CLI, may say."""
+    """The resource's settings, without those that only Databricks or its CLI may set."""
     body = {key: value for key, value in remote.items() if key not in ("id", "deployment")}
     if "deployment" in remote:
         body.pop("edit_mode", None)
@@ -36,7 +36,7 @@ def sendable(remote: Document) -> Document:
 
 
 def merged(remote: Any, desired: Any, managed: Collection[str], path: str = "") -> Any:
-    """Equal to `remote` where the bundle asks for nothing new. `managed` settings go if `desired` lacks them."""
+    """`remote` with `desired` applied. A `managed` setting that `desired` lacks is removed."""
     if remote == desired:
         return remote
     if isinstance(desired, list) and isinstance(remote, list) and all(isinstance(item, dict) for item in desired):
@@ -60,12 +60,12 @@ def merged(remote: Any, desired: Any, managed: Collection[str], path: str = "") 
 
 def _unmanaged(remote: Any, managed: Collection[str], path: str) -> Any:
     if path in ("schedule", "run_as") and any(setting.startswith(f"{path}.") for setting in managed):
-        return {}  # What would remain of these is not valid.
+        return {}  # A partial schedule or run_as is invalid.
     return merged(remote, {}, managed, path) if isinstance(remote, dict) else remote
 
 
 def _is_default(key: str, value: Any) -> bool:
-    """Whether the service may say this, or leave it out, and mean the same."""
+    """Whether the value is a default, which Databricks may return or omit."""
     if isinstance(value, dict):
         return all(_is_default(*item) for item in value.items()) and key != "queue"
     return value in (False, "", [], _SERVICE_DEFAULTS.get(key, False))

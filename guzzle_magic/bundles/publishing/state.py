@@ -1,4 +1,4 @@
-"""What a deployment remembers in its root folder, and what the Databricks CLI remembers there."""
+"""The publish state in a deployment's root folder, and the Databricks CLI's state there."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ VERSION = 1
 
 
 @dataclass
-class State:
+class PublishState:
     bundle: str
     target: str
     version: int = VERSION
@@ -23,16 +23,16 @@ class State:
     ids: dict[str, str] = field(default_factory=dict)
     """By address. Tags can rebuild this."""
     managed: dict[str, list[str]] = field(default_factory=dict)
-    """The settings that each resource was last given, which are ours to remove."""
+    """By address, the settings of the last publish. Only these may be removed by the next."""
     files: dict[str, str] = field(default_factory=dict)
     """The digest of each uploaded file."""
     deleted_pipelines: list[str] = field(default_factory=list)
-    """The ids of those that we deleted without their tables. Unity Catalog still names them as the writers."""
+    """Pipelines that were deleted without their tables. Unity Catalog still names them as the tables' writers."""
     granted: dict[str, list[str]] = field(default_factory=dict)
-    """By address, the principals whose permissions we gave, and which are ours to take away."""
+    """By address, the principals that the last publish gave permissions. Only these may lose them."""
 
     @classmethod
-    def read(cls, workspace: Workspace, bundle: Bundle) -> State:
+    def read(cls, workspace: Workspace, bundle: Bundle) -> PublishState:
         name, target, path = bundle.definition.name, bundle.definition.target, _path(bundle)
         if (content := workspace.read(path)) is None:
             return cls(name, target)

@@ -1,4 +1,4 @@
-"""The calls that publishing makes, in terms of plain documents."""
+"""The Databricks API calls that publishing makes, with plain dicts for their bodies."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _READERS = 8
 
 
 @dataclass(frozen=True)
-class Live:
+class RemoteResource:
     """A pipeline or job as the workspace has it."""
 
     kind: str
@@ -79,23 +79,23 @@ class Workspace:
         with suppress(NotFound):
             self._client.workspace.delete(path)
 
-    def pipelines(self, *, named: str | None = None, leaving_out: Collection[str] = ()) -> list[Live]:
+    def pipelines(self, *, named: str | None = None, leaving_out: Collection[str] = ()) -> list[RemoteResource]:
         """Listed pipelines carry neither tags nor tables, so each has to be fetched."""
         like = f"name LIKE '{named}'" if named and not {"'", "\\"} & set(named) else None
         listed = self._client.pipelines.list_pipelines(filter=like, max_results=PAGE_SIZE)
         ids = [str(found.pipeline_id) for found in listed if named in (None, found.name)]
         return self.get_all("pipelines", [id_ for id_ in ids if id_ not in leaving_out], skip_forbidden=True)
 
-    def job_headers(self, *, named: str | None = None) -> list[Live]:
+    def job_headers(self, *, named: str | None = None) -> list[RemoteResource]:
         """Jobs with their tags, but without their tasks. The oldest comes first."""
         listed = sorted(self._client.jobs.list(name=named, limit=PAGE_SIZE), key=lambda job: job.created_time or 0)
-        found = (Live("jobs", str(job.job_id), job.settings.as_dict()) for job in listed if job.settings)
+        found = (RemoteResource("jobs", str(job.job_id), job.settings.as_dict()) for job in listed if job.settings)
         return [job for job in found if named in (None, job.name)]
 
-    def get_all(self, kind: str, ids: Iterable[str], *, skip_forbidden: bool = False) -> list[Live]:
-        """Those that still exist."""
+    def get_all(self, kind: str, ids: Iterable[str], *, skip_forbidden: bool = False) -> list[RemoteResource]:
+        """Fetches the resources with these ids, skipping those that no longer exist."""
 
-        def get(id_: str) -> Live | None:
+        def get(id_: str) -> RemoteResource | None:
             self._clock.check()
             with suppress(*((NotFound, PermissionDenied) if skip_forbidden else (NotFound,))):
                 return self._get(kind, id_)
@@ -104,14 +104,16 @@ class Workspace:
         with ThreadPoolExecutor(_READERS) as pool:
             return [live for live in pool.map(get, ids) if live]
 
-    def _get(self, kind: str, id_: str) -> Live:
+    def _get(self, kind: str, id_: str) -> RemoteResource:
         if kind == "jobs":
             job = self._client.jobs.get(int(id_))
-            return Live(kind, id_, job.settings.as_dict() if job.settings else {}, runs_as=job.run_as_user_name)
+            return RemoteResource(
+                kind, id_, job.settings.as_dict() if job.settings else {}, runs_as=job.run_as_user_name
+            )
         found = self._client.pipelines.get(id_)
         body = found.spec.as_dict() if found.spec else {}
         body |= {name: value for name, value in found.as_dict().items() if name in ("run_as", "parameters")}
-        return Live(kind, id_, body, found.last_modified, found.run_as_user_name)
+        return RemoteResource(kind, id_, body, found.last_modified, found.run_as_user_name)
 
     def table_writers(self, catalog: str, schema: str) -> dict[str, str | None]:
         """A schema's tables, each with the pipeline that writes it in any workspace of the metastore."""
@@ -126,7 +128,7 @@ class Workspace:
         return None
 
     def grants(self, kind: str, id_: str) -> Grants:
-        """Those on the object itself, without the inherited ones."""
+        """The permissions set on the object itself, without inherited ones."""
         entries = self._client.permissions.get(kind, id_).as_dict().get("access_control_list", ())
         return {
             f"{key}:{entry[key]}": permission["permission_level"]
@@ -147,13 +149,13 @@ class Workspace:
             return str(self._client.jobs.create(**_keywords(kind, body)).job_id)
         return str(self._client.pipelines.create(**_keywords(kind, body)).pipeline_id)
 
-    def update(self, live: Live, body: Document) -> None:
+    def update(self, live: RemoteResource, body: Document) -> None:
         if live.kind == "jobs":
             self._client.jobs.reset(int(live.id), jobs.JobSettings.from_dict(body))
         else:
             self._client.pipelines.update(live.id, expected_last_modified=live.version, **_keywords(live.kind, body))
 
-    def delete(self, live: Live, *, drop_tables: bool = False) -> None:
+    def delete(self, live: RemoteResource, *, drop_tables: bool = False) -> None:
         try:
             if live.kind == "jobs":
                 self._client.jobs.delete(int(live.id))

@@ -122,7 +122,7 @@ def read_schedule(home: Home, name: str) -> Schedule:
     return schedule.model_copy(update={"timezone": schedule.timezone or environment.timezone})
 
 
-def schedule_verdicts(home: Home) -> Iterator[FileValidation]:
+def validate_schedules(home: Home) -> Iterator[FileValidation]:
     from guzzle_magic.orchestration.job_validation import validation_of
 
     for name, path in home.files(Folder.SCHEDULE).items():

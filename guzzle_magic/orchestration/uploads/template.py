@@ -71,7 +71,7 @@ def job_for_upload(home: Home, template: UploadTemplate, file: str) -> Section:
     return job
 
 
-def template_verdicts(home: Home) -> Iterator[FileValidation]:
+def validate_templates(home: Home) -> Iterator[FileValidation]:
     from guzzle_magic.orchestration.job_validation import validation_of
 
     for name, path in home.files(Folder.UPLOAD_TEMPLATE).items():
