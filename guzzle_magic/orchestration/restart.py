@@ -12,6 +12,7 @@ from collections.abc import Container, Iterator
 from guzzle_magic.config.parameters import job_layer
 from guzzle_magic.errors import ConfigError, SqlError, UsageError
 from guzzle_magic.jobs.base import Dataset, Job
+from guzzle_magic.jobs.ingestion.watermark_section import WATERMARKS
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.ledger import versions_in_effect
 from guzzle_magic.loading.sections import Operation
@@ -63,7 +64,7 @@ def appends_to_repeat(execution: ExecutionContext, batch_id: int) -> Iterator[st
     appends = [load for load in repository.loads_of_runs(runs) if load.stage_key and load.operation == Operation.APPEND]
     of_files = repository.deliveries_of_loads(load.load_id for load in appends)
     for load in appends:
-        if load.status is not LoadStatus.ABANDONED and load.load_id not in of_files and "watermarks" not in load.state:
+        if load.status is not LoadStatus.ABANDONED and load.load_id not in of_files and WATERMARKS not in load.state:
             scope = _scope_of(execution, runs[load.job_instance_id])
             if load.address not in _tables_of(load.job, scope)[2] and _is_in_table(load, scope):
                 yield load.job

@@ -26,7 +26,7 @@ from guzzle_magic.plugins.datastores import HoldsTables
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RECORD, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Write, commit_change
-from guzzle_magic.repair.stored_rejects import LATE_COLUMNS, OPEN, StoredRejects
+from guzzle_magic.repair.stored_rejects import LATE_COLUMNS, OPEN, STATUS, StoredRejects
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.conversions import ValueFormat, bytes_from_kept
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all

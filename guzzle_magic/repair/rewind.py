@@ -16,6 +16,7 @@ from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.errors import ConfigError, DataError, GuzzleError, counted, listing
 from guzzle_magic.jobs.ingestion.file_handling import OUTCOME_FOLDERS, delivered
 from guzzle_magic.jobs.ingestion.job import IngestionJob
+from guzzle_magic.jobs.ingestion.watermark_section import WATERMARKS
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import lock_of
 from guzzle_magic.loading.ledger import FILES
@@ -101,7 +102,7 @@ class Rewind:
             yield Grid.of([table.describe() for table in self.tables])
         if paths := self._forgotten_files:
             yield Paragraph(f"No longer counted as loaded: {counted(len(paths), 'file')} ({listing(paths, most=3)}).")
-        if jobs := list(dict.fromkeys(load.job for load in self._job_loads if load.state.get("watermarks"))):
+        if jobs := list(dict.fromkeys(load.job for load in self._job_loads if load.state.get(WATERMARKS))):
             yield Paragraph(f"Watermarks that go back: {listing(jobs)}.")
         if self.moved:
             yield Paragraph(f"Moved back to where they came: {listing(sorted(file.name for file in self.moved))}.")

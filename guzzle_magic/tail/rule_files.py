@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import yaml
-
 from guzzle_magic.config.documents import MAX_BYTES, Items, Section, parse_document
 from guzzle_magic.config.model import ReadContext, nested_types
 from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.config.yaml_writer import as_portable_yaml
 from guzzle_magic.errors import ConfigError, ConfigErrors, nearest
 from guzzle_magic.tail.destinations import DestinationPlugin
 from guzzle_magic.tail.rule_validation import idle_keys, refusals
@@ -31,7 +30,7 @@ class RuleBook:
         return [rule.model_dump(mode="json", by_alias=True, exclude_unset=True) for rule in self.rules]
 
     def as_yaml(self) -> str:
-        return yaml.safe_dump_all(self.as_data(), sort_keys=False, allow_unicode=True)
+        return "---\n".join(map(as_portable_yaml, self.as_data()))
 
 
 def read_text(storage: Storage, url: str) -> str:

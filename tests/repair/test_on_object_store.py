@@ -1,5 +1,5 @@
 import pytest
-from sources.test_object_stores import bucket, names, scheme, server  # noqa: F401
+from connectors.datastores.test_object_stores import bucket, names, scheme, server  # noqa: F401
 
 
 @pytest.mark.slow

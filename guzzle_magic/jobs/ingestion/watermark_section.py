@@ -15,6 +15,9 @@ from guzzle_magic.config.settings import Unrendered
 from guzzle_magic.loading.ledger import Ledger
 from guzzle_magic.loading.sections import TypeName
 
+WATERMARKS = "watermarks"
+"""The key under which a load's state holds its watermarks."""
+
 
 class WatermarkColumn(Model):
     shorthand = "name"
@@ -82,9 +85,9 @@ class Watermark:
 
 def stored_watermarks(ledger: Ledger) -> dict[str, Watermark]:
     last = ledger.last_load()
-    stored: Any = last.state.get("watermarks", {}) if last else {}
+    stored: Any = last.state.get(WATERMARKS, {}) if last else {}
     return {key: Watermark(**mark) for key, mark in stored.items()}
 
 
 def as_state(marks: Mapping[str, Watermark]) -> dict[str, object]:
-    return {"watermarks": {key: asdict(mark) for key, mark in marks.items()}} if marks else {}
+    return {WATERMARKS: {key: asdict(mark) for key, mark in marks.items()}} if marks else {}
