@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from guzzle_magic.authoring.excel.job_keys import KEYS, LISTS, MARKED_KEYS, SCRIPT_KEYS, leaves, put
 from guzzle_magic.authoring.excel.labels import Configuration
-from guzzle_magic.authoring.excel.query_parts import split_query
+from guzzle_magic.authoring.excel.layout import CLAUSES
 from guzzle_magic.authoring.excel.workbook import JobSheet, LookupRows, workbook_of
 from guzzle_magic.config.code_files import is_code
 from guzzle_magic.config.documents import Section
@@ -22,9 +25,21 @@ from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.display.results import Message
 from guzzle_magic.errors import UsageError, counted
 from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job
+from guzzle_magic.sql.lexing import regions
 from guzzle_magic.sql.quoting import escape
 from guzzle_magic.storage.atomic_writes import write_files
 
+_CLAUSE = re.compile(
+    r"""(?<![.\w])(?: (?P<from_>from) | (?P<where>where) | (?P<group_by>group\s+by) | (?P<having>having)
+      | (?P<order_by>order\s+by)
+      | (?=(?P<join>(?:(?:natural|left|right|full|inner|cross|outer|semi|anti)\s+)*join\b))\w+
+      )\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_NOT_PLAIN = re.compile(
+    r"\b(union|except|intersect|minus|distinct|limit|qualify|window|(sort|cluster|distribute)\s+by)\b", re.I
+)
+_NAME = r"(?:\w+|`[^`]+`)"
 _TEMPLATE_COLUMNS = {
     "created_at": "w_created_ts",
     "refreshed_at": "w_refresh_ts",
@@ -128,3 +143,53 @@ def _literal(template: str) -> str:
             parts += [escape(template[position : match.start()]), match[0]]
             position = match.end()
     return f"'{''.join(parts)}{escape(template[position:])}'"
+
+
+@dataclass(frozen=True)
+class QueryParts:
+    mappings: list[tuple[str, str]]
+    """Each expression with the column that it fills."""
+    clauses: dict[str, list[str]]
+
+
+def split_query(sql: str) -> QueryParts | None:
+    """Splits a query into a sheet's rows. Returns None if a sheet cannot express it."""
+    sql = sql.strip().rstrip(";")
+    outline = _outline(sql)
+    if outline is None or not re.match(r"select\b", outline, re.IGNORECASE) or _NOT_PLAIN.search(outline):
+        return None
+    starts: list[tuple[str, int, int]] = []
+    for match in _CLAUSE.finditer(outline):
+        if not starts or match.start() >= starts[-1][2]:
+            starts.append((str(match.lastgroup), *match.span(str(match.lastgroup))))
+    names = [name for name, _, _ in starts]
+    if names[:1] != ["from_"] or names != sorted(names, key=CLAUSES.index):
+        return None
+    clauses: dict[str, list[str]] = {}
+    for (name, start, keyword_end), (_, end, _) in pairwise([*starts, ("", len(sql), 0)]):
+        clauses.setdefault(name, []).append(sql[start if name == "join" else keyword_end : end].strip())
+    cuts = [len("select") - 1, *(m.start() for m in re.finditer(",", outline[: starts[0][1]])), starts[0][1]]
+    mappings = [_mapping(sql[start + 1 : end].strip()) for start, end in pairwise(cuts)]
+    named = list(filter(None, mappings))
+    return QueryParts(named, clauses) if len({name.lower() for _, name in named}) == len(mappings) else None
+
+
+def _mapping(item: str) -> tuple[str, str] | None:
+    if match := re.fullmatch(rf"(.+?)\s+as\s+({_NAME})", item, re.IGNORECASE | re.DOTALL):
+        return match[1], match[2].strip("`")
+    match = re.fullmatch(rf"(?:{_NAME}\.)*((?!\d){_NAME})", item)
+    return (item, match[1].strip("`")) if match else None
+
+
+def _outline(sql: str) -> str | None:
+    """The SQL with quoted and parenthesized text blanked out. None if it has comments, which no cell can hold."""
+    parts = list(regions(sql))
+    if any(kind == "comment" for kind, _ in parts):
+        return None
+    code = "".join(text if kind == "code" else "?" * len(text) for kind, text in parts)
+    outline, depth = [], 0
+    for character in REFERENCE.sub(lambda match: "?" * len(match[0]), code):
+        depth += character == "("
+        outline.append("?" if depth else character)
+        depth -= character == ")"
+    return "".join(outline)

@@ -14,10 +14,16 @@ from guzzle_magic.bundles.layout import Project, earlier_project, objects_of
 from guzzle_magic.bundles.publishing.apply import PlanExecutor
 from guzzle_magic.bundles.publishing.client import connect
 from guzzle_magic.bundles.publishing.definition import KINDS, BundleDefinition, definition_of
-from guzzle_magic.bundles.publishing.discovery import DeployedResources, find_deployed
 from guzzle_magic.bundles.publishing.lock import DeploymentLock
 from guzzle_magic.bundles.publishing.ownership import check_ownership
-from guzzle_magic.bundles.publishing.plan import PublishPlan, plan_changes, plan_files, plan_permissions
+from guzzle_magic.bundles.publishing.plan import (
+    DeployedResources,
+    PublishPlan,
+    find_deployed,
+    plan_changes,
+    plan_files,
+    plan_permissions,
+)
 from guzzle_magic.bundles.publishing.references import ReferenceResolver, resolve
 from guzzle_magic.bundles.publishing.state import PublishState, ids_in_cli_state
 from guzzle_magic.bundles.publishing.workspace import RemoteResource, Workspace, refuse_dropped_settings
