@@ -15,7 +15,7 @@ from support.sources import command, copy_job, on_mariadb
 
 pymysql = pytest.importorskip("pymysql")
 
-from guzzle_connectors.datastores.database.vendors import mysql_packets  # noqa: E402
+from guzzle_connectors.datastores.database.vendors import mysql_results  # noqa: E402
 from guzzle_connectors.datastores.database.vendors.mysql import MySql  # noqa: E402
 
 FILES = {"source_file_pattern": "*.csv"}
@@ -137,12 +137,12 @@ def packet(payload):
 
 @pytest.mark.parametrize("read_bytes", range(1, 12))
 def test_packets_may_be_cut_anywhere_and_must_end(read_bytes, monkeypatch):
-    monkeypatch.setattr(mysql_packets, "_READ_BYTES", read_bytes)
-    monkeypatch.setattr(mysql_packets, "BLOCK_BYTES", 12)
+    monkeypatch.setattr(mysql_results, "_READ_BYTES", read_bytes)
+    monkeypatch.setattr(mysql_results, "BLOCK_BYTES", 12)
     sent = packet(b"\x01a\xfb") + packet(b"\x00\x02\xfe\xff") + packet(b"\xfb\x00") + packet(b"\xfe\0\0\0\0")
 
     def rows(data):
-        blocks = mysql_packets.read_blocks(io.BufferedReader(io.BytesIO(data)), 2)
+        blocks = mysql_results.read_blocks(io.BufferedReader(io.BytesIO(data)), 2)
         return [row for block in blocks for row in zip(*(column.to_pylist() for column in block), strict=True)]
 
     assert rows(sent) == [(b"a", None), (b"", b"\xfe\xff"), (None, b"")]

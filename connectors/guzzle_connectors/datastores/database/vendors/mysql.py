@@ -17,7 +17,7 @@ from sqlalchemy.dialects import mysql
 
 from guzzle_connectors.datastores.database.column_types import SECONDS, STANDARD_UUID, with_seconds
 from guzzle_connectors.datastores.database.rows import Choose, Columns, ResultSet, chunks_of
-from guzzle_connectors.datastores.database.vendors import mysql_packets, mysql_results, mysql_zones
+from guzzle_connectors.datastores.database.vendors import mysql_results, mysql_zones
 from guzzle_connectors.datastores.database.vendors.base import CONNECT_SECONDS, ROW_KEY, Vendor, run
 from guzzle_magic.errors import DataError
 from guzzle_magic.sql import types
@@ -203,4 +203,4 @@ def _blocks(cursor: Any) -> Iterator[Columns]:
     """Takes the rows over from the driver, which would otherwise read all that are left when it closes."""
     driver, result = cursor.connection, cursor._result
     result.unbuffered_active = False
-    return mysql_packets.read_blocks(driver._rfile, len(result.fields))
+    return mysql_results.read_blocks(driver._rfile, len(result.fields))
