@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from guzzle_magic.authoring.editing.kinds import KINDS, Kind
@@ -14,8 +15,8 @@ from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import UsageError
 from guzzle_magic.orchestration.group_validation import check_batch_file, validate_groups
 from guzzle_magic.orchestration.job_validation import FileValidation, HomeCheck, check_file, validation_of
-from guzzle_magic.orchestration.schedules.schedule_file import validate_schedules
-from guzzle_magic.orchestration.uploads.template import validate_templates
+from guzzle_magic.orchestration.schedules.schedule_file import read_schedule
+from guzzle_magic.orchestration.uploads.template import read_template
 
 _CHECKED_BY_MODEL = [KINDS[name] for name in ("compute", "job_tests", "atlas", "databricks_jobs")]
 
@@ -23,8 +24,9 @@ _CHECKED_BY_MODEL = [KINDS[name] for name in ("compute", "job_tests", "atlas", "
 def validate_home(home: Home, environment: str | None) -> Iterator[FileValidation]:
     yield from HomeCheck(home, environment).everything()
     yield from validate_groups(home)
-    yield from validate_schedules(home)
-    yield from validate_templates(home)
+    for folder, read in ((Folder.SCHEDULE, read_schedule), (Folder.UPLOAD_TEMPLATE, read_template)):
+        for name, path in home.files(folder).items():
+            yield validation_of(home.relative(path), partial(read, home, name))
     for kind in _CHECKED_BY_MODEL:
         for path in (kind.path(home, name) for name in kind.names(home)):
             yield _by_model(kind, path, home.relative(path))
@@ -41,7 +43,7 @@ def validate_file(path: Path) -> FileValidation:
 
 
 def _code_in_its_home(path: Path) -> FileValidation:
-    """Its endpoint and its functions are the home's, so it cannot be checked without one."""
+    """Checks a SQL or Python job in the home above it, which supplies its endpoint and functions."""
     from guzzle_magic.jobs.job_files import completed
 
     if (root := next((folder for folder in path.parents if (folder / "conf").is_dir()), None)) is None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
@@ -19,9 +18,6 @@ from guzzle_magic.config.secret_fields import secrets_in
 from guzzle_magic.config.settings import ConfigFile, ParameterValues, TimeZone
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import GuzzleError
-
-if TYPE_CHECKING:
-    from guzzle_magic.orchestration.job_validation import FileValidation
 
 
 def _times(cron: str, start: datetime) -> Iterator[datetime]:
@@ -120,10 +116,3 @@ def read_schedule(home: Home, name: str) -> Schedule:
     except GuzzleError as error:
         raise problem_at(document, (key,), str(error)) from error
     return schedule.model_copy(update={"timezone": schedule.timezone or environment.timezone})
-
-
-def validate_schedules(home: Home) -> Iterator[FileValidation]:
-    from guzzle_magic.orchestration.job_validation import validation_of
-
-    for name, path in home.files(Folder.SCHEDULE).items():
-        yield validation_of(home.relative(path), partial(read_schedule, home, name))

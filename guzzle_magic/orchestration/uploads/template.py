@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
@@ -15,9 +12,6 @@ from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import UsageError
-
-if TYPE_CHECKING:
-    from guzzle_magic.orchestration.job_validation import FileValidation
 
 ENDPOINT = "(upload)"
 MOST_MEGABYTES = 2000
@@ -69,13 +63,6 @@ def job_for_upload(home: Home, template: UploadTemplate, file: str) -> Section:
     source.put("endpoint", ENDPOINT, source.place)
     properties["source_file_pattern"] = "/".join(filter(None, [glob.escape(file), members]))
     return job
-
-
-def validate_templates(home: Home) -> Iterator[FileValidation]:
-    from guzzle_magic.orchestration.job_validation import validation_of
-
-    for name, path in home.files(Folder.UPLOAD_TEMPLATE).items():
-        yield validation_of(home.relative(path), partial(read_template, home, name))
 
 
 def _job_document(home: Home, template: UploadTemplate) -> Section:
