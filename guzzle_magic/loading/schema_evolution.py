@@ -244,12 +244,10 @@ def with_new_fields(stored: Column, incoming: Column) -> Column:
 def retyping(destination: Destination, name: str, stored: Type, incoming: Type) -> str:
     """The end of a cure for values that do not fit their column: the statement that makes room for them."""
     both = holding_both(stored, incoming)
-    is_no_wider = (
-        both == stored
-        or both.scale < stored.scale
-        or (stored.is_integer and both.is_floating and destination.section.evolves)
-    )
-    return destination.or_alter(f"ALTER COLUMN {quote(name)} TYPE {STRING if is_no_wider else both}")
+    is_unfit = both == stored or both.scale < stored.scale
+    if stored.is_integer and both.is_floating:  # Where the load could have widened it, a stored value is too long.
+        is_unfit = destination.section.evolves or TypeWidening(destination).was_inferred(name)
+    return destination.or_alter(f"ALTER COLUMN {quote(name)} TYPE {STRING if is_unfit else both}")
 
 
 def missing_columns(destination: Destination, source: Source) -> list[str]:

@@ -102,6 +102,14 @@ def test_types_inferred_from_json_widen_with_no_setting(home):
     assert counts(home.run()) == (0, 0, 0)
 
 
+def test_an_inferred_type_stays_where_a_stored_value_would_change(home):
+    home.ingestion(pattern="*.jsonl")
+    home.file("a.jsonl", f'{{"n": {2**53 + 1}}}\n')
+    home.run()
+    home.file("b.jsonl", '{"n": 4.5}\n')
+    home.fails("'4.5' is not a valid bigint", "ALTER TABLE out ALTER COLUMN `n` TYPE string")
+
+
 def test_a_type_that_someone_chose_does_not_widen_unasked(home):
     home.put("out", [], {"id": pa.int64()})
     home.ingestion(pattern="*.jsonl")
