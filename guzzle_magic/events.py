@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-PARENT_MODULES = ("job_group", "stage", "batches", "replay", "mirror")
+PARENT_MODULES = ("job_group", "build", "stage", "batches", "replay", "mirror")
 """The `module` of each kind of run that contains other runs."""
 
 

@@ -14,6 +14,8 @@ History = Sequence[Mapping[str, Any]]
 
 UNDO_WRITER = "guzzle: undo"
 """Marks a commit that undoes a table's first version by emptying it, since RESTORE cannot."""
+FULL_REFRESH = "a full refresh"
+"""The stage in the stamp of a commit that does the same, so that a job can fill the table again."""
 _STAMP = re.compile(r"(guzzle.*) load (\d+)(?: for (.*))?")
 
 
@@ -34,7 +36,8 @@ def version_of(stamp: Stamp, history: History) -> int | None:
 def restores_in(history: History, whole_history: Callable[[], History]) -> list[Restore]:
     restores = []
     for commit in history:
-        if str(commit.get("userMetadata")).startswith(UNDO_WRITER):
+        stamp = str(commit.get("userMetadata"))
+        if stamp.startswith(UNDO_WRITER) or stamp.endswith(f" for {FULL_REFRESH}"):
             restores.append(Restore(commit["version"], -1))
         elif commit.get("operation") == "RESTORE":
             parameters = dict(commit["operationParameters"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
@@ -65,6 +65,8 @@ class RunContext:
     """Identifies this job within one stage of one batch. An append is made only once for each key."""
     stage_name: str = ""
     """Like `stage_key`, but free of this repository's ids. It is written into the table's commit."""
+    build_record: Mapping[str, object] | None = None
+    """What a build found before it started this job. It is stored with the load."""
     check_outcome: Callable[[Relation, Relation], None] | None = None
     """Called before the commit with the target's rows before and after it. It raises to stop the commit."""
     run_inside: Callable[[str, Any], Run] | None = None

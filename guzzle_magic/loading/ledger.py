@@ -14,6 +14,7 @@ from typing import cast
 from guzzle_magic.loading.context import SQL, RunContext, new_load
 from guzzle_magic.plugins.targets import Restore, Stamp, Target
 from guzzle_magic.repository.records import (
+    BUILD_RECORD,
     Delivery,
     Load,
     LoadStatus,
@@ -44,6 +45,7 @@ class Ledger:
         self._key = TableKey(target.state.id, context.run.environment, address) if target.state else None
         self._history: TableHistory | None = None
         self._stage, self._target = context.stage_name, target
+        self._build_record = context.build_record
         self._follow_restores(target, has_recovered=self._recover_open_loads(target))
 
     @property
@@ -125,7 +127,8 @@ class Ledger:
         if not self._is_preview:
             load = based_on(self._load, target.state)
             stages = self._unrecorded_stages() if self._stage and load.operation == "append" else {}
-            state = {**(state or {}), **({_UNRECORDED: stages} if stages else {})}
+            state = _without_build_record(state or {}) | ({_UNRECORDED: stages} if stages else {})
+            state |= {BUILD_RECORD: self._build_record} if self._build_record else {}
             self._load = replace(load, stage_key=self._stage_key, source_columns=list(columns), state=state)
             self._is_intended = True
             self._repository.open_load(self._load, files, removed)
@@ -164,7 +167,7 @@ class Ledger:
             status=LoadStatus.DONE,
             version=table.version,
             source_columns=last.source_columns if last else (),
-            state={**(last.state if last else {}), **(state or {})},
+            state=_without_build_record({**(last.state if last else {}), **(state or {})}),
         )
         self._repository.open_load(load, files, removed)
         self._repository.close_load(load, self._history)
@@ -196,6 +199,11 @@ class Ledger:
         self._history = TableHistory(version, restores)
         if restores != list(known.restores) or version < known.seen_version or (has_recovered and restores):
             self._repository.rewind(self._key, self._history, versions_in_effect(version, restores), version)
+
+
+def _without_build_record(state: Mapping[str, object]) -> dict[str, object]:
+    """A load hands its state on to the next one, but what a build found holds for that load alone."""
+    return {key: value for key, value in state.items() if key != BUILD_RECORD}
 
 
 def versions_in_effect(current: int, restores: Sequence[Restore]) -> list[range]:

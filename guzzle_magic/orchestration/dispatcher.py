@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
+from guzzle_magic.events import Listener, Progress
 from guzzle_magic.orchestration.dependencies import Edge
 from guzzle_magic.orchestration.group_file import RunCondition
 from guzzle_magic.repository.records import Status
+from guzzle_magic.runtime.cancellation import ActiveRun
 
 
 class Dispatcher:
@@ -40,6 +43,22 @@ class Dispatcher:
         self.statuses = dict.fromkeys(done, Status.SUCCESS)
         for label in done:
             self._release(label)
+
+    def run(self, run_step: Callable[[str], Status], parallel: int, active: ActiveRun, listener: Listener) -> list[str]:
+        """Runs steps in threads until none can start or the run is stopped. Returns them in starting order."""
+        started: list[str] = []
+        running: dict[Future[Status], str] = {}
+        with ThreadPoolExecutor(parallel, "guzzle-job") as pool:
+            while True:
+                while len(running) < parallel and not active.stop.is_set() and (label := self.take()):
+                    started.append(label)
+                    running[pool.submit(run_step, label)] = label
+                if not running:
+                    return started
+                ended, total = len(self.statuses), len(self._positions)
+                listener(Progress(active.run.job_instance_id, active.run.name, f"{ended} of {total}", ended / total))
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    self.end(running.pop(future), future.result())
 
     def take(self) -> str | None:
         """The next step that may start, if there is one now."""

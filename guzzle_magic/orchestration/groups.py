@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import GuzzleError, Stopped, counted, listing
-from guzzle_magic.events import Progress
 from guzzle_magic.jobs.job_files import job_type_of
 from guzzle_magic.orchestration.dispatcher import Dispatcher
 from guzzle_magic.orchestration.group_plan import GroupPlan, GroupStep, plan_group
@@ -116,23 +114,15 @@ class GroupRunner:
         return ParentResult(run, is_misconfigured=is_misconfigured, runs=[*ran, *skipped], detail=detail)
 
     def _run_steps(self, dispatcher: Dispatcher, active: ActiveRun, keys: Mapping[str, str]) -> dict[str, RunResult]:
-        steps, parallel = {step.label: step for step in self.plan.steps}, self.plan.group.parallel
-        execution = self._execution.inside(active.run)
-        started: dict[str, Future[RunResult]] = {}
-        running: dict[Future[RunResult], str] = {}
-        with ThreadPoolExecutor(parallel, "guzzle-job") as pool:
-            while True:
-                while len(running) < parallel and not active.stop.is_set() and (label := dispatcher.take()):
-                    started[label] = pool.submit(self._run_step, execution, steps[label], keys[label])
-                    running[started[label]] = label
-                if not running:
-                    return {label: future.result() for label, future in started.items()}
-                ended, total = len(dispatcher.statuses), len(steps) + len(self.plan.empty)
-                execution.listener(
-                    Progress(active.run.job_instance_id, self._name, f"{ended} of {total}", ended / total)
-                )
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    dispatcher.end(running.pop(future), future.result().run.status)
+        steps, execution = {step.label: step for step in self.plan.steps}, self._execution.inside(active.run)
+        results: dict[str, RunResult] = {}
+
+        def run_step(label: str) -> Status:
+            results[label] = self._run_step(execution, steps[label], keys[label])
+            return results[label].run.status
+
+        started = dispatcher.run(run_step, self.plan.group.parallel, active, execution.listener)
+        return {label: results[label] for label in started}
 
     def _run_step(self, execution: ExecutionContext, step: GroupStep, key: str) -> RunResult:
         document = self.plan.documents[step.job]

@@ -60,7 +60,7 @@ class JobRunner:
         """
         stage_key = stage_key or execution.work_key
         self._execution, self._document, self._stage_key = execution, document, stage_key
-        self._stage_name = stage_name
+        self._stage_name, self._perform = stage_name, perform
         self._own_parameters = {"job_config_name": name}
         self._scope = scope = execution.scope(Layer("", self._own_parameters))
         module = job.job.type if job else job_type_of(document)
@@ -123,7 +123,7 @@ class JobRunner:
             if self._execution.is_preview:
                 recorded.report.artifacts += [Code(text.sql.strip()) for text in job.sql_texts() if text.endpoint]
             stage = {"stage_key": self._stage_key, "stage_name": self._stage_name}
-            job.perform(recorded.context(engine, active.stop, run_inside=self._run_inside, **stage))
+            self._perform(job, recorded.context(engine, active.stop, run_inside=self._run_inside, **stage))
 
         # After the commit, a conflict comes from post SQL, and a retry would write the rows again.
         retrying_conflicts(perform, lambda: not self._recorded.report.is_committed)

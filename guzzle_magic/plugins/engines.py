@@ -93,6 +93,9 @@ class Engine(Protocol):
     def batches(self, rows: Relation) -> Iterator[pa.RecordBatch]:
         """Staged rows, in bounded memory. The engine does nothing else until they are used up."""
 
+    def checksum(self, rows: Relation) -> str:
+        """Is the same for the same rows in any order. Each engine has its own, so only its own are comparable."""
+
     def from_arrow(self, rows: pa.Table) -> Relation: ...
 
     def read(self, request: FileRead) -> Relation:

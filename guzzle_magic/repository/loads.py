@@ -64,6 +64,11 @@ class LoadStore(StorePart):
         latest = f"load_id IN (SELECT max(load_id) FROM load_info WHERE {where.sql} GROUP BY job)"
         return self._loads(Where(latest, *where.values), order="job")
 
+    def latest_load(self, job: str, address: str) -> Load | None:
+        """Like `last_load`, for a caller that has not opened the table and so does not know its id."""
+        is_done = equal(address=address, status=LoadStatus.DONE, job=job)
+        return next(iter(self._loads(is_done, order="load_id DESC", limit=1)), None)
+
     def first_load(self, table: TableKey) -> Load | None:
         """The earliest load by any job that is still in the table."""
         return next(iter(self._loads(_in_table(None, table), order="version", limit=1)), None)

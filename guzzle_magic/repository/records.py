@@ -167,6 +167,10 @@ class Delivery:
         return self.original is not None and self.start == self.length
 
 
+BUILD_RECORD = "build"
+"""The key in a load's state for what a build found when it ran the job."""
+
+
 @dataclass(frozen=True)
 class Load:
     """One attempt by one job to change one table."""

@@ -28,6 +28,7 @@ REPEATABLE = {
     "housekeeping",
     "mirror",
     "job_group",
+    "build",
     "stage",
     "batches",
 }

@@ -81,6 +81,13 @@ class EmbeddedEngine:
                 self.connection.raise_if_cancelled()
                 yield batch
 
+    def checksum(self, rows: Relation) -> str:
+        # DuckDB gives some different lists and wide decimals the same hash, so they are hashed as text.
+        as_text = [column.type.is_nested or column.type.is_decimal for column in rows.schema]
+        values = ", ".join(f"CAST(c{n} AS VARCHAR)" if is_text else f"c{n}" for n, is_text in enumerate(as_text))
+        query = f"SELECT count(*), sum(hash(hash({values}))) FROM {as_table(self.query_of(rows))}"
+        return "{} {}".format(*self.connection.rows(query)[0])
+
     def from_arrow(self, rows: pa.Table) -> Relation:
         schema = spark_schema(rows.schema)
         if not rows.schema.equals(arrow_schema(schema)):

@@ -29,6 +29,7 @@ from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.column_changes import parse_column_change
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
+from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import Schema, struct
 
 T = TypeVar("T")
@@ -86,6 +87,12 @@ class SparkEngine:
                 some = self.view(f"SELECT * FROM {rows} WHERE {part} IN ({', '.join(waiting)})")
                 yield from self.to_arrow(some).to_batches()
                 waiting, count = [], 0
+
+    def checksum(self, rows: Relation) -> str:
+        # xxhash64 passes over NULLs and refuses maps.
+        values = (f"CAST({quote(c.name)} AS string)" if c.type.is_nested else quote(c.name) for c in rows.schema)
+        hashed = f"xxhash64({', '.join(f'{value} IS NULL, {value}' for value in values)})"
+        return "{} {}".format(*fetch(self, f"SELECT count(*), sum(CAST({hashed} AS decimal(20))) FROM {rows}")[0])
 
     def from_arrow(self, rows: pa.Table) -> Relation:
         return self.relation(lambda: self.frame_of(rows.cast(arrow_schema(spark_schema(rows.schema)))))
