@@ -2,7 +2,7 @@
 
 Before a later run, 0.1% of the rows change, evenly over all tables: a third
 each are updated, inserted and deleted. dlt's first run replaces and its later ones upsert, which finds no deletes.
-SCALE=0.01 shrinks every size, and ONLY=large, small or memory picks a part.
+SCALE=0.1 takes fewer tables, and ONLY=large, small or memory picks a part.
 """
 
 import json
@@ -18,7 +18,7 @@ from benchmarks.measuring import Comparison, measure
 sys.path.append(str(Path(__file__).parents[2] / "tests"))  # For its database servers.
 
 SCALE = float(os.environ.get("SCALE", 1))
-TABLES, ROWS = 25, int(200_000 * SCALE)
+TABLES, ROWS = max(int(25 * SCALE), 2), 200_000
 SMALL_TABLES, SMALL_ROWS = max(int(500 * SCALE), 2), 100
 _ORDERS = """SELECT i AS id, i * 7919 % 200000 AS customer_id, 'SKU-' || i * 104729 % 50000 AS sku,
                     (ARRAY['new', 'paid', 'shipped', 'returned'])[1 + i % 4] AS status, (1 + i % 20)::int AS qty,
@@ -67,8 +67,10 @@ def _memory(work, server):
 def _filled(server, tables, rows):
     url = server.new_database()
     for number in range(tables):
-        source = f"TABLE t{number - 1}" if number else _ORDERS.format(1, rows)
-        server.execute(f"CREATE TABLE t{number} AS {source}; ALTER TABLE t{number} ADD PRIMARY KEY (id)", url)
+        # No two tables have the same columns, so that nothing planned for one serves the next.
+        table, source = f"t{number}", "TABLE t0" if number else _ORDERS.format(1, rows)
+        created = f"CREATE TABLE {table} (id, customer_{number}) AS {source}"
+        server.execute(f"{created}; ALTER TABLE {table} ADD PRIMARY KEY (id)", url)
     server.execute("VACUUM FREEZE ANALYZE", url)
     return url
 
