@@ -28,9 +28,9 @@ class ChangeReader:
 
         None if the watermark cannot narrow the read.
         """
-        engine, mark, key = self.engine, quote(watermark), quote_all(keys)
+        engine, mark = self.engine, quote(watermark)
         index = self.read_source(None, list(dict.fromkeys([*keys, watermark])))
-        if not is_unique and fetch(engine, f"SELECT 1 FROM {index} GROUP BY {key} HAVING count(*) > 1 LIMIT 1"):
+        if not is_unique and repeats_key(engine, index, keys):
             return None
         same_key = all_of(f"s.{quote(name)} <=> t.{quote(name)}" for name in keys)
         differences = engine.stage(
@@ -57,3 +57,7 @@ class ChangeReader:
                 SELECT {", ".join(only_keys)}, true FROM (SELECT * FROM {differences} WHERE {IS_DELETED}) t
                 LEFT ANTI JOIN {rows} s ON {same_key}"""
         )
+
+
+def repeats_key(engine: Engine, rows: Relation, keys: Sequence[str]) -> bool:
+    return bool(fetch(engine, f"SELECT 1 FROM {rows} GROUP BY {quote_all(keys)} HAVING count(*) > 1 LIMIT 1"))

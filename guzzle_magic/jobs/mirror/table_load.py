@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from guzzle_magic.errors import DataError
-from guzzle_magic.jobs.mirror.changes import IS_DELETED, ChangeReader
+from guzzle_magic.errors import DataError, listing
+from guzzle_magic.jobs.mirror.changes import IS_DELETED, ChangeReader, repeats_key
 from guzzle_magic.jobs.mirror.table_job import VALID_FROM, VALID_TO, TableJob, source_state
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
@@ -46,15 +46,14 @@ class TableLoad:
                 self._load_all()
 
     def _load_all(self) -> None:
-        rows, destination = self._read(), self._destination
+        rows = self._read()
         keys = self._keys(rows)
         # Columns are described as a watermark's next run will see them, before any value has decided a type.
         described = self._read("1 = 0") if self._watermark else rows
         self._refuse_unfit_history(rows, keys)
-        is_unique = not self._job.target.primary_key_columns  # A key of the job's own has yet to be checked.
         if self._has_history:
             self._load(rows, described, primary_key_columns=keys)
-        elif keys and not (destination.is_new and is_unique):
+        elif keys and (self._can_merge(keys) or self._breaks_own_key(rows)):  # A merge names the duplicates.
             self._load(rows, described, primary_key_columns=keys, operation=Operation.MERGE, delete_absent=True)
         elif self._has_same_columns(described) and self._has_same_rows(rows):
             self._context.report.rows_read = count_rows(self._engine, rows)
@@ -66,18 +65,16 @@ class TableLoad:
         described, report = self._read("1 = 0"), self._context.report
         column, keys = ColumnFinder(described.schema)(watermark), self._keys(described)
         is_ordered = column and (column.type.is_temporal or column.type.is_integer or column.type.is_decimal)
-        if not (column and is_ordered and keys):
+        if not (column and is_ordered and keys and set(keys) <= set(described.names)):
             lacking = "key" if is_ordered else f"timestamp, date or number column '{watermark}'"
             report.notes.append(f"It has no {lacking}, so all its rows were read.")
             return False
         if self._destination.loads_again or not self._has_same_columns(described):
             return False
         self._refuse_unfit_history(described, keys)
-        stored = self._destination.target.rows()
-        if not all(find(stored.schema, name) for name in described.names):  # Someone has dropped one from the copy.
+        stored = self._current_rows()
+        if not (all(find(stored.schema, name) for name in described.names) and self._can_merge(keys)):
             return False
-        if self._has_history:
-            stored = self._engine.view(f"SELECT * FROM {stored} WHERE {VALID_TO} IS NULL")
         reader = ChangeReader(self._engine, self._context.datastore(self._job.source.endpoint), self._read)
         changes = reader.read(stored, keys, column.name, is_unique=not self._job.target.primary_key_columns)
         if changes is None:
@@ -113,6 +110,22 @@ class TableLoad:
             inferred_columns=inferred_decimals(self._context, self._job.source.endpoint, rows),
         )
         load(self._destination, source)
+
+    def _current_rows(self) -> Relation:
+        rows = self._destination.target.rows()
+        return self._engine.view(f"SELECT * FROM {rows} WHERE {VALID_TO} IS NULL") if self._has_history else rows
+
+    def _can_merge(self, keys: Sequence[str]) -> bool:
+        """Not if the copy repeats a key, as when the source was rid of its duplicates and then given one."""
+        stored = self._destination.target.schema
+        if self._destination.is_new or not all(find(stored, name) for name in keys):
+            return False
+        return not repeats_key(self._engine, self._current_rows(), keys)
+
+    def _breaks_own_key(self, rows: Relation) -> bool:
+        """Only the catalog's key is known to be there, and to be unique."""
+        keys = self._keys(rows) if self._job.target.primary_key_columns else ()
+        return bool(keys) and (not set(keys) <= set(rows.names) or repeats_key(self._engine, rows, keys))
 
     def _has_same_columns(self, rows: Relation) -> bool:
         return self._last is not None and self._last.state.get(_COLUMNS) == _column_types(rows)
@@ -152,6 +165,12 @@ class TableLoad:
                 f"The copy was made {'with' if was_history else 'without'} `history`. Nothing was loaded.",
                 where=target.name,
                 cure="Set it back, give the table another `target_table`, or drop the copy.",
+            )
+        if was_history and all(find(target.schema, name) for name in keys) and not self._can_merge(keys):
+            raise DataError(
+                f"The history has several current rows for one value of the key {listing(keys)}. Nothing was loaded.",
+                where=target.name,
+                cure="If the key has changed, give the earlier one as primary_key_columns for one run.",
             )
 
 

@@ -81,6 +81,30 @@ def test_a_new_table_is_picked_up_and_a_vanished_one_kept(shop, home):
     assert home.run().status == "SUCCESS"
 
 
+@on_postgres
+@pytest.mark.parametrize("watermark", [None, "at"])
+def test_a_table_that_gains_a_key_loses_its_duplicates(database, home, watermark):
+    database.execute("CREATE TABLE out AS SELECT 1 AS id, 5 AS at FROM generate_series(1, 2)")
+    mirror(home, {"name": "out", "watermark": watermark})
+    home.run()
+    database.execute("DELETE FROM out; INSERT INTO out VALUES (1, 5); ALTER TABLE out ADD PRIMARY KEY (id)")
+    home.run()
+    assert home.rows() == [(1, 5)]
+
+
+@on_sqlite
+def test_a_history_whose_key_has_narrowed_is_refused_until_it_has_caught_up(shop, home):
+    mirror(home, "items", target={"history": True})
+    home.run(business_date="2024-05-01")
+    shop.execute("DELETE FROM items WHERE line = 2")
+    mirror(home, {"name": "items", "primary_key_columns": "id"}, target={"history": True})
+    home.fails("several current rows", business_date="2024-05-02")
+    for keys in (["id", "line"], ["id"]):
+        mirror(home, {"name": "items", "primary_key_columns": keys}, target={"history": True})
+        home.run(business_date="2024-05-02")
+    assert [line for line, end in home.rows("line", "_valid_to", table="items") if not end] == [1]
+
+
 def test_a_watermark_reads_only_changes_and_still_finds_deletes_and_late_commits(shop, home):
     mirror(home, {"name": "orders", "watermark": "changed_at"})
     home.run()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, closing
 from dataclasses import replace
+from itertools import count
 
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
@@ -65,12 +66,13 @@ def as_relation(engine: Engine, server: DatabaseServer, rows: ResultSet) -> Rela
     """Spools the rows for the engine. A column has its declared type, unless its values do not fit it."""
     found = [VOID] * len(rows.schema)
 
-    def noted(columns: Columns) -> Columns:
-        fetch(engine, "SELECT 1")  # Raises if the run has been stopped.
+    def noted(number: int, columns: Columns) -> Columns:
+        if number:
+            fetch(engine, "SELECT 1")  # Raises if the run has been stopped.
         found[:] = [holding_both(t, spark_type(column.type)) for t, column in zip(found, columns, strict=True)]
         return columns
 
-    spool = Spool(numbered(map(noted, rows.chunks)))
+    spool = Spool(numbered(map(noted, count(), rows.chunks)))
     typed = list(enumerate(zip(rows.schema, found, strict=True)))
     schema = tuple(Column(f"c{n}", column.type if type_ == VOID else type_) for n, (column, type_) in typed)
     kept = [n for n, (column, type_) in typed if column not in (PROBLEM, RECORD) or type_ != VOID]

@@ -76,9 +76,11 @@ def adbc_cursor(address: str, login: str, setup: Sequence[str]) -> Iterator[Any]
 
 
 def login_of(connection: sa.Connection) -> str:
-    driver: Any = connection.connection.driver_connection
-    conninfo = from_extra("postgres", "psycopg.conninfo")
-    return conninfo.make_conninfo(driver.info.dsn, password=driver.info.password or None)
+    if "login" not in connection.info:
+        driver: Any = connection.connection.driver_connection
+        conninfo = from_extra("postgres", "psycopg.conninfo")
+        connection.info["login"] = conninfo.make_conninfo(driver.info.dsn, password=driver.info.password or None)
+    return connection.info["login"]
 
 
 class Extract:
