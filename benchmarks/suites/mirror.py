@@ -20,6 +20,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))  # For its database se
 SCALE = float(os.environ.get("SCALE", 1))
 TABLES, ROWS = max(int(25 * SCALE), 2), 200_000
 SMALL_TABLES, SMALL_ROWS = max(int(500 * SCALE), 2), 100
+_UPSERT = {"disposition": "merge", "strategy": "upsert"}
 _ORDERS = """SELECT i AS id, i * 7919 % 200000 AS customer_id, 'SKU-' || i * 104729 % 50000 AS sku,
                     (ARRAY['new', 'paid', 'shipped', 'returned'])[1 + i % 4] AS status, (1 + i % 20)::int AS qty,
                     (i * 15485863 % 1000000 / 100.0)::numeric(12, 2) AS amount,
@@ -53,6 +54,8 @@ def _small(work, server):
     shop = (work, _filled(server, SMALL_TABLES, SMALL_ROWS), SMALL_TABLES, SMALL_ROWS)
     ours, theirs = measure(guzzle_first, *shop, repeats=1), measure(dlt_first, *shop, repeats=1)
     yield Comparison(f"{SMALL_TABLES} tables of {SMALL_ROWS} rows, first run", ours.seconds, "dlt", theirs.seconds, 10)
+    ours, theirs = measure(guzzle_unchanged, *shop, repeats=1), measure(dlt_unchanged, *shop, repeats=1)
+    yield Comparison("The same, unchanged", ours.seconds, "dlt's merge", theirs.seconds, 10)
 
 
 def _memory(work, server):
@@ -137,6 +140,14 @@ def guzzle_again(work, url, tables, rows, watermark=None):
         _expect(home, tables, rows)
 
 
+def guzzle_unchanged(work, url, tables, rows):
+    home, guzzle = _guzzle(work, url)
+    guzzle.run_job("shop")
+    while True:
+        yield lambda: guzzle.run_job("shop")
+        _expect(home, tables, rows)
+
+
 def _dlt(folder, url, disposition, cursor=None):
     import dlt
     from dlt.sources.sql_database import sql_database
@@ -162,9 +173,16 @@ def dlt_first(work, url, tables, rows):
 
 
 def dlt_again(work, url, tables, rows, cursor=None):
-    folder, upsert = Path(mkdtemp(dir=work)), {"disposition": "merge", "strategy": "upsert"}
-    _dlt(folder, url, upsert, cursor)
+    folder = Path(mkdtemp(dir=work))
+    _dlt(folder, url, _UPSERT, cursor)
     for changes in count(1):
         _change(url, tables, rows)
-        yield lambda: _dlt(folder, url, upsert, cursor)
+        yield lambda: _dlt(folder, url, _UPSERT, cursor)
         _expect(folder, tables, int(rows) + changes * max(int(rows) // 3000, 1))
+
+
+def dlt_unchanged(work, url, tables, rows):
+    _dlt(folder := Path(mkdtemp(dir=work)), url, _UPSERT)
+    while True:
+        yield lambda: _dlt(folder, url, _UPSERT)
+        _expect(folder, tables, rows)

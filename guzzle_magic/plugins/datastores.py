@@ -123,8 +123,11 @@ class DatabaseSnapshot(Protocol):
 
     def read(
         self, engine: Engine, table: SourceTable, condition: str | None, choose: Callable[[list[str]], list[str]]
-    ) -> Relation:
-        """Like `Datastore.extract`. The rows can be read more than once."""
+    ) -> tuple[Relation, str]:
+        """Rows as from `Datastore.extract`, which can be read more than once, and their checksum.
+
+        Equal checksums mean equal rows. Equal rows may have different ones, say in another order.
+        """
 
 
 @runtime_checkable
@@ -265,9 +268,9 @@ def visible_rows(engine: Engine, datastore: Datastore, name: str, table: Target)
     return table.rows()
 
 
-def without_invalid_rows(engine: Engine, rows: Relation) -> Relation:
+def without_invalid_rows(engine: Engine, rows: Relation, cure: str = "Replace the value in a query.") -> Relation:
     """For the readers that have no reject table: an invalid row fails them."""
     if PROBLEM.name in rows.names:
         ((problem,),) = fetch(engine, f"SELECT min({PROBLEM.name}) FROM {rows}")
-        raise DataError(f"The source has an invalid row: {problem}.", cure="Replace the value in a query.")
+        raise DataError(f"The source has an invalid row: {problem}.", cure=cure)
     return rows

@@ -8,12 +8,12 @@ from difflib import get_close_matches
 from functools import partial
 
 from guzzle_magic.display.blocks import Grid
-from guzzle_magic.errors import DataError, GuzzleError, Stopped, counted, listing, nearest
+from guzzle_magic.errors import DataError, GuzzleError, SqlError, Stopped, counted, listing, nearest
 from guzzle_magic.jobs.mirror.settings import MirrorSettings, has_wildcards, matches
 from guzzle_magic.jobs.mirror.table_job import TableJob, copied_tables, run_name
 from guzzle_magic.jobs.mirror.table_load import TableLoad
-from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.destination import open_table
+from guzzle_magic.loading.context import RunContext, address_of
+from guzzle_magic.loading.destination import Destination, open_table
 from guzzle_magic.plugins.datastores import DatabaseSnapshot, HoldsTables, SourceTable, TakesSnapshots
 from guzzle_magic.repository.records import Run, Status
 from guzzle_magic.sql.merge import Counts
@@ -111,7 +111,12 @@ def _copy_tables(job: MirrorSettings, context: RunContext, snapshot: DatabaseSna
 def _load(
     snapshot: DatabaseSnapshot, table: SourceTable, watermark: str | None, job: TableJob, context: RunContext
 ) -> None:
-    TableLoad(job, context, snapshot, table, watermark).run()
+    try:
+        address_of(context, job.target.endpoint, job.target.properties.table)
+    except SqlError as error:
+        raise DataError(error.what, cure="Give the table a `target_table`, or list it in exclude_tables.") from error
+    with Destination.open(context, job.target) as destination:
+        TableLoad(job, destination, snapshot, table).run(watermark)
 
 
 def _report(context: RunContext, runs: dict[str, Run]) -> None:

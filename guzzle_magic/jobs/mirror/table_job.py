@@ -10,17 +10,20 @@ from pydantic import PrivateAttr
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.mirror.settings import MirrorSettings
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.sections import Framework, Operation
+from guzzle_magic.loading.sections import AdditionalColumn, Framework, Operation
 from guzzle_magic.plugins.datastores import SourceTable
 from guzzle_magic.repository.store import Store
 from guzzle_magic.sql.quoting import table_text
 
 VALID_FROM, VALID_TO = "_valid_from", "_valid_to"
 _SOURCE = "mirrors"
-_HISTORY_COLUMNS = [
-    {"name": VALID_FROM, "framework_column": Framework.START},
-    {"name": VALID_TO, "framework_column": Framework.END},
-]
+_HISTORY = {
+    "operation": Operation.SCD2,
+    "additional_columns": (
+        AdditionalColumn(name=VALID_FROM, framework_column=Framework.START),
+        AdditionalColumn(name=VALID_TO, framework_column=Framework.END),
+    ),
+}
 
 
 class TableJob(IngestionJob):
@@ -35,7 +38,6 @@ class TableJob(IngestionJob):
         source = {"table": settings.name, "filter": settings.filter, "exclude_columns": settings.exclude_columns}
         target = {
             "endpoint": mirror.target.endpoint,
-            "operation": Operation.OVERWRITE,
             "properties": {"table": settings.target_table or settings.name},
             "primary_key_columns": settings.primary_key_columns,
             "on_schema_change": mirror.target.on_schema_change,
@@ -48,13 +50,9 @@ class TableJob(IngestionJob):
                 "target": target,
             }
         )
-        if not has_history:
-            return job
-        # The key may come from the catalog, which the job's own validation would not wait for.
-        history = type(job.target).model_validate(
-            target | {"operation": Operation.SCD2, "additional_columns": _HISTORY_COLUMNS}
-        )
-        return job.model_copy(update={"target": history})
+        # The operation is set after validation, which would ask for a key that only the run will know.
+        merge = _HISTORY if has_history else {"operation": Operation.MERGE}
+        return job.model_copy(update={"target": job.target.model_copy(update=merge)})
 
     def loaded_by(self, load: Callable[[TableJob, RunContext], None]) -> TableJob:
         self._load = load

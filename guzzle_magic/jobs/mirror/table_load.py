@@ -1,9 +1,7 @@
 """Makes one copy equal to its source table, in one commit or none.
 
-The copy is new            its rows stream in
-It has no key              it is overwritten, if any row differs
-It has a key               all rows are merged, and the absent ones deleted
-...and a watermark         only the changes are read and merged
+A new copy's rows stream in. After that, a table without a key is overwritten if any row differs. One with a key is
+merged, and its absent rows are deleted. With a watermark too, only the changes are read.
 """
 
 from __future__ import annotations
@@ -14,7 +12,6 @@ from typing import Any
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.jobs.mirror.changes import IS_DELETED, ChangeReader, repeats_key
 from guzzle_magic.jobs.mirror.table_job import VALID_FROM, VALID_TO, TableJob, source_state
-from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.row_diff import compare
@@ -25,91 +22,100 @@ from guzzle_magic.plugins.engines import Relation, count_rows, has_rows
 from guzzle_magic.plugins.formats import ColumnFinder
 from guzzle_magic.sql.types import find
 
-_COLUMNS = "source_types"
-"""The key in a load's state for the source's columns at the time."""
+_TYPES, _CHECKSUM = "source_types", "source_checksum"
+"""Keys of a load's state: the source's columns at the time, and the checksum of its rows if all were read."""
 
 
 class TableLoad:
-    def __init__(
-        self, job: TableJob, context: RunContext, snapshot: DatabaseSnapshot, table: SourceTable, watermark: str | None
-    ) -> None:
-        self._job, self._context, self._engine = job, context, context.engine
-        self._snapshot, self._table, self._watermark = snapshot, table, watermark
-        self._source_state = source_state(job.source.endpoint, table)
+    def __init__(self, job: TableJob, destination: Destination, snapshot: DatabaseSnapshot, table: SourceTable) -> None:
+        self._job, self._destination, self._snapshot, self._table = job, destination, snapshot, table
+        self._context, self._engine = destination.context, destination.context.engine
+        self._last = destination.ledger.last_load()
+        self._state = source_state(job.source.endpoint, table)
+        self._own_keys = job.target.primary_key_columns
         self._has_history = job.target.operation is Operation.SCD2
 
-    def run(self) -> None:
-        with Destination.open(self._context, self._job.target) as destination:
-            self._destination, self._last = destination, destination.ledger.last_load()
-            self._refuse_other_table()
-            if not (self._watermark and self._load_changes(self._watermark)):
-                self._load_all()
+    def run(self, watermark: str | None) -> None:
+        self._refuse_other_table()
+        columns = self._read("1 = 0") if watermark else None
+        if not (watermark and columns and self._load_changes(columns, watermark)):
+            self._load_all(columns)
 
-    def _load_all(self) -> None:
-        rows = self._read()
-        keys = self._keys(rows)
-        # Columns are described as a watermark's next run will see them, before any value has decided a type.
-        described = self._read("1 = 0") if self._watermark else rows
+    def _load_all(self, columns: Relation | None) -> None:
+        """`columns` has no rows. It describes the table as a watermark's next run will see it."""
+        rows, self._state[_CHECKSUM] = self._read_with_checksum(None, ())
+        self._state[_TYPES], keys = _types_of(columns or rows), self._keys(rows)
         self._refuse_unfit_history(rows, keys)
-        if self._has_history:
-            self._load(rows, described, primary_key_columns=keys)
-        elif keys and (self._can_merge(keys) or self._breaks_own_key(rows)):  # A merge names the duplicates.
-            self._load(rows, described, primary_key_columns=keys, operation=Operation.MERGE, delete_absent=True)
-        elif self._has_same_columns(described) and self._has_same_rows(rows):
+        if self._is_as_last_time():
+            self._context.report.rows_read = count_rows(self._engine, rows)
+        elif self._has_history:
+            self._load(rows, primary_key_columns=keys)
+        elif keys and (self._can_merge(keys) or self._breaks_own_key(rows, keys)):  # A merge says what is wrong.
+            self._load(rows, primary_key_columns=keys, delete_absent=True)
+        elif self._is_as_recorded(_TYPES) and self._has_same_rows(rows):
             self._context.report.rows_read = count_rows(self._engine, rows)
         else:
-            self._load(rows, described)
+            self._load(rows, operation=Operation.OVERWRITE)
 
-    def _load_changes(self, watermark: str) -> bool:
+    def _load_changes(self, columns: Relation, watermark: str) -> bool:
         """False if all rows have to be read. A new column, say, changes them all and moves no watermark."""
-        described, report = self._read("1 = 0"), self._context.report
-        column, keys = ColumnFinder(described.schema)(watermark), self._keys(described)
+        column, keys = ColumnFinder(columns.schema)(watermark), self._keys(columns)
         is_ordered = column and (column.type.is_temporal or column.type.is_integer or column.type.is_decimal)
-        if not (column and is_ordered and keys and set(keys) <= set(described.names)):
+        if not (column and is_ordered and keys and set(keys) <= set(columns.names)):
             lacking = "key" if is_ordered else f"timestamp, date or number column '{watermark}'"
-            report.notes.append(f"It has no {lacking}, so all its rows were read.")
+            self._context.report.notes.append(f"It has no {lacking}, so all its rows were read.")
             return False
-        if self._destination.loads_again or not self._has_same_columns(described):
+        self._state[_TYPES] = _types_of(columns)
+        if self._destination.loads_again or not self._is_as_recorded(_TYPES):
             return False
-        self._refuse_unfit_history(described, keys)
+        self._refuse_unfit_history(columns, keys)
         stored = self._current_rows()
-        if not (all(find(stored.schema, name) for name in described.names) and self._can_merge(keys)):
+        if not (all(find(stored.schema, name) for name in columns.names) and self._can_merge(keys)):
             return False
         reader = ChangeReader(self._engine, self._context.datastore(self._job.source.endpoint), self._read)
-        changes = reader.read(stored, keys, column.name, is_unique=not self._job.target.primary_key_columns)
-        if changes is None:
-            return False
-        operation = Operation.SCD2 if self._has_history else Operation.MERGE
-        self._load(changes, described, primary_key_columns=keys, operation=operation, delete_when=IS_DELETED)
-        return True
+        if changes := reader.read(stored, keys, column.name, is_unique=not self._own_keys):
+            self._load(changes, primary_key_columns=keys, delete_when=IS_DELETED)
+        return changes is not None
 
-    def _read(self, condition: str | None = None, columns: Sequence[str] = ()) -> Relation:
+    def _load(self, rows: Relation, **settings: Any) -> None:
+        self._destination.section = self._job.target.model_copy(update=settings)
+        source = Source(
+            rows,
+            [column.name for column in rows.data],
+            self._job.source.properties.exclude_columns,
+            "list it in exclude_columns",
+            state=self._state,
+            inferred_columns=inferred_decimals(self._context, self._job.source.endpoint, rows),
+        )
+        load(self._destination, source)
+
+    # The source
+
+    def _read(self, condition: str | None, columns: Sequence[str] = ()) -> Relation:
+        return self._read_with_checksum(condition, columns)[0]
+
+    def _read_with_checksum(self, condition: str | None, columns: Sequence[str]) -> tuple[Relation, str]:
         properties = self._job.source.properties
 
         def choose(names: list[str]) -> list[str]:
             return list(columns) or properties.chosen_columns(self._context, names)
 
         condition = " AND ".join(f"({part})" for part in (properties.filter, condition) if part) or None
-        return without_invalid_rows(self._engine, self._snapshot.read(self._engine, self._table, condition, choose))
+        rows, checksum = self._snapshot.read(self._engine, self._table, condition, choose)
+        return without_invalid_rows(self._engine, rows, "Filter out the row, or exclude the column."), checksum
 
     def _keys(self, rows: Relation) -> tuple[str, ...]:
         """A primary key serves only if none of its columns is excluded or invisible."""
-        find_column = ColumnFinder(rows.schema)
-        if own := self._job.target.primary_key_columns:
-            return tuple(column.name if (column := find_column(name)) else name for name in own)
+        if self._own_keys:
+            find_column = ColumnFinder(rows.schema)
+            return tuple(column.name if (column := find_column(name)) else name for name in self._own_keys)
         return self._table.primary_key if set(self._table.primary_key) <= set(rows.names) else ()
 
-    def _load(self, rows: Relation, described: Relation, **settings: Any) -> None:
-        self._destination.section = self._job.target.model_copy(update=settings)
-        source = Source(
-            rows,
-            described.names,
-            self._job.source.properties.exclude_columns,
-            "list it in exclude_columns",
-            state={**self._source_state, _COLUMNS: _column_types(described)},
-            inferred_columns=inferred_decimals(self._context, self._job.source.endpoint, rows),
-        )
-        load(self._destination, source)
+    def _breaks_own_key(self, rows: Relation, keys: Sequence[str]) -> bool:
+        """Only the catalog's key is known to be there, and to be unique."""
+        return bool(self._own_keys) and (not set(keys) <= set(rows.names) or repeats_key(self._engine, rows, keys))
+
+    # The copy
 
     def _current_rows(self) -> Relation:
         rows = self._destination.target.rows()
@@ -117,18 +123,18 @@ class TableLoad:
 
     def _can_merge(self, keys: Sequence[str]) -> bool:
         """Not if the copy repeats a key, as when the source was rid of its duplicates and then given one."""
-        stored = self._destination.target.schema
-        if self._destination.is_new or not all(find(stored, name) for name in keys):
+        if not all(find(self._destination.target.schema, name) for name in keys):
             return False
         return not repeats_key(self._engine, self._current_rows(), keys)
 
-    def _breaks_own_key(self, rows: Relation) -> bool:
-        """Only the catalog's key is known to be there, and to be unique."""
-        keys = self._keys(rows) if self._job.target.primary_key_columns else ()
-        return bool(keys) and (not set(keys) <= set(rows.names) or repeats_key(self._engine, rows, keys))
+    def _is_as_recorded(self, key: str) -> bool:
+        return self._last is not None and self._last.state.get(key) == self._state[key]
 
-    def _has_same_columns(self, rows: Relation) -> bool:
-        return self._last is not None and self._last.state.get(_COLUMNS) == _column_types(rows)
+    def _is_as_last_time(self) -> bool:
+        """Whether neither side has changed since the last load. Only a Delta table's version counts all writers."""
+        table, is_delta = self._destination.target.state, self._context.catalog(self._job.target.endpoint) is not None
+        is_untouched = is_delta and table is not None and self._last is not None and table.version == self._last.version
+        return is_untouched and self._is_as_recorded(_TYPES) and self._is_as_recorded(_CHECKSUM)
 
     def _has_same_rows(self, rows: Relation) -> bool:
         stored = self._destination.target.rows()
@@ -141,14 +147,14 @@ class TableLoad:
         if self._destination.is_new or self._last or ledger.unrecorded_version() is not None:
             return
         loads = [load for load in ledger.loads() if load.job]
-        if loads and self._source_state.items() <= loads[-1].state.items():  # The mirror was renamed.
+        if loads and self._state.items() <= loads[-1].state.items():  # The mirror was renamed.
             return
         if loads or has_rows(self._engine, target.rows()):
             writer = f"the job '{loads[-1].job}'" if loads else "something else"
             raise DataError(
                 f"The table was written by {writer}, and is not a copy of this one. Nothing was loaded.",
                 where=target.name,
-                cure="Give the source table a `target_table`, list it in exclude_tables, or drop this one.",
+                cure="Give the source table a `target_table` or list it in exclude_tables, or drop the other.",
             )
 
     def _refuse_unfit_history(self, rows: Relation, keys: Sequence[str]) -> None:
@@ -174,5 +180,5 @@ class TableLoad:
             )
 
 
-def _column_types(rows: Relation) -> list[str]:
+def _types_of(rows: Relation) -> list[str]:
     return [f"{column.name} {column.type}" for column in rows.schema]

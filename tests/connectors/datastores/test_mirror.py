@@ -70,6 +70,16 @@ def test_unchanged_tables_get_no_commit_and_emptied_ones_are_emptied(shop, home)
     assert home.rows(table="orders") == home.rows(table="notes") == []
 
 
+@on_sqlite
+def test_an_edit_of_a_copy_is_put_right_though_the_source_is_unchanged(shop, home):
+    home.run()
+    for statement in ("UPDATE orders SET qty = 0", "INSERT INTO items VALUES (1, 1, 'a')", "DELETE FROM notes"):
+        home.guzzle.command("sql", statement, "endpoint=lake")
+    home.run()
+    assert home.rows("qty", table="orders") == [(1,), (2,), (3,)]
+    assert [len(home.rows(table=table)) for table in ("items", "notes")] == [2, 3]
+
+
 def test_a_new_table_is_picked_up_and_a_vanished_one_kept(shop, home):
     home.run()
     shop.execute("DROP TABLE notes", 'CREATE TABLE "Order Lines" ("unit price" integer)')

@@ -15,7 +15,6 @@ from typing import Any
 from sqlalchemy.exc import DBAPIError
 
 from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
-from guzzle_connectors.datastores.database.query_reader import as_relation
 from guzzle_connectors.datastores.database.rows import Choose, ResultSet
 from guzzle_connectors.datastores.database.server import DatabaseServer
 from guzzle_connectors.datastores.database.snapshot import (
@@ -23,6 +22,7 @@ from guzzle_connectors.datastores.database.snapshot import (
     Wanted,
     select_all,
     source_tables,
+    with_checksum,
     with_primary_keys,
     without_row_key,
 )
@@ -58,7 +58,7 @@ class SharedSnapshot(ExitStack):
             opened.callback(self._pool.close)
             self.push(opened.pop_all())
 
-    def read(self, engine: Engine, table: SourceTable, condition: str | None, choose: Choose) -> Relation:
+    def read(self, engine: Engine, table: SourceTable, condition: str | None, choose: Choose) -> tuple[Relation, str]:
         # A parent's partitions are its rows. A table that inherits from it is a table of its own.
         only = "" if (table.schema, table.name) in self._partitioned else "ONLY "
         name = only + self._sql_name(table)
@@ -67,7 +67,7 @@ class SharedSnapshot(ExitStack):
             # A change of the table that waits for the exporter would keep this read waiting, and so both for ever.
             cursor.execute(f"LOCK TABLE {name} IN ACCESS SHARE MODE NOWAIT")
             rows = ResultSet(copy.schema, (batch.columns for batch in copy.batches(cursor)), copy.unbounded_numbers)
-            return as_relation(engine, self._server, rows)
+            return with_checksum(engine, self._server, rows)
 
     def _lock_tables(self, wanted: Wanted, attempts: int = _ATTEMPTS) -> list[SourceTable]:
         """Begins the exporting transaction. Its snapshot is taken by its first query, and so after the locks."""

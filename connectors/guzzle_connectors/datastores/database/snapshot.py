@@ -8,9 +8,11 @@ from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
+from xxhash import xxh3_128
+
 from guzzle_connectors.datastores.database.catalog import DatabaseCatalog
 from guzzle_connectors.datastores.database.query_reader import as_relation, connect_to_read
-from guzzle_connectors.datastores.database.rows import Choose
+from guzzle_connectors.datastores.database.rows import Choose, Columns, ResultSet
 from guzzle_connectors.datastores.database.server import DatabaseServer
 from guzzle_connectors.datastores.database.vendors.base import ROW_KEY
 from guzzle_magic.plugins.datastores import SourceTable
@@ -56,14 +58,14 @@ class TableByTable(ExitStack):
             catalog = DatabaseCatalog(connection, server.vendor)
             self.tables = with_primary_keys(catalog, list(filter(wanted, source_tables(catalog, server))))
 
-    def read(self, engine: Engine, table: SourceTable, condition: str | None, choose: Choose) -> Relation:
+    def read(self, engine: Engine, table: SourceTable, condition: str | None, choose: Choose) -> tuple[Relation, str]:
         name = TableName(table.parts)
         with self._pool.connection() as connection:
             sql = select_all(self._vendor.table_sql(name), condition)
             rows = self._vendor.select(connection, sql, name, without_row_key(choose))
-            relation = as_relation(engine, self._server, rows)
+            read = with_checksum(engine, self._server, rows)
             connection.connection.rollback()  # Gives up the table's lock.
-            return relation
+            return read
 
 
 def source_tables(catalog: DatabaseCatalog, server: DatabaseServer) -> Iterator[SourceTable]:
@@ -78,6 +80,20 @@ def source_tables(catalog: DatabaseCatalog, server: DatabaseServer) -> Iterator[
 def with_primary_keys(catalog: DatabaseCatalog, tables: Sequence[SourceTable]) -> list[SourceTable]:
     keys = catalog.primary_keys([TableName(table.parts) for table in tables])
     return [replace(table, primary_key=keys.get(table.parts, ())) for table in tables]
+
+
+def with_checksum(engine: Engine, server: DatabaseServer, rows: ResultSet) -> tuple[Relation, str]:
+    checksum = xxh3_128()
+
+    def add(columns: Columns) -> Columns:
+        for column in columns:
+            buffers = [buffer or b"" for buffer in column.buffers()]
+            checksum.update(f"{column.type} {column.offset} {len(column)} {[*map(len, buffers)]}".encode())
+            for buffer in buffers:
+                checksum.update(buffer)
+        return columns
+
+    return as_relation(engine, server, replace(rows, chunks=map(add, rows.chunks))), checksum.hexdigest()
 
 
 def select_all(table: str, condition: str | None) -> str:
