@@ -22,6 +22,7 @@ from guzzle_magic.runtime.engine_selection import EMBEDDED
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.run_lifecycle import RecordedRun, as_guzzle_error
+from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.runtime.session import Session
 
 
@@ -53,16 +54,17 @@ class JobRunner:
         stage_name: str = "",
         perform: Callable[[Job, RunContext], None] = lambda job, context: job.perform(context),
         job: Job | None = None,
+        scope: Scope | None = None,
     ) -> None:
         """`stage_key` identifies the job within a group's run. An append is committed only once for each key.
 
-        `job` is given for one that has no file of its own, but was made by the job in `document`.
+        `job` has no file of its own. It was made by the job in `document`, whose `scope` it shares.
         """
         stage_key = stage_key or execution.work_key
         self._execution, self._document, self._stage_key = execution, document, stage_key
         self._stage_name, self._perform = stage_name, perform
         self._own_parameters = {"job_config_name": name}
-        self._scope = scope = execution.scope(Layer("", self._own_parameters))
+        self._scope = scope = scope or execution.scope(Layer("", self._own_parameters))
         module = job.job.type if job else job_type_of(document)
         self._recorded = RecordedRun(execution, name, module, scope, label=label, resume_key=stage_key)
         self._job = job
@@ -129,7 +131,8 @@ class JobRunner:
         retrying_conflicts(perform, lambda: not self._recorded.report.is_committed)
 
     def _run_inside(self, name: str, job: Job) -> Run:
-        return JobRunner(self._execution.inside(self._recorded.run), name, self._document, job=job).run().run
+        inside = self._execution.inside(self._recorded.run)
+        return JobRunner(inside, name, self._document, job=job, scope=self._scope).run().run
 
     def _verify_sql(self, job: Job, document: Section, engine: Engine) -> None:
         """Raises before any statement runs if the SQL is wrong or needs Spark."""
