@@ -20,6 +20,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))  # For its database se
 SCALE = float(os.environ.get("SCALE", 1))
 TABLES, ROWS = max(int(25 * SCALE), 2), 200_000
 SMALL_TABLES, SMALL_ROWS = max(int(500 * SCALE), 2), 100
+LIMIT = "300MB"
 _UPSERT = {"disposition": "merge", "strategy": "upsert"}
 _ORDERS = """SELECT i AS id, i * 7919 % 200000 AS customer_id, 'SKU-' || i * 104729 % 50000 AS sku,
                     (ARRAY['new', 'paid', 'shipped', 'returned'])[1 + i % 4] AS status, (1 + i % 20)::int AS qty,
@@ -65,6 +66,8 @@ def _memory(work, server):
         usual, large = (measure(contender, *shop, repeats=1).peak_gb for shop in shops)
         what = f"Peak memory with tables of {10 * ROWS:,} rows, {run}"
         yield Comparison(what, large, f"tables of {ROWS:,}", usual, at_most=1.5, unit="GB")
+    limited = measure(guzzle_in_little_memory, *shops[1], repeats=1).peak_gb
+    yield Comparison(f"The same, with a limit of {LIMIT}", limited, f"tables of {ROWS:,}", usual, unit="GB")
 
 
 def _filled(server, tables, rows):
@@ -138,6 +141,11 @@ def guzzle_again(work, url, tables, rows, watermark=None):
         yield lambda: runs.append(guzzle.run_job("shop"))
         assert runs[-1].updated and runs[-1].deleted
         _expect(home, tables, rows)
+
+
+def guzzle_in_little_memory(*shop):
+    os.environ["GUZZLE_MEMORY_LIMIT"] = LIMIT
+    return guzzle_again(*shop)
 
 
 def guzzle_unchanged(work, url, tables, rows):

@@ -202,6 +202,7 @@ class PendingWrite(ExitStack):
                 " If the source holds only changes, set target.incremental: true."
             )
         merge = plan_changes(values, rows, target, marks_absent=marks_absent)
+        merge = replace(merge, avoids_empty_commit=self.source.avoids_empty_commit)
         if check := self.context.check_outcome:
             stored = target.rows()
             check(stored, after_merge(self.engine, stored, merge))

@@ -64,3 +64,5 @@ class Source:
     """The columns whose types were inferred from their values. They widen with no setting."""
     is_typed_for_table: bool = False
     """Whether each column already has the type that the table needs, so that no value must be read to tell."""
+    avoids_empty_commit: bool = False
+    """See `Merge.avoids_empty_commit`."""

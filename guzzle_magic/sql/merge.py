@@ -61,6 +61,8 @@ class Merge:
     """The columns that `on` compares, for a target that would index them."""
     unfilled: Collection[str] = ()
     """The columns for which new rows bring no value. They get NULL, or the target's default."""
+    avoids_empty_commit: bool = False
+    """Make no commit if no row changes, even where finding that out takes a pass of its own."""
 
     @classmethod
     def replacing(cls, where: str, rows: str, schema: Schema) -> Merge:

@@ -139,9 +139,11 @@ class SparkDeltaTarget:
             changes = merge.changes(self.rows().name, self.schema)
             return self._write(engine.view(f"SELECT * EXCEPT ({CLAUSE}) FROM ({changes})"), None, stamp)
         counts = None
-        if needs_own_count(merge):
+        if needs_own_count(merge) or merge.avoids_empty_commit:
             changes = merge.changes(f"(SELECT * FROM {self.rows()} t WHERE {within(merge.key_ranges, 't')})", ())
             counts = merge.count(dict(fetch(engine, f"SELECT {CLAUSE}, count(*) FROM ({changes}) GROUP BY 1")))
+        if merge.avoids_empty_commit and counts == Counts() and self.schema == self._stored[0]:
+            return Counts()
         self._refuse_if_stale()
         self._reshape()
         engine.collect(merge_statement(merge, self._sql_name, self.schema))

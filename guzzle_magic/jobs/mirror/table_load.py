@@ -86,6 +86,7 @@ class TableLoad:
             "list it in exclude_columns",
             state=self._state,
             inferred_columns=inferred_decimals(self._context, self._job.source.endpoint, rows),
+            avoids_empty_commit=True,
         )
         load(self._destination, source)
 

@@ -9,13 +9,18 @@ from collections import Counter
 from datetime import datetime
 
 import pytest
+from deltalake import DeltaTable
 
 from guzzle_connectors.datastores.database.postgresql_snapshot import SharedSnapshot
 from guzzle_magic import GuzzleError
 from guzzle_magic.frontends.cli import main
+from guzzle_magic.jobs.mirror.table_load import TableLoad
 from support.batches import contexts, group
+from support.forms import open_ui
 from support.home import counts
 from support.manual import ROOT, examples
+from support.server import Api
+from support.stores import STORES, keep_repository_on
 
 on_postgres = pytest.mark.parametrize("database", [pytest.param("postgres", marks=pytest.mark.postgres)], indirect=True)
 on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
@@ -78,6 +83,13 @@ def test_an_edit_of_a_copy_is_put_right_though_the_source_is_unchanged(shop, hom
     home.run()
     assert home.rows("qty", table="orders") == [(1,), (2,), (3,)]
     assert [len(home.rows(table=table)) for table in ("items", "notes")] == [2, 3]
+
+
+@on_sqlite
+def test_an_unchanged_copy_with_a_change_feed_gets_no_commit(shop, home):
+    home.run()
+    DeltaTable(home.path("orders")).alter.set_table_properties({"delta.enableChangeDataFeed": "true"})
+    assert (counts(home.run()), home.version("orders")) == ((0, 0, 0), 1)
 
 
 def test_a_new_table_is_picked_up_and_a_vanished_one_kept(shop, home):
@@ -345,3 +357,47 @@ def test_the_guide_prints_what_it_shows(database, home, monkeypatch, capsys):
             assert example.text in printed, printed
             shown += 1
     assert shown == 3
+
+
+@on_sqlite
+def test_the_job_form_edits_a_mirror(shop, home):
+    ui = open_ui(home, "jobs").choose("job")
+    ui.click("+ Add to tables").cell(0, "Name").value = "orders"
+    ui.card("Target").set("History", True)
+    ui.click("Save")
+    home.run()
+    assert "_valid_to" in home.types("orders") and home.version("items") is None
+
+
+@on_sqlite
+@pytest.mark.slow
+def test_the_server_runs_a_mirror(shop, home):
+    api = Api(home)
+    assert api.outcome(api.submit())["status"] == "SUCCESS"
+    assert len(home.rows(table="orders")) == 3
+
+
+@on_sqlite
+def test_a_stop_keeps_the_finished_tables_and_starts_no_other(shop, home, monkeypatch):
+    run = TableLoad.run
+
+    def run_and_stop(load, watermark):
+        run(load, watermark)
+        context = load._context
+        context.repository.request_stop(context.run.parent_job_instance_id, "FAILED")
+        assert context.stop.wait(30)
+
+    monkeypatch.setattr(TableLoad, "run", run_and_stop)
+    mirror(home, parallel=1)
+    assert home.fails("ABORTED").result.inserted == 2
+    assert [home.version(table) for table in ("items", "notes", "orders")] == [0, None, None]
+
+
+@pytest.mark.parametrize("store", STORES[1:])
+@on_sqlite
+def test_every_repository_remembers_the_copied_tables(shop, home, store, request):
+    keep_repository_on(store, home, request)
+    mirror(home, "n*")
+    home.run()
+    shop.execute("DROP TABLE notes")
+    assert "No longer in the source, and kept: notes." in home.run().message

@@ -34,6 +34,8 @@ from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.sql.parsing import TableName
 
 _ATTEMPTS = 3
+_BATCH_BYTES = 4 * 2**20
+"""A quarter of the driver's default, since each table that is being copied has several batches in memory."""
 _DROPPED_OR_DEADLOCKED = ("42P01", "3F000", "40P01")
 _ISOLATION = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
 _STAY_OPEN = "SET LOCAL idle_in_transaction_session_timeout = 0"
@@ -103,6 +105,7 @@ class SharedSnapshot(ExitStack):
         zone, snapshot = map(self._vendor.literal, (self._zone, self._snapshot))
         setup = [f"SET TIME ZONE {zone}", "BEGIN", _ISOLATION, f"SET TRANSACTION SNAPSHOT {snapshot}", _STAY_OPEN]
         with adbc_cursor(self._server.address, self._login, setup) as cursor:
+            cursor.adbc_statement.set_options(**{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)})
             yield cursor
 
     def _sql_name(self, table: SourceTable) -> str:
