@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from guzzle_magic import secret_masking
 from support.home import Home
 from support.spark import local_spark
 from support.web_service import serve  # noqa: F401
@@ -11,6 +12,12 @@ from support.web_service import serve  # noqa: F401
 def _no_settings_from_outside():
     for name in [name for name in os.environ if name.startswith("DATABRICKS_") or name == "GUZZLE_HOME"]:
         del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests(monkeypatch):
+    """A process masks a secret for the rest of its life, and some tests' secrets are ordinary words."""
+    monkeypatch.setattr(secret_masking, "_secrets", ())
 
 
 @pytest.fixture

@@ -44,12 +44,11 @@ def require_consent_to_reload(session: Session, arguments: Reloadable, steps: Ca
 
 def _repeated(state: JobState) -> dict[str, Any]:
     """What a full load would add again. The table's version is there so that one consent serves for one load."""
-    from guzzle_magic.plugins.engines import count_rows
 
     destination, context = state.destination, state.destination.context
     if not (destination.section.only_adds and (table := destination.target.state)):
         return {"rows": 0}
     files = state.rows_of_loaded_files()
-    rows = count_rows(context.engine, destination.target.rows()) if state.watermarks() else sum(files)
+    rows = destination.count_rows() if state.watermarks() else sum(files)
     place = {"job": context.run.name, "table": destination.target.name, "version": table.version}
     return place | {"files": len(files) or "", "rows": rows}

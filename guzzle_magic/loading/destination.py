@@ -11,9 +11,9 @@ from guzzle_magic.loading.ledger import FILES, Ledger
 from guzzle_magic.loading.preview import PreviewTarget
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.datastores import HoldsTables, RunsQueries, WritesFiles
-from guzzle_magic.plugins.engines import Relation, has_rows
+from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.plugins.formats import Format
-from guzzle_magic.plugins.targets import Target, is_view
+from guzzle_magic.plugins.targets import CountsRows, Target, is_view
 
 
 def lock_of(address: str) -> str:
@@ -69,7 +69,14 @@ class Destination:
         """Whether an earlier job of this group emptied the table, which counts as this job's own truncation."""
         if not self.ledger.follows_script() or self.ledger.has_loaded_in_stage():
             return False
-        return not has_rows(self.context.engine, self.target.rows())
+        return not self.count_rows()
+
+    def count_rows(self) -> int:
+        if self.target.state is None:
+            return 0
+        if isinstance(self.target, CountsRows):
+            return self.target.count_rows()
+        return count_rows(self.context.engine, self.target.rows())
 
     def rows_at(self, version: int) -> Relation:
         datastore = self.context.datastore(self.section.endpoint)

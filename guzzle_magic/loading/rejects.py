@@ -69,7 +69,14 @@ class RowOrigin:
 
 
 def delivery_id(job: str, environment: str, delivery: Delivery) -> str:
-    identity = (job, environment, delivery.path, delivery.size, delivery.modified_ns)
+    identity = (
+        job,
+        environment,
+        delivery.path,
+        delivery.size,
+        delivery.modified_ns,
+        *filter(None, [delivery.picked_by]),
+    )
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from guzzle_magic.errors import SqlError, nearest
 from guzzle_magic.sql.key_ranges import KeyRanges
@@ -139,6 +139,13 @@ class Target(Protocol):
 
     def tidy(self) -> None:
         """Compacts small files, if they have piled up."""
+
+
+@runtime_checkable
+class CountsRows(Protocol):
+    """A target whose `rows` would have to fetch them all just to count them."""
+
+    def count_rows(self) -> int: ...
 
 
 def commit_change(target: Target, change: Change, stamp: Stamp | None = None) -> Counts:

@@ -29,7 +29,7 @@ class LoadStore(StorePart):
         """Records an intent. `removed` are earlier loads' files that stop counting as loaded once this one commits."""
         files = [_row_of(delivery) | {"load_id": load.load_id} for delivery in deliveries]
         removals = [
-            {"load_id": old.load_id, "path": old.path, "removed_by": load.load_id} for old in dict.fromkeys(removed)
+            {"load_id": id_, "path": path, "removed_by": load.load_id} for id_, path in {old.key for old in removed}
         ]
         # The table's commit is flushed, and without this record its rows would be loaded again.
         self._write(

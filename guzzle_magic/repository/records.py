@@ -125,7 +125,7 @@ class LoadStatus(StrEnum):
     """It was committed, and the table was then restored to a version without it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Not frozen, which takes five times as long to make, and a run may make 200,000.
 class Delivery:
     """One loaded version of one source file, or the part by which a loaded file has grown."""
 

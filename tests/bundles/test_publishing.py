@@ -5,6 +5,7 @@ from copy import deepcopy
 
 import pytest
 
+from guzzle_magic.bundles.publishing.apply import PlanExecutor
 from guzzle_magic.errors import CommandFailed, ConfigError, GuzzleError, Stopped
 from guzzle_magic.runtime.session import Session
 from support.bundles import row, rows
@@ -240,17 +241,20 @@ def test_another_deployment_s_lock_is_respected_until_forced(desk, workspace, pu
     assert len(desk.publish("--force-lock").changes) == 1
 
 
-def test_a_live_publish_on_this_machine_keeps_its_lock(desk, workspace):
+def test_a_live_publish_on_this_machine_keeps_its_lock(desk, workspace, monkeypatch):
     refusals = []
 
-    def publish_again(event):
-        if not refusals:
-            with pytest.raises(GuzzleError) as refusal:
-                desk.publish()
-            refusals.append(refusal)
+    def publish_again(executor):
+        monkeypatch.setattr(PlanExecutor, "upload_files", upload_files)
+        with pytest.raises(GuzzleError) as refusal:
+            desk.publish()
+        refusals.append(refusal)
+        upload_files(executor)
 
+    upload_files = PlanExecutor.upload_files
+    monkeypatch.setattr(PlanExecutor, "upload_files", publish_again)
     desk.generate(rows("a"))
-    desk.publish(session=Session(listener=publish_again))
+    desk.publish()
     refusals[0].match("has been deploying")
 
 

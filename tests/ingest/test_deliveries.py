@@ -317,6 +317,18 @@ class TestKnownBytes:
             assert home.run(name).status == "SUCCESS"
         assert ids(home) == [1, 2]
 
+    @pytest.mark.parametrize("setting", [None, "replace"])
+    def test_a_parameter_may_pick_each_part_of_one_file(self, home, setting):
+        home.file("all.json", '{"north": [{"id": 1}, {"id": "x"}], "south": [{"id": 2}, {"id": "y"}]}')
+        part = {"format_properties": {"root_path": "${area}"}}
+        home.ingestion(ID, pattern="*.json", properties=part, reject={}, **changed(setting))
+        assert [home.run(area=area).inserted for area in ("north", "south", "north")] == [1, 1, 0]
+        assert (ids(home), ids(home, "out_rejects")) == ([1, 2], ["x", "y"])
+        if setting:
+            home.file("all.json", '{"north": [{"id": 3}]}')
+            home.run(area="north")
+            assert ids(home) == [2, 3]
+
     def test_a_renamed_job_needs_no_command(self, home):
         job = home.ingestion(ID)
         send(home, "a.csv", 1)
@@ -380,6 +392,15 @@ class TestPreSql:
         home.run()
         assert "lost 1 row that no file brings back" in home.run().message
         assert ids(home) == [2, 3]
+
+
+def test_pre_sql_in_a_database_reloads_only_the_file_that_it_deleted(home):
+    home.conf("instance/physical-endpoints/db", {"technology": "database", "url": "sqlite:///shop.db"})
+    home.guzzle.sql("CREATE TABLE out (id integer)", endpoint="db")
+    home.ingestion(ID, target={"endpoint": "db", "properties": {"pre_sql": "DELETE FROM out WHERE id = ${id}"}})
+    send(home, "a.csv", 1), send(home, "b.csv", 2)
+    assert [home.run(id=id_).inserted for id_ in (0, 0, 2)] == [2, 0, 1]
+    assert home.guzzle.sql("SELECT id FROM out ORDER BY id", endpoint="db").to_json() == [{"id": 1}, {"id": 2}]
 
 
 def test_a_first_append_asks_about_rows_that_no_load_explains(home):

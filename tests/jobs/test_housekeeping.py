@@ -154,9 +154,9 @@ import os, sys
 from guzzle_magic import Guzzle
 from guzzle_magic.loading.ledger import Ledger
 step, calls = getattr(Ledger, sys.argv[2]), []
-def dying(*arguments):
+def dying(*arguments, **options):
     calls.append(1)
-    return os._exit(9) if len(calls) == int(sys.argv[3]) else step(*arguments)
+    return os._exit(9) if len(calls) == int(sys.argv[3]) else step(*arguments, **options)
 setattr(Ledger, sys.argv[2], dying)
 Guzzle(sys.argv[1]).run_job("job", business_date="2024-03-03")
 """

@@ -73,15 +73,15 @@ def test_saving_changes_only_what_was_edited_and_its_line_does_the_same(home):
 def test_mistakes_stand_beside_their_fields_and_stop_the_save(home):
     path = home.job("job", JOB)
     ui = open_ui(home, "jobs")
-    ui.card("Target").set("Table", "a b c")
+    ui.card("Target").set("Table", "a;b")
     ui.card("Schema").cell(1, "Data type").value = "integr"
     assert "Not saved: 2 mistakes" in ui.click("Save").text
-    assert "a b c" in ui.card("Target").field("Table").text
+    assert "a;b" in ui.card("Target").field("Table").text
     assert "integr" in ui.card("Schema").text
     assert "gz-wrong" in ui.card("Schema").cell(1, "Data type")._dom_classes
     assert path.read_text() == dedent(JOB)
     ui.card("Target").set("Table", "t")
-    assert "a b c" not in ui.card("Target").text
+    assert "a;b" not in ui.card("Target").text
 
 
 def test_a_missing_section_marks_its_required_fields(home):

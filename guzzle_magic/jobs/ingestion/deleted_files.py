@@ -11,7 +11,7 @@ from guzzle_magic.jobs.ingestion.file_selection import TABLE_ROWS, JobFiles
 from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.unrecorded_rows import comparable_values
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import FILE, Relation, count_rows, fetch
+from guzzle_magic.plugins.engines import FILE, Relation, fetch
 from guzzle_magic.plugins.formats import SourceFile, column_key
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.sql.quoting import all_of
@@ -23,14 +23,14 @@ class PreSqlEffect:
     def __init__(self, job: IngestionSettings, destination: Destination) -> None:
         self._job, self._destination, self._engine = job, destination, destination.context.engine
         self._last = last = destination.ledger.last_load()
-        self._before = max(self._count(), int(str(last.state.get(TABLE_ROWS, 0)))) if last else 0
+        self._before = max(self._destination.count_rows(), int(str(last.state.get(TABLE_ROWS, 0)))) if last else 0
         self.rows_left = 0
 
     def deleted(
         self, tracked: JobFiles, decisions: Sequence[Decision], rows_of: Callable[[Sequence[SourceFile]], Relation]
     ) -> list[Delivery]:
         """`rows_of` gives the files' valid rows, each with its FILE."""
-        self.rows_left = self._count()
+        self.rows_left = self._destination.count_rows()
         if not self.rows_left:
             return tracked.loaded()
         if (removed := self._before - self.rows_left) <= 0:
@@ -46,10 +46,6 @@ class PreSqlEffect:
             note = f"The table has lost {counted(others, 'row')} that no file brings back."
             self._destination.context.report.notes += [note] * any(one.earlier for one in decisions)
         return deleted
-
-    def _count(self) -> int:
-        target = self._destination.target
-        return count_rows(self._engine, target.rows()) if target.state else 0
 
     def _absent(self, files: Sequence[SourceFile], rows: Relation) -> list[SourceFile]:
         """The files each of whose rows the table lacks, or has lost as often as the file holds it."""

@@ -18,7 +18,6 @@ from guzzle_magic.jobs.ingestion.unrecorded_rows import FOUND_ROWS, refuse_after
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import TAIL
 from guzzle_magic.loading.source import Removal
-from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import Expectations, SourceFile
 from guzzle_magic.repository.records import Delivery
 
@@ -55,6 +54,7 @@ class JobFiles(TrackedSource):
         self._by_path = dict(zip(self._paths.values(), files, strict=True))
         # A cumulative export that is named for its date continues the previous date's.
         self._picked_by = self._properties.picked_by(ignoring_date=job.reads_new_lines)
+        self._part = self._properties.format_properties.part
         self._contents: dict[SourceFile, Content] = {}
         self._is_own = cache(self._is_own_job)
         self.deleted: set[tuple[int, str]] = set()
@@ -79,9 +79,13 @@ class JobFiles(TrackedSource):
             *(self._paths[file.location], file.size, file.modified_ns, self.date),
             stamp=file.stamp or f"{file.size} {file.modified_ns}",
             picked_by=picked_by or None,
-            part=self._properties.format_properties.part,
+            part=self._part,
             is_archived=self._properties.processed_file_path is not None,
         )
+
+    def marker_of(self, delivery: Delivery) -> str:
+        """What the file's rows hold in the marker column."""
+        return f"{delivery.path}[{self._part}]" if self._properties.part_varies else delivery.path
 
     def loaded(self) -> list[Delivery]:
         """All of the job's deliveries that are still in the table."""
@@ -149,12 +153,17 @@ class JobFiles(TrackedSource):
 
     def _relevant(self, deliveries: Iterable[Delivery]) -> Iterable[Delivery]:
         """Leaves out deleted deliveries and other jobs' sheets. The job's own deliveries get an empty `job`."""
-        part, name = self._properties.format_properties.part, self._context.run.name
+        properties, name = self._properties, self._context.run.name
+        # If a job's sheet is edited, its files stay loaded. If a parameter picks it, each value reads other rows.
+        reader_of_any_part = None if properties.part_varies else name
         for old in deliveries:
-            if (old.job == name or old.part in (None, part)) and not (self.deleted and old.key in self.deleted):
+            is_same_part = old.job == reader_of_any_part or old.part in (None, self._part)
+            if is_same_part and not (self.deleted and old.key in self.deleted):
                 if old.is_archived is None:  # Format 1 did not say.
-                    old = replace(old, is_archived=self._properties.processed_file_path is not None)
-                yield replace(old, job="") if self._is_own(old.job) else old
+                    old.is_archived = properties.processed_file_path is not None
+                if self._is_own(old.job):
+                    old.job = ""
+                yield old
 
     def _is_own_job(self, name: str) -> bool:
         return name == self._context.run.name or not (name == TAIL or self._context.home.path_of(Folder.JOB, name))
@@ -200,5 +209,5 @@ def refuse_unrecorded_files(destination: Destination, tracked: JobFiles) -> None
     is_unexplained = first.state.get(FOUND_ROWS) if first else not ledger.restores
     if is_unexplained and not ledger.last_load() and not tracked.loaded():
         refuse_unless_empty(destination, "no record of which files they came from", cures)
-    if ledger.unrecorded_version() is not None and has_rows(destination.context.engine, target.rows()):
+    if ledger.unrecorded_version() is not None and destination.count_rows():
         refuse_after_unrecorded_load(destination, cures)

@@ -26,7 +26,9 @@ def with_replacements(destination: Destination, files: JobFiles, decisions: Sequ
     history = current_versions(files.at_paths({one.delivery.path for one in new if one.earlier}))
     replaced = {one.file: _corrected_version(one, history[one.delivery.path]) for one in new if one.earlier}
     markers = {file: old.marker for file, old in replaced.items()}
-    chosen = {one.file: replace(one.delivery, marker=markers.get(one.file) or one.delivery.path) for one in new}
+    chosen = {
+        one.file: replace(one.delivery, marker=markers.get(one.file) or files.marker_of(one.delivery)) for one in new
+    }
     conditions, removed = [], []
     if any(old.marker is None and not old.is_copy for old in replaced.values()):
         # Rows loaded before `replace` was set do not name their file, so all of them are loaded afresh.
@@ -35,7 +37,7 @@ def with_replacements(destination: Destination, files: JobFiles, decisions: Sequ
         corrected = {old.path for old in replaced.values() if _is_one_file(history[old.path])}
         others = [at_hand.get(old.digest) for old in removed if old.path not in corrected]
         _require_whole(destination, removed, None not in others, next(iter(replaced)).name)
-        chosen |= {one.file: replace(one.delivery, marker=one.delivery.path) for one in others if one}
+        chosen |= {one.file: replace(one.delivery, marker=files.marker_of(one.delivery)) for one in others if one}
         conditions.append(f"{MARKER} IS NULL")
     if renamed := {old.marker for old in replaced.values() if old.is_copy and old.marker}:
         removed += [old for old in files.loaded() if old.marker in renamed]

@@ -67,6 +67,7 @@ class SourceProperties(WebRequest, RelationProperties):
 
     _parameters: dict[str, str] = PrivateAttr(default_factory=dict)
     """The references in the pattern, with their values."""
+    _part_varies: bool = PrivateAttr(default=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -84,11 +85,21 @@ class SourceProperties(WebRequest, RelationProperties):
             parameters = info.context and info.context.parameters
             found = (reference[0] for reference in REFERENCE.finditer(pattern) if reference[1] is not None)
             properties._parameters = {text: parameters.substitute(text) if parameters else "" for text in found}
+        if isinstance(data, dict) and isinstance(options := data.get("format_properties"), dict):
+            templates = {key: text for key, text in options.items() if isinstance(text, Template) and "${" in text}
+            format_ = properties.format_properties
+            properties._part_varies = format_.model_copy(update=templates).part != format_.part
         return properties
 
+    @property
+    def part_varies(self) -> bool:
+        """Whether a parameter picks the sheet or element that is read."""
+        return self._part_varies
+
     def picked_by(self, *, ignoring_date: bool) -> str:
-        """A digest of the parameter values in the pattern, or "" if it has none."""
+        """A digest of the parameter values that pick the files and their sheet, or "" if there are none."""
         values = [value for text, value in self._parameters.items() if not (ignoring_date and "business_date" in text)]
+        values += [self.format_properties.part] if self._part_varies else []
         return digest(values) if values else ""
 
     @property

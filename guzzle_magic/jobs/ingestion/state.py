@@ -18,7 +18,6 @@ from guzzle_magic.jobs.ingestion.watermark_section import Watermark, as_state, s
 from guzzle_magic.jobs.ingestion.watermarks import IncrementalReader
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.plugins.datastores import HoldsFiles
-from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.repository.records import Delivery
 
@@ -123,6 +122,6 @@ class JobState:
                 where=target.name,
                 cure="Create it first. To start a first load part-way, give the watermark column a `value`.",
             )
-        if ledger.first_load_by_any_job() is None and has_rows(self.destination.context.engine, target.rows()):
+        if ledger.first_load_by_any_job() is None and self.destination.count_rows():
             state = {**state, FOUND_ROWS: True}
         ledger.record_state(state, files, removed)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from guzzle_magic.errors import DataError
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.plugins.engines import Relation, fetch, has_rows
+from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.conversions import as_text
 from guzzle_magic.sql.quoting import quote
@@ -17,8 +17,7 @@ FOUND_ROWS = "found_rows"
 
 
 def refuse_unless_empty(destination: Destination, lacks: str, cures: Sequence[str]) -> None:
-    target = destination.target
-    if target.state and has_rows(destination.context.engine, target.rows()):
+    if destination.count_rows():
         what = f"The table has rows, but this job has {lacks}, so it might add them again."
         raise _refusal(destination, what, cures)
 

@@ -48,6 +48,10 @@ class DatabaseTarget:
     def rows(self, key_ranges: KeyRanges = ()) -> Relation:
         return self._read({}, key_ranges)
 
+    def count_rows(self) -> int:
+        with self._server.connection() as connection:
+            return int(run(connection, f"SELECT count(*) FROM {self._vendor.table_sql(self._name)}").scalar_one())
+
     def prepare(self, change: Change) -> AbstractContextManager[Prepared]:
         """The rows wait in the engine, so that the transaction is as short as it can be."""
         if self._table is not None:
