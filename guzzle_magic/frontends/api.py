@@ -12,6 +12,7 @@ from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
     from guzzle_magic.commands.sql import QueryResult
+    from guzzle_magic.orchestration.build.results import BuildResult
     from guzzle_magic.orchestration.results import NewBatches, ParentResult
     from guzzle_magic.runtime.results import RunResult
 
@@ -39,6 +40,10 @@ class Guzzle:
 
     def run_job_group(self, name: str, /, **parameters: object) -> ParentResult:
         return self._call("run job_group", {"name": name}, parameters)
+
+    def build(self, *selectors: str, **options_and_parameters: object) -> BuildResult:
+        """Runs the jobs that are out of date. The options are `dry_run`, `full_refresh` and `parallel`."""
+        return self._call("build", {"selector": selectors}, options_and_parameters)
 
     def init_batch(self, **context_and_dates: object) -> NewBatches:
         return self._call("init batch", {}, context_and_dates)

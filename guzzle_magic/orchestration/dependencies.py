@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
-from guzzle_magic.errors import ConfigError
+from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.orchestration.group_file import RunCondition
+from guzzle_magic.plugins.datastores import HasAddresses
 from guzzle_magic.repository.records import Status
+from guzzle_magic.runtime.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -88,3 +91,11 @@ def refuse_cycles(edges: Sequence[Edge], where: str) -> None:
             where=where,
             cure="Change a `depends_on`, which outranks what the SQL implies, or move a job to another group.",
         ) from error
+
+
+def address_in(scope: Scope, endpoint: str, name: str, kind: str) -> str:
+    """Identifies a dataset, whichever endpoint or spelling a job uses for it."""
+    if kind == "table":
+        with suppress(GuzzleError):  # Lineage that is declared by hand may name any endpoint.
+            return scope.home.relative(scope.datastore(endpoint).require(HasAddresses).address(name))
+    return f"{scope.physical_endpoint(endpoint)}:{name}"

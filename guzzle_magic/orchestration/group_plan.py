@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
@@ -17,9 +16,9 @@ from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, Stopped, UsageError, nearest
 from guzzle_magic.jobs.base import Dataset
 from guzzle_magic.jobs.job_files import job_document, read_job
-from guzzle_magic.orchestration.dependencies import Access, Edge, derived_edges, refuse_cycles
+from guzzle_magic.orchestration.dependencies import Access, Edge, address_in, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import ROW_VALUE, GroupEntry, JobGroup, RowQuery
-from guzzle_magic.plugins.datastores import HasAddresses, RunsQueries
+from guzzle_magic.plugins.datastores import RunsQueries
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.runtime.engine_selection import EngineSelector
@@ -186,8 +185,4 @@ def _access(execution: ExecutionContext, step: GroupStep, document: Section) -> 
 
 
 def address_of(dataset: Dataset, scope: Scope) -> str:
-    """Identifies a dataset, whichever endpoint or spelling a job uses for it."""
-    if dataset.kind == "table":
-        with suppress(GuzzleError):  # Lineage that is declared by hand may name any endpoint.
-            return scope.home.relative(scope.datastore(dataset.endpoint).require(HasAddresses).address(dataset.name))
-    return f"{scope.physical_endpoint(dataset.endpoint)}:{dataset.name}"
+    return address_in(scope, dataset.endpoint, dataset.name, dataset.kind)

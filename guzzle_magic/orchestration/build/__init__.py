@@ -1,0 +1,1 @@
+"""`build`: runs the jobs that are out of date, in dependency order."""
