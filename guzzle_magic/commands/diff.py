@@ -13,6 +13,7 @@ from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError
 from guzzle_magic.loading.sections import TableText
 from guzzle_magic.orchestration.contexts import CommaList
+from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.runtime.session import Session
 
 
@@ -86,4 +87,32 @@ def diff_job(session: Session, arguments: DiffJobArguments) -> Result:
         raise UsageError(f"Both sides are {ours.environment_name}.", cure="Name this side with environment=NAME.")
     return with_engine(
         session, ours, lambda engine: compare_environments(engine, name, ours, theirs, arguments.key, arguments.ignore)
+    )
+
+
+class DiffBuildArguments(WithParameters):
+    positional = ("selector",)
+
+    selector: tuple[str, ...] = Field((), description="As for `build`. By default, every job.")
+    against: str | None = Field(None, description="The other environment. By default, the one that this one defers to.")
+    ignore: CommaList | None = Field(None, description="Columns to leave out.")
+
+
+@command(DiffBuildArguments, role="contributor")
+def diff_build(session: Session, arguments: DiffBuildArguments) -> Result:
+    """Compare every table that this environment has built with the same job's table in another."""
+    from guzzle_magic.commands.engine_work import with_engine
+    from guzzle_magic.config.parameters import job_layer
+    from guzzle_magic.repair.diff import compare_builds
+
+    given = arguments.parameters
+    here = session.scope(given)
+    if (against := arguments.against or here.environment.defer or here.environment_name) == here.environment_name:
+        raise UsageError(f"Both sides are {against}.", cure="Name them with environment=NAME and against=NAME.")
+
+    def scopes(job: str) -> tuple[Scope, Scope]:
+        return session.scope(given, job_layer(job)), session.scope(given | {"environment": against}, job_layer(job))
+
+    return with_engine(
+        session, here, lambda engine: compare_builds(engine, arguments.selector, scopes, arguments.ignore)
     )

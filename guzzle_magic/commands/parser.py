@@ -129,10 +129,12 @@ def refuse_unused(session: Session, arguments: WithParameters, names: Collection
 
 def refuse_missing_options(session: Session, arguments: WithParameters) -> None:
     refuse_unused(session, arguments, ("dry_run", "dryrun", "preview"), "To write nothing, use `preview job`.")
-    refuse_unused(session, arguments, ("select",), "To run some of the jobs, run each, or list them in a group.")
+    refuse_unused(
+        session, arguments, ("select",), "To run some of the jobs, use `build SELECTOR`, or list a selector in a group."
+    )
     refuse_unused(
         session,
         arguments,
         ("full_refresh", "fullrefresh"),
-        "guzzle.ingestion.load_type=F reads the whole source. To replace the table's rows, use operation overwrite.",
+        "guzzle.ingestion.load_type=F reads the whole source. `build --full-refresh` starts a table again.",
     )

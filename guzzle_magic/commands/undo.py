@@ -36,6 +36,7 @@ class _ReplayOptions(Confirmable, WithParameters):
     undo: Annotated[tuple[Id, ...], BeforeValidator(split_names)] = Field(
         (), description="Other runs that have written to the same tables since, to be taken back too."
     )
+    stage: str = Field("", description="Only these stages, such as FND,OUT. By default, all that had run.")
     anyway: bool = Field(False, description="Go on although an input is gone or a table cannot go back.")
 
 
@@ -52,5 +53,7 @@ def replay(session: Session, arguments: _ReplayOptions) -> Result:
     refuse_unused(
         session, arguments, ("to", "end_date"), "It runs every date from `from` on, as each builds on the last."
     )
-    request = replay.ReplayRequest(getattr(arguments, "from"), arguments.context, arguments.undo, arguments.anyway)
+    request = replay.ReplayRequest(
+        getattr(arguments, "from"), arguments.context, arguments.undo, arguments.anyway, arguments.stage
+    )
     return replay.replay(session, request, arguments.parameters, arguments.consent)

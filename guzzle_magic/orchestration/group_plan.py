@@ -12,12 +12,13 @@ from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import DATE_FORMAT, Layer, job_layer
 from guzzle_magic.config.secret_fields import masked
-from guzzle_magic.config.validation import problem_at, validate
+from guzzle_magic.config.validation import problem_at
 from guzzle_magic.errors import ConfigErrors, GuzzleError, Stopped, UsageError, nearest
 from guzzle_magic.jobs.base import Dataset
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.dependencies import Access, Edge, address_in, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import ROW_VALUE, GroupEntry, JobGroup, RowQuery
+from guzzle_magic.orchestration.group_selectors import read_group
 from guzzle_magic.plugins.datastores import RunsQueries
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.digests import digest
@@ -66,7 +67,9 @@ class GroupPlan:
 
 def plan_group(execution: ExecutionContext, name: str) -> GroupPlan:
     scope, document = execution.scope(), execution.home.document(Folder.JOB_GROUP, name)
-    group = validate(JobGroup, document, scope.reading)
+    group = read_group(
+        execution.home, document, scope.reading, {**execution.arguments, "environment": scope.environment_name}
+    )
     steps: list[GroupStep] = []
     for number, (job, entry) in enumerate(group.entries):
         try:

@@ -18,6 +18,7 @@ from guzzle_magic.orchestration.contexts import Stage, common_path, read_batch_c
 from guzzle_magic.orchestration.dependencies import Access, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.group_plan import GroupStep, explicit_edges, job_documents, with_labels
+from guzzle_magic.orchestration.group_selectors import read_group
 from guzzle_magic.orchestration.job_validation import FileValidation, validation_of
 
 
@@ -43,7 +44,7 @@ def check_batch_file(path: Path) -> FileValidation | None:
 
 def check_group(document: Section, home: Home | None = None) -> None:
     """Without a home, the jobs that the group names are not checked."""
-    group = validate(JobGroup, document, ReadContext())
+    group = read_group(home, document, ReadContext(), {}) if home else validate(JobGroup, document, ReadContext())
     steps = with_labels(
         [GroupStep(job, entry, n, entry.job_parameters, {}) for n, (job, entry) in enumerate(group.entries)]
     )

@@ -13,12 +13,12 @@ from itertools import combinations
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import REFERENCE
-from guzzle_magic.config.validation import validate
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job, tables_named
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.orchestration.contexts import Context, Stage
-from guzzle_magic.orchestration.group_file import ROW_VALUE, JobGroup
+from guzzle_magic.orchestration.group_file import ROW_VALUE
+from guzzle_magic.orchestration.group_selectors import read_group
 from guzzle_magic.orchestration.offline_home import Inspector, lacks_values, with_references, with_stand_ins
 from guzzle_magic.sql.parsing import first_word, split_statements
 from guzzle_magic.sql.scripts import bare_name, removes_rows, tables_written
@@ -44,9 +44,8 @@ def _jobs_of(inspector: Inspector, stage: Stage) -> Iterator[Job]:
     for name in stage.job_groups:
         values = {"stage": stage.name, "job_group": name}
         with suppress(GuzzleError):
-            for job, entry in validate(
-                JobGroup, inspector.home.document(Folder.JOB_GROUP, name), ReadContext()
-            ).entries:
+            document = inspector.home.document(Folder.JOB_GROUP, name)
+            for job, entry in read_group(inspector.home, document, ReadContext(), {}).entries:
                 own = {key: ROW_VALUE.sub(with_stand_ins("${row}"), text) for key, text in entry.job_parameters.items()}
                 with suppress(GuzzleError):
                     yield inspector.job(inspector.parameters(values).substitute(job), values | own)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from guzzle_magic.display.blocks import Block, Heading
+from guzzle_magic.display.blocks import Block, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import DataError, UsageError, listing
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_diff import Difference, compare
 from guzzle_magic.loading.sections import Framework, Operation, TargetSection
+from guzzle_magic.orchestration.build.project import Project
+from guzzle_magic.orchestration.dependencies import address_in
 from guzzle_magic.plugins.datastores import HasAddresses, HoldsTables, visible_rows
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.plugins.formats import column_key
@@ -165,6 +167,53 @@ def compare_environments(
         ignore = [MARKER, *(c.name for c in target.additional_columns if c.framework_column in _AUDIT_COLUMNS)]
     difference = compare(engine, before, after, _keys_of(target, after) if keys is None else keys, ignore)
     return Diff(table, theirs.environment_name, ours.environment_name, difference)
+
+
+@dataclass(frozen=True, repr=False)
+class BuildDiff(Result):
+    """`tables` has the comparison for each job whose table both environments have."""
+
+    before: str
+    after: str
+    tables: Mapping[str, Diff]
+    only_here: Sequence[str]
+
+    def to_json(self) -> dict[str, Any]:
+        tables = {name: one.to_json() for name, one in self.tables.items()}
+        return {"before": self.before, "after": self.after, "tables": tables, "only_here": list(self.only_here)}
+
+    def blocks(self) -> Iterable[Block]:
+        differing = {name: one for name, one in self.tables.items() if not one.is_same or one.notes}
+        yield Heading("diff build", detail=f"{self.before} → {self.after}")
+        same = [name for name in self.tables if name not in differing]
+        groups = {"Different": list(differing), "The same": same, f"Only in {self.after}": self.only_here}
+        told = [f"{what}: {listing(names, most=20)}." for what, names in groups.items() if names]
+        yield Paragraph(" ".join(told) or f"{self.after} has no table of its own.")
+        for one in differing.values():
+            yield from one.blocks()
+
+
+def compare_builds(
+    engine: Engine, selectors: Sequence[str], scopes: Callable[[str], tuple[Scope, Scope]], ignore: Sequence[str] | None
+) -> BuildDiff:
+    """Every table that this environment has built. `scopes` gives a job's scopes here and in the other one."""
+    here, there = scopes("")
+    project, tables, only_here = Project(here), {}, []
+    for name in project.select(selectors):
+        if (target := project.jobs[name].target) is None:
+            continue
+        ours, theirs = scopes(name)
+        other = read_job(job_document(here.home, name), theirs.reading).full_target
+        assert other
+        places = ((ours, target.endpoint, target.name), (theirs, other.endpoint, other.properties.table))
+        if len({address_in(*place, "table") for place in places}) == 1:
+            continue
+        exists = [scope.datastore(at).require(HoldsTables).table(engine, table).state for scope, at, table in places]
+        if all(exists):
+            tables[name] = compare_environments(engine, name, ours, theirs, None, ignore)
+        elif exists[0]:
+            only_here.append(name)
+    return BuildDiff(there.environment_name, here.environment_name, tables, only_here)
 
 
 def _keys_of(target: TargetSection, rows: Relation) -> list[str]:

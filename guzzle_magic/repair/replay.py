@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 
 from guzzle_magic.config.business_dates import date_text, in_zone
 from guzzle_magic.display.blocks import Paragraph
@@ -18,7 +19,7 @@ from guzzle_magic.orchestration.contexts import BatchConfig, batch_config, descr
 from guzzle_magic.orchestration.group_validation import refuse_broken_groups
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stage_pairing import lanes_of
-from guzzle_magic.orchestration.stages import StageRunner, holding_lane
+from guzzle_magic.orchestration.stages import StageRunner, holding_lane, wanted_stages
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.replay_inputs import ReplayInputs
 from guzzle_magic.repair.results import RepairResult
@@ -41,11 +42,13 @@ class ReplayRequest:
     """Values of context columns, given without the columns' names."""
     also_undo: Sequence[int] = ()
     accepts_doubts: bool = False
+    stages: str = ""
+    """Those to replay, such as FND,OUT. Empty for all."""
 
 
 def replay(session: Session, request: ReplayRequest, arguments: Mapping[str, str], consent: Consent) -> RepairResult:
-    if "business_date" in arguments or "stage" in arguments:
-        raise UsageError("A replay takes no business_date or stage.", cure="It runs all that had run since from=DATE.")
+    if "business_date" in arguments:
+        raise UsageError("A replay takes no business_date.", cure="It runs all that had run since from=DATE.")
     is_preview = not consent.is_given
     work, plan = supervised(session, arguments, lambda f: _Replay(f, request, consent).run(), is_preview=is_preview)
     return RepairResult(work.run, work.report.artifacts, is_preview, plan=plan)
@@ -60,7 +63,8 @@ class _Replay:
         config = batch_config(execution.home, scope.reading)
         self._context = config.only_match({**_by_column(config, request.values), **execution.arguments})
         refuse_broken_groups(execution.home, self._context.stages)
-        self._name = describe(self._context.context)
+        self._stages = wanted_stages(self._context, request.stages) if request.stages else []
+        self._name = " ".join(filter(None, [describe(self._context.context), ",".join(self._stages)]))
         self._work = RecordedRun(execution, f"replay {self._name} from {short_date(request.since)}", "replay")
         self._runs: list[Run] = []
         self._stage_runs: dict[int, dict[str, Run]] = {}
@@ -98,7 +102,8 @@ class _Replay:
     def _find_batches(self, environment: str) -> None:
         since = self._request.since
         batches = self._repository.batches(environment, [self._context.context], since=since)
-        self._runs = self._repository.runs_of_batches(batch.batch_id for batch in batches)
+        runs = self._repository.runs_of_batches(batch.batch_id for batch in batches)
+        self._runs = [run for run in runs if not self._stages or run.stage in self._stages]
         for run in (run for run in self._runs if run.module == "stage"):
             self._stage_runs.setdefault(run.batch_id, {})[run.stage] = run
         self._batches = [batch for batch in batches if batch.batch_id in self._stage_runs]
@@ -119,6 +124,7 @@ class _Replay:
                 cure = "Put that right, or add --anyway to replay with what there is."
                 raise DataError("\n  ".join(lines), cure=cure)
             report.artifacts[:] = [*rewind.describe(), *inputs.describe(), *map(Paragraph, rewind.irreversible())]
+            report.artifacts += map(Paragraph, self._about_later_stages())
             report.warnings[:] = first_few(doubts)
             question = f"Replay {counted(len(self._to_run), 'date')} of {self._name}, {self._span}?"
             details = [*map(Paragraph, report.warnings), *report.artifacts]
@@ -126,13 +132,27 @@ class _Replay:
             self._consent.refuse_if_changed(plan)
             if not context.is_preview:
                 stages = {run.batch_id: [run.stage] for run in others if run.stage}
-                rewind.apply(stages | {batch.batch_id: list(batch.stages) for batch in self._batches})
+                rewind.apply(stages | {batch.batch_id: self._stages or list(batch.stages) for batch in self._batches})
         return plan
 
     def _to_run_stages(self) -> list[tuple[int, list[str]]]:
         return [(batch.batch_id, sorted(self._stage_runs[batch.batch_id])) for batch in self._to_run]
 
+    def _about_later_stages(self) -> Iterator[str]:
+        names = self._context.stage_names
+        later = names[names.index(self._stages[0]) :] if self._stages else ()
+        if left := [name for name in later if name not in self._stages]:
+            yield f"What {listing(left)} made of the earlier rows stays."
+
     def _doubts(self, rewind: Rewind) -> Iterator[str]:
+        home, environment = self._execution.home, self._work.scope.environment_name
+        for lane in lanes_of(home, environment, self._context) if self._stages else ():
+            left_out = list(takewhile(lambda name: name not in self._stages, (stage.name for stage in lane)))
+            batches = self._repository.batches(environment, [self._context.context], since=self._request.since)
+            dates = {b.business_date for b in batches if any(b.status_of(n) is not Status.OPEN for n in left_out)}
+            if len(dates) > 1 and len(left_out) < len(lane):
+                paired = lane[len(left_out)].name
+                yield f"{listing(left_out)} has gone on to later dates, and {paired} is paired with it."
         for table in dict.fromkeys(x.table_name for x in rewind.in_databases if x.operation != Operation.OVERWRITE):
             yield f"{table} is in a database, which has no versions to go back to."
         runs = (run for stages in self._stage_runs.values() for run in stages.values())

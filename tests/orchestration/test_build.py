@@ -3,6 +3,7 @@ from deltalake import DeltaTable
 
 from guzzle_magic import GuzzleError
 from guzzle_magic.display.consent import ConsentNeeded
+from support.batches import contexts, failure, group, outcomes
 from support.home import framework
 
 APPEND = "/*---\ntarget: {operation: append}\n---*/\n"
@@ -209,7 +210,9 @@ def test_files_make_their_job_out_of_date(home, properties):
 
 def test_a_full_refresh_asks_restates_and_can_be_undone(shop):
     dated = framework(start="w_eff_start_date_ts", end="w_eff_end_date_ts")
-    shop.processing("effective_date_merge", sql="SELECT * FROM raw", primary_key_columns=["k"], additional_columns=dated)
+    shop.processing(
+        "effective_date_merge", sql="SELECT * FROM raw", primary_key_columns=["k"], additional_columns=dated
+    )
     shop.code("journal.sql", APPEND + "SELECT k, v FROM raw")
     shop.code("stock.sql", MERGE + "SELECT k, v FROM raw")
     shop.guzzle.build(business_date="2024-03-01")
@@ -249,3 +252,47 @@ def test_an_append_asks_when_its_last_input_is_gone(shop):
     with pytest.raises(GuzzleError, match="whether its input is new cannot be told"):
         shop.guzzle.build("journal")
     assert len(shop.rows(table="journal")) == 2
+
+
+def test_a_deferring_environment_builds_and_compares_only_what_differs(shop):
+    shop.conf("instance/physical-endpoints/dev_lake", {"technology": "delta", "path": "data/lake", "database": "dev"})
+    shop.conf("instance/environments/prod", {"endpoint_mapping": {"lake": "lake"}})
+    shop.conf("instance/environments/dev", {"defer": "prod", "endpoint_mapping": {"lake": "dev_lake"}})
+    shop.guzzle.build(environment="prod")
+    assert ran(shop, environment="dev") == []
+    shop.code("marts/total.sql", "SELECT sum(v) + 1 AS v FROM clean")
+    shop.code("share.sql", "SELECT clean.v / total.v AS part FROM clean, total")
+    assert (ran(shop, environment="dev"), ran(shop, environment="dev")) == (["share", "total"], [])
+    diff = shop.guzzle.command("diff", "build", "environment=dev")
+    assert ({name: one.added for name, one in diff.tables.items()}, diff.only_here) == ({"total": 1}, ["share"])
+    assert shop.rows(table="total") == [(30,)]
+
+
+def test_a_group_lists_a_selector(shop):
+    shop.code("after.sql", "SELECT 1 AS n")
+    group(shop, "nightly", ["tag:daily", "clean+", {"after": {"depends_on": "clean+"}}])
+    shop.guzzle.command("validate")
+    assert list(outcomes(shop.guzzle.run_job_group("nightly"))) == ["clean", "total", "keys", "after"]
+    group(shop, "nightly", ["tag:dayly"])
+    assert "Did you mean 'daily'" in str(failure(shop.guzzle.run_job_group, "nightly"))
+
+
+@pytest.mark.parametrize("operation", ["append", "overwrite"])
+def test_a_replay_of_one_stage(home, operation):
+    day = "'${business_date[0..9]}'"
+    home.code("staged.sql", f"/*---\ntags: stg\ntarget: {{operation: {operation}}}\n---*/\nSELECT {day} AS day")
+    home.code("journal.sql", APPEND + f"SELECT day, 1 AS n FROM staged WHERE day = {day}")
+    group(home, "stg", ["tag:stg"])
+    group(home, "fnd", ["journal"])
+    stages = [{"name": name.upper(), "job_groups": [name]} for name in ("stg", "fnd")]
+    contexts(home, {"context": {"system": "shop"}, "stages": stages})
+    home.guzzle.init_batch(start_date="2024-03-01", end_date="2024-03-02")
+    home.guzzle.run_stage()
+    home.code("journal.sql", APPEND + f"SELECT day, 2 AS n FROM staged WHERE day = {day}")
+    words = ("replay", "from=2024-03-01", "stage=fnd", "--yes")
+    if operation == "overwrite":
+        assert "STG has gone on to later dates" in str(failure(home.guzzle.command, *words))
+    else:
+        home.guzzle.command(*words)
+    n = 2 if operation == "append" else 1
+    assert (home.rows(table="journal"), home.version("staged")) == ([("2024-03-01", n), ("2024-03-02", n)], 1)

@@ -15,7 +15,7 @@ from guzzle_magic.config.home import SUFFIXES, Folder, Home
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.secret_fields import SecretSearch, is_secret_key
 from guzzle_magic.config.settings import Environment
-from guzzle_magic.config.validation import NeedsParameters, validate
+from guzzle_magic.config.validation import NeedsParameters
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.orchestration.contexts import batch_config, split_names
 
@@ -76,12 +76,12 @@ class _Search:
         return self._of_jobs[cache_key]
 
     def group(self, name: str) -> Iterator[str]:
-        from guzzle_magic.orchestration.group_file import JobGroup
+        from guzzle_magic.orchestration.group_selectors import read_group
 
         group = self._home.document(Folder.JOB_GROUP, name)
         yield from _names_in(group)
         with suppress(NeedsParameters):  # Its entries cannot be read until those have values.
-            for job, entry in validate(JobGroup, group, ReadContext()).entries:
+            for job, entry in read_group(self._home, group, ReadContext(), {}).entries:
                 if "{" not in job:
                     yield from (found for found in self.job(job) if found not in entry.job_parameters)
 

@@ -44,8 +44,11 @@ class Assessment:
         return BuildRecord(definition.digest, definition.parameters, inputs, None, self._first_definition)
 
     def decide(self) -> Decision:
-        assert self._job.full_target
-        with Destination.open(self._context, self._job.full_target) as destination:
+        section = self._job.full_target
+        assert section
+        # Nothing is written here, so the table may also be a view.
+        properties = section.properties.model_copy(update={"overwrite_schema": True})
+        with Destination.open(self._context, section.model_copy(update={"properties": properties})) as destination:
             if destination.target.state is None:
                 if self._is_as_deferred():
                     return Decision(Action.UP_TO_DATE, UNCHANGED_THERE.format(self._project.scope.environment.defer))

@@ -1,0 +1,16 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_every_build_equals_one_from_scratch(tmp_path):
+    command = [sys.executable, "-m", "support.builds", tmp_path, *map(str, range(6))]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout).keys() >= {"kills", "edit", "load", "change_by_hand", "undo", "edit_the_append"}
