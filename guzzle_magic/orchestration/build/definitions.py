@@ -61,7 +61,8 @@ class Definition:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Definition:
         lists: dict[str, Any] = {key: [Resource(*one) for one in stored[key]] for key in ("inputs", "needs", "writes")}
-        return cls(**stored | lists | {"target": stored["target"] and Resource(*stored["target"])})
+        lists["target"] = stored["target"] and Resource(*stored["target"])
+        return cls(**stored | lists)
 
 
 @dataclass

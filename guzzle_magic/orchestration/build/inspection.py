@@ -89,7 +89,7 @@ def _effect_of(job: Any, module: str) -> Effect:
 
 def _parsed(job: Job) -> object:
     """The job's settings, without its tags and without the comments and layout of its code."""
-    settings = job.model_dump(by_alias=True, exclude_defaults=True, warnings=False)
+    settings: Any = job.model_dump(by_alias=True, exclude_defaults=True, warnings=False)
     settings["job"].pop("tags", None)
     texts = list(job.all_sql())
     for text in texts:

@@ -25,16 +25,15 @@ def tables_read(statement: str) -> list[str]:
 
 
 def reads_clock(statement: str) -> bool:
-    for node in parse(statement).find_all(exp.Func, exp.Column):
-        if isinstance(node, exp.Anonymous | exp.Column):
-            name, is_bare_call = node.name.lower(), isinstance(node, exp.Anonymous) and not node.expressions
-            if (name in _CLOCKS and (is_bare_call or name.startswith("current_"))) or (
-                is_bare_call and name == "unix_timestamp"
-            ):
-                return True
-        elif node.sql_name().lower() in _CLOCKS:
-            return True
-    return False
+    return any(map(_is_clock, parse(statement).walk()))
+
+
+def _is_clock(node: Node) -> bool:
+    if isinstance(node, exp.Anonymous):
+        return not node.expressions and node.name.lower() in (*_CLOCKS, "unix_timestamp")
+    if isinstance(node, exp.Column):
+        return node.name.lower() in ("current_date", "current_timestamp")
+    return isinstance(node, exp.Func) and node.sql_name().lower() in _CLOCKS
 
 
 def names_read(statements: Sequence[str]) -> list[str] | None:
