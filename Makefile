@@ -9,7 +9,7 @@ PINNED_TESTS := tests/config/test_files.py tests/config/test_parameters.py tests
 # Tests and benchmarks start many processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint bench docs emulators databricks
+.PHONY: demo test quick lint bench docs static emulators databricks
 
 demo: $(VENV)/.base
 	$(BIN)/guzzle demo
@@ -28,6 +28,10 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(BIN)/python tools/write_reference.py
+
+# The custom widgets' JavaScript is committed, so only a change to widgets/browser needs Node.
+static:
+	cd widgets/browser && npm install --silent && node build.js
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(SUITES)
