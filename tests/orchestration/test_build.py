@@ -296,3 +296,31 @@ def test_a_replay_of_one_stage(home, operation):
         home.guzzle.command(*words)
     n = 2 if operation == "append" else 1
     assert (home.rows(table="journal"), home.version("staged")) == ([("2024-03-01", n), ("2024-03-02", n)], 1)
+
+
+def test_a_renamed_append_is_not_repeated(shop):
+    job = shop.processing("append", sql="SELECT * FROM raw")
+    shop.guzzle.build("job")
+    job.rename(job.with_stem("renamed"))
+    assert (ran(shop, "renamed"), len(shop.rows())) == ([], 2)
+
+
+def test_a_deferred_view_is_built_once_a_table_below_it_is(shop):
+    shop.conf("instance/physical-endpoints/dev_lake", {"technology": "delta", "path": "data/lake", "database": "dev"})
+    shop.conf("instance/environments/prod", {"endpoint_mapping": {"lake": "lake"}})
+    shop.conf("instance/environments/dev", {"defer": "prod", "endpoint_mapping": {"lake": "dev_lake"}})
+    shop.code("shown.sql", "/*---\ntarget: {operation: view}\n---*/\nSELECT v FROM total")
+    shop.code("report.sql", "SELECT v FROM shown")
+    shop.guzzle.build(environment="prod")
+    assert ran(shop, environment="dev") == []
+    shop.code("marts/total.sql", "SELECT sum(v) + 1 AS v FROM clean")
+    shop.guzzle.build(environment="dev")
+    assert shop.rows(table="../dev/report") == [(31,)]
+
+
+def test_a_full_refresh_restates_child_tables(shop):
+    header = "/*---\ntarget: {operation: append, primary_key_columns: [k], child_tables: [items]}\n---*/\n"
+    shop.code("carts.sql", header + "SELECT k, array(v) AS items FROM raw")
+    shop.guzzle.build("carts")
+    shop.guzzle.build("carts", full_refresh=True, yes=True)
+    assert shop.rows("value", table="carts_items") == [(10,), (20,)]

@@ -32,8 +32,6 @@ class Project:
             if job.target:
                 self.writers[self.address(job.target)].append(name)
         self.jobs = {name: self._through_views(job, {name}) for name, job in jobs.items()}
-        # A view stores no rows, so new rows below it are a change only to its readers.
-        self.jobs |= {name: replace(job, inputs=()) for name, job in self.jobs.items() if job.effect == "view"}
 
     def select(self, selectors: Sequence[str]) -> list[str]:
         """In name order. No selector stands for every job."""

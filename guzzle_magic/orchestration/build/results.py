@@ -66,6 +66,7 @@ class BuildResult(ParentResult):
                 rows.append({"job": name, **(outcome if runs else {"plan": str(one.action)}), "why": one.explanation})
         if rows:
             yield Grid.of(rows)
+        yield from self.artifacts
         yield from map(Paragraph, self._failures())
 
 

@@ -64,6 +64,8 @@ def build(session: Session, request: BuildRequest, arguments: Mapping[str, str],
                 proposal = losses(execution, project, builder.names, session.stop)
                 if proposal and not request.is_dry_run:
                     consent.require(proposal)
+                elif proposal:
+                    return replace(builder.run(), artifacts=proposal.details)
             return builder.run()
 
     return supervised(session, arguments, run, is_preview=request.is_dry_run)

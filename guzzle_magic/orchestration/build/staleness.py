@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from guzzle_magic.config.business_dates import date_text
+from guzzle_magic.config.home import Folder
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.ingest.file_tracking import has_same_bytes
@@ -32,7 +33,7 @@ class Assessment:
         self._readers = {one.key: TableReader(context, one, definition.columns) for one in definition.inputs}
         self._first_definition = ""
         self.unfinished: Load | None = None
-        """A load that has committed, but whose run did not get through its post SQL."""
+        """A load that has committed, but whose run did not get through its child tables and post SQL."""
 
     def record(self) -> BuildRecord:
         """What to store with the load. Checksums let an append know its input again after a VACUUM."""
@@ -53,7 +54,7 @@ class Assessment:
                 if self._is_as_deferred():
                     return Decision(Action.UP_TO_DATE, UNCHANGED_THERE.format(self._project.scope.environment.defer))
                 return Decision(Action.RUN, UNBUILT)
-            last = destination.ledger.last_load()
+            last = destination.ledger.last_load() or self._last_under_another_name(destination)
             record = BuildRecord.of(last)
             self._note_edits(record)
             reason = self._why_run(destination, last, record)
@@ -78,6 +79,14 @@ class Assessment:
         assert self._definition.target
         return TableReader(self._context, self._definition.target)
 
+    def _last_under_another_name(self, destination: Destination) -> Load | None:
+        """An append that was renamed takes over the loads of a job that is gone."""
+        if self._definition.effect != "append":
+            return None
+        jobs = self._context.home.files(Folder.JOB)
+        loads = (load for load in reversed(destination.ledger.loads()) if load.operation == "append" and load.job)
+        return next((load for load in loads if load.job not in jobs and BuildRecord.of(load)), None)
+
     def _is_as_deferred(self) -> bool:
         address = deferred_address(self._project.scope, self._definition)
         record = BuildRecord.of(self._context.repository.latest_load(self._context.run.name, address))
@@ -101,7 +110,8 @@ class Assessment:
         if record.definition != definition.digest:
             names = self._changed_parameters(record)
             return f"The value of {listing(names)} has changed." if names else "Its definition has changed."
-        if changed := self._changed_inputs(destination, record):
+        # A view stores no rows, so new rows below it are a change only to its readers.
+        if definition.effect != "view" and (changed := self._changed_inputs(destination, record)):
             return changed
         if (table := self._own_table.observe()) is None:
             return "A database cannot tell whether its table has changed." * (definition.effect != "track")
@@ -124,9 +134,10 @@ class Assessment:
             reason = self._changed_inputs(destination, record)
         if reason:
             return "" if self._was_appended_before(destination) else reason
-        if record.definition and record.table is None and any("post_sql" in t.key for t in self._job.sql_texts()):
+        has_more_steps = destination.section.child_tables or any("post_sql" in t.key for t in self._job.sql_texts())
+        if record.definition and record.table is None and has_more_steps:
             self.unfinished = last
-            return "Its post SQL did not finish."
+            return "Its last run stopped after the commit."
         return ""
 
     def _was_emptied(self, destination: Destination) -> bool:
