@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import cache
 
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, listing
-from guzzle_magic.orchestration.build.definitions import Definition, Resource, read_definitions
+from guzzle_magic.orchestration.build.definition_cache import read_definitions
+from guzzle_magic.orchestration.build.definitions import Definition, Resource
 from guzzle_magic.orchestration.build.selectors import selected
 from guzzle_magic.orchestration.dependencies import Access, Edge, address_in, derived_edges, refuse_cycles
 from guzzle_magic.repository.digests import digest

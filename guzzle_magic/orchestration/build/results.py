@@ -62,8 +62,8 @@ class BuildResult(ParentResult):
         for name, one in self.decisions.items():
             if not (is_long and one.action is Action.UP_TO_DATE and not one.is_edited):
                 written = run.inserted + run.updated if (run := runs.get(name)) and run.status.is_done else ""
-                outcome = {"status": str(run.status if run else one.action), "rows written": written}
-                rows.append({"job": name, **(outcome if runs else {"plan": str(one.action)}), "why": one.explanation})
+                row = {"job": name, "plan" if self.is_preview else "status": str(run.status if run else one.action)}
+                rows.append({**row, **({"rows written": written} if runs else {}), "why": one.explanation})
         if rows:
             yield Grid.of(rows)
         yield from self.artifacts

@@ -51,9 +51,7 @@ class Assessment:
         properties = section.properties.model_copy(update={"overwrite_schema": True})
         with Destination.open(self._context, section.model_copy(update={"properties": properties})) as destination:
             if destination.target.state is None:
-                if self._is_as_deferred():
-                    return Decision(Action.UP_TO_DATE, UNCHANGED_THERE.format(self._project.scope.environment.defer))
-                return Decision(Action.RUN, UNBUILT)
+                return self._decide_without_table()
             last = destination.ledger.last_load() or self._last_under_another_name(destination)
             record = BuildRecord.of(last)
             self._note_edits(record)
@@ -87,10 +85,15 @@ class Assessment:
         loads = (load for load in reversed(destination.ledger.loads()) if load.operation == "append" and load.job)
         return next((load for load in loads if load.job not in jobs and BuildRecord.of(load)), None)
 
-    def _is_as_deferred(self) -> bool:
-        address = deferred_address(self._project.scope, self._definition)
-        record = BuildRecord.of(self._context.repository.latest_load(self._context.run.name, address))
-        return record is not None and record.matches(self._definition, self._inputs, self._own_table.observe())
+    def _decide_without_table(self) -> Decision:
+        scope = self._project.scope
+        address = deferred_address(scope, self._definition)
+        if (record := BuildRecord.of(self._context.repository.latest_load(self._context.run.name, address))) is None:
+            return Decision(Action.RUN, UNBUILT)
+        if record.matches(self._definition, self._inputs, self._own_table.observe()):
+            return Decision(Action.UP_TO_DATE, UNCHANGED_THERE.format(scope.environment.defer))
+        what = "What it reads" if record.definition == self._definition.digest else "Its definition"
+        return Decision(Action.RUN, f"{what} is not as in {scope.environment.defer}.")
 
     def _why_run(self, destination: Destination, last: Load | None, record: BuildRecord | None) -> str:
         """Empty if the job is up to date."""
