@@ -8,15 +8,15 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from guzzle_magic.commands.base import Arguments, Confirmable, RunOutline, WithParameters, command
-from guzzle_magic.commands.full_load_consent import Reloadable, Steps, require_consent_to_reload
 from guzzle_magic.commands.listings import AnyStatus, Id, MomentOrDayEnd, WrittenDate, business_date_of
 from guzzle_magic.commands.parser import refuse_missing_options, refuse_unused
+from guzzle_magic.commands.run_job import Reloadable, Steps, require_consent_to_reload
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import KeyPath, ReadContext
 from guzzle_magic.display.consent import Consent
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError, nearest
-from guzzle_magic.orchestration.contexts import Period, batch_config, common_path, describe
+from guzzle_magic.orchestration.batch_contexts import Period, batch_config, common_path, describe
 from guzzle_magic.repository.records import Status
 from guzzle_magic.runtime.session import Session
 

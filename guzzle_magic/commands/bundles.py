@@ -18,7 +18,7 @@ from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import Stopped, UsageError
 from guzzle_magic.events import Listener, Progress
 from guzzle_magic.plugins.datastores import DeltaCatalog
-from guzzle_magic.runtime.interrupts import interruptibly
+from guzzle_magic.runtime.cancellation import interruptibly
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def jobs(session: Session, arguments: JobsArguments) -> Result:
     """Write a bundle that runs this home's groups and stages as Databricks jobs."""
     from guzzle_magic.authoring.editing.written_secrets import HomeSecrets, searched_files
     from guzzle_magic.bundles.home_jobs.bundle import write_bundle
-    from guzzle_magic.orchestration.contexts import batch_config, common_path
+    from guzzle_magic.orchestration.batch_contexts import batch_config, common_path
 
     home = session.home
     HomeSecrets(home).refuse(searched_files(home), "No bundle was written", "${secret:scope/key}")

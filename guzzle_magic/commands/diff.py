@@ -12,7 +12,7 @@ from guzzle_magic.config.model import KeyPath
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError
 from guzzle_magic.loading.sections import TableText
-from guzzle_magic.orchestration.contexts import CommaList
+from guzzle_magic.orchestration.batch_contexts import CommaList
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.runtime.session import Session
 

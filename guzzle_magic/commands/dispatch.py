@@ -15,7 +15,7 @@ from guzzle_magic.errors import CommandFailed, UsageError
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import redact
-from guzzle_magic.storage.file_names import is_utf_8
+from guzzle_magic.storage.local_files import is_utf_8
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from guzzle_magic.plugins.datastores import HoldsFiles, ListsTables
 from guzzle_magic.runtime.session import Session
-from guzzle_magic.storage.file_names import is_meant
+from guzzle_magic.storage.local_files import is_meant
 
 if TYPE_CHECKING:
     from guzzle_magic.plugins.datastores import Datastore
@@ -18,8 +18,8 @@ T = TypeVar("T")
 
 
 def with_engine(session: Session, scope: Scope, work: Callable[[Engine], T]) -> T:
+    from guzzle_magic.runtime.cancellation import interruptibly
     from guzzle_magic.runtime.engine_selection import EngineSelector
-    from guzzle_magic.runtime.interrupts import interruptibly
 
     compute = EngineSelector(scope)
     return interruptibly(session, lambda _: compute.run(work), compute.cancel)

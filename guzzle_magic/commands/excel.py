@@ -10,7 +10,7 @@ from pydantic import Field
 from guzzle_magic.commands.base import Arguments, Confirmable, command
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError
-from guzzle_magic.orchestration.contexts import CommaList
+from guzzle_magic.orchestration.batch_contexts import CommaList
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.system.garbage_collection import without_collecting_garbage
 

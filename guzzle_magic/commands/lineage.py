@@ -11,7 +11,7 @@ from pydantic import Field
 from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.config.model import AnyCase
 from guzzle_magic.display.results import Result
-from guzzle_magic.orchestration.contexts import CommaList
+from guzzle_magic.orchestration.batch_contexts import CommaList
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:

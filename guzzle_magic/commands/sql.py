@@ -70,8 +70,8 @@ def sql(session: Session, arguments: SqlArguments) -> QueryResult:
     import pyarrow as pa
 
     from guzzle_magic.config.rendering import render_sql
+    from guzzle_magic.runtime.cancellation import interruptibly
     from guzzle_magic.runtime.engine_selection import EngineSelector
-    from guzzle_magic.runtime.interrupts import interruptibly
     from guzzle_magic.sql.scripts import tables_touched
 
     scope = session.scope(arguments.parameters)

@@ -95,8 +95,8 @@ def with_state(session: Session, arguments: JobArguments | MarkArguments, work: 
     from guzzle_magic.jobs.job_files import job_document, read_job
     from guzzle_magic.loading.destination import Destination
     from guzzle_magic.repository.records import Run, new_id, utc_now
+    from guzzle_magic.runtime.cancellation import interruptibly
     from guzzle_magic.runtime.engine_selection import EngineSelector
-    from guzzle_magic.runtime.interrupts import interruptibly
 
     name, run_id = arguments.name, new_id()
     scope = session.scope(arguments.parameters, job_layer(name, run_id))

@@ -10,7 +10,7 @@ from guzzle_magic.commands.base import Confirmable, WithParameters, command
 from guzzle_magic.commands.listings import Id, WrittenDate
 from guzzle_magic.commands.parser import refuse_unused
 from guzzle_magic.display.results import Result
-from guzzle_magic.orchestration.contexts import split_names
+from guzzle_magic.orchestration.batch_contexts import split_names
 from guzzle_magic.runtime.session import Session
 
 

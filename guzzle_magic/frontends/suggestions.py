@@ -14,7 +14,7 @@ from guzzle_magic.commands.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.commands.parser import find_command
 from guzzle_magic.config.model import ReadContext
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.orchestration.contexts import BatchConfig, batch_config
+from guzzle_magic.orchestration.batch_contexts import BatchConfig, batch_config
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.runtime.scope import INTERNAL_PARAMETERS
 from guzzle_magic.runtime.session import Session

@@ -1,7 +1,7 @@
 """Deduplicates files: decides which files, and which of their records, are new to a table.
 
 Jobs, `tail`, uploads and replay all ask here. A file is known by the checksum of its unpacked bytes. Its size and
-times only spare reading it again.
+times only spare reading it again. A `Delivery` is the record of one loaded version of a file.
 
                  known bytes           new bytes
     known path   skip                  Policy.on_changed
@@ -26,7 +26,7 @@ OnChangedFile = Literal["append", "grow", "replace"]
 OnDuplicateFile = Literal["skip", "load"]
 COARSEST_CLOCK_NS = 2 * 10**9
 _FORGOTTEN = -1
-"""As a size, it cancels a path's earlier deliveries. Only format 1 wrote it."""
+"""A size that means "forget what was loaded from this path". Only repositories of format 1 hold it."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Policy:
 
 class Verdict(Enum):
     NEW = "new"
-    """Load it from its delivery's `start`. `earlier` is the version that it continues or follows."""
+    """Load it, from the byte at `delivery.start`. `earlier` is the version that it continues or follows."""
     LOADED = "loaded"
     COPY = "copy"
     """Skip it, and record its delivery, which has no rows. Its path is known from then on."""

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, Names
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
-from guzzle_magic.jobs.own_table import with_empty_own_table
+from guzzle_magic.jobs.self_reference import with_empty_own_table
 from guzzle_magic.jobs.tabular import SqlRelationProperties, target_sql, target_tables
 from guzzle_magic.jobs.views import create_view, view_mistakes
 from guzzle_magic.loading.context import RunContext

@@ -20,8 +20,8 @@ from guzzle_magic.config.settings import Unrendered
 from guzzle_magic.display.blocks import Code
 from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, UnsupportedSql, WriteConflict, nearest
 from guzzle_magic.jobs.base import Dataset, Job, SqlText
-from guzzle_magic.jobs.own_table import is_same_table
 from guzzle_magic.jobs.processing import table_load_mistakes
+from guzzle_magic.jobs.self_reference import is_same_table
 from guzzle_magic.jobs.tabular import SqlRelationProperties, target_sql, target_tables
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.loading.changes import plan_changes
 from guzzle_magic.loading.deleted_keys import without_superseded
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.duplicate_keys import one_row_per_key
+from guzzle_magic.loading.merge_plan import plan_changes
 from guzzle_magic.loading.preview import after_merge, after_write
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.schema_evolution import (
@@ -64,7 +64,7 @@ class PendingWrite(ExitStack):
         self.close()
         self._missing = missing_columns(self.destination, self.source)
         rows = with_job_columns(self.context, self.section, rows)
-        if may_reshape(self.destination.pending_pre_sql, self.section.properties.table):
+        if (pre_sql := self.destination.pending_pre_sql) and may_reshape(pre_sql, self.section.properties.table):
             self.staged = self.engine.stage(rows)  # The table's columns are known only after pre SQL.
             return
         self._shape, rows = self._conformed(rows)
@@ -240,13 +240,12 @@ class PendingWrite(ExitStack):
 
     @property
     def _must_stay_in_partition(self) -> bool:
-        """Whether to check here that all rows lie in the truncated partition.
-
-        Ingestion seldom needs it: its overwrite replaces any incoming partition, and its append rejects such rows.
-        """
+        """Whether to check here that all rows lie in the partition that `truncate_partition_columns` names."""
         section = self.section
         values = {column_key(pair.name): literal(pair.value) for pair in section.truncate_partition_columns}
         if not self.source.overwrites_by_partition or section.operation.needs_keys:
             return bool(values)
+        # Ingestion's overwrite replaces any incoming partition, and its append rejects a source's stray rows. That
+        # leaves an append whose `additional_columns` give the partition's column another value.
         constants = ((values.get(column_key(column.name)), column.sql) for column in section.additional_columns)
         return section.operation is Operation.APPEND and any(value not in (None, sql) for value, sql in constants)

@@ -18,8 +18,8 @@ from __future__ import annotations
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.errors import DataError
+from guzzle_magic.loading.cdc_versions import versions_of
 from guzzle_magic.loading.duplicate_keys import CHANGE_NUMBER, describe_key
-from guzzle_magic.loading.feed_versions import versions_of
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
 from guzzle_magic.loading.sections import Framework
 from guzzle_magic.loading.surrogate_keys import new_keys

@@ -8,7 +8,7 @@ from guzzle_magic.config.business_dates import DAY, date_text, exact_text
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.errors import ConfigError, GuzzleError, SqlError, UsageError
-from guzzle_magic.orchestration.contexts import COMMON_FILE, BatchConfig, Context, Stage
+from guzzle_magic.orchestration.batch_contexts import COMMON_FILE, BatchConfig, Context, Stage
 from guzzle_magic.orchestration.groups import GroupRunner
 from guzzle_magic.orchestration.restart import jobs_to_keep
 from guzzle_magic.orchestration.results import ParentResult, short_date, with_totals

@@ -14,7 +14,7 @@ from guzzle_magic.config.business_dates import DAY, date_after, date_text
 from guzzle_magic.display.blocks import Facts, Paragraph
 from guzzle_magic.display.consent import ANY_PLAN, Consent, Proposal
 from guzzle_magic.errors import GuzzleError, UsageError, listing, nearest
-from guzzle_magic.orchestration.contexts import COMMON_FILE, Context, batch_config, describe
+from guzzle_magic.orchestration.batch_contexts import COMMON_FILE, Context, batch_config, describe
 from guzzle_magic.orchestration.results import NewBatches, short_date
 from guzzle_magic.repository.records import UNFINISHED, Batch, RunFilter, Status, new_id
 from guzzle_magic.repository.run_queue import RunQueue

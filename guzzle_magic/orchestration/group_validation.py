@@ -14,7 +14,7 @@ from guzzle_magic.config.settings import HomeConfig
 from guzzle_magic.config.validation import NeedsParameters, problem_at, validate
 from guzzle_magic.errors import ConfigErrors, GuzzleError, nearest
 from guzzle_magic.jobs.job_files import job_document, read_job
-from guzzle_magic.orchestration.contexts import Stage, common_path, read_batch_config
+from guzzle_magic.orchestration.batch_contexts import Stage, common_path, read_batch_config
 from guzzle_magic.orchestration.dependencies import Access, derived_edges, refuse_cycles
 from guzzle_magic.orchestration.group_file import JobGroup
 from guzzle_magic.orchestration.group_plan import GroupStep, explicit_edges, job_documents, with_labels

@@ -13,12 +13,12 @@ from guzzle_magic.jobs.job_files import job_type_of
 from guzzle_magic.orchestration.dispatcher import Dispatcher
 from guzzle_magic.orchestration.group_plan import GroupPlan, GroupStep, plan_group
 from guzzle_magic.orchestration.job_runner import JobRunner
-from guzzle_magic.orchestration.results import KEPT, GroupPreview, ParentResult, command_line, warnings_of, with_totals
+from guzzle_magic.orchestration.results import KEPT, GroupPreview, ParentResult, warnings_of, with_totals
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import Batch, Run, RunFilter, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
 from guzzle_magic.runtime.execution_context import CHOSEN_ID, ExecutionContext, supervised
-from guzzle_magic.runtime.results import RunResult
+from guzzle_magic.runtime.results import RunResult, command_line
 from guzzle_magic.runtime.session import Session
 
 PARTIAL, RESUME = "guzzle.job_group.partial", "guzzle.job_group.resume"

@@ -1,4 +1,4 @@
-"""Runs one job, and records how it went."""
+"""Runs one job, records how it went, and retries it: after a write conflict, and as its group's `Retry` says."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class JobRunner:
     ) -> None:
         """`stage_key` identifies the job within a group's run. An append is committed only once for each key.
 
-        `job` has no file of its own. It was made by the job in `document`, whose `scope` it shares.
+        `job` is given where it has no file, as for one table of a mirror. `document` and `scope` are then the mirror's.
         """
         stage_key = stage_key or execution.work_key
         self._execution, self._document, self._stage_key = execution, document, stage_key

@@ -6,16 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
-from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.business_dates import date_text
-from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS, Batch, Run, Status
-from guzzle_magic.runtime.results import RunResult, run_fields
-from guzzle_magic.secret_masking import redact
+from guzzle_magic.runtime.results import RunResult, masked_parameters, run_fields
 
 if TYPE_CHECKING:
     from guzzle_magic.orchestration.group_plan import GroupPlan
@@ -83,7 +80,10 @@ class GroupPreview(Result):
 
     @classmethod
     def of(cls, name: str, plan: GroupPlan) -> GroupPreview:
-        steps = [{"label": step.label, "job": step.job, "parameters": _masked(step.parameters)} for step in plan.steps]
+        steps = [
+            {"label": step.label, "job": step.job, "parameters": masked_parameters(step.parameters)}
+            for step in plan.steps
+        ]
         edges = (edge for edge in plan.edges if edge.source not in plan.empty and edge.target not in plan.empty)
         return cls(name, steps, [{key: str(value) for key, value in vars(edge).items()} for edge in edges])
 
@@ -164,16 +164,6 @@ def with_totals(parent: Run, children: Sequence[Run]) -> Run:
     engines = ", ".join(sorted({engine for run in children for engine in run.engine.split(", ") if engine}))
     totals: dict[str, Any] = {count: sum(getattr(run, count) for run in children) for count in COUNTS}
     return replace(parent, engine=engines, **totals)
-
-
-def command_line(words: Sequence[str], arguments: Mapping[str, str]) -> str:
-    """A line to type in a shell or after `%`."""
-    assignments = (f"{name}={value}" for name, value in _masked(arguments).items() if name != "job_instance_id")
-    return " ".join(map(quote, ["guzzle", *words, *assignments]))
-
-
-def _masked(parameters: Mapping[str, str]) -> dict[str, str]:
-    return {name: redact(value) for name, value in masked(dict(parameters)).items()}
 
 
 def _runs_grid(runs: Sequence[Run]) -> Grid:

@@ -16,7 +16,7 @@ from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.base import Dataset, Job, tables_named
 from guzzle_magic.loading.sections import Operation
-from guzzle_magic.orchestration.contexts import Context, Stage
+from guzzle_magic.orchestration.batch_contexts import Context, Stage
 from guzzle_magic.orchestration.group_file import ROW_VALUE
 from guzzle_magic.orchestration.group_selectors import read_group
 from guzzle_magic.orchestration.offline_home import Inspector, lacks_values, with_references, with_stand_ins

@@ -10,16 +10,16 @@ from typing import Any
 
 from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, UsageError, counted, nearest
 from guzzle_magic.events import Progress
+from guzzle_magic.orchestration.batch_contexts import Context, Stage, batch_config, describe, split_names
 from guzzle_magic.orchestration.batch_stage import PARTIAL, RESUME, BatchStage
-from guzzle_magic.orchestration.contexts import Context, Stage, batch_config, describe, split_names
 from guzzle_magic.orchestration.group_validation import refuse_broken_groups
-from guzzle_magic.orchestration.results import ParentResult, command_line, short_date, warnings_of, with_totals
+from guzzle_magic.orchestration.results import ParentResult, short_date, warnings_of, with_totals
 from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.repository.records import UNFINISHED, Batch, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
-from guzzle_magic.runtime.results import RunResult
+from guzzle_magic.runtime.results import RunResult, command_line
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import redact
 

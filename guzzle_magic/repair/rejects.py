@@ -18,7 +18,6 @@ from guzzle_magic.loading.destination import Destination, locking
 from guzzle_magic.loading.ledger import retry_name
 from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.loading.sections import Operation, TargetSection
-from guzzle_magic.orchestration.results import command_line
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileInput, FileRead, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import Expectations, Format, SourceFile, column_key
 from guzzle_magic.plugins.registry import FORMATS
@@ -28,6 +27,7 @@ from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.stored_rejects import OPEN, STATUS, StoredRejects, with_reject_table
 from guzzle_magic.repository.records import Load, Run, RunFilter, Status
 from guzzle_magic.runtime.execution_context import ExecutionContext, supervised
+from guzzle_magic.runtime.results import command_line
 from guzzle_magic.runtime.run_lifecycle import RecordedRun
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.sql.quoting import any_of, literal, quote, quote_all

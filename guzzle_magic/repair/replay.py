@@ -14,8 +14,8 @@ from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import Operation
+from guzzle_magic.orchestration.batch_contexts import BatchConfig, batch_config, describe
 from guzzle_magic.orchestration.batch_stage import RESUME
-from guzzle_magic.orchestration.contexts import BatchConfig, batch_config, describe
 from guzzle_magic.orchestration.group_validation import refuse_broken_groups
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stage_pairing import lanes_of

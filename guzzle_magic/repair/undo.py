@@ -9,7 +9,7 @@ from guzzle_magic.display.blocks import Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import UsageError, counted, listing
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.orchestration.contexts import batch_config, common_path, describe
+from guzzle_magic.orchestration.batch_contexts import batch_config, common_path, describe
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.repair.past_runs import PastRuns

@@ -13,8 +13,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, text
 from sqlalchemy.exc import SQLAlchemyError
 
 from guzzle_magic.errors import ConfigError, GuzzleError
-from guzzle_magic.repository.backend import DuplicateId, unusable
-from guzzle_magic.repository.sql_database import SqlDatabase
+from guzzle_magic.repository.backend import DuplicateId, SqlDatabase, unusable
 from guzzle_magic.repository.tables import script_from
 
 POLL_SECONDS = 0.05

@@ -18,8 +18,7 @@ from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
 
-from guzzle_magic.repository.backend import DuplicateId, unusable
-from guzzle_magic.repository.sql_database import SqlDatabase
+from guzzle_magic.repository.backend import DuplicateId, SqlDatabase, unusable
 from guzzle_magic.repository.tables import script_from
 
 BUSY_SECONDS = 60

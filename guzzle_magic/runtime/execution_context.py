@@ -19,8 +19,7 @@ from guzzle_magic.repository.opening import open_repository
 from guzzle_magic.repository.records import Run, Status, new_id, utc_now
 from guzzle_magic.repository.runs import Detail
 from guzzle_magic.repository.store import Store
-from guzzle_magic.runtime.cancellation import ActiveRun, Supervisor
-from guzzle_magic.runtime.interrupts import interruptibly
+from guzzle_magic.runtime.cancellation import ActiveRun, Supervisor, interruptibly
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.runtime.session import QueueTicket, Session
 from guzzle_magic.secret_masking import redact

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from shlex import quote
 from typing import Any, get_args
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.config.parameters import DATE_FORMAT
+from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS, Run
@@ -121,3 +123,15 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_as_json(item) for item in value]
     return value if value is None or isinstance(value, int) else redact(str(value))
+
+
+def command_line(words: Sequence[str], arguments: Mapping[str, str]) -> str:
+    """A line to type in a shell or after `%`."""
+    assignments = (
+        f"{name}={value}" for name, value in masked_parameters(arguments).items() if name != "job_instance_id"
+    )
+    return " ".join(map(quote, ["guzzle", *words, *assignments]))
+
+
+def masked_parameters(parameters: Mapping[str, str]) -> dict[str, str]:
+    return {name: redact(value) for name, value in masked(dict(parameters)).items()}

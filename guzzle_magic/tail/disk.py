@@ -16,8 +16,7 @@ from typing import Any, BinaryIO
 
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.atomic_writes import replacing
-from guzzle_magic.storage.file_names import compression_of
-from guzzle_magic.storage.local_files import file_error, file_errors, is_being_written, open_unpacked
+from guzzle_magic.storage.local_files import compression_of, file_error, file_errors, is_being_written, open_unpacked
 from guzzle_magic.tail.files import SMALL_FILE_BYTES, Entry, FileVersion
 
 FULL_WALK_SECONDS = 30

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from guzzle_magic.repository.records import Delivery
-from guzzle_magic.storage.file_names import PACKINGS
+from guzzle_magic.storage.local_files import PACKINGS
 from guzzle_magic.tail.rules import SourceFormat
 
 CSV: SourceFormat = "CSV"

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.repository.records import Delivery
 from guzzle_magic.repository.sqlite import FileLocks
-from guzzle_magic.storage.file_names import is_utf_8
+from guzzle_magic.storage.local_files import is_utf_8
 from guzzle_magic.tail.batches import TailBatch
 from guzzle_magic.tail.deliveries import DELIVERY_TABLE, Deliveries
 from guzzle_magic.tail.files import Entry, FileVersion

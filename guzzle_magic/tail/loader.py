@@ -11,7 +11,7 @@ from pathlib import Path
 
 from guzzle_magic.errors import GuzzleError, Stopped, UsageError, counted
 from guzzle_magic.events import Listener
-from guzzle_magic.runtime.interrupts import interruptibly
+from guzzle_magic.runtime.cancellation import interruptibly
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.system.garbage_collection import without_collecting_garbage
 from guzzle_magic.tail.actions import Actions

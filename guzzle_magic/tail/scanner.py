@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from guzzle_magic.errors import GuzzleError, UsageError, listing
-from guzzle_magic.storage.file_names import is_utf_8, marks_of_temporary
+from guzzle_magic.storage.local_files import is_utf_8, marks_of_temporary
 from guzzle_magic.tail.batches import Arrival
 from guzzle_magic.tail.destinations import TailContext
 from guzzle_magic.tail.files import STAGING_FOLDER, FileVersion

@@ -20,8 +20,7 @@ from guzzle_connectors.extras import from_extra
 from guzzle_magic.errors import ConfigError, DataError
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.storage.atomic_writes import replacing
-from guzzle_magic.storage.file_names import is_utf_8
-from guzzle_magic.storage.local_files import file_errors, open_unpacked, stat_stamp
+from guzzle_magic.storage.local_files import file_errors, is_utf_8, open_unpacked, stat_stamp
 from guzzle_magic.storage.scratch import LazyFile
 
 

@@ -71,6 +71,8 @@ class Delimited(HeadedFormat):
         return layout.skip_lines if layout else 0
 
     def open_all(self, files: Iterable[SourceFile], expected: Expectations) -> list[OpenedFile]:
+        if len(files := list(files)) == 1:
+            return [self.open(files[0], expected)]
         from guzzle_connectors.formats.delimited_small_files import Siblings, first_line
 
         families: dict[bytes, Siblings] = {}

@@ -13,7 +13,7 @@ from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Format
 from guzzle_magic.sql.date_patterns import split_pattern, strftime_format
 from guzzle_magic.sql.duckdb_quoting import identifier, string
-from guzzle_magic.storage.file_names import compression_of
+from guzzle_magic.storage.local_files import compression_of
 
 
 def copy_to(path: Path, rows: pa.RecordBatchReader, spelling: Format, options: Mapping[str, str]) -> None:

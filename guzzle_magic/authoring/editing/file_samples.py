@@ -16,7 +16,7 @@ from guzzle_magic.plugins.datastores import Datastore, HoldsFiles
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileRead, Relation, fetch
 from guzzle_magic.plugins.formats import Expectations, Format, format_of
 from guzzle_magic.sql.types import STRING, TIMESTAMP, TIMESTAMP_NTZ
-from guzzle_magic.storage.file_names import is_meant
+from guzzle_magic.storage.local_files import is_meant
 
 LEAST_SHARE = 0.75
 """A note names a type that nearly fits if at least this share of the values has it."""

@@ -15,7 +15,7 @@ from guzzle_magic.config.model import Model, ReadContext
 from guzzle_magic.config.validation import NeedsParameters, problem_texts, validate
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, UsageError
-from guzzle_magic.orchestration.contexts import COMMON_FILE, common_path
+from guzzle_magic.orchestration.batch_contexts import COMMON_FILE, common_path
 from guzzle_magic.plugins.registry import DATASTORES, JOB_TYPES, technology_of
 
 KindName = Literal[
@@ -157,7 +157,9 @@ KINDS = {
     for kind in (
         _Jobs("job", "job", "guzzle_magic.jobs.base:Job", Folder.JOB),
         _Groups("job_group", "job group", "guzzle_magic.orchestration.group_file:JobGroup", Folder.JOB_GROUP),
-        _Contexts("contexts", "list of contexts", "guzzle_magic.orchestration.contexts:BatchConfig", file=COMMON_FILE),
+        _Contexts(
+            "contexts", "list of contexts", "guzzle_magic.orchestration.batch_contexts:BatchConfig", file=COMMON_FILE
+        ),
         _Endpoints("endpoint", "endpoint", "guzzle_magic.plugins.datastores:Datastore", Folder.PHYSICAL_ENDPOINT),
         Kind(
             "logical_endpoint",

@@ -17,7 +17,7 @@ from guzzle_magic.config.secret_fields import SecretSearch, is_secret_key
 from guzzle_magic.config.settings import Environment
 from guzzle_magic.config.validation import NeedsParameters
 from guzzle_magic.errors import GuzzleError
-from guzzle_magic.orchestration.contexts import batch_config, split_names
+from guzzle_magic.orchestration.batch_contexts import batch_config, split_names
 
 ALWAYS_SET = {"environment", "job_config_name", "job_instance_id", "batch_id", "stage_id", "job_group", "stage"}
 # Matches the parts of a job's text that decide its parameters: references, endpoints and imports.

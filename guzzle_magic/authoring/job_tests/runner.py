@@ -35,11 +35,10 @@ from guzzle_magic.jobs.base import Dataset, Job
 from guzzle_magic.jobs.job_files import job_document, read_job
 from guzzle_magic.orchestration.job_runner import JobRunner
 from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog, HasAddresses, HoldsTables, visible_rows
-from guzzle_magic.runtime.cancellation import Supervisor
+from guzzle_magic.runtime.cancellation import Supervisor, interruptibly
 from guzzle_magic.runtime.engine_selection import EMBEDDED
 from guzzle_magic.runtime.engine_selection import NAME as COMPUTE
 from guzzle_magic.runtime.execution_context import ExecutionContext
-from guzzle_magic.runtime.interrupts import interruptibly
 from guzzle_magic.runtime.results import RunResult
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.sql.parsing import TableName

@@ -15,8 +15,7 @@ from guzzle_magic.jobs.ingestion.settings import IngestionSource
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.plugins.datastores import HoldsFiles, MovesFiles
 from guzzle_magic.plugins.formats import SourceFile
-from guzzle_magic.storage.file_names import is_meant, without_packing
-from guzzle_magic.storage.local_files import is_being_written
+from guzzle_magic.storage.local_files import is_being_written, is_meant, without_packing
 
 MOST_FAILURES_SHOWN = 3
 OUTCOME_FOLDERS = ("processed", "partial", "rejected")

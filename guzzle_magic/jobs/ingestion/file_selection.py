@@ -1,7 +1,8 @@
-"""Chooses the files that a run loads: asks the file tracker, and acts on its decisions."""
+"""Chooses the files that a run loads: waits for those that are late or unfinished, and asks the file tracker."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -12,11 +13,13 @@ from guzzle_magic.errors import DataError, LoadRefused, counted, listing
 from guzzle_magic.ingest.file_columns import partition_folders
 from guzzle_magic.ingest.file_content import Content, read_content
 from guzzle_magic.ingest.file_tracking import Decision, FileTracker, Policy, TrackedSource, Verdict, current_versions
-from guzzle_magic.jobs.ingestion.file_handling import is_open
+from guzzle_magic.jobs.ingestion.file_handling import delivered, is_open, matching_files
 from guzzle_magic.jobs.ingestion.settings import CHOICES, IngestionSettings
 from guzzle_magic.jobs.ingestion.unrecorded_rows import FOUND_ROWS, refuse_after_unrecorded_load, refuse_unless_empty
+from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.ledger import TAIL
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.source import Removal
 from guzzle_magic.plugins.formats import Expectations, SourceFile
 from guzzle_magic.repository.records import Delivery
@@ -211,3 +214,77 @@ def refuse_unrecorded_files(destination: Destination, tracked: JobFiles) -> None
         refuse_unless_empty(destination, "no record of which files they came from", cures)
     if ledger.unrecorded_version() is not None and destination.count_rows():
         refuse_after_unrecorded_load(destination, cures)
+
+
+POLL_SECONDS = 1
+
+
+def refuse_unfinished(job: IngestionSettings, files: Sequence[SourceFile]) -> None:
+    """Fails the whole job, even under `partial_load`: an overwrite without this file would lose its rows."""
+    for file in _unfinished(job, files):
+        raise LoadRefused(
+            f"{file.name} is still open for writing, so its last row may be cut short.",
+            cure="Run again once it is closed, or set source.on_missing: wait."
+            " For a log that stays open, set source.on_changed_file: grow.",
+        )
+
+
+def _unfinished(job: IngestionSettings, files: Sequence[SourceFile]) -> list[SourceFile]:
+    return [] if job.source.on_changed_file in ("grow", "replace") else list(filter(is_open, files))
+
+
+def late_file(job: IngestionSettings, destination: Destination, tracked: JobFiles) -> str | None:
+    """The reason why this date's file counts as missing: the file of that name is still an earlier date's."""
+    context, is_append = destination.context, job.target.operation is Operation.APPEND
+    if not job.awaits_file_of(context) or destination.loads_again or tracked.has_loaded_for_date():
+        return None
+    policy = tracked.policy if destination.section.only_adds else Policy("append", "load")
+    try:
+        decisions = tracked.decide(tracked.files, policy)
+    except DataError:  # The load says what is wrong with the file.
+        return None
+    if any(decision.verdict is not Verdict.LOADED for decision in decisions):
+        return None
+    what = _still_the_earlier(decisions[0])
+    if is_append or "on_missing" in job.source.model_fields_set:
+        return f"{what}, and this date's has not come"
+    context.report.notes.append(f"{what}.")
+    return None
+
+
+def _still_the_earlier(decision: Decision) -> str:
+    date = decision.earlier and decision.earlier.business_date
+    when = f"for {date.removesuffix(' 00:00:00')}" if date else "by an earlier run"
+    return f"{delivered(decision.file).name} is still the file that was loaded {when}"
+
+
+def wait_for_files(job: IngestionSettings, context: RunContext) -> None:
+    """Waits until files have come and have stopped growing, or the time is up."""
+
+    def have_come(files: Sequence[SourceFile]) -> bool:
+        if not files or _unfinished(job, files):
+            return False
+        if not job.awaits_file_of(context):
+            return True
+        with Destination.open(context, job.full_target) as destination:
+            return late_file(job, destination, JobFiles(job, destination, files)) is None
+
+    deadline = time.monotonic() + (0 if context.is_preview else job.source.wait_minutes * 60)
+    seen = matching_files(job.source, context)
+    is_complete = have_come(seen)
+    while not is_complete and time.monotonic() < deadline:
+        context.progress(f"waiting for {job.source.properties.source_file_pattern}")
+        context.stop.wait(POLL_SECONDS)
+        earlier, seen = seen, matching_files(job.source, context)
+        is_complete = seen == earlier and have_come(seen)
+
+
+def report_missing_files(job: IngestionSettings, context: RunContext, late: str | None = None) -> None:
+    source = job.source
+    what = late or f"No file matches '{source.properties.source_file_pattern}' at the endpoint {source.endpoint}"
+    if source.on_missing == "wait":
+        raise DataError(f"{what}, after waiting {source.wait_minutes:g} minutes.", cure="Run again when it is there.")
+    if source.on_missing == "fail":
+        first = "Run again when it is there" if late else "Check the pattern and the endpoint's path"
+        raise DataError(f"{what}.", cure=f"{first}, or set source.on_missing: skip | wait.")
+    context.report.notes.append(f"{what}, so nothing was loaded.")

@@ -9,15 +9,18 @@ from dataclasses import replace
 
 from guzzle_magic.errors import DataError, counted, listing
 from guzzle_magic.ingest.file_tracking import Decision, Policy, Verdict
-from guzzle_magic.jobs.ingestion.arrival import late_file, refuse_unfinished, report_missing_files, wait_for_files
 from guzzle_magic.jobs.ingestion.deleted_files import PreSqlEffect
 from guzzle_magic.jobs.ingestion.file_handling import FileHandling, matching_files
 from guzzle_magic.jobs.ingestion.file_selection import (
     FileSelection,
     JobFiles,
+    late_file,
     refuse_changed,
+    refuse_unfinished,
     refuse_unrecorded_files,
     report_left_out,
+    report_missing_files,
+    wait_for_files,
 )
 from guzzle_magic.jobs.ingestion.replaced_rows import REPLACES_RUN, replacing_run, with_replacements
 from guzzle_magic.jobs.ingestion.settings import IngestionSettings

@@ -35,7 +35,11 @@ def load_source(
     control_totals: Mapping[SourceFile, int] | None = None,
     after_pre_sql: Callable[[], FileSelection | None] | None = None,
 ) -> None:
-    """`after_pre_sql` gives the selection as it then stands, or None if other files are due."""
+    """Types and checks the source's rows by the job's rules, and loads the valid ones.
+
+    Pre SQL may delete loaded rows, and so change which files are new. `after_pre_sql` chooses the files again: it
+    returns None if they are no longer the ones that were read.
+    """
     context, selection, control_totals = destination.context, opened_source.selection, control_totals or {}
     may_be_empty = job.source.properties.format_properties.may_be_empty and not selection.replacing
     if selection.files and may_be_empty and not opened_source.rows.data:
