@@ -324,3 +324,14 @@ def test_a_full_refresh_restates_child_tables(shop):
     shop.guzzle.build("carts")
     shop.guzzle.build("carts", full_refresh=True, yes=True)
     assert shop.rows("value", table="carts_items") == [(10,), (20,)]
+
+
+def test_an_append_follows_the_tables_below_its_view(shop):
+    shop.code("shown.sql", "/*---\ntarget: {operation: view}\n---*/\nSELECT k FROM raw")
+    shop.code("journal.sql", APPEND + "SELECT k FROM shown")
+    shop.guzzle.build("+journal")
+    shop.code("shown.sql", "/*---\ntarget: {operation: view}\n---*/\nSELECT k FROM raw WHERE k > 0")
+    assert ran(shop, "+journal") == ["shown"]
+    shop.put("raw", [{"k": 3, "v": 30}])
+    shop.guzzle.build("+journal")
+    assert shop.rows(table="journal") == [(1,), (2,), (3,)]

@@ -117,7 +117,7 @@ def _lost(job: Job, destination: Destination, rows: int) -> str:
     files = {context.home.relative(file.location): file for file in matching_files(job.source, context)}
     loaded = ledger.deliveries()
     if gone := [old.path for old in loaded if old.path not in files or not has_same_bytes(files[old.path], old)]:
-        return f"the rows of files that are archived, changed or gone: {listing(dict.fromkeys(gone), most=3)}"
+        return f"the rows of files that have changed or no longer match: {listing(dict.fromkeys(gone), most=3)}"
     if not destination.section.only_adds:
         return "its history: rows that the files no longer give"
     return "" if sum(old.rows for old in loaded) == rows else "rows that came from no file"

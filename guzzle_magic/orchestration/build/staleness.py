@@ -155,12 +155,14 @@ class Assessment:
         effect = self._definition.effect
         for key, now in self._inputs.items():
             resource, old = self._resources[key], record.inputs.get(key)
+            if effect in ("append", "merge") and self._project.is_view(resource):
+                continue  # The view's query is part of the job's definition, and its tables are among the inputs.
             if now is None:
                 return f"Whether {resource.name} has changed cannot be told."
             if old and old.is_at(now):
                 self._inputs[key] = old if record.definition == self._definition.digest else now
-            elif effect in ("append", "merge") and (old is None or self._project.is_view(resource)):
-                continue  # That is a change to its definition.
+            elif effect in ("append", "merge") and old is None:
+                continue  # A new input is a change to its definition.
             elif resource.kind == "files":
                 if effect == "track" or not self._has_same_files(destination):
                     return "Its files have changed."
