@@ -14,6 +14,7 @@ from guzzle_magic.commands.base import Arguments, command
 from guzzle_magic.commands.dispatch import unless_failed
 from guzzle_magic.commands.run_job import RunJobArguments, run_job
 from guzzle_magic.commands.sql import SqlArguments, sql
+from guzzle_magic.config.home import Home
 from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError
@@ -66,7 +67,7 @@ class DemoArguments(Arguments):
 @command(DemoArguments)
 def demo(session: Session, arguments: DemoArguments) -> Result:
     """Build a small shop and run it, rejects and a slowly changing dimension included."""
-    root = Path(arguments.dir).expanduser().resolve()
+    root = Home.new(arguments.dir).root
     is_built = (root / "conf/default/jobs/daily_sales.yml").exists() and (root / "data/lake/shop/daily_sales").exists()
     if not is_built:
         if root.exists() and (root.is_file() or any(root.iterdir())):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from guzzle_magic.authoring.editing.git_history import GitHistory, start_repository
-from guzzle_magic.commands.base import Arguments, command
+from guzzle_magic.commands.base import Arguments, Confirmable, command
 from guzzle_magic.config.git import WorkingCopy, working_copy
 from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Listing, Message, Result
@@ -17,6 +17,7 @@ from guzzle_magic.errors import counted
 from guzzle_magic.runtime.session import Session
 
 SHORT = 10
+_COMMIT_ID = "^[0-9a-f]{4,64}$"
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +62,7 @@ class FilesArguments(Arguments):
 
 
 class DiffArguments(FilesArguments):
-    commit: str | None = Field(None, pattern="^[0-9a-f]{4,64}$", description="Show what this commit changed.")
+    commit: str | None = Field(None, pattern=_COMMIT_ID, description="Show what this commit changed.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,6 +105,31 @@ def commit(session: Session, arguments: CommitArguments) -> Result:
     after = GitHistory(session.home).now
     files = counted(len(before.now.changes) - len(after.changes), "file")
     return Message(f"Committed {files} as {after.commit[:SHORT]}{f' on {after.branch}' if after.branch else ''}.")
+
+
+class DiscardArguments(FilesArguments, Confirmable):
+    pass
+
+
+@command(DiscardArguments, role="contributor")
+def discard(session: Session, arguments: DiscardArguments) -> Result:
+    """Drop the uncommitted changes in conf/, new files included."""
+    files = GitHistory(session.home).restore(None, arguments.files, arguments.consent)
+    return Message(f"Discarded the changes to {counted(len(files), 'file')}." if files else "There is no change.")
+
+
+class RestoreArguments(FilesArguments, Confirmable):
+    positional = ("commit", "files")
+
+    commit: str = Field(pattern=_COMMIT_ID, description="The commit, as `git log` lists it.")
+
+
+@command(RestoreArguments, role="contributor")
+def restore(session: Session, arguments: RestoreArguments) -> Result:
+    """Make conf/ as it was at a commit. Later commits stay, and the difference waits to be committed."""
+    if not (files := GitHistory(session.home).restore(arguments.commit, arguments.files, arguments.consent)):
+        return Message(f"Nothing differs from {arguments.commit}.")
+    return Message(f"Restored {counted(len(files), 'file')} as of {arguments.commit}. Commit to keep it so.")
 
 
 class BranchArguments(Arguments):

@@ -1,4 +1,4 @@
-"""Making a home, its repository and its schemas for editors."""
+"""Making or opening a home, and making its repository and its schemas for editors."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, command
-from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.home import POINTER, Folder, Home
 from guzzle_magic.config.model import ignored
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import UsageError
@@ -33,7 +33,7 @@ class InitHomeArguments(Arguments):
 @command(InitHomeArguments)
 def init_home(session: Session, arguments: InitHomeArguments) -> Result:
     """Make an empty home, with an inbox for files and a lake for tables."""
-    home = Home(Path(arguments.dir or session.home_path or ".").expanduser().resolve())
+    home = Home.new(arguments.dir or session.home_path or ".")
     if (home.root / "conf").exists():
         return Message(f"{home.root} is already a home. Nothing was changed.")
     try:
@@ -45,6 +45,25 @@ def init_home(session: Session, arguments: InitHomeArguments) -> Result:
         if not (home.root / name).exists():
             home.write(home.root / name, text)
     return Message(f"Made a home in {home.root}. Put files in data/inbox and jobs in {Folder.JOB.value}.")
+
+
+class OpenHomeArguments(Arguments):
+    positional = ("dir",)
+
+    dir: str = Field(description="The home.")
+
+
+@command(OpenHomeArguments)
+def open_home(session: Session, arguments: OpenHomeArguments) -> Result:
+    """Use a home from the current folder and below, from now on."""
+    home, here = Home.find(arguments.dir), Path.cwd().resolve()
+    if home.root == here:
+        return Message("This folder is that home already.")
+    if (here / "conf").is_dir():
+        raise UsageError("This folder is a home itself.", where=str(here), cure="For another, pass --home DIR.")
+    named = home.root.relative_to(here) if home.root.is_relative_to(here) else home.root
+    home.write(here / POINTER, f"{named.as_posix()}\n")
+    return Message(f"From {here}, commands now use the home {home.root}. The file {POINTER} says so.")
 
 
 @command(Arguments)

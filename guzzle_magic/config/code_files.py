@@ -24,6 +24,8 @@ class Language:
     code_key: tuple[str, ...]
     short_keys: Mapping[str, tuple[str, ...]]
     """Keys that the header may have at its top level, and where each belongs."""
+    new_header: str
+    """What stands around the YAML of a header that is added."""
 
 
 LANGUAGES = {
@@ -34,6 +36,7 @@ LANGUAGES = {
         r"---\s*\*/",
         ("source", "properties", "sql"),
         {"reads": ("source", "properties", "table_dependency")},
+        "/*---\n{}---*/\n",
     ),
     ".py": Language(
         "python",
@@ -42,6 +45,7 @@ LANGUAGES = {
         r"""---\s*(?:"{3}|'{3})""",
         ("source", "code"),
         {"reads": ("source", "reads"), "parameters": ("source", "parameters")},
+        '"""---\n{}---"""\n',
     ),
 }
 CODE_SUFFIXES = tuple(LANGUAGES)
@@ -87,6 +91,18 @@ def header_of(text: str, file: str) -> tuple[str, int]:
         where = str(FilePosition(file, opening[0].count("\n") + 1))
         raise ConfigError("The header is never closed.", where=where, cure="End it with --- before its closing mark.")
     return re.sub(".", " ", opening[0]) + text[opening.end() : closing.start()], closing.end()
+
+
+def with_header(text: str, file: str, change: Callable[[str], str]) -> str:
+    """The file's text, with its header's YAML changed. A file without a header gets one."""
+    language = LANGUAGES[PurePosixPath(file).suffix]
+    header, end = header_of(text, file)
+    if not end:
+        return language.new_header.format(change("")) + text
+    start = len(header) - len(header.lstrip())
+    if header[:start].rpartition("\n")[2].strip(" ") == text[:start].rpartition("\n")[2].strip(" "):
+        start = header.rfind("\n", 0, start) + 1  # The first key has a line of its own, and keeps its indent.
+    return text[:start] + change(text[start : len(header)]) + text[len(header) :]
 
 
 def _query(sql: str, position: FilePosition) -> str:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 FUNCTIONS_FOLDER = "conf/default/functions"
 SUFFIXES = (".yml", ".yaml")
 JOB_SUFFIXES = (*SUFFIXES, *CODE_SUFFIXES)
+POINTER = ".guzzle-home"
+"""A file that names the home to use from its folder."""
 NEW = "new"
 """The revision of a file that does not exist."""
 
@@ -66,10 +68,22 @@ class Home:
         for root in (Path.cwd(), *Path.cwd().parents):
             if (root / "conf").is_dir():
                 return cls(root.resolve())
+            if (root / POINTER).is_file():
+                return cls.find(root / read_text(root / POINTER, str(root / POINTER)).strip())
         raise UsageError(
             "No home was found: there is no conf folder here or above.",
-            cure="Pass --home DIR, set GUZZLE_HOME, or make one with `guzzle init home` or `guzzle demo`.",
+            cure="Use `guzzle open home DIR`, --home DIR or GUZZLE_HOME, or make one with `guzzle init home` or"
+            " `guzzle demo`.",
         )
+
+    @classmethod
+    def new(cls, given: str | os.PathLike[str]) -> Home:
+        """A place for a home. Inside another, the same command would find different homes from different folders."""
+        root = Path(given).expanduser().resolve()
+        outer = next((folder for folder in root.parents if (folder / Folder.PHYSICAL_ENDPOINT.value).is_dir()), None)
+        if outer and not (root / "conf").exists():
+            raise UsageError(f"This folder lies inside the home {outer}.", where=str(root), cure="Name one outside it.")
+        return cls(root)
 
     @property
     def state_folder(self) -> Path:
@@ -171,6 +185,21 @@ class Home:
 
         files = {self.relative(path): path for path in self.function_files}
         return Functions([found for file, path in files.items() for found in functions_in(read_text(path, file), file)])
+
+    def present_name(self, job: str) -> str:
+        """What the job that a run or load names is called now."""
+        successor = self.settings.former_names.successor("job", job)
+        return successor if successor and not self.path_of(Folder.JOB, job) else job
+
+    def state_name(self, job: str) -> str:
+        """The name under which the job's loads are recorded: the first that it had."""
+        former = self.settings.former_names
+        if (other := former.successor("job", job)) and self.path_of(Folder.JOB, other):
+            raise ConfigError(
+                f"The job {other} was once called {job}, and two jobs cannot share the load state of one name.",
+                cure=f"Give {job} another name.",
+            )
+        return former.first("job", job)
 
     def require(self, folder: Folder, name: str) -> Path:
         if (path := self.path_of(folder, name)) is None:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from guzzle_magic.config.documents import Template
+from guzzle_magic.config.former_names import FormerNames
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names, OneOrMany, UrlText
 from guzzle_magic.config.secret_fields import HEADERS, IS_SECRET, Secret
 
@@ -138,6 +139,9 @@ class HomeConfig(ConfigFile):
     repository: RepositorySettings = RepositorySettings.model_construct()
     openlineage: OpenLineageSettings | None = Field(None, description="Where run events are sent. By default, nowhere.")
     notify: tuple[Recipient, ...] = Field((), description="Who is told of failures, warnings and missed deadlines.")
+    former_names: FormerNames = Field(
+        FormerNames.model_construct(), description="Written by `config rename`, so that load state is found again."
+    )
 
 
 class MappedEndpoint(Model):

@@ -7,9 +7,11 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
+from guzzle_magic.authoring.editing.git_history import GitHistory
 from guzzle_magic.authoring.editing.kinds import KINDS
 from guzzle_magic.authoring.editing.needed_parameters import needed_parameters
 from guzzle_magic.commands.dispatch import Line
+from guzzle_magic.commands.git import SHORT
 from guzzle_magic.commands.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.commands.parser import find_command
 from guzzle_magic.config.model import ReadContext
@@ -97,7 +99,11 @@ class _Call:
             return choices
         if key in _PLUGINS_OF_KEY:
             return [name.split()[0] for name in _PLUGINS_OF_KEY[key].entry_points()]
-        if key in _KINDS_OF_KEY and not (key == "name" and self._name == "sample"):
+        if self._name.startswith("git "):
+            return self._in_git(key)
+        if key == "name" and self._name == "sample":
+            return []
+        if key in _KINDS_OF_KEY:
             kinds = (self._subject_kind(),) if key == "name" else _KINDS_OF_KEY[key]
             return [name for kind in kinds if kind in KINDS for name in KINDS[kind].names(self._session.home)]
         if key == "stage":
@@ -105,6 +111,13 @@ class _Call:
         if key in self._fields or "parameters" not in self._fields:
             return []
         return [each.context[key] for each in self._contexts().context_stage_mappings if key in each.context]
+
+    def _in_git(self, key: str) -> list[str]:
+        history = GitHistory(self._session.home)
+        if key == "commit":
+            return [commit.commit[:SHORT] for commit in history.history((), limit=20)]
+        changed = [change.file for change in history.now.changes]
+        return history.branches() if key == "name" else changed if key == "files" else []
 
     def _contexts(self) -> BatchConfig:
         return batch_config(self._session.home, ReadContext())

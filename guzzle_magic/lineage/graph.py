@@ -81,7 +81,8 @@ class Graph:
         from guzzle_magic.jobs.mirror.table_job import TableJob, copied_tables, run_name
         from guzzle_magic.repository.opening import open_repository
 
-        copied = copied_tables(open_repository(self.inspector.home, create=False), name, None)
+        home = self.inspector.home
+        copied = copied_tables(open_repository(home, create=False), home.state_name(name), None)
         return {run_name(name, table): TableJob.of(mirror, table) for table in filter(mirror.source.selects, copied)}
 
     def _note_unparsed_sql(self, name: str, job: Job) -> None:

@@ -76,6 +76,17 @@ class RunContext:
     def business_date(self) -> datetime:
         return self.run.business_date
 
+    @property
+    def state_name(self) -> str:
+        """The name in this run's loads. A retry of rejects, or a mirror's table, has its job's name in its own."""
+        name = self.run.name
+        for job in self.home.settings.former_names.job:
+            if name == retry_name(job):
+                return retry_name(self.home.state_name(job))
+            if name.startswith(f"{job}: "):
+                return self.home.state_name(job) + name.removeprefix(job)
+        return self.home.state_name(name)
+
     def catalog(self, endpoint: str) -> Catalog | None:
         """The catalog in which a subquery in one of the job's expressions finds its tables."""
         datastore = self.datastore(endpoint)
@@ -100,9 +111,14 @@ def address_of(context: RunContext, endpoint: str, table: str) -> str:
     return context.home.relative(context.datastore(endpoint).require(HasAddresses).address(table))
 
 
+def retry_name(job: str) -> str:
+    """The job name under which rejects are retried. It differs from the job's own, whose watermark must not move."""
+    return f"rejects retry {job}"
+
+
 def new_load(context: RunContext, endpoint: str, table: str, operation: str) -> Load:
     run, address = context.run, address_of(context, endpoint, table) if table else ""
-    load = Load(new_id(), run.job_instance_id, run.name, run.environment, address, None, -1)
+    load = Load(new_id(), run.job_instance_id, context.state_name, run.environment, address, None, -1)
     return replace(load, endpoint=endpoint, table_name=table, operation=operation)
 
 

@@ -27,7 +27,7 @@ def without_superseded(destination: Destination, shape: TableShape, rows: Relati
     order_columns = {
         quote(f"order_{column_key(name)}"): order_column(n) for n, name in enumerate(section.keep_latest_by)
     }
-    job = literal(context.run.name)
+    job = literal(context.state_name)
     items = {"job": job, "load_id": f"CAST({destination.ledger.stamp.load_id} AS bigint)", **keys, **order_columns}
     deletes = engine.view(
         f"SELECT {', '.join(f'{sql} AS {name}' for name, sql in items.items())} FROM {rows} WHERE {IS_DELETE}"

@@ -57,7 +57,7 @@ class Ledger:
         return self._history.restores if self._history else ()
 
     def last_load(self) -> Load | None:
-        return self._repository.last_load(self._run.name, self._key) if self._key else None
+        return self._repository.last_load(self._load.job, self._key) if self._key else None
 
     def unrecorded_version(self) -> int | None:
         """The latest table version that this job wrote without a record, as when it ran with another repository."""
@@ -76,7 +76,7 @@ class Ledger:
         """
         if not (self._key and self._stage_key):
             return False
-        if self._repository.last_load(self._run.name, self._key, self._stage_key):
+        if self._repository.last_load(self._load.job, self._key, self._stage_key):
             return True
         return bool(self._stage) and self._stage in self._unrecorded_stages()
 
@@ -113,7 +113,7 @@ class Ledger:
     def last_deliveries(self) -> list[Delivery]:
         last = self.last_load()
         found = self._repository.deliveries_of_loads([last.load_id]).get(last.load_id, []) if last else []
-        return [replace(delivery, job=self._run.name) for delivery in found]
+        return [replace(delivery, job=self._load.job) for delivery in found]
 
     def record_intent(
         self,
@@ -158,7 +158,7 @@ class Ledger:
         """
         if self._is_preview or (table := self._target.state) is None:
             return
-        last = self._repository.last_load(self._run.name, TableKey(table.id, self._run.environment, self._address))
+        last = self._repository.last_load(self._load.job, TableKey(table.id, self._run.environment, self._address))
         load = replace(
             based_on(self._load, table),
             load_id=new_id(),
@@ -214,8 +214,3 @@ def versions_in_effect(current: int, restores: Sequence[Restore]) -> list[range]
             ranges.append(range(restore.version, current + 1))
             current = restore.to_version
     return [*ranges, range(current + 1)]
-
-
-def retry_name(job: str) -> str:
-    """The job name under which rejects are retried. It differs from the job's own, whose watermark must not move."""
-    return f"rejects retry {job}"

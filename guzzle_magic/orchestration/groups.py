@@ -72,6 +72,8 @@ class GroupRunner:
         self._execution, self._name = execution.with_layers(Layer("", {"job_group": name})), name
         self._scope = scope = self._execution.scope()
         self._is_partial, self._resumes = is_partial or scope.is_on(PARTIAL), resumes or scope.is_on(RESUME)
+        self._former_names = execution.home.settings.former_names
+        self._first_name = self._former_names.first("job_group", name)
         self.plan: GroupPlan = plan_group(self._execution, name)
 
     def run(self, kept: Mapping[str, Run] | None = None) -> ParentResult:
@@ -87,7 +89,7 @@ class GroupRunner:
             # All attempts of a batch stage share their resume keys. Outside a batch, only a resumed run shares them.
             first_attempt = [*earlier.attempts, active.run.job_instance_id][0]
             work = f"batch {run.batch_id} {run.stage}" if run.stage else f"run {first_attempt}"
-            keys = {step.label: f"{work}/{self._name}/{step.key}" for step in self.plan.steps}
+            keys = {step.label: f"{work}/{self._first_name}/{self._key_of(step)}" for step in self.plan.steps}
             if kept and (held := [label for label, key in keys.items() if key in kept and key not in earlier.done]):
                 note = f"{KEPT}: {listing(held)}. `undo {run.batch_id}` lets the batch start afresh."
                 earlier = replace(earlier, done={**kept, **earlier.done}, note=f"{earlier.note} {note}".strip())
@@ -140,11 +142,15 @@ class GroupRunner:
             run = execution.new_run(step.job, job_type_of(document), self._scope, label=step.label)
             return RunResult(execution.finish(replace(run, status=Status.FAILED, message=str(error))))
 
+    def _key_of(self, step: GroupStep) -> str:
+        """By the job's first name, so that a rename between two attempts repeats nothing."""
+        return self._former_names.first("job", step.job) + step.key.removeprefix(step.job)
+
     def _stage_name(self, step: GroupStep) -> str:
         """Names the step in the table's commit. It holds no repository id, so it outlives the repository."""
         if self._batch is None or self._execution.parent is None:
             return ""
-        place = digest([self._batch.context, self._name, step.key])[:8]
+        place = digest([self._batch.context, self._first_name, self._key_of(step)])[:8]
         return f"{self._execution.parent.stage} {date_text(self._batch.business_date)} {place}"
 
     def _never_started(self, group: Run, step: GroupStep, reason: str) -> Run:
@@ -166,7 +172,7 @@ class GroupRunner:
             return not name.startswith("guzzle.") and name not in ("environment", "business_date", CHOSEN_ID)
 
         parameters = {name: value for name, value in self._execution.arguments.items() if is_user_parameter(name)}
-        return digest([run.name, run.environment, str(run.business_date), run.batch_id, run.stage, parameters])
+        return digest([self._first_name, run.environment, str(run.business_date), run.batch_id, run.stage, parameters])
 
     def _resumption(self, run: Run) -> Resumption:
         repository = self._execution.repository

@@ -67,7 +67,7 @@ def appends_to_repeat(execution: ExecutionContext, batch_id: int) -> Iterator[st
         if load.status is not LoadStatus.ABANDONED and load.load_id not in of_files and WATERMARKS not in load.state:
             scope = _scope_of(execution, runs[load.job_instance_id])
             if load.address not in _tables_of(load.job, scope)[2] and _is_in_table(load, scope):
-                yield load.job
+                yield execution.home.present_name(load.job)
 
 
 def _scope_of(execution: ExecutionContext, run: Run) -> Scope:
@@ -79,7 +79,7 @@ def _scope_of(execution: ExecutionContext, run: Run) -> Scope:
 def _tables_of(name: str, scope: Scope) -> tuple[set[str], set[str], set[str]]:
     """The addresses that the job reads, that it writes, and from which it may remove rows."""
     try:
-        job = read_job(job_document(scope.home, name), scope.reading)
+        job = read_job(job_document(scope.home, scope.home.present_name(name)), scope.reading)
         reads, writes = ({address_of(dataset, scope) for dataset in side} for side in (job.reads(), job.writes()))
         only_adds = job.full_target and job.full_target.only_adds
         return reads, writes, {*(() if only_adds else writes), *_written_by_scripts(job, scope)}

@@ -44,7 +44,7 @@ class PastRuns:
 
     def job(self, run: Run) -> Job:
         """The job's current definition, with the run's parameters."""
-        return read_job(job_document(self.home, run.name), self.scope(run).reading)
+        return read_job(job_document(self.home, self.home.present_name(run.name)), self.scope(run).reading)
 
     def job_if_readable(self, run: Run) -> Job | None:
         with suppress(GuzzleError):

@@ -13,9 +13,8 @@ from guzzle_magic.display.consent import Consent, Proposal, file_digest
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import DataError, UsageError, counted, listing, nearest
 from guzzle_magic.jobs.job_files import job_document, read_job
-from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.loading.context import Report, RunContext, retry_name
 from guzzle_magic.loading.destination import Destination, locking
-from guzzle_magic.loading.ledger import retry_name
 from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileInput, FileRead, Relation, count_rows, fetch
@@ -145,7 +144,8 @@ def _with_rejects(
     def in_execution(execution: ExecutionContext) -> tuple[RecordedRun, T]:
         past, run = PastRuns(execution.home, execution.repository), None
         if subject.run_id is not None:
-            if (run := execution.repository.run(subject.run_id)) is None or run.name != subject.job:
+            run = execution.repository.run(subject.run_id)
+            if run is None or execution.home.present_name(run.name) != subject.job:
                 raise UsageError(f"{subject.job} has no run {subject.run_id}.", cure=f"See `runs name={subject.job}`.")
             execution = replace(execution, arguments={**execution.arguments, "environment": run.environment})
         work = RecordedRun(
@@ -171,7 +171,9 @@ def _with_rejects(
 def _latest_run(past: PastRuns, subject: RejectFilter, work: RecordedRun) -> Run | None:
     given = {name: value for name, value in subject.arguments.items() if not name.startswith("guzzle.")}
     given.pop("business_date", None)
-    runs = past.repository.runs(RunFilter(name=subject.job, environment=work.run.environment), limit=_RUNS_SEARCHED)
+    names = reversed(past.home.settings.former_names.all_of("job", subject.job))
+    filters = (RunFilter(name=name, environment=work.run.environment) for name in names)
+    runs = (run for wanted in filters for run in past.repository.runs(wanted, limit=_RUNS_SEARCHED))
     # A run that failed outright may have had wrong parameters, so it is passed over.
     usable = (run for run in runs if run.status.is_done or run.status is Status.UNDONE or run.rows_rejected)
     return next((r for r in usable if given.items() <= past.repository.run_parameters(r.job_instance_id).items()), None)
@@ -239,7 +241,8 @@ def _retry_run(task: _JobRejects, rows: Relation, origin: Load, corrections: Rel
 def _is_superseded(task: _JobRejects, origin: Load) -> bool:
     """Whether a run has loaded the table since."""
     later = task.stored.target_loads[task.stored.target_loads.index(origin) + 1 :]
-    return any(x.job not in ("", task.context.run.name) and task.past.repository.run(x.job_instance_id) for x in later)
+    own_name = task.context.state_name
+    return any(x.job not in ("", own_name) and task.past.repository.run(x.job_instance_id) for x in later)
 
 
 def _for_single_rows(target: TargetSection) -> TargetSection:

@@ -9,8 +9,8 @@ from guzzle_magic.errors import UsageError
 from guzzle_magic.ingest.file_tracking import current_versions
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.job import IngestionJob
-from guzzle_magic.loading.context import RunContext, address_of
-from guzzle_magic.loading.ledger import Ledger, retry_name
+from guzzle_magic.loading.context import RunContext, address_of, retry_name
+from guzzle_magic.loading.ledger import Ledger
 from guzzle_magic.loading.rejects import (
     DELIVERY_ID,
     OWN_COLUMNS,
@@ -45,7 +45,8 @@ class StoredRejects:
     """A job's reject table. The caller must hold the lock of the job's target."""
 
     def __init__(self, context: RunContext, repository: Store, name: str, job: IngestionJob) -> None:
-        self._context, self._repository, self._name = context, repository, name
+        self._context, self._repository, self._name = context, repository, context.home.state_name(name)
+        self._names = context.home.settings.former_names.all_of("job", name)
         self.endpoint, self.table_name = reject_table(job.reject, job.target)
         self.table = context.datastore(self.endpoint).require(HoldsTables).table(context.engine, self.table_name)
         self.columns = [column.name for column in self.table.schema if column.name not in OWN_COLUMNS]
@@ -114,7 +115,7 @@ class StoredRejects:
 
     def _is_run_of_job(self, run_id: int) -> bool:
         run = self._repository.run(run_id)
-        return run is not None and run.name == self._name
+        return run is not None and run.name in self._names
 
 
 def among(column: str, values: Iterable[object]) -> str:

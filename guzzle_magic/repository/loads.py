@@ -101,8 +101,8 @@ class LoadStore(StorePart):
                 found.setdefault(row["load_id"], []).append(_delivery_of(row))
         return found
 
-    def files_of_later_batches(self, run: Run, paths: Collection[str]) -> set[str]:
-        """The paths that the run's job has loaded only in batches of later dates, which were then undone."""
+    def files_of_later_batches(self, job: str, run: Run, paths: Collection[str]) -> set[str]:
+        """The paths that the job has loaded only in batches of later dates, which were then undone."""
 
         def found(listed: Where) -> list[Row]:
             return self._database.read(
@@ -111,7 +111,7 @@ class LoadStore(StorePart):
                       AND {unindexed("batch_id")} >= 0 AND (r.status = 'UNDONE' OR l.status = 'DONE')
                     GROUP BY path
                     HAVING count(*) FILTER (WHERE r.status <> 'UNDONE' OR r.business_date <= ?) = 0""",
-                [*listed.values, run.name, run.environment, run.business_date],
+                [*listed.values, job, run.environment, run.business_date],
             )
 
         return {row["path"] for some in in_parts(paths) for row in found(among("path", some))}

@@ -175,6 +175,9 @@ def physical_endpoint(home: Home, name: str, environment: str, mapping: Mapping[
             cure="Add it to that environment's endpoint_mapping.",
         )
     if not home.path_of(Folder.PHYSICAL_ENDPOINT, physical or name):
+        # Earlier loads, which `undo` and restarts read, name their endpoints as they were called then.
+        if (present := home.settings.former_names.successor("endpoint", name)) and physical is None:
+            return physical_endpoint(home, present, environment, mapping)
         known = {*home.files(Folder.PHYSICAL_ENDPOINT), *(() if physical else home.files(Folder.LOGICAL_ENDPOINT))}
         cure = nearest(physical or name, known) or f"Add {Folder.PHYSICAL_ENDPOINT.value}/{physical or name}.yml."
         raise ConfigError(f"There is no endpoint '{physical or name}'.", cure=cure)

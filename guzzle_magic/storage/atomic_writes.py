@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -38,3 +38,9 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 with suppress(FileNotFoundError):
                     shutil.copymode(path, draft)
                 draft.write_bytes(content)
+
+
+def delete_files(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with file_errors("deleted", str(path)):
+            path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The history of `conf/`, through the user's own Git, with its settings and hooks. Nothing else is committed."""
+"""The history of `conf/`, through the user's own Git, with its settings and hooks."""
 
 from __future__ import annotations
 
@@ -10,8 +10,14 @@ from dataclasses import dataclass
 from guzzle_magic.authoring.editing.written_secrets import SEARCHED_SUFFIXES, HomeSecrets, Unsearchable
 from guzzle_magic.config.git import CONF, WorkingCopy, git, working_copy
 from guzzle_magic.config.home import JOB_SUFFIXES, Home
-from guzzle_magic.errors import GuzzleError, UsageError, nearest
+from guzzle_magic.display.blocks import Grid, Paragraph
+from guzzle_magic.display.consent import Consent, Proposal
+from guzzle_magic.errors import GuzzleError, UsageError, counted, nearest
+from guzzle_magic.repository.backend import in_parts
 from guzzle_magic.secret_masking import MASK
+from guzzle_magic.storage.atomic_writes import delete_files
+
+_ONLY_FILES = "No commit, table or load state is changed."
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,41 @@ class GitHistory:
         with suppress(GuzzleError):
             if is_own and self._git("config", "user.name") and self._git("config", "user.email"):
                 identity = []
+        paths += self._new_ignore_file()
         self._git("add", "--all", "--", *paths)
         self._git(*identity, "commit", "--only", f"--message={message}", "--", *paths)
+
+    def _new_ignore_file(self) -> list[str]:
+        """The home's .gitignore goes with the first commit, so that a clone does not commit its data and state."""
+        with suppress(GuzzleError):  # conf/ is a repository of its own.
+            return self._git("ls-files", "--others", "--exclude-standard", "--", "../.gitignore").splitlines()
+        return []
+
+    def restore(self, commit: str | None, files: Sequence[str], consent: Consent) -> list[str]:
+        """Makes the files as they were at the commit, by default the latest. Returns those that it changed."""
+        if not self.now.commit:
+            raise UsageError("There is no commit to go back to.", cure="`config delete` removes a file.")
+        source = self._git("rev-parse", "--verify", f"{commit or 'HEAD'}^{{commit}}").strip()
+        paths = self._paths(files)
+        uncommitted = self._changed(paths)
+        differing = self._git("diff", "--name-only", "--relative", "--no-renames", "-z", source, "--", *paths)
+        if not (changed := sorted({*filter(None, differing.split("\0")), *uncommitted})):
+            return []
+        kept = set(self._git("ls-tree", "-r", "--name-only", "-z", source, "--", *paths).split("\0"))
+        rows = [
+            [f"{CONF}/{path}", "restored" if path in kept else "deleted", "lost" if path in uncommitted else ""]
+            for path in changed
+        ]
+        subject = counted(len(rows), "file") if rows[1:] else rows[0][0]
+        question = f"Restore {subject} as of {commit}?" if commit else f"Discard the changes to {subject}?"
+        details = [Grid(["file", "will be", "its uncommitted changes"], rows), Paragraph(_ONLY_FILES)]
+        consent.require(Proposal(question, details, [source, {path: self._text_now(path) for path in changed}]))
+        for some in in_parts(path for path in changed if path not in kept):
+            self._git("rm", "--cached", "--force", "--quiet", "--ignore-unmatch", "--", *some)
+            delete_files(self._home.root / CONF / path for path in some)
+        for some in in_parts(path for path in changed if path in kept):
+            self._git("restore", f"--source={source}", "--staged", "--worktree", "--", *some)
+        return changed
 
     def uncommitted_diff(self, files: Sequence[str]) -> str:
         before = self.now.commit

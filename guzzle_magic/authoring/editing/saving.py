@@ -17,6 +17,7 @@ from guzzle_magic.config.validation import ProblemText
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, UsageError
 from guzzle_magic.runtime.session import Session
+from guzzle_magic.storage.atomic_writes import write_files
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,14 @@ def save_file(
     if problems or only_checks:
         return problems, questions, None
     _require_revision(path, revision, file)
-    has_crlf = path.exists() and b"\r\n" in path.read_bytes()
-    home.write(path, text.replace("\n", "\r\n") if has_crlf else text)
+    write_files({path: encoded(path, text)})
     return [], questions, revision_of(path)
+
+
+def encoded(path: Path, text: str) -> bytes:
+    """The text with the line ends that the file has."""
+    has_crlf = path.exists() and b"\r\n" in path.read_bytes()
+    return (text.replace("\n", "\r\n") if has_crlf else text).encode()
 
 
 def drafted(home: Home, kind: Kind, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[MaskedValues, str]:

@@ -182,7 +182,7 @@ def _without_files_of_later_dates(context: RunContext, files: list[SourceFile]) 
     if context.run.batch_id < 0 or not files:
         return files
     paths = {file: context.home.relative(file.location) for file in files}
-    early = context.repository.files_of_later_batches(context.run, set(paths.values()))
+    early = context.repository.files_of_later_batches(context.state_name, context.run, set(paths.values()))
     return [file for file, path in paths.items() if path not in early]
 
 

@@ -156,7 +156,7 @@ class JobFiles(TrackedSource):
 
     def _relevant(self, deliveries: Iterable[Delivery]) -> Iterable[Delivery]:
         """Leaves out deleted deliveries and other jobs' sheets. The job's own deliveries get an empty `job`."""
-        properties, name = self._properties, self._context.run.name
+        properties, name = self._properties, self._context.state_name
         # If a job's sheet is edited, its files stay loaded. If a parameter picks it, each value reads other rows.
         reader_of_any_part = None if properties.part_varies else name
         for old in deliveries:
@@ -169,7 +169,9 @@ class JobFiles(TrackedSource):
                 yield old
 
     def _is_own_job(self, name: str) -> bool:
-        return name == self._context.run.name or not (name == TAIL or self._context.home.path_of(Folder.JOB, name))
+        home = self._context.home
+        is_other_writer = name == TAIL or home.path_of(Folder.JOB, home.present_name(name))
+        return name == self._context.state_name or not is_other_writer
 
 
 def refuse_changed(decisions: Sequence[Decision], job: IngestionSettings, name: str) -> None:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from guzzle_magic.errors import DataError, LoadRefused, UsageError, listing
 from guzzle_magic.ingest.file_tracking import Decision, Verdict, current_versions
 from guzzle_magic.jobs.ingestion.file_selection import FileSelection, JobFiles
+from guzzle_magic.loading.context import retry_name
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.ledger import MARKER, retry_name
+from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.source import Removal
 from guzzle_magic.plugins.engines import count_rows
 from guzzle_magic.repository.records import Delivery
@@ -83,9 +84,11 @@ def _require_whole(destination: Destination, unmarked: Sequence[Delivery], are_a
 def replacing_run(destination: Destination, selection: FileSelection, run_id: str) -> FileSelection:
     """The selected files take the place of all that one run loaded, its retried rejects included."""
     context, ledger = destination.context, destination.ledger
-    loads, name = ledger.loads(), context.run.name
+    loads, name = ledger.loads(), context.state_name
     if not (own := [load for load in loads if load.job == name and str(load.job_instance_id) == run_id]):
-        raise UsageError(f"Run {run_id} of {name} has no rows in the table.", cure=f"Correct {REPLACES_RUN}.")
+        raise UsageError(
+            f"Run {run_id} of {context.run.name} has no rows in the table.", cure=f"Correct {REPLACES_RUN}."
+        )
     if not (removed := [old for old in ledger.deliveries() if old.load_id == own[-1].load_id]):
         raise UsageError(f"The files of run {run_id} have already been replaced.", cure="Name the run that did so.")
     # With a marker, these files can in turn be replaced without a look at the table's history.

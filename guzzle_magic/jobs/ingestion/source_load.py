@@ -161,7 +161,7 @@ class RowValidator(Validator):
         self.state = {**self.state, **selection.state_after(self.files)}
         paths, repository = {delivery.path for delivery in self.files}, self._context.repository
         self._is_repeat = job.reject is not None and (
-            not paths or repository.was_attempted(self._context.run.name, paths)
+            not paths or repository.was_attempted(self._context.state_name, paths)
         )
         with_rejects = self._files_with_rejects(findings)
         try:

@@ -53,7 +53,7 @@ def open_files(
     else:
         opened = properties.format_properties.open_all(_with_progress(context, selection.files), expected)
     origins = [
-        RowOrigin(file.name, delivery_id(context.run.name, context.run.environment, delivery))
+        RowOrigin(file.name, delivery_id(context.state_name, context.run.environment, delivery))
         for file, delivery in zip(selection.files, selection.deliveries, strict=True)
     ]
     opened_source = _read(
@@ -141,7 +141,7 @@ def attempt_of(job: IngestionSettings, context: RunContext, start: str | None = 
     asked = [*call, properties.parameters, properties.headers] if call else properties.full_query()
     ends = [masked(context.datastore(job.source.endpoint).model_dump()), job.target.properties.place]
     digest = hashlib.sha256(_without_ids(repr([asked, *ends]), run).encode()).hexdigest()[:8]
-    return f"{run.environment}/{run.name}/{occasion}/{digest}"
+    return f"{run.environment}/{context.state_name}/{occasion}/{digest}"
 
 
 def _without_ids(text: str, run: Run) -> str:

@@ -34,7 +34,7 @@ def mirror(job: MirrorSettings, context: RunContext) -> None:
         return job.source.selects(table)
 
     with database.snapshot(context.engine, is_wanted) as snapshot:
-        copied = copied_tables(context.repository, context.run.name, context.run.environment)
+        copied = copied_tables(context.repository, context.state_name, context.run.environment)
         _check_names(job, context, existing, copied)
         vanished = _vanished(job, context, snapshot.tables, copied)
         if not snapshot.tables and not vanished:

@@ -81,14 +81,15 @@ class Assessment:
         """An append that was renamed takes over the loads of a job that is gone."""
         if self._definition.effect != "append":
             return None
-        jobs = self._context.home.files(Folder.JOB)
+        home = self._context.home
+        jobs = {home.settings.former_names.first("job", name) for name in home.files(Folder.JOB)}
         loads = (load for load in reversed(destination.ledger.loads()) if load.operation == "append" and load.job)
         return next((load for load in loads if load.job not in jobs and BuildRecord.of(load)), None)
 
     def _decide_without_table(self) -> Decision:
         scope = self._project.scope
         address = deferred_address(scope, self._definition)
-        if (record := BuildRecord.of(self._context.repository.latest_load(self._context.run.name, address))) is None:
+        if (record := BuildRecord.of(self._context.repository.latest_load(self._context.state_name, address))) is None:
             return Decision(Action.RUN, UNBUILT)
         if record.matches(self._definition, self._inputs, self._own_table.observe()):
             return Decision(Action.UP_TO_DATE, UNCHANGED_THERE.format(scope.environment.defer))
@@ -190,7 +191,7 @@ class Assessment:
         if self._definition.effect != "append" or destination.section.properties.pre_sql:
             return None
         now = _contents(self.record())
-        own = (load for load in reversed(destination.ledger.loads()) if load.job == self._context.run.name)
+        own = (load for load in reversed(destination.ledger.loads()) if load.job == self._context.state_name)
         return next((load.load_id for load in own if (old := BuildRecord.of(load)) and _contents(old) == now), None)
 
     def _reconstructed(self, last: Load) -> BuildRecord | None:

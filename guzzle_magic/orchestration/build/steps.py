@@ -67,7 +67,7 @@ class BuildStep:
         assert target
         address, location = self._project.address(target), location_of(context.datastore(target.endpoint), target.name)
         with locking(context, target.endpoint, target.name):
-            if (last := repository.latest_load(self._name, address)) is None:
+            if (last := repository.latest_load(context.state_name, address)) is None:
                 return
             loads = repository.loads_of_runs([context.run.job_instance_id])
             versions = [x.version or 0 for x in loads if x.address == address and x.status is LoadStatus.DONE]

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from guzzle_magic.config.documents import FilePosition, Section
@@ -49,7 +50,9 @@ def add(
             shutil.copyfile(source, kept)
         upload = replace(upload, sha256=_sha256(kept))
         with session.repository.lock(f"uploads of {upload.sha256}", lambda: None):
-            earlier = _uploads(session).find(job=upload.job, environment=upload.environment)
+            names = session.home.settings.former_names.all_of("job", upload.job)[::-1]
+            find_earlier = partial(_uploads(session).find, environment=upload.environment)
+            earlier = [found for name in dict.fromkeys(names) for found in find_earlier(job=name)]
             parameters = parameters_for(upload, answer, _job_of(session, upload), earlier)
             upload = replace(upload, parameters=parameters, preview={ADDS: True} if answer.adds else {})
             _uploads(session).save(upload := _checked(session, upload))

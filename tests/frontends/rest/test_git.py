@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from guzzle_magic import GuzzleError
 from guzzle_magic.config import git as calls
 from support.batches import failure
 from support.programs import require
@@ -103,3 +104,50 @@ def test_passwords_are_neither_committed_nor_shown(home):
     assert "-password: ***\n+password: ***" in diff and "+c: 3" in diff and "${env:KEY}" in diff
     assert [text for text in ("before-1", "after-2", "line-", "old", "in-flow", "in-url") if text in diff] == []
     assert "conf/broken.yml is not valid YAML" in str(failure(git, home, "commit", "Broken", "conf/broken.yml"))
+
+
+def files_of(home):
+    return {path.name: path.read_text() for path in home.root.glob("conf/**/*.yml")}
+
+
+def test_the_first_commit_takes_the_ignore_file_along(home):
+    git(home, "init")
+    git(home, "commit", "First")
+    assert ".gitignore" in real_git(home.root, "ls-files").split()
+    assert real_git(home.root, "status", "--porcelain") == ""
+
+
+def test_discard_asks_and_then_drops_changed_new_and_deleted_files(home):
+    git(home, "init")
+    git(home, "commit", "First")
+    committed = files_of(home)
+    home.job("job", "changed: true")
+    home.job("staged", "a: b")
+    real_git(home.root, "add", "conf")
+    home.job("new *", "a: b")
+    (home.root / "conf/instance/physical-endpoints/here.yml").unlink()
+    (home.root / "notes.txt").write_text("mine")
+    with pytest.raises(GuzzleError, match="Discard the changes to 4 files") as caught:
+        git(home, "discard")
+    home.job("job", "changed: again")
+    with pytest.raises(GuzzleError, match="The plan has changed"):
+        git(home, "discard", f"confirm={caught.value.result.fingerprint}")
+    git(home, "discard", "conf/default/jobs/new *.yml", "--yes")
+    assert len(git(home, "status")["changes"]) == 3
+    git(home, "discard", "--yes")
+    assert files_of(home) == committed
+    assert real_git(home.root, "status", "--porcelain") == "?? notes.txt"
+
+
+def test_restore_goes_back_to_a_commit_and_keeps_the_later_ones(home):
+    git(home, "init")
+    git(home, "commit", "First")
+    first = files_of(home)
+    home.guzzle.command("config", "rename", "job", "job", "other", "--yes")
+    git(home, "commit", "Second")
+    second, (latest, earliest) = files_of(home), (entry["commit"] for entry in git(home, "log"))
+    git(home, "restore", earliest, "--yes")
+    assert files_of(home) == first
+    assert len(git(home, "log")) == 2
+    git(home, "restore", latest, "--yes")
+    assert (files_of(home), git(home, "status")["changes"]) == (second, [])
