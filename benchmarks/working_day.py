@@ -21,8 +21,8 @@ WORK = """
 help
 plugins
 ui run
-demo out/{day}/demo
-init home out/{day}/home
+demo ../demo-{day}
+init home ../home-{day}
 init editor
 init repository
 migrate . target=../migrated/{day}

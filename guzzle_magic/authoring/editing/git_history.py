@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from guzzle_magic.authoring.editing.written_secrets import SEARCHED_SUFFIXES, HomeSecrets, Unsearchable
 from guzzle_magic.config.git import CONF, WorkingCopy, git, working_copy
 from guzzle_magic.config.home import JOB_SUFFIXES, Home
-from guzzle_magic.display.blocks import Grid, Paragraph
+from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import GuzzleError, UsageError, counted, nearest
 from guzzle_magic.repository.backend import in_parts
@@ -89,7 +89,7 @@ class GitHistory:
         ]
         subject = counted(len(rows), "file") if rows[1:] else rows[0][0]
         question = f"Restore {subject} as of {commit}?" if commit else f"Discard the changes to {subject}?"
-        details = [Grid(["file", "will be", "its uncommitted changes"], rows), Paragraph(_ONLY_FILES)]
+        details: list[Block] = [Grid(["file", "will be", "its uncommitted changes"], rows), Paragraph(_ONLY_FILES)]
         consent.require(Proposal(question, details, [source, {path: self._text_now(path) for path in changed}]))
         for some in in_parts(path for path in changed if path not in kept):
             self._git("rm", "--cached", "--force", "--quiet", "--ignore-unmatch", "--", *some)

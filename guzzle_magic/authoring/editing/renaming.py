@@ -20,7 +20,7 @@ from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import UsageError, listing
-from guzzle_magic.orchestration.contexts import split_names
+from guzzle_magic.orchestration.batch_contexts import split_names
 from guzzle_magic.storage.atomic_writes import delete_files, write_files
 
 # The name is written into other files as it is, so it must need no quotes there.
