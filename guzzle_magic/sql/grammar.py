@@ -145,6 +145,19 @@ class _Parser(SparkParser):
             return super()._parse_interval(*args, **kwargs)
         return None
 
+    def _parse_cte(self) -> Any:
+        """Takes Spark's `name MAX RECURSION LEVEL n AS (...)` too."""
+        start = self._index
+        alias = self._parse_table_alias(self.ID_VAR_TOKENS)
+        if not (self._match_text_seq("MAX", "RECURSION", "LEVEL") and self._match(TokenType.NUMBER)):
+            self._retreat(start)
+            return super()._parse_cte()
+        levels = self._prev.text
+        self._match(TokenType.ALIAS)
+        cte = exp.CTE(this=self._parse_wrapped(self._parse_statement), alias=alias)
+        cte.meta["levels"] = levels
+        return cte
+
     def _parse_extract(self) -> Any:
         self._advance()
         part = exp.Literal.string(self._prev.text)

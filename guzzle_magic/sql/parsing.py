@@ -98,7 +98,7 @@ class TableName:
 def table_references(tree: Node) -> Iterator[exp.Table]:
     """Every mention of a stored table or view: not common table expressions, not functions."""
     for table in tree.find_all(exp.Table):
-        if isinstance(table.this, exp.Identifier) and not _names_a_cte(table) and not table.find_ancestor(exp.Hint):
+        if isinstance(table.this, exp.Identifier) and not definition_of(table) and not table.find_ancestor(exp.Hint):
             yield table
 
 
@@ -118,21 +118,20 @@ def with_tables(query: str, rename: Callable[[tuple[str, ...]], str | None]) -> 
     return query
 
 
-def _names_a_cte(table: exp.Table) -> bool:
-    if table.db:
-        return False
+def definition_of(table: exp.Table) -> exp.CTE | None:
+    """The common table expression that the name stands for, if it is one."""
     node: Node = table
-    while (parent := node.parent) is not None:
+    while not table.db and (parent := node.parent) is not None:
         if isinstance(parent, exp.With):
             # A definition sees the ones before it, and itself only where recursive.
             visible = parent.expressions[: (node.index or 0) + bool(parent.args.get("recursive"))]
         else:
             with_ = parent.args.get("with_")
             visible = with_.expressions if with_ and with_ is not node else []
-        if any(cte.alias.lower() == table.name.lower() for cte in visible):
-            return True
+        if found := next((cte for cte in visible if cte.alias.lower() == table.name.lower()), None):
+            return found
         node = parent
-    return False
+    return None
 
 
 _PLAIN_TYPES = {

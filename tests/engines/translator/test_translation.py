@@ -78,9 +78,7 @@ def test_a_mistake_is_explained(embedded, query, words):
     ("statement", "construct"),
     [
         ("SELECT reflect('java.util.UUID', 'randomUUID')", "the function reflect"),
-        ("SELECT * FROM t PIVOT (sum(a) FOR b IN (1, 2))", "PIVOT"),
-        ("SELECT * FROM t TIMESTAMP AS OF '2024-01-01'", "TIMESTAMP AS OF"),
-        ("WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r", "RECURSIVE"),
+        ("SELECT * FROM t TABLESAMPLE (10 PERCENT)", "TABLESAMPLE"),
         ("SET spark.sql.ansi.enabled = false", "SET statements"),
         ("CREATE VIEW v AS SELECT 1", "CREATE VIEW"),
         ("CREATE TABLE t (a CHAR(3))", "CHAR columns"),

@@ -16,6 +16,8 @@ from guzzle_magic.engines.embedded.translator.casts import cast, unify
 from guzzle_magic.engines.embedded.translator.expressions import condition, translate
 from guzzle_magic.engines.embedded.translator.generators import generate, generator_in
 from guzzle_magic.engines.embedded.translator.grouping import group_by_and_having, grouping_keys
+from guzzle_magic.engines.embedded.translator.pivots import pivot, unpivot
+from guzzle_magic.engines.embedded.translator.recursion import recursion, recursive_parts
 from guzzle_magic.engines.embedded.translator.scopes import NameScope, Query, ScopeColumn, allow_only
 from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, order_and_limit, qualify, select_list
 from guzzle_magic.engines.embedded.translator.values import Value
@@ -25,7 +27,7 @@ from guzzle_magic.sql.coercion import common_type
 from guzzle_magic.sql.parsing import Node, TableName, text_of
 from guzzle_magic.sql.types import Column
 
-_ROW_LIMITS = ("order", "limit", "offset")
+_ROW_LIMITS = ("order", "sort", "cluster", "distribute", "limit", "offset")
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,9 @@ class QueryTranslator:
     def query(self, node: Node, outer: NameScope | None = None) -> Query:
         enclosing_ctes, definitions = self._ctes, []
         if with_ := node.args.get("with_"):
-            allow_only(with_, "expressions")
+            allow_only(with_, "expressions", "recursive")
             for cte in with_.expressions:
-                body, name = self.query(cte.this, outer), f"w{next(self._numbers)}"
+                body, name = self._definition(cte, outer), f"w{next(self._numbers)}"
                 self._ctes = {**self._ctes, cte.alias.lower(): Query(name, _renamed(body.schema, cte))}
                 definitions.append(f"{name} AS ({body.sql})")
         query = self._body(node, NameScope((), self.query, outer))
@@ -60,6 +62,17 @@ class QueryTranslator:
         body_sql = query.sql if query.sql.startswith("SELECT") else f"SELECT * FROM ({query.sql})"
         return replace(query, sql=f"WITH {', '.join(definitions)} {body_sql}")
 
+    def _definition(self, cte: exp.CTE, outer: NameScope | None) -> Query:
+        if (parts := recursive_parts(cte)) is None:
+            return self.query(cte.this, outer)
+
+        def step_over(level: Query) -> Query:
+            self._ctes = {**self._ctes, cte.alias.lower(): level}
+            return self.query(parts[1], outer)
+
+        first = self.query(parts[0], outer)
+        return recursion(cte, f"w{next(self._numbers)}", Query(first.sql, _renamed(first.schema, cte)), step_over)
+
     def _body(self, node: Node, scope: NameScope) -> Query:
         if isinstance(node, exp.Select):
             return self._select(node, scope)
@@ -67,7 +80,9 @@ class QueryTranslator:
             allow_only(node, "this", "expression", "distinct", "with_", *_ROW_LIMITS)
             query = self._set_operation(node, scope)
         elif isinstance(node, exp.Subquery):
-            allow_only(node, "this", "alias", "with_", *_ROW_LIMITS)
+            allow_only(node, "this", "alias", "pivots", "joins", "with_", *_ROW_LIMITS)
+            if node.this.args.get("pivots"):
+                raise UnsupportedSql("PIVOT or UNPIVOT inside brackets")
             query = self.query(node.this, scope.outer)
         elif isinstance(node, exp.Values):
             query = self._values(node, scope)
@@ -149,9 +164,7 @@ class QueryTranslator:
 
     def _from(self, node: exp.Select, scope: NameScope) -> _Rows:
         from_ = node.args.get("from_")
-        rows = self._source(from_.this, scope) if from_ else _Rows("", ())
-        for join in node.args.get("joins") or ():
-            rows = self._join(rows, join, scope)
+        rows = self._joined(from_.this, node, scope) if from_ else _Rows("", ())
         for lateral in node.args.get("laterals") or ():
             allow_only(lateral, "this", "view", "outer", "alias")
             names, outer = lateral.alias_column_names, bool(lateral.args.get("outer"))
@@ -159,10 +172,40 @@ class QueryTranslator:
             rows = replace(rows, fields=(*rows.fields, *generated))
         return rows
 
+    def _joined(self, first: Node, holder: Node, scope: NameScope) -> _Rows:
+        """A table with the joins of `holder`, and the pivots among them."""
+        rows = self._pivoted(self._source(first, scope), first, scope)
+        joins = holder.args.get("joins") or ()
+        for number, join in enumerate(joins, 1):
+            # A pivot reaches back to the last comma, which the parser does not tell from CROSS JOIN.
+            is_plain = all(one.args.get("on") or one.args.get("using") for one in joins[:number])
+            if join.this.args.get("pivots") or (join.args.get("pivots") and not is_plain):
+                raise UnsupportedSql("PIVOT or UNPIVOT after a join without a condition")
+            rows = self._pivoted(self._join(rows, join, scope), join, scope)
+        return rows
+
+    def _pivoted(self, rows: _Rows, node: Node, scope: NameScope) -> _Rows:
+        for clause in node.args.get("pivots") or ():
+            if len(clause.fields) != 1 or clause.args.get("group") or clause.alias_column_names:
+                raise UnsupportedSql("this form of PIVOT or UNPIVOT")
+            rule = unpivot if clause.unpivot else pivot
+            query, kept = rule(clause, rows.sql, replace(scope, fields=rows.fields))
+            rows = self._aliased(f"({query.sql})", query.schema, (clause.alias.lower(),))
+            if not clause.alias:
+                passed = [replace(old, value=new.value) for old, new in zip(kept, rows.fields, strict=False)]
+                rows = replace(rows, fields=(*passed, *rows.fields[len(kept) :]))
+        return rows
+
     def _source(self, node: Node, scope: NameScope) -> _Rows:
         table: tuple[str, ...] = ()
+        if (alias := node.args.get("alias")) and alias.this and not isinstance(alias.this, exp.Identifier):
+            raise UnsupportedSql(f"`{text_of(node)}`")
+        if isinstance(node, exp.Subquery) and _is_join_in_brackets(node):
+            allow_only(node, "this", "pivots", "joins")
+            rows = self._joined(node.this, node.this, scope)
+            return _Rows(f"({rows.sql})" if node.this.args.get("joins") else rows.sql, rows.fields)
         if isinstance(node, exp.Table):
-            allow_only(node, "this", "db", "catalog", "alias", "version")
+            allow_only(node, "this", "db", "catalog", "alias", "version", "pivots", "joins")
             if not isinstance(node.this, exp.Identifier):
                 return self._table_function(node, scope)
             name = TableName.of(node)
@@ -185,14 +228,33 @@ class QueryTranslator:
         rows, generated = self._widened(_Rows("", ()), call, nothing, node.alias_column_names, node.alias)
         return replace(rows, fields=tuple(generated))
 
+    def _lateral(self, node: exp.Lateral, scope: NameScope) -> _Rows:
+        """A subquery or generator that reads the tables before it, which are the scope's outer ones."""
+        allow_only(node, "this", "alias")
+        if isinstance(node.this, exp.Subquery):
+            named = node if node.args.get("alias") else node.this
+            query = self.query(node.this, scope.outer)
+            rows = self._aliased(f"({query.sql})", _renamed(query.schema, named), (named.alias.lower(),))
+        else:
+            rows, generated = self._widened(_Rows("", ()), node.this, scope, node.alias_column_names, node.alias)
+            rows = replace(rows, fields=tuple(generated))
+        return replace(rows, sql=f"LATERAL {rows.sql}")
+
     def _aliased(self, sql: str, schema: types.Schema, table: tuple[str, ...] = ()) -> _Rows:
         alias = f"t{next(self._numbers)}"
         fields = tuple(ScopeColumn(c.name, Value(f"{alias}.c{n}", c.type), table) for n, c in enumerate(schema))
         return _Rows(f"{sql} AS {alias}({', '.join(f'c{n}' for n in range(len(schema)))})", fields)
 
     def _join(self, left: _Rows, join: exp.Join, scope: NameScope) -> _Rows:
-        allow_only(join, "this", "side", "kind", "on", "using", "method")
-        right = self._source(join.this, scope)
+        allow_only(join, "this", "side", "kind", "on", "using", "method", "pivots")
+        if join.this.args.get("joins"):
+            raise UnsupportedSql("a join inside another, without brackets")
+        if isinstance(join.this, exp.Lateral):
+            if join.side in ("RIGHT", "FULL") or join.kind in ("SEMI", "ANTI") or join.method:
+                raise SqlError("LATERAL goes only with an inner, left or cross join.")
+            right = self._lateral(join.this, replace(scope, outer=replace(scope, fields=left.fields)))
+        else:
+            right = self._source(join.this, scope)
         using = [name.name for name in join.args.get("using") or ()]
         if join.method == "NATURAL":
             on_right = {field.name.lower() for field in right.fields}
@@ -231,6 +293,12 @@ class QueryTranslator:
         )
         kept = (replace(old, value=new.value) for old, new in zip(rows.fields, widened.fields, strict=False))
         return _Rows(widened.sql, tuple(kept)), generated.fields(widened.fields[-1].value, names, table)
+
+
+def _is_join_in_brackets(node: exp.Subquery) -> bool:
+    return isinstance(node.this, exp.Table) or (
+        isinstance(node.this, exp.Subquery | exp.Values) and bool(node.this.args.get("joins"))
+    )
 
 
 def _refuse_maps(compared: Iterable[types.Type]) -> None:

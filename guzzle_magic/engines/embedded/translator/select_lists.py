@@ -109,11 +109,13 @@ def by_position(node: Node, outputs: tuple[ScopeColumn, ...]) -> Value | None:
 
 
 def order_and_limit(node: Node, scope: NameScope, outputs: tuple[ScopeColumn, ...]) -> str:
+    """All the rows are one partition here. So SORT BY and CLUSTER BY order them, and DISTRIBUTE BY moves none."""
     sql = ""
-    if (order := node.args.get("order")) and (keys := ", ".join(_sort_keys(order, scope, outputs))):
-        sql += f" ORDER BY {keys}"
+    for clause in ("order", "sort", "cluster", "distribute"):
+        if (order := node.args.get(clause)) and (keys := ", ".join(_sort_keys(order, scope, outputs))):
+            sql = sql if clause == "distribute" else sql or f" ORDER BY {keys}"
     for clause in ("limit", "offset"):
-        if limit := node.args.get(clause):
+        if (limit := node.args.get(clause)) and limit.expression != exp.var("ALL"):
             allow_only(limit, "expression")
             sql += f" {clause.upper()} {implicit(translate(limit.expression, scope), types.BIGINT).sql}"
     return sql
@@ -131,9 +133,10 @@ def _refuse_aggregates_of_aliases(item: Node, scope: NameScope) -> None:
                 raise UnsupportedSql(f"ORDER BY an aggregate of '{column.name}', which is also an alias")
 
 
-def _sort_keys(order: exp.Order, scope: NameScope, outputs: tuple[ScopeColumn, ...]) -> Iterator[str]:
+def _sort_keys(order: Node, scope: NameScope, outputs: tuple[ScopeColumn, ...]) -> Iterator[str]:
     positions = {field.value.sql: n for n, field in enumerate(outputs, 1)}
-    for item in order.expressions:
+    for listed in order.expressions:
+        item = listed if isinstance(listed, exp.Ordered) else exp.Ordered(this=listed.copy(), nulls_first=True)
         if isinstance(item.this, exp.Var) and item.this.name == "ALL":
             values = [field.value for field in outputs]
         elif output := by_position(item.this, outputs):

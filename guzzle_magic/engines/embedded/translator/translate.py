@@ -12,7 +12,7 @@ from guzzle_magic.engines.embedded.translator.expressions import RULES
 from guzzle_magic.engines.embedded.translator.functions import rule_for
 from guzzle_magic.engines.embedded.translator.generators import GENERATORS
 from guzzle_magic.engines.embedded.translator.queries import QueryTranslator
-from guzzle_magic.engines.embedded.translator.scopes import Query, allow_only
+from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.statement_forms import PARTS, check_form, parse_maintenance
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
 from guzzle_magic.errors import SqlError, UnsupportedSql
@@ -71,9 +71,7 @@ def refuse_unsupported(statement: str) -> None:
                 rule_for(node.name.lower())
         elif isinstance(node, exp.Func | exp.Binary) and not isinstance(node, exp.If) and type(node) not in RULES:
             raise UnsupportedSql(f"`{text_of(node)}`")
-        elif isinstance(node, exp.Pivot | exp.TableSample):
-            raise UnsupportedSql("TABLESAMPLE" if isinstance(node, exp.TableSample) else "PIVOT and UNPIVOT")
-        elif isinstance(node, exp.With):
-            allow_only(node, "expressions")
+        elif isinstance(node, exp.TableSample):
+            raise UnsupportedSql("TABLESAMPLE")
         elif isinstance(node, exp.Version) and isinstance(node.parent, exp.Table):
             TableName.of(node.parent)
