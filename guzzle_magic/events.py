@@ -24,6 +24,8 @@ class Progress:
     job: str
     activity: str
     fraction: float | None = None
+    rows: int = 0
+    """How many have been read so far, where that is known."""
 
     def __str__(self) -> str:
         return f"{self.job}: {self.activity}"
@@ -35,6 +37,8 @@ class JobFinished:
     job: str
     status: str
     message: str
+    rows: int = 0
+    """How many were read."""
 
     def __str__(self) -> str:
         return f"{self.job}: {self.status} {self.message}"

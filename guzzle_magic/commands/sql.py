@@ -47,11 +47,14 @@ class QueryResult(Result):
 
         return [dict(zip(self.table.column_names, row, strict=True)) for row in tuples_of(self.table)]
 
-    def blocks(self) -> Iterable[Block]:
+    def grid(self, rows: int) -> Grid:
         from guzzle_magic.sql.arrow import tuples_of
 
+        return Grid(self.table.column_names, tuples_of(self.table.slice(0, rows)), total=len(self))
+
+    def blocks(self) -> Iterable[Block]:
         if self.table.num_columns:
-            yield Grid(self.table.column_names, tuples_of(self.table.slice(0, SHOWN_ROWS)), total=len(self))
+            yield self.grid(SHOWN_ROWS)
         if self.message or not self.table.num_columns:
             yield Paragraph(self.message or "Done.")
 

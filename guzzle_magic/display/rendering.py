@@ -9,6 +9,7 @@ from decimal import Decimal
 from html import escape
 
 from guzzle_magic.display.blocks import STATUS_TONES, Block, Code, Facts, Grid, Heading, Paragraph, Picture
+from guzzle_magic.errors import counted
 from guzzle_magic.events import Progress
 from guzzle_magic.secret_masking import redact
 
@@ -139,7 +140,10 @@ def _grid_html(grid: Grid) -> str:
     )
 
 
-def progress_bar(progress: Progress) -> str:
+def progress_bar(progress: Progress, seconds: float | None = None) -> str:
     value = "" if progress.fraction is None else f' value="{progress.fraction:.3f}"'
-    label = f"<b>{escape(progress.job)}</b> {escape(progress.activity)}"
+    facts = [escape(progress.activity), *[counted(progress.rows, "row")] * bool(progress.rows)]
+    if seconds is not None:
+        facts.append(f"{seconds // 60:.0f}:{int(seconds % 60):02}")
+    label = f"<b>{escape(progress.job)}</b> {', '.join(facts)}"
     return f'<div><progress{value} style="width:16em;vertical-align:middle"></progress>&ensp;{label}</div>'

@@ -95,7 +95,7 @@ class RunContext:
     def progress(self, activity: str, fraction: float | None = None) -> None:
         if self.stop.is_set():
             raise Stopped("The run was stopped.")
-        self.listener(Progress(self.run.job_instance_id, self.run.name, activity, fraction))
+        self.listener(Progress(self.run.job_instance_id, self.run.name, activity, fraction, self.report.rows_read))
 
     def run_script(self, endpoint: str, script: tuple[str, ...]) -> None:
         """Runs pre or post SQL. A preview runs none."""

@@ -110,7 +110,7 @@ class ExecutionContext:
             run = replace(run, status=Status.FAILED, message=message if str(error) in message else f"{message} {error}")
         if self.parent is None and not self.is_preview:
             run = send_notifications(self.home, self.repository, run)
-        self.listener(JobFinished(run.job_instance_id, run.label or run.name, run.status, run.message))
+        self.listener(JobFinished(run.job_instance_id, run.label or run.name, run.status, run.message, run.rows_read))
         return run
 
 

@@ -58,6 +58,10 @@ class View:
             wait()
         return self
 
+    def tab(self, title):
+        View(next(tab for row in self.having("tabs") for tab in View(row).buttons(title))).click(title)
+        return self
+
     def card(self, title):
         return View(next(card for card in self.having("card") if text_of(card).startswith(title)))
 

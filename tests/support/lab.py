@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from guzzle_widgets.look import BOUNCE_SECONDS
+from guzzle_widgets.navigation import TASKS, task_of
 from support.programs import require
 
 PATIENCE_SECONDS = 180
@@ -114,8 +115,14 @@ class Forms:
         return (within or self.app).locator(selector).locator("visible=true")
 
     def tab(self, title):
-        self.app.locator(".gz-tabs").get_by_role("button", name=title, exact=True).click()
-        self.app.locator(".gz-tabs .gz-chosen", has_text=title).wait_for()
+        task = task_of(title.lower(), title)
+        self._choose(".gz-tasks", task)
+        if task in TASKS and len(TASKS[task]) > 1:
+            self._choose(".gz-tabs:not(.gz-tasks)", title)
+
+    def _choose(self, row, title):
+        self.app.locator(row).get_by_role("button", name=title, exact=True).click()
+        self.app.locator(f"{row} .gz-chosen", has_text=title).wait_for()
 
     def click(self, label, within=None):
         scope = within or self.app.locator(".gz-page")

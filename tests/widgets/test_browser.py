@@ -54,13 +54,14 @@ def test_the_whole_journey(home):
         assert "crm_01_p01" in job["name"]
 
         saved = save_the_notebook(page, home.root / "forms.ipynb")
-        assert "run job_group" in "".join(json.loads(saved)["cells"][0]["outputs"][0]["data"]["text/html"])
+        assert "run job_group" in "".join(json.loads(saved)["cells"][0]["outputs"][-1]["data"]["text/html"])
         assert workspace.environment["DATABRICKS_TOKEN"] not in saved
         complete_a_line(page)
         assert errors == []
 
 
 def make_a_connection(forms):
+    forms.tab("Connections")
     forms.click("New endpoint")
     forms.type(forms.app.get_by_placeholder("Name the new endpoint"), "drop")
     forms.type(forms.field("Path"), "drop")

@@ -95,9 +95,8 @@ def test_a_broken_file_shows_its_mistake_wherever_it_is_met(shop):
 
 def test_a_password_written_in_an_environment_stays_out_of_every_tab(shop):
     shop.conf("instance/environments/dev", {"custom_parameters": {"tag": "t", "db_password": "hunter2"}})
-    ui = open_ui(shop).click("Environments")
-    for tab in ui.having("tabs")[0].children[1:4]:
-        View(tab).click(tab.description)
+    ui = open_ui(shop).tab("Develop").tab("Connections").click("Environments")
+    ui.tab("Jobs").tab("Groups").tab("Operate")
     ui.set("Name", "load").set("business_date", "2024-03-01").click("Run").click("Open in Monitor")
     assert "business_date" in ui.click("Summary").text
     assert "hunter2" not in str(w.Widget.get_manager_state())
@@ -140,7 +139,7 @@ def test_without_a_home_one_is_offered(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     ui = View(call(Session(), Line(("ui",))).app.widget).click("Start empty")
-    assert "It holds 0 files" in ui.click("Test").text
+    assert "It holds 0 files" in ui.tab("Develop").tab("Connections").click("Test").text
     assert ui.lines == ["%guzzle config try endpoint inbox --home guzzle_home"]
 
 

@@ -11,6 +11,8 @@ from guzzle_magic.plugins.registry import FORMS
 from guzzle_widgets import background, look
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page
+from guzzle_widgets.live import Live
+from guzzle_widgets.navigation import Navigation
 from guzzle_widgets.pages import Pages
 
 
@@ -22,14 +24,16 @@ class App:
         self._path = look.markup(classes="hint path")
         self._environments = look.dropdown([], on_change=self._use_environment)
         self._chooser = look.row(look.text("Environment", "hint"), self._environments, classes="end hidden")
-        self._tabs = look.Switch({name: form.title for name, form in forms.items()}, self.go_to, "tabs")
+        self._tabs = Navigation({name: form.title for name, form in forms.items()}, self.go_to)
         self._problem = look.markup()
         self._pages = Pages()
+        self.live = Live(desk, lambda: self._pages.in_view)
         earlier = background.views()
         running = [look.card("Started earlier", *earlier, hint="This was still running.")] if earlier else []
         body = look.column(*running, self._problem, self._pages.widget, classes="page")
-        header = look.row(look.text("guzzle", "brand"), self._path, self._chooser, classes="header")
-        self.widget = look.column(style, header, self._tabs.widget, body, classes="app flush")
+        brand = look.text("guzzle", "brand")
+        header = look.row(brand, self._tabs.tasks, self._path, self.live.widget, self._chooser, classes="header")
+        self.widget = look.column(style, header, self._tabs.forms, body, classes="app flush")
         self.go_to(self._tabs.value)
 
     def go_to(self, name: str, /, **subject: str) -> None:
@@ -38,6 +42,7 @@ class App:
             self._forms = {**self._forms, name: FORMS.load(name)}
             self._tabs.add(name, self._forms[name].title)
         self._tabs.mark(name)
+        self.live.resume()
         with look.reporting_to(self._problem):
             form = self._forms[name]
             if self._find_home() or not form.needs_home:

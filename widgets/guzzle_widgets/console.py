@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from guzzle_magic.commands.dispatch import confirming
-from guzzle_magic.display.rendering import as_html, badge, progress_bar
+from guzzle_magic.display.rendering import as_html
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import CommandFailed, GuzzleError
-from guzzle_magic.events import Event, JobFinished, Progress, as_progress
 from guzzle_magic.system.host import is_on_databricks
 from guzzle_widgets import background, look
 from guzzle_widgets.desk import Desk
+from guzzle_widgets.result_view import ResultView
+from guzzle_widgets.run_progress import RunProgress
 
-REDRAW_SECONDS = 0.2
 REFRESH_SECONDS = 0.5
-MOST_FINISHED_SHOWN = 5
 THREAD_NAME = "guzzle-form"
 Then = Callable[[Any], object]
 Render = Callable[[Any], str]
@@ -35,12 +32,12 @@ class Console:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._stop: threading.Event | None = None
-        self._line, self._progress, self._outcome = look.markup(classes="line"), look.markup(), look.markup()
+        self._line, self._progress, self._outcome = look.markup(classes="line"), look.markup(), ResultView()
         self._stop_button = look.button("Stop", self._ask_to_stop, "danger")
         self._activity = look.row(self._stop_button, self._progress, classes="hidden")
         self._confirmation = _Confirmation(self._cancel)
         self.widget = look.column(
-            self._line, self._activity, self._outcome, self._confirmation.widget, classes="tight console"
+            self._line, self._activity, self._outcome.widget, self._confirmation.widget, classes="tight console"
         )
 
     @property
@@ -56,11 +53,12 @@ class Console:
 
     def clear(self) -> None:
         if not self.is_busy:
-            self._line.value = self._outcome.value = ""
+            self._line.value = ""
+            self._outcome.show_html("")
             self._confirmation.withdraw()
 
     def complain(self, problem: object) -> None:
-        self._outcome.value = look.error_box(problem)
+        self._outcome.show_html(look.error_box(problem))
         self._confirmation.withdraw()
 
     def ask(self, *words: str) -> Any:
@@ -84,49 +82,49 @@ class Console:
         cell: str | None = None,
         then: Then = lambda result: None,
         *,
-        meanwhile: look.Action = lambda: None,
         render: Render = as_blocks,
         carry_out: CarryOut | None = None,
     ) -> None:
         """Runs a command on a thread, so that the kernel stays free to hear Stop.
 
-        `then` gets what `run` would return, and `meanwhile` is called every so often. Both are called on
-        that thread, so they may only set the values of widgets that exist. If the command shows a plan and the
-        user agrees, `carry_out` gets the words that confirm it. By default they are started in the same way.
+        `then` is called on that thread, with what `run` would return. If the command shows a plan and the user
+        agrees, `carry_out` gets the words that confirm it. By default they are started in the same way.
         """
         if self._refuses():
             return
         self.propose(words, cell)
-        self._outcome.value = ""
+        self._outcome.show_html("")
         self._confirmation.withdraw()
-        carry_out = carry_out or partial(self.start, cell=cell, then=then, meanwhile=meanwhile, render=render)
+        carry_out = carry_out or partial(self.start, cell=cell, then=then, render=render)
         stop = self._stop = threading.Event()
-        tracker = _Tracker(self._progress, meanwhile)
+        progress = RunProgress(self._progress)
         self._stop_button.disabled = False
         look.show(self._activity)
 
         def work() -> None:
             try:
-                result = self._shown(words, cell, render, carry_out, listener=tracker, stop=stop)
+                with progress.drawing():
+                    result = self._shown(words, cell, render, carry_out, listener=progress, stop=stop)
             finally:
                 look.show(self._activity, False)
                 self._stop = None
-            then(result)
+            with look.changing:
+                then(result)
 
         if is_on_databricks():
             work()
         else:
             background.start(work, THREAD_NAME, self.widget, stop.set)
 
-    def launch(
-        self, words: Sequence[str], then: Then = lambda result: None, *, meanwhile: look.Action = lambda: None
-    ) -> None:
+    def launch(self, words: Sequence[str], then: Then = lambda result: None) -> None:
         """Starts a long command. Databricks stops updating widgets after minutes, so there it only shows the line."""
         if is_on_databricks():
             self.propose(words)
-            self._outcome.value = "Copy this line into a cell and run it there, where it can be followed and stopped."
+            self._outcome.show_html(
+                "Copy this line into a cell and run it there, where it can be followed and stopped."
+            )
         else:
-            self.start(words, then=then, meanwhile=meanwhile)
+            self.start(words, then=then)
 
     def _refuses(self) -> bool:
         if self.is_busy:
@@ -140,7 +138,7 @@ class Console:
 
     def _cancel(self) -> None:
         self.clear()
-        self._outcome.value = "Cancelled. Nothing was done."
+        self._outcome.show_html("Cancelled. Nothing was done.")
 
     def _shown(
         self, words: Sequence[str], cell: str | None, render: Render, carry_out: CarryOut, **options: Any
@@ -157,10 +155,12 @@ class Console:
             self.complain(f"Unexpected {type(error).__name__}: {error}\nRun the line in a cell to see the traceback.")
             return None
         if proposal := result.proposal:
-            self._outcome.value = as_blocks(result)
+            self._outcome.show(result)
             self._confirmation.offer(proposal.asks, partial(carry_out, confirming(words, proposal)))
+        elif render is as_blocks:
+            self._outcome.show(result)
         else:
-            self._outcome.value = render(result)
+            self._outcome.show_html(render(result))
         return result
 
 
@@ -185,29 +185,3 @@ class _Confirmation:
         if carry_out := self._carry_out:
             self.withdraw()
             carry_out()
-
-
-class _Tracker:
-    """Draws a bar for each running job, under the latest that have finished."""
-
-    def __init__(self, view: look.Widget, meanwhile: look.Action) -> None:
-        self._view, self._meanwhile = view, meanwhile
-        self._running: dict[int, Progress] = {}
-        self._finished: list[JobFinished] = []
-        self._next_drawing = self._next_refresh = 0.0
-        view.value = progress_bar(Progress(0, "", "starting"))
-
-    def __call__(self, event: Event) -> None:
-        if isinstance(event, JobFinished):
-            self._running.pop(event.run_id, None)
-            self._finished.append(event)
-        else:
-            self._running[event.run_id] = as_progress(event)
-        if not isinstance(event, Progress) or event.fraction is None or time.monotonic() >= self._next_drawing:
-            self._next_drawing = time.monotonic() + REDRAW_SECONDS
-            done = [f"<div>{badge(e.status)} {look.safe(e.job)}</div>" for e in self._finished[-MOST_FINISHED_SHOWN:]]
-            self._view.value = "".join([*map(progress_bar, self._running.values()), *reversed(done)])
-        if time.monotonic() >= self._next_refresh:
-            with suppress(Exception):  # The user may be redrawing the page, and that must not end the run.
-                self._meanwhile()
-            self._next_refresh = time.monotonic() + REFRESH_SECONDS

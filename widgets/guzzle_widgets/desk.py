@@ -56,6 +56,13 @@ class Page:
     def enter(self, **subject: str) -> None:
         """Called whenever the page comes into view or the environment changes, since files and runs may have too."""
 
+    def watches(self) -> Sequence[Sequence[str]]:
+        """The words of quick commands. While the page is in view, a change in their answers calls `refresh`."""
+        return []
+
+    def refresh(self) -> None:
+        """Called on a thread, at any time, so it leaves alone what the user has typed or chosen."""
+
 
 @dataclass(frozen=True)
 class Form:

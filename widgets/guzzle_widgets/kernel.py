@@ -1,4 +1,4 @@
-"""What the forms need from the Jupyter kernel: the time of a click, and its interrupt."""
+"""What the forms need from the Jupyter kernel: the time of a click, the running cell, and its interrupt."""
 
 from __future__ import annotations
 
@@ -21,6 +21,12 @@ def time_of_request() -> float:
     header = kernel.get_parent().get("header", {}) if kernel else {}
     sent = header.get("date") if header.get("msg_type") == "comm_msg" else None
     return sent.timestamp() if isinstance(sent, datetime) else time.time()
+
+
+def current_cell() -> str | None:
+    """The id of the cell that is running. Empty if the front end does not say, and None without a kernel."""
+    kernel = _kernel()
+    return str(kernel.get_parent().get("metadata", {}).get("cellId", "")) if kernel else None
 
 
 def on_idle_interrupt(action: Callable[[], object]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -15,7 +16,7 @@ import ipywidgets as w
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.secret_masking import redact
-from guzzle_widgets.kernel import time_of_request
+from guzzle_widgets.kernel import current_cell, time_of_request
 
 Widget = Any
 Action = Callable[[], object]
@@ -24,6 +25,10 @@ OnChange = Callable[[Any], object]
 BOUNCE_SECONDS = 0.6
 """A little longer than the double-click interval of common desktops."""
 
+changing = threading.RLock()
+"""Held by each handler, and by a thread that redraws a page, so that neither sees the other's work half done."""
+
+_FOLDER = Path(__file__).parent
 _latest_click = 0.0
 _silenced: set[Widget] = set()
 _banner: ContextVar[Widget] = ContextVar("banner", default=None)
@@ -38,10 +43,16 @@ def _shared(kind: type[Widget]) -> Widget:
 def stylesheet() -> Widget:
     """The styles for a new view. That view shares no widget with an earlier cell's."""
     _shared.cache_clear()
-    return markup(f"<style>{Path(__file__).with_suffix('.css').read_text(encoding='utf-8')}</style>", "hidden")
+    paths = sorted(_FOLDER.glob("*.css"), key=lambda path: (path.stem != "look", path))
+    return markup(f"<style>{''.join(path.read_text(encoding='utf-8') for path in paths)}</style>", "hidden")
 
 
 def mime_bundle(view: Widget) -> dict[str, Any]:
+    """A notebook saves no live widget, so the view is preceded by a line that shows once it has lost its kernel."""
+    if current_cell() is not None:
+        from IPython.display import display
+
+        display({"text/html": (_FOLDER / "disconnected.html").read_text(encoding="utf-8")}, raw=True)
     reference = {"version_major": 2, "version_minor": 0, "model_id": view.model_id}
     return {"application/vnd.jupyter.widget-view+json": reference}
 
@@ -213,7 +224,7 @@ def _guarded(handler: OnChange) -> OnChange:
     banner = _banner.get()
 
     def handle(value: Any) -> None:
-        with reporting_to(banner) if banner else nullcontext():
+        with changing, reporting_to(banner) if banner else nullcontext():
             handler(value)
 
     return handle

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from guzzle_widgets import look
 from guzzle_widgets.desk import Page
@@ -13,14 +13,17 @@ class Pages:
 
     def __init__(self, classes: str = "") -> None:
         self._pages: dict[str, Page] = {}
+        self.in_view: Page | None = None
         self.widget = look.column(classes=classes)
 
     def show(self, key: str, make: Callable[[], Page]) -> Page:
+        self.in_view = None
         for other, page in self._pages.items():
             look.show(page.widget, other == key)
         if key not in self._pages:
             self._pages[key] = make()
             self.widget.children = (*self.widget.children, self._pages[key].widget)
+        self.in_view = self._pages[key]
         return self._pages[key]
 
 
@@ -35,3 +38,10 @@ class SwitchedPage(Page):
     def enter(self, **subject: str) -> None:
         label = self._switch.value
         self._pages.show(label, self._makers[label]).enter(**subject)
+
+    def watches(self) -> Sequence[Sequence[str]]:
+        return page.watches() if (page := self._pages.in_view) else []
+
+    def refresh(self) -> None:
+        if page := self._pages.in_view:
+            page.refresh()

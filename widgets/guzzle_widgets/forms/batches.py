@@ -83,9 +83,19 @@ class BatchesPage(Page):
     def _scope(self) -> list[str]:
         return [*self._context.words, *self._desk.in_environment]
 
-    def _refresh(self, *_: object) -> None:
+    @property
+    def _listing(self) -> list[str]:
         end = assignments(end_date="".join(self._page_ends[-1:]))
-        found = self._details.ask("batches", *self._scope, *end, f"limit={PAGE_DATES + 1}") or []
+        return ["batches", *self._scope, *end, f"limit={PAGE_DATES + 1}"]
+
+    def watches(self) -> list[list[str]]:
+        return [self._listing] if self._context.stages else []
+
+    def refresh(self) -> None:
+        self._refresh()
+
+    def _refresh(self, *_: object) -> None:
+        found = self._details.ask(*self._listing) or []
         self._grid.show(found[:PAGE_DATES])
         self._newer.disabled, self._older.disabled = not self._page_ends, len(found) <= PAGE_DATES
 
@@ -112,7 +122,7 @@ class BatchesPage(Page):
     def _run(self, *options: str) -> None:
         self._close_cell()
         words = ["run", "stage", *self._scope, *self._parameters.words(), *options]
-        self._console.launch(words, self._refresh, meanwhile=self._refresh)
+        self._console.launch(words, self._refresh)
 
     def _open_cell(self, batch: dict[str, Any], stage: str) -> None:
         self._chosen = {"batch": batch["batch_id"], "stage": stage}

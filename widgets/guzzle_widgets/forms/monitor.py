@@ -94,12 +94,28 @@ class MonitorPage(Page):
         self._first = max(self._first + by, 0)
         self._refresh()
 
-    def _refresh(self) -> None:
+    @property
+    def _listing(self) -> list[str]:
         given = {key: control.value.strip() for key, control in self._filters.items()}
-        words = ["runs", *assignments(**self._within, **given), *self._desk.in_environment]
+        return ["runs", *assignments(**self._within, **given), *self._desk.in_environment]
+
+    def watches(self) -> list[list[str]]:
+        return [[*self._listing, f"limit={self._first + PAGE_RUNS + 1}"]]
+
+    def refresh(self) -> None:
+        shown = self._run
+        self._list_runs()
+        if self._run != shown or shown.get("status") == "RUNNING":
+            self._show_run()
+
+    def _refresh(self) -> None:
+        self._list_runs()
+        self._show_run()
+
+    def _list_runs(self) -> None:
         self._search.clear()
-        self._search.propose(words)
-        found = self._search.ask(*words, f"limit={self._first + PAGE_RUNS + 1}") or []
+        self._search.propose(self._listing)
+        found = self._search.ask(*self.watches()[0]) or []
         self._runs = found[self._first : self._first + PAGE_RUNS]
         for number, (item, (text, button)) in enumerate(zip(self._items, self._rows, strict=True)):
             look.show(item, number < len(self._runs))
@@ -110,16 +126,19 @@ class MonitorPage(Page):
         self._newer.disabled, self._older.disabled = not self._first, len(found) <= self._first + PAGE_RUNS
         look.show(self._widen, bool(self._within))
         self._run = next((run for run in found if _is_same(run, self._run)), self._run)
-        self._show_run()
+        self._mark_run()
 
     def _choose(self, number: int) -> None:
         self._run = self._runs[number]
         self._show_run()
 
+    def _mark_run(self) -> None:
+        for listed, (_, button) in zip(self._runs, self._rows, strict=False):
+            look.set_class(button, "chosen", _is_same(listed, self._run))
+
     def _show_run(self) -> None:
         run = self._run
-        for listed, (_, button) in zip(self._runs, self._rows, strict=False):
-            look.set_class(button, "chosen", _is_same(listed, run))
+        self._mark_run()
         look.show(self._details, bool(run))
         if not run:
             return

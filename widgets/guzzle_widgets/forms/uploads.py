@@ -69,11 +69,11 @@ class UploadsPage(Page):
         self._about.value = look.prose(about)
         self._offer_answers()
 
-    def _offer_answers(self) -> None:
+    def _offer_answers(self, chosen: str = "") -> None:
         label = "Replaces {file}, by {uploaded_by}, {uploaded} UTC".format_map
         loaded = (u for u in self._uploads.values() if (u["status"], u["template"]) == ("LOADED", self._template.value))
         answers = {"": "", "--adds": "Adds new rows"} | {f"replaces={u['upload_id']}": label(u) for u in loaded}
-        look.offer(self._answer, answers, "")
+        look.offer(self._answer, answers, chosen)
 
     def _add(self) -> None:
         if not (path := self._path.value.strip()):
@@ -88,8 +88,16 @@ class UploadsPage(Page):
         ]
         self._console.start([*words, *self._parameters.words()], then=lambda new: self._refresh(new and new.upload_id))
 
+    def watches(self) -> list[list[str]]:
+        return [["uploads", f"limit={SHOWN_UPLOADS}", *self._desk.in_environment]]
+
+    def refresh(self) -> None:
+        answer = self._answer.value
+        self._refresh(self._list.value)
+        self._offer_answers(answer)
+
     def _refresh(self, chosen: str | None) -> None:
-        found = self._desk.ask("uploads", f"limit={SHOWN_UPLOADS}", *self._desk.in_environment)
+        found = self._desk.ask(*self.watches()[0])
         self._uploads = {upload["upload_id"]: upload for upload in found}
         label = "{status} · {file} · {template} · by {uploaded_by}, {uploaded} UTC".format_map
         look.offer(self._list, {upload["upload_id"]: label(upload) for upload in found}, chosen, or_first=False)
