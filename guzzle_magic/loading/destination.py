@@ -13,7 +13,7 @@ from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.plugins.datastores import HoldsTables, RunsQueries, WritesFiles
 from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.plugins.formats import Format
-from guzzle_magic.plugins.targets import CountsRows, Target, is_view
+from guzzle_magic.plugins.targets import CountsRows, TakesDeletionVectors, Target, is_view
 
 
 def lock_of(address: str) -> str:
@@ -105,6 +105,11 @@ class Destination:
 
     def _opened(self) -> tuple[Target, Ledger]:
         target, section = self._open_target(), self.section
+        if section.properties.deletion_vectors and not self.context.is_preview:
+            if not isinstance(target, TakesDeletionVectors):
+                cure = "Remove target.properties.deletion_vectors."
+                raise DataError("Only a Delta table can have deletion vectors.", where=target.name, cure=cure)
+            target.enable_deletion_vectors()
         self.stored_schema = () if section.properties.overwrite_schema else target.schema
         """The columns that the load must keep. The target's own `schema` shows the load's changes before they land."""
         operation = section.operation if section.properties.path is None else FILES

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from guzzle_magic.loading.merges import plan_merge
 from guzzle_magic.loading.row_values import RowValues
-from guzzle_magic.loading.scd2 import plan_scd2
+from guzzle_magic.loading.scd2 import end_dates_needed, plan_scd2
 from guzzle_magic.loading.schema_evolution import TableShape
 from guzzle_magic.loading.sections import Framework, Operation
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
@@ -29,10 +29,10 @@ def plan_changes(values: RowValues, source: Relation, target: Target, *, marks_a
         return replace(
             plan_merge(values, source, target, marks_absent=marks_absent), key_ranges=key_ranges, keys=shape.keys
         )
-    table = engine.view(f"SELECT * FROM {target.rows(key_ranges)} t WHERE {within(key_ranges, 't')}")
-    return replace(
-        plan_scd2(values, source, target, table, marks_absent=marks_absent), key_ranges=key_ranges, keys=shape.keys
-    )
+    rows = target.rows([*key_ranges, *end_dates_needed(values, source)])
+    table = engine.view(f"SELECT * FROM {rows} t WHERE {within(key_ranges, 't')}")
+    merge = plan_scd2(values, source, target, table, marks_absent=marks_absent)
+    return replace(merge, key_ranges=key_ranges, keys=shape.keys, closed_by=shape.framework[Framework.END].name)
 
 
 def _key_ranges(engine: Engine, shape: TableShape, source: Relation) -> KeyRanges:

@@ -16,6 +16,8 @@ the last end in the same run.
 
 from __future__ import annotations
 
+from datetime import date, datetime, timedelta
+
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.errors import DataError
 from guzzle_magic.loading.cdc_versions import versions_of
@@ -26,8 +28,10 @@ from guzzle_magic.loading.surrogate_keys import new_keys
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.plugins.targets import Target
+from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges
 from guzzle_magic.sql.merge import Clause, Merge, Side
 from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
+from guzzle_magic.sql.types import DATE, TIMESTAMP
 
 START, END, VERSION, CREATED = Framework.START, Framework.END, Framework.VERSION, Framework.CREATED
 _PRECEDES_ACTIVE = "s._guzzle_start < s._guzzle_active_start AND s._guzzle_case NOT IN ('same', 'ignore')"
@@ -36,6 +40,17 @@ _PRECEDES_ACTIVE = "s._guzzle_start < s._guzzle_active_start AND s._guzzle_case 
 def plan_scd2(values: RowValues, source: Relation, target: Target, table: Relation, *, marks_absent: bool) -> Merge:
     """`table` holds those of the target's rows that the source can touch."""
     return _History(values, target, table, has_several=CHANGE_NUMBER in source.names).plan(source, marks_absent)
+
+
+def end_dates_needed(values: RowValues, source: Relation) -> KeyRanges:
+    """Lets the target pass over the rows that were closed before this run's date, where they decide nothing."""
+    end = values.shape.framework[END]
+    looks_back = values.order_columns or values.has(VERSION) or values.time(START) or CHANGE_NUMBER in source.names
+    if looks_back or end.type not in (DATE, TIMESTAMP):
+        return ()
+    # Two days cover every time zone.
+    since = values.context.business_date.date() - timedelta(days=2)
+    return [KeyRange(end, str(since), str(date.max if end.type == DATE else datetime.max), has_null=True)]
 
 
 class _History:

@@ -170,6 +170,9 @@ class TargetProperties(TableProperties):
     auto_create_table: bool = Field(True, description="Create the table if it is missing.")
     merge_schema: bool = Field(False, description="Another way to say `target.on_schema_change: evolve`.")
     overwrite_schema: bool = Field(False, description="Replace the table's columns by the source's.")
+    deletion_vectors: bool = Field(
+        False, description="Set `delta.enableDeletionVectors`, so that merges mark rows instead of rewriting files."
+    )
     template: str | None = ignored(None)
     format_properties: SerializeAsAny[Format | WarehouseTuning] = Field(
         {}, validate_default=True, description="How the files under `path` are written."

@@ -18,6 +18,7 @@ SMALL_FILE_BYTES = 16 * 2**20
 MOST_SMALL_FILES = 32
 MAINTENANCE_OPERATIONS = ("OPTIMIZE", "VACUUM START", "VACUUM END")
 """The commits in a Delta table's history that change no row."""
+DELETION_VECTORS = "delta.enableDeletionVectors"
 VIEW_COLUMN = "guzzle_view_query"
 """The only column of a table that stands for a view. Its one row holds the query."""
 
@@ -146,6 +147,14 @@ class CountsRows(Protocol):
     """A target whose `rows` would have to fetch them all just to count them."""
 
     def count_rows(self) -> int: ...
+
+
+@runtime_checkable
+class TakesDeletionVectors(Protocol):
+    """A Delta table."""
+
+    def enable_deletion_vectors(self) -> None:
+        """Has the next write set the table's property first, unless it is set."""
 
 
 def commit_change(target: Target, change: Change, stamp: Stamp | None = None) -> Counts:

@@ -63,6 +63,8 @@ class Merge:
     """The columns for which new rows bring no value. They get NULL, or the target's default."""
     avoids_empty_commit: bool = False
     """Make no commit if no row changes, even where finding that out takes a pass of its own."""
+    closed_by: str | None = None
+    """A history's end date. Rows that have one lie outside `scope` for good, so a target may store them apart."""
 
     @classmethod
     def replacing(cls, where: str, rows: str, schema: Schema) -> Merge:

@@ -25,7 +25,7 @@ def spark_rows(spark, home, columns, where="true"):
     ids=["embedded first", "embedded first, with a space", "spark first, with a space"],
 )
 def test_the_engines_take_turns_on_one_history(spark, home, first, price, monkeypatch):
-    for interval in ("TIDY_EVERY", "CHECKPOINT_EVERY") if " " in price else ():
+    for interval in ("COMPACT_EVERY", "CHECKPOINT_EVERY") if " " in price else ():
         monkeypatch.setattr(delta_target, interval, 1)
     schema = {price if name == "unit price" else name: type_ for name, type_ in SCHEMA.items()}
     dated = framework(start="w_eff_start_date_ts", end="w_eff_end_date_ts")

@@ -12,7 +12,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from guzzle_magic import Guzzle, GuzzleError
-from guzzle_magic.engines.embedded.file_writes import DataFiles
+from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.orchestration.job_runner import run_job
 from guzzle_magic.runtime.session import Session
 from support.batches import group
@@ -21,7 +21,7 @@ from support.home import framework
 CRASH = """
 import os, sys
 from guzzle_magic import Guzzle
-from guzzle_magic.engines.embedded.file_writes import DataFiles
+from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.loading.ledger import Ledger
 moments = {"before": (Ledger, "record_intent"), "after": (Ledger, "confirm"), "rejects": (DataFiles, "__exit__")}
 owner, step = moments[sys.argv[2]]

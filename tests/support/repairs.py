@@ -18,7 +18,8 @@ from pathlib import Path
 from deltalake import DeltaTable
 
 from guzzle_magic import Guzzle
-from guzzle_magic.engines.embedded import delta_target, file_writes
+from guzzle_magic.engines.embedded import compaction, delta_target, file_writes
+from guzzle_magic.engines.embedded.log_entries import LogEntry
 from guzzle_magic.repair import (  # noqa: F401 - Imported once, for all forks.
     replay,
     rewind,
@@ -136,6 +137,7 @@ def die_after(steps, *more_changes):
     for owner, name in (
         (StorePart, "_write"),
         (DeltaTable, "create_write_transaction"),
+        (LogEntry, "commit"),
         (file_writes, "create_table_with_add_actions"),
         (table_versions.VersionedTable, "restore"),
         (rewind.MovedFile, "move_back"),
@@ -160,7 +162,7 @@ def play(folder, seed):
 
 if __name__ == "__main__":
     # So that compaction falls among the few commits of these histories.
-    delta_target.COMPACT_EVERY, delta_target.MOST_SMALL_FILES = 2, 1
+    delta_target.COMPACT_EVERY, compaction.MOST_SMALL_FILES = 2, 1
     folder, *seeds = sys.argv[1:]
     History(0).configure(warm := Home(Path(folder, "warm")))
     warm.guzzle.command("validate")  # Builds the models.

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from guzzle_magic import Guzzle
 from guzzle_magic.engines.embedded import engine  # noqa: F401 - Imported once, for all loaders.
-from guzzle_magic.engines.embedded.file_writes import DataFiles
+from guzzle_magic.engines.embedded.data_files import DataFiles
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.loading.ledger import Ledger
 from guzzle_magic.tail.bigquery.jobs import Jobs

@@ -6,21 +6,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from deltalake import DeltaTable
 from deltalake.exceptions import CommitFailedError, DeltaError
 
 from guzzle_magic.engines import delta_history
-from guzzle_magic.engines.embedded import file_writes, library_writes
+from guzzle_magic.engines.embedded import compaction, file_writes, library_writes
+from guzzle_magic.engines.embedded.log_entries import write_checkpoint
 from guzzle_magic.engines.embedded.open_table import OpenTable, state_of
 from guzzle_magic.engines.embedded.snapshot import Snapshot
-from guzzle_magic.errors import DataError, UnsupportedSql, WriteConflict
+from guzzle_magic.errors import DataError, GuzzleError, WriteConflict
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import (
-    MOST_SMALL_FILES,
-    SMALL_FILE_BYTES,
     Change,
     Prepared,
     Restore,
@@ -28,7 +26,6 @@ from guzzle_magic.plugins.targets import (
 )
 from guzzle_magic.sql.key_ranges import KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
-from guzzle_magic.storage.local_files import flush
 
 COMPACT_EVERY = 5
 CHECKPOINT_EVERY = 20
@@ -36,12 +33,15 @@ CHECKPOINT_EVERY = 20
 
 
 class DeltaTarget(OpenTable):
+    _closed_by: str | None = None
+    """The end date of the history that was last merged into it."""
+
     def rows(self, key_ranges: KeyRanges = ()) -> Relation:
         return self.engine.relation(self.current_rows(key_ranges))
 
     @contextmanager
     def prepare(self, change: Change) -> Iterator[Prepared]:
-        writes = self._writes()
+        writes, self._closed_by = self._writes(), change.closed_by if isinstance(change, Merge) else None
         with ExitStack() as uncommitted:
             with self.explaining():
                 prepare = writes.prepare_merge if isinstance(change, Merge) else writes.prepare_write
@@ -71,19 +71,15 @@ class DeltaTarget(OpenTable):
             return
         if (self.snapshot.handle.version() + 1) % CHECKPOINT_EVERY == 0:
             self._checkpoint(self.snapshot)
-        small = [file for file in self.snapshot.files if file.size < SMALL_FILE_BYTES]
-        partitions = len({tuple(file.partition.values()) for file in small})
-        if len(small) >= max(MOST_SMALL_FILES + partitions, 2 * partitions):
-            with suppress(DeltaError, UnsupportedSql):  # The load has landed, and the next one tries again.
-                self.snapshot.refuse_if_deltalake_cannot_remove()
-                self.snapshot.handle.optimize.compact(target_size=2 * SMALL_FILE_BYTES)
+        if due := compaction.due_files(self.snapshot.files):
+            with suppress(DeltaError, GuzzleError, OSError):  # The load has landed, and a later one tries again.
+                compaction.compact(self.engine.connection, self.snapshot, due, self._closed_by)
+                self._catch_up()
 
     def _checkpoint(self, snapshot: Snapshot) -> None:
         if snapshot.is_plain_to_write and "delta.checkpointInterval" not in snapshot.handle.metadata().configuration:
             with suppress(DeltaError, OSError):  # The load has landed, and the table is whole without it.
-                snapshot.handle.create_checkpoint()
-                log = Path(self.path, "_delta_log")
-                flush([log / f"{snapshot.handle.version():020}.checkpoint.parquet", log / "_last_checkpoint"])
+                write_checkpoint(snapshot)
 
     def _writes(self) -> Any:
         if self.snapshot:
@@ -93,13 +89,19 @@ class DeltaTarget(OpenTable):
 
     def _commit(self, prepared: Prepared, stamp: Stamp | None) -> Counts:
         with self.explaining():
+            if self.snapshot and self.new_properties:
+                alter = self.snapshot.handle.alter
+                alter.set_table_properties(self.new_properties, commit_properties=self.commit_properties(None))
             counts = prepared.commit(stamp)
+        self._catch_up()
+        return counts
+
+    def _catch_up(self) -> None:
         handle = (
             self.snapshot.handle if self.snapshot else DeltaTable(self.path, None, dict(self.location.storage_options))
         )
         handle.update_incremental()
         self._adopt(Snapshot(self.location, handle))
-        return counts
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

@@ -105,7 +105,11 @@ def add_new_columns(target: OpenTable) -> None:
 
 
 def _write_all(target: OpenTable, rows: Query, counts: Counts, stamp: Stamp | None, *, overwrite: bool) -> Counts:
-    options: dict[str, Any] = {"mode": "error", "storage_options": dict(target.location.storage_options)}
+    options: dict[str, Any] = {
+        "mode": "error",
+        "storage_options": dict(target.location.storage_options),
+        "configuration": target.new_properties,
+    }
     if snapshot := target.snapshot:
         options = {"mode": "overwrite" if overwrite else "append"}
         if target.needs_rewriting or target.schema != snapshot.schema:

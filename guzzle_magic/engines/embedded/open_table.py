@@ -12,6 +12,7 @@ from guzzle_magic.engines.embedded.snapshot import Snapshot, no_rows, reshaped
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.values import fail
 from guzzle_magic.plugins.targets import (
+    DELETION_VECTORS,
     Stamp,
     TableLocation,
     TableState,
@@ -26,6 +27,8 @@ class OpenTable:
     state: TableState | None
     schema: Schema
     partition_by: tuple[str, ...]
+    new_properties: dict[str, str]
+    """The table properties that the next write sets."""
     _copies: dict[str | None, Query]
 
     def __init__(self, engine: DuckDbEngine, location: TableLocation) -> None:
@@ -35,6 +38,17 @@ class OpenTable:
 
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema, self.partition_by = schema, tuple(partition_by)
+
+    def enable_deletion_vectors(self) -> None:
+        if not self.uses_vectors:
+            self.new_properties[DELETION_VECTORS] = "true"
+
+    @property
+    def uses_vectors(self) -> bool:
+        if DELETION_VECTORS in self.new_properties or self.snapshot is None:
+            return DELETION_VECTORS in self.new_properties
+        features = self.snapshot.handle.protocol().writer_features or ()
+        return "deletionVectors" in features and self.snapshot.has_enabled(DELETION_VECTORS)
 
     def current_rows(self, key_ranges: KeyRanges = ()) -> Query:
         if self.snapshot is None:
@@ -77,7 +91,7 @@ class OpenTable:
 
     def _adopt(self, snapshot: Snapshot | None) -> None:
         self.snapshot = snapshot
-        self._copies = {}
+        self.new_properties, self._copies = {}, {}
         self.state = state_of(snapshot)
         self.schema = snapshot.schema if snapshot else ()
         self.partition_by = snapshot.partition_by if snapshot else ()

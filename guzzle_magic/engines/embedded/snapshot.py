@@ -5,9 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
+from array import array
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -15,6 +19,7 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
 
 from guzzle_magic.engines.embedded.connection import Connection
+from guzzle_magic.engines.embedded.deletion_vectors import DeletionVector
 from guzzle_magic.engines.embedded.translator.casts import cast
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.values import Value, typed
@@ -22,20 +27,29 @@ from guzzle_magic.errors import DataError, UnsupportedSql
 from guzzle_magic.plugins.targets import TableLocation
 from guzzle_magic.sql.arrow import spark_type
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, string
-from guzzle_magic.sql.key_ranges import KeyRanges
+from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges
 from guzzle_magic.sql.quoting import quote
-from guzzle_magic.sql.types import BIGINT, Column, Schema
+from guzzle_magic.sql.types import BIGINT, DATE, TIMESTAMP, Column, Schema
 
 FILE_INDEX = Column("_guzzle_file_index", BIGINT)
 ROW_INDEX = Column("_guzzle_row_index", BIGINT)
 
-# Under these features a table's Parquet files still hold exactly its rows, under their own names.
-_TRANSPARENT_TO_READERS = {"timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
+CLOSED_ENDING = ".closed.snappy.parquet"
+"""Marks a file of a history's closed rows, which compaction keeps apart. Only the layout depends on it."""
+
+# Under these features a table's rows are those of its Parquet files, under their own names, less any deletion vectors.
+_TRANSPARENT_TO_READERS = {"deletionVectors", "timestampNtz", "v2Checkpoint", "vacuumProtocolCheck"}
 # And these ask nothing more of a writer, unless a property or a column switches them on.
-_TRANSPARENT_TO_WRITERS = {"timestampNtz", "appendOnly", "invariants", "checkConstraints", "changeDataFeed"}
+_TRANSPARENT_TO_WRITERS = {
+    "deletionVectors",
+    "timestampNtz",
+    "appendOnly",
+    "invariants",
+    "checkConstraints",
+    "changeDataFeed",
+}
 _WRITABLE_BY_DELTALAKE = _TRANSPARENT_TO_WRITERS | {
     "columnMapping",
-    "deletionVectors",
     "generatedColumns",
     "v2Checkpoint",
     "variantType",
@@ -49,7 +63,18 @@ class DataFile:
     logged_path: str
     size: int
     rows: int | None
+    """Without those that its vector deletes."""
     partition: Mapping[str, object]
+    vector: DeletionVector | None = None
+    """A later version may list the same path with another vector, and so with other rows."""
+
+    @property
+    def deleted_rows(self) -> int:
+        return self.vector.cardinality if self.vector else 0
+
+    @property
+    def is_closed(self) -> bool:
+        return self.logged_path.endswith(CLOSED_ENDING)
 
     @property
     def path(self) -> str:
@@ -58,7 +83,7 @@ class DataFile:
 
     @property
     def is_removable_by_deltalake(self) -> bool:
-        """See `file_writes.commit_verbatim`."""
+        """See `log_entries`."""
         return bool(re.fullmatch(r"(?:[A-Za-z0-9_.=/+-]|%2[05])*", self.logged_path))
 
 
@@ -100,20 +125,30 @@ class Snapshot:
 
     @cached_property
     def files(self) -> list[DataFile]:
-        actions = self.handle.get_add_actions(flatten=True)
+        def values(name: str) -> list[Any]:
+            return self._logged(name).to_pylist()
 
-        def values(name: str) -> list[object]:
-            return pa.chunked_array(actions.column(name)).to_pylist()
+        def file(path: str, size: int, rows: int | None, partition: Any, logged_vector: Any) -> DataFile:
+            vector = DeletionVector.from_log(logged_vector) if logged_vector else None
+            return DataFile(path, size, rows - vector.cardinality if rows and vector else rows, partition or {}, vector)
 
-        if actions.num_rows == 0:
-            return []
-        partitions = [values(f"partition.{name}") for name in self.partition_by]
-        return [
-            DataFile(path, size, rows, dict(zip(self.partition_by, partition, strict=True)))
-            for path, size, rows, *partition in zip(
-                *map(values, ("path", "size_bytes", "num_records")), *partitions, strict=True
-            )
-        ]
+        return list(map(file, *map(values, ("path", "size_bytes", "num_records", "partition", "deletion_vector"))))
+
+    def statistic(self, kind: str, column: str) -> pa.ChunkedArray:
+        """Each file's `min`, `max` or `null_count` of a column, as far as the log has it. Deleted rows may count."""
+        values = self._logged(kind)
+        if pa.types.is_struct(values.type) and (place := values.type.get_field_index(column)) >= 0:
+            return values.flatten()[place]
+        return pa.chunked_array([pa.nulls(len(values))])
+
+    def _logged(self, name: str) -> pa.ChunkedArray:
+        actions = self._add_actions
+        is_there = actions.num_rows and name in actions.column_names
+        return pa.chunked_array(actions.column(name) if is_there else [pa.nulls(actions.num_rows)])
+
+    @cached_property
+    def _add_actions(self) -> Any:
+        return self.handle.get_add_actions()
 
     @cached_property
     def is_plain_to_read(self) -> bool:
@@ -129,7 +164,7 @@ class Snapshot:
         return (
             self.is_plain_to_read
             and set(protocol.writer_features or ()) <= _TRANSPARENT_TO_WRITERS
-            and properties.get("delta.enableChangeDataFeed", "").lower() != "true"
+            and not self.has_enabled("delta.enableChangeDataFeed")
             and not _RULES_FOR_WRITERS.search(json.dumps(list(properties)) + self.handle.schema().to_json())
         )
 
@@ -148,6 +183,9 @@ class Snapshot:
     def _fields(self) -> pa.Schema:
         return pa.schema(self.handle.schema().to_arrow())
 
+    def has_enabled(self, property_name: str) -> bool:
+        return self.handle.metadata().configuration.get(property_name, "").lower() == "true"
+
     def refuse_if_unwritable(self) -> None:
         for field in self._fields:
             if any(key.decode().startswith(_COMPUTED_BY_WRITERS) for key in field.metadata or ()):
@@ -162,7 +200,21 @@ class Snapshot:
 
     def files_within(self, key_ranges: KeyRanges) -> list[DataFile]:
         keys = [key for key in key_ranges if key.column.name in self.partition_by]
-        return [file for file in self.files if all(key.may_include(file.partition[key.column.name]) for key in keys)]
+        passed = {file.logged_path for key in key_ranges for file in self._files_below(key)}
+        return [
+            file
+            for file in self.files
+            if file.logged_path not in passed and all(key.may_include(file.partition[key.column.name]) for key in keys)
+        ]
+
+    def _files_below(self, key: KeyRange) -> Iterator[DataFile]:
+        """The files whose dates all precede the range, as a history's closed ones do. DuckDB would open each to see."""
+        if key.column.type in (DATE, TIMESTAMP):
+            nulls, highest = (self.statistic(kind, key.column.name) for kind in ("null_count", "max"))
+            for file, count, high in zip(self.files, nulls.to_pylist(), highest, strict=True):
+                with suppress(ValueError, OverflowError):  # A date that Python cannot hold.
+                    if count == 0 and (key.low is None or (high.is_valid and str(high.as_py())[:10] < key.low[:10])):
+                        yield file
 
     def partition_filter(self, key_ranges: KeyRanges, alias: str = "") -> str | None:
         """A partition predicate in deltalake's SQL. Values that it might read differently are left out."""
@@ -177,7 +229,7 @@ class Snapshot:
     def rows(self, connection: Connection, key_ranges: KeyRanges = ()) -> Query:
         """The rows within the key ranges, and perhaps others."""
         if self.is_plain_to_read:
-            return self.read_files(self.files_within(key_ranges))
+            return self.read_files(connection, self.files_within(key_ranges))
         try:
             schema = pa.schema(self.handle.scan().schema)
         except DeltaError as error:
@@ -189,7 +241,7 @@ class Snapshot:
         # A scan that feeds a write directly can deadlock inside deltalake, so it is drained first.
         return connection.store(Query(f"SELECT * FROM {connection.stream(schema, batches)}", self.schema))
 
-    def read_files(self, files: Collection[DataFile], *, numbered: bool = False) -> Query:
+    def read_files(self, connection: Connection, files: Collection[DataFile], *, numbered: bool = False) -> Query:
         """The rows of some of the table's files, followed on request by FILE_INDEX and ROW_INDEX."""
         schema = (*self.schema, FILE_INDEX, ROW_INDEX) if numbered else self.schema
         if not files:
@@ -209,11 +261,34 @@ class Snapshot:
         paths = (
             string(re.sub(r"[*?[]", r"[\g<0>]", os.path.join(str(self.location.path), file.path))) for file in files
         )
-        return Query(
+        sql = (
             f"SELECT {', '.join(outputs)} FROM read_parquet([{', '.join(paths)}],"
-            f" hive_partitioning = false, schema = MAP {{{', '.join(stored)}}})",
-            schema,
+            f" hive_partitioning = false, schema = MAP {{{', '.join(stored)}}})"
         )
+        if any(file.vector for file in files):
+            deleted = self._deleted_rows(connection, files)
+            sql += f" ANTI JOIN ({deleted.sql}) AS gone(id) ON {row_id('file_index', 'file_row_number')} = gone.id"
+        return Query(sql, schema)
+
+    def _deleted_rows(self, connection: Connection, files: Collection[DataFile]) -> Query:
+        schema, folder = pa.schema([("file", pa.int64()), ("row", pa.int64())]), Path(str(self.location.path))
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for index, file in enumerate(files):
+                if file.vector:
+                    rows = file.vector.read(folder).to_array()
+                    columns = (array("q", [index]) * len(rows), rows)
+                    yield pa.record_batch(
+                        [pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(c)]) for c in columns], schema
+                    )
+
+        ids = f"SELECT {row_id('file', 'row')} FROM {connection.stream(schema, batches)}"
+        return connection.store(Query(ids, (ROW_INDEX,)))
+
+
+def row_id(file_index: str, row_index: str) -> str:
+    """One number for the two, which halves the time of a join on them."""
+    return f"(CAST({file_index} AS BIGINT) << 40) + {row_index}"
 
 
 def no_rows(schema: Schema) -> Query:

@@ -14,6 +14,7 @@ from guzzle_magic.engines.spark.table_names import spark_name
 from guzzle_magic.errors import GuzzleError, WriteConflict
 from guzzle_magic.plugins.engines import Engine, Relation, count_rows, fetch
 from guzzle_magic.plugins.targets import (
+    DELETION_VECTORS,
     MOST_SMALL_FILES,
     SMALL_FILE_BYTES,
     Change,
@@ -62,6 +63,11 @@ class SparkDeltaTarget:
             with engine.explaining():
                 self.schema = schema_of(engine.spark.table(self._sql_name))
         self._stored = (self.schema, self.partition_by)
+        self._new_properties: dict[str, str] = {}
+
+    def enable_deletion_vectors(self) -> None:
+        if not self._detail or self._detail.properties.get(DELETION_VECTORS, "").lower() != "true":
+            self._new_properties[DELETION_VECTORS] = "true"
 
     def define(self, schema: Schema, partition_by: Sequence[str]) -> None:
         self.schema, self.partition_by = schema, tuple(partition_by)
@@ -119,7 +125,8 @@ class SparkDeltaTarget:
                 return self._merge(Merge.replacing(str(replacing), rows.name, rows.schema), stamp)
         deleted = self._count(replacing) if replacing else 0
         self._refuse_if_stale()
-        options = {"userMetadata": delta_history.stamp_text(stamp)} if stamp else {}
+        self._set_properties()
+        options = self._new_properties | ({"userMetadata": delta_history.stamp_text(stamp)} if stamp else {})
         if replacing == "true":
             is_unchanged = are_same(self.schema, self._stored[0]) and self.partition_by == self._stored[1]
             options["overwriteSchema"] = str(not is_unchanged).lower()
@@ -145,6 +152,7 @@ class SparkDeltaTarget:
         if merge.avoids_empty_commit and counts == Counts() and self.schema == self._stored[0]:
             return Counts()
         self._refuse_if_stale()
+        self._set_properties()
         self._reshape()
         engine.collect(merge_statement(merge, self._sql_name, self.schema))
         metrics = self._committed("numTargetRowsInserted", None)
@@ -179,6 +187,13 @@ class SparkDeltaTarget:
         if not exists:
             self._engine.collect(f"CREATE SCHEMA IF NOT EXISTS {name}")
 
+    def _set_properties(self) -> None:
+        """A new table gets them as options of its first write instead."""
+        if self.state and self._new_properties:
+            listed = ", ".join(f"'{name}' = '{value}'" for name, value in self._new_properties.items())
+            self._engine.collect(f"ALTER TABLE {self._sql_name} SET TBLPROPERTIES ({listed})")
+            self._new_properties = {}
+
     def _reshape(self) -> None:
         """Gives an existing table the defined schema, in a commit that changes no row."""
         stored = self._stored[0]
@@ -205,7 +220,7 @@ class SparkDeltaTarget:
         own = [c for c in commits if metric in c["operationMetrics"]]
         own = [c for c in own if stamp and c["userMetadata"] == delta_history.stamp_text(stamp)] or own
         self.state = TableState(self._detail.id, (own or commits)[0]["version"] if commits else before)
-        self._stored = (self.schema, self.partition_by)
+        self._stored, self._new_properties = (self.schema, self.partition_by), {}
         return own[0]["operationMetrics"] if own else {}
 
     def _history(self, after_version: int) -> list[dict[str, Any]]:

@@ -109,7 +109,13 @@ def truncate(tables: Tables, node: exp.TruncateTable) -> Step:
 
 def _merging(tables: Tables, target: DeltaTarget, changes: Merge) -> Step:
     tables.view(changes.changes(tables.engine.relation(no_rows(target.schema)).name, target.schema))
-    return lambda: commit_change(target, changes)
+
+    def run() -> None:
+        commit_change(target, changes)
+        if target.uses_vectors:  # Each such statement leaves a vector and a small file.
+            target.tidy()
+
+    return run
 
 
 def _assigned(target: DeltaTarget, name: Node, table: exp.Table) -> Column:

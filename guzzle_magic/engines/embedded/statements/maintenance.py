@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -13,11 +14,14 @@ from deltalake.exceptions import DeltaError
 from sqlglot import exp
 
 from guzzle_magic.engines.column_changes import column_of, rewrite_columns
+from guzzle_magic.engines.embedded.compaction import compact, improvable_files
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
+from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, DataFile, Snapshot
 from guzzle_magic.engines.embedded.statements.ddl import check_names, delta_schema
 from guzzle_magic.engines.embedded.statements.tables import Step, Tables, partition_column_of
 from guzzle_magic.engines.embedded.translator.statement_forms import MaintenanceStatement
 from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.targets import missing_table
 from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.column_changes import ColumnChange
@@ -41,7 +45,7 @@ def prepare(tables: Tables, statement: MaintenanceStatement) -> Step:
     if statement.action == "history":
         return lambda: tables.engine.from_arrow(_history(handle, **statement.options))
     if not target.snapshot.is_plain_to_read and "://" not in target.path:
-        raise UnsupportedSql(f"this statement on {target.name}, which has deletion vectors or column mapping")
+        raise UnsupportedSql(f"this statement on {target.name}, which has column mapping")
     target.snapshot.refuse_if_unwritable()
     if statement.action in ("optimize", "restore", "vacuum"):
         target.snapshot.refuse_if_deltalake_cannot_remove()
@@ -54,15 +58,26 @@ def prepare(tables: Tables, statement: MaintenanceStatement) -> Step:
 
 
 def _optimize(target: DeltaTarget, handle: DeltaTable, where: str = "", columns: str = "") -> None:
-    filters = []
+    snapshot, filters = target.snapshot, []
     for test in parse(where).find_all(exp.EQ) if where else ():
         value = test.expression
         filters.append((partition_column_of(target, test.this.name).name, "=", str(value.to_py())))
     if columns:
         names = [column_of(target, name.strip("`")).name for name in re.findall(r"`[^`]+`|\w+", columns)]
         handle.optimize.z_order(names, filters or None)
-    else:
+    elif snapshot is None or not snapshot.is_plain_to_write:
         handle.optimize.compact(filters or None)
+    elif files := improvable_files(_files_where(target, snapshot, where)):
+        compact(target.engine.connection, snapshot, files)
+
+
+def _files_where(target: DeltaTarget, snapshot: Snapshot, where: str) -> list[DataFile]:
+    if not where:
+        return snapshot.files
+    engine = target.engine
+    rows = engine.relation(snapshot.read_files(engine.connection, snapshot.files, numbered=True))
+    found = fetch(engine, f"SELECT DISTINCT {FILE_INDEX.name} FROM {rows} WHERE {where}")
+    return [snapshot.files[index] for (index,) in sorted(found)]
 
 
 def _vacuum(target: DeltaTarget, handle: DeltaTable, hours: str | None = None) -> None:
@@ -81,7 +96,18 @@ def _restore(target: DeltaTarget, handle: DeltaTable, version: str) -> None:
     if int(version) > handle.version():
         raise SqlError(f"{target.name} has no version {version}.", cure=f"Its latest is {handle.version()}.")
     if int(version) < handle.version():
+        _refuse_missing_vectors(target, int(version))
         handle.restore(int(version), commit_properties=target.commit_properties(None))
+
+
+def _refuse_missing_vectors(target: DeltaTarget, version: int) -> None:
+    """deltalake looks only for the Parquet files, and would restore a table that nobody can read."""
+    if "://" in target.path or (earlier := Snapshot.open(target.location, version)) is None:
+        return
+    paths = {file.vector.path(Path(target.path)) for file in earlier.files if file.vector}
+    if missing := sorted(path.name for path in paths if path and not path.exists()):
+        what = f"Version {version} of {target.name} needs {missing[0]}, which is gone, as happens after a VACUUM."
+        raise SqlError(what, cure="Choose a later version.")
 
 
 def _add_columns(target: DeltaTarget, handle: DeltaTable, definitions: list[exp.ColumnDef]) -> None:

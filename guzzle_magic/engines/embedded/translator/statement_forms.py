@@ -41,8 +41,12 @@ _MAINTENANCE = {
     "comment_on_table": rf"COMMENT\s+ON\s+TABLE\s+{TABLE}\s+IS\s*{_COMMENT}",
 }
 _MAINTENANCE_WORDS = ("ALTER", "COMMENT", "DESC", "DESCRIBE", "OPTIMIZE", "RESTORE", "VACUUM")
-# The others change the table's protocol, or what writers must do.
-_PLAIN_DELTA_PROPERTIES = ("delta.logRetentionDuration", "delta.deletedFileRetentionDuration")
+# The others ask things of a writer that the embedded engine would have to leave to Spark.
+_PLAIN_DELTA_PROPERTIES = (
+    "delta.logRetentionDuration",
+    "delta.deletedFileRetentionDuration",
+    "delta.enableDeletionVectors",
+)
 _RESERVED_PROPERTIES = ("comment", "location", "owner", "path", "provider")
 
 
