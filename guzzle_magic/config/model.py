@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.rendering import (
@@ -75,6 +76,18 @@ class Model(BaseModel):
     """The key that a lone scalar stands for."""
     endpoint_sql_key: ClassVar[str] = "properties"
     """The key below which SQL is in the dialect of this section's `endpoint`."""
+    asks: ClassVar[Mapping[str, Ask]] = {}
+    """How a form asks for keys, in order. Where a class has this, its other keys wait among the further options."""
+
+    @classmethod
+    def traits(cls, draft: dict[str, Any]) -> set[str]:
+        """What a section that is being edited is like, in the words that `asks` use. The draft may be invalid."""
+        return set()
+
+    @classmethod
+    def after_change(cls, key: str, draft: dict[str, Any]) -> dict[str, Any]:
+        """The section, with whatever follows from the key that was just changed in a form."""
+        return draft
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         """Rules that span keys. Each mistake comes with the path of the key to blame."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime, time
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.former_names import FormerNames
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names, OneOrMany, UrlText
@@ -142,6 +143,13 @@ class HomeConfig(ConfigFile):
     former_names: FormerNames = Field(
         FormerNames.model_construct(), description="Written by `config rename`, so that load state is found again."
     )
+
+    asks: ClassVar = {
+        "default_environment": Ask(),
+        "default_endpoint": Ask(),
+        "default_spark": Ask("Default compute"),
+        "repository": Ask(),
+    }
 
 
 class MappedEndpoint(Model):

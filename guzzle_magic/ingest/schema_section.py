@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, Sql, ignored
 from guzzle_magic.loading.sections import TargetSection, TypeName
 from guzzle_magic.plugins.formats import Format, column_key
@@ -44,6 +45,17 @@ class ColumnRules(Model):
     optional: bool = Field(False, description="The source may lack this column.")
     validate_: bool = ignored(True, "rules always apply.", alias="validate")
 
+    asks: ClassVar = {
+        "name": Ask(),
+        "data_type": Ask("Type", picks="type"),
+        "nullable": Ask("May be empty"),
+        "primary_key": Ask("Unique"),
+        "transform_sql": Ask("Compute as"),
+        "validate_sql": Ask("Valid if"),
+        "partition_column": Ask("Partition by it"),
+        "optional": Ask(),
+    }
+
 
 Strategy = Literal["source", "target", "schema", "source_without_validation", "target_without_validation"]
 
@@ -56,6 +68,13 @@ class SchemaSection(Model):
     filter_sql: Sql | None = Field(None, description="Load only the rows for which this holds.")
     columns: tuple[ColumnRules, ...] = Field((), description="Types, transforms and rules, by column.")
     strict_schema_check: bool = ignored(False)
+
+    asks: ClassVar = {
+        "columns": Ask(),
+        "filter_sql": rare("Only rows where"),
+        "schema_derivation_strategy": rare("Other columns come from"),
+        "discard": rare("Discard all invalid rows"),
+    }
 
     @field_validator("columns", mode="before")
     @classmethod

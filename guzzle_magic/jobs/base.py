@@ -6,10 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import KeyPath, Mistakes, Model, Names
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.settings import ConfigFile
@@ -66,6 +67,23 @@ class JobHeader(Model):
     type: str = Field(description="The job type.")
     description: str = ""
     tags: Names = ()
+
+    asks: ClassVar = {
+        "type": Ask(
+            choices={
+                "ingestion": "Load data",
+                "processing": "Transform with SQL",
+                "python": "Transform with Python",
+                "mirror": "Mirror a database",
+                "external": "Run a script or notebook",
+                "recon": "Reconcile",
+                "constraint_checks": "Check constraints",
+                "housekeeping": "Remove old rows",
+            }
+        ),
+        "description": Ask(),
+        "tags": Ask(),
+    }
 
 
 class Job(ConfigFile, ABC):

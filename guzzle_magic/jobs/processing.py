@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, Names
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
 from guzzle_magic.jobs.self_reference import with_empty_own_table
 from guzzle_magic.jobs.tabular import SqlRelationProperties, target_sql, target_tables
 from guzzle_magic.jobs.views import create_view, view_mistakes
+from guzzle_magic.loading.additional_columns import AdditionalSqlColumn
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load, update_child_tables
-from guzzle_magic.loading.sections import AdditionalSqlColumn, Operation, TargetSection
+from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.loading.type_widening import inferred_decimals
 
 
@@ -25,6 +28,8 @@ class ProcessingSource(Model):
     incremental: bool | None = Field(None, description="As under `target`.")
     additional_columns: tuple[AdditionalSqlColumn, ...] = Field((), description="As under `target`, with SQL values.")
     optional_columns: Names = Field((), description="Columns that may stop coming.")
+
+    asks: ClassVar = {"endpoint": Ask("Read from"), "properties": Ask(), "optional_columns": rare(picks="column")}
 
 
 class ProcessingJob(Job):

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from functools import partial
 from io import StringIO
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, Names
 from guzzle_magic.config.settings import Unrendered
@@ -41,6 +42,12 @@ class PythonSource(Model):
     reads: Names | None = Field(None, description="The tables that it reads, each as TABLE or ENDPOINT/TABLE.")
     parameters: dict[str, str] = Field({}, description="The values of `context.parameters`.")
     optional_columns: Names = Field((), description="Columns that may stop coming.")
+
+    asks: ClassVar = {
+        "endpoint": Ask("Read from"),
+        "reads": Ask(picks="table"),
+        "code": Ask(language="python"),
+    }
 
     def dataset(self, name: str) -> Dataset:
         endpoint, _, table = name.rpartition("/")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import KeyPath, Names, Sql
 from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, SqlText, tables_named
@@ -27,6 +28,14 @@ class RelationProperties(TableProperties):
     include_columns: Names = Field((), description="Read only these columns.")
     exclude_columns: Names = Field((), description="Leave these columns out.")
     parallel_read: ParallelRead | None = Field(None, description="On Spark, split a PostgreSQL table among executors.")
+
+    asks: ClassVar = {
+        "table": Ask(only="tables", picks="table"),
+        "filter": rare("Only rows where", only="tables"),
+        "include_columns": rare("Only these columns", picks="column"),
+        "exclude_columns": rare("Leave out columns", picks="column"),
+        "parallel_read": rare(only="database"),
+    }
 
     def own_query(self) -> tuple[str, str | None]:
         """The key that holds a query in this kind of section, and its value."""
@@ -97,6 +106,8 @@ class RelationProperties(TableProperties):
 
 class SqlRelationProperties(RelationProperties):
     sql: Sql | None = Field(None, description="A query, in place of `table`.")
+
+    asks: ClassVar = {"sql": Ask("Query", language="sql"), "table": Ask("Or a whole table", picks="table")}
 
     def own_query(self) -> tuple[str, str | None]:
         return "sql", self.sql

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.duplicate_keys import CHANGE_COUNT, CHANGE_NUMBER
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.schema_evolution import IS_DELETE
-from guzzle_magic.loading.sections import Framework
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.sql.quoting import quote, quote_all
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.merges import plan_merge
 from guzzle_magic.loading.row_values import RowValues
 from guzzle_magic.loading.scd2 import end_dates_needed, plan_scd2
 from guzzle_magic.loading.schema_evolution import TableShape
-from guzzle_magic.loading.sections import Framework, Operation
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.targets import Target
 from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges, within

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
-from guzzle_magic.loading.sections import Framework, Operation
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.loading.surrogate_keys import new_keys
 from guzzle_magic.plugins.engines import Relation, count_rows
 from guzzle_magic.plugins.targets import Target

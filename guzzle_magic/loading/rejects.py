@@ -10,9 +10,10 @@ from guzzle_magic.display.blocks import Grid
 from guzzle_magic.errors import DataError, LoadRefused, counted
 from guzzle_magic.loading.context import RunContext, recording_rejects
 from guzzle_magic.loading.destination import locking, open_table
+from guzzle_magic.loading.reject_section import RejectProperties, RejectSection
 from guzzle_magic.loading.row_rules import key_text
 from guzzle_magic.loading.schema_evolution import now
-from guzzle_magic.loading.sections import RejectProperties, RejectSection, TargetSection
+from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.loading.value_formats import FileColumn
 from guzzle_magic.plugins.datastores import OUTPUT_FILE, WritesFiles
 from guzzle_magic.plugins.engines import (

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.schema_evolution import IS_DELETE, TableShape, given_value, now, order_column
-from guzzle_magic.loading.sections import Framework
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.conversions import comparable

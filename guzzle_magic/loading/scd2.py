@@ -20,10 +20,10 @@ from datetime import date, datetime, timedelta
 
 from guzzle_magic.config.business_dates import date_text
 from guzzle_magic.errors import DataError
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.cdc_versions import versions_of
 from guzzle_magic.loading.duplicate_keys import CHANGE_NUMBER, describe_key
 from guzzle_magic.loading.row_values import SEQUENCE, RowValues
-from guzzle_magic.loading.sections import Framework
 from guzzle_magic.loading.surrogate_keys import new_keys
 from guzzle_magic.plugins.engines import Relation, fetch
 from guzzle_magic.plugins.formats import column_key

@@ -8,9 +8,10 @@ from datetime import UTC
 from functools import cached_property
 
 from guzzle_magic.errors import DataError, listing, nearest
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.sections import Framework, Operation, TargetSection
+from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.loading.source import Source
 from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.engines import Relation

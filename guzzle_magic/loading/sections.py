@@ -1,15 +1,14 @@
-"""The `target` and `reject` sections of a job."""
+"""The `target` section of a job."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     PlainValidator,
     SerializeAsAny,
@@ -18,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import (
     AnyCase,
     EndpointName,
@@ -30,10 +30,11 @@ from guzzle_magic.config.model import (
     checked,
     ignored,
 )
+from guzzle_magic.loading.additional_columns import HISTORY_COLUMNS, AdditionalColumn, Framework
 from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
 from guzzle_magic.sql.parsing import parse_type
-from guzzle_magic.sql.quoting import literal, name_parts, table_text, with_suffix
+from guzzle_magic.sql.quoting import name_parts, table_text, with_suffix
 
 
 def _once_resolved(check: Any) -> AfterValidator:
@@ -90,16 +91,6 @@ class Operation(StrEnum):
         return self in (Operation.MERGE, Operation.SCD2)
 
 
-class Framework(StrEnum):
-    CREATED = "w_created_ts"
-    REFRESHED = "w_refresh_ts"
-    CURRENT = "w_current_record_flag"
-    START = "w_eff_start_date_ts"
-    END = "w_eff_end_date_ts"
-    SEQUENCE = "w_sequence_key"
-    VERSION = "w_version_key"
-
-
 _MERGES = {Operation.MERGE, Operation.SCD2}
 _OPERATIONS_OF = {
     None: set(Operation) - {Operation.DELETE},
@@ -113,31 +104,15 @@ _OPERATIONS_OF = {
 }
 
 
-class AdditionalColumn(Model):
-    name: str = Field(description="The column.")
-    value: str | None = Field(None, description="A literal.")
-    framework_column: Annotated[Framework, AnyCase] | None = Field(None, description="The role that the load gives it.")
-    framework_generated: bool = Field(False, description="Ignore `value`, as files before Guzzle 2.1 ask.")
-
-    @property
-    def sql(self) -> str | None:
-        return None if self.value is None or self.framework_generated else literal(self.value)
-
-    def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
-        if self.sql is None and self.framework_column is None:
-            yield (), "Give a `value` or a `framework_column`."
-        if self.sql and self.framework_column in (Framework.CURRENT, Framework.SEQUENCE, Framework.VERSION):
-            yield ("value",), f"{self.framework_column} is always generated, so it takes no value."
-
-
-class AdditionalSqlColumn(AdditionalColumn):
-    value: Sql | None = Field(None, description="A SQL expression over the source's columns.")
-
-    @property
-    def sql(self) -> str | None:
-        return None if self.value is None or self.framework_generated else f"({self.value}\n)"
-
-
+_OPERATION_LABELS: dict[str, str] = {
+    Operation.APPEND: "Append",
+    Operation.OVERWRITE: "Overwrite",
+    Operation.MERGE: "Merge by key",
+    Operation.UPDATE_ONLY: "Update by key",
+    Operation.DELETE: "Delete by key",
+    Operation.SCD2: "Keep a history",
+    Operation.VIEW: "View of a query",
+}
 _ONLY_READ = ("zip", "bz2", "lz4", "xls", "xlsb", "xlsm", "ods")
 
 
@@ -146,11 +121,23 @@ class PartitionValue(Model):
     value: str | None = Field(None, description="Its value in the rows to replace.")
     data_type: TypeName | None = Field(None, description="Its type, where the source lacks the column.")
 
+    asks: ClassVar = {
+        "name": Ask("Column", picks="column"),
+        "value": Ask(),
+        "data_type": Ask("Type", picks="type"),
+    }
+
 
 class TableProperties(Model):
     pre_sql: Script = Field((), description="Statements to run first.")
     post_sql: Script = Field((), description="Statements to run after the commit.")
     table_dependency: Names = Field((), description="Further tables that the job depends on.")
+
+    asks: ClassVar = {
+        "pre_sql": rare("SQL to run before", only="tables"),
+        "post_sql": rare("SQL to run after", only="tables"),
+        "table_dependency": rare("Also depends on", only="tables", picks="table"),
+    }
 
 
 class WarehouseTuning(Model):
@@ -177,6 +164,19 @@ class TargetProperties(TableProperties):
     format_properties: SerializeAsAny[Format | WarehouseTuning] = Field(
         {}, validate_default=True, description="How the files under `path` are written."
     )
+
+    asks: ClassVar = {
+        "table": Ask(only="tables", picks="table"),
+        "path": Ask("File or folder", only="files"),
+        "format": Ask(only="files"),
+        "format_properties": rare("How to write it", only="files"),
+        "preserve_hierarchy": rare("Keep the folders", only="files"),
+        "history_columns": Ask("New version if changed", only=Operation.SCD2, picks="column"),
+        "version_gap": rare(only=Operation.SCD2),
+        "auto_create_table": rare("Create the table", only="tables"),
+        "merge_schema": rare(only="tables"),
+        "overwrite_schema": rare("Replace its columns", only=Operation.OVERWRITE),
+    }
 
     @model_validator(mode="before")
     @classmethod
@@ -220,6 +220,8 @@ class ChildTable(Model):
     column: str = Field(description="An array column. Each of its elements becomes a row.")
     table: TableText | None = Field(None, description="By default, the target's name, `_` and the column's.")
 
+    asks: ClassVar = {"column": Ask(picks="column"), "table": Ask()}
+
     def table_of(self, parent: TargetSection) -> str:
         return self.table or with_suffix(parent.properties.table, f"_{self.column}")
 
@@ -248,6 +250,48 @@ class TargetSection(Model):
     columns_to_be_loaded: Annotated[Literal["common", "target"], AnyCase] | None = Field(
         None, description="Leave out source columns that the table lacks."
     )
+
+    asks: ClassVar = {
+        "endpoint": Ask("Write to"),
+        "operation": Ask("How", choices=_OPERATION_LABELS),
+        "properties": Ask(),
+        "primary_key_columns": Ask("Key columns", only="tables", up_front="keyed", picks="column"),
+        "incremental": Ask("Source has only changes", only="merging"),
+        "delete_absent": Ask("Delete absent rows", only=Operation.MERGE),
+        "merge_columns": rare("Update only", only="keyed", picks="column"),
+        "keep_latest_by": rare("Keep the latest row by", only="tables", picks="column"),
+        "delete_when": rare("A row is a delete if", only="merging"),
+        "soft_delete": rare("Flag deleted rows", only="keyed"),
+        "on_schema_change": rare("If columns change", only="tables"),
+        "additional_columns": Ask("Added columns", up_front=Operation.SCD2),
+        "partition_columns": rare("Partition by", only="tables", picks="column"),
+        "truncate_partition_columns": rare("Replace only", only=f"{Operation.OVERWRITE} {Operation.APPEND}"),
+        "child_tables": rare(only="tables"),
+        "columns_to_be_loaded": rare("Load only columns of", only="tables"),
+    }
+
+    @classmethod
+    def traits(cls, draft: dict[str, Any]) -> set[str]:
+        chosen = str(draft.get("operation", Operation.APPEND)).lower()
+        possible = [one for one in Operation if one == chosen or "${" in chosen]
+        return {
+            *possible,
+            *("keyed" for one in possible if one.needs_keys),
+            *("merging" for one in possible if one.is_merge),
+        }
+
+    @classmethod
+    def after_change(cls, key: str, draft: dict[str, Any]) -> dict[str, Any]:
+        """A history gets the columns that date its versions, and another operation loses them again."""
+        columns = draft.get("additional_columns", [])
+        if key != "operation" or not (isinstance(columns, list) and all(isinstance(one, dict) for one in columns)):
+            return draft
+        if draft.get("operation") == Operation.SCD2:
+            roles = {str(one.get("framework_column")).lower() for one in columns}
+            columns = [*columns, *(one for one in HISTORY_COLUMNS if one["framework_column"] not in roles)]
+        elif HISTORY_COLUMNS[0] in columns:
+            columns = [one for one in columns if one not in HISTORY_COLUMNS]
+        return draft | {"additional_columns": columns or None}
 
     def column_for(self, kind: Framework) -> AdditionalColumn | None:
         return next((column for column in self.additional_columns if column.framework_column is kind), None)
@@ -325,27 +369,3 @@ class TargetSection(Model):
         names = [name.lower() for name in (self.properties.table, *(c.table_of(self) for c in self.child_tables))]
         if len(set(names)) < len(names):
             yield "The parent and each of its children need tables of their own."
-
-
-class RejectProperties(TableProperties):
-    table: TableText | None = Field(None, description="By default, the target's name with `_rejects`.")
-    path: PathText | None = Field(None, description="In place of `table`: a folder, with a file for each source file.")
-    format: FormatName = Field("delimited", description="The format of the files under `path`.")
-    format_properties: FormatOptions = Field({}, validate_default=True, description="How they are written.")
-    auto_create_table: bool = Field(True, description="Create the table if it is missing.")
-    merge_schema: bool = Field(True, description="Add new source columns to the reject table.")
-
-
-def _without_percent_sign(value: Any) -> Any:
-    return value.removesuffix("%").strip() if isinstance(value, str) else value
-
-
-class RejectSection(Model):
-    endpoint: EndpointName | None = Field(None, description="By default, the target's.")
-    failure_threshold: Annotated[float, BeforeValidator(_without_percent_sign)] = Field(
-        100, ge=0, le=100, description="The percentage of a file that may be invalid."
-    )
-    columns_to_be_loaded: Annotated[Literal["source", "common", "target"], AnyCase] = Field(
-        "source", description="With `common` or `target`, the reject table gains no source columns."
-    )
-    properties: RejectProperties = Field(RejectProperties.model_construct(), description="The reject table.")

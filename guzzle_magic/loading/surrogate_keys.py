@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.destination import open_table
 from guzzle_magic.loading.row_values import RowValues
-from guzzle_magic.loading.sections import Framework
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.targets import Target, Write, commit_change
 from guzzle_magic.sql.quoting import literal, quote, with_suffix

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, OneOrMany, Sql
 from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.errors import nearest
@@ -37,6 +38,8 @@ class Dependency(Model):
         RunCondition.SUCCESS_WARNING, description="How that must end for this one to run."
     )
 
+    asks: ClassVar = {"job": Ask(picks="entry"), "when": Ask()}
+
 
 class RowQuery(Model):
     endpoint: EndpointName
@@ -49,6 +52,13 @@ class GroupEntry(Model):
     depends_on: Annotated[tuple[Dependency, ...], OneOrMany] = Field((), description="What must end first.")
     retry: Retry | None = Field(None, description="In place of the group's.")
     for_each: RowQuery | None = Field(None, description="Runs the entry once for each row of a query.")
+
+    asks: ClassVar = {
+        "depends_on": Ask(picks="entry"),
+        "job_parameters": Ask("Parameters"),
+        "id": Ask(),
+        "retry": Ask("Retries"),
+    }
 
 
 def _as_named_entry(value: Any) -> Any:
@@ -70,6 +80,12 @@ class JobGroup(ConfigFile):
     jobs: Annotated[tuple[Annotated[dict[str, GroupEntry], BeforeValidator(_as_named_entry)], ...], OneOrMany] = Field(
         description="Jobs, in starting order: each a name, or a name with its keys."
     )
+
+    asks: ClassVar = {
+        "description": Ask(),
+        "parallel": Ask("Jobs at a time"),
+        "auto_dependency": Ask("Order by tables"),
+    }
 
     @property
     def entries(self) -> list[tuple[str, GroupEntry]]:

@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, PathText
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.secret_fields import Headers
@@ -41,6 +42,11 @@ class Task(Model):
     timeout_seconds: float | None = Field(
         None, gt=0, description="Stop the work and fail after this long. By default, 300 for a call and else no limit."
     )
+
+    asks: ClassVar = {
+        key: Ask(only=f"task.{key}")
+        for key in ("script", "notebook", "job", "uri", "parameters", "kernel", "http_method", "headers", "body")
+    }
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if sum(value is not None for value in (self.script, self.notebook, self.job, self.uri)) != 1:

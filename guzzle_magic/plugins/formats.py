@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import AnyCase, Model, Names, ignored
 from guzzle_magic.errors import DataError, WrongEncoding
 from guzzle_magic.plugins.registry import FORMATS
@@ -141,6 +142,13 @@ class Format(Model, ABC):
     clean_column_name: bool = Field(False, description="Replace all but letters and digits in names by `_`.")
     merge_file: bool = ignored(False, "a target is one file unless it preserves folders.")
     source_name_as_column: bool = ignored(False, "src_filename and src_fullfilepath are always offered.")
+
+    asks: ClassVar = {
+        "date_format": Ask(),
+        "null_values": rare("Texts that mean NULL"),
+        "infer_schema": rare("Infer types"),
+        "clean_column_name": rare("Clean column names"),
+    }
 
     @abstractmethod
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:

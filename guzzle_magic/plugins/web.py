@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import AnyCase, KeyPath, Model, Names
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.secret_fields import Headers, Secret
@@ -43,6 +44,16 @@ class Paging(Model):
     end_at_empty_page: bool = Field(False, description="An empty page is the last, even if it names another.")
     end_statuses: tuple[int, ...] = Field((404, 416), description="What a page or offset past the end may answer.")
     max_pages: int = Field(10_000, ge=1, description="Fail rather than read more pages than this.")
+
+    asks: ClassVar = {
+        "type": Ask("Pages by"),
+        "next_path": Ask("Next page is at", up_front="cursor"),
+        "parameter": Ask(up_front="cursor page offset"),
+    }
+
+    @classmethod
+    def traits(cls, draft: dict[str, Any]) -> set[str]:
+        return {str(draft.get("type")).lower()}
 
     @property
     def is_stated(self) -> bool:
@@ -88,6 +99,14 @@ class WebRequest(Model):
     timeout_seconds: float = Field(300, gt=0, description="How long one page may take.")
     retries: int = Field(5, ge=0, description="Further attempts after a busy answer or a broken connection.")
     retry_interval_seconds: float = Field(5, ge=0, description="The wait where the answer has no Retry-After.")
+
+    asks: ClassVar = {
+        "uri": Ask("Address", only="service"),
+        "parameters": Ask("Query parameters", only="service"),
+        "paging": Ask(only="service"),
+        **dict.fromkeys(("http_method", "headers", "body", "basic_authentication"), rare(only="service")),
+        **dict.fromkeys(("error_path", "timeout_seconds", "retries", "retry_interval_seconds"), rare(only="service")),
+    }
 
 
 @dataclass(frozen=True)

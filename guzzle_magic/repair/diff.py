@@ -10,9 +10,10 @@ from guzzle_magic.display.blocks import Block, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import DataError, UsageError, listing
 from guzzle_magic.jobs.job_files import job_document, read_job
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.ledger import MARKER
 from guzzle_magic.loading.row_diff import Difference, compare
-from guzzle_magic.loading.sections import Framework, Operation, TargetSection
+from guzzle_magic.loading.sections import Operation, TargetSection
 from guzzle_magic.orchestration.build.project import Project
 from guzzle_magic.orchestration.dependencies import address_in
 from guzzle_magic.plugins.datastores import HasAddresses, HoldsTables, visible_rows

@@ -11,6 +11,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from guzzle_connectors.datastores.folders import Bucket
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import HomePath
 from guzzle_magic.config.secret_fields import StorageOptions
 from guzzle_magic.errors import SqlError
@@ -33,6 +34,8 @@ class DeltaStore(Datastore):
     database: str = Field("default", description="The database of tables that are named without one.")
     catalog: str | None = Field(None, description="The catalog of tables that are named without one.")
     storage_options: StorageOptions = Field({}, description="An object store's credentials and settings.")
+
+    asks: ClassVar = {"path": Ask("Folder", picks="folder"), "database": Ask(), "catalog": Ask()}
 
     def database_name(self) -> str:
         return self.database

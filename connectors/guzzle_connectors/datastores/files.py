@@ -11,6 +11,7 @@ from pydantic import Field
 
 from guzzle_connectors.datastores.folders import Bucket, LocalFolder, below
 from guzzle_connectors.formats.unpacking import members
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import HomePath, ignored
 from guzzle_magic.config.secret_fields import StorageOptions
 from guzzle_magic.errors import DataError
@@ -28,6 +29,8 @@ class FileStore(Datastore):
     path: HomePath = Field(description="The folder, or an s3://, abfss:// or gs:// URL. Relative to the home.")
     type: str = ignored("lfs", "the path says what it is.")
     storage_options: StorageOptions = Field({}, description="An object store's credentials and settings.")
+
+    asks: ClassVar = {"path": Ask("Folder", picks="folder")}
 
     def files(self, pattern: str) -> list[SourceFile]:
         inside_zip = re.fullmatch(r"(.*?\.zip)/(.+)", pattern, re.IGNORECASE)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from guzzle_connectors.extras import from_extra
 from guzzle_connectors.formats.row_numbers import numbered
 from guzzle_connectors.mixed_values import as_text
+from guzzle_magic.config.asks import rare
 from guzzle_magic.config.model import ignored
 from guzzle_magic.errors import DataError, GuzzleError
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
@@ -45,6 +46,8 @@ class Avro(Format):
     position_unit: ClassVar[str] = "record"
 
     compression: str = ignored("snappy", "a file names its own codec.")
+
+    asks: ClassVar = {"date_format": rare()}
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         with _records(file) as records:

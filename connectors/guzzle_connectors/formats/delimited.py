@@ -15,6 +15,7 @@ from pydantic import AfterValidator, Field
 from guzzle_connectors.formats.delimited_reader import Layout, read_batches
 from guzzle_connectors.formats.header_detection import HeadedFormat, Header, Row, filled, find_header, used_width
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import KeyPath, ignored
 from guzzle_magic.errors import DataError, LoadRefused
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER, Expectations, NativeRead, OpenedFile, SourceFile
@@ -57,6 +58,12 @@ class Delimited(HeadedFormat):
     quote_delimiter: Character = Field('"', description="Empty for files that have no quoting.")
     escape_char: Character = Field("", description="Precedes a quote inside quotes. By default quotes are doubled.")
     multiline: bool = ignored(True, "quoted line breaks always work.")
+
+    asks: ClassVar = {
+        "column_delimiter": Ask("Separator"),
+        "quote_delimiter": rare("Quote"),
+        "escape_char": rare("Escape"),
+    }
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         yield from super().mistakes()

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import KeyPath, ListOrMap
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Format, SourceFile, column_key
@@ -128,6 +129,8 @@ class HeadedFormat(Format):
     columns: Annotated[dict[str, int], ListOrMap] = Field(
         {}, description="Selects and names columns by position, counted from 1."
     )
+
+    asks: ClassVar = {"contains_header": Ask("Has a header"), "columns": rare("Columns by position")}
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if any(position < 1 for position in self.columns.values()):

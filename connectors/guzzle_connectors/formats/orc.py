@@ -11,6 +11,7 @@ from pydantic import Field
 
 from guzzle_connectors.formats.row_numbers import BATCH_ROWS, numbered
 from guzzle_connectors.formats.unpacking import seekable
+from guzzle_magic.config.asks import rare
 from guzzle_magic.errors import DataError
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, OpenedFile, SourceFile
 
@@ -25,6 +26,8 @@ class Orc(Format):
     file_ending: ClassVar[str] = "orc"
 
     compression: str = Field("snappy", description="Used when writing.")
+
+    asks: ClassVar = {"date_format": rare()}
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         from pyarrow import orc

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from guzzle_connectors.formats.row_numbers import BATCH_ROWS, numbered
 from guzzle_connectors.formats.unpacking import seekable
+from guzzle_magic.config.asks import rare
 from guzzle_magic.plugins.formats import Batch, Expectations, Format, NativeRead, OpenedFile, SourceFile
 from guzzle_magic.sql.quoting import quote
 
@@ -29,6 +30,8 @@ class Parquet(Format):
     file_ending: ClassVar[str] = "parquet"
 
     compression: str = Field("snappy", description="Used when writing.")
+
+    asks: ClassVar = {"date_format": rare()}
 
     def open(self, file: SourceFile, expected: Expectations) -> OpenedFile:
         from guzzle_connectors.formats.parquet_metadata import ParquetMetadata

@@ -13,7 +13,8 @@ from openpyxl.worksheet.datavalidation import DataValidation
 
 from guzzle_magic.authoring.excel.labels import Configuration, Labels, label_key
 from guzzle_magic.authoring.excel.layout import CLAUSES
-from guzzle_magic.loading.sections import Framework, Operation
+from guzzle_magic.loading.additional_columns import Framework
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.storage.spreadsheets import put_text, workbook_bytes
 
 LookupRows = dict[str, list[dict[str, str]]]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.settings import ConfigFile
 from guzzle_magic.errors import UsageError
 
@@ -39,6 +41,8 @@ class SparkProfile(ConfigFile):
     executor_memory: str | None = None
     executor_cores: int | None = None
     config: Mapping[str, str] = Field({}, description="Further Spark settings.")
+
+    asks: ClassVar = {"description": Ask(), "remote": Ask(), "master": Ask()}
 
     @property
     def settings(self) -> dict[str, str]:

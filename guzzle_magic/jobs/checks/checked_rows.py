@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import EndpointName, Model, Names
 from guzzle_magic.jobs.base import ColumnFlow, Dataset
 from guzzle_magic.jobs.checks.findings import alias_of
@@ -19,6 +21,12 @@ class CheckedRows(Model):
     endpoint: EndpointName = Field(description="Where the rows are.")
     properties: SqlRelationProperties = Field(description="The table or query.")
     primary_keys: Names = Field((), description="The columns that name a row in the detail.")
+
+    asks: ClassVar = {
+        "endpoint": Ask("Read from"),
+        "properties": Ask(),
+        "primary_keys": Ask("Key columns", picks="column"),
+    }
 
     @property
     def alias(self) -> str:

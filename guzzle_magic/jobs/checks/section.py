@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, Sql
 from guzzle_magic.loading.sections import TableText
 
@@ -29,12 +30,16 @@ class AcceptedValues(Model):
     column: str = Field(description="The column.")
     values: Names = Field(min_length=1, description="What it may hold besides NULL.")
 
+    asks: ClassVar = {"column": Ask(picks="column")}
+
 
 class ForeignKey(Model):
     columns: Names = Field(min_length=1, description="The columns that point at the other table.")
     table: TableText = Field(description="The other table.")
     to: Names = Field((), description="Its columns. By default, those of the same names.")
     endpoint: EndpointName | None = Field(None, description="Where it is. By default, beside the checked table.")
+
+    asks: ClassVar = {"columns": Ask(picks="column"), "table": Ask(picks="table"), "to": Ask()}
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.to and len(self.to) != len(self.columns):
@@ -73,6 +78,13 @@ class Check(Model):
     on_violation: OnViolation = Field("fail", description="With `warn`, the job goes on and ends as WARNING.")
     table: TableText | None = Field(None, description="For a job that has no target: the table to check after it.")
     endpoint: EndpointName | None = Field(None, description="Where that table is.")
+
+    asks: ClassVar = {
+        "unique": Ask(picks="column"),
+        "not_null": Ask("Never empty", picks="column"),
+        "sql": Ask("True for each row"),
+        "on_violation": Ask("If broken"),
+    }
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:

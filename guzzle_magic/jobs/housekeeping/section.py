@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, checked
 from guzzle_magic.config.parameters import parse_date
 from guzzle_magic.jobs.housekeeping.retention import parse_terms
@@ -64,6 +65,8 @@ class HousekeepingProperties(Model):
     secondary_table: TableText | None = Field(None, description="The table that `move` appends to.")
     table_dependency: Names = Field((), description="Further tables that the job depends on.")
 
+    asks: ClassVar = {"table": Ask(picks="table"), "secondary_table": Ask(picks="table")}
+
 
 class HousekeepingSection(Model):
     endpoint: EndpointName = Field(description="Where the tables are.")
@@ -74,6 +77,13 @@ class HousekeepingSection(Model):
     )
     reference_point: ReferencePoint = Field(ReferencePoint.model_construct(), description="Where counting starts.")
     retention_strategies: tuple[Strategy, ...] = Field(min_length=1, description="A row stays if any of them keeps it.")
+
+    asks: ClassVar = {
+        "endpoint": Ask(),
+        "properties": Ask(),
+        "housekeeping_column": Ask("Date column", picks="column"),
+        "operation": Ask(),
+    }
 
     @property
     def target(self) -> TargetSection:

@@ -6,10 +6,11 @@ import codecs
 import glob
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator, model_validator
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.documents import Template
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, ListOrMap, Model, PathText, Sql
 from guzzle_magic.config.parameters import REFERENCE
@@ -19,7 +20,8 @@ from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.ingestion.watermark_section import IncrementalLoad
 from guzzle_magic.jobs.tabular import RelationProperties
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.sections import FormatName, FormatOptions, RejectSection, TargetSection
+from guzzle_magic.loading.reject_section import RejectSection
+from guzzle_magic.loading.sections import FormatName, FormatOptions, TargetSection
 from guzzle_magic.plugins.formats import column_key, format_of
 from guzzle_magic.plugins.web import WebRequest
 from guzzle_magic.repository.digests import digest
@@ -68,6 +70,17 @@ class SourceProperties(WebRequest, RelationProperties):
     _parameters: dict[str, str] = PrivateAttr(default_factory=dict)
     """The references in the pattern, with their values."""
     _part_varies: bool = PrivateAttr(default=False)
+
+    asks: ClassVar = {
+        "source_file_pattern": Ask("Files", only="files", picks="file"),
+        "format": Ask(only="files service"),
+        "format_properties": Ask("How to read it", only="files service"),
+        "query": Ask("Or a query", only="tables", language="sql"),
+        "charset": rare("Encoding", only="files service"),
+        "partial_load": rare("Go on after a bad file", only="files"),
+        "processed_file_path": rare("Archive loaded files in", only="files"),
+        "control_file": rare(only="files"),
+    }
 
     @model_validator(mode="before")
     @classmethod
@@ -144,6 +157,29 @@ class IngestionSource(Model):
         None, description="What to do with a loaded file's bytes under a new name. By default, they are held back."
     )
 
+    asks: ClassVar = {
+        "endpoint": Ask("Read from"),
+        "properties": Ask(),
+        "incremental_load": Ask("Only new rows", only="tables service"),
+        "on_changed_file": Ask(
+            "If a loaded file changes",
+            only="files",
+            choices={
+                "append": "Load it as a new delivery",
+                "grow": "Load its new lines",
+                "replace": "Replace its rows",
+            },
+        ),
+        "on_duplicate_file": rare("If a file comes twice", only="files"),
+        "on_missing": rare("If no file has come", only="files"),
+        "wait_minutes": Ask("Minutes to wait", only="waits"),
+        "column_mapping": rare("Rename columns", only="files service"),
+    }
+
+    @classmethod
+    def traits(cls, draft: dict[str, Any]) -> set[str]:
+        return {"waits"} if str(draft.get("on_missing")).lower() == "wait" else set()
+
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         is_table = bool(self.properties.table or self.properties.query)
         if self.incremental_load and self.properties.source_file_pattern:
@@ -163,6 +199,8 @@ class IngestionSettings(Job):
     schema_: SchemaSection = Field(SchemaSection.model_construct(), alias="schema", description="The rows' rules.")
     target: TargetSection = Field(description="What to write.")
     reject: RejectSection | None = Field(None, description="Without it, one invalid row fails the job.")
+
+    asks: ClassVar = {"schema": Ask("Columns"), "reject": Ask("Invalid rows")}
 
     @field_validator("reject", mode="before")
     @classmethod

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import KeyPath, Model, OneOrMany, ignored
 from guzzle_magic.config.parameters import Parameters
 from guzzle_magic.config.settings import Unrendered
@@ -25,6 +26,12 @@ class WatermarkColumn(Model):
     name: str = Field(description="A timestamp, date or integer column that grows.")
     value: str | None = Field(None, description="The first run reads only the rows above this.")
     data_type: TypeName | None = Field(None, description="Needed where the source holds the values as text.")
+
+    asks: ClassVar = {
+        "name": Ask("Column", picks="column"),
+        "value": Ask("Start above"),
+        "data_type": Ask("Type", picks="type"),
+    }
 
 
 class WatermarkKey(Model):
@@ -50,6 +57,12 @@ class IncrementalLoad(Model):
         pattern=r"^\d{1,9} ?[dhms]?$",
         description="Read this far back again: 2d, 6h, 15m, 30s or a number of ids.",
     )
+
+    asks: ClassVar = {
+        "watermarking_columns": Ask("Watermark"),
+        "watermarking_key_columns": rare("One watermark for each"),
+        "lookback": rare("Look back"),
+    }
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.filter and "@1" not in self.filter:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import AnyCase, EndpointName, KeyPath, Model, Names, OneOrMany, Sql, checked
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.loading.sections import TableText
@@ -52,6 +53,15 @@ class TableEntry(Model):
     history: bool | None = Field(None, description="Keep every version of a row. By default, as the target says.")
     target_table: TableText | None = Field(None, description="Another name for the copy.")
 
+    asks: ClassVar = {
+        "name": Ask("Table", picks="table"),
+        "watermark": Ask(),
+        "primary_key_columns": Ask("Key columns"),
+        "filter": Ask("Only rows where"),
+        "exclude_columns": Ask("Leave out"),
+        "history": Ask(),
+    }
+
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if self.target_table and has_wildcards(self.name):
             yield ("target_table",), "This needs the `name` of one table."
@@ -69,6 +79,13 @@ class MirrorSource(Model):
     )
     exclude_tables: Annotated[tuple[Pattern, ...], OneOrMany] = Field((), description="Leave these tables out.")
     parallel: int = Field(2, ge=1, le=32, description="How many tables are copied at a time, each over a connection.")
+
+    asks: ClassVar = {
+        "endpoint": Ask("Database"),
+        "tables": Ask(),
+        "exclude_tables": Ask("Leave out tables", picks="table"),
+        "parallel": rare("Tables at a time"),
+    }
 
     def selects(self, table: SourceTable) -> bool:
         is_listed = (
@@ -94,6 +111,12 @@ class MirrorTarget(Model):
     on_schema_change: Annotated[Literal["fail", "evolve"], AnyCase] = Field(
         "evolve", description="What to do when a table's columns have changed."
     )
+
+    asks: ClassVar = {
+        "endpoint": Ask("Write to"),
+        "history": Ask("Keep a history"),
+        "on_schema_change": Ask("If columns change"),
+    }
 
 
 class MirrorSettings(Job):

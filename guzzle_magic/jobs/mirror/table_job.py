@@ -9,8 +9,9 @@ from pydantic import PrivateAttr
 
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.mirror.settings import MirrorSettings
+from guzzle_magic.loading.additional_columns import AdditionalColumn, Framework
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.sections import AdditionalColumn, Framework, Operation
+from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.datastores import SourceTable
 from guzzle_magic.repository.store import Store
 from guzzle_magic.sql.quoting import table_text

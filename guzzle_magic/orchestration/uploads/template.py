@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import glob
+from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import ReadContext
@@ -26,6 +28,13 @@ class UploadTemplate(ConfigFile):
     approval: bool = Field(False, description="Someone other than the uploader must approve each file.")
     max_megabytes: int = Field(100, ge=1, le=MOST_MEGABYTES, description="Larger files are refused.")
     parameters: ParameterValues = Field({}, description="Values for the job that an uploader cannot change.")
+
+    asks: ClassVar = {
+        "job": Ask(picks="job"),
+        "description": Ask(),
+        "approval": Ask("Needs approval"),
+        "max_megabytes": Ask("Largest file (MB)"),
+    }
 
     def require_size(self, size: int) -> None:
         if size > self.max_megabytes * 10**6:

@@ -16,8 +16,8 @@ from guzzle_magic.jobs.ingestion.unrecorded_rows import holds_any_of
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
+from guzzle_magic.loading.reject_section import RejectSection
 from guzzle_magic.loading.rejects import Rejects, RowOrigin, delivery_id
-from guzzle_magic.loading.sections import RejectSection
 from guzzle_magic.loading.source import Validator
 from guzzle_magic.plugins.engines import FILE, KEEP, POSITION, PROBLEM, RAW, RECORD, Findings, Relation, fetch, has_rows
 from guzzle_magic.plugins.formats import SourceFile, column_key
