@@ -96,6 +96,9 @@ class Engine(Protocol):
     def checksum(self, rows: Relation) -> str:
         """Is the same for the same rows in any order. Each engine has its own, so only its own are comparable."""
 
+    def with_hashes(self, rows: Relation, hashes: Mapping[str, Sequence[str]]) -> Relation:
+        """Adds a bigint column for each entry: a hash of the columns that it lists. Each engine has its own."""
+
     def from_arrow(self, rows: pa.Table) -> Relation: ...
 
     def read(self, request: FileRead) -> Relation:

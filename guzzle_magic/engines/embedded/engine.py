@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -33,7 +33,7 @@ from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.duckdb_quoting import duckdb_type
 from guzzle_magic.sql.parsing import TableName, tables_in
-from guzzle_magic.sql.types import VOID, struct
+from guzzle_magic.sql.types import BIGINT, VOID, Column, struct
 from guzzle_magic.storage.scratch import scratch_folder
 
 
@@ -82,11 +82,13 @@ class EmbeddedEngine:
                 yield batch
 
     def checksum(self, rows: Relation) -> str:
-        # DuckDB gives some different lists and wide decimals the same hash, so they are hashed as text.
-        as_text = [column.type.is_nested or column.type.is_decimal for column in rows.schema]
-        values = ", ".join(f"CAST(c{n} AS VARCHAR)" if is_text else f"c{n}" for n, is_text in enumerate(as_text))
-        query = f"SELECT count(*), sum(hash(hash({values}))) FROM {as_table(self.query_of(rows))}"
+        query = f"SELECT count(*), sum({_row_hash(rows, rows.names)}) FROM {as_table(self.query_of(rows))}"
         return "{} {}".format(*self.connection.rows(query)[0])
+
+    def with_hashes(self, rows: Relation, hashes: Mapping[str, Sequence[str]]) -> Relation:
+        items = ", ".join(f"CAST({_row_hash(rows, names)} >> 1 AS BIGINT)" for names in hashes.values())
+        schema = (*rows.schema, *(Column(name, BIGINT) for name in hashes))
+        return self.relation(Query(f"SELECT *, {items} FROM {as_table(self.query_of(rows))}", schema))
 
     def from_arrow(self, rows: pa.Table) -> Relation:
         schema = spark_schema(rows.schema)
@@ -198,3 +200,12 @@ class RejectSplitter:
     def _batches(self) -> Iterator[pa.RecordBatch]:
         with pa.OSFile(str(self._path)) as file:
             yield from pa.ipc.open_stream(file)
+
+
+def _row_hash(rows: Relation, names: Sequence[str]) -> str:
+    def value(number: int) -> str:
+        # DuckDB gives some different lists and wide decimals the same hash, so they are hashed as text.
+        type_ = rows.schema[number].type
+        return f"CAST(c{number} AS VARCHAR)" if type_.is_nested or type_.precision > 18 else f"c{number}"
+
+    return f"hash(hash({', '.join(value(n) for n, name in enumerate(rows.names) if name in names)}))"

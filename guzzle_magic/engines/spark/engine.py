@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -89,10 +89,12 @@ class SparkEngine:
                 waiting, count = [], 0
 
     def checksum(self, rows: Relation) -> str:
-        # xxhash64 passes over NULLs and refuses maps.
-        values = (f"CAST({quote(c.name)} AS string)" if c.type.is_nested else quote(c.name) for c in rows.schema)
-        hashed = f"xxhash64({', '.join(f'{value} IS NULL, {value}' for value in values)})"
-        return "{} {}".format(*fetch(self, f"SELECT count(*), sum(CAST({hashed} AS decimal(20))) FROM {rows}")[0])
+        total = f"sum(CAST({_row_hash(rows, rows.names)} AS decimal(20)))"
+        return "{} {}".format(*fetch(self, f"SELECT count(*), {total} FROM {rows}")[0])
+
+    def with_hashes(self, rows: Relation, hashes: Mapping[str, Sequence[str]]) -> Relation:
+        items = ", ".join(f"{_row_hash(rows, names)} AS {quote(name)}" for name, names in hashes.items())
+        return self.view(f"SELECT *, {items} FROM {rows}")
 
     def from_arrow(self, rows: pa.Table) -> Relation:
         return self.relation(lambda: self.frame_of(rows.cast(arrow_schema(spark_schema(rows.schema)))))
@@ -299,3 +301,10 @@ def _tagging(spark: Any) -> tuple[Callable[[str], object], ...]:
     # A classic session's own tags do not reach the jobs of a Delta write.
     context = spark.sparkContext
     return context.addJobTag, context.removeJobTag, context.cancelJobsWithTag
+
+
+def _row_hash(rows: Relation, names: Sequence[str]) -> str:
+    # xxhash64 passes over NULLs and refuses maps.
+    columns = (column for column in rows.schema if column.name in names)
+    values = (f"CAST({quote(c.name)} AS string)" if c.type.is_nested else quote(c.name) for c in columns)
+    return f"xxhash64({', '.join(f'{value} IS NULL, {value}' for value in values)})"

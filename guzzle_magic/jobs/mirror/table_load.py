@@ -1,7 +1,7 @@
 """Makes one copy equal to its source table, in one commit or none.
 
 A new copy's rows stream in. After that, a table without a key is overwritten if any row differs. One with a key is
-merged, and its absent rows are deleted. With a watermark too, only the changes are read.
+compared with its copy, and the differences are merged. With a watermark too, only the changes are read.
 """
 
 from __future__ import annotations
@@ -10,16 +10,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from guzzle_magic.errors import DataError, listing
-from guzzle_magic.jobs.mirror.changes import IS_DELETED, ChangeReader, repeats_key
+from guzzle_magic.jobs.mirror.changes import IS_DELETED, WatermarkReader, changes_by_checksum, repeats_key
 from guzzle_magic.jobs.mirror.table_job import VALID_FROM, VALID_TO, TableJob, source_state
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.load import Source, load
 from guzzle_magic.loading.row_diff import compare
 from guzzle_magic.loading.sections import Operation
-from guzzle_magic.loading.type_widening import inferred_decimals
+from guzzle_magic.loading.type_widening import TypeWidening, inferred_decimals
 from guzzle_magic.plugins.datastores import DatabaseSnapshot, SourceTable, without_invalid_rows
 from guzzle_magic.plugins.engines import Relation, count_rows, has_rows
 from guzzle_magic.plugins.formats import ColumnFinder
+from guzzle_magic.sql.coercion import holding_both
+from guzzle_magic.sql.quoting import quote
 from guzzle_magic.sql.types import find
 
 _TYPES, _CHECKSUM = "source_types", "source_checksum"
@@ -46,8 +48,11 @@ class TableLoad:
         rows, self._state[_CHECKSUM] = self._read_with_checksum(None, ())
         self._state[_TYPES], keys = _types_of(columns or rows), self._keys(rows)
         self._refuse_unfit_history(rows, keys)
+        self._refuse_other_types(rows)
         if self._is_as_last_time():
             self._context.report.rows_read = count_rows(self._engine, rows)
+        elif changes := self._changes_in(rows, keys):
+            self._load(changes, primary_key_columns=keys, delete_when=IS_DELETED)
         elif self._has_history:
             self._load(rows, primary_key_columns=keys)
         elif keys and (self._can_merge(keys) or self._breaks_own_key(rows, keys)):  # A merge says what is wrong.
@@ -56,6 +61,14 @@ class TableLoad:
             self._context.report.rows_read = count_rows(self._engine, rows)
         else:
             self._load(rows, operation=Operation.OVERWRITE)
+
+    def _changes_in(self, rows: Relation, keys: Sequence[str]) -> Relation | None:
+        """None where all rows have to be loaded: there is no key, or the copy has other columns."""
+        stored = {column.name: column.type for column in self._destination.target.schema}
+        if not (keys and set(keys) <= set(rows.names) and all(stored.get(c.name) == c.type for c in rows.schema)):
+            return None
+        self._context.report.rows_read = count = count_rows(self._engine, rows)
+        return changes_by_checksum(self._engine, rows, count, self._current_rows(), keys)
 
     def _load_changes(self, columns: Relation, watermark: str) -> bool:
         """False if all rows have to be read. A new column, say, changes them all and moves no watermark."""
@@ -72,7 +85,7 @@ class TableLoad:
         stored = self._current_rows()
         if not (all(find(stored.schema, name) for name in columns.names) and self._can_merge(keys)):
             return False
-        reader = ChangeReader(self._engine, self._context.datastore(self._job.source.endpoint), self._read)
+        reader = WatermarkReader(self._engine, self._context.datastore(self._job.source.endpoint), self._read)
         if changes := reader.read(stored, keys, column.name, is_unique=not self._own_keys):
             self._load(changes, primary_key_columns=keys, delete_when=IS_DELETED)
         return changes is not None
@@ -157,6 +170,21 @@ class TableLoad:
                 where=target.name,
                 cure="Give the source table a `target_table` or list it in exclude_tables, or drop the other.",
             )
+
+    def _refuse_other_types(self, rows: Relation) -> None:
+        """Other loads convert a value to its column's type, as the text 007 to 7. A copy would then differ."""
+        destination, widening = self._destination, TypeWidening(self._destination)
+        inferred = inferred_decimals(self._context, self._job.source.endpoint, rows)
+        for column in rows.schema if destination.is_delta else ():
+            if (stored := find(destination.target.schema, column.name)) and column.name not in inferred:
+                type_ = widening.type_for(stored, column, rows, is_inferred=False)
+                if (needed := holding_both(type_, column.type)) != type_:
+                    retyping = destination.or_alter(f"ALTER COLUMN {quote(stored.name)} TYPE {needed}")
+                    raise DataError(
+                        f"'{column.name}' is now {column.type}, and the copy's is {stored.type}. Nothing was loaded.",
+                        where=destination.target.name,
+                        cure=f"Exclude the column{retyping}",
+                    )
 
     def _refuse_unfit_history(self, rows: Relation, keys: Sequence[str]) -> None:
         target, own_dates = self._destination.target, find(rows.schema, VALID_FROM) or find(rows.schema, VALID_TO)

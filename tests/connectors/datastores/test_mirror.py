@@ -1,5 +1,6 @@
 """The mirror job, on each database that the tests can start."""
 
+import ast
 import json
 import os
 import shlex
@@ -230,6 +231,42 @@ def test_schema_changes_can_be_refused(shop, home):
     home.run()
     shop.execute("ALTER TABLE items ADD COLUMN price integer")
     home.fails("1 of 3 tables failed (items)", "price")
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("before", "after", "value"), [("integer", "text", "'007'"), ("numeric(5, 2)", "float8", "1.005")]
+)
+def test_a_retyped_column_is_refused_until_the_copy_follows(database, home, before, after, value):
+    database.execute(f"CREATE TABLE out (id integer PRIMARY KEY, x {before}); INSERT INTO out VALUES (1, 7)")
+    mirror(home)
+    home.run()
+    database.execute(f"ALTER TABLE out ALTER x TYPE {after}; UPDATE out SET x = {value}")
+    new_type = "string" if after == "text" else "double"
+    home.fails(f"ALTER COLUMN `x` TYPE {new_type}")
+    home.guzzle.command("sql", f"ALTER TABLE out ALTER COLUMN x TYPE {new_type}", "endpoint=lake")
+    home.run()
+    assert home.rows() == [(1, ast.literal_eval(value))]
+
+
+@on_postgres
+def test_values_that_only_change_places_are_found_among_many_rows(database, home):
+    database.execute(
+        "CREATE TABLE out AS SELECT i AS id, i AS a, nullif(i + 1, 4) AS b FROM generate_series(1, 5000) i",
+        "ALTER TABLE out ADD PRIMARY KEY (id)",
+    )
+    mirror(home)
+    home.run()
+    database.execute(
+        "UPDATE out SET a = b, b = a WHERE id IN (2, 3)",
+        "UPDATE out SET a = 21 - a WHERE id IN (10, 11)",
+        "UPDATE out SET id = 0 WHERE id = 5000",
+    )
+    run = home.run()
+    assert (run.rows_read, counts(run)) == (5000, (1, 4, 1))
+    expected = {i: (i, i + 1) for i in range(1, 5000)}
+    expected |= {0: (5000, 5001), 2: (3, 2), 3: (None, 3), 10: (11, 11), 11: (10, 12)}
+    assert {key: (a, b) for key, a, b in home.rows()} == expected
 
 
 @on_sqlite
