@@ -62,6 +62,8 @@ def tokenize(sql: str) -> list[Token]:
                 token.token_type, token.start = TokenType.HEX_STRING, tokens.pop().start
         elif token.token_type is TokenType.HEX_STRING and source[0] == "0":
             token.token_type, token.text = TokenType.VAR, source  # To Spark, 0x1F is a name.
+        elif token.token_type is TokenType.WINDOW and tokens and tokens[-1].token_type is TokenType.GROUP_BY:
+            token.token_type = TokenType.VAR  # The function or its column, and not the next clause.
         tokens.append(token)
     return tokens
 

@@ -194,8 +194,8 @@ def test_a_staging_template_supplies_columns_that_the_table_lacks(home, tail):
 def test_sql_that_needs_spark_runs_there(home, tail, spark):
     home.file("a.json", lines((1, "Robert")))
     home.compute = None
-    tail.rule({"Transform": {"name": "soundex(name)"}, "UniqueColumns": ["id"]})()
-    assert home.rows() == [(1, "R163")]
+    tail.rule({"Transform": {"name": "regexp_replace(name, '(?<=R).+', '.')"}, "UniqueColumns": ["id"]})()
+    assert home.rows() == [(1, "R.")]
     assert home.guzzle.command("runs").to_json()[0]["engine"] == "spark"
 
 

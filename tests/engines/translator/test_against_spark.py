@@ -1,13 +1,16 @@
 """The embedded engine gives Spark's values and types, raises where Spark does, or refuses."""
 
 import os
+import random
 import re
 import subprocess
 import sys
+from bisect import bisect
 from collections import Counter
 from functools import cache
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -22,7 +25,10 @@ from support.differential.tables import edge_tables
 from support.home import Home
 
 WITH_DAYLIGHT_SAVING = "America/New_York"
-PROMISED_GROUPS = "string datetime math agg window conditional predicate conversion hash json collection"
+ETL_GROUPS = (
+    *("agg", "array", "bitwise", "collection", "conditional", "conversion", "csv", "datetime", "generator", "hash"),
+    *("json", "lambda", "map", "math", "predicate", "string", "struct", "url", "variant", "window"),
+)
 SEEDS = range(int(os.environ.get("GUZZLE_SQL_SEEDS", "1")))
 
 
@@ -81,10 +87,26 @@ def test_the_examples_in_sparks_function_registry(engines, record_property):
     together = [as_expression(query) for _, query in running if query not in alone]
     assert differences(spark, embedded, "one", together) | differences(spark, embedded, "queries", alone) == {}
 
-    run, listed = (Counter(group for group, _ in some) for some in (running, examples))
-    share = sum(run[g] for g in PROMISED_GROUPS.split()) / sum(listed[g] for g in PROMISED_GROUPS.split())
-    record_property("share", share)
-    assert share >= 0.75, {group: (run[group], listed[group]) for group in PROMISED_GROUPS.split()}
+    # Some examples need a table, or a setting such as the one that allows TIME.
+    gaps = [(g, query) for g, query in examples if g in ETL_GROUPS and (g, query) not in running and spark.runs(query)]
+    run, missed = (Counter(group for group, _ in some if group in ETL_GROUPS) for some in (running, gaps))
+    shares = {group: f"{run[group]} of {run[group] + missed[group]}" for group in ETL_GROUPS}
+    record_property("shares", shares)
+    assert run.total() / (run.total() + missed.total()) >= 0.9, shares
+
+
+def test_approximate_aggregates_are_exact_and_so_within_sparks_error(spark):
+    generator = random.Random(1)
+    values = [int(generator.lognormvariate(9, 2)) for _ in range(50_000)]
+    tables, ordered = {"sample": pa.table({"v": values})}, sorted(values)
+    query = "SELECT approx_count_distinct(v, 0.02), percentile_approx(v, array(0.1, 0.5, 0.9), 100) FROM sample"
+    [(count, percentiles)] = Embedded("UTC", tables).query(query).rows
+    assert (count, percentiles) == (len(set(values)), [ordered[4_999], ordered[24_999], ordered[44_999]])
+
+    [(estimate, estimates)] = Spark(spark, "UTC", tables).query(query).rows
+    assert estimate == pytest.approx(count, rel=3 * 0.02)
+    ranks, estimated_ranks = ([bisect(ordered, value) for value in some] for some in (percentiles, estimates))
+    assert estimated_ranks == pytest.approx(ranks, abs=len(values) / 100)
 
 
 def test_tpch(spark, tmp_path):

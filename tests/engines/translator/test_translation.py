@@ -1,5 +1,6 @@
 """What can be checked of the translator without Spark. The answers here are Spark 4.2's."""
 
+import hashlib
 import re
 import subprocess
 import sys
@@ -67,6 +68,8 @@ def test_a_written_literal_reads_back(embedded, text):
         ("SELECT tags[5] FROM staff", "no index 5"),
         ("SELECT name, count(*) FROM staff GROUP BY dept", "neither in GROUP BY"),
         ("SELECT get_json_object(\"{'a':1}\", '$.a')", "does not handle JSON that is only nearly valid"),
+        ("SELECT levenshtein(name, 'Al', dept) FROM staff", "does not handle levenshtein with a NULL threshold"),
+        ("SELECT parse_url(name || ' x', 'HOST') FROM staff", "'Ann x' is not a valid URL. Use try_parse_url"),
     ],
 )
 def test_a_mistake_is_explained(embedded, query, words):
@@ -127,3 +130,9 @@ def test_no_function_fixes_the_time_zone_when_it_is_loaded():
         "[importlib.import_module(m.name) for m in pkgutil.iter_modules(functions.__path__, functions.__name__ + '.')]"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.parametrize("bits", [224, 256, 384, 512])
+def test_sha2_is_hashlibs_at_every_length_around_a_block(embedded, bits):
+    rows = embedded.query(f"SELECT sha2(repeat('a', id), {bits}) FROM range(260) ORDER BY id").rows
+    assert rows == [(hashlib.new(f"sha{bits}", b"a" * n).hexdigest().encode(),) for n in range(260)]

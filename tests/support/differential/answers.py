@@ -61,12 +61,24 @@ class Spark:
             frame = self.session.sql(sql)
             types = [_plain(field.dataType.simpleString()) for field in frame.schema]
             rows = frame.toDF(*(f"c{n}" for n in range(len(types))))
-            if any(re.search("void|interval|variant", type_) for type_ in types):  # PySpark cannot put these into Arrow.
+            if any(
+                re.search("void|interval|variant", type_) for type_ in types
+            ):  # PySpark cannot put these into Arrow.
                 as_text = (re.sub(r"void|variant|interval[ a-z]*", "string", type_) for type_ in types)
                 rows = rows.selectExpr(*(f"CAST(c{n} AS {type_}) AS c{n}" for n, type_ in enumerate(as_text)))
             return Answer(frame.columns, types, python_rows(rows.toArrow()))
         except (PySparkException, Py4JJavaError):
             return None
+
+    def runs(self, sql):
+        from py4j.protocol import Py4JJavaError
+        from pyspark.errors import PySparkException
+
+        try:
+            self.session.sql(sql)._jdf.collectAsList()  # In Java, which has a class for every type.
+        except (PySparkException, Py4JJavaError):
+            return False
+        return True
 
     def expressions(self, table, expressions):
         """For each expression its type and its value in each row, which may be RAISES."""

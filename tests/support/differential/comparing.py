@@ -13,8 +13,8 @@ _LAST_DIGIT_VARIES = re.compile(
     re.IGNORECASE,
 )
 _UNSPECIFIED = re.compile(
-    r"\b(now|current_timestamp|localtimestamp|uuid|rand|random)\b"
-    r"|unix_timestamp\(\)|mode\(col, false|SELECT collect_set"
+    r"\b(now|current_timestamp|localtimestamp|uuid|randn?|random)\b"
+    r"|unix_timestamp\(\)|mode\(col, false|SELECT (collect_set|shuffle|approx_top_k)\("
 )
 RAISING_ROWS_TRIED = 12
 

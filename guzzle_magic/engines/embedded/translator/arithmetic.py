@@ -19,6 +19,7 @@ from guzzle_magic.sql.types import (
     TIMESTAMP,
     TIMESTAMP_NTZ,
     VOID,
+    Type,
     counts_months,
     interval_type,
     is_interval,
@@ -30,7 +31,7 @@ DAY_INTERVAL = interval_type(["day"])
 def calculate(operator: str, a: Value, b: Value, *, or_null: bool = False) -> Value:
     """`or_null` turns overflow and division by zero into NULL."""
     has_time = any(v.type.is_temporal or is_interval(v.type) for v in (a, b))
-    if or_null and (STRING in (a.type, b.type) or (has_time and operator not in ("+", "-"))):
+    if or_null and STRING in (a.type, b.type):
         raise UnsupportedSql(f"a try_ function of {a.type} and {b.type}")
     if not has_time:
         a, b = _operands(operator, a, b)
@@ -84,15 +85,25 @@ def _apply(operator: str, a: Value, b: Value) -> Value:
     return Value(f"({a.sql} {'//' if operator == 'div' else operator} {b.sql})", a.type)
 
 
+def interval_of(length: str, type_: Type, keyword: str = "CAST") -> Value:
+    """Overflows where Spark does, which holds months in an int."""
+    return typed(f"{keyword}({length} AS {'INT' if counts_months(type_) else 'BIGINT'})", type_)
+
+
 def _with_intervals(operator: str, a: Value, b: Value) -> Value:
     if operator == "*" and is_interval(b.type):
         a, b = b, a
     if is_interval(a.type) and is_interval(b.type):
         common = common_type([a.type, b.type])
-        if result := {"+": common, "-": common, "div": BIGINT}.get(operator):
-            return Value(f"({a.sql} {'//' if operator == 'div' else operator} {b.sql})", result)
-    elif operator == "*" and b.type.is_integer:
-        return Value(f"({a.sql} * {b.sql})", MONTH_INTERVAL if counts_months(a.type) else TIME_INTERVAL)
+        if operator == "div":
+            return Value(f"({a.sql} // {b.sql})", BIGINT)
+        if operator in ("+", "-"):
+            return interval_of(f"{a.sql} {operator} {b.sql}", common)
+    elif operator in ("*", "/") and b.type.is_integer:
+        # A half is rounded away from zero.
+        quotient = "(2 * CAST({0} AS HUGEINT) + sign({0}) * abs(CAST({1} AS HUGEINT))) // (2 * CAST({1} AS HUGEINT))"
+        length = f"{a.sql} * {b.sql}" if operator == "*" else reusing([a.sql, b.sql], quotient.format)
+        return interval_of(length, MONTH_INTERVAL if counts_months(a.type) else TIME_INTERVAL)
     raise UnsupportedSql(f"{a.type} {operator} {b.type}")
 
 

@@ -38,7 +38,7 @@ def parse(x: str, target: Type) -> str:
         if target.is_floating:
             usual += f" AND NOT ends_with({x}, 'e') AND ({x} > '.' OR {x} < '-:')"  # Not -nan.
             return f"coalesce(CASE WHEN {usual} THEN {direct} END, {_floating(x, to)})"
-        number = _trimmed(f"translate({x}, '{_OTHER_DIGITS}', '{'0123456789' * 4}')", _NUMBER, _JAVA_BLANKS)
+        number = _trimmed(ascii_digits(x), _NUMBER, _JAVA_BLANKS)
         # Spark counts the digits that an exponent adds even to zero.
         exponent = f"TRY_CAST(regexp_extract({x}, '^\\s*[+-]?[0.]+[eE]\\+?(\\d+)', 1) AS DOUBLE)"
         is_too_long = f"{exponent} - length(regexp_extract({x}, '[.](0*)', 1)) >= {MAX_PRECISION}"
@@ -76,6 +76,10 @@ def parse_literal(text: str, target: Type) -> str | None:
         with suppress(ValueError):
             return f"TIMESTAMPTZ {string(str(datetime.fromisoformat(text)))}"
     return None
+
+
+def ascii_digits(x: str) -> str:
+    return f"translate({x}, '{_OTHER_DIGITS}', '{'0123456789' * 4}')"
 
 
 def decimal_from(number: str, target: Type, keyword: str) -> str:

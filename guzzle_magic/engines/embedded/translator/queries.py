@@ -20,6 +20,7 @@ from guzzle_magic.engines.embedded.translator.pivots import pivot, unpivot
 from guzzle_magic.engines.embedded.translator.recursion import recursion, recursive_parts
 from guzzle_magic.engines.embedded.translator.scopes import NameScope, Query, ScopeColumn, allow_only
 from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, order_and_limit, qualify, select_list
+from guzzle_magic.engines.embedded.translator.time_windows import with_window_column
 from guzzle_magic.engines.embedded.translator.values import Value
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
@@ -75,7 +76,7 @@ class QueryTranslator:
 
     def _body(self, node: Node, scope: NameScope) -> Query:
         if isinstance(node, exp.Select):
-            return self._select(node, scope)
+            return self._select(with_window_column(node), scope)
         if isinstance(node, exp.SetOperation):
             allow_only(node, "this", "expression", "distinct", "with_", *_ROW_LIMITS)
             query = self._set_operation(node, scope)

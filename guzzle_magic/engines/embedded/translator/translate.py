@@ -69,7 +69,11 @@ def refuse_unsupported(statement: str) -> None:
         if isinstance(node, exp.Anonymous):
             if node.name.lower() not in (*GENERATORS, "range"):
                 rule_for(node.name.lower())
-        elif isinstance(node, exp.Func | exp.Binary) and not isinstance(node, exp.If) and type(node) not in RULES:
+        elif (
+            isinstance(node, exp.Func | exp.Binary)
+            and not isinstance(node, exp.If | exp.Kwarg)
+            and type(node) not in RULES
+        ):
             raise UnsupportedSql(f"`{text_of(node)}`")
         elif isinstance(node, exp.TableSample):
             raise UnsupportedSql("TABLESAMPLE")

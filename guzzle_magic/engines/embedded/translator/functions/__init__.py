@@ -10,7 +10,8 @@ __all__ = ["SqlCall", "all_functions", "is_aggregate", "rule_for"]
 # Imported in this order until a name is found, so a plain load pays only for the first few.
 _FAMILIES = (
     *("conditionals", "strings", "matching", "numbers", "arrays", "aggregates", "date_patterns", "datetimes"),
-    *("structures", "lambdas", "json", "hashes", "encodings", "number_formats", "statistics"),
+    *("structures", "lambdas", "json", "hashes", "sha2", "encodings", "number_formats", "statistics"),
+    *("sequences", "csv", "schemas", "urls"),
 )
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from sqlglot import exp
 
+from guzzle_magic.engines.embedded.translator.arithmetic import calculate, interval_of
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit
 from guzzle_magic.engines.embedded.translator.decimals import divide
 from guzzle_magic.engines.embedded.translator.functions.numbers import number
@@ -15,7 +17,7 @@ from guzzle_magic.engines.embedded.translator.windows import order_by
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.duckdb_quoting import string
-from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, DOUBLE, INT, MAX_PRECISION, STRING
+from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, DOUBLE, INT, MAX_PRECISION, STRING, is_interval
 
 _DIGITS_OF_A_DOUBLE = 15
 
@@ -36,12 +38,32 @@ def _count_if(call: SqlCall) -> Value:
 
 
 @function("min max", 1, aggregate=True)
-@function("min_by max_by", 2, aggregate=True)
+@function("min_by max_by", 2, 3, aggregate=True)
 def _extreme(call: SqlCall) -> Value:
+    if len(call.nodes) == 3:
+        return _extremes(call)
     value, key = call.values[0], call.values[-1]
     if len(call.nodes) == 1 and not value.type.is_nested:
         return Value(call.aggregate(call.name, value.sql), value.type)
     return Value(call.aggregate(f"arg_{call.name[:3]}_null", value.sql, sortable(key)), value.type)
+
+
+def _extremes(call: SqlCall) -> Value:
+    value, key, wanted = call.values[0], call.values[1], call.integer(2)
+    if not 1 <= wanted <= 100_000:
+        raise call.unsupported()
+    # Inside a list, a NULL value is kept.
+    found = call.aggregate(f"arg_{call.name[:3]}", f"[{value.sql}]", sortable(key), str(wanted))
+    return typed(f"flatten({found})", types.array(value.type))
+
+
+@function("approx_count_distinct", 1, 2, aggregate=True)
+def _approximate_count(call: SqlCall) -> Value:
+    """The exact count is within any error that may be asked for. DuckDB's own estimate is not."""
+    value = call.values[0]
+    if value.type.is_nested or not 0 < float(call.constant(1, 0.05)) < 0.39:
+        raise call.unsupported()
+    return Value(replace(call, distinct=True).aggregate("count", value.sql), BIGINT)
 
 
 @function("bit_and bit_or bit_xor", 1, aggregate=True)
@@ -59,6 +81,9 @@ def _boolean(call: SqlCall) -> Value:
 
 @function("sum try_sum", 1, aggregate=True)
 def _sum(call: SqlCall) -> Value:
+    if is_interval(call.values[0].type):
+        keyword = "TRY_CAST" if call.name.startswith("try_") else "CAST"
+        return interval_of(call.aggregate("sum", call.values[0].sql), call.values[0].type, keyword)
     value = number(call.values[0])
     if value.type.is_decimal:
         result = types.decimal(min(value.type.precision + 10, MAX_PRECISION), value.type.scale)
@@ -76,6 +101,8 @@ def _sum(call: SqlCall) -> Value:
 
 @function("avg mean try_avg", 1, aggregate=True)
 def _average(call: SqlCall) -> Value:
+    if is_interval(call.values[0].type):
+        return calculate("/", _sum(call), Value(f"nullif({call.aggregate('count', call.values[0].sql)}, 0)", BIGINT))
     value = number(call.values[0])
     if not value.type.is_decimal:
         return Value(call.aggregate("avg", call.arg(0, DOUBLE)), DOUBLE)
@@ -139,7 +166,8 @@ def _ranking(call: SqlCall) -> Value:
     return typed(f"{call.name}({call.integer(0) if call.name == 'ntile' else ''}){_over(call)}", INT)
 
 
-@function("percent_rank cume_dist", 0, aggregate=True)
+@function("cume_dist", 0, aggregate=True)
+@function("percent_rank", 0, MANY, aggregate=True)
 def _relative_rank(call: SqlCall) -> Value:
     return Value(f"({call.name}(){_over(call)})", DOUBLE)
 

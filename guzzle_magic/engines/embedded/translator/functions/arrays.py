@@ -5,12 +5,11 @@ from __future__ import annotations
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit, unify
 from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.functions.strings import join_texts
-from guzzle_magic.engines.embedded.translator.intervals import DAY
 from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, each, fail, reusing, sortable, typed
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import common_type
-from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, STRING, VOID, counts_months, is_interval
+from guzzle_magic.sql.types import BIGINT, BOOLEAN, INT, STRING, VOID
 
 _HAS_NULL = "list_count({0}) < len({0})"
 # DuckDB's list_distinct loses the order, and NULL.
@@ -66,9 +65,11 @@ def _comparable(call: SqlCall) -> Value:
     return items
 
 
-def zipped(a: Value, b: Value) -> str:
+def zipped(*arrays: Value) -> str:
     """DuckDB takes a NULL array for an empty one."""
-    return formula("CASE WHEN len({0}) + len({1}) >= 0 THEN list_zip({0}, {1}) END", a.sql, b.sql)
+    slots = [f"{{{n}}}" for n in range(len(arrays))]
+    sql = f"CASE WHEN {' + '.join(f'len({slot})' for slot in slots)} >= 0 THEN list_zip({', '.join(slots)}) END"
+    return formula(sql, *(array.sql for array in arrays))
 
 
 @function("array_distinct", 1)
@@ -114,6 +115,8 @@ def _sort(call: SqlCall) -> Value:
 @function("array_contains array_position array_remove array_append array_prepend", 2)
 def _with_element(call: SqlCall) -> Value:
     items, item = call.nested(0) if call.name.endswith("pend") else _comparable(call), call.values[1]
+    if item.type == VOID and call.name.endswith("pend"):
+        item = cast(item, items.type.element)
     if (STRING in (items.type.element, item.type) and items.type.element != item.type) or item.type == VOID:
         raise call.unsupported()
     both = types.array(common_type([items.type.element, item.type]))
@@ -134,6 +137,31 @@ def _with_element(call: SqlCall) -> Value:
         "array_prepend": ("[{1}] || {0}", both),
     }[call.name]
     return typed(formula(sql, cast(items, both).sql, cast(item, both.element).sql), result)
+
+
+@function("array_insert", 3)
+def _insert(call: SqlCall) -> Value:
+    items, position, item = call.nested(0), call.values[1], call.values[2]
+    if item.type not in (items.type.element, VOID) or not position.type.is_integer or position.type == BIGINT:
+        raise call.unsupported()
+    # A position beyond either end leaves a gap of NULLs.
+    gap = "list_resize({0}[:0], greatest(abs({1}) - len({0}) - 1, 0))"
+    before = "greatest(len({0}) + {1} + 1, 0)"
+    problem = fail("array_insert counts from 1 or -1, not 0.")
+    sql = (
+        f"CASE WHEN len({{0}}) + {{1}} IS NULL THEN NULL WHEN {{1}} = 0 THEN {problem}"
+        f" WHEN {{1}} > 0 THEN {{0}}[:{{1}} - 1] || {gap} || [{{2}}] || {{0}}[{{1}}:]"
+        f" ELSE {{0}}[:{before}] || [{{2}}] || {gap} || {{0}}[{before} + 1:] END"
+    )
+    return typed(formula(sql, f"({items.sql})", call.arg(1, BIGINT), cast(item, items.type.element).sql), items.type)
+
+
+@function("shuffle", 1)
+def _shuffle(call: SqlCall) -> Value:
+    items = call.nested(0)
+    return Value(
+        formula("list_select({0}, list_grade_up(list_transform({0}, lambda _: random())))", items.sql), items.type
+    )
 
 
 @function("array_union array_intersect array_except arrays_overlap", 2)
@@ -185,33 +213,3 @@ def _slice(call: SqlCall) -> Value:
         f" WHEN {start} < 1 THEN [] ELSE ({{0}})[{start}:{start} + {{2}} - 1] END"
     )
     return Value(formula(sql, items.sql, call.arg(1, BIGINT), call.arg(2, BIGINT)), items.type)
-
-
-@function("sequence", 2, 3)
-def _sequence(call: SqlCall) -> Value:
-    (start, stop), step = unify(call.values[:2]), call.values[2] if len(call.nodes) == 3 else None
-    by, items = "if({0} <= {1}, 1, -1)", "generate_series({0}, {1}, {2})"
-    if start.type.is_integer and (step is None or common_type([start.type, step.type]) == start.type):
-        by = step.sql if step else by
-    elif start.type == DATE and (step is None or (is_interval(step.type) and step.constant)):
-        items = "list_transform(generate_series(0, {1} - {0}, {2}), lambda n: {0} + CAST(n AS INT))"
-        if step and counts_months(step.type):
-            months = "generate_series(0, datediff('month', {0}, {1}), {2})"
-            days = f"list_transform({months}, lambda n: CAST({{0}} + to_months(CAST(n AS INT)) AS DATE))"
-            by, items = (
-                step.sql,
-                f"list_filter({days}, lambda d: d BETWEEN least({{0}}, {{1}}) AND greatest({{0}}, {{1}}))",
-            )
-        elif step and step.constant % DAY:
-            raise call.unsupported()
-        elif step:
-            by = str(step.constant // DAY)
-    else:
-        raise call.unsupported()
-    problem = fail("The step of a sequence must lead from its start to its end.")
-    sql = (
-        f"CASE WHEN {{0}} = {{1}} AND {{2}} = 0 THEN [{{0}}]"
-        f" WHEN {{0}} <> {{1}} AND ({{2}} = 0 OR ({{0}} < {{1}}) <> ({{2}} > 0)) THEN {problem} ELSE {items} END"
-    )
-    by = by if step else formula(by, start.sql, stop.sql)
-    return typed(formula(sql, start.sql, stop.sql, by), types.array(start.type))

@@ -9,6 +9,7 @@ from guzzle_magic.engines.embedded.translator.arithmetic import add_interval
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function, template
 from guzzle_magic.engines.embedded.translator.intervals import DAY, MONTHS, SECOND, SIZES
+from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, or_fail, reusing, typed
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
@@ -22,6 +23,7 @@ from guzzle_magic.sql.types import (
     TIME_INTERVAL,
     TIMESTAMP,
     TIMESTAMP_NTZ,
+    counts_months,
     fields_of,
     is_interval,
 )
@@ -231,3 +233,32 @@ def _make_timestamp(call: SqlCall) -> Value:
     return Value(
         zones.instant_in_named(call.text(6), local) if len(call.nodes) == 7 else zones.instant(local), TIMESTAMP
     )
+
+
+@function("window_time", 1)
+def _window_time(call: SqlCall) -> Value:
+    window = call.nested(0, "struct")
+    if [(c.name, c.type) for c in window.type.children] != [("start", TIMESTAMP), ("end", TIMESTAMP)]:
+        raise call.unsupported()
+    return Value(f"make_timestamptz(epoch_us({member(window, 'end').sql}) - 1)", TIMESTAMP)
+
+
+@function("time_bucket", 2, 3)
+def _time_bucket(call: SqlCall) -> Value:
+    size, time = call.values[:2]
+    is_even = time.type == TIMESTAMP_NTZ or (time.type == TIMESTAMP and zones.IS_UTC.get())
+    if not (is_even and is_interval(size.type) and (size.constant or 0) > 0):
+        raise call.unsupported()
+    if len(call.nodes) == 3 and (call.values[2].type != time.type or call.nodes[2].find(exp.Column)):
+        raise call.unsupported()
+
+    def start(moment: str, origin: str) -> str:
+        if not counts_months(size.type):
+            passed = f"(epoch_us({moment}) - epoch_us({origin}))"
+            return f"{moment} - to_microseconds(({passed} % {size.sql} + {size.sql}) % {size.sql})"
+        months = f"CAST(floor(datediff('month', {origin}, {moment}) / {size.sql}) AS INT) * {size.sql}"
+        latest, previous = (f"{origin} + to_months({months} - {back})" for back in (0, size.sql))
+        return f"if({latest} > {moment}, {previous}, {latest})"
+
+    origin = _clock(call, 2) if len(call.nodes) == 3 else "TIMESTAMP '1970-01-01'"
+    return cast(Value(f"({reusing([_clock(call, 1), origin], start)})", TIMESTAMP_NTZ), time.type)

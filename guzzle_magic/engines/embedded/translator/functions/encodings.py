@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
-from guzzle_magic.engines.embedded.translator.casts import cast, implicit, unify
+from string import ascii_uppercase, digits
+
+from guzzle_magic.engines.embedded.translator.casts import cast, unify
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function, template
-from guzzle_magic.engines.embedded.translator.values import Value, fail, or_fail, refuse, signed, typed
+from guzzle_magic.engines.embedded.translator.values import (
+    Value,
+    binding,
+    each,
+    fail,
+    or_fail,
+    refuse,
+    reusing,
+    signed,
+    typed,
+)
 from guzzle_magic.errors import UnsupportedSql
-from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, STRING
+from guzzle_magic.sql.types import BIGINT, BINARY, BOOLEAN, INT, SMALLINT, STRING, TINYINT
 
 _IS_UTF8 = "(encode(decode({0}, 'replace')) = {0})"
 _FROM_HEX = "CASE WHEN regexp_full_match({0}, '[[:xdigit:]]*') THEN unhex({0}) END"
@@ -24,12 +36,52 @@ template("bin", "bin({0})", [BIGINT], STRING)
 template("is_valid_utf8", _IS_UTF8, [BINARY], BOOLEAN)
 template("try_validate_utf8", f"CASE WHEN {_IS_UTF8} THEN decode({{0}}) END", [BINARY], STRING)
 template("validate_utf8", "decode({0})", [BINARY], STRING)
-template("url_encode", "url_encode({0}).replace('%20', '+').replace('%2A', '*').replace('~', '%7E')", [STRING], STRING)
+
+
+def repaired_text(digits: str, *, joins_surrogates: bool = True) -> str:
+    """Bytes in hexadecimal as text, with U+FFFD for each broken character. Java takes a surrogate for one."""
+    more = "[89AB]."
+    of_three = f"E0[AB].|E[1-9A-CEF]{more}|ED[89]."
+    of_four = f"F0[9AB].|F[1-3]{more}|F48."
+    whole = f"[0-7].|(?:C[2-9A-F]|D.|{of_three}|(?:{of_four}){more}){more}"
+    broken = f"{of_three}|(?:{of_four})(?:{more})?" + (f"|ED[AB].(?:{more})?" if joins_surrogates else "")
+    pieces = f"regexp_extract_all({digits}, '{whole}|{broken}|..')"
+    letters = each(pieces, lambda piece: f"if(regexp_full_match({piece}, '{whole}'), {piece}, 'EFBFBD')")
+    return f"decode(unhex(array_to_string({letters}, '')))"
 
 
 @function("make_valid_utf8", 1)
 def _make_valid(call: SqlCall) -> Value:
-    return Value(implicit(call.values[0], STRING).sql, STRING)
+    if call.values[0].type == BINARY:
+        return Value(repaired_text(f"hex({call.values[0].sql})", joins_surrogates=False), STRING)
+    return Value(call.arg(0, STRING), STRING)
+
+
+@function("conv", 3)
+def _conv(call: SqlCall) -> Value:
+    """Works in 64 bits without a sign, unless the new base is negative."""
+    source, target = call.integer(1), call.integer(2)
+    if not (2 <= source <= 36 and 2 <= abs(target) <= 36):
+        return typed("NULL", STRING)
+    alphabet, base = (digits + ascii_uppercase)[:source], abs(target)
+
+    def converted(text: str, size: str) -> str:
+        is_negative, is_high = f"starts_with({text}, '-')", f"{size} >= {2**63}"
+        if target > 0:
+            sign, number = "''", f"if({is_negative}, if({is_high}, {2**64 - 1}, ({2**64} - {size}) % {2**64}), {size})"
+        else:
+            sign, number = f"if({is_negative} OR {is_high}, '-', '')", f"if({is_high}, {2**64} - {size}, {size})"
+        # to_base takes only 63 bits, so the last digit is written apart.
+        most, last = (f"to_base(CAST({number} {operator} {base} AS BIGINT), {base})" for operator in ("//", "%"))
+        problem = fail("'{}' is too large for conv.", quoting=text)
+        return f"CASE WHEN {size} >= {2**64} THEN {problem} ELSE {sign} || ltrim({most}, '0') || {last} END"
+
+    def read(text: str) -> str:
+        leading = f"upper(regexp_extract({text}, '^-?([{alphabet}{alphabet.lower()}]*)', 1))"
+        step = f"lambda total, digit: least(total * {source} + instr('{alphabet}', digit) - 1, {2**64})"
+        return binding([text, f"list_reduce(string_split({leading}, ''), {step}, 0::HUGEINT)"], converted)
+
+    return Value(reusing(f"nullif(trim({call.arg(0, STRING)}, ' '), '')", read), STRING)
 
 
 @function("hex", 1)
@@ -90,3 +142,13 @@ def _bit_count(call: SqlCall) -> Value:
     if not call.values[0].type.is_integer:
         raise call.unsupported()
     return typed(f"bit_count({call.arg(0, BIGINT)})", INT)
+
+
+@function("bit_get getbit", 2)
+def _bit_get(call: SqlCall) -> Value:
+    if not (bits := {TINYINT: 8, SMALLINT: 16, INT: 32, BIGINT: 64}.get(call.values[0].type)):
+        raise call.unsupported()
+    problem = fail(f"A {call.values[0].type} has no bit {{}}.", quoting="{1}")
+    is_outside = f"{{0}} IS NOT NULL AND {{1}} NOT BETWEEN 0 AND {bits - 1}"
+    sql = f"CASE WHEN {is_outside} THEN {problem} ELSE ({{0}} >> {{1}}) & 1 END"
+    return typed(formula(sql, call.arg(0, BIGINT), call.arg(1, INT)), TINYINT)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, function
+from guzzle_magic.engines.embedded.translator.functions.registry import MANY, SqlCall, function, template
 from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, binding, each, signed, typed, unscaled, variable
 from guzzle_magic.errors import UnsupportedSql
@@ -18,13 +18,8 @@ _P1, _P2, _P3 = 0x9E3779B185EBCA87, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9
 _P4, _P5 = 0x85EBCA77C2B2AE63, 0x27D4EB2F165667C5
 
 
-@function("md5 sha sha1", 1)
-@function("sha2", 2)
-def _digest(call: SqlCall) -> Value:
-    if call.name == "sha2" and call.integer(1) not in (0, 256):
-        raise UnsupportedSql(f"sha2 with {call.constant(1)} bits")
-    name = {"md5": "md5", "sha2": "sha256"}.get(call.name, "sha1")
-    return Value(f"{name}({call.arg(0, BINARY)})", STRING)
+template("md5", "md5({0})", [BINARY], STRING)
+template("sha sha1", "sha1({0})", [BINARY], STRING)
 
 
 @function("crc32", 1)

@@ -7,21 +7,28 @@ A document for which that could matter stops the query.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from guzzle_magic.engines.embedded.translator.casts import cast
-from guzzle_magic.engines.embedded.translator.functions.date_patterns import formatted
+from guzzle_magic.engines.embedded.translator.functions.formats import (
+    TIME_OPTIONS,
+    Options,
+    read_time,
+    reading_options,
+    schema_argument,
+    written,
+)
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, binding, each, refuse, reusing, typed, variable
-from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
-from guzzle_magic.sql.parsing import parse_type
-from guzzle_magic.sql.types import BOOLEAN, DOUBLE, INT, STRING, TIMESTAMP, TIMESTAMP_NTZ, Type
+from guzzle_magic.sql.types import BOOLEAN, DOUBLE, INT, STRING, Column, Type
 
-_TIMESTAMP_PATTERN = "\"yyyy-MM-dd'T'HH:mm:ss.SSSXXX\""
 _STEP = r"\.([^.\[*]+)|\['([^'?*]+)'\]|\[(\d+)\]"
 _WITHOUT_STRINGS = r"""regexp_replace({0}, '"(?:[^"\\]|\\.)*"', '""', 'g')"""
+_REPEATED_KEY = refuse("a JSON object with a repeated key")
 _DOCUMENT = (
     rf"CASE WHEN json_valid({{0}}) AND NOT regexp_matches({_WITHOUT_STRINGS},"
     rf" ',\s*[\]}}}}]|(?i:nan|inf)|-0[^.]') THEN {{0}}"
@@ -30,51 +37,53 @@ _DOCUMENT = (
 )
 
 
-@function("to_json", 1)
+@function("to_json", 1, 2)
 def _to_json(call: SqlCall) -> Value:
+    options = call.options(1, "ignorenullfields", "sortkeys", *TIME_OPTIONS.values())
     if not call.values[0].type.is_nested:
         raise call.unsupported()
-    return Value(_json(call.values[0]), STRING)
+    return Value(_json(call.values[0], options), STRING)
 
 
-def _json(value: Value) -> str:
+def _is_set(options: Options, name: str, default: str) -> bool:
+    if (word := options.get(name, default).lower()) not in ("true", "false"):
+        raise UnsupportedSql(f"the option {name} with the value '{word}'")
+    return word == "true"
+
+
+def _json(value: Value, options: Options) -> str:
     type_, item = value.type, variable(f"{value.sql} as json")
+    is_sorted = _is_set(options, "sortkeys", "false")
+
+    def or_null(part: Value) -> str:
+        return f"coalesce({_json(part, options)}, 'null')"
+
+    def field(x: str, name: str) -> str:
+        part = member(Value(x, type_), name)
+        text = _json(part, options) if _is_set(options, "ignorenullfields", "true") else or_null(part)
+        return f"to_json({string(name)}) || ':' || {text}"
 
     def enclosed(x: str) -> str:
-        if type_.kind == "struct":  # Spark leaves out NULL fields.
-            fields = (
-                f"to_json({string(c.name)}) || ':' || {_json(member(Value(x, type_), c.name))}" for c in type_.children
-            )
+        if type_.kind == "struct":
+            names = [column.name for column in type_.children]
+            fields = (field(x, name) for name in (sorted(names) if is_sorted else names))
             return f"CASE WHEN {x} IS NOT NULL THEN '{{' || concat_ws(',', {', '.join(fields)}) || '}}' END"
         if type_.kind == "array":
-            part = f"coalesce({_json(Value(item, type_.element))}, 'null')"
+            part = or_null(Value(item, type_.element))
             return f"('[' || array_to_string(list_transform({x}, lambda {item}: {part}), ',') || ']')"
-        if type_.children[0].type.is_nested or type_.children[0].type.is_temporal:
+        key = Value(f"{item}.key", type_.children[0].type)
+        if key.type.is_nested or key.type.is_temporal or (is_sorted and key.type != STRING):
             raise UnsupportedSql(f"to_json of {type_}")
-        key = cast(Value(f"{item}.key", type_.children[0].type), STRING)
-        part = f"{_json(key)} || ':' || coalesce({_json(Value(f'{item}.value', type_.element))}, 'null')"
-        return f"('{{' || array_to_string(list_transform(map_entries({x}), lambda {item}: {part}), ',') || '}}')"
+        entries = f"list_sort(map_entries({x}))" if is_sorted else f"map_entries({x})"
+        part = f"{_json(cast(key, STRING), options)} || ':' || {or_null(Value(f'{item}.value', type_.element))}"
+        return f"('{{' || array_to_string(list_transform({entries}, lambda {item}: {part}), ',') || '}}')"
 
     if type_.is_nested:
         return reusing(value.sql, enclosed)
-    if type_ in (TIMESTAMP, TIMESTAMP_NTZ):
-        return formatted(
-            value.sql, _TIMESTAMP_PATTERN if type_ == TIMESTAMP else _TIMESTAMP_PATTERN.replace("X", "")
-        ).sql
-    text = f"base64({value.sql})" if type_ == types.BINARY else cast(value, STRING).sql
+    text = f"base64({value.sql})" if type_ == types.BINARY else written(value, options)
     if type_.is_floating:
         return f"CASE WHEN isfinite({value.sql}) THEN {text} ELSE CAST(to_json({text}) AS VARCHAR) END"
-    if type_.is_decimal and type_.scale > 6:  # Java writes the smallest with an exponent.
-        return reusing(text, lambda x: _small_decimal(x, type_.scale))
     return text if type_.is_numeric or type_ == BOOLEAN else f"CAST(to_json({text}) AS VARCHAR)"
-
-
-def _small_decimal(text: str, scale: int) -> str:
-    digits = f"coalesce(nullif(ltrim({text}, '-0.'), ''), '0')"
-    mantissa = f"if({text}[1] = '-', '-', '') || rtrim({digits}[1] || '.' || {digits}[2:], '.')"
-    return (
-        f"if(starts_with(ltrim({text}, '-'), '0.000000'), {mantissa} || 'E' || length({digits}) - {scale + 1}, {text})"
-    )
 
 
 def _document(call: SqlCall) -> str:
@@ -97,84 +106,125 @@ def _keys(call: SqlCall) -> Value:
 @function("get_json_object", 2)
 def _get(call: SqlCall) -> Value:
     path = call.text(1)
-    if not re.fullmatch(rf"\$(?:{_STEP})*", path) or re.search(r'["\\]|\. ', path):
+    if not re.fullmatch(rf"\$(?:{_STEP})*(?:\[\*](?:{_STEP})*)?", path) or re.search(r'["\\]|\. |]\[\*', path):
         raise UnsupportedSql(f"the JSON path '{path}'")
-    place, repeats = "$", []
-    for name, quoted, index in re.findall(_STEP, path):
-        if not index:
-            repeats.append((string(place), string(name or quoted)))
+    steps, wildcard, steps_in_each = path[1:].partition("[*]")
+
+    def of_each(found: str) -> str:
+        """Spark gives one match as JSON, and several as an array of them."""
+        matches = each(f"json_extract({found}, '$[*]')", lambda item: _at(item, steps_in_each, _as_json))
+        joined = "CASE WHEN len({0}) > 1 THEN '[' || array_to_string({0}, ',') || ']' ELSE {0}[1] END"
+        return binding(f"list_filter({matches}, lambda m: m IS NOT NULL)", joined.format)
+
+    return Value(binding(_document(call), lambda x: _at(x, steps, of_each if wildcard else _as_text)), STRING)
+
+
+def _at(document: str, steps: str, write: Callable[[str], str]) -> str:
+    """What `write` makes of the value that the steps lead to. A key whose value is null counts as missing."""
+    place, repeats, keeps_null = "$", [], True
+    for name, quoted, index in re.findall(_STEP, steps):
+        if not (keeps_null := bool(index)):
+            repeats.append(_is_repeated(document, string(place), string(name or quoted)))
         place += f"[{index}]" if index else f'."{name or quoted}"'
-    null = "NULL" if path[-1] not in "$]" or path.endswith("']") else "'null'"
 
-    def text(document: str, found: str) -> str:
-        is_respelled = rf"regexp_matches({_WITHOUT_STRINGS.format(found)}, '\d[eE]|\d{{8}}\.|\b0\.000')"
-        is_escaped = rf"json_type({found}) <> 'VARCHAR' AND regexp_matches({found}, '[^\x00-\x{{ffff}}]')"
+    def text(found: str) -> str:
+        is_missing = f"{found} IS NULL" if keeps_null else f"coalesce({found} = 'null', true)"
         # Where a key's first value has nothing, Spark goes on to its next.
-        tests = (f"len(list_filter(json_keys({document}, {at}), lambda k: k = {key})) > 1" for at, key in repeats)
-        return (
-            f"CASE WHEN coalesce({found} = 'null', true) THEN CASE WHEN {' OR '.join(tests) or 'false'}"
-            f" THEN {refuse('a JSON object with a repeated key')} WHEN {found} IS NOT NULL THEN {null} END"
-            f" WHEN json_type({found}) = 'DOUBLE' AND regexp_matches({found}, '[.eE]')"
-            f" THEN {cast(typed(found, DOUBLE), STRING).sql}"
-            f" WHEN {is_respelled} THEN {refuse('very large or small numbers inside nested JSON')}"
-            f" WHEN {is_escaped} THEN {refuse('emoji inside nested JSON')}"
-            f" ELSE json_extract_string({found}, '$') END"
-        )
+        problem = f"CASE WHEN {' OR '.join(repeats) or 'false'} THEN {_REPEATED_KEY} END"
+        return f"CASE WHEN {is_missing} THEN {problem} ELSE {write(found)} END"
 
-    def extracted(document: str) -> str:
-        return binding(f"json_extract({document}, {string(place)})", lambda found: text(document, found))
-
-    return Value(binding(_document(call), extracted), STRING)
+    return binding(f"json_extract({document}, {string(place)})", text)
 
 
-@function("from_json", 2)
+def _is_repeated(document: str, place: str, key: str) -> str:
+    return f"len(list_filter(json_keys({document}, {place}), lambda k: k = {key})) > 1"
+
+
+def _as_text(found: str) -> str:
+    return f"if(json_type({found}) = 'VARCHAR', json_extract_string({found}, '$'), {_as_json(found)})"
+
+
+def _as_json(found: str) -> str:
+    """The value as Spark writes it again."""
+    is_respelled = rf"regexp_matches({_WITHOUT_STRINGS.format(found)}, '\d[eE]|\d{{8}}\.|\b0\.000')"
+    is_escaped = rf"regexp_matches({found}, '[^\x00-\x{{ffff}}]')"
+    return (
+        f"CASE WHEN json_type({found}) = 'DOUBLE' AND regexp_matches({found}, '[.eE]')"
+        f" THEN {cast(typed(found, DOUBLE), STRING).sql}"
+        f" WHEN {is_respelled} THEN {refuse('very large or small numbers inside nested JSON')}"
+        f" WHEN {is_escaped} THEN {refuse('emoji inside nested JSON')}"
+        f" ELSE CAST({found} AS VARCHAR) END"
+    )
+
+
+def _member(x: str, name: str) -> str:
+    pointer = string("/" + name.replace("~", "~0").replace("/", "~1"))
+    return f"if(json_type({x}) = 'OBJECT', json_extract({x}, {pointer}), NULL)"
+
+
+def json_tuple(call: SqlCall) -> Value:
+    """A struct with the text of each key that the call names."""
+    if len(call.nodes) < 2 or call.values[0].type != STRING:
+        raise call.unsupported()
+    keys = [call.text(n) for n in range(1, len(call.nodes))]
+
+    def text(document: str, key: str) -> str:
+        value = binding(f"nullif({_member(document, key)}, 'null')", _as_text)
+        return f"if({_is_repeated(document, string('$'), string(key))}, {_REPEATED_KEY}, {value})"
+
+    def texts(document: str) -> str:
+        return f"struct_pack({', '.join(f'c{n} := {text(document, key)}' for n, key in enumerate(keys))})"
+
+    return Value(binding(_document(call), texts), types.struct(Column(f"c{n}", STRING) for n in range(len(keys))))
+
+
+@function("from_json", 2, 3)
 def _from_json(call: SqlCall) -> Value:
-    schema = call.text(1)
-    try:
-        type_ = parse_type(schema if re.match(r"(?i)\s*(struct|array|map)\s*<", schema) else f"struct<{schema}>")
-    except SqlError as error:
-        raise UnsupportedSql(f"from_json with the schema '{schema}'") from error
+    type_, options = schema_argument(call), reading_options(call)
 
     def parsed(text: str, document: str) -> str:
         if type_.kind == "struct":  # What is no object gives a row of NULLs.
-            return f"CASE WHEN trim({text}, e' \\t\\r\\n') <> '' THEN {_fields(document, type_, outermost=True)} END"
+            row = _fields(document, type_, options, outermost=True)
+            return f"CASE WHEN trim({text}, e' \\t\\r\\n') <> '' THEN {row} END"
         kind = "ARRAY" if type_.kind == "array" else "OBJECT"
         if type_.element.kind == "struct" and type_.kind == "array":  # One object counts as a list of one.
             document = f"if(json_type({document}) = 'OBJECT', '[' || {document} || ']', {document})"
-        return f"CASE WHEN json_type({document}) = '{kind}' THEN {_read(document, type_)} END"
+        return f"CASE WHEN json_type({document}) = '{kind}' THEN {_read(document, type_, options)} END"
 
     return typed(binding(call.arg(0, STRING), lambda x: binding([x, formula(_DOCUMENT, x)], parsed)), type_)
 
 
-def _fields(x: str, type_: Type, *, outermost: bool = False) -> str:
+def _fields(x: str, type_: Type, options: Options, *, outermost: bool = False) -> str:
     def field(name: str, of: Type) -> str:
-        pointer = string("/" + name.replace("~", "~0").replace("/", "~1"))
-        found = f"if(json_type({x}) = 'OBJECT', json_extract({x}, {pointer}), NULL)"
-        return f"{identifier(name)} := {binding(found, lambda y: _read(y, of, misfit_is_null=outermost))}"
+        value = binding(_member(x, name), lambda y: _read(y, of, options, misfit_is_null=outermost))
+        return f"{identifier(name)} := {value}"
 
     return _unless_repeated(x, f"struct_pack({', '.join(field(c.name, c.type) for c in type_.children)})")
 
 
 def _unless_repeated(x: str, result: str) -> str:
-    problem = refuse("a JSON object with a repeated key")
-    return f"CASE WHEN list_unique(json_keys({x})) < len(json_keys({x})) THEN {problem} ELSE {result} END"
+    return f"CASE WHEN list_unique(json_keys({x})) < len(json_keys({x})) THEN {_REPEATED_KEY} ELSE {result} END"
 
 
-def _read(x: str, type_: Type, *, misfit_is_null: bool = False) -> str:
+def _read(x: str, type_: Type, options: Options, *, misfit_is_null: bool = False) -> str:
     """Spark's result for a value of the wrong type depends on where it stands, so such documents are refused."""
     text, problem = f"json_extract_string({x}, '$')", refuse(f"this JSON value as {type_.kind}")
     misfit = "NULL" if misfit_is_null else problem
     if type_.kind == "struct":
-        kinds, value = ["OBJECT"], _fields(x, type_)
+        kinds, value = ["OBJECT"], _fields(x, type_, options)
     elif type_.kind == "array":
-        kinds, value = ["ARRAY"], each(f"json_extract({x}, '$[*]')", lambda item: _read(item, type_.element))
+        kinds, value = ["ARRAY"], each(f"json_extract({x}, '$[*]')", lambda item: _read(item, type_.element, options))
     elif type_.kind == "map" and type_.children[0].type == STRING:
-        values = each(f"json_extract({x}, '$.*')", lambda item: _read(item, type_.element))
+        values = each(f"json_extract({x}, '$.*')", lambda item: _read(item, type_.element, options))
         kinds, value = ["OBJECT"], _unless_repeated(x, f"map(json_keys({x}), {values})")
     elif type_ == STRING:  # Spark keeps the spelling of other values, which is lost here.
         kinds, value, misfit = ["VARCHAR", "BIGINT", "UBIGINT", "BOOLEAN"], text, problem
     elif type_ == BOOLEAN:
         kinds, value = ["BOOLEAN"], f"{text} = 'true'"
+    elif type_.is_temporal:  # Spark also reads a count of days or seconds, in some of these.
+        is_count = f"regexp_full_match({text}, '[+-]?\\d+')"
+        kinds, misfit = ["VARCHAR"], f"if({is_count}, {problem}, {misfit})"
+        value = f"coalesce({read_time(text, type_, options)}, {misfit})"
     elif type_ in (INT, types.BIGINT):
         kinds, value = ["BIGINT", "UBIGINT"], f"coalesce(TRY_CAST({text} AS {duckdb_type(type_)}), {misfit})"
     elif type_ == DOUBLE or type_.is_decimal:

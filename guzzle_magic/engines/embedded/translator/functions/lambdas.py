@@ -75,3 +75,16 @@ def _over_entries(call: SqlCall) -> Value:
     key, value = (body, value) if call.name == "transform_keys" else (key, body)
     sql = f"map_from_entries(list_transform({entries} {{key: {key.sql}, value: {value.sql}}}))"
     return Value(sql, types.mapping(key.type, value.type))
+
+
+@function("map_zip_with", 3)
+def _map_zip_with(call: SqlCall) -> Value:
+    a, b, maps, name = call.nested(0, "map"), call.nested(1, "map"), call.variable("maps"), call.variable("key")
+    key = Value(name, a.type.children[0].type)
+    if key.type != b.type.children[0].type or key.type.is_nested or key.type.is_floating:
+        raise call.unsupported()
+    body = call.invoke(2, key, Value(f"{maps}.a[{name}]", a.type.element), Value(f"{maps}.b[{name}]", b.type.element))
+    keys = f"map_keys({maps}.a) || list_filter(map_keys({maps}.b), lambda {name}: NOT map_contains({maps}.a, {name}))"
+    entries = f"list_transform({keys}, lambda {name}: {{key: {name}, value: {body.sql}}})"
+    sql = f"list_transform([{{a: {a.sql}, b: {b.sql}}}], lambda {maps}: map_from_entries({entries}))[1]"
+    return Value(sql, types.mapping(key.type, body.type))

@@ -7,7 +7,7 @@ import re
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function
 from guzzle_magic.engines.embedded.translator.functions.strings import LOWER, java_length
 from guzzle_magic.engines.embedded.translator.regexes import LAST_BREAK, Regex, java_regex
-from guzzle_magic.engines.embedded.translator.values import Value, each, fail, reusing, typed
+from guzzle_magic.engines.embedded.translator.values import Value, binding, each, fail, reusing, typed
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.duckdb_quoting import string
@@ -86,8 +86,13 @@ def _substr(call: SqlCall) -> Value:
 
 @function("regexp_instr", 2)
 def _instr(call: SqlCall) -> Value:
-    position = f"CASE WHEN len({{0}}) = 1 THEN 0 ELSE {java_length('{0}[1]')} + 1 END"
-    return typed(formula(position, _pieces(call, java_regex(call.text(1)))), INT)
+    text, regex = call.arg(0, STRING), java_regex(call.text(1))
+    before = f"regexp_extract({{0}}, {string('^((?s:.*?))')} || {{1}}, 1)"
+    position = (
+        f"CASE WHEN regexp_matches({{0}}, {{1}}) THEN {java_length(before)} + 1 WHEN {{0}} IS NOT NULL THEN 0 END"
+    )
+    pattern = _for_one_match(regex)
+    return typed(reusing(text, lambda x: position.format(x, pattern)), INT)
 
 
 @function("regexp_replace", 3)
@@ -112,23 +117,30 @@ def _replace(call: SqlCall) -> Value:
     return Value(f"regexp_replace({call.arg(0, STRING)}, {string(pattern)}, {string(replacement)}, 'g')", STRING)
 
 
-def _pieces(call: SqlCall, regex: Regex) -> str:
-    if "^" in re.sub(r"\[\^|:\^", "", regex.body) or r"\A" in regex.body:
+def _pieces(text: str, regex: Regex, limit: int = -1) -> str:
+    """The text split at each match, into at most `limit` pieces if that is positive."""
+    if "^" in re.sub(r"\[\^|:\^", "", regex.body) or r"\A" in regex.body or limit > 1_000:
         raise regex.unsupported()  # DuckDB would find it again at the start of each piece.
-    return f"string_split_regex({call.arg(0, STRING)}, {_for_all_matches(regex)})"
+    pieces = f"string_split_regex({text}, {_for_all_matches(regex)})"
+    if limit <= 0:
+        return pieces
+    used = string(f"^(?:(?s:.*?)(?:{regex.body})){{{limit - 1}}}")
+    rest = f"regexp_replace({text}, {used}, '')"
+    return formula(f"if(len({{0}}) > {limit}, {{0}}[:{limit - 1}] || [{{1}}], {{0}})", pieces, rest)
 
 
 @function("split", 2, 3)
 def _split(call: SqlCall) -> Value:
-    limit, regex = call.integer(2, -1), java_regex(call.text(1))
+    text, limit, regex = call.arg(0, STRING), call.integer(2, -1), java_regex(call.text(1))
     if not regex.source and limit <= 0:
-        letters = formula("if({0} = '', [''], string_split({0}, ''))", call.arg(0, STRING))
-        return Value(letters, types.array(STRING))
-    pieces = _pieces(call, regex)
-    if limit > 0:
-        if limit > 1_000:
-            raise call.unsupported()
-        used = string(f"^(?:(?s:.*?)(?:{regex.body})){{{limit - 1}}}")
-        rest = f"regexp_replace({call.arg(0, STRING)}, {used}, '')"
-        pieces = formula(f"if(len({{0}}) > {limit}, {{0}}[:{limit - 1}] || [{{1}}], {{0}})", pieces, rest)
-    return Value(pieces, types.array(STRING))
+        return Value(formula("if({0} = '', [''], string_split({0}, ''))", text), types.array(STRING))
+    return Value(_pieces(text, regex, limit), types.array(STRING))
+
+
+@function("str_to_map", 1, 3)
+def _str_to_map(call: SqlCall) -> Value:
+    def entry(pair: str) -> str:
+        return binding(_pieces(pair, java_regex(call.text(2, ":")), 2), "{{key: {0}[1], value: {0}[2]}}".format)
+
+    pairs = _pieces(call.arg(0, STRING), java_regex(call.text(1, ",")))
+    return Value(f"map_from_entries({each(pairs, entry)})", types.mapping(STRING, STRING))

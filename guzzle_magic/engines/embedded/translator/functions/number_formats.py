@@ -18,12 +18,16 @@ from guzzle_magic.sql.coercion import as_decimal
 from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.sql.types import BINARY, MAX_PRECISION, STRING, TIMESTAMP
 
-_FORMAT = re.compile(r"(S?)(\$?)([09]+(?:,[09]+)*)(?:\.([09]+))?(S?)")
+_FORMAT = re.compile(r"(S|MI|)(\$?)((?:[09]+(?:,[09]+)*)?)(?:\.([09]+))?(S|MI|PR|)")
+# What each sign gives for a negative number, and for any other.
+_SIGNS = {"": ("", ""), "S": ("-", "+"), "MI": ("-", " "), "PR": (">", "  ")}
+# Spark casts these to a decimal first.
+_AS_DECIMAL = {types.FLOAT: types.decimal(14, 7), types.DOUBLE: types.decimal(30, 15), STRING: types.decimal(38, 18)}
 
 
 @dataclass(frozen=True)
 class _Format:
-    """Such as `S$9,999.00`. A 0 is always a digit, and a 9 may be left out."""
+    """Such as `S$9,999.00`. A group that starts with 0 has all its digits, and one that starts with 9 may not."""
 
     sign_before: str
     currency: str
@@ -34,7 +38,7 @@ class _Format:
     @classmethod
     def of(cls, text: str) -> _Format:
         match = _FORMAT.fullmatch(text.upper().replace("G", ",").replace("D", "."))
-        if not match or (match[1] and match[5]) or len(text) > MAX_PRECISION:
+        if not match or (match[1] and match[5]) or not (match[3] or match[4]) or len(text) > MAX_PRECISION:
             raise UnsupportedSql(f"the number format '{text}'")
         return cls(*match.groups(""))
 
@@ -50,12 +54,8 @@ def _to_char(call: SqlCall) -> Value:
         return formatted(call.arg(0, TIMESTAMP), text)
     if value.type == BINARY and (sql := {"hex": "hex({0})", "base64": BASE64, "utf-8": "decode({0})"}.get(text)):
         return Value(formula(sql, value.sql), STRING)
-    form = _Format.of(text)
-    if (
-        not (value.type.is_integer or value.type.is_decimal)
-        or form.sign_before
-        or ("0" in form.whole and "9" in form.whole)
-    ):
+    form, value = _Format.of(text), cast(value, _AS_DECIMAL.get(value.type, value.type))
+    if not (value.type.is_integer or value.type.is_decimal):
         raise call.unsupported()
     return Value(reusing(value.sql, lambda x: _written(Value(x, value.type), form)), STRING)
 
@@ -63,28 +63,33 @@ def _to_char(call: SqlCall) -> Value:
 def _written(value: Value, form: _Format) -> str:
     plain = cast(Value(f"abs({typed(value.sql, as_decimal(value.type)).sql})", as_decimal(value.type)), STRING).sql
 
-    def text(whole: str, fraction: str) -> str:
-        overflows = f"length(ltrim({whole}, '0')) > {form.digits} OR length({fraction}) > {len(form.fraction)}"
-        whole = whole if form.fraction else f"ltrim({whole}, '0')"
-        padded = (
-            f"if({overflows}, '{'#' * form.digits}', lpad({whole},"
-            f" {form.digits}, '{' ' if '9' in form.whole else '0'}'))"
-        )
-        groups = "".join(f"(.{{{len(group)}}})" for group in form.whole.split(","))
-        commas = ",".join(f"\\{n + 1}" for n in range(form.whole.count(",") + 1))
-        pieces = [
-            string(form.currency),
-            f"regexp_replace(regexp_replace({padded}, '{groups}', '{commas}'), '([ #]),', '\\1 ', 'g')",
-        ]
-        if form.fraction:
-            pieces.append(
-                f"'.' || if({overflows}, '{'#' * len(form.fraction)}', rpad({fraction}, {len(form.fraction)}, '0'))"
-            )
-        if form.sign_after:
-            pieces.append(f"if({value.sql} < 0, '-', '+')")
-        return " || ".join(pieces)
+    def sign(negative: str, other: str) -> str:
+        return f"if({value.sql} < 0, '{negative}', '{other}')"
 
-    return binding([f"split_part({plain}, '.', 1)", f"rtrim(split_part({plain}, '.', 2), '0')"], text)
+    def text(whole: str, fraction: str) -> str:
+        overflows = f"length({whole}) > {form.digits} OR length({fraction}) > {len(form.fraction)}"
+        whole = f"if({overflows}, '{'#' * form.digits}', lpad({whole}, {form.digits}, ' '))"
+        before = sign(*(("<", "") if form.sign_after == "PR" else _SIGNS[form.sign_before]))
+        sql = f"{before} || '{form.currency}' || {_grouped(whole, form.whole)}"
+        sql = rf"regexp_replace({sql}, '^([-+<])( +)', '\2\1')"  # A sign stands next to the digits.
+        if form.fraction:
+            digits = f"if({overflows}, '{'#' * len(form.fraction)}', rpad({fraction}, {len(form.fraction)}, '0'))"
+            sql = f"regexp_replace({sql}, ' $', '0') || '.' || {digits}"
+        sql = f"{sql} || {sign(*_SIGNS[form.sign_after])}"
+        return rf"regexp_replace({sql}, '( +)([-+>])$', '\2\1')" if form.sign_after else f"({sql})"
+
+    return binding([f"ltrim(split_part({plain}, '.', 1), '0')", f"rtrim(split_part({plain}, '.', 2), '0')"], text)
+
+
+def _grouped(padded: str, groups: str) -> str:
+    """The digits in the format's groups, with a comma only after a digit."""
+    pieces, start = [], 1
+    for group in groups.split(","):
+        piece = f"substring({padded}, {start}, {len(group)})"
+        pieces.append(f"replace({piece}, ' ', '0')" if group.startswith("0") else piece)
+        start += len(group)
+    joined = " || ',' || ".join(pieces)
+    return rf"regexp_replace({joined}, '(\D),', '\1 ', 'g')"
 
 
 @function("to_number try_to_number", 2)
@@ -92,7 +97,8 @@ def _to_number(call: SqlCall) -> Value:
     form = _Format.of(call.text(1))
     result = types.decimal(form.digits + len(form.fraction), len(form.fraction))
     *leading, last = map(len, form.whole.split(","))
-    if "0" in form.whole and "9" in form.whole:
+    has_rare_sign = {form.sign_before, form.sign_after} - {"", "S"}
+    if ("0" in form.whole) == ("9" in form.whole) or has_rare_sign:
         raise call.unsupported()
     whole = ",".join(rf"\d{{{len(group)}}}" for group in form.whole.split(","))
     if "9" in form.whole:
@@ -121,7 +127,22 @@ def _to_number(call: SqlCall) -> Value:
 
 @function("format_number", 2)
 def _format_number(call: SqlCall) -> Value:
-    value, places = call.values[0], call.integer(1)
+    if call.values[1].type != STRING:
+        return _with_places(call, call.integer(1))
+    pattern = re.fullmatch(r"(#+,##[#0]|#+0?|0)(?:\.(?=.)(0*)(#*))?", call.text(1))
+    if not pattern:
+        raise UnsupportedSql(f"the number format '{call.text(1)}'")
+    whole, zeros, optional = pattern.groups("")
+    sql = _with_places(call, len(zeros + optional)).sql
+    if optional:
+        sql = f"rtrim(regexp_replace({sql}, '0{{0,{len(optional)}}}$', ''), '.')"
+    if zeros and "0" not in whole:
+        sql = rf"regexp_replace({sql}, '^(-?)0', '\1')"
+    return Value(sql if "," in whole else f"replace({sql}, ',', '')", STRING)
+
+
+def _with_places(call: SqlCall, places: int) -> Value:
+    value = call.values[0]
     if not value.type.is_numeric or not 0 <= places <= 15:
         raise call.unsupported()
     if value.type.is_floating:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from decimal import Decimal
 
 from guzzle_magic.engines.embedded.translator.arithmetic import calculate
-from guzzle_magic.engines.embedded.translator.casts import cast, implicit
+from guzzle_magic.engines.embedded.translator.casts import cast, implicit, unify
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function, template
 from guzzle_magic.engines.embedded.translator.values import Value, binding, refuse, reusing, signed, typed
 from guzzle_magic.errors import UnsupportedSql
@@ -51,15 +51,22 @@ template(
     [DOUBLE, DOUBLE],
     DOUBLE,
 )
-template(
-    "width_bucket",
-    "CASE WHEN {3} <= 0 OR {1} = {2} OR isnan({0}) OR NOT isfinite({1})"
-    " OR NOT isfinite({2}) OR {0} + {1} + {2} + {3} IS NULL"
-    " THEN NULL WHEN if({1} < {2}, {0} < {1}, {0} > {1}) THEN 0 WHEN if({1} < {2}, {0} >= {2}, {0} <= {2}) THEN {3} + 1"
-    " ELSE CAST(trunc({3} * ({0} - {1}) / ({2} - {1})) AS BIGINT) + 1 END",
-    [DOUBLE, DOUBLE, DOUBLE, BIGINT],
-    BIGINT,
-)
+template("randn", "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())", [], DOUBLE)
+
+
+@function("width_bucket", 4)
+def _width_bucket(call: SqlCall) -> Value:
+    sql = (
+        "CASE WHEN {3} <= 0 OR {1} = {2} OR isnan({0}) OR NOT isfinite({1})"
+        " OR NOT isfinite({2}) OR {0} + {1} + {2} + {3} IS NULL THEN NULL"
+        " WHEN if({1} < {2}, {0} < {1}, {0} > {1}) THEN 0 WHEN if({1} < {2}, {0} >= {2}, {0} <= {2}) THEN {3} + 1"
+        " ELSE CAST(trunc({3} * ({0} - {1}) / ({2} - {1})) AS BIGINT) + 1 END"
+    )
+    if all(is_interval(value.type) for value in call.values[:3]):
+        numbers = [typed(value.sql, DOUBLE).sql for value in unify(call.values[:3])]
+    else:
+        numbers = [call.arg(n, DOUBLE) for n in range(3)]
+    return typed(formula(sql, *numbers, call.arg(3, BIGINT)), BIGINT)
 
 
 def number(value: Value) -> Value:

@@ -69,6 +69,20 @@ class SqlCall:
             raise self.unsupported()
         return number
 
+    def options(self, index: int, *understood: str) -> dict[str, str]:
+        """An argument like `map('sep', ';')`, with its keys in lower case."""
+        if index >= len(self.nodes):
+            return {}
+        node = self.nodes[index]
+        is_map = isinstance(node, exp.Anonymous) and node.name.lower() == "map"
+        if not is_map or len(node.expressions) % 2 or not all(item.is_string for item in node.expressions):
+            raise UnsupportedSql(f"{self.name} with options that are not literals")
+        texts = [item.name for item in node.expressions]
+        for key in texts[::2]:
+            if key.lower() not in understood:
+                raise UnsupportedSql(f"{self.name} with the option {key}")
+        return dict(zip(map(str.lower, texts[::2]), texts[1::2], strict=True))
+
     def require_utf8(self, index: int) -> None:
         if self.text(index).lower() != "utf-8":
             raise UnsupportedSql(f"{self.name} with the character set {self.text(index)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from decimal import Decimal
 
 from sqlglot import exp
@@ -12,7 +13,17 @@ from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall,
 from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, typed
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
-from guzzle_magic.sql.types import BIGINT, DOUBLE
+from guzzle_magic.sql.types import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    MONTH_INTERVAL,
+    STRING,
+    TIME_INTERVAL,
+    Column,
+    counts_months,
+    is_interval,
+)
 
 _SPREADS = {"std": "stddev_samp", "stddev": "stddev_samp", "variance": "var_samp"}
 # In terms of the number of pairs and of their population variances and covariance.
@@ -89,26 +100,64 @@ def _fractions(call: SqlCall, index: int) -> tuple[list[str], bool]:
     return [f"'{fraction}'::DOUBLE" for fraction in fractions], is_array
 
 
+def _at_fractions(values: str, fractions: list[str], is_array: bool, at: Callable[[str, str], str]) -> str:
+    def results(items: str) -> str:
+        found = ", ".join(at(items, fraction) for fraction in fractions)
+        return f"CASE WHEN len({items}) > 0 THEN {f'[{found}]' if is_array else found} END"
+
+    return binding(values, results)
+
+
+def _nearest_rank(values: str, fraction: str) -> str:
+    return f"{values}[greatest(CAST(ceil(len({values}) * {fraction}) AS BIGINT), 1)]"
+
+
+def _interpolated(values: str, fraction: str) -> str:
+    place = f"((len({values}) - 1) * {fraction})"
+    low, high = (f"{values}[CAST({side}({place}) AS BIGINT) + 1]" for side in ("floor", "ceil"))
+    return f"if({low} = {high}, {low}, (ceil({place}) - {place}) * {low} + ({place} - floor({place})) * {high})"
+
+
 @function("median", 1, aggregate=True)
 @function("percentile", 2, aggregate=True)
 @function("percentile_cont percentile_disc", 1, aggregate=True, ordered=True)
 def _percentile(call: SqlCall) -> Value:
     value, descending = _ordered(call) if call.name.startswith("percentile_") else (call.values[0], False)
     fractions, is_array = (["0.5::DOUBLE"], False) if call.name == "median" else _fractions(call, len(call.nodes) - 1)
+    at = _nearest_rank if call.name == "percentile_disc" else _interpolated
+    if not is_interval(value.type):
+        sql = _at_fractions(_sorted(call, _double(value), descending=descending), fractions, is_array, at)
+        return Value(sql, types.array(DOUBLE) if is_array else DOUBLE)
+    lengths = _sorted(call, typed(value.sql, DOUBLE).sql, descending=descending)
+    sql = _at_fractions(lengths, fractions, is_array, lambda values, fraction: f"trunc({at(values, fraction)})")
+    result = MONTH_INTERVAL if counts_months(value.type) else TIME_INTERVAL
+    return typed(sql, types.array(result) if is_array else result)
 
-    def at(values: str, fraction: str) -> str:
-        if call.name == "percentile_disc":
-            return f"{values}[greatest(CAST(ceil(len({values}) * {fraction}) AS BIGINT), 1)]"
-        place = f"((len({values}) - 1) * {fraction})"
-        low, high = (f"{values}[CAST({side}({place}) AS BIGINT) + 1]" for side in ("floor", "ceil"))
-        return f"if({low} = {high}, {low}, (ceil({place}) - {place}) * {low} + ({place} - floor({place})) * {high})"
 
-    def results(values: str) -> str:
-        found = ", ".join(at(values, fraction) for fraction in fractions)
-        return f"CASE WHEN len({values}) > 0 THEN {f'[{found}]' if is_array else found} END"
+@function("percentile_approx approx_percentile", 2, 3, aggregate=True)
+def _approximate_percentile(call: SqlCall) -> Value:
+    """The exact percentile is within any accuracy that may be asked for."""
+    value = call.values[0]
+    if not (value.type.is_numeric or value.type.is_temporal or is_interval(value.type)) or call.integer(2, 1) < 1:
+        raise call.unsupported()
+    fractions, is_array = _fractions(call, 1)
+    sql = _at_fractions(_sorted(call, value.sql), fractions, is_array, _nearest_rank)
+    return Value(sql, types.array(value.type) if is_array else value.type)
 
-    sql = binding(_sorted(call, _double(value), descending=descending), results)
-    return Value(sql, types.array(DOUBLE) if is_array else DOUBLE)
+
+@function("approx_top_k", 1, 3, aggregate=True)
+def _most_frequent(call: SqlCall) -> Value:
+    value, wanted = call.values[0], call.integer(1, 5)
+    is_countable = value.type.is_integer or value.type.is_temporal or value.type in (STRING, BOOLEAN)
+    if not is_countable or call.distinct or not 1 <= wanted <= call.integer(2, 10_000) <= 1_000_000:
+        raise call.unsupported()
+    # Inside a list, NULL is counted too.
+    counts = f"map_entries({call.aggregate('histogram', f'[{value.sql}]')})"
+    ranked = f"list_sort(list_transform({counts}, lambda e: {{rank: -CAST(e.value AS BIGINT), item: e.key[1]}}))"
+    items = f"list_transform({ranked}[:{wanted}], lambda e: {{item: e.item, count: -e.rank}})"
+    return typed(
+        f"coalesce({items}, [])", types.array(types.struct([Column("item", value.type), Column("count", BIGINT)]))
+    )
 
 
 @function("mode", 0, 2, aggregate=True, ordered=True)

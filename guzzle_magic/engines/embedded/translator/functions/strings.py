@@ -113,11 +113,10 @@ def _trim(call: SqlCall) -> Value:
 @function("reverse", 1)
 def _reverse(call: SqlCall) -> Value:
     value = call.values[0]
-    if value.type == BINARY:
-        raise call.unsupported()
     if value.type.kind == "array":
         return Value(f"list_reverse({value.sql})", value.type)
-    return Value(_REVERSED.format(call.arg(0, STRING)), STRING)
+    (text,), result = _of_text_or_bytes(call, 0)
+    return result(_REVERSED.format(text))
 
 
 def _spelled_out(sql: str) -> str:
@@ -273,6 +272,20 @@ def _mask(call: SqlCall) -> Value:
     return Value(f"array_to_string({each(letters, masked)}, '')", STRING)
 
 
+@function("soundex", 1)
+def _soundex(call: SqlCall) -> Value:
+    def code(text: str) -> str:
+        # A vowel (0) or any other character parts two equal sounds. H and W (7) do not.
+        letters = f"upper(regexp_replace({text}, '[^A-Za-z]', 'A', 'g'))"
+        sounds = f"translate({letters}, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ', '01230127022455012623017202')"
+        heard = rf"regexp_replace({sounds}, '(.)7+', '\1', 'g')"
+        runs = rf"regexp_replace({heard}, '(1)+|(2)+|(3)+|(4)+|(5)+|(6)+', '\1\2\3\4\5\6', 'g')"
+        coded = f"rpad({letters}[1] || replace({runs}[2:], '0', ''), 4, '0')"
+        return f"if(regexp_matches({text}, '^[A-Za-z]'), {coded}, {text})"
+
+    return Value(reusing(call.arg(0, STRING), code), STRING)
+
+
 @function("levenshtein", 2, 3)
 def _levenshtein(call: SqlCall) -> Value:
     def distance(a: str, b: str) -> str:
@@ -288,5 +301,8 @@ def _levenshtein(call: SqlCall) -> Value:
 
     result = reusing([call.arg(0, STRING), call.arg(1, STRING)], distance)
     if len(call.nodes) == 3:
-        result = formula("CASE WHEN {0} > {1} THEN -1 WHEN {0} <= {1} THEN {0} END", result, call.arg(2, INT))
+        # Spark's compiled code gives NULL for a NULL threshold, and its interpreter counts that as 0.
+        problem = refuse("levenshtein with a NULL threshold")
+        within = f"CASE WHEN {{0}} > {{1}} THEN -1 WHEN {{0}} <= {{1}} THEN {{0}} WHEN {{0}} >= 0 THEN {problem} END"
+        result = formula(within, result, call.arg(2, INT))
     return typed(result, INT)

@@ -98,11 +98,11 @@ def _concat(call: SqlCall) -> Value:
     return Value(f"map_from_entries({' || '.join(f'map_entries({one.sql})' for one in maps)})", maps[0].type)
 
 
-@function("arrays_zip", 2)
+@function("arrays_zip", 1, MANY)
 def _zip(call: SqlCall) -> Value:
     if any(isinstance(node, exp.Bracket) and _name_of(node) for node in call.nodes):
         raise call.unsupported()  # Spark names a struct's field here, but not a map's key.
     names = [_name_of(node) or str(n) for n, node in enumerate(call.nodes)]
-    a, b = call.nested(0), call.nested(1)
-    pair = struct_of([(names[0], Value("p[1]", a.type.element)), (names[1], Value("p[2]", b.type.element))])
-    return Value(f"list_transform({zipped(a, b)}, lambda p: {pair.sql})", types.array(pair.type))
+    arrays = [call.nested(n) for n in range(len(names))]
+    row = struct_of([(name, Value(f"p[{n + 1}]", arrays[n].type.element)) for n, name in enumerate(names)])
+    return Value(f"list_transform({zipped(*arrays)}, lambda p: {row.sql})", types.array(row.type))
