@@ -13,11 +13,10 @@ from guzzle_magic.commands.dispatch import Line
 from guzzle_magic.commands.parser import find_command, parse_arguments
 from guzzle_magic.frontends.cli import main
 from guzzle_magic.plugins.registry import COMMANDS
-from support.manual import PAGES, ROOT, examples
+from support.manual import PAGES, ROOT, Reader, examples
 
 # The plugins page needs its example installed, and has tests of its own.
 CORE_PAGES = [page for page in PAGES if page.name != "plugins.md"]
-_CHANGING = re.compile(r"\(\d[\d.]* m?s, (\w+), run \d+\)")
 
 
 def page(name):
@@ -31,28 +30,16 @@ def command_lines(example):
 
 
 @pytest.mark.slow
-def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "pages",
+    ["tutorial", "guides/daily-files", "guides/star-schema guides/change-logic", "guides/bad-load", "guides/databricks"],
+)
+def test_a_guide_prints_what_it_shows(pages, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    printed, shown = "", 0
-    for example in examples(pages=page("docs/tutorial.md")):
-        if example.language in ("yaml", "csv"):
-            for path, text in example.files:
-                Path(path).parent.mkdir(parents=True, exist_ok=True)
-                Path(path).write_text(text.partition("\n")[2])
-        elif example.language == "sh":
-            for words in (shlex.split(line, comments=True) for line in example.text.splitlines()):
-                if words[0] == "cd":
-                    monkeypatch.chdir(words[1])
-                else:
-                    assert words[0] == "guzzle" and main(words[1:]) == 0, capsys.readouterr()
-            printed = _CHANGING.sub(r"\1", capsys.readouterr().out)
-        elif example.language == "python":
-            exec(example.text, {})
-            printed = capsys.readouterr().out
-        else:
-            assert _CHANGING.sub(r"\1", example.text) in printed, example
-            shown += 1
-    assert shown > 5
+    reader = Reader(monkeypatch, capsys)
+    for name in pages.split():
+        reader.follow(f"{name}.md")
+    assert reader.compared
 
 
 def test_the_readmes_cells_run(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ from guzzle_magic.jobs.mirror.table_load import TableLoad
 from support.batches import contexts, group
 from support.forms import open_ui
 from support.home import counts
-from support.manual import ROOT, examples
+from support.manual import Reader
 from support.server import Api
 from support.stores import STORES, keep_repository_on
 
@@ -376,24 +376,12 @@ def test_random_changes_of_rows_and_columns_with_kills(server, request, tmp_path
 
 
 @on_postgres
-def test_the_guide_prints_what_it_shows(database, home, monkeypatch, capsys):
-    monkeypatch.chdir(home.root)
+def test_the_guide_prints_what_it_shows(database, tmp_path_factory, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path_factory.mktemp("reader"))
     monkeypatch.setenv("SHOP_URL", str(database.engine.url))
-    printed, shown = "", 0
-    for example in examples(pages=[ROOT / "docs/mirroring.md"]):
-        if example.language == "sql":
-            database.execute(example.text)
-        elif example.language == "yaml":
-            for path, text in example.files:
-                home.conf(path.removeprefix("conf/").removesuffix(".yml"), text)
-        elif example.language == "sh":
-            for line in example.text.splitlines():
-                assert main(shlex.split(line)[1:]) == 0, capsys.readouterr()
-            printed = capsys.readouterr().out
-        else:
-            assert example.text in printed, printed
-            shown += 1
-    assert shown == 3
+    reader = Reader(monkeypatch, capsys, database)
+    reader.follow("guides/mirror.md")
+    assert reader.compared == 3
 
 
 @on_sqlite
