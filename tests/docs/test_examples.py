@@ -2,16 +2,19 @@
 
 import re
 import shlex
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
 from guzzle_magic.authoring.editing.validation import validate_file
 from guzzle_magic.commands.dispatch import Line
 from guzzle_magic.commands.parser import find_command, parse_arguments
-from guzzle_magic.frontends.cli import main
 from guzzle_magic.plugins.registry import COMMANDS
 from support.manual import PAGES, ROOT, Reader, examples
 
@@ -26,13 +29,19 @@ def page(name):
 def command_lines(example):
     lines = re.findall(r"(?m)^(?:\w+ = )?%?guzzle (?!=)(.*)", example.text.replace("\\\n", " "))
     lines = (re.sub(r" \[([^]|]*)[^]]*\]", r" \1", line) for line in lines)  # A synopsis: [key=this|that].
-    return [shlex.split(line, comments=True) for line in lines]
+    return [shlex.split(line.replace("RUN_ID", "1"), comments=True) for line in lines]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "pages",
-    ["tutorial", "guides/daily-files", "guides/star-schema guides/change-logic", "guides/bad-load", "guides/databricks"],
+    [
+        "tutorial",
+        "guides/daily-files",
+        "guides/star-schema guides/change-logic",
+        "guides/bad-load",
+        "guides/databricks",
+    ],
 )
 def test_a_guide_prints_what_it_shows(pages, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -40,6 +49,21 @@ def test_a_guide_prints_what_it_shows(pages, tmp_path, monkeypatch, capsys):
     for name in pages.split():
         reader.follow(f"{name}.md")
     assert reader.compared
+
+
+def test_the_readmes_jobs_build(home):
+    pq.write_table(pa.table({"customer_id": [1, 1, 2], "amount": [5, 7, 9]}), home.file("orders.parquet", ""))
+    with closing(sqlite3.connect(home.root / "crm.db")) as crm:
+        crm.executescript(
+            "CREATE TABLE customers (customer_id int PRIMARY KEY, city text);"
+            "INSERT INTO customers VALUES (1, 'York'), (2, 'Hull')"
+        )
+    home.conf("instance/physical-endpoints/crm_db", {"technology": "database", "url": "sqlite:///crm.db"})
+    for example in examples("yaml", "sql", pages=page("README.md")):
+        for path, text in example.files:
+            home.code(Path(path).name, text)
+    home.guzzle.build()
+    assert home.rows(table="revenue") == [("Hull", 9), ("York", 12)]
 
 
 def test_the_readmes_cells_run(tmp_path, monkeypatch):

@@ -27,7 +27,9 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page for page in (ROOT / "docs").rglob("*.md") if f"({page.relative_to(ROOT).as_posix()}" not in readme] == []
+    assert [
+        page for page in (ROOT / "docs").rglob("*.md") if f"({page.relative_to(ROOT).as_posix()}" not in readme
+    ] == []
 
 
 def test_the_architecture_names_every_package():

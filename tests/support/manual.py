@@ -65,7 +65,9 @@ class Reader:
                 exec(example.text, {})
                 self._printed = self._capsys.readouterr().out
             elif example.language != "console":  # Those lines need a cloud account.
-                assert _RUN.sub(r"\1", example.text.rstrip()) in _RUN.sub(r"\1", self._printed), f"{example}\n{self._printed}"
+                assert _RUN.sub(r"\1", example.text.rstrip()) in _RUN.sub(r"\1", self._printed), (
+                    f"{example}\n{self._printed}"
+                )
                 self.compared += 1
 
     def _type(self, line):

@@ -3,7 +3,6 @@
 import ast
 import json
 import os
-import shlex
 import subprocess
 import sys
 from collections import Counter
@@ -14,12 +13,11 @@ from deltalake import DeltaTable
 
 from guzzle_connectors.datastores.database.postgresql_snapshot import SharedSnapshot
 from guzzle_magic import GuzzleError
-from guzzle_magic.frontends.cli import main
 from guzzle_magic.jobs.mirror.table_load import TableLoad
 from support.batches import contexts, group
 from support.forms import open_ui
 from support.home import counts
-from support.manual import Reader
+from support.manual import ROOT, Reader
 from support.server import Api
 from support.stores import STORES, keep_repository_on
 
