@@ -65,7 +65,7 @@ _FIELDS = {
         PatternField("xxx", regex=_OFFSET),
         PatternField("xx", regex=_COMPACT_OFFSET),
         PatternField("X", regex=f"Z|{_COMPACT_OFFSET}|{_HOURS_OFFSET}"),
-        PatternField("x", regex=f"{_COMPACT_OFFSET}|{_HOURS_OFFSET}"),
+        PatternField("x"),
         *(PatternField("Z" * width, regex=_COMPACT_OFFSET) for width in (1, 2, 3)),
     )
 }

@@ -30,7 +30,7 @@ _BLANK = r"[\x00-\x20]"
 def _dialect(options: Options) -> tuple[str, str]:
     """The separator and the escape."""
     separator, escape = options.get("sep", options.get("delimiter", ",")), options.get("escape", "\\")
-    if not re.fullmatch(r"[,;|\t:~^]", separator) or escape not in ('"', "\\"):
+    if not re.fullmatch(r"[,;|:~^\t\x01]", separator) or escape not in ('"', "\\"):
         raise UnsupportedSql(f"CSV with the separator '{separator}' and the escape '{escape}'")
     return separator, escape
 
@@ -45,7 +45,7 @@ def _to_csv(call: SqlCall) -> Value:
     def quoted(text: str, is_first: bool) -> str:
         """Blanks at the end are dropped, but they still count when Spark decides on quotes."""
         start = f"regexp_replace({text}, '^{_BLANK}+', '')"
-        is_special = f"regexp_matches({start}, {string(f'^$|[{_QUOTED}{separator}]')})"
+        is_special = f"regexp_matches({start}, {string(f'^$|[{_QUOTED}{re.escape(separator)}]')})"
         is_comment = f" OR starts_with({text}, '#')" if is_first else ""
         marks, replacement = string(f'["{re.escape(escape)}]'), string(re.escape(escape) + r"\0")
         trimmed = f"regexp_replace({start}, '{_BLANK}+$', '')"
@@ -79,12 +79,13 @@ def _from_csv(call: SqlCall) -> Value:
 
 def _cells(line: str, options: Options) -> str:
     separator, escape = _dialect(options)
-    blanks = r"[\x00-\x08\x0b-\x20]*" if separator == "\t" else r"[\x00-\x09\x0b-\x20]*"
-    enclosed = (r'"(?:[^"\\]|\\.)*"+' if escape == "\\" else '"(?:[^"]|"")*"') + blanks
+    mark = re.escape(separator)
+    blank = "".join(rf"\x{code:02x}" for code in range(0x21) if chr(code) != separator)
+    enclosed = (r'"(?:[^"\\]|\\.)*"+' if escape == "\\" else '"(?:[^"]|"")*"') + f"[{blank}]*"
     # Where text follows a closing quote, Spark keeps the quotes and reads on to the separator.
-    overrun = r'"[^"\\]*"' + ("+" if escape == "\\" else "") + rf'[^"\\\x00-\x20{separator}][^{separator}]*'
-    unclosed = rf'"[^"\\]*[{separator}]$'  # With the separator that is added to the line below.
-    cell = string(f"(?s)({enclosed}|{overrun}|{unclosed}|[^{separator}]*)(?:[{separator}]|$)")
+    overrun = r'"[^"\\]*"' + ("+" if escape == "\\" else "") + rf'[^"\\\x00-\x20{mark}][^{mark}]*'
+    unclosed = rf'"[^"\\]*{mark}$'  # With the separator that is added to the line below.
+    cell = string(f"(?s)({enclosed}|{overrun}|{unclosed}|[^{mark}]*)(?:{mark}|$)")
     escaped = r'\\(["\\])' if escape == "\\" else '"(")'
 
     def content(text: str) -> str:

@@ -60,14 +60,25 @@ def _sketch(part: PatternField | PatternText) -> str:
     """`n` is a number, `?` one of any width, `y` a year, `S` a fraction and `0` a literal digit."""
     if isinstance(part, PatternText):
         return re.sub(r"\d", "0", re.sub(r"\D", " ", part.text))
+    if part.letters == "X":  # Its minutes are optional, and so end as a fraction does.
+        return " S"
     if _kind(part) in "aX" or part.letters.startswith(("MMM", "LLL")):
         return " "
     return "?" if _has_any_width(part) else part.letters[0] if re.match(r"yyyy|S|[][]", part.letters) else "n"
 
 
 def _runs_together(parts: _Parts) -> bool:
-    """Whether two numbers of no fixed width touch, as in yyyyMd. Java gives all the digits to the first."""
-    return bool(re.search(r"[?y]n*(?:[][]*[?yS0]|[][]+n)|S[][]*[^][ ]", "".join(map(_sketch, parts))))
+    """Whether a number of no fixed width touches another, as in yyyyMd, or is optional.
+
+    Java gives it all the digits that follow, and even a hyphen before them, where a regex would share them out.
+    """
+    sketch = "".join(map(_sketch, parts))
+    required = sketch
+    while section := re.search(r"\[[^][]*]", required):
+        if re.search("[?y]", section[0]):
+            return True
+        required = required.replace(section[0], "")
+    return bool(re.search(r"[?y]n*(?:[][]*[?yS0]|[][]+n)|S[][]*[^][ ]", f"{sketch} {required}"))
 
 
 def _widened(field: PatternField) -> str:
@@ -171,4 +182,7 @@ def _number(text: str, field: PatternField) -> str:
         return f"TRY_CAST(rpad({text}, 6, '0') AS INT)"
     if field.letters == "a":
         return f"if(upper({text}) = 'PM', 12, 0)"
-    return f"{'2000 + ' if field.letters == 'yy' else ''}TRY_CAST({text} AS INT)"
+    if field.letters == "yy":
+        return f"2000 + TRY_CAST({text} AS INT)"
+    number = f"TRY_CAST({text} AS INT)"
+    return f"if({text}[1] = '-', nullif({number}, 0), {number})" if _kind(field) == "y" else number

@@ -97,8 +97,7 @@ def _to_number(call: SqlCall) -> Value:
     form = _Format.of(call.text(1))
     result = types.decimal(form.digits + len(form.fraction), len(form.fraction))
     *leading, last = map(len, form.whole.split(","))
-    has_rare_sign = {form.sign_before, form.sign_after} - {"", "S"}
-    if ("0" in form.whole) == ("9" in form.whole) or has_rare_sign:
+    if ("0" in form.whole) == ("9" in form.whole):
         raise call.unsupported()
     whole = ",".join(rf"\d{{{len(group)}}}" for group in form.whole.split(","))
     if "9" in form.whole:
@@ -108,15 +107,16 @@ def _to_number(call: SqlCall) -> Value:
         )
         whole = f"(?:{'|'.join(shorter)})"
     fraction = rf"(?:\.\d{{1,{len(form.fraction)}}})?" if form.fraction else ""
-    sign = "[+-]?"
-    shape = f"{form.sign_before and sign}{re.escape(form.currency)}{whole}{fraction}{form.sign_after and sign}"
+    digits, signs = f"{re.escape(form.currency)}{whole}{fraction}", {"S": "[+-]?", "MI": "-?"}
+    shape = signs.get(form.sign_before, "") + digits + signs.get(form.sign_after, "")
+    shape += f"|<{digits}>" if form.sign_after == "PR" else ""
 
     def number(x: str) -> str:
-        digits = f"if(contains({x}, '-'), '-', '') || regexp_replace({x}, '[^\\d.]', '', 'g')"
+        plain = f"if(regexp_matches({x}, '[-<]'), '-', '') || regexp_replace({x}, '[^\\d.]', '', 'g')"
         # Spark also allows blanks and missing digits in some places.
-        is_doubtful = rf"regexp_full_match({x}, '[-+$\d\s,.]*') AND regexp_matches({x}, '\s|^\D*([.,]|$)|[.,](\D|$)')"
+        is_doubtful = rf"regexp_full_match({x}, '[-+<>$\d\s,.]*') AND regexp_matches({x}, '\s|^\D*([.,]|$)|[.,](\D|$)')"
         sql = (
-            f"CASE WHEN regexp_full_match({x}, {string(shape)}) THEN {typed(digits, result).sql}"
+            f"CASE WHEN regexp_full_match({x}, {string(shape)}) THEN {typed(plain, result).sql}"
             f" WHEN {is_doubtful} THEN {refuse('to_number of text with blanks or missing digits')} END"
         )
         problem = fail(f"'{{}}' does not fit the format '{call.text(1)}'.", quoting=x)
