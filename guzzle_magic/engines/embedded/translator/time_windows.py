@@ -22,8 +22,7 @@ def with_window_column(select: exp.Select) -> exp.Select:
         return select
     select = select.copy()
     calls = _calls(select)
-    names = {column.name.lower() for column in calls[0].find_all(exp.Column)}
-    if len(set(calls)) > 1 or WINDOW in names or any(item.is_star for item in select.expressions):
+    if len(set(calls)) > 1 or any(item.is_star for item in select.expressions):
         raise UnsupportedSql("window beside `*` or another window")
     for call in calls:
         call.replace(exp.column(WINDOW))
@@ -42,6 +41,8 @@ def windows_around(call: SqlCall) -> Value:
     """An array of the windows, each with its start and end."""
     if not 2 <= len(call.nodes) <= 4:
         raise call.unsupported()
+    if call.scope.meanings(WINDOW):
+        raise UnsupportedSql("window over rows that have a column of that name")
     duration = _micros(call, 1, 0)
     slide, offset = _micros(call, 2, duration), _micros(call, 3, 0)
     if not abs(offset) < slide <= duration:

@@ -60,8 +60,8 @@ def _extremes(call: SqlCall) -> Value:
 @function("approx_count_distinct", 1, 2, aggregate=True)
 def _approximate_count(call: SqlCall) -> Value:
     """The exact count is within any error that may be asked for. DuckDB's own estimate is not."""
-    value = call.values[0]
-    if value.type.is_nested or not 0 < float(call.constant(1, 0.05)) < 0.39:
+    value, error = call.values[0], call.constant(1, 0.05)
+    if value.type.is_nested or isinstance(error, str) or not 0 < error < 0.39:
         raise call.unsupported()
     return Value(replace(call, distinct=True).aggregate("count", value.sql), BIGINT)
 

@@ -72,13 +72,12 @@ def _runs_together(parts: _Parts) -> bool:
 
     Java gives it all the digits that follow, and even a hyphen before them, where a regex would share them out.
     """
-    sketch = "".join(map(_sketch, parts))
-    required = sketch
-    while section := re.search(r"\[[^][]*]", required):
+    sketches = ["".join(map(_sketch, parts))]
+    while section := re.search(r"\[[^][]*]", sketches[-1]):  # Numbers also touch where a section is left out.
         if re.search("[?y]", section[0]):
             return True
-        required = required.replace(section[0], "")
-    return bool(re.search(r"[?y]n*(?:[][]*[?yS0]|[][]+n)|S[][]*[^][ ]", f"{sketch} {required}"))
+        sketches.append(sketches[-1].replace(section[0], "|", 1))
+    return any(re.search(r"[?y]n*(?:[][|]*[?yS0]|[][|]+n)|S[][|]*[^][| ]", sketch) for sketch in sketches)
 
 
 def _widened(field: PatternField) -> str:

@@ -42,7 +42,7 @@ def reading_options(call: SqlCall, *others: str) -> Options:
 
 def read_time(text: str, type_: Type, options: Options) -> str:
     """A date or timestamp, or NULL."""
-    if pattern := options.get(TIME_OPTIONS[type_]):
+    if (pattern := options.get(TIME_OPTIONS[type_])) is not None:
         moment = parsed(text, pattern, TIMESTAMP_NTZ if type_ == DATE else type_, or_null=True)
         return cast(moment, type_).sql
     if type_ == TIMESTAMP_NTZ:  # Unlike a cast, Spark's readers then reject a zone.
@@ -54,7 +54,7 @@ def read_time(text: str, type_: Type, options: Options) -> str:
 def written(value: Value, options: Options) -> str:
     """A value that is not nested, as text."""
     type_ = value.type
-    if type_.is_temporal and (pattern := options.get(TIME_OPTIONS[type_], _WRITTEN_AS.get(type_))):
+    if type_.is_temporal and (pattern := options.get(TIME_OPTIONS[type_], _WRITTEN_AS.get(type_))) is not None:
         if type_ != TIMESTAMP and re.search("[XxZV]" if type_ != DATE else "[XxZVHhkKmsSa]", pattern):
             raise UnsupportedSql(f"writing a {type_} by the pattern '{pattern}'")
         return formatted(value.sql, pattern).sql
