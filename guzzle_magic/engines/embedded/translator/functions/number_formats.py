@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from guzzle_magic.engines.embedded.translator.casts import cast
 from guzzle_magic.engines.embedded.translator.functions.date_patterns import formatted
@@ -162,12 +163,15 @@ def _with_places(call: SqlCall, places: int) -> Value:
 @function("format_string printf", 1, MANY)
 def _format_string(call: SqlCall) -> Value:
     arguments, pieces = iter(call.values[1:]), []
-    for match in re.finditer(r"%(-|0?)([1-9]\d*)?([sd])|%.?|[^%]+", call.text(0)):
-        flag, width, kind = match.groups("")
+    for match in re.finditer(r"%(-|0?)([1-9]\d*)?([sd])|%\.(\d)f|%.?|[^%]+", call.text(0)):
+        flag, width, kind, places = match.groups("")
         if match[0] == "%%" or match[0][0] != "%":
             pieces.append(string(match[0].replace("%%", "%")))
             continue
         value = next(arguments, None)
+        if places and value and value.type == types.DOUBLE:
+            pieces.append(reusing(value.sql, partial(_fixed_point, places=int(places))))
+            continue
         is_text = value and kind == "s" and flag != "0" and value.type.kind in ("string", "boolean")
         if value is None or not kind or not (is_text or (value.type.is_integer and (kind == "d" or flag != "0"))):
             raise UnsupportedSql(f"{match[0]} in {call.name} of these values")
@@ -179,3 +183,13 @@ def _format_string(call: SqlCall) -> Value:
             text = formula(padded or f"if({{0}}[1] = '-', '-', '') || {filler} || ltrim({{0}}, '-')", text)
         pieces.append(text)
     return Value(f"({' || '.join(pieces or [string('')])})", STRING)
+
+
+def _fixed_point(x: str, places: int) -> str:
+    """Java rounds the shortest spelling, and cuts the word null to as many letters as there are places."""
+    digits = cast(cast(Value(f"abs({x})", types.DOUBLE), types.decimal(MAX_PRECISION, places)), STRING).sql
+    word, problem = cast(Value(x, types.DOUBLE), STRING).sql, refuse("%f of so large a number")
+    return (
+        f"CASE WHEN {x} IS NULL THEN '{'null'[:places]}' WHEN NOT isfinite({x}) THEN {word}"
+        f" WHEN abs({x}) >= 1e21 THEN {problem} ELSE if(signbit({x}), '-', '') || {digits} END"
+    )

@@ -28,7 +28,7 @@ def _sequence(call: SqlCall) -> Value:
             series = _times(Value(first, start.type), last, Value(f"({by})", step.type if step else TIME_INTERVAL))
         problem = fail("The step of a sequence must lead from its start to its end.")
         return (
-            f"CASE WHEN {first} = {last} AND {by} = 0 THEN {f'[{first}]' if start.type.is_integer else problem}"
+            f"CASE WHEN {first} = {last} AND {by} = 0 THEN {problem if start.type == DATE else f'[{first}]'}"
             f" WHEN {first} <> {last} AND ({by} = 0 OR ({first} < {last}) <> ({by} > 0)) THEN {problem}"
             f" ELSE {series} END"
         )
