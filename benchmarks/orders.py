@@ -19,8 +19,8 @@ HISTORY_COLUMNS = [
 ]
 
 
-def write_orders(path, rows, *, every=1, salt=0):
-    """Orders 0, `every`, 2 * `every`... Another salt gives the same orders other values."""
+def write_orders(path, rows, *, every=1, salt=0, first=0):
+    """Orders from `first` on, `every` apart. Another salt gives the same orders other values."""
     import duckdb
 
     duckdb.sql(f"""
@@ -29,12 +29,12 @@ def write_orders(path, rows, *, every=1, salt=0):
                      1 + hash(i, 3) % 20 AS qty, (hash(i, 4, {salt}) % 1000000 / 100)::DECIMAL(12, 2) AS amount,
                      DATE '2020-01-01' + (hash(i, 5) % 1500)::INT AS order_date,
                      TIMESTAMP '2020-01-01' + to_seconds((hash(i, 6, {salt}) % 130000000)::BIGINT) AS updated_at
-              FROM (SELECT range * {every} AS i FROM range({rows})))
+              FROM (SELECT {first} + range * {every} AS i FROM range({rows})))
         TO '{path}' (HEADER)""")
     return path
 
 
-def write_home(root, inbox):
+def write_home(root, inbox, **table_settings):
     """Jobs `append`, `merge` and `scd2`, each loading the file named by the parameter `file`."""
     files = {
         "instance/physical-endpoints/inbox": {"technology": "file", "path": str(inbox)},
@@ -51,7 +51,7 @@ def write_home(root, inbox):
             "job": {"type": "ingestion"},
             "source": {"endpoint": "inbox", "properties": {"source_file_pattern": "${file}"}},
             "schema": {"columns": [{"name": column, "data_type": type_} for column, type_ in TYPES.items()]},
-            "target": {"endpoint": "lake", "properties": {"table": "orders"}, **target},
+            "target": {"endpoint": "lake", "properties": {"table": "orders", **table_settings}, **target},
             "reject": {"failure_threshold": 5},
         }
     for name, content in files.items():

@@ -42,7 +42,7 @@ class History:
         self.chance = chance = random.Random(seed)
         self.days = list(range(1, chance.randint(3, 5)))
         self.bad_day = chance.choice(self.days)
-        self.undoes = seed % 2 == 0
+        self.undoes, self.has_vectors = seed % 2 == 0, seed % 4 < 2
         self.pattern = chance.choice(["*.csv", "${business_date[8..9]}.csv"])
         self.moves = {"processed_file_path": "done"} if chance.random() < 0.4 else {}
         self.is_full_merge = chance.random() < 0.5
@@ -62,10 +62,17 @@ class History:
         keyed = {"primary_key_columns": ["k"], "incremental": not self.is_full_merge}
         dated = framework(start="w_eff_start_date_ts", end="w_eff_end_date_ts", version="w_version_key")
         count = ["CREATE TABLE IF NOT EXISTS counted (n bigint)", "INSERT INTO counted SELECT sum(v) FROM stock"]
+        vectors = {"deletion_vectors": self.has_vectors}
         for table, operation, sql, more, properties in (
             ("today", "overwrite", "SELECT k, v, day FROM landed WHERE day = '${business_date[0..9]}'", {}, {}),
-            ("stock", "merge", "SELECT k, v FROM today", keyed, {"post_sql": count}),
-            ("history", "effective_date_merge", "SELECT k, v FROM today", keyed | {"additional_columns": dated}, {}),
+            ("stock", "merge", "SELECT k, v FROM today", keyed, {"post_sql": count} | vectors),
+            (
+                "history",
+                "effective_date_merge",
+                "SELECT k, v FROM today",
+                keyed | {"additional_columns": dated},
+                vectors,
+            ),
             ("recent", "append", "SELECT * FROM today", {}, {}),
         ):
             home.processing(operation, name=table, sql=sql, properties={"table": table, **properties}, **more)

@@ -47,10 +47,10 @@ _TRANSPARENT_TO_WRITERS = {
     "invariants",
     "checkConstraints",
     "changeDataFeed",
+    "generatedColumns",
 }
 _WRITABLE_BY_DELTALAKE = _TRANSPARENT_TO_WRITERS | {
     "columnMapping",
-    "generatedColumns",
     "v2Checkpoint",
     "variantType",
 }
