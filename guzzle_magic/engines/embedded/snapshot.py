@@ -288,7 +288,7 @@ class Snapshot:
 
 def row_id(file_index: str, row_index: str) -> str:
     """One number for the two, which halves the time of a join on them."""
-    return f"(CAST({file_index} AS BIGINT) << 40) + {row_index}"
+    return f"((CAST({file_index} AS BIGINT) << 40) | {row_index})"
 
 
 def no_rows(schema: Schema) -> Query:
