@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SUITES ?=
 PINS ?= serverless-4
-PINNED_TESTS := tests/config/test_files.py tests/config/test_parameters.py tests/config/test_every_kind.py tests/engines/test_table_rules.py tests/widgets/test_running.py tests/bundles/test_generating.py \
+PINNED_TESTS := tests/config/test_files.py tests/config/test_parameters.py tests/config/test_every_kind.py tests/engines/test_table_rules.py tests/engines/test_deletion_vectors.py tests/widgets/test_running.py tests/bundles/test_generating.py \
 	tests/behaviour/test_repair.py tests/jobs/test_external.py::test_databricks_runs_are_followed_to_their_end_or_cancelled
 # Tests and benchmarks start many processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE

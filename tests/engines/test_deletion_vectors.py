@@ -9,6 +9,7 @@ import sys
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
+from deltalake.exceptions import DeltaProtocolError
 
 from guzzle_magic import GuzzleError
 from guzzle_magic.engines.embedded.data_files import DataFiles
@@ -33,7 +34,7 @@ def merge_of_one(home, **properties):
 MERGED = [(k, 5 * (k == 1)) for k in range(100)]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, SEEDS))])
 def test_random_changes_equal_a_plain_models(home, seed):
     model = VectorModel(home, seed)
     for _ in range(30):
@@ -80,6 +81,15 @@ def test_a_job_sets_the_property_and_undo_takes_it_back(home, request, compute, 
     home.guzzle.command("undo", str(run.run.job_instance_id), "--yes")
     assert (home.rows("v"), vectors(home.path())) == ([(0,)] * 100, [])
     assert DeltaTable(home.path()).metadata().configuration == ({} if exists else ON)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_deltalakes_pyarrow_reader_refuses_the_table_and_its_other_one_reads_it(home):
+    fill(home)
+    home.guzzle.sql("DELETE FROM out WHERE k = 1")
+    with pytest.raises(DeltaProtocolError):
+        DeltaTable(home.path()).to_pyarrow_dataset()
+    assert DeltaTable(home.path()).to_pyarrow_table(engine="datafusion").num_rows == 99
 
 
 def test_only_a_delta_table_takes_the_setting(home):

@@ -69,6 +69,7 @@ class History:
         assert active == in_order(dict(self.versions).items())
 
 
+@pytest.mark.slow
 @EITHER_WAY
 def test_closed_rows_are_never_rewritten_and_a_day_costs_what_it_did(home, has_vectors):
     history, closed, written = History(home, has_vectors), set(), []

@@ -47,7 +47,8 @@ def prepare(tables: Tables, statement: MaintenanceStatement) -> Step:
     if not target.snapshot.is_plain_to_read and "://" not in target.path:
         raise UnsupportedSql(f"this statement on {target.name}, which has column mapping")
     target.snapshot.refuse_if_unwritable()
-    if statement.action in ("optimize", "restore", "vacuum"):
+    is_ours = statement.action == "optimize" and _compacts_itself(target.snapshot, statement.options.get("columns"))
+    if statement.action in ("optimize", "restore", "vacuum") and not is_ours:
         target.snapshot.refuse_if_deltalake_cannot_remove()
 
     def run() -> None:
@@ -57,18 +58,24 @@ def prepare(tables: Tables, statement: MaintenanceStatement) -> Step:
     return run
 
 
+def _compacts_itself(snapshot: Snapshot, z_order: str | None) -> bool:
+    """Whether OPTIMIZE does without deltalake's, which would mix a history's closed and active rows."""
+    return snapshot.is_plain_to_write and not z_order
+
+
 def _optimize(target: DeltaTarget, handle: DeltaTable, where: str = "", columns: str = "") -> None:
-    snapshot, filters = target.snapshot, []
+    filters = []
     for test in parse(where).find_all(exp.EQ) if where else ():
         value = test.expression
         filters.append((partition_column_of(target, test.this.name).name, "=", str(value.to_py())))
-    if columns:
+    if (snapshot := target.snapshot) and _compacts_itself(snapshot, columns):
+        if files := improvable_files(_files_where(target, snapshot, where)):
+            compact(target.engine.connection, snapshot, files)
+    elif columns:
         names = [column_of(target, name.strip("`")).name for name in re.findall(r"`[^`]+`|\w+", columns)]
         handle.optimize.z_order(names, filters or None)
-    elif snapshot is None or not snapshot.is_plain_to_write:
+    else:
         handle.optimize.compact(filters or None)
-    elif files := improvable_files(_files_where(target, snapshot, where)):
-        compact(target.engine.connection, snapshot, files)
 
 
 def _files_where(target: DeltaTarget, snapshot: Snapshot, where: str) -> list[DataFile]:
