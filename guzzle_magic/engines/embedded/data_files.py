@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 FILE_SIZE = "24MB"
 """A merge rewrites each file that it touches. A file ends with the row group that takes it past this size."""
-ROW_GROUP_SIZE = "64MB"
-"""Each thread holds one in memory, which matters where rows are long."""
+ROW_GROUP_SIZE = "16MB"
+"""Where rows are long, this bounds a file's size, and the memory that each thread holds."""
 INDEXED_COLUMNS = 32
 LONGEST_INDEXED_TEXT = 64
 # Giving up early on a dictionary that will not pay saves a fifth of the time, and no space is lost.
