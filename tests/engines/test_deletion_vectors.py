@@ -83,6 +83,7 @@ def test_a_job_sets_the_property_and_undo_takes_it_back(home, request, compute, 
     assert DeltaTable(home.path()).metadata().configuration == ({} if exists else ON)
 
 
+@pytest.mark.skipif(not hasattr(pa, "string_view"), reason="deltalake's tables need a later pyarrow.")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_deltalakes_pyarrow_reader_refuses_the_table_and_its_other_one_reads_it(home):
     fill(home)
@@ -111,7 +112,7 @@ def test_a_table_with_a_change_feed_keeps_it(home):
     merge_of_one(home, deletion_vectors=True)
     home.run()
     assert "changeDataFeed" in DeltaTable(home.path()).protocol().writer_features
-    kinds = pa.table(DeltaTable(home.path()).load_cdf(2))["_change_type"].to_pylist()
+    kinds = DeltaTable(home.path()).load_cdf(2).read_all()["_change_type"].to_pylist()
     assert (sorted(kinds), home.rows()) == (["update_postimage", "update_preimage"], MERGED)
 
 
