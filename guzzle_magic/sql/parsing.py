@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -43,13 +44,19 @@ def parse(sql: str) -> Node:
 
 def split_statements(script: str) -> list[str]:
     """The statements of a script, without their semicolons and outer comments."""
+    return list(_statements_of(script))
+
+
+@lru_cache(maxsize=256)
+def _statements_of(script: str) -> tuple[str, ...]:
     try:
         tokens = SPARK.tokenize(script)
     except TokenError:
-        return [script]
+        return (script,)
+    starts = [token.start for token in tokens]
     cuts = [-1, *(t.start for t in tokens if t.token_type is TokenType.SEMICOLON), len(script)]
-    pieces = (script[start + 1 : end].strip() for start, end in pairwise(cuts))
-    return [piece for piece in pieces if SPARK.tokenize(piece)]
+    filled = (cut for cut in pairwise(cuts) if bisect_right(starts, cut[0]) < bisect_left(starts, cut[1]))
+    return tuple(script[start + 1 : end].strip() for start, end in filled)
 
 
 def first_word(statement: str) -> str:

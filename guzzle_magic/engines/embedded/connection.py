@@ -12,13 +12,14 @@ import duckdb
 import pyarrow as pa
 
 from guzzle_magic.debug import timed
-from guzzle_magic.engines.embedded.database import MEMORY_LIMIT, database_lock, new_cursor
+from guzzle_magic.engines.embedded.database import ERROR_MARK, MEMORY_LIMIT, database_lock, new_cursor
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.sql.arrow import ArrowStream
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
 
+_LONGEST_SQL_PLANNED_TWICE = 2000
 _numbers = count()
 
 
@@ -37,7 +38,9 @@ class Connection:
 
     def arrow(self, sql: str) -> pa.Table:
         with self._explaining(), timed("DuckDB", sql):
-            return self._cursor.sql(sql).to_arrow_table()
+            # A SELECT is parsed and bound twice. A CALL is not, but its rows are copied once more.
+            statement = f"CALL query({string(sql)})" if len(sql) > _LONGEST_SQL_PLANNED_TWICE else sql
+            return self._cursor.sql(statement).to_arrow_table()
 
     @contextmanager
     def reader(self, sql: str) -> Iterator[pa.RecordBatchReader]:
@@ -125,6 +128,8 @@ class DuckDbEngine(Engine, Protocol):
 
 def _in_users_terms(error: duckdb.Error) -> GuzzleError:
     message = re.sub(r"^[\w ]+ Error: ", "", str(error).split("\n")[0])
+    if ERROR_MARK in message:
+        return SqlError(re.sub(r"' to BOOL.*", "", message.partition(ERROR_MARK)[2]))
     if isinstance(error, duckdb.OutOfMemoryException):
         cure = f"Raise {MEMORY_LIMIT}, free space in the temporary folder, or run the job on Spark."
         return GuzzleError(f"Out of memory: {message.rstrip('.')}.", cure=cure)

@@ -9,6 +9,7 @@ from functools import cache
 
 import duckdb
 
+from guzzle_magic.engines.embedded.translator.values import STABLE_ERROR
 from guzzle_magic.errors import ConfigError, GuzzleError
 from guzzle_magic.sql.duckdb_quoting import string
 from guzzle_magic.storage.scratch import scratch_folder
@@ -16,6 +17,8 @@ from guzzle_magic.storage.scratch import scratch_folder
 MEMORY_LIMIT = "GUZZLE_MEMORY_LIMIT"
 BYTES_PER_THREAD = 300 * 10**6
 """What each thread needs before it can spill."""
+ERROR_MARK = "guzzle error: "
+"""Stands before our own message, in that of the cast by which STABLE_ERROR fails."""
 database_lock = threading.Lock()
 """Held to add or remove a cursor or a function."""
 
@@ -48,6 +51,7 @@ def _database() -> duckdb.DuckDBPyConnection:
             "temp_directory": str(scratch_folder() / "spill"),
         }
     )
+    database.execute(f"""CREATE MACRO {STABLE_ERROR}(m) AS CAST(CAST('{ERROR_MARK}' || m AS BOOLEAN) AS "NULL")""")
     if limit := os.environ.get(MEMORY_LIMIT):
         _limit_memory(database, limit)
     return database

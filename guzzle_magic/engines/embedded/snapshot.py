@@ -230,10 +230,7 @@ class Snapshot:
         """The rows within the key ranges, and perhaps others."""
         if self.is_plain_to_read:
             return self.read_files(connection, self.files_within(key_ranges))
-        try:
-            schema = pa.schema(self.handle.scan().schema)
-        except DeltaError as error:
-            raise UnsupportedSql(f"reads of {self.location} ({error})") from error
+        schema = self.scanned_schema()
 
         def batches() -> Iterator[pa.RecordBatch]:
             yield from pa.RecordBatchReader.from_stream(self.handle.scan(predicate=self.partition_filter(key_ranges)))
@@ -241,13 +238,23 @@ class Snapshot:
         # A scan that feeds a write directly can deadlock inside deltalake, so it is drained first.
         return connection.store(Query(f"SELECT * FROM {connection.stream(schema, batches)}", self.schema))
 
-    def read_files(self, connection: Connection, files: Collection[DataFile], *, numbered: bool = False) -> Query:
+    def scanned_schema(self) -> pa.Schema:
+        """Refuses a table that deltalake cannot scan."""
+        try:
+            return pa.schema(self.handle.scan().schema)
+        except DeltaError as error:
+            raise UnsupportedSql(f"reads of {self.location} ({error})") from error
+
+    def read_files(
+        self, connection: Connection, files: Collection[DataFile], columns: Schema = (), *, numbered: bool = False
+    ) -> Query:
         """The rows of some of the table's files, followed on request by FILE_INDEX and ROW_INDEX."""
-        schema = (*self.schema, FILE_INDEX, ROW_INDEX) if numbered else self.schema
+        columns = columns or self.schema
+        schema = (*columns, FILE_INDEX, ROW_INDEX) if numbered else columns
         if not files:
             return no_rows(schema)
         stored, outputs = [], []
-        for number, column in enumerate(self.schema):
+        for number, column in enumerate(columns):
             to = duckdb_type(column.type)
             if column.name in self.partition_by:
                 values = (file.partition[column.name] for file in files)
@@ -256,6 +263,7 @@ class Snapshot:
             else:
                 stored.append(f"{string(column.name)}: {{name: 'c{number}', type: {string(to)}, default_value: NULL}}")
                 outputs.append(f"c{number}")
+        stored = stored or ["'': {name: 'unused', type: 'INTEGER', default_value: NULL}"]  # DuckDB needs one.
         outputs += ["CAST(file_index AS BIGINT)", "file_row_number"] * numbered
         # DuckDB reads each path as a glob.
         paths = (
@@ -263,12 +271,34 @@ class Snapshot:
         )
         sql = (
             f"SELECT {', '.join(outputs)} FROM read_parquet([{', '.join(paths)}],"
-            f" hive_partitioning = false, schema = MAP {{{', '.join(stored)}}})"
+            f" hive_partitioning = false, schema = MAP {{{', '.join(stored)}}}{self._estimates(files, columns)})"
         )
         if any(file.vector for file in files):
             deleted = self._deleted_rows(connection, files)
             sql += f" ANTI JOIN ({deleted.sql}) AS gone(id) ON {row_id('file_index', 'file_row_number')} = gone.id"
         return Query(sql, schema)
+
+    def _estimates(self, files: Collection[DataFile], columns: Schema) -> str:
+        """Given a schema, DuckDB plans without the files' footers. The log's figures take their place."""
+        ranges = (
+            f"""'"c{number}"': MAP {{'min': '{ends[0]}', 'max': '{ends[1]}'}}"""
+            for number, column in enumerate(columns)
+            if (ends := self._integer_ranges.get(column.name))
+        )
+        options = f", column_statistics = MAP {{{listed}}}" if (listed := ", ".join(ranges)) else ""
+        if all(file.rows for file in files):
+            options += f", explicit_cardinality = {sum(file.rows or 0 for file in files)}"
+        return options
+
+    @cached_property
+    def _integer_ranges(self) -> dict[str, tuple[int, int]]:
+        """Only integers, which every writer logs exactly."""
+        ranges = {}
+        for name in (c.name for c in self.schema if c.type.is_integer and c.name not in self.partition_by):
+            ends = [*self.statistic("min", name).to_pylist(), *self.statistic("max", name).to_pylist()]
+            if None not in ends:
+                ranges[name] = min(ends), max(ends)
+        return ranges
 
     def _deleted_rows(self, connection: Connection, files: Collection[DataFile]) -> Query:
         schema, folder = pa.schema([("file", pa.int64()), ("row", pa.int64())]), Path(str(self.location.path))

@@ -8,7 +8,15 @@ from __future__ import annotations
 
 from decimal import Decimal
 
-from guzzle_magic.engines.embedded.translator.values import Value, binding, reusing, signed, typed, unscaled
+from guzzle_magic.engines.embedded.translator.values import (
+    DIGITS_IN_64_BITS,
+    Value,
+    binding,
+    reusing,
+    signed,
+    typed,
+    unscaled,
+)
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import bounded_decimal
@@ -64,7 +72,7 @@ def _multiply(a: Value, b: Value, result: Type) -> Value:
         raise UnsupportedSql(f"{a.type} * {b.type}")
 
     def directly(x: str, y: str) -> str:
-        if digits > 18:  # DuckDB would otherwise keep the product in 64 bits.
+        if digits > DIGITS_IN_64_BITS:  # DuckDB would otherwise keep the product in 64 bits.
             x = typed(x, types.decimal(MAX_PRECISION, a.type.scale)).sql
         return typed(f"({x} * {y})", result).sql
 
@@ -84,7 +92,8 @@ def _multiply(a: Value, b: Value, result: Type) -> Value:
         return f"{x1} * {y1} + ({middle} + sign({x}) * sign({y}) * {_ten(high - 1)} * 5) // {_ten(high)}"
 
     def either(x: str, y: str) -> str:
-        exactly = _scaled(binding([unscaled(Value(x, a.type)), unscaled(Value(y, b.type))], in_parts), result)
+        product = binding([unscaled(Value(x, a.type)), unscaled(Value(y, b.type))], in_parts)
+        exactly = _scaled(product, result, result.scale)
         fits = f"abs({x}::DOUBLE * {y}::DOUBLE) < 1e{MAX_PRECISION - scale - 1}"
         return f"CASE WHEN {fits} THEN {directly(x, y)} ELSE {exactly} END"
 
@@ -97,6 +106,12 @@ def divide(a: Value, b: Value, result: Type) -> Value:
     if shift < 0:
         raise UnsupportedSql(f"{a.type} / {b.type}")
 
+    fits = all(v.type.precision + v.type.scale <= DIGITS_IN_64_BITS for v in (a, b))
+    if fits and max(a.type.precision + shift, result.precision) < DIGITS_IN_64_BITS - 1:
+        # Ten times as fast. One digit more is kept, which the cast rounds half up.
+        x, y = (f"CAST({v.sql} * {10**v.type.scale} AS BIGINT)" for v in (a, b))
+        return Value(_scaled(f"{x} * {10 ** (shift + 1)} // {y}", result, result.scale + 1, DIGITS_IN_64_BITS), result)
+
     def quotient(x: str, y: str) -> str:
         room = MAX_PRECISION - 1 - shift
         at_once = f"(abs({x}) * {_ten(min(shift, MAX_PRECISION))} + abs({y}) // 2) // abs({y})"
@@ -108,13 +123,14 @@ def divide(a: Value, b: Value, result: Type) -> Value:
             at_once = f"CASE WHEN abs({x}) >= {_ten(max(room, 0))} THEN {by_digit} ELSE {at_once} END"
         return f"sign({x}) * sign({y}) * ({at_once})"
 
-    return Value(_scaled(binding([unscaled(a), unscaled(b)], quotient), result), result)
+    return Value(_scaled(binding([unscaled(a), unscaled(b)], quotient), result, result.scale), result)
 
 
 def _ten(power: int) -> str:
     return f"'{10**power}'::HUGEINT"
 
 
-def _scaled(digits: str, result: Type) -> str:
-    unit = f"CAST('{Decimal(1).scaleb(-result.scale):f}' AS DECIMAL({MAX_PRECISION},{result.scale}))"
-    return typed(f"(CAST({digits} AS DECIMAL({MAX_PRECISION},0)) * {unit})", result).sql
+def _scaled(digits: str, result: Type, scale: int, width: int = MAX_PRECISION) -> str:
+    """The number whose last `scale` digits stand after the point."""
+    unit = f"CAST('{Decimal(1).scaleb(-scale):f}' AS DECIMAL({width},{scale}))"
+    return typed(f"(CAST({digits} AS DECIMAL({width},0)) * {unit})", result).sql

@@ -12,7 +12,12 @@ from guzzle_magic.errors import SqlError
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
 from guzzle_magic.sql.types import Type
 
+DIGITS_IN_64_BITS = 18
+STABLE_ERROR = "stable_error"
+"""A macro that fails as `error` does, though DuckDB does not count it as volatile."""
+
 _LONGEST_REPEATED_SQL = 400
+_QUOTED = r"""('[^']*'|"[^"]*")"""
 _RANDOM = r"\b(?:random|uuid)\("
 _NEVER_REPEATED = re.compile(rf"{_RANDOM}|\(SELECT | OVER \(")
 
@@ -37,6 +42,14 @@ def fail(message: str, *, quoting: str | None = None) -> str:
         return f"error({string(message)})"
     before, after = message.split("{}", 1)
     return f"error(concat({string(before)}, {quoting}, {string(after)}))"
+
+
+def with_stable_errors(sql: str) -> str:
+    """For a SELECT with a window, whose keys must not be volatile.
+
+    Elsewhere `error` is wanted: DuckDB never moves a volatile check ahead of the filter that guards it.
+    """
+    return re.sub(rf"{_QUOTED}|\berror(?=\()", lambda found: found[1] or STABLE_ERROR, sql)
 
 
 def refuse(what: str) -> str:
@@ -86,6 +99,14 @@ def variable(source: str) -> str:
     return f"v{zlib.crc32(source.encode()):x}"
 
 
+def with_bracketed_variables(sql: str) -> str:
+    """Writes a lambda's `v.field` as `(v).field`. In HAVING, DuckDB takes the former for a column."""
+    declared = re.findall(r"\blambda (\w+(?:, \w+)*):", sql)
+    if not (names := {name for listed in declared for name in listed.split(", ")}):
+        return sql
+    return re.sub(rf"{_QUOTED}|(?<![\w.])({'|'.join(names)})(?=\.)", lambda found: found[1] or f"({found[2]})", sql)
+
+
 def sortable(value: Value) -> str:
     """A key that sorts as Spark sorts the value: inside arrays and structs, NULL comes first."""
 
@@ -105,6 +126,10 @@ def sortable(value: Value) -> str:
 
 def unscaled(value: Value) -> str:
     """A decimal's digits, as an integer."""
+    if not value.type.scale:
+        return f"CAST({value.sql} AS HUGEINT)"
+    if value.type.precision + value.type.scale <= DIGITS_IN_64_BITS:
+        return f"CAST({value.sql} * {10**value.type.scale} AS HUGEINT)"
     return f"CAST(replace(CAST({value.sql} AS VARCHAR), '.', '') AS HUGEINT)"
 
 

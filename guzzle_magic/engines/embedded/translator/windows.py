@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.intervals import interval_literal
 from guzzle_magic.engines.embedded.translator.scopes import NameScope, Translate, allow_only
-from guzzle_magic.engines.embedded.translator.values import Value, sortable
+from guzzle_magic.engines.embedded.translator.values import Value, is_random, sortable
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.types import DATE, TIMESTAMP, TIMESTAMP_NTZ, Type, counts_months, fields_of
@@ -35,6 +35,8 @@ def window(node: exp.Window, scope: NameScope, translate: Translate) -> str:
         clauses.append(f"PARTITION BY {', '.join(translate(key, scope).sql for key in keys)}")
     if order := node.args.get("order"):
         clauses.append(order_by(order, scope, translate))
+    if is_random(" ".join(clauses)):
+        raise UnsupportedSql("a window that is ordered or partitioned at random")
     if frame := node.args.get("spec"):
         allow_only(frame, "kind", "start", "start_side", "end", "end_side")
         is_by_value = order and len(order.expressions) == 1 and frame.args["kind"].upper() == "RANGE"
