@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pydantic import Field
 
-from guzzle_magic.authoring.editing.kinds import KINDS, KindName
-from guzzle_magic.authoring.editing.saving import Mistake, revision_of, save_file
+from guzzle_magic.authoring.editing.kinds import KINDS, KindName, RenamedKind
+from guzzle_magic.authoring.editing.saving import Mistake, revision_of, save_file, with_draft
 from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.commands.base import Arguments, WithParameters, command
+from guzzle_magic.config.code_files import CODE_SUFFIXES
 from guzzle_magic.config.documents import parse_document
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.yaml_writer import as_yaml
@@ -21,6 +22,9 @@ from guzzle_magic.display.results import Listing, Result
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_magic.plugins.registry import technology_of
 from guzzle_magic.runtime.session import Session
+
+if TYPE_CHECKING:
+    from guzzle_magic.authoring.editing.known_names import KnownNames
 
 
 class KindArguments(Arguments):
@@ -58,6 +62,7 @@ class FileKeys(Listing):
     noun: str
     file: str
     """Set where a home has just one file of the kind."""
+    can_be_renamed: bool
     model: type[Model]
     secret_parameters: Callable[[], Collection[str]]
     """Finds the parameters that other files use as secrets. It reads those files."""
@@ -72,6 +77,7 @@ def keys(session: Session, arguments: KeysArguments) -> Result:
         [{"key": field.alias or name, "description": field.description} for name, field in model.model_fields.items()],
         noun=kind.noun,
         file=kind.file,
+        can_be_renamed=kind.name in get_args(RenamedKind),
         model=model,
         secret_parameters=lambda: HomeSecrets(home).search_for(kind, values).parameters,
     )
@@ -89,9 +95,11 @@ class ShownFile(Result):
     file: str
     revision: str
     values: dict[str, Any]
+    code: str | None = None
+    """The whole text of a SQL or Python job, which has no `values`."""
 
     def blocks(self) -> Iterable[Block]:
-        return [Heading(self.file, detail=f"revision {self.revision}"), Code(as_yaml(self.values))]
+        return [Heading(self.file, detail=f"revision {self.revision}"), Code(self.code or as_yaml(self.values))]
 
 
 @command(FileArguments)
@@ -101,11 +109,14 @@ def show(session: Session, arguments: FileArguments) -> Result:
     path = kind.path(home, arguments.name, must_exist=not kind.file)
     # The revision is taken first: if the file changes in between, a save is refused.
     revision = revision_of(path)
+    if path.suffix in CODE_SUFFIXES:
+        return ShownFile(home.relative(path), revision, {}, HomeSecrets(home).hidden_code(path)[1])
     return ShownFile(home.relative(path), revision, HomeSecrets(home).hidden(kind, path).values)
 
 
 @dataclass(frozen=True, repr=False)
 class Saving(Result):
+    name: str
     file: str
     mistakes: Sequence[Mistake]
     revision: str | None = None
@@ -136,7 +147,9 @@ class Saving(Result):
 class SaveArguments(FileArguments):
     cell = "text"
 
-    text: str = Field(description="All the file's values, as YAML: the body of a %%guzzle cell, or standard input.")
+    text: str = Field(
+        description="All the file's values as YAML, or a .sql or .py job's text: the body of a %%guzzle cell."
+    )
     revision: str | None = Field(None, description="Refuse if the file is not at this revision, or, for `new`, exists.")
     check: bool = Field(False, description="Only look for mistakes.")
 
@@ -149,14 +162,16 @@ def save(session: Session, arguments: SaveArguments) -> Result:
     mistakes, questions, revision = save_file(
         home, kind, arguments.name, arguments.text, arguments.revision, only_checks=arguments.check
     )
-    return Saving(file, mistakes, revision, questions)
+    return Saving(kind.plain_name(home, arguments.name), file, mistakes, revision, questions)
 
 
 class ParametersArguments(WithParameters):
-    positional = ("kind", "name")
+    positional = ("kind", "name", "text")
+    cell = "text"
 
     kind: Literal["job", "job_group", "stage"] = Field(description="What will run.")
     name: str = Field(description="Its name. Stages have commas between them, and take their context as key=value.")
+    text: str | None = Field(None, description="A job's or group's unsaved text: the body of a %%guzzle cell.")
 
 
 @command(ParametersArguments, role="reader")
@@ -164,6 +179,40 @@ def parameters(session: Session, arguments: ParametersArguments) -> Result:
     """List the parameters that a run refers to, with the values that the environment gives them."""
     from guzzle_magic.authoring.editing.needed_parameters import needed_parameters
 
-    given = {**session.defaults, **arguments.parameters}
-    found = needed_parameters(session.home, arguments.kind, arguments.name, given)
+    name, given = arguments.name, {**session.defaults, **arguments.parameters}
+    if arguments.text is not None and arguments.kind != "stage":
+        name = KINDS[arguments.kind].plain_name(session.home, name)
+        session = with_draft(session, arguments.kind, arguments.name, arguments.text)
+    found = needed_parameters(session.home, arguments.kind, name, given)
     return Listing([asdict(parameter) for parameter in found], "It refers to no parameter.")
+
+
+class NamesArguments(WithParameters):
+    positional = ("endpoint", "code")
+    cell = "code"
+
+    endpoint: str | None = Field(None, description="The endpoint. Without one, the home's folders are listed.")
+    code: str = Field("", description="A table, a query or Python: the columns of the tables in it are listed too.")
+
+
+@dataclass(frozen=True, repr=False)
+class ShownNames(Result):
+    known: KnownNames
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self.known)
+
+    def blocks(self) -> Iterable[Block]:
+        return [Code(as_yaml({key: names for key, names in self.to_json().items() if names}))]
+
+
+@command(NamesArguments)
+def names(session: Session, arguments: NamesArguments) -> Result:
+    """List the files, tables and columns that an editor offers. Unlike `browse`, it connects to nothing."""
+    from guzzle_magic.authoring.editing.known_names import known_folders, known_names
+    from guzzle_magic.orchestration.offline_home import Inspector
+
+    if arguments.endpoint is None:
+        return ShownNames(known_folders(session.home.root))
+    with Inspector.open(session.home, {**session.defaults, **arguments.parameters}) as inspector:
+        return ShownNames(known_names(inspector, arguments.endpoint, arguments.code))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from guzzle_magic.authoring.editing.kinds import KINDS
 from guzzle_magic.authoring.editing.password_placeholders import MaskedValues
 from guzzle_magic.authoring.editing.saving import with_draft
 from guzzle_magic.commands.base import WithParameters, command
@@ -52,7 +53,7 @@ class TryArguments(WithParameters):
 
     kind: Literal["endpoint", "environment", "compute", "job"] = Field(description="The kind of file.")
     name: str = Field(description="Its name.")
-    text: str | None = Field(None, description="YAML to try in place of the file: the body of a %%guzzle cell.")
+    text: str | None = Field(None, description="Text to try in place of the file: the body of a %%guzzle cell.")
 
 
 @command(TryArguments)
@@ -60,9 +61,9 @@ def try_file(session: Session, arguments: TryArguments) -> Result:
     """Connect to an endpoint, an environment's endpoints or a compute, or preview a job. Writes nothing."""
     from guzzle_magic.orchestration.job_runner import run_job
 
-    name, given = arguments.name, arguments.parameters
+    name, given = KINDS[arguments.kind].plain_name(session.home, arguments.name), arguments.parameters
     if arguments.text is not None:
-        session = with_draft(session, arguments.kind, name, arguments.text)
+        session = with_draft(session, arguments.kind, arguments.name, arguments.text)
     if arguments.kind == "job":
         return run_job(session, name, given, is_preview=True)
     if arguments.kind == "compute":

@@ -71,17 +71,9 @@ def save_job(session: Session, arguments: SaveJobArguments) -> Result:
     from guzzle_magic.jobs.job_files import completed
     from guzzle_magic.orchestration.job_validation import HomeCheck, Validation
 
-    home, name = session.home, arguments.name
-    suffix = next((suffix for suffix in CODE_SUFFIXES if name.endswith(suffix)), "")
-    path = KINDS["job"].path(home, name := name.removesuffix(suffix))
-    if suffix not in ("", path.suffix):
-        if path.exists():
-            raise UsageError(
-                f"The job {name} is {home.relative(path)}.", cure="Delete that file, or choose another name."
-            )
-        if name.startswith("_"):
-            raise UsageError(f"A {suffix} file whose name starts with _ is no job.", cure="Choose another name.")
-        path = path.with_suffix(suffix)
+    home = session.home
+    path = KINDS["job"].path(home, arguments.name)
+    name = path.stem
     document = completed(home, name, parse_file(arguments.text, path.name if path.suffix in CODE_SUFFIXES else name))
     if (validation := Validation([HomeCheck(home, None).job(name, document)])).failure:
         return validation

@@ -6,15 +6,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from guzzle_magic.authoring.editing.kinds import KINDS
+from guzzle_magic.authoring.editing.kinds import KINDS, RenamedKind
 from guzzle_magic.authoring.editing.renaming import plan_deletion, plan_rename
 from guzzle_magic.commands.base import Confirmable, command
 from guzzle_magic.display.results import Message, Result
 from guzzle_magic.errors import counted, listing
 from guzzle_magic.runtime.session import Session
-
-RenamedKind = Literal["job", "job_group", "endpoint", "logical_endpoint", "compute", "schedule"]
-"""Batches and uploads are recorded by the name of their environment or template, so those keep their names."""
 
 
 class RenameArguments(Confirmable):

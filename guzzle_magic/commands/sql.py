@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import WithParameters, command
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError, listing
@@ -65,6 +66,8 @@ class SqlArguments(WithParameters):
 
     query: str = Field(description="Spark SQL for a Delta endpoint, or a database's own dialect.")
     endpoint: str | None = Field(None, description="By default, `default_endpoint` or the only Delta endpoint.")
+
+    asks: ClassVar = {"query": Ask(language="sql"), "endpoint": Ask()}
 
 
 @command(SqlArguments, role="contributor")

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 from guzzle_magic.authoring.editing.git_history import GitHistory
 from guzzle_magic.authoring.editing.kinds import KINDS
 from guzzle_magic.authoring.editing.needed_parameters import needed_parameters
-from guzzle_magic.commands.dispatch import Line
+from guzzle_magic.commands.dispatch import Line, call
 from guzzle_magic.commands.git import SHORT
 from guzzle_magic.commands.name_references import KINDS_OF_KEY, PLUGINS_OF_KEY
 from guzzle_magic.commands.parser import find_command
@@ -102,7 +102,7 @@ class _Call:
         if self._name.startswith("git "):
             return self._in_git(key)
         if key == "name" and self._name == "sample":
-            return []
+            return self._held_by(self._bare[0])
         if key in _KINDS_OF_KEY:
             kinds = (self._subject_kind(),) if key == "name" else _KINDS_OF_KEY[key]
             return [name for kind in kinds if kind in KINDS for name in KINDS[kind].names(self._session.home)]
@@ -111,6 +111,10 @@ class _Call:
         if key in self._fields or "parameters" not in self._fields:
             return []
         return [each.context[key] for each in self._contexts().context_stage_mappings if key in each.context]
+
+    def _held_by(self, endpoint: str) -> list[str]:
+        known = call(self._session, Line(("config", "names", endpoint))).to_json()
+        return [*known["paths"], *known["tables"]]
 
     def _in_git(self, key: str) -> list[str]:
         history = GitHistory(self._session.home)

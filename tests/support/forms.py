@@ -8,6 +8,7 @@ import ipywidgets as w
 
 from guzzle_widgets import look
 from guzzle_widgets.console import THREAD_NAME
+from guzzle_widgets.editor.code_box import CodeMirror
 
 
 def shown(widget):
@@ -40,7 +41,7 @@ class View:
     def having(self, css_class):
         return [part for part in shown(self.widget) if f"gz-{css_class}" in part._dom_classes]
 
-    def controls(self, kind=w.Text | w.Textarea | w.Dropdown | w.Checkbox | w.Select):
+    def controls(self, kind=w.Text | w.Textarea | w.Dropdown | w.Checkbox | w.Select | CodeMirror):
         return [part for part in shown(self.widget) if isinstance(part, kind)]
 
     def buttons(self, label):
@@ -82,6 +83,19 @@ class View:
         cells = [cell for cell in self.having("grid")[grid].children if "gz-mistake" not in cell._dom_classes]
         width = next(n for n, cell in enumerate(cells) if "gz-tools" in cell._dom_classes) + 1
         return View(cells[(row + 1) * width + [text_of(cell) for cell in cells[:width]].index(title)]).controls()[0]
+
+    def unfold(self):
+        while folded := [button for button in self.controls(w.Button) if "more option" in button.description]:
+            View(folded[0]).click(folded[0].description)
+        return self
+
+    def name(self, name):
+        """Names a new file."""
+        self.having("heading")[0].children[1].value = name
+        return self
+
+    def pick(self, endpoint, source):
+        return self.set("Look in", endpoint).set("File or table", source).click("Use these columns")
 
     def choose(self, name):
         self.controls(w.Select)[0].value = name

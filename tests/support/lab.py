@@ -141,7 +141,7 @@ class Forms:
 
     def field(self, label, within=None):
         labelled = f'.gz-field:has(> .gz-label :text-matches("^{label}( [*])?$"))'
-        return self.visible(labelled, within).locator("input, select, textarea")
+        return self.visible(labelled, within).locator("input, select, textarea").first
 
     def type(self, control, text):
         control.fill(text)

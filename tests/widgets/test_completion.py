@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -5,6 +6,8 @@ import pytest
 from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
+
+from support.programs import require
 
 
 @pytest.fixture
@@ -18,6 +21,8 @@ def complete(home, monkeypatch, tmp_path):
     )
     home.conf("instance/environments/dev-endpoints", {})
     home.conf("instance/environments/prod", {})
+    home.file("orders.csv", "id\n")
+    home.put("sales", [{"id": 1}])
     monkeypatch.chdir(home.root)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
@@ -45,6 +50,9 @@ def complete(home, monkeypatch, tmp_path):
         ("%guzzle run job_group nightly business_date={{day}} r", {"region="}),
         ("%guzzle run job load_orders environment=", {"environment=dev", "environment=prod"}),
         ("%guzzle run job load_orders guzzle.ingestion.l", {"guzzle.ingestion.load_type="}),
+        ("%guzzle sample inbox ", {"orders.csv"}),
+        ("%guzzle sample lake ", {"sales"}),
+        ("%guzzle config rename job_group ", {"nightly"}),
         ("%guzzle run stage sy", {"system="}),
         ("%guzzle init batch system=", {"system=shop"}),
         ("%guzzle run stage stage=STG,F", {"stage=STG,FND"}),
@@ -85,3 +93,12 @@ assert found == ["job"] and not heavy(), (found, heavy())
 """
     subprocess.run([sys.executable, "-c", script], cwd=home.root, check=True)
     assert not (home.root / ".guzzle").exists()
+
+
+def test_git_offers_branches_and_changed_files(home, complete):
+    require(shutil.which("git"), "Git", "git")
+    for words in (["init"], ["commit", "First"], ["branch", "feature", "--create"]):
+        home.guzzle.command("git", *words)
+    home.ingestion(name="new")
+    assert set(complete("%guzzle git branch ")) == {"main", "feature"}
+    assert complete("%guzzle git discard ") == ["conf/default/jobs/new.yml"]

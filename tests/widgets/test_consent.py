@@ -104,9 +104,9 @@ def test_an_imported_sheet_goes_to_the_homes_jobs_and_asks_before_it_replaces_on
 def test_text_that_a_field_cannot_read_is_marked_and_nothing_is_saved(shop):
     path = shop.root / "conf/default/batch-config/job-groups/g.yml"
     before, ui = path.read_text(), open_ui(shop, "groups")
-    box = ui.cell(0, "Job parameters")
+    box = ui.cell(0, "Parameters")
     box.value = "region: north"
-    ui.set("Parallel", "3")
+    ui.set("Jobs at a time", "3")
     assert "Correct the marked field" in ui.click("Save").text and "Saved" not in ui.text
     assert ui.having("wrong") == [box] and path.read_text() == before
     box.value = "region=north"

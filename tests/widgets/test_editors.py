@@ -35,11 +35,6 @@ def saved(home, name):
     return yaml.safe_load((home.root / f"conf/{name}.yml").read_text())
 
 
-def unfold(view):
-    while folded := [button for button in view.controls(w.Button) if "more option" in button.description]:
-        View(folded[0]).click(folded[0].description)
-
-
 def widget_state():
     return json.dumps(w.Widget.get_manager_state(), default=str)
 
@@ -48,7 +43,7 @@ def test_from_a_csv_file_to_a_loaded_table(home):
     home.file("Orders [1] 2024.csv", "id,Order Day,amount\n1,2024-03-01,1.50\n2,2024-03-02,-1\n")
     ui = open_ui(home, "jobs").set("Look in", "inbox").set("File or table", "Orders [1] 2024.csv")
     assert "amount: double" in ui.text
-    ui.click("Use these columns").card("Schema").cell(2, "Validate SQL").value = "@ >= 0"
+    ui.click("Use these columns").card("Columns").cell(2, "Valid if").value = "@ >= 0"
     assert "preview: nothing was written" in ui.click("Preview").text
     assert not home.path("orders").exists()
     ui.click("Save").click("Run…").click("Run")
@@ -59,9 +54,9 @@ def test_from_a_csv_file_to_a_loaded_table(home):
 def test_saving_changes_only_what_was_edited_and_its_line_does_the_same(home):
     path = home.job("job", JOB)
     ui = open_ui(home, "jobs")
-    ui.card("Schema").cell(0, "Data type").value = "bigint"
-    ui.card("Schema").cell(1, "Nullable").value = "false"
-    ui.set("Operation", "overwrite").click("Save")
+    ui.card("Columns").cell(0, "Type").value = "bigint"
+    ui.card("Columns").cell(1, "May be empty").value = "false"
+    ui.set("How", "overwrite").click("Save")
     expected = dedent(JOB).replace("value: int", "value: bigint").replace("- name", "- {name: name, nullable: false}")
     assert path.read_text() == (expected := expected.replace("lake, ", "lake, operation: overwrite, "))
     path.write_text(dedent(JOB))
@@ -74,11 +69,11 @@ def test_mistakes_stand_beside_their_fields_and_stop_the_save(home):
     path = home.job("job", JOB)
     ui = open_ui(home, "jobs")
     ui.card("Target").set("Table", "a;b")
-    ui.card("Schema").cell(1, "Data type").value = "integr"
+    ui.card("Columns").cell(1, "Type").value = "integr"
     assert "Not saved: 2 mistakes" in ui.click("Save").text
     assert "a;b" in ui.card("Target").field("Table").text
-    assert "integr" in ui.card("Schema").text
-    assert "gz-wrong" in ui.card("Schema").cell(1, "Data type")._dom_classes
+    assert "integr" in ui.card("Columns").text
+    assert "gz-wrong" in ui.card("Columns").cell(1, "Type")._dom_classes
     assert path.read_text() == dedent(JOB)
     ui.card("Target").set("Table", "t")
     assert "a;b" not in ui.card("Target").text
@@ -87,7 +82,7 @@ def test_mistakes_stand_beside_their_fields_and_stop_the_save(home):
 def test_a_missing_section_marks_its_required_fields(home):
     ui = open_ui(home, "jobs")
     ui.controls(w.Text)[0].value = "new"
-    assert "required" in ui.click("Save").card("Target").field("Endpoint").text
+    assert "required" in ui.click("Save").card("Target").field("Write to").text
 
 
 def test_a_change_on_disk_is_never_overwritten(home):
@@ -103,12 +98,13 @@ def test_a_file_that_is_not_yaml_is_reported_and_cannot_be_saved_over(home):
     path = home.conf("instance/physical-endpoints/inbox", "path: [")
     ui = open_ui(home, "connections")
     assert "not valid YAML" in ui.text
-    ui.set("Path", "x").click("Save")
-    assert path.read_text() == "path: ["
+    assert not ui.buttons("Save")
+    ui.click("Delete…").click("Carry this out")
+    assert not path.exists()
 
 
 def test_drafts_outlive_a_look_at_another_file(home):
-    ui = open_ui(home, "connections").set("Path", "elsewhere").choose("lake").choose("inbox")
+    ui = open_ui(home, "connections").set("Folder", "elsewhere").choose("lake").choose("inbox")
     assert "unsaved changes" in ui.text
     ui.click("Save")
     assert saved(home, "instance/physical-endpoints/inbox")["path"] == "elsewhere"
@@ -117,29 +113,30 @@ def test_drafts_outlive_a_look_at_another_file(home):
 def test_format_options_follow_the_format(home):
     home.job("job", JOB)
     ui = open_ui(home, "jobs")
-    assert "Column delimiter" not in ui.set("Format", "json").text
-    unfold(ui.card("Source"))
-    assert "Column delimiter" not in ui.text
+    assert "Separator" not in ui.set("Format", "json").text
+    ui.card("Source").unfold()
+    assert "Separator" not in ui.text
     ui.set("Multiline", "true").click("Save")
     assert saved(home, "default/jobs/job")["source"]["properties"]["format_properties"] == {"multiline": True}
 
 
 def test_two_quotes_stand_for_an_empty_value(home):
     home.ingestion(properties={"format_properties": {"quote_delimiter": "|"}})
-    ui = open_ui(home, "jobs").set("Quote delimiter", "''").click("Save")
+    ui = open_ui(home, "jobs").set("Quote", "''").click("Save")
     assert saved(home, "default/jobs/job")["source"]["properties"]["format_properties"] == {"quote_delimiter": ""}
-    assert ui.field("Quote delimiter").controls()[0].value == "''"
+    assert ui.field("Quote").controls()[0].value == "''"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("job_type", JOB_TYPES.entry_points())
 def test_every_key_of_every_job_type_can_be_shown(home, job_type):
     ui = open_ui(home, "jobs").set("Type", job_type)
-    unfold(ui)
+    ui.unfold()
     for button in [b for b in ui.controls(w.Button) if b.description.startswith("+ Add")]:
         View(button).click(button.description)
     titles = {field.alias or name for name, field in JOB_TYPES.load(job_type).model_fields.items()} - {"version"}
-    assert all(title.replace("_", " ") in ui.text.lower() for title in titles)
+    asks = JOB_TYPES.load(job_type).asks
+    assert all((asks[t].label if t in asks else t.replace("_", " ")).lower() in ui.text.lower() for t in titles)
     assert not [box for box in ui.controls(w.Textarea) if box.placeholder == "YAML"]
 
 
@@ -155,7 +152,7 @@ def test_odd_shapes_and_unknown_keys_are_kept_as_yaml(home):
 
 def test_a_wide_job_is_edited_page_by_page(home):
     home.ingestion({f"c{n}": "int" for n in range(45)})
-    schema = (ui := open_ui(home, "jobs")).card("Schema")
+    schema = (ui := open_ui(home, "jobs")).card("Columns")
     schema.click("Next").click("Next").click("↑").click("✕", 4)
     ui.click("Save")
     names = [column["name"] for column in saved(home, "default/jobs/job")["schema"]["columns"]]
@@ -195,9 +192,9 @@ def test_groups_and_contexts(home):
     home.ingestion(name="b")
     ui = open_ui(home, "groups")
     ui.controls()[0].value = "nightly"
-    ui.set("Parallel", "2").click("+ Add to jobs").click("+ Add to jobs").click("+ Add to jobs")
+    ui.set("Jobs at a time", "2").click("+ Add to jobs").click("+ Add to jobs").click("+ Add to jobs")
     ui.cell(0, "Job").value, ui.cell(1, "Job").value = "b", "a"
-    ui.cell(0, "Job parameters").value, ui.cell(0, "Depends on").value = "table=x, n=1", "a"
+    ui.cell(0, "Parameters").value, ui.cell(0, "Depends on").value = "table=x, n=1", "a"
     ui.click("↑", 1).click("Save")
     assert saved(home, "default/batch-config/job-groups/nightly") == {
         "parallel": 2,
@@ -229,8 +226,9 @@ def test_a_row_shows_what_it_has_no_column_for(home):
 
 
 def test_a_commands_form_offers_the_homes_names_and_needs_no_home(home, tmp_path, monkeypatch):
-    assert open_ui(home, "sql").field("Endpoint").controls()[0].options == ("", "inbox", "lake")
-    assert open_ui(home, "export", "job_metadata").field("Format").controls()[0].options == ("csv", "xlsx", "excel")
+    assert list(dict(open_ui(home, "sql").field("Endpoint").controls()[0].options)) == ["", "inbox", "lake"]
+    formats = open_ui(home, "export", "job_metadata").field("Format").controls()[0]
+    assert list(dict(formats.options)) == ["csv", "xlsx", "excel"]
     monkeypatch.chdir(tmp_path)
     assert "Environment" in View(call(Session(), Line(("ui", "import", "excel"))).app.widget).text
 
@@ -242,7 +240,7 @@ def test_every_tool_has_a_form_and_a_schedule_can_be_saved(home):
         assert tools.click(button.description).lines
     home.ingestion()
     ui = open_ui(home, "groups").click("Schedules").set("Cron", "30 2 * * *")
-    unfold(ui)
+    ui.unfold()
     ui.set("Job", "job").having("heading")[0].children[1].value = "nightly"
     ui.click("Save")
     assert saved(home, "schedules/nightly") == {"cron": "30 2 * * *", "job": "job"}
@@ -250,10 +248,12 @@ def test_every_tool_has_a_form_and_a_schedule_can_be_saved(home):
 
 def test_a_source_shows_the_keys_and_the_format_that_go_with_it(home):
     target = {"endpoint": "lake", "properties": {"table": "out"}}
-    for name, properties in (("api", {"uri": "orders"}), ("copy", {"table": "orders"})):
-        home.job(name, {"job": "ingestion", "source": {"endpoint": "lake", "properties": properties}, "target": target})
+    home.conf("instance/physical-endpoints/web", {"technology": "rest", "url": "http://127.0.0.1:1"})
+    for name, endpoint, key in (("api", "web", "uri"), ("copy", "lake", "table")):
+        source = {"endpoint": endpoint, "properties": {key: "orders"}}
+        home.job(name, {"job": "ingestion", "source": source, "target": target})
     ui = open_ui(home, "jobs")
     assert ui.card("Source").field("Format").controls()[0].value == "json"
-    unfold(ui.card("Source"))
+    ui.card("Source").unfold()
     assert "Root path" in ui.card("Source").text
     assert "Format" not in ui.choose("copy").card("Source").text

@@ -140,7 +140,7 @@ def test_without_a_home_one_is_offered(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ui = View(call(Session(), Line(("ui",))).app.widget).click("Start empty")
     assert "It holds 0 files" in ui.tab("Develop").tab("Connections").click("Test").text
-    assert ui.lines == ["%guzzle config try endpoint inbox --home guzzle_home"]
+    assert ui.lines == ["%guzzle config try endpoint inbox"]
 
 
 @pytest.mark.parametrize("form", FORMS.entry_points())

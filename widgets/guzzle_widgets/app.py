@@ -9,11 +9,11 @@ from dataclasses import replace
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 from guzzle_magic.plugins.registry import FORMS
 from guzzle_widgets import background, look
-from guzzle_widgets.console import Console
-from guzzle_widgets.desk import Desk, Form, Page
+from guzzle_widgets.desk import Desk, Form
 from guzzle_widgets.live import Live
 from guzzle_widgets.navigation import Navigation
 from guzzle_widgets.pages import Pages
+from guzzle_widgets.welcome import WelcomePage
 
 
 class App:
@@ -48,7 +48,7 @@ class App:
             if self._find_home() or not form.needs_home:
                 self._pages.show(name, lambda: form.page(self._desk)).enter(**subject)
             else:
-                self._pages.show("", lambda: _Welcome(self._desk, self._reopen))
+                self._pages.show("", lambda: WelcomePage(self._desk, self._reopen))
 
     def _reopen(self) -> None:
         self.go_to(self._tabs.value)
@@ -72,25 +72,3 @@ class App:
     def _use_environment(self, name: str) -> None:
         self._desk.environment = name
         self._reopen()
-
-
-class _Welcome(Page):
-    def __init__(self, desk: Desk, on_ready: look.Action) -> None:
-        self._desk, self._on_ready, self._console = desk, on_ready, Console(desk)
-        self._folder = look.text_box(str(desk.session.home_path or "guzzle_home"))
-        choices = look.card(
-            "Make a home",
-            look.fields(look.field("Folder", self._folder, "New, or a home that exists.")),
-            look.row(
-                look.button("Start empty", lambda: self._make("init", "home"), "primary"),
-                look.button("Start from the demo", lambda: self._make("demo")),
-            ),
-            hint="A home is the folder of your connections and jobs. There is none here or above.",
-        )
-        self.widget = look.column(choices, self._console.widget)
-
-    def _make(self, *words: str) -> None:
-        folder = self._folder.value.strip() or "."
-        if self._console.run([*words, folder]):
-            self._desk.session = replace(self._desk.session, home_path=folder)
-            self._on_ready()

@@ -22,7 +22,7 @@ class CommandPage(Page):
         self._desk, self._name, self._command = desk, name, COMMANDS.load(name)
         self._console = Console(desk)
         self._draft = DraftSlot(dict(given or {}), self.enter)
-        self._editor = Editor(Offers(desk), few_keys=12)
+        self._editor = Editor(Offers(desk), on_submit=self._run)
         arguments = self._editor.section(self._draft, self._command.arguments)
         run = look.button("Run", self._run, "primary")
         self.widget = look.column(

@@ -69,12 +69,19 @@ class Console:
             self.complain(error)
             return None
 
-    def run(self, words: Sequence[str], cell: str | None = None, *, render: Render = as_blocks) -> Result | None:
+    def run(
+        self,
+        words: Sequence[str],
+        cell: str | None = None,
+        *,
+        render: Render = as_blocks,
+        carry_out: CarryOut | None = None,
+    ) -> Result | None:
         """Runs a quick command. Returns its result, even a failed one, or None if it raised an error."""
         if self._refuses():
             return None
         self.propose(words, cell)
-        return self._shown(words, cell, render, partial(self.run, cell=cell, render=render))
+        return self._shown(words, cell, render, carry_out or partial(self.run, cell=cell, render=render))
 
     def start(
         self,

@@ -35,14 +35,14 @@ _banner: ContextVar[Widget] = ContextVar("banner", default=None)
 
 
 @cache
-def _shared(kind: type[Widget]) -> Widget:
-    """All styling is by class. Left alone, each widget would send a layout and a style of its own."""
+def shared(kind: type[Widget]) -> Widget:
+    """The view's one widget of this kind. Left alone, each widget would send a layout and a style of its own."""
     return kind()
 
 
 def stylesheet() -> Widget:
     """The styles for a new view. That view shares no widget with an earlier cell's."""
-    _shared.cache_clear()
+    shared.cache_clear()
     paths = sorted(_FOLDER.glob("*.css"), key=lambda path: (path.stem != "look", path))
     return markup(f"<style>{''.join(path.read_text(encoding='utf-8') for path in paths)}</style>", "hidden")
 
@@ -59,8 +59,8 @@ def mime_bundle(view: Widget) -> dict[str, Any]:
 
 def make(kind: type[Widget], classes: str = "", **traits: Any) -> Widget:
     if hasattr(kind, "style"):
-        traits["style"] = _shared(kind.style.klass)
-    traits.setdefault("layout", _shared(w.Layout))
+        traits["style"] = shared(kind.style.klass)
+    traits.setdefault("layout", shared(w.Layout))
     return kind(_dom_classes=[f"gz-{name}" for name in classes.split()], **traits)
 
 
@@ -144,7 +144,7 @@ def button(label: str, on_click: Action, classes: str = "", tooltip: str = "", *
     `repeats` is for a harmless step that people take several times in a row, such as turning a page.
     """
     made = make(w.Button, classes, description=label, tooltip=tooltip)
-    handle = _guarded(lambda _: on_click())
+    handle = guarded(lambda _: on_click())
     made.on_click(lambda _: (not _is_bounce() or repeats) and handle(None))
     return made
 
@@ -202,7 +202,7 @@ def checkbox(label: str = "", value: bool = False, on_change: OnChange | None = 
 
 def watched(widget: Widget, on_change: OnChange | None) -> Widget:
     if on_change:
-        handle = _guarded(on_change)
+        handle = guarded(on_change)
         widget.observe(lambda change: widget in _silenced or handle(change["new"]), "value")
     return widget
 
@@ -220,7 +220,7 @@ def reporting_to(banner: Widget) -> Iterator[None]:
         _banner.reset(earlier)
 
 
-def _guarded(handler: OnChange) -> OnChange:
+def guarded(handler: OnChange) -> OnChange:
     banner = _banner.get()
 
     def handle(value: Any) -> None:

@@ -17,22 +17,21 @@ class ParameterFields:
     def __init__(self, desk: Desk, on_change: look.Action = lambda: None) -> None:
         self._desk, self._on_change = desk, on_change
         self._typed: dict[str, str] = {}
-        self._names: list[str] = []
+        self._shown: dict[str, Any] = {}
         self.widget = look.fields()
 
-    def show(self, kind: str, name: str, *context: str, always: Collection[str] = ()) -> None:
+    def show(self, kind: str, name: str, *context: str, always: Collection[str] = (), draft: str | None = None) -> None:
         found: dict[str, Any] = {key: {"name": key, "default": None, "is_secret": False} for key in always}
         with suppress(GuzzleError):  # The run itself says what is wrong with the file.
             if name:
-                found |= {
-                    p["name"]: p
-                    for p in self._desk.ask("config", "parameters", kind, name, *context, *self._desk.in_environment)
-                }
-        self._names = list(found)
-        look.fill(self.widget, [self._field(**parameter) for parameter in found.values()])
+                words = ["config", "parameters", kind, name, *context, *self._desk.in_environment]
+                found |= {parameter["name"]: parameter for parameter in self._desk.call(words, draft).to_json()}
+        if found != self._shown:
+            self._shown = found
+            look.fill(self.widget, [self._field(**parameter) for parameter in found.values()])
 
     def words(self) -> list[str]:
-        return assignments(**{name: self._typed.get(name) for name in self._names})
+        return assignments(**{name: self._typed.get(name) for name in self._shown})
 
     def _field(self, name: str, default: str | None, is_secret: bool) -> look.Widget:
         def store(value: str) -> None:

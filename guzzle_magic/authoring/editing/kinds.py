@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from pkgutil import resolve_name
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
+from guzzle_magic.config.code_files import CODE_SUFFIXES
 from guzzle_magic.config.documents import Section, parse_document
 from guzzle_magic.config.home import JOB_SUFFIXES, SUFFIXES, Folder, Home, is_plain_name
 from guzzle_magic.config.model import Model, ReadContext
@@ -32,10 +34,14 @@ KindName = Literal[
     "schedule",
     "upload_template",
 ]
+RenamedKind = Literal["job", "job_group", "endpoint", "logical_endpoint", "compute", "schedule"]
+"""Batches and uploads are recorded by the name of their environment or template, so those keep their names."""
 
 
 @dataclass(frozen=True)
 class Kind:
+    suffixes: ClassVar[tuple[str, ...]] = SUFFIXES
+
     name: str
     noun: str
     model: str
@@ -67,10 +73,17 @@ class Kind:
             return home.root / self.file
         if not is_plain_name(name):
             raise UsageError(f"'{name}' cannot be the {self.noun}'s name.", cure="Use a plain file name, without '/'.")
+        name = self.plain_name(home, name)
         if must_exist:
-            home.document(self.folder, name)
+            home.require(self.folder, name)
         ending = "-endpoints" if self.folder is Folder.ENVIRONMENT else ""
         return home.path_of(self.folder, name) or home.root / self.folder.value / f"{name}{ending}.yml"
+
+    def plain_name(self, home: Home, name: str) -> str:
+        """The name without a file ending that was typed after it."""
+        stem, suffix = os.path.splitext(name)
+        is_ending = self.folder and suffix.lower() in self.suffixes and not home.path_of(self.folder, name)
+        return stem if is_ending else name
 
     def model_for(self, home: Home, values: dict[str, Any]) -> type[Model]:
         """The model that the values select, such as a job type's. The base model if they select none."""
@@ -107,6 +120,21 @@ class _Endpoints(Kind):
 
 
 class _Jobs(Kind):
+    suffixes = JOB_SUFFIXES
+
+    def path(self, home: Home, name: str, *, must_exist: bool = False) -> Path:
+        """A name that ends in .sql or .py asks for a job of that language."""
+        path = super().path(home, name, must_exist=must_exist)
+        suffix = name.removeprefix(path.stem).lower()
+        if suffix not in CODE_SUFFIXES or suffix == path.suffix:
+            return path
+        if path.exists():
+            cure = "Delete that file, or choose another name."
+            raise UsageError(f"The job {path.stem} is {home.relative(path)}.", cure=cure)
+        if name.startswith("_"):
+            raise UsageError(f"A {suffix} file whose name starts with _ is no job.", cure="Choose another name.")
+        return path.with_suffix(suffix)
+
     @property
     def patterns(self) -> list[str]:
         return [f"{Folder.JOB.value}/**/*{suffix}" for suffix in SUFFIXES]

@@ -64,7 +64,7 @@ class _Search:
         from guzzle_magic.jobs.job_files import job_document
 
         path = self._home.path_of(Folder.JOB, name)
-        is_told_by_text = path and path.suffix in SUFFIXES and not self._functions_have_parameters
+        is_told_by_text = path and path.suffix in SUFFIXES and path.exists() and not self._functions_have_parameters
         cache_key = tuple(_RELEVANT_TEXT.findall(path.read_bytes())) if path and is_told_by_text else (name,)
         if cache_key not in self._of_jobs:
             job = job_document(self._home, name)

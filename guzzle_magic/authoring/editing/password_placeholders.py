@@ -16,17 +16,17 @@ class MaskedValues:
 
     def __init__(self, document: dict[str, Any], search: SecretSearch) -> None:
         self._secrets: list[str] = []
-        self.values = search.replacing(document, self._stand_in)
+        self.values = search.replacing(document, self.placeholder)
 
     def restore(self, values: dict[str, Any]) -> dict[str, Any]:
         return changing_texts(values, lambda _, text: PLACEHOLDER.sub(self._secret, text))
 
     def scrub(self, message: str) -> str:
         for secret in sorted(self._secrets, key=len, reverse=True):
-            message = message.replace(secret, self._stand_in(secret)) if len(secret) >= SHORTEST_SECRET else message
+            message = message.replace(secret, self.placeholder(secret)) if len(secret) >= SHORTEST_SECRET else message
         return message
 
-    def _stand_in(self, secret: str) -> str:
+    def placeholder(self, secret: str) -> str:
         if secret not in self._secrets:
             self._secrets.append(secret)
         return f"<hidden-{self._secrets.index(secret) + 1}>"

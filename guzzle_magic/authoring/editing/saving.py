@@ -12,10 +12,10 @@ from guzzle_magic.authoring.editing.written_secrets import HomeSecrets
 from guzzle_magic.authoring.editing.yaml_text import rewritten
 from guzzle_magic.config.code_files import CODE_SUFFIXES
 from guzzle_magic.config.documents import Section, parse_document
-from guzzle_magic.config.home import NEW, Folder, Home
+from guzzle_magic.config.home import NEW, Folder, Home, parse_file
 from guzzle_magic.config.validation import ProblemText
 from guzzle_magic.config.yaml_writer import as_yaml
-from guzzle_magic.errors import GuzzleError, UsageError
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.storage.atomic_writes import write_files
 
@@ -33,19 +33,16 @@ def save_file(
     path = kind.path(home, name)
     file, revision = home.relative(path), revision_of(path)
     _require_revision(path, expected_revision or revision, file)
-    if path.suffix in CODE_SUFFIXES and not only_checks:
-        cure = f"Edit the file, or save its whole text with `%%guzzle job {path.name}`."
-        raise UsageError("This job is code, which its values cannot be saved into.", where=file, cure=cure)
     hidden, text = drafted(home, kind, path, values, keeps_layout=not only_checks)
 
     def as_mistake(problem: str) -> Mistake:
-        """Without the line, which is that of a text that was never saved."""
-        if isinstance(problem, ProblemText) and problem.file == file:
+        """Without the line, which is that of a text that was never saved. Code is edited as its text."""
+        if isinstance(problem, ProblemText) and problem.file == file and path.suffix not in CODE_SUFFIXES:
             return Mistake(hidden.scrub(problem.key), hidden.scrub(problem.message))
         return Mistake("", hidden.scrub(problem))
 
     problems, questions = (
-        list(map(as_mistake, found)) for found in kind.review(home, name, parse_document(text, file))
+        list(map(as_mistake, found)) for found in kind.review(home, kind.plain_name(home, name), parse_file(text, file))
     )
     if problems or only_checks:
         return problems, questions, None
@@ -61,7 +58,10 @@ def encoded(path: Path, text: str) -> bytes:
 
 
 def drafted(home: Home, kind: Kind, path: Path, values: str, *, keeps_layout: bool = False) -> tuple[MaskedValues, str]:
-    """The file's secrets, and the text that it would have with these values."""
+    """The file's secrets, and the text that it would have with these values. Code is given whole."""
+    if path.suffix in CODE_SUFFIXES:
+        hidden, _ = HomeSecrets(home).hidden_code(path)
+        return hidden, hidden.restore({"text": values})["text"].strip("\n") + "\n"
     hidden = HomeSecrets(home).hidden(kind, path)
     wanted = hidden.restore(parse_document(values, "the values"))
     if not path.exists():
@@ -108,7 +108,7 @@ class _HomeWithDraft(Home):
         return self.path if (folder, name) == (self.folder, self.name) else super().path_of(folder, name)
 
     def read(self, path: Path) -> Section:
-        return parse_document(self.text, self.relative(path)) if path == self.path else super().read(path)
+        return parse_file(self.text, self.relative(path)) if path == self.path else super().read(path)
 
 
 @dataclass(frozen=True)
@@ -124,5 +124,7 @@ def with_draft(session: Session, kind_name: str, name: str, values: str) -> Sess
     home, kind = session.home, KINDS[kind_name]
     assert kind.folder
     path = kind.path(home, name)
-    draft = _HomeWithDraft(home.root, kind.folder, name, path, drafted(home, kind, path, values)[1])
+    draft = _HomeWithDraft(
+        home.root, kind.folder, kind.plain_name(home, name), path, drafted(home, kind, path, values)[1]
+    )
     return _SessionWithDraft(session.home_path, session.defaults, session.listener, session.stop, draft=draft)

@@ -14,7 +14,7 @@ import yaml
 from guzzle_magic.authoring.editing.kinds import KINDS, Kind
 from guzzle_magic.authoring.editing.password_placeholders import MaskedValues
 from guzzle_magic.config.code_files import CODE_SUFFIXES, header_of
-from guzzle_magic.config.documents import MAX_NODES
+from guzzle_magic.config.documents import MAX_NODES, read_text
 from guzzle_magic.config.home import JOB_SUFFIXES, Home
 from guzzle_magic.config.secret_fields import SecretSearch, Span, secrets_in
 from guzzle_magic.config.secrets import is_written_out
@@ -44,6 +44,16 @@ class HomeSecrets:
     def hidden(self, kind: Kind, path: Path) -> MaskedValues:
         values = self._home.read(path) if path.exists() else {}
         return MaskedValues(values, self.search_for(kind, values))
+
+    def hidden_code(self, path: Path) -> tuple[MaskedValues, str]:
+        """A SQL or Python job's secrets, and its text with a placeholder for each."""
+        hidden, file = MaskedValues({}, SecretSearch()), self._home.relative(path)
+        text = read_text(path, file) if path.exists() else ""
+        try:
+            return hidden, self.masking(file, text, hidden.placeholder)
+        except Unsearchable as error:
+            what = "Its header is not valid YAML, so it cannot be searched for passwords and is not shown."
+            raise ConfigError(what, where=file, cure="Repair it in a text editor.") from error
 
     @cached_property
     def parameters(self) -> set[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.config.documents import parse_document
@@ -13,6 +12,7 @@ from guzzle_magic.config.secrets import is_set_here, is_well_formed, is_written_
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import ConfigError
 from guzzle_widgets import look
+from guzzle_widgets.editor.offers import Offer
 from guzzle_widgets.editor.shapes import Key
 from guzzle_widgets.editor.slots import Slot
 
@@ -24,19 +24,11 @@ EMPTY_TEXT = "''"
 """What to type for an empty value, since an empty box removes the key."""
 
 
-@dataclass(frozen=True)
-class Offer:
-    """The values that the home suggests for a key."""
-
-    names: Sequence[str]
-    is_complete: bool = True
-
-
 def control(key: Key, slot: Slot, offer: Offer | None, complain: Complain, *, in_grid: bool = False) -> look.Widget:
     """A value that its usual control could not show whole is edited as YAML."""
     value, kind = slot.get(), key.shape.kind
-    if kind == "names" and _are_plain_names(value):
-        return _names(key, slot, offer)
+    if takes_names(key, slot):
+        return _names(key, slot)
     if kind == "pairs" and _fits_a_line(value):
         return _typed(slot, complain, _as_line, _as_pairs, placeholder="name=value, …")
     if kind in ("other", "names", "pairs") or key.shape.is_compound or not isinstance(value, str | None):
@@ -112,23 +104,40 @@ def _split(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _names(key: Key, slot: Slot, offer: Offer | None) -> look.Widget:
+def _names(key: Key, slot: Slot) -> look.Widget:
     value = slot.get() or []
-    typed = look.text_box(
+    return look.text_box(
         value if isinstance(value, str) else ", ".join(value),
         lambda text: slot.set(_split(text) or None),
         placeholder=", ".join(map(str, key.default or ())) or "a, b, …",
     )
-    if not (names := offer.names if offer else key.shape.choices):
-        return typed
 
-    def add(name: str) -> None:
-        typed.value = ", ".join([*_split(typed.value), name])
-        with look.silenced(picker):
-            picker.value = ""
 
-    picker = look.dropdown([("Add…", ""), *((name, name) for name in names)], on_change=add)
-    return look.box([typed, picker], "pair with-picker")
+class Picker:
+    """A list beside a text box. A pick replaces the box's text, or joins the names in it."""
+
+    def __init__(self, box: look.Widget, names: Callable[[], Sequence[str]], *, adds: bool) -> None:
+        self._box, self._names, self._adds = box, names, adds
+        self._list = look.dropdown([], on_change=self._pick)
+        self._shown: Sequence[str] | None = None
+        self.widget = look.box([box, self._list], "with-list")
+        self.update()
+
+    def update(self) -> None:
+        if (names := self._names()) != self._shown:
+            self._shown = names
+            look.offer(self._list, {"": "Add…" if self._adds else "Pick…", **{name: name for name in names}}, "")
+            look.show(self._list, bool(names))
+
+    def _pick(self, name: str) -> None:
+        with look.silenced(self._list):
+            self._list.value = ""
+        self._box.value = ", ".join(dict.fromkeys([*_split(self._box.value), name])) if self._adds else name
+
+
+def takes_names(key: Key, slot: Slot) -> bool:
+    """Whether the key's control is a box of names with commas between."""
+    return key.shape.kind == "names" and _are_plain_names(slot.get())
 
 
 def _as_line(pairs: Any) -> str:
@@ -159,7 +168,11 @@ def _flag(slot: Slot, default: bool, classes: str) -> look.Widget:
 def _choice(key: Key, slot: Slot, names: Sequence[str]) -> look.Widget:
     value = slot.get() or str(key.default or "")
     blank = [""] if not key.default and not (key.is_required and value) else []
-    return look.dropdown(dict.fromkeys([*blank, *names, value]), value, lambda name: slot.set(name or None))
+    labels = {"true": "Yes", "false": "No", **key.ask.choices}
+    in_order = dict.fromkeys(map(str, [*blank, *(name for name in key.ask.choices if name in names), *names, value]))
+    return look.dropdown(
+        [(labels.get(name, name), name) for name in in_order], value, lambda name: slot.set(name or None)
+    )
 
 
 _PLAIN = "plain"

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from guzzle_widgets import look
-from guzzle_widgets.editor.controls import Offer, control
+from guzzle_widgets.editor.code_box import code_box
+from guzzle_widgets.editor.controls import Picker, control, takes_names
+from guzzle_widgets.editor.offers import Offers
 from guzzle_widgets.editor.shapes import Key
 from guzzle_widgets.editor.slots import Slot
 
@@ -20,8 +23,10 @@ class _Note:
 
 
 class EditorFields:
-    def __init__(self, offer_for: Callable[[str], Offer | None], secret_parameters: Collection[str]) -> None:
-        self.offer_for, self.secret_parameters = offer_for, secret_parameters
+    def __init__(self, offers: Offers, secret_parameters: Collection[str], on_submit: look.Action) -> None:
+        self.offers, self.secret_parameters, self._on_submit = offers, secret_parameters, on_submit
+        self._pickers: list[Picker] = []
+        self._labels: dict[str, str] = {}
         self._notes: list[_Note] = []
         self._unreadable: dict[look.Widget, tuple[look.Widget, str]] = {}
         """The note and message of each box whose text is not in the draft."""
@@ -31,9 +36,35 @@ class EditorFields:
             self.set_unreadable(made, note, message if is_unreadable else "")
             note.value = look.prose(message)
 
-        made = control(key, slot, self.offer_for(slot.path), complain, in_grid=in_grid)
+        offer = self.offers.fixed(key, slot)
+        if key.ask.language and isinstance(slot.get(), str | None):
+            made = self._code_box(key, slot)
+        else:
+            made = control(key, slot, offer, complain, in_grid=in_grid)
         self._notes.append(_Note(slot, made, note, key.is_required))
+        if key.ask.label and "_" in key.name:
+            self._labels[key.name] = key.label
+        adds = takes_names(key, slot)
+        if adds and (names := offer.names if offer else key.shape.choices):
+            return Picker(made, lambda: names, adds=True).widget
+        if key.ask.picks not in ("", "job", "type") and (adds or key.shape.kind == "text"):
+            self._pickers.append(picker := Picker(made, lambda: self.offers.to_pick(key, slot), adds=adds))
+            return picker.widget
         return made
+
+    def _code_box(self, key: Key, slot: Slot) -> look.Widget:
+        return code_box(
+            slot.get() or "",
+            key.ask.language,
+            lambda text: slot.set(text or None),
+            tables_for=lambda text: self.offers.tables(slot.endpoint, text),
+            on_submit=self._on_submit,
+        )
+
+    def update_pickers(self) -> None:
+        self._pickers = [picker for picker in self._pickers if picker.widget.comm]
+        for picker in self._pickers:
+            picker.update()
 
     def set_unreadable(self, box: look.Widget, note: look.Widget, message: str) -> None:
         """Marks a box whose text could not be put into the draft. The empty message takes the mark away."""
@@ -62,7 +93,7 @@ class EditorFields:
         messages: dict[look.Widget, list[str]] = {note.text: [] for note in self._notes}
         wrong, unplaced = set(), []
         for mistake in mistakes:
-            key, message = mistake["key"], mistake["message"]
+            key, message = mistake["key"], self._with_labels(mistake["message"])
             if not (paths := _paths_to_blame(key, by_path)):
                 unplaced.append(f"{key}: {message}" if key else message)
             for path in paths:
@@ -80,6 +111,11 @@ class EditorFields:
             if note.control:
                 look.set_class(note.control, "wrong", note.control in wrong)
         return unplaced
+
+    def _with_labels(self, message: str) -> str:
+        """The message, with the keys that are on the page named as they are there. A quoted word is the user's."""
+        named = r"(?<![\w'`])`?(?:\w+\.)*(\w+)`?(?![\w'`:])"
+        return re.sub(named, lambda word: f"“{label}”" if (label := self._labels.get(word[1])) else word[0], message)
 
 
 def _paths_to_blame(key: str, notes: Mapping[str, _Note]) -> list[str]:

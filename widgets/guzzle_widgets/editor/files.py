@@ -1,22 +1,39 @@
-"""Edits the home's files of one kind: a list to choose from, the model's fields, and Save."""
+"""Edits the home's files of one kind: a list to choose from, the model's fields, and the actions below them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import deepcopy
-from pathlib import PurePath
+from dataclasses import dataclass, field
 from typing import Any
 
 from guzzle_magic.config.home import NEW
+from guzzle_magic.config.secret_fields import PLACEHOLDER
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_magic.errors import GuzzleError, counted
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
-from guzzle_widgets.desk import Desk, Page
+from guzzle_widgets.desk import Desk, Page, assignments
+from guzzle_widgets.editor.name_list import NameList
 from guzzle_widgets.editor.offers import Offers
 from guzzle_widgets.editor.sections import Editor
 from guzzle_widgets.editor.shapes import keys_of
 from guzzle_widgets.editor.slots import DraftSlot, as_section
+
+
+@dataclass
+class OpenFile:
+    name: str
+    """Empty for a new one."""
+    saved: dict[str, Any]
+    values: dict[str, Any]
+    revision: str = NEW
+    suffix: str = ""
+    """Set for a SQL or Python job. Its only value is its `code`."""
+    problem: str = ""
+    """Why it cannot be read."""
+    set_aside: dict[str, Any] = field(default_factory=dict)
+    """The values of an earlier type that the present one has no keys for."""
 
 
 class FilePage(Page):
@@ -24,28 +41,37 @@ class FilePage(Page):
 
     def __init__(self, desk: Desk, kind: str, starter: dict[str, Any] | None = None, try_label: str = "") -> None:
         self.desk, self.kind, self._starter = desk, kind, starter or {}
-        self.console, self.editor = Console(desk), Editor()
-        self.name, self.draft = "", DraftSlot({})
+        self.console, self.editor = Console(desk), Editor(Offers(desk))
+        self.browsed: dict[str, list[str]] = {}
+        self.file, self.draft = OpenFile("", {}, {}), DraftSlot({})
         self._noun, self._only_file = (keys := self._keys()).noun, keys.file
-        self._revision, self._saved, self._has_tried = NEW, dict[str, Any](), False
-        self._unsaved: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {}
+        self._unsaved: dict[tuple[str, str], OpenFile] = {}
         self._drawn_for: object = None
+        self._has_tried = False
         self.name_box = look.text_box(placeholder=f"Name the new {self._noun}")
         self._title, self._state = look.markup(classes="title"), look.markup(classes="hint")
         self._cards, self._unplaced = look.column(), look.markup(classes="mistake")
         self._list = NameList(self._noun, self.open, self.start_new)
-        tries = [look.button(try_label, self._try)] if try_label else []
-        actions = look.row(
-            look.button("Save", self.save, "primary"),
-            *tries,
-            *self.further_actions(),
-            look.button("Discard changes", self._discard, "quiet end"),
-        )
-        heading = look.row(self._title, self.name_box, self._state, classes="heading")
+        tries = [look.button(try_label, self.try_out)] if try_label else []
+        self._editing = look.row(look.button("Save", self.save, "primary"), *tries, *self.further_actions())
+        self._reload = look.button("Discard changes", self._discard, "quiet end")
+        self._new_name = look.text_box(placeholder="Its new name")
+        self._renaming = look.row(self._new_name, look.button("Rename", self._rename), classes="heading hidden")
+        renames = [look.button("Rename…", self._ask_for_name, "quiet")] if keys.can_be_renamed else []
+        self._filing = look.row(*renames, look.button("Delete…", lambda: self._refile("delete"), "quiet"))
         main = look.column(
-            heading, *self.preamble(), self._cards, self._unplaced, *self.postscript(), actions, self.console.widget
+            look.row(self._title, self.name_box, self._state, *self.heading(), classes="heading"),
+            look.column(*self.preamble(), self._cards, classes="draft"),
+            self._unplaced,
+            *self.postscript(),
+            look.row(self._editing, self._reload, self._filing),
+            self._renaming,
+            self.console.widget,
         )
         self.widget = main if self._only_file else look.box([self._list.widget, main], "split")
+
+    def heading(self) -> list[look.Widget]:
+        return []
 
     def preamble(self) -> list[look.Widget]:
         return []
@@ -58,6 +84,13 @@ class FilePage(Page):
 
     def cards(self) -> list[look.Widget]:
         return self.editor.cards(self.draft, self.model)
+
+    def follow(self) -> None:
+        """Called after each drawing and each change."""
+
+    @property
+    def name(self) -> str:
+        return self.file.name
 
     @property
     def model(self) -> Any:
@@ -74,64 +107,84 @@ class FilePage(Page):
 
     @property
     def is_changed(self) -> bool:
-        return self.draft.values != self._saved
+        return self.draft.values != self.file.saved
+
+    @property
+    def text(self) -> str:
+        """The draft, as the commands take it."""
+        return str(self.draft.values.get("code", "")) if self.file.suffix else as_yaml(self.draft.values)
 
     def enter(self, **subject: str) -> None:
         names = self.desk.names(self.kind)
         wanted = subject.get("name") or self._only_file or (self.name if self._drawn_for else next(iter(names), ""))
         self._list.show(names, wanted)
-        self.open(wanted if wanted in names or self._only_file else "")
+        self.open(wanted if wanted in names or self._only_file else "", "" if wanted else self.file.suffix)
 
-    def start_new(self) -> None:
+    def start_new(self, suffix: str = "") -> None:
         self._list.choose(None)
-        self.open("")
+        self.open("", suffix)
 
-    def open(self, name: str) -> None:
-        """The empty name stands for a new file."""
+    def new_file(self, suffix: str) -> OpenFile:
+        return OpenFile("", self._starter, deepcopy(self._starter))
+
+    def open(self, name: str, suffix: str = "") -> None:
+        """The empty name stands for a new file, of which there is one draft for each suffix."""
         if self.is_changed:
-            self._unsaved[self.name] = (self._revision, self._saved, self.draft.values)
-        if name != self.name:
+            self.file.values = self.draft.values
+            self._unsaved[self.name, "" if self.name else self.file.suffix] = self.file
+        if name != self.name or not name:
             self.console.clear()
-        self._load(name)
+        self._show(self._unsaved.pop((name, suffix)) if (name, suffix) in self._unsaved else self._read(name, suffix))
 
-    def _load(self, name: str) -> None:
-        if name in self._unsaved:
-            self._revision, self._saved, values = self._unsaved.pop(name)
+    def _read(self, name: str, suffix: str = "") -> OpenFile:
+        if not name:
+            return self.new_file(suffix)
+        try:
+            shown = self.desk.ask("config", "show", self.kind, *assignments(name=name))
+        except GuzzleError as error:
+            return OpenFile(name, {}, {}, problem=f"{error}\nRepair it in a text editor, and then read it again.")
+        if shown["code"] is not None:
+            saved, suffix = {"code": shown["code"]}, f".{shown['file'].rpartition('.')[2]}"
         else:
-            file = self.console.ask("config", "show", self.kind, name) if name else None
-            # A file that cannot be read counts as new, so that it cannot be saved over.
-            self._revision = file["revision"] if file else NEW
-            self._saved = file["values"] if file and self._revision != NEW else self._starter
-            values = deepcopy(self._saved)
-        self.name, self._has_tried = name, self._revision != NEW
-        self.draft = DraftSlot(values, self._on_change)
-        self._title.value = look.safe(name)
-        look.show(self.name_box, not name)
+            saved, suffix = self._starter if shown["revision"] == NEW else shown["values"], ""
+        return OpenFile(name, saved, deepcopy(saved), shown["revision"], suffix)
+
+    def _show(self, file: OpenFile) -> None:
+        self.file, self._has_tried = file, file.revision != NEW
+        self.draft = DraftSlot(file.values, self._on_change)
+        self._title.value = look.safe(file.name and file.name + file.suffix)
+        self._reload.description = "Read it again" if file.problem else "Discard changes"
+        look.show(self.name_box, not file.name)
+        look.show(self._editing, not file.problem)
+        look.show(self._filing, bool(file.name) and not self._only_file)
+        look.show(self._renaming, False)
         self.redraw()
 
     def redraw(self) -> None:
-        self._drawn_for = self._layout()
-        self.editor = Editor(Offers(self.desk), secret_parameters=self._keys().secret_parameters())
-        look.fill(self._cards, self.cards())
+        keys, offers = self._keys(), Offers(self.desk, self.browsed)
+        self._drawn_for = keys.model
+        self.editor = Editor(offers, secret_parameters=keys.secret_parameters(), on_submit=self.try_out)
+        problem = self.file.problem
+        look.fill(self._cards, [look.markup(look.error_box(problem))] if problem else self.cards())
+        self.follow()
         self._review()
 
-    def _layout(self) -> object:
-        """The values that decide which fields are shown. When they change, the editor is redrawn."""
-        return self.model, _formats_in(self.draft.values)
-
     def _on_change(self) -> None:
-        if self._layout() == self._drawn_for:
+        if self.model is self._drawn_for:
+            self.editor.follow()
+            self.follow()
             self._review()
             return
         if not self.name:
-            self.draft.values = _known_part(self.draft.values, self.model)
+            everything = _overlaid(self.file.set_aside, self.draft.values)
+            self.draft.values, self.file.set_aside = _split_by(self.model, everything)
         self.redraw()
 
     def _review(self, *, is_asked_for: bool = False) -> None:
         mistakes, questions = [], []
         if self._has_tried and (self.is_quick_to_check or is_asked_for):
             try:
-                checked = self.desk.call(self._words("save", "--check"), self._text).to_json()
+                checked = self.desk.call(self.words("save", "--check"), self.text).to_json()
                 mistakes, questions = checked["mistakes"], checked["questions"]
             except GuzzleError as error:
                 failed = getattr(error, "result", None)
@@ -142,99 +195,95 @@ class FilePage(Page):
         self._state.value = " · ".join(notes)
 
     def save(self) -> None:
-        if not self._is_complete():
-            return
-        self._has_tried = True
-        result = self.console.run(self._words("save", f"revision={self._revision}"), self._text)
-        if result is None or result.failure:
-            self._review(is_asked_for=True)
-            return
-        name, self.name_box.value = self._chosen_name, ""
-        self._list.show(self.desk.names(self.kind), name)
-        self._load(name)
+        look.set_class(self.name_box, "wrong", not self._chosen_name)
+        if not self._chosen_name:
+            self.console.complain(f"Name the {self._noun} first, at the top.")
+        elif self.editor.is_readable(self.console.complain):
+            self._has_tried = True
+            result: Any = self.console.run(self.words("save", f"revision={self.file.revision}"), self.text)
+            if result is None or result.failure:
+                self._review(is_asked_for=True)
+                return
+            if self.name and PLACEHOLDER.search(self.text) is None:
+                # The fields stay, and so do the cursor and the scrolling. Only placeholders would be numbered anew.
+                self.file.revision, self.file.saved = result.revision, deepcopy(self.draft.values)
+                self._review()
+            else:
+                self.name_box.value = ""
+                self._reopen(self.name or result.name)
+            self._state.value = " · ".join(filter(None, ["saved", self._state.value]))
 
-    def _try(self) -> None:
-        if self._is_complete():
+    def try_out(self) -> None:
+        if self.editor.is_readable(self.console.complain):
             self._has_tried = True
             self._review()
-            words = self._words("try", *self.try_words())
-            self.console.start(words, self._text if self.is_changed or not self.name else None)
+            words = self.words("try", *self.try_words())
+            self.console.start(words, self.text if self.is_changed or not self.name else None)
 
     def try_words(self) -> list[str]:
         return [] if self.kind == "environment" else self.desk.in_environment
 
+    def words(self, verb: str, *more: str) -> list[str]:
+        """A draft that has no name yet can still be checked and tried."""
+        name = self.name or (self._chosen_name or "untitled").removesuffix(self.file.suffix) + self.file.suffix
+        return ["config", verb, self.kind, *([] if self._only_file else [name]), *more]
+
     def go_on_to(self, form: str, **subject: str) -> None:
-        if self.is_changed or self._revision == NEW:
+        if self.is_changed or self.file.revision == NEW:
             self.console.complain("Save first: a run uses the file.")
         else:
             self.desk.go_to(form, name=self.name, **subject)
 
     def _discard(self) -> None:
         self.console.clear()
-        self._load(self.name)
+        self._show(self._read(self.name, self.file.suffix))
 
-    def _is_complete(self) -> bool:
-        look.set_class(self.name_box, "wrong", not self._chosen_name)
-        if not self._chosen_name:
-            self.console.complain(f"Name the {self._noun} first, at the top.")
-        return bool(self._chosen_name) and self.editor.is_readable(self.console.complain)
+    def _reopen(self, name: str | None) -> None:
+        names = self.desk.names(self.kind)
+        name = name or next(iter(names), "")
+        self._list.show(names, name)
+        self._show(self._read(name))
+
+    def _ask_for_name(self) -> None:
+        self._new_name.value = self.name
+        look.show(self._renaming)
+
+    def _rename(self) -> None:
+        self._refile("rename", self._new_name.value.strip())
+
+    def _refile(self, verb: str, *new_name: str) -> None:
+        """Shows the plan to rename or delete the file, and opens what is left once it is carried out."""
+        if self.is_changed and new_name:
+            self.console.complain("Save or discard your changes first.")
+            return
+
+        def carry_out(words: Sequence[str]) -> None:
+            result = self.console.run(words, carry_out=carry_out)
+            if result and not result.failure:
+                self._reopen(next(iter(new_name), None))
+
+        carry_out(self.words(verb, *new_name))
 
     @property
     def _chosen_name(self) -> str:
         return self.name or str(self.name_box.value.strip())
 
-    @property
-    def _text(self) -> str:
-        return as_yaml(self.draft.values)
 
-    def _words(self, verb: str, *more: str) -> list[str]:
-        return ["config", verb, self.kind, *([] if self._only_file else [self._chosen_name]), *more]
-
-
-def _formats_in(values: dict[str, Any]) -> list[object]:
-    nested = (found for value in values.values() if isinstance(value, dict) for found in _formats_in(value))
-    # A `uri`, or the suffix of a `path`, implies a format.
-    clues = [values.get("format"), "uri" in values, PurePath(str(values.get("path"))).suffixes]
-    return [*([clues] if clues != [None, False, []] else []), *nested]
-
-
-def _known_part(values: dict[str, Any], model: Any) -> dict[str, Any]:
-    """What a new file keeps when its type changes."""
-    keys = {key.name: key for key in keys_of(model)}
-    return {
-        name: _known_part(as_section(value, nested), nested) if (nested := keys[name].shape.model) else value
-        for name, value in values.items()
-        if name in keys
-    }
+def _split_by(model: Any, values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values that the model has keys for, and the others."""
+    keys, known, others = {key.name: key for key in keys_of(model)}, {}, {}
+    for name, value in values.items():
+        if name not in keys:
+            others[name] = value
+        elif nested := keys[name].shape.model:
+            known[name], rest = _split_by(nested, as_section(value, nested))
+            others |= {name: rest} if rest else {}
+        else:
+            known[name] = value
+    return known, others
 
 
-SHOWN_ROWS = 14
-
-
-class NameList:
-    def __init__(self, noun: str, on_choice: look.OnChange, on_new: look.Action) -> None:
-        self._names: Sequence[str] = ()
-        self._chosen: str | None = None
-        self._on_choice = on_choice
-        self._filter = look.text_box("", lambda _: self._draw(), placeholder="Filter", continuous_update=True)
-        self._select = look.select(self._on_click, SHOWN_ROWS)
-        self.widget = look.column(look.button(f"New {noun}", on_new), self._filter, self._select, classes="tight")
-
-    def show(self, names: Sequence[str], chosen: str | None) -> None:
-        self._names = names
-        look.show(self._filter, len(names) > SHOWN_ROWS)
-        look.show(self._select, bool(names))
-        self.choose(chosen)
-
-    def choose(self, name: str | None) -> None:
-        self._chosen = name
-        self._draw()
-
-    def _on_click(self, name: str | None) -> None:
-        if name is not None:
-            self._chosen = name
-            self._on_choice(name)
-
-    def _draw(self) -> None:
-        names = [name for name in self._names if self._filter.value.lower() in name.lower()]
-        look.offer(self._select, names, self._chosen, or_first=False)
+def _overlaid(below: Any, above: Any) -> Any:
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return {key: _overlaid(below.get(key), above.get(key, below.get(key))) for key in (*above, *below)}

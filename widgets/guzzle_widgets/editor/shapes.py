@@ -9,15 +9,16 @@ from enum import Enum
 from functools import cache
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from guzzle_magic.config.model import IGNORED, Sql
+from guzzle_magic.config.asks import Ask, rare
+from guzzle_magic.config.model import IGNORED, Model, Sql
 from guzzle_magic.config.secret_fields import SecretExcept, declared, is_secret_key
 
 Kind = Literal[
     "text", "code", "script", "secret", "flag", "choice", "names", "pairs", "section", "list", "map", "other"
 ]
+_PLAINLY = Ask()
 _SQL_MARK = get_args(Sql)[1]
 _SCRIPT_KEYS = ("script", "body", "query", "text")
 _LABELS = {"conf": "Configuration", "dir": "Folder", "input_config": "Table list"}
@@ -28,7 +29,7 @@ _CAPITALS = {"sql": "SQL", "url": "URL", "id": "ID", "uri": "URI", "http": "HTTP
 class FieldType:
     kind: Kind
     choices: tuple[str, ...] = ()
-    model: type[BaseModel] | None = None
+    model: type[Model] | None = None
     item: FieldType | None = None
     """What a list or map holds."""
     secret_entries: SecretExcept | None = None
@@ -47,19 +48,40 @@ class Key:
     default: Any = None
     is_ignored: bool = False
     """Whether setting it changes nothing."""
+    ask: Ask = _PLAINLY
+    is_declared: bool = False
+    """Whether its model says how to ask for it."""
 
     @property
     def label(self) -> str:
         words = " ".join(_CAPITALS.get(word, word) for word in self.name.split("_"))
-        return _LABELS.get(self.name, words[:1].upper() + words[1:])
+        return self.ask.label or _LABELS.get(self.name, words[:1].upper() + words[1:])
 
 
 @cache
-def keys_of(model: type[BaseModel]) -> tuple[Key, ...]:
-    return tuple(_key(field.alias or name, field) for name, field in model.model_fields.items())
+def keys_of(model: type[Model]) -> tuple[Key, ...]:
+    keys = ((name, _key(field.alias or name, field)) for name, field in model.model_fields.items())
+    return tuple(_with_ask(key, model, name) for name, key in keys)
 
 
-def keys_for(model: type[BaseModel], values: dict[str, Any]) -> tuple[Key, ...]:
+def _with_ask(key: Key, model: type[Model], attribute: str) -> Key:
+    """The nearest class that asks for the key, or that defines it, decides."""
+    for base in model.__mro__:
+        asks = vars(base).get("asks") or {}
+        if key.name in asks or (attribute in vars(base).get("__annotations__", ()) and asks):
+            return replace(key, ask=asks.get(key.name, rare()), is_declared=True)
+    return key
+
+
+def in_asking_order(model: type[Model], keys: Sequence[Key]) -> list[Key]:
+    """Keys that no class asks for come last, unless they are required."""
+    asked = [name for base in model.__mro__ for name in vars(base).get("asks", ())]
+    if not asked:
+        return list(keys)
+    return sorted(keys, key=lambda key: asked.index(key.name) if key.name in asked else -1 if key.is_required else 999)
+
+
+def keys_for(model: type[Model], values: dict[str, Any]) -> tuple[Key, ...]:
     """The keys with the defaults that these values imply, such as the format json for a `uri`."""
     implied = values
     for validator in model.__pydantic_decorators__.model_validators.values():
@@ -69,7 +91,7 @@ def keys_for(model: type[BaseModel], values: dict[str, Any]) -> tuple[Key, ...]:
     return tuple(replace(key, default=implied[key.name]) if key.name in added else key for key in keys_of(model))
 
 
-def shorthand_of(model: type[BaseModel] | None) -> str | None:
+def shorthand_of(model: type[Model] | None) -> str | None:
     return getattr(model, "shorthand", None)
 
 
@@ -110,7 +132,7 @@ def field_type_of(annotation: Any, marks: Sequence[Any] = ()) -> FieldType:
 def _shape_of_class(cls: Any, marks: Sequence[Any]) -> FieldType:
     if cls is Any or not isinstance(cls, type) or cls in (dict, list, tuple, object):
         return FieldType("other")
-    if issubclass(cls, BaseModel):
+    if issubclass(cls, Model):
         return FieldType("section", model=cls)
     if issubclass(cls, Enum):
         return FieldType("choice", tuple(str(member.value) for member in cls))

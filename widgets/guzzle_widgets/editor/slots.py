@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from pydantic import BaseModel
-
+from guzzle_magic.config.model import Model
 from guzzle_widgets.editor.shapes import keys_of, shorthand_of
 
 
@@ -25,6 +24,17 @@ class Slot(ABC):
     def path(self) -> str:
         """The key as error messages spell it."""
 
+    def sections(self) -> Iterator[tuple[type[Model], dict[str, Any]]]:
+        """The model and values of each section around it, from the innermost outwards."""
+        return iter(())
+
+    @property
+    def endpoint(self) -> str:
+        """The nearest section's that can name one."""
+        return next(
+            (str(v.get("endpoint", "")) for model, v in self.sections() if "endpoint" in model.model_fields), ""
+        )
+
 
 class DraftSlot(Slot):
     path = ""
@@ -40,11 +50,36 @@ class DraftSlot(Slot):
         self._on_change()
 
 
+class CodeSlot(Slot):
+    """The text of a SQL or Python job."""
+
+    path = "code"
+
+    def __init__(self, draft: DraftSlot) -> None:
+        self._draft = draft
+
+    def get(self) -> Any:
+        return self._draft.values["code"]
+
+    def set(self, value: Any) -> None:
+        self._draft.set({"code": value or ""})
+
+
 class KeySlot(Slot):
     """A key of a section. A section whose last key is cleared goes too, unless its presence means something."""
 
-    def __init__(self, section: Slot, model: type[BaseModel], key: str, *, stays_when_empty: bool = False) -> None:
+    def __init__(self, section: Slot, model: type[Model], key: str, *, stays_when_empty: bool = False) -> None:
         self._section, self._model, self._key, self._stays_when_empty = section, model, key, stays_when_empty
+        self._seen = self.get()
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the value has been changed, but not through this slot."""
+        return bool((self._seen or None) != (self.get() or None))
+
+    def sections(self) -> Iterator[tuple[type[Model], dict[str, Any]]]:
+        yield self._model, as_section(self._section.get(), self._model)
+        yield from self._section.sections()
 
     @property
     def path(self) -> str:
@@ -54,9 +89,10 @@ class KeySlot(Slot):
         return as_section(self._section.get(), self._model).get(self._key)
 
     def set(self, value: Any) -> None:
-        was = self._section.get()
+        was, self._seen = self._section.get(), value
         section = self._with_room(as_section(was, self._model))
         section[self._key] = None if value == {} and not self._stays_when_empty else value
+        section = self._model.after_change(self._key, section)
         kept = {key: item for key, item in section.items() if item is not None}
         shorthand = shorthand_of(self._model)
         stays_short = list(kept) == [shorthand] and not isinstance(was, dict)
@@ -72,7 +108,7 @@ class KeySlot(Slot):
         return dict(entries)
 
 
-def as_section(value: Any, model: type[BaseModel] | None) -> dict[str, Any]:
+def as_section(value: Any, model: type[Model] | None) -> dict[str, Any]:
     shorthand = shorthand_of(model)
     return value if isinstance(value, dict) else {shorthand: value} if shorthand and value is not None else {}
 
@@ -125,6 +161,9 @@ class RowSlot(Slot):
         if self not in (filled := entries.filled):
             return f"{entries.slot.path}[blank]"
         return entries.slot.path + (f".{self.name}" if entries.is_map else f"[{filled.index(self)}]")
+
+    def sections(self) -> Iterator[tuple[type[Model], dict[str, Any]]]:
+        return self._entries.slot.sections()
 
     def get(self) -> Any:
         return self.value or None

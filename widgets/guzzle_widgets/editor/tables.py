@@ -11,7 +11,7 @@ from guzzle_magic.config.secret_fields import is_secret_key
 from guzzle_magic.config.yaml_writer import as_yaml
 from guzzle_widgets import look
 from guzzle_widgets.editor.fields import EditorFields
-from guzzle_widgets.editor.shapes import FieldType, Key, keys_of, shorthand_of
+from guzzle_widgets.editor.shapes import FieldType, Key, in_asking_order, keys_of, shorthand_of
 from guzzle_widgets.editor.slots import KeySlot, RowSlot, RowSlots, Slot, as_section
 
 PAGE_ROWS = 20
@@ -26,9 +26,10 @@ class TableEditor:
         self._entries = RowSlots(slot, is_map=key.shape.kind == "map")
         self._first = 0
         self._opened: set[RowSlot] = set()
-        keys = [own for own in keys_of(self._item.model) if not own.is_ignored] if self._item.model else []
+        model = self._item.model
+        keys = [own for own in in_asking_order(model, keys_of(model)) if not own.is_ignored] if model else []
         most = MOST_COLUMNS - 2 * self._entries.is_map
-        self._columns = [own for own in keys if not _cell_key(own).shape.is_compound][:most]
+        self._columns = [own for own in keys if own.ask.up_front and not _cell_key(own).shape.is_compound][:most]
         self._columns.sort(key=lambda own: _cell_key(own).shape.kind == "code")
         # Entries that hold required lists of their own, such as a context's stages, need more room than a row.
         self._is_always_open = any(own.is_required and _cell_key(own).shape.is_compound for own in keys)
@@ -153,7 +154,8 @@ def _width_of(key: Key) -> str:
 def _cell_key(key: Key) -> Key:
     """What a cell edits: the key itself, its section's shorthand key, or a short list or map as a line."""
     if key.shape.model and (shorthand := shorthand_of(key.shape.model)):
-        return replace(next(own for own in keys_of(key.shape.model) if own.name == shorthand), hint=key.hint)
+        short = next(own for own in keys_of(key.shape.model) if own.name == shorthand)
+        return replace(short, hint=key.hint, ask=key.ask)
     item = key.shape.item
     if item and key.shape.kind == "list" and shorthand_of(item.model) and not key.is_required:
         return replace(key, shape=FieldType("names"))

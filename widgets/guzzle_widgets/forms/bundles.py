@@ -14,7 +14,7 @@ from guzzle_widgets import look
 from guzzle_widgets.command_form import command_words
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page
-from guzzle_widgets.editor.controls import Offer
+from guzzle_widgets.editor.offers import Offers
 from guzzle_widgets.editor.sections import Editor
 from guzzle_widgets.editor.slots import DraftSlot
 
@@ -42,7 +42,7 @@ class BundlesPage(Page):
         sources = list(LAKEFLOW_SOURCES.entry_points())
         self._draft = DraftSlot({"connector": sources[0], "output_dir": "dab_deployment", "targets": {"dev": {}}})
         self._fingerprint = ""
-        self._editor = Editor(lambda path: Offer(sources) if path == "connector" else None)
+        self._editor = Editor(Offers(desk), few_keys=3)
         self._folder = look.combobox("", [], self._forget_plan, placeholder="dab_deployment")
         self._target = look.text_box("dev", self._forget_plan)
         self._consent = look.checkbox("I agree to what the plan deletes", False, self._on_consent, "hidden")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from guzzle_widgets import look
@@ -18,19 +19,26 @@ class GitPage(Page):
         self._branch = look.dropdown([], on_change=lambda name: self._change("branch", f"name={name}"))
         self._new_branch = look.text_box(placeholder="Its name")
         self._changes = look.select(lambda file: self._diff(*filter(None, [file])))
-        self._commits = look.select(lambda commit: self._diff(f"commit={commit}"))
+        self._commits = look.select(self._choose_commit)
         self._clean, self._message = look.markup(classes="hint"), look.text_box(placeholder="Why it was changed")
         commit = look.button("Commit", self._commit, "primary")
-        self._committing = look.column(self._changes, look.field("Message", self._message), look.row(commit))
+        discard = look.button("Discard…", lambda: self._change("discard", *filter(None, [self._changes.value])))
+        self._restore = look.button("Restore…", lambda: self._change("restore", self._commits.value))
+        self._committing = look.column(self._changes, look.field("Message", self._message), look.row(commit, discard))
         make = look.button("Make", lambda: self._change("branch", f"name={self._new_branch.value.strip()}", "--create"))
         branches = look.fields(
             look.field("Branch", self._branch, "Runs use the branch that is chosen here.", classes="long"),
             look.field("New branch", look.box([self._new_branch, make], "pair with-picker"), classes="long"),
         )
-        self._history = look.card("History", self._commits, hint="Choose a commit to see what it changed.")
+        self._history = look.card(
+            "History",
+            self._commits,
+            look.row(self._restore),
+            hint="Choose a commit to see what it changed, or to go back to it.",
+        )
         self._in_git = look.column(
             branches,
-            look.card("Changes", self._clean, self._committing, hint="Choose what to see and to commit."),
+            look.card("Changes", self._clean, self._committing, hint="Choose what to see, commit or discard."),
             self._history,
         )
         start = look.row(look.button("Start a repository", lambda: self._change("init"), "primary"))
@@ -57,8 +65,13 @@ class GitPage(Page):
         look.offer(self._commits, {commit["commit"]: label(commit) for commit in commits}, None, or_first=False)
         self._clean.value = "" if changes else "conf/ has no uncommitted change."
         look.show(self._committing, bool(changes))
+        self._restore.disabled = True
         look.show(self._history, bool(commits))
         return status
+
+    def _choose_commit(self, commit: str) -> None:
+        self._restore.disabled = False
+        self._diff(f"commit={commit}")
 
     def _diff(self, *words: str) -> None:
         self._console.run(["git", "diff", *words], render=_coloured)
@@ -70,7 +83,13 @@ class GitPage(Page):
             self._change("commit", f"message={message}", *filter(None, [self._changes.value]))
 
     def _change(self, *words: str) -> None:
-        if self._console.run(["git", *words]):
+        self._carry_out(["git", *words])
+
+    def _carry_out(self, words: Sequence[str]) -> None:
+        result = self._console.run(words, carry_out=self._carry_out)
+        if result and result.proposal:
+            return
+        if result:
             self._message.value = self._new_branch.value = ""
         self._refresh()
 
@@ -86,8 +105,8 @@ def _coloured(result: Any) -> str:
 
 FORM = Form(
     "Git",
-    "See and commit changes to conf/, and switch branches.",
-    "git status, git diff, git commit, git branch, git log",
+    "See, commit, discard and restore changes to conf/, and switch branches.",
+    "git status, git diff, git commit, git discard, git restore, git branch, git log",
     GitPage,
     75,
 )

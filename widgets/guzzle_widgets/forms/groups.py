@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field, create_model
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import Model, nested_types
 from guzzle_widgets import look
 from guzzle_widgets.desk import Desk, Form, Page
@@ -24,13 +25,14 @@ class _Named(Model):
 
     job: str
 
+    asks: ClassVar = {"job": Ask(picks="job")}
+
 
 @cache
 def _group_with_rows(group: Any) -> type[Model]:
     """A file has `- NAME: {keys}`. In a grid, the name is one more key."""
     entry = next(part for part in nested_types(group.model_fields["jobs"].annotation) if hasattr(part, "model_fields"))
-    keys: dict[str, Any] = {name: (field.annotation, field) for name, field in entry.model_fields.items()}
-    row: Any = create_model("Row", __base__=_Named, **keys)
+    row: Any = create_model("Row", __base__=(_Named, entry))
     return create_model("Group", __base__=group, jobs=(tuple[row, ...], Field(description="In starting order.")))
 
 
