@@ -1,38 +1,54 @@
-"""Checks a converted sheet's column names, against real tables where they exist."""
+"""Checks a converted sheet's tables, columns and functions, against real tables where they exist."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from guzzle_magic.authoring.excel.cells import Cell
 from guzzle_magic.authoring.excel.layout import CLAUSES
 from guzzle_magic.authoring.excel.query import column_name
+from guzzle_magic.authoring.excel.query_checks import (
+    Finding,
+    ambiguous_columns,
+    joins_without_conditions,
+    ungrouped_columns,
+    unknown_functions,
+)
 from guzzle_magic.authoring.excel.sheet_to_job import Conversion
 from guzzle_magic.errors import ConfigError, GuzzleError, nearest
 from guzzle_magic.jobs.processing import ProcessingJob
 from guzzle_magic.orchestration.offline_home import Inspector, lacks_values, with_stand_ins
+from guzzle_magic.plugins.datastores import DeltaCatalog
 from guzzle_magic.plugins.formats import column_key
 from guzzle_magic.sql.column_origins import Output, Tracer
+from guzzle_magic.sql.parsing import parse, tables_in
 from guzzle_magic.sql.scripts import bare_name, may_reshape
 
 
 class ColumnCheck:
     def __init__(
-        self, conversion: Conversion, job: ProcessingJob, inspector: Inspector | None, rewritten: set[str]
+        self, conversion: Conversion, job: ProcessingJob, inspector: Inspector | None, written: Mapping[str, bool]
     ) -> None:
-        """`rewritten` are the tables that the workbook's own jobs may give new columns."""
-        self._conversion, self._job, self._inspector, self._rewritten = conversion, job, inspector, rewritten
+        """`written` has the tables of the workbook's own jobs, and whether those may give them new columns."""
+        self._conversion, self._job, self._inspector, self._written = conversion, job, inspector, written
         self._tracer = Tracer(self._source_columns, checks_names=True)
 
     def mistakes(self) -> Iterator[ConfigError]:
         job, layout = self._job, self._conversion.layout
         try:
-            rows = self._tracer.query(self._rendered(job.source.properties.full_query()))
+            rows = self._tracer.query(query := self._rendered(job.source.properties.full_query()))
             for column in job.source.additional_columns:
                 self._tracer.expression(self._rendered(column.sql or "NULL"), rows)
         except GuzzleError:
             return  # A parameter stands for a piece of the SQL.
+        for finding in self._findings(query):
+            problem = self._cells_naming(finding.word)[0].mistake(finding.what, finding.cure)
+            if finding.is_certain:
+                yield problem
+            else:
+                self._conversion.warnings.append(problem)
         for name, known in self._tracer.unknown.items():
             if not lacks_values(name):
                 cure = nearest(name.rpartition(".")[2], known, otherwise="If it is text, put it in quotes.")
@@ -46,6 +62,27 @@ class ColumnCheck:
         }
         yield from self._unfilled(rows, [*added, *(column.name for column in job.target.additional_columns)])
         yield from self._missing_from_table(added | targets)
+
+    def _findings(self, query: str) -> Iterator[Finding]:
+        tree, home = parse(query), self._inspector.home if self._inspector else None
+        yield from self._missing_tables(query)
+        yield from unknown_functions(tree, [function.name for function in home.functions.all] if home else ())
+        yield from joins_without_conditions(tree)
+        yield from ambiguous_columns(tree, self._source_columns)
+        yield from ungrouped_columns(tree)
+
+    def _missing_tables(self, query: str) -> Iterator[Finding]:
+        """A database without any table is taken to be one that has not been loaded yet."""
+        source = self._job.source
+        lake = self._inspector and self._inspector.datastore(source.endpoint)
+        if not isinstance(lake, DeltaCatalog) or source.properties.pre_sql:
+            return
+        for table in (table for table in tables_in(query) if not lacks_values(str(table))):
+            with suppress(GuzzleError):
+                stored, name = lake.locate(table.parts).neighbours(), table.parts[-1]
+                if stored and name.lower() not in (*map(str.lower, stored), *self._written):
+                    cure = nearest(name, [*stored, *self._written], otherwise="It must exist when the job runs.")
+                    yield Finding(name, f"There is no table '{table}'.", cure)
 
     def _unfilled(self, rows: Output, added: Sequence[str]) -> Iterator[ConfigError]:
         """Reports target columns without a source: an error for a key or history column, else a warning."""
@@ -84,21 +121,23 @@ class ColumnCheck:
     def _cells_naming(self, name: str) -> list[Cell]:
         layout = self._conversion.layout
         cells = [row["source_column"] for row in layout.mappings if "source_column" in row]
-        cells += (cell for field in (*CLAUSES, "sql_query", "filter") for cell in layout.values[field])
+        cells += (cell for field in (*CLAUSES, "sql_query", "filter", "s_table") for cell in layout.values[field])
+        cells += (row["source_table"] for row in layout.mappings if "source_table" in row)
         cells += (
             cell
             for path, cell in self._conversion.cells.items()
             if path[1:2] + path[3:] == ("additional_columns", "value")
         )
-        for spelling in (name, name.rpartition(".")[2]):
-            pattern = re.compile(rf"(?<![\w.]){re.escape(spelling)}(?![\w.])", re.IGNORECASE)
+        last = name.rpartition(".")[2]
+        for before, spelling in ((r"\w.", name), (r"\w.", last), (r"\w", last)):
+            pattern = re.compile(rf"(?<![{before}]){re.escape(spelling)}(?![\w.])", re.IGNORECASE)
             if found := [cell for cell in cells if pattern.search(cell.raw.replace("`", ""))]:
                 return found
-        return cells[:1]
+        return cells[:1] or [layout.place_of("from_")]
 
     def _source_columns(self, table: str) -> list[str] | None:
         source = self._job.source
-        is_changing = source.properties.pre_sql or bare_name(table) in self._rewritten
+        is_changing = source.properties.pre_sql or self._written.get(bare_name(table))
         return None if is_changing else self._stored(source.endpoint, table)
 
     def _stored(self, endpoint: str, table: str) -> list[str] | None:

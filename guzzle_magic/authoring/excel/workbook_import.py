@@ -111,7 +111,8 @@ def _convert(
 
 
 def _check(conversions: Sequence[Conversion], inspector: Inspector | None) -> list[ConfigError]:
-    rewritten = {bare_name(c.job.target.properties.table) for c in conversions if c.job and may_change_schema(c.job)}
+    jobs = sorted((conversion.job for conversion in conversions if conversion.job), key=may_change_schema)
+    written = {bare_name(job.target.properties.table): may_change_schema(job) for job in jobs}
     mistakes, names = [], dict[str, Conversion]()
     for conversion in conversions:
         layout = conversion.layout
@@ -120,7 +121,7 @@ def _check(conversions: Sequence[Conversion], inspector: Inspector | None) -> li
             what = f"The sheet '{first.layout.sheet.name}' also makes the job '{first.name}'."
             mistakes.append(layout.place_of("job_name").mistake(what, "Rename one."))
         if conversion.job and conversion.speaks_spark_sql("source"):
-            mistakes += ColumnCheck(conversion, conversion.job, inspector, rewritten).mistakes()
+            mistakes += ColumnCheck(conversion, conversion.job, inspector, written).mistakes()
         for cell in filter(None, map(layout.value, ("s_endpoint", "t_endpoint"))):
             is_a_name = "${" not in cell.raw and not cell.is_error
             if inspector and inspector.has_environment and is_a_name and inspector.datastore(cell.text) is None:

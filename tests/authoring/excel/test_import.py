@@ -233,3 +233,60 @@ def test_a_cell_merged_down_the_mapping_counts_for_each_of_its_rows(converted):
     job = converted(rows, merged=["A6:A7", "E6:E7", "A8:A9", "B8:B9"])
     assert job["target"]["primary_key_columns"] == ["one", "two"]
     assert "b.x AS one, b.y AS two, a.z, a.z AS w FROM" in " ".join(job["source"]["properties"]["sql"].split())
+
+
+def mapping(*sources, **clauses):
+    rows = [[None, source, None, f"c{number}"] for number, source in enumerate(sources)]
+    return [*PLAIN, HEADER, *rows, *([label.replace("_", " "), text] for label, text in clauses.items())]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (mapping("id", From="ordrs"), "job!B7: There is no table 'ordrs'. Did you mean 'orders'?"),
+        (mapping("id", From="shop.ordrs"), "job!B7: There is no table 'shop.ordrs'."),
+        (mapping("id", "summ(amount)", From="orders"), "job!B7: The function 'summ' is not known here. Did you mean"),
+        (mapping("o.id", From="orders o", JOINS="JOIN customers c"), "job!B8: The join of customers has no ON"),
+        (mapping("o.id", From="orders o", JOINS="LEFT JOIN customers"), "job!B8: The join of customers has no ON"),
+    ],
+)
+def test_a_doubtful_query_is_imported_with_a_warning_that_names_its_cell(shop, convert, tmp_path, rows, expected):
+    (warning,) = convert(save(tmp_path / "m.xlsx", {"job": rows})).warnings
+    assert warning.startswith(expected)
+
+
+JOINED = {"From": "orders o", "JOINS": "JOIN customers c ON c.id = o.customer_id"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "cell", "expected"),
+    [
+        (mapping("sum(amount)", "customer_id", From="orders"), "job!B7", "'customer_id' is neither aggregated nor"),
+        (mapping("id", "amount + 1", From="orders", Group_By="id"), "job!B7", "'amount' is neither aggregated nor"),
+        (mapping("name", "id", **JOINED), "job!B7", "More than one table has the column 'id'. Write o.id or c.id."),
+    ],
+)
+def test_a_query_that_spark_would_refuse_names_its_cell(shop, converted, rows, cell, expected):
+    ((found, message),) = mistakes(converted, rows).items()
+    assert (found, message[: len(expected)]) == (cell, expected)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        mapping("id % 2", "sum(amount) FILTER (WHERE id > 0)", "c1 * 2", From="orders", Group_By="1"),
+        mapping("id % 2", "count(*)", From="orders", Group_By="c0"),
+        mapping("id", "max(amount)", From="orders", Group_By="ALL"),
+        mapping("id", "max(amount)", From="orders", Group_By="ROLLUP(id)"),
+        mapping("id", "sum(amount) OVER (PARTITION BY customer_id)", "(SELECT max(id) FROM blocked)", From="orders"),
+        mapping("dateadd(day, max(id), current_date)", "transform(collect_list(id), x -> x)", From="orders"),
+        mapping("id", "name", From="orders", JOINS="JOIN customers USING (id)"),
+        mapping("o.id", "name", From="orders o", JOINS="CROSS JOIN customers"),
+        mapping("o.id", "name", From="orders o, customers c", Where="c.id = o.id"),
+        mapping("id", From="orders o", JOINS="LEFT ANTI JOIN blocked b ON b.id = o.id"),
+    ],
+)
+def test_a_right_query_is_imported_without_a_word_and_runs(shop, convert, tmp_path, rows):
+    assert convert(save(tmp_path / "m.xlsx", {"job": rows})).status == "SUCCESS"
+    shop.run()
+    assert shop.rows()
