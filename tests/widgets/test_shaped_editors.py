@@ -50,9 +50,10 @@ def test_the_source_decides_which_options_there_are(home, database):
     source = open_ui(home, "jobs").card("Source")
     assert labels(source) == {"Read from"}
     assert {"Files", "Date format", "Separator"} <= labels(source.set("Read from", "inbox"))
+    assert "Sheet name" in labels(source.set("Format", "excel")) and "Separator" not in labels(source)
     assert not {"Table", "Watermark", "Address", "Retries"} & labels(source.unfold())
     assert {"Table", "Or a query", "Watermark"} <= labels(source.set("Read from", "db"))
-    assert not {"Files", "Format", "Encoding", "Address"} & labels(source)
+    assert not {"Files", "Encoding", "Address"} & labels(source)
     assert {"Address", "Pages by"} <= labels(source.set("Read from", "api"))
     assert "Next page is at" in labels(source.set("Pages by", "cursor"))
 

@@ -112,13 +112,15 @@ class _Section:
     def draw(self) -> None:
         front: list[Placed] = []
         more: list[Placed] = []
-        for key, slot in (placed := self._placed()):
+        placed = self._placed()
+        has_few = sum(not key.is_declared for key, _ in placed) <= self._editor.few_keys
+        for key, slot in placed:
             has_value = slot.get() is not None
             if has_value and key.name not in self._more.fields:
                 self._promoted.add(key.name)
             if not (has_value or key.is_required or self._holds(key.ask.only or True, slot)):
                 continue
-            is_usual = self._holds(key.ask.up_front, slot) and (key.is_declared or len(placed) <= self._editor.few_keys)
+            is_usual = self._holds(key.ask.up_front, slot) and (key.is_declared or has_few)
             (front if key.is_required or is_usual or key.name in self._promoted else more).append((key, slot))
         self._front.show(front)
         self._more.show(more if self._is_open else [])

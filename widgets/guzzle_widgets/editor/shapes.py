@@ -9,6 +9,7 @@ from enum import Enum
 from functools import cache
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from guzzle_magic.config.asks import Ask, rare
@@ -132,8 +133,8 @@ def field_type_of(annotation: Any, marks: Sequence[Any] = ()) -> FieldType:
 def _shape_of_class(cls: Any, marks: Sequence[Any]) -> FieldType:
     if cls is Any or not isinstance(cls, type) or cls in (dict, list, tuple, object):
         return FieldType("other")
-    if issubclass(cls, Model):
-        return FieldType("section", model=cls)
+    if issubclass(cls, BaseModel):
+        return FieldType("section", model=cls) if issubclass(cls, Model) else FieldType("other")
     if issubclass(cls, Enum):
         return FieldType("choice", tuple(str(member.value) for member in cls))
     return FieldType("flag" if cls is bool else "code" if _SQL_MARK in marks else "text")
