@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
+from guzzle_magic.next_steps import NextStep, as_json_field
 from guzzle_magic.secret_masking import redact
 
 
@@ -12,6 +13,7 @@ class GuzzleError(Exception):
     """`what` is wrong, `where` is a file, line or table, and `cure` says what to do. Secrets in them are masked."""
 
     exit_status = 1
+    next_steps: Sequence[NextStep] = ()
 
     def __init__(self, what: str, *, where: str = "", cure: str = "") -> None:
         super().__init__(what)
@@ -20,13 +22,23 @@ class GuzzleError(Exception):
         self.cure = redact(cure)
         self.args = (self.what,)
 
+    def offering(self, *steps: NextStep) -> Self:
+        self.next_steps = steps
+        return self
+
     def __str__(self) -> str:
+        return "\n".join([self.explanation, *map(str, self.next_steps)])
+
+    @property
+    def explanation(self) -> str:
+        """The text without the next steps."""
         text = f"{self.where}: {self.what}" if self.where else self.what
         separator = "\n" if "\n" in self.what else " "
         return f"{text}{separator}{self.cure}" if self.cure else text
 
     def to_json(self) -> dict[str, Any]:
-        return {"status": "FAILED", "message": str(self), "where": self.where, "cure": self.cure}
+        fields = {"status": "FAILED", "message": str(self), "where": self.where, "cure": self.cure}
+        return fields | as_json_field(self.next_steps)
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows these lines in place of a traceback, and still fails the cell."""
@@ -125,6 +137,7 @@ class CommandFailed(GuzzleError):
         super().__init__(what)
         self.result = result
         self.exit_status = result.exit_status
+        self.next_steps = result.next_steps
 
 
 def nearest(word: str, known: Iterable[str], *, otherwise: str = "") -> str:

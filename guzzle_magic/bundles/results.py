@@ -168,10 +168,9 @@ class Preview(GenerationResult):
         if self.generation.places_before:
             yield Heading("Difference from the last output")
             yield from self._table_changes()
-            yield Code(_start_of(self.diff, "diff")) if self.diff else Paragraph("None.")
+            yield Code(_start_of(self.diff, "diff"), "Changes to the YAML") if self.diff else Paragraph("None.")
         for path, text in islice(self.files.items(), SHOWN_FILES):
-            yield Heading(path)
-            yield Code(_start_of(text.partition("\n")[2], "files"))
+            yield Code(_start_of(text.partition("\n")[2], "files"), path)
         if len(self.files) > SHOWN_FILES:
             yield Paragraph(f"and {counted(len(self.files) - SHOWN_FILES, 'more file')}, in `files`.")
 

@@ -141,16 +141,19 @@ def batches(session: Session, arguments: BatchesArguments) -> Result:
         for name in given.keys() - set(config.columns):
             raise UsageError(f"There is no context column '{name}'.", cure=nearest(name, config.columns))
         contexts = config.matching(given)
+    chosen = [each.context for each in contexts] if given else None
     found = session.history.batches(
         environment,
-        [each.context for each in contexts] if given else None,
+        chosen,
         statuses=[arguments.status] if arguments.status else (),
         since=business_date_of(arguments.start_date, session, environment),
         until=arguments.end_date,
         limit=arguments.limit,
     )
     configured = [{"context": each.context, "stages": each.stage_names} for each in contexts]
-    return BatchList(found[::-1], "" if found else "No batches found. `init batch` makes them.", configured)
+    counts = session.history.count_batches(environment, chosen)
+    message = "" if found else "No batch matches." if counts else "No batches found. `init batch` makes them."
+    return BatchList(found[::-1], message, configured, counts, session.history.stopped_stages(found))
 
 
 class ById(Arguments):
@@ -185,4 +188,5 @@ def skip_batch(session: Session, arguments: SkipArguments) -> Result:
     from guzzle_magic.orchestration.results import short_date
 
     batch = abort_batch(session.repository, arguments.id, arguments.consent)
-    return Message(f"The batch of {describe(batch.context)} for {short_date(batch.business_date)} is now ABORTED.")
+    date = short_date(batch.business_date)
+    return Message(f"The batch of {describe(batch.context)} for {date} is now ABORTED: later runs skip it.")

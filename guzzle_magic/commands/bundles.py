@@ -44,6 +44,7 @@ class GenerateArguments(Arguments):
     encoding: str | None = Field(None, description="A CSV file's encoding, where it is not UTF-8.")
     sheet: str | None = Field(None, description="The workbook's sheet that holds the list.")
     endpoint: str | None = Field(None, description="The home's Delta endpoint that holds the named table.")
+    environment: str | None = Field(None, description="The home's environment, for --endpoint.")
     allow_moves: bool = Field(False, description="Move the tables whose project, prefix or subgroup has changed.")
     reassign: bool = Field(False, description="Place every table afresh, whatever its earlier place.")
     published: str | None = Field(None, description="A target whose workspace says where tables already are.")
@@ -82,7 +83,11 @@ class _TapworksFlags(argparse.ArgumentParser):
 
 
 def _flags_of(verb: str) -> Callable[[Sequence[str]], GenerateArguments]:
-    return lambda words: GenerateArguments.model_construct(**vars(_TapworksFlags(verb).parse_args(words)))
+    def parse(words: Sequence[str]) -> GenerateArguments:
+        flags = [f"--{word}" if word.startswith("environment=") else word for word in words]
+        return GenerateArguments.model_construct(**vars(_TapworksFlags(verb).parse_args(flags)))
+
+    return parse
 
 
 @command(GenerateArguments, parser=_flags_of("generate"))
@@ -143,7 +148,7 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
     settings = checked_settings(BundleSettings, values | given(**{name: getattr(arguments, name) for name in flags}))
     request = generation.GenerationRequest(
         arguments.connector,
-        _located(session, arguments.input_config, arguments.endpoint),
+        _located(session, arguments.input_config, arguments.endpoint, arguments.environment),
         settings,
         arguments.output_dir,
         arguments.allow_moves,
@@ -159,10 +164,10 @@ def _generation(session: Session, arguments: GenerateArguments) -> Generation:
     return generation.generate(request)
 
 
-def _located(session: Session, table: str, endpoint: str | None) -> str:
+def _located(session: Session, table: str, endpoint: str | None, environment: str | None) -> str:
     if endpoint is None:
         return table
-    datastore = session.scope({}).datastore(endpoint)
+    datastore = session.scope({"environment": environment} if environment else {}).datastore(endpoint)
     if not isinstance(datastore, DeltaCatalog):
         raise UsageError(f"The endpoint '{endpoint}' does not hold Delta tables.")
     location = datastore.locate(table.split("."))

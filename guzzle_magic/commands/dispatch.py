@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from guzzle_magic.commands.parser import build_arguments, find_command, parse_arguments
 from guzzle_magic.debug import entry_point, timed
 from guzzle_magic.display.results import AwaitsConsent, Result
-from guzzle_magic.errors import CommandFailed, UsageError
+from guzzle_magic.errors import CommandFailed, GuzzleError, UsageError
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.secret_masking import redact
@@ -54,8 +55,19 @@ def call(session: Session, line: Line, cell: str | None = None, read_input: Call
         if read_input and command.arguments.cell and command.arguments.cell not in command.arguments.positional:
             cell = read_input()
         arguments = parse_arguments(name, command, words, cell)
-        with timed("command", name):
+        with timed("command", name), _completing_next_steps(line):
             return unless_failed(command.handler(replace(session, home_path=line.home or session.home_path), arguments))
+
+
+@contextmanager
+def _completing_next_steps(line: Line) -> Iterator[None]:
+    """Only here is it known which words an error's options are to be added to."""
+    try:
+        yield
+    except GuzzleError as error:
+        steps, home = (step.after(line.words) for step in error.next_steps), ["--home", line.home] if line.home else []
+        error.offering(*(replace(step, words=[*step.words, *home]) for step in steps))
+        raise
 
 
 @entry_point()

@@ -85,6 +85,7 @@ class RunsArguments(InEnvironment):
 
     id: Id | None = Field(None, description="One run in full, with the runs inside it.")
     name: str | None = Field(None, description="Only the runs of this job, group or stage.")
+    search: str = Field("", description="Only the runs with this text in their name, in any letter case.")
     status: AnyStatus | None = None
     module: str | None = Field(None, description="A job type, or job_group, stage or batches.")
     parent: Id | None = Field(None, description="Only the runs directly inside this one.")
@@ -99,6 +100,7 @@ class RunsArguments(InEnvironment):
 @command(RunsArguments, role="reader")
 def runs(session: Session, arguments: RunsArguments) -> Result:
     """List the latest runs, or show one."""
+    from guzzle_magic.orchestration.parent_runs import run_again
     from guzzle_magic.orchestration.results import PastRun
     from guzzle_magic.runtime.results import RunList, origin_of, restored_artifacts
 
@@ -110,7 +112,7 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
             batch_id=arguments.batch,
             environment=arguments.environment or session.defaults.get("environment"),
         )
-        found = session.history.runs(wanted, since=arguments.since, until=arguments.until, limit=arguments.limit)
+        found = session.history.runs(wanted, **arguments.model_dump(include={"search", "since", "until", "limit"}))
         return RunList(shown_to(session.caller, found))
     run = find_run(session, arguments.id)
     detail = session.history.run_detail(arguments.id)
@@ -122,6 +124,7 @@ def runs(session: Session, arguments: RunsArguments) -> Result:
         runs=shown_to(session.caller, session.history.children(arguments.id)),
         detail=detail,
         parameters=session.history.run_parameters(arguments.id),
+        offered=run_again(session.history, run),
     )
 
 

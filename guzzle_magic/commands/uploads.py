@@ -16,16 +16,16 @@ from guzzle_magic.runtime.session import Forbidden, Role, Session
 
 @command(Arguments, role="reader")
 def templates(session: Session, arguments: Arguments) -> Result:
-    """List the upload templates."""
-    from guzzle_magic.orchestration.uploads.template import read_template
+    """List the upload templates, with the format and the columns that each expects."""
+    from guzzle_magic.orchestration.uploads.template import expected_file, read_template
 
     def describe(name: str) -> dict[str, object]:
         shown = ("job", "approval", "max_megabytes", "description")
         try:
             template = read_template(session.home, name)
         except GuzzleError as error:
-            return {"name": name, **dict.fromkeys(shown), "description": str(error)}
-        return {"name": name, **{key: getattr(template, key) for key in shown}}
+            return {"name": name, **dict.fromkeys((*shown, "format", "columns")), "description": str(error)}
+        return {"name": name, **{key: getattr(template, key) for key in shown}, **expected_file(session.home, template)}
 
     names = session.home.files(Folder.UPLOAD_TEMPLATE)
     return Listing([describe(name) for name in names], f"No upload templates yet in {Folder.UPLOAD_TEMPLATE.value}.")
@@ -69,7 +69,8 @@ def uploads(session: Session, arguments: UploadsArguments) -> Result:
 
     environment = arguments.environment or session.defaults.get("environment")
     store = session.history.part(UploadStore)
-    return UploadList(store.find(arguments.limit, template=arguments.template, environment=environment))
+    found = store.find(arguments.limit, template=arguments.template, environment=environment)
+    return UploadList(found, session.caller.name)
 
 
 class UploadArguments(Arguments):

@@ -30,6 +30,8 @@ class Paragraph:
 @dataclass(frozen=True)
 class Code:
     text: str
+    title: str = ""
+    """With a title, a notebook shows the text only once that is clicked."""
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ def _visible(grid: Grid) -> tuple[list[str], list[Sequence[object]], list[bool],
 
 def _block_text(block: Block) -> str:
     match block:
+        case Code(text, title) if title:
+            return f"\n{title}\n{_block_text(Code(text))}"
         case Heading(text, status, detail):
             return "\n" + "  ".join(filter(None, (status, text, detail and f"({detail})")))
         case Facts(values):
@@ -103,6 +105,9 @@ def _block_html(block: Block) -> str:
             return f'<div style="margin:4px 0">{"".join(facts)}</div>'
         case Paragraph(text):
             return f'<div style="margin:4px 0;white-space:pre-wrap">{_safe(text)}</div>'
+        case Code(text, title) if title:
+            summary = f'<summary style="cursor:pointer;display:list-item">{_safe(title)}</summary>'
+            return f'<details style="margin:4px 0">{summary}{_block_html(Code(text))}</details>'
         case Code(text):
             style = "margin:6px 0;padding:8px 10px;background:rgba(128,128,128,.1);border-radius:4px"
             return f'<pre style="{style};white-space:pre-wrap">{_safe(text)}</pre>'

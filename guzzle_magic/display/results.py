@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Any, Protocol
 
 from guzzle_magic.display.blocks import Block, Code, Grid, Paragraph
+from guzzle_magic.next_steps import NextStep, as_json_field
 
 
 class AwaitsConsent(Protocol):
@@ -38,6 +39,11 @@ class Result:
         return None
 
     @property
+    def next_steps(self) -> Sequence[NextStep]:
+        """The commands that the user is likely to need now."""
+        return ()
+
+    @property
     def question(self) -> str | None:
         return self.proposal.asks if self.proposal else None
 
@@ -57,6 +63,12 @@ class Result:
 
     def _blocks_and_advice(self) -> Iterable[Block]:
         yield from self.blocks()
+        for step in self.next_steps:
+            if step.is_addition:
+                yield Paragraph(str(step))
+            else:
+                yield Paragraph(step.lead_in)
+                yield Code(step.instruction)
         if proposal := self.proposal:
             yield Paragraph(f"\n{proposal.asks} {proposal.advice}")
 
@@ -79,6 +91,25 @@ class Message(Result):
 
     def blocks(self) -> Iterable[Block]:
         return [Paragraph(self.message), *([Code(self.code)] if self.code else [])]
+
+
+@dataclass(frozen=True, repr=False)
+class Advice(Result):
+    """A message with what to do next."""
+
+    message: str
+    steps: Sequence[NextStep]
+
+    @property
+    def next_steps(self) -> Sequence[NextStep]:
+        return self.steps
+
+    def blocks(self) -> Iterable[Block]:
+        return [Paragraph(self.message)]
+
+    def to_json(self) -> Any:
+        code = "\n".join(step.instruction for step in self.steps)
+        return {"message": self.message, "code": code} | as_json_field(self.steps)
 
 
 @dataclass(frozen=True, repr=False)

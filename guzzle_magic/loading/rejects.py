@@ -36,6 +36,7 @@ from guzzle_magic.sql.quoting import literal, quote, with_suffix
 from guzzle_magic.sql.types import BINARY, Column, Schema, find
 
 EXAMPLES = 5
+MOST_PREVIEWED = 100
 DELIVERY_ID = "_delivery_id"
 WAS_LOADED = "_was_loaded"
 """True for a row that broke only rules with `discard: false`."""
@@ -103,6 +104,9 @@ class Rejects:
         """Reports the invalid rows, and raises if there are more than the job allows."""
         if not self.total:
             return
+        report = self._context.report
+        if self._context.is_preview:
+            report.artifacts.append(self._with_values())
         if section is None:
             cure = "Correct them, or add `reject: {failure_threshold: 5}` to set such rows aside and load the rest."
             raise self._failure(f"{counted(self.total, 'invalid row')}, and the job has no reject section", None, cure)
@@ -116,9 +120,9 @@ class Rejects:
                 raise self._failure(what, file, cure)
         if sum(self.discarded_by_file.values()) == sum(self._rows_by_file.values()):
             raise self._failure("Every row is invalid", None, cure)
-        report = self._context.report
         report.warnings.append(f"{counted(self.total, 'invalid row')} set aside in {table}.")
-        report.artifacts.append(Grid(["file", self._unit, "reason"], self._examples(None), "Rejects", self.total))
+        if not self._context.is_preview:
+            report.artifacts.append(Grid(["file", self._unit, "reason"], self._examples(None), "Rejects", self.total))
 
     def note_lone_keys(self, keys: Sequence[Column], loaded: Relation) -> None:
         """Fills LONE_KEY for the invalid rows whose key is not among `loaded`, the run's valid rows."""
@@ -169,6 +173,21 @@ class Rejects:
                        {self._lone_key}
                 FROM {self._invalid or f"(SELECT {nothing} LIMIT 0)"}"""
         )
+
+    def _with_values(self) -> Grid:
+        """A preview stores no rejects, so it shows them whole. A record that has no columns is shown as it came."""
+        found = fetch(
+            self._context.engine,
+            f"SELECT {FILE.name}, {POSITION.name}, {PROBLEM.name}, {RAW.name}, {RECORD.name} FROM {self._invalid}"
+            f" ORDER BY 1, 2, 3 LIMIT {MOST_PREVIEWED}",
+        )
+        width, has_records = len(self._columns), any(row[-1] is not None for row in found)
+        rows = [
+            [self._origins[file].name, position, problem, *(values or [None] * width)[:width], *[record] * has_records]
+            for file, position, problem, values, record in found
+        ]
+        columns = ["file", self._unit, "reason", *self._columns, *["record"] * has_records]
+        return Grid(columns, rows, "Rejects", self.total)
 
     def _examples(self, file: int | None) -> list[tuple[str, int | None, str]]:
         found = fetch(

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.parameters import Layer
-from guzzle_magic.display.blocks import Code, Paragraph
+from guzzle_magic.display.blocks import Code
 from guzzle_magic.engines.conflict_retries import retrying_conflicts
 from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped, UsageError
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job, review_sql
 from guzzle_magic.loading.context import Report, RunContext
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.orchestration.group_file import Retry
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.repository.records import Run, Status
@@ -36,7 +37,7 @@ def run_job(
         runner = JobRunner(execution, name, document)
         result = runner.run()
         if line and result.run.status is Status.ABORTED and not runner.is_committed:
-            return replace(result, artifacts=[*result.artifacts, Paragraph("To resume:"), Code(line)])
+            return replace(result, offered=[NextStep.of_line("Resume", line)])
         return result
 
     return supervised(session, arguments, run, is_preview=is_preview)
@@ -157,7 +158,8 @@ class JobRunner:
             recorded.finish(replace(run, message=message)),
             isinstance(error, ConfigError | UsageError),
         )
-        return RunResult(run, recorded.report.artifacts, self._execution.is_preview, is_misconfigured)
+        cure = error.cure if error else ""
+        return RunResult(run, recorded.report.artifacts, self._execution.is_preview, is_misconfigured, cure=cure)
 
     def _emit_lineage(self, run: Run) -> list[str]:
         """Sends an OpenLineage event, if the home names a server. Returns a note if that fails."""

@@ -9,8 +9,9 @@ from datetime import datetime, time
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.config.business_dates import date_text
-from guzzle_magic.display.blocks import Block, Code, Grid, Heading, Paragraph
+from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.repository.records import COUNTS, Batch, Run, Status
 from guzzle_magic.runtime.results import RunResult, masked_parameters, run_fields
 
@@ -29,14 +30,21 @@ class ParentResult(RunResult):
     detail: Mapping[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        resume = self.detail.get("resume") if self.run.status.is_failure else None
         graph = {key: self.detail[key] for key in ("steps", "edges") if key in self.detail}
-        return super().to_json() | {"children": list(map(run_fields, self.runs)), **graph, "resume": resume or None}
+        return super().to_json() | {"children": list(map(run_fields, self.runs)), **graph, "resume": self.resume}
+
+    @property
+    def resume(self) -> str | None:
+        return (self.run.status.is_failure and self.detail.get("resume")) or None
+
+    @property
+    def next_steps(self) -> Sequence[NextStep]:
+        return [NextStep.of_line("Resume", self.resume)] if self.resume else self.offered
 
     @property
     def failure(self) -> str | None:
         if failure := super().failure:
-            return "\n".join([failure, *self._failures(), *([f"To resume: {self.resume}"] if self.resume else [])])
+            return "\n".join([failure, *self._failures()])
         return None
 
     def blocks(self) -> Iterable[Block]:
@@ -44,8 +52,6 @@ class ParentResult(RunResult):
         if self.runs:
             yield _runs_grid(self.runs)
         yield from map(Paragraph, self._failures())
-        if self.resume:
-            yield from (Paragraph("To resume:"), Code(self.resume))
 
     def _failures(self) -> list[str]:
         failed = [run for run in self.runs if run.status.is_failure][:MAX_FAILURES_SHOWN]
@@ -60,6 +66,10 @@ class PastRun(ParentResult):
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {"parameters": dict(self.parameters)}
+
+    @property
+    def next_steps(self) -> Sequence[NextStep]:
+        return self.offered
 
     @property
     def failure(self) -> None:
@@ -107,16 +117,25 @@ class BatchList(Result):
     message: str = ""
     contexts: Sequence[Mapping[str, Any]] = ()
     """Each configured `context` that fits the request, with its `stages`, whether or not it has batches."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """How many of those contexts' batches have each status, whether or not they are listed."""
+    stopped: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    """By batch id, the FAILED stages whose run was ABORTED."""
 
     def __len__(self) -> int:
         return len(self.batches)
 
     def to_json(self) -> Any:
-        return list(map(batch_fields, self.batches))
+        return [
+            batch_fields(batch) | ({"stopped": stopped} if (stopped := self.stopped.get(batch.batch_id)) else {})
+            for batch in self.batches
+        ]
 
     def blocks(self) -> Iterable[Block]:
         if self.message:
             yield Paragraph(self.message)
+        if self.counts:
+            yield Facts({"batches": sum(self.counts.values()), **self.counts})
         if self.batches:
             stages = list(dict.fromkeys(stage for batch in self.batches for stage in batch.stages))
             columns = list(dict.fromkeys(column for batch in self.batches for column in batch.context))
@@ -126,11 +145,16 @@ class BatchList(Result):
                     *(str(batch.batch_id), *[batch.environment] * len(environment)),
                     *(batch.context.get(column, "") for column in columns),
                     *(short_date(batch.business_date), str(batch.status)),
-                    *(str(batch.stages.get(stage, "")) for stage in stages),
+                    *(self._stage_status(batch, stage) for stage in stages),
                 ]
                 for batch in self.batches
             ]
             yield Grid(["batch", *environment, *columns, "business date", "status", *stages], rows)
+        if self.stopped:
+            yield Paragraph("A stage that is ABORTED in a FAILED batch was stopped, and `run stage` runs it again.")
+
+    def _stage_status(self, batch: Batch, stage: str) -> str:
+        return str(Status.ABORTED if stage in self.stopped.get(batch.batch_id, ()) else batch.stages.get(stage, ""))
 
 
 class NewBatches(BatchList):

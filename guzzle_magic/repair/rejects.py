@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,16 +11,19 @@ from typing import Any, TypeVar
 from guzzle_magic.config.parameters import Layer
 from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.consent import Consent, Proposal, file_digest
-from guzzle_magic.display.results import Message, Result
+from guzzle_magic.display.results import Advice, Message, Result
 from guzzle_magic.errors import DataError, UsageError, counted, listing, nearest
 from guzzle_magic.jobs.job_files import job_document, read_job
-from guzzle_magic.loading.context import Report, RunContext, retry_name
-from guzzle_magic.loading.destination import Destination, locking
+from guzzle_magic.loading.context import Report, RunContext, address_of, retry_name
+from guzzle_magic.loading.destination import Destination, lock_of, locking
 from guzzle_magic.loading.rejects import REJECT_ID
 from guzzle_magic.loading.sections import Operation, TargetSection
+from guzzle_magic.next_steps import NextStep
+from guzzle_magic.orchestration.parent_runs import run_again
 from guzzle_magic.plugins.engines import POSITION, PROBLEM, Engine, FileInput, FileRead, Relation, count_rows, fetch
 from guzzle_magic.plugins.formats import Expectations, Format, SourceFile, column_key
 from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.repair.outdated_jobs import builds_after_retry
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.reject_retry import MOST_SHOWN, RejectRetry
 from guzzle_magic.repair.results import RepairResult
@@ -59,10 +63,16 @@ class RejectList(Result):
     heading: Heading
     fates: Mapping[str, int]
     rows: Grid
+    advice: Advice | None = None
+
+    @property
+    def next_steps(self) -> Sequence[NextStep]:
+        return self.advice.steps if self.advice else ()
 
     def blocks(self) -> Iterable[Block]:
         yield self.heading
         yield Facts(self.fates) if self.fates else Paragraph("None are stored.")
+        yield from self.advice.blocks() if self.advice else ()
         if self.rows.rows:
             yield self.rows
 
@@ -87,45 +97,72 @@ def show(session: Session, subject: RejectFilter, limit: int) -> RejectList:
         order = "ORDER BY _job_instance_id, _source_file, _position"
         found = fetch(engine, f"SELECT {quote_all(titles)} FROM {rows} WHERE {where} {order} LIMIT {limit}")
         grid = Grid(list(titles.values()), found, f"From {stored.table.name}", count_rows(engine, rows, where))
-        return RejectList(heading, fates, grid)
+        return RejectList(heading, fates, grid, None if is_open else _advice_on_failed_run(task))
 
-    return _with_rejects(session, subject, look, is_preview=True)[1]
+    return _with_rejects(session, subject, look, is_preview=True, only_reads=True)[1]
 
 
-def export(session: Session, subject: RejectFilter, path: Path, consent: Consent) -> Message:
+def export(session: Session, subject: RejectFilter, path: Path, consent: Consent) -> Result:
     format_of(path)
     consent.require_to_replace([path], "It may hold corrections.")
 
-    def write(task: _JobRejects) -> int:
+    def write(task: _JobRejects) -> Result:
         engine, rows = task.context.engine, task.stored.rows(task.run_ids) if task.run_ids else None
         if rows is None or not (total := count_rows(engine, rows, _IS_OPEN)):
-            return 0
+            nothing = Message(f"{subject.job} has no open rejects, so nothing was written.")
+            return _advice_on_failed_run(task) or nothing
         if total > MOST_EXPORTED:
             raise UsageError(f"{total:,} rejects are more than a sheet holds.", cure="Choose a run with run=ID.")
         header = [REJECT_ID, *_TITLES, *task.stored.columns, *_raw_column(task, rows, _IS_OPEN)]
         query = f"SELECT {quote_all(header)} FROM {rows} WHERE {_IS_OPEN} ORDER BY _job_instance_id, 2, 3"
         write_corrections(path, header, fetch(engine, query))
-        return total
+        chosen = {**subject.arguments, **({"run": str(subject.run_id)} if subject.run_id else {}), "file": str(path)}
+        step = NextStep.of_line("Retry the corrected rows", command_line(["rejects", "retry", subject.job], chosen))
+        return Advice(f"Wrote {counted(total, 'open reject')} to {path}. Correct the values there.", [step])
 
-    if not (total := _with_rejects(session, subject, write, is_preview=True)[1]):
-        return Message(f"{subject.job} has no open rejects, so nothing was written.")
-    text = f"Wrote {counted(total, 'open reject')} to {path}. Correct the values there, then:"
-    chosen = {**subject.arguments, **({"run": str(subject.run_id)} if subject.run_id else {}), "file": str(path)}
-    return Message(text, command_line(["rejects", "retry", subject.job], chosen))
+    return _with_rejects(session, subject, write, is_preview=True, only_reads=True)[1]
+
+
+def _advice_on_failed_run(task: _JobRejects) -> Advice | None:
+    """Set where the latest rejects are those of a run that loaded nothing, so that there is nothing to retry."""
+    run = task.past.repository.run(task.run_ids[-1]) if task.run_ids else None
+    if run is None or run.status is not Status.FAILED or run.job_instance_id in task.stored.loads:
+        return None
+    what = f"Run {run.job_instance_id} FAILED and loaded no rows, so its rejects cannot be retried one by one."
+    return Advice(f"{what} Correct the file, and run the job again.", run_again(task.past.repository, run))
 
 
 def retry(session: Session, subject: RejectFilter, path: Path | None, charset: str, consent: Consent) -> RepairResult:
+    steps: list[NextStep] = []
+
     def plan_and_load(task: _JobRejects) -> Proposal | None:
         if task.context.is_preview:
-            return _plan_retry(task, subject.job, path, charset)
+            plan = _plan_retry(task, subject.job, path, charset)
+            steps.extend(_follow_up(task, ()))
+            return plan
         if consent.fingerprint is not None:
             trial = replace(task, context=replace(task.context, is_preview=True, report=Report()))
             consent.refuse_if_changed(_plan_retry(trial, subject.job, path, charset))
-        _retry(task, path, charset)
+        steps.extend(_follow_up(task, _retry(task, path, charset)))
         return None
 
     work, plan = _with_rejects(session, subject, plan_and_load, is_preview=not consent.is_given)
-    return RepairResult(work.run, work.report.artifacts, not consent.is_given, plan=plan)
+    return RepairResult(work.run, work.report.artifacts, not consent.is_given, plan=plan, offered=steps)
+
+
+def _follow_up(task: _JobRejects, retried: Sequence[Load]) -> Sequence[NextStep]:
+    """Adds to the report what is left to do, and returns the steps. `retried` are the loads that gained rows."""
+    report = task.context.report
+    if not report.rows_read:
+        advice = _advice_on_failed_run(task)
+        report.notes.append(advice.message if advice else "No open reject is left to retry.")
+        return advice.steps if advice else ()
+    if not retried:
+        return ()
+    origins = [run for load in retried if (run := task.past.repository.run(load.job_instance_id))]
+    notes, steps = builds_after_retry(task.past, origins, not any(_is_superseded(task, load) for load in retried))
+    report.artifacts += map(Paragraph, notes)
+    return steps
 
 
 @dataclass(frozen=True)
@@ -137,9 +174,14 @@ class _JobRejects:
 
 
 def _with_rejects(
-    session: Session, subject: RejectFilter, step: Callable[[_JobRejects], T], *, is_preview: bool
+    session: Session,
+    subject: RejectFilter,
+    step: Callable[[_JobRejects], T],
+    *,
+    is_preview: bool,
+    only_reads: bool = False,
 ) -> tuple[RecordedRun, T]:
-    """Runs `step` on the job's rejects, under the lock of the job's target."""
+    """Runs `step` on the job's rejects, under the lock of the job's target. Reading waits for no lock."""
 
     def in_execution(execution: ExecutionContext) -> tuple[RecordedRun, T]:
         past, run = PastRuns(execution.home, execution.repository), None
@@ -158,8 +200,14 @@ def _with_rejects(
 
         def on_engine(context: RunContext) -> T:
             context = replace(context, parameters=scope.parameters, datastore=scope.datastore)
-            with locking(context, job.target.endpoint, job.target.properties.place):
-                stored = StoredRejects(context, execution.repository, subject.job, job)
+            repository, target = execution.repository, (job.target.endpoint, job.target.properties.place)
+            with ExitStack() as held:
+                if only_reads:
+                    with repository.lock_if_free(lock_of(address_of(context, *target))) as has_lock:
+                        stored = StoredRejects(context, repository, subject.job, job, has_lock)
+                else:
+                    held.enter_context(locking(context, *target))
+                    stored = StoredRejects(context, repository, subject.job, job, has_lock=True)
                 run_ids = [run_id for run_id in stored.run_ids() if subject.run_id in (None, run_id)]
                 return step(_JobRejects(context, past, stored, run_ids))
 
@@ -195,7 +243,8 @@ def _plan_retry(task: _JobRejects, job: str, path: Path | None, charset: str) ->
     return Proposal(question, [*map(Paragraph, report.warnings + report.notes), *report.artifacts], facts)
 
 
-def _retry(task: _JobRejects, path: Path | None, charset: str) -> None:
+def _retry(task: _JobRejects, path: Path | None, charset: str) -> list[Load]:
+    """Returns the loads of which some rejects have passed."""
     context, stored, report = task.context, task.stored, task.context.report
     rows = stored.rows(task.run_ids) if task.run_ids else None
     corrections = read_corrections(context, path, stored.columns, charset) if path else None
@@ -203,6 +252,7 @@ def _retry(task: _JobRejects, path: Path | None, charset: str) -> None:
         report.notes += _check_corrections(context, corrections, rows, str(path))
     opened = fetch(context.engine, f"SELECT DISTINCT _job_instance_id FROM {rows} WHERE {_IS_OPEN}") if rows else []
     still_invalid: list[tuple[Any, ...]] = []
+    retried: list[Load] = []
     origins = [load for run_id, load in stored.loads.items() if (run_id,) in opened]
     # A superseded row loads only if its key is absent, so the newest go first. Other rows go last and win.
     for origin in sorted(origins, key=lambda load: (_is_superseded(task, load), load.load_id), reverse=True):
@@ -211,16 +261,17 @@ def _retry(task: _JobRejects, path: Path | None, charset: str) -> None:
         still_invalid += _retry_run(replace(task, context=replace(context, report=own)), rows, origin, corrections)
         report.add(own.rows_read, own.rows_rejected, own.counts)
         report.warnings += own.warnings
+        retried += [origin] * (own.rows_read > own.rows_rejected)
         report.artifacts += own.artifacts if len(opened) == 1 else []
     if not report.rows_read:
-        report.notes.append("No open reject is left to retry.")
-        return
+        return []
     passed = {"passed": report.rows_read - report.rows_rejected, "still invalid": report.rows_rejected}
     report.artifacts.insert(0, Facts({**passed, **{name: n for name, n in vars(report.counts).items() if n}}))
     if still_invalid:
         report.warnings.append(f"{counted(report.rows_rejected, 'row')} still invalid, and left open.")
         shown = Grid(["file", "position", "reason"], still_invalid[:MOST_SHOWN], "Still invalid", report.rows_rejected)
         report.artifacts.append(shown)
+    return retried
 
 
 def _retry_run(task: _JobRejects, rows: Relation, origin: Load, corrections: Relation | None) -> list[tuple[Any, ...]]:

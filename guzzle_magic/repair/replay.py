@@ -9,21 +9,23 @@ from datetime import datetime
 from itertools import takewhile
 
 from guzzle_magic.config.business_dates import date_text, in_zone
-from guzzle_magic.display.blocks import Paragraph
+from guzzle_magic.display.blocks import Grid, Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UsageError, counted, listing, nearest
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import Operation
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.orchestration.batch_contexts import BatchConfig, batch_config, describe
 from guzzle_magic.orchestration.batch_stage import RESUME
 from guzzle_magic.orchestration.group_validation import refuse_broken_groups
-from guzzle_magic.orchestration.results import short_date
+from guzzle_magic.orchestration.results import short_date, warnings_of
 from guzzle_magic.orchestration.stage_pairing import lanes_of
 from guzzle_magic.orchestration.stages import StageRunner, holding_lane, wanted_stages
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.replay_inputs import ReplayInputs
 from guzzle_magic.repair.results import RepairResult
 from guzzle_magic.repair.rewind import Rewind, first_few
+from guzzle_magic.repair.table_rewind import TableRewind
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.runtime.cancellation import ActiveRun
 from guzzle_magic.runtime.execution_context import CHOSEN_ID, ExecutionContext, supervised
@@ -70,7 +72,8 @@ class _Replay:
         self._stage_runs: dict[int, dict[str, Run]] = {}
         """For each batch that has begun, the latest run of each stage."""
         self._batches: list[Batch] = []
-        self._warned: list[str] = []
+        self._warned: list[Run] = []
+        self._rewound: Sequence[TableRewind] = ()
 
     def run(self) -> tuple[RecordedRun, Proposal]:
         return self._work, self._work.carry_out(self._replay)
@@ -84,11 +87,23 @@ class _Replay:
             plan = self._work.on_engine(active, self._rewind)
             for batch in () if execution.is_preview else self._to_run:
                 self._run_again(batch, active)
+            if self._rewound and not execution.is_preview:
+                self._work.on_engine(active, self._count_rows_again)
         template = "Rewinds, then runs {} again: {}." if execution.is_preview else "Rewound, and ran {} again: {}."
         self._work.report.notes.insert(0, template.format(counted(len(self._to_run), "date"), self._span))
-        if self._warned:
-            self._work.report.warnings.append(f"Ended as WARNING: {listing(self._warned)}.")
+        self._work.report.warnings += warnings_of(self._warned)
         return plan
+
+    def _count_rows_again(self, context: RunContext) -> None:
+        """The plan's "rows after" are those after the rewind. By now the dates have run again."""
+        planned = context.report.artifacts[0]
+        assert isinstance(planned, Grid)
+        records = []
+        for row, table in zip(planned.rows, self._rewound, strict=True):
+            record = dict(zip(planned.columns, row, strict=True))
+            record["rows when rewound"] = record.pop("rows after")
+            records.append(record | {"rows after": table.count_now(context.engine)})
+        context.report.artifacts[0] = Grid.of(records)
 
     @property
     def _span(self) -> str:
@@ -121,8 +136,9 @@ class _Replay:
             doubts = [*inputs.doubts, *self._doubts(rewind)]
             if doubts and not self._request.accepts_doubts:
                 lines = ["These dates cannot be run as they were, so nothing was changed:", *first_few(doubts)]
-                cure = "Put that right, or add --anyway to replay with what there is."
-                raise DataError("\n  ".join(lines), cure=cure)
+                error = DataError("\n  ".join(lines), cure="Put that right, or replay with what there is.")
+                raise error.offering(NextStep.adding("Replay anyway", "--anyway"))
+            self._rewound = rewind.tables
             report.artifacts[:] = [*rewind.describe(), *inputs.describe(), *map(Paragraph, rewind.irreversible())]
             report.artifacts += map(Paragraph, self._about_later_stages())
             report.warnings[:] = first_few(doubts)
@@ -164,9 +180,10 @@ class _Replay:
                 date = short_date(batch.business_date)
                 yield f"{date} was skipped after {listing(done)}. It stays skipped, so that work does not come back."
 
-    def _cure_for_later_runs(self, later: Sequence[int]) -> str:
+    def _cure_for_later_runs(self, later: Sequence[int]) -> tuple[str, Sequence[NextStep]]:
         ids = ",".join(map(str, [*self._request.also_undo, *later]))
-        return f"To take those runs back too, add undo={ids}. They are not run again."
+        step = NextStep.adding("Take those runs back too", f"undo={ids}")
+        return "Runs that are taken back with the replay are not run again.", [step]
 
     def _run_again(self, batch: Batch, active: ActiveRun) -> None:
         """Runs all of a batch's stages. Each date finishes before the next, as the first runs may have done."""
@@ -181,10 +198,11 @@ class _Replay:
         arguments["business_date"] = date_text(batch.business_date)
         is_served = execution.home.is_served or any(run.is_served for run in stage_runs.values())
         home = replace(execution.home, is_served=is_served)
-        run = StageRunner(replace(execution, home=home, arguments=arguments), has_lanes=True).run().run
+        result = StageRunner(replace(execution, home=home, arguments=arguments), has_lanes=True).run()
+        run = result.run
         report.add(run.rows_read, run.rows_rejected, Counts(run.inserted, run.updated, run.deleted))
         if run.status is Status.WARNING:
-            self._warned.append(short_date(batch.business_date))
+            self._warned += [stage for stage in result.runs if stage.status is Status.WARNING] or [run]
         now = self._repository.batch(batch.batch_id) or batch
         if not all(now.status_of(name).is_done for name in stage_runs):
             jobs = (job for job in self._past.runs_of(run.job_instance_id) if job.status.is_failure)

@@ -20,6 +20,7 @@ from guzzle_magic.jobs.ingestion.watermark_section import WATERMARKS
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import lock_of
 from guzzle_magic.loading.ledger import FILES
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.plugins.datastores import Datastore, HasAddresses, HoldsFiles, MovesFiles
 from guzzle_magic.plugins.formats import SourceFile
@@ -83,8 +84,8 @@ class Rewind:
             if run.status.is_done or run_id in with_rows
         ]
 
-    def refuse_losses(self, with_runs: Callable[[Sequence[int]], str]) -> None:
-        """Raises if later writes would be lost. `with_runs` tells the user how to undo those runs too."""
+    def refuse_losses(self, with_runs: Callable[[Sequence[int]], tuple[str, Sequence[NextStep]]]) -> None:
+        """Raises if later writes would be lost. `with_runs` gives the cure and the steps that undo those runs too."""
         lines, cures = [], []
         for each in self.tables:
             name, versions = each.table.name, each.later_versions
@@ -95,7 +96,8 @@ class Rewind:
         later = list(dict.fromkeys(run.job_instance_id for each in self.tables for run in each.later_runs))
         if lines:
             what = "\n  ".join(["Later writes would be lost, so nothing was changed:", *first_few(lines)])
-            raise DataError(what, cure=" ".join([*([with_runs(later)] if later else []), *cures]))
+            cure, steps = with_runs(later) if later else ("", ())
+            raise DataError(what, cure=" ".join(filter(None, [cure, *cures]))).offering(*steps)
 
     def describe(self) -> Iterator[Block]:
         if self.tables:

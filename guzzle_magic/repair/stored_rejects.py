@@ -42,9 +42,10 @@ def with_reject_table(name: str, job: Job) -> IngestionJob:
 
 
 class StoredRejects:
-    """A job's reject table. The caller must hold the lock of the job's target."""
+    """A job's reject table."""
 
-    def __init__(self, context: RunContext, repository: Store, name: str, job: IngestionJob) -> None:
+    def __init__(self, context: RunContext, repository: Store, name: str, job: IngestionJob, has_lock: bool) -> None:
+        """Without the lock of the job's target, the loads are taken as recorded, which is enough to read them."""
         self._context, self._repository, self._name = context, repository, context.home.state_name(name)
         self._names = context.home.settings.former_names.all_of("job", name)
         self.endpoint, self.table_name = reject_table(job.reject, job.target)
@@ -58,7 +59,8 @@ class StoredRejects:
         )
         self._key: TableKey | None = None
         if target and target.state:
-            Ledger(context, target, endpoint, place)  # Opening the ledger resolves crashed loads and restores.
+            if has_lock:
+                Ledger(context, target, endpoint, place)  # Opening the ledger resolves crashed loads and restores.
             self._key = TableKey(target.state.id, context.run.environment, address_of(context, endpoint, place))
 
     @cached_property

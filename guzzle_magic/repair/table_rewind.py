@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from guzzle_magic.errors import ConfigError
 from guzzle_magic.loading.context import SQL, RunContext, address_of, new_load
 from guzzle_magic.loading.ledger import Ledger, versions_in_effect
-from guzzle_magic.plugins.engines import count_rows
+from guzzle_magic.plugins.engines import Engine, count_rows
 from guzzle_magic.repair.table_versions import Version, VersionedTable
 from guzzle_magic.repository.records import Load, LoadStatus, Run, TableKey
 from guzzle_magic.repository.store import Store
@@ -52,6 +52,11 @@ class TableRewind:
             table.verify_restore(to_version)
             change, rows_after = f"back to version {to_version}", table.count_at(to_version)
         return {"table": table.name, "version": self.version, "change": change, "rows": rows, "rows after": rows_after}
+
+    def count_now(self, engine: Engine) -> int:
+        first = self.loads[0]
+        target = VersionedTable(engine, self.context.datastore(first.endpoint), first.table_name).target
+        return count_rows(engine, target.rows()) if target.state else 0
 
     def apply(self) -> None:
         # A load that changed no rows made no version, but its watermark must still be dropped.

@@ -9,6 +9,7 @@ from guzzle_magic.display.blocks import Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import UsageError, counted, listing
 from guzzle_magic.loading.context import RunContext
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.orchestration.batch_contexts import batch_config, common_path, describe
 from guzzle_magic.orchestration.results import short_date
 from guzzle_magic.orchestration.stage_pairing import lanes_of
@@ -76,11 +77,11 @@ class _Undo:
                 rewind.apply(stages)
         return plan
 
-    def _cure_for_later_runs(self, later: Sequence[int]) -> str:
+    def _cure_for_later_runs(self, later: Sequence[int]) -> tuple[str, Sequence[NextStep]]:
         to_replay = "To correct an earlier date, use `replay`." if self._runs[-1].batch_id >= 0 else ""
         if len(later) > MOST_NAMED:
-            return to_replay or "Undo those runs first, or name them here too."
-        return f"To take those back too: `undo {' '.join(map(str, [*self._ids, *later]))}`. {to_replay}".strip()
+            return to_replay or "Undo those runs first, or name them here too.", ()
+        return to_replay, [NextStep("Take those back too", ["undo", *map(str, [*self._ids, *later])])]
 
     def _refuse_split_pairs(self, stages: Mapping[int, Mapping[str, None]]) -> None:
         """Refuses to reopen only the later stage of a pair, which would then read another date's input."""

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from guzzle_magic.errors import UsageError
-from guzzle_magic.repository.backend import Put, Where, among, between, equal, in_parts
+from guzzle_magic.repository.backend import Put, Where, among, between, equal, every, in_parts
 from guzzle_magic.repository.records import Batch, Run, Status
 from guzzle_magic.repository.runs import RunStore
 
@@ -40,10 +40,24 @@ class BatchStore(RunStore):
     ) -> list[Batch]:
         """In order of business date. A limit keeps the latest."""
         self._fail_dead_batches()
-        conditions = [equal(environment=environment)] if environment else []
-        conditions += [among("context", [_as_text(context) for context in contexts])] if contexts else []
-        conditions += [among("status", statuses)] if statuses else []
+        conditions = _within(environment, contexts) + ([among("status", statuses)] if statuses else [])
         return self._batches(*conditions, between("business_date", since, until), limit=limit)
+
+    def count_batches(self, environment: str | None, contexts: Collection[Mapping[str, str]] | None) -> dict[str, int]:
+        """How many have each status."""
+        where = every(*_within(environment, contexts))
+        query = f"SELECT status, count(*) AS batches FROM batch_info WHERE {where.sql} GROUP BY status ORDER BY status"
+        return {row["status"]: row["batches"] for row in self._database.read(query, where.values)}
+
+    def stopped_stages(self, batches: Iterable[Batch]) -> dict[int, list[str]]:
+        """By batch id, the stages whose latest run was ABORTED. They are kept as FAILED, so that they run again."""
+        failed = {batch.batch_id: batch for batch in batches if batch.status is Status.FAILED}
+        latest = {(run.batch_id, run.stage): run for run in self.runs_of_batches(failed) if run.module == "stage"}
+        stopped: dict[int, list[str]] = {}
+        for (batch_id, stage), run in latest.items():
+            if run.status is Status.ABORTED and failed[batch_id].status_of(stage) is Status.FAILED:
+                stopped.setdefault(batch_id, []).append(stage)
+        return stopped
 
     def runs_of_batches(self, batch_ids: Iterable[int]) -> list[Run]:
         """The runs of the batches' stages, groups and jobs, oldest first."""
@@ -91,6 +105,11 @@ class BatchStore(RunStore):
         if batch.status is Status.RUNNING:  # A living runner would be holding the lock.
             self.save_batches([batch := batch.after_crash()])
         return batch
+
+
+def _within(environment: str | None, contexts: Collection[Mapping[str, str]] | None) -> list[Where]:
+    conditions = [equal(environment=environment)] if environment else []
+    return conditions + ([among("context", [_as_text(context) for context in contexts])] if contexts else [])
 
 
 def _lock_of(batch_id: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -79,14 +80,19 @@ class RunStore(StorePart):
         self,
         wanted: RunFilter | None = None,
         *,
+        search: str = "",
         since: datetime | None = None,
         until: datetime | None = None,
         limit: int | None = 20,
     ) -> list[Run]:
-        """Newest first. `since` and `until` bound the start time."""
+        """Newest first. `since` and `until` bound the start time. `search` is a part of the name or label."""
         self._abort_dead_runs()
         given = [(column, value) for column, value in vars(wanted or RunFilter()).items() if value is not None]
         conditions = [Where(f"{unindexed(name) if n else name} = ?", value) for n, (name, value) in enumerate(given)]
+        if search:
+            pattern = "%" + re.sub("[!%_]", r"!\g<0>", search) + "%"
+            holds = "lower({}) LIKE lower(?) ESCAPE '!'".format
+            conditions.append(Where(f"{holds('name')} OR {holds('label')}", pattern, pattern))
         return self._runs(*conditions, between("start_time", since, until), limit=limit)
 
     def children(self, job_instance_id: int) -> list[Run]:

@@ -29,6 +29,10 @@ class Store(BatchStore, RunStore, LoadStore):
         """Excludes other threads and processes. `while_waiting` is called often, and raises to give up."""
         return self._locks.hold(name, while_waiting)
 
+    def lock_if_free(self, name: str) -> AbstractContextManager[bool]:
+        """Never waits. Yields whether the lock was taken."""
+        return self._holding_if_free(name)
+
     def part(self, kind: type[Part]) -> Part:
         """Opens a part that jobs do not need, such as the tokens. Such parts are left out so that jobs start faster."""
         return kind(self._database, self._locks)

@@ -56,6 +56,9 @@ class Upload:
     runs: Sequence[Run] = ()
     """Its attempts to load, newest first."""
 
+    def is_by(self, name: str) -> bool:
+        return self.uploaded_by.casefold() == name.casefold()
+
     @property
     def work_key(self) -> str:
         return f"upload {self.upload_id}"

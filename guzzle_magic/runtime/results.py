@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from shlex import quote
 from typing import Any, get_args
 
@@ -12,6 +12,7 @@ from guzzle_magic.config.parameters import DATE_FORMAT
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
+from guzzle_magic.next_steps import NextStep, as_json_field
 from guzzle_magic.repository.records import COUNTS, Run
 from guzzle_magic.secret_masking import redact
 
@@ -24,6 +25,13 @@ class RunResult(Result):
     artifacts: Sequence[Block] = ()
     is_preview: bool = False
     is_misconfigured: bool = False
+    offered: Sequence[NextStep] = field(default=(), kw_only=True)
+    cure: str = field(default="", kw_only=True)
+    """The part of a failed job's message that says what to do."""
+
+    @property
+    def next_steps(self) -> Sequence[NextStep]:
+        return self.offered
 
     def __getattr__(self, name: str) -> Any:
         if name != "run" and name in (fields := self.to_json()):
@@ -33,7 +41,7 @@ class RunResult(Result):
     def to_json(self) -> dict[str, Any]:
         grids = (block for block in self.artifacts if isinstance(block, Grid) and not self.is_preview)
         results = {grid.caption: [dict(zip(grid.columns, row, strict=True)) for row in grid.rows] for grid in grids}
-        return run_fields(self.run) | ({"results": results} if results else {})
+        return run_fields(self.run) | ({"results": results} if results else {}) | as_json_field(self.next_steps)
 
     @property
     def failure(self) -> str | None:

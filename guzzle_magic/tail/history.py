@@ -42,6 +42,10 @@ COMMIT;
 """
 _GROUPS = "CREATE TABLE IF NOT EXISTS batch_group (scope TEXT, rule TEXT, state TEXT, PRIMARY KEY (scope, rule))"
 
+_QUARANTINE = (
+    "CREATE TABLE IF NOT EXISTS quarantine (scope TEXT, url TEXT, reason TEXT, copy TEXT, PRIMARY KEY (scope, url))"
+)
+
 
 class History:
     """A SQLite file. Its records are kept by scope, which names a rule's destination. Use it inside `locked`."""
@@ -61,6 +65,7 @@ class History:
                     from guzzle_magic.tail.history_migration import to_format_2
 
                     to_format_2(self._database)
+                self._database.execute(_QUARANTINE)
                 (number,) = self._database.execute("PRAGMA application_id").fetchone()
         self.deliveries = Deliveries(self._database)
         self.id = f"{number:08x}"
@@ -120,9 +125,25 @@ class History:
                 ((batch.scope, *_split(f.url), f.size, f.modified_ns, f.url in gone, f.size) for f in batch.good_files),
             )
             self.deliveries.add(batch.scope, batch.good_files, batch.marks)
+            if self._rows("SELECT 1 FROM quarantine LIMIT 1"):
+                loaded = ((batch.scope, file.url) for file in batch.good_files)
+                self._database.executemany("DELETE FROM quarantine WHERE scope = ? AND url = ?", loaded)
             self._mark(batch.scope, batch.marks)
             self._database.execute("DELETE FROM batch WHERE id = ?", (batch.id,))
             self._database.execute("DELETE FROM batch_files WHERE id = ?", (batch.id,))
+
+    def quarantine(self, scope: str, url: str, reason: str, copy: str) -> None:
+        with self._changing():
+            self._database.execute("INSERT OR REPLACE INTO quarantine VALUES (?, ?, ?, ?)", (scope, url, reason, copy))
+
+    def forget_quarantined(self, copies: Iterable[str]) -> None:
+        with self._changing():
+            self._database.executemany("DELETE FROM quarantine WHERE copy = ?", ((copy,) for copy in copies))
+
+    def quarantined(self) -> list[tuple[str, str, str]]:
+        """Each file that was quarantined and has not been loaded since, with the reason and its copy. Newest first."""
+        rows = self._rows("SELECT * FROM quarantine ORDER BY rowid DESC")
+        return [(url, reason, copy) for scope, url, reason, copy in rows if scope in self._scopes]
 
     def group(self, scope: str, rule: str) -> str | None:
         """The state of a rule's latest group of batches."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from guzzle_magic.errors import GuzzleError, Stopped, UsageError, counted
 from guzzle_magic.events import Listener
+from guzzle_magic.repository.runs import storable
 from guzzle_magic.runtime.cancellation import interruptibly
 from guzzle_magic.runtime.session import Session
 from guzzle_magic.system.garbage_collection import without_collecting_garbage
@@ -20,13 +21,14 @@ from guzzle_magic.tail.destinations import BatchLoad, TailContext, TailDestinati
 from guzzle_magic.tail.groups import Groups
 from guzzle_magic.tail.history import History
 from guzzle_magic.tail.new_files import NewFileFilter
-from guzzle_magic.tail.report import TailReport
+from guzzle_magic.tail.report import QUARANTINED, TailReport
 from guzzle_magic.tail.rules import Rule
 from guzzle_magic.tail.scanner import Scan, Scanner
 from guzzle_magic.tail.storage import Storage, resolved
 
 IDLE_SECONDS = 1.0
 SHORTEST_PAUSE = 0.05
+MOST_BUCKET_LOOKUPS = 20
 
 
 def run(session: Session, options: TailOptions, report: TailReport) -> TailReport:
@@ -98,6 +100,7 @@ class Loader:
         is_first, self._has_scanned = not self._has_scanned, True
         if is_first:
             self._apply_rule_changes()
+            self._review_quarantine()
         for batch in self._history.unfinished():
             if batch.id not in self._failed and (rule := self._rule_of(batch)):
                 self._process(rule, batch)
@@ -115,6 +118,13 @@ class Loader:
             settings = repr([(rule.dest, rule.on_changed_file, rule.on_duplicate_file) for rule in rules])
             command = f"{self._tail.source} {rules[0].info.url}"
             self._history.follow_rules(scope, command, hashlib.sha256(settings.encode()).hexdigest())
+
+    def _review_quarantine(self) -> None:
+        """Deleting a file's copy takes it off the list."""
+        listed = enumerate(self._history.quarantined())
+        if copies := [copy for place, (_, _, copy) in listed if "://" not in copy or place < MOST_BUCKET_LOOKUPS]:
+            self._history.forget_quarantined([copy for copy in copies if self._storage.at(copy).find(copy) is None])
+            self._report.list_quarantine(self._history.quarantined())
 
     def _apply_table_changes(self) -> None:
         """Forgets the files of tables that were dropped or restored since the last run."""
@@ -186,6 +196,8 @@ class Loader:
         self._groups.note_load(rule, batch)
         may_be_gone = batch.files if rule.removes_loaded_files else []
         self._history.finish(batch, {file.url for file in may_be_gone if not self._storage.is_current(file)})
+        if batch.refused or self._report.in_quarantine:
+            self._report.list_quarantine(self._history.quarantined())
 
     def _write(self, work: BatchLoad, actions: Actions) -> None:
         batch, started = work.batch, time.monotonic()
@@ -206,6 +218,8 @@ class Loader:
             if work.rule.dest.replaces and self._last_replaced == batch.table and not self._report.is_stream:
                 self._report.warn(f"Each load replaced {batch.table}. To load files together, give a window (-w).")
             self._last_replaced = batch.table
+            if keys := ", ".join(work.rule.dest.unique_columns):
+                self._report.note(f"One row for each {keys} is kept within a load. Earlier loads are not compared.")
         if batch.rejects:
             self._report.counters.rejected += batch.rejects
             self._report.warn(f"Rows that are invalid or match no Split were set aside in {work.table.rejects}.")
@@ -221,7 +235,8 @@ class Loader:
             fault, reason = batch.refused[file.url]
             url = self._storage.keep(file, self._quarantine_folder(rule, fault) + file.path)
             self._report.counters.quarantined += 1
-            self._report.warn(f"Quarantined as {url}: {reason}")
+            self._report.warn(f"{QUARANTINED}{url}: {reason}")
+            self._history.quarantine(batch.scope, file.url, storable(reason), url)
         actions.on_bad_files()
         for file in kept if rule.removes_loaded_files and self._destination.loads_in_place(rule) else ():
             self._storage.at(file.url).delete(file)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +15,8 @@ from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted
 
 MOST_REMEMBERED = 10
+MOST_QUARANTINED = 1000
+QUARANTINED = "Quarantined as "
 
 
 @dataclass
@@ -42,6 +44,9 @@ class TailReport(Result):
     errors: list[str] = field(default_factory=list)
     warnings: deque[str] = field(default_factory=lambda: deque(maxlen=MOST_REMEMBERED))
     loads_made: deque[dict[str, object]] = field(default_factory=lambda: deque(maxlen=MOST_REMEMBERED))
+    notes: list[str] = field(default_factory=list)
+    in_quarantine: Grid | None = None
+    """The files of this run and of earlier ones that have not been loaded since."""
     activity: str = "starting"
     started: float = field(default_factory=time.monotonic)
     seconds: float | None = None
@@ -56,6 +61,15 @@ class TailReport(Result):
         if text not in self.warnings:
             self.warnings.append(text)
             self.log(text)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def list_quarantine(self, files: Sequence[tuple[str, str, str]]) -> None:
+        caption = f"{counted(len(files), 'file')} in quarantine. One leaves when it is loaded, or its copy is deleted."
+        listed = Grid(["file", "reason", "copy"], files[:MOST_QUARANTINED], caption, len(files))
+        self.in_quarantine = listed if files else None
 
     def refuse(self, text: str) -> None:
         """Reports a file that was left unloaded. That fails a single run, but is only a warning in a stream."""
@@ -89,13 +103,19 @@ class TailReport(Result):
         return "FAILED" if self.failure else "WARNING" if self.warnings else "SUCCESS"
 
     def to_json(self) -> dict[str, Any]:
-        messages = {"errors": list(self.errors), "warnings": list(self.warnings)}
-        return {"status": self.status, **asdict(self.counters), **messages}
+        messages = {"errors": list(self.errors), "warnings": list(self.warnings), "notes": list(self.notes)}
+        grid = self.in_quarantine or Grid((), ())
+        files = [dict(zip(grid.columns, row, strict=True)) for row in grid.rows]
+        return {"status": self.status, **asdict(self.counters), **messages, "in_quarantine": files}
 
     def blocks(self) -> Iterable[Block]:
         yield Heading(self.title, self.status, self.activity if self.seconds is None else f"{self.seconds:.1f} s")
         yield Facts({name: n for name, n in asdict(self.counters).items() if n or name in ("loaded", "rows")})
-        yield from map(Paragraph, [*self.errors[:MOST_REMEMBERED], *self.warnings.copy()])
+        listed = self.in_quarantine
+        warnings = [text for text in self.warnings.copy() if not (listed and text.startswith(QUARANTINED))]
+        yield from map(Paragraph, [*self.errors[:MOST_REMEMBERED], *warnings, *self.notes])
+        if listed:
+            yield listed
         if loads := list(self.loads_made.copy()):
             yield Grid.of(loads, "Latest loads")
 

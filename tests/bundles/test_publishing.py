@@ -235,7 +235,7 @@ def test_another_deployment_s_lock_is_respected_until_forced(desk, workspace, pu
     workspace.files[LOCK] = json.dumps(holder).encode()
     regenerate(desk, rows("abcd"))
     before = deepcopy(workspace.pipelines)
-    with pytest.raises(GuzzleError, match=r"ci@example.com has been deploying since 2026-01-01.*--force-lock"):
+    with pytest.raises(GuzzleError, match=r"ci@example.com has been deploying since 2026-01-01.*\n.*--force-lock"):
         desk.publish()
     assert (workspace.pipelines, json.loads(workspace.files[LOCK])) == (before, holder)
     assert len(desk.publish("--force-lock").changes) == 1

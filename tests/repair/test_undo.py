@@ -63,7 +63,7 @@ def test_a_second_undo_leaves_later_work_alone(home, loaded):
 def test_later_runs_are_named_with_the_line_that_takes_them_too(home, loaded):
     first, second = (run.job_instance_id for run in loaded)
     message = str(failure(undo, home, first))
-    assert f"shop.out: run {second}" in message and f"`undo {first} {second}`" in message
+    assert f"shop.out: run {second}" in message and f"guzzle undo {first} {second}" in message
     assert home.rows("id") == [(1,), (2,)]
     undo(home, first, second)
     assert home.version() is None and home.version("out_rejects") is None

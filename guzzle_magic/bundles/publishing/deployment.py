@@ -31,6 +31,7 @@ from guzzle_magic.bundles.resources import id_of
 from guzzle_magic.bundles.settings import BundleSettings
 from guzzle_magic.bundles.targets import BundleVariables, usual_values
 from guzzle_magic.errors import ConfigError, GuzzleError, Stopped, listing
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.system.databricks_waits import StoppableClock
 
 _ATTEMPTS = 3
@@ -54,6 +55,7 @@ class Deployment:
             self.bundle = resolve(definition, self.workspace.user_name)
         for address, body in self.bundle.resources.items():
             refuse_dropped_settings(address, body)
+        self._subject = [str(definition.folder), f"target={definition.target}", *[f"profile={profile}"] * bool(profile)]
         self._lock = DeploymentLock(self.workspace, self.bundle.root)
 
     def plan(self, options: PublishOptions, other_pipelines: Sequence[RemoteResource] = ()) -> PublishPlan:
@@ -65,7 +67,10 @@ class Deployment:
                 raise ConfigError(
                     "The Databricks CLI deployed this bundle, and publishing beside it would make duplicates.",
                     where=self.bundle.root,
-                    cure="Take it over with `bundle adopt`, or pass --upload-only to send just the files.",
+                    cure="Take it over with `bundle adopt`, or leave its pipelines and jobs to the CLI.",
+                ).offering(
+                    NextStep("Adopt it", ["bundle", "adopt", *self._subject]),
+                    NextStep.adding("Send just the files", "--upload-only"),
                 )
             plan = plan_changes(self.bundle, state, find_deployed(self.workspace, self.bundle, state, other_pipelines))
             check_ownership(plan, self.workspace)

@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from guzzle_magic.bundles.publishing.workspace import Workspace
 from guzzle_magic.errors import GuzzleError
+from guzzle_magic.next_steps import NextStep
 
 
 class DeploymentLock:
@@ -57,8 +58,8 @@ class DeploymentLock:
             raise GuzzleError(
                 f"{holder.get('User', 'Someone')} has been deploying since {holder.get('AcquisitionTime', 'earlier')}.",
                 where=self._path,
-                cure="Wait for that to end. If it has died, pass --force-lock.",
-            )
+                cure="Wait for that to end. Take its lock only if it has died.",
+            ).offering(NextStep.adding("Take the lock", "--force-lock"))
 
     def _holder(self) -> dict[str, Any]:
         with suppress(ValueError, TypeError):

@@ -17,6 +17,7 @@ from guzzle_magic.display.blocks import Block, Code, Facts, Grid, Heading, Parag
 from guzzle_magic.display.consent import Proposal
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import counted, listing
+from guzzle_magic.next_steps import NextStep
 
 _DONE = {
     "create": "created",
@@ -104,9 +105,14 @@ class PublishResult(Result):
     def blocks(self) -> Iterable[Block]:
         for plan in self.plans:
             yield from self._blocks_of(plan)
+        if self.next_steps:
+            yield Paragraph("\nA deleted pipeline's tables are kept.")
+
+    @property
+    def next_steps(self) -> Sequence[NextStep]:
         deletes_tables = any(c.at_risk and c.action != "update" for plan in self.plans for c in plan.changes)
-        if deletes_tables and not self.drop_tables and self.outcome != "published":
-            yield Paragraph("\nA deleted pipeline's tables are kept unless you add --drop-tables.")
+        keeps_tables = deletes_tables and not self.drop_tables and self.outcome != "published"
+        return [NextStep.adding("Plan to drop those tables", "--drop-tables")] * keeps_tables
 
     def _blocks_and_advice(self) -> Iterable[Block]:
         yield from super()._blocks_and_advice()

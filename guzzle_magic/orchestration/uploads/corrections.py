@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from guzzle_magic.errors import UsageError, counted
 from guzzle_magic.jobs.ingestion.job import IngestionJob
 from guzzle_magic.jobs.ingestion.replaced_rows import REPLACES_RUN
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.repository.uploads import Upload, UploadStatus
 
 ADDS = "adds"
@@ -52,8 +53,8 @@ def _refuse_repeat(upload: Upload, alike: Sequence[Upload]) -> None:
             raise UsageError(
                 f"{earlier.uploaded_by} has already uploaded these very bytes, as {earlier.file}."
                 f" That upload, {earlier.upload_id}, is {earlier.state}.",
-                cure="Add --again if its rows should be loaded once more.",
-            )
+                cure="Upload it again only if its rows should be loaded once more.",
+            ).offering(NextStep.adding("Upload it again", "--again"))
 
 
 def _ask(upload: Upload, job: IngestionJob, alike: Sequence[Upload], earlier: Sequence[Upload]) -> None:
@@ -68,7 +69,9 @@ def _ask(upload: Upload, job: IngestionJob, alike: Sequence[Upload], earlier: Se
             why = f"had {counted(rejected, 'row')} rejected" if rejected else "has the same name"
             raise UsageError(
                 f"Upload {one.upload_id} ({one.file}) is loaded, and {why}. Does this file add to it, or replace it?",
-                cure=f"Upload it with --adds, or with replaces={one.upload_id}.",
+            ).offering(
+                NextStep.adding("Add its rows", "--adds"),
+                NextStep.adding("Replace that upload", f"replaces={one.upload_id}"),
             )
         if one.preview.get(ADDS):
             answered.add(one.uploaded_by)

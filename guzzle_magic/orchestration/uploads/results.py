@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from guzzle_magic.config.parameters import DATE_FORMAT
-from guzzle_magic.display.blocks import Block, Facts, Grid, Heading, Paragraph
+from guzzle_magic.display.blocks import Block, Code, Facts, Grid, Heading, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.repository.records import COUNTS
 from guzzle_magic.repository.uploads import Upload, UploadStatus
 from guzzle_magic.runtime.results import restored_artifacts
 
+_REFUSED = "Correct the file, and upload it again. If the file is right, tell whoever keeps the template."
 _NEXT_STEPS = {
+    UploadStatus.REFUSED: _REFUSED,
     UploadStatus.PENDING: "Nothing is loaded yet. Someone else must approve it: `upload approve {}`.",
     UploadStatus.READY: "Nothing is loaded yet. `upload load {}` loads it.",
     UploadStatus.FAILED: "`upload load {}` tries again.",
@@ -33,7 +35,7 @@ class UploadResult(Result):
     @property
     def failure(self) -> str | None:
         is_refused = self.is_new and self.upload.status is UploadStatus.REFUSED
-        return f"{self.upload.file} was refused. {self.upload.preview['message']}" if is_refused else None
+        return f"{self.upload.file} was refused. {self.upload.preview['message']}\n{_REFUSED}" if is_refused else None
 
     def to_json(self) -> dict[str, Any]:
         preview = dict(self.upload.preview)
@@ -51,9 +53,13 @@ class UploadResult(Result):
             counts = {count.removeprefix("rows_"): upload.preview[count] for count in COUNTS}
             yield Heading("Its check", detail="what a load would have done at that time")
             yield Facts({name: count for name, count in counts.items() if count or name == "read"})
-        if upload.preview["message"]:
-            yield Paragraph(upload.preview["message"])
-        yield from (block for block in restored_artifacts(upload.preview["exhibits"]) if isinstance(block, Grid))
+        grids = [block for block in restored_artifacts(upload.preview["exhibits"]) if isinstance(block, Grid)]
+        if message := upload.preview["message"]:
+            has_rejects = any(grid.caption == "Rejects" for grid in grids)  # The later lines only quote a few of them.
+            yield Paragraph(message.partition("\n  ")[0] if has_rejects else message)
+        yield from grids
+        if cure := upload.preview.get("cure"):
+            yield Code(cure, "For whoever keeps the template")
 
     def _history(self, fields: dict[str, Any]) -> Iterable[str]:
         upload = self.upload
@@ -70,9 +76,10 @@ class UploadResult(Result):
 @dataclass(frozen=True, repr=False)
 class UploadList(Result):
     uploads: Sequence[Upload]
+    caller: str = ""
 
     def to_json(self) -> list[dict[str, Any]]:
-        return list(map(upload_fields, self.uploads))
+        return [upload_fields(upload) | {"is_own": upload.is_by(self.caller)} for upload in self.uploads]
 
     def blocks(self) -> Iterable[Block]:
         shown = {"upload": "upload_id", "template": "template", "file": "file", "status": "status"}

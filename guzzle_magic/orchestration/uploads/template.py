@@ -14,9 +14,11 @@ from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.settings import ConfigFile, ParameterValues
 from guzzle_magic.config.validation import problem_at, validate
 from guzzle_magic.errors import UsageError
+from guzzle_magic.plugins.formats import format_of
 
 ENDPOINT = "(upload)"
 MOST_MEGABYTES = 2000
+_FORMAT_NAMES = {"delimited": "CSV", "excel": "Excel"}
 _FOLDER_SETTINGS = ("on_missing", "control_file", "processed_file_path", "partial_load", "pre_sql", "post_sql")
 
 
@@ -59,6 +61,28 @@ def read_template(home: Home, name: str) -> UploadTemplate:
     if job_type_of(job) != "ingestion" or not _pattern(job):
         raise problem_at(document, ("job",), f"'{template.job}' is not an ingestion job with a source_file_pattern.")
     return template
+
+
+def expected_file(home: Home, template: UploadTemplate) -> dict[str, str]:
+    """The `format` and the `columns` that the job declares, in words. They are read as written, without parameters."""
+    job = _job_document(home, template)
+    properties, schema = job["source"]["properties"], job.get("schema")
+    format_ = str(properties.get("format") or format_of(_pattern(job)) or "")
+    options = properties.get("format_properties")
+    details = (
+        [f"{key.replace('_', ' ')} {value!r}" for key, value in options.items()] if isinstance(options, dict) else []
+    )
+    columns = schema.get("columns") if isinstance(schema, dict) else None
+    return {
+        "format": ", ".join([_FORMAT_NAMES.get(format_, format_), *details]),
+        "columns": ", ".join(_column_in_words(one) for one in columns or () if isinstance(one, dict)),
+    }
+
+
+def _column_in_words(column: dict[str, object]) -> str:
+    is_needed = str(column.get("nullable")).lower() == "false"
+    details = [str(column[key]) for key in ("data_type", "date_format") if column.get(key)] + ["needed"] * is_needed
+    return f"{column.get('name')} ({', '.join(details)})" if details else str(column.get("name"))
 
 
 def job_for_upload(home: Home, template: UploadTemplate, file: str) -> Section:

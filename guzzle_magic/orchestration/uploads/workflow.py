@@ -67,7 +67,7 @@ def approve(session: Session, upload_id: int, note: str) -> Upload:
     with _locked(session, upload_id) as upload:
         if upload.state is not UploadStatus.PENDING:
             raise UsageError(f"Upload {upload_id} is {upload.state}, so it waits for no approval.")
-        if upload.uploaded_by.casefold() == session.caller.name.casefold():
+        if upload.is_by(session.caller.name):
             raise UsageError(f"{upload.uploaded_by} uploaded this file.", cure="Ask someone else to approve it.")
         return _reviewed(session, upload, UploadStatus.READY, note)
 
@@ -137,6 +137,8 @@ def _checked(session: Session, upload: Upload) -> Upload:
     result = _run(session, upload, is_preview=True)
     preview = {**upload.preview, **{count: getattr(result.run, count) for count in COUNTS}}
     preview |= {"message": result.run.message, "exhibits": stored_artifacts(result.artifacts)}
+    if result.failure and result.cure:  # It speaks of the job's settings, which the uploader cannot change.
+        preview |= {"message": result.run.message.replace(result.cure, "").strip(), "cure": result.cure}
     return replace(upload, preview=preview, status=UploadStatus.REFUSED if result.failure else upload.status)
 
 
