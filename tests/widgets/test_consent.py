@@ -160,3 +160,35 @@ def test_every_generated_project_is_published_and_a_removed_one_is_planned(home,
     assert "main.sales.c" in ui.click("Generate").click("Plan").card("Publish").text
     ui.tick("I agree to what the plan deletes").click("Publish")
     assert len(workspace.pipelines) == 2
+
+
+@pytest.mark.slow
+def test_a_dead_deployments_lock_is_taken_and_tables_are_dropped_by_buttons(home, workspace):
+    ui = published(home, workspace, "crm.a", "erp.b")
+    write_list(home, "crm.a")
+    ui.click("Generate").click("Plan").click("Plan to drop those tables")
+    publishing = ui.card("Publish").text
+    assert publishing.index("is dropped") < publishing.index("I agree to what the plan deletes")
+    for state in [path for path in workspace.files if path.endswith("/guzzle/state.json")]:
+        workspace.files[state.replace("guzzle/state.json", "state/deploy.lock")] = b'{"ID": "dead", "User": "ci"}'
+    assert "ci has been deploying" in ui.tick("I agree to what the plan deletes").click("Publish").text
+    ui.click("Take the lock")
+    assert len(workspace.pipelines) == 1 and "--drop-tables" in ui.lines[-1]
+
+
+def test_a_delta_list_is_read_in_the_headers_environment_and_its_yaml_is_folded(home, monkeypatch):
+    monkeypatch.chdir(home.root)
+    for name in ("dev", "prod"):
+        home.conf(f"instance/environments/{name}", {"endpoint_mapping": {"lake": "lake"}})
+    columns = ("project_name", "source_table_name", "target_table_name", "target_catalog", "target_schema")
+    home.put("wanted", [dict.fromkeys([*columns, "connection_name"], "a")])
+    targets = '{"dev": {"workspace_host": "https://example.invalid"}}'
+    words = ["salesforce", "--input-config", "wanted", "--endpoint", "lake", "--targets", targets]
+    preview = home.guzzle.command("bundle", "preview", *words, "environment=prod")
+    assert preview._repr_html_().count("<details") == len(preview.files)
+
+    ui = open_ui(home, "bundles", "environment=prod").set("Connector", "salesforce").set("Table list", "wanted")
+    ui.card("Targets").controls()[1].value = "https://example.invalid"
+    for button in [button for button in ui.having("quiet") if "more option" in button.description]:
+        ui.click(button.description)
+    assert "tables 1" in ui.set("Endpoint", "lake").click("Preview").text and "--environment prod" in ui.lines[0]

@@ -52,7 +52,7 @@ def test_batches_fail_and_resume(shop):
 def test_batches_turn_pages_and_skip_only_when_confirmed(shop):
     ui = open_ui(shop, "batches").set("From", "2024-03-01").set("To", "2024-03-11").click("Initialise")
     assert statuses(ui.click("Older").click("OPEN").click("Skip this batch…")) == ["OPEN", "OPEN"]
-    assert statuses(ui.click("Carry this out")) == ["ABORTED", "ABORTED"]
+    assert statuses(ui.click("Carry this out")) == ["SKIPPED", "SKIPPED"]
     assert statuses(ui.click("Newer")) == ["OPEN"] * 20
 
 
@@ -80,7 +80,7 @@ def test_among_several_environments_none_is_chosen_for_the_user(shop):
     for name in ("a_prod", "dev"):
         shop.conf(f"instance/environments/{name}", {"custom_parameters": {"tag": name}})
     ui = open_ui(shop, "run")
-    assert "Add environment=NAME" in ui.click("Run").text
+    assert "Use “Environment”" in ui.click("Run").text
     ui.controls(w.Dropdown)[0].value = "dev"
     assert "environment=dev" in ui.lines[0]
     assert ui.field("tag").controls()[0].placeholder == "dev"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from guzzle_magic.commands.base import WithParameters
+from guzzle_magic.config.model import Model
 from guzzle_magic.plugins.registry import COMMANDS
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
@@ -20,7 +21,7 @@ from guzzle_widgets.editor.slots import DraftSlot
 class CommandPage(Page):
     def __init__(self, desk: Desk, name: str, given: Mapping[str, str] | None = None) -> None:
         self._desk, self._name, self._command = desk, name, COMMANDS.load(name)
-        self._console = Console(desk)
+        self._console = Console(desk, fields=labels_of(self._command.arguments))
         self._draft = DraftSlot(dict(given or {}), self.enter)
         self._editor = Editor(Offers(desk), on_submit=self._run)
         arguments = self._editor.section(self._draft, self._command.arguments)
@@ -46,6 +47,10 @@ class CommandPage(Page):
         elif self._desk.environment and issubclass(model, WithParameters):
             values["parameters"] = {"environment": self._desk.environment, **values.get("parameters", {})}
         return list(command_words(self._name, values)), cell
+
+
+def labels_of(model: type[Model]) -> dict[str, str]:
+    return {key.name: key.label for key in keys_of(model)}
 
 
 def command_words(name: str, given: Mapping[str, Any]) -> Iterator[str]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from guzzle_magic.commands.dispatch import confirming
+from guzzle_magic.commands.parser import find_command
 from guzzle_magic.display.rendering import as_html
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import CommandFailed, GuzzleError
+from guzzle_magic.next_steps import NextStep
 from guzzle_magic.system.host import is_on_databricks
 from guzzle_widgets import background, look
+from guzzle_widgets.advice import FieldNames, step_buttons
 from guzzle_widgets.desk import Desk
 from guzzle_widgets.result_view import ResultView
 from guzzle_widgets.run_progress import RunProgress
@@ -29,15 +32,27 @@ def as_blocks(result: Result) -> str:
 
 
 class Console:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(
+        self, desk: Desk, *, fields: Mapping[str, str] | None = None, after_step: Then = lambda result: None
+    ) -> None:
+        """`fields` are the form's labels, by the argument that each stands for. Messages use them.
+
+        `after_step` gets the result of a next step that is another command than the one which offered it.
+        """
+        self._desk, self._after_step = desk, after_step
+        self._field_names, self._steps = FieldNames(fields or {}), look.row(classes="hidden")
         self._stop: threading.Event | None = None
         self._line, self._progress, self._outcome = look.markup(classes="line"), look.markup(), ResultView()
         self._stop_button = look.button("Stop", self._ask_to_stop, "danger")
         self._activity = look.row(self._stop_button, self._progress, classes="hidden")
         self._confirmation = _Confirmation(self._cancel)
         self.widget = look.column(
-            self._line, self._activity, self._outcome.widget, self._confirmation.widget, classes="tight console"
+            self._line,
+            self._activity,
+            self._outcome.widget,
+            self._steps,
+            self._confirmation.widget,
+            classes="tight console",
         )
 
     @property
@@ -55,10 +70,10 @@ class Console:
         if not self.is_busy:
             self._line.value = ""
             self._outcome.show_html("")
-            self._confirmation.withdraw()
+            self._withdraw_offers()
 
     def complain(self, problem: object) -> None:
-        self._outcome.show_html(look.error_box(problem))
+        self._outcome.show_html(look.error_box(self._field_names.in_problem(problem)))
         self._confirmation.withdraw()
 
     def ask(self, *words: str) -> Any:
@@ -101,7 +116,7 @@ class Console:
             return
         self.propose(words, cell)
         self._outcome.show_html("")
-        self._confirmation.withdraw()
+        self._withdraw_offers()
         carry_out = carry_out or partial(self.start, cell=cell, then=then, render=render)
         stop = self._stop = threading.Event()
         progress = RunProgress(self._progress)
@@ -147,12 +162,37 @@ class Console:
         self.clear()
         self._outcome.show_html("Cancelled. Nothing was done.")
 
+    def _withdraw_offers(self) -> None:
+        self._confirmation.withdraw()
+        look.show(self._steps, False)
+        look.fill(self._steps, [])
+
+    def _offer(self, steps: Sequence[NextStep], words: Sequence[str], carry_out: CarryOut) -> None:
+        def take(step: NextStep) -> None:
+            if find_command(step.words)[0] == find_command(words)[0]:
+                carry_out(step.words)
+            else:
+                self.launch(step.words, self._after_step)
+
+        look.fill(self._steps, step_buttons((step.after(words) for step in steps), take, self._desk))
+        look.show(self._steps, bool(self._steps.children))
+
+    def _call(self, words: Sequence[str], cell: str | None, carry_out: CarryOut, **options: Any) -> Result:
+        """Offers the command's next steps, however it ends."""
+        try:
+            result = self._desk.call(words, cell, **options)
+        except GuzzleError as error:
+            self._offer(error.next_steps, words, carry_out)
+            raise
+        self._offer(result.next_steps, words, carry_out)
+        return result
+
     def _shown(
         self, words: Sequence[str], cell: str | None, render: Render, carry_out: CarryOut, **options: Any
     ) -> Result | None:
-        self._confirmation.withdraw()
+        self._withdraw_offers()
         try:
-            result = self._desk.call(words, cell, **options)
+            result = self._call(words, cell, carry_out, **options)
         except CommandFailed as failure:
             result = failure.result
         except GuzzleError as error:
@@ -162,10 +202,10 @@ class Console:
             self.complain(f"Unexpected {type(error).__name__}: {error}\nRun the line in a cell to see the traceback.")
             return None
         if proposal := result.proposal:
-            self._outcome.show(result)
+            self._outcome.show(result, self._field_names.in_block)
             self._confirmation.offer(proposal.asks, partial(carry_out, confirming(words, proposal)))
         elif render is as_blocks:
-            self._outcome.show(result)
+            self._outcome.show(result, self._field_names.in_block)
         else:
             self._outcome.show_html(render(result))
         return result

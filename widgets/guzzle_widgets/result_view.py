@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -28,8 +28,8 @@ class ResultView:
         self._html.value = html
         look.fill(self.widget, [self._html])
 
-    def show(self, result: Result) -> None:
-        blocks = list(_with_more_rows(result))
+    def show(self, result: Result, reword: Callable[[Block], Block] = lambda block: block) -> None:
+        blocks = list(map(reword, _with_more_rows(result)))
         if not any(map(_is_interactive, blocks)):
             self.show_html(as_html(blocks))
             return

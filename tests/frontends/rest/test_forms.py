@@ -21,7 +21,7 @@ def test_a_file_is_chosen_checked_approved_by_another_and_loaded(home, monkeypat
     from_browser = form.having("chooser")[0].children[1]
     from_browser.value = json.dumps({"name": "b.csv", "size": 5, "content": b64encode(b"id\n7\n").decode()})
     assert "PENDING" in form.click("Upload and check").text and not form.buttons("Load")
-    assert "Ask someone else" in form.click("Approve").text
+    assert "Someone else must approve it" in form.text and not form.buttons("Approve")
 
     monkeypatch.setenv("JUPYTERHUB_USER", "ben")
     form = open_ui(home, "uploads")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -17,12 +17,26 @@ from guzzle_widgets.desk import Desk, Form, Page, assignments
 from guzzle_widgets.parameter_fields import ContextChoice, ParameterFields
 
 PAGE_DATES = 10
+_STATUSES = {
+    "FAILED": "failed or stopped",
+    "RUNNING": "running",
+    "OPEN": "open",
+    "WARNING": "with warnings",
+    "SUCCESS": "succeeded",
+    "ABORTED": "skipped",
+}
 
 
 class BatchesPage(Page):
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._console, self._details = desk, Console(desk), Console(desk)
-        self._initialising, self._skipping = Console(desk), Console(desk)
+        self._desk, self._console, self._details, self._skipping = desk, Console(desk), Console(desk), Console(desk)
+        self._initialising = Console(desk, fields={"start_date": "From", "end_date": "To", "period": "Period"})
+        self._search = Console(desk, fields={"end_date": "Go to date"})
+        self._status = look.dropdown(
+            [("all", ""), *((label, status) for status, label in _STATUSES.items())], on_change=self._turn_to_start
+        )
+        self._last_date = look.text_box("", self._turn_to_start, placeholder="yyyy-mm-dd")
+        self._counts = look.markup()
         self._page_ends: list[str] = []
         self._chosen: dict[str, str] = {}
         self._context = ContextChoice(desk, self._switch_context)
@@ -61,9 +75,11 @@ class BatchesPage(Page):
             look.button("Resume", partial(self._run, "guzzle.stage.resume=y"), "", "Skips the jobs that succeeded."),
         )
         halves = look.box([look.column(self._grid.widget, paging, classes="tight"), details], "halves")
-        return look.column(
-            look.card("Batches", halves, hint="Click a cell for its runs."), self._parameters.widget, actions
+        filters = look.fields(look.field("Show", self._status), look.field("Go to date", self._last_date))
+        card = look.card(
+            "Batches", self._counts, filters, halves, self._search.widget, hint="Click a cell for its runs."
         )
+        return look.column(card, self._parameters.widget, actions)
 
     def enter(self, **subject: str) -> None:
         self._context.refresh()
@@ -85,18 +101,22 @@ class BatchesPage(Page):
 
     @property
     def _listing(self) -> list[str]:
-        end = assignments(end_date="".join(self._page_ends[-1:]))
-        return ["batches", *self._scope, *end, f"limit={PAGE_DATES + 1}"]
+        end = "".join(self._page_ends[-1:]) or self._last_date.value.strip()
+        return ["batches", *self._scope, *assignments(status=self._status.value, end_date=end)]
 
     def watches(self) -> list[list[str]]:
-        return [self._listing] if self._context.stages else []
+        # The stages' runs change the counts, even for dates that are not in view.
+        stages = ["runs", "module=stage", "limit=1", *self._desk.in_environment]
+        return [[*self._listing, f"limit={PAGE_DATES + 1}"], stages] if self._context.stages else []
 
     def refresh(self) -> None:
         self._refresh()
 
     def _refresh(self, *_: object) -> None:
-        found = self._details.ask(*self._listing) or []
-        self._grid.show(found[:PAGE_DATES])
+        listed: Any = self._search.run(self.watches()[0], render=lambda _: "")
+        found, counts = (listed.to_json(), listed.counts) if listed is not None else ([], {})
+        self._counts.value = _in_words(counts)
+        self._grid.show(found[:PAGE_DATES], "No batch matches." if counts else "No batches yet. Initialise some above.")
         self._newer.disabled, self._older.disabled = not self._page_ends, len(found) <= PAGE_DATES
 
     def _turn(self, *, is_back: bool) -> None:
@@ -115,6 +135,12 @@ class BatchesPage(Page):
         self._initialising.start(words, then=self._show_newest, render=lambda made: look.safe(made.message))
 
     def _show_newest(self, *_: object) -> None:
+        for control in (self._status, self._last_date):
+            with look.silenced(control):
+                control.value = ""
+        self._turn_to_start()
+
+    def _turn_to_start(self, *_: object) -> None:
         self._page_ends = []
         self._close_cell()
         self._refresh()
@@ -154,7 +180,7 @@ class _StatusGrid:
         self._stages: list[str] = []
         self._rows: list[list[look.Widget]] = []
         self.batches: list[dict[str, Any]] = []
-        self._none = look.text("No batches yet. Initialise some above.", "hint")
+        self._none = look.markup(classes="hint")
         self.widget = look.column(self._none)
 
     def lay_out(self, stages: list[str]) -> None:
@@ -170,9 +196,9 @@ class _StatusGrid:
         for column in range(len(self._stages)):
             yield look.button("", partial(self._click, number, column), "status", repeats=True)
 
-    def show(self, batches: list[dict[str, Any]]) -> None:
+    def show(self, batches: list[dict[str, Any]], when_empty: str) -> None:
         self.batches = batches
-        look.show(self._none, not batches)
+        self._none.value = "" if batches else when_empty
         for number, (date, *cells) in enumerate(self._rows):
             batch = batches[number] if number < len(batches) else None
             date.value = look.safe(batch["business_date"].removesuffix(" 00:00:00")) if batch else ""
@@ -203,8 +229,15 @@ def _as_run_log(listed: Any) -> str:
 
 
 def _status_of(batch: dict[str, Any], stage: str) -> str:
-    status = batch["stages"].get(stage, "OPEN")
-    return "ABORTED" if batch["status"] == "ABORTED" and status in ("OPEN", "FAILED") else status
+    status = "ABORTED" if stage in batch.get("stopped", ()) else batch["stages"].get(stage, "OPEN")
+    return "SKIPPED" if batch["status"] == "ABORTED" and status in ("OPEN", "FAILED", "ABORTED") else status
+
+
+def _in_words(counts: Mapping[str, int]) -> str:
+    parts = [f"{counts[status]:,} {label}" for status, label in _STATUSES.items() if status in counts]
+    if "FAILED" in counts:
+        parts[0] = f'<b class="gz-bad-text">{parts[0]}</b>'
+    return " · ".join(parts)
 
 
 FORM = Form(

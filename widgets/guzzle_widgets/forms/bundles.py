@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -11,14 +12,14 @@ from guzzle_magic.commands.bundles import GenerateArguments
 from guzzle_magic.config.model import Model
 from guzzle_magic.plugins.registry import LAKEFLOW_SOURCES
 from guzzle_widgets import look
-from guzzle_widgets.command_form import command_words
+from guzzle_widgets.command_form import command_words, labels_of
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.editor.offers import Offers
 from guzzle_widgets.editor.sections import Editor
 from guzzle_widgets.editor.slots import DraftSlot
 
-_NOT_FOR_FORMS = ("list", "info", "verbose", "quiet", "help")
+_NOT_FOR_FORMS = ("list", "info", "verbose", "quiet", "help", "environment")
 
 
 @cache
@@ -38,7 +39,11 @@ def _request() -> type[Model]:
 
 class BundlesPage(Page):
     def __init__(self, desk: Desk) -> None:
-        self._generating, self._publishing = Console(desk), Console(desk)
+        self._desk, self._generating = desk, Console(desk, fields=labels_of(_request()))
+        self._publishing = Console(desk, fields={"--target": "Target"})
+        self._planned: Sequence[str] = ()
+        """The bundle, target and options of the plan on show."""
+        look.set_class(self._generating.widget, "scrolling", True)
         sources = list(LAKEFLOW_SOURCES.entry_points())
         self._draft = DraftSlot({"connector": sources[0], "output_dir": "dab_deployment", "targets": {"dev": {}}})
         self._fingerprint = ""
@@ -62,8 +67,9 @@ class BundlesPage(Page):
                     look.field("Bundle", self._folder, "One project, or a folder of them.", classes="long"),
                     look.field("Target", self._target),
                 ),
-                look.row(look.button("Plan", self._plan), self._publish, self._consent),
+                look.row(look.button("Plan", self._plan)),
                 self._publishing.widget,
+                look.row(self._consent, self._publish),
                 hint="See the plan first. Credentials come from the Databricks SDK's usual places.",
             ),
         )
@@ -72,7 +78,9 @@ class BundlesPage(Page):
         values = self._draft.values
         targets = {name: target for name, target in values.get("targets", {}).items() if target}
         if self._editor.is_readable(self._generating.complain):
-            self._generating.start(list(command_words(f"bundle {verb}", values | {"targets": targets})), **options)
+            environment = self._desk.environment if values.get("endpoint") else None
+            words = command_words(f"bundle {verb}", values | {"targets": targets, "environment": environment})
+            self._generating.start(list(words), **options)
 
     def _show_columns(self) -> None:
         self._generating.run(["bundle", "preview", self._draft.values["connector"], "--info"])
@@ -92,17 +100,21 @@ class BundlesPage(Page):
     def _subject(self) -> list[str]:
         return [self._folder.value.strip(), "--target", self._target.value.strip()]
 
-    def _plan(self) -> None:
+    def _plan(self, words: Sequence[str] = ()) -> None:
+        """`words` are those of an earlier plan's next step, whose options hold for publishing too."""
+
         def planned(plan: Any) -> None:
             if plan and subject == self._subject:
-                self._fingerprint, needs_consent = plan.to_publish.fingerprint, bool(plan.destructive)
+                self._planned, self._fingerprint = words[2:], plan.to_publish.fingerprint
+                needs_consent = bool(plan.destructive)
                 look.show(self._consent, needs_consent)
                 self._publish.disabled = needs_consent
 
         subject = self._subject
+        words = words or ["bundle", "plan", *subject]
         self._forget_plan()
         if subject[0]:
-            self._publishing.start(["bundle", "plan", *subject], then=planned)
+            self._publishing.start(words, then=planned, carry_out=self._plan)
         else:
             self._publishing.complain("Generate a bundle first, or name the folder of one.")
 
@@ -110,9 +122,8 @@ class BundlesPage(Page):
         self._publish.disabled = not is_given
 
     def _start_publishing(self) -> None:
-        words = ["bundle", "publish", *self._subject, f"confirm={self._fingerprint}"]
         self._forget_plan()
-        self._publishing.start(words)
+        self._publishing.start(["bundle", "publish", *self._planned, f"confirm={self._fingerprint}"])
 
 
 FORM = Form(

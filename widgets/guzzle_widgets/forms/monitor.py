@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -13,22 +13,32 @@ from guzzle_magic.secret_masking import redact
 from guzzle_widgets import look
 from guzzle_widgets.console import Console
 from guzzle_widgets.desk import Desk, Form, Page, assignments
+from guzzle_widgets.forms.repair import RepairPanel
 
 PAGE_RUNS = 10
 _STATUSES = ("RUNNING", "SUCCESS", "WARNING", "FAILED", "ABORTED", "UNDONE")
-_TITLES = ("Status", "Name", "Type", "Business date", "Started (UTC)", "Seconds", "Read", "Rejected", "Written")
+_TITLES = ("Status", "Name", "Business date", "Started (UTC)", "Seconds", "Read", "Rejected", "Written", "Deleted")
+_FILTERS = {
+    "search": "Name",
+    "status": "Status",
+    "module": "Type",
+    "business_date": "Business date",
+    "since": "Started since",
+    "until": "Started until",
+}
 _VIEWS = {name: name.title() for name in ("summary", "timeline", "changes", "rejects", "trend", "repair")}
 
 
 class MonitorPage(Page):
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._search, self._console = desk, Console(desk), Console(desk)
+        self._desk, self._search = desk, Console(desk, fields=_FILTERS)
+        self._console = Console(desk, after_step=lambda _: self._list_runs())
         self._first = 0
         self._runs: list[dict[str, Any]] = []
         self._run: dict[str, Any] = {}
         self._within: dict[str, str] = {}
         self._filters = {
-            "name": look.combobox("", [], self._filter, placeholder="any"),
+            "search": look.combobox("", [], self._filter, placeholder="any part of it"),
             "status": look.dropdown(_or_any(_STATUSES), on_change=self._filter),
             "module": look.dropdown(
                 _or_any(list(dict.fromkeys([*PARENT_MODULES, "undo", "retry", *JOB_TYPES.entry_points()]))),
@@ -36,6 +46,7 @@ class MonitorPage(Page):
             ),
             "business_date": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
             "since": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
+            "until": look.text_box("", self._filter, placeholder="yyyy-mm-dd"),
         }
         self._rows = [
             (look.markup(), look.button("", partial(self._choose, n), repeats=True)) for n in range(PAGE_RUNS)
@@ -59,19 +70,18 @@ class MonitorPage(Page):
         self.widget = look.column(self._history(), self._details)
 
     def _history(self) -> look.Widget:
-        labels = ("Name", "Status", "Type", "Business date", "Started since")
         paging = look.row(
             self._widen, look.button("Refresh", self._refresh, "quiet"), self._newer, self._older, classes="end"
         )
         return look.column(
-            look.fields(*map(look.field, labels, self._filters.values())),
+            look.box([look.field(label, self._filters[key]) for key, label in _FILTERS.items()], "fields filters"),
             look.column(look.markup(_cells(_TITLES), "label"), *self._items, classes="list"),
             look.row(self._count, paging),
             self._search.widget,
         )
 
     def enter(self, **subject: str) -> None:
-        self._filters["name"].options = look.plain_names([*self._desk.names("job_group"), *self._desk.names("job")])
+        self._filters["search"].options = look.plain_names([*self._desk.names("job_group"), *self._desk.names("job")])
         if subject:
             for control in self._filters.values():
                 with look.silenced(control):
@@ -88,7 +98,10 @@ class MonitorPage(Page):
 
     def _filter(self, *_: object) -> None:
         self._first = 0
-        self._refresh()
+        self._list_runs()
+        if not any(_is_same(run, self._run) for run in self._runs):
+            self._run = {}
+        self._show_run()
 
     def _turn(self, by: int) -> None:
         self._first = max(self._first + by, 0)
@@ -162,10 +175,10 @@ class MonitorPage(Page):
         words = views[self._view.value]
         look.show(self._console.widget, bool(words))
         look.show(self._repair.widget, not words)
-        if words:
-            self._console.run(words)
-        else:
+        if not words:
             self._repair.offer_for(run)
+        elif not self._console.is_busy:
+            self._console.run(words)
 
 
 def _or_any(names: Iterable[str]) -> list[tuple[str, str]]:
@@ -181,11 +194,12 @@ def _cells(cells: Iterable[str]) -> str:
 
 
 def _run_cells(run: dict[str, Any]) -> str:
-    written = run["inserted"] + run["updated"] + run["deleted"]
-    texts = [run["label"], run["module"], run["business_date"].removesuffix(" 00:00:00"), run["start_time"]]
+    name = f"{look.safe(run['label'])} <small>{look.safe(run['module'])}</small>"
+    texts = [run["business_date"].removesuffix(" 00:00:00"), run["start_time"]]
     texts += ["" if run["seconds"] is None else f"{run['seconds']:,.2f}"]
-    texts += [f"{count:,}" for count in (run["rows_read"], run["rows_rejected"], written)]
-    return _cells([badge(run["status"]), *map(look.safe, texts)])
+    counts = (run["rows_read"], run["rows_rejected"], run["inserted"] + run["updated"], run["deleted"])
+    texts += [f"{count:,}" for count in counts]
+    return _cells([badge(run["status"]), name, *map(look.safe, texts)])
 
 
 FORM = Form(
@@ -195,65 +209,3 @@ FORM = Form(
     MonitorPage,
     60,
 )
-
-
-class RepairPanel:
-    """Undo, replay and retry. Each shows its plan first, and then offers to carry it out."""
-
-    def __init__(self, desk: Desk, after_change: Callable[[], None]) -> None:
-        self._desk, self._after_change, self._console = desk, after_change, Console(desk)
-        self._run: dict[str, Any] = {}
-        self._undo = look.button("Undo this run…", lambda: self._plan("undo", self._run["job_instance_id"]))
-        self._of_batch = [
-            look.button("Undo its batch…", lambda: self._plan("undo", self._run["batch_id"])),
-            look.button("Replay from its date…", self._plan_replay),
-        ]
-        self._file = look.text_box(placeholder="optional")
-        self._rejects = look.row(
-            *(look.text("File of corrections", "label"), self._file),
-            look.button("Export rejects", self._export),
-            look.button("Retry rejects…", lambda: self._plan(*self._about_rejects("retry"))),
-        )
-        self._other = look.dropdown([])
-        self._environments = look.row(
-            look.text("Other environment", "label"), self._other, look.button("Compare its table", self._compare)
-        )
-        self.widget = look.column(
-            look.row(self._undo, *self._of_batch), self._rejects, self._environments, self._console.widget
-        )
-
-    def offer_for(self, run: dict[str, Any]) -> None:
-        if run["job_instance_id"] != self._run.get("job_instance_id"):
-            self._console.clear()
-            self._file.value = ""
-        self._run = run
-        look.show(self._undo, run["module"] != "undo")
-        for button in self._of_batch:
-            look.show(button, run["batch_id"] != "-1")
-        look.show(self._rejects, run["module"] == "ingestion" and bool(run["rows_rejected"]))
-        others = [name for name in self._desk.names("environment") if name != run["environment"]]
-        look.offer(self._other, others, self._other.value)
-        look.show(self._environments, run["module"] in ("ingestion", "processing") and bool(others))
-
-    def _plan(self, *words: str) -> None:
-        self._console.start(words, carry_out=partial(self._console.launch, then=lambda _: self._after_change()))
-
-    def _plan_replay(self) -> None:
-        run, date = self._run, self._run["business_date"].removesuffix(" 00:00:00")
-        where = assignments(environment=run["environment"])
-        found = self._console.ask("batches", *assignments(start_date=date, end_date=date), *where)
-        for batch in found or ():
-            if batch["batch_id"] == run["batch_id"]:
-                self._plan("replay", *assignments(**batch["context"], **{"from": date}), *where)
-
-    def _about_rejects(self, action: str) -> list[str]:
-        chosen = assignments(run=self._run["job_instance_id"], file=self._file.value.strip())
-        return ["rejects", action, self._run["name"], *chosen]
-
-    def _export(self) -> None:
-        self._file.value = self._file.value.strip() or f"{self._run['name']}_rejects.xlsx"
-        self._plan(*self._about_rejects("export"))
-
-    def _compare(self) -> None:
-        sides = assignments(against=self._other.value, environment=self._run["environment"])
-        self._plan("diff", "job", self._run["name"], *sides)

@@ -41,8 +41,10 @@ class LiveView:
 
 class TailPage(Page):
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._console = desk, Console(desk)
+        self._desk = desk
         self._boxes: dict[str, look.Widget] = {}
+        self._labels = {"--endpoint": "Destination", "--window": "Window, in seconds", "-V": "Check the rule"}
+        self._labels |= {flag: label for label, flag in _SWITCHES.items()}
         self._endpoint = look.dropdown([], on_change=lambda _: self._propose())
         self._switches = [look.checkbox(label, False, lambda _: self._propose()) for label in _SWITCHES]
         self._kind = look.Switch({"table": "One table", "rule": "A rule file"}, lambda _: self._propose())
@@ -52,7 +54,7 @@ class TailPage(Page):
             look.fields(
                 self._field("Table", "-d", "sales.orders", "long"),
                 self._field("Files that end in", "-S", ".csv"),
-                self._field("One row for each", "-D", "order_id"),
+                self._field("One row for each", "-D", "order_id", hint="Within one load, not across loads."),
                 self._field("Window, in seconds", "-w"),
             ),
             look.row(*self._switches, classes="switches"),
@@ -63,7 +65,7 @@ class TailPage(Page):
             look.button("Watch", self._watch, tooltip="Keep loading new files"),
             look.button("Check the rule", lambda: self._console.run([*self._words(), "-V"])),
         ]
-        self._live = look.column()
+        self._console, self._live = Console(desk, fields=self._labels), look.column()
         self._is_watching = False
         self.widget = look.column(
             look.card("From and to", look.fields(source, look.field("Destination", self._endpoint), *self._google)),
@@ -78,9 +80,10 @@ class TailPage(Page):
         look.offer(self._endpoint, list(dict.fromkeys(choices)), self._endpoint.value)
         self._propose()
 
-    def _field(self, label: str, flag: str, example: str = "", classes: str = "") -> look.Widget:
+    def _field(self, label: str, flag: str, example: str = "", classes: str = "", hint: str = "") -> look.Widget:
+        self._labels[flag] = label
         self._boxes[flag] = look.text_box("", lambda _: self._propose(), placeholder=example)
-        return look.field(label, self._boxes[flag], classes=classes)
+        return look.field(label, self._boxes[flag], hint, classes=classes)
 
     def _words(self) -> list[str]:
         has_rule, is_bigquery = self._kind.value == "rule", self._endpoint.value == BIGQUERY

@@ -28,6 +28,7 @@ class UploadsPage(Page):
         self._path = look.text_box(placeholder="data/budget.csv")
         chooser = FileChooser(partial(setattr, self._path, "value"))
         self._answer = look.dropdown([])
+        self._expected = look.markup()
         self._check = look.button("Upload and check", self._add, "primary")
         self._list = look.select(lambda _: self._show_upload())
         self._note = look.text_box(placeholder="A note, kept with the review")
@@ -38,7 +39,7 @@ class UploadsPage(Page):
         }
         path_hint = f"Choose one of up to {MOST_MEGABYTES} MB, or type the path of a file that the notebook can read."
         choices = look.fields(
-            look.field("Template", self._template, "", self._about, classes="wide"),
+            look.field("Template", self._template, "", self._about, self._expected, classes="wide"),
             look.field(
                 "File", look.box([chooser.widget, self._path], "pair"), path_hint, chooser.problem, classes="wide"
             ),
@@ -67,6 +68,8 @@ class UploadsPage(Page):
                 [template["description"], f"Loaded by `{template['job']}`." * bool(template["job"]), approval]
             )
         self._about.value = look.prose(about)
+        facts = ((key.title(), template[key]) for key in ("format", "columns") if template and template[key])
+        self._expected.value = "".join(f"<div><b>{title}:</b> {look.safe(text)}</div>" for title, text in facts)
         self._offer_answers()
 
     def _offer_answers(self, chosen: str = "") -> None:
@@ -106,7 +109,8 @@ class UploadsPage(Page):
         self._offer_steps()
 
     def _offer_steps(self) -> None:
-        due = self._uploads.get(self._list.value, {}).get("next_steps", ())
+        upload = self._uploads.get(self._list.value, {})
+        due = [step for step in upload.get("next_steps", ()) if not (step == "approve" and upload["is_own"])]
         for step, button in self._steps.items():
             look.show(button, step in due)
         look.show(self._actions, bool(due))
