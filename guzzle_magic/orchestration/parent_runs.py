@@ -32,9 +32,13 @@ def run_again(repository: Store, run: Run) -> list[NextStep]:
     if resume := repository.run_detail(root.job_instance_id).get("resume"):
         return [NextStep.of_line("Resume" if run is root else "Run again", resume)]
     is_upload = (root.resume_key or "").startswith("upload ")
-    if is_upload or root.module not in JOB_TYPES.entry_points():
+    if root.module == "build" and root.job_instance_id == run.parent_job_instance_id:
+        words = ["build", f"{run.name}+"]
+    elif root.module in JOB_TYPES.entry_points() and not is_upload:
+        words = ["run", "job", root.name]
+    else:
         return []
     settled, typed = repository.run_layers(root.job_instance_id)
     date = str(settled.values.get("business_date", root.business_date))  # As given, which keeps an offset.
     arguments = {**typed.values, "environment": root.environment, "business_date": date}
-    return [NextStep.of_line("Run again", command_line(["run", "job", root.name], arguments))]
+    return [NextStep.of_line("Run again", command_line(words, arguments))]

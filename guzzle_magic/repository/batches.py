@@ -52,7 +52,8 @@ class BatchStore(RunStore):
     def stopped_stages(self, batches: Iterable[Batch]) -> dict[int, list[str]]:
         """By batch id, the stages whose latest run was ABORTED. They are kept as FAILED, so that they run again."""
         failed = {batch.batch_id: batch for batch in batches if batch.status is Status.FAILED}
-        latest = {(run.batch_id, run.stage): run for run in self.runs_of_batches(failed) if run.module == "stage"}
+        runs = self.runs_of_batches(failed) if failed else []
+        latest = {(run.batch_id, run.stage): run for run in runs if run.module == "stage"}
         stopped: dict[int, list[str]] = {}
         for (batch_id, stage), run in latest.items():
             if run.status is Status.ABORTED and failed[batch_id].status_of(stage) is Status.FAILED:

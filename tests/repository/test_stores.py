@@ -99,6 +99,13 @@ def test_loads_follow_their_table_through_a_restore(store):
     assert store.was_attempted("job", {AWKWARD})
 
 
+def test_runs_are_found_by_any_part_of_their_name(store):
+    run = Run(new_id(), "Sales_100%!", "ingestion", "searched", DAY, utc_now(), status=Status.SUCCESS)
+    store.finish_run(run)
+    found = {text: len(store.runs(search=text)) for text in ("LES_100%!", "s%0", "s_les", AWKWARD)}
+    assert list(found.values()) == [1, 0, 0, 0]
+
+
 def test_a_held_batch_is_nobody_elses_and_a_dropped_one_has_failed(store):
     context = {"System": AWKWARD}
     batch = Batch(new_id(), "held", context, DAY, {"STG": Status.SUCCESS, "FND": Status.RUNNING}, Status.RUNNING)
@@ -111,6 +118,7 @@ def test_a_held_batch_is_nobody_elses_and_a_dropped_one_has_failed(store):
     assert store.batches("held") == [
         replace(batch, status=Status.FAILED, stages={"STG": Status.SUCCESS, "FND": Status.FAILED})
     ]
+    assert store.count_batches("held", [context]) == {"FAILED": 1}
     query = "select stg_status, fnd_status from batch_control where system = '${system}'"
     query = render_sql(query, Parameters([Layer("", {"system": AWKWARD})]), store.dialect)
     assert [tuple(row) for row in store.ask(query, "held", context, batch.stages)] == [("SUCCESS", "FAILED")]

@@ -139,3 +139,13 @@ def test_messages_name_the_forms_fields(shop):
     assert "Use “Folder or file” with" in open_ui(shop, "tail").set("Table", "t").click("Load once").text
     text = open_ui(shop, "batches").set("From", "soon").click("Initialise").text
     assert "“From”: " in text and "Usage" not in text
+
+
+def test_a_job_that_failed_in_a_build_is_built_again_with_what_waited_for_it(home):
+    home.ingestion({"id": "int"})
+    home.processing("overwrite", name="copy", sql="SELECT * FROM out", properties={"table": "copy"})
+    home.file("a.csv", "id\nbad\n")
+    failure(home.guzzle.build)
+    home.file("a.csv", "id\n1\n")
+    open_ui(home, "monitor").click("job").click("Run again")
+    assert home.rows(table="copy") == [(1,)]
