@@ -93,7 +93,15 @@ class SqlError(GuzzleError):
     """A statement is invalid, or failed on the data."""
 
 
-class SqlSyntaxError(SqlError):
+class UnknownColumn(SqlError):
+    """No table in reach has a column of that name."""
+
+
+class UncertainSqlError(SqlError):
+    """The embedded engine failed, and only Spark can tell whether the SQL is at fault. So the work goes to Spark."""
+
+
+class SqlSyntaxError(UncertainSqlError):
     def __init__(self, line: int, near: str) -> None:
         super().__init__(f'Syntax error on line {line} of the SQL, at the end of "{near}".')
         self.near = near

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,18 +13,16 @@ from guzzle_magic.config.asks import Ask
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError, listing
-from guzzle_magic.plugins.datastores import ListsTables, RunsQueries, RunsStatements
+from guzzle_magic.plugins.datastores import RunsStatements
 from guzzle_magic.runtime.session import Session
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from guzzle_magic.plugins.datastores import Datastore
     from guzzle_magic.plugins.engines import Engine
     from guzzle_magic.runtime.scope import Scope
 
 SHOWN_ROWS = 50
-_LOOK = re.compile(r"(?i)\s*(SHOW\s+TABLES|DESC(RIBE)?\s+(TABLE\s+)?(?P<table>([\w.]|`[^`]+`)+))[\s;]*")
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,6 +75,7 @@ def sql(session: Session, arguments: SqlArguments) -> QueryResult:
     from guzzle_magic.config.rendering import render_sql
     from guzzle_magic.runtime.cancellation import interruptibly
     from guzzle_magic.runtime.engine_selection import EngineSelector
+    from guzzle_magic.sql.parsing import split_statements
     from guzzle_magic.sql.scripts import tables_touched
 
     scope = session.scope(arguments.parameters)
@@ -91,25 +89,14 @@ def sql(session: Session, arguments: SqlArguments) -> QueryResult:
 
     def run(engine: Engine) -> pa.Table:
         nonlocal has_started
-        if datastore.speaks_spark_sql and getattr(datastore, "path", None) and (look := _LOOK.fullmatch(script)):
-            return _look_in_folder(engine, datastore, look["table"])
         datastore.verify(engine, script)
-        has_started = True
+        # A statement that fails has changed nothing, but one before it may have.
+        has_started = not datastore.speaks_spark_sql or any(map(tables_touched, split_statements(script)[:-1]))
         rows = datastore.require(RunsStatements).execute(engine, script)
         return engine.to_arrow(rows) if rows else pa.table({})
 
     table = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
     return QueryResult(table, compute.engine_name, " ".join(compute.notes))
-
-
-def _look_in_folder(engine: Engine, datastore: Datastore, table: str | None) -> pa.Table:
-    """The tables, or one's columns. Spark would list only those of its catalog."""
-    import pyarrow as pa
-
-    if table is None:
-        return pa.table({"tableName": pa.array(datastore.require(ListsTables).table_names(engine), pa.string())})
-    schema = datastore.require(RunsQueries).query(engine, f"SELECT * FROM {table}").schema
-    return pa.table({"col_name": [c.name for c in schema], "data_type": [str(c.type) for c in schema]})
 
 
 def only_delta_endpoint(scope: Scope) -> str:

@@ -11,7 +11,8 @@ from typing import Any
 from guzzle_magic.config.documents import FilePosition, Section, Template, overlay, parse_document
 from guzzle_magic.config.validation import problem_at
 from guzzle_magic.errors import ConfigError
-from guzzle_magic.sql.lexing import regions
+from guzzle_magic.sql.lexing import masked
+from guzzle_magic.sql.temporary_views import leading_view, with_views
 
 
 @dataclass(frozen=True)
@@ -106,16 +107,19 @@ def with_header(text: str, file: str, change: Callable[[str], str]) -> str:
 
 
 def _query(sql: str, position: FilePosition) -> str:
-    code = "".join(
-        text if kind == "code" else (" " if kind == "comment" else "'") * len(text) for kind, text in regions(sql)
-    )
+    views = []
+    while (found := leading_view(sql))[0]:
+        views.append(found[0])
+        sql = found[1]
+    sql = sql[: len(masked(sql).rstrip("; \t\r\n"))]  # A filter would wrap its last semicolon in brackets.
+    code = masked(with_views(views, sql))
     if "{{" in code or "{%" in code:
         cure = "Name tables directly, write parameters as ${name}, and share expressions as SQL functions."
         raise ConfigError("There is no template language.", where=str(position), cure=cure)
-    if not re.match(r"(?i)\s*(?:(?:SELECT|WITH|VALUES|FROM|TABLE)\b|\(|\$\{)", code):
+    if not re.match(r"(?i)\s*(?:(?:SELECT|WITH|VALUES|FROM|TABLE)\b|\(|\$\{)", masked(sql)):
         cure = "Write only the SELECT. The job makes the table, and `pre_sql` in its header takes other statements."
         raise ConfigError("The file does not start with a query.", where=str(position), cure=cure)
-    sql = sql[: len(code.rstrip("; \t\r\n"))]  # A filter would wrap its last semicolon in brackets.
+    sql = with_views(views, sql)
     return Template(sql) if "$" in sql else sql
 
 

@@ -19,6 +19,7 @@ from guzzle_magic.jobs.checks.section import Check
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TargetSection
 from guzzle_magic.sql.parsing import tables_in
+from guzzle_magic.sql.temporary_views import views_in, with_views
 
 if TYPE_CHECKING:
     from guzzle_magic.ingest.schema_section import SchemaSection
@@ -146,6 +147,12 @@ class Job(ConfigFile, ABC):
         yield from self.sql_texts()
         for number, check in enumerate(self.checks):
             yield from (SqlText(("checks", number, key), f"({sql}\n)") for key, sql in check.expressions().items())
+
+    def temporary_names(self) -> set[str]:
+        """The names in its SQL that are its own temporary views and no table's, in lower case."""
+        views = views_in(text.sql for text in self.sql_texts() if text.is_script)
+        tables = tables_named(with_views(views, "SELECT 1")) if views else []
+        return {view.name for view in views} - {name.lower() for name in tables}
 
     def needs(self) -> Iterator[Dataset]:
         """What must be loaded first: what the job reads, and what its checks look up."""

@@ -15,7 +15,7 @@ from guzzle_magic.config.model import ReadContext
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.config.validation import MissingKey, problem_at, validate
 from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported
-from guzzle_magic.errors import ConfigError, SqlError, UnsupportedSql, nearest
+from guzzle_magic.errors import ConfigError, SqlError, UncertainSqlError, UnsupportedSql, nearest
 from guzzle_magic.jobs.base import Job, SqlText
 from guzzle_magic.plugins.registry import JOB_TYPES
 from guzzle_magic.sql.lexing import regions
@@ -60,6 +60,8 @@ class SqlReview:
     mistakes: list[ConfigError] = field(default_factory=list)
     gaps: list[UnsupportedSql] = field(default_factory=list)
     """What needs Spark, whatever the tables hold."""
+    unparsed: dict[str, UncertainSqlError] = field(default_factory=dict)
+    """The statements among the mistakes that Spark's parser might still take."""
 
 
 def review_sql(job: Job, document: Section, speaks_spark_sql: Callable[[str], bool]) -> SqlReview:
@@ -75,6 +77,8 @@ def review_sql(job: Job, document: Section, speaks_spark_sql: Callable[[str], bo
                 # A parameter outside quotes may stand for any fragment, which only a run can tell.
                 if not any(kind == "code" and "${" in part for kind, part in regions(text.sql)):
                     review.mistakes.append(problem_at(document, text.key, str(error)))
+                    if isinstance(error, UncertainSqlError):
+                        review.unparsed[statement] = error
     return review
 
 

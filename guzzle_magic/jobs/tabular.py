@@ -18,6 +18,7 @@ from guzzle_magic.loading.sections import TableProperties, TableText, TargetSect
 from guzzle_magic.plugins.datastores import ParallelRead, without_invalid_rows
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.formats import column_key
+from guzzle_magic.sql.temporary_views import views_in, with_views
 
 
 class RelationProperties(TableProperties):
@@ -56,13 +57,15 @@ class RelationProperties(TableProperties):
         return f"SELECT * FROM {f'({query}{chr(10)}) filtered' if query else self.table} WHERE {self.filter}\n"
 
     def column_flow(self, endpoint: str, **steps: Any) -> ColumnFlow:
-        query = self.full_query() if self.table or self.own_query()[1] else None
+        query = with_views(views_in(self.pre_sql), self.full_query()) if self.table or self.own_query()[1] else None
         return ColumnFlow(endpoint, query, self.include_columns, self.exclude_columns, **steps)
 
     def tables(self, endpoint: str) -> Iterator[Dataset]:
-        names = [*self.table_dependency, *([self.table] if self.table else [])]
-        if query := self.own_query()[1]:
-            names += tables_named(query)
+        names, query = list(self.table_dependency), self.own_query()[1]
+        if views := views_in(self.pre_sql):
+            names += tables_named(with_views(views, query or f"SELECT * FROM {self.table}"))
+        else:
+            names += [*([self.table] if self.table else []), *(tables_named(query) if query else [])]
         return (Dataset(endpoint, name) for name in dict.fromkeys(names))
 
     def sql_texts(self, section: str, endpoint: str) -> Iterator[SqlText]:

@@ -107,7 +107,8 @@ class Graph:
             named = list(job.needs()) if job.checks else []
             for text in job.sql_texts():
                 for statement in split_statements(text.sql) if text.is_script else ():
-                    named += (Dataset(str(text.endpoint), name) for name in tables_named(statement))
+                    tables = (name for name in tables_named(statement) if name.lower() not in job.temporary_names())
+                    named += (Dataset(str(text.endpoint), name) for name in tables)
             for node in {*map(self.node, named)} - {*process.inputs, *process.outputs}:
                 mentions.setdefault(node, []).append(process)
         return mentions

@@ -117,7 +117,7 @@ class JobRunner:
     def _attempt(self, job: Job, engine: Engine, active: ActiveRun) -> None:
         if active.stop.is_set():
             raise Stopped("The run was stopped.")
-        if engine.name == EMBEDDED:
+        if engine.name == EMBEDDED or any(text.is_script for text in job.all_sql()):
             self._verify_sql(job, self._document, engine)
         recorded = self._recorded
 
@@ -139,8 +139,12 @@ class JobRunner:
         """Raises before any statement runs if the SQL is wrong or needs Spark."""
         datastore = self._scope.datastore
         review = review_sql(job, document, lambda endpoint: datastore(endpoint).speaks_spark_sql)
+        if engine.name != EMBEDDED:
+            for statement in review.unparsed:
+                engine.view(f"EXPLAIN {statement}")  # It fails only for a syntax error.
+            return
         if review.mistakes:
-            raise ConfigErrors(review.mistakes)
+            raise ConfigErrors(review.mistakes) from next(iter(review.unparsed.values()), None)
         if review.gaps:
             raise review.gaps[0]
         texts = list(job.all_sql())

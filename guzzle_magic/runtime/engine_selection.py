@@ -10,7 +10,7 @@ from guzzle_magic.config.home import Folder
 from guzzle_magic.config.validation import validate
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SIZING, SparkProfile
 from guzzle_magic.engines.spark.sessions import active_session, why_no_local_spark
-from guzzle_magic.errors import UnsupportedSql, UsageError, listing
+from guzzle_magic.errors import GuzzleError, SqlError, UncertainSqlError, UnsupportedSql, UsageError, listing
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.runtime.scope import SPARK, Scope
 from guzzle_magic.system.host import is_on_databricks
@@ -35,6 +35,15 @@ def open_engine(timezone: str, profile: SparkProfile | None = None) -> Engine:
     return SparkEngine(session_for(profile), timezone)
 
 
+def _why_spark(error: BaseException) -> str:
+    """Empty unless Spark might succeed. An uncertain error counts also after a caller has put it in other words."""
+    if isinstance(error, UnsupportedSql):
+        return f"the embedded engine does not run {error.construct}."
+    if isinstance(error, UncertainSqlError):
+        return f"the embedded engine could not: {error.what}"
+    return _why_spark(error.__cause__) if isinstance(error.__cause__, SqlError) else ""
+
+
 class EngineSelector:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -51,16 +60,23 @@ class EngineSelector:
         try:
             self.notes = [f"The embedded engine ignores {listing(names)}." for names in [self._overrides()] if names]
             return self._run_on(None, work)
-        except UnsupportedSql as gap:
+        except GuzzleError as error:
+            if not (reason := _why_spark(error)):
+                raise
             profile = self._profile(usual)
             if chosen == EMBEDDED or not can_start_over():
-                cure = f"Rewrite that part, or run it on Spark with {NAME}={usual}."
+                remedy = f"run it on Spark with {NAME}={usual}."
             elif not (profile.remote or active_session()) and (missing := why_no_local_spark()):
-                cure = f"Rewrite that part, or let it run on Spark: {missing[0].lower()}{missing[1:]}"
+                remedy = f"let it run on Spark: {missing[0].lower()}{missing[1:]}"
             else:
-                self.notes = [f"It ran on Spark, because the embedded engine does not run {gap.construct}."]
+                self.notes = [f"It ran on Spark, because {reason}"]
                 return self._run_on(profile, work)
-            raise UnsupportedSql(gap.construct, where=gap.where, cure=cure) from gap
+            if isinstance(error, UnsupportedSql):
+                raise UnsupportedSql(
+                    error.construct, where=error.where, cure=f"Rewrite that part, or {remedy}"
+                ) from error
+            error.cure = f"{error.cure} If the SQL is valid, {remedy}".lstrip()
+            raise
 
     def cancel(self) -> None:
         with suppress(Exception):  # The engine may be closing.

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
+from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.types import Column, Schema, Type
 
@@ -54,6 +55,8 @@ def arrow_type(type_: Type) -> pa.DataType:
             return pa.map_(*(arrow_type(child.type) for child in type_.children))
         case "struct":
             return pa.struct(arrow_schema(type_.children))
+    if type_ not in _ARROW_TYPES:
+        raise UnsupportedSql(f"storing a column of type {type_}")
     return _ARROW_TYPES[type_]
 
 

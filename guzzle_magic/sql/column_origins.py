@@ -10,7 +10,10 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.parsing import Node, parse, text_of
+from guzzle_magic.sql.pivots import pivot_columns, pivot_keys, unpivot_rows, unpivot_value_names
+from guzzle_magic.sql.quoting import literal
 
 Origin = tuple[str, str]
 """A table as the query names it, and one of its columns in lower case."""
@@ -101,7 +104,7 @@ class Tracer:
             return self._select(node, scope)
         if isinstance(node, exp.SetOperation):
             return self._set_operation(node, scope)
-        if isinstance(node, exp.Subquery):
+        if isinstance(node, exp.Subquery) or (isinstance(node, exp.Lateral) and isinstance(node.this, exp.Subquery)):
             return self._query(node.this, scope)
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             name = ".".join(part.name for part in node.parts)
@@ -152,17 +155,14 @@ class Tracer:
         self.named |= self.steering
         for alias in hidden:
             del scope.sources[alias]
+        for join in joins:
+            self._pivot(join, scope, list(scope.sources))
 
         parts = [part for item in node.expressions for part in self._selected(item, scope, shared)]
         scope.is_past_select_list = True
         for clause in filter(None, map(node.args.get, _ROW_CLAUSES)):
             self.steering |= self._origins(clause if isinstance(clause, list) else [clause], scope)
-        made_up = [part.otherwise for part in parts if part.otherwise is not None]
-        output = Output(
-            [column for part in parts for column in part.columns],
-            {table: left_out for part in parts for table, left_out in part.unlisted.items()},
-            frozenset().union(*made_up) if made_up else None,
-        )
+        output = _side_by_side(parts)
         for key in node.args["group"].expressions if node.args.get("group") else ():
             if isinstance(key, exp.Literal) and key.is_int:
                 self.steering.update(*(column.origins for column in output.columns[int(key.name) - 1 : int(key.name)]))
@@ -173,11 +173,36 @@ class Tracer:
         if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table) and not node.alias:
             return self._add_source(node.this, scope)
         rows = self._renamed(self._query(node, scope), node.alias_column_names)
-        if pivots := node.args.get("pivots"):
-            rows = replace(rows, otherwise=self._origins(pivots, _Scope(scope.ctes, sources={"": rows})))
-        alias = ((pivots and pivots[-1].alias) or node.alias_or_name).lower()
+        alias = (node.alias_or_name or (node.this.alias if isinstance(node, exp.Lateral) else "")).lower()
         scope.sources[alias if alias not in scope.sources else f"{alias} {len(scope.sources)}"] = rows
+        self._pivot(node, scope, list(scope.sources)[-1:])
         return list(node.args.get("joins") or ())
+
+    def _pivot(self, node: Node, scope: _Scope, aliases: list[str]) -> None:
+        """Puts the result of the node's PIVOT and UNPIVOT clauses in place of the sources with these aliases."""
+        for clause in node.args.get("pivots") or ():
+            before = _Scope(scope.ctes, sources={alias: scope.sources.pop(alias) for alias in aliases})
+            used = {column.name.lower() for column in clause.find_all(exp.Column)}
+            kept = _side_by_side(list(self._starred(before.sources.values(), used, set())))
+            try:
+                rows = replace(kept, columns=[*kept.columns, *self._pivoted_columns(clause, before)])
+            except UnsupportedSql:  # Only Spark knows their names.
+                rows = replace(kept, otherwise=self._origins([clause], before))
+            if not clause.unpivot:
+                self.steering |= kept.everything  # It groups by them.
+            aliases = [clause.alias.lower() or aliases[0]]
+            scope.sources[aliases[0]] = rows
+
+    def _pivoted_columns(self, clause: exp.Pivot, scope: _Scope) -> Iterator[Derived]:
+        keys = pivot_keys(clause)
+        if not clause.unpivot:
+            for column in pivot_columns(clause):
+                yield Derived(column.name, self._origins([column.aggregate, *keys], scope), text_of(column.aggregate))
+            return
+        rows = unpivot_rows(clause)
+        yield Derived(keys[0].name, frozenset(), ", ".join(literal(row.label) for row in rows))
+        for name, *columns in zip(unpivot_value_names(clause), *(row.columns for row in rows), strict=False):
+            yield Derived(name, self._origins(columns, scope), ", ".join(map(text_of, columns)))
 
     def _renamed(self, rows: Output, names: Sequence[str]) -> Output:
         if not names:
@@ -262,6 +287,15 @@ class Tracer:
             known += (column.name for rows in sources for column in rows.columns)
         self.unknown[".".join(parts)] = known
         return frozenset()
+
+
+def _side_by_side(parts: Sequence[Output]) -> Output:
+    made_up = [part.otherwise for part in parts if part.otherwise is not None]
+    return Output(
+        [column for part in parts for column in part.columns],
+        {table: left_out for part in parts for table, left_out in part.unlisted.items()},
+        frozenset().union(*made_up) if made_up else None,
+    )
 
 
 def _stacked(top: Output, bottom: Output) -> Output:

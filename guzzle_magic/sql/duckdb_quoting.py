@@ -8,6 +8,7 @@ _DUCKDB_TYPES = {
     "void": "INTEGER",
     "int": "INTEGER",
     "string": "VARCHAR",
+    "variant": "VARCHAR",
     "binary": "BLOB",
     "timestamp": "TIMESTAMPTZ",
     "timestamp_ntz": "TIMESTAMP",

@@ -35,6 +35,8 @@ _OPERATORS: tuple[dict[str, type[exp.Expr]], ...] = (
 _TEXTS = (TokenType.STRING, TokenType.HEX_STRING)
 _AFTER_AN_EXPRESSION = (TokenType.COMMA, TokenType.ALIAS, TokenType.R_PAREN, TokenType.FROM)
 _OPERATOR = re.compile(r"\|\||<<|>>|[-+|^&]")
+_PATH_STEP = re.compile(r"""(\w+)|`([^`]+)`|\[\s*(?:'([^'\\]+)'|"([^"\\]+)"|(\d+))\s*\]""")
+_PATH = re.compile(rf"\s*(?:{_PATH_STEP.pattern})(?:(?:\.|(?=\[))(?:{_PATH_STEP.pattern}))*")
 _LEVELS = {sign: (level, kind) for level, signs in enumerate(_OPERATORS) for sign, kind in signs.items()}
 
 
@@ -107,7 +109,6 @@ class _Parser(SparkParser):
 
     _parse_type = _remembering_text(SparkParser._parse_type)
     _parse_types = _remembering_text(SparkParser._parse_types)
-    _parse_select = _remembering_text(SparkParser._parse_select)
     _parse_table = _remembering_text(SparkParser._parse_table)
     _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)
 
@@ -146,6 +147,50 @@ class _Parser(SparkParser):
                 return exp.Interval(this=exp.Var(this=literal[1].strip()))
             return super()._parse_interval(*args, **kwargs)
         return None
+
+    def _parse_column_ops(self, this: Any) -> Any:
+        """`v:a.b[0]` is a call of variant_get. It remembers its last key, which names it in a select list."""
+        this = super()._parse_column_ops(this)
+        while this and self._curr and self._curr.token_type is TokenType.COLON:
+            if not (path := _PATH.match(self.sql, self._curr.end + 1)):
+                break
+            self._skip_to(path.end())
+            steps = [("".join(keys), index) for *keys, index in _PATH_STEP.findall(path[0])]
+            text = "".join(f"[{index}]" if index else f"['{key}']" for key, index in steps)
+            this = exp.Anonymous(this="variant_get", expressions=[this, exp.Literal.string(f"${text}")])
+            this.meta["name"] = next((key for key, _ in reversed(steps) if key), None)
+            this = super()._parse_column_ops(this)
+        return this
+
+    def _parse_statement(self) -> Any:
+        return self._parse_select() if self._is_at_table_query() else super()._parse_statement()
+
+    @_remembering_text
+    def _parse_select(self, *args: Any, **kwargs: Any) -> Any:
+        """Takes `TABLE orders` too."""
+        if not self._is_at_table_query():
+            return super()._parse_select(*args, **kwargs)
+        self._advance()
+        table: Any = self._parse_table_parts()
+        table.meta["is_query"] = True  # It cannot be given an alias.
+        query = self._parse_query_modifiers(exp.Select(expressions=[exp.Star()], from_=exp.From(this=table)))
+        return self._parse_set_operations(query) if kwargs.get("parse_set_operation", True) else query
+
+    def _parse_pipe_syntax_query(self, query: Any) -> Any:
+        """sqlglot merges steps whose order matters. The tree still names the tables, but no rule may run it."""
+        if query := super()._parse_pipe_syntax_query(query):
+            query.set("pipe_syntax", True)
+        return query
+
+    def _is_at_table_query(self) -> bool:
+        kinds = [token.token_type for token in self._tokens[self._index : self._index + 2]]
+        return kinds in ([TokenType.TABLE, TokenType.VAR], [TokenType.TABLE, TokenType.IDENTIFIER])
+
+    @_remembering_text
+    def _parse_version(self) -> Any:
+        if version := super()._parse_version():
+            version.meta["end"] = self._prev.end
+        return version
 
     def _parse_cte(self) -> Any:
         """Takes Spark's `name MAX RECURSION LEVEL n AS (...)` too."""

@@ -31,6 +31,12 @@ def regions(sql: str) -> Iterator[tuple[str, str]]:
     yield "code", sql[position:]
 
 
+def masked(sql: str) -> str:
+    """The text at its full length, with spaces for its comments and quote marks for its strings."""
+    fillers = {"comment": " ", "string": "'", "raw_string": "'"}
+    return "".join(fillers[kind] * len(text) if kind in fillers else text for kind, text in regions(sql))
+
+
 def without_comments(statement: str) -> str:
     return "".join(" " if kind == "comment" else text for kind, text in regions(statement)).strip(" \t\r\n;")
 

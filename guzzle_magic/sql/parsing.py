@@ -13,10 +13,10 @@ from itertools import pairwise
 from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError, TokenError
 
-from guzzle_magic.errors import SqlError, SqlSyntaxError, UnsupportedSql, nearest
+from guzzle_magic.errors import SqlError, SqlSyntaxError, UncertainSqlError, UnsupportedSql, nearest
 from guzzle_magic.sql import types
 from guzzle_magic.sql.grammar import SPARK, statements_in
-from guzzle_magic.sql.lexing import regions
+from guzzle_magic.sql.lexing import masked, regions
 from guzzle_magic.sql.quoting import name_parts, quote
 from guzzle_magic.sql.types import Column, Type
 
@@ -31,7 +31,11 @@ def parse(sql: str) -> Node:
     """One statement or expression. The tree is shared, so callers must not change it."""
     try:
         statements = statements_in(sql)
-    except ParseError as error:
+    except (ParseError, AssertionError, AttributeError, IndexError, RecursionError, TypeError, ValueError) as error:
+        if "|>" in masked(sql):
+            raise UnsupportedSql("pipe syntax") from error
+        if not isinstance(error, ParseError):
+            raise UncertainSqlError("The embedded engine cannot read this SQL.") from error
         first = error.errors[0]
         near = " ".join(f"{first['start_context'][-30:]}{first['highlight']}".split())
         raise SqlSyntaxError(first["line"], near) from error
@@ -84,17 +88,25 @@ def columns_in(expression: str) -> set[str]:
 class TableName:
     parts: tuple[str, ...]
     version: int | None = None
+    timestamp: str | None = None
+    """The expression after TIMESTAMP AS OF."""
 
     def __str__(self) -> str:
         return ".".join(self.parts)
+
+    @property
+    def is_past(self) -> bool:
+        return self.version is not None or self.timestamp is not None
 
     @classmethod
     def of(cls, table: exp.Table) -> TableName:
         parts = tuple(part.name for part in table.parts)
         if (as_of := table.args.get("version")) is None:
             return cls(parts)
+        if as_of.args["kind"] == "AS OF" and as_of.name == "TIMESTAMP" and not as_of.find(exp.Query):
+            return cls(parts, timestamp=text_of(as_of.expression))
         if as_of.name != "VERSION" or not as_of.expression.name.isdigit():
-            raise UnsupportedSql(as_of.sql(dialect=SPARK))
+            raise UnsupportedSql(text_of(as_of))
         return cls(parts, int(as_of.expression.name))
 
     @classmethod
@@ -119,9 +131,10 @@ def with_tables(query: str, rename: Callable[[tuple[str, ...]], str | None]) -> 
     for table in sorted(table_references(parse(query)), key=lambda table: -table.parts[0].meta["start"]):
         if name := rename(tuple(part.name for part in table.parts)):
             # Columns may be qualified by the old name.
-            is_known = table.alias or name_parts(name)[-1].lower() == table.name.lower()
-            name += "" if is_known else f" AS {quote(table.name)}"
-            query = query[: table.parts[0].meta["start"]] + name + query[table.parts[-1].meta["end"] + 1 :]
+            is_known = table.alias or table.meta.get("is_query") or name_parts(name)[-1].lower() == table.name.lower()
+            as_of = table.args.get("version")
+            name += (f" {text_of(as_of)}" if as_of else "") + ("" if is_known else f" AS {quote(table.name)}")
+            query = query[: table.parts[0].meta["start"]] + name + query[(as_of or table.parts[-1]).meta["end"] + 1 :]
     return query
 
 
@@ -169,7 +182,28 @@ _SPARK_NAMES = re.compile(
 )
 
 
-def type_of(node: exp.DataType) -> Type:
+def cast_type(node: exp.DataType) -> Type:
+    """Also the types that a value may have, but not a column that a job declares."""
+    if node.is_type("variant"):
+        return types.VARIANT
+    if isinstance(node.this, exp.Interval):
+        fields = [unit.name.lower() for unit in node.this.find_all(exp.Var)]
+        if not fields or not set(fields) <= set(types.FIELDS):
+            raise UnsupportedSql(f"the type {text_of(node)}")
+        return types.interval_type(fields)
+    return type_of(node, cast_type)
+
+
+def parse_cast_type(text: str) -> Type:
+    cast = parse(f"CAST(NULL AS {text})")
+    if not isinstance(cast, exp.Cast):
+        raise UnsupportedSql(f"the type {text}")
+    return cast_type(cast.to)
+
+
+def type_of(node: exp.DataType, inner: Callable[[exp.DataType], Type] | None = None) -> Type:
+    """`inner` reads the types inside an array, map or struct."""
+    inner = inner or type_of
     if not _SPARK_NAMES.match(written := node.meta.get("text", "")):
         raise UnsupportedSql(f"the type {written}")
     kind, parts = node.this.name if isinstance(node.this, exp.DType) else "", node.expressions
@@ -179,11 +213,11 @@ def type_of(node: exp.DataType) -> Type:
             raise SqlError(f"A decimal has 1 to 38 digits, and no more than that after the point: {node}.")
         return types.decimal(precision, scale)
     if kind == "ARRAY" and len(parts) == 1:
-        return types.array(type_of(parts[0]))
+        return types.array(inner(parts[0]))
     if kind == "MAP" and len(parts) == 2:
-        return types.mapping(type_of(parts[0]), type_of(parts[1]))
+        return types.mapping(inner(parts[0]), inner(parts[1]))
     if kind == "STRUCT" and all(isinstance(part, exp.ColumnDef) for part in parts):
-        return types.struct(Column(part.name, type_of(part.args["kind"])) for part in parts)
+        return types.struct(Column(part.name, inner(part.args["kind"])) for part in parts)
     if kind not in _PLAIN_TYPES or node.args.get("collate"):
         raise UnsupportedSql(f"the type {kind or node.sql(dialect=SPARK)}")
     return _PLAIN_TYPES[kind]

@@ -55,6 +55,10 @@ class Type:
     def is_nested(self) -> bool:
         return self.kind in ("array", "map", "struct")
 
+    def holds(self, *kinds: str) -> bool:
+        """Whether it is of one of these kinds, or has one inside. `interval` stands for every interval."""
+        return self.kind.partition(" ")[0] in kinds or any(child.type.holds(*kinds) for child in self.children)
+
     @property
     def element(self) -> Type:
         """The type of an array's elements, or of a map's values."""
@@ -93,6 +97,7 @@ BINARY = Type("binary")
 DATE = Type("date")
 TIMESTAMP = Type("timestamp")
 TIMESTAMP_NTZ = Type("timestamp_ntz")
+VARIANT = Type("variant")
 MONTH_INTERVAL = Type("interval year to month")
 TIME_INTERVAL = Type("interval day to second")
 

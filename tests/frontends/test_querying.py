@@ -13,12 +13,13 @@ def guzzle(tmp_path):
 
 
 def test_show_tables_lists_the_folder(guzzle):
-    assert guzzle.sql("show tables;").to_json() == [{"tableName": "cities"}, {"tableName": "orders"}]
+    assert [row["tableName"] for row in guzzle.sql("show tables;").to_json()] == ["cities", "orders"]
 
 
 @pytest.mark.parametrize("query", ["DESCRIBE orders", " desc table `orders` ;\n"])
 def test_describe_gives_names_and_types(guzzle, query):
-    assert guzzle.sql(query).to_arrow().to_pydict() == {"col_name": ["id", "city"], "data_type": ["bigint", "string"]}
+    described = guzzle.sql(query).to_arrow().to_pydict()
+    assert described == {"col_name": ["id", "city"], "data_type": ["bigint", "string"], "comment": [None, None]}
 
 
 def test_describe_suggests_a_table(guzzle):

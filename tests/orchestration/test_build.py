@@ -335,3 +335,23 @@ def test_an_append_follows_the_tables_below_its_view(shop):
     shop.put("raw", [{"k": 3, "v": 30}])
     shop.guzzle.build("+journal")
     assert shop.rows(table="journal") == [(1,), (2,), (3,)]
+
+
+def test_an_append_of_an_old_version_is_not_repeated_for_a_new_one(home):
+    home.put("raw", [{"k": 1}])
+    home.code("out.sql", "/*---\ntarget: {operation: append}\n---*/\nSELECT k FROM raw VERSION AS OF 0")
+    home.guzzle.build()
+    home.put("raw", [{"k": 2}])
+    assert (home.guzzle.build().ran, home.rows()) == ([], [(1,)])
+
+
+def test_a_job_depends_on_the_tables_behind_its_temporary_view(home):
+    home.code("raw.sql", "SELECT 1 AS k")
+    home.code("picked.sql", "SELECT k FROM out")
+    view = {"pre_sql": ["CREATE TEMP VIEW picked AS SELECT k FROM raw"]}
+    home.processing("append", sql="SELECT k FROM picked", source={"properties": view})
+    assert home.guzzle.build().ran == ["raw", "job", "picked"]
+    assert home.guzzle.build().ran == []
+    home.code("raw.sql", "SELECT 2 AS k")
+    home.guzzle.build()
+    assert home.rows() == [(1,), (2,)]

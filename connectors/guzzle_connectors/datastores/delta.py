@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 from pydantic import Field
@@ -66,9 +67,20 @@ class DeltaStore(Datastore):
             rows = engine.execute(f"SHOW TABLES IN {'.'.join(map(quote, example.parts[:-1]))}", self)
             found = engine.to_arrow(rows).to_pylist() if rows else []
             return sorted(row["tableName"] for row in found if not row["isTemporary"])
-        if "://" in example.path:
-            return Bucket(str(self.path), self.storage_options).folders("/".join(example.parts[:-1]).lower())
-        return example.neighbours()
+        return self.table_folders(example.parts[:-1])
+
+    def table_folders(self, database: Sequence[str]) -> list[str]:
+        if "://" in str(self.path):
+            return Bucket(str(self.path), self.storage_options).folders("/".join(database).lower())
+        return self.locate([*database, "_"]).neighbours()
+
+    def database_folders(self) -> list[str]:
+        """The endpoint's own database, and those that hold a table."""
+        if "://" in str(self.path):
+            found = Bucket(str(self.path), self.storage_options).folders("")
+        else:
+            found = [log.parent.parent.name for log in Path(str(self.path)).glob("*/*/_delta_log")]
+        return sorted({name.lower(): name for name in (self.database, *found)}.values())
 
     def address(self, table: str) -> str:
         name = [part.lower() for part in self._qualified(name_parts(table), _FOLDER_PATTERN)]

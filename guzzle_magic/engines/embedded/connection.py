@@ -14,13 +14,19 @@ import pyarrow as pa
 from guzzle_magic.debug import timed
 from guzzle_magic.engines.embedded.database import ERROR_MARK, MEMORY_LIMIT, database_lock, new_cursor
 from guzzle_magic.engines.embedded.translator.scopes import Query
-from guzzle_magic.errors import GuzzleError, SqlError, Stopped
+from guzzle_magic.engines.embedded.translator.values import REFUSAL
+from guzzle_magic.errors import GuzzleError, SqlError, Stopped, UncertainSqlError, UnsupportedSql
 from guzzle_magic.plugins.engines import Engine, Relation
 from guzzle_magic.sql.arrow import ArrowStream
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
 
 _LONGEST_SQL_PLANNED_TWICE = 2000
 _numbers = count()
+_ABOUT_VALUES = (duckdb.InvalidInputException, duckdb.DataError, duckdb.ConstraintException)
+_LIKELY_MISTAKES = {
+    "GROUP BY clause or": "A selected column is neither in GROUP BY nor inside an aggregate function.",
+    "cannot contain (aggregate|window)|cannot be nested": "An aggregate or window function stands where none can.",
+}
 
 
 class Connection:
@@ -129,15 +135,21 @@ class DuckDbEngine(Engine, Protocol):
 def _in_users_terms(error: duckdb.Error) -> GuzzleError:
     message = re.sub(r"^[\w ]+ Error: ", "", str(error).split("\n")[0])
     if ERROR_MARK in message:
-        return SqlError(re.sub(r"' to BOOL.*", "", message.partition(ERROR_MARK)[2]))
+        return _about_a_value(re.sub(r"' to BOOL.*", "", message.partition(ERROR_MARK)[2]))
     if isinstance(error, duckdb.OutOfMemoryException):
         cure = f"Raise {MEMORY_LIMIT}, free space in the temporary folder, or run the job on Spark."
         return GuzzleError(f"Out of memory: {message.rstrip('.')}.", cure=cure)
     if isinstance(error, duckdb.IOException | duckdb.PermissionException):
         return GuzzleError(f"{message.rstrip('.')}.", cure="Check the free space and the permissions there.")
-    if "GROUP BY clause" in message:
-        return SqlError("A selected column is neither in GROUP BY nor inside an aggregate function.")
-    return SqlError(re.sub(r" when casting from source column.*", "", message))
+    if isinstance(error, _ABOUT_VALUES):
+        return _about_a_value(re.sub(r" when casting from source column.*", "", message))
+    # The rest is about the translation, which the user has never seen.
+    likely = (ours for theirs, ours in _LIKELY_MISTAKES.items() if re.search(theirs, message))
+    return UncertainSqlError(next(likely, "The embedded engine found no way to run this SQL."))
+
+
+def _about_a_value(message: str) -> SqlError:
+    return UncertainSqlError(message) if message.startswith(REFUSAL) else SqlError(message)
 
 
 def as_table(query: Query, alias: str = "q") -> str:
@@ -151,5 +163,7 @@ def positional(query: Query) -> str:
 
 def named(query: Query) -> str:
     """The query with its columns under their own names."""
+    if odd := next((c for c in query.schema if c.type.holds("interval", "variant")), None):
+        raise UnsupportedSql(f"storing a column of type {odd.type}")
     columns = (f"CAST(c{n} AS {duckdb_type(c.type)}) AS {identifier(c.name)}" for n, c in enumerate(query.schema))
     return f"SELECT {', '.join(columns)} FROM {as_table(query)}"

@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
+from guzzle_magic.engines.embedded.commit_times import version_at
 from guzzle_magic.engines.embedded.connection import Connection, as_table, named
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.snapshot import Snapshot
@@ -17,8 +18,9 @@ from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.translate import translate_query
 from guzzle_magic.engines.file_batches import FileBatches
 from guzzle_magic.engines.reject_split import split_staged
-from guzzle_magic.engines.views import view_rows
-from guzzle_magic.errors import SqlError
+from guzzle_magic.engines.result_types import with_plain_types
+from guzzle_magic.engines.views import TemporaryViews, view_rows
+from guzzle_magic.errors import SqlError, SqlSyntaxError
 from guzzle_magic.plugins.engines import (
     FINDING_COLUMNS,
     KEEP,
@@ -28,12 +30,13 @@ from guzzle_magic.plugins.engines import (
     Findings,
     Relation,
     SplitRows,
+    fetch,
 )
 from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.duckdb_quoting import duckdb_type
 from guzzle_magic.sql.parsing import TableName, tables_in
-from guzzle_magic.sql.types import BIGINT, VOID, Column, struct
+from guzzle_magic.sql.types import BIGINT, VOID, Column, is_interval, struct
 from guzzle_magic.storage.scratch import scratch_folder
 
 
@@ -42,6 +45,7 @@ class EmbeddedEngine:
 
     def __init__(self, timezone: str) -> None:
         self.connection, self.timezone = Connection(timezone), timezone
+        self.temporary_views = TemporaryViews(self)
         self._queries: dict[str, Query] = {}
         self._file_streams: dict[str, FileBatches] = {}
         self._splitters: list[RejectSplitter] = []
@@ -63,15 +67,19 @@ class EmbeddedEngine:
         return self.relation(self.connection.store(self.query_of(rows)))
 
     def to_arrow(self, rows: Relation) -> pa.Table:
-        columns = self.connection.arrow(named(self.query_of(rows))).columns
-        for number, column in enumerate(rows.schema):
+        query = self.query_of(with_plain_types(self, rows))
+        held = tuple(Column(c.name, BIGINT) if is_interval(c.type) else c for c in query.schema)
+        columns = self.connection.arrow(named(Query(query.sql, held))).columns
+        for number, column in enumerate(query.schema):
             if column.type == VOID:
                 columns[number] = pa.nulls(len(columns[number]))
+            elif is_interval(column.type):
+                columns[number] = columns[number].cast(pa.duration("us"))
         return pa.Table.from_arrays(columns, names=rows.names)
 
     def to_tuples(self, rows: Relation) -> list[tuple[Any, ...]]:
         # A result in Arrow is planned twice, but DuckDB's own times and maps are not what Spark's would be.
-        if any(kind in str(column.type) for column in rows.schema for kind in ("timestamp", "map<")):
+        if any(c.type.holds("timestamp", "timestamp_ntz", "map", "interval", "variant") for c in rows.schema):
             return tuples_of(self.to_arrow(rows))
         return self.connection.rows(named(self.query_of(rows)))
 
@@ -125,14 +133,18 @@ class EmbeddedEngine:
     def verify(self, statement: str, catalog: Catalog) -> None:
         from guzzle_magic.engines.embedded.statements import verify_statement
 
-        # A table may be missing only because an earlier statement has yet to make it.
-        with suppress(SqlError):
-            verify_statement(self, statement, catalog)
+        try:
+            with self.temporary_views.planning():
+                verify_statement(self, statement, catalog, self.temporary_views)
+        except SqlError as error:
+            # Any other may come from a table that an earlier statement has yet to make or alter.
+            if isinstance(error, SqlSyntaxError):
+                raise
 
     def execute(self, statement: str, catalog: Catalog) -> Relation | None:
         from guzzle_magic.engines.embedded.statements import run_statement
 
-        return run_statement(self, statement, catalog)
+        return run_statement(self, statement, catalog, self.temporary_views)
 
     def cancel(self) -> None:
         self.connection.cancel()
@@ -146,12 +158,24 @@ class EmbeddedEngine:
     def _table(self, name: TableName, catalog: Catalog | None) -> Query:
         if query := self._queries.get(str(name)):
             return query
+        if self.temporary_views.has(name.parts):
+            if name.is_past:
+                raise SqlError(f"{name} is a temporary view, which has no versions.")
+            return self.query_of(self.temporary_views.rows(str(name)))
+        return self._stored_table(name, catalog)
+
+    def _stored_table(self, name: TableName, catalog: Catalog | None) -> Query:
         location = catalog.locate(name.parts) if catalog else TableLocation(name.parts, None)
         if catalog is None or (snapshot := Snapshot.open(location, name.version)) is None:
             if location.deferred is None:
                 raise missing_table(location)
             other, parts = location.deferred()
-            return self._table(TableName(parts, name.version), other)
+            return self._stored_table(replace(name, parts=parts), other)
+        if name.timestamp:
+            [(moment,)] = fetch(self, f"SELECT unix_micros(CAST({name.timestamp} AS timestamp))")
+            if moment is None:
+                raise SqlError(f"TIMESTAMP AS OF {name.timestamp} is NULL.")
+            return self._stored_table(TableName(name.parts, version_at(snapshot, moment)), catalog)
         rows = snapshot.rows(self.connection)
         if name.version is None and is_view(column.name for column in rows.schema):
             return self.query_of(view_rows(self, self.relation(rows), location, catalog))

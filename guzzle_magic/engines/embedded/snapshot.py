@@ -181,7 +181,10 @@ class Snapshot:
 
     @cached_property
     def _fields(self) -> pa.Schema:
-        return pa.schema(self.handle.schema().to_arrow())
+        schema = self.handle.schema()
+        if re.search(r'[tT]ype":"variant"', schema.to_json()):  # deltalake would give its bytes, as a struct.
+            raise UnsupportedSql(f"queries or writes of {self.location}, which has a variant column")
+        return pa.schema(schema.to_arrow())
 
     def has_enabled(self, property_name: str) -> bool:
         return self.handle.metadata().configuration.get(property_name, "").lower() == "true"

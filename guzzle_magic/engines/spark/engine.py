@@ -14,22 +14,25 @@ from sqlglot import exp
 from guzzle_magic.debug import timed
 from guzzle_magic.engines.column_changes import rewrite_columns
 from guzzle_magic.engines.file_batches import FileBatches
+from guzzle_magic.engines.inspection import inspect
 from guzzle_magic.engines.reject_split import split_staged
+from guzzle_magic.engines.result_types import with_plain_types
 from guzzle_magic.engines.spark import errors
 from guzzle_magic.engines.spark.delta_target import SparkDeltaTarget
 from guzzle_magic.engines.spark.file_reader import read_files
 from guzzle_magic.engines.spark.schemas import schema_of
 from guzzle_magic.engines.spark.sessions import settings_for_run
 from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
-from guzzle_magic.engines.views import view_rows
+from guzzle_magic.engines.views import TemporaryViews, view_rows
 from guzzle_magic.errors import GuzzleError, SqlError, Stopped
 from guzzle_magic.plugins.engines import Catalog, FileRead, Relation, SplitRows, fetch
 from guzzle_magic.plugins.formats import NEEDS_OWN_READER
 from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.column_changes import parse_column_change
+from guzzle_magic.sql.inspection import parse_inspection
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
-from guzzle_magic.sql.quoting import quote
+from guzzle_magic.sql.quoting import literal, quote
 from guzzle_magic.sql.types import Schema, struct
 
 T = TypeVar("T")
@@ -43,6 +46,7 @@ class SparkEngine:
     def __init__(self, spark: Any, timezone: str) -> None:
         self.spark, self.timezone = spark, timezone
         self._id = f"_guzzle_{uuid.uuid4().hex[:12]}"
+        self._temporary_views = TemporaryViews(self)
         self._views: dict[str, Callable[[], Any]] = {}
         self._frames: dict[str, Any] = {}
         self._reads_natively = self._can_checkpoint = True
@@ -68,7 +72,7 @@ class SparkEngine:
         return self.relation(lambda: frame)
 
     def to_arrow(self, rows: Relation) -> pa.Table:
-        columns = self.compute(rows, lambda frame: _all_nullable(frame).toArrow()).columns
+        columns = self.compute(with_plain_types(self, rows), lambda frame: _all_nullable(frame).toArrow()).columns
         local = pa.timestamp("us", self.timezone)
         zoned = [c.cast(local) if pa.types.is_timestamp(c.type) and c.type.tz else c for c in columns]
         return pa.Table.from_arrays(zoned, names=rows.names)
@@ -123,6 +127,11 @@ class SparkEngine:
         """Spark runs all of Spark SQL."""
 
     def execute(self, statement: str, catalog: Catalog) -> Relation | None:
+        if self._temporary_views.run(statement, catalog):
+            return None
+        question = parse_inspection(statement)
+        if question and (answer := inspect(self, question, catalog, self._temporary_views)):
+            return answer
         if first_word(statement) in ("DROP", "TRUNCATE", "CREATE") and self._execute_on_folder(statement, catalog):
             return None
         try:
@@ -188,10 +197,18 @@ class SparkEngine:
         return self.spark.table(table).toDF(*frame.columns)
 
     def located(self, sql: str, catalog: Catalog | None) -> str:
-        return with_located_tables(sql, catalog, self._views, self.exists, self._to_read) if catalog else sql
+        return with_located_tables(sql, catalog, self) if catalog else sql
 
-    def _to_read(self, location: TableLocation, catalog: Catalog, as_of: str) -> str:
-        """What a query reads for a table: the table, a view's rows, or the table that it defers to."""
+    def temporary_name(self, parts: Sequence[str]) -> str | None:
+        if self._temporary_views.has(parts):
+            return self._temporary_views.rows(parts[0]).name
+        return parts[-1] if parts[-1] in self._views else None
+
+    def timestamp_literal(self, expression: str) -> str:
+        pattern = "'yyyy-MM-dd HH:mm:ss.SSSSSSXXX'"
+        return literal(self.collect(f"SELECT date_format(CAST({expression} AS timestamp), {pattern})")[0][0])
+
+    def to_read(self, location: TableLocation, catalog: Catalog, as_of: str) -> str:
         name, columns = spark_name(location), None
         if location.path or location.deferred:
             try:
@@ -202,7 +219,7 @@ class SparkEngine:
                     raise
         if not columns and location.deferred:
             other, parts = location.deferred()
-            return self._to_read(other.locate(parts), other, as_of)
+            return self.to_read(other.locate(parts), other, as_of)
         if columns and is_view(columns) and not as_of:
             return view_rows(self, self.view(f"SELECT * FROM {name}"), location, catalog).name
         return f"{name}{as_of}"
@@ -259,7 +276,7 @@ class SparkEngine:
     def _naming_missing_table(self, error: SqlError, query: str, catalog: Catalog | None) -> GuzzleError:
         if catalog and errors.is_missing_table(error):
             with suppress(GuzzleError):
-                locations = (catalog.locate(name.parts) for name in tables_in(query) if str(name) not in self._views)
+                locations = (catalog.locate(n.parts) for n in tables_in(query) if not self.temporary_name(n.parts))
                 return next((missing_table(location) for location in locations if not self.exists(location)), error)
         return error
 

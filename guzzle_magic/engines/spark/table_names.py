@@ -3,44 +3,53 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from sqlglot import exp
 
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.plugins.targets import TableLocation
-from guzzle_magic.sql.lexing import regions
-from guzzle_magic.sql.parsing import TableName, parse, table_references
+from guzzle_magic.sql.lexing import NAME, masked
+from guzzle_magic.sql.parsing import Node, TableName, parse, table_references, text_of
 from guzzle_magic.sql.quoting import quote
 
-_NAME = r"(?:\w+|`[^`]+`)(?:\.(?:\w+|`[^`]+`)){0,2}"
-_AS_OF = re.compile(r"\s+(?:FOR\s+)?\w+\s+AS\s+OF\s+(?:\d+|'[^']*')|", re.IGNORECASE)
 _AFTER_KEYWORD = re.compile(
-    rf"\b(?:TABLE|FROM|JOIN|INTO|UPDATE|USING|OPTIMIZE|VACUUM|RESTORE|HISTORY|DETAIL|DESCRIBE|DESC)\s+(?=({_NAME}))",
+    r"\b(?:TABLE|FROM|JOIN|INTO|UPDATE|USING|OPTIMIZE|VACUUM|RESTORE|HISTORY|DETAIL|DESCRIBE|DESC|EXTENDED|FORMATTED"
+    rf"|TBLPROPERTIES|PARTITIONS)\s+(?=({NAME}(?:\.{NAME}){{0,2}}))",
     re.IGNORECASE,
 )
 
 Replacement = tuple[int, int, str]
-ToRead = Callable[[TableLocation, Catalog, str], str]
+
+
+class SparkTables(Protocol):
+    def temporary_name(self, parts: Sequence[str]) -> str | None:
+        """Spark's name for a relation or a temporary view, if the name is one."""
+
+    def exists(self, location: TableLocation) -> bool: ...
+
+    def to_read(self, location: TableLocation, catalog: Catalog, as_of: str) -> str:
+        """What a query reads for a table: the table, a view's rows, or the table that it defers to."""
+
+    def timestamp_literal(self, expression: str) -> str: ...
 
 
 def spark_name(location: TableLocation) -> str:
     return f"delta.{quote(location.path)}" if location.path else ".".join(map(quote, location.parts))
 
 
-def with_located_tables(
-    sql: str, catalog: Catalog, relations: Container[str], exists: Callable[[TableLocation], bool], to_read: ToRead
-) -> str:
+def with_located_tables(sql: str, catalog: Catalog, tables: SparkTables) -> str:
     try:
         tree = parse(sql)
     except GuzzleError:
         tree = None  # Spark knows more syntax than our parser, and reports real mistakes itself.
-    if tree is None or isinstance(tree, exp.Command):
-        replacements = _by_keyword(sql, catalog, exists)
+    if tree is None or isinstance(tree, exp.Command | exp.Alias):
+        replacements = list(_by_keyword(sql, catalog, tables))
     else:
-        tables = (table for table in table_references(tree) if table.name not in relations)
-        replacements = [_of_table(sql, table, catalog, to_read) for table in tables if not _is_database(table)]
+        named = [table for table in table_references(tree) if not _is_database(table)]
+        replacements = [*(_of_table(table, catalog, tables) for table in named), *_databases(tree, named, catalog)]
     for start, end, text in sorted(replacements, reverse=True):
         sql = sql[:start] + text + sql[end:]
     return sql
@@ -50,25 +59,39 @@ def _is_database(table: exp.Table) -> bool:
     return str(table.parent and table.parent.args.get("kind")).upper() in ("DATABASE", "SCHEMA")
 
 
-def _of_table(sql: str, table: exp.Table, catalog: Catalog, to_read: ToRead) -> Replacement:
-    start, end = table.parts[0].meta["start"], table.parts[-1].meta["end"] + 1
-    location = catalog.locate([part.name for part in table.parts])
-    as_of = next(_AS_OF.finditer(sql, end))[0]
+def _of_table(table: exp.Table, catalog: Catalog, tables: SparkTables) -> Replacement:
+    parts, version = [part.name for part in table.parts], table.args.get("version")
+    start, end = table.parts[0].meta["start"], (version or table.parts[-1]).meta["end"] + 1
+    as_of = f" {text_of(version)}" if version else ""
+    if name := tables.temporary_name(parts):
+        name, is_renamed = f"{name}{as_of}", name != table.name
+    else:
+        location = catalog.locate(parts)
+        if version and version.name == "TIMESTAMP" and location.path:  # Spark takes only a literal beside a folder.
+            as_of = f" TIMESTAMP AS OF {tables.timestamp_literal(text_of(version.expression))}"
+        # The table that a statement changes is never deferred.
+        is_read = isinstance(table.parent, exp.From | exp.Join | exp.Subquery) or table.arg_key == "using"
+        name = tables.to_read(location, catalog, as_of) if is_read else f"{spark_name(location)}{as_of}"
+        is_renamed = bool(location.path)
     # A folder has no name of its own for columns to be qualified by.
-    takes_alias = isinstance(table.parent, exp.From | exp.Join | exp.Merge | exp.Update | exp.Delete)
-    has_suffix = any(table.args.get(part) for part in ("alias", "sample", "pivots"))
-    alias = f" AS {quote(table.name)}" if location.path and takes_alias and not has_suffix else ""
-    # The table that a statement changes is never deferred.
-    is_read = isinstance(table.parent, exp.From | exp.Join | exp.Subquery) or table.arg_key == "using"
-    name = to_read(location, catalog, as_of) if is_read else f"{spark_name(location)}{as_of}"
-    return start, end + len(as_of), f"{name}{alias}"
+    takes_alias = isinstance(table.parent, exp.From | exp.Join | exp.Merge | exp.Update | exp.Delete | exp.Subquery)
+    has_suffix = any(table.args.get(part) for part in ("alias", "sample")) or table.meta.get("is_query")
+    return start, end, f"{name} AS {quote(table.name)}" if is_renamed and takes_alias and not has_suffix else name
 
 
-def _by_keyword(sql: str, catalog: Catalog, exists: Callable[[TableLocation], bool]) -> list[Replacement]:
-    code = "".join(text if kind in ("code", "identifier") else " " * len(text) for kind, text in regions(sql))
-    replacements = []
-    for match in _AFTER_KEYWORD.finditer(code):
-        location = catalog.locate(TableName.parse(match[1]).parts)
-        if exists(location):
-            replacements.append((*match.span(1), spark_name(location)))
-    return replacements
+def _databases(tree: Node, named: Sequence[exp.Table], catalog: Catalog) -> Iterator[Replacement]:
+    """`shop.orders.id` loses its database, since the folder goes by the alias `orders`."""
+    locations = (catalog.locate([part.name for part in table.parts]) for table in named if not table.alias)
+    in_folders = {str(location).lower() for location in locations if location.path}
+    for column in tree.find_all(exp.Column):
+        if len(parts := column.parts) > 2 and f"{parts[0].name}.{parts[1].name}".lower() in in_folders:
+            yield parts[0].meta["start"], parts[1].meta["start"], ""
+
+
+def _by_keyword(sql: str, catalog: Catalog, tables: SparkTables) -> Iterator[Replacement]:
+    for match in _AFTER_KEYWORD.finditer(masked(sql)):
+        parts = TableName.parse(match[1]).parts
+        if name := tables.temporary_name(parts):
+            yield *match.span(1), name
+        elif tables.exists(location := catalog.locate(parts)):
+            yield *match.span(1), spark_name(location)

@@ -41,7 +41,7 @@ def inspect_job(scope: Scope, name: str, parameters: Parameters) -> Definition:
     section = job.full_target
     target = Resource(section.endpoint, section.properties.table) if section and section.properties.table else None
     scripts = [text for text in job.sql_texts() if text.is_script]
-    needs = [*_resources(job.needs()), *(table for text in scripts for table in _read_by(text, target) or ())]
+    needs = [*_resources(job.needs()), *(table for text in scripts for table in _read_by(job, text, target) or ())]
     writes = [*_resources(job.writes()), *(table for text in scripts for table in _written_by(text))]
     values = value_digests(parameters, watched.expressions)
     definition = Definition(module, job.job.tags, "", values, (), needs, writes, target)
@@ -52,7 +52,7 @@ def inspect_job(scope: Scope, name: str, parameters: Parameters) -> Definition:
 
     # Post SQL and checks do not decide which rows are loaded.
     texts = [text for text in job.sql_texts() if "post_sql" not in text.key]
-    found = [_read_by(text, target) for text in texts]
+    found = [_read_by(job, text, target) for text in texts]
     inputs = list(dict.fromkeys([*_resources(job.reads()), *(table for some in found for table in some or ())]))
     source: Any = job.source  # type: ignore[attr-defined]
     staged = {table.key for text in texts if text.is_script for table in _written_by(text)} - {target.key}
@@ -65,12 +65,15 @@ def inspect_job(scope: Scope, name: str, parameters: Parameters) -> Definition:
     else:
         always_runs = "It reads the clock." * any(reads_clock(sql) for text in texts for sql in _statements(text))
     is_query = module == "processing" and not always_runs and not source.properties.table_dependency
+    effect = _effect_of(job, module)
+    # A new version of a table that is read only as it once was must not make an append or a merge run again.
+    past = _read_only_in_the_past(texts) if effect in ("append", "merge") and not always_runs else set()
     return replace(
         definition,
         digest=digest([_parsed(job), scope.environment.timezone]),
-        inputs=inputs,
+        inputs=[one for one in inputs if one.key not in past],
         needs=[*needs, *inputs],
-        effect=_effect_of(job, module),
+        effect=effect,
         columns=names_read([sql for text in texts for sql in _statements(text)]) if is_query else None,
         always_runs=always_runs,
     )
@@ -105,12 +108,20 @@ def _statements(text: SqlText) -> Sequence[str]:
     return split_statements(text.sql) if text.is_script else [text.sql if text.endpoint else f"SELECT {text.sql}\n"]
 
 
-def _read_by(text: SqlText, target: Resource | None) -> list[Resource] | None:
+def _read_by(job: Job, text: SqlText, target: Resource | None) -> list[Resource] | None:
     """None if that cannot be told. An expression's subquery looks at the target's endpoint."""
     endpoint = text.endpoint or (target.endpoint if target else "")
     with suppress(GuzzleError):
-        return [Resource(endpoint, name) for sql in _statements(text) for name in tables_read(sql)]
+        names = (str(name) for sql in _statements(text) for name in tables_read(sql))
+        return [Resource(endpoint, name) for name in names if name.lower() not in job.temporary_names()]
     return None
+
+
+def _read_only_in_the_past(texts: Sequence[SqlText]) -> set[str]:
+    """The keys of the tables whose every mention has VERSION AS OF or TIMESTAMP AS OF."""
+    mentions = [(text.endpoint or "", name) for text in texts for sql in _statements(text) for name in tables_read(sql)]
+    present = {str(name).lower() for _, name in mentions if not name.is_past}
+    return {Resource(endpoint, str(name)).key for endpoint, name in mentions if str(name).lower() not in present}
 
 
 def _written_by(text: SqlText) -> list[Resource]:

@@ -10,18 +10,18 @@ from sqlglot.errors import TokenError
 
 from guzzle_magic.errors import GuzzleError, UnsupportedSql
 from guzzle_magic.sql.grammar import SPARK
-from guzzle_magic.sql.parsing import Node, parse, tables_in
+from guzzle_magic.sql.parsing import Node, TableName, parse, tables_in
 
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtimestamp", "now", "curdate", "getdate"}
-_ROW_MAKERS = {"range", "explode", "explode_outer", "posexplode", "posexplode_outer", "inline", "inline_outer", "stack"}
+_ROW_MAKERS = {"range", "explode", "posexplode", "inline", "variant_explode", "stack", "json_tuple"}
 
 
-def tables_read(statement: str) -> list[str]:
+def tables_read(statement: str) -> Sequence[TableName]:
     """Raises if the statement may read something that it does not name as a table."""
     for table in parse(statement).find_all(exp.Table):
-        if isinstance(table.this, exp.Anonymous) and table.this.name.lower() not in _ROW_MAKERS:
+        if isinstance(table.this, exp.Anonymous) and table.this.name.lower().removesuffix("_outer") not in _ROW_MAKERS:
             raise UnsupportedSql(f"the table function {table.this.name}")
-    return list(map(str, tables_in(statement)))
+    return tables_in(statement)
 
 
 def reads_clock(statement: str) -> bool:

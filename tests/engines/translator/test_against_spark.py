@@ -133,3 +133,21 @@ def test_statements_leave_the_same_tables(spark, tmp_path):
     assert ours.column_names == theirs.column_names
     assert ours["operation"][0] == theirs["operation"][0]
     assert ours.num_rows == theirs.num_rows
+
+
+def test_descriptions_are_sparks_own(spark, tmp_path):
+    home = Home(tmp_path)
+    table = f"delta.`{home.path('t')}`"
+    columns = "a INT NOT NULL COMMENT 'c', v VARCHAR(3), s STRUCT<x: DECIMAL(5,2), m: MAP<INT, DATE>>, p STRING"
+    spark.sql(f"CREATE TABLE {table} ({columns}) USING delta PARTITIONED BY (p) TBLPROPERTIES ('k' = 'v')")
+    home.guzzle.sql("INSERT INTO t VALUES (1, 'a', NULL, 'x')")
+    for statement in (
+        *("DESCRIBE {}", "DESC TABLE {} a", "DESC {} s", "DESCRIBE DETAIL {}", "DESCRIBE QUERY SELECT s, 1 b FROM {}"),
+        *("SHOW COLUMNS IN {}", "SHOW TBLPROPERTIES {}"),
+    ):
+        theirs = spark.sql(statement.format(table)).toArrow().to_pylist()
+        assert home.guzzle.sql(statement.format("t")).to_arrow().to_pylist() == theirs, statement
+    theirs = spark.sql(f"DESCRIBE HISTORY {table}").toArrow()["timestamp"].to_pylist()
+    assert home.guzzle.sql("DESCRIBE HISTORY t").to_arrow()["timestamp"].to_pylist() == theirs
+    for statement in ("SHOW TABLES", "SHOW VIEWS", "SHOW DATABASES"):
+        assert home.guzzle.sql(statement).to_arrow().column_names == spark.sql(statement).columns

@@ -10,7 +10,7 @@ from guzzle_magic.engines.embedded.connection import Connection, named
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.translate import refuse_unsupported, translate_query
 from guzzle_magic.sql.arrow import spark_schema
-from guzzle_magic.sql.parsing import tables_in
+from guzzle_magic.sql.parsing import TableName, tables_in
 
 RAISES = "<raises>"
 EXPRESSIONS_PER_QUERY = 60
@@ -61,11 +61,8 @@ class Spark:
             frame = self.session.sql(sql)
             types = [_plain(field.dataType.simpleString()) for field in frame.schema]
             rows = frame.toDF(*(f"c{n}" for n in range(len(types))))
-            if any(
-                re.search("void|interval|variant", type_) for type_ in types
-            ):  # PySpark cannot put these into Arrow.
-                as_text = (re.sub(r"void|variant|interval[ a-z]*", "string", type_) for type_ in types)
-                rows = rows.selectExpr(*(f"CAST(c{n} AS {type_}) AS c{n}" for n, type_ in enumerate(as_text)))
+            if any(re.search("void|interval|variant", type_) for type_ in types):
+                rows = rows.selectExpr(*_as_text(types))
             return Answer(frame.columns, types, python_rows(rows.toArrow()))
         except (PySparkException, Py4JJavaError):
             return None
@@ -121,15 +118,25 @@ class Embedded:
 
     def query(self, sql):
         refuse_unsupported(sql)
-        query = translate_query(
-            sql, {name: self.tables[str(name).lower()] for name in tables_in(sql)}, self.connection.timezone
-        )
-        rows = python_rows(self.connection.arrow(named(query)))
-        return Answer([c.name for c in query.schema], [_plain(str(c.type)) for c in query.schema], rows)
+        zone = self.connection.timezone
+        query = shown = translate_query(sql, {name: self.tables[str(name).lower()] for name in tables_in(sql)}, zone)
+        types = [_plain(str(column.type)) for column in query.schema]
+        if any(re.search("interval|variant", type_) for type_ in types):
+            names = ", ".join(f"c{n}" for n in range(len(types)))
+            as_text = f"SELECT {', '.join(_as_text(types))} FROM result AS r({names})"
+            shown = translate_query(as_text, {TableName(("result",)): query}, zone)
+        return Answer([c.name for c in query.schema], types, python_rows(self.connection.arrow(named(shown))))
 
     def _stored(self, rows):
         stream = self.connection.stream(rows.schema, lambda: iter(rows.to_batches()))
         return self.connection.store(Query(f"SELECT * FROM {stream}", spark_schema(rows.schema)))
+
+
+def _as_text(types):
+    """PySpark cannot put these types into Arrow."""
+    for n, type_ in enumerate(types):
+        plain = re.sub(r"void|variant|interval[ a-z]*", "string", type_)
+        yield f"to_json(c{n})" if type_ == "variant" else f"CAST(c{n} AS {plain})"
 
 
 def _trying(table, expressions):

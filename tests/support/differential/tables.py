@@ -182,6 +182,13 @@ _JSON = (
     ),
 )
 
+_VARIANTS = (
+    *("1.50", "-0", "-0.0", "100.0", "-2.7", "0.0000001", "1e3", "-1.5E-7", "1e400", "300", "12345678901234567890123"),
+    *("37.77492950000001", "2.345", "true", "false", "null", '"12"', '" 1.7"', '"yes"', '"2024-03-05 10:20:30"', '""'),
+    *('{"b":[1.0,-0,{"z":null,"Y":"\\u0001é😀/"}], "a":1.10}', '[1,"x",null,[2]]', '{"a":{"b":[5,6]},"a b":"1, ]"}'),
+    *('{"a":{"x":1,"x":2}}', '{"a":{"b":1}', '["nan"]', ' \n{"A":1}\t', '{"*":1,"0":2}', "[1e3]"),
+)
+
 
 def _numbered(columns):
     rows = len(next(iter(columns.values())))
@@ -223,6 +230,7 @@ def edge_tables():
         "urls": _texts(_URLS.split("|")),
         "lines": _texts(_LINES),
         "documents": _texts(_JSON),
+        "variants": _texts(_VARIANTS),
         "one": _texts([]),
         "staff": _staff(),
         "depts": _numbered({"dept": [1, 2, 3, None], "title": ["ops", "dev", "law", "none"]}),

@@ -1,14 +1,11 @@
-"""ALTER TABLE, COMMENT ON, OPTIMIZE, VACUUM, RESTORE and DESCRIBE HISTORY."""
+"""ALTER TABLE, COMMENT ON, OPTIMIZE, VACUUM and RESTORE."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 from sqlglot import exp
@@ -18,23 +15,15 @@ from guzzle_magic.engines.embedded.compaction import compact, improvable_files
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
 from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, DataFile, Snapshot
 from guzzle_magic.engines.embedded.statements.ddl import check_names, delta_schema
+from guzzle_magic.engines.embedded.statements.descriptions import DESCRIPTIONS
 from guzzle_magic.engines.embedded.statements.tables import Step, Tables, partition_column_of
 from guzzle_magic.engines.embedded.translator.statement_forms import MaintenanceStatement
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.targets import missing_table
-from guzzle_magic.sql.arrow import arrow_schema
 from guzzle_magic.sql.column_changes import ColumnChange
-from guzzle_magic.sql.parsing import parse, parse_type
+from guzzle_magic.sql.parsing import parse
 from guzzle_magic.sql.types import find
-
-_HISTORY = """struct<
-    version: bigint, timestamp: timestamp, userId: string, userName: string, operation: string,
-    operationParameters: map<string, string>,
-    job: struct<jobId: string, jobName: string, jobRunId: string,
-        runId: string, jobOwnerId: string, triggerType: string>,
-    notebook: struct<notebookId: string>, clusterId: string, readVersion: bigint, isolationLevel: string,
-    isBlindAppend: boolean, operationMetrics: map<string, string>, userMetadata: string, engineInfo: string>"""
 
 
 def prepare(tables: Tables, statement: MaintenanceStatement) -> Step:
@@ -42,8 +31,9 @@ def prepare(tables: Tables, statement: MaintenanceStatement) -> Step:
     if target.snapshot is None:
         raise missing_table(target.location)
     handle = target.snapshot.handle
-    if statement.action == "history":
-        return lambda: tables.engine.from_arrow(_history(handle, **statement.options))
+    if describe := DESCRIPTIONS.get(statement.action):
+        rows = tables.engine.from_arrow(describe(target.snapshot, **statement.options))
+        return lambda: rows
     if not target.snapshot.is_plain_to_read and "://" not in target.path:
         raise UnsupportedSql(f"this statement on {target.name}, which has column mapping")
     target.snapshot.refuse_if_unwritable()
@@ -143,19 +133,6 @@ def _set_properties(target: DeltaTarget, handle: DeltaTable, properties: dict[st
 
 def _drop_constraint(target: DeltaTarget, handle: DeltaTable, name: str, if_exists: str = "") -> None:
     handle.alter.drop_constraint(name.lower(), raise_if_not_exists=not if_exists)
-
-
-def _history(handle: DeltaTable, limit: str | None = None) -> pa.Table:
-    def row(commit: Mapping[str, Any]) -> dict[str, Any]:
-        maps = {name: _as_texts(commit.get(name)) for name in ("operationParameters", "operationMetrics")}
-        return {**commit, **maps, "timestamp": commit.get("inCommitTimestamp", commit["timestamp"]) * 1000}
-
-    commits = handle.history(None if limit is None else int(limit))
-    return pa.Table.from_pylist(list(map(row, commits)), arrow_schema(parse_type(_HISTORY).children))
-
-
-def _as_texts(values: Mapping[str, Any] | None) -> list[tuple[str, str]] | None:
-    return None if values is None else [(k, v if isinstance(v, str) else json.dumps(v)) for k, v in values.items()]
 
 
 _ACTIONS: dict[str, Callable[..., None]] = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from guzzle_magic.engines.embedded.translator import from_text
-from guzzle_magic.engines.embedded.translator.intervals import SIZES
+from guzzle_magic.engines.embedded.translator.intervals import SIZES, interval_text
 from guzzle_magic.engines.embedded.translator.values import Value, each, fail, or_fail, refuse, reusing, sortable, typed
 from guzzle_magic.engines.embedded.translator.zones import clock, instant
 from guzzle_magic.errors import SqlError, UnsupportedSql
@@ -97,6 +97,8 @@ def _text(value: Value) -> str:
         return f"CAST({x} AS VARCHAR)"
     if source.is_nested:
         return reusing(x, lambda nested: _nested_text(nested, source))
+    if is_interval(source):
+        return reusing(x, lambda amount: interval_text(amount, source))
     raise UnsupportedSql(f"a cast from {source} to string")
 
 
@@ -172,7 +174,11 @@ def _convert_time(value: Value, target: Type, keyword: str) -> str:
         micros = f"CAST({x} AS HUGEINT) * 1000000" if source.is_integer else f"trunc({x} * 1000000::HUGEINT)"
         return f"make_timestamptz(CAST({micros} AS BIGINT))"
     if is_interval(source) and is_interval(target) and counts_months(source) == counts_months(target):
-        return x
+        unit = fields_of(target)[-1]
+        is_finer = unit == "second" or SIZES[unit] < SIZES[fields_of(source)[-1]]
+        return x if is_finer else f"({x} // {SIZES[unit]} * {SIZES[unit]})"
+    if source.is_integer and is_interval(target) and keyword == "CAST":
+        return f"CAST(CAST({x} AS {'INT' if counts_months(target) else to}) * {SIZES[fields_of(target)[-1]]} AS {to})"
     if is_interval(source) and target.is_integer:
         return f"{keyword}({x} // {SIZES[fields_of(source)[-1]]} AS {to})"
     raise UnsupportedSql(f"a cast from {source} to {target}")

@@ -21,7 +21,7 @@ from guzzle_magic.engines.embedded.translator.windows import window
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.duckdb_quoting import string
-from guzzle_magic.sql.parsing import Node, text_of, type_of
+from guzzle_magic.sql.parsing import Node, cast_type, text_of, type_of
 from guzzle_magic.sql.types import BIGINT, BOOLEAN, DOUBLE, INT, STRING, VOID
 
 RULES: dict[type[Node], Callable[[Any, NameScope], Value]] = {}
@@ -54,6 +54,7 @@ _AS_FUNCTION: dict[type[Node], tuple[str, ...]] = {
     exp.BitwiseRightShift: ("shiftright", "this", "expression"),
     exp.StrPosition: ("locate", "substr", "this", "position"),
 }
+_TAKING_STARS = ("array", "coalesce", "concat", "concat_ws", "greatest", "hash", "least", "struct", "xxhash64")
 _CALLED_WITHOUT_BRACKETS = ("current_time", "user")
 
 
@@ -148,8 +149,13 @@ def _cast(node: exp.Cast, scope: NameScope) -> Value:
     allow_only(node, "this", "to", "safe", "requires_string")
     if number := number_in(node):
         return number
-    value = cast(translate(node.this, scope), type_of(node.to), or_null=isinstance(node, exp.TryCast))
-    return replace(value, constant=None)
+    value, target, or_null = translate(node.this, scope), cast_type(node.to), isinstance(node, exp.TryCast)
+    if value.type == types.VARIANT:
+        arguments = [node.this, exp.Literal.string("$"), exp.Literal.string(str(target))]
+        return _apply("try_variant_get" if or_null else "variant_get", arguments, scope)
+    if target == types.VARIANT:
+        return _apply("cast-to-variant", [node.this], scope)
+    return replace(cast(value, target, or_null=or_null), constant=None)
 
 
 @rule(*_ARITHMETIC)
@@ -264,6 +270,8 @@ def _special_syntax(node: Node, scope: NameScope) -> Value:
     if isinstance(node, exp.Neg) and (literal := number_in(node.this, "-")):
         return literal
     name, *parts = _AS_FUNCTION[type(node)]
+    if not parts and scope.meanings(name):
+        raise UnsupportedSql(f"{name} beside a column of that name")
     return _apply(name, [node.args[part] for part in parts if node.args.get(part)], scope)
 
 
@@ -298,12 +306,27 @@ def _function(node: Node, scope: NameScope) -> Value:
     if arguments and isinstance(arguments[0], exp.Distinct):
         modifiers["distinct"], arguments = True, [*arguments[0].expressions, *arguments[1:]]
     function = rule_for(name)
+    if name in _TAKING_STARS:
+        arguments = [column for argument in arguments for column in _without_star(argument, rows)]
     if modifiers.get("distinct") and "over" in modifiers:
         raise SqlError("A window function cannot take DISTINCT.")
     groups_rows = function.is_aggregate and "over" not in modifiers
     if groups_rows and not node.find_ancestor(exp.Lambda):
         refuse_outer_columns(node, rows)
     return function.apply(SqlCall(name, arguments, rows if groups_rows else scope, translate, **modifiers))
+
+
+def _without_star(argument: Node, scope: NameScope) -> list[Node]:
+    """The columns that an argument such as `*` or `orders.* EXCEPT (id)` stands for. Any other stands for itself."""
+    star = argument.this if isinstance(argument, exp.Column) else argument
+    if not isinstance(star, exp.Star):
+        return [argument]
+    allow_only(star, "except_")
+    fields = scope.starred([part.name for part in argument.parts[:-1]] if isinstance(argument, exp.Column) else [])
+    unwanted = {translate(column, scope) for column in star.args.get("except_") or ()}
+    if not fields or not unwanted <= {field.value for field in fields}:
+        raise UnsupportedSql(f"`{text_of(argument)}` as an argument")
+    return [exp.column(f.name, f.table[-1] if f.table else None) for f in fields if f.value not in unwanted]
 
 
 def number_in(node: Node, sign: str = "") -> Value | None:

@@ -60,19 +60,27 @@ def _group_by(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...
     allow_only(group, "expressions", "all", "rollup", "cube")
     if group.args.get("all"):
         # DuckDB's own ALL leaves out constants, and so gives a row where Spark finds no group.
-        keys = [value.sql for value in _unaggregated(node, rows, outputs)]
+        keys = list(map(_key, _unaggregated(node, rows, outputs)))
         return f" GROUP BY {', '.join(keys) or '()'}", keys
     keys, with_aliases = [], rows.then(outputs)
 
     def key(node: Node) -> str:
         if type(node) in _LISTS:
             return f"{_LISTS[type(node)]} ({', '.join(map(key, node.expressions))})"
-        keys.append((by_position(node, outputs) or translate(node, with_aliases)).sql)
+        keys.append(_key(by_position(node, outputs) or translate(node, with_aliases)))
         return keys[-1]
 
     listed = ", ".join(map(key, group.expressions))
     suffix = next((word for word in ("rollup", "cube") if group.args.get(word)), "")
     return f" GROUP BY {f'{suffix.upper()} ({listed})' if suffix else listed}", keys
+
+
+def _key(value: Value) -> str:
+    if value.type.holds("variant"):
+        raise SqlError("Rows cannot be grouped by a variant.", cure="Cast it, as in `v:key::string`.")
+    if value.type.holds("map"):  # Spark ignores the order of its entries.
+        raise UnsupportedSql("GROUP BY a map")
+    return value.sql
 
 
 def _unaggregated(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...]) -> Iterator[Value]:

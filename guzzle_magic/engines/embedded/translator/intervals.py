@@ -1,4 +1,4 @@
-"""Interval literals."""
+"""Intervals as text: their literals, and their casts to strings."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from guzzle_magic.engines.embedded.translator.values import Value, typed
 from guzzle_magic.errors import UnsupportedSql
-from guzzle_magic.sql.types import FIELDS, interval_type
+from guzzle_magic.sql.types import FIELDS, Type, fields_of, interval_type
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -40,6 +40,21 @@ def interval_literal(text: str) -> Value:
     total = int(sum(amount * SIZES[unit] for unit, amount in amounts))
     value = typed(str(total), interval_type(fields))
     return Value(value.sql, value.type, total)
+
+
+def interval_text(x: str, type_: Type) -> str:
+    """As Spark casts it to a string: `INTERVAL '1 02:30:00' DAY TO SECOND`."""
+    fields, pieces = fields_of(type_), []
+    for number, field in enumerate(fields):
+        rest = f"abs({x}::HUGEINT)" + (f" % {SIZES[fields[number - 1]]}" if number else "")
+        digits = "%02d" if field in ("hour", "minute", "second") else "%d"
+        pieces.append(
+            f"printf('{_SPANS[field][0] if number else ''}{digits}', CAST({rest} // {SIZES[field]} AS BIGINT))"
+        )
+    if fields[-1] == "second":
+        pieces.append(f"rtrim(rtrim(printf('.%06d', abs({x} % {SECOND})), '0'), '.')")
+    units = type_.kind.removeprefix("interval").upper()
+    return f"('INTERVAL ' || chr(39) || if({x} < 0, '-', '') || {' || '.join(pieces)} || chr(39) || '{units}')"
 
 
 def _list(text: str) -> list[tuple[str, Decimal]]:

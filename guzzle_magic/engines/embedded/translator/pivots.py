@@ -29,8 +29,8 @@ def pivot(node: exp.Pivot, rows: str, scope: NameScope) -> tuple[Query, list[Sco
         raise UnsupportedSql("anything but plain aggregates in PIVOT")
     keys = [translate(key, scope) for key in pivot_keys(node)]
     kept = _unnamed([*pivot_keys(node), *node.expressions], scope)
-    if any("map<" in str(field.value.type) for field in kept):
-        raise UnsupportedSql("PIVOT beside a map column")
+    if any(field.value.type.holds("map", "variant") for field in kept):
+        raise UnsupportedSql("PIVOT beside a map or a variant")
     result_types = [translate(item.unalias(), scope).type for item in node.expressions]
     are_numbers = all(type_.is_numeric or type_ == BOOLEAN for type_ in result_types)
     columns = pivot_columns(node)

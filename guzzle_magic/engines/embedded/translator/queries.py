@@ -22,7 +22,7 @@ from guzzle_magic.engines.embedded.translator.scopes import NameScope, Query, Sc
 from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, order_and_limit, qualify, select_list
 from guzzle_magic.engines.embedded.translator.time_windows import with_window_column
 from guzzle_magic.engines.embedded.translator.values import Value
-from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.errors import SqlError, UnknownColumn, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import common_type
 from guzzle_magic.sql.parsing import Node, TableName, text_of
@@ -92,7 +92,10 @@ class QueryTranslator:
         if not any(node.args.get(part) for part in _ROW_LIMITS):
             return query
         rows = self._aliased(f"({query.sql})", query.schema)
-        limits = order_and_limit(node, replace(scope, fields=rows.fields), rows.fields)
+        try:
+            limits = order_and_limit(node, replace(scope, fields=rows.fields), rows.fields)
+        except UnknownColumn as error:  # Spark also looks at the tables inside the brackets.
+            raise SqlError(error.what, cure=error.cure) from error
         return replace(query, sql=f"SELECT * FROM {rows.sql}{limits}")
 
     def _set_operation(self, node: exp.SetOperation, scope: NameScope) -> Query:
@@ -220,13 +223,19 @@ class QueryTranslator:
 
     def _table_function(self, node: exp.Table, scope: NameScope) -> _Rows:
         call, nothing = node.this, replace(scope, outer=None)
-        if call.name.lower() == "range" and 1 <= len(call.expressions) <= 3:
-            bounds = ", ".join(cast(translate(bound, nothing), types.BIGINT).sql for bound in call.expressions)
+        if call.name.lower() == "range" and 1 <= len(call.expressions) <= 4:  # The fourth is for partitions.
+            bounds = ", ".join(cast(translate(bound, nothing), types.BIGINT).sql for bound in call.expressions[:3])
             schema = _renamed((Column("id", types.BIGINT),), node)
             return self._aliased(f"range({bounds})", schema, (node.alias.lower(),))
         if any(argument.find(exp.Column) for argument in call.expressions):
             raise UnsupportedSql(f"the table function {call.name} over another table's columns")
-        rows, generated = self._widened(_Rows("", ()), call, nothing, node.alias_column_names, node.alias)
+        return self._generated(call, node, nothing)
+
+    def _generated(self, call: Node, table: Node, scope: NameScope) -> _Rows:
+        if (name := call.name.lower()).startswith("variant_explode"):
+            call = exp.Anonymous(this=name.replace("variant_explode", "inline"), expressions=[call.copy()])
+            call.expressions[0].meta["is_table"] = True
+        rows, generated = self._widened(_Rows("", ()), call, scope, table.alias_column_names, table.alias)
         return replace(rows, fields=tuple(generated))
 
     def _lateral(self, node: exp.Lateral, scope: NameScope) -> _Rows:
@@ -237,8 +246,7 @@ class QueryTranslator:
             query = self.query(node.this, scope.outer)
             rows = self._aliased(f"({query.sql})", _renamed(query.schema, named), (named.alias.lower(),))
         else:
-            rows, generated = self._widened(_Rows("", ()), node.this, scope, node.alias_column_names, node.alias)
-            rows = replace(rows, fields=tuple(generated))
+            rows = self._generated(node.this, node, scope)
         return replace(rows, sql=f"LATERAL {rows.sql}")
 
     def _aliased(self, sql: str, schema: types.Schema, table: tuple[str, ...] = ()) -> _Rows:
@@ -303,8 +311,8 @@ def _is_join_in_brackets(node: exp.Subquery) -> bool:
 
 
 def _refuse_maps(compared: Iterable[types.Type]) -> None:
-    if any("map<" in str(type_) for type_ in compared):
-        raise SqlError("Rows with a map cannot be compared, as DISTINCT and set operations would.")
+    if any(type_.holds("map", "variant") for type_ in compared):
+        raise SqlError("Rows with a map or a variant cannot be compared, as DISTINCT and set operations would.")
 
 
 def _of_one_type(column: list[Value]) -> list[Value]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,11 +10,14 @@ from functools import cached_property
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator.values import Value, each
-from guzzle_magic.errors import SqlError, UnsupportedSql, nearest
+from guzzle_magic.errors import SqlError, UnknownColumn, UnsupportedSql, nearest
 from guzzle_magic.sql import types
 from guzzle_magic.sql.duckdb_quoting import identifier, string
 from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.types import Schema
+
+_KEYWORDS = re.compile(r"(?i)all|current_\w+|default|identifier|session(_user)?|system")
+"""Words that our parser takes for a column, where Spark may not."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,11 @@ class NameScope:
         """Adds fallback columns, which are tried after this scope's own and before an outer query's."""
         return replace(self, outer=replace(self, fields=tuple(fields)))
 
+    def starred(self, table: Sequence[str]) -> list[ScopeColumn]:
+        """The columns of `table.*`, or of `*` if no table is given. Spark lists a table's USING columns first."""
+        fields = (f for f in self.fields if (f.belongs_to(table) if table else not f.needs_table))
+        return sorted(fields, key=lambda field: not field.needs_table)
+
     def meanings(self, name: str) -> set[Value]:
         """What a bare name may stand for. More than one makes it ambiguous."""
         found = {f.value for f in self._by_name.get(name.lower(), ()) if not f.needs_table}
@@ -66,7 +75,10 @@ class NameScope:
     def resolve(self, parts: Sequence[str]) -> Value:
         if (value := self.look_up(parts)) is None:
             known = (f.name for f in self.fields if not f.name.startswith("_guzzle"))
-            raise SqlError(f"There is no column '{'.'.join(parts)}'.", cure=nearest(parts[-1], known))
+            # Spark also has hidden columns such as _metadata, and names the result of `a + 1` its own way.
+            is_plain = all(re.fullmatch(r"[^\W_]\w*", part) and "__" not in part for part in parts)
+            kind = UnknownColumn if is_plain and not _KEYWORDS.fullmatch(parts[0]) else SqlError
+            raise kind(f"There is no column '{'.'.join(parts)}'.", cure=nearest(parts[-1], known))
         return value
 
     def look_up(self, parts: Sequence[str]) -> Value | None:

@@ -70,11 +70,12 @@ def qualify(node: exp.Select, scope: NameScope, outputs: tuple[ScopeColumn, ...]
 
 def _output_name(item: Node) -> str:
     if isinstance(item, exp.Alias) and not isinstance(item.args["alias"], exp.Identifier):
-        raise UnsupportedSql("the `:` operator")
+        raise UnsupportedSql(f"the alias of `{text_of(item.this)}`")
     if isinstance(item, exp.Alias | exp.Column | exp.Dot | exp.Literal):
         return item.alias_or_name
-    if isinstance(item, exp.Cast | exp.Paren) and isinstance(item.this, exp.Column):
-        return item.this.name
+    inner = item.this if isinstance(item, exp.Cast | exp.Paren) else item
+    if name := inner.name if isinstance(inner, exp.Column) else inner.meta.get("name"):
+        return name
     return text_of(item).replace("(*)", "(1)")
 
 
@@ -85,8 +86,9 @@ def expand_star(item: Node, scope: NameScope) -> list[ScopeColumn]:
     star = item if isinstance(item, exp.Star) else item.this
     allow_only(star, "except_")
     table = [part.name for part in item.parts[:-1]] if isinstance(item, exp.Column) else []
-    fields = [f for f in scope.fields if (f.belongs_to(table) if table else not f.needs_table)]
-    fields.sort(key=lambda field: not field.needs_table)  # Spark lists a table's USING columns first.
+    fields = scope.starred(table)
+    if not fields and table and scope.look_up(table) is None and scope.outer:
+        return expand_star(item, scope.outer)
     if not fields and table:
         parent = scope.resolve(table)
         fields = [ScopeColumn(child.name, member(parent, child.name)) for child in parent.type.children]
@@ -133,6 +135,13 @@ def _refuse_aggregates_of_aliases(item: Node, scope: NameScope) -> None:
                 raise UnsupportedSql(f"ORDER BY an aggregate of '{column.name}', which is also an alias")
 
 
+def _refuse_unselected_user(item: Node, outputs: tuple[ScopeColumn, ...]) -> None:
+    """Spark takes the word for the session's user, even where the table has such a column."""
+    names_user = any(column.name.lower() == "user" and not column.table for column in item.find_all(exp.Column))
+    if names_user and all(field.name.lower() != "user" for field in outputs):
+        raise UnsupportedSql("ORDER BY user, unless it is selected or has its table's alias before it")
+
+
 def _sort_keys(order: Node, scope: NameScope, outputs: tuple[ScopeColumn, ...]) -> Iterator[str]:
     positions = {field.value.sql: n for n, field in enumerate(outputs, 1)}
     for listed in order.expressions:
@@ -143,6 +152,7 @@ def _sort_keys(order: Node, scope: NameScope, outputs: tuple[ScopeColumn, ...]) 
             values = [output]
         else:
             _refuse_aggregates_of_aliases(item, scope)
+            _refuse_unselected_user(item, outputs)
             values = [value for value in [translate(item.this, scope)] if value.constant is None]
         for key in map(sortable, values):
             if key not in positions and order.parent and order.parent.args.get("distinct") and scope.ungrouped:

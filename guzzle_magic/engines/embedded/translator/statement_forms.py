@@ -33,6 +33,8 @@ _MAINTENANCE = {
     "vacuum": rf"VACUUM\s+{TABLE}(?:\s+RETAIN\s+(?P<hours>\d+)\s+HOURS)?",
     "restore": rf"RESTORE\s+(?:TABLE\s+)?{TABLE}\s+(?:TO\s+)?VERSION\s+AS\s+OF\s+(?P<version>\d+)",
     "history": rf"DESC(?:RIBE)?\s+HISTORY\s+{TABLE}(?:\s+LIMIT\s+(?P<limit>\d+))?",
+    "detail": rf"DESC(?:RIBE)?\s+DETAIL\s+{TABLE}",
+    "properties": rf"SHOW\s+TBLPROPERTIES\s+{TABLE}",
     "add_columns": rf"ALTER\s+TABLE\s+{TABLE}\s+ADD\s+COLUMNS?\s*(?:\((?P<listed>.*)\)|\s(?P<single>.*))",
     "set_properties": rf"ALTER\s+TABLE\s+{TABLE}\s+SET\s+TBLPROPERTIES\s*\((?P<properties>.*)\)",
     "drop_constraint": rf"ALTER\s+TABLE\s+{TABLE}\s+DROP\s+CONSTRAINT\s+(?P<if_exists>IF\s+EXISTS\s+)?(?P<name>\w+)",
@@ -40,7 +42,7 @@ _MAINTENANCE = {
     rf"\s+COMMENT\s*{_COMMENT}",
     "comment_on_table": rf"COMMENT\s+ON\s+TABLE\s+{TABLE}\s+IS\s*{_COMMENT}",
 }
-_MAINTENANCE_WORDS = ("ALTER", "COMMENT", "DESC", "DESCRIBE", "OPTIMIZE", "RESTORE", "VACUUM")
+_MAINTENANCE_WORDS = ("ALTER", "COMMENT", "DESC", "DESCRIBE", "OPTIMIZE", "RESTORE", "SHOW", "VACUUM")
 # The others ask things of a writer that the embedded engine would have to leave to Spark.
 _PLAIN_DELTA_PROPERTIES = (
     "delta.logRetentionDuration",

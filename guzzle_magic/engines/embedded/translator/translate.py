@@ -15,13 +15,16 @@ from guzzle_magic.engines.embedded.translator.queries import QueryTranslator
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.statement_forms import PARTS, check_form, parse_maintenance
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
-from guzzle_magic.errors import SqlError, UnsupportedSql
+from guzzle_magic.errors import SqlError, UncertainSqlError, UnknownColumn, UnsupportedSql
+from guzzle_magic.sql.inspection import parse_inspection
 from guzzle_magic.sql.parsing import TableName, first_word, parse, text_of
-from guzzle_magic.sql.types import Schema, Type, is_interval
+from guzzle_magic.sql.temporary_views import dropped_view, leading_view
+from guzzle_magic.sql.types import Schema
 
 _LEFT_TO_SPARK = (
-    *("ANALYZE", "CACHE", "CALL", "CONVERT", "COPY", "DECLARE", "EXPLAIN", "FSCK", "GRANT", "MSCK"),
-    *("REFRESH", "REORG", "REPLACE", "RESET", "REVOKE", "SET", "SHOW", "UNCACHE", "USE"),
+    *("ADD", "ANALYZE", "BEGIN", "CACHE", "CALL", "CLEAR", "CONVERT", "COPY", "DECLARE", "EXECUTE", "EXPLAIN", "FSCK"),
+    *("GENERATE", "GRANT", "LIST", "LOAD", "MSCK", "REFRESH", "REORG", "REPAIR", "REPLACE", "RESET", "REVOKE", "SET"),
+    *("UNCACHE", "USE"),
 )
 
 
@@ -38,16 +41,15 @@ def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...], is_utc: b
     slots = {name: Query(f"(\0{number}\0)", schema) for number, (name, schema) in enumerate(schemas)}
     earlier = IS_UTC.set(is_utc)
     try:
-        query = QueryTranslator(slots).query(parse(sql))
+        return QueryTranslator(slots).query(parse(sql))
+    except (UnknownColumn, UncertainSqlError):
+        raise
+    except SqlError as error:  # The rules know much of what Spark rejects, but not all that it takes.
+        raise UncertainSqlError(error.what, cure=error.cure) from error
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise UnsupportedSql("this form of query") from error
     finally:
         IS_UTC.reset(earlier)
-    if interval := next((column for column in query.schema if _holds_interval(column.type)), None):
-        raise UnsupportedSql(f"a query whose result has an interval, as '{interval.name}' is")
-    return query
-
-
-def _holds_interval(type_: Type) -> bool:
-    return is_interval(type_) or any(_holds_interval(child.type) for child in type_.children)
 
 
 @lru_cache(maxsize=1024)
@@ -56,15 +58,17 @@ def refuse_unsupported(statement: str) -> None:
     keyword = first_word(statement)
     if keyword in _LEFT_TO_SPARK:
         raise UnsupportedSql(f"{keyword} statements")
-    if parse_maintenance(statement):
-        return
+    if view := leading_view(statement)[0]:
+        return refuse_unsupported(view.query)
+    if parse_inspection(statement) or dropped_view(statement) or parse_maintenance(statement):
+        return None
     tree = parse(statement)
     if isinstance(tree, exp.Command):
         raise UnsupportedSql(f"this form of {keyword}")
     if type(tree) in PARTS:
         check_form(tree)
     elif not isinstance(tree, exp.Query | exp.Values):
-        raise SqlError(f"A statement cannot start with {keyword}.")
+        raise UncertainSqlError(f"A statement cannot start with {keyword}.")
     for node in tree.walk(prune=lambda node: isinstance(node, exp.Hint | exp.Properties)):
         if isinstance(node, exp.Anonymous):
             if node.name.lower() not in (*GENERATORS, "range"):
@@ -75,7 +79,10 @@ def refuse_unsupported(statement: str) -> None:
             and type(node) not in RULES
         ):
             raise UnsupportedSql(f"`{text_of(node)}`")
+        elif node.args.get("pipe_syntax"):
+            raise UnsupportedSql("pipe syntax")
         elif isinstance(node, exp.TableSample):
             raise UnsupportedSql("TABLESAMPLE")
         elif isinstance(node, exp.Version) and isinstance(node.parent, exp.Table):
             TableName.of(node.parent)
+    return None

@@ -15,6 +15,7 @@ from guzzle_magic.sql.types import Type
 DIGITS_IN_64_BITS = 18
 STABLE_ERROR = "stable_error"
 """A macro that fails as `error` does, though DuckDB does not count it as volatile."""
+REFUSAL = "The embedded engine does not handle"
 
 _LONGEST_REPEATED_SQL = 400
 _QUOTED = r"""('[^']*'|"[^"]*")"""
@@ -54,7 +55,7 @@ def with_stable_errors(sql: str) -> str:
 
 def refuse(what: str) -> str:
     """An expression that stops the query at a rare value for which Spark's answer cannot be promised."""
-    return fail(f"The embedded engine does not handle {what}. Run this on Spark.")
+    return fail(f"{REFUSAL} {what}.")
 
 
 def or_fail(result: str, given: str, problem: str) -> str:
@@ -117,8 +118,8 @@ def sortable(value: Value) -> str:
         keys = (ranked(f"({x}).{identifier(child.name)}", child.type) for child in value.type.children)
         return f"CASE WHEN {x} IS NOT NULL THEN row({', '.join(keys)}) END"
 
-    if value.type.kind == "map":
-        raise SqlError("Maps cannot be compared or sorted.")
+    if value.type.kind in ("map", "variant"):
+        raise SqlError("Maps and variants cannot be compared or sorted.")
     if value.type.kind == "array":
         return each(value.sql, lambda item: ranked(item, value.type.element))
     return reusing(value.sql, fields) if value.type.kind == "struct" else value.sql

@@ -11,7 +11,7 @@ __all__ = ["SqlCall", "all_functions", "is_aggregate", "rule_for"]
 _FAMILIES = (
     *("conditionals", "strings", "matching", "numbers", "arrays", "aggregates", "date_patterns", "datetimes"),
     *("structures", "lambdas", "json", "hashes", "sha2", "encodings", "number_formats", "statistics"),
-    *("sequences", "csv", "schemas", "urls"),
+    *("sequences", "csv", "schemas", "urls", "variants"),
 )
 
 

@@ -19,6 +19,7 @@ from guzzle_magic.engines.embedded.translator.functions.formats import (
     written,
 )
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function
+from guzzle_magic.engines.embedded.translator.functions.variants import variant_json
 from guzzle_magic.engines.embedded.translator.scopes import member
 from guzzle_magic.engines.embedded.translator.values import Value, binding, each, refuse, reusing, typed, variable
 from guzzle_magic.errors import UnsupportedSql
@@ -40,7 +41,7 @@ _DOCUMENT = (
 @function("to_json", 1, 2)
 def _to_json(call: SqlCall) -> Value:
     options = call.options(1, "ignorenullfields", "sortkeys", *TIME_OPTIONS.values())
-    if not call.values[0].type.is_nested:
+    if not (call.values[0].type.is_nested or call.values[0].type == types.VARIANT):
         raise call.unsupported()
     return Value(_json(call.values[0], options), STRING)
 
@@ -80,6 +81,8 @@ def _json(value: Value, options: Options) -> str:
 
     if type_.is_nested:
         return reusing(value.sql, enclosed)
+    if type_ == types.VARIANT:
+        return variant_json(value.sql)
     text = f"base64({value.sql})" if type_ == types.BINARY else written(value, options)
     if type_.is_floating:
         return f"CASE WHEN isfinite({value.sql}) THEN {text} ELSE CAST(to_json({text}) AS VARCHAR) END"

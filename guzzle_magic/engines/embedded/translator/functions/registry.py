@@ -17,6 +17,14 @@ from guzzle_magic.sql.parsing import Node
 from guzzle_magic.sql.types import Type, is_interval
 
 MANY = 10_000
+# They know how a variant is held, or pass it on without looking inside.
+_TAKING_VARIANTS = (
+    *("variant_get", "try_variant_get", "is_variant_null", "to_json", "typeof", "isnull", "isnotnull", "count"),
+    *("coalesce", "nvl", "ifnull", "if", "array", "struct", "named_struct", "[]", "get", "element_at", "size"),
+    *("transform", "filter", "exists", "map_keys", "first", "last", "any_value", "collect_list", "lag", "lead"),
+    *("variant_explode", "variant_explode_outer", "to_variant_object", "cast-to-variant"),
+    *(name + outer for name in ("explode", "posexplode", "inline") for outer in ("", "_outer")),
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,10 @@ class SqlCall:
 
     def value(self, index: int) -> Value:
         """One argument, for a function whose others may be lambdas or keywords."""
-        return self.translate(self.nodes[index], self.scope)
+        value = self.translate(self.nodes[index], self.scope)
+        if value.type.holds("variant") and (self.distinct or self.name not in _TAKING_VARIANTS):
+            raise UnsupportedSql(f"{self.name} of a variant, without a CAST")
+        return value
 
     def nested(self, index: int, *kinds: str) -> Value:
         """An argument that must be an array, or of one of the given kinds."""

@@ -31,14 +31,9 @@ def _named_struct(call: SqlCall) -> Value:
 
 @function("struct", 1, MANY)
 def _struct(call: SqlCall) -> Value:
-    fields = []
-    for number, node in enumerate(call.nodes, 1):
-        if isinstance(node, exp.Star) and not any(node.args.values()):
-            rows = call.scope.ungrouped or call.scope
-            fields += [(field.name, field.value) for field in rows.fields if not field.needs_table]
-        else:
-            fields.append((_name_of(node) or f"col{number}", call.translate(node.unalias(), call.scope)))
-    return struct_of(fields)
+    names = (_name_of(node) or f"col{number}" for number, node in enumerate(call.nodes, 1))
+    values = (call.translate(node.unalias(), call.scope) for node in call.nodes)
+    return struct_of(list(zip(names, values, strict=True)))
 
 
 def _name_of(node: Node) -> str:
@@ -47,7 +42,8 @@ def _name_of(node: Node) -> str:
         node = node.this
     if isinstance(node, exp.Bracket) and node.expressions[0].is_string:
         return node.expressions[0].name
-    return node.alias_or_name if isinstance(node, exp.Alias | exp.Column | exp.Dot | exp.Identifier) else ""
+    is_named = isinstance(node, exp.Alias | exp.Column | exp.Dot | exp.Identifier)
+    return node.alias_or_name if is_named else node.meta.get("name") or ""
 
 
 @function("map", 0, MANY)
