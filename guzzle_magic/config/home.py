@@ -114,8 +114,9 @@ class Home:
             if not paths or not all(map(os.path.isfile, paths)):
                 paths = self._list_jobs().get(name)
             return self._only(paths) if paths else None
-        candidates = (self.root / folder.value / f"{name}{suffix}" for suffix in SUFFIXES)
-        found = [path for path in candidates if is_plain_name(name) and path.is_file()]
+        # A run looks for a dozen files, and pathlib would take a twentieth of a small one's time.
+        candidates = (os.path.join(self.root, folder.value, name + suffix) for suffix in SUFFIXES)
+        found = [Path(path) for path in candidates if is_plain_name(name) and os.path.isfile(path)]
         if len(found) > 1:
             raise self._duplicate_name(*found[:2])
         return next(iter(found), None)

@@ -12,10 +12,10 @@ import pyarrow as pa
 from pyarrow._compute import CastOptions, call_function
 
 from guzzle_magic.errors import DataError
-from guzzle_magic.plugins.engines import READ_COLUMNS, Engine, FileRead, Relation, preparsed
+from guzzle_magic.plugins.engines import PROBLEM, READ_COLUMNS, Engine, FileRead, Relation, preparsed
 from guzzle_magic.plugins.formats import Batch
 from guzzle_magic.sql.arrow import arrow_schema, arrow_type, from_numpy
-from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, Column, Schema, Type
+from guzzle_magic.sql.types import DATE, DOUBLE, STRING, TIMESTAMP, TIMESTAMP_NTZ, VOID, Column, Schema, Type
 from guzzle_magic.system.threads import map_ahead
 
 SMALL_INPUT_BYTES = 8 * 2**20
@@ -81,10 +81,13 @@ class FileBatches:
         return replace(rows, schema=self._knowing_complete(batches))
 
     def _knowing_complete(self, batches: Iterable[pa.RecordBatch]) -> Schema:
-        complete = {column.name: index for index, column in self._parsed.items()}
+        """The schema with what the rows show: which parsed columns are complete, and whether no line is malformed."""
+        complete, is_well_formed = {column.name: index for index, column in self._parsed.items()}, True
         for batch in batches:
             complete = {name: n for name, n in complete.items() if batch[name].null_count == batch[n].null_count}
-        return tuple(replace(column, nullable=column.name not in complete) for column in self.schema)
+            is_well_formed &= batch[PROBLEM.name].null_count == len(batch)
+        problem = replace(PROBLEM, type=VOID) if is_well_formed else PROBLEM
+        return tuple(problem if c == PROBLEM else Column(c.name, c.type, c.name not in complete) for c in self.schema)
 
     def _groups(self) -> Iterator[_Group]:
         """A batch has a fixed cost, which thousands of small files should not each pay."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from guzzle_magic.errors import SqlError
 from guzzle_magic.loading.value_formats import FileColumn
@@ -90,25 +90,20 @@ def key_text(keys: Sequence[Column], name: Callable[[str], str] = quote) -> str:
 class RowRules:
     def __init__(self, engine: Engine, source: Relation, plan: RulePlan) -> None:
         """`source` has the READ_COLUMNS."""
-        self._engine, self.plan = engine, plan
+        self._engine, self._source, self.plan = engine, source, plan
         self.source_columns = source.data
-        visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
-        self._visible = list(visible)
+        self._visible = {c.name: quote(c.name) for c in self.source_columns} | dict(plan.offered)
         self._preparsed = {column.name: column for column in source.schema if column.name.startswith(INTERNAL_PREFIX)}
-        raw = {column.name: f"_guzzle_raw_{n}" for n, column in enumerate(self.source_columns)}
-        self._carried = [*(column.name for column in READ_COLUMNS), *raw.values()]
-        changed = {name.lower() for name in (*plan.offered, *(c.name for c in plan.columns if c.transform))}
+        self._raw = {column.name: f"_guzzle_raw_{n}" for n, column in enumerate(self.source_columns)}
+        changed = {name.lower() for name, sql in plan.offered.items() if sql != quote(name)}
+        changed |= {column.name.lower() for column in plan.columns if column.transform}
         # Spark copies every column at each step, so a value that stays as it came is carried once.
-        self._untouched = {name: column for name, column in raw.items() if name.lower() not in changed}
-        cleaned = [f"{sql} AS {quote(name)}" for name, sql in visible.items()]
-        cleaned += [f"{quote(name)} AS {column}" for name, column in raw.items()]
-        self.inputs = engine.view(
-            f"SELECT {', '.join(['*', *self._transforms()])}"
-            f" FROM (SELECT {', '.join([*cleaned, *self._preparsed])} FROM {source})",
-            plan.catalog,
-        )
-        """Each column's value before it is given its type, under `input_of`."""
-        types = {column.name: column.type for column in self.inputs.schema}
+        self._untouched = {name: column for name, column in self._raw.items() if name.lower() not in changed}
+        self._takes_source_as_is = all(column.name in self._untouched for column in plan.columns)
+        if self._takes_source_as_is:
+            types = {self.input_of(column.name): column.type for column in self.source_columns}
+        else:
+            types = {column.name: column.type for column in self.inputs.schema}
         self.input_types = {c.name: types[self.input_of(c.name)] for c in plan.columns}
         keys = (column for column in plan.columns if column_key(column.name) in plan.keys)
         self.keys = [Column(key.name, key.type or self.input_types[key.name]) for key in keys]
@@ -119,6 +114,17 @@ class RowRules:
             if c.type.is_numeric or c.type.is_temporal
         ]
         """The columns whose format is left to each file. After the source's values, RAW holds their unread text."""
+
+    @cached_property
+    def inputs(self) -> Relation:
+        """Each column's value before it is given its type, under `input_of`."""
+        cleaned = [f"{sql} AS {quote(name)}" for name, sql in self._visible.items()]
+        cleaned += [f"{quote(name)} AS {column}" for name, column in self._raw.items()]
+        return self._engine.view(
+            f"SELECT {', '.join(['*', *self._transforms()])}"
+            f" FROM (SELECT {', '.join([*cleaned, *self._preparsed])} FROM {self._source})",
+            self.plan.catalog,
+        )
 
     @property
     def is_surely_standard(self) -> bool:
@@ -133,7 +139,6 @@ class RowRules:
         """The loaded columns, followed by the FINDING_COLUMNS."""
         columns = self.plan.columns
         names = {column.name.lower() for column in columns}
-        typed = [f"{self._typed(column, formats)} AS {quote(column.name)}" for column in columns]
         doubtful = (column for column in columns if not self._always_fits(column, formats))
         misfit_rules = [rule for column in doubtful if (rule := self._type_rule(column))]
         wanted = "true"
@@ -142,12 +147,12 @@ class RowRules:
             unreadable = any_of([f"{PROBLEM.name} IS NOT NULL", *(rule.broken for rule in misfit_rules)])
             wanted = f"coalesce(({self.plan.filter}\n), {unreadable})"
         rules = [*misfit_rules, *self._value_rules()]
-        if not rules and not self.plan.filter:  # Only a line that could not be cut into columns is invalid.
-            findings = f"CAST(NULL AS {RAW.type}) AS {RAW.name}, {PROBLEM.name} IS NULL AS {KEEP.name}"
-            items = [*typed, *(column.name for column in READ_COLUMNS), findings]
-            return self._engine.view(f"SELECT {', '.join(items)} FROM {self.inputs}")
+        if not rules and not self.plan.filter:
+            return self._without_rules(formats)
+        typed = [f"{self._typed(column, formats)} AS {quote(column.name)}" for column in columns]
         typed += [quote(name) for name in self._visible if name.lower() not in names]
-        typed += dict.fromkeys([*(self.input_of(column.name) for column in columns), *self._carried])
+        carried = [*(column.name for column in READ_COLUMNS), *self._raw.values()]
+        typed += dict.fromkeys([*(self.input_of(column.name) for column in columns), *carried])
         flags = [f"{rule.broken} AS _guzzle_broken_{n}" for n, rule in enumerate(rules)]
         broken = [f"_guzzle_broken_{n}" for n in range(len(rules))]
         messages = [f"CASE WHEN {flag} THEN {rule.message} END" for flag, rule in zip(broken, rules, strict=True)]
@@ -169,6 +174,15 @@ class RowRules:
                             FROM (SELECT {", ".join(typed)} FROM {self.inputs})))""",
             self.plan.catalog,
         )
+
+    def _without_rules(self, formats: Mapping[FileColumn, ValueFormat]) -> Relation:
+        """Only a line that could not be cut into columns is invalid."""
+        # For a small file, planning a further view takes longer than the rows do.
+        rows, value = (self._source, quote) if self._takes_source_as_is else (self.inputs, self.input_of)
+        items = [f"{self._typed(c, formats, value(c.name))} AS {quote(c.name)}" for c in self.plan.columns]
+        items += [column.name for column in READ_COLUMNS]
+        findings = f"CAST(NULL AS {RAW.type}) AS {RAW.name}, {PROBLEM.name} IS NULL AS {KEEP.name}"
+        return self._engine.view(f"SELECT {', '.join(items)}, {findings} FROM {rows}")
 
     def with_transform_named(self, error: SqlError) -> SqlError:
         """Finds the column whose transform_sql caused the error, and returns an error that names it."""
@@ -210,8 +224,8 @@ class RowRules:
             items.append(f"{name} AS {self.input_of(column.name)}")
         return items
 
-    def _typed(self, column: ColumnPlan, formats: Mapping[FileColumn, ValueFormat]) -> str:
-        x, source = self.input_of(column.name), self.input_types[column.name]
+    def _typed(self, column: ColumnPlan, formats: Mapping[FileColumn, ValueFormat], value: str = "") -> str:
+        x, source = value or self.input_of(column.name), self.input_types[column.name]
         if column.type is None:
             return x
         files: dict[ValueFormat, list[str]] = {}
@@ -221,7 +235,9 @@ class RowRules:
         converted = partial(convert, x, source, column.type, is_declared=column.is_declared)
         usual = converted(column.value_format or STANDARD)
         if parsed_column := self._preparsed_column(column):
-            ready = f"CASE WHEN {x} IS NOT NULL THEN CAST({parsed_column.name} AS {column.type}) END"
+            ready = f"CAST({parsed_column.name} AS {column.type})"
+            if column.name not in self._untouched:  # Cleaning may have made the value NULL.
+                ready = f"CASE WHEN {x} IS NOT NULL THEN {ready} END"
             usual = f"coalesce({ready}, {usual})" if parsed_column.nullable else ready
         branches = " ".join(
             f"WHEN {FILE.name} IN ({', '.join(indexes)}) THEN {converted(value_format)}"

@@ -70,7 +70,7 @@ assert not {"duckdb", "deltalake", "pyarrow", "sqlglot", "pydantic", "pyspark", 
 @pytest.mark.slow
 def test_interrupting_a_real_kernel_aborts_the_run(home):
     home.put("src", pa.table({"n": range(100_000)}))
-    home.processing("append", sql="SELECT count(*) AS n FROM src a, src b, src c WHERE a.n + b.n + c.n < 0")
+    home.processing("append", sql="SELECT count(*) AS n FROM src a, src b, src c WHERE sin(a.n + b.n + c.n) > 0")
     manager, client = start_new_kernel(cwd=str(home.root))
     try:
         client.execute("%load_ext guzzle_magic\n%guzzle run job job")

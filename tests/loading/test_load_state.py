@@ -226,7 +226,7 @@ def test_waiting_for_a_file_ends_when_it_comes(home):
 
 def test_a_stop_cancels_the_query_and_commits_nothing(home):
     home.put("src", pa.table({"n": range(100_000)}))
-    home.processing("append", sql="SELECT count(*) AS n FROM src a, src b, src c WHERE a.n + b.n + c.n < 0")
+    home.processing("append", sql="SELECT count(*) AS n FROM src a, src b, src c WHERE sin(a.n + b.n + c.n) > 0")
     session = Session(home.root)
     threading.Timer(0.5, session.stop.set).start()
     assert run_job(session, "job", {}).status == "ABORTED"

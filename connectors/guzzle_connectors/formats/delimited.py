@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 from pydantic import AfterValidator, Field
 
 from guzzle_connectors.formats.delimited_reader import Layout, read_batches
-from guzzle_connectors.formats.header_detection import HeadedFormat, Header, Row, filled, find_header, used_width
+from guzzle_connectors.formats.header_detection import (
+    HeadedFormat,
+    Header,
+    Row,
+    filled,
+    find_header,
+    is_blank,
+    used_width,
+)
 from guzzle_connectors.formats.text import MAX_RECORD_BYTES, open_text, too_long
 from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.model import KeyPath, ignored
@@ -112,7 +120,7 @@ class Delimited(HeadedFormat):
             _, rows, line_ends, header = self._read_head(head, delimiter, expected, is_spaced=True)
             assert header
         first = header.index + self.contains_header
-        body = [row for row in rows[first:] if filled(row)]
+        body = [row for row in rows[first:] if not is_blank(row)]
         naming = _without_spills(rows[header.index], body, expected) if self.contains_header else body
         names = self.column_names(file, [*rows[:first], *naming], header)
         if len(names) == 1 < len(delimiters) and self.contains_header and not header.known_names:

@@ -40,6 +40,10 @@ def filled(row: Row) -> int:
     return sum(map(bool, map(str.strip, row)))
 
 
+def is_blank(row: Row) -> bool:
+    return not any(map(str.strip, row))
+
+
 def used_width(row: Row) -> int:
     width = len(row)
     while width and not row[width - 1].strip():
@@ -49,7 +53,7 @@ def used_width(row: Row) -> int:
 
 def find_header(rows: Sequence[Row], known: Collection[str]) -> Header | None:
     """The row with the most known names, or else the first that is no title. None where the rows are all blank."""
-    present = [index for index, row in enumerate(rows) if filled(row)]
+    present = [index for index, row in enumerate(rows) if not is_blank(row)]
     if not present:
         return None
     comments = list(takewhile(lambda index: rows[index][0].startswith(_COMMENT_MARKS), present))

@@ -36,6 +36,7 @@ from guzzle_magic.plugins.targets import TableLocation, is_view, missing_table
 from guzzle_magic.sql.arrow import arrow_schema, spark_schema, tuples_of
 from guzzle_magic.sql.duckdb_quoting import duckdb_type
 from guzzle_magic.sql.parsing import TableName, tables_in
+from guzzle_magic.sql.quoting import quote_all
 from guzzle_magic.sql.types import BIGINT, VOID, Column, is_interval, struct
 from guzzle_magic.storage.scratch import scratch_folder
 
@@ -119,6 +120,9 @@ class EmbeddedEngine:
         files = next((batches for sql, batches in self._file_streams.items() if sql in query.sql), None)
         if files is None:
             return split_staged(self, checked)
+        if replace(PROBLEM, type=VOID) in checked.schema:  # No row can be invalid.
+            kept = self.view(f"SELECT {quote_all(column.name for column in checked.data)} FROM {checked}")
+            return SplitRows(kept, lambda: Findings(files.rows_by_file, None))
         self._splitters.append(splitter := RejectSplitter(self.connection))
 
         def findings() -> Findings:
