@@ -23,6 +23,7 @@ SMALL_INPUT_BYTES = 8 * 2**20
 MOST_KEPT_BYTES = 768 * 2**20
 GROUP_CELLS = 50_000
 GROUP_BYTES = 2**20
+PROBED_ROWS, PROBE_FROM_ROWS = 50, 5000
 
 _Group = list[tuple[int, Batch]]
 """Batches that are cast as one, each with its file's index."""
@@ -211,6 +212,9 @@ def preparse(values: pa.Array, type_: Type) -> pa.Array:
 
 def _from_texts(texts: pa.Array, type_: Type) -> pa.Array | None:
     """Arrow's casts are strict and three times as fast as the checks' SQL, but all or nothing."""
+    # A cast that fails still goes through every value, and words an error for each bad one.
+    if len(texts) > PROBE_FROM_ROWS and _strictly(texts[:PROBED_ROWS], type_) is None:
+        return None
     # Arrow would take 0x10 for sixteen, and 1e999 for infinity.
     letters = (b"x", b"X") if type_.is_integer else (b"e", b"E") if type_.is_numeric else ()
     data = texts.buffers()[2].to_pybytes() if letters else b""

@@ -189,7 +189,8 @@ def _text_to_number(c: _Conversion) -> str:
     cast, as_double = f"try_cast({x} AS {c.target})", f"try_cast({x} AS double)"
     if c.target.is_integer:
         # 12.0 is how pandas saves integers. 12.000 could be twelve thousand.
-        number = f"coalesce({cast}, try_cast(regexp_replace({x}, '[.]00? *$', '') AS {c.target}))"
+        whole = f"try_cast(regexp_replace({x}, '[.]00? *$', '') AS {c.target})"
+        number = f"CASE WHEN contains({x}, '.') THEN {whole} ELSE {cast} END"
     elif c.target.is_decimal:
         scale = c.target.scale
         may_round = f"(instr({x}, '.') < octet_length({x}) - {scale} AND contains({x}, '.')) OR instr({x}, '-') > 1"
