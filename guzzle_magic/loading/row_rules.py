@@ -184,8 +184,8 @@ class RowRules:
         findings = f"CAST(NULL AS {RAW.type}) AS {RAW.name}, {PROBLEM.name} IS NULL AS {KEEP.name}"
         return self._engine.view(f"SELECT {', '.join(items)}, {findings} FROM {rows}")
 
-    def with_transform_named(self, error: SqlError) -> SqlError:
-        """Finds the column whose transform_sql caused the error, and returns an error that names it."""
+    def raise_if_a_transform_fails(self) -> None:
+        """Tries each column's transform_sql alone, so that a failed load can name the one that caused it."""
         for column in (column for column in self.plan.columns if column.transform):
             value = as_kept(self.input_of(column.name), self.input_types[column.name])
             try:
@@ -195,8 +195,7 @@ class RowRules:
                     "To set such rows aside, let data_type (with date_format) convert the value, or use a try_"
                     " function with `nullable: false`."
                 )
-                return SqlError(own.what, where=f"The transform_sql of '{column.name}'", cure=cure)
-        return error
+                raise SqlError(own.what, where=f"The transform_sql of '{column.name}'", cure=cure) from own
 
     def find_misfit(self, columns: Iterable[ColumnPlan], formats: Mapping[FileColumn, ValueFormat]) -> Column | None:
         """One of these columns that has a value that its type cannot hold, with the type that it came in."""

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import PurePath
 
 import pytest
 import yaml
@@ -26,6 +25,11 @@ class EditorsLoader(yaml.SafeLoader):
     }
 
 
+def editor_matches(pattern, path):
+    """In an editor's glob, `**/` is any number of folders, or none."""
+    return re.search(re.escape(pattern).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*") + "$", path)
+
+
 @pytest.fixture(scope="module")
 def mistakes(tmp_path_factory):
     home = Home(tmp_path_factory.mktemp("home"))
@@ -36,7 +40,7 @@ def mistakes(tmp_path_factory):
         validators |= dict.fromkeys(patterns, Draft7Validator(schema))
 
     def find(path, text):
-        [validator] = (found for pattern, found in validators.items() if PurePath(path).match(pattern))
+        [validator] = (found for pattern, found in validators.items() if editor_matches(pattern, str(path)))
         values = json.loads(json.dumps(yaml.load(text, EditorsLoader), default=str))
         return [error.message for error in validator.iter_errors(values)]
 
@@ -70,6 +74,7 @@ def test_the_demos_files_pass(mistakes):
         (JOB, "{job: processing, import: base, target: {primary_key_columns: id, properties: {pre_sql: VACUUM t}}}"),
         (JOB, "{job: ingestion, source: {properties: {format: fixed, format_properties: {columns: [{sku: 8}]}}}}"),
         (JOB, "{import: {parent: base, sections: source}}"),
+        ("conf/default/jobs/sales/daily/a.yml", "{job: ingestion}"),
         (GROUP, "{retry: 2, jobs: [a, {b: }, {c: {depends_on: a, job_parameters: {n: 1}}}]}"),
         (ENDPOINT, "{technology: DELTA, path: lake, storage_options: {aws_allow_http: true}}"),
     ],

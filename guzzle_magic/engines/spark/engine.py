@@ -65,7 +65,9 @@ class SparkEngine:
             with timed("Spark", located):
                 return self.relation(lambda: self.spark.sql(located))
         except SqlError as error:
-            raise self._naming_missing_table(error, query, catalog) from error
+            if catalog and errors.is_missing_table(error) and (location := self._missing_table(query, catalog)):
+                raise missing_table(location) from error
+            raise
 
     def stage(self, rows: Relation) -> Relation:
         frame = self.compute(rows, self.materialized)
@@ -273,12 +275,11 @@ class SparkEngine:
         self._frames[name] = frame = self._views[name]()
         frame.createOrReplaceTempView(name)
 
-    def _naming_missing_table(self, error: SqlError, query: str, catalog: Catalog | None) -> GuzzleError:
-        if catalog and errors.is_missing_table(error):
-            with suppress(GuzzleError):
-                locations = (catalog.locate(n.parts) for n in tables_in(query) if not self.temporary_name(n.parts))
-                return next((missing_table(location) for location in locations if not self.exists(location)), error)
-        return error
+    def _missing_table(self, query: str, catalog: Catalog) -> TableLocation | None:
+        with suppress(GuzzleError):
+            locations = (catalog.locate(n.parts) for n in tables_in(query) if not self.temporary_name(n.parts))
+            return next((location for location in locations if not self.exists(location)), None)
+        return None
 
     def _execute_on_folder(self, statement: str, catalog: Catalog) -> bool:
         """Runs the statements that Spark has only for catalog tables, as the embedded engine does."""

@@ -73,8 +73,9 @@ def load_source(
             is_typed_for_table=True,
         )
         load(destination, source)
-    except SqlError as error:
-        raise rules.with_transform_named(error) from error
+    except SqlError:
+        rules.raise_if_a_transform_fails()
+        raise
     except DuplicateKeys as error:
         if len(selection.files) < 2:
             raise
@@ -110,8 +111,9 @@ def _rules(
     try:
         is_sure = rules.is_surely_standard
         return rules, {} if is_sure else detect_formats_from_heads(context.engine, opened_source.files, rows, plan)
-    except SqlError as error:
-        raise rules.with_transform_named(error) from error
+    except SqlError:
+        rules.raise_if_a_transform_fails()
+        raise
 
 
 class RowValidator(Validator):
