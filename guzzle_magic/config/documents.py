@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,7 @@ def read_text(path: Path, shown_as: str) -> str:
 def parse_document(text: str, file: str, *, holds_rows: bool = False) -> Section:
     """A key without a value is left out, unless the document `holds_rows`, in which NULL is a value."""
     try:
-        root = yaml.compose(text, Loader=_LOADER)
+        root = _nodes_of(text)
         document = _DocumentBuilder(file, holds_rows).build(root) if root else Section(FilePosition(file))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -84,6 +85,12 @@ def parse_document(text: str, file: str, *, holds_rows: bool = False) -> Section
     if not isinstance(document, Section):
         raise ConfigError("The file must hold `key: value` lines.", where=str(FilePosition(file)))
     return document
+
+
+@lru_cache(maxsize=32)
+def _nodes_of(text: str) -> yaml.Node | None:
+    """Every run reads the same few files again."""
+    return yaml.compose(text, Loader=_LOADER)
 
 
 class _DocumentBuilder:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -98,13 +98,10 @@ class Model(BaseModel):
     def _read_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return {cls.shorthand: data} if cls.shorthand and not isinstance(data, cls) else data
-        if cls.model_config["extra"] != "forbid":
+        if cls.model_config["extra"] != "forbid" or not (unknown := data.keys() - _accepted_keys(cls)):
             return data
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        return {
-            key: value if key in known or key in cls.model_fields else UnknownKey(known, _section_with(cls, key))
-            for key, value in data.items()
-        }
+        return data | {key: UnknownKey(known, _section_with(cls, key)) for key in unknown}
 
     @field_validator("*", mode="before")
     @classmethod
@@ -135,11 +132,17 @@ def nested_types(annotation: Any) -> Iterator[Any]:
         yield from nested_types(argument)
 
 
+@cache
+def _accepted_keys(model: type[Model]) -> set[str]:
+    return {key for name, field in model.model_fields.items() for key in (name, field.alias or name)}
+
+
 def _section_with(model: type[Model], key: str) -> str | None:
-    """The one section of the model that has this key."""
+    """The one section of the model that has this key. A list of sections does not count."""
     sections = {
         field.alias or name
         for name, field in model.model_fields.items()
+        if get_origin(field.annotation) is not tuple
         for part in nested_types(field.annotation)
         if isinstance(part, type) and issubclass(part, Model) and key in part.model_fields
     }

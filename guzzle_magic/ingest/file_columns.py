@@ -57,7 +57,7 @@ def align_columns(
                 raise DataError(what, where=opened.file.name, cure="Rename one, or select columns by position.")
             found[key] = index
             earlier = columns.get(key) or Column(known_names.get(key, name), VOID)
-            columns[key] = replace(earlier, type=_holding_both_exactly(earlier.type, column.type))
+            columns[key] = Column(earlier.name, _holding_both_exactly(earlier.type, column.type))
     for number, found in indexes.items():
         for key in filterfalse(may_lack, columns.keys() - found.keys()) if found else ():
             raise LoadRefused(

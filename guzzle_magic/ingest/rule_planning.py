@@ -115,7 +115,10 @@ def plan_rules(
         order = [column_key(column.name) for column in source]
         # Transforms keep their listed order, since one may use a column that an earlier one made.
         columns = {key: columns[key] for key in (*order, *columns) if key in columns}
-    plans = [replace(plan, value_format=configured_format(plan.type, options)) for plan in columns.values()]
+    plans = [
+        replace(plan, value_format=value_format) if (value_format := configured_format(plan.type, options)) else plan
+        for plan in columns.values()
+    ]
     if section.strategy == "target":  # The job takes the table's types for its own.
         plans = [replace(plan, is_declared=True) for plan in plans]
     keys = settings.target.primary_key_columns if settings.target.operation.needs_keys else ()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.loading.additional_columns import Framework
@@ -292,6 +292,7 @@ def _describe_changes(before: Schema, after: Schema) -> list[str]:
     return changes
 
 
+@lru_cache(maxsize=256)
 def _storable(type_: Type) -> Type:
     if type_.kind.startswith("interval"):
         raise DataError(f"Delta tables cannot hold an {type_}.", cure="Cast it to a number or a string.")

@@ -55,9 +55,9 @@ def arrow_type(type_: Type) -> pa.DataType:
             return pa.map_(*(arrow_type(child.type) for child in type_.children))
         case "struct":
             return pa.struct(arrow_schema(type_.children))
-    if type_ not in _ARROW_TYPES:
+    if (plain := _ARROW_TYPES.get(type_)) is None:
         raise UnsupportedSql(f"storing a column of type {type_}")
-    return _ARROW_TYPES[type_]
+    return plain
 
 
 def arrow_schema(schema: Schema) -> pa.Schema:

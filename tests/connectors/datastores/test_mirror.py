@@ -385,8 +385,8 @@ def test_the_guide_prints_what_it_shows(database, tmp_path_factory, monkeypatch,
 @on_sqlite
 def test_the_job_form_edits_a_mirror(shop, home):
     ui = open_ui(home, "jobs").choose("job")
-    ui.click("+ Add to tables").cell(0, "Name").value = "orders"
-    ui.card("Target").set("History", True)
+    ui.click("+ Add to tables").cell(0, "Table").value = "orders"
+    ui.card("Target").set("Keep a history", True)
     ui.click("Save")
     home.run()
     assert "_valid_to" in home.types("orders") and home.version("items") is None
