@@ -34,6 +34,19 @@ def write_orders(path, rows, *, every=1, salt=0, first=0):
     return path
 
 
+def write_scattered_orders(path, rows, *, every=1, salt=0):
+    """The same columns, but with ids in no order and texts that no dictionary can hold."""
+    import duckdb
+
+    write_orders(path, rows, every=every, salt=salt)
+    duckdb.sql(f"""
+        CREATE OR REPLACE TABLE scattered AS
+        SELECT * REPLACE ((hash(id) >> 1)::BIGINT AS id, md5(sku || id) AS sku, 'Note ' || hash(id, {salt}) AS status)
+        FROM '{path}';
+        COPY scattered TO '{path}' (HEADER); DROP TABLE scattered""")
+    return path
+
+
 def write_home(root, inbox, **table_settings):
     """Jobs `append`, `merge` and `scd2`, each loading the file named by the parameter `file`."""
     files = {

@@ -4,7 +4,7 @@ from statistics import median
 
 from benchmarks import contenders
 from benchmarks.measuring import Comparison, measure, measure_in_turns, whole_process
-from benchmarks.orders import write_home, write_orders
+from benchmarks.orders import write_home, write_orders, write_scattered_orders
 
 ROWS, CHANGES = 5_000_000, 500_000
 # Every eleventh id, so that the changes touch every file and one in eleven is new.
@@ -25,6 +25,12 @@ def compare(work):
     yield Comparison("500k rows of CSV merged into 5M", merge.seconds, "dlt upsert", upsert.seconds, 2)
     scd2 = measure(contenders.guzzle_load, big, ROWS + CHANGES, "scd2", changes, repeats=5)
     yield Comparison("SCD2, the same sizes", scd2.seconds, "our merge", merge.seconds, at_most=1.5)
+
+    other = write_scattered_orders(work / "other.csv", ROWS)
+    other_changes = write_scattered_orders(work / "other_changes.csv", CHANGES, every=EVERY, salt=1)
+    ours = measure(contenders.guzzle_load, other, ROWS + CHANGES - UPDATED, "merge", other_changes)
+    upsert = measure(contenders.dlt_load, other, ROWS + CHANGES - UPDATED, other_changes)
+    yield Comparison("The merge, with random ids and unique texts", ours.seconds, "dlt upsert", upsert.seconds, 2.5)
 
     small = write_orders(work / "small.csv", 1000)
     ours, theirs = (measure(c, small, repeats=21) for c in (contenders.guzzle_in_kernel, contenders.dlt_in_kernel))
