@@ -1,4 +1,7 @@
-"""How long each tab of `%guzzle ui` takes to open in a large home, and how much it sends, through a real kernel."""
+"""How long each tab of `%guzzle ui` takes to open in a large home, and how much it sends, through a real kernel.
+
+The first screen is also timed in Chromium.
+"""
 
 import json
 import sqlite3
@@ -11,6 +14,7 @@ from benchmarks.measuring import Comparison
 from guzzle_magic import Guzzle
 from guzzle_magic.commands.demo import TEMPLATE
 from guzzle_magic.plugins.registry import FORMS
+from support.lab import notebook
 
 JOBS, RUNS, COLUMNS = 1000, 100_000, 60
 
@@ -23,6 +27,50 @@ def compare(work):
         yield Comparison(f"The {form} tab, first command in a kernel", first, "the budget", 1, at_most=1)
         yield Comparison(f"The {form} tab, later", again, "the budget", 1, at_most=1)
         yield Comparison(f"The {form} tab, sent", size / 1e6, "the budget", 1, at_most=1, unit="MB")
+    yield from first_screen(write_layers(home))
+
+
+def first_screen(home):
+    """From the key that runs the cell to the frame after the first box, in a kernel that has run nothing else."""
+    for case in ("a home never drawn before", "first command in a kernel"):
+        with notebook(home, "%load_ext guzzle_magic") as (page, _):
+            page.locator(".jp-InputPrompt", has_text="[1]").wait_for()
+            yield Comparison(f"The first screen in a browser, {case}", _drawing(page), "the budget", 1, at_most=1)
+            page.locator('.gz-legend [data-state="out of date"]').wait_for()
+            again = _drawing(page)
+    yield Comparison("The first screen in a browser, later", again, "the budget", 1, at_most=1)
+
+
+_STOPWATCH = """() => {
+  const old = document.querySelector(".gz-box");
+  window.drawn = new Promise((resolve) => window.addEventListener("keydown", (event) => {
+    const isDrawn = () => ![null, old].includes(document.querySelector(".gz-box"));
+    const stop = () => resolve((performance.now() - event.timeStamp) / 1000);
+    const look = () => requestAnimationFrame(isDrawn() ? stop : look);
+    look();
+  }, { once: true, capture: true }));
+}"""
+
+
+def _drawing(page):
+    page.locator(".jp-Cell .cm-content").first.fill("%guzzle ui")
+    page.evaluate(_STOPWATCH)
+    page.keyboard.press("Control+Enter")
+    return page.evaluate("window.drawn")
+
+
+def write_layers(home):
+    """Turns the later four fifths of the jobs into four layers of joins, so that there is a graph to lay out."""
+    folder, layer = home / "conf/default/jobs", JOBS // 5
+    for n, path in enumerate(sorted(folder.glob("*.yml"))):
+        if n < layer:
+            path.write_text(path.read_text().replace('"t"', f'"{path.stem}"').replace("${region}", path.stem))
+        else:
+            first = n // layer * layer - layer
+            left, right = (f"load_source_table_{first + pick % layer:04}" for pick in (n, n * 7 + 1))
+            path.with_suffix(".sql").write_text(f"SELECT a.c0 FROM {left} a JOIN {right} b ON a.c0 = b.c0")
+            path.unlink()
+    return home
 
 
 def write_large_home(home, runs=RUNS):
@@ -49,6 +97,7 @@ def write_large_home(home, runs=RUNS):
     Guzzle(home).command("init", "batch", "start_date=2020-01-01", "increments=2000")
     with closing(sqlite3.connect(home / ".guzzle/repository.db")) as database, database:
         changed = {"job_instance_id": "n", "name": f"printf('load_source_table_%04d', n % {JOBS})"}
+        changed["start_time"] = "strftime('%Y-%m-%d %H:%M:%f000', start_time, -n || ' minutes')"
         columns = (changed.get(name, name) for _, name, *_ in database.execute("PRAGMA table_info(job_info)"))
         database.execute(
             f"WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs})"

@@ -55,4 +55,17 @@ class Picture:
     """What a terminal shows instead."""
 
 
-Block = Heading | Facts | Paragraph | Code | Grid | Picture
+@dataclass(frozen=True)
+class Network:
+    """A graph that is too large to read as one picture. A notebook pans, zooms and folds it."""
+
+    nodes: Sequence[Mapping[str, str]]
+    """Each has an `id`, a `label`, a `detail`, and a `kind`: job, table or files."""
+    links: Sequence[tuple[str, str]]
+    subject: str
+    """The id of the node that the graph is about, if any."""
+    still: Picture | Paragraph
+    """What is shown elsewhere."""
+
+
+Block = Heading | Facts | Paragraph | Code | Grid | Picture | Network

@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from html import escape
 
-from guzzle_magic.display.blocks import STATUS_TONES, Block, Code, Facts, Grid, Heading, Paragraph, Picture
+from guzzle_magic.display.blocks import STATUS_TONES, Block, Code, Facts, Grid, Heading, Network, Paragraph, Picture
 from guzzle_magic.errors import counted
 from guzzle_magic.events import Progress
 from guzzle_magic.secret_masking import redact
@@ -68,6 +68,8 @@ def _block_text(block: Block) -> str:
             return "  ".join(f"{name}: {_fact(value)}" for name, value in values.items())
         case Paragraph(text) | Picture(_, text):
             return text
+        case Network(still=still):
+            return _block_text(still)
         case Code(text):
             return "\n" + "\n".join(f"    {line}" for line in text.splitlines()) + "\n"
     header, rows, numeric, note = _visible(block)
@@ -113,6 +115,8 @@ def _block_html(block: Block) -> str:
             return f'<pre style="{style};white-space:pre-wrap">{_safe(text)}</pre>'
         case Picture(svg, _):
             return f'<div style="margin:6px 0;overflow-x:auto">{redact(svg)}</div>'
+        case Network(still=still):
+            return _block_html(still)
     return _grid_html(block)
 
 

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from guzzle_magic.display.blocks import Block, Grid, Heading, Paragraph, Picture
+from guzzle_magic.display.blocks import Block, Grid, Heading, Network, Paragraph, Picture
 from guzzle_magic.display.graphs import Arrow, GraphBox, draw_graph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError, counted, listing, nearest
 from guzzle_magic.lineage.columns import ColumnLineage, TableColumn
 from guzzle_magic.lineage.graph import Graph, Node, Process, depth_first
 from guzzle_magic.orchestration.offline_home import with_references
+from guzzle_magic.plugins.registry import FORMS
 from guzzle_magic.sql.column_origins import ANY_COLUMN
 
-MOST_STEPS_DRAWN = 60
+MOST_STEPS_STILL, MOST_STEPS_DRAWN = 20, 60
 ACCENT = "#0969da"
 _MENTIONED = "names the table in a script or a check"
 
@@ -60,13 +61,19 @@ class Lineage(Result):
         sections = {"Comes from": self.upstream, "Feeds": self.downstream} if self.subject else {"Jobs": steps}
         text = "\n".join(f"{title}:\n" + "\n".join(f"  {s}" for s in part) for title, part in sections.items() if part)
         if steps:
-            yield _draw(steps, self.subject, text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
+            still = _draw(steps, self.subject, text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
+            is_legible = isinstance(still, Picture) and len(steps) <= MOST_STEPS_STILL
+            yield still if is_legible else _network(steps, self.subject, still)
         if self.impacts:
             yield Grid.of(list(map(asdict, self.impacts)), "What breaks if it changes")
         elif self.subject:
             yield Paragraph("No job is known to depend on it.")
         if self.problems:
             yield Grid(["job", "why"], list(self.problems.items()), "Not followed")
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        is_large = any(isinstance(block, Network) for block in self.blocks())
+        return FORMS.load("overview").graph_view(self) if is_large else {}
 
 
 def trace(graph: Graph, name: str | None) -> Lineage:
@@ -160,6 +167,16 @@ class _ColumnTrace:
                 effects.append("reads the table, and may use it")
             if effects:
                 yield process.name, targets, "; ".join(effects)
+
+
+def _network(steps: Sequence[LineageStep], subject: str, still: Picture | Paragraph) -> Network:
+    names = dict.fromkeys(name for step in steps for name in (*step.sources, *step.targets))
+    nodes = [{"id": name, "label": name, "detail": "", "kind": "table"} for name in names]
+    links: list[tuple[str, str]] = []
+    for number, step in enumerate(steps):
+        nodes.append({"id": (job := f"step {number}"), "label": step.job, "detail": step.expression, "kind": "job"})
+        links += [*((source, job) for source in step.sources), *((job, target) for target in step.targets)]
+    return Network(nodes, links, subject, still)
 
 
 def _draw(steps: Sequence[LineageStep], subject: str, text: str) -> Picture | Paragraph:

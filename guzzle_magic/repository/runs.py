@@ -13,7 +13,7 @@ from guzzle_magic.config.documents import Template
 from guzzle_magic.config.parameters import Layer, ParameterValue
 from guzzle_magic.config.secret_fields import masked
 from guzzle_magic.errors import UsageError
-from guzzle_magic.repository.backend import DuplicateId, Put, StorePart, Where, among, between, equal, unindexed
+from guzzle_magic.repository.backend import DuplicateId, Put, StorePart, Where, among, between, equal, every, unindexed
 from guzzle_magic.repository.records import Run, RunFilter, Status, new_id
 from guzzle_magic.secret_masking import MASK, redact
 
@@ -34,6 +34,7 @@ REPEATABLE = {
     "batches",
 }
 """The kinds of run that are safe to start again after a crash. An external script is not."""
+_NOT_JOBS = ("job_group", "build", "stage", "batches", "replay", "undo", "retry")
 
 
 class RunStore(StorePart):
@@ -94,6 +95,17 @@ class RunStore(StorePart):
             holds = "lower({}) LIKE lower(?) ESCAPE '!'".format
             conditions.append(Where(f"{holds('name')} OR {holds('label')}", pattern, pattern))
         return self._runs(*conditions, between("start_time", since, until), limit=limit)
+
+    def latest_job_runs(self, environment: str) -> dict[str, Run]:
+        """By job, the run that started last."""
+        self._abort_dead_runs()
+        is_of_job = every(
+            Where(f"{unindexed('environment')} = ? AND status <> ?", environment, Status.NOT_STARTED),
+            Where(f"NOT ({among('module', _NOT_JOBS).sql})", *_NOT_JOBS),
+        )
+        latest = f"SELECT name, max(start_time) FROM job_info WHERE {is_of_job.sql} GROUP BY name"
+        found = self._runs(Where(f"(name, start_time) IN ({latest})", *is_of_job.values), is_of_job)
+        return {run.name: run for run in found}
 
     def children(self, job_instance_id: int) -> list[Run]:
         """The run's child runs, in the order in which they started."""

@@ -92,7 +92,7 @@ def test_a_wide_picture_stands_upright_or_gives_way_to_text(home):
     assert tops == sorted(set(tops))
     home.processing("append", sql=" UNION ".join(f"SELECT * FROM other_table_{n}" for n in range(12)))
     assert not isinstance(shown(), Picture)
-    assert "other_table_11" in shown().text
+    assert "other_table_11" in shown().still.text
 
 
 def test_column_metadata_is_filtered_and_stays_text(pipeline, tmp_path, monkeypatch):

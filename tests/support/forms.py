@@ -25,9 +25,9 @@ def text_of(widget):
 
 
 def wait():
-    for thread in threading.enumerate():
-        if thread.name == THREAD_NAME:
-            thread.join()
+    """Until the forms' threads have ended, and those that they started."""
+    while thread := next((one for one in threading.enumerate() if one.name == THREAD_NAME and one.is_alive()), None):
+        thread.join()
 
 
 class View:
@@ -99,6 +99,7 @@ class View:
 
     def choose(self, name):
         self.controls(w.Select)[0].value = name
+        wait()
         return self
 
     @property
@@ -108,4 +109,6 @@ class View:
 
 
 def open_ui(home, *words):
-    return View(home.guzzle.command("ui", *words).app.widget)
+    view = View(home.guzzle.command("ui", *words).app.widget)
+    wait()
+    return view

@@ -31,15 +31,21 @@ LAB_FLAGS = [
 
 
 @contextmanager
-def notebook(folder, source, *, theme="JupyterLab Light", height=900, **environment):
+def notebook(folder, source, *, theme="JupyterLab Light", saves_widgets=True, height=900, python=sys.executable, **environment):
     """Yields a page on which the notebook's one cell has run, and the browser console's errors."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     require(chromium and find_spec("playwright") and find_spec("jupyterlab"), "browser", "Chromium and JupyterLab")
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    settings = {
+        "@jupyter-widgets/jupyterlab-manager/plugin": {"saveState": saves_widgets},
+        "@jupyterlab/apputils-extension/themes": {"theme": theme},
+        "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+        "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+    }
     _write_notebook(Path(folder) / "forms.ipynb", source)
-    with _server(Path(folder), theme, environment) as (url, token), sync_playwright() as playwright:
+    with _server(Path(folder), settings, python, environment) as (url, token), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
         page = browser.new_page(viewport={"width": 1280, "height": height})
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
@@ -67,17 +73,13 @@ def _write_notebook(path, source):
 
 
 @contextmanager
-def _server(folder, theme, environment):
+def _server(folder, settings, python, environment):
     state, token = folder / ".jupyter", secrets.token_hex(16)
-    for plugin, settings in {
-        "@jupyter-widgets/jupyterlab-manager/plugin": {"saveState": True},
-        "@jupyterlab/apputils-extension/themes": {"theme": theme},
-        "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-        "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
-    }.items():
+    shutil.rmtree(state, ignore_errors=True)  # An earlier server's layout would be restored.
+    for plugin, values in settings.items():
         path = state / f"JUPYTERLAB_SETTINGS_DIR/{plugin}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(settings))
+        path.write_text(json.dumps(values))
     folders = (
         "JUPYTERLAB_SETTINGS_DIR",
         "JUPYTERLAB_WORKSPACES_DIR",
@@ -87,7 +89,7 @@ def _server(folder, theme, environment):
     )
     own = {name: str(state / name) for name in (*folders, "JUPYTER_RUNTIME_DIR")} | {"JUPYTER_TOKEN": token}
     with (state / "log.txt").open("w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *LAB_FLAGS]
+        command = [python, "-m", "jupyterlab", *LAB_FLAGS]
         server = subprocess.Popen(command, cwd=folder, env=os.environ | own | environment, stdout=log, stderr=log)
     try:
         yield _address(server, state), token
@@ -103,6 +105,26 @@ def _address(server, state):
             return json.loads((state / f"JUPYTER_RUNTIME_DIR/jpserver-{server.pid}.json").read_text())["url"]
         time.sleep(0.1)
     raise AssertionError((state / "log.txt").read_text())
+
+
+def run_cell(page, source):
+    page.locator(".jp-Cell .cm-content").first.fill(source)
+    page.keyboard.press("Control+Enter")
+
+
+def toolbar(page, command):
+    page.locator(f'.jp-NotebookPanel-toolbar [data-command="notebook:{command}"]').click()
+
+
+def save_notebook(page):
+    page.get_by_role("menuitem", name="File").click()
+    with page.expect_response(lambda response: response.request.method == "PUT" and "contents" in response.url):
+        page.get_by_role("menuitem", name="Save Notebook").first.click()
+
+
+def shot(page, name):
+    if folder := os.environ.get("GUZZLE_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
 
 
 class Forms:
@@ -152,6 +174,10 @@ class Forms:
         self.field("Connector").select_option("salesforce")
         self.type(self.field("Table list"), table_list)
         self.type(self.card("Targets").locator("input").nth(1), host)
+
+    def box(self, name):
+        """A box of the graph."""
+        return self.visible(f'.gz-box:has(.gz-box-name:text-is("{name}"))')
 
     def sees(self, text):
         self.app.get_by_text(text).locator("visible=true").first.wait_for()

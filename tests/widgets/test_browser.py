@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from support.lab import Forms, notebook
+from support.lab import Forms, notebook, save_notebook
 from support.workspace import Workspace
 
 pytestmark = pytest.mark.browser
@@ -53,7 +53,8 @@ def test_the_whole_journey(home):
         assert pipeline["ingestion_definition"]["objects"][0]["table"]["source_table"] == "Account"
         assert "crm_01_p01" in job["name"]
 
-        saved = save_the_notebook(page, home.root / "forms.ipynb")
+        save_notebook(page)
+        saved = (home.root / "forms.ipynb").read_text()
         assert "run job_group" in "".join(json.loads(saved)["cells"][0]["outputs"][-1]["data"]["text/html"])
         assert workspace.environment["DATABRICKS_TOKEN"] not in saved
         complete_a_line(page)
@@ -150,13 +151,6 @@ def publish_a_bundle(forms, workspace):
     forms.click("Publish")
     forms.sees("%guzzle bundle publish")
     forms.card("Publish").get_by_text("SUCCESS").wait_for()
-
-
-def save_the_notebook(page, path):
-    page.get_by_role("menuitem", name="File").click()
-    with page.expect_response(lambda response: response.request.method == "PUT" and "contents" in response.url):
-        page.get_by_role("menuitem", name="Save Notebook").first.click()
-    return path.read_text()
 
 
 def complete_a_line(page):

@@ -1,13 +1,12 @@
 """Double clicks, interrupts, restarts and large files, in real JupyterLab."""
 
-import os
 import threading
 from pathlib import Path
 
 import pytest
 
 from support.batches import contexts, group
-from support.lab import Forms, notebook
+from support.lab import Forms, notebook, run_cell, shot, toolbar
 from support.processes import is_alive, shell_job, started_by_script
 from support.server import wait_until
 from support.tailing import lines
@@ -16,11 +15,6 @@ from support.workspace import Workspace
 pytestmark = pytest.mark.browser
 
 UI = "%load_ext guzzle_magic\n%guzzle ui"
-
-
-def shot(page, name):
-    if folder := os.environ.get("GUZZLE_SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"))
 
 
 def statuses(home, name):
@@ -34,15 +28,6 @@ def double_click(forms, label):
     forms.page.wait_for_timeout(250)
     forms.page.mouse.down(click_count=2)
     forms.page.mouse.up(click_count=2)
-
-
-def toolbar(page, command):
-    page.locator(f'.jp-NotebookPanel-toolbar [data-command="notebook:{command}"]').click()
-
-
-def run_cell(page, source):
-    page.locator(".jp-Cell .cm-content").first.fill(source)
-    page.keyboard.press("Control+Enter")
 
 
 def start_job(forms, name):

@@ -31,6 +31,13 @@ def as_blocks(result: Result) -> str:
     return as_html(result.blocks())
 
 
+def told(error: Exception) -> object:
+    """What to show of an error. A callback's traceback would go to a log that nobody has open."""
+    if isinstance(error, GuzzleError):
+        return error
+    return f"Unexpected {type(error).__name__}: {error}\nRun the line in a cell to see the traceback."
+
+
 class Console:
     def __init__(
         self, desk: Desk, *, fields: Mapping[str, str] | None = None, after_step: Then = lambda result: None
@@ -43,7 +50,7 @@ class Console:
         self._field_names, self._steps = FieldNames(fields or {}), look.row(classes="hidden")
         self._stop: threading.Event | None = None
         self._line, self._progress, self._outcome = look.markup(classes="line"), look.markup(), ResultView()
-        self._stop_button = look.button("Stop", self._ask_to_stop, "danger")
+        self._stop_button = look.button("Stop", self.stop, "danger")
         self._activity = look.row(self._stop_button, self._progress, classes="hidden")
         self._confirmation = _Confirmation(self._cancel)
         self.widget = look.column(
@@ -153,7 +160,7 @@ class Console:
             self.complain("This command is still running. Wait for it, or stop it.")
         return self.is_busy
 
-    def _ask_to_stop(self) -> None:
+    def stop(self) -> None:
         if stop := self._stop:
             self._stop_button.disabled = True
             stop.set()
@@ -195,11 +202,8 @@ class Console:
             result = self._call(words, cell, carry_out, **options)
         except CommandFailed as failure:
             result = failure.result
-        except GuzzleError as error:
-            self.complain(error)
-            return None
-        except Exception as error:  # A callback's traceback would go to a log that nobody has open.
-            self.complain(f"Unexpected {type(error).__name__}: {error}\nRun the line in a cell to see the traceback.")
+        except Exception as error:
+            self.complain(told(error))
             return None
         if proposal := result.proposal:
             self._outcome.show(result, self._field_names.in_block)

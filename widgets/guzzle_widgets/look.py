@@ -200,10 +200,10 @@ def checkbox(label: str = "", value: bool = False, on_change: OnChange | None = 
     return watched(make(w.Checkbox, classes, value=value, description=label, indent=False), on_change)
 
 
-def watched(widget: Widget, on_change: OnChange | None) -> Widget:
+def watched(widget: Widget, on_change: OnChange | None, trait: str = "value") -> Widget:
     if on_change:
         handle = guarded(on_change)
-        widget.observe(lambda change: widget in _silenced or handle(change["new"]), "value")
+        widget.observe(lambda change: widget in _silenced or handle(change["new"]), trait)
     return widget
 
 

@@ -8,11 +8,12 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from guzzle_magic.display.blocks import Block, Grid
+from guzzle_magic.display.blocks import Block, Grid, Network
 from guzzle_magic.display.rendering import MAX_COLUMNS, as_html
 from guzzle_magic.display.results import Result
 from guzzle_magic.secret_masking import redact
-from guzzle_widgets import look
+from guzzle_widgets import custom, look
+from guzzle_widgets.graph_view import GraphView
 
 PAGE_ROWS = 25
 FEWEST_SORTED = 6
@@ -49,15 +50,24 @@ def _with_more_rows(result: Any) -> Iterator[Block]:
 
 
 def _is_interactive(block: Block) -> bool:
+    if isinstance(block, Network):
+        return custom.can_load()
     return isinstance(block, Grid) and len(block.rows) >= FEWEST_SORTED
 
 
 def _widgets(blocks: Sequence[Any]) -> Iterator[look.Widget]:
     for is_interactive, run in groupby(blocks, _is_interactive):
         if is_interactive:
-            yield from (PagedTable(block).widget for block in run)
+            yield from (PagedTable(block).widget if isinstance(block, Grid) else _graph(block) for block in run)
         else:
             yield look.markup(as_html(run))
+
+
+def _graph(network: Network) -> look.Widget:
+    view = GraphView()
+    view.widget.chosen = redact(network.subject)
+    view.show(network.nodes, network.links, {})
+    return view.widget
 
 
 class PagedTable:

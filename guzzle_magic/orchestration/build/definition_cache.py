@@ -32,11 +32,11 @@ class Definitions:
 def read_definitions(scope: Scope) -> Definitions:
     home, found = scope.home, Definitions()
     cache = home.state_folder / "build" / f"{digest(scope.environment_name)}.json"
-    shared_key, cached, entries = _shared_key(home), _read_cache(cache), {}
+    shared, cached, entries = shared_key(home), read_cache(cache), {}
     for name, path in home.files(Folder.JOB).items():
         parameters = job_parameters(scope, name)
         try:
-            key = f"{shared_key} {_own_key(home, name, path, found.parents)}"
+            key = f"{shared} {own_key(home, name, path, found.parents)}"
             if (definition := _still_valid(cached.get(name), key, parameters)) is None:
                 from guzzle_magic.orchestration.build.inspection import inspect_job
 
@@ -61,13 +61,13 @@ def _versions(entries: Mapping[str, Any]) -> dict[str, object]:
     return {name: (key, stored["parameters"]) for name, (key, stored) in entries.items()}
 
 
-def _read_cache(path: Path) -> dict[str, Any]:
+def read_cache(path: Path) -> dict[str, Any]:
     with suppress(OSError, ValueError):
         return dict(json.loads(path.read_bytes()))
     return {}
 
 
-def _shared_key(home: Home) -> str:
+def shared_key(home: Home) -> str:
     """Covers the release, and each file beside its own that can change how a job is read."""
     folders = (Folder.LOGICAL_ENDPOINT, Folder.PHYSICAL_ENDPOINT, Folder.ENVIRONMENT)
     paths = [*home.function_files, *(path for folder in folders for path in home.files(folder).values())]
@@ -75,7 +75,7 @@ def _shared_key(home: Home) -> str:
     return digest([version("guzzle-magic"), *([path.name, _checksum(_bytes_of(path))] for path in paths)])
 
 
-def _own_key(home: Home, name: str, path: Path, parents: set[str]) -> str:
+def own_key(home: Home, name: str, path: Path, parents: set[str]) -> str:
     def parent_document(parent: str) -> Any:
         parents.add(parent)
         return home.document(Folder.JOB, parent)
