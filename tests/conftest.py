@@ -5,6 +5,7 @@ import pytest
 from guzzle_magic import secret_masking
 from support.home import Home
 from support.spark import local_spark
+from support.stores import postgres_server
 from support.web_service import serve  # noqa: F401
 
 
@@ -28,6 +29,12 @@ def home(tmp_path):
 @pytest.fixture(scope="session")
 def spark():
     return local_spark()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with postgres_server() as server:
+        yield server
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -49,7 +49,9 @@ def test_a_job_that_cannot_be_read_leaves_the_others_their_states(shop):
     shop.guzzle.command("build", "load")
     assert states(shop) == {
         **dict.fromkeys(("totals", "report"), "out of date"),
-        **{"load": "fresh", "broken": "failed", "regional": "unknown"},
+        "load": "fresh",
+        "broken": "failed",
+        "regional": "unknown",
     }
     assert states(shop, "region=north")["regional"] == "out of date"
 

@@ -31,7 +31,9 @@ LAB_FLAGS = [
 
 
 @contextmanager
-def notebook(folder, source, *, theme="JupyterLab Light", saves_widgets=True, height=900, python=sys.executable, **environment):
+def notebook(
+    folder, source, *, theme="JupyterLab Light", saves_widgets=True, height=900, python=sys.executable, **environment
+):
     """Yields a page on which the notebook's one cell has run, and the browser console's errors."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     require(chromium and find_spec("playwright") and find_spec("jupyterlab"), "browser", "Chromium and JupyterLab")

@@ -1,7 +1,7 @@
 import pytest
 import sqlalchemy as sa
 
-from support.stores import SQL_STORES, mariadb_server, postgres_server
+from support.stores import SQL_STORES, mariadb_server
 
 
 class Database:
@@ -24,12 +24,6 @@ class Database:
     def rows(self, sql):
         with self.engine.connect() as connection:
             return [tuple(row) for row in connection.execution_options(no_parameters=True).exec_driver_sql(sql)]
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with postgres_server() as server:
-        yield server
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@ import pytest
 
 from support.batches import contexts, group
 from support.server import Api
-from support.stores import postgres_server
 
 
 @pytest.fixture
@@ -19,9 +18,3 @@ def shop(home):
     stages = [{"name": name, "job_groups": ["G"]} for name in ("STG", "FND")]
     contexts(home, {"context": {"system": "s"}, "stages": stages})
     return home
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with postgres_server() as server:
-        yield server

@@ -1,9 +1,0 @@
-import pytest
-
-from support.stores import postgres_server
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    with postgres_server() as server:
-        yield server
