@@ -49,8 +49,8 @@ class Overview(Result):
         if not jobs:
             return [Paragraph(f"No jobs yet in {Folder.JOB.value}.")]
         rows = [[job["label"], job["state"], ", ".join(job["writes"]), job["reason"]] for job in jobs]
-        summary = [Facts(Counter(job["state"] for job in jobs)), *[Paragraph(self.note)] * bool(self.note)]
-        return [*summary, Grid(["job", "state", "writes", "why"], rows)]
+        notes = [Paragraph(self.note)] if self.note else []
+        return [Facts(Counter(job["state"] for job in jobs)), *notes, Grid(["job", "state", "writes", "why"], rows)]
 
 
 def read_overview(session: Session, arguments: Mapping[str, str], group: str | None, *, plans: bool) -> Overview:

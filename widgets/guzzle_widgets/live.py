@@ -32,25 +32,28 @@ class Live:
         self._idle_at = 0.0
         self._thread: threading.Thread | None = None
         self.widget = look.button("Paused. Resume updates", self.resume, "quiet hidden")
-        if self._cell is not None:
-            _by_cell[self._cell] = self  # Running a cell again ends its earlier form's polling.
 
     def resume(self) -> None:
-        """Does nothing on Databricks, where polling would keep a compute from shutting down."""
+        """Does nothing without a kernel, or on Databricks, where polling would keep a compute from shutting down."""
         self._idle_at = time.monotonic() + IDLE_SECONDS
-        if self._cell is not None and not is_on_databricks() and not (self._thread and self._thread.is_alive()):
+        if self._cell is None or is_on_databricks():
+            return
+        _by_cell[self._cell] = self  # Running a cell again ends its earlier form's polling.
+        if not (self._thread and self._thread.is_alive()):
             look.show(self.widget, False)
             self._thread = threading.Thread(target=self._keep_polling, name="guzzle-live", daemon=True)
             self._thread.start()
 
     def poll(self) -> None:
-        if page := self._page_in_view():
-            answers = [self._desk.ask(*words) for words in page.watches()]
-            if answers and answers != self._answers:
-                with look.changing:
-                    page.refresh()
-                self._idle_at = time.monotonic() + IDLE_SECONDS
-            self._answers = answers
+        with look.changing:
+            page = self._page_in_view()
+            watched = page.watches() if page else []
+        answers = [self._desk.ask(*words) for words in watched]
+        if page and answers and answers != self._answers:
+            with look.changing:
+                page.refresh()
+            self._idle_at = time.monotonic() + IDLE_SECONDS
+        self._answers = answers
 
     def _keep_polling(self) -> None:
         rest = POLL_SECONDS

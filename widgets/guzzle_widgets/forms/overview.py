@@ -26,6 +26,7 @@ class OverviewPage(Page):
         self._chosen, self._asked_about = "", [""]
         self._loading = threading.Event()
         """Set to stop the loading that is under way."""
+        self._one_at_a_time = threading.Lock()
         self._group = look.dropdown([], on_change=lambda _: self.refresh())
         self._parameters = look.text_box("", self._use_parameters, placeholder="business_date=2024-03-01 region=north")
         self._words: list[str] = []
@@ -77,21 +78,22 @@ class OverviewPage(Page):
         threading.Thread(target=self._load, args=(words, self._loading), name=THREAD_NAME, daemon=True).start()
 
     def _load(self, words: list[str], stop: threading.Event) -> None:
-        """Draws first and colours after, since a plan looks at every table. While jobs run, it would be outdated."""
-        for options in (["--quick"], []):
+        """Draws first and colours after, since a plan looks at every table."""
+        with self._one_at_a_time:
             try:
-                found = self._desk.call([*words, *options], stop=stop).to_json()
+                for options in (["--quick"], []):
+                    if stop.is_set():
+                        return
+                    found = self._desk.call([*words, *options], stop=stop).to_json()
+                    with look.changing:
+                        if words == self._asked_about and (options or not stop.is_set()):
+                            self._show(found, is_final=not options)
+                    if any(node.get("state") == "running" for node in found["nodes"]):
+                        self._note.value = "What is out of date is checked again when the running jobs have ended."
+                        return
             except Exception as error:
                 if not stop.is_set():
                     self._note.value = look.error_box(told(error))
-                return
-            with look.changing:
-                if stop.is_set():
-                    return
-                self._show(found, is_final=not options)
-            if any(node.get("state") == "running" for node in found["nodes"]):
-                self._note.value = "What is out of date is checked again when the running jobs have ended."
-                return
 
     def _show(self, found: dict[str, Any], *, is_final: bool) -> None:
         earlier, self._nodes = self._nodes, {node["id"]: node for node in found["nodes"]}
