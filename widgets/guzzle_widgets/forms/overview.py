@@ -28,7 +28,7 @@ class OverviewPage(Page):
         """Set to stop the loading that is under way."""
         self._one_at_a_time = threading.Lock()
         self._group = look.dropdown([], on_change=lambda _: self.refresh())
-        self._parameters = look.text_box("", self._use_parameters, placeholder="business_date=2024-03-01 region=north")
+        self._parameters = look.text_box("", self._use_parameters, placeholder="business_date=2024-03-01 …")
         self._words: list[str] = []
         self._note, self._line = look.markup(classes="hint"), look.markup(classes="line")
         self._graph = (GraphView if custom.can_load() else GraphList)(self._choose)

@@ -114,5 +114,5 @@ def _about(node: Mapping[str, Any]) -> str:
         facts["Last run"] = badge(run["status"]) + (f" in {run['seconds']:,.1f} s" if run["seconds"] else "")
         facts["Started"] = f"{run['start_time']} UTC"
         facts["Rows"] = ", ".join(f"{count:,} {name.removeprefix('rows_')}" for name, count in counts.items() if count)
-    listed = "".join(f"<dt>{name}</dt><dd>{value}</dd>" for name, value in facts.items() if value)
-    return f"{''.join(parts)}<dl>{listed}</dl>"
+    listed = "".join(f"<span>{name}</span><span>{value}</span>" for name, value in facts.items() if value)
+    return f'{"".join(parts)}<div class="gz-facts">{listed}</div>'

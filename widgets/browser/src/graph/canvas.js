@@ -7,7 +7,7 @@ import { membersOf } from "./folds.js";
 import { tally } from "./states.js";
 
 const [WIDTH, HEIGHT, LOW_HEIGHT, MARGIN] = [204, 62, 44, 20];
-const SMALLEST_LEGIBLE = 0.75;
+const SMALLEST_LEGIBLE = 0.72;
 const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const curve = line((point) => point.x, (point) => point.y).curve(curveBumpX);
 
@@ -15,6 +15,7 @@ export class Canvas {
   constructor(parent, onChoose) {
     this.onChoose = onChoose;
     this.places = new Graph();
+    this.isPlacedByHand = false;
     this.view = parent.append("div").attr("class", "gz-canvas").attr("role", "group").attr("aria-label", "Graph");
     this.plane = this.view.append("div").attr("class", "gz-plane");
     this.arrows = this.plane.append("svg").attr("aria-hidden", true);
@@ -24,7 +25,10 @@ export class Canvas {
       // A plain wheel scrolls the notebook. Browsers report a pinch as a wheel with Ctrl.
       .filter((event) => (event.type === "wheel" ? event.ctrlKey || event.metaKey : !event.button))
       .wheelDelta((event) => -Math.max(-30, Math.min(30, event.deltaY)) / 100)
-      .on("zoom", ({ transform: { x, y, k } }) => this.plane.style("transform", `translate(${x}px,${y}px) scale(${k})`));
+      .on("zoom", ({ transform: { x, y, k }, sourceEvent }) => {
+        this.isPlacedByHand ||= Boolean(sourceEvent);
+        this.plane.style("transform", `translate(${x}px,${y}px) scale(${k})`);
+      });
     this.view.call(this.zoom).on("dblclick.zoom", null);
   }
 
@@ -33,7 +37,7 @@ export class Canvas {
   }
 
   draw(boxes, arrows) {
-    const places = (this.places = new Graph().setGraph({ rankdir: "LR", nodesep: 12, edgesep: 6, ranksep: 52 }));
+    const places = (this.places = new Graph().setGraph({ rankdir: "LR", nodesep: 12, edgesep: 6, ranksep: 56 }));
     const isHigh = (box) => box.kind === "fold" || (box.kind === "job" && box.detail);
     for (const box of boxes) places.setNode(box.id, { width: WIDTH, height: isHigh(box) ? HEIGHT : LOW_HEIGHT });
     for (const [from, to] of arrows) places.setEdge(from, to, {});
@@ -110,6 +114,7 @@ export class Canvas {
   }
 
   zoomBy(steps) {
+    this.isPlacedByHand = true;
     this.view.call(this.zoom.scaleBy, 1.3 ** steps);
   }
 
@@ -118,6 +123,7 @@ export class Canvas {
     const { clientWidth, clientHeight } = this.view.node();
     const { width, height } = this.places.graph() ?? {};
     if (!clientWidth || !width) return;
+    this.isPlacedByHand = !isLegible;
     const whole = Math.min((clientWidth - 2 * MARGIN) / width, (clientHeight - 2 * MARGIN) / height, 1);
     const k = isLegible ? Math.max(whole, SMALLEST_LEGIBLE) : whole;
     const [x, y] = [Math.max((clientWidth - width * k) / 2, MARGIN), (clientHeight - height * k) / 2];

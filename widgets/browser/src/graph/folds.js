@@ -1,6 +1,6 @@
 // Which boxes are drawn: a large graph is a tree of folds, and a closed fold stands for all that is in it.
 
-const MOST_UNFOLDED = 40;
+export const MOST_UNFOLDED = 40;
 const MOST_IN_A_FOLD = 10;
 const MOST_AT_THE_TOP = 24;
 const inOrder = new Intl.Collator(undefined, { numeric: true }).compare;

@@ -2,7 +2,7 @@
 
 import { select } from "d3-selection";
 import { Canvas } from "./canvas.js";
-import { Folds, lineageOf, stepsOf } from "./folds.js";
+import { Folds, lineageOf, MOST_UNFOLDED, stepsOf } from "./folds.js";
 import { tally } from "./states.js";
 
 class GraphView {
@@ -24,7 +24,7 @@ class GraphView {
       .attr("type", "text")
       .attr("placeholder", "Find a job or table")
       .attr("aria-label", "Find a job or table")
-      .on("input", (event) => this.narrow({ text: event.target.value.trim().toLowerCase() }))
+      .on("input", (event) => this.narrow({ text: event.target.value.trim().toLowerCase(), lineageOf: "" }))
       .on("keydown", (event) => event.key === "Enter" && this.goToMatch());
     this.legend = bar.append("div").attr("class", "gz-legend");
     this.lineage = button("Lineage only", "Only what feeds the chosen box, and what it feeds", () =>
@@ -101,13 +101,13 @@ class GraphView {
     this.model.save_changes();
   }
 
-  /** Leaves the search for its best match, among that box's neighbours. */
+  /** Leaves the search for its best match, and in a large graph for the lineage of that. */
   goToMatch() {
     const match = this.matches.find((node) => node.label.toLowerCase() === this.filter.text) ?? this.matches[0];
     if (!match) return;
     this.choose(match.id);
     this.search.property("value", "");
-    this.narrow({ text: "" });
+    this.narrow({ text: "", lineageOf: this.graph.nodes.length > MOST_UNFOLDED ? match.id : "" });
     this.canvas.focus(match.id);
   }
 
@@ -141,7 +141,7 @@ function render({ model, el }) {
   let width = 0;
   const sizes = new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width && contentRect.width !== width) {
-      width ? view.canvas.bringIntoView(view.chosen) : view.fit();
+      view.canvas.isPlacedByHand ? view.canvas.bringIntoView(view.chosen) : view.fit();
       width = contentRect.width;
     }
   });
