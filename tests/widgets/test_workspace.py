@@ -67,7 +67,7 @@ def test_a_large_graph_folds_and_follows_another_process(home):
         sees_state(forms, "b", "Out of date")
         assert forms.box(MARKUP).is_visible() and not forms.box("t1").count()
         forms.box("b").click()
-        forms.box("t1").first.press("Enter")
+        forms.box("t1").press("Enter")  # The fold of the first ten.
         forms.box("t4").press("Enter")
         forms.click("Lineage only")
         assert forms.visible(".gz-box").count() == 20 and forms.app.locator("img").count() == 0

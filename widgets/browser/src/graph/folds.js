@@ -75,16 +75,8 @@ export class Folds {
     this.parents = new Map();
     const adopt = (parent) => parent.children?.forEach((child) => (this.parents.set(child.id, parent), adopt(child)));
     this.top.forEach(adopt);
-    this.openWhatFits();
-  }
-
-  openWhatFits() {
-    const closed = this.boxes().filter((box) => box.children);
-    const count = this.boxes().flatMap((box) => box.children ?? [box]).length;
-    if (closed.length && count <= MOST_UNFOLDED) {
-      closed.forEach((box) => this.open.add(box.id));
-      this.openWhatFits();
-    }
+    if (nodes.length <= MOST_UNFOLDED) nodes.forEach((node) => this.reveal(node.id));
+    else if (this.top.length === 1) this.open.add(this.top[0].id);
   }
 
   boxes(items = this.top) {
