@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any
 
 from guzzle_magic.config.home import Folder
+from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.display.blocks import Block, Facts, Grid, Paragraph
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import GuzzleError, Stopped
@@ -163,7 +164,8 @@ def _datasets_and_links(outlines: Sequence[JobOutline]) -> tuple[list[dict[str, 
         else:
             origin, endpoint = f"data {address}", dataset["endpoint"]
             group = f"Shared tables in {endpoint}" if writers[address] else f"Sources in {endpoint}"
-            box = {"id": origin, "kind": dataset["kind"], "label": dataset["name"], "detail": endpoint, "group": group}
+            label = REFERENCE.sub("…", dataset["name"])
+            box = {"id": origin, "kind": dataset["kind"], "label": label, "detail": endpoint, "group": group}
             nodes.append(box | {"dataset": dataset, "starts": list({job.job: 0 for job in readers[address]})})
             links += ((_id(job.name), origin) for job in writers[address])
         links += ((origin, _id(job.name)) for job in readers[address] if job not in writers[address])

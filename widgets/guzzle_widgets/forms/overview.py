@@ -111,6 +111,8 @@ class OverviewPage(Page):
         self._choose(self._chosen)
 
     def _choose(self, key: str) -> None:
+        if key != self._chosen:
+            self._console.clear()
         self._chosen = key
         self._details.show(self._nodes.get(key))
 

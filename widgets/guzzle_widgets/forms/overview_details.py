@@ -7,6 +7,7 @@ from typing import Any
 
 from guzzle_magic.config.parameters import REFERENCE
 from guzzle_magic.display.rendering import badge
+from guzzle_magic.errors import listing
 from guzzle_widgets import look
 from guzzle_widgets.console import Console, Then
 from guzzle_widgets.desk import Desk
@@ -97,18 +98,15 @@ class NodeDetails:
 
 def _about(node: Mapping[str, Any]) -> str:
     parts = [f"<h4>{look.safe(node['label'])}</h4>"]
-    facts: dict[str, str] = {}
     if node["kind"] == "job":
         state = look.safe(node["state"])
         parts.append(f'<p><b data-state="{state}">{state.capitalize()}.</b> {look.prose(node["reason"])}</p>')
         parts += [f"<p>{look.safe(node['description'])}</p>"] * bool(node["description"])
         facts = {"Type": look.safe(node["type"]), "Writes": "<br>".join(map(look.safe, node["writes"]))}
     else:
-        facts = {
-            "Endpoint": look.safe(node["dataset"]["endpoint"]),
-            "Read by": look.safe(", ".join(node["starts"][:5])),
-        }
-        facts["Read by"] += f" and {len(node['starts']) - 5:,} more" * (len(node["starts"]) > 5)
+        dataset, readers = node["dataset"], listing(node["starts"], most=5)
+        texts = {"Endpoint": dataset["endpoint"], dataset["kind"].title(): dataset["name"], "Read by": readers}
+        facts = {name: look.safe(text) for name, text in texts.items()}
     if run := node.get("last_run"):
         counts = {name: run[name] for name in ("rows_read", "rows_rejected", "inserted", "updated", "deleted")}
         facts["Last run"] = badge(run["status"]) + (f" in {run['seconds']:,.1f} s" if run["seconds"] else "")
