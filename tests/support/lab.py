@@ -165,7 +165,7 @@ class Forms:
 
     def field(self, label, within=None):
         labelled = f'.gz-field:has(> .gz-label :text-matches("^{label}( [*])?$"))'
-        return self.visible(labelled, within).locator("input, select, textarea").first
+        return self.visible(labelled, within).locator("input, select, textarea, .cm-content").first
 
     def type(self, control, text):
         control.fill(text)
