@@ -164,7 +164,7 @@ def _datasets_and_links(outlines: Sequence[JobOutline]) -> tuple[list[dict[str, 
         else:
             origin, endpoint = f"data {address}", dataset["endpoint"]
             group = f"Shared tables in {endpoint}" if writers[address] else f"Sources in {endpoint}"
-            label = REFERENCE.sub("…", dataset["name"])
+            label = REFERENCE.sub("*", dataset["name"].replace("}*", "}"))
             box = {"id": origin, "kind": dataset["kind"], "label": label, "detail": endpoint, "group": group}
             nodes.append(box | {"dataset": dataset, "starts": list({job.job: 0 for job in readers[address]})})
             links += ((_id(job.name), origin) for job in writers[address])

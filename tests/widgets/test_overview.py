@@ -44,9 +44,11 @@ def test_plain_widgets_show_states_and_build_from_a_job(shop):
     assert "sum(id)" in str([box.value for box in ui.click("Edit").controls()])
 
 
-def test_a_group_opens_its_graph(shop):
+def test_the_graph_narrows_to_a_group(shop):
     group(shop, "g", ["load", "totals"])
-    ui = open_ui(shop, "groups").click("Graph…")
+    ui, _ = opened(shop)
+    ui.controls(w.Dropdown)[0].value = "g"
+    wait()
     assert listed(ui) == {"Out of date load", "Out of date totals", "*.csv inbox"}
 
 

@@ -56,7 +56,7 @@ class OverviewPage(Page):
 
     def enter(self, **subject: str) -> None:
         groups = {"": ALL_JOBS} | {name: f"Group {name}" for name in self._desk.names("job_group")}
-        look.offer(self._group, groups, subject.get("group", self._group.value))
+        look.offer(self._group, groups, self._group.value)
         self.refresh()
 
     @property
