@@ -1,4 +1,4 @@
-"""`config try`: tests a connection or previews a job, from its file or from values that are not saved yet."""
+"""`config try`: tests a connection or previews a job or group, from its file or from values that are not saved yet."""
 
 from __future__ import annotations
 
@@ -51,14 +51,15 @@ class TryArguments(WithParameters):
     positional = ("kind", "name", "text")
     cell = "text"
 
-    kind: Literal["endpoint", "environment", "compute", "job"] = Field(description="The kind of file.")
+    kind: Literal["endpoint", "environment", "compute", "job", "job_group"] = Field(description="The kind of file.")
     name: str = Field(description="Its name.")
     text: str | None = Field(None, description="Text to try in place of the file: the body of a %%guzzle cell.")
 
 
 @command(TryArguments)
 def try_file(session: Session, arguments: TryArguments) -> Result:
-    """Connect to an endpoint, an environment's endpoints or a compute, or preview a job. Writes nothing."""
+    """Connect to an endpoint, an environment's endpoints or a compute, or preview a job or group. Writes nothing."""
+    from guzzle_magic.orchestration.groups import preview_job_group
     from guzzle_magic.orchestration.job_runner import run_job
 
     name, given = KINDS[arguments.kind].plain_name(session.home, arguments.name), arguments.parameters
@@ -66,6 +67,8 @@ def try_file(session: Session, arguments: TryArguments) -> Result:
         session = with_draft(session, arguments.kind, arguments.name, arguments.text)
     if arguments.kind == "job":
         return run_job(session, name, given, is_preview=True)
+    if arguments.kind == "job_group":
+        return preview_job_group(session, name, given)
     if arguments.kind == "compute":
         return Attempts([_try_compute(session, name, given)])
     if arguments.kind == "endpoint":

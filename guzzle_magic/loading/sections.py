@@ -263,7 +263,7 @@ class TargetSection(Model):
         "delete_when": rare("A row is a delete if", only="merging"),
         "soft_delete": rare("Flag deleted rows", only="keyed"),
         "on_schema_change": rare("If columns change", only="tables"),
-        "additional_columns": Ask("Added columns", up_front=Operation.SCD2),
+        "additional_columns": Ask("Extra columns", up_front=Operation.SCD2),
         "partition_columns": rare("Partition by", only="tables", picks="column"),
         "truncate_partition_columns": rare("Replace only", only=f"{Operation.OVERWRITE} {Operation.APPEND}"),
         "child_tables": rare(only="tables"),

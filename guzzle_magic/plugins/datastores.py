@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, TypeVar, runtime_checkable
 
 from pydantic import Field, PrivateAttr
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import Model
 from guzzle_magic.config.rendering import Dialect
 from guzzle_magic.config.settings import ConfigFile
@@ -169,6 +170,9 @@ class Deferral:
     """The same endpoint there. It is read only when it is needed, since its secrets may not be at hand."""
 
 
+_TECHNOLOGY_LABELS = {"file": "Files", "delta": "Delta tables", "jdbc": "Database", "rest": "Web service"}
+
+
 class Datastore(ConfigFile):
     """A subclass adds its settings as fields, and the methods of each protocol that its technology supports."""
 
@@ -178,6 +182,8 @@ class Datastore(ConfigFile):
 
     technology: str = Field(description="The datastore plugin.")
     description: str = Field("", description="A note for people.")
+
+    asks: ClassVar = {"technology": Ask(choices=_TECHNOLOGY_LABELS), "description": Ask()}
 
     _deferral: Deferral | None = PrivateAttr(None)
 

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import date
 
 import ipywidgets as w
 import pytest
@@ -115,6 +116,15 @@ def test_a_type_that_the_sample_has_corrected_is_used_and_a_chosen_one_stays(hom
     assert [ui.cell(row, "Type").value for row in (0, 1)] == ["date", "decimal(9,2)"]
 
 
+def test_the_picker_asks_for_the_format_of_doubtful_dates(home):
+    home.file("a.csv", "day\n01/02/2024\n")
+    ui = open_ui(home, "jobs").set("Look in", "inbox").set("File or table", "a.csv")
+    assert "day: date" in ui.set("Date format", "dd/MM/yyyy").text
+    ui.click("Use these columns").click("Save")
+    home.run("load_a")
+    assert home.rows(table="a") == [(date(2024, 2, 1),)]
+
+
 def test_a_second_file_takes_the_place_of_the_first(home):
     home.file("orders.csv", "id,amount\n1,2\n")
     home.file("people.json", '{"id": "a", "name": "Ann"}\n')
@@ -213,3 +223,15 @@ def test_a_new_home_is_found_again_and_an_old_one_is_opened(home, tmp_path, monk
         monkeypatch.chdir(tmp_path / folder)
         assert fresh_ui().set("Folder", typed).click(button).buttons("New job")
         assert str(tmp_path / folder / typed) in fresh_ui().text
+
+
+def test_a_groups_graph_follows_its_draft(home):
+    home.processing("overwrite", name="a")
+    home.processing("overwrite", name="b", sql="SELECT * FROM out", properties={"table": "last"})
+    home.conf("default/batch-config/job-groups/all", {"jobs": ["b", "a"]})
+    ui = open_ui(home, "groups")
+    (view,) = ui.having("graph-view")
+    assert ([node["label"] for node in view.graph["nodes"]], view.graph["links"]) == (["b", "a"], [])
+    ui.set("Order by tables", True)
+    assert view.graph["links"] == [["a", "b"]]
+    assert "waits for" in ui.click("Preview").text

@@ -20,6 +20,9 @@ class ParameterFields:
         self._shown: dict[str, Any] = {}
         self.widget = look.fields()
 
+    def in_a_row(self, title: str) -> look.Widget:
+        return look.row(look.text(title, "hint"), self.widget, classes="preview-with")
+
     def show(self, kind: str, name: str, *context: str, always: Collection[str] = (), draft: str | None = None) -> None:
         found: dict[str, Any] = {key: {"name": key, "default": None, "is_secret": False} for key in always}
         with suppress(GuzzleError):  # The run itself says what is wrong with the file.

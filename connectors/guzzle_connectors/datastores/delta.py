@@ -36,7 +36,7 @@ class DeltaStore(Datastore):
     catalog: str | None = Field(None, description="The catalog of tables that are named without one.")
     storage_options: StorageOptions = Field({}, description="An object store's credentials and settings.")
 
-    asks: ClassVar = {"path": Ask("Folder", picks="folder"), "database": Ask(), "catalog": Ask()}
+    asks: ClassVar = {**Datastore.asks, "path": Ask("Folder", picks="folder"), "database": Ask(), "catalog": Ask()}
 
     def database_name(self) -> str:
         return self.database

@@ -30,7 +30,7 @@ class FileStore(Datastore):
     type: str = ignored("lfs", "the path says what it is.")
     storage_options: StorageOptions = Field({}, description="An object store's credentials and settings.")
 
-    asks: ClassVar = {"path": Ask("Folder", picks="folder")}
+    asks: ClassVar = {**Datastore.asks, "path": Ask("Folder", picks="folder")}
 
     def files(self, pattern: str) -> list[SourceFile]:
         inside_zip = re.fullmatch(r"(.*?\.zip)/(.+)", pattern, re.IGNORECASE)

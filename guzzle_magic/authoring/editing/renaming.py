@@ -22,6 +22,7 @@ from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import UsageError, listing
 from guzzle_magic.orchestration.batch_contexts import split_names
 from guzzle_magic.storage.atomic_writes import delete_files, write_files
+from guzzle_magic.storage.local_files import file_errors
 
 # The name is written into other files as it is, so it must need no quotes there.
 _SAFE_NAME = re.compile(r"(?!null$)[^\W_]([\w. -]*\w)?")
@@ -50,7 +51,8 @@ class FileChanges:
         consent.require(Proposal(self.question, self._details(), facts))
         write_files({path: encoded(path, text) for path, text in self.texts.items()})
         for old, new in self.moves.items():
-            old.rename(new)
+            with file_errors("renamed", self.home.relative(old)):
+                old.rename(new)
         delete_files(self.deletions)
 
     def _details(self) -> list[Block]:

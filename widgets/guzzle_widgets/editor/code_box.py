@@ -28,7 +28,6 @@ class CodeMirror(anywidget.AnyWidget):  # type: ignore[misc]
 
     library = traitlets.Unicode().tag(sync=True)
     language = traitlets.Unicode().tag(sync=True)
-    placeholder = traitlets.Unicode().tag(sync=True)
     value = traitlets.Unicode().tag(sync=True)
     """The browser reads it once, as it draws the editor."""
     tables = traitlets.Dict().tag(sync=True)
@@ -41,11 +40,10 @@ def code_box(
     *,
     tables_for: Callable[[str], Tables],
     on_submit: look.Action,
-    placeholder: str = "",
 ) -> look.Widget:
     """`tables_for` gives the names to complete in a text, and Ctrl+Enter calls `on_submit`."""
     if not custom.can_load():
-        return look.text_box(text, on_change, "code", lines=PLAIN_LINES, placeholder=placeholder)
+        return look.text_box(text, on_change, "code", lines=PLAIN_LINES)
 
     def changed(text: str) -> None:
         on_change(text)
@@ -56,7 +54,7 @@ def code_box(
         if message["submits"]:
             on_submit()
 
-    traits = {"language": language, "placeholder": placeholder, "value": text, "tables": tables_for(text)}
+    traits = {"language": language, "value": text, "tables": tables_for(text)}
     editor = look.make(CodeMirror, "code-box", library=look.shared(_Library).model_id, **traits)
     handle = look.guarded(receive)
     editor.on_msg(lambda _, message, buffers: handle(message))

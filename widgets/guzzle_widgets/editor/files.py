@@ -61,7 +61,7 @@ class FilePage(Page):
         self._filing = look.row(*renames, look.button("Delete…", lambda: self._refile("delete"), "quiet"))
         main = look.column(
             look.row(self._title, self.name_box, self._state, *self.heading(), classes="heading"),
-            look.column(*self.preamble(), self._cards, classes="draft"),
+            look.column(*self.preamble(), self._cards, *self.epilogue(), classes="draft"),
             self._unplaced,
             *self.postscript(),
             look.row(self._editing, self._reload, self._filing),
@@ -76,7 +76,11 @@ class FilePage(Page):
     def preamble(self) -> list[look.Widget]:
         return []
 
+    def epilogue(self) -> list[look.Widget]:
+        return []
+
     def postscript(self) -> list[look.Widget]:
+        """What stays in view above the actions."""
         return []
 
     def further_actions(self) -> list[look.Widget]:
@@ -218,15 +222,21 @@ class FilePage(Page):
             self._has_tried = True
             self._review()
             words = self.words("try", *self.try_words())
-            self.console.start(words, self.text if self.is_changed or not self.name else None)
+            self.console.start(words, self.text if self.is_changed or not self.name else None, self.tried)
+
+    def tried(self, result: Any) -> None:
+        """Called with the result of a try, or with None after an error."""
 
     def try_words(self) -> list[str]:
         return [] if self.kind == "environment" else self.desk.in_environment
 
+    @property
+    def file_name(self) -> str:
+        """For the commands. A draft that has no name yet can still be checked and tried."""
+        return self.name or (self._chosen_name or "untitled").removesuffix(self.file.suffix) + self.file.suffix
+
     def words(self, verb: str, *more: str) -> list[str]:
-        """A draft that has no name yet can still be checked and tried."""
-        name = self.name or (self._chosen_name or "untitled").removesuffix(self.file.suffix) + self.file.suffix
-        return ["config", verb, self.kind, *([] if self._only_file else [name]), *more]
+        return ["config", verb, self.kind, *([] if self._only_file else [self.file_name]), *more]
 
     def go_on_to(self, form: str, **subject: str) -> None:
         if self.is_changed or self.file.revision == NEW:

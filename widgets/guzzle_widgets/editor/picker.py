@@ -44,14 +44,18 @@ class Suggested:
     types: Mapping[str, str] = field(default_factory=dict)
 
 
-def _with_source(job: dict[str, Any], picked: PickedSource, format_: str | None) -> dict[str, Any]:
+def _with_source(
+    job: dict[str, Any], picked: PickedSource, format_: str | None, options: dict[str, str]
+) -> dict[str, Any]:
     """The job, changed to read the picked source. Its other keys are kept."""
     source = _section(job, "source")
     given = _section(source, "properties")
     dropped = ["table", "query", "uri", "source_file_pattern"]
     dropped += [] if picked.is_file and _format_in(given) == format_ else ["format", "format_properties"]
     chosen = {"source_file_pattern": picked.pattern, "format": format_} if picked.is_file else {"table": picked.pattern}
-    properties = chosen | {key: value for key, value in given.items() if key not in dropped}
+    properties: dict[str, Any] = chosen | {key: value for key, value in given.items() if key not in dropped}
+    if options:
+        properties["format_properties"] = _section(properties, "format_properties") | options
     return job | {"source": source | {"endpoint": picked.endpoint, "properties": properties}}
 
 
@@ -102,11 +106,17 @@ class SourcePicker:
         self._suggested, self._holds_files = Suggested(), True
         self._endpoint = look.dropdown([], on_change=lambda _: self._browse())
         self._item = look.dropdown([], on_change=lambda _: self._take_sample())
+        self._date_format = look.text_box("", lambda _: self._take_sample(), placeholder="dd/MM/yyyy")
+        self._dates = look.field("Date format", self._date_format)
         self._use = look.button("Use these columns", self._fill_in, "primary hidden")
         self._mirror = look.button("Mirror all its tables", lambda: self.mirror(self._endpoint.value), "hidden")
         self._card = look.card(
             "Start from data",
-            look.fields(look.field("Look in", self._endpoint), look.field("File or table", self._item, classes="long")),
+            look.fields(
+                look.field("Look in", self._endpoint),
+                look.field("File or table", self._item, classes="long"),
+                self._dates,
+            ),
             look.row(self._use, self._mirror),
             self._console.widget,
             hint="See its first rows, and the types that fit them.",
@@ -137,8 +147,10 @@ class SourcePicker:
 
     def _forget_source(self) -> None:
         look.offer(self._item, [], None, or_first=False)
-        look.show(self._use, False)
-        look.show(self._mirror, False)
+        for widget in (self._use, self._mirror, self._dates):
+            look.show(widget, False)
+        with look.silenced(self._date_format):
+            self._date_format.value = ""
         self._console.clear()
 
     def _browse(self) -> None:
@@ -158,14 +170,20 @@ class SourcePicker:
     def _picked(self) -> PickedSource:
         return PickedSource(self._endpoint.value, self._item.value, self._holds_files)
 
+    @property
+    def _options(self) -> dict[str, str]:
+        return {"date_format": typed} if (typed := self._date_format.value.strip()) else {}
+
     def _take_sample(self) -> None:
         def sampled(result: Any) -> None:
             self._sample = result.to_json() if result else {}
             look.show(self._use, bool(result))
+            has_doubt = any("date_format" in column["note"] for column in self._sample.get("columns", ()))
+            look.show(self._dates, has_doubt or bool(self._date_format.value))
 
         given, name = _section(_section(self._page.draft.values, "source"), "properties"), self._picked.pattern
         is_same_format = format_of(name) in (None, _format_in(given))
-        options = is_same_format and given.get("format_properties")
+        options = (_section(given, "format_properties") if is_same_format else {}) | self._options
         words = assignments(
             format=is_same_format and given.get("format"),
             charset=given.get("charset"),
@@ -179,7 +197,7 @@ class SourcePicker:
         page, picked = self._page, self._picked
         types = {_literal(column["name"]): column["data_type"] for column in self._sample["columns"]}
         new = Suggested(f"load_{picked.subject}", picked.subject if picked.is_file else f"{picked.subject}_copy", types)
-        job = _with_source(page.draft.values, picked, self._sample["format"])
+        job = _with_source(page.draft.values, picked, self._sample["format"], self._options)
         page.draft.values = _with_suggested(job, new, self._suggested, page.editor.offers.default_endpoint())
         self._suggest(new)
 

@@ -75,11 +75,9 @@ def _with_ask(key: Key, model: type[Model], attribute: str) -> Key:
 
 
 def in_asking_order(model: type[Model], keys: Sequence[Key]) -> list[Key]:
-    """Keys that no class asks for come last, unless they are required."""
+    """Keys that no class asks for come last."""
     asked = [name for base in model.__mro__ for name in vars(base).get("asks", ())]
-    if not asked:
-        return list(keys)
-    return sorted(keys, key=lambda key: asked.index(key.name) if key.name in asked else -1 if key.is_required else 999)
+    return sorted(keys, key=lambda key: asked.index(key.name) if key.name in asked else len(asked))
 
 
 def keys_for(model: type[Model], values: dict[str, Any]) -> tuple[Key, ...]:

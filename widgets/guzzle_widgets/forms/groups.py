@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cache
 from typing import Any, ClassVar
 
@@ -9,11 +10,14 @@ from pydantic import Field, create_model
 
 from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import Model, nested_types
-from guzzle_widgets import look
+from guzzle_magic.errors import GuzzleError
+from guzzle_widgets import custom, look
 from guzzle_widgets.desk import Desk, Form, Page
 from guzzle_widgets.editor.files import FilePage
 from guzzle_widgets.editor.slots import Slot
+from guzzle_widgets.graph_view import GraphView
 from guzzle_widgets.pages import SwitchedPage
+from guzzle_widgets.parameter_fields import ParameterFields
 
 # Checking a group reads each of its jobs.
 MOST_JOBS_CHECKED_LIVE = 100
@@ -70,7 +74,35 @@ def _as_entry(row: Any) -> Any:
 
 class _GroupsPage(FilePage):
     def __init__(self, desk: Desk) -> None:
-        super().__init__(desk, "job_group")
+        self._parameters, self._graph = ParameterFields(desk), GraphView() if custom.can_load() else None
+        self._order = look.column(classes="group-order hidden")
+        if self._graph:
+            self._order.children = (look.card("Order", self._graph.widget, hint="What waits for what."),)
+        super().__init__(desk, "job_group", try_label="Preview")
+
+    def epilogue(self) -> list[look.Widget]:
+        return [self._order]
+
+    def postscript(self) -> list[look.Widget]:
+        return [self._parameters.in_a_row("Preview with")]
+
+    def follow(self) -> None:
+        """The graph follows each change, unless that would be slow or run a `for_each` query. Then Preview draws it."""
+        planned = None
+        if self.is_quick_to_check and "for_each" not in self.text:
+            with suppress(GuzzleError):  # The fields, or Preview, say what is wrong.
+                planned = self.desk.call(self.words("try", *self.try_words()), self.text)
+        self._parameters.show("job_group", self.file_name, draft=self.text)
+        self.tried(planned)
+
+    def try_words(self) -> list[str]:
+        return [*super().try_words(), *self._parameters.words()]
+
+    def tried(self, result: Any) -> None:
+        look.show(self._order, bool(result))
+        if self._graph and result:
+            nodes = [{"id": s["label"], "label": s["label"], "detail": "", "kind": "job"} for s in result.steps]
+            self._graph.show(nodes, [(edge["source"], edge["target"]) for edge in result.edges], {})
 
     @property
     def is_quick_to_check(self) -> bool:
@@ -105,4 +137,4 @@ def _page(desk: Desk) -> Page:
     )
 
 
-FORM = Form("Groups", "Edit job groups, contexts, stages and schedules.", "config save", _page, 30)
+FORM = Form("Groups", "Edit job groups, contexts, stages and schedules.", "config save, config try", _page, 30)

@@ -61,7 +61,7 @@ class JobsPage(FilePage):
         return [self._picker.widget]
 
     def postscript(self) -> list[look.Widget]:
-        return [look.row(look.text("Preview with", "hint"), self._parameters.widget, classes="preview-with")]
+        return [self._parameters.in_a_row("Preview with")]
 
     def further_actions(self) -> list[look.Widget]:
         return [look.button("Run…", lambda: self.go_on_to("run", kind="job"))]
@@ -79,9 +79,8 @@ class JobsPage(FilePage):
         self._language.mark(self.file.suffix)
         look.show(self._language.widget, not self.name)
         self._picker.follow(is_wanted="schema_" in self.model.model_fields)
-        _, _, kind, name = self.words("parameters")
         # A history, and the audit columns, use the business date without naming it.
-        self._parameters.show(kind, name, always=["business_date"], draft=self.text)
+        self._parameters.show("job", self.file_name, always=["business_date"], draft=self.text)
 
     def try_words(self) -> list[str]:
         return [*super().try_words(), *self._parameters.words()]

@@ -28,7 +28,6 @@ async function render({ model, el }) {
     parent: el,
     text: sent,
     language: model.get("language"),
-    hint: model.get("placeholder"),
     tables: () => model.get("tables"),
     onChange() {
       clearTimeout(timer);

@@ -5,10 +5,20 @@ import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { python } from "@codemirror/lang-python";
 import { SQLDialect, StandardSQL, schemaCompletionSource, sql } from "@codemirror/lang-sql";
 import { bracketMatching, indentUnit, syntaxHighlighting } from "@codemirror/language";
-import { EditorView, keymap, lineNumbers, placeholder } from "@codemirror/view";
+import { EditorView, keymap, lineNumbers, tooltips } from "@codemirror/view";
 import { classHighlighter } from "@lezer/highlight";
 
 const dialect = SQLDialect.define({ ...StandardSQL.spec, backslashEscapes: true, identifierQuotes: "`" });
+
+// The list of completions lies in the page's body, since the form around the editor would clip it.
+const completionStyle = EditorView.theme({
+  ".cm-tooltip": {
+    background: "var(--jp-layout-color0, #fff)",
+    color: "var(--jp-ui-font-color0, #1f2328)",
+    border: "1px solid rgba(128, 128, 128, .45)",
+    fontSize: "12.5px",
+  },
+});
 
 /** The columns of the tables that the code names, wherever a name may stand. */
 function namesIn(tables, { withTables, quote }) {
@@ -35,7 +45,7 @@ function pythonSupport(tables) {
   return [support, support.language.data.of({ autocomplete }), indentUnit.of("    ")];
 }
 
-export function createEditor({ parent, text, language, hint, tables, onChange, onBlur, onSubmit }) {
+export function createEditor({ parent, text, language, tables, onChange, onBlur, onSubmit }) {
   function submit() {
     onSubmit();
     return true;
@@ -56,10 +66,11 @@ export function createEditor({ parent, text, language, hint, tables, onChange, o
       autocompletion({ icons: false }),
       bracketMatching(),
       closeBrackets(),
+      completionStyle,
       history(),
       lineNumbers(),
-      placeholder(hint),
       syntaxHighlighting(classHighlighter),
+      tooltips({ parent: document.body }),
       EditorView.contentAttributes.of({ "aria-label": language === "python" ? "Python" : "SQL" }),
       EditorView.domEventHandlers({ blur: () => void onBlur() }),
       EditorView.updateListener.of((update) => update.docChanged && onChange()),

@@ -1,0 +1,30 @@
+"""The code editor, by keyboard in real JupyterLab."""
+
+import pytest
+
+from support.lab import Forms, notebook
+
+pytestmark = pytest.mark.browser
+
+
+def test_sql_is_completed_previewed_and_saved_by_keyboard(home):
+    home.put("orders", [{"id": 1, "city": "<b>Hull</b>"}])
+    home.code("cities.sql", "SELECT 1 AS n FROM orders")
+    with notebook(home.root, "%load_ext guzzle_magic\n%guzzle ui jobs") as (page, errors):
+        forms = Forms(page)
+        forms.visible(".cm-content .tok-keyword").first.click()
+        page.keyboard.press("Control+a")
+        for typed, offered in (("SELECT cit", "city"), (" FROM orde", "orders")):
+            page.keyboard.type(typed)
+            page.locator(".cm-tooltip li[aria-selected]", has_text=offered).wait_for()
+            forms.pause()  # CodeMirror ignores a key that follows its list at once.
+            page.keyboard.press("Tab")
+        page.keyboard.press("Control+Enter")
+        forms.sees("<b>Hull</b>")
+
+        page.keyboard.type(" -- Typed last.")
+        for key in ("Tab", "Tab", "Enter"):
+            page.keyboard.press(key)
+        forms.sees("Saved")
+        assert (home.root / "conf/default/jobs/cities.sql").read_text() == "SELECT city FROM orders -- Typed last.\n"
+        assert errors == []
