@@ -121,6 +121,6 @@ class Destination:
             return open_table(context, endpoint, properties.table)
         path = properties.place
         if properties.is_folder and not properties.preserve_hierarchy:
-            path = f"{path.rstrip('/')}/{context.run.name}.{format_.file_ending}"
+            path = f"{path.rstrip('/')}/{context.state_name}.{format_.file_ending}"
         target = context.datastore(endpoint).require(WritesFiles).file_target(context.engine, path, format_)
         return PreviewTarget(context, target) if context.is_preview else target

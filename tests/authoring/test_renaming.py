@@ -239,3 +239,19 @@ def test_a_file_that_is_not_yaml_can_be_deleted_and_is_named_when_it_may_refer(s
     assert "jobs/broken.yml" in " ".join(plan_of(shop, "rename", "job", "job_2", "x").to_json()["notes"])
     shop.guzzle.command("config", "delete", "job", "broken", "--yes")
     assert "default/jobs/broken.yml" not in conf(shop)
+
+
+def test_a_code_job_is_not_renamed_while_another_would_import_its_table(home):
+    home.code("a.sql", "SELECT 1 AS n")
+    home.code("b.sql", "/*---\nimport: a\n---*/\nSELECT 2 AS n")
+    with pytest.raises(GuzzleError, match="b would import that"):
+        rename(home, "job", "a", "c")
+
+
+def test_a_renamed_job_goes_on_replacing_the_same_file_in_a_folder(home):
+    home.put("src", [{"id": 1}])
+    home.processing("overwrite", endpoint="inbox", properties={"path": "export", "table": None})
+    home.run()
+    rename(home, "job", "job", "other")
+    home.run("other")
+    assert [path.name for path in (home.root / "data/inbox/export").iterdir()] == ["job.csv"]

@@ -17,6 +17,7 @@ from guzzle_magic.config.code_files import CODE_SUFFIXES, with_header
 from guzzle_magic.config.documents import parse_document, read_text
 from guzzle_magic.config.former_names import Renamable
 from guzzle_magic.config.home import Folder, Home
+from guzzle_magic.config.imports import with_imports
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.consent import Consent, Proposal
 from guzzle_magic.errors import UsageError, listing
@@ -136,15 +137,19 @@ def _keep_table(plan: FileChanges, path: Path) -> None:
         properties = {**target.get("properties", {}), "table": path.stem}
         return rewritten(header, {**values, "target": {**target, "properties": properties}}, path.name)
 
-    if path.suffix in CODE_SUFFIXES:
-        from guzzle_magic.config.imports import with_imports
-
-        job = with_imports(plan.home.read(path), lambda parent: plan.home.document(Folder.JOB, parent))
-        if not job.get("target", {}).get("properties", {}).keys() & {"table", "path"}:
-            plan.texts[path] = with_header(plan.text_of(path), path.name, naming_table)
-            plan.notes.append(f"Its table stays {path.stem}, which its header will say.")
-    if "job_config_name" in plan.text_of(path):
+    home = plan.home
+    job = with_imports(home.read(path), lambda parent: home.document(Folder.JOB, parent), (path.stem,))
+    if "job_config_name" in str(job):
         plan.notes.append("It uses ${job_config_name}, which will have the new name as its value.")
+    if path.suffix not in CODE_SUFFIXES or job.get("target", {}).get("properties", {}).keys() & {"table", "path"}:
+        return
+    if heirs := [one.path.stem for one, _ in plan.references if one.key.startswith("import")]:
+        raise UsageError(
+            f"To keep its table, its header must name it, and {listing(heirs)} would import that.",
+            cure="Give each of these jobs its own `target.properties.table` first, and then this one.",
+        )
+    plan.texts[path] = with_header(plan.text_of(path), path.name, naming_table)
+    plan.notes.append(f"Its table stays {path.stem}, which its header will say.")
 
 
 def _remember(plan: FileChanges, subject: Renamable, old: str, new: str) -> None:
