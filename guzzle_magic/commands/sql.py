@@ -12,7 +12,7 @@ from guzzle_magic.commands.base import WithParameters, command
 from guzzle_magic.config.asks import Ask
 from guzzle_magic.display.blocks import Block, Grid, Paragraph
 from guzzle_magic.display.results import Result
-from guzzle_magic.errors import UsageError, listing
+from guzzle_magic.errors import UsageError, counted, listing
 from guzzle_magic.plugins.datastores import RunsStatements
 from guzzle_magic.runtime.session import Session
 
@@ -30,6 +30,8 @@ class QueryResult(Result):
     table: pa.Table
     engine: str
     message: str = ""
+    affected: int | None = None
+    """How many rows a lone change affected, where its engine or database tells."""
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -53,8 +55,10 @@ class QueryResult(Result):
     def blocks(self) -> Iterable[Block]:
         if self.table.num_columns:
             yield self.grid(SHOWN_ROWS)
-        if self.message or not self.table.num_columns:
-            yield Paragraph(self.message or "Done.")
+        else:
+            yield Paragraph("Done." if self.affected is None else f"{counted(self.affected, 'row')} affected.")
+        if self.message:
+            yield Paragraph(self.message)
 
 
 class SqlArguments(WithParameters):
@@ -69,14 +73,15 @@ class SqlArguments(WithParameters):
 
 @command(SqlArguments, role="contributor")
 def sql(session: Session, arguments: SqlArguments) -> QueryResult:
-    """Run SQL, and show the rows of the last statement."""
+    """Run SQL, and show the rows of the last statement, or how many a lone UPDATE, DELETE or MERGE affected."""
     import pyarrow as pa
 
     from guzzle_magic.config.rendering import render_sql
     from guzzle_magic.runtime.cancellation import interruptibly
     from guzzle_magic.runtime.engine_selection import EngineSelector
     from guzzle_magic.sql.parsing import split_statements
-    from guzzle_magic.sql.scripts import tables_touched
+    from guzzle_magic.sql.scripts import changes_rows, tables_touched
+    from guzzle_magic.sql.types import Relation
 
     scope = session.scope(arguments.parameters)
     home, query = scope.home, arguments.query
@@ -87,16 +92,18 @@ def sql(session: Session, arguments: SqlArguments) -> QueryResult:
     datastore.check_writable(tables_touched(script))
     has_started = False
 
-    def run(engine: Engine) -> pa.Table:
+    def run(engine: Engine) -> tuple[pa.Table, int | None]:
         nonlocal has_started
         datastore.verify(engine, script)
         # A statement that fails has changed nothing, but one before it may have.
         has_started = not datastore.speaks_spark_sql or any(map(tables_touched, split_statements(script)[:-1]))
         rows = datastore.require(RunsStatements).execute(engine, script)
-        return engine.to_arrow(rows) if rows else pa.table({})
+        if isinstance(rows, Relation):
+            return engine.to_arrow(rows), None
+        return pa.table({}), rows if changes_rows(script) else None
 
-    table = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
-    return QueryResult(table, compute.engine_name, " ".join(compute.notes))
+    table, affected = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
+    return QueryResult(table, compute.engine_name, " ".join(compute.notes), affected)
 
 
 def only_delta_endpoint(scope: Scope) -> str:

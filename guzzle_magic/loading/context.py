@@ -103,7 +103,8 @@ class RunContext:
             self.datastore(endpoint).check_writable(tables_touched(statement))
             with recording_sql(self, endpoint, statement):
                 self.report.has_side_effects = True
-                if rows := self.datastore(endpoint).require(RunsStatements).execute(self.engine, statement):
+                rows = self.datastore(endpoint).require(RunsStatements).execute(self.engine, statement)
+                if isinstance(rows, Relation):
                     self.engine.stage(rows)  # A query is run for the errors that it may raise.
 
 

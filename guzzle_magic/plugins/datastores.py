@@ -98,7 +98,8 @@ class RunsQueries(Protocol):
 
 @runtime_checkable
 class RunsStatements(Protocol):
-    def execute(self, engine: Engine, statement: str) -> Relation | None: ...
+    def execute(self, engine: Engine, statement: str) -> Relation | int | None:
+        """Gives the rows of a query, or how many rows a change affected, if that is known."""
 
 
 @dataclass(frozen=True)

@@ -113,8 +113,8 @@ class Engine(Protocol):
     def verify(self, statement: str, catalog: Catalog) -> None:
         """Raises UnsupportedSql if the statement is beyond this engine. Runs nothing."""
 
-    def execute(self, statement: str, catalog: Catalog) -> Relation | None:
-        """Runs any statement. A query's rows come back as a view."""
+    def execute(self, statement: str, catalog: Catalog) -> Relation | int | None:
+        """Runs any statement. A query gives its rows as a view, and a change gives how many it affected, if known."""
 
     def cancel(self) -> None: ...
 

@@ -22,6 +22,7 @@ from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.repair.past_runs import PastRuns
 from guzzle_magic.repair.rewind import Rewind
 from guzzle_magic.repository.records import Delivery, Run, Status, TableKey, in_utc
+from guzzle_magic.sql.types import Relation
 
 
 class ReplayInputs:
@@ -143,7 +144,7 @@ class ReplayInputs:
     def _is_unchanged(self, context: RunContext, endpoint: str, table: str, since: Run) -> bool:
         datastore = context.datastore(endpoint)
         history = datastore.require(RunsStatements).execute(context.engine, f"DESCRIBE HISTORY {table} LIMIT 1")
-        changed = context.engine.to_arrow(history)["timestamp"][0].as_py() if history else None
+        changed = context.engine.to_arrow(history)["timestamp"][0].as_py() if isinstance(history, Relation) else None
         return bool(changed and in_utc(changed) < since.start_time)
 
 

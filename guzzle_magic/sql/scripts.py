@@ -34,6 +34,11 @@ def tables_touched(script: str) -> list[str]:
     return [*tables_written(script), *_MAINTAINED.findall(_code(script))]
 
 
+def changes_rows(script: str) -> bool:
+    """Whether it is one INSERT, UPDATE, DELETE or MERGE."""
+    return first_word(script) in ("INSERT", "UPDATE", "DELETE", "MERGE") and len(split_statements(script)) == 1
+
+
 def removes_rows(statement: str) -> bool:
     return bool(_REMOVING.search(_code(statement)))
 

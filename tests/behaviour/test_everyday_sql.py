@@ -16,6 +16,18 @@ def sql(home):
     return lambda text: [tuple(row.values()) for row in home.guzzle.sql(text, endpoint="lake").to_json()]
 
 
+def test_a_change_says_how_many_rows_it_affected(home, sql):
+    merge = "MERGE INTO orders USING (SELECT explode(array(2, 3)) AS k) ON id = k WHEN MATCHED THEN DELETE"
+    for statement, said in (
+        ("UPDATE orders SET n = n + 1", "2 rows affected."),
+        (f"{merge} WHEN NOT MATCHED THEN INSERT (id) VALUES (k)", "2 rows affected."),
+        ("DELETE FROM orders WHERE id = 2", "0 rows affected."),
+        ("DELETE FROM orders WHERE id = 1;", "1 row affected."),
+    ):
+        assert repr(home.guzzle.sql(statement, "lake")) == said
+    assert sql("SELECT id FROM orders") == [(3,)]
+
+
 def test_a_temporary_view_follows_its_table_and_ends_with_the_command(sql):
     script = """CREATE TEMP VIEW big (k COMMENT 'x', n) AS SELECT id, n FROM orders WHERE n > 6;
         CREATE OR REPLACE TEMPORARY VIEW orders AS SELECT id * 10 AS id FROM orders; -- It hides the table.

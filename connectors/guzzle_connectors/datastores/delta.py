@@ -65,7 +65,7 @@ class DeltaStore(Datastore):
         example = self.locate(["_"])
         if example.path is None:
             rows = engine.execute(f"SHOW TABLES IN {'.'.join(map(quote, example.parts[:-1]))}", self)
-            found = engine.to_arrow(rows).to_pylist() if rows else []
+            found = engine.to_arrow(rows).to_pylist() if isinstance(rows, Relation) else []
             return sorted(row["tableName"] for row in found if not row["isTemporary"])
         return self.table_folders(example.parts[:-1])
 
@@ -96,7 +96,7 @@ class DeltaStore(Datastore):
     def query(self, engine: Engine, sql: str) -> Relation:
         return engine.view(sql, self)
 
-    def execute(self, engine: Engine, statement: str) -> Relation | None:
+    def execute(self, engine: Engine, statement: str) -> Relation | int | None:
         rows = None
         for one in _statements(statement):
             rows = engine.execute(one, self)

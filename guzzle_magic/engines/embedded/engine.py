@@ -145,7 +145,7 @@ class EmbeddedEngine:
             if isinstance(error, SqlSyntaxError):
                 raise
 
-    def execute(self, statement: str, catalog: Catalog) -> Relation | None:
+    def execute(self, statement: str, catalog: Catalog) -> Relation | int | None:
         from guzzle_magic.engines.embedded.statements import run_statement
 
         return run_statement(self, statement, catalog, self.temporary_views)

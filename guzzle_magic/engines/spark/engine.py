@@ -33,6 +33,7 @@ from guzzle_magic.sql.column_changes import parse_column_change
 from guzzle_magic.sql.inspection import parse_inspection
 from guzzle_magic.sql.parsing import TableName, first_word, parse, tables_in
 from guzzle_magic.sql.quoting import literal, quote
+from guzzle_magic.sql.scripts import changes_rows
 from guzzle_magic.sql.types import Schema, struct
 
 T = TypeVar("T")
@@ -128,7 +129,7 @@ class SparkEngine:
     def verify(self, statement: str, catalog: Catalog) -> None:
         """Spark runs all of Spark SQL."""
 
-    def execute(self, statement: str, catalog: Catalog) -> Relation | None:
+    def execute(self, statement: str, catalog: Catalog) -> Relation | int | None:
         if self._temporary_views.run(statement, catalog):
             return None
         question = parse_inspection(statement)
@@ -143,9 +144,11 @@ class SparkEngine:
                 raise
             rewrite_columns(self, self.delta_table(catalog.locate(change.table.parts)), change)
             return None
-        changes_rows = first_word(statement) in ("INSERT", "UPDATE", "DELETE", "MERGE")
         self._views[rows.name] = lambda: self._frames[rows.name]  # A statement must never run twice.
-        return rows if rows.schema and not changes_rows else None
+        if not changes_rows(statement):
+            return rows if rows.schema else None
+        affected = self.compute(rows, lambda frame: frame.collect())[0][0] if rows.schema else -1
+        return affected if affected >= 0 else None  # Delta does not count the rows of files that lack statistics.
 
     def cancel(self) -> None:
         self._is_cancelled = True

@@ -87,6 +87,16 @@ def test_an_append_lands_once_through_a_crash_with_its_rejects(home, database, m
     assert database.rows("SELECT id FROM loaded_rejects") == [("x",)]
 
 
+def test_only_a_lone_change_says_how_many_rows_it_affected(home, database):
+    for statement, said in (
+        ("CREATE TABLE t (n int)", "Done."),
+        ("INSERT INTO t VALUES (1), (2), (3), (4)", "4 rows affected."),
+        ("DELETE FROM t WHERE n < 3;", "2 rows affected."),
+        ("DELETE FROM t WHERE n = 3; DELETE FROM t WHERE n = 9", "Done."),
+    ):
+        assert repr(home.guzzle.sql(statement, "db")) == said
+
+
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
 def test_a_merge_is_one_transaction(home, database, key):
     key = key or ("NOT NULL UNIQUE" if database.kind == "mariadb" else "")

@@ -50,16 +50,17 @@ def read_table(
         return as_relation(engine, server, rows)
 
 
-def run_script(engine: Engine, server: DatabaseServer, script: str) -> Relation | None:
-    """The rows of the last statement that gives any."""
-    vendor, last = server.vendor, None
+def run_script(engine: Engine, server: DatabaseServer, script: str) -> Relation | int | None:
+    """The rows of the last statement that gives any, or else the driver's count of affected rows."""
+    vendor, last, affected = server.vendor, None, None
     with server.connection(engine.timezone) as connection:
         with closing(vendor.script_cursor(connection, script)) as cursor:
             for statement in vendor.statements(script):
                 cursor.execute(statement)
+                affected = cursor.rowcount if cursor.rowcount >= 0 else None
                 for rows in vendor.results(cursor):
                     last = replace(rows, chunks=Spool(rows.chunks))
-        return as_relation(engine, server, last) if last else None
+        return as_relation(engine, server, last) if last else affected
 
 
 def as_relation(engine: Engine, server: DatabaseServer, rows: ResultSet) -> Relation:

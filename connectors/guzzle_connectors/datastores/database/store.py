@@ -110,7 +110,7 @@ class DatabaseStore(Datastore):
             return TableByTable(engine, self.server, wanted)
         return SharedSnapshot(engine, DatabaseServer(url.set(drivername="postgresql+psycopg"), self.timezone), wanted)
 
-    def execute(self, engine: Engine, statement: str) -> Relation | None:
+    def execute(self, engine: Engine, statement: str) -> Relation | int | None:
         from guzzle_connectors.datastores.database.query_reader import run_script
 
         return run_script(engine, self.server, statement)

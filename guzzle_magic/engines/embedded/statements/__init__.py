@@ -40,11 +40,13 @@ def verify_statement(engine: DuckDbEngine, statement: str, catalog: Catalog, vie
         _prepare(Tables(engine, catalog), statement, views)
 
 
-def run_statement(engine: DuckDbEngine, statement: str, catalog: Catalog, views: TemporaryViews) -> Relation | None:
+def run_statement(
+    engine: DuckDbEngine, statement: str, catalog: Catalog, views: TemporaryViews
+) -> Relation | int | None:
     if views.run(statement, catalog):
         return None
     result = _prepare(Tables(engine, catalog), statement, views)()
-    return result if isinstance(result, Relation) else None
+    return result if isinstance(result, Relation | int) else None
 
 
 def _prepare(tables: Tables, statement: str, views: TemporaryViews) -> Step:

@@ -110,10 +110,11 @@ def truncate(tables: Tables, node: exp.TruncateTable) -> Step:
 def _merging(tables: Tables, target: DeltaTarget, changes: Merge) -> Step:
     tables.view(changes.changes(tables.engine.relation(no_rows(target.schema)).name, target.schema))
 
-    def run() -> None:
-        commit_change(target, changes)
+    def run() -> int:
+        counts = commit_change(target, changes)
         if target.uses_vectors:  # Each such statement leaves a vector and a small file.
             target.tidy()
+        return counts.inserted + counts.updated + counts.deleted
 
     return run
 
