@@ -193,6 +193,7 @@ class NamesArguments(WithParameters):
 
     endpoint: str | None = Field(None, description="The endpoint. Without one, the home's folders are listed.")
     code: str = Field("", description="A table, a query or Python: the columns of the tables in it are listed too.")
+    endings: str = Field("", description="List the working folder's paths instead: those that end in .csv,.xlsx or /.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -209,9 +210,11 @@ class ShownNames(Result):
 @command(NamesArguments)
 def names(session: Session, arguments: NamesArguments) -> Result:
     """List the files, tables and columns that an editor offers. Unlike `browse`, it connects to nothing."""
-    from guzzle_magic.authoring.editing.known_names import known_folders, known_names
+    from guzzle_magic.authoring.editing.known_names import known_folders, known_names, known_paths
     from guzzle_magic.orchestration.offline_home import Inspector
 
+    if arguments.endings:
+        return ShownNames(known_paths(arguments.endings.lower().split(",")))
     if arguments.endpoint is None:
         return ShownNames(known_folders(session.home.root))
     with Inspector.open(session.home, {**session.defaults, **arguments.parameters}) as inspector:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import ClassVar
 
 from pydantic import Field
 
 from guzzle_magic.commands.base import Arguments, Confirmable, command
+from guzzle_magic.config.asks import Ask, path
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import UsageError
 from guzzle_magic.orchestration.batch_contexts import CommaList
@@ -21,11 +23,15 @@ class WorkbookArguments(Arguments):
     excel: str = Field(description="The workbook, an .xlsx file.")
     conf: str | None = Field(None, description="A file of other labels. By default, config.yml beside the workbook.")
 
+    asks: ClassVar = {"excel": path("Workbook", ".xlsx,.xlsm")}
+
 
 class ImportExcelArguments(Confirmable, WorkbookArguments):
     output: str | None = Field(None, description="The folder for the jobs. By default, output beside the workbook.")
     log: str | None = Field(None, description="The folder for the log. By default, log beside the workbook.")
     environment: str | None = Field(None, description="Whose tables the columns are checked against.")
+
+    asks: ClassVar = {"excel": WorkbookArguments.asks["excel"], "output": path("Write the jobs to", "/")}
 
 
 @command(ImportExcelArguments)
@@ -50,6 +56,8 @@ class ExportExcelArguments(Confirmable, WorkbookArguments):
         (), description="Only these jobs, with commas between. By default, all processing jobs."
     )
     template: bool = Field(False, description="Write a blank workbook to fill in.")
+
+    asks: ClassVar = {"excel": Ask("Workbook"), "job_name": Ask("Jobs"), "template": Ask("Blank template")}
 
 
 @command(ExportExcelArguments)

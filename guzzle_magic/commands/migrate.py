@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
 from guzzle_magic.authoring.migration.report import REFUSED, TO_SET, WatermarkImport
 from guzzle_magic.commands.base import Arguments, Confirmable, JobArguments, WithParameters, command
 from guzzle_magic.commands.state import with_state
+from guzzle_magic.config.asks import Ask, path
 from guzzle_magic.config.home import Home
 from guzzle_magic.display.results import Result
 from guzzle_magic.errors import GuzzleError, Stopped, UsageError
@@ -31,6 +32,12 @@ class MigrateArguments(Arguments):
     drop_unknown_columns: bool = Field(False, description="Let jobs drop the columns that their table lacks.")
     watermarks: str | None = Field(None, description="A CSV export of the watermark table, to import into the copy.")
     environment: str | None = Field(None, description="The environment that the watermarks are for.")
+
+    asks: ClassVar = {
+        "old_home": path("Old home", "/"),
+        "target": Ask("Copy to"),
+        "watermarks": path("Watermarks", ".csv"),
+    }
 
 
 @command(MigrateArguments)
@@ -68,6 +75,8 @@ class ImportWatermarksArguments(Confirmable, WithParameters):
     positional = ("file",)
 
     file: str = Field(description="A CSV file with the columns job, column and value.")
+
+    asks: ClassVar = {"file": path("File", ".csv")}
 
 
 @command(ImportWatermarksArguments)

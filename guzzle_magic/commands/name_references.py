@@ -6,9 +6,9 @@ from guzzle_magic.plugins.registry import DATASTORES, FORMATS, FORMS, JOB_TYPES,
 
 ENDPOINT_KINDS = ("logical_endpoint", "endpoint")
 KINDS_OF_KEY = {
-    "endpoint": ENDPOINT_KINDS,
+    **dict.fromkeys(("endpoint", "default_endpoint"), ENDPOINT_KINDS),
     "physical_endpoint": ("endpoint",),
-    "environment": ("environment",),
+    **dict.fromkeys(("environment", "default_environment", "defer"), ("environment",)),
     **dict.fromkeys(("guzzle.spark.name", "default_spark"), ("compute",)),
     **dict.fromkeys(("job_group", "job_groups"), ("job_group",)),
     **dict.fromkeys(("names", "job_name"), ("job",)),

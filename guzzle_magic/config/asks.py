@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-Pick = Literal["", "column", "table", "file", "folder", "job", "entry", "type"]
-"""What a value is picked from. An `entry` is another of the same group."""
+Pick = Literal["", "column", "table", "file", "folder", "path", "job", "entry", "type"]
+"""What a value is picked from. A `file` lies in an endpoint, a `folder` in the home, and a `path` below the working
+folder. An `entry` is another of the same group."""
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,16 @@ class Ask:
     up_front: bool | str = True
     """Otherwise it waits among the further options."""
     picks: Pick = ""
+    endings: str = ""
+    """Those of the paths to pick from, with commas between. A folder's is `/`."""
     language: Literal["", "sql", "python"] = ""
     """Set for the code that is a job's main content, which gets a full editor."""
     choices: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Labels for the key's values."""
+
+
+def path(label: str, endings: str) -> Ask:
+    return Ask(label, picks="path", endings=endings)
 
 
 def rare(label: str = "", only: str = "", picks: Pick = "") -> Ask:

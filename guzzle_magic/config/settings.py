@@ -164,6 +164,13 @@ class Environment(ConfigFile):
     defer: str | None = Field(None, description="The environment whose Delta tables are read where this one has none.")
     timezone: TimeZone = Field("UTC", description="The zone of business dates, and of timestamps written without one.")
 
+    asks: ClassVar = {
+        "endpoint_mapping": Ask("Endpoints"),
+        "custom_parameters": Ask("Parameters"),
+        "timezone": Ask("Time zone"),
+        "defer": Ask("Read missing tables from"),
+    }
+
 
 class LogicalEndpoint(ConfigFile):
     technology: str

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 Tone = Literal["good", "warning", "bad", "plain"]
-STATUS_TONES: dict[str, Tone] = {"SUCCESS": "good", "WARNING": "warning", "FAILED": "bad", "ABORTED": "bad"}
+STATUS_TONES: dict[str, Tone] = {
+    "SUCCESS": "good",
+    "WARNING": "warning",
+    "FAILED": "bad",
+    "ABORTED": "bad",
+    "REFUSED": "bad",
+    "LOADED": "good",
+}
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.documents import Section
 from guzzle_magic.config.home import SUFFIXES, Home
 from guzzle_magic.config.model import KeyPath, Model, OneOrMany, ReadContext
@@ -46,6 +47,8 @@ class Stage(Model):
     rerun_batch: bool = Field(False, description="Allow a date that is not after the latest that this stage has done.")
     validate_sql: Unrendered | None = Field(None, description="A query on the repository that must pass first.")
 
+    asks: ClassVar = {"name": Ask(), "job_groups": Ask(), "partial_load": Ask("Go on if a job fails")}
+
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         for number in _repeats(self.job_groups):
             yield ("job_groups", number), f"'{self.job_groups[number]}' is listed twice."
@@ -62,6 +65,8 @@ class Context(Model):
     stage_pairs: Annotated[tuple[CommaList, ...], OneOrMany] = Field(
         (), description="Neighbouring stages, such as 'STG,FND', that finish one date before they start the next."
     )
+
+    asks: ClassVar = {"context": Ask(), "stages": Ask()}
 
     @property
     def stage_names(self) -> list[str]:
@@ -95,6 +100,8 @@ class Context(Model):
 
 class BatchConfig(ConfigFile):
     context_stage_mappings: tuple[Context, ...] = Field(description="Each context and its stages.")
+
+    asks: ClassVar = {"context_stage_mappings": Ask("Contexts")}
 
     @property
     def columns(self) -> list[str]:

@@ -44,6 +44,12 @@ def test_a_sql_job_is_made_with_completion_and_ctrl_enter(home):
     assert "out.sql:1" in ui.text and "1 mistake" in ui.text
 
 
+def test_a_draft_with_a_typing_mistake_is_not_previewed(home, monkeypatch):
+    monkeypatch.setenv("GUZZLE_PLAIN_WIDGETS", "1")
+    ui = open_ui(home, "jobs").click("SQL").set("Query", "SELECT 1 AS n WHERE").click("Preview")
+    assert "Syntax error on line 1" in ui.text and "Correct the marked mistakes" in ui.text and not ui.lines
+
+
 def test_a_python_job_is_made_in_a_plain_box_where_custom_widgets_cannot_load(home, monkeypatch):
     monkeypatch.setenv("GUZZLE_PLAIN_WIDGETS", "1")
     ui = open_ui(home, "jobs").click("Python")

@@ -95,7 +95,7 @@ def test_an_imported_sheet_goes_to_the_homes_jobs_and_asks_before_it_replaces_on
     path = home.processing("append", sql="SELECT id FROM src")
     home.guzzle.command("export", "excel", home.root / "book.xlsx")
     mine = home.processing("overwrite", sql="SELECT id + 1 AS id FROM src").read_text()
-    ui = open_ui(home, "tools").click("Import Excel").set("Excel", str(home.root / "book.xlsx")).click("Run")
+    ui = open_ui(home, "tools").click("Import Excel").set("Workbook", str(home.root / "book.xlsx")).click("Run")
     assert f"Replace {path}?" in ui.text and path.read_text() == mine
     ui.click("Carry this out")
     assert "append" in path.read_text()

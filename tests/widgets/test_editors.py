@@ -230,7 +230,7 @@ def test_a_commands_form_offers_the_homes_names_and_needs_no_home(home, tmp_path
     formats = open_ui(home, "export", "job_metadata").field("Format").controls()[0]
     assert list(dict(formats.options)) == ["csv", "xlsx", "excel"]
     monkeypatch.chdir(tmp_path)
-    assert "Environment" in View(call(Session(), Line(("ui", "import", "excel"))).app.widget).text
+    assert "Environment" in View(call(Session(), Line(("ui", "import", "excel"))).app.widget).unfold().text
 
 
 @pytest.mark.slow
@@ -239,7 +239,7 @@ def test_every_tool_has_a_form_and_a_schedule_can_be_saved(home):
     for button in tools.having("segments")[0].children:
         assert tools.click(button.description).lines
     home.ingestion()
-    ui = open_ui(home, "groups").click("Schedules").set("Cron", "30 2 * * *")
+    ui = open_ui(home, "groups").click("Schedules").set("When (cron)", "30 2 * * *")
     ui.unfold()
     ui.set("Job", "job").having("heading")[0].children[1].value = "nightly"
     ui.click("Save")

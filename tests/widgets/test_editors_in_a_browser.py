@@ -1,5 +1,7 @@
 """The code editor, by keyboard in real JupyterLab."""
 
+import re
+
 import pytest
 
 from support.lab import Forms, notebook
@@ -10,7 +12,9 @@ pytestmark = pytest.mark.browser
 def test_sql_is_completed_previewed_and_saved_by_keyboard(home):
     home.put("orders", [{"id": 1, "city": "<b>Hull</b>"}])
     home.code("cities.sql", "SELECT 1 AS n FROM orders")
-    with notebook(home.root, "%load_ext guzzle_magic\n%guzzle ui jobs") as (page, errors):
+    with notebook(home.root, "%load_ext guzzle_magic\n%guzzle ui jobs", height=720) as (page, errors):
+        from playwright.sync_api import expect
+
         forms = Forms(page)
         forms.visible(".cm-content .tok-keyword").first.click()
         page.keyboard.press("Control+a")
@@ -21,10 +25,12 @@ def test_sql_is_completed_previewed_and_saved_by_keyboard(home):
             page.keyboard.press("Tab")
         page.keyboard.press("Control+Enter")
         forms.sees("<b>Hull</b>")
+        # The window is too low for the editor and its preview.
+        expect(forms.app.get_by_text("<b>Hull</b>")).to_be_in_viewport()
 
         page.keyboard.type(" -- Typed last.")
         for key in ("Tab", "Tab", "Enter"):
             page.keyboard.press(key)
-        forms.sees("Saved")
+        forms.sees(re.compile("Saved"))
         assert (home.root / "conf/default/jobs/cities.sql").read_text() == "SELECT city FROM orders -- Typed last.\n"
         assert errors == []

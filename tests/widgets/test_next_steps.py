@@ -134,6 +134,18 @@ def test_an_upload_offers_its_answers(home):
     assert home.rows("id") == [(2,)]
 
 
+@pytest.mark.parametrize(
+    ("form", "button", "then"),
+    [
+        ("run", "Define one", "New job"),
+        ("batches", "Define a context", "+ Add to stages"),
+        ("uploads", "Make a template", "New upload template"),
+    ],
+)
+def test_an_empty_form_leads_to_what_it_lacks(home, form, button, then):
+    assert open_ui(home, form).click(button).buttons(then)
+
+
 def test_messages_name_the_forms_fields(shop):
     assert "Use “Table list” with a file" in open_ui(shop, "bundles").click("Preview").text
     assert "Use “Folder or file” with" in open_ui(shop, "tail").set("Table", "t").click("Load once").text

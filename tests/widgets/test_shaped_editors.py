@@ -119,6 +119,7 @@ def test_a_type_that_the_sample_has_corrected_is_used_and_a_chosen_one_stays(hom
 def test_the_picker_asks_for_the_format_of_doubtful_dates(home):
     home.file("a.csv", "day\n01/02/2024\n")
     ui = open_ui(home, "jobs").set("Look in", "inbox").set("File or table", "a.csv")
+    assert "To give it a type, set “Date format”" in ui.text
     assert "day: date" in ui.set("Date format", "dd/MM/yyyy").text
     ui.click("Use these columns").click("Save")
     home.run("load_a")
@@ -165,6 +166,23 @@ def test_paths_tables_and_dependencies_are_picked(home):
     assert (choices(first), choices(second)) == (["c"], ["a"])
     second.controls(w.Dropdown)[0].value = "a"
     assert "depends_on: [a]" in groups.click("Save").lines[0]
+
+
+def test_the_paths_of_tail_bundles_and_tools_are_picked_from_the_working_folder(home, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(folder := tmp_path_factory.mktemp("work"))
+    ui = open_ui(home, "tools").click("Import Excel")
+    (folder / "drop").mkdir()
+    for name in ("drop/Map.XLSX", "drop/~$Map.xlsx", "tables.csv", "rule.yaml"):
+        (folder / name).touch()
+    assert choices(ui.click("Import Excel").field("Workbook")) == ["drop/Map.XLSX"]
+    assert choices(open_ui(home, "bundles").field("Table list")) == ["tables.csv", "drop/Map.XLSX"]
+    tail = open_ui(home, "tail")
+    tail.field("Folder or file").controls(w.Dropdown)[0].value = "drop"
+    assert "tail -s drop" in tail.lines[0] and choices(tail.click("A rule file").field("Rule file")) == ["rule.yaml"]
+
+
+def test_settings_pick_their_endpoint(home):
+    assert open_ui(home, "connections").click("Settings").field("Default endpoint").controls(w.Dropdown)
 
 
 def test_invalid_yaml_opens_as_its_problem_and_not_as_a_blank_job(home):

@@ -14,10 +14,10 @@ from guzzle_magic.secret_masking import MASK, redact
 from guzzle_widgets import look
 from guzzle_widgets.desk import Desk
 
-# A quoted command, which stays; --an-option or -w, with the verb that advises it; key=NAME; or a mistake's "key:".
+# A quoted command, which stays; --an-option or -w, with the verb that advises it; key=NAME; "key:"; or "set key".
 _OPTION = re.compile(
     r"`[^`]*`|(?P<verb>\b(?:[Aa]dd|[Pp]ass|[Gg]ive) )?(?<![\w/`'\"-])"
-    r"(?:(?P<flag>--?[A-Za-z][\w-]*)|(?P<key>[a-z_]+)(?:=[A-Z]+\b|(?=: [A-Z])))"
+    r"(?:(?P<flag>--?[A-Za-z][\w-]*)|(?P<key>[a-z_]+)(?:=[A-Z]+\b|(?=: [A-Z]))|(?<=set )(?P<set>[a-z_]+))"
 )
 
 
@@ -46,7 +46,7 @@ class FieldNames:
 
     def _in_text(self, text: str) -> str:
         def named(found: re.Match[str]) -> str:
-            if (label := self._labels.get(_key_of(found["flag"] or found["key"] or ""))) is None:
+            if (label := self._labels.get(_key_of(found["flag"] or found["key"] or found["set"] or ""))) is None:
                 return found[0]
             verb = "" if not found["verb"] else "Use " if found["verb"].istitle() else "use "
             return f"{verb}“{label}”"

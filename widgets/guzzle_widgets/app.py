@@ -13,6 +13,7 @@ from guzzle_widgets.desk import Desk, Form
 from guzzle_widgets.live import Live
 from guzzle_widgets.navigation import Navigation
 from guzzle_widgets.pages import Pages
+from guzzle_widgets.scroller import scroller
 from guzzle_widgets.welcome import WelcomePage
 
 
@@ -33,7 +34,7 @@ class App:
         body = look.column(*running, self._problem, self._pages.widget, classes="page")
         brand = look.text("guzzle", "brand")
         header = look.row(brand, self._tabs.tasks, self._path, self.live.widget, self._chooser, classes="header")
-        self.widget = look.column(style, header, self._tabs.forms, body, classes="app flush")
+        self.widget = look.column(style, header, self._tabs.forms, body, scroller(), classes="app flush")
         self.go_to(self._tabs.value)
 
     def go_to(self, name: str, /, **subject: str) -> None:

@@ -22,15 +22,23 @@ class CommandPage(Page):
     def __init__(self, desk: Desk, name: str, given: Mapping[str, str] | None = None) -> None:
         self._desk, self._name, self._command = desk, name, COMMANDS.load(name)
         self._console = Console(desk, fields=labels_of(self._command.arguments))
-        self._draft = DraftSlot(dict(given or {}), self.enter)
-        self._editor = Editor(Offers(desk), on_submit=self._run)
-        arguments = self._editor.section(self._draft, self._command.arguments)
+        self._draft = DraftSlot(dict(given or {}), self._propose)
+        self._editor, self._arguments = Editor(Offers(desk)), look.column()
         run = look.button("Run", self._run, "primary")
         self.widget = look.column(
-            look.card(name, arguments, hint=self._command.summary), look.row(run), self._console.widget, classes="roomy"
+            look.card(name, self._arguments, hint=self._command.summary),
+            look.row(run),
+            self._console.widget,
+            classes="roomy",
         )
 
     def enter(self, **subject: str) -> None:
+        """The fields are drawn anew, since the names and paths to pick from may have changed."""
+        self._editor = Editor(Offers(self._desk), on_submit=self._run)
+        look.fill(self._arguments, [self._editor.section(self._draft, self._command.arguments)])
+        self._propose()
+
+    def _propose(self) -> None:
         self._console.propose(*self._call())
 
     def _run(self) -> None:

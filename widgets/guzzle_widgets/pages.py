@@ -36,7 +36,8 @@ class SwitchedPage(Page):
         self.widget = look.column(self._switch.widget, self._pages.widget)
 
     def enter(self, **subject: str) -> None:
-        label = self._switch.value
+        """`page` is the label of the one to show."""
+        self._switch.mark(label := subject.pop("page", self._switch.value))
         self._pages.show(label, self._makers[label]).enter(**subject)
 
     def watches(self) -> Sequence[Sequence[str]]:

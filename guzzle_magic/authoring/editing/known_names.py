@@ -55,6 +55,19 @@ def known_folders(root: Path) -> KnownNames:
     return KnownNames(paths=[folder.as_posix() for folder, _ in islice(_walk(root, skipped="conf"), 1, MOST_PATHS)])
 
 
+def known_paths(endings: Sequence[str]) -> KnownNames:
+    """What lies below the working folder, for a command's argument. The ending `/` stands for folders."""
+
+    def matching() -> Iterator[str]:
+        for folder, names in islice(_walk(Path.cwd(), skipped="conf"), MOST_PATHS):
+            if "/" in endings and folder.parts:
+                yield folder.as_posix()
+            wanted = (name for name in sorted(names) if name.lower().endswith(tuple(endings)) and name[0] not in ".~")
+            yield from ((folder / name).as_posix() for name in wanted)
+
+    return KnownNames(paths=list(islice(matching(), MOST_PATHS)))
+
+
 def _traits_of(datastore: Datastore) -> Iterator[str]:
     if datastore.holds_files:
         yield "files"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
 from guzzle_magic.config import secrets
+from guzzle_magic.config.asks import Ask, rare
 from guzzle_magic.config.business_dates import DAY, date_at, date_text, exact_text
 from guzzle_magic.config.home import Folder, Home
 from guzzle_magic.config.model import AnyCase, KeyPath, ReadContext
@@ -58,6 +59,19 @@ class Schedule(ConfigFile):
         description="Which missed times to run. A time is missed while the server is down or the last run is busy.",
     )
     enabled: bool = Field(True, description="Times that pass while the schedule is disabled never run.")
+
+    asks: ClassVar = {
+        "cron": Ask("When (cron)"),
+        "job": Ask(),
+        "job_group": Ask("Or a job group"),
+        "stage": Ask("Or stages"),
+        "init_batch": Ask("Make due batches"),
+        "environment": Ask(),
+        "enabled": Ask(),
+        "parameters": Ask(),
+        "timezone": rare("Time zone"),
+        "missed": rare("Missed times"),
+    }
 
     def mistakes(self) -> Iterator[tuple[KeyPath, str]]:
         if bool(self.job) + bool(self.job_group) + bool(self.stage) != 1:

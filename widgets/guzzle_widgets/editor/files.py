@@ -56,7 +56,9 @@ class FilePage(Page):
         self._editing = look.row(look.button("Save", self.save, "primary"), *tries, *self.further_actions())
         self._reload = look.button("Discard changes", self._discard, "quiet end")
         self._new_name = look.text_box(placeholder="Its new name")
-        self._renaming = look.row(self._new_name, look.button("Rename", self._rename), classes="heading hidden")
+        self._renaming = look.row(
+            self._new_name, look.button("Rename", self._rename), classes="heading renaming hidden"
+        )
         renames = [look.button("Rename…", self._ask_for_name, "quiet")] if keys.can_be_renamed else []
         self._filing = look.row(*renames, look.button("Delete…", lambda: self._refile("delete"), "quiet"))
         main = look.column(
@@ -184,7 +186,8 @@ class FilePage(Page):
             self.draft.values, self.file.set_aside = _split_by(self.model, everything)
         self.redraw()
 
-    def _review(self, *, is_asked_for: bool = False) -> None:
+    def _review(self, *, is_asked_for: bool = False) -> bool:
+        """Marks the draft's mistakes, and tells whether it has any."""
         mistakes, questions = [], []
         if self._has_tried and (self.is_quick_to_check or is_asked_for):
             try:
@@ -197,6 +200,7 @@ class FilePage(Page):
         notes = ["unsaved changes"] * self.is_changed + [counted(len(mistakes), "mistake")] * bool(mistakes)
         notes += [counted(len(questions), "question")] * bool(questions)
         self._state.value = " · ".join(notes)
+        return bool(mistakes)
 
     def save(self) -> None:
         look.set_class(self.name_box, "wrong", not self._chosen_name)
@@ -220,7 +224,10 @@ class FilePage(Page):
     def try_out(self) -> None:
         if self.editor.is_readable(self.console.complain):
             self._has_tried = True
-            self._review()
+            if self._review() and self.is_changed:  # A try would start Spark, only to have it refuse the SQL too.
+                self.console.clear()
+                self.console.complain("Correct the marked mistakes first.")
+                return
             words = self.words("try", *self.try_words())
             self.console.start(words, self.text if self.is_changed or not self.name else None, self.tried)
 

@@ -35,6 +35,7 @@ class Offers:
         """`browsed` has the files or tables of the endpoints that the user has looked into."""
         self._desk, self._browsed = desk, {} if browsed is None else browsed
         self._names, self._known = cache(desk.names), lru_cache(16)(self._ask_for_names)
+        self.paths = cache(self._ask_for_paths)
 
     def fixed(self, key: Key, slot: Slot) -> Offer | None:
         name = _MEANINGS.get(slot.path, slot.path.rpartition(".")[2])
@@ -61,9 +62,14 @@ class Offers:
             return list(dict.fromkeys(self._columns(file)))
         if key.ask.picks == "folder":
             return list(self._known(None, "").get("paths", ()))
+        if key.ask.picks == "path":
+            return self.paths(key.ask.endings)
         endpoint = slot.endpoint
         known = self._known(endpoint, "") if endpoint else {}
         return self._browsed.get(endpoint) or list(known.get("paths" if key.ask.picks == "file" else "tables", ()))
+
+    def _ask_for_paths(self, endings: str) -> list[str]:
+        return list(self._desk.ask("config", "names", f"endings={endings}")["paths"])
 
     def traits(self, slot: Slot) -> set[str] | None:
         """Those of the sections around a key. None if an endpoint is named that could be anything."""

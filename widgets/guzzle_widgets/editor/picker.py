@@ -100,7 +100,7 @@ def _literal(text: str) -> str:
 
 class SourcePicker:
     def __init__(self, desk: Desk, page: FilePage) -> None:
-        self._desk, self._page, self._console = desk, page, Console(desk)
+        self._desk, self._page, self._console = desk, page, Console(desk, fields={"date_format": "Date format"})
         self._sample: dict[str, Any] = {}
         self._file: OpenFile | None = None
         self._suggested, self._holds_files = Suggested(), True

@@ -17,6 +17,8 @@ from guzzle_widgets.editor.slots import KeySlot, Slot, as_section
 from guzzle_widgets.editor.tables import TableEditor
 
 LONGEST_SHORT_LABEL, LONGEST_SHORT_HINT = 20, 60
+FEW_KEYS = 12
+"""A section that does not say how to ask for its keys shows them all, unless it has more."""
 Placed = tuple[Key, KeySlot]
 
 
@@ -24,13 +26,10 @@ class Editor(EditorFields):
     def __init__(
         self,
         offers: Offers,
-        few_keys: int = 12,
         secret_parameters: Collection[str] = (),
         on_submit: look.Action = lambda: None,
     ) -> None:
-        """A section that does not say how to ask for its keys shows them all, unless it has more than `few_keys`."""
         super().__init__(offers, secret_parameters, on_submit)
-        self.few_keys = few_keys
         self._sections: list[_Section] = []
 
     def follow(self) -> None:
@@ -113,7 +112,7 @@ class _Section:
         front: list[Placed] = []
         more: list[Placed] = []
         placed = self._placed()
-        has_few = sum(not key.is_declared for key, _ in placed) <= self._editor.few_keys
+        has_few = sum(not key.is_declared for key, _ in placed) <= FEW_KEYS
         for key, slot in placed:
             has_value = slot.get() is not None
             if has_value and key.name not in self._more.fields:
@@ -189,7 +188,7 @@ def _is_wide(key: Key) -> bool:
 
 def _is_long(key: Key) -> bool:
     is_wordy = len(key.label) + 2 * key.is_required > LONGEST_SHORT_LABEL or len(key.hint) > LONGEST_SHORT_HINT
-    is_free_text = key.shape.kind == "text" and key.name in ("description", "url", "uri", "remote", "input_config")
+    is_free_text = key.shape.kind == "text" and key.name in ("description", "url", "uri", "remote")
     return is_wordy or is_free_text or bool(key.ask.picks) or key.shape.kind in ("names", "secret")
 
 

@@ -22,7 +22,7 @@ Kind = Literal[
 _PLAINLY = Ask()
 _SQL_MARK = get_args(Sql)[1]
 _SCRIPT_KEYS = ("script", "body", "query", "text")
-_LABELS = {"conf": "Configuration", "dir": "Folder", "input_config": "Table list"}
+_LABELS = {"conf": "Configuration", "dir": "Folder"}
 _CAPITALS = {"sql": "SQL", "url": "URL", "id": "ID", "uri": "URI", "http": "HTTP", "yaml": "YAML"}
 
 

@@ -53,7 +53,10 @@ class BatchesPage(Page):
         self._cell_actions = look.row(
             look.button("Open in Monitor", lambda: desk.go_to("monitor", **self._chosen)), self._skip
         )
-        self._empty = look.text("There is no context yet. Define one, with its stages, under Groups.", "hint")
+        self._empty = look.row(
+            look.text("A batch needs a context, with its stages. There is none yet.", "hint"),
+            look.button("Define a context", lambda: desk.go_to("groups", page="Contexts and stages")),
+        )
         self._content = look.column(self._new_batches(), self._overview(), self._console.widget)
         self.widget = look.column(self._empty, self._content)
 

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field, create_model
 
 from guzzle_magic.commands.bundles import GenerateArguments
+from guzzle_magic.config.asks import Ask, path
 from guzzle_magic.config.model import Model
 from guzzle_magic.plugins.registry import LAKEFLOW_SOURCES
 from guzzle_widgets import look
@@ -34,7 +35,9 @@ def _request() -> type[Model]:
     keys["targets"] = (GenerateArguments.type_of_targets(), Field({}, description="The workspaces to publish to."))
     keys["default_values"] = (dict[str, str], Field({}, description="For blank cells and missing columns."))
     keys["override"] = (dict[str, str], Field({}, description="In place of whatever a column holds."))
-    return create_model("Request", __base__=Model, **keys)
+    request = create_model("Request", __base__=Model, **keys)
+    request.asks = {"connector": Ask(), "input_config": path("Table list", ".csv,.xlsx"), "output_dir": Ask("Write to")}
+    return request
 
 
 class BundlesPage(Page):
@@ -47,7 +50,7 @@ class BundlesPage(Page):
         sources = list(LAKEFLOW_SOURCES.entry_points())
         self._draft = DraftSlot({"connector": sources[0], "output_dir": "dab_deployment", "targets": {"dev": {}}})
         self._fingerprint = ""
-        self._editor = Editor(Offers(desk), few_keys=3)
+        self._editor = Editor(Offers(desk))
         self._folder = look.combobox("", [], self._forget_plan, placeholder="dab_deployment")
         self._target = look.text_box("dev", self._forget_plan)
         self._consent = look.checkbox("I agree to what the plan deletes", False, self._on_consent, "hidden")
@@ -73,6 +76,10 @@ class BundlesPage(Page):
                 hint="See the plan first. Credentials come from the Databricks SDK's usual places.",
             ),
         )
+
+    def enter(self, **subject: str) -> None:
+        self._editor.offers = Offers(self._desk)
+        self._editor.update_pickers()
 
     def _start(self, verb: str, **options: Any) -> None:
         values = self._draft.values

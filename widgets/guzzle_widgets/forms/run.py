@@ -37,7 +37,9 @@ class RunPage(Page):
         self._stages_field = look.field("Stages", self._stages, classes="wide")
         self._compute = look.dropdown([], on_change=lambda _: self._propose())
         self._parameters = ParameterFields(desk, self._propose)
-        self._nothing = look.markup(classes="hint")
+        self._nothing = look.row(
+            look.text("There is nothing of this kind to run yet.", "hint"), look.button("Define one", self._define)
+        )
         self._run = look.button("Run", lambda: self._console.launch(self._words("run"), self._on_end), "primary")
         self._preview = look.button("Preview", lambda: self._console.start(self._words("preview")))
         self._monitor = look.button("Open in Monitor", lambda: desk.go_to("monitor", run=self._last_run), "hidden")
@@ -87,9 +89,14 @@ class RunPage(Page):
         else:
             self._parameters.show(self._kind.value, self._subject, always=["business_date"])
         self._run.disabled = self._preview.disabled = not self._subject
-        tab = "Jobs" if self._kind.value == "job" else "Groups"
-        self._nothing.value = "" if self._subject else f"There is nothing to run here yet. Define it under {tab}."
+        look.show(self._nothing, not (self._context.stages if self._kind.value == "stage" else self._subject))
         self._propose()
+
+    def _define(self) -> None:
+        if self._kind.value == "job":
+            self._desk.go_to("jobs")
+        else:
+            self._desk.go_to("groups", page="Contexts and stages" if self._kind.value == "stage" else "Job groups")
 
     def _words(self, verb: str) -> list[str]:
         kind, compute = self._kind.value, self._compute.value

@@ -12,6 +12,8 @@ from guzzle_magic.system.host import is_on_databricks
 from guzzle_widgets import background, look
 from guzzle_widgets.console import REFRESH_SECONDS, Console, as_blocks
 from guzzle_widgets.desk import Desk, Form, Page
+from guzzle_widgets.editor.controls import Picker
+from guzzle_widgets.editor.offers import Offers
 
 BIGQUERY = "BigQuery"
 _SWITCHES = {"Detect column types": "-a", "Partition by the file's date": "-n", "Each load replaces the rows": "-o"}
@@ -43,13 +45,14 @@ class TailPage(Page):
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._boxes: dict[str, look.Widget] = {}
+        self._pickers: list[Picker] = []
         self._labels = {"--endpoint": "Destination", "--window": "Window, in seconds", "-V": "Check the rule"}
         self._labels |= {flag: label for label, flag in _SWITCHES.items()}
         self._endpoint = look.dropdown([], on_change=lambda _: self._propose())
         self._switches = [look.checkbox(label, False, lambda _: self._propose()) for label in _SWITCHES]
         self._kind = look.Switch({"table": "One table", "rule": "A rule file"}, lambda _: self._propose())
         self._google = [self._field("Project", "-p"), self._field("Staging bucket", "-b", "PROJECT_bqtail")]
-        self._rule = look.fields(self._field("Rule file", "-r", "orders.yaml", "long"))
+        self._rule = look.fields(self._field("Rule file", "-r", "orders.yaml", "long", endings=".yaml,.yml,.json"))
         self._table = look.column(
             look.fields(
                 self._field("Table", "-d", "sales.orders", "long"),
@@ -59,7 +62,7 @@ class TailPage(Page):
             ),
             look.row(*self._switches, classes="switches"),
         )
-        source = self._field("Folder or file", "-s", "data/inbox or gs://bucket/folder", "long")
+        source = self._field("Folder or file", "-s", "data/inbox or gs://bucket/folder", "long", endings="/")
         self._buttons = [
             look.button("Load once", lambda: self._console.launch(self._words()), "primary"),
             look.button("Watch", self._watch, tooltip="Keep loading new files"),
@@ -78,12 +81,20 @@ class TailPage(Page):
     def enter(self, **subject: str) -> None:
         choices = [*self._desk.names("endpoint", "delta"), *self._desk.names("logical_endpoint", "delta"), BIGQUERY]
         look.offer(self._endpoint, list(dict.fromkeys(choices)), self._endpoint.value)
+        for picker in self._pickers:
+            picker.update()
         self._propose()
 
-    def _field(self, label: str, flag: str, example: str = "", classes: str = "", hint: str = "") -> look.Widget:
+    def _field(
+        self, label: str, flag: str, example: str = "", classes: str = "", hint: str = "", endings: str = ""
+    ) -> look.Widget:
+        """With `endings`, the value is a path that can be picked."""
         self._labels[flag] = label
-        self._boxes[flag] = look.text_box("", lambda _: self._propose(), placeholder=example)
-        return look.field(label, self._boxes[flag], hint, classes=classes)
+        self._boxes[flag] = control = look.text_box("", lambda _: self._propose(), placeholder=example)
+        if endings:
+            self._pickers.append(Picker(control, lambda: Offers(self._desk).paths(endings), adds=False))
+            control = self._pickers[-1].widget
+        return look.field(label, control, hint, classes=classes)
 
     def _words(self) -> list[str]:
         has_rule, is_bigquery = self._kind.value == "rule", self._endpoint.value == BIGQUERY

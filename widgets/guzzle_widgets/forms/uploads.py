@@ -28,7 +28,9 @@ class UploadsPage(Page):
         self._path = look.text_box(placeholder="data/budget.csv")
         chooser = FileChooser(partial(setattr, self._path, "value"))
         self._answer = look.dropdown([])
+        self._answering = look.field("This file", self._answer, "If it may correct an earlier upload.", classes="wide")
         self._expected = look.markup()
+        self._define = look.button("Make a template", lambda: desk.go_to("uploads", page="Templates"), "quiet")
         self._check = look.button("Upload and check", self._add, "primary")
         self._list = look.select(lambda _: self._show_upload())
         self._note = look.text_box(placeholder="A note, kept with the review")
@@ -39,11 +41,11 @@ class UploadsPage(Page):
         }
         path_hint = f"Choose one of up to {MOST_MEGABYTES} MB, or type the path of a file that the notebook can read."
         choices = look.fields(
-            look.field("Template", self._template, "", self._about, self._expected, classes="wide"),
+            look.field("Template", self._template, "", self._about, self._expected, self._define, classes="wide"),
             look.field(
                 "File", look.box([chooser.widget, self._path], "pair"), path_hint, chooser.problem, classes="wide"
             ),
-            look.field("This file", self._answer, "Needed where it may correct an earlier upload.", classes="wide"),
+            self._answering,
             self._parameters.widget,
         )
         self._actions = look.column(self._note, look.row(*self._steps.values()), classes="tight")
@@ -61,7 +63,8 @@ class UploadsPage(Page):
         template = self._templates.get(self._template.value)
         self._check.disabled = not (template and template["job"])
         self._parameters.show("job", (template and template["job"]) or "", always=["business_date"])
-        about = "There is no template yet. Make one under Templates."
+        about = "There is no template yet."
+        look.show(self._define, not template)
         if template:
             approval = "Someone else must approve each file." if template["approval"] else ""
             about = " ".join(
@@ -74,9 +77,10 @@ class UploadsPage(Page):
 
     def _offer_answers(self, chosen: str = "") -> None:
         label = "Replaces {file}, by {uploaded_by}, {uploaded} UTC".format_map
-        loaded = (u for u in self._uploads.values() if (u["status"], u["template"]) == ("LOADED", self._template.value))
+        loaded = [u for u in self._uploads.values() if (u["status"], u["template"]) == ("LOADED", self._template.value)]
         answers = {"": "", "--adds": "Adds new rows"} | {f"replaces={u['upload_id']}": label(u) for u in loaded}
-        look.offer(self._answer, answers, chosen)
+        look.offer(self._answer, answers, chosen if loaded else "")
+        look.show(self._answering, bool(loaded))
 
     def _add(self) -> None:
         if not (path := self._path.value.strip()):

@@ -23,6 +23,13 @@ async function render({ model, el }) {
     sent = value;
   }
 
+  /** Its columns are wanted before the typing pauses. */
+  function hasNamedNewTable() {
+    const end = editor.state.selection.main.head;
+    const word = editor.state.sliceDoc(editor.state.doc.lineAt(end).from, end).match(/(\w+)\W$/)?.[1];
+    return model.get("tables")[word]?.length === 0;
+  }
+
   el.dataset.lmSuppressShortcuts = "true"; // Or the notebook would take Ctrl+Enter, and run the cell again.
   const editor = createEditor({
     parent: el,
@@ -31,7 +38,7 @@ async function render({ model, el }) {
     tables: () => model.get("tables"),
     onChange() {
       clearTimeout(timer);
-      timer = setTimeout(() => send(false), PAUSE_MILLISECONDS);
+      timer = setTimeout(() => send(false), hasNamedNewTable() ? 0 : PAUSE_MILLISECONDS);
     },
     onBlur: () => send(false),
     onSubmit: () => send(true),
