@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from guzzle_magic.errors import ConfigError, UsageError, nearest
 from guzzle_magic.plugins.registry import FORMS
-from guzzle_widgets import background, look
+from guzzle_widgets import background, custom, look
 from guzzle_widgets.desk import Desk, Form
 from guzzle_widgets.live import Live
 from guzzle_widgets.navigation import Navigation
@@ -31,7 +31,13 @@ class App:
         self.live = Live(desk, lambda: self._pages.in_view)
         earlier = background.views()
         running = [look.card("Started earlier", *earlier, hint="This was still running.")] if earlier else []
-        body = look.column(*running, self._problem, self._pages.widget, classes="page")
+        # The stylesheet shows this only beside a widget that has failed to load.
+        way_out = look.row(
+            look.text("This Jupyter cannot load `anywidget`. Install it there and reload the page, or:"),
+            look.button("Use plain widgets", self._use_plain_widgets, "primary"),
+            classes="way-out",
+        )
+        body = look.column(*running, self._problem, way_out, self._pages.widget, classes="page")
         brand = look.text("guzzle", "brand")
         header = look.row(brand, self._tabs.tasks, self._path, self.live.widget, self._chooser, classes="header")
         self.widget = look.column(style, header, self._tabs.forms, body, scroller(), classes="app flush")
@@ -53,6 +59,11 @@ class App:
 
     def _reopen(self) -> None:
         self.go_to(self._tabs.value)
+
+    def _use_plain_widgets(self) -> None:
+        custom.give_up()
+        self._pages.clear()
+        self._reopen()
 
     def _find_home(self) -> bool:
         try:

@@ -10,10 +10,17 @@ from importlib.resources import files
 
 from guzzle_magic.system.host import is_on_databricks
 
+_REFUSAL = "GUZZLE_PLAIN_WIDGETS"
+
 
 def can_load() -> bool:
     """Whether to use custom widgets. The kernel cannot ask the browser, so a user can say no."""
-    return not (is_on_databricks() or os.environ.get("GUZZLE_PLAIN_WIDGETS"))
+    return not (is_on_databricks() or os.environ.get(_REFUSAL))
+
+
+def give_up() -> None:
+    """Plain widgets, for as long as the kernel runs."""
+    os.environ[_REFUSAL] = "1"
 
 
 def static(name: str) -> str:

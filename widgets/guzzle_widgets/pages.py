@@ -26,6 +26,9 @@ class Pages:
         self.in_view = self._pages[key]
         return self._pages[key]
 
+    def clear(self) -> None:
+        self._pages, self.in_view, self.widget.children = {}, None, ()
+
 
 class SwitchedPage(Page):
     """Pages behind a switch, by their labels."""

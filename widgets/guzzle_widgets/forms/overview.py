@@ -30,12 +30,14 @@ class OverviewPage(Page):
         self._group = look.dropdown([], on_change=lambda _: self.refresh())
         self._parameters = look.text_box("", self._use_parameters, placeholder="business_date=2024-03-01 …")
         self._words: list[str] = []
+        self._latest_day = ""
+        self._as_of = look.button("", self._use_latest_day, "quiet hidden", "The latest business date that has run.")
         self._note, self._line = look.markup(classes="hint"), look.markup(classes="line")
         self._graph = (GraphView if custom.can_load() else GraphList)(self._choose)
         self._details = NodeDetails(desk, self._console, lambda: self._scope, self._build)
         self._build_all = look.button("Build", self._build, "primary", "Runs every job that is out of date.")
         scope = look.row(
-            *(self._group, look.text("Parameters", "hint"), self._parameters),
+            *(self._group, look.text("Parameters", "hint"), self._parameters, self._as_of),
             look.row(look.button("Check again", self.refresh), self._build_all, classes="end"),
             classes="scope",
         )
@@ -108,7 +110,18 @@ class OverviewPage(Page):
         is_empty = not self._nodes and not self._group.value
         look.show(self._empty, is_empty)
         look.show(self._content, not is_empty)
+        self._offer_latest_day()
         self._choose(self._chosen)
+
+    def _offer_latest_day(self) -> None:
+        """Without a business date a build is as of now, so jobs that load by the day all look out of date."""
+        dates = (run["business_date"] for node in self._nodes.values() if (run := node.get("last_run")))
+        self._latest_day = max((date.split()[0] for date in dates if date.endswith(" 00:00:00")), default="")
+        self._as_of.description = f"As of {self._latest_day}"
+        look.show(self._as_of, bool(self._latest_day) and "business_date" not in self._parameters.value)
+
+    def _use_latest_day(self) -> None:
+        self._parameters.value = f"business_date={self._latest_day} {self._parameters.value}".strip()
 
     def _choose(self, key: str) -> None:
         if key != self._chosen:
