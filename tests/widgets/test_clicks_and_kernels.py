@@ -109,7 +109,7 @@ def test_interrupts_and_restarts_leave_nothing_running(home):
         start_job(forms, "slow")
         processes = started_by_script(home)
         toolbar(page, "interrupt-kernel")
-        forms.sees("To resume:")
+        forms.button("Resume").wait_for()
         shot(page, "form_interrupted")
         assert statuses(home, "slow") == ["ABORTED"] and not any(map(is_alive, processes))
 
