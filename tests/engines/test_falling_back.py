@@ -72,3 +72,12 @@ def test_a_table_with_a_variant_column_is_written_and_read_by_spark(spark, home,
     guzzle.run_job("out")
     result = guzzle.sql("SELECT * FROM out")
     assert (result.to_json(), result.engine) == ([{"v": '{"a":1}'}], "spark")
+
+
+def test_sql_that_only_spark_parses_finds_its_tables_and_views(spark, home, guzzle):
+    home.put("hidden", [{"n": 100}])
+    home.code("doubled.sql", "/*---\ntarget: {operation: view}\n---*/\nSELECT n * 2 AS n FROM src")
+    guzzle.run_job("doubled")
+    query = """WITH hidden AS (SELECT 5 AS n) SELECT src.n AS a, doubled.n AS b, hidden.n AS c, old.n !> 1 AS d
+        FROM src, doubled JOIN hidden, shop.src VERSION AS OF 0 old"""
+    assert guzzle.sql(query).to_json() == [{"a": 1, "b": 2, "c": 5, "d": True}]

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from sqlglot import exp
 
-from guzzle_magic.errors import GuzzleError
+from guzzle_magic.errors import GuzzleError, SqlError
 from guzzle_magic.plugins.engines import Catalog
 from guzzle_magic.plugins.targets import TableLocation
-from guzzle_magic.sql.lexing import NAME, masked
-from guzzle_magic.sql.parsing import Node, TableName, parse, table_references, text_of
+from guzzle_magic.sql.lexing import TABLE, masked
+from guzzle_magic.sql.parsing import Node, TableName, first_word, parse, table_references, text_of
 from guzzle_magic.sql.quoting import quote
 
 _AFTER_KEYWORD = re.compile(
     r"\b(?:TABLE|FROM|JOIN|INTO|UPDATE|USING|OPTIMIZE|VACUUM|RESTORE|HISTORY|DETAIL|DESCRIBE|DESC|EXTENDED|FORMATTED"
-    rf"|TBLPROPERTIES|PARTITIONS)\s+(?=({NAME}(?:\.{NAME}){{0,2}}))",
+    rf"|TBLPROPERTIES|PARTITIONS)\s+(?={TABLE})",
     re.IGNORECASE,
+)
+_POSSIBLE_TABLE = re.compile(
+    rf"(?:\b(?:TABLE|FROM|JOIN)\b|,)\s*(?={TABLE}(?P<as_of>\s+(?:FOR\s+)?\w+\s+AS\s+OF\b)?)", re.IGNORECASE
 )
 
 Replacement = tuple[int, int, str]
@@ -45,11 +49,15 @@ def with_located_tables(sql: str, catalog: Catalog, tables: SparkTables) -> str:
         tree = parse(sql)
     except GuzzleError:
         tree = None  # Spark knows more syntax than our parser, and reports real mistakes itself.
+    if tree is None and first_word(sql) in ("SELECT", "WITH", "FROM", "VALUES", "TABLE"):
+        return _with_definitions(sql, catalog, tables)
     if tree is None or isinstance(tree, exp.Command | exp.Alias):
-        replacements = list(_by_keyword(sql, catalog, tables))
-    else:
-        named = [table for table in table_references(tree) if not _is_database(table)]
-        replacements = [*(_of_table(table, catalog, tables) for table in named), *_databases(tree, named, catalog)]
+        return _replaced(sql, _by_keyword(sql, catalog, tables))
+    named = [table for table in table_references(tree) if not _is_database(table)]
+    return _replaced(sql, [*(_of_table(table, catalog, tables) for table in named), *_databases(tree, named, catalog)])
+
+
+def _replaced(sql: str, replacements: Iterable[Replacement]) -> str:
     for start, end, text in sorted(replacements, reverse=True):
         sql = sql[:start] + text + sql[end:]
     return sql
@@ -86,6 +94,30 @@ def _databases(tree: Node, named: Sequence[exp.Table], catalog: Catalog) -> Iter
     for column in tree.find_all(exp.Column):
         if len(parts := column.parts) > 2 and f"{parts[0].name}.{parts[1].name}".lower() in in_folders:
             yield parts[0].meta["start"], parts[1].meta["start"], ""
+
+
+def _with_definitions(query: str, catalog: Catalog, tables: SparkTables) -> str:
+    """For a query that we cannot parse. Each word that may be a table is defined in front of it, by WITH.
+
+    So Spark's own rules decide where the word means the table, and where a column or the query's own definition.
+    """
+    definitions: dict[str, str] = {}
+    replacements = []
+    for match in _POSSIBLE_TABLE.finditer(masked(query)):
+        parts = TableName.parse(match["table"]).parts
+        with suppress(SqlError):  # It is no table's name.
+            if not (source := tables.temporary_name(parts)):
+                if (location := catalog.locate(parts)).is_vacant and not location.deferred:
+                    continue
+                source = spark_name(location) if match["as_of"] else tables.to_read(location, catalog, "")
+                if source == spark_name(location) and not tables.exists(location):
+                    continue
+            if len(parts) > 1 or match["as_of"]:
+                replacements.append((*match.span("table"), source))
+            else:
+                definitions[parts[0].lower()] = f"{quote(parts[0])} AS (SELECT * FROM {source})"
+    query = _replaced(query, replacements).rstrip("; \t\r\n")
+    return f"WITH {', '.join(definitions.values())} ({query}\n)" if definitions else query
 
 
 def _by_keyword(sql: str, catalog: Catalog, tables: SparkTables) -> Iterator[Replacement]:

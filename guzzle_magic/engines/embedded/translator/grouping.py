@@ -23,9 +23,9 @@ _LISTS: dict[type[Node], str] = {
 }
 
 
-def grouping_keys(node: exp.Select, scope: NameScope) -> list[str]:
+def grouping_keys(select: exp.Select, scope: NameScope) -> list[str]:
     """Empty unless the query has grouping sets."""
-    group = node.args.get("group")
+    group = select.args.get("group")
     if not (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets)):
         return []
 
@@ -33,12 +33,23 @@ def grouping_keys(node: exp.Select, scope: NameScope) -> list[str]:
         if node is group or type(node) in _LISTS:
             for part in node.expressions:
                 yield from keys(part)
-        elif node.is_int or (isinstance(node, exp.Column) and not scope.look_up([part.name for part in node.parts])):
-            raise UnsupportedSql("grouping sets by position or alias")
         else:
-            yield translate(node, scope).sql
+            yield translate(_selected(select, node, scope), scope).sql
 
     return list(dict.fromkeys(keys(group)))
+
+
+def _selected(select: exp.Select, key: Node, scope: NameScope) -> Node:
+    """The item of the select list that a position or an alias stands for. Any other key stands for itself."""
+    if (key := key.this if type(key) is exp.Paren else key).is_int:
+        items = select.expressions[int(key.name) - 1 : int(key.name)]
+    elif isinstance(key, exp.Column) and not scope.look_up([part.name for part in key.parts]):
+        items = [item for item in select.expressions if item.alias.lower() == text_of(key).lower()]
+    else:
+        return key
+    if len(items) != 1 or not items[0].find(exp.Column) or any(item.is_star for item in select.expressions):
+        raise UnsupportedSql(f"`{text_of(key)}` in grouping sets")
+    return items[0].unalias()
 
 
 def group_by_and_having(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...]) -> str:
@@ -57,7 +68,7 @@ def group_by_and_having(node: exp.Select, rows: NameScope, outputs: tuple[ScopeC
 def _group_by(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...]) -> tuple[str, list[str]]:
     """The clause, and the SQL of each key in it."""
     group = node.args["group"]
-    allow_only(group, "expressions", "all", "rollup", "cube")
+    allow_only(group, "expressions", "all", "rollup", "cube", "grouping_sets")
     if group.args.get("all"):
         # DuckDB's own ALL leaves out constants, and so gives a row where Spark finds no group.
         keys = list(map(_key, _unaggregated(node, rows, outputs)))
@@ -67,10 +78,16 @@ def _group_by(node: exp.Select, rows: NameScope, outputs: tuple[ScopeColumn, ...
     def key(node: Node) -> str:
         if type(node) in _LISTS:
             return f"{_LISTS[type(node)]} ({', '.join(map(key, node.expressions))})"
+        node = node.this if type(node) is exp.Paren else node
         keys.append(_key(by_position(node, outputs) or translate(node, with_aliases)))
         return keys[-1]
 
     listed = ", ".join(map(key, group.expressions))
+    if sets := group.args.get("grouping_sets"):  # Hive's form, which lists the columns first.
+        columns, keys = set(keys), []
+        listed = ", ".join(map(key, sets))
+        if len(sets) > 1 or set(keys) != columns:
+            raise UnsupportedSql("GROUPING SETS after a list of other columns")
     suffix = next((word for word in ("rollup", "cube") if group.args.get(word)), "")
     return f" GROUP BY {f'{suffix.upper()} ({listed})' if suffix else listed}", keys
 
