@@ -47,6 +47,14 @@ class _Inspector:
     def databases(self, pattern: str = "*") -> Relation:
         return self._rows(["namespace"], [(name,) for name in _matching(self.catalog.database_folders(), pattern)])
 
+    def database(self, database: str) -> Relation:
+        known, name = self.catalog.database_folders(), database.strip("`")
+        if name.lower() not in map(str.lower, known):
+            raise SqlError(f"There is no database {name}.", cure=nearest(name, known))
+        folder = self.catalog.locate([name, "_"]).path.removesuffix("/_")
+        facts = {"Catalog Name": "spark_catalog", "Namespace Name": name, "Comment": "", "Location": folder}
+        return self._rows(["info_name", "info_value"], list(facts.items()))
+
     def tables(self, database: str = "", pattern: str = "*") -> Relation:
         return self._listing("tableName", database, pattern)
 

@@ -110,7 +110,17 @@ class _Parser(SparkParser):
     _parse_type = _remembering_text(SparkParser._parse_type)
     _parse_types = _remembering_text(SparkParser._parse_types)
     _parse_table = _remembering_text(SparkParser._parse_table)
-    _parse_derived_table_values = _remembering_text(SparkParser._parse_derived_table_values)
+
+    @_remembering_text
+    def _parse_derived_table_values(self, *args: Any, **kwargs: Any) -> Any:
+        """`(VALUES (1) AS t(a)) AS u` has two aliases. The outer one counts, and may leave the columns their names."""
+        in_brackets = self._match(TokenType.L_PAREN, advance=False)
+        values = super()._parse_derived_table_values(*args, **kwargs)
+        may_follow = self._curr and self._curr.token_type in (TokenType.ALIAS, TokenType.VAR, TokenType.IDENTIFIER)
+        if values and values.alias and in_brackets and may_follow and (outer := self._parse_table_alias()):
+            outer.set("columns", outer.columns or values.args["alias"].columns)
+            values.set("alias", outer)
+        return values
 
     @_remembering_text
     def _parse_disjunction(self) -> Any:

@@ -73,11 +73,32 @@ def test_show_lists_the_endpoints_folders(home, sql):
     home.run("recent")
     assert sql("SHOW DATABASES") == [("hr",), ("shop",)]
     assert sql("SHOW SCHEMAS LIKE 'H*|x'") == [("hr",)]
+    assert sql("DESCRIBE DATABASE hr")[-1] == ("Location", str(home.root / "data/lake/hr"))
     assert sql("SHOW TABLES IN hr") == [("hr", "staff", False)]
     assert sql("CREATE TEMP VIEW o AS SELECT 1; SHOW TABLES 'o*'") == [("shop", "orders", False), ("", "o", True)]
     assert sql("SHOW VIEWS") == [("shop", "recent", False)]
     assert sql("SHOW COLUMNS IN staff FROM hr") == sql("SHOW COLUMNS FROM recent") == [("id",)]
     assert sql("SELECT hr.staff.id, orders.n FROM hr.staff JOIN (TABLE orders) orders USING (id)") == [(1, 5)]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        *("USE shop", "DROP SCHEMA IF EXISTS shop CASCADE", "ALTER TABLE orders RENAME TO old"),
+        *("CREATE VIEW v AS SELECT 1", "CREATE GLOBAL TEMP VIEW v AS SELECT 1", "CACHE TABLE v AS SELECT 1"),
+    ],
+)
+def test_a_statement_that_needs_a_catalog_stops_the_script_before_it_starts(home, sql, statement):
+    with pytest.raises(GuzzleError, match="needs a catalog"):
+        sql(f"DELETE FROM orders; {statement}")
+    assert home.version("orders") == 0
+
+
+def test_a_view_of_values_keeps_the_names_of_its_columns(sql):
+    script = """CREATE TEMP VIEW fixes AS VALUES (9, 2) AS t(n, id);
+        MERGE INTO orders USING fixes ON orders.id = fixes.id WHEN MATCHED THEN UPDATE SET n = fixes.n;
+        SELECT id, n FROM orders ORDER BY id"""
+    assert sql(script) == [(1, 5), (2, 9)]
 
 
 def test_a_result_may_hold_intervals_and_variants(sql):

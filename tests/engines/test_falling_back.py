@@ -4,13 +4,15 @@ import pytest
 
 from guzzle_magic import Guzzle, GuzzleError
 
-# Each fails at another step: parsing, typing, naming, DuckDB's planning, a rare value, and a known gap.
+# Each fails at another step: parsing, typing, naming, DuckDB's planning, a rare value, an overflow
+# that Spark skips, and a known gap.
 VALID = {
     "SELECT sum(n) OVER (CLUSTER BY n) AS n FROM src": 1,
     "SELECT n FROM (SELECT n, n FROM src)": 1,
     "(SELECT n + 1 AS m FROM src) ORDER BY n": 2,
     "SELECT n + 1 AS n FROM src GROUP BY 1 + n": 2,
     "SELECT int(get_json_object(concat('{''a'':', n, '}'), '$.a')) AS n FROM src": 1,
+    "SELECT int(n % 2 = 0 AND tinyint(n * 500) > 0) AS n FROM src": 0,
     "SELECT n + 1 AS n FROM src |> WHERE n > 1": 2,
 }
 

@@ -19,6 +19,7 @@ from guzzle_magic.errors import SqlError
 from guzzle_magic.plugins.datastores import Datastore, Deferral, DeltaCatalog
 from guzzle_magic.plugins.engines import Catalog, Engine, Relation
 from guzzle_magic.plugins.targets import TableLocation, Target
+from guzzle_magic.sql.inspection import refuse_catalog_statement
 from guzzle_magic.sql.quoting import name_parts, quote, table_text
 
 _FOLDER_NAME = r"\w[\w -]*"
@@ -98,13 +99,21 @@ class DeltaStore(Datastore):
 
     def execute(self, engine: Engine, statement: str) -> Relation | int | None:
         rows = None
-        for one in _statements(statement):
+        for one in self._statements(statement):
             rows = engine.execute(one, self)
         return rows
 
     def verify(self, engine: Engine, statement: str) -> None:
-        for one in _statements(statement):
+        for one in self._statements(statement):
             engine.verify(one, self)
+
+    def _statements(self, script: str) -> list[str]:
+        from guzzle_magic.sql.parsing import split_statements  # It takes a tenth of a second to load.
+
+        statements = split_statements(script)
+        for statement in statements if self.path else ():
+            refuse_catalog_statement(statement)
+        return statements
 
     def _qualified(self, parts: Sequence[str], valid_part: str) -> tuple[str, ...]:
         name = (*(self.database.split(".") if len(parts) == 1 else ()), *parts)
@@ -113,12 +122,6 @@ class DeltaStore(Datastore):
         if not all(re.fullmatch(valid_part, part) for part in name):
             raise SqlError(f"'{'.'.join(name)}' is not a table name.", cure="Use letters, digits and '_'.")
         return name[1:] if len(name) > 2 and name[0].lower() == (self.catalog or "").lower() else name
-
-
-def _statements(script: str) -> list[str]:
-    from guzzle_magic.sql.parsing import split_statements  # It takes a tenth of a second to load.
-
-    return split_statements(script)
 
 
 def _as_stored(folder: str, name: str) -> str:

@@ -23,6 +23,7 @@ from guzzle_magic.sql.duckdb_quoting import duckdb_type, identifier, string
 _LONGEST_SQL_PLANNED_TWICE = 2000
 _numbers = count()
 _ABOUT_VALUES = (duckdb.InvalidInputException, duckdb.DataError, duckdb.ConstraintException)
+_INTEGERS = {"8": "tinyint", "16": "smallint", "32": "int", "64": "bigint", "128": "decimal(38)"}
 _LIKELY_MISTAKES = {
     "GROUP BY clause or": "A selected column is neither in GROUP BY nor inside an aggregate function.",
     "cannot contain (aggregate|window)|cannot be nested": "An aggregate or window function stands where none can.",
@@ -142,7 +143,12 @@ def _in_users_terms(error: duckdb.Error) -> GuzzleError:
     if isinstance(error, duckdb.IOException | duckdb.PermissionException):
         return GuzzleError(f"{message.rstrip('.')}.", cure="Check the free space and the permissions there.")
     if isinstance(error, _ABOUT_VALUES):
-        return _about_a_value(re.sub(r" when casting from source column.*", "", message))
+        message = re.sub(r" when casting from source column.*", "", message)
+        if re.match(r"Overflow in|Could not cast value|(?:Date|Type|Casting value) .*out of range", message):
+            # DuckDB may work such a value out before the condition that guards it, where Spark would skip the row.
+            message = re.sub(r"\bINT(8|16|32|64|128)\b", lambda bits: _INTEGERS[bits[1]], message)
+            return UncertainSqlError(f"{message.rstrip('!.')}.")
+        return _about_a_value(message)
     # The rest is about the translation, which the user has never seen.
     likely = (ours for theirs, ours in _LIKELY_MISTAKES.items() if re.search(theirs, message))
     return UncertainSqlError(next(likely, "The embedded engine found no way to run this SQL."))

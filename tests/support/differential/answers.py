@@ -136,7 +136,8 @@ def _as_text(types):
     """PySpark cannot put these types into Arrow."""
     for n, type_ in enumerate(types):
         plain = re.sub(r"void|variant|interval[ a-z]*", "string", type_)
-        yield f"to_json(c{n})" if type_ == "variant" else f"CAST(c{n} AS {plain})"
+        as_json = {"variant": f"to_json(c{n})", "array<variant>": f"transform(c{n}, item -> to_json(item))"}
+        yield as_json.get(type_, f"CAST(c{n} AS {plain})")
 
 
 def _trying(table, expressions):

@@ -160,7 +160,10 @@ def _cast(node: exp.Cast, scope: NameScope) -> Value:
 
 @rule(*_ARITHMETIC)
 def _arithmetic(node: exp.Binary, scope: NameScope) -> Value:
-    return calculate(_ARITHMETIC[type(node)], translate(node.this, scope), translate(node.expression, scope))
+    operator, right = _ARITHMETIC[type(node)], node.expression
+    if operator in ("+", "-") and isinstance(right, exp.Anonymous) and right.name.lower() == "make_interval":
+        return _apply(f"{operator}make_interval", [node.this, *right.expressions], scope)
+    return calculate(operator, translate(node.this, scope), translate(right, scope))
 
 
 @rule(*_COMPARISONS)

@@ -10,10 +10,21 @@ from contextlib import suppress
 from datetime import datetime
 
 from guzzle_magic.engines.embedded.translator.values import binding, refuse
-from guzzle_magic.engines.embedded.translator.zones import REGION, SESSION, instant, instant_in
+from guzzle_magic.engines.embedded.translator.zones import REGION, SESSION, instant, instant_in, is_zone
 from guzzle_magic.errors import SqlError, UnsupportedSql
 from guzzle_magic.sql.duckdb_quoting import duckdb_type, string
-from guzzle_magic.sql.types import BIGINT, BOOLEAN, DATE, INT, MAX_PRECISION, SMALLINT, TIMESTAMP, TINYINT, Type
+from guzzle_magic.sql.types import (
+    BIGINT,
+    BOOLEAN,
+    DATE,
+    INT,
+    MAX_PRECISION,
+    SMALLINT,
+    TIMESTAMP,
+    TINYINT,
+    Type,
+    is_interval,
+)
 
 _BLANKS = r"[\x00-\x20\x7f]*"
 _JAVA_BLANKS = r"[\x00-\x20]*"
@@ -57,6 +68,8 @@ def parse(x: str, target: Type) -> str:
         return f"coalesce(CASE WHEN {x} LIKE '____-__-__' AND {x} >= '1' THEN {direct} END, {day})"
     if target.is_temporal:
         return _timestamp(x, target)
+    if is_interval(target):
+        raise UnsupportedSql(f"a cast from string to {target}")
     raise SqlError(f"A string cannot be cast to {target}.")
 
 
@@ -128,7 +141,7 @@ def _any_timestamp(x: str, target: Type) -> str:
     def build(p: str) -> str:
         time = ", ".join(_field(p, name) for name in "his")
         local = f"TRY(make_timestamp({_day(p)}, {time}) + to_microseconds(rpad({p}.f, 6, '0')::BIGINT))"
-        is_known = f"{p}.z IN ('', 'Z') OR TRY_CAST('2000-01-01 00:00:00 ' || {p}.z AS TIMESTAMPTZ) IS NOT NULL"
+        is_known = f"{p}.z IN ('', 'Z') OR {is_zone(f'{p}.z')}"
         if target == TIMESTAMP:
             zone = f"CASE WHEN {p}.z = 'Z' OR {p}.o <> '' THEN 'UTC' WHEN {p}.z = '' THEN {SESSION} ELSE {p}.z END"
             seconds = f"{_field(p, 'oh')} * 3600 + {_field(p, 'oi')} * 60 + {_field(p, 'os')}"

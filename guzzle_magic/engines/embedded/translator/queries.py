@@ -89,6 +89,7 @@ class QueryTranslator:
             query = self._values(node, scope)
         else:
             raise UnsupportedSql(f"`{text_of(node)}` as a query")
+        query = replace(query, schema=_renamed(query.schema, node))
         if not any(node.args.get(part) for part in _ROW_LIMITS):
             return query
         rows = self._aliased(f"({query.sql})", query.schema)
@@ -305,9 +306,11 @@ class QueryTranslator:
 
 
 def _is_join_in_brackets(node: exp.Subquery) -> bool:
-    return isinstance(node.this, exp.Table) or (
-        isinstance(node.this, exp.Subquery | exp.Values) and bool(node.this.args.get("joins"))
-    )
+    """Or a lone table or subquery, whose alias is seen outside the brackets."""
+    if not isinstance(inner := node.this, exp.Subquery | exp.Values):
+        return isinstance(inner, exp.Table)
+    has_names = inner.alias or (isinstance(inner, exp.Subquery) and _is_join_in_brackets(inner))
+    return bool(inner.args.get("joins") or (has_names and not node.alias))
 
 
 def _refuse_maps(compared: Iterable[types.Type]) -> None:

@@ -25,6 +25,7 @@ def select_list(node: exp.Select, scope: NameScope, generated: Sequence[ScopeCol
     for item in node.expressions:
         if several := generated if generator_in(item) else expand_star(item, scope):
             outputs.extend(several)
+            aliases.extend(several if generator_in(item) else ())
             continue
         value = replace(_item_value(node, item, scope, aliases), constant=None)
         outputs.append(

@@ -33,6 +33,10 @@ def instant_in(zone: str, clock_time: str) -> str:
     return binding(clock_time, earlier)
 
 
+def is_zone(name: str) -> str:
+    return f"TRY_CAST('2000-01-01 00:00:00 ' || {name} AS TIMESTAMPTZ) IS NOT NULL"
+
+
 def on_the_clock(start: str, new_clock_time: str) -> str:
     """The instant with that clock time, under the same offset as `start` where that is possible."""
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from guzzle_magic.engines.embedded.translator.values import Value, binding, fail, or_fail, refuse, reusing
-from guzzle_magic.engines.embedded.translator.zones import instant
+from guzzle_magic.engines.embedded.translator.zones import instant, instant_in, is_zone
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.date_patterns import PatternField, PatternText, split_pattern, strftime_format
 from guzzle_magic.sql.duckdb_quoting import string
@@ -15,12 +15,14 @@ from guzzle_magic.sql.types import DATE, TIMESTAMP, TIMESTAMP_NTZ, Type
 _Parts = list[PatternField | PatternText]
 
 # The letters that give the same part of a date. A pattern may give each part once.
-_KINDS = {"L": "M", "k": "H", "K": "h", "x": "X", "Z": "X"}
+_KINDS = {"L": "M", "k": "H", "K": "h", "x": "X", "Z": "X", "V": "X", "z": "X"}
 _YEARS = {"y": r"-?\d+", "yyy": r"-?\d{3,}", "yyyy": r"\d{4}|-\d{4,}|\+\d{5,}"}
 _MONTHS = "january february march april may june july august september october november december"
 # Java reads any digits for these, and only later checks their range.
 _LIMITED = "DHhms"
 _END = "\x01"
+_ZONE_NAMES = ("V", "z")
+_CITY = "(Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific)/[A-Za-z_/-]+"
 
 
 def parsed(text: str, pattern: str, target: Type, *, or_null: bool) -> Value:
@@ -28,7 +30,9 @@ def parsed(text: str, pattern: str, target: Type, *, or_null: bool) -> Value:
     kinds = [_kind(field) for field in _fields(parts)]
     is_readable = kinds and all(field.regex for field in _fields(parts)) and not _runs_together(parts)
     is_repeated = len(set(kinds)) < len(kinds) or any({*pair} <= {*kinds} for pair in ("Hh", "Ha", "DM", "Dd"))
-    if not is_readable or is_repeated or ("X" in kinds and target == TIMESTAMP_NTZ):
+    # Java knows where a zone's name ends. Here it must be the last field, and takes the rest of the text.
+    has_inner_zone = any(_is_zone_name(part) for part in [p for p in parts if isinstance(p, PatternField)][:-1])
+    if not is_readable or is_repeated or has_inner_zone or ("X" in kinds and target == TIMESTAMP_NTZ):
         raise UnsupportedSql(f"parsing by the pattern '{pattern}'")
 
     def attempt(x: str) -> str:
@@ -50,6 +54,10 @@ def _fields(parts: _Parts) -> list[PatternField]:
 
 def _kind(field: PatternField) -> str:
     return _KINDS.get(field.letters[0], field.letters[0])
+
+
+def _is_zone_name(field: PatternField) -> bool:
+    return field.letters.startswith(_ZONE_NAMES)
 
 
 def _has_any_width(field: PatternField) -> bool:
@@ -140,10 +148,22 @@ def _by_fields(x: str, parts: _Parts) -> str:
         local = f"CASE WHEN {is_valid} THEN TRY({day} + to_microseconds({micros})) END"
         if "X" not in fields:
             return local
+        if _is_zone_name(fields["X"]):
+            return binding([local, text("X")], _in_named_zone)
         return binding(local, lambda t: f"if({text('X')} = '', {instant(t)}, make_timestamptz(epoch_us({t})))")
 
     regex = string(f"(?i)^{_capturing(parts)}")
     return binding(f"regexp_extract({x} || {string(_END)}, {regex}, {[*names.values()]})", moment)
+
+
+def _in_named_zone(clock_time: str, name: str) -> str:
+    """Other names, such as CST, mean several zones, and Java's choice among them differs from DuckDB's."""
+    is_city = f"regexp_full_match({name}, '{_CITY}') AND {is_zone(name)}"
+    is_utc = f"{name} IN ('UTC', 'GMT', 'Z')"
+    return (
+        f"CASE WHEN {clock_time} IS NULL THEN NULL WHEN {is_utc} THEN make_timestamptz(epoch_us({clock_time}))"
+        f" WHEN {is_city} THEN {instant_in(name, clock_time)} ELSE {refuse('this name of a time zone')} END"
+    )
 
 
 def _capturing(parts: _Parts) -> str:
@@ -174,6 +194,8 @@ def _number(text: str, field: PatternField) -> str:
     if field.letters.startswith(("MMM", "LLL")):
         months = [month[: 3 if len(field.letters) == 3 else None] for month in _MONTHS.split()]
         return f"CAST(list_position({months}, lower({text})) AS INT)"
+    if _is_zone_name(field):
+        return "0"
     if _kind(field) == "X":  # In minutes.
         digits = f"TRY_CAST(rpad(replace({text}[2:], ':', ''), 4, '0') AS INT)"
         return f"if({text}[1] = '-', -1, 1) * ({digits} // 100 * 60 + {digits} % 100)"

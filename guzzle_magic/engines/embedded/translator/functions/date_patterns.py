@@ -8,7 +8,7 @@ from guzzle_magic.engines.embedded.translator.casts import cast, has_usual_year
 from guzzle_magic.engines.embedded.translator.functions.date_parsing import parsed
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, function
 from guzzle_magic.engines.embedded.translator.values import Value, refuse, reusing
-from guzzle_magic.engines.embedded.translator.zones import SESSION, clock
+from guzzle_magic.engines.embedded.translator.zones import IS_UTC, SESSION, clock
 from guzzle_magic.errors import UnsupportedSql
 from guzzle_magic.sql.date_patterns import PatternField, PatternText, split_pattern, strftime_format
 from guzzle_magic.sql.duckdb_quoting import string
@@ -64,6 +64,10 @@ def formatted(moment: str, pattern: str) -> Value:
 
 
 def _written(moment: str, letters: str) -> str:
+    if letters[0] == "z":
+        if not IS_UTC.get():
+            raise UnsupportedSql("writing the name of a time zone other than UTC")
+        return f"if({moment} IS NULL, NULL, 'UTC')"
     if letters in _WORDS:
         return _WORDS[letters].format(clock(moment))
     if letters[0] in _NUMBERS:

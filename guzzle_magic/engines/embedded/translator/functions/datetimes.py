@@ -5,7 +5,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from guzzle_magic.engines.embedded.translator import zones
-from guzzle_magic.engines.embedded.translator.arithmetic import add_interval
+from guzzle_magic.engines.embedded.translator.arithmetic import DAY_INTERVAL, add_interval
 from guzzle_magic.engines.embedded.translator.casts import cast, implicit
 from guzzle_magic.engines.embedded.translator.functions.registry import SqlCall, formula, function, template
 from guzzle_magic.engines.embedded.translator.intervals import DAY, MONTHS, SECOND, SIZES
@@ -83,6 +83,30 @@ template(
     TIME_INTERVAL,
     ["0"] * 4,
 )
+
+
+@function("make_interval", 0, 7)
+def _make_interval(call: SqlCall) -> Value:
+    raise UnsupportedSql("make_interval, unless it directly follows a date or timestamp and + or -")
+
+
+@function("+make_interval -make_interval", 1, 8)
+def _add_calendar_interval(call: SqlCall) -> Value:
+    """No type here holds months, days and time at once, so they are added in turn, as Spark adds them."""
+    start, sign = call.values[0], call.name[0]
+    if not start.type.is_temporal:
+        raise UnsupportedSql(f"{start.type} {sign} make_interval")
+    years, months, weeks, days, hours, minutes = (call.arg(n, INT, "0") for n in range(1, 7))
+    seconds = call.arg(7, types.decimal(18, 6), "0")
+    moved = add_interval(start, Value(f"(0 {sign} ({years} * 12 + {months}))", MONTH_INTERVAL))
+    moved = add_interval(moved, Value(f"(0 {sign} CAST({weeks} * 7 + {days} AS BIGINT) * {DAY})", DAY_INTERVAL))
+    micros = f"((CAST({hours} AS BIGINT) * 60 + {minutes}) * 60000000 + CAST({seconds} * 1000000::HUGEINT AS BIGINT))"
+    if start.type == DATE:
+        problem = fail("Hours, minutes and seconds cannot be added to a date. Cast it to a timestamp.")
+        sql = "CASE WHEN {1} = 0 THEN {0} WHEN {1} <> 0 AND {0} IS NOT NULL THEN " + f"{problem} END"
+        return Value(formula(sql, moved.sql, micros), DATE)
+    make = "make_timestamptz" if start.type == TIMESTAMP else "make_timestamp"
+    return Value(f"{make}(epoch_us({moved.sql}) {sign} {micros})", start.type)
 
 
 def _clock(call: SqlCall, index: int) -> str:

@@ -55,7 +55,7 @@ def written(value: Value, options: Options) -> str:
     """A value that is not nested, as text."""
     type_ = value.type
     if type_.is_temporal and (pattern := options.get(TIME_OPTIONS[type_], _WRITTEN_AS.get(type_))) is not None:
-        if type_ != TIMESTAMP and re.search("[XxZV]" if type_ != DATE else "[XxZVHhkKmsSa]", pattern):
+        if type_ != TIMESTAMP and re.search("[XxZVz]" if type_ != DATE else "[XxZVzHhkKmsSa]", pattern):
             raise UnsupportedSql(f"writing a {type_} by the pattern '{pattern}'")
         return formatted(value.sql, pattern).sql
     text = cast(value, STRING).sql

@@ -220,8 +220,8 @@ def _read(x: str, type_: Type, options: Options, *, misfit_is_null: bool = False
     elif type_.kind == "map" and type_.children[0].type == STRING:
         values = each(f"json_extract({x}, '$.*')", lambda item: _read(item, type_.element, options))
         kinds, value = ["OBJECT"], _unless_repeated(x, f"map(json_keys({x}), {values})")
-    elif type_ == STRING:  # Spark keeps the spelling of other values, which is lost here.
-        kinds, value, misfit = ["VARCHAR", "BIGINT", "UBIGINT", "BOOLEAN"], text, problem
+    elif type_ == STRING:
+        kinds, value, misfit = ["VARCHAR", "BIGINT", "UBIGINT", "BOOLEAN"], text, _as_json(x)
     elif type_ == BOOLEAN:
         kinds, value = ["BOOLEAN"], f"{text} = 'true'"
     elif type_.is_temporal:  # Spark also reads a count of days or seconds, in some of these.

@@ -45,9 +45,13 @@ class SqlCall:
 
     def value(self, index: int) -> Value:
         """One argument, for a function whose others may be lambdas or keywords."""
-        value = self.translate(self.nodes[index], self.scope)
+        value = self.translate(node := self.nodes[index], self.scope)
         if value.type.holds("variant") and (self.distinct or self.name not in _TAKING_VARIANTS):
             raise UnsupportedSql(f"{self.name} of a variant, without a CAST")
+        # It may fail in the rows that FILTER drops. Spark skips those, unless there is DISTINCT or a window.
+        skips_rows = self.only_where and not (self.distinct or self.over)
+        if skips_rows and not isinstance(node, exp.Column) and node.find(exp.Column):
+            return Value(f"CASE WHEN {self.only_where} THEN {value.sql} END", value.type)
         return value
 
     def nested(self, index: int, *kinds: str) -> Value:
