@@ -144,7 +144,7 @@ def types_not_kept(settings: RowSettings, target: Target) -> list[str]:
     stored = ColumnFinder(() if settings.target.properties.overwrite_schema else target.schema)
     declared = ((stored(rules.name), _declared_type(rules)) for rules in settings.schema.columns)
     return [
-        f"'{column.name}' is checked as {type_}, but the table keeps it as text: see overwrite_schema."
+        f"'{column.name}' is checked as {type_}, but the table keeps it as text. ALTER TABLE can change its type."
         for column, type_ in declared
         if column and type_ and column.type == STRING and type_.kind != STRING.kind
     ]

@@ -156,3 +156,16 @@ def test_a_feeds_deleted_keys_widen_with_its_table(home):
         home.processing("merge", sql=f"SELECT {key} AS k, {sequence} AS seq, {gone} AS gone", **feed)
         home.run()
     assert home.rows() == []
+
+
+def test_a_wider_data_type_names_the_statement_that_widens_the_table(home):
+    home.file("a.csv", "k\n1\n")
+    home.ingestion({"k": "int"})
+    home.run()
+    home.file("b.csv", "k\n30000000000\n")
+    home.ingestion({"k": "bigint"})
+    home.fails("30000000000", "ALTER COLUMN `k` TYPE bigint")
+
+    home.ingestion({"k": "bigint"}, target=EVOLVE)
+    home.run()
+    assert home.rows() == [(1,), (30000000000,)]

@@ -26,8 +26,9 @@ def proposed(home, name="a.csv", *words):
 def test_sample_proposes_the_type_that_all_values_fit(home):
     home.file("a.csv", ORDERS)
     assert list(proposed(home).values()) == ["bigint", "string", "date", "string", "boolean", "timestamp"]
-    assert "amount: It stays text, since double fits only 3 of 4 values." in str(
-        home.guzzle.command("sample", "inbox", "*.csv")
+    assert (
+        "amount: It stays text, since double fits only 3 of 4 values. If the others mean NULL, set null_values."
+        in str(home.guzzle.command("sample", "inbox", "*.csv"))
     )
 
 

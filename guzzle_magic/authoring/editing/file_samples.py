@@ -74,5 +74,6 @@ def _note(name: str, found: Inferred) -> str:
         return f"'{doubt.example}' {doubt.doubt}. To give it a type, set {doubt.option}."
     fit = found.closest.get(name)
     if fit and fit.misfits <= (1 - LEAST_SHARE) * fit.values:
-        return f"It stays text, since {fit.type} fits only {fit.values - fit.misfits:,} of {fit.values:,} values."
+        share = f"{fit.values - fit.misfits:,} of {fit.values:,}"
+        return f"It stays text, since {fit.type} fits only {share} values. If the others mean NULL, set null_values."
     return ""
