@@ -146,7 +146,7 @@ def test_they_have_forms(home, shell):
     assert "count_distinct: false" in (home.root / "conf/default/jobs/profile_readings.yml").read_text()
     assert "celsius: double" in ui.text
     assert ui.click("Use these columns").field("Format").controls()[0].value == "feather"
-    assert "profile" in ui.field("Type").controls()[0].options
+    assert ("profile", "profile") in ui.field("Type").controls()[0].options
     assert "source_table_name" in open_ui(home, "bundles").set("Connector", "helpdesk").click("Which columns?").text
 
 
