@@ -9,7 +9,7 @@ import sys
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
-from deltalake.exceptions import DeltaProtocolError
+from deltalake.exceptions import CommitFailedError, DeltaProtocolError
 
 from guzzle_magic import GuzzleError
 from guzzle_magic.engines.embedded.data_files import DataFiles
@@ -195,6 +195,17 @@ def test_a_compaction_that_loses_a_race_brings_no_row_back(home, monkeypatch):
     )
     with pytest.raises(GuzzleError, match="Another writer"):
         home.guzzle.sql("OPTIMIZE out")
+    assert home.rows("k") == [(k,) for k in range(11, 100)]
+
+
+@pytest.mark.parametrize("change", [lambda table: table.delete("k = 20"), lambda table: table.optimize.compact()])
+def test_deltalake_loses_a_race_with_a_vector_of_ours(home, change):
+    fill(home)
+    home.guzzle.sql("DELETE FROM out WHERE k < 10")
+    stale = DeltaTable(home.path())
+    home.guzzle.sql("DELETE FROM out WHERE k = 10")
+    with pytest.raises(CommitFailedError):
+        change(stale)
     assert home.rows("k") == [(k,) for k in range(11, 100)]
 
 
