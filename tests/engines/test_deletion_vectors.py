@@ -45,9 +45,10 @@ def test_random_changes_equal_a_plain_models(home, seed):
 @pytest.mark.parametrize("seed", range(2))
 def test_spark_and_deltalake_take_turns_with_us(spark, home, seed):
     model = VectorModel(home, seed, spark)
-    for _ in range(7):
-        model.step([*CHANGES * 2, "optimize", "restore", "by_deltalake"])
-        model.step(["by_spark"])
+    for by_spark in ("delete", "update", "restore", "merge", "vacuum", "optimize"):
+        model.step(CHANGES)
+        model.step([by_spark], model.on_spark)
+        model.step([*CHANGES, "optimize", "restore", "undo", "by_deltalake"])
     assert model.done["with vectors"] >= 5
 
 

@@ -14,6 +14,7 @@ from support.programs import require
 # The tests' data is tiny, so compiling code for it and spreading it over tasks only costs time.
 QUICK = {
     "spark.sql.shuffle.partitions": "1",
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": "1",  # VACUUM would list files in 10,000 tasks.
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.ui.explainMode": "simple",

@@ -26,14 +26,13 @@ class VectorModel:
         self.layout = {"partition_columns": "area"} if seed % 2 else {}
         self.rows, self.versions, self.last_run, self.done = {}, {}, None, Counter()
         self.merge_job(range(0, KEYS, 2))
-        home.guzzle.sql("ALTER TABLE out SET TBLPROPERTIES ('delta.deletedFileRetentionDuration' = 'interval 0 hours')")
         self.versions, self.last_run = {home.version(): dict(self.rows)}, None
         self.vacuumed_at = -1
 
-    def step(self, steps):
+    def step(self, steps, *writer):
         action = self.chance.choice(steps)
         before, last_run = self.home.version(), self.last_run
-        getattr(self, action)()
+        getattr(self, action)(*writer)
         if self.last_run is last_run:
             self.last_run = None
         if self.home.version() != before:
@@ -133,17 +132,16 @@ class VectorModel:
 
     def vacuum(self, run=None):
         self.vacuumed_at = max(self.versions)
+        keeping = "ALTER TABLE {{}} SET TBLPROPERTIES ('delta.deletedFileRetentionDuration' = 'interval {} days')"
+        self.ours(keeping.format(0))
         (run or self.ours)("VACUUM {}")
+        self.ours(keeping.format(7))
 
     def switch(self):
         self.ours(f"ALTER TABLE {{}} SET TBLPROPERTIES ('delta.enableDeletionVectors' = {self.chance.random() < 0.6})")
 
     def ours(self, statement):
         self.sql(statement.format("out"))
-
-    def by_spark(self):
-        writers = [self.delete, self.update, self.merge] * 2 + [self.optimize, self.restore, self.vacuum]
-        self.chance.choice(writers)(self.on_spark)
 
     def by_deltalake(self):
         table, kind = DeltaTable(self.home.path()), self.chance.randrange(6)
@@ -164,7 +162,7 @@ class VectorModel:
         elif kind == 4:
             table.create_checkpoint()
         else:
-            self.vacuum(lambda _: table.vacuum(dry_run=False))
+            self.vacuum(lambda _: DeltaTable(self.home.path()).vacuum(dry_run=False))
 
 
 def _listed(rows):
