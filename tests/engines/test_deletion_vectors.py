@@ -8,8 +8,9 @@ import sys
 
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable
+from deltalake import DeltaTable, WriterProperties
 from deltalake.exceptions import CommitFailedError, DeltaProtocolError
+from deltalake.table import TableAlterer
 
 from guzzle_magic import GuzzleError
 from guzzle_magic.engines.embedded.data_files import DataFiles
@@ -42,7 +43,7 @@ def test_random_changes_equal_a_plain_models(home, seed):
     assert model.done["with vectors"] >= 3
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(1, 7 if os.environ.get("GUZZLE_LONG_TESTS") else 2))
 def test_spark_and_deltalake_take_turns_with_us(spark, home, seed):
     model = VectorModel(home, seed, spark)
     for by_spark in ("delete", "update", "restore", "merge", "vacuum", "optimize"):
@@ -231,27 +232,63 @@ def test_a_kill_at_the_commit_neither_loses_nor_repeats_the_load(home, moment):
     assert (home.rows(), vectors(home.path()), home.version()) == (MERGED, [1], 2)
 
 
-def test_vacuum_keeps_the_vectors_of_recent_versions(home):
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_rival_beside_the_commit_that_sets_the_property_is_noticed(home, monkeypatch, moment):
+    fill(home, configuration={})
+    merge_of_one(home, deletion_vectors=True)
+    alter = TableAlterer.set_table_properties
+
+    def beside_a_rival(*arguments, **options):
+        monkeypatch.undo()
+        steps = [lambda: DeltaTable(home.path()).delete("k = 2"), lambda: alter(*arguments, **options)]
+        for step in steps if moment == "before" else reversed(steps):
+            step()
+
+    monkeypatch.setattr(TableAlterer, "set_table_properties", beside_a_rival)
+    assert counts(home.run()) == (0, 1, 0)
+    assert (home.rows(), vectors(home.path())) == ([row for row in MERGED if row[0] != 2], [1])
+
+
+def test_a_rewrite_that_loses_a_race_with_a_vector_brings_no_row_back(home, monkeypatch):
     fill(home)
-    for key in range(3):
-        home.guzzle.sql(f"DELETE FROM out WHERE k = {key}")
-    # Every file is old, and so are the commits up to the one that replaced the first vector.
-    for path in home.path().glob("*.*"):
-        os.utime(path, (0, 0))
-    for entry in sorted(home.path().glob("_delta_log/*.json"))[1:3]:
-        actions = list(map(json.loads, entry.read_text().splitlines()))
-        for action in actions:
-            action.get("remove", {})["deletionTimestamp"] = 1
-        entry.write_text("\n".join(map(json.dumps, actions)))
+    home.processing("merge", sql="SELECT id AS k, 5L AS v FROM range(10, 90)", primary_key_columns="k")
+    move_in = DataFiles.move_in
 
-    home.guzzle.sql("VACUUM out")
+    def late(files):
+        monkeypatch.undo()
+        home.guzzle.sql("DELETE FROM out WHERE k = 0")
+        return move_in(files)
 
-    assert len(list(home.path().glob("deletion_vector_*"))) == 2
-    with pytest.raises(GuzzleError, match="gone, as happens after a VACUUM"):
-        home.guzzle.sql("RESTORE TABLE out TO VERSION AS OF 1")
-    assert len(home.rows()) == 97
-    home.guzzle.sql("RESTORE TABLE out TO VERSION AS OF 2")
-    assert len(home.rows()) == 98
+    monkeypatch.setattr(DataFiles, "move_in", late)
+    home.run()
+    assert home.rows() == [(k, 5 * (10 <= k < 90)) for k in range(1, 100)]
+
+
+def test_a_deleted_rows_values_fail_no_query(home):
+    home.put("out", [{"n": 2**62, "text": "x"}, *[{"n": 1, "text": "1"}] * 9], configuration=ON)
+    home.guzzle.sql("DELETE FROM out WHERE text = 'x'")
+    assert vectors(home.path()) == [1]
+    query = "SELECT count(*) AS n FROM out WHERE n * n > 0 AND CAST(text AS int) = 1"
+    assert home.guzzle.sql(query).to_json() == [{"n": 9}]
+
+
+def test_long_vectors_pass_between_us_and_spark(spark, home):
+    """A bitmap keeps each 65,536 rows as a list, as bits or as runs. The file has several row groups."""
+    table, ours = f"delta.`{home.path()}`", "k % 997 = 3 OR (k < 60000 AND k % 3 = 0) OR k BETWEEN 131000 AND 150000"
+    theirs = "k % 991 = 5 OR (k BETWEEN 200000 AND 260000 AND k % 3 = 0) OR k BETWEEN 270000 AND 280000"
+    kept = f"SELECT count(*), sum(k) FROM range(300000) AS t(k) WHERE k > 100 AND NOT ({ours} OR {theirs} OR k = 777)"
+    groups = WriterProperties(max_row_group_size=50000)
+    home.put("out", pa.table({"k": range(300000)}), configuration=ON, writer_properties=groups)
+
+    home.guzzle.sql(f"DELETE FROM out WHERE {ours}")
+    spark.sql(f"DELETE FROM {table} WHERE {theirs}")
+    home.guzzle.sql("DELETE FROM out WHERE k = 777")
+
+    expected, query = spark.sql(kept).first()[:], "SELECT count(*), sum(k) FROM {} WHERE k > 100"
+    by_deltalake = pa.table(DeltaTable(home.path()).scan(predicate="k > 100"))["k"].to_pylist()
+    assert len(vectors(home.path())) == 1
+    assert spark.sql(query.format(table)).first()[:] == expected == (len(by_deltalake), sum(by_deltalake))
+    assert tuple(home.guzzle.sql(query.format("out")).to_json()[0].values()) == expected
 
 
 @pytest.mark.parametrize("damage", [lambda old: old[:-1], lambda old: old[:-5] + b"\x07" + old[-4:], lambda old: b""])

@@ -47,12 +47,16 @@ class VectorModel:
         assert DeltaTable(self.home.path()).count() == len(expected)
         version = self.chance.choice([v for v in self.versions if v >= self.vacuumed_at])
         assert self.read(f"out VERSION AS OF {version}") == _listed(self.versions[version])
+        low = self.chance.randrange(KEYS)
+        northern = [row for row in expected if row[0] > low and row[1] == "north"]
+        assert self.read(f"out WHERE k > {low} AND area = 'north'") == northern
+        # These could be answered from the log's statistics, which still count the deleted rows.
+        summary, totals = "SELECT count(*), min(k), max(k) FROM {}", (len(expected), min(self.rows), max(self.rows))
+        assert tuple(self.sql(summary.format("out")).to_json()[0].values()) == totals
         if self.spark:
             assert in_order(map(tuple, self.on_spark("SELECT k, area, v FROM {}"))) == expected
-            # Spark answers these from the log's statistics where it trusts them.
-            low = self.chance.randrange(KEYS)
-            assert self.on_spark("SELECT count(*), min(k) FROM {}")[0][:] == (len(expected), min(self.rows))
-            assert self.on_spark(f"SELECT count(*) FROM {{}} WHERE k > {low}")[0][0] == sum(k > low for k in self.rows)
+            assert self.on_spark(summary)[0][:] == totals
+            assert self.on_spark(f"SELECT count(*) FROM {{}} WHERE k > {low} AND area = 'north'")[0][0] == len(northern)
 
     def read(self, table):
         return in_order(

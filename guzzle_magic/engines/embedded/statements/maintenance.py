@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
@@ -99,12 +98,13 @@ def _restore(target: DeltaTarget, handle: DeltaTable, version: str) -> None:
 
 def _refuse_missing_vectors(target: DeltaTarget, version: int) -> None:
     """deltalake looks only for the Parquet files, and would restore a table that nobody can read."""
-    if "://" in target.path or (earlier := Snapshot.open(target.location, version)) is None:
-        return
-    paths = {file.vector.path(Path(target.path)) for file in earlier.files if file.vector}
-    if missing := sorted(path.name for path in paths if path and not path.exists()):
-        what = f"Version {version} of {target.name} needs {missing[0]}, which is gone, as happens after a VACUUM."
-        raise SqlError(what, cure="Choose a later version.")
+    earlier = Snapshot.open(target.location, version)
+    if earlier and any(file.vector for file in earlier.files):
+        try:
+            earlier.handle.deletion_vectors()
+        except DeltaError as error:
+            what = f"Version {version} of {target.name} lacks a deletion vector, as happens after a VACUUM.\n  {error}"
+            raise SqlError(what, cure="Choose a later version.") from error
 
 
 def _add_columns(target: DeltaTarget, handle: DeltaTable, definitions: list[exp.ColumnDef]) -> None:
