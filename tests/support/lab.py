@@ -34,7 +34,7 @@ LAB_FLAGS = [
 def notebook(
     folder, source, *, theme="JupyterLab Light", saves_widgets=True, height=900, python=sys.executable, **environment
 ):
-    """Yields a page on which the notebook's one cell has run, and the browser console's errors."""
+    """Yields a page on which the notebook's one cell has run, and the browser's errors and requests to elsewhere."""
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     require(chromium and find_spec("playwright") and find_spec("jupyterlab"), "browser", "Chromium and JupyterLab")
     from playwright.sync_api import expect, sync_playwright
@@ -54,6 +54,7 @@ def notebook(
         errors = []
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("request", lambda sent: sent.url.startswith((url, "blob:", "data:")) or errors.append(sent.url))
         # Left to itself, JupyterLab may start two kernels for the notebook and drop one with an error.
         session = {"path": "forms.ipynb", "name": "forms.ipynb", "type": "notebook", "kernel": {"name": "python3"}}
         assert page.request.post(f"{url}api/sessions?token={token}", data=session).ok

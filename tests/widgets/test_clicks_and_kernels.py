@@ -129,6 +129,7 @@ def test_interrupts_and_restarts_leave_nothing_running(home):
         page.locator(".jp-Dialog .jp-mod-accept").click()
         wait_until(lambda: not any(map(is_alive, processes)))
         wait_until(lambda: statuses(home, "slow") == ["ABORTED"] * 3)
+        page.get_by_text("| Idle").wait_for()  # The server hangs if it is ended during a restart.
 
 
 def test_a_new_form_shows_the_earlier_watch_and_stop_ends_a_hanging_plan(home):

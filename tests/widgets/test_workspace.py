@@ -28,18 +28,33 @@ def sees_only_the_line(page):
     assert page.locator(".jp-OutputArea").first.inner_text().strip() == RUN_AGAIN
 
 
+def pan_and_zoom(page):
+    canvas, box = page.locator(".gz-canvas").bounding_box(), page.locator(".gz-box").first
+    before = box.bounding_box()
+    page.mouse.move(canvas["x"] + 2, canvas["y"] + 2)
+    page.mouse.down()
+    page.mouse.move(canvas["x"] + 52, canvas["y"] + 2)
+    page.mouse.up()
+    assert box.bounding_box()["x"] == pytest.approx(before["x"] + 50, abs=1)
+    page.get_by_role("button", name="Zoom in").click()
+    assert box.bounding_box()["width"] > before["width"]
+
+
 def test_from_an_empty_folder_by_keyboard_then_a_restart_and_a_reopening(tmp_path):
     with notebook(tmp_path, UI, theme="JupyterLab Dark", saves_widgets=False, height=1000) as (page, errors):
         forms, press = Forms(page), page.keyboard.press
         forms.button("Start from the demo").press("Enter")
         sees_state(forms, "daily_sales", "Out of date")
         assert not page.get_by_text(RUN_AGAIN).is_visible()
-        forms.type(forms.app.get_by_placeholder("business_date="), "business_date=2024-03-02")
+        forms.pause()
+        forms.button("As of 2024-03-02").press("Enter")
+        forms.sees("%guzzle overview business_date=2024-03-02")
         forms.app.get_by_placeholder("Find a job").fill("load_cust")
         press("Enter")
         press("ArrowRight")
         press("Enter")
         forms.visible(".gz-about h4").get_by_text("dim_customer").wait_for()
+        forms.pause()
         forms.button("Build").press("Space")
         sees_state(forms, "daily_sales", "Fresh")
         shot(page, "overview_dark")
@@ -50,11 +65,15 @@ def test_from_an_empty_folder_by_keyboard_then_a_restart_and_a_reopening(tmp_pat
         sees_only_the_line(page)
         shot(page, "restarted")
         save_notebook(page)
+        page.route("**/extensions/anywidget/**", lambda route: route.abort())  # As in a Jupyter that lacks it.
         page.reload()
         sees_only_the_line(page)
         page.get_by_text("| Idle").wait_for()
         run_cell(page, UI)
-        sees_state(forms, "load_orders", "Out of date")
+        forms.click("Use plain widgets")
+        forms.visible(".gz-overview select").select_option("Out of date · daily_sales · lake.shop.daily_sales")
+        forms.sees("revenue: decimal")
+        assert not forms.button("Use plain widgets").count()
 
 
 def test_a_large_graph_folds_and_follows_another_process(home):
@@ -72,6 +91,7 @@ def test_a_large_graph_folds_and_follows_another_process(home):
         forms.click("Lineage only")
         assert forms.visible(".gz-box").count() == 20 and forms.app.locator("img").count() == 0
         forms.click("Lineage only")
+        pan_and_zoom(page)
 
         with ThreadPoolExecutor() as other:
             other.submit(home.cli, "run", "job", "slow")

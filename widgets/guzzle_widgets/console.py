@@ -51,7 +51,7 @@ class Console:
         self._stop: threading.Event | None = None
         self._line, self._progress, self._outcome = look.markup(classes="line"), look.markup(), ResultView()
         self._stop_button = look.button("Stop", self.stop, "danger")
-        self._activity = look.row(self._stop_button, self._progress, classes="hidden")
+        self._activity = look.row(self._stop_button, self._progress, classes="activity hidden")
         self._confirmation = _Confirmation(self._cancel)
         self.widget = look.column(
             self._line,

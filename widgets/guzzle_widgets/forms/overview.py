@@ -51,8 +51,8 @@ class OverviewPage(Page):
         )
         look.show(self._empty, False)
         self._content = look.column(
-            *(scope, look.box([self._graph.widget, self._details.summary], "overview"), self._note),
-            *(self._console.widget, self._details.widget, self._line),
+            *(scope, look.box([self._graph.widget, self._details.summary], "overview")),
+            *(self._console.widget, self._note, self._details.widget, self._line),
         )
         self.widget = look.column(self._empty, self._content)
 
@@ -100,9 +100,8 @@ class OverviewPage(Page):
     def _show(self, found: dict[str, Any], *, is_final: bool) -> None:
         earlier, self._nodes = self._nodes, {node["id"]: node for node in found["nodes"]}
         for key, node in self._nodes.items():
-            old = earlier.get(key)
-            if not is_final and old and node.get("state") == "unknown" and old["last_run"] == node["last_run"]:
-                node |= {"state": old["state"], "reason": old["reason"]}
+            if not is_final and node.get("state") == "unknown" and key in earlier:
+                node |= self._until_checked(earlier[key], node["last_run"])
         boxes = ({key: node[key] for key in ("id", "label", "detail", "kind", "group")} for node in found["nodes"])
         states = {key: node["state"] for key, node in self._nodes.items() if "state" in node}
         self._graph.show(boxes, found["links"], states)
@@ -112,6 +111,12 @@ class OverviewPage(Page):
         look.show(self._content, not is_empty)
         self._offer_latest_day()
         self._choose(self._chosen)
+
+    def _until_checked(self, old: dict[str, Any], last_run: dict[str, Any] | None) -> dict[str, str]:
+        """A job keeps its state while it has not run again, and turns fresh as this page's build passes it."""
+        if last_run == old["last_run"]:
+            return {"state": old["state"], "reason": old["reason"]}
+        return {"state": "fresh", "reason": "It has just been built."} if self._console.is_busy else {}
 
     def _offer_latest_day(self) -> None:
         """Without a business date a build is as of now, so jobs that load by the day all look out of date."""

@@ -41,7 +41,8 @@ export class Canvas {
     const isHigh = (box) => box.kind === "fold" || (box.kind === "job" && box.detail);
     for (const box of boxes) places.setNode(box.id, { width: WIDTH, height: isHigh(box) ? HEIGHT : LOW_HEIGHT });
     for (const [from, to] of arrows) places.setEdge(from, to, {});
-    if (boxes.length) layout(places);
+    // Among folds, finding a name matters more than crossings, so the boxes keep their order.
+    if (boxes.length) layout(places, { disableOptimalOrderHeuristic: boxes.some((box) => box.kind === "fold") });
     this.arrows.selectAll("path").data(arrows).join("path").attr("d", ([from, to]) => this.route(from, to));
     this.boxes
       .data(boxes, (box) => box.id)

@@ -94,10 +94,13 @@ export class Folds {
     return parent;
   }
 
-  /** The links between the boxes that are drawn, each once. */
+  /** The links between the boxes that are drawn, each once, in the order of their targets. */
   arrows(links) {
-    const boxOf = new Map(this.boxes().flatMap((box) => membersOf(box).map((node) => [node.id, box.id])));
-    const ends = links.map((link) => link.map((id) => boxOf.get(id))).filter(([from, to]) => from && to && from !== to);
-    return [...new Map(ends.map((pair) => [pair.join("\n"), pair])).values()];
+    const boxes = this.boxes();
+    const placeOf = new Map(boxes.flatMap((box, place) => membersOf(box).map((node) => [node.id, place])));
+    const drawn = links.filter((link) => link.every((id) => placeOf.has(id)));
+    const ends = drawn.map((link) => link.map((id) => placeOf.get(id))).filter(([from, to]) => from !== to);
+    const distinct = [...new Map(ends.map((pair) => [pair.join(), pair])).values()];
+    return distinct.sort((a, b) => a[1] - b[1]).map((pair) => pair.map((place) => boxes[place].id));
   }
 }
