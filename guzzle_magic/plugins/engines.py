@@ -78,6 +78,8 @@ class Engine(Protocol):
 
     name: str
     timezone: str
+    pinned_versions: dict[str, int]
+    """The version at which queries read a table, by `TableLocation.key`. Other tables are read at their latest."""
 
     def view(self, query: str, catalog: Catalog | None = None) -> Relation:
         """Names a query without running it. It may read earlier relations and the catalog's tables."""

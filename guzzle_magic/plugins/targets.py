@@ -37,6 +37,11 @@ class TableLocation:
         return ".".join(self.parts)
 
     @property
+    def key(self) -> str:
+        """The same however the name is spelt."""
+        return self.path or str(self).lower()
+
+    @property
     def is_vacant(self) -> bool:
         """Whether it is a local folder that holds no table."""
         return self.path is not None and "://" not in self.path and not Path(self.path, "_delta_log").is_dir()
@@ -155,6 +160,12 @@ class TakesDeletionVectors(Protocol):
 
     def enable_deletion_vectors(self) -> None:
         """Has the next write set the table's property first, unless it is set."""
+
+
+@runtime_checkable
+class FindsAddedRows(Protocol):
+    def added_rows(self, since: int, until: int) -> Relation | None:
+        """The rows that came between two versions. None unless the log shows that no other row changed."""
 
 
 def commit_change(target: Target, change: Change, stamp: Stamp | None = None) -> Counts:

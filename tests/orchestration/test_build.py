@@ -7,6 +7,7 @@ from support.batches import contexts, failure, group, outcomes
 from support.home import framework
 
 APPEND = "/*---\ntarget: {operation: append}\n---*/\n"
+IN_FULL = "It is rebuilt in full, because {} has not just gained rows, as far as its log shows."
 MERGE = "/*---\ntarget: {operation: merge, primary_key_columns: [k], incremental: true}\n---*/\n"
 
 
@@ -34,7 +35,7 @@ def test_only_what_has_changed_runs(shop):
     assert reasons(shop.guzzle.build()) == {
         "clean": ("run", "Its definition has changed."),
         "keys": ("up to date", "What it reads is unchanged."),
-        "total": ("run", "clean has changed."),
+        "total": ("run", f"clean has changed. {IN_FULL.format('clean')}"),
     }
     assert shop.rows(table="total") == [(60,)]
     assert {reason for _, reason in reasons(shop.guzzle.build()).values()} == {"Nothing has changed."}
@@ -126,7 +127,7 @@ def test_a_plan_gives_each_reason(shop):
     shop.guzzle.build()
     shop.put("raw", [{"k": 1, "v": 5}])
     plan = shop.guzzle.command("build", "--dry-run")
-    assert reasons(plan)["clean"] == ("run", "raw has changed.")
+    assert reasons(plan)["clean"] == ("run", f"raw has changed. {IN_FULL.format('raw')}")
     assert reasons(plan)["total"] == ("maybe", "If clean changes what it reads.")
     assert shop.version("clean") == 0
 

@@ -13,6 +13,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 
 from guzzle_magic.engines import delta_history
 from guzzle_magic.engines.embedded import compaction, file_writes, library_writes
+from guzzle_magic.engines.embedded.added_rows import added_rows
 from guzzle_magic.engines.embedded.log_entries import write_checkpoint
 from guzzle_magic.engines.embedded.open_table import OpenTable, state_of
 from guzzle_magic.engines.embedded.snapshot import Snapshot
@@ -38,6 +39,10 @@ class DeltaTarget(OpenTable):
 
     def rows(self, key_ranges: KeyRanges = ()) -> Relation:
         return self.engine.relation(self.current_rows(key_ranges))
+
+    def added_rows(self, since: int, until: int) -> Relation | None:
+        added = self.snapshot and added_rows(self.engine.connection, self.snapshot, since, until)
+        return self.engine.relation(added) if added else None
 
     @contextmanager
     def prepare(self, change: Change) -> Iterator[Prepared]:

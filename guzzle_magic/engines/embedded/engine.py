@@ -50,6 +50,7 @@ class EmbeddedEngine:
         self._queries: dict[str, Query] = {}
         self._file_streams: dict[str, FileBatches] = {}
         self._splitters: list[RejectSplitter] = []
+        self.pinned_versions: dict[str, int] = {}
 
     def relation(self, query: Query) -> Relation:
         # Names repeat from run to run, and with them the SQL, whose translation is cached.
@@ -170,7 +171,8 @@ class EmbeddedEngine:
 
     def _stored_table(self, name: TableName, catalog: Catalog | None) -> Query:
         location = catalog.locate(name.parts) if catalog else TableLocation(name.parts, None)
-        if catalog is None or (snapshot := Snapshot.open(location, name.version)) is None:
+        version = self.pinned_versions.get(location.key) if name.version is None else name.version
+        if catalog is None or (snapshot := Snapshot.open(location, version)) is None:
             if location.deferred is None:
                 raise missing_table(location)
             other, parts = location.deferred()

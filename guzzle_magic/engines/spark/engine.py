@@ -52,6 +52,7 @@ class SparkEngine:
         self._frames: dict[str, Any] = {}
         self._reads_natively = self._can_checkpoint = True
         self._is_cancelled = False
+        self.pinned_versions: dict[str, int] = {}
         self._cleanup = ExitStack()
         errors.silence_duplicate_reports()
         with self.explaining():
@@ -225,6 +226,8 @@ class SparkEngine:
         if not columns and location.deferred:
             other, parts = location.deferred()
             return self.to_read(other.locate(parts), other, as_of)
+        if not as_of and location.key in self.pinned_versions:
+            name += f" VERSION AS OF {self.pinned_versions[location.key]}"
         if columns and is_view(columns) and not as_of:
             return view_rows(self, self.view(f"SELECT * FROM {name}"), location, catalog).name
         return f"{name}{as_of}"

@@ -16,11 +16,12 @@ from guzzle_magic.jobs.base import Dataset, Job, SqlText
 from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.orchestration.build.definitions import Definition, Effect, Resource, value_digests
-from guzzle_magic.orchestration.build.query_facts import names_read, normalized, reads_clock, tables_read
+from guzzle_magic.orchestration.build.query_facts import names_read, normalized
 from guzzle_magic.repository.digests import digest
 from guzzle_magic.runtime.scope import Scope
 from guzzle_magic.sql.parsing import split_statements
 from guzzle_magic.sql.scripts import tables_written
+from guzzle_magic.sql.volatility import reads_clock, tables_read
 
 UNTOLD = "Its inputs cannot be told."
 

@@ -1,4 +1,4 @@
-"""What a build reads off a parsed statement: its tables, the columns that it may use, and whether it uses the clock."""
+"""What a build reads off a parsed statement: the columns that it may use, and its text without the layout."""
 
 from __future__ import annotations
 
@@ -8,32 +8,9 @@ from contextlib import suppress
 from sqlglot import TokenType, exp
 from sqlglot.errors import TokenError
 
-from guzzle_magic.errors import GuzzleError, UnsupportedSql
+from guzzle_magic.errors import GuzzleError
 from guzzle_magic.sql.grammar import SPARK
-from guzzle_magic.sql.parsing import Node, TableName, parse, tables_in
-
-_CLOCKS = {"current_date", "current_time", "current_timestamp", "localtimestamp", "now", "curdate", "getdate"}
-_ROW_MAKERS = {"range", "explode", "posexplode", "inline", "variant_explode", "stack", "json_tuple"}
-
-
-def tables_read(statement: str) -> Sequence[TableName]:
-    """Raises if the statement may read something that it does not name as a table."""
-    for table in parse(statement).find_all(exp.Table):
-        if isinstance(table.this, exp.Anonymous) and table.this.name.lower().removesuffix("_outer") not in _ROW_MAKERS:
-            raise UnsupportedSql(f"the table function {table.this.name}")
-    return tables_in(statement)
-
-
-def reads_clock(statement: str) -> bool:
-    return any(map(_is_clock, parse(statement).walk()))
-
-
-def _is_clock(node: Node) -> bool:
-    if isinstance(node, exp.Anonymous):
-        return not node.expressions and node.name.lower() in (*_CLOCKS, "unix_timestamp")
-    if isinstance(node, exp.Column):
-        return node.name.lower() in ("current_date", "current_timestamp")
-    return isinstance(node, exp.Func) and node.sql_name().lower() in _CLOCKS
+from guzzle_magic.sql.parsing import Node, parse
 
 
 def names_read(statements: Sequence[str]) -> list[str] | None:

@@ -71,6 +71,18 @@ class BuildRecord:
         )
 
 
+@dataclass(frozen=True)
+class InputChange:
+    """The first input that has changed for an overwrite whose definition has not."""
+
+    table: Resource
+    last: BuildRecord
+    now: BuildRecord
+
+    def versions_of(self, table: Resource) -> tuple[Observation, Observation]:
+        return self.last.inputs[table.key], self.now.inputs[table.key]
+
+
 def location_of(datastore: Any, table: str) -> TableLocation | None:
     """None for a database's table, and for a name that is wrong."""
     with suppress(GuzzleError):

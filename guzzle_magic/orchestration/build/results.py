@@ -27,26 +27,39 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True)
+class Refresh:
+    """How an overwrite follows a change in its input."""
+
+    is_incremental: bool
+    reason: str
+
+
+@dataclass(frozen=True)
 class Decision:
     action: Action
     reason: str
     is_edited: bool = False
     """Whether the job's table keeps rows that an earlier definition made."""
+    refresh: Refresh | None = None
 
     @property
     def explanation(self) -> str:
-        return f"{self.reason} {RESTATE}" if self.is_edited else self.reason
+        return " ".join([self.reason, *[RESTATE] * self.is_edited, *([self.refresh.reason] if self.refresh else [])])
+
+    def to_json(self) -> dict[str, Any]:
+        is_incremental = self.refresh is not None and self.refresh.is_incremental
+        return {"action": str(self.action), "reason": self.explanation, "incremental": is_incremental}
 
 
 @dataclass(frozen=True, repr=False)
 class BuildResult(ParentResult):
-    """`jobs` has each job's `action` and `reason`, and `ran` the names of those that ran."""
+    """`jobs` has each job's `action`, `reason` and `incremental`, and `ran` the names of those that ran."""
 
     decisions: dict[str, Decision] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         decisions = self.decisions.items()
-        jobs = {name: {"action": str(one.action), "reason": one.explanation} for name, one in decisions}
+        jobs = {name: one.to_json() for name, one in decisions}
         ran = [] if self.is_preview else [name for name, one in decisions if one.action is Action.RUN]
         planned = {"status": "PLANNED", "job_instance_id": None} if self.is_preview else {}
         return super().to_json() | planned | {"jobs": jobs, "ran": ran}

@@ -155,7 +155,7 @@ class Builder:
             if execution.is_preview or decision.action is Action.UP_TO_DATE:
                 self._decisions[name] = self._planned(name, decision) if execution.is_preview else decision
                 return Status.SUCCESS
-            result = step.run(decision, starts_afresh=self._request.is_full_refresh)
+            result, decision = step.run(decision, starts_afresh=self._request.is_full_refresh)
         except GuzzleError as error:
             result = failed_run(execution, self._project, name, error)
         self._results[name] = result

@@ -15,7 +15,7 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.orchestration.build.definitions import job_parameters, value_digests
 from guzzle_magic.orchestration.build.project import Project
-from guzzle_magic.orchestration.build.records import BuildRecord, Observation, deferred_address
+from guzzle_magic.orchestration.build.records import BuildRecord, InputChange, Observation, deferred_address
 from guzzle_magic.orchestration.build.results import UNBUILT, UNCHANGED_THERE, Action, Decision
 from guzzle_magic.orchestration.build.tables import TableReader
 from guzzle_magic.plugins.engines import has_rows
@@ -32,6 +32,9 @@ class Assessment:
         self._resources = {one.key: one for one in definition.inputs}
         self._readers = {one.key: TableReader(context, one, definition.columns) for one in definition.inputs}
         self._first_definition = ""
+        self._is_unedited = False
+        self.input_change: InputChange | None = None
+        """Set if the job may be refreshed incrementally."""
         self.unfinished: Load | None = None
         """A load that has committed, but whose run did not get through its child tables and post SQL."""
 
@@ -54,6 +57,7 @@ class Assessment:
                 return self._decide_without_table()
             last = destination.ledger.last_load() or self._last_under_another_name(destination)
             record = BuildRecord.of(last)
+            self._is_unedited = record is not None and record.definition == self._definition.digest
             self._note_edits(record)
             reason = self._why_run(destination, last, record)
             if not reason and last and self._was_appended_before(destination) in (None, last.load_id):
@@ -120,7 +124,7 @@ class Assessment:
         if (table := self._own_table.observe()) is None:
             return "A database cannot tell whether its table has changed." * (definition.effect != "track")
         if definition.effect != "track" and not record.table.is_at(table):
-            is_same = self._own_table.has_same_rows(record.table, self._own_table.with_checksum(table))
+            is_same = self._own_table.has_same_rows(record.table, table)
             return "" if is_same else "Its table was changed by something else."
         return ""
 
@@ -161,20 +165,28 @@ class Assessment:
             if now is None:
                 return f"Whether {resource.name} has changed cannot be told."
             if old and old.is_at(now):
-                self._inputs[key] = old if record.definition == self._definition.digest else now
+                self._inputs[key] = old if self._is_unedited else now
             elif effect in ("append", "merge") and old is None:
                 continue  # A new input is a change to its definition.
             elif resource.kind == "files":
                 if effect == "track" or not self._has_same_files(destination):
                     return "Its files have changed."
             elif old is None or effect == "track" or not self._has_same_rows(key, old):
+                if effect == "replace":
+                    self.input_change = InputChange(resource, record, self.record())
                 return f"{resource.name} has changed."
         return ""
 
     def _has_same_rows(self, key: str, old: Observation) -> bool:
         if self._project.is_view(self._resources[key]):
             return False
-        reader, now = self._readers[key], self._add_checksum(key)
+        reader, now = self._readers[key], self._inputs[key]
+        assert now
+        if (is_same := reader.has_same_rows_by_log(old, now)) is not None:
+            if is_same:  # The checksum still holds, and may have to stand in for this version after a VACUUM.
+                self._inputs[key] = replace(old, mark=now.mark, version=now.version) if self._is_unedited else now
+            return is_same
+        now = self._add_checksum(key)
         assert now
         is_same = reader.has_same_rows(old, now, on_shared_columns=self._definition.accumulates)
         if is_same is None and self._definition.effect == "append":

@@ -13,9 +13,17 @@ from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import locking
 from guzzle_magic.orchestration.build.full_refresh import emptied, is_refillable
 from guzzle_magic.orchestration.build.project import Project
-from guzzle_magic.orchestration.build.records import BuildRecord, Observation, is_local, location_of, observe_log
-from guzzle_magic.orchestration.build.results import Action, Decision
+from guzzle_magic.orchestration.build.records import (
+    BuildRecord,
+    InputChange,
+    Observation,
+    is_local,
+    location_of,
+    observe_log,
+)
+from guzzle_magic.orchestration.build.results import Action, Decision, Refresh
 from guzzle_magic.orchestration.build.staleness import Assessment
+from guzzle_magic.orchestration.build.tables import TableReader
 from guzzle_magic.orchestration.job_runner import JobRunner
 from guzzle_magic.repository.records import LoadStatus, Status
 from guzzle_magic.runtime.execution_context import ExecutionContext
@@ -28,6 +36,7 @@ class BuildStep:
         self._execution, self._project, self._name, self._stop = execution, project, name, stop
         self._definition, self._document = project.jobs[name], job_document(execution.home, name)
         self._record: BuildRecord | None = None
+        self._input_change: InputChange | None = None
         self._stage_key = f"run {execution.parent.job_instance_id if execution.parent else 0}/{name}"
 
     def decide(self) -> Decision:
@@ -37,29 +46,57 @@ class BuildStep:
 
         def assess(context: RunContext) -> Decision:
             decision = (assessment := Assessment(self._project, job, context)).decide()
+            if context.is_preview and assessment.input_change:
+                return replace(decision, refresh=self._refresh(job, context, assessment.input_change))
             if decision.action is Action.RUN and not context.is_preview:
-                self._record = assessment.record()
+                self._record, self._input_change = assessment.record(), assessment.input_change
                 if assessment.unfinished:  # An append is made only once for each key.
                     self._stage_key = assessment.unfinished.stage_key or self._stage_key
             return decision
 
         return work.compute.run(lambda engine: assess(work.context(engine, self._stop)))
 
-    def run(self, decision: Decision, *, starts_afresh: bool = False) -> RunResult:
+    def run(self, decision: Decision, *, starts_afresh: bool = False) -> tuple[RunResult, Decision]:
+        """The decision comes back with how the table was refreshed."""
+        refresh = None
+
         def perform(job: Job, context: RunContext) -> None:
+            nonlocal refresh
             context.report.notes.append(decision.explanation)
             if starts_afresh and is_refillable(self._project, self._name):
                 job = emptied(self._project, job, context)
             if self._definition.always_runs:
                 return job.perform(context)
             record = self._record or Assessment(self._project, job, context).record()
-            job.perform(replace(context, build_record=asdict(record)))
+            self._pin_inputs(record, context)
+            recording = replace(context, build_record=asdict(record))
+            if self._input_change:
+                refresh = self._refresh(job, recording, self._input_change)
+                context.report.notes.append(refresh.reason)
+            if not (refresh and refresh.is_incremental):
+                job.perform(recording)
             # A file that was held back or left out is to be reported by each build, as it is by each run.
             if not (context.report.warnings and self._definition.effect == "track"):
                 self._finish(record, context)
             return None
 
-        return JobRunner(self._execution, self._name, self._document, stage_key=self._stage_key, perform=perform).run()
+        runner = JobRunner(self._execution, self._name, self._document, stage_key=self._stage_key, perform=perform)
+        return runner.run(), replace(decision, refresh=refresh)
+
+    def _refresh(self, job: Job, context: RunContext, change: InputChange) -> Refresh:
+        from guzzle_magic.orchestration.build.incremental import refresh_incrementally
+
+        return refresh_incrementally(self._project, job, context, change)
+
+    def _pin_inputs(self, record: BuildRecord, context: RunContext) -> None:
+        """The job reads the versions that its record names, whatever other runs commit meanwhile.
+
+        A table that its own pre or post SQL writes is left out, since that SQL must see its own changes.
+        """
+        written = set(map(self._project.address, self._definition.writes))
+        for table in (one for one in self._definition.inputs if one.kind == "table"):
+            if (seen := record.inputs.get(table.key)) and self._project.address(table) not in written:
+                TableReader(context, table).pin(seen)
 
     def _finish(self, record: BuildRecord, context: RunContext) -> None:
         """Adds the table's state after the run. A run that found nothing new adds to the job's last load."""

@@ -6,14 +6,15 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import cast
 
 from guzzle_magic.errors import DataError, GuzzleError, SqlError, Stopped, UnsupportedSql
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.orchestration.build.definitions import Resource
 from guzzle_magic.orchestration.build.records import Observation, is_local, location_of, observe_log, observe_quickly
 from guzzle_magic.plugins.datastores import DeltaCatalog
-from guzzle_magic.plugins.engines import Relation, fetch
-from guzzle_magic.plugins.targets import TableLocation, Target, is_view
+from guzzle_magic.plugins.engines import Relation, fetch, has_rows
+from guzzle_magic.plugins.targets import FindsAddedRows, TableLocation, Target, is_view
 from guzzle_magic.sql.quoting import literal, name_parts, quote, table_text
 from guzzle_magic.sql.types import Column
 
@@ -31,9 +32,20 @@ class TableReader:
         state = target.state if (target := self._open()[1]) else None
         return Observation(state.id, state.version) if state else None
 
+    def pin(self, seen: Observation) -> None:
+        """From now on, the engine's queries read this version."""
+        location = location_of(self._datastore, self._resource.name)
+        if location and location.deferred:
+            location = self._open()[0]
+        if location:
+            self._engine.pinned_versions[location.key] = seen.version
+
     def is_view(self) -> bool:
         target = self._open()[1]
         return target is not None and is_view(column.name for column in target.schema)
+
+    def column_names(self) -> list[str]:
+        return [column.name for column in target.schema] if (target := self._open()[1]) else []
 
     def at(self, version: int) -> Observation | None:
         location, target = self._open()
@@ -58,11 +70,26 @@ class TableReader:
         columns = self._columns(rows)
         return replace(now, columns=_described(columns), checksum=self._checksum(rows, columns))
 
+    def added_rows(self, old: Observation, now: Observation) -> Relation | None:
+        """None unless the log shows that the table has only gained rows."""
+        target = self._open()[1]
+        is_known = isinstance(target, FindsAddedRows) and old.is_at(self.at(old.version))
+        return cast(FindsAddedRows, target).added_rows(old.version, now.version) if is_known else None
+
+    def has_same_rows_by_log(self, old: Observation, now: Observation) -> bool | None:
+        """None if the rows have to be compared. After appends and compaction, they need not."""
+        if old.is_at(now):
+            return True
+        return None if (added := self.added_rows(old, now)) is None else not has_rows(self._engine, added)
+
     def has_same_rows(self, old: Observation, now: Observation, *, on_shared_columns: bool = False) -> bool | None:
-        """`now` has its checksum. None if the old version is gone and left no checksum to compare with.
+        """None if the old version is gone and left no checksum to compare with.
 
         `on_shared_columns` overlooks a column that has come or gone, or has another type.
         """
+        if (is_same := self.has_same_rows_by_log(old, now)) is not None:
+            return is_same
+        now = self.with_checksum(now)
         if old.checksum.startswith(self._engine.name) and list(old.columns) == list(now.columns):
             return old.checksum == now.checksum
         if old.checksum and list(old.columns) != list(now.columns) and not on_shared_columns:
