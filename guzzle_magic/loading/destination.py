@@ -78,6 +78,11 @@ class Destination:
             return self.target.count_rows()
         return count_rows(self.context.engine, self.target.rows())
 
+    def check_stored_rows(self) -> None:
+        """Runs the job's checks for a load that leaves the table as it is."""
+        if check := self.context.check_outcome:
+            check(rows := self.target.rows(), rows)
+
     def rows_at(self, version: int) -> Relation:
         datastore = self.context.datastore(self.section.endpoint)
         if not datastore.speaks_spark_sql:

@@ -25,6 +25,10 @@ def load(destination: Destination, source: Source) -> None:
         pending.check()
         if destination.run_pre_sql() and validator.is_outdated():
             return
+        if pending.changes_nothing():
+            validator.store_rejects(pending.staged)  # There are none, and those of a failed attempt go.
+            destination.check_stored_rows()
+            return
         context.progress("writing")
         target, ledger, before = destination.target, destination.ledger, destination.target.state
         # 2. Record what is about to be loaded.

@@ -31,6 +31,7 @@ from guzzle_magic.sql.conversions import aligned
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import all_of, any_of, literal, quote
 from guzzle_magic.sql.scripts import may_reshape
+from guzzle_magic.sql.types import are_same
 
 
 def empty_source_error(destination: Destination, reason: str, cure: str = "") -> DataError:
@@ -82,6 +83,12 @@ class PendingWrite(ExitStack):
             raise empty_source_error(self.destination, "The source is empty")
         if self.staged and self._shape:
             self.staged = self._with_checked_keys(self._shape, self.staged)
+
+    def changes_nothing(self) -> bool:
+        """Whether an idle source also leaves the table's rows and columns as they are."""
+        if not self.source.is_idle or self.section.replaces_rows or self._missing or self.context.is_preview:
+            return False
+        return are_same(self._final_shape().schema, self.destination.stored_schema)
 
     def state(self) -> dict[str, object]:
         """What the next load must know about the table's columns."""

@@ -64,5 +64,7 @@ class Source:
     """The columns whose types were inferred from their values. They widen with no setting."""
     is_typed_for_table: bool = False
     """Whether each column already has the type that the table needs, so that no value must be read to tell."""
+    is_idle: bool = False
+    """Whether there are no rows, and `state` is that of the last load. Such a load need not be recorded."""
     avoids_empty_commit: bool = False
     """See `Merge.avoids_empty_commit`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -38,9 +38,12 @@ class FileSelection:
     """Earlier deliveries that the table no longer holds after this load."""
     rows_left: int | None = field(default=None, compare=False)
     """The table's row count after its pre SQL."""
+    state: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """To store with the load."""
 
-    def state_after(self, loaded: Sequence[Delivery]) -> dict[str, int]:
-        return {} if self.rows_left is None else {TABLE_ROWS: self.rows_left + sum(one.rows for one in loaded)}
+    def state_after(self, loaded: Sequence[Delivery]) -> dict[str, object]:
+        rows = {} if self.rows_left is None else {TABLE_ROWS: self.rows_left + sum(one.rows for one in loaded)}
+        return {**self.state, **rows}
 
 
 class JobFiles(TrackedSource):

@@ -13,11 +13,13 @@ from guzzle_magic.plugins.engines import FILE, READ_COLUMNS
 def open_rows(job: IngestionSettings, destination: Destination) -> OpenedSource | None:
     """None where a service has no records."""
     context, properties = destination.context, job.source.properties
+    is_idle = False
     if job.source.incremental_load:
         increment = IncrementalReader(job, destination).increment()
         if increment is None:
             return None
         rows, state, attempt = increment.rows, increment.state, attempt_of(job, context, increment.start)
+        is_idle = increment.is_idle
     elif properties.uri is not None:
         return open_service(job, destination, properties)
     else:
@@ -30,4 +32,5 @@ def open_rows(job: IngestionSettings, destination: Destination) -> OpenedSource 
         [column.name for column in rows.data],
         [RowOrigin(properties.table or properties.uri or "the query", attempt)],
         state=state,
+        is_idle=is_idle,
     )

@@ -22,6 +22,7 @@ from guzzle_magic.jobs.ingestion.file_selection import (
     report_missing_files,
     wait_for_files,
 )
+from guzzle_magic.jobs.ingestion.idle_merges import MERGED_INPUT, input_digest, repeats_last_merge
 from guzzle_magic.jobs.ingestion.replaced_rows import REPLACES_RUN, replacing_run, with_replacements
 from guzzle_magic.jobs.ingestion.settings import IngestionSettings
 from guzzle_magic.jobs.ingestion.source_load import load_source, valid_rows
@@ -115,7 +116,8 @@ class FileLoad:
                 report.warnings.append("No absent key was marked as deleted, since it may be in a file that failed.")
         handling.report_failures()
         loaded = set(selection.files)
-        report_left_out([one for one in self._decisions if one.file not in loaded], destination)
+        left_out = [one for one in self._decisions if one.file not in loaded or one.verdict is Verdict.LOADED]
+        report_left_out(left_out, destination)
         self._tracked.remember(self._decisions)
         return [*handling.failed, *(one.file for one in self._decisions if one.verdict is not Verdict.HELD)]
 
@@ -136,11 +138,23 @@ class FileLoad:
             refuse_unfinished(job, () if self._context.is_preview else selection.files)
             refuse_parts_of_delta_tables(job, self._context, selection.files)
             totals = self._handling.control_totals(selection.files)
+            merged_input = input_digest(job, destination, selection.deliveries, totals)
+            if repeats_last_merge(destination, merged_input):
+                self._skip_files()
+                return True
+            selection = replace(selection, state={MERGED_INPUT: merged_input} if merged_input else {})
             opened_source = open_files(job, destination, selection, self._handling)
             load_source(job, destination, opened_source, self._handling, totals, after_pre_sql)
         elif destination.run_pre_sql():  # It runs even without new files, as post SQL does.
             after_pre_sql()
         return not is_outdated
+
+    def _skip_files(self) -> None:
+        self._destination.check_stored_rows()
+        due = (Verdict.NEW, Verdict.CHANGED)
+        self._decisions = [
+            one._replace(verdict=Verdict.LOADED) if one.verdict in due else one for one in self._decisions
+        ]
 
     def _select(self) -> FileSelection:
         """Chooses the files to load. Nothing is refused until pre SQL has run, since that may delete earlier rows."""

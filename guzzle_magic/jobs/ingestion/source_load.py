@@ -71,6 +71,7 @@ def load_source(
             own_columns=[MARKER],
             inferred_columns={column.name for column in rules.plan.columns if column.is_inferred},
             is_typed_for_table=True,
+            is_idle=opened_source.is_idle,
         )
         load(destination, source)
     except SqlError:

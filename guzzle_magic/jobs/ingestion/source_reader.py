@@ -41,6 +41,8 @@ class OpenedSource:
     files: Sequence[FileInput] = ()
     added_columns: Mapping[str, str] = field(default_factory=dict)
     state: Mapping[str, object] = field(default_factory=dict)
+    is_idle: bool = False
+    """See `Source.is_idle`."""
 
 
 def open_files(

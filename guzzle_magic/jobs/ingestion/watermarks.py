@@ -42,6 +42,8 @@ class Increment:
     state: Mapping[str, object]
     start: str
     """A digest of where the read began. It is the same for each attempt at this load."""
+    is_idle: bool
+    """Whether there are no rows, and the watermark stays as it is."""
 
 
 class IncrementalReader:
@@ -77,6 +79,7 @@ class IncrementalReader:
             self._engine.view(f"SELECT {quote_all(wanted)} FROM {new}"),
             as_state(self._marks | {self._key: advanced}),
             hashlib.sha256(repr((self._key, mark)).encode()).hexdigest()[:16],
+            is_idle=advanced == self._marks.get(self._key) and not has_rows(self._engine, new),
         )
 
     def state_at_present(self) -> Mapping[str, object]:
