@@ -168,3 +168,11 @@ def listing(items: Iterable[object], *, most: int = 5) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_bytes(size: int) -> str:
+    """A size such as 840 kB or 1.2 GB."""
+    for unit, scale in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:,.{1 if size < 10 * scale else 0}f} {unit}"
+    return counted(size, "byte")

@@ -129,6 +129,19 @@ class Recipient(Model):
             yield (), "Give either a `webhook` or an `email`. Each starts with its own `-`."
 
 
+FEWEST_RETAINED_DAYS = 7
+"""Delta's own least. A shorter period could take the files of a read that is still running."""
+
+
+class RetentionSettings(Model):
+    table_days: int | None = Field(
+        None, ge=FEWEST_RETAINED_DAYS, le=36500, description="Delete the files of table versions older than this."
+    )
+    history_days: int | None = Field(
+        None, ge=FEWEST_RETAINED_DAYS, le=36500, description="Delete runs older than this."
+    )
+
+
 class HomeConfig(ConfigFile):
     context_columns: Names = Field((), description="If given, the only columns that a context may have.")
     stages: Names = Field((), description="If given, the only stages that a context may have, in running order.")
@@ -140,6 +153,9 @@ class HomeConfig(ConfigFile):
     repository: RepositorySettings = RepositorySettings.model_construct()
     openlineage: OpenLineageSettings | None = Field(None, description="Where run events are sent. By default, nowhere.")
     notify: tuple[Recipient, ...] = Field((), description="Who is told of failures, warnings and missed deadlines.")
+    retention: RetentionSettings = Field(
+        RetentionSettings.model_construct(), description="How far back `undo` reaches. By default, nothing is deleted."
+    )
     former_names: FormerNames = Field(
         FormerNames.model_construct(), description="Written by `config rename`, so that load state is found again."
     )

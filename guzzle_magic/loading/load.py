@@ -5,6 +5,7 @@ from __future__ import annotations
 from guzzle_magic.loading.child_tables import ParentChange, child_load
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.loading.pending_write import PendingWrite, empty_source_error
+from guzzle_magic.loading.retention import apply_retention
 from guzzle_magic.loading.source import Source
 
 __all__ = ["Source", "load", "load_nothing", "update_child_tables"]
@@ -31,6 +32,7 @@ def load(destination: Destination, source: Source) -> None:
             return
         context.progress("writing")
         target, ledger, before = destination.target, destination.ledger, destination.target.state
+        previous = ledger.last_load()
         # 2. Record what is about to be loaded.
         state = {**source.state, **validator.state, **pending.state()}
         stamp = ledger.record_intent(target, source.columns, validator.files, state, validator.removed)
@@ -43,6 +45,7 @@ def load(destination: Destination, source: Source) -> None:
     # 5. Record that it is done.
     ledger.confirm(target)
     target.tidy()
+    apply_retention(destination, previous)
     update_child_tables(destination, ParentChange(before, pending.changed_rows))
 
 

@@ -293,7 +293,9 @@ def _is_superseded(task: _JobRejects, origin: Load) -> bool:
     """Whether a run has loaded the table since."""
     later = task.stored.target_loads[task.stored.target_loads.index(origin) + 1 :]
     own_name = task.context.state_name
-    return any(x.job not in ("", own_name) and task.past.repository.run(x.job_instance_id) for x in later)
+    others = (x for x in later if x.job not in ("", own_name))
+    # A `state` command's record has neither a commit nor a run. An old load's run may have left the history.
+    return any(x.version != x.base_version or task.past.repository.run(x.job_instance_id) for x in others)
 
 
 def _for_single_rows(target: TargetSection) -> TargetSection:

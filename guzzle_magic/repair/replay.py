@@ -118,6 +118,13 @@ class _Replay:
         since = self._request.since
         batches = self._repository.batches(environment, [self._context.context], since=since)
         runs = self._repository.runs_of_batches(batch.batch_id for batch in batches)
+        recorded = {run.batch_id for run in runs}
+        for batch in reversed(batches):
+            if batch.batch_id not in recorded and any(status.is_done for status in batch.stages.values()):
+                what = (
+                    f"The runs of {short_date(batch.business_date)} are no longer in the history. Nothing was changed."
+                )
+                raise UsageError(what, cure="Replay from a later date. See retention.history_days.")
         self._runs = [run for run in runs if not self._stages or run.stage in self._stages]
         for run in (run for run in self._runs if run.module == "stage"):
             self._stage_runs.setdefault(run.batch_id, {})[run.stage] = run

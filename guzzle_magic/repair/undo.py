@@ -26,7 +26,7 @@ def undo(session: Session, ids: Sequence[int], arguments: Mapping[str, str], con
     past = PastRuns(session.home, session.history)
     runs = [run for run_or_batch_id in ids for run in past.runs_of(run_or_batch_id)]
     if not runs:
-        raise UsageError(f"Batch {ids[0]} has not run, so there is nothing to undo.")
+        raise UsageError(f"Batch {ids[0]} has no runs in the history, so there is nothing to undo.")
     if len(environments := sorted({run.environment for run in runs})) > 1:
         raise UsageError(f"The runs are from {listing(environments)}.", cure="Undo one environment at a time.")
     for run in (run for run in runs if run.module == "undo"):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from typing import Any, ClassVar, Protocol
 
 from guzzle_magic.config.rendering import Dialect
@@ -88,6 +89,9 @@ class RepositoryDatabase(Protocol):
 
     def write(self, changes: Sequence[Put]) -> None:
         """Writes all the changes in one transaction."""
+
+    def delete(self, table_names: Sequence[str], id_lists: Sequence[Sequence[int]]) -> None:
+        """Deletes, in one transaction, each table's rows whose key starts with any of the ids."""
 
     def ask(self, query: str) -> Sequence[Sequence[Any]]:
         """The first two rows of a user's query, which runs read-only."""
@@ -185,6 +189,12 @@ class SqlDatabase(ABC):
             for change in changes:
                 rows = [self._bound(tables()[change.table].stored(row)) for row in change.rows]
                 cursor.executemany(_insert(change.table, change.are_new, self._placeholder), rows)
+
+    def delete(self, table_names: Sequence[str], id_lists: Sequence[Sequence[int]]) -> None:
+        with self._transaction() as cursor:
+            for name, ids in product(table_names, id_lists):
+                where = among(tables()[name].key[0], ids)
+                cursor.execute(f"DELETE FROM {name} WHERE {where.sql}".replace("?", self._placeholder), where.values)
 
     def ask(self, query: str) -> Sequence[Sequence[Any]]:
         with self._transaction(is_read_only=True) as cursor:

@@ -40,6 +40,13 @@ class DeltaDatabase:
         rows = f"inline(from_json({literal(json.dumps(entries))}, 'array<struct<{JOURNAL_COLUMNS}>>'))"
         self._schema.run(f"INSERT INTO {self._schema.journal} SELECT {rows}")
 
+    def delete(self, table_names: Sequence[str], id_lists: Sequence[Sequence[int]]) -> None:
+        ids = ", ".join(f"'{id_:d}'" for some in id_lists for id_ in some)
+        self._schema.run(
+            f"DELETE FROM {self._schema.journal} WHERE table_name IN ({', '.join(map(literal, table_names))})"
+            f" AND get_json_object(row_key, '$[0]') IN ({ids})"
+        )
+
     def ask(self, query: str) -> Sequence[Sequence[Any]]:
         return self._schema.run(f"{self._tables_of(query)}SELECT * FROM ({query})", is_users=True)
 

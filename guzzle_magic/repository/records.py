@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 
 from guzzle_magic.plugins.targets import Restore, Stamp, TableState
@@ -228,6 +228,11 @@ def new_id() -> int:
     with _issuing:
         _last_id = max(_last_id + 1, int(utc_now().strftime("%y%m%d%H%M%S%f")))
         return _last_id
+
+
+def day_of(id_: int) -> date:
+    """The day, in UTC, on which `new_id` gave this id."""
+    return datetime.strptime(f"{id_:018}"[:6], "%y%m%d").date()
 
 
 def based_on(load: Load, table: TableState | None) -> Load:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from guzzle_magic.config.documents import Section
@@ -110,6 +110,7 @@ class ExecutionContext:
             run = replace(run, status=Status.FAILED, message=message if str(error) in message else f"{message} {error}")
         if self.parent is None and not self.is_preview:
             run = send_notifications(self.home, self.repository, run)
+            delete_old_runs(self.home, self.repository, run)
         self.listener(JobFinished(run.job_instance_id, run.label or run.name, run.status, run.message, run.rows_read))
         return run
 
@@ -149,6 +150,16 @@ def send_notifications(home: Home, repository: Store, run: Run) -> Run:
     from guzzle_magic.runtime.notifications.outcomes import notify_of_outcome
 
     return notify_of_outcome(home.settings.notify, repository, run)
+
+
+def delete_old_runs(home: Home, repository: Store, run: Run) -> None:
+    """Applies `retention.history_days`, if the home sets it, after each day's first outermost run."""
+    if days := home.settings.retention.history_days:
+        from guzzle_magic.repository.retention import HistoryRetention
+
+        with suppress(GuzzleError):  # The run has ended, and tomorrow's tries again.
+            if (history := repository.part(HistoryRetention)).is_first_of_its_day(run):
+                history.delete_runs(history.expired_runs(utc_now() - timedelta(days)))
 
 
 def recorded_parameters(scope: Scope) -> dict[str, ParameterValue]:

@@ -244,7 +244,7 @@ def meanwhile(monkeypatch, work):
 def test_a_job_reads_the_versions_that_its_record_names(home, monkeypatch, compute, request):
     if compute == "spark":
         request.getfixturevalue("spark")
-        home.compute = "local"
+        home.compute = "spark_default"
     home.put("today", [{"k": 1}])
     home.code("out.sql", "/*---\ntarget: {operation: append}\n---*/\nSELECT today.k FROM today")
     meanwhile(monkeypatch, lambda: home.put("today", [{"k": 2}]))

@@ -13,4 +13,7 @@ def test_every_build_equals_one_from_scratch(tmp_path):
     command = [sys.executable, "-m", "support.builds", tmp_path, *map(str, range(6))]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout).keys() >= {"kills", "edit", "load", "change_by_hand", "undo", "edit_the_append"}
+    tally = json.loads(done.stdout)
+    assert tally.keys() >= {"kills", "edit", "load", "change_by_hand", "undo", "edit_the_append"}
+    assert tally.keys() >= {"delete", "compact", "vacuum"}
+    assert tally["incremental"] >= 20

@@ -22,6 +22,7 @@ from guzzle_magic.repository.records import (
     new_id,
     utc_now,
 )
+from guzzle_magic.repository.retention import HistoryRetention
 from guzzle_magic.repository.uploads import Upload, UploadStore
 from guzzle_magic.runtime.session import Session
 from support.batches import contexts, failure, group
@@ -136,3 +137,16 @@ def test_a_failed_stage_runs_again_without_repeating_its_append(home):
     home.put("later", [{"n": 1}])
     assert home.guzzle.run_stage(who="it's").status == "SUCCESS"
     assert home.rows() == [(1,)]
+
+
+def test_old_runs_are_deleted_with_their_parameters_and_details(store):
+    old, new = (Run(new_id(), "aged", "processing", "dev", DAY, datetime(year, 1, 1)) for year in (1990, 1999))
+    for run in (old, new):
+        with store.running(run, {"region": ParameterValue("eu", True)}):
+            store.finish_run(replace(run, status=Status.SUCCESS, end_time=run.start_time), {"edges": []})
+    history = store.part(HistoryRetention)
+    assert history.is_first_of_its_day(old)
+    history.delete_runs(history.expired_runs(datetime(1995, 1, 1)))
+    ids = [run.job_instance_id for run in (old, new)]
+    kept = [(bool(store.run(id_)), store.run_parameters(id_), store.run_detail(id_)) for id_ in ids]
+    assert kept == [(False, {}, {}), (True, {"region": "eu"}, {"edges": []})]

@@ -8,8 +8,8 @@ from importlib.metadata import version
 
 from guzzle_magic.errors import DataError, SqlError, UnsupportedSql
 from guzzle_magic.jobs.ingestion.settings import IngestionSettings
+from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.destination import Destination, open_table
-from guzzle_magic.loading.sections import Framework
 from guzzle_magic.plugins.engines import has_rows
 from guzzle_magic.plugins.formats import SourceFile
 from guzzle_magic.plugins.targets import FindsAddedRows, is_view

@@ -210,6 +210,8 @@ class Assessment:
         """What a run outside any build found, from its parameters and from its inputs' logs."""
         repository = self._context.repository
         if (run := repository.run(last.job_instance_id)) is None:
+            if last.version != last.base_version and self._definition.effect == "append":
+                raise self._doubt("The run that last appended to its table is no longer in the history")
             return None
         then = job_parameters(self._project.scope, run.name)
         date = Layer("", {"business_date": date_text(run.business_date)})
