@@ -57,7 +57,7 @@ def _lookup_versions(job: IngestionSettings, destination: Destination) -> list[o
     statements = [f"SELECT {text.sql}\n" for text in job.sql_texts() if not text.is_script]
     with suppress(SqlError, DataError, UnsupportedSql):  # The load reports a mistake, or runs on Spark.
         if not any(reads_clock(sql) or volatile_call(sql) for sql in statements):
-            names = [name for sql in statements for name in tables_read(sql)]
+            names = [str(name) for sql in statements for name in tables_read(sql)]
             tables = [open_table(destination.context, destination.section.endpoint, name) for name in names]
             if all(table.state and not is_view(column.name for column in table.schema) for table in tables):
                 return [vars(table.state) for table in tables]
