@@ -15,7 +15,7 @@ from guzzle_magic.commands.parser import find_command
 from guzzle_magic.plugins.registry import COMMANDS
 
 ORDERS, CUSTOMERS, REPORTS, PAST_DAYS = 10_000, 1000, 50, 10
-NOT_LOCAL = {"bundle adopt", "bundle plan", "bundle publish", "notify test", "serve", "sync atlas"}
+NOT_LOCAL = {"bundle adopt", "bundle plan", "bundle publish", "load", "notify test", "serve", "sync atlas"}
 # A line's standard input follows its `<`.
 WORK = """
 help

@@ -162,4 +162,4 @@ def command_table(seconds):
         rows.append([f"`{name}`", *(f"{row[title] * 1000:.0f}" if title in row else "" for title in DAYS)])
     left_out = ", ".join(f"`{name}`" for name in sorted(NOT_LOCAL))
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"\n{table}\n\nLeft out, since they need a server or never end: {left_out}."
+    return f"\n{table}\n\nLeft out, since they need a server or a DataFrame, or never end: {left_out}."

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from guzzle_magic.runtime.scope import Scope
 
 SHOWN_ROWS = 50
+FRAME = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}")
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +34,7 @@ class QueryResult(Result):
     message: str = ""
     affected: int | None = None
     """How many rows a lone change affected, where its engine or database tells."""
+    spark_session: Callable[[], Any] = field(kw_only=True, compare=False)
 
     def __len__(self) -> int:
         return int(self.table.num_rows)
@@ -41,6 +44,26 @@ class QueryResult(Result):
 
     def to_pandas(self) -> Any:
         return self.table.to_pandas()
+
+    def to_polars(self) -> Any:
+        from guzzle_magic.loading.frames import as_polars
+
+        return as_polars(self.table)
+
+    def to_spark(self) -> Any:
+        """In the notebook's own Spark session if it has one, and otherwise on the home's compute."""
+        from guzzle_magic.engines.spark.schemas import frame_of
+
+        return frame_of(self.spark_session(), self.table)
+
+    def plot(self, x: str | None = None, y: str | list[str] | None = None, **options: Any) -> Any:
+        """Gives matplotlib's axes. The options are those of pandas' `DataFrame.plot`, such as `kind`."""
+        from guzzle_magic.display.plots import plot
+
+        return plot(self.table, x, y, **options)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.table.__arrow_c_stream__(requested_schema)
 
     def to_json(self) -> Any:
         from guzzle_magic.sql.arrow import tuples_of
@@ -77,6 +100,7 @@ def sql(session: Session, arguments: SqlArguments) -> QueryResult:
     import pyarrow as pa
 
     from guzzle_magic.config.rendering import render_sql
+    from guzzle_magic.loading.frames import relation_of
     from guzzle_magic.runtime.cancellation import interruptibly
     from guzzle_magic.runtime.engine_selection import EngineSelector
     from guzzle_magic.sql.parsing import split_statements
@@ -84,8 +108,10 @@ def sql(session: Session, arguments: SqlArguments) -> QueryResult:
     from guzzle_magic.sql.types import Relation
 
     scope = session.scope(arguments.parameters)
-    home, query = scope.home, arguments.query
+    home, (query, frames) = scope.home, _with_frames_as_views(arguments.query, session)
     datastore = scope.datastore(arguments.endpoint or only_delta_endpoint(scope))
+    if frames and not datastore.speaks_spark_sql:
+        raise UsageError("A database cannot read a DataFrame.", cure="Put it into a table there with `load`.")
     if datastore.speaks_spark_sql and home.function_files:
         query = home.functions.inline(query)
     script, compute = render_sql(query, scope.parameters, datastore.dialect), EngineSelector(scope)
@@ -94,16 +120,35 @@ def sql(session: Session, arguments: SqlArguments) -> QueryResult:
 
     def run(engine: Engine) -> tuple[pa.Table, int | None]:
         nonlocal has_started
-        datastore.verify(engine, script)
+        views = (f"CREATE TEMPORARY VIEW {view} AS TABLE {relation_of(engine, rows)};" for view, rows in frames.items())
+        statements = "".join(views) + script
+        datastore.verify(engine, statements)
         # A statement that fails has changed nothing, but one before it may have.
         has_started = not datastore.speaks_spark_sql or any(map(tables_touched, split_statements(script)[:-1]))
-        rows = datastore.require(RunsStatements).execute(engine, script)
+        rows = datastore.require(RunsStatements).execute(engine, statements)
         if isinstance(rows, Relation):
             return engine.to_arrow(rows), None
         return pa.table({}), rows if changes_rows(script) else None
 
     table, affected = interruptibly(session, lambda _: compute.run(run, lambda: not has_started), compute.cancel)
-    return QueryResult(table, compute.engine_name, " ".join(compute.notes), affected)
+    return QueryResult(
+        table, compute.engine_name, " ".join(compute.notes), affected, spark_session=compute.spark_session
+    )
+
+
+def _with_frames_as_views(query: str, session: Session) -> tuple[str, dict[str, Any]]:
+    """The query with a view's name for each `{{frame}}`, and the frames by those names."""
+    from guzzle_magic.loading.frames import frame_named
+    from guzzle_magic.sql.lexing import regions
+
+    views: dict[str, str] = {}
+
+    def view_of(found: re.Match[str]) -> str:
+        # Not the variable's own name, which a table in the same query may have.
+        return views.setdefault(found[1], f"_guzzle_frame_{len(views)}")
+
+    query = "".join(FRAME.sub(view_of, text) if kind == "code" else text for kind, text in regions(query))
+    return query, {view: frame_named(name, session.variables) for name, view in views.items()}
 
 
 def only_delta_endpoint(scope: Scope) -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from guzzle_magic.commands.dispatch import Line, call, call_by_name
@@ -52,16 +54,28 @@ class Guzzle:
         """With no stages named, all of the context's."""
         return self._call("run stage", {"stage": ",".join(stages)} if stages else {}, context_and_parameters)
 
-    def sql(self, query: str, /, endpoint: str | None = None, **parameters: object) -> QueryResult:
-        return self._call("sql", {"query": query, "endpoint": endpoint}, parameters)
+    def sql(self, query: str, /, endpoint: str | None = None, **parameters_and_frames: object) -> QueryResult:
+        """A DataFrame that is given as `orders=frame` is the table `{{orders}}`."""
+        from guzzle_magic.loading.frames import is_frame
+
+        parameters = {name: value for name, value in parameters_and_frames.items() if not is_frame(value)}
+        return self._call("sql", {"query": query, "endpoint": endpoint}, parameters, parameters_and_frames)
+
+    def load(self, frame: object, table: str, /, **options_and_parameters: object) -> RunResult:
+        """Loads pandas, Polars, Arrow or Spark rows. A table that exists needs an `operation`."""
+        lists = {name: value for name, value in options_and_parameters.items() if isinstance(value, list | tuple)}
+        others = {name: value for name, value in options_and_parameters.items() if name not in lists}
+        return self._call("load", {"frame": "{{frame}}", "table": table, **lists}, others, {"frame": frame})
 
     def command(self, *words: str | os.PathLike[str], cell: str | None = None) -> Any:
         """Any command, by the words that follow `guzzle`."""
         return call(self._session(), Line.of([os.fspath(word) for word in words]), cell)
 
-    def _call(self, name: str, placed: dict[str, Any], parameters: dict[str, object]) -> Any:
+    def _call(
+        self, name: str, placed: dict[str, Any], parameters: dict[str, object], variables: Mapping[str, object] = {}
+    ) -> Any:
         named = {key: str(value) for key, value in parameters.items() if value is not None}
-        return call_by_name(self._session(), name, placed, named)
+        return call_by_name(replace(self._session(), variables=variables), name, placed, named)
 
     def _session(self) -> Session:
         return Session(self.home, self._defaults, self._listener)

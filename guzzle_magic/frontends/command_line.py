@@ -24,10 +24,20 @@ def split_words(line: str, variables: Mapping[str, Any]) -> list[str]:
         if variable := _VARIABLE.fullmatch(match[0]):
             if variable[2] not in variables:
                 raise UsageError(f"There is no Python variable '{variable[2]}'.", cure="Run the cell that sets it.")
-            words.append(f"{variable[1]}{variables[variable[2]]}")
+            value = variables[variable[2]]
+            words.append(match[0] if _is_frame(value) else f"{variable[1]}{value}")
         elif not match[0].startswith("#"):
             words.append(re.sub(_QUOTED, lambda quoted: quoted[0][1:-1], match[0]))
     return words
+
+
+def _is_frame(value: object) -> bool:
+    """A DataFrame stays as `{{name}}`, for its command to look up."""
+    if isinstance(value, str | int):  # Spares importing Arrow.
+        return False
+    from guzzle_magic.loading.frames import is_frame
+
+    return is_frame(value)
 
 
 def join_words(words: Iterable[str]) -> str:

@@ -21,22 +21,22 @@ def register(shell: Any) -> None:
     @needs_local_scope
     def guzzle(line: str, cell: str | None = None, local_ns: Mapping[str, Any] | None = None) -> Any:
         """Run a guzzle command. `%guzzle help` lists them, and {{name}} passes a Python variable."""
-        return _run(split_words(line, {**shell.user_ns, **(local_ns or {})}), cell)
+        return _run(line, cell, {**shell.user_ns, **(local_ns or {})})
 
     registry.look_again()  # So that `%reload_ext` finds a plugin that `%pip` has just installed.
     shell.register_magic_function(guzzle, "line_cell", "guzzle")
     register_completer(shell)
 
 
-def _run(words: list[str], cell: str | None) -> Any:
+def _run(text: str, cell: str | None, variables: Mapping[str, Any]) -> Any:
     from guzzle_magic.commands.dispatch import Line, as_json, call
     from guzzle_magic.frontends.progress import NotebookProgress
     from guzzle_magic.runtime.session import Session
 
-    line = Line.of(words)
+    line = Line.of(split_words(text, variables))
     try:
         with NotebookProgress() as progress:
-            result = call(Session(listener=progress), line, cell)
+            result = call(Session(listener=progress, variables=variables), line, cell)
     except CommandFailed as error:
         if line.wants_json:
             print(as_json(error.result.to_json()))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
 
 from guzzle_magic.errors import DataError, UnsupportedSql, UsageError
 from guzzle_magic.plugins.engines import Engine, Relation
+from guzzle_magic.sql.arrow import arrow_schema, spark_schema
 
 
 class Rows:
@@ -27,15 +29,19 @@ class Rows:
         return self.to_arrow().to_pandas(types_mapper={k: pandas.array([], v).dtype for k, v in nullable.items()}.get)
 
     def to_polars(self) -> Any:
-        try:
-            import polars
-        except ImportError as error:
-            raise UsageError("Polars is not installed.", cure="Run: pip install polars") from error
-        return polars.from_arrow(self.to_arrow())
+        return as_polars(self.to_arrow())
 
     def to_spark(self) -> Any:
         spark = spark_of(self.engine)
         return spark.table(self.relation.name) if self.relation else spark.range(0).select()
+
+
+def as_polars(table: pa.Table) -> Any:
+    try:
+        import polars
+    except ImportError as error:
+        raise UsageError("Polars is not installed.", cure="Run: pip install polars") from error
+    return polars.from_arrow(table)
 
 
 def spark_of(engine: Engine) -> Any:
@@ -46,8 +52,22 @@ def spark_of(engine: Engine) -> Any:
 
 
 def is_frame(value: Any) -> bool:
-    is_table = bool(_library(value)) and hasattr(type(value), "columns")
-    return is_table or isinstance(value, Rows | pa.Table | pa.RecordBatch | pa.RecordBatchReader)
+    return isinstance(value, Rows) or hasattr(type(value), "columns" if _library(value) else "__arrow_c_stream__")
+
+
+def frame_named(name: str, variables: Mapping[str, object]) -> Any:
+    """A notebook's DataFrame. A stream is read now, since a run that starts over would find it used up."""
+    if name not in variables:
+        cure = (
+            "In a notebook, run the cell that sets it." if variables else "Only Python and notebooks have DataFrames."
+        )
+        raise UsageError(f"There is no Python variable '{name}'.", cure=cure)
+    if not is_frame(frame := variables[name]):
+        raise UsageError(
+            f"'{name}' has the type {type(frame).__name__}. It must hold pandas, Polars, Arrow or Spark rows.",
+            cure=f"To pass a value to SQL, add {name}={{{{{name}}}}} to the line, and write ${{{name}}} in the SQL.",
+        )
+    return frame if _library(frame) == "pyspark" else _storable(frame)
 
 
 def relation_of(engine: Engine, frame: Any) -> Relation:
@@ -57,10 +77,15 @@ def relation_of(engine: Engine, frame: Any) -> Relation:
         rows: Relation = engine.relation(lambda: frame)  # type: ignore[attr-defined]
         _check_names(rows.names)
         return rows
+    return engine.from_arrow(_storable(frame))
+
+
+def _storable(frame: Any) -> pa.Table:
     try:
         table = _as_arrow(frame)
         _check_names(table.column_names)
-        return engine.from_arrow(_in_microseconds(table))
+        table = _in_microseconds(table)
+        return table.cast(arrow_schema(spark_schema(table.schema)))
     except (pa.ArrowException, OverflowError, ValueError) as error:
         what = "; ".join(map(str, error.args))
         raise DataError(f"The rows cannot be stored: {what}.", cure="Give each column values of one type.") from error
@@ -79,9 +104,7 @@ def _as_arrow(frame: Any) -> pa.Table:
             return frame.lazy().collect().to_arrow()
         case "pyspark":
             return frame.toArrow()
-    if isinstance(frame, pa.RecordBatch):
-        return pa.Table.from_batches([frame])
-    return frame.to_arrow() if isinstance(frame, Rows) else frame if isinstance(frame, pa.Table) else frame.read_all()
+    return frame.to_arrow() if isinstance(frame, Rows) else pa.table(frame)
 
 
 def _from_pandas(frame: Any) -> pa.Table:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from guzzle_magic.config.home import Folder
 from guzzle_magic.config.validation import validate
 from guzzle_magic.engines.spark.profile import DEFAULT_PROFILE, SIZING, SparkProfile
-from guzzle_magic.engines.spark.sessions import active_session, why_no_local_spark
+from guzzle_magic.engines.spark.sessions import active_session, session_for, why_no_local_spark
 from guzzle_magic.errors import GuzzleError, SqlError, UncertainSqlError, UnsupportedSql, UsageError, listing
 from guzzle_magic.plugins.engines import Engine
 from guzzle_magic.runtime.scope import SPARK, Scope
@@ -30,7 +30,6 @@ def open_engine(timezone: str, profile: SparkProfile | None = None) -> Engine:
 
         return EmbeddedEngine(timezone)
     from guzzle_magic.engines.spark.engine import SparkEngine
-    from guzzle_magic.engines.spark.sessions import session_for
 
     return SparkEngine(session_for(profile), timezone)
 
@@ -50,11 +49,11 @@ class EngineSelector:
         self._engine: Engine | None = None
         self.notes: list[str] = []
         self.engine_name = EMBEDDED
+        self._usual = scope.home.settings.default_spark or DEFAULT_PROFILE
 
     def run(self, work: Callable[[Engine], T], can_start_over: Callable[[], bool] = lambda: True) -> T:
         """Work is repeated on Spark only if `can_start_over` says that it has changed nothing so far."""
-        chosen = self._scope.parameters.get(NAME)
-        usual = self._scope.home.settings.default_spark or DEFAULT_PROFILE
+        chosen, usual = self._scope.parameters.get(NAME), self._usual
         if chosen not in (None, EMBEDDED) or (chosen is None and is_on_databricks()):
             return self._run_on(self._profile(chosen or usual), work)
         try:
@@ -77,6 +76,11 @@ class EngineSelector:
                 ) from error
             error.cure = f"{error.cure} If the SQL is valid, {remedy}".lstrip()
             raise
+
+    def spark_session(self) -> Any:
+        """The session that this work would use on Spark."""
+        chosen = self._scope.parameters.get(NAME)
+        return session_for(self._profile(self._usual if chosen in (None, EMBEDDED) else str(chosen)))
 
     def cancel(self) -> None:
         with suppress(Exception):  # The engine may be closing.

@@ -78,6 +78,8 @@ class Session:
     ticket: QueueTicket | None = None
     moment: datetime | None = None
     """What counts as now, for a run that was accepted or scheduled for an earlier time."""
+    variables: Mapping[str, object] = field(default_factory=dict)
+    """The Python variables that `{{name}}` may stand for."""
 
     @property
     def now(self) -> datetime:

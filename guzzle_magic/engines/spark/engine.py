@@ -20,7 +20,7 @@ from guzzle_magic.engines.result_types import with_plain_types
 from guzzle_magic.engines.spark import errors
 from guzzle_magic.engines.spark.delta_target import SparkDeltaTarget
 from guzzle_magic.engines.spark.file_reader import read_files
-from guzzle_magic.engines.spark.schemas import schema_of
+from guzzle_magic.engines.spark.schemas import frame_of, schema_of
 from guzzle_magic.engines.spark.sessions import settings_for_run
 from guzzle_magic.engines.spark.table_names import spark_name, with_located_tables
 from guzzle_magic.engines.views import TemporaryViews, view_rows
@@ -105,7 +105,7 @@ class SparkEngine:
         return self.view(f"SELECT *, {items} FROM {rows}")
 
     def from_arrow(self, rows: pa.Table) -> Relation:
-        return self.relation(lambda: self.frame_of(rows.cast(arrow_schema(spark_schema(rows.schema)))))
+        return self.relation(lambda: frame_of(self.spark, rows.cast(arrow_schema(spark_schema(rows.schema)))))
 
     def read(self, request: FileRead) -> Relation:
         if request.most_rows:
@@ -182,11 +182,6 @@ class SparkEngine:
             for name in self._views:
                 self._define(name)
             return action(self._frames[rows.name])
-
-    def frame_of(self, rows: pa.Table) -> Any:
-        from pyspark.sql.pandas.types import from_arrow_schema
-
-        return self.spark.createDataFrame(rows, from_arrow_schema(rows.schema, prefer_timestamp_ntz=True))
 
     def materialized(self, frame: Any) -> Any:
         """Unlike a cache, this is not worked out again when a table that it read changes."""
@@ -273,9 +268,9 @@ class SparkEngine:
             chunk.append(batch)
             if (size := size + batch.nbytes) >= UPLOAD_BYTES:
                 # Handed to the executors chunk by chunk, so that the driver never holds the whole.
-                yield self.materialized(self.frame_of(pa.Table.from_batches(chunk)))
+                yield self.materialized(frame_of(self.spark, pa.Table.from_batches(chunk)))
                 chunk, size = [], 0
-        yield self.frame_of(pa.Table.from_batches(chunk, batches.arrow_schema))
+        yield frame_of(self.spark, pa.Table.from_batches(chunk, batches.arrow_schema))
 
     def _define(self, name: str) -> None:
         self._frames[name] = frame = self._views[name]()

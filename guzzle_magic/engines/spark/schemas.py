@@ -1,9 +1,11 @@
-"""PySpark's schemas as ours."""
+"""PySpark's schemas as ours, and Arrow's as PySpark's."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
+
+import pyarrow as pa
 
 from guzzle_magic.sql import types
 from guzzle_magic.sql.types import Column, Schema, Type
@@ -11,6 +13,12 @@ from guzzle_magic.sql.types import Column, Schema, Type
 
 def schema_of(frame: Any) -> Schema:
     return _type_of(frame.schema).children
+
+
+def frame_of(spark: Any, rows: pa.Table) -> Any:
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return spark.createDataFrame(rows, from_arrow_schema(rows.schema, prefer_timestamp_ntz=True))
 
 
 def _type_of(spark: Any) -> Type:
