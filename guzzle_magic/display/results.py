@@ -107,9 +107,12 @@ class Advice(Result):
     def blocks(self) -> Iterable[Block]:
         return [Paragraph(self.message)]
 
+    @property
+    def code(self) -> str:
+        return "\n".join(step.instruction for step in self.steps)
+
     def to_json(self) -> Any:
-        code = "\n".join(step.instruction for step in self.steps)
-        return {"message": self.message, "code": code} | as_json_field(self.steps)
+        return {"message": self.message, "code": self.code} | as_json_field(self.steps)
 
 
 @dataclass(frozen=True, repr=False)

@@ -35,7 +35,7 @@ HISTORY_COLUMNS = [
     {"name": "valid_to", "framework_column": Framework.END.value},
     {"name": "is_current", "framework_column": Framework.CURRENT.value},
 ]
-"""What a form adds when a history is chosen."""
+"""What a form, or a load of a DataFrame, adds when a history is chosen."""
 
 
 class AdditionalColumn(Model):

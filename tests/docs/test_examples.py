@@ -76,6 +76,16 @@ def test_the_readmes_cells_run(tmp_path, monkeypatch):
     assert outcome.result.to_json() == [{"orders": 7}]
 
 
+def test_the_dataframes_cell_runs(home, monkeypatch):
+    monkeypatch.setenv("GUZZLE_HOME", str(home.root))
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    [cell] = examples("python", pages=page("docs/dataframes.md"))
+    outcome = InteractiveShell.instance().run_cell(f"%load_ext guzzle_magic\n{cell.text}")
+    outcome.raise_error()
+    assert sorted(bar.get_height() for bar in outcome.result.patches) == [22, 55]
+
+
 def test_the_jobs_of_the_job_pages_run(home):
     home.file("customers.csv", "Customer ID,Name,City,Joined\n007,Mill Books, york ,2024-03-01\n")
     for name in ("ingestion", "processing"):

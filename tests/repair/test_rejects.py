@@ -125,7 +125,7 @@ def test_rows_that_were_loaded_anyway_or_whose_file_failed_are_not_retried(home)
     home.fails("threshold")
     assert rejects(home, "show").fates == {"load not in table": 2, "loaded anyway": 1}
     home.ingestion({"id": "int"}, reject={})
-    assert "No open reject" in rejects(home, "retry", "--yes").message
+    assert "Correct the file, and run the job again" in rejects(home, "retry", "--yes").message
     assert home.rows() == [(1,), (6,)]
 
 
