@@ -24,6 +24,7 @@ from guzzle_magic.sql.scripts import tables_written
 from guzzle_magic.sql.volatility import reads_clock, tables_read
 
 UNTOLD = "Its inputs cannot be told."
+READS_DATABASE = "It reads a database."
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def inspect_job(scope: Scope, name: str, parameters: Parameters) -> Definition:
     values = value_digests(parameters, watched.expressions)
     definition = Definition(module, job.job.tags, "", values, (), needs, writes, target)
     if module not in ("ingestion", "processing", "python"):
-        return replace(definition, target=None, always_runs=UNTOLD)
+        return replace(definition, target=None, always_runs=READS_DATABASE if module == "mirror" else UNTOLD)
     if target is None:
         return replace(definition, always_runs="It writes files.")
 
@@ -58,7 +59,7 @@ def inspect_job(scope: Scope, name: str, parameters: Parameters) -> Definition:
     source: Any = job.source  # type: ignore[attr-defined]
     staged = {table.key for text in texts if text.is_script for table in _written_by(text)} - {target.key}
     if any(one.kind == "table" and not scope.datastore(one.endpoint).speaks_spark_sql for one in inputs):
-        always_runs = "It reads a database."
+        always_runs = READS_DATABASE
     elif module == "ingestion" and source.properties.uri is not None:
         always_runs = "It reads a service."
     elif None in found or staged & {one.key for one in inputs} or (module == "python" and source.reads is None):
