@@ -110,7 +110,7 @@ class RelationProperties(TableProperties):
 class SqlRelationProperties(RelationProperties):
     sql: Sql | None = Field(None, description="A query, in place of `table`.")
 
-    asks: ClassVar = {"sql": Ask("Query", language="sql"), "table": Ask("Or a whole table", picks="table")}
+    asks: ClassVar = {"sql": Ask("Query", language="sql"), "table": Ask("Whole table", picks="table")}
 
     def own_query(self) -> tuple[str, str | None]:
         return "sql", self.sql

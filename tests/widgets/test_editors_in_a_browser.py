@@ -1,4 +1,4 @@
-"""The code editor, by keyboard in real JupyterLab."""
+"""The job editor, by keyboard in real JupyterLab."""
 
 import re
 
@@ -12,6 +12,7 @@ pytestmark = pytest.mark.browser
 def test_sql_is_completed_previewed_and_saved_by_keyboard(home):
     home.put("orders", [{"id": 1, "city": "<b>Hull</b>"}])
     home.code("cities.sql", "SELECT 1 AS n FROM orders")
+    home.code("towns.sql", "SELECT 2 AS n")
     with notebook(home.root, "%load_ext guzzle_magic\n%guzzle ui jobs", height=720) as (page, errors):
         from playwright.sync_api import expect
 
@@ -33,4 +34,10 @@ def test_sql_is_completed_previewed_and_saved_by_keyboard(home):
             page.keyboard.press(key)
         forms.sees(re.compile("Saved"))
         assert (home.root / "conf/default/jobs/cities.sql").read_text() == "SELECT city FROM orders -- Typed last.\n"
+
+        # Left to itself, the notebook would take these keys, and delete the cell.
+        forms.visible(".widget-select select").focus()
+        for key in ("ArrowDown", "d", "d", "Control+Enter"):
+            page.keyboard.press(key)
+        forms.sees("towns.sql")
         assert errors == []

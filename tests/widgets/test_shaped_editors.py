@@ -181,6 +181,17 @@ def test_the_paths_of_tail_bundles_and_tools_are_picked_from_the_working_folder(
     assert "tail -s drop" in tail.lines[0] and choices(tail.click("A rule file").field("Rule file")) == ["rule.yaml"]
 
 
+def test_a_missing_table_is_marked_at_its_field(home):
+    ui = (
+        open_ui(home, "jobs")
+        .set("Type", "processing")
+        .set("Read from", "lake")
+        .set("Write to", "lake")
+        .click("Preview")
+    )
+    assert "required" in ui.field("Query").text and "required" in ui.field("Table").text and "properties" not in ui.text
+
+
 def test_settings_pick_their_endpoint(home):
     assert open_ui(home, "connections").click("Settings").field("Default endpoint").controls(w.Dropdown)
 

@@ -12,8 +12,8 @@ from guzzle_widgets import background, custom, look
 from guzzle_widgets.desk import Desk, Form
 from guzzle_widgets.live import Live
 from guzzle_widgets.navigation import Navigation
+from guzzle_widgets.notebook import keys_and_scrolling
 from guzzle_widgets.pages import Pages
-from guzzle_widgets.scroller import scroller
 from guzzle_widgets.welcome import WelcomePage
 
 
@@ -40,7 +40,7 @@ class App:
         body = look.column(*running, self._problem, way_out, self._pages.widget, classes="page")
         brand = look.text("guzzle", "brand")
         header = look.row(brand, self._tabs.tasks, self._path, self.live.widget, self._chooser, classes="header")
-        self.widget = look.column(style, header, self._tabs.forms, body, scroller(), classes="app flush")
+        self.widget = look.column(style, header, self._tabs.forms, body, keys_and_scrolling(), classes="app flush")
         self.go_to(self._tabs.value)
 
     def go_to(self, name: str, /, **subject: str) -> None:

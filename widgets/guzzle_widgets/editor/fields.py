@@ -20,6 +20,7 @@ class _Note:
     control: look.Widget | None
     text: look.Widget
     is_required: bool = False
+    """Or else it is one of those that say what is read or written, of which a section needs one."""
 
 
 class EditorFields:
@@ -41,7 +42,8 @@ class EditorFields:
             made = self._code_box(key, slot)
         else:
             made = control(key, slot, offer, complain, in_grid=in_grid)
-        self._notes.append(_Note(slot, made, note, key.is_required))
+        is_subject = key.ask.picks in ("table", "file") or bool(key.ask.language)
+        self._notes.append(_Note(slot, made, note, key.is_required or is_subject))
         if key.ask.label and "_" in key.name:
             self._labels[key.name] = key.label
         adds = takes_names(key, slot)

@@ -16,7 +16,7 @@ from guzzle_widgets.editor.shapes import FieldType, Key, in_asking_order, keys_f
 from guzzle_widgets.editor.slots import KeySlot, Slot, as_section
 from guzzle_widgets.editor.tables import TableEditor
 
-LONGEST_SHORT_LABEL, LONGEST_SHORT_HINT = 20, 60
+LONGEST_SHORT_LABEL, LONGEST_SHORT_HINT, LONGEST_SHORT_CHOICE = 20, 60, 17
 FEW_KEYS = 12
 """A section that does not say how to ask for its keys shows them all, unless it has more."""
 Placed = tuple[Key, KeySlot]
@@ -188,6 +188,7 @@ def _is_wide(key: Key) -> bool:
 
 def _is_long(key: Key) -> bool:
     is_wordy = len(key.label) + 2 * key.is_required > LONGEST_SHORT_LABEL or len(key.hint) > LONGEST_SHORT_HINT
+    is_wordy |= any(len(label) > LONGEST_SHORT_CHOICE for label in key.ask.choices.values())
     is_free_text = key.shape.kind == "text" and key.name in ("description", "url", "uri", "remote")
     return is_wordy or is_free_text or bool(key.ask.picks) or key.shape.kind in ("names", "secret")
 

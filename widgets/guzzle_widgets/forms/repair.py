@@ -29,10 +29,14 @@ class RepairPanel:
             *(look.text("File of corrections", "label"), self._file),
             look.button("Export rejects", self._export),
             look.button("Retry rejects…", lambda: self._plan(*self._about_rejects("retry"))),
+            classes="heading",
         )
         self._other = look.dropdown([])
         self._environments = look.row(
-            look.text("Other environment", "label"), self._other, look.button("Compare its table", self._compare)
+            look.text("Other environment", "label"),
+            self._other,
+            look.button("Compare its table", self._compare),
+            classes="heading",
         )
         self.widget = look.column(
             look.row(self._undo, *self._of_batch), self._rejects, self._environments, self._console.widget

@@ -30,7 +30,7 @@ async function render({ model, el }) {
     return model.get("tables")[word]?.length === 0;
   }
 
-  el.dataset.lmSuppressShortcuts = "true"; // Or the notebook would take Ctrl+Enter, and run the cell again.
+  el.dataset.lmSuppressShortcuts = "true"; // Its Ctrl keys, such as undo, are its own too.
   const editor = createEditor({
     parent: el,
     text: sent,
