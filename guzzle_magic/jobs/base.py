@@ -83,7 +83,6 @@ class JobHeader(Model):
             }
         ),
         "description": Ask(),
-        "tags": Ask(),
     }
 
 

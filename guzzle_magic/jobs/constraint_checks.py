@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import KeyPath, Names
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText, tables_named
@@ -16,6 +18,8 @@ from guzzle_magic.loading.context import Report, RunContext
 
 class ConstrainedRows(CheckedRows):
     grouping_columns: Names = Field((), description="The summary counts each group on its own.")
+
+    asks: ClassVar = {"endpoint": Ask("Read from"), "grouping_columns": Ask("Group by", picks="column")}
 
 
 class ConstraintChecksJob(Job):

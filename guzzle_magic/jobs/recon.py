@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import ClassVar
 
 from pydantic import Field
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import KeyPath, Model, Names, Sql, ignored
 from guzzle_magic.errors import DataError, counted
 from guzzle_magic.jobs.base import ColumnFlow, Dataset, Job, SqlText
@@ -51,6 +53,12 @@ class ReconSection(Model):
     grouping_columns: Names = Field((), description="Columns of both sides. Each group is compared on its own.")
     partial_match: bool = Field(False, description="End with WARNING, not FAILED, if some comparisons match.")
     execution_site: str | None = ignored(None)
+
+    asks: ClassVar = {
+        "recon_metrics": Ask("Totals"),
+        "grouping_columns": Ask("Group by", picks="column"),
+        "partial_match": Ask("Allow a partial match"),
+    }
 
 
 class ReconJob(Job):

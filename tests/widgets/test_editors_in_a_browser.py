@@ -40,4 +40,11 @@ def test_sql_is_completed_previewed_and_saved_by_keyboard(home):
         for key in ("ArrowDown", "d", "d", "Control+Enter"):
             page.keyboard.press(key)
         forms.sees("towns.sql")
+        assert page.locator(".jp-Cell").count() == 1
+
+        forms.click("New job")
+        forms.sees("Start from data")
+        page.set_viewport_size({"width": 1280, "height": 900})
+        forms.app.get_by_placeholder("Name the new job").scroll_into_view_if_needed()
+        expect(forms.button("Save")).to_be_in_viewport()
         assert errors == []

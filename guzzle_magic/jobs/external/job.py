@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
+from guzzle_magic.config.asks import Ask
 from guzzle_magic.config.model import EndpointName, KeyPath, Model, PathText
 from guzzle_magic.config.rendering import render_sql
 from guzzle_magic.display.blocks import Code
@@ -52,12 +53,16 @@ class Lineages(Model):
     source: tuple[LineageEntry, ...] = Field((), description="What the work reads.")
     target: tuple[LineageEntry, ...] = Field((), description="What the work writes.")
 
+    asks: ClassVar = {"source": Ask("Inputs"), "target": Ask("Outputs")}
+
 
 class ExternalJob(Job):
     """Runs a shell or SQL script, a notebook, a Databricks notebook or job, or a REST call."""
 
     config: ExternalConfig = Field(description="The work.")
     lineages: Lineages = Field(Lineages.model_construct(), description="For dependencies and lineage.")
+
+    asks: ClassVar = {"config": Ask("What to run"), "lineages": Ask("What it reads and writes")}
 
     _sql: str = PrivateAttr("")
 

@@ -6,9 +6,10 @@ import { scrollToAnswers } from "./scrolling.js";
  * JupyterLab takes keys from a list or a button as its own: an arrow leaves the cell, and D, D deletes it.
  * Ctrl+Enter would run the cell again, and lose the drafts. Escape and the other Ctrl keys stay the notebook's.
  */
-function keepKey(app, { key, ctrlKey, metaKey }) {
+function keepKey(app, { target, key, ctrlKey, metaKey }) {
   const isNotebooks = key === "Escape" || ((ctrlKey || metaKey) && key !== "Enter");
-  app?.toggleAttribute("data-lm-suppress-shortcuts", !isNotebooks);
+  // The shortcuts match the focused element itself, so a mark on an ancestor would not stop them.
+  if (app?.contains(target)) target.toggleAttribute("data-lm-suppress-shortcuts", !isNotebooks);
 }
 
 function render({ el }) {
