@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from guzzle_magic.errors import UnsupportedSql
+from guzzle_magic.errors import GuzzleError, UnsupportedSql
 from guzzle_magic.sql.parsing import split_statements
 from support.differential.answers import RAISES, Embedded, Spark
 from support.differential.cases import as_expression, case_files, read_cases, registry_examples
@@ -37,11 +37,19 @@ def engines(spark):
     return cache(lambda zone="UTC": (Spark(spark, zone, edge_tables()), Embedded(zone, edge_tables())))
 
 
+def answers(embedded, query):
+    try:
+        embedded.query(query)
+    except GuzzleError:
+        return False
+    return True
+
+
 def differences(spark, embedded, table, cases, *, names=False):
     """The cases that differ or are refused, each with the reason."""
-    answers = map(spark.query, cases) if table == "queries" else spark.expressions(table, cases)
+    expected = map(spark.query, cases) if table == "queries" else spark.expressions(table, cases)
     found = {}
-    for case, answer in zip(cases, answers, strict=True):
+    for case, answer in zip(cases, expected, strict=True):
         try:
             if table == "queries":
                 found[case] = query_difference(embedded, case, answer, names=names)
@@ -88,8 +96,10 @@ def test_the_examples_in_sparks_function_registry(engines, record_property):
     assert differences(spark, embedded, "one", together) | differences(spark, embedded, "queries", alone) == {}
 
     # Some examples need a table, or a setting such as the one that allows TIME.
-    gaps = [(g, query) for g, query in examples if g in ETL_GROUPS and (g, query) not in running and spark.runs(query)]
-    run, missed = (Counter(group for group, _ in some if group in ETL_GROUPS) for some in (running, gaps))
+    counted = [(group, query) for group, query in examples if group in ETL_GROUPS]
+    answered = [(group, query) for group, query in counted if answers(embedded, query)]
+    gaps = [(group, query) for group, query in counted if (group, query) not in answered and spark.runs(query)]
+    run, missed = (Counter(group for group, _ in some) for some in (answered, gaps))
     shares = {group: f"{run[group]} of {run[group] + missed[group]}" for group in ETL_GROUPS}
     record_property("shares", shares)
     assert run.total() / (run.total() + missed.total()) >= 0.9, shares

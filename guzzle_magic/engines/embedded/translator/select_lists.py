@@ -21,11 +21,10 @@ from guzzle_magic.sql.parsing import Node, text_of
 
 def select_list(node: exp.Select, scope: NameScope, generated: Sequence[ScopeColumn]) -> tuple[ScopeColumn, ...]:
     outputs: list[ScopeColumn] = []
-    aliases: list[ScopeColumn] = []
+    aliases = list(generated)  # Unlike other aliases, these may be used before they are given.
     for item in node.expressions:
         if several := generated if generator_in(item) else expand_star(item, scope):
             outputs.extend(several)
-            aliases.extend(several if generator_in(item) else ())
             continue
         value = replace(_item_value(node, item, scope, aliases), constant=None)
         outputs.append(
