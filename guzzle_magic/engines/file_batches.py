@@ -106,18 +106,19 @@ class FileBatches:
 
     def _read(self) -> Iterator[tuple[int, Batch]]:
         total, done = sum(source.opened.file.size for source in self._files.values()) or 1, 0
+        earlier_rows = 0
         for index, source in self._files.items():
             file, rows, seen = source.opened.file, 0, 0
             try:
                 for batch in source.opened.read():
                     rows += len(batch.positions) + len(batch.malformed)
                     seen += batch.file_bytes
-                    self._request.on_progress((done + min(seen, file.size)) / total)
+                    self._request.on_progress((done + min(seen, file.size)) / total, earlier_rows + rows)
                     yield index, batch
             except (OSError, pa.ArrowException) as error:
                 raise DataError(f"The file cannot be read: {error}", where=file.name) from error
             self.rows_by_file[index] = rows
-            done += file.size
+            done, earlier_rows = done + file.size, earlier_rows + rows
 
     def _widened(self, group: _Group) -> list[pa.RecordBatch]:
         widened = []

@@ -92,10 +92,11 @@ class RunContext:
         datastore = self.datastore(endpoint)
         return datastore if isinstance(datastore, DeltaCatalog) else None
 
-    def progress(self, activity: str, fraction: float | None = None) -> None:
+    def progress(self, activity: str, fraction: float | None = None, rows: int = 0) -> None:
         if self.stop.is_set():
             raise Stopped("The run was stopped.")
-        self.listener(Progress(self.run.job_instance_id, self.run.name, activity, fraction, self.report.rows_read))
+        rows = rows or self.report.rows_read
+        self.listener(Progress(self.run.job_instance_id, self.run.name, activity, fraction, rows))
 
     def run_script(self, endpoint: str, script: tuple[str, ...]) -> None:
         """Runs pre or post SQL. A preview runs none."""

@@ -42,7 +42,8 @@ class FileRead:
     schema: Schema
     expected_types: Mapping[str, Type] = field(default_factory=dict)
     """The types that text columns will be given."""
-    on_progress: Callable[[float], None] = lambda fraction: None
+    on_progress: Callable[..., None] = lambda fraction, rows=0: None
+    """Takes the share of the bytes that has been read and, if they are counted, the rows."""
     most_rows: int | None = None
     declared: Collection[str] = ()
     """The columns whose type the job names. In any other, text such as 007 is not taken for a number."""

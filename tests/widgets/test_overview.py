@@ -4,6 +4,8 @@ import ipywidgets as w
 import pytest
 
 from guzzle_magic.events import JobFinished, Progress
+from guzzle_magic.runtime.session import Session
+from guzzle_widgets.desk import Desk
 from guzzle_widgets.run_progress import RunProgress
 from support.batches import contexts, group
 from support.forms import View, open_ui, wait
@@ -91,3 +93,13 @@ def test_progress_shows_rows_and_time(monkeypatch):
     progress(JobFinished(1, "<b>a", "SUCCESS", "", 3))
     progress._draw()
     assert View(view).text == "b writing, 12,000 rows, 1:05 SUCCESS <b>a 3 rows, 65.0 s"
+
+
+def test_rows_of_files_are_counted_while_they_are_read(home, monkeypatch):
+    monkeypatch.setattr("guzzle_magic.jobs.ingestion.source_reader.PROGRESS_SECONDS", 0)
+    home.file("a.csv", "id\n1\n2\n")
+    home.file("b.csv", "id\n3\n")
+    home.ingestion({"id": "int"})
+    events = []
+    Desk(Session(home.root)).call(["run", "job", "job"], listener=events.append)
+    assert [event.rows for event in events if isinstance(event, Progress) and event.activity == "reading"] == [2, 3]

@@ -122,15 +122,15 @@ def _with_progress(context: RunContext, files: Sequence[SourceFile]) -> Iterator
         yield file
 
 
-def _now_and_then(context: RunContext, activity: str) -> Callable[[float], None]:
+def _now_and_then(context: RunContext, activity: str) -> Callable[..., None]:
     """An event wakes another thread, which takes as long as reading a small file."""
     due = 0.0
 
-    def report(fraction: float) -> None:
+    def report(fraction: float, rows: int = 0) -> None:
         nonlocal due
         if (now := time.monotonic()) >= due or fraction == 1:
             due = now + PROGRESS_SECONDS
-            context.progress(activity, fraction)
+            context.progress(activity, fraction, rows)
 
     return report
 
