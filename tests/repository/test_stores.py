@@ -103,7 +103,10 @@ def test_loads_follow_their_table_through_a_restore(store):
 def test_runs_are_found_by_any_part_of_their_name(store):
     run = Run(new_id(), "Sales_100%!", "ingestion", "searched", DAY, utc_now(), status=Status.SUCCESS)
     store.finish_run(run)
-    found = {text: len(store.runs(search=text)) for text in ("LES_100%!", "s%0", "s_les", AWKWARD)}
+    found = {
+        text: len(store.runs(RunFilter(environment="searched"), search=text))
+        for text in ("LES_100%!", "s%0", "s_les", AWKWARD)
+    }
     assert list(found.values()) == [1, 0, 0, 0]
 
 

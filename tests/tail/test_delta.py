@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -63,7 +64,7 @@ def test_small_files_give_together_what_each_gives_alone(home, tail):
     report = tail()
     assert home.rows("id", "day") == [(number, day) for number in (*range(6), *range(10, 15))]
     assert tail.names("corrupted") == sorted(f"{str(tail.inbox)[1:]}/{name}" for name in bad)
-    assert report.loads == 1 and "type.csv: line 3: id" in str(report)
+    assert report.loads == 1 and re.search(r"type\.csv +line 3: id", str(report))
 
     tail.rule({"FormatProperties": {"date_format": "dd/MM/yyyy"}})()
     assert (20, date(2024, 4, 3)) in home.rows("id", "day")

@@ -24,8 +24,9 @@ LEAST_ROLES = {
         notify/deadlines, stop, sync/atlas, upload/load, upload/reject, upload/show, validate""",
     "contributor": """
         browse, git/branch, git/commit, git/diff, job, preview/job, preview/job_group, sample, sql,
-        state/mark-loaded, state/reset, state/set, upload/approve, diff, diff/job, rejects/show, replay, undo, test""",
-    "admin": "git/init, init/repository, notify/test, token/create, token/list, token/revoke",
+        state/mark-loaded, state/reset, state/set, upload/approve, diff, diff/job, rejects/show, replay, undo, test,
+        build, diff/build, git/discard, git/restore, overview""",
+    "admin": "cleanup, git/init, init/repository, notify/test, token/create, token/list, token/revoke",
 }
 """A route that is added must be added here: that is the moment to ask what its arguments let a caller do."""
 
