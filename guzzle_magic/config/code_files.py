@@ -50,6 +50,11 @@ LANGUAGES = {
     ),
 }
 CODE_SUFFIXES = tuple(LANGUAGES)
+_SHORT_KEYS = {
+    "description": ("job", "description"),
+    "tags": ("job", "tags"),
+    "columns": ("target", "column_descriptions"),
+}
 
 
 def is_code(document: Section) -> bool:
@@ -70,7 +75,7 @@ def parse_code(text: str, file: str) -> Section:
         header["job"] = _holding(("type",), header["job"], header.places["job"])
     if _value_at(header, language.code_key) is not None:
         raise problem_at(header, language.code_key, "The code stands below the header. Remove this key.")
-    short_keys = {"description": ("job", "description"), "tags": ("job", "tags"), **language.short_keys}
+    short_keys = {**_SHORT_KEYS, **language.short_keys}
     for key in [key for key in short_keys if key in header]:
         document = overlay(document, _holding(short_keys[key], header.pop(key), header.places[key]))
     document = overlay(document, header)

@@ -148,9 +148,7 @@ class Home:
         """Where a `.sql` or `.py` job reads and writes, unless its header says otherwise."""
         if self.settings.default_endpoint:
             return self.settings.default_endpoint
-        # A physical endpoint that an environment maps counts under its logical name.
-        mapped = {physical for logical, physical in self._delta_mappings if logical != physical}
-        if len(names := sorted(self.delta_endpoints - mapped)) == 1:
+        if len(names := self.distinct_delta_endpoints) == 1:
             return names[0]
         found = f"the Delta endpoints {listing(names)}" if names else "no Delta endpoint"
         raise ConfigError(f"This home has {found}.", cure="Set default_endpoint in conf/guzzle.yml.")
@@ -159,6 +157,12 @@ class Home:
     def delta_endpoints(self) -> set[str]:
         """The logical and physical names that stand for Delta tables in some environment."""
         return {name for name, _ in self._delta_mappings}
+
+    @property
+    def distinct_delta_endpoints(self) -> list[str]:
+        """A physical endpoint that an environment maps counts only under its logical name."""
+        mapped = {physical for logical, physical in self._delta_mappings if logical != physical}
+        return sorted(self.delta_endpoints - mapped)
 
     @cached_property
     def _delta_mappings(self) -> set[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -16,7 +17,18 @@ UNDO_WRITER = "guzzle: undo"
 """Marks a commit that undoes a table's first version by emptying it, since RESTORE cannot."""
 FULL_REFRESH = "a full refresh"
 """The stage in the stamp of a commit that does the same, so that a job can fill the table again."""
+_MAINTENANCE = ("OPTIMIZE", "VACUUM START", "VACUUM END", "UPDATE FIELD METADATA", "UPDATE TABLE METADATA")
 _STAMP = re.compile(r"(guzzle.*) load (\d+)(?: for (.*))?")
+
+
+def is_maintenance(operation: str | None, parameters: Any) -> bool:
+    """Whether a commit left the rows and the columns as they were: it compacts, cleans up or sets comments."""
+    given = dict(parameters or ())
+    if operation == "SET TBLPROPERTIES":  # Spark has no names for the commits that set comments.
+        return list(json.loads(given.get("properties", "{}"))) == ["comment"]
+    if operation in ("CHANGE COLUMN", "CHANGE COLUMNS"):
+        return '"comment":' in given.get("column", given.get("columns", "")).replace("\\", "")
+    return operation in _MAINTENANCE
 
 
 def stamp_text(stamp: Stamp) -> str:

@@ -27,6 +27,9 @@ class FolderCatalog(Catalog, Protocol):
 
     def table_folders(self, database: Sequence[str]) -> list[str]: ...
 
+    def in_folders(self) -> Iterable[tuple[str, ...]]:
+        """The tables of every database, as a job would name them."""
+
 
 def inspect(engine: Engine, statement: Inspection, catalog: Catalog, views: TemporaryViews) -> Relation | None:
     """None where the question is for Spark's catalog."""

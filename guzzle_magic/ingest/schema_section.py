@@ -43,6 +43,7 @@ class ColumnRules(Model):
     validate_sql: SqlRule | None = Field(None, description="A row is invalid if this is false. `@` is the typed value.")
     partition_column: bool = Field(False, description="Partition a new table by this column.")
     optional: bool = Field(False, description="The source may lack this column.")
+    description: str = Field("", exclude=True, description="What the column means. It becomes a Delta comment.")
     validate_: bool = ignored(True, "rules always apply.", alias="validate")
 
     asks: ClassVar = {
@@ -54,6 +55,7 @@ class ColumnRules(Model):
         "validate_sql": Ask("Valid if"),
         "partition_column": Ask("Partition by it"),
         "optional": Ask(),
+        "description": rare(),
     }
 
 

@@ -18,6 +18,8 @@ from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.checks.section import Check
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.plugins.targets import WHOLE_TABLE, Comments
+from guzzle_magic.secret_masking import redact
 from guzzle_magic.sql.parsing import tables_in
 from guzzle_magic.sql.temporary_views import views_in, with_views
 
@@ -66,7 +68,7 @@ class JobHeader(Model):
     shorthand = "type"
 
     type: str = Field(description="The job type.")
-    description: str = ""
+    description: str = Field("", exclude=True, description="What the job makes. It becomes its Delta table's comment.")
     tags: Names = ()
 
     asks: ClassVar = {
@@ -99,6 +101,13 @@ class Job(ConfigFile, ABC):
     def checked_target(self) -> TargetSection | None:
         """The table that `checks` are about: the one to which the job commits, if there is one."""
         return self.full_target
+
+    @property
+    def descriptions(self) -> Comments:
+        """Of its target table and that table's columns. They decide no row, so `model_dump` leaves them out."""
+        target = self.full_target
+        texts = {**target.column_descriptions, WHOLE_TABLE: self.job.description} if target else {}
+        return {name: redact(text.strip()) for name, text in texts.items() if text.strip()}
 
     def questions(self) -> Iterator[tuple[KeyPath, str]]:
         """Settings that the job lacks and will come to need. `validate` and the forms ask for them."""

@@ -61,7 +61,7 @@ class Lineage(Result):
         sections = {"Comes from": self.upstream, "Feeds": self.downstream} if self.subject else {"Jobs": steps}
         text = "\n".join(f"{title}:\n" + "\n".join(f"  {s}" for s in part) for title, part in sections.items() if part)
         if steps:
-            still = _draw(steps, self.subject, text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
+            still = draw_steps(steps, self.subject, text) if len(steps) <= MOST_STEPS_DRAWN else Paragraph(text)
             is_legible = isinstance(still, Picture) and len(steps) <= MOST_STEPS_STILL
             yield still if is_legible else _network(steps, self.subject, still)
         if self.impacts:
@@ -78,7 +78,7 @@ class Lineage(Result):
 
 def trace(graph: Graph, name: str | None) -> Lineage:
     if name is None:
-        return Lineage("", list(map(_step, graph.upstream(graph.processes))), problems=graph.problems)
+        return Lineage("", list(map(step_of, graph.upstream(graph.processes))), problems=graph.problems)
     wanted = name.replace("`", "").lower()
     if table := _table_named(graph, wanted):
         return _of_table(graph, table)
@@ -101,7 +101,7 @@ def _table_named(graph: Graph, name: str) -> Node | None:
     return found[0] if found else None
 
 
-def _step(process: Process) -> LineageStep:
+def step_of(process: Process) -> LineageStep:
     return LineageStep(tuple(map(str, process.inputs)), process.name, tuple(map(str, process.outputs)))
 
 
@@ -119,7 +119,7 @@ def _of_table(graph: Graph, table: Node) -> Lineage:
     for node in sorted(affected & graph.mentions.keys(), key=str):
         impacts += (Impact(process.name, str(node), _MENTIONED) for process in graph.mentions[node])
     feeding = graph.upstream(graph.writers[table])
-    return Lineage(table.name, list(map(_step, feeding)), list(map(_step, fed)), impacts, graph.problems)
+    return Lineage(table.name, list(map(step_of, feeding)), list(map(step_of, fed)), impacts, graph.problems)
 
 
 class _ColumnTrace:
@@ -179,7 +179,7 @@ def _network(steps: Sequence[LineageStep], subject: str, still: Picture | Paragr
     return Network(nodes, links, subject, still)
 
 
-def _draw(steps: Sequence[LineageStep], subject: str, text: str) -> Picture | Paragraph:
+def draw_steps(steps: Sequence[LineageStep], subject: str, text: str) -> Picture | Paragraph:
     """Draws `steps`, given in dependency order. Each has its own box, since one job may fill several columns."""
     names = {name for step in steps for name in (*step.sources, *step.targets)}
     boxes = {name: GraphBox(name) for name in names} | {subject: GraphBox(subject, colour=ACCENT, is_solid=True)}

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import cast
 
+from guzzle_magic.engines.delta_history import is_maintenance
 from guzzle_magic.errors import DataError
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.loading.destination import Destination, open_table
@@ -19,10 +20,10 @@ from guzzle_magic.loading.source import Source
 from guzzle_magic.plugins.datastores import RunsStatements
 from guzzle_magic.plugins.engines import fetch, has_rows
 from guzzle_magic.plugins.formats import ColumnFinder
-from guzzle_magic.plugins.targets import MAINTENANCE_OPERATIONS, TableState, Target
+from guzzle_magic.plugins.targets import TableState, Target
 from guzzle_magic.repository.records import Load
 from guzzle_magic.sql.conversions import aligned
-from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
+from guzzle_magic.sql.quoting import all_of, quote, quote_all
 from guzzle_magic.sql.types import Column, Relation, find
 
 POSITION = "_position"
@@ -158,8 +159,9 @@ def _latest_load(destination: Destination, *, with_commit: bool = False) -> Load
     """The load of any job that left the table with the rows that it has now."""
     if (state := destination.target.state) is None:
         return None
-    # A compaction and a VACUUM, which makes two commits, may have followed it.
-    loads = [load for load in destination.ledger.loads(since=state.version - 3) if load.job]
+    # A compaction, a VACUUM of two commits, and a comment on the table and on each column may have followed it.
+    since = state.version - 4 - len(destination.target.schema)
+    loads = [load for load in destination.ledger.loads(since=since) if load.job]
     load = next((x for x in reversed(loads) if not with_commit or x.version != x.base_version), None)
     is_current = load and _is_unchanged(destination, destination.target, TableState(state.id, load.version or 0))
     return load if is_current else None
@@ -174,6 +176,6 @@ def _is_unchanged(destination: Destination, table: Target, since: TableState, un
     context, section = destination.context, destination.section
     statement = f"DESCRIBE HISTORY {section.properties.table} LIMIT {table.state.version - since.version}"
     history = context.datastore(section.endpoint).require(RunsStatements).execute(context.engine, statement)
-    is_harmless = f"operation IN ({', '.join(map(literal, MAINTENANCE_OPERATIONS))})"
-    query = f"SELECT count(*) FROM {history} WHERE version > {since.version} AND version <= {until} AND {is_harmless}"
-    return bool(fetch(context.engine, query)[0][0] == until - since.version)
+    between = f"version > {since.version} AND version <= {until}"
+    query = f"SELECT operation, operationParameters FROM {history} WHERE {between}"
+    return sum(is_maintenance(*commit) for commit in fetch(context.engine, query)) == until - since.version

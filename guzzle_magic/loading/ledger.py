@@ -31,6 +31,8 @@ TAIL = "tail"
 """The job under which `tail` records every rule's files, so that renaming a rule reloads nothing."""
 MARKER = "_delivery"
 """The target column that tells which file a row came from, kept for `on_changed_file: replace`."""
+COMMENTS = "comments"
+"""The load state that holds the comments which the job has set. Each load hands it on."""
 _UNRECORDED = "unrecorded_stages"
 
 
@@ -129,6 +131,8 @@ class Ledger:
             stages = self._unrecorded_stages() if self._stage and load.operation == "append" else {}
             state = _without_build_record(state or {}) | ({_UNRECORDED: stages} if stages else {})
             state |= {BUILD_RECORD: self._build_record} if self._build_record else {}
+            if (last := self.last_load()) and COMMENTS in last.state:
+                state[COMMENTS] = last.state[COMMENTS]
             self._load = replace(load, stage_key=self._stage_key, source_columns=list(columns), state=state)
             self._is_intended = True
             self._repository.open_load(self._load, files, removed)

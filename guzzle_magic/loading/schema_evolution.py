@@ -159,7 +159,9 @@ def decide_shape(destination: Destination, source: Source, rows: Relation, widen
                 schema[schema.index(existing)] = replace(existing, type=type_)
             supplied[existing.name] = column
         elif is_new or section.evolves or column.name in source.own_columns:
-            schema.append(new := Column(column.name, _storable(column.type)))
+            replaced = find(target.schema, column.name)
+            new = Column(column.name, _storable(column.type), comment=replaced.comment if replaced else None)
+            schema.append(new)
             in_table.add(new)
             supplied[column.name] = column
         elif column.name in configured or not (section.columns_to_be_loaded or column.name.lower() in control_columns):

@@ -247,6 +247,9 @@ class TargetSection(Model):
     child_tables: tuple[ChildTable, ...] = Field((), description="Tables for the elements of array columns.")
     partition_columns: Names = Field((), description="How a new table is partitioned.")
     truncate_partition_columns: tuple[PartitionValue, ...] = Field((), description="The rows to replace.")
+    column_descriptions: dict[str, str] = Field(
+        {}, exclude=True, description="What each column means, by its name. These become Delta comments."
+    )
     columns_to_be_loaded: Annotated[Literal["common", "target"], AnyCase] | None = Field(
         None, description="Leave out source columns that the table lacks."
     )
@@ -267,6 +270,7 @@ class TargetSection(Model):
         "partition_columns": rare("Partition by", only="tables", picks="column"),
         "truncate_partition_columns": rare("Replace only", only=f"{Operation.OVERWRITE} {Operation.APPEND}"),
         "child_tables": rare(only="tables"),
+        "column_descriptions": rare(only="tables"),
         "columns_to_be_loaded": rare("Load only columns of", only="tables"),
     }
 

@@ -13,6 +13,7 @@ from guzzle_magic.errors import ConfigError, ConfigErrors, GuzzleError, Stopped,
 from guzzle_magic.events import Progress
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.job_files import job_document, job_type_of, read_job, review_sql
+from guzzle_magic.loading.comments import update_comments
 from guzzle_magic.loading.context import Report, RunContext
 from guzzle_magic.next_steps import NextStep
 from guzzle_magic.orchestration.group_file import Retry
@@ -43,6 +44,11 @@ def run_job(
     return supervised(session, arguments, run, is_preview=is_preview)
 
 
+def perform_and_describe(job: Job, context: RunContext) -> None:
+    job.perform(context)
+    update_comments(context, job.full_target, job.descriptions)
+
+
 class JobRunner:
     def __init__(
         self,
@@ -53,7 +59,7 @@ class JobRunner:
         label: str = "",
         stage_key: str | None = None,
         stage_name: str = "",
-        perform: Callable[[Job, RunContext], None] = lambda job, context: job.perform(context),
+        perform: Callable[[Job, RunContext], None] = perform_and_describe,
         job: Job | None = None,
         scope: Scope | None = None,
     ) -> None:

@@ -16,11 +16,12 @@ from guzzle_magic.sql.types import Relation, Schema
 
 SMALL_FILE_BYTES = 16 * 2**20
 MOST_SMALL_FILES = 32
-MAINTENANCE_OPERATIONS = ("OPTIMIZE", "VACUUM START", "VACUUM END")
-"""The commits in a Delta table's history that change no row."""
 DELETION_VECTORS = "delta.enableDeletionVectors"
 VIEW_COLUMN = "guzzle_view_query"
 """The only column of a table that stands for a view. Its one row holds the query."""
+WHOLE_TABLE = ""
+Comments = Mapping[str, str]
+"""By column name, or WHOLE_TABLE. An empty text is no comment."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +167,17 @@ class TakesDeletionVectors(Protocol):
 class FindsAddedRows(Protocol):
     def added_rows(self, since: int, until: int) -> Relation | None:
         """The rows that came between two versions. None unless the log shows that no other row changed."""
+
+
+@runtime_checkable
+class HasComments(Protocol):
+    """A Delta table. Its columns' comments are in its schema."""
+
+    @property
+    def comment(self) -> str: ...
+
+    def set_comments(self, comments: Comments) -> None:
+        """Commits at once, and leaves the other comments as they are."""
 
 
 def commit_change(target: Target, change: Change, stamp: Stamp | None = None) -> Counts:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from guzzle_magic.engines.delta_history import UNDO_WRITER
+from guzzle_magic.engines.delta_history import UNDO_WRITER, is_maintenance
 from guzzle_magic.errors import DataError, GuzzleError, Stopped, UnsupportedSql, WriteConflict
 from guzzle_magic.plugins.datastores import Datastore, DeltaCatalog
 from guzzle_magic.plugins.engines import Engine, Relation, fetch
 from guzzle_magic.plugins.targets import (
-    MAINTENANCE_OPERATIONS,
     Stamp,
     TableLocation,
     TableState,
@@ -31,11 +30,7 @@ class Version:
     operation: str
     stamp: str | None
     made: str
-
-    @property
-    def is_maintenance(self) -> bool:
-        """Whether it left the rows and the columns as they were."""
-        return self.operation in MAINTENANCE_OPERATIONS
+    is_maintenance: bool = False
 
 
 class VersionedTable:
@@ -64,10 +59,13 @@ class VersionedTable:
         history = self._tables.execute(self._engine, f"DESCRIBE HISTORY {self._sql_name} LIMIT {latest - after + 10}")
         found = fetch(
             self._engine,
-            "SELECT version, operation, userMetadata, date_format(`timestamp`, 'yyyy-MM-dd HH:mm:ss')"
-            f" FROM {history} WHERE version > {after} AND version <= {latest} ORDER BY version",
+            "SELECT version, operation, userMetadata, date_format(`timestamp`, 'yyyy-MM-dd HH:mm:ss'),"
+            f" operationParameters FROM {history} WHERE version > {after} AND version <= {latest} ORDER BY version",
         )
-        return [Version(*row) for row in found]
+        return [
+            Version(number, operation, stamp, made, is_maintenance(operation, parameters))
+            for number, operation, stamp, made, parameters in found
+        ]
 
     def rows_at(self, version: int) -> Relation:
         return self._tables.query(self._engine, f"SELECT * FROM {self._sql_name} VERSION AS OF {version}")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -63,12 +63,26 @@ class DeltaStore(Datastore):
         return deferral.datastore().require(DeltaCatalog), name_parts(self.deferred_name(table_text(parts)))
 
     def table_names(self, engine: Engine) -> list[str]:
-        example = self.locate(["_"])
-        if example.path is None:
-            rows = engine.execute(f"SHOW TABLES IN {'.'.join(map(quote, example.parts[:-1]))}", self)
-            found = engine.to_arrow(rows).to_pylist() if isinstance(rows, Relation) else []
-            return sorted(row["tableName"] for row in found if not row["isTemporary"])
-        return self.table_folders(example.parts[:-1])
+        """Those of the endpoint's own database come first, and without its name."""
+        return [table_text(parts) for parts in (self._in_catalog(engine) if self.path is None else self.in_folders())]
+
+    def in_folders(self) -> Iterator[tuple[str, ...]]:
+        yield from ((name,) for name in _usable(self.table_folders(self.database.split("."))))
+        for database in _usable(self.database_folders()):
+            if database.lower() != self.database.lower():
+                yield from ((database, name) for name in _usable(self.table_folders([database])))
+
+    def _in_catalog(self, engine: Engine) -> Iterator[tuple[str, ...]]:
+        def shown(subject: str, place: Sequence[str]) -> list[tuple[Any, ...]]:
+            rows = engine.execute(f"SHOW {subject}{' IN ' * bool(place)}{'.'.join(map(quote, place))}", self)
+            return sorted(engine.to_tuples(rows)) if isinstance(rows, Relation) else []
+
+        *catalog, own = self.locate(["_"]).parts[:-1]
+        databases = [name_parts(name)[-1] for name, *_ in shown("DATABASES", catalog) if name != "information_schema"]
+        for database in sorted(databases, key=lambda name: name.lower() != own.lower()):
+            prefix = () if database.lower() == own.lower() else (*([] if self.catalog else catalog), database)
+            tables = shown("TABLES", [*catalog, database])
+            yield from ((*prefix, name) for _, name, is_temporary, *_ in tables if not is_temporary)
 
     def table_folders(self, database: Sequence[str]) -> list[str]:
         if "://" in str(self.path):
@@ -122,6 +136,11 @@ class DeltaStore(Datastore):
         if not all(re.fullmatch(valid_part, part) for part in name):
             raise SqlError(f"'{'.'.join(name)}' is not a table name.", cure="Use letters, digits and '_'.")
         return name[1:] if len(name) > 2 and name[0].lower() == (self.catalog or "").lower() else name
+
+
+def _usable(folders: Iterable[str]) -> list[str]:
+    """Without those that no query could name, such as `orders.bak`."""
+    return [name for name in folders if re.fullmatch(_FOLDER_NAME, name)]
 
 
 def _as_stored(folder: str, name: str) -> str:

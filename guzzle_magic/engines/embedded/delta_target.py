@@ -20,7 +20,9 @@ from guzzle_magic.engines.embedded.snapshot import Snapshot
 from guzzle_magic.errors import DataError, GuzzleError, WriteConflict
 from guzzle_magic.plugins.engines import Relation
 from guzzle_magic.plugins.targets import (
+    WHOLE_TABLE,
     Change,
+    Comments,
     Prepared,
     Restore,
     Stamp,
@@ -69,6 +71,22 @@ class DeltaTarget(OpenTable):
 
     def restores(self, after_version: int) -> list[Restore]:
         return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
+
+    @property
+    def comment(self) -> str:
+        return (self.snapshot and self.snapshot.handle.metadata().description) or ""
+
+    def set_comments(self, comments: Comments) -> None:
+        assert self.snapshot
+        self.snapshot.refuse_if_unwritable()
+        alter, once = self.snapshot.handle.alter, self.commit_properties(None)
+        with self.explaining():
+            for name, text in comments.items():
+                if name == WHOLE_TABLE:
+                    alter.set_table_description(text, commit_properties=once)
+                else:
+                    alter.set_column_metadata(name, {"comment": text}, commit_properties=once)
+        self._catch_up()
 
     def tidy(self) -> None:
         # Listing the files takes a fifth of a small job's time, so it is not done after every commit.

@@ -115,7 +115,7 @@ class Snapshot:
             ):
                 type_ = replace(type_, max_length=int(bounded[1]))
             comment = (field.metadata or {}).get(b"comment")
-            return Column(field.name, type_, field.nullable, comment=comment and comment.decode())
+            return Column(field.name, type_, field.nullable, comment=None if comment is None else comment.decode())
 
         return tuple(map(column, self._fields))
 

@@ -17,7 +17,9 @@ from guzzle_magic.plugins.targets import (
     DELETION_VECTORS,
     MOST_SMALL_FILES,
     SMALL_FILE_BYTES,
+    WHOLE_TABLE,
     Change,
+    Comments,
     Prepared,
     Restore,
     Stamp,
@@ -26,7 +28,7 @@ from guzzle_magic.plugins.targets import (
 )
 from guzzle_magic.sql.key_ranges import KeyRanges, within
 from guzzle_magic.sql.merge import CLAUSE, Clause, Counts, Merge
-from guzzle_magic.sql.quoting import all_of, quote, quote_all
+from guzzle_magic.sql.quoting import all_of, literal, quote, quote_all
 from guzzle_magic.sql.struct_evolution import as_grown, grown, new_fields
 from guzzle_magic.sql.types import Column, Schema, are_same, find, struct
 
@@ -101,6 +103,20 @@ class SparkDeltaTarget:
 
     def restores(self, after_version: int) -> list[Restore]:
         return delta_history.restores_in(self._history(after_version), lambda: self._history(-1))
+
+    @property
+    def comment(self) -> str:
+        return (self._detail and self._detail.description) or ""
+
+    def set_comments(self, comments: Comments) -> None:
+        assert self.state
+        self._refuse_if_stale()
+        if columns := [f"{quote(name)} COMMENT {literal(text)}" for name, text in comments.items() if name]:
+            self._engine.collect(f"ALTER TABLE {self._sql_name} ALTER COLUMN {', '.join(columns)}")
+        if WHOLE_TABLE in comments:
+            self._engine.collect(f"COMMENT ON TABLE {self._sql_name} IS {literal(comments[WHOLE_TABLE])}")
+        # Counted and not looked up, so that another writer's commit is never taken for one of these.
+        self.state = TableState(self.state.id, self.state.version + bool(columns) + (WHOLE_TABLE in comments))
 
     def tidy(self) -> None:
         # Spark cannot cheaply list small files, so the table is compacted every so many commits.

@@ -215,10 +215,12 @@ class IngestionSettings(Job):
         target, columns = self.target, self.schema_.columns
         partitions = tuple(column.name for column in columns if column.partition_column)
         keys = tuple(column.name for column in columns if column.primary_key and column.primary_key.value)
+        described = {column.name: column.description for column in columns if column.description}
         return target.model_copy(
             update={
                 "partition_columns": target.partition_columns or partitions,
                 "primary_key_columns": target.primary_key_columns or keys,
+                "column_descriptions": described | target.column_descriptions,
                 "incremental": True if self.source.incremental_load else target.incremental,
             }
         )

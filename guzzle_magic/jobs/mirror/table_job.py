@@ -13,6 +13,7 @@ from guzzle_magic.loading.additional_columns import AdditionalColumn, Framework
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.sections import Operation
 from guzzle_magic.plugins.datastores import SourceTable
+from guzzle_magic.plugins.targets import Comments
 from guzzle_magic.repository.store import Store
 from guzzle_magic.sql.quoting import table_text
 
@@ -54,6 +55,11 @@ class TableJob(IngestionJob):
         # The operation is set after validation, which would ask for a key that only the run will know.
         merge = _HISTORY if has_history else {"operation": Operation.MERGE}
         return job.model_copy(update={"target": job.target.model_copy(update=merge)})
+
+    @property
+    def descriptions(self) -> Comments:
+        """The mirror's description is about none of its tables in particular."""
+        return {}
 
     def loaded_by(self, load: Callable[[TableJob, RunContext], None]) -> TableJob:
         self._load = load

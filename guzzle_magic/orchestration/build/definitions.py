@@ -47,6 +47,8 @@ class Definition:
     """The names that its SQL mentions, in lower case. None if it may read any column."""
     always_runs: str = ""
     """Why it is never up to date, if so."""
+    descriptions: str = ""
+    """Their digest. An edit to them changes the table's comments, and runs nothing."""
 
     @property
     def accumulates(self) -> bool:

@@ -78,6 +78,7 @@ def inspect_job(scope: Scope, name: str, parameters: Parameters) -> Definition:
         effect=effect,
         columns=names_read([sql for text in texts for sql in _statements(text)]) if is_query else None,
         always_runs=always_runs,
+        descriptions=digest(job.descriptions) if job.descriptions else "",
     )
 
 

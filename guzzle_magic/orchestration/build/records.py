@@ -49,6 +49,7 @@ class BuildRecord:
     """The job's own table, once the whole run has succeeded."""
     first_definition: str = ""
     """Set where the table holds rows that an earlier definition made."""
+    descriptions: str = ""
 
     @classmethod
     def of(cls, load: Load | None) -> BuildRecord | None:

@@ -141,6 +141,8 @@ class Builder:
                 return Decision(Action.RUN, UNBUILT)
             address, reason = deferred_address(scope, job), UNCHANGED_THERE.format(scope.environment.defer)
         record = BuildRecord.of(self._execution.repository.latest_load(scope.home.state_name(name), address))
+        if record and record.descriptions != job.descriptions and not location.is_vacant:
+            return None
         if record and record.matches(job, {one.key: observe(one) for one in job.inputs}, observe(job.target)):
             return Decision(Action.UP_TO_DATE, reason, bool(record.first_definition))
         return None

@@ -11,6 +11,7 @@ from guzzle_magic.config.parameters import Layer
 from guzzle_magic.errors import DataError, listing
 from guzzle_magic.ingest.file_tracking import has_same_bytes
 from guzzle_magic.jobs.base import Job
+from guzzle_magic.loading.comments import set_comments
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
 from guzzle_magic.orchestration.build.definitions import job_parameters, value_digests
@@ -45,7 +46,8 @@ class Assessment:
             for key in self._inputs:
                 self._add_checksum(key)
         inputs = {key: seen for key, seen in self._inputs.items() if seen}
-        return BuildRecord(definition.digest, definition.parameters, inputs, None, self._first_definition)
+        first = self._first_definition
+        return BuildRecord(definition.digest, definition.parameters, inputs, None, first, definition.descriptions)
 
     def decide(self) -> Decision:
         section = self._job.full_target
@@ -60,10 +62,15 @@ class Assessment:
             self._is_unedited = record is not None and record.definition == self._definition.digest
             self._note_edits(record)
             reason = self._why_run(destination, last, record)
+            unchanged = "What it reads is unchanged."
+            if not reason:
+                if set_comments(self._context, destination.target, destination.ledger, self._job.descriptions):
+                    unchanged = "Only its comments were out of date."
+                last = destination.ledger.last_load() or last
             if not reason and last and self._was_appended_before(destination) in (None, last.load_id):
                 self._confirm(last)
         action = Action.RUN if reason else Action.UP_TO_DATE
-        return Decision(action, reason or "What it reads is unchanged.", bool(self._first_definition))
+        return Decision(action, reason or unchanged, bool(self._first_definition))
 
     @cached_property
     def _inputs(self) -> dict[str, Observation | None]:

@@ -9,6 +9,7 @@ from guzzle_magic.config.parameters import job_layer
 from guzzle_magic.errors import GuzzleError, Stopped
 from guzzle_magic.jobs.base import Job
 from guzzle_magic.jobs.job_files import job_document, read_job
+from guzzle_magic.loading.comments import update_comments
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import locking
 from guzzle_magic.orchestration.build.full_refresh import emptied, is_refillable
@@ -24,7 +25,7 @@ from guzzle_magic.orchestration.build.records import (
 from guzzle_magic.orchestration.build.results import Action, Decision, Refresh
 from guzzle_magic.orchestration.build.staleness import Assessment
 from guzzle_magic.orchestration.build.tables import TableReader
-from guzzle_magic.orchestration.job_runner import JobRunner
+from guzzle_magic.orchestration.job_runner import JobRunner, perform_and_describe
 from guzzle_magic.repository.records import LoadStatus, Status
 from guzzle_magic.runtime.execution_context import ExecutionContext
 from guzzle_magic.runtime.results import RunResult
@@ -66,7 +67,7 @@ class BuildStep:
             if starts_afresh and is_refillable(self._project, self._name):
                 job = emptied(self._project, job, context)
             if self._definition.always_runs:
-                return job.perform(context)
+                return perform_and_describe(job, context)
             record = self._record or Assessment(self._project, job, context).record()
             self._pin_inputs(record, context)
             recording = replace(context, build_record=asdict(record))
@@ -75,9 +76,10 @@ class BuildStep:
                 context.report.notes.append(refresh.reason)
             if not (refresh and refresh.is_incremental):
                 job.perform(recording)
+            commented = update_comments(context, job.full_target, job.descriptions)
             # A file that was held back or left out is to be reported by each build, as it is by each run.
             if not (context.report.warnings and self._definition.effect == "track"):
-                self._finish(record, context)
+                self._finish(record, context, commented)
             return None
 
         runner = JobRunner(self._execution, self._name, self._document, stage_key=self._stage_key, perform=perform)
@@ -98,7 +100,7 @@ class BuildStep:
             if (seen := record.inputs.get(table.key)) and self._project.address(table) not in written:
                 TableReader(context, table).pin(seen)
 
-    def _finish(self, record: BuildRecord, context: RunContext) -> None:
+    def _finish(self, record: BuildRecord, context: RunContext, commented: range) -> None:
         """Adds the table's state after the run. A run that found nothing new adds to the job's last load."""
         target, repository = self._definition.target, context.repository
         assert target
@@ -108,6 +110,8 @@ class BuildStep:
                 return
             loads = repository.loads_of_runs([context.run.job_instance_id])
             versions = [x.version or 0 for x in loads if x.address == address and x.status is LoadStatus.DONE]
+            if versions and max(versions) in commented:
+                versions.append(commented[-1])
             if location and is_local(location):
                 table = observe_log(location, max(versions, default=None))
             else:
