@@ -42,6 +42,8 @@ jobs
 validate
 test
 lineage daily_sales.revenue
+tables
+docs out/{day}/catalog.html
 export job_metadata target=out/{day}
 export column_metadata target=out/{day}
 export excel out/{day}/jobs.xlsx

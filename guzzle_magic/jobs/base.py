@@ -17,9 +17,8 @@ from guzzle_magic.config.settings import ConfigFile
 from guzzle_magic.errors import GuzzleError
 from guzzle_magic.jobs.checks.section import Check
 from guzzle_magic.loading.context import RunContext
-from guzzle_magic.loading.sections import TargetSection
+from guzzle_magic.loading.sections import TargetSection, as_comments
 from guzzle_magic.plugins.targets import WHOLE_TABLE, Comments
-from guzzle_magic.secret_masking import redact
 from guzzle_magic.sql.parsing import tables_in
 from guzzle_magic.sql.temporary_views import views_in, with_views
 
@@ -106,8 +105,7 @@ class Job(ConfigFile, ABC):
     def descriptions(self) -> Comments:
         """Of its target table and that table's columns. They decide no row, so `model_dump` leaves them out."""
         target = self.full_target
-        texts = {**target.column_descriptions, WHOLE_TABLE: self.job.description} if target else {}
-        return {name: redact(text.strip()) for name, text in texts.items() if text.strip()}
+        return as_comments({**target.column_descriptions, WHOLE_TABLE: self.job.description}) if target else {}
 
     def questions(self) -> Iterator[tuple[KeyPath, str]]:
         """Settings that the job lacks and will come to need. `validate` and the forms ask for them."""

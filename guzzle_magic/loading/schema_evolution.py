@@ -11,7 +11,7 @@ from guzzle_magic.errors import DataError, listing, nearest
 from guzzle_magic.loading.additional_columns import Framework
 from guzzle_magic.loading.context import RunContext
 from guzzle_magic.loading.destination import Destination
-from guzzle_magic.loading.sections import Operation, TargetSection
+from guzzle_magic.loading.sections import Operation, TargetSection, as_comments
 from guzzle_magic.loading.source import Source
 from guzzle_magic.loading.type_widening import TypeWidening
 from guzzle_magic.plugins.engines import Relation
@@ -144,6 +144,9 @@ def decide_shape(destination: Destination, source: Source, rows: Relation, widen
     configured = {column.name for column in framework_columns.values()}
     supplied: dict[str, Column] = {}
     unmatched = []
+    # A column keeps its comment when the table's columns are replaced, and a new one needs no commit for it.
+    comments = {name.lower(): text for name, text in as_comments(section.column_descriptions).items()}
+    comments |= {column.name.lower(): column.comment for column in target.schema if column.comment}
     in_table = ColumnFinder(schema)
     for column in incoming:
         if existing := in_table(column.name):
@@ -159,9 +162,7 @@ def decide_shape(destination: Destination, source: Source, rows: Relation, widen
                 schema[schema.index(existing)] = replace(existing, type=type_)
             supplied[existing.name] = column
         elif is_new or section.evolves or column.name in source.own_columns:
-            replaced = find(target.schema, column.name)
-            new = Column(column.name, _storable(column.type), comment=replaced.comment if replaced else None)
-            schema.append(new)
+            schema.append(new := Column(column.name, _storable(column.type), comment=comments.get(column.name.lower())))
             in_table.add(new)
             supplied[column.name] = column
         elif column.name in configured or not (section.columns_to_be_loaded or column.name.lower() in control_columns):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -33,6 +33,7 @@ from guzzle_magic.config.model import (
 from guzzle_magic.loading.additional_columns import HISTORY_COLUMNS, AdditionalColumn, Framework
 from guzzle_magic.plugins.formats import Format, format_of
 from guzzle_magic.plugins.registry import FORMATS
+from guzzle_magic.secret_masking import redact
 from guzzle_magic.sql.parsing import parse_type
 from guzzle_magic.sql.quoting import name_parts, table_text, with_suffix
 
@@ -212,6 +213,10 @@ class TargetProperties(TableProperties):
 
 class MissingPrimaryKey(str):
     """The message for a setting that needs primary_key_columns."""
+
+
+def as_comments(descriptions: Mapping[str, str]) -> dict[str, str]:
+    return {name: redact(text.strip()) for name, text in descriptions.items() if text.strip()}
 
 
 class ChildTable(Model):

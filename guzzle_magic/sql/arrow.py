@@ -64,6 +64,11 @@ def arrow_schema(schema: Schema) -> pa.Schema:
     return pa.schema([pa.field(c.name, arrow_type(c.type), c.nullable) for c in schema])
 
 
+def commented_arrow_schema(schema: Schema) -> pa.Schema:
+    fields = zip(arrow_schema(schema), schema, strict=True)
+    return pa.schema(field.with_metadata({"comment": c.comment}) if c.comment else field for field, c in fields)
+
+
 def spark_type(arrow: pa.DataType) -> Type:
     """The Spark type that holds every value. Times of day, which Spark lacks, become text."""
     if pa.types.is_timestamp(arrow):

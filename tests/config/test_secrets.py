@@ -294,6 +294,7 @@ def test_no_command_shows_logs_stores_or_exports_a_secret(home, tmp_path, passwo
         *(("config", "try", "endpoint", name) for name in databases),
         *(("config", "parameters", "job", name) for name in ("by_parameter", "by_header")),
         *(("validate",), ("jobs",), ("runs",), ("lineage", "bare"), ("browse", "bare")),
+        *(("tables",), ("tables", "out"), ("docs", exports / "catalog.html")),
         ("export", "excel", exports / "jobs.xlsx"),
         ("export", "job_metadata", "--target", exports),
         ("export", "column_metadata", "--target", exports),
@@ -308,7 +309,7 @@ def test_no_command_shows_logs_stores_or_exports_a_secret(home, tmp_path, passwo
         assert_clean(output(home, "runs", run["job_instance_id"]), run)
     with closing(sqlite3.connect(home.root / ".guzzle/repository.db")) as database:
         assert_clean("".join(database.iterdump()))
-    assert len(list(exports.iterdir())) == 3
+    assert len(list(exports.iterdir())) == 4
     for folder in (home.root / ".guzzle", exports):
         assert_clean_files(folder)
     assert all(HEAD in path.read_text() for path in files.values())

@@ -107,6 +107,12 @@ class Home:
     def types(self, table="out"):
         return {field.name: getattr(field.type, "type", None) for field in DeltaTable(self.path(table)).schema().fields}
 
+    def comments(self, table="out"):
+        """By column. The table's own is under the empty name."""
+        stored = DeltaTable(self.path(table))
+        found = {field.name: field.metadata.get("comment") for field in stored.schema().fields}
+        return {name: text for name, text in {"": stored.metadata().description, **found}.items() if text}
+
     def version(self, table="out"):
         return DeltaTable(self.path(table)).version() if any(self.path(table).glob("_delta_log/*.json")) else None
 

@@ -31,15 +31,30 @@ LAB_FLAGS = [
 
 
 @contextmanager
+def browser_page(height=900):
+    """Yields an empty page, and the browser console's errors."""
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(chromium and find_spec("playwright"), "browser", "Chromium")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+        page = browser.new_page(viewport={"width": 1280, "height": height})
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        errors = []
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        yield page, errors
+        browser.close()
+
+
+@contextmanager
 def notebook(
     folder, source, *, theme="JupyterLab Light", saves_widgets=True, height=900, python=sys.executable, **environment
 ):
     """Yields a page on which the notebook's one cell has run, and the browser's errors and requests to elsewhere."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(chromium and find_spec("playwright") and find_spec("jupyterlab"), "browser", "Chromium and JupyterLab")
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    require(find_spec("jupyterlab"), "browser", "JupyterLab")
     settings = {
         "@jupyter-widgets/jupyterlab-manager/plugin": {"saveState": saves_widgets},
         "@jupyterlab/apputils-extension/themes": {"theme": theme},
@@ -47,13 +62,7 @@ def notebook(
         "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
     }
     _write_notebook(Path(folder) / "forms.ipynb", source)
-    with _server(Path(folder), settings, python, environment) as (url, token), sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
-        page = browser.new_page(viewport={"width": 1280, "height": height})
-        page.set_default_timeout(PATIENCE_SECONDS * 1000)
-        errors = []
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
+    with _server(Path(folder), settings, python, environment) as (url, token), browser_page(height) as (page, errors):
         page.on("request", lambda sent: sent.url.startswith((url, "blob:", "data:")) or errors.append(sent.url))
         # Left to itself, JupyterLab may start two kernels for the notebook and drop one with an error.
         session = {"path": "forms.ipynb", "name": "forms.ipynb", "type": "notebook", "kernel": {"name": "python3"}}
@@ -64,7 +73,6 @@ def notebook(
         page.locator(".jp-Cell .cm-content").first.click()
         page.keyboard.press("Control+Enter")
         yield page, errors
-        browser.close()
 
 
 def _write_notebook(path, source):

@@ -26,7 +26,7 @@ from guzzle_magic.engines.embedded.snapshot import FILE_INDEX, ROW_INDEX, DataFi
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.plugins.engines import fetch
 from guzzle_magic.plugins.targets import Prepared, Stamp, Write
-from guzzle_magic.sql.arrow import arrow_schema
+from guzzle_magic.sql.arrow import commented_arrow_schema
 from guzzle_magic.sql.key_ranges import KeyRange, KeyRanges
 from guzzle_magic.sql.merge import Counts, Merge
 from guzzle_magic.sql.quoting import quote_all
@@ -125,7 +125,7 @@ def _swap(
     target.engine.connection.raise_if_cancelled()
     properties, partition_by = target.commit_properties(stamp), list(target.partition_by)
     if target.snapshot is None:
-        schema = Schema.from_arrow(arrow_schema(target.schema))
+        schema = Schema.from_arrow(commented_arrow_schema(target.schema))
         create_table_with_add_actions(
             target.path,
             schema,

@@ -16,7 +16,7 @@ LEAST_ROLES = {
     "reader": """
         GET job/1/status, GET batches/run_stage_status/1, GET job_audits/1, batches, config/list, config/parameters,
         git/log, git/status, jobs, lineage, plugins, runs, schedules, show/timeline, show/trend, state/show,
-        upload/templates, uploads""",
+        docs, tables, upload/templates, uploads""",
     "operator": """
         PUT execute/job, POST execute/job, PUT batches/run_job_group, POST batches/run_job_group,
         PUT batches/initialize, POST batches/initialize, PUT batches/run_stage, POST batches/run_stage,

@@ -11,9 +11,11 @@ from guzzle_widgets.pages import SwitchedPage
 
 _TOOLS = {
     "SQL": "sql",
+    "Tables": "tables",
     "Validate": "validate",
     "Test": "test",
     "Lineage": "lineage",
+    "Catalog": "docs",
     "Import Excel": "import excel",
     "Export Excel": "export excel",
     "Export jobs": "export job_metadata",
@@ -33,7 +35,7 @@ def _page(desk: Desk) -> Page:
 FORM = Form(
     "Tools",
     "Query, validate, test, trace, import, export and migrate.",
-    "sql, validate, test, lineage, import, export, migrate",
+    "sql, tables, validate, test, lineage, docs, import, export, migrate",
     _page,
     80,
 )

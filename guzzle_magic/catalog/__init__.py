@@ -1,0 +1,1 @@
+"""The home's Delta tables, for `tables` and `docs`. Start at `inventory`."""
