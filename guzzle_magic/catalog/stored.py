@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -102,10 +102,10 @@ def read_in_catalog(tables: DeltaCatalog, name: str, engine: Engine) -> StoredTa
         return replace(table, problem=error.what)
 
 
-def _last_write(latest_commits: Callable[[int], History]) -> str | None:
+def _last_write(latest_commits: Callable[[int], Iterable[Mapping[str, Any]]]) -> str | None:
     limit = _COMMITS_AT_FIRST
     while True:
-        commits = latest_commits(limit)
+        commits = list(latest_commits(limit))
         writes = (c for c in commits if not is_maintenance(c.get("operation"), c.get("operationParameters")))
         if times := [commit["timestamp"] for commit in writes]:
             return f"{datetime.fromtimestamp(max(times) / 1000, UTC):%Y-%m-%d %H:%M:%S}"
