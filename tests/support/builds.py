@@ -75,8 +75,9 @@ class RandomProject:
     def comment(self, name=None):
         name = name or self.chance.choice(self.names)
         target = "operation: view" if name in self.views else f"properties: {{deletion_vectors: {self.has_vectors}}}"
-        header = f"/*---\ntarget: {{{target}}}\n---*/\n"
-        self.home.code(f"{name}.sql", f"{header}-- {self.chance.random()}\n{self.queries[name]}")
+        text = self.chance.random()
+        header = f"/*---\ndescription: {text}\ncolumns: {{v: {text}}}\ntarget: {{{target}}}\n---*/\n"
+        self.home.code(f"{name}.sql", f"{header}-- {text}\n{self.queries[name]}")
 
     def edit_the_append(self):
         query = f"SELECT k, v FROM latest WHERE v > {-self.chance.randint(1, 99)}"
