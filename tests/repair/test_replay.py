@@ -87,7 +87,7 @@ def test_a_source_that_knows_no_date_and_has_moved_on_is_named(home):
 def test_a_run_from_outside_the_batches_must_be_named(home):
     three_days(home, "*.csv")
     other = home.run("history", factor=0, business_date="2024-03-09").job_instance_id
-    assert f"add undo={other}" in str(failure(replay, home, "--yes"))
+    assert f"--yes undo={other}" in str(failure(replay, home, "--yes"))
     replay(home, f"undo={other}", "factor=1", "--yes")
     assert history(home) == [(1, 10), (2, 3), (3, 6)]
 
@@ -127,7 +127,7 @@ def test_a_replay_that_rejects_rows_is_a_warning(home):
     three_days(home, "*.csv", reject={})
     home.file("02.csv", "v\n5\nx\n")
     result = replay(home, "--yes")
-    assert result.status == "WARNING" and "Ended as WARNING: 2024-03-02." in result.message
+    assert result.status == "WARNING" and "STG 2024-03-02 warned" in result.message
 
 
 def test_the_plan_names_a_list_of_rows_that_has_changed(home):
