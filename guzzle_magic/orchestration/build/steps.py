@@ -63,7 +63,7 @@ class BuildStep:
 
         def perform(job: Job, context: RunContext) -> None:
             nonlocal refresh
-            context.report.notes.append(decision.explanation)
+            context.report.notes.append(f"Why it ran: {decision.explanation}")
             if starts_afresh and is_refillable(self._project, self._name):
                 job = emptied(self._project, job, context)
             if self._definition.always_runs:
