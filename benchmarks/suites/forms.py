@@ -5,8 +5,10 @@ The first screen is also timed in Chromium.
 
 import json
 import sqlite3
+import sys
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from jupyter_client.manager import start_new_kernel
 
@@ -14,7 +16,8 @@ from benchmarks.measuring import Comparison
 from guzzle_magic import Guzzle
 from guzzle_magic.commands.demo import TEMPLATE
 from guzzle_magic.plugins.registry import FORMS
-from support.lab import notebook
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))  # For its JupyterLab.
 
 JOBS, RUNS, COLUMNS = 1000, 100_000, 60
 
@@ -32,6 +35,8 @@ def compare(work):
 
 def first_screen(home):
     """From the key that runs the cell to the frame after the first box, in a kernel that has run nothing else."""
+    from support.lab import notebook
+
     for case in ("a home never drawn before", "first command in a kernel"):
         with notebook(home, "%load_ext guzzle_magic") as (page, _):
             page.locator(".jp-InputPrompt", has_text="[1]").wait_for()
