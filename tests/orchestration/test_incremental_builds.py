@@ -198,6 +198,20 @@ def test_settings(shop, header, why):
     assert why in refreshed(shop, sql, header=header)["reason"]
 
 
+@pytest.mark.parametrize(("body", "why"), [("x * 2", "from 3 new rows"), ("x + floor(rand() / 2)", "it calls rand")])
+def test_shared_functions_are_looked_into(shop, body, why):
+    (folder := shop.root / "conf/default/functions").mkdir(parents=True)
+    (folder / "own.sql").write_text(f"CREATE FUNCTION own(x BIGINT) RETURN {body};")
+    assert why in refreshed(shop, "SELECT k, sum(own(v)) AS v FROM sales GROUP BY k")["reason"]
+
+
+@pytest.mark.parametrize("keys", ["", " GROUP BY k"])
+def test_the_first_rows_of_groups_that_had_none(shop, keys):
+    sql = f"SELECT {'k, ' * bool(keys)}count(*) AS n, sum(price) AS p, min(day) AS d FROM sales WHERE v < 0{keys}"
+    assert refreshed(shop, sql, header="target: {allow_empty_source: true}")["incremental"]
+    assert shop.rows() == [(*[None] * bool(keys), 1, Decimal("9.99"), date(2026, 1, 3))]
+
+
 def test_a_view_is_not_looked_into(shop):
     shop.code("every.sql", "/*---\ntarget: {operation: view}\n---*/\nSELECT * FROM sales")
     assert "it reads the view every" in refreshed(shop, "SELECT k FROM sales JOIN every USING (k)")["reason"]

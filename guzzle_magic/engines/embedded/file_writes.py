@@ -93,8 +93,9 @@ def _mark_deleted(
 def _delete(target: OpenTable, files: DataFiles, condition: str) -> tuple[list[DataFile], int]:
     """Gives the files that hold rows to delete, and the number of those rows. Their other rows are written anew."""
     engine = target.engine
-    if not (existing := _files(target)):
-        return [], 0
+    existing = _files(target)
+    if not existing or (condition == "true" and all(file.rows is not None for file in existing)):
+        return existing, sum(file.rows or 0 for file in existing)  # An overwrite need not open the old files.
     stored = engine.relation(_numbered(target, existing))
     hits = fetch(engine, f"SELECT {FILE_INDEX.name}, count(*) FROM {stored} WHERE {condition} GROUP BY 1")
     if partly := [existing[index] for index, count in hits if count != existing[index].rows]:

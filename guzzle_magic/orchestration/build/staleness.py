@@ -195,7 +195,7 @@ class Assessment:
             return is_same
         now = self._add_checksum(key)
         assert now
-        is_same = reader.has_same_rows(old, now, on_shared_columns=self._definition.accumulates)
+        is_same = reader.has_same_rows_by_checksum(old, now, on_shared_columns=self._definition.accumulates)
         if is_same is None and self._definition.effect == "append":
             raise self._doubt(f"The version of {self._resources[key].name} that the job last appended is gone")
         return bool(is_same)

@@ -82,13 +82,15 @@ class TableReader:
             return True
         return None if (added := self.added_rows(old, now)) is None else not has_rows(self._engine, added)
 
-    def has_same_rows(self, old: Observation, now: Observation, *, on_shared_columns: bool = False) -> bool | None:
-        """None if the old version is gone and left no checksum to compare with.
+    def has_same_rows(self, old: Observation, now: Observation) -> bool | None:
+        """None if the old version is gone and left no checksum to compare with."""
+        is_same = self.has_same_rows_by_log(old, now)
+        return self.has_same_rows_by_checksum(old, now) if is_same is None else is_same
 
-        `on_shared_columns` overlooks a column that has come or gone, or has another type.
-        """
-        if (is_same := self.has_same_rows_by_log(old, now)) is not None:
-            return is_same
+    def has_same_rows_by_checksum(
+        self, old: Observation, now: Observation, *, on_shared_columns: bool = False
+    ) -> bool | None:
+        """`on_shared_columns` overlooks a column that has come or gone, or has another type."""
         now = self.with_checksum(now)
         if old.checksum.startswith(self._engine.name) and list(old.columns) == list(now.columns):
             return old.checksum == now.checksum
