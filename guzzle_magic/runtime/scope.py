@@ -67,6 +67,7 @@ class Scope:
         self.home = home
         self.environment_name, self.environment = home.environment(arguments.get("environment"))
         self._datastores: dict[str, Datastore] = {}
+        self._physical_names: dict[str, str] = {}
         self._endpoints, self._given = endpoints or {}, given
         self._arguments = Layer("the arguments", arguments, is_trusted=False, used=set() if used is None else used)
         self._defaults = Layer(f"environment '{self.environment_name}'", self.environment.custom_parameters)
@@ -117,7 +118,10 @@ class Scope:
     def physical_endpoint(self, name: str) -> str:
         if name in self._endpoints:
             return name
-        return physical_endpoint(self.home, name, self.environment_name, self.environment.endpoint_mapping)
+        if name not in self._physical_names:
+            mapping = self.environment.endpoint_mapping
+            self._physical_names[name] = physical_endpoint(self.home, name, self.environment_name, mapping)
+        return self._physical_names[name]
 
     def connection_file(self, folder: Folder, name: str) -> Section:
         """The file of a physical endpoint or a compute."""
