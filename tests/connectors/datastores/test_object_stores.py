@@ -80,6 +80,7 @@ def test_files_load_once_into_a_table_and_are_moved(home, bucket):
     assert names(bucket, "inbox/in/") == [".part", *moved]
     assert home.guzzle.sql("SELECT sum(id) AS n FROM OUT").to_json() == [{"n": 3}]
     assert [row["name"] for row in command(home, "browse lake").to_json()] == ["out", "out_rejects"]
+    assert [command(home, "tables out").to_json()[key] for key in ("rows", "written_by")] == [2, ["job"]]
 
 
 @on_both
