@@ -4,11 +4,12 @@ import os
 import shutil
 import time
 from datetime import date, timedelta
+from itertools import count, islice
 from pathlib import Path
 from statistics import mean, median
 
 from benchmarks.contenders import expect_rows, scratch
-from benchmarks.measuring import Comparison, measure
+from benchmarks.measuring import Comparison, measure, measure_in_turns
 from benchmarks.orders import TYPES, write_home, write_orders
 
 ROWS, CHANGES = int(os.environ.get("BENCH_ROWS", 20_000_000)), 1000
@@ -34,7 +35,7 @@ def compare(work):
     marked = linked_copy(home, work / "marked", "vectors")
     written = bytes_written(marked, "merge", file=scattered.name) / MB
     yield Comparison(f"{label}, with vectors: written", written, "the budget", 5, at_most=1, unit="MB")
-    with_vectors, without = (measure(query, folder, repeats=7).seconds for folder in (marked, home))
+    with_vectors, without = (one.seconds for one in measure_in_turns((query, marked), (query, home), repeats=7))
     yield Comparison("An aggregate over that table", with_vectors, "the plain table", without, at_most=1.5)
 
     written = bytes_written(home, "merge", file=write_orders(work / "one.csv", 1, salt=1).name) / MB
@@ -43,31 +44,39 @@ def compare(work):
         yield from history(work / f"history, {kind}", kind)
 
 
-def history(home, kind):
+def history(work, kind):
     from deltalake import DeltaTable
 
-    from guzzle_magic import Guzzle
-
-    write_home(home, home, deletion_vectors=kind == "vectors")
-    Guzzle(home).run_job("scd2", file=write_orders(home / "0.csv", KEYS).name, business_date="2024-01-01")
-    seconds, written = [], []
-    for day in range(1, DAYS + 1):
-        file = write_orders(home / f"{day}.csv", CHANGES, every=KEYS // CHANGES, salt=day, first=day % 20)
-        before, start = size_of(home / TABLE), time.perf_counter()
-        Guzzle(home).run_job("scd2", file=file.name, business_date=str(date(2024, 1, 1) + timedelta(day)))
-        seconds.append(time.perf_counter() - start)
-        written.append((size_of(home / TABLE) - before) / MB)
+    home, timed = work / "old", DAYS // 5
+    old, young = days(home, kind), days(work / "young", kind)
+    list(islice(old, DAYS - timed))
+    list(islice(young, DAYS // 10))
+    # The two take turns, so that a slow spell of the machine hits both.
+    late, early = zip(*((next(old), next(young)) for _ in range(timed)), strict=True)
     expect_rows(home / TABLE, KEYS + DAYS * CHANGES)
 
-    # The first days are left out, while the process warms up and the files settle.
-    early, late = slice(DAYS // 10, 3 * DAYS // 10), slice(-DAYS // 5, None)
-    label, young = f"A day of a history {DAYS} days old, {kind}", "a young one's"
-    yield Comparison(label, median(seconds[late]), young, median(seconds[early]), at_most=1.25)
-    yield Comparison(f"{label}: written", mean(written[late]), young, mean(written[early]), at_most=1.25, unit="MB")
+    label, against = f"A day of a history {DAYS} days old, {kind}", "a young one's"
+    seconds, young_seconds = (median(seconds for seconds, _ in each) for each in (late, early))
+    yield Comparison(label, seconds, against, young_seconds, at_most=1.25)
+    written, young_written = (mean(written for _, written in each) for each in (late, early))
+    yield Comparison(f"{label}: written", written, against, young_written, at_most=1.25, unit="MB")
     live = sum(map(os.path.getsize, DeltaTable(home / TABLE).file_uris()))
     yield Comparison(
         f"That history on disk, {kind}", size_of(home / TABLE) / MB, "its live files", live / MB, unit="MB"
     )
+
+
+def days(home, kind):
+    """Loads a history day by day, and gives each day's seconds and the MB that it wrote."""
+    from guzzle_magic import Guzzle
+
+    write_home(home, home, deletion_vectors=kind == "vectors")
+    Guzzle(home).run_job("scd2", file=write_orders(home / "0.csv", KEYS).name, business_date="2024-01-01")
+    for day in count(1):
+        file = write_orders(home / f"{day}.csv", CHANGES, every=KEYS // CHANGES, salt=day, first=day % 20)
+        before, start = size_of(home / TABLE), time.perf_counter()
+        Guzzle(home).run_job("scd2", file=file.name, business_date=str(date(2024, 1, 1) + timedelta(day)))
+        yield time.perf_counter() - start, (size_of(home / TABLE) - before) / MB
 
 
 def our_merge(home, file, kind):
