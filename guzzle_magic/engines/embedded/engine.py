@@ -13,7 +13,8 @@ import pyarrow as pa
 from guzzle_magic.engines.embedded.commit_times import version_at
 from guzzle_magic.engines.embedded.connection import Connection, as_table, named
 from guzzle_magic.engines.embedded.delta_target import DeltaTarget
-from guzzle_magic.engines.embedded.snapshot import Snapshot
+from guzzle_magic.engines.embedded.table_scans import open_snapshot, table_scan
+from guzzle_magic.engines.embedded.translator.pushdown import Scan
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.translate import translate_query
 from guzzle_magic.engines.file_batches import FileBatches
@@ -47,19 +48,20 @@ class EmbeddedEngine:
     def __init__(self, timezone: str) -> None:
         self.connection, self.timezone = Connection(timezone), timezone
         self.temporary_views = TemporaryViews(self)
-        self._queries: dict[str, Query] = {}
+        self._queries: dict[str, Query | Scan] = {}
         self._file_streams: dict[str, FileBatches] = {}
         self._splitters: list[RejectSplitter] = []
         self.pinned_versions: dict[str, int] = {}
 
-    def relation(self, query: Query) -> Relation:
+    def relation(self, query: Query | Scan) -> Relation:
         # Names repeat from run to run, and with them the SQL, whose translation is cached.
         name = f"_guzzle_{len(self._queries)}"
         self._queries[name] = query
         return Relation(name, query.schema)
 
     def query_of(self, rows: Relation) -> Query:
-        return self._queries[rows.name]
+        source = self._queries[rows.name]
+        return Query(source.sql, source.schema)
 
     def view(self, query: str, catalog: Catalog | None = None) -> Relation:
         tables = {name: self._table(name, catalog) for name in tables_in(query)}
@@ -160,19 +162,19 @@ class EmbeddedEngine:
         for splitter in self._splitters:
             splitter.discard()
 
-    def _table(self, name: TableName, catalog: Catalog | None) -> Query:
+    def _table(self, name: TableName, catalog: Catalog | None) -> Query | Scan:
         if query := self._queries.get(str(name)):
             return query
         if self.temporary_views.has(name.parts):
             if name.is_past:
                 raise SqlError(f"{name} is a temporary view, which has no versions.")
-            return self.query_of(self.temporary_views.rows(str(name)))
+            return self._queries[self.temporary_views.rows(str(name)).name]
         return self._stored_table(name, catalog)
 
-    def _stored_table(self, name: TableName, catalog: Catalog | None) -> Query:
+    def _stored_table(self, name: TableName, catalog: Catalog | None) -> Query | Scan:
         location = catalog.locate(name.parts) if catalog else TableLocation(name.parts, None)
         version = self.pinned_versions.get(location.key) if name.version is None else name.version
-        if catalog is None or (snapshot := Snapshot.open(location, version)) is None:
+        if catalog is None or (snapshot := open_snapshot(location, version)) is None:
             if location.deferred is None:
                 raise missing_table(location)
             other, parts = location.deferred()
@@ -182,9 +184,9 @@ class EmbeddedEngine:
             if moment is None:
                 raise SqlError(f"TIMESTAMP AS OF {name.timestamp} is NULL.")
             return self._stored_table(TableName(name.parts, version_at(snapshot, moment)), catalog)
-        rows = snapshot.rows(self.connection)
+        rows = table_scan(snapshot, self.connection)
         if name.version is None and is_view(column.name for column in rows.schema):
-            return self.query_of(view_rows(self, self.relation(rows), location, catalog))
+            return self._queries[view_rows(self, self.relation(rows), location, catalog).name]
         return rows
 
 

@@ -73,7 +73,7 @@ def _multiply(a: Value, b: Value, result: Type) -> Value:
 
     def directly(x: str, y: str) -> str:
         if digits > DIGITS_IN_64_BITS:  # DuckDB would otherwise keep the product in 64 bits.
-            x = typed(x, types.decimal(MAX_PRECISION, a.type.scale)).sql
+            x = typed(x, types.decimal(max(a.type.precision, DIGITS_IN_64_BITS + 1), a.type.scale)).sql
         return typed(f"({x} * {y})", result).sql
 
     if digits <= MAX_PRECISION or result.scale == scale:

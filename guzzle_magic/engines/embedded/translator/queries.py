@@ -6,7 +6,7 @@ different rules for aliases and letter case cannot pick another column than Spar
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -17,11 +17,12 @@ from guzzle_magic.engines.embedded.translator.expressions import condition, tran
 from guzzle_magic.engines.embedded.translator.generators import generate, generator_in
 from guzzle_magic.engines.embedded.translator.grouping import group_by_and_having, grouping_keys
 from guzzle_magic.engines.embedded.translator.pivots import pivot, unpivot
+from guzzle_magic.engines.embedded.translator.pushdown import Pushdown, is_slot
 from guzzle_magic.engines.embedded.translator.recursion import recursion, recursive_parts
 from guzzle_magic.engines.embedded.translator.scopes import NameScope, Query, ScopeColumn, allow_only
 from guzzle_magic.engines.embedded.translator.select_lists import aggregates_in, order_and_limit, qualify, select_list
 from guzzle_magic.engines.embedded.translator.time_windows import with_window_column
-from guzzle_magic.engines.embedded.translator.values import Value
+from guzzle_magic.engines.embedded.translator.values import Value, with_stable_errors
 from guzzle_magic.errors import SqlError, UnknownColumn, UnsupportedSql
 from guzzle_magic.sql import types
 from guzzle_magic.sql.coercion import common_type
@@ -42,9 +43,8 @@ class _Rows:
 
 
 class QueryTranslator:
-    def __init__(self, tables: Mapping[TableName, Query]) -> None:
-        """Each table's `sql` is a query in brackets."""
-        self._tables = tables
+    def __init__(self, pushdown: Pushdown) -> None:
+        self._pushdown = pushdown
         self._ctes: dict[str, Query] = {}
         self._numbers = count(1)
 
@@ -55,6 +55,7 @@ class QueryTranslator:
             for cte in with_.expressions:
                 body, name = self._definition(cte, outer), f"w{next(self._numbers)}"
                 self._ctes = {**self._ctes, cte.alias.lower(): Query(name, _renamed(body.schema, cte))}
+                self._pushdown.note_cte(cte, name, body)
                 definitions.append(f"{name} AS ({body.sql})")
         query = self._body(node, NameScope((), self.query, outer))
         self._ctes = enclosing_ctes
@@ -142,16 +143,20 @@ class QueryTranslator:
         if node.args.get("distinct"):
             _refuse_maps(field.value.type for field in outputs)
         items = ", ".join(field.value.sql for field in outputs)
+        ending = group_by_and_having(node, scope, outputs) + qualify(node, scope, outputs)
+        ending += order_and_limit(node, replace(scope.nested(outputs), ungrouped=scope), outputs)
+        if " OVER (" in items + ending:
+            items, ending = with_stable_errors(items), with_stable_errors(ending)
         sql = f"SELECT {'DISTINCT ' if node.args.get('distinct') else ''}{items}"
         if rows.sql:
             sql += f" FROM {rows.sql}"
         if where and not generated:
             sql += f" WHERE {condition(where.this, scope)}"
-        sql += group_by_and_having(node, scope, outputs) + qualify(node, scope, outputs)
-        sql += order_and_limit(node, replace(scope.nested(outputs), ungrouped=scope), outputs)
+        sql += ending
         # Loads stack views that only rename, and planning each would cost as much as a small job's rows.
         if rows.query and sql == f"SELECT {', '.join(field.value.sql for field in rows.fields)} FROM {rows.sql}":
             sql = rows.query
+        self._pushdown.note_select(node, scope, outputs, sql)
         return Query(sql, tuple(Column(field.name, field.value.type) for field in outputs))
 
     def _generating(self, node: exp.Select, rows: _Rows, scope: NameScope) -> tuple[_Rows, list[ScopeColumn]]:
@@ -215,12 +220,12 @@ class QueryTranslator:
                 return self._table_function(node, scope)
             name = TableName.of(node)
             table = tuple(part.lower() for part in name.parts)
-            query = (len(table) == 1 and self._ctes.get(table[0])) or self._tables[name]
+            query = (len(table) == 1 and self._ctes.get(table[0])) or self._pushdown.slot(name)
         else:
             query = self.query(node, scope.outer)
             query = replace(query, sql=f"({query.sql})")
         rows = self._aliased(query.sql, _renamed(query.schema, node), (node.alias.lower(),) if node.alias else table)
-        return replace(rows, query=query.sql[1:-1]) if query in self._tables.values() else rows
+        return replace(rows, query=query.sql[1:-1]) if is_slot(query.sql) else rows
 
     def _table_function(self, node: exp.Table, scope: NameScope) -> _Rows:
         call, nothing = node.this, replace(scope, outer=None)
@@ -253,6 +258,7 @@ class QueryTranslator:
     def _aliased(self, sql: str, schema: types.Schema, table: tuple[str, ...] = ()) -> _Rows:
         alias = f"t{next(self._numbers)}"
         fields = tuple(ScopeColumn(c.name, Value(f"{alias}.c{n}", c.type), table) for n, c in enumerate(schema))
+        self._pushdown.note_source(sql, fields)
         return _Rows(f"{sql} AS {alias}({', '.join(f'c{n}' for n in range(len(schema)))})", fields)
 
     def _join(self, left: _Rows, join: exp.Join, scope: NameScope) -> _Rows:

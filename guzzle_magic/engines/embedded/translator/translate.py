@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -11,9 +10,11 @@ from sqlglot import exp
 from guzzle_magic.engines.embedded.translator.expressions import RULES
 from guzzle_magic.engines.embedded.translator.functions import rule_for
 from guzzle_magic.engines.embedded.translator.generators import GENERATORS
+from guzzle_magic.engines.embedded.translator.pushdown import Pushdown, Scan, Template
 from guzzle_magic.engines.embedded.translator.queries import QueryTranslator
 from guzzle_magic.engines.embedded.translator.scopes import Query
 from guzzle_magic.engines.embedded.translator.statement_forms import PARTS, check_form, parse_maintenance
+from guzzle_magic.engines.embedded.translator.values import with_bracketed_variables
 from guzzle_magic.engines.embedded.translator.zones import IS_UTC
 from guzzle_magic.errors import SqlError, UncertainSqlError, UnknownColumn, UnsupportedSql
 from guzzle_magic.sql.inspection import parse_inspection
@@ -28,20 +29,19 @@ _LEFT_TO_SPARK = (
 )
 
 
-def translate_query(sql: str, tables: Mapping[TableName, Query], timezone: str) -> Query:
+def translate_query(sql: str, tables: Mapping[TableName, Query | Scan], timezone: str) -> Scan:
     """`tables` gives the DuckDB query for each name in `tables_in(sql)`."""
     template = _template(sql, tuple((name, table.schema) for name, table in tables.items()), timezone == "UTC")
-    sources = list(tables.values())
-    return Query(re.sub("\0(\\d+)\0", lambda slot: sources[int(slot[1])].sql, template.sql), template.schema)
+    return template.over(tables)
 
 
 @lru_cache(maxsize=512)
-def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...], is_utc: bool) -> Query:
-    # Tables are left as slots, so that the translation outlives their current files.
-    slots = {name: Query(f"(\0{number}\0)", schema) for number, (name, schema) in enumerate(schemas)}
+def _template(sql: str, schemas: tuple[tuple[TableName, Schema], ...], is_utc: bool) -> Template:
+    pushdown = Pushdown(dict(schemas))
     earlier = IS_UTC.set(is_utc)
     try:
-        return QueryTranslator(slots).query(parse(sql))
+        query = QueryTranslator(pushdown).query(parse(sql))
+        return pushdown.template(Query(with_bracketed_variables(query.sql), query.schema))
     except (UnknownColumn, UncertainSqlError):
         raise
     except SqlError as error:  # The rules know much of what Spark rejects, but not all that it takes.
