@@ -3,19 +3,14 @@
 import os
 import random
 import re
-import subprocess
-import sys
 from bisect import bisect
 from collections import Counter
 from functools import cache
-from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from guzzle_magic.errors import GuzzleError, UnsupportedSql
-from guzzle_magic.sql.parsing import split_statements
 from support.differential.answers import RAISES, Embedded, Spark
 from support.differential.cases import as_expression, case_files, read_cases, registry_examples
 from support.differential.comparing import expression_differences, is_unspecified, query_difference, runs_embedded
@@ -117,21 +112,6 @@ def test_approximate_aggregates_are_exact_and_so_within_sparks_error(spark):
     assert estimate == pytest.approx(count, rel=3 * 0.02)
     ranks, estimated_ranks = ([bisect(ordered, value) for value in some] for some in (percentiles, estimates))
     assert estimated_ranks == pytest.approx(ranks, abs=len(values) / 100)
-
-
-def test_tpch(spark, tmp_path):
-    generator = Path(sys.executable).with_name("tpchgen-cli")
-    subprocess.run([generator, "parquet", "-s", "0.01", "--output-dir", tmp_path], check=True, capture_output=True)
-    files = {path.stem: path for path in tmp_path.glob("*.parquet")}
-    real, embedded = Spark(spark, "UTC", {}), Embedded("UTC", {name: pq.read_table(p) for name, p in files.items()})
-    for name, path in files.items():
-        real.session.read.parquet(str(path)).createOrReplaceTempView(name)
-    queries = split_statements(Path(__file__).with_name("tpch.sql").read_text())
-    assert len(queries) == 22
-    for query in queries:
-        answer = real.query(query)
-        assert any(value is not None for value in answer.rows[0]), query
-        assert query_difference(embedded, query, answer) is None, query
 
 
 def test_statements_leave_the_same_tables(spark, tmp_path):

@@ -24,7 +24,7 @@ def failure(embedded, query):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", case_files())
 def test_every_expression_is_accepted(embedded, name):
-    columns = ", ".join(f"`{column}`" for column in edge_tables()["edge"].column_names)
+    columns = ", ".join(f"`{column}`" for column in edge_tables()["edge"].column_names if column != "m")  # A map.
     grouped = f"FROM (SELECT * FROM edge LIMIT 0) GROUP BY {columns}"
     assert failure(embedded, f"SELECT rank() OVER (ORDER BY 1 + id) {grouped}") is None
     found = {}
