@@ -65,13 +65,12 @@ def of_many_files(work):
         ours = partial(guzzle.sql, f"SELECT * FROM {table} WHERE {test}", endpoint="tpc")
         bare = partial(_rows, duckdb.connect(), f"FROM '{work}/lake/{table}/*/*.parquet' WHERE {test}")
         seconds, bare_seconds = _least_times(ours, bare)
-        yield Comparison(title, seconds, "bare DuckDB", bare_seconds)
-
         rows = len(ours())
         for file in (work / "lake" / table).glob("*/*.parquet"):
             if file.parent.name != folder:
                 file.unlink()
         assert len(ours()) == rows, "Another file was needed."
+        yield Comparison(f"{title}, reading no other file", seconds, "bare DuckDB", bare_seconds)
 
 
 def beside_spark(work):

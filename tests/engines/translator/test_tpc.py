@@ -61,6 +61,7 @@ def test_tpcds(spark, tmp_path):
     real, embedded = engines(spark, tmp_path, "tpcds", 0.1)
     queries = tpc.queries("tpcds")
     assert len(queries) == 103
+    queries["q90"] = queries["q90"].replace("5000 AND 5200", "0 AND 9000")  # Or, at this scale, it divides by zero.
     for query in queries.values():
         embedded.query(query)
     compared = {name: in_any_order(queries[name]) for name in (queries if IS_LONG else ALWAYS_COMPARED)}
