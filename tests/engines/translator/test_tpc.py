@@ -6,8 +6,6 @@ Spark takes minutes over TPC-DS, so it answers only a few of those statements un
 import os
 import re
 
-import pytest
-
 from benchmarks import tpc
 from guzzle_magic import Guzzle
 from guzzle_magic.sql.arrow import spark_schema
