@@ -16,10 +16,13 @@ def run(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     metadata = nbformat.from_dict(dict(notebook.metadata))
     place = {"metadata": {"path": str(FOLDER)}}
-    NotebookClient(notebook, record_timing=False, store_widget_state=False, resources=place).execute()
+    NotebookClient(
+        notebook, record_timing=False, store_widget_state=False, coalesce_streams=True, resources=place
+    ).execute()
     notebook.metadata = metadata
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
-        cell.outputs = [output for output in cell.outputs if output.get("data") != {}]
+        # Libraries' warnings name the folder that they are installed in.
+        cell.outputs = [out for out in cell.outputs if out.get("data") != {} and out.get("name") != "stderr"]
     path.write_text(TEMPORARY_FOLDER.sub("FOLDER", nbformat.writes(notebook)) + "\n", encoding="utf-8")
 
 
