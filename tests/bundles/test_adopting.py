@@ -59,7 +59,7 @@ def test_adopting_and_publishing_unchanged_creates_and_deletes_nothing(desk, wor
 
 def test_before_adoption_only_files_can_be_sent(desk, workspace):
     deploy_as_the_cli_does(desk, workspace)
-    with pytest.raises(ConfigError, match=r"bundle adopt.*--upload-only"):
+    with pytest.raises(ConfigError, match=r"(?s)bundle adopt.*--upload-only"):
         desk.publish("--yes")
     assert workspace.writes == []
     desk.publish("--upload-only")

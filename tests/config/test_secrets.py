@@ -423,8 +423,9 @@ def test_passwords_typed_in_jupyterlab_are_not_saved_with_the_notebook(home):
         forms.type(forms.field("URL"), f"postgresql://etl:{EVERY_CHARACTER}@{CLOSED}/shop")
         forms.click("Save")
         forms.sees("Saved")
+        name_of_the_secret = forms.field("Password").locator("xpath=../..").locator("input")
         for password, told in ((EVERY_CHARACTER, "That was not taken"), (HEAD + TAIL, "Nothing of that name")):
-            forms.type(forms.field("Password").last, password)
+            forms.type(name_of_the_secret, password)
             forms.sees(told)
         with page.expect_response(lambda answer: answer.request.method == "PUT" and "forms.ipynb" in answer.url):
             page.keyboard.press("Control+s")

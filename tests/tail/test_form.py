@@ -28,7 +28,7 @@ def test_the_form_checks_loads_watches_and_stops(home, tail):
     form.click("Watch")
     try:
         old_file(home, "<b>.json", "garbage")
-        until(lambda: "<b>.json: No record is a JSON object" in form.text)
+        until(lambda: "<b>.json No record is a JSON object" in form.text)
         assert "RUNNING" in form.text and form.buttons("Watch")[0].disabled
     finally:
         form.click("Stop")
