@@ -48,7 +48,7 @@ def test_kills_just_before_and_just_after_every_commit(home, tmp_path):
 
 @pytest.mark.parametrize("store", ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def test_kills_at_random_moments(home, tmp_path, request, store):
-    days, kills = (30, 200) if IS_LONG else (3, 6)
+    days, kills = (45, 200) if IS_LONG else (3, 6)
     tally = disturbed_run(keep_repository_on(store, home, request), tmp_path, days, kills)
     # On a busy machine, a short backfill may end before its last kills arrive.
     assert tally["kills"] >= (kills if IS_LONG else 1)

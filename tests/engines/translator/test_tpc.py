@@ -56,7 +56,7 @@ def test_tpch(spark, tmp_path):
 
 
 def test_tpcds(spark, tmp_path):
-    real, embedded = engines(spark, tmp_path, "tpcds", 0.1)
+    real, embedded = engines(spark, tmp_path, "tpcds", 0.3 if IS_LONG else 0.1)
     queries = tpc.queries("tpcds")
     assert len(queries) == 103
     queries["q90"] = queries["q90"].replace("5000 AND 5200", "0 AND 9000")  # Or, at this scale, it divides by zero.
